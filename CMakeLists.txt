@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(deltafin VERSION 0.1.0 LANGUAGES CXX)
+
+option(DELTAFIN_CUDA "Build the CUDA back end when a toolkit is found" ON)
+option(DELTAFIN_TESTS "Build the tests" OFF)
+option(DELTAFIN_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/compiler.cmake)
+include(cmake/layers.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+if(DELTAFIN_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+endif()
+
+# Each layer may use only those before it.
+foreach(layer base io format compute weights model text engine measure cli)
+  deltafin_add_folder(src/${layer})
+endforeach()
+
+if(DELTAFIN_TESTS)
+  foreach(folder support tools base io format compute weights model text engine measure cli cuda)
+    deltafin_add_folder(tests/${folder})
+  endforeach()
+endif()

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace deltafin {
+
+enum class ErrorKind {
+  kUsage,         // A flag or an argument is wrong.
+  kInvalidInput,  // A prompt or a request is wrong.
+  kNotFound,
+  kCorrupt,
+  kUnsupported,
+  kIo,
+  kOutOfMemory,
+  kDevice,
+  kCancelled,
+};
+
+// A failure that input or the machine can cause. The message names the thing, the value found and
+// the remedy, and is fit to show to a user as it is.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+// The system's words for an errno value.
+std::string DescribeErrno(int number);
+
+[[noreturn]] void AbortOnBrokenInvariant(const char* condition, const char* file, int line);
+
+}  // namespace deltafin
+
+// For invariants, never for input. It stays on in optimised builds.
+#define DELTAFIN_ASSERT(condition) \
+  ((condition) ? void() : ::deltafin::AbortOnBrokenInvariant(#condition, __FILE__, __LINE__))

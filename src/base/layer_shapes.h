@@ -1,0 +1,57 @@
+#pragma once
+
+// The sizes and constants of each kind of sublayer: read from a config, and handed to a back end.
+
+#include <cstddef>
+#include <optional>
+
+namespace deltafin {
+
+// Kimi Delta Attention.
+struct KdaShape {
+  size_t heads = 0;
+  size_t head_dim = 0;
+  size_t conv_taps = 0;  // At least 1.
+  // With it the log-decay is lower_bound * sigmoid(rate * s); without, -rate * softplus(s).
+  std::optional<float> lower_bound;
+  float norm_eps = 0;
+
+  size_t width() const { return heads * head_dim; }
+
+  // A layer's state is S [heads, key channel, value channel], followed by the last convolution
+  // inputs [q k v, conv_taps - 1, width], oldest first. All zeros is the empty state.
+  size_t matrix_values() const { return width() * head_dim; }
+  size_t state_values() const { return matrix_values() + 3 * (conv_taps - 1) * width(); }
+};
+
+// Multi-head latent attention.
+struct MlaShape {
+  size_t heads = 0;
+  size_t latent_dim = 0;      // kv_lora_rank
+  size_t key_dim = 0;         // qk_nope_head_dim
+  size_t shared_key_dim = 0;  // qk_rope_head_dim. All heads share it, and it is never rotated.
+  size_t value_dim = 0;
+
+  size_t query_dim() const { return key_dim + shared_key_dim; }
+  // What is cached for a position: its latent, then its shared key.
+  size_t cache_dim() const { return latent_dim + shared_key_dim; }
+};
+
+struct Activation {
+  enum class Kind {
+    kSilu,  // gate * sigmoid(gate) * up
+    kSitu,  // gate_cap * tanh(gate / gate_cap) * sigmoid(gate) * up_cap * tanh(up / up_cap)
+  };
+  Kind kind = Kind::kSilu;
+  float gate_cap = 0;
+  float up_cap = 0;
+};
+
+struct RouterShape {
+  size_t experts = 0;
+  size_t top_k = 0;
+  bool renormalize = false;  // Divide the chosen scores by their sum + 1e-20.
+  float scale = 1;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,107 @@
+#include "base/memory_pool.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+class PageAllocator final : public Allocator {
+ public:
+  std::byte* Allocate(size_t bytes) override {
+    void* data =
+        mmap(nullptr, Footprint(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= 2 * kMiB) madvise(data, Footprint(bytes), MADV_HUGEPAGE);
+#endif
+    return static_cast<std::byte*>(data);
+  }
+
+  void Free(std::byte* data, size_t bytes) override { munmap(data, Footprint(bytes)); }
+
+  size_t Footprint(size_t bytes) const override {
+    return RoundUp(std::max<size_t>(bytes, 1), page_bytes_);
+  }
+
+ private:
+  size_t page_bytes_ = sysconf(_SC_PAGESIZE);
+};
+
+}  // namespace
+
+std::unique_ptr<Allocator> MakePageAllocator() { return std::make_unique<PageAllocator>(); }
+
+Buffer& Buffer::operator=(Buffer&& other) noexcept {
+  Buffer taken(std::move(other));
+  Swap(taken);
+  return *this;
+}
+
+Buffer::~Buffer() {
+  if (pool_ != nullptr) pool_->Release(data_, size_);
+}
+
+void Buffer::Swap(Buffer& other) noexcept {
+  std::swap(pool_, other.pool_);
+  std::swap(data_, other.data_);
+  std::swap(size_, other.size_);
+}
+
+MemoryPool::MemoryPool(std::string flag, size_t budget_bytes, std::unique_ptr<Allocator> allocator)
+    : flag_(std::move(flag)), budget_bytes_(budget_bytes), allocator_(std::move(allocator)) {}
+
+Buffer MemoryPool::Allocate(size_t bytes, std::string_view purpose) {
+  MakeSpare(Footprint(bytes), purpose);
+  Buffer buffer = AllocateIfSpare(bytes);
+  if (!buffer) {
+    Fail(ErrorKind::kOutOfMemory,
+         "the system refused {} for {}, with {} in use; close other programs or lower {}",
+         FormatBytes(bytes), purpose, FormatBytes(used_bytes_), flag_);
+  }
+  return buffer;
+}
+
+Buffer MemoryPool::Reserve(size_t bytes, std::string_view purpose) {
+  MakeSpare(bytes, purpose);
+  Charge(bytes);
+  return {this, nullptr, bytes};
+}
+
+Buffer MemoryPool::AllocateIfSpare(size_t bytes) {
+  if (Footprint(bytes) > spare_bytes()) return {};
+  std::byte* data = allocator_->Allocate(bytes);
+  if (data == nullptr) return {};
+  Charge(Footprint(bytes));
+  return {this, data, bytes};
+}
+
+void MemoryPool::FailTooSmall(size_t needed_total_bytes, std::string_view purpose) const {
+  // Rounded up, so that the figure shown is enough.
+  const size_t step = needed_total_bytes < 1'000'000'000 ? 1'000'000 : 100'000'000;
+  Fail(ErrorKind::kOutOfMemory, "a budget of {} is too small for {}; raise {} to at least {}",
+       FormatBytes(budget_bytes_), purpose, flag_, FormatBytes(RoundUp(needed_total_bytes, step)));
+}
+
+void MemoryPool::MakeSpare(size_t bytes, std::string_view purpose) {
+  if (bytes > spare_bytes() && reclaimer_) reclaimer_(bytes);
+  if (bytes > spare_bytes()) FailTooSmall(used_bytes_ + bytes, purpose);
+}
+
+void MemoryPool::Charge(size_t bytes) {
+  used_bytes_ += bytes;
+  peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+}
+
+void MemoryPool::Release(std::byte* data, size_t size) {
+  if (data != nullptr) allocator_->Free(data, size);
+  used_bytes_ -= data != nullptr ? Footprint(size) : size;
+}
+
+}  // namespace deltafin

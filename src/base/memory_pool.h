@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace deltafin {
+
+// Where one tier's bytes come from.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  // Null if the system refuses. The contents are undefined.
+  virtual std::byte* Allocate(size_t bytes) = 0;
+  virtual void Free(std::byte* data, size_t bytes) = 0;
+  // What an allocation of `bytes` really takes.
+  virtual size_t Footprint(size_t bytes) const = 0;
+};
+
+// Whole pages, in huge pages where possible, returned to the system as soon as they are freed.
+std::unique_ptr<Allocator> MakePageAllocator();
+
+class MemoryPool;
+
+// A share of a pool's budget, with or without memory behind it. It must not outlive the pool.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { Swap(other); }
+  Buffer& operator=(Buffer&& other) noexcept;
+  ~Buffer();
+
+  explicit operator bool() const { return pool_ != nullptr; }
+  std::byte* data() const { return data_; }
+  float* floats() const { return reinterpret_cast<float*>(data_); }
+  size_t size() const { return size_; }
+
+ private:
+  friend class MemoryPool;
+  Buffer(MemoryPool* pool, std::byte* data, size_t size) : pool_(pool), data_(data), size_(size) {}
+  void Swap(Buffer& other) noexcept;
+
+  MemoryPool* pool_ = nullptr;
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// One tier of memory with one enforced total. A single thread uses it at a time.
+class MemoryPool {
+ public:
+  // `flag` is the option that sets the budget, for messages.
+  MemoryPool(std::string flag, size_t budget_bytes, std::unique_ptr<Allocator> allocator);
+  MemoryPool(const MemoryPool&) = delete;
+  MemoryPool& operator=(const MemoryPool&) = delete;
+
+  // Both call the reclaimer if the budget is short, and throw kOutOfMemory naming `purpose` if it
+  // still is. Reserve only counts, for memory that is allocated elsewhere.
+  Buffer Allocate(size_t bytes, std::string_view purpose);
+  Buffer Reserve(size_t bytes, std::string_view purpose);
+
+  // Empty if that much is not spare. It never reclaims.
+  Buffer AllocateIfSpare(size_t bytes);
+
+  // The reclaimer frees what it can until `wanted_bytes` are spare.
+  using Reclaimer = std::function<void(size_t wanted_bytes)>;
+  void set_reclaimer(Reclaimer reclaimer) { reclaimer_ = std::move(reclaimer); }
+
+  size_t Footprint(size_t bytes) const { return allocator_->Footprint(bytes); }
+  const std::string& flag() const { return flag_; }
+  size_t budget_bytes() const { return budget_bytes_; }
+  size_t used_bytes() const { return used_bytes_; }
+  size_t spare_bytes() const { return budget_bytes_ - used_bytes_; }
+  size_t peak_bytes() const { return peak_bytes_; }
+
+  // Throws kOutOfMemory, with the budget that would do.
+  [[noreturn]] void FailTooSmall(size_t needed_total_bytes, std::string_view purpose) const;
+
+ private:
+  friend class Buffer;
+  void MakeSpare(size_t bytes, std::string_view purpose);
+  void Charge(size_t bytes);
+  void Release(std::byte* data, size_t size);
+
+  std::string flag_;
+  size_t budget_bytes_;
+  std::unique_ptr<Allocator> allocator_;
+  Reclaimer reclaimer_;
+  size_t used_bytes_ = 0;
+  size_t peak_bytes_ = 0;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace deltafin {
+
+using TokenId = int32_t;
+
+}  // namespace deltafin
