@@ -1,0 +1,32 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <memory>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "compute/backend.h"
+
+namespace deltafin {
+
+struct TestBackend {
+  std::string name;  // Letters and digits.
+  std::function<std::unique_ptr<Backend>(const BackendOptions&)> make;
+};
+
+inline void PrintTo(const TestBackend& backend, std::ostream* out) { *out << backend.name; }
+
+// Each executable that links a *_suite.cc file defines this: as every CPU target of the machine,
+// or as its GPU.
+std::vector<TestBackend> TestBackends();
+
+using BackendTest = testing::TestWithParam<TestBackend>;
+
+}  // namespace deltafin
+
+#define RUN_ON_EVERY_BACKEND(suite)                                      \
+  INSTANTIATE_TEST_SUITE_P(On, suite, testing::ValuesIn(TestBackends()), \
+                           [](const auto& test) { return test.param.name; })
