@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "text/chat_request.h"
+#include "text/tokenizer.h"
+
+namespace deltafin {
+
+// In pixels, before any resizing.
+struct ImageSize {
+  int width = 0;
+  int height = 0;
+};
+
+// A stretch of a prompt that is encoded by its own call. Only our own markers use special mode,
+// which is why no text in a request can pose as one.
+struct PromptSegment {
+  std::string text;
+  Tokenizer::Mode mode = Tokenizer::Mode::kOrdinary;
+  // For an image's segment, its place in ImageUrls(). Tool results may be shown in another order.
+  int image = -1;
+};
+
+// K3's prompt for a chat request. `images` has the size of each of ImageUrls(request). Throws
+// kInvalidInput if it has not, or if a tool result belongs to no known tool.
+std::vector<PromptSegment> RenderChat(const ChatRequest& request,
+                                      std::span<const ImageSize> images = {});
+
+// The prompt's ids for any request: a chat as rendered above, with one <|media_pad|> for each
+// image, or a plain completion's text in special mode. Throws as RenderChat and Encode do, and
+// kUnsupported for a chat if the tokenizer lacks K3's markers.
+std::vector<TokenId> EncodePrompt(const Tokenizer& tokenizer, const ChatRequest& request,
+                                  std::span<const ImageSize> images = {});
+
+}  // namespace deltafin

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "text/chat_request.h"
+#include "text/reply.h"
+#include "text/tokenizer.h"
+
+namespace deltafin {
+
+// The tokens that end a reply: <|end_of_msg|> and the EOS, as far as the tokenizer has them.
+std::vector<TokenId> StopIds(const Tokenizer& tokenizer);
+
+// Reads the ids that the model generates for a request. Markers are known by id, so text that
+// spells one stays text, and missing or nameless closing tags are tolerated: no sequence of ids is
+// an error. A plain completion is all content. The request's stop strings apply to the content.
+//
+// reply() is built from the events alone, so a streamed reply and a whole one cannot differ.
+class ReplyParser {
+ public:
+  // The tokenizer must outlive the parser; the request need not. Calls get the ids
+  // `call_id_prefix` + 1, 2, ... Throws kUnsupported for a chat if the tokenizer lacks the markers.
+  ReplyParser(const Tokenizer& tokenizer, const ChatRequest& request,
+              std::string call_id_prefix = "call_");
+  ReplyParser(ReplyParser&&) noexcept;
+  ReplyParser& operator=(ReplyParser&&) noexcept;
+  ~ReplyParser();
+
+  // Takes the next id, the stop token included. Ignored once stopped().
+  std::vector<ReplyEvent> Push(TokenId id);
+  // Call when no more ids will come: releases text that was held back.
+  std::vector<ReplyEvent> Finish();
+
+  // Whether a stop token or a stop string has been met, so that generation should end.
+  bool stopped() const;
+  // The stop string that was met, else empty.
+  const std::string& stop_string() const;
+  // kToolCalls if a call was completed, else kStop if the reply reached its end, else kLength.
+  FinishReason finish_reason() const;
+  // All events so far, joined. A call that was cut off keeps its unfinished arguments.
+  const Reply& reply() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace deltafin

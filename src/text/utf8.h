@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace deltafin {
+
+inline constexpr char32_t kReplacementCharacter = 0xFFFD;
+
+struct Utf8Character {
+  enum class Status { kValid, kInvalid, kUnfinished };  // Unfinished: more bytes could complete it.
+
+  Status status;
+  char32_t code;  // U+FFFD unless valid.
+  size_t size;    // In bytes. If not valid, the longest run that could begin a character, or 1.
+};
+
+// The character at the start of `bytes`, which must not be empty.
+Utf8Character FirstCharacter(std::string_view bytes);
+
+// The offset of the first byte that is not part of a valid character.
+std::optional<size_t> FindInvalidUtf8(std::string_view bytes);
+
+void AppendUtf8(char32_t code, std::string& text);
+
+constexpr bool IsSurrogate(char32_t unit) { return unit >= 0xD800 && unit <= 0xDFFF; }
+
+// The character that two UTF-16 units stand for, if they are a surrogate pair.
+std::optional<char32_t> JoinSurrogates(char32_t high, char32_t low);
+
+// Turns bytes that arrive in pieces into valid UTF-8, the same however they were cut. What is
+// invalid becomes U+FFFD.
+class Utf8Stream {
+ public:
+  // Holds back an unfinished character.
+  std::string Push(std::string_view bytes);
+  // Gives up on an unfinished character. The stream can then be used again.
+  std::string Finish();
+
+ private:
+  std::string held_;
+};
+
+}  // namespace deltafin
