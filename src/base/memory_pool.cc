@@ -82,11 +82,18 @@ Buffer MemoryPool::AllocateIfSpare(size_t bytes) {
   return {this, data, bytes};
 }
 
+void MemoryPool::Limit(size_t budget_bytes, size_t needed_bytes, std::string_view purpose) {
+  budget_bytes_ = budget_bytes;
+  if (used_bytes_ + needed_bytes > budget_bytes) FailTooSmall(used_bytes_ + needed_bytes, purpose);
+}
+
 void MemoryPool::FailTooSmall(size_t needed_total_bytes, std::string_view purpose) const {
-  // Rounded up, so that the figure shown is enough.
-  const size_t step = needed_total_bytes < 1'000'000'000 ? 1'000'000 : 100'000'000;
+  // Rounded well up, because the program's own size varies a little from run to run.
+  size_t step = 1'000'000;
+  while (needed_total_bytes / step >= 1000) step *= 10;
   Fail(ErrorKind::kOutOfMemory, "a budget of {} is too small for {}; raise {} to at least {}",
-       FormatBytes(budget_bytes_), purpose, flag_, FormatBytes(RoundUp(needed_total_bytes, step)));
+       FormatBytes(budget_bytes_), purpose, flag_,
+       FormatBytes(RoundUp(needed_total_bytes + step, step)));
 }
 
 void MemoryPool::MakeSpare(size_t bytes, std::string_view purpose) {

@@ -67,6 +67,9 @@ class MemoryPool {
   using Reclaimer = std::function<void(size_t wanted_bytes)>;
   void set_reclaimer(Reclaimer reclaimer) { reclaimer_ = std::move(reclaimer); }
 
+  // Sets the budget anew. Throws kOutOfMemory unless it leaves `needed_bytes` spare.
+  void Limit(size_t budget_bytes, size_t needed_bytes, std::string_view purpose);
+
   size_t Footprint(size_t bytes) const { return allocator_->Footprint(bytes); }
   const std::string& flag() const { return flag_; }
   size_t budget_bytes() const { return budget_bytes_; }

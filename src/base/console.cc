@@ -1,0 +1,48 @@
+#include "base/console.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <mutex>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+std::mutex console_mutex;
+bool progress_line_is_open = false;
+
+// Replaces the progress line, if one is showing.
+void Print(std::string_view text, bool leave_open) {
+  const std::scoped_lock lock(console_mutex);
+  if (progress_line_is_open) std::fputs("\r\x1b[K", stderr);
+  std::fwrite(text.data(), 1, text.size(), stderr);
+  progress_line_is_open = leave_open;
+}
+
+}  // namespace
+
+void Notice(std::string_view message) { Print(fmt::format("deltafin: {}\n", message), false); }
+
+Progress::~Progress() { Print("", false); }
+
+void Progress::Update(double share_done, std::string_view detail) {
+  const double elapsed_s = elapsed_.seconds();
+  if (elapsed_s < next_line_s_) return;
+  const bool terminal = isatty(STDERR_FILENO) != 0;
+  next_line_s_ = elapsed_s + (terminal ? 0.1 : 10);
+  Print(DescribeProgress(job_, share_done, detail, elapsed_s) + (terminal ? "" : "\n"), terminal);
+}
+
+std::string DescribeProgress(std::string_view job, double share_done, std::string_view detail,
+                             double elapsed_s) {
+  std::string line = fmt::format("{}: {}%, {}", job, static_cast<int>(share_done * 100), detail);
+  if (share_done > 0) {
+    line += fmt::format(", {} left", FormatDuration(elapsed_s * (1 - share_done) / share_done));
+  }
+  return line;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,36 @@
+#pragma once
+
+// Notes and progress, on stderr.
+
+#include <string>
+#include <string_view>
+
+#include "base/stopwatch.h"
+
+namespace deltafin {
+
+// Prints a line, clear of any progress line. Any thread may call it.
+void Notice(std::string_view message);
+
+// Shows how far a job is, and the time left. A job that ends within a second shows nothing. On a
+// terminal one line is redrawn; a log gets a line every ten seconds.
+class Progress {
+ public:
+  explicit Progress(std::string job) : job_(std::move(job)) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void Update(double share_done, std::string_view detail);
+
+ private:
+  std::string job_;
+  Stopwatch elapsed_;
+  double next_line_s_ = 1;
+};
+
+// Such as "Reading the prompt: 25%, layer 24 of 93, 45 s left".
+std::string DescribeProgress(std::string_view job, double share_done, std::string_view detail,
+                             double elapsed_s);
+
+}  // namespace deltafin

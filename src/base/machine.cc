@@ -1,0 +1,156 @@
+#include "base/machine.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#include <mach/mach.h>
+#else
+#include <sched.h>
+#endif
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <thread>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Nothing if the file is missing or says "max" or -1.
+std::optional<size_t> ReadNumber(const fs::path& file, int index = 0) {
+  std::ifstream in(file);
+  long long value = -1;
+  for (int i = 0; i <= index; ++i) in >> value;
+  if (!in || value < 0) return std::nullopt;
+  return value;
+}
+
+// From a file of "key number" lines.
+std::optional<size_t> ReadField(const fs::path& file, std::string_view key) {
+  std::ifstream in(file);
+  for (std::string line; std::getline(in, line);) {
+    std::istringstream words(line);
+    std::string name;
+    size_t value = 0;
+    if (words >> name >> value && name == key) return value;
+  }
+  return std::nullopt;
+}
+
+void Tighten(std::optional<size_t>& limit, size_t value) {
+  limit = std::min(limit.value_or(value), value);
+}
+
+void ApplyMemoryLimit(const fs::path& group, const char* limit_file, const char* usage_file,
+                      const std::string& stat_prefix, GroupLimits& limits) {
+  const std::optional<size_t> limit = ReadNumber(group / limit_file);
+  if (!limit) return;
+  // The usage includes the page cache, which gives way.
+  const size_t cache = ReadField(group / "memory.stat", stat_prefix + "inactive_file").value_or(0) +
+                       ReadField(group / "memory.stat", stat_prefix + "active_file").value_or(0);
+  const size_t usage = ReadNumber(group / usage_file).value_or(0);
+  const size_t held = usage - std::min(usage, cache);
+  Tighten(limits.free_memory_bytes, *limit - std::min(*limit, held));
+}
+
+void ApplyCpuQuota(std::optional<size_t> quota, std::optional<size_t> period, GroupLimits& limits) {
+  if (quota && period && *period > 0) Tighten(limits.cores, DivideUp(*quota, *period));
+}
+
+void ApplyGroup(const fs::path& group, GroupLimits& limits) {
+  ApplyMemoryLimit(group, "memory.max", "memory.current", "", limits);
+  ApplyMemoryLimit(group, "memory.high", "memory.current", "", limits);
+  ApplyMemoryLimit(group, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_", limits);
+  ApplyCpuQuota(ReadNumber(group / "cpu.max"), ReadNumber(group / "cpu.max", 1), limits);
+  ApplyCpuQuota(ReadNumber(group / "cpu.cfs_quota_us"), ReadNumber(group / "cpu.cfs_period_us"),
+                limits);
+}
+
+#ifdef __APPLE__
+
+size_t SystemAvailableBytes() {
+  vm_statistics64_data_t pages{};
+  mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
+  host_statistics64(mach_host_self(), HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&pages),
+                    &count);
+  return (size_t{pages.free_count} + pages.external_page_count + pages.purgeable_count) *
+         sysconf(_SC_PAGESIZE);
+}
+
+size_t AllowedCores() { return std::thread::hardware_concurrency(); }
+
+mach_task_basic_info TaskInfo() {
+  mach_task_basic_info info{};
+  mach_msg_type_number_t count = MACH_TASK_BASIC_INFO_COUNT;
+  task_info(mach_task_self(), MACH_TASK_BASIC_INFO, reinterpret_cast<task_info_t>(&info), &count);
+  return info;
+}
+
+#else
+
+size_t SystemAvailableBytes() {
+  const std::optional<size_t> available = ReadField("/proc/meminfo", "MemAvailable:");
+  return available ? *available * kKiB : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+size_t AllowedCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
+  return CPU_COUNT(&cores);
+}
+
+#endif
+
+}  // namespace
+
+GroupLimits ReadGroupLimits(const fs::path& root) {
+  GroupLimits limits;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  // Each line is "id:controllers:path". Version 2 names no controllers.
+  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
+                                          std::getline(memberships, controllers, ':') &&
+                                          std::getline(memberships, path);) {
+    fs::path group = root / "sys/fs/cgroup" / controllers;
+    ApplyGroup(group, limits);
+    for (const fs::path& step : fs::path(path).relative_path()) ApplyGroup(group /= step, limits);
+  }
+  return limits;
+}
+
+size_t AvailableMemoryBytes() {
+  const size_t system = SystemAvailableBytes();
+  return std::min(system, ReadGroupLimits("/").free_memory_bytes.value_or(system));
+}
+
+size_t UsableCores() {
+  const size_t allowed = AllowedCores();
+  return std::max<size_t>(1, std::min(allowed, ReadGroupLimits("/").cores.value_or(allowed)));
+}
+
+#ifdef __APPLE__
+
+size_t ResidentBytes() { return TaskInfo().resident_size; }
+
+size_t PeakResidentBytes() { return TaskInfo().resident_size_max; }
+
+#else
+
+size_t ResidentBytes() { return ReadField("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
+
+size_t PeakResidentBytes() {
+  // getrusage comes second because its figure survives exec, and so may be the parent's.
+  if (const auto peak = ReadField("/proc/self/status", "VmHWM:")) return *peak * kKiB;
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * kKiB;
+}
+
+#endif
+
+}  // namespace deltafin

@@ -1,0 +1,29 @@
+#pragma once
+
+// What the machine, and the container around the process, allow.
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+
+namespace deltafin {
+
+// What the process could take without paging, within its control groups' limits.
+size_t AvailableMemoryBytes();
+
+// The cores that the process may run on, within its control groups' CPU quota.
+size_t UsableCores();
+
+size_t ResidentBytes();
+// The kernel's high-water mark.
+size_t PeakResidentBytes();
+
+// The tightest limits of the process's control groups (v1 or v2) and their ancestors.
+struct GroupLimits {
+  std::optional<size_t> free_memory_bytes;
+  std::optional<size_t> cores;
+};
+// `root` holds proc/ and sys/.
+GroupLimits ReadGroupLimits(const std::filesystem::path& root);
+
+}  // namespace deltafin
