@@ -1,0 +1,1 @@
+deltafin_layer(io USES base)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace deltafin {
+
+// Uncached reads start, end and land on multiples of this.
+inline constexpr size_t kBlockBytes = 4096;
+
+// The weight files, and the drive that each lies on.
+struct FileTable {
+  struct Entry {
+    std::filesystem::path path;
+    size_t drive = 0;
+  };
+  std::vector<Entry> files;
+  std::vector<std::filesystem::path> drives;  // A folder on each, to name it by.
+};
+
+// Groups files by the file system that holds them, following links.
+FileTable GroupByDrive(std::span<const std::filesystem::path> files);
+
+// The system's side of reading weights, which tests replace with faulty ones. Any thread may call.
+class Disk {
+ public:
+  virtual ~Disk() = default;
+  // Like pread: the bytes read, which may be fewer than asked and are 0 at the end of the file, or
+  // minus the errno value.
+  virtual ptrdiff_t ReadSome(size_t file, uint64_t offset, std::span<std::byte> into) = 0;
+};
+
+// Reads past the page cache, which would only evict what the budget keeps. Where a file system
+// refuses that, at opening or at reading, it says so once and drops the pages after each read.
+std::unique_ptr<Disk> OpenUncached(const FileTable& table);
+
+}  // namespace deltafin

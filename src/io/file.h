@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace deltafin {
+
+// An open file. Failures throw an Error that names it. Reads and writes are safe on any thread.
+class File {
+ public:
+  static File OpenToRead(const std::filesystem::path& path);
+  // Empties a file that exists.
+  static File Create(const std::filesystem::path& path);
+
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  uint64_t Size() const;
+
+  void Read(uint64_t offset, std::span<std::byte> into) const;
+  void Write(uint64_t offset, std::span<const std::byte> bytes) const;
+  // Growing leaves a hole, which reads as zeros.
+  void Resize(uint64_t bytes) const;
+
+ private:
+  File(std::filesystem::path path, int flags);
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+// Refuses a file of more than `limit_bytes`. The string's capacity has `spare_bytes` to spare.
+std::string ReadWholeFile(const std::filesystem::path& path, size_t limit_bytes,
+                          size_t spare_bytes = 0);
+void WriteWholeFile(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace deltafin

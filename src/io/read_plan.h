@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace deltafin {
+
+struct Extent {
+  size_t file = 0;
+  uint64_t offset = 0;
+  size_t bytes = 0;
+};
+
+// Whole blocks of a file, of which the last may be cut short by the file's end.
+struct BlockRead {
+  Extent from;  // Starts on a block, and ends with the last byte that is needed.
+  size_t image_offset = 0;
+};
+
+// How to bring some extents into one block-aligned piece of memory, their image.
+struct ReadPlan {
+  std::vector<BlockRead> reads;
+  std::vector<size_t> offsets;  // Where each extent lands in the image.
+  size_t image_bytes = 0;
+};
+
+// Widens the extents to blocks, and merges those that then touch.
+ReadPlan PlanReads(std::span<const Extent> extents);
+
+}  // namespace deltafin
