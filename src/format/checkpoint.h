@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "format/catalog.h"
+
+namespace deltafin {
+
+// Reads the config and the shard headers of a Hugging Face checkpoint, and no weights. It writes
+// nothing. A missing, damaged or unknown part throws an Error that names it and the remedy.
+Catalog OpenCheckpoint(const std::filesystem::path& folder);
+
+}  // namespace deltafin

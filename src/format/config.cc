@@ -1,0 +1,276 @@
+#include "format/config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/matrix.h"
+#include "base/sizes.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+using nlohmann::json;
+
+// Far above any real model. They keep products of sizes from overflowing, and tables small.
+constexpr size_t kMaxConfigBytes = 4 * kMiB;
+constexpr size_t kMaxWidth = 1 << 20;
+constexpr size_t kMaxCount = 1 << 12;
+constexpr size_t kMaxVocab = 1 << 24;
+constexpr size_t kMaxContext = 1 << 30;
+constexpr size_t kMaxExpertsInAll = 1 << 20;
+
+constexpr size_t kDefaultContext = 4096;  // That of the modeling code.
+
+// An object of a config file. A key that is null counts as absent.
+class Section {
+ public:
+  Section(const json& object, std::string source, std::string prefix = "")
+      : object_(object), source_(std::move(source)), prefix_(std::move(prefix)) {}
+
+  bool Has(const char* key) const { return object_.contains(key) && !object_[key].is_null(); }
+
+  Section Child(const char* key) const {
+    if (!Get(key).is_object()) Reject(key, "an object");
+    return {Get(key), source_, prefix_ + key + "."};
+  }
+
+  size_t Count(const char* key, size_t least, size_t most) const {
+    if (!IsCount(Get(key), least, most)) {
+      Reject(key, fmt::format("a whole number from {} to {}", least, most));
+    }
+    return Get(key).get<size_t>();
+  }
+
+  size_t CountOrZero(const char* key, size_t most) const {
+    return Has(key) ? Count(key, 0, most) : 0;
+  }
+
+  // A list, or a single number.
+  std::vector<size_t> Counts(const char* key, size_t least, size_t most) const {
+    if (!Get(key).is_array()) return {Count(key, least, most)};
+    for (const json& item : Get(key)) {
+      if (!IsCount(item, least, most)) {
+        Reject(key, fmt::format("a list of whole numbers from {} to {}", least, most));
+      }
+    }
+    return Get(key).get<std::vector<size_t>>();
+  }
+
+  size_t Width(const char* key) const {
+    const size_t width = Count(key, 1, kMaxWidth);
+    if (width % kWidthStep != 0) Unsupported(key, fmt::format("a multiple of {}", kWidthStep));
+    return width;
+  }
+
+  size_t WidthOrZero(const char* key) const { return Has(key) ? Width(key) : 0; }
+
+  float Number(const char* key) const {
+    if (!Get(key).is_number() || !std::isfinite(Get(key).get<float>())) Reject(key, "a number");
+    return Get(key).get<float>();
+  }
+
+  float PositiveNumber(const char* key) const {
+    if (Number(key) <= 0) Reject(key, "above 0");
+    return Number(key);
+  }
+
+  bool Flag(const char* key, bool fallback = false) const {
+    if (!Has(key)) return fallback;
+    if (!Get(key).is_boolean()) Reject(key, "true or false");
+    return Get(key).get<bool>();
+  }
+
+  bool Is(const char* key, const json& value) const { return Get(key) == value; }
+
+  void RequireIfPresent(const char* key, const json& value) const {
+    if (Has(key) && !Is(key, value)) Unsupported(key, value.dump());
+  }
+
+  [[noreturn]] void Reject(const char* key, std::string_view wanted) const {
+    Fail(ErrorKind::kCorrupt, "{}: {}{} is {}, but must be {}; restore the model's own file",
+         source_, prefix_, key, Show(key), wanted);
+  }
+
+  [[noreturn]] void Unsupported(const char* key, std::string_view supported) const {
+    Fail(ErrorKind::kUnsupported,
+         "{}: {}{} is {}, and only {} is supported; use a checkpoint of Kimi K3 or Kimi-Linear as "
+         "released",
+         source_, prefix_, key, Show(key), supported);
+  }
+
+ private:
+  static bool IsCount(const json& value, size_t least, size_t most) {
+    return value.is_number_unsigned() && value >= least && value <= most;
+  }
+
+  const json& Get(const char* key) const {
+    if (!Has(key)) {
+      Fail(ErrorKind::kCorrupt, "{} lacks {}{}; restore the model's own file", source_, prefix_,
+           key);
+    }
+    return object_[key];
+  }
+
+  std::string Show(const char* key) const {
+    const json& value = Get(key);
+    return value.is_structured() ? fmt::format("an {}", value.type_name())
+                                 : value.dump(-1, ' ', true).substr(0, 60);
+  }
+
+  const json& object_;
+  std::string source_;
+  std::string prefix_;
+};
+
+json ParseObject(std::string_view text, const std::string& source) {
+  try {
+    json parsed = json::parse(text);
+    if (parsed.is_object()) return parsed;
+  } catch (const json::exception& error) {
+    const std::string_view reason = error.what();
+    Fail(ErrorKind::kCorrupt, "{} is not valid JSON ({}); download it again", source,
+         reason.substr(reason.find("] ") + 2, 200));
+  }
+  Fail(ErrorKind::kCorrupt, "{} is not a JSON object; download it again", source);
+}
+
+void RefuseOtherVariants(const Section& text) {
+  text.RequireIfPresent("num_expert_group", 1);
+  text.RequireIfPresent("moe_layer_freq", 1);
+  text.RequireIfPresent("moe_router_activation_func", "sigmoid");
+  text.RequireIfPresent("mla_use_nope", true);
+  text.RequireIfPresent("tie_word_embeddings", false);
+  text.RequireIfPresent("num_nextn_predict_layers", 0);
+  if (text.Has("quantization_config")) {
+    const Section quantization = text.Child("quantization_config");
+    quantization.RequireIfPresent("quant_method", "compressed-tensors");
+    quantization.RequireIfPresent("format", "mxfp4-pack-quantized");
+  }
+}
+
+void ReadKda(const Section& linear, ModelConfig& config) {
+  config.kda = {.heads = linear.Count("num_heads", 1, kMaxCount),
+                .head_dim = linear.Width("head_dim"),
+                .conv_taps = linear.Count("short_conv_kernel_size", 1, 64),
+                .norm_eps = config.norm_eps};
+  if (linear.Has("gate_lower_bound")) config.kda.lower_bound = linear.Number("gate_lower_bound");
+  config.kda_full_rank_gate = linear.Flag("use_full_rank_gate");
+}
+
+void ReadMla(const Section& text, ModelConfig& config) {
+  config.mla = {.heads = text.Count("num_attention_heads", 1, kMaxCount),
+                .latent_dim = text.Width("kv_lora_rank"),
+                .key_dim = text.Width("qk_nope_head_dim"),
+                .shared_key_dim = text.Width("qk_rope_head_dim"),
+                .value_dim = text.Width("v_head_dim")};
+  text.RequireIfPresent("num_key_value_heads", config.mla.heads);
+  config.mla_query_rank = text.WidthOrZero("q_lora_rank");
+  config.mla_output_gate = text.Flag("mla_use_output_gate");
+}
+
+void ReadAttention(const Section& text, ModelConfig& config) {
+  const size_t layers = text.Count("num_hidden_layers", 1, kMaxCount);
+  const Section linear = text.Child("linear_attn_config");
+  config.attention.assign(layers, AttentionKind::kMla);
+  for (const size_t number : linear.Counts("kda_layers", 1, kMaxCount)) {
+    if (number <= layers) config.attention[number - 1] = AttentionKind::kKda;  // Counted from 1.
+  }
+  if (config.CountLayers(AttentionKind::kKda) > 0) ReadKda(linear, config);
+  if (config.CountLayers(AttentionKind::kMla) > 0) ReadMla(text, config);
+}
+
+Activation ReadActivation(const Section& text) {
+  if (text.Is("hidden_act", "silu")) return {Activation::Kind::kSilu};
+  if (!text.Is("hidden_act", "situ")) text.Unsupported("hidden_act", R"("situ" or "silu")");
+  return {Activation::Kind::kSitu, text.PositiveNumber("activation_situ_beta"),
+          text.PositiveNumber("activation_situ_linear_beta")};
+}
+
+void ReadFeedForward(const Section& text, ModelConfig& config) {
+  config.activation = ReadActivation(text);
+  config.dense_layers =
+      std::min(text.CountOrZero("first_k_dense_replace", kMaxCount), config.layers());
+  if (config.dense_layers > 0) config.dense_hidden = text.Width("intermediate_size");
+  if (config.routed_layers() == 0) return;
+
+  RouterShape& router = config.router;
+  router.experts = text.Count("num_experts", 1, kMaxExpertsInAll / config.routed_layers());
+  router.top_k = text.Count("num_experts_per_token", 1, router.experts);
+  router.renormalize = text.Flag("moe_renormalize", true) && router.top_k > 1;
+  if (text.Has("routed_scaling_factor")) router.scale = text.Number("routed_scaling_factor");
+  config.expert_latent = text.WidthOrZero("routed_expert_hidden_size");
+  config.expert_latent_norm = config.expert_latent > 0 && text.Flag("latent_moe_use_norm");
+  config.expert_hidden = text.Width("moe_intermediate_size");
+  config.shared_hidden = config.expert_hidden * text.CountOrZero("num_shared_experts", kMaxCount);
+}
+
+void AddStopIds(const Section& section, ModelConfig& config) {
+  if (!section.Has("eos_token_id")) return;
+  for (const size_t id : section.Counts("eos_token_id", 0, kMaxVocab)) {
+    const auto stop = static_cast<TokenId>(id);
+    if (std::ranges::count(config.stop_ids, stop) == 0) config.stop_ids.push_back(stop);
+  }
+}
+
+size_t ReadContext(const Section& text) {
+  for (const char* key : {"model_max_length", "max_position_embeddings"}) {
+    if (text.Has(key)) return text.Count(key, 1, kMaxContext);
+  }
+  return kDefaultContext;
+}
+
+}  // namespace
+
+size_t ModelConfig::CountLayers(AttentionKind kind, size_t end) const {
+  return std::count(attention.begin(), attention.begin() + end, kind);
+}
+
+size_t ModelConfig::WidestRow() const {
+  return std::max({hidden, kda.width(), mla_query_rank, mla.heads * mla.cache_dim(),
+                   mla.heads * mla.query_dim(), mla.heads * mla.value_dim, dense_hidden,
+                   expert_latent, expert_hidden, shared_hidden, router.experts});
+}
+
+ModelConfig ParseConfig(std::string_view json_text, const std::string& source) {
+  const json parsed = ParseObject(json_text, source);
+  const Section root(parsed, source);
+  if (!root.Is("model_type", "kimi_k3") && !root.Is("model_type", "kimi_linear")) {
+    root.Unsupported("model_type", R"("kimi_k3" or "kimi_linear")");
+  }
+  const bool nested = root.Has("text_config");
+  const Section text = nested ? root.Child("text_config") : root;
+  RefuseOtherVariants(root);
+  RefuseOtherVariants(text);
+
+  ModelConfig config;
+  config.tensor_prefix = nested ? "language_model." : "";
+  config.vocab = text.Count("vocab_size", 1, kMaxVocab);
+  config.hidden = text.Width("hidden_size");
+  config.context = ReadContext(text);
+  config.norm_eps = text.PositiveNumber("rms_norm_eps");
+  if (text.Has("attn_res_block_size")) {
+    config.residual_block = text.Count("attn_res_block_size", 1, kMaxCount);
+  }
+  ReadAttention(text, config);
+  ReadFeedForward(text, config);
+  AddStopIds(root, config);
+  AddStopIds(text, config);
+  return config;
+}
+
+ModelConfig LoadConfig(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / "config.json";
+  ModelConfig config = ParseConfig(ReadWholeFile(path, kMaxConfigBytes), path.string());
+  const std::filesystem::path generation = folder / "generation_config.json";
+  if (std::filesystem::exists(generation)) {
+    const json parsed =
+        ParseObject(ReadWholeFile(generation, kMaxConfigBytes), generation.string());
+    AddStopIds(Section(parsed, generation.string()), config);
+  }
+  return config;
+}
+
+}  // namespace deltafin
