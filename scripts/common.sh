@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Shared by the scripts, which then run in the project's root. It must suit macOS's bash 3.2.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Each entry is DEBIAN_PACKAGE:HOMEBREW_FORMULA. No formula means that macOS needs none.
+build_packages=(
+  g++: cmake:cmake ninja-build:ninja ccache:ccache pkg-config:pkgconf
+  libcli11-dev:cli11 libfmt-dev:fmt libhwy-dev:highway libpcre2-dev:pcre2
+  libsimdjson-dev:simdjson libutf8proc-dev:utf8proc nlohmann-json3-dev:nlohmann-json
+)
+test_packages=(
+  libgtest-dev:googletest libgmock-dev: libssl-dev:openssl@3 python3-numpy:numpy
+)
+
+say() {
+  echo "${0##*/}: $*" >&2
+}
+
+apt_install() {
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  if ((EUID != 0)); then
+    as_root=(sudo "${as_root[@]}")
+  fi
+  # One unreachable repository fails the update, and need not stop the installation.
+  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"
+}
+
+# Installs those of the given entries that are missing. A failure is not fatal: the libraries may
+# have come from elsewhere, and CMake names any that it cannot find.
+install_packages() {
+  local entry package missing=()
+  if command -v apt-get >/dev/null; then
+    for entry; do
+      package=${entry%:*}
+      [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
+        missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    say "installing with apt: ${missing[*]}"
+    apt_install "${missing[@]}" >&2 || say "apt failed; going on without: ${missing[*]}"
+  elif command -v brew >/dev/null; then
+    for entry; do
+      package=${entry#*:}
+      [[ -z $package || -e $(brew --prefix)/opt/$package ]] || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    say "installing with Homebrew: ${missing[*]}"
+    brew install "${missing[@]}" >&2 || say "Homebrew failed; going on without: ${missing[*]}"
+  else
+    say "found neither apt nor Homebrew; going on, but install what Debian calls: ${*%:*}"
+  fi
+}
+
+# Configures build/, adding the words of DELTAFIN_CMAKE_ARGS to the arguments.
+configure() {
+  # shellcheck disable=SC2086 # The variable holds several arguments.
+  cmake --preset release "$@" ${DELTAFIN_CMAKE_ARGS:-} >&2
+}
+
+prepare_build() {
+  install_packages "${build_packages[@]}"
+  if [[ ! -f build/build.ninja || -n ${DELTAFIN_CMAKE_ARGS:-} ]]; then
+    configure
+  fi
+}
+
+prepare_tests() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
+  configure -DDELTAFIN_TESTS=ON
+}
+
+processor_count() {
+  nproc 2>/dev/null || getconf _NPROCESSORS_ONLN
+}
