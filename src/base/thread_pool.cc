@@ -1,0 +1,90 @@
+#include "base/thread_pool.h"
+
+#include <system_error>
+
+#include "base/fail.h"
+#include "base/stopwatch.h"
+
+namespace deltafin {
+namespace {
+
+// Long enough to bridge the gap between two operations, and short against a read from a drive.
+constexpr double kSpinSeconds = 100e-6;
+
+void RelaxCore() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+template <typename Condition>
+void ThreadPool::Signal::WaitUntil(const Condition& condition) {
+  if (condition()) return;
+  for (const Stopwatch spinning; spinning.seconds() < kSpinSeconds;) {
+    RelaxCore();
+    if (condition()) return;
+  }
+  std::unique_lock lock(mutex_);
+  ++sleepers_;
+  changed_.wait(lock, condition);
+  --sleepers_;
+}
+
+void ThreadPool::Signal::Notify() {
+  if (sleepers_ == 0) return;
+  // A sleeper holds the mutex from its last look at the condition until it can be woken.
+  mutex_.lock();
+  mutex_.unlock();
+  changed_.notify_all();
+}
+
+ThreadPool::ThreadPool(size_t threads) {
+  try {
+    while (workers_.size() + 1 < threads) workers_.emplace_back([this] { Work(); });
+  } catch (const std::system_error& error) {
+    Stop();
+    Fail(ErrorKind::kUsage, "the system started only {} of {} threads ({}); lower --threads",
+         workers_.size() + 1, threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { Stop(); }
+
+void ThreadPool::Stop() {
+  stopping_ = true;
+  work_arrived_.Notify();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::Run(const Job& job) {
+  if (job.count <= 1 || workers_.empty()) {
+    for (size_t index = 0; index < job.count; ++index) job.call(job.closure, index);
+    return;
+  }
+  job_ = job;
+  unfinished_ = job.count;
+  unclaimed_ = static_cast<ptrdiff_t>(job.count);
+  work_arrived_.Notify();
+  RunUnclaimedTasks();
+  work_finished_.WaitUntil([this] { return unfinished_ == 0; });
+}
+
+void ThreadPool::RunUnclaimedTasks() noexcept {
+  for (ptrdiff_t left = unclaimed_--; left > 0; left = unclaimed_--) {
+    job_.call(job_.closure, job_.count - left);
+    if (--unfinished_ == 0) work_finished_.Notify();
+  }
+}
+
+void ThreadPool::Work() {
+  while (!stopping_) {
+    work_arrived_.WaitUntil([this] { return unclaimed_ > 0 || stopping_; });
+    RunUnclaimedTasks();
+  }
+}
+
+}  // namespace deltafin

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+
+// Spreads short tasks over threads. One thread makes the calls, and counts as one of the threads.
+//
+// A call ends when its tasks are done, not when every worker has reported, so a worker that is
+// asleep or has lost its core between tasks holds nothing up.
+class ThreadPool {
+ public:
+  // Throws kUsage if the system refuses that many threads.
+  explicit ThreadPool(size_t threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  size_t threads() const { return workers_.size() + 1; }
+
+  // Calls task(index) for each index below `count`, starting them in order. A single task runs on
+  // the caller. Tasks must not throw, nor use the pool.
+  template <typename Task>
+  void ParallelFor(size_t count, const Task& task) {
+    Run({count, &task,
+         [](const void* closure, size_t index) { (*static_cast<const Task*>(closure))(index); }});
+  }
+
+  // Calls task(first, size) for ranges of `grain` indices; the last may be shorter.
+  template <typename Task>
+  void ParallelForRanges(size_t count, size_t grain, const Task& task) {
+    ParallelFor(DivideUp(count, grain),
+                [&](size_t index) { task(index * grain, std::min(grain, count - index * grain)); });
+  }
+
+ private:
+  struct Job {
+    size_t count = 0;
+    const void* closure = nullptr;
+    void (*call)(const void* closure, size_t index) = nullptr;
+  };
+
+  // Where threads wait for a condition on atomics: briefly spinning, and then asleep.
+  class Signal {
+   public:
+    template <typename Condition>
+    void WaitUntil(const Condition& condition);
+    // Call it after making the condition true.
+    void Notify();
+
+   private:
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::atomic<size_t> sleepers_ = 0;
+  };
+
+  void Run(const Job& job);
+  void RunUnclaimedTasks() noexcept;
+  void Work();
+  void Stop();
+
+  // A thread reads `job_` only while it holds an unfinished task, which keeps the job in place.
+  Job job_;
+  std::atomic<ptrdiff_t> unclaimed_ = 0;  // Threads that lose a race take it below zero.
+  std::atomic<size_t> unfinished_ = 0;
+  std::atomic<bool> stopping_ = false;
+  Signal work_arrived_;
+  Signal work_finished_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace deltafin

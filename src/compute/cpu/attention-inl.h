@@ -1,0 +1,124 @@
+// The kernels of latent attention. All are weighted sums of rows, added in the order of the rows.
+
+#if defined(DELTAFIN_COMPUTE_CPU_ATTENTION_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DELTAFIN_COMPUTE_CPU_ATTENTION_INL_H_
+#undef DELTAFIN_COMPUTE_CPU_ATTENTION_INL_H_
+#else
+#define DELTAFIN_COMPUTE_CPU_ATTENTION_INL_H_
+#endif
+
+#include <cmath>
+
+#include "base/sizes.h"
+#include "compute/cpu/kernels.h"
+#include "compute/cpu/weight_groups-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace deltafin::cpu::HWY_NAMESPACE {
+
+// Rows to be summed, which are read two vectors at a time.
+struct FloatTerms {
+  const float* data;
+  size_t stride;
+
+  HWY_INLINE Floats Read(size_t term, size_t column, size_t half) const {
+    return Get(data + term * stride + column + half * kLanes);
+  }
+  HWY_INLINE static void Write(Floats first, Floats second, float* to) {
+    Put(first, to);
+    Put(second, to + kLanes);
+  }
+};
+
+struct Bf16Terms {
+  const std::byte* data;
+  size_t stride;
+
+  HWY_INLINE Floats Read(size_t term, size_t column, size_t half) const {
+    return WidenHalf(LoadWords(data + (term * stride + column) * sizeof(uint16_t)), half);
+  }
+  HWY_INLINE static void Write(Floats evens, Floats odds, float* to) {
+    hn::StoreInterleaved2(evens, odds, kFloats, to);
+  }
+};
+
+// The weight of a term in an output row is data[row * row_stride + term * term_stride].
+struct Factors {
+  const float* data;
+  size_t row_stride;
+  size_t term_stride;
+  size_t terms;
+};
+
+template <size_t kRows, typename Terms>
+HWY_INLINE void CombineTile(const Factors& factors, const Terms& terms, size_t first_row,
+                            size_t column, Rows out) {
+  Floats sums[kRows][2];
+  DELTAFIN_UNROLL
+  for (auto& sum : sums) sum[0] = sum[1] = Splat(0);
+  const float* tile_factors = factors.data + first_row * factors.row_stride;
+  for (size_t term = 0; term < factors.terms; ++term) {
+    const Floats first = terms.Read(term, column, 0);
+    const Floats second = terms.Read(term, column, 1);
+    DELTAFIN_UNROLL
+    for (size_t row = 0; row < kRows; ++row) {
+      const Floats factor =
+          Splat(tile_factors[row * factors.row_stride + term * factors.term_stride]);
+      sums[row][0] = hn::MulAdd(factor, first, sums[row][0]);
+      sums[row][1] = hn::MulAdd(factor, second, sums[row][1]);
+    }
+  }
+  DELTAFIN_UNROLL
+  for (size_t row = 0; row < kRows; ++row) {
+    Terms::Write(sums[row][0], sums[row][1], out.row(first_row + row) + column);
+  }
+}
+
+template <typename Terms>
+HWY_INLINE void Combine(const Factors& factors, const Terms& terms, Rows out) {
+  constexpr size_t kRows = kRegisters / 4;
+  for (size_t column = 0; column < out.width; column += 2 * kLanes) {
+    size_t row = 0;
+    for (; row + kRows <= out.count; row += kRows) {
+      CombineTile<kRows>(factors, terms, row, column, out);
+    }
+    for (; row < out.count; ++row) CombineTile<1>(factors, terms, row, column, out);
+  }
+}
+
+inline void CombineWeightRows(const std::byte* weights, Rows x, Rows out) {
+  Combine({x.data, x.stride, 1, x.width}, Bf16Terms{weights, out.width}, out);
+}
+
+inline void AttendBlock(const MlaShape& shape, const AttentionBlock& block, float* scores,
+                        const PartialAttention& out) {
+  const size_t cache_dim = shape.cache_dim();
+  const Rows products = {scores, block.positions, RoundUp(block.heads, 2 * kLanes), kHeadGroup};
+  Combine({block.cache, cache_dim, 1, cache_dim}, FloatTerms{block.queries, kHeadGroup}, products);
+
+  const Floats scale = Splat(1 / std::sqrt(static_cast<float>(shape.query_dim())));
+  for (size_t head = 0; head < block.heads; head += kLanes) {
+    Floats highest = Get(scores + head);
+    for (size_t position = 1; position < block.positions; ++position) {
+      highest = hn::Max(highest, Get(products.row(position) + head));
+    }
+    const Floats peak = hn::Mul(highest, scale);
+    Floats total = Splat(0);
+    for (size_t position = 0; position < block.positions; ++position) {
+      float* score = products.row(position) + head;
+      const Floats weight = Exponentiate(hn::Sub(hn::Mul(Get(score), scale), peak));
+      total = hn::Add(total, weight);
+      Put(weight, score);
+    }
+    Put(peak, out.peaks + head);
+    Put(total, out.totals + head);
+  }
+
+  Combine({scores, 1, kHeadGroup, block.positions}, FloatTerms{block.cache, cache_dim},
+          Rows::Dense(out.latents, block.heads, shape.latent_dim));
+}
+
+}  // namespace deltafin::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,203 @@
+#include "compute/cpu/cpu_backend.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.h"
+#include "compute/cpu/latent_attention.h"
+#include "compute/cpu/products.h"
+#include "compute/cpu/routing.h"
+#include "compute/cpu/workshop.h"
+
+namespace deltafin {
+namespace {
+
+// The least that any operation needs is about kHeadGroup of the widest rows and one block's
+// attention scores. The rest lets more rows, or more threads, go at once.
+size_t ScratchValues(size_t widest_row) {
+  return 4 * cpu::kHeadGroup * (widest_row + kCacheBlockPositions);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const BackendOptions& options, const cpu::Target<cpu::Kernels>& target)
+      : target_name_(target.name),
+        kernels_(*target.table),
+        memory_("--ram", options.ram_bytes, MakePageAllocator()),
+        scratch_(memory_.Allocate(ScratchValues(options.widest_row) * sizeof(float),
+                                  "the CPU's scratch memory")),
+        pool_(options.threads),
+        shop_{kernels_, pool_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
+
+  std::string Describe() const override {
+    return fmt::format("cpu ({}, {} thread{})", target_name_, pool_.threads(),
+                       pool_.threads() == 1 ? "" : "s");
+  }
+
+  MemoryPool& memory() override { return memory_; }
+  MemoryPool& host_memory() override { return memory_; }
+
+  void Upload(std::span<const UploadPart> parts) override {
+    for (const UploadPart& part : parts) std::ranges::copy(part.from, part.to);
+  }
+
+  std::shared_ptr<Fence> InsertFence() override { return nullptr; }
+
+  void Write(std::span<const float> from, Rows to) override {
+    DELTAFIN_ASSERT(from.size() == to.count * to.width);
+    shop_.ForEachRow(to.count, to.width, [&](size_t row) {
+      std::copy_n(from.data() + row * to.width, to.width, to.row(row));
+    });
+  }
+
+  void Read(Rows from, std::span<float> to) override {
+    DELTAFIN_ASSERT(to.size() == from.count * from.width);
+    Copy(from, Rows::Dense(to.data(), from.count, from.width));
+  }
+
+  void Copy(Rows from, Rows to) override {
+    shop_.ForEachRow(from.count, from.width,
+                     [&](size_t row) { std::copy_n(from.row(row), from.width, to.row(row)); });
+  }
+
+  void Zero(Rows rows) override {
+    shop_.ForEachRow(rows.count, rows.width,
+                     [&](size_t row) { std::fill_n(rows.row(row), rows.width, 0.0f); });
+  }
+
+  void Add(Rows x, Rows sum) override {
+    shop_.ForEachRow(x.count, x.width,
+                     [&](size_t row) { kernels_.add(x.row(row), x.width, sum.row(row)); });
+  }
+
+  void GateWithSigmoid(Rows gate, Rows x) override {
+    shop_.ForEachRow(x.count, x.width, [&](size_t row) {
+      kernels_.gate_with_sigmoid(gate.row(row), x.width, x.row(row));
+    });
+  }
+
+  void Activate(const Activation& activation, Rows gate, Rows up) override {
+    shop_.ForEachRow(gate.count, gate.width, [&](size_t row) {
+      kernels_.activate(activation, gate.row(row), up.row(row), gate.width);
+    });
+  }
+
+  void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
+    shop_.ForEachRow(x.count, x.width, [&](size_t row) {
+      kernels_.rms_norm(x.row(row), weight, eps, x.width, out.row(row));
+    });
+  }
+
+  void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,
+                    Rows out) override {
+    shop_.ForEachRow(out.count, candidates.size() * out.width, [&](size_t row) {
+      std::vector<float> shares;
+      shares.reserve(candidates.size());
+      for (const Rows& candidate : candidates) {
+        const float* c = candidate.row(row);
+        const float mean_square = kernels_.dot(c, c, out.width) / out.width;
+        shares.push_back(kernels_.dot(probe, c, out.width) / std::sqrt(mean_square + eps));
+      }
+      const float peak = std::ranges::max(shares);
+      float total = 0;
+      for (float& share : shares) total += share = std::exp(share - peak);
+      kernels_.scale(shares[0] / total, candidates[0].row(row), out.width, out.row(row));
+      for (size_t i = 1; i < candidates.size(); ++i) {
+        kernels_.add_scaled(shares[i] / total, candidates[i].row(row), out.width, out.row(row));
+      }
+    });
+  }
+
+  void MatMul(const WeightView& weights, Rows x, Rows out) override {
+    DELTAFIN_ASSERT(x.width == weights.shape.cols && out.width == weights.shape.rows);
+    DELTAFIN_ASSERT(x.width % kWidthStep == 0 && x.count == out.count);
+    cpu::MatMul(shop_, weights, x, out);
+  }
+
+  void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
+              float* state, Rows out) override {
+    DELTAFIN_ASSERT(shape.head_dim % kWidthStep == 0);
+    const size_t work = 8 * out.count * shape.head_dim * shape.head_dim;
+    shop_.ForEachWithScratch(shape.heads, work, cpu::kKdaScratchPerChannel * shape.head_dim,
+                             [&](size_t head, float* scratch) {
+                               kernels_.run_kda_head(shape, weights, inputs, head, state, scratch,
+                                                     out);
+                             });
+  }
+
+  void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,
+                     Rows out) override {
+    DELTAFIN_ASSERT(expansion.shape.encoding == Encoding::kBf16);
+    cpu::AbsorbQueries(shop_, shape, expansion, queries, out);
+  }
+
+  void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
+              std::span<const float* const> blocks, Rows out) override {
+    DELTAFIN_ASSERT(shape.latent_dim % kWidthStep == 0);
+    cpu::Attend(shop_, shape, absorbed_queries, first_position, blocks, out);
+  }
+
+  void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
+                    Rows out) override {
+    DELTAFIN_ASSERT(expansion.shape.encoding == Encoding::kBf16);
+    cpu::ExpandValues(shop_, shape, expansion, latents, out);
+  }
+
+  void Route(const RouterShape& shape, Rows logits, const float* bias, std::span<uint32_t> experts,
+             std::span<float> weights) override {
+    const size_t top_k = shape.top_k;
+    DELTAFIN_ASSERT(top_k <= shape.experts);
+    DELTAFIN_ASSERT(experts.size() == logits.count * top_k && weights.size() == experts.size());
+    shop_.ForEachRow(logits.count, 16 * shape.experts, [&](size_t row) {
+      cpu::RouteRow(shape, logits.row(row), bias, experts.subspan(row * top_k, top_k),
+                    weights.subspan(row * top_k, top_k));
+    });
+  }
+
+  void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
+                  Rows x, Rows out) override {
+    cpu::RunExperts(shop_, activation, jobs, top_k, x, out);
+  }
+
+  void SumExperts(Rows outputs, std::span<const float> weights, Rows out) override {
+    const size_t top_k = outputs.count / out.count;
+    DELTAFIN_ASSERT(weights.size() == outputs.count && outputs.count == out.count * top_k);
+    shop_.ForEachRow(out.count, top_k * out.width, [&](size_t row) {
+      const size_t first = row * top_k;
+      kernels_.scale(weights[first], outputs.row(first), out.width, out.row(row));
+      for (size_t choice = first + 1; choice < first + top_k; ++choice) {
+        kernels_.add_scaled(weights[choice], outputs.row(choice), out.width, out.row(row));
+      }
+    });
+  }
+
+ private:
+  std::string_view target_name_;
+  const cpu::Kernels& kernels_;
+  MemoryPool memory_;
+  Buffer scratch_;
+  ThreadPool pool_;
+  cpu::Workshop shop_;
+};
+
+}  // namespace
+
+std::vector<std::string> CpuTargets() {
+  std::vector<std::string> names;
+  for (const auto& target : cpu::RunnableKernels()) names.emplace_back(target.name);
+  return names;
+}
+
+std::unique_ptr<Backend> MakeCpuBackend(const BackendOptions& options, std::string_view target) {
+  for (const auto& candidate : cpu::RunnableKernels()) {
+    if (target.empty() || target == candidate.name) {
+      return std::make_unique<CpuBackend>(options, candidate);
+    }
+  }
+  Fail(ErrorKind::kUsage, "this machine has no CPU target \"{}\"; choose one of {}", target,
+       fmt::join(CpuTargets(), ", "));
+}
+
+}  // namespace deltafin

@@ -1,0 +1,75 @@
+#pragma once
+
+// The arithmetic of the CPU back end. Each kernel runs on the calling thread, and takes widths that
+// are multiples of kWidthStep unless noted.
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "compute/backend.h"
+#include "compute/cpu/targets.h"
+
+namespace deltafin::cpu {
+
+// A whole number of tiles on every target. Ranges of weight rows are fastest in multiples of it.
+inline constexpr size_t kPanelRows = 24;
+
+// Input rows in the order in which `multiply` reads them: count * width values in all.
+struct PackedRows {
+  float* data = nullptr;
+  size_t count = 0;
+  size_t width = 0;
+  Encoding encoding = Encoding::kBf16;  // Of the weights that they will meet.
+};
+
+// Heads that are attended together, one in each vector lane.
+inline constexpr size_t kHeadGroup = 32;
+
+// The attention of a group of heads over some positions, before the division by `totals`.
+struct PartialAttention {
+  float* peaks = nullptr;    // [kHeadGroup]: the highest score.
+  float* totals = nullptr;   // [kHeadGroup]: the sum of exp(score - peak).
+  float* latents = nullptr;  // [heads, latent_dim]: the sum of exp(score - peak) * latent.
+};
+
+struct AttentionBlock {
+  const float* queries = nullptr;  // [cache_dim, kHeadGroup]
+  size_t heads = 0;                // At most kHeadGroup.
+  const float* cache = nullptr;    // [positions, cache_dim]
+  size_t positions = 0;            // Any number from 1.
+};
+
+// Scratch values that `run_kda_head` needs for each channel of a head.
+inline constexpr size_t kKdaScratchPerChannel = 4;
+
+struct Kernels {
+  void (*add)(const float* x, size_t width, float* sum);
+  // out = factor * x. `out` may be `x`.
+  void (*scale)(float factor, const float* x, size_t width, float* out);
+  // sum += factor * x
+  void (*add_scaled)(float factor, const float* x, size_t width, float* sum);
+  float (*dot)(const float* a, const float* b, size_t width);
+  void (*gate_with_sigmoid)(const float* gate, size_t width, float* x);
+  void (*activate)(const Activation& activation, float* gate, const float* up, size_t width);
+  void (*rms_norm)(const float* x, const float* weight, float eps, size_t width, float* out);
+
+  // Makes `x` row `index` of `packed`.
+  void (*pack_row)(const float* x, size_t index, const PackedRows& packed);
+  // out[i][r] = dot(row i of x, row r of the weights), for `rows` values of r from `first_row`.
+  void (*multiply)(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
+                   float* const* out);
+  // out = x weights, for BF16 weights [x.width, out.width]. `x` may have any width.
+  void (*combine_weight_rows)(const std::byte* weights, Rows x, Rows out);
+
+  void (*run_kda_head)(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
+                       size_t head, float* state, float* scratch, Rows out);
+  // `scores` is scratch of [positions, kHeadGroup].
+  void (*attend_block)(const MlaShape& shape, const AttentionBlock& block, float* scores,
+                       const PartialAttention& out);
+};
+
+// Best first.
+std::vector<Target<Kernels>> RunnableKernels();
+
+}  // namespace deltafin::cpu

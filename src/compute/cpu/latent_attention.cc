@@ -1,0 +1,216 @@
+#include "compute/cpu/latent_attention.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+namespace deltafin::cpu {
+namespace {
+
+// The rows that meet one head's weights in one task.
+constexpr size_t kRowsPerTask = 32;
+
+constexpr size_t kScoreValues = kCacheBlockPositions * kHeadGroup;
+
+size_t FirstKeyRow(const MlaShape& shape, size_t head) {
+  return head * (shape.key_dim + shape.value_dim);
+}
+
+// One group of heads of one row. Each block of the cache gives it a partial result, and these are
+// merged in order; so the bits are the same whether one thread works through the blocks or many.
+class GroupAttention {
+ public:
+  GroupAttention(const Kernels& kernels, const MlaShape& shape, size_t group, size_t position,
+                 float* scratch, float* out_row)
+      : kernels_(kernels),
+        shape_(shape),
+        first_head_(group * kHeadGroup),
+        heads_(std::min(kHeadGroup, shape.heads - first_head_)),
+        positions_(position + 1),
+        queries_(scratch + 2 * kHeadGroup),
+        merged_{scratch, scratch + kHeadGroup, out_row + first_head_ * shape.latent_dim} {}
+
+  static size_t ScratchValues(const MlaShape& shape) {
+    return (2 + shape.cache_dim()) * kHeadGroup;
+  }
+  static size_t PartialValues(const MlaShape& shape) {
+    return 2 * kHeadGroup + std::min(kHeadGroup, shape.heads) * shape.latent_dim;
+  }
+
+  size_t blocks() const { return DivideUp(positions_, kCacheBlockPositions); }
+
+  void TakeQueries(const float* row) const {
+    const size_t dim = shape_.cache_dim();
+    const float* first = row + first_head_ * dim;
+    for (size_t i = 0; i < dim; ++i) {
+      for (size_t head = 0; head < kHeadGroup; ++head) {
+        queries_[i * kHeadGroup + head] = head < heads_ ? first[head * dim + i] : 0;
+      }
+    }
+  }
+
+  void AttendTo(size_t block, const float* cache, float* scores, float* partial) const {
+    const size_t positions =
+        std::min(kCacheBlockPositions, positions_ - block * kCacheBlockPositions);
+    kernels_.attend_block(shape_, {queries_, heads_, cache, positions}, scores, View(partial));
+  }
+
+  // Takes the blocks in order, and leaves the result in the output after the last.
+  void Merge(size_t block, float* partial) const {
+    const PartialAttention next = View(partial);
+    const size_t dim = shape_.latent_dim;
+    for (size_t head = 0; head < heads_; ++head) {
+      float& peak = merged_.peaks[head];
+      float& total = merged_.totals[head];
+      float* latent = merged_.latents + head * dim;
+      if (block == 0) {
+        peak = next.peaks[head];
+        total = next.totals[head];
+        std::copy_n(next.latents + head * dim, dim, latent);
+      } else {
+        const float highest = std::max(peak, next.peaks[head]);
+        const float kept = std::exp(peak - highest);
+        const float added = std::exp(next.peaks[head] - highest);
+        peak = highest;
+        total = kept * total + added * next.totals[head];
+        kernels_.scale(kept, latent, dim, latent);
+        kernels_.add_scaled(added, next.latents + head * dim, dim, latent);
+      }
+      if (block + 1 == blocks()) kernels_.scale(1 / total, latent, dim, latent);
+    }
+  }
+
+ private:
+  static PartialAttention View(float* partial) {
+    return {partial, partial + kHeadGroup, partial + 2 * kHeadGroup};
+  }
+
+  const Kernels& kernels_;
+  const MlaShape& shape_;
+  size_t first_head_;
+  size_t heads_;
+  size_t positions_;
+  float* queries_;
+  PartialAttention merged_;
+};
+
+size_t BlockWork(const MlaShape& shape, size_t positions) {
+  return positions * kHeadGroup * (shape.cache_dim() + shape.latent_dim);
+}
+
+// The scratch for one block's scores and partial result.
+size_t BlockValues(const MlaShape& shape) {
+  return kScoreValues + GroupAttention::PartialValues(shape);
+}
+
+void AttendGroupByGroup(const Workshop& shop, const MlaShape& shape, Rows queries,
+                        size_t first_position, std::span<const float* const> blocks, Rows out) {
+  const size_t groups = DivideUp(shape.heads, kHeadGroup);
+  const size_t tasks = queries.count * groups;
+  const size_t work = BlockWork(shape, first_position + queries.count);
+  const size_t values = BlockValues(shape) + GroupAttention::ScratchValues(shape);
+  shop.ForEachWithScratch(tasks, work, values, [&](size_t task, float* scratch) {
+    const size_t row = (tasks - 1 - task) / groups;  // The longest first.
+    const GroupAttention group(shop.kernels, shape, task % groups, first_position + row,
+                               scratch + BlockValues(shape), out.row(row));
+    group.TakeQueries(queries.row(row));
+    for (size_t block = 0; block < group.blocks(); ++block) {
+      group.AttendTo(block, blocks[block], scratch, scratch + kScoreValues);
+      group.Merge(block, scratch + kScoreValues);
+    }
+  });
+}
+
+// For too few rows to occupy the threads. Each wave takes `wave_blocks` blocks for all heads.
+void AttendInWaves(const Workshop& shop, const MlaShape& shape, const float* queries,
+                   size_t position, std::span<const float* const> blocks, size_t wave_blocks,
+                   float* out) {
+  std::vector<GroupAttention> groups;
+  float* spare = shop.scratch.data();
+  while (groups.size() * kHeadGroup < shape.heads) {
+    groups.emplace_back(shop.kernels, shape, groups.size(), position, spare, out);
+    spare += GroupAttention::ScratchValues(shape);
+  }
+  shop.ForEachRow(groups.size(), kHeadGroup * shape.cache_dim(),
+                  [&](size_t group) { groups[group].TakeQueries(queries); });
+
+  const size_t block_count = groups.front().blocks();
+  for (size_t first = 0; first < block_count; first += wave_blocks) {
+    const size_t tasks = std::min(wave_blocks, block_count - first) * groups.size();
+    shop.pool.ParallelFor(tasks, [&](size_t task) {
+      const size_t block = first + task / groups.size();
+      float* scores = spare + task * BlockValues(shape);
+      groups[task % groups.size()].AttendTo(block, blocks[block], scores, scores + kScoreValues);
+    });
+    shop.pool.ParallelFor(groups.size(), [&](size_t group) {
+      for (size_t task = group; task < tasks; task += groups.size()) {
+        groups[group].Merge(first + task / groups.size(),
+                            spare + task * BlockValues(shape) + kScoreValues);
+      }
+    });
+  }
+}
+
+}  // namespace
+
+void AbsorbQueries(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+                   Rows queries, Rows out) {
+  const size_t slices = DivideUp(queries.count, kRowsPerTask);
+  const size_t work = std::min(queries.count, kRowsPerTask) * shape.key_dim * shape.latent_dim;
+  shop.ForEach(shape.heads * slices, work, [&](size_t task) {
+    const size_t head = task / slices;
+    const size_t first = task % slices * kRowsPerTask;
+    const size_t count = std::min(kRowsPerTask, queries.count - first);
+    const Rows from = queries.Slice(first, count).Columns(head * shape.query_dim(), shape.key_dim);
+    const Rows to = out.Slice(first, count).Columns(head * shape.cache_dim(), shape.latent_dim);
+    shop.kernels.combine_weight_rows(
+        expansion.values + FirstKeyRow(shape, head) * expansion.shape.row_bytes(), from, to);
+    for (size_t row = 0; row < count; ++row) {
+      std::copy_n(from.row(row) + from.width, shape.shared_key_dim, to.row(row) + to.width);
+    }
+  });
+}
+
+void Attend(const Workshop& shop, const MlaShape& shape, Rows absorbed_queries,
+            size_t first_position, std::span<const float* const> blocks, Rows out) {
+  DELTAFIN_ASSERT(first_position + out.count <= blocks.size() * kCacheBlockPositions);
+  const size_t groups = DivideUp(shape.heads, kHeadGroup);
+  const size_t room = shop.scratch.size() / groups;
+  const size_t wave_blocks =
+      (room - std::min(room, GroupAttention::ScratchValues(shape))) / BlockValues(shape);
+  const size_t shared_blocks = std::min(wave_blocks, first_position / kCacheBlockPositions + 1);
+  const size_t threads = shop.pool.threads();
+  if (threads == 1 || out.count * groups >= 4 * threads || out.count >= shared_blocks) {
+    AttendGroupByGroup(shop, shape, absorbed_queries, first_position, blocks, out);
+    return;
+  }
+  for (size_t row = 0; row < out.count; ++row) {
+    AttendInWaves(shop, shape, absorbed_queries.row(row), first_position + row, blocks, wave_blocks,
+                  out.row(row));
+  }
+}
+
+void ExpandValues(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+                  Rows latents, Rows out) {
+  const size_t slices = DivideUp(latents.count, kRowsPerTask);
+  const size_t values = std::min(latents.count, kRowsPerTask) * shape.latent_dim;
+  const auto expand = [&](size_t task, float* scratch) {
+    const size_t head = task / slices;
+    const size_t first = task % slices * kRowsPerTask;
+    const PackedRows packed = {scratch, std::min(kRowsPerTask, latents.count - first),
+                               shape.latent_dim, Encoding::kBf16};
+    std::array<float*, kRowsPerTask> out_rows;
+    for (size_t i = 0; i < packed.count; ++i) {
+      shop.kernels.pack_row(latents.row(first + i) + head * shape.latent_dim, i, packed);
+      out_rows[i] = out.row(first + i) + head * shape.value_dim;
+    }
+    const size_t first_value_row = FirstKeyRow(shape, head) + shape.key_dim;
+    const WeightView weights = {{Encoding::kBf16, shape.value_dim, shape.latent_dim},
+                                expansion.values + first_value_row * expansion.shape.row_bytes()};
+    shop.kernels.multiply(weights, 0, shape.value_dim, packed, out_rows.data());
+  };
+  shop.ForEachWithScratch(shape.heads * slices, values * shape.value_dim, values, expand);
+}
+
+}  // namespace deltafin::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+// Spreads latent attention over threads. The contracts are those of Backend.
+
+#include <span>
+
+#include "compute/backend.h"
+#include "compute/cpu/workshop.h"
+
+namespace deltafin::cpu {
+
+void AbsorbQueries(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+                   Rows queries, Rows out);
+
+void Attend(const Workshop& shop, const MlaShape& shape, Rows absorbed_queries,
+            size_t first_position, std::span<const float* const> blocks, Rows out);
+
+void ExpandValues(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+                  Rows latents, Rows out);
+
+}  // namespace deltafin::cpu

@@ -1,0 +1,200 @@
+// Products of input rows with weight rows.
+//
+// Each output is one vector of partial sums, walked over the columns in order and then summed
+// across its lanes. Tiles and blocks change only when a step happens, never the steps of an output.
+
+#if defined(DELTAFIN_COMPUTE_CPU_MATMUL_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DELTAFIN_COMPUTE_CPU_MATMUL_INL_H_
+#undef DELTAFIN_COMPUTE_CPU_MATMUL_INL_H_
+#else
+#define DELTAFIN_COMPUTE_CPU_MATMUL_INL_H_
+#endif
+
+#include <algorithm>
+
+#include "base/sizes.h"
+#include "compute/cpu/kernels.h"
+#include "compute/cpu/weight_groups-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace deltafin::cpu::HWY_NAMESPACE {
+
+constexpr size_t kCacheLineBytes = 64;
+
+// A tile of sums lives in registers. It spans up to this many input rows.
+constexpr size_t kTileInputs = kLanes == 16 ? 8 : 4;
+// Up to this many input rows, the weights are read straight through, without blocks.
+constexpr size_t kStreamedInputs = 2;
+// A block of a tile's inputs stays in the first-level cache while a panel of weights passes.
+constexpr size_t kInputBlockBytes = 24 * kKiB;
+
+constexpr size_t TileWeightRows(size_t inputs) {
+  if (kRegisters == 16) return inputs <= 2 ? 4 : 2;
+  return inputs <= 6 ? 4 : 3;
+}
+
+// Packed inputs are a series of tiles, each [groups, rows of the tile, kWidthStep].
+template <typename Group>
+void PackRowFor(const float* x, size_t index, const PackedRows& packed) {
+  const size_t first = RoundDown(index, kTileInputs);
+  const size_t inputs = std::min(kTileInputs, packed.count - first);
+  float* HWY_RESTRICT to = packed.data + first * packed.width + (index - first) * kWidthStep;
+  for (size_t column = 0; column < packed.width; column += kWidthStep) {
+    DELTAFIN_UNROLL
+    for (size_t i = 0; i < kWidthStep; ++i) {
+      to[column * inputs + i] = x[column + Group::Column(i / kLanes, i % kLanes)];
+    }
+  }
+}
+
+inline void PackRow(const float* x, size_t index, const PackedRows& packed) {
+  if (packed.encoding == Encoding::kBf16) return PackRowFor<Bf16Group>(x, index, packed);
+  PackRowFor<Mxfp4Group>(x, index, packed);
+}
+
+// Groups are numbered through the whole matrix, row after row.
+struct TileWork {
+  const std::byte* values = nullptr;
+  const std::byte* scales = nullptr;
+  size_t row_groups = 0;
+  size_t first_group = 0;  // Of the tile's first row.
+  size_t next_group = 0;   // Where the following tile starts.
+  size_t groups = 0;       // To walk in each row.
+  const float* x = nullptr;
+  bool resumes = false;  // Whether the sums carry on from an earlier block.
+};
+
+// The address may lie beyond the weights, so it is never formed as a pointer into them.
+HWY_INLINE void PrefetchAt(const std::byte* base, size_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0,
+                     2);
+}
+
+// `saved` is [kRows, kInputs] vectors.
+template <typename Group, size_t kRows, size_t kInputs>
+HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
+  Floats sums[kRows * kInputs];
+  DELTAFIN_UNROLL
+  for (size_t i = 0; i < kRows * kInputs; ++i) {
+    sums[i] = work.resumes ? Get(saved + i * kLanes) : Splat(0);
+  }
+
+  if constexpr (Group::kScaleBytes != 0) {
+    for (size_t row = 0; row < kRows; ++row) {
+      for (size_t group = 0; group < work.groups + kCacheLineBytes; group += kCacheLineBytes) {
+        PrefetchAt(work.scales, work.next_group + row * work.row_groups + group);
+      }
+    }
+  }
+
+  const float* x = work.x;
+  for (size_t step = 0; step < work.groups; ++step, x += kInputs * kWidthStep) {
+    if constexpr (kInputs <= kStreamedInputs) {
+      // The next tile is one run of bytes.
+      DELTAFIN_UNROLL
+      for (size_t byte = 0; byte < kRows * Group::kValueBytes; byte += kCacheLineBytes) {
+        PrefetchAt(work.values, (work.next_group + step * kRows) * Group::kValueBytes + byte);
+      }
+    } else {
+      DELTAFIN_UNROLL
+      for (size_t row = 0; row < kRows; ++row) {
+        PrefetchAt(work.values,
+                   (work.next_group + row * work.row_groups + step) * Group::kValueBytes);
+      }
+    }
+
+    Group groups[kRows];
+    DELTAFIN_UNROLL
+    for (size_t row = 0; row < kRows; ++row) {
+      const size_t group = work.first_group + row * work.row_groups + step;
+      groups[row].Load(work.values + group * Group::kValueBytes,
+                       work.scales + group * Group::kScaleBytes);
+    }
+    DELTAFIN_UNROLL
+    for (size_t part = 0; part < kParts; ++part) {
+      Floats weights[kRows];
+      DELTAFIN_UNROLL
+      for (size_t row = 0; row < kRows; ++row) weights[row] = groups[row].Part(part);
+      DELTAFIN_UNROLL
+      for (size_t input = 0; input < kInputs; ++input) {
+        const Floats values = Get(x + input * kWidthStep + part * kLanes);
+        DELTAFIN_UNROLL
+        for (size_t row = 0; row < kRows; ++row) {
+          Floats& sum = sums[row * kInputs + input];
+          sum = hn::MulAdd(weights[row], values, sum);
+        }
+      }
+    }
+  }
+
+  DELTAFIN_UNROLL
+  for (size_t i = 0; i < kRows * kInputs; ++i) Put(sums[i], saved + i * kLanes);
+}
+
+// At most kPanelRows weight rows against one tile of inputs.
+template <typename Group, size_t kInputs>
+void MultiplyPanel(const WeightView& weights, size_t first_row, size_t rows, const float* x,
+                   float* const* out) {
+  constexpr size_t kRows = TileWeightRows(kInputs);
+  static_assert(kPanelRows % kRows == 0);
+  const size_t row_groups = weights.shape.cols / kWidthStep;
+  const size_t block_groups = kInputs <= kStreamedInputs
+                                  ? row_groups
+                                  : kInputBlockBytes / (kInputs * kWidthStep * sizeof(float));
+
+  HWY_ALIGN float sums[kPanelRows * kInputs * kLanes];
+  TileWork work = {.values = weights.values, .scales = weights.scales, .row_groups = row_groups};
+  for (size_t block = 0; block < row_groups; block += block_groups) {
+    work.groups = std::min(block_groups, row_groups - block);
+    work.x = x + block * kInputs * kWidthStep;
+    work.resumes = block != 0;
+    const size_t next_block = block + work.groups < row_groups
+                                  ? first_row * row_groups + block + work.groups
+                                  : (first_row + rows) * row_groups;
+    for (size_t row = 0; row < rows;) {
+      const bool whole = row + kRows <= rows;
+      float* saved = sums + row * kInputs * kLanes;
+      work.first_group = (first_row + row) * row_groups + block;
+      row += whole ? kRows : 1;
+      work.next_group = row < rows ? (first_row + row) * row_groups + block : next_block;
+      if (whole) {
+        AccumulateTile<Group, kRows, kInputs>(work, saved);
+      } else {
+        AccumulateTile<Group, 1, kInputs>(work, saved);
+      }
+    }
+  }
+
+  for (size_t input = 0; input < kInputs; ++input) {
+    for (size_t row = 0; row < rows; ++row) {
+      out[input][first_row + row] = SumLanes(Get(sums + (row * kInputs + input) * kLanes));
+    }
+  }
+}
+
+template <typename Group, size_t kInputs = kTileInputs>
+HWY_INLINE auto PanelMultiplier(size_t inputs) {
+  if constexpr (kInputs > 1) {
+    if (inputs < kInputs) return PanelMultiplier<Group, kInputs - 1>(inputs);
+  }
+  return &MultiplyPanel<Group, kInputs>;
+}
+
+inline void Multiply(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
+                     float* const* out) {
+  for (size_t row = 0; row < rows; row += kPanelRows) {
+    for (size_t input = 0; input < x.count; input += kTileInputs) {
+      const auto multiply_panel = weights.shape.encoding == Encoding::kBf16
+                                      ? PanelMultiplier<Bf16Group>(x.count - input)
+                                      : PanelMultiplier<Mxfp4Group>(x.count - input);
+      multiply_panel(weights, first_row + row, std::min(kPanelRows, rows - row),
+                     x.data + input * x.width, out + input);
+    }
+  }
+}
+
+}  // namespace deltafin::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

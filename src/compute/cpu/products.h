@@ -1,0 +1,17 @@
+#pragma once
+
+// Spreads matrix products over threads. The contracts are those of Backend.
+
+#include <span>
+
+#include "compute/backend.h"
+#include "compute/cpu/workshop.h"
+
+namespace deltafin::cpu {
+
+void MatMul(const Workshop& shop, const WeightView& weights, Rows x, Rows out);
+
+void RunExperts(const Workshop& shop, const Activation& activation, std::span<const ExpertJob> jobs,
+                size_t top_k, Rows x, Rows out);
+
+}  // namespace deltafin::cpu
