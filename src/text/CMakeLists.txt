@@ -1,0 +1,1 @@
+deltafin_layer(text USES base)

@@ -1,0 +1,70 @@
+#include "text/json_field.h"
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "text/utf8.h"
+
+namespace deltafin {
+
+using Type = JsonValue::Type;
+
+JsonField JsonField::operator[](std::string_view key) const {
+  static const JsonValue kAbsent;
+  if (present() && !Is(Type::kObject)) Refuse("an object");
+  const JsonValue* member = value_->Find(key);
+  return {member != nullptr ? *member : kAbsent,
+          fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
+}
+
+std::vector<JsonField> JsonField::Items() const {
+  if (present() && !Is(Type::kArray)) Refuse("an array");
+  std::vector<JsonField> items;
+  items.reserve(value_->items.size());
+  for (const JsonValue& item : value_->items) {
+    items.push_back({item, fmt::format("{}[{}]", path_, items.size())});
+  }
+  return items;
+}
+
+const std::string& JsonField::String() const {
+  if (!Is(Type::kString)) Refuse("a string");
+  return value_->text;
+}
+
+bool JsonField::Boolean() const {
+  if (!Is(Type::kBoolean)) Refuse("true or false");
+  return value_->text == "true";
+}
+
+double JsonField::Number() const {
+  if (!Is(Type::kNumber)) Refuse("a number");
+  const double number = JsonToDouble(*value_);
+  if (!std::isfinite(number)) Refuse("a finite number");
+  return number;
+}
+
+int64_t JsonField::Integer(int64_t lowest, int64_t highest) const {
+  constexpr int64_t kLargestExact = int64_t{1} << 53;
+  DELTAFIN_ASSERT(lowest >= -kLargestExact && highest <= kLargestExact);
+  const double number = Is(Type::kNumber) ? JsonToDouble(*value_) : NAN;
+  if (number != std::floor(number) || number < lowest || number > highest) {
+    Refuse(fmt::format("a whole number from {} to {}", lowest, highest));
+  }
+  return static_cast<int64_t>(number);
+}
+
+void JsonField::Refuse(std::string_view expected) const {
+  Fail(ErrorKind::kInvalidInput, "{} must be {}, but it is {}",
+       path_.empty() ? "the request" : fmt::format("`{}`", path_), expected, Describe());
+}
+
+std::string JsonField::Describe() const {
+  constexpr size_t kShownBytes = 40;
+  if (!present()) return "missing or null";
+  const std::string text = Is(Type::kNumber) ? value_->text : SpacedJson(*value_);
+  if (text.size() <= kShownBytes) return text;
+  return Utf8Stream().Push(text.substr(0, kShownBytes)) + "...";  // Whole characters only.
+}
+
+}  // namespace deltafin

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "text/json_value.h"
+
+namespace deltafin {
+
+// A place in a request, which may hold nothing. It knows its path, such as `messages[2].role`, so
+// that each reader below can throw a kInvalidInput that names it. The JSON must outlive it.
+class JsonField {
+ public:
+  explicit JsonField(const JsonValue& root) : value_(&root) {}
+
+  // Null counts as absent, as it does in OpenAI's API.
+  bool present() const { return !Is(JsonValue::Type::kNull); }
+  bool Is(JsonValue::Type type) const { return value_->type == type; }
+  const JsonValue& value() const { return *value_; }
+
+  // A member of this object. Every member of an absent field is absent.
+  JsonField operator[](std::string_view key) const;
+  // This field if it is present, else `other`.
+  JsonField Or(const JsonField& other) const { return present() ? *this : other; }
+
+  // The items of this array; none if it is absent.
+  std::vector<JsonField> Items() const;
+  const std::string& String() const;
+  std::string StringOrEmpty() const { return present() ? String() : std::string(); }
+  bool Boolean() const;
+  double Number() const;  // Finite.
+  // Also takes a whole number written like 8.0 or 1e3.
+  int64_t Integer(int64_t lowest, int64_t highest) const;
+
+  // Throws "`path` must be `expected`, but it is ...".
+  [[noreturn]] void Refuse(std::string_view expected) const;
+  // The value as a message shows it, shortened.
+  std::string Describe() const;
+
+ private:
+  JsonField(const JsonValue& value, std::string path) : value_(&value), path_(std::move(path)) {}
+
+  const JsonValue* value_;
+  std::string path_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,19 @@
+#pragma once
+
+// How text is cut up before any merging. All text here must be valid UTF-8.
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace deltafin {
+
+// The parts that Moonshot's tokenizer encodes apart: it cuts after every 400,000 characters, and
+// within those after every 25,000 of one run of blank or of non-blank characters.
+std::vector<std::string_view> SplitIntoParts(std::string_view text);
+
+// The size in bytes of the piece that Kimi's pattern matches at the start of `text`, which must not
+// be empty. No token crosses the end of a piece.
+size_t FirstPieceSize(std::string_view text);
+
+}  // namespace deltafin

@@ -1,0 +1,75 @@
+#include "text/utf8.h"
+
+#include <cstdint>
+
+namespace deltafin {
+
+using Status = Utf8Character::Status;
+
+Utf8Character FirstCharacter(std::string_view bytes) {
+  const uint8_t lead = bytes[0];
+  if (lead < 0x80) return {Status::kValid, lead, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {Status::kInvalid, kReplacementCharacter, 1};
+  const size_t size = lead < 0xE0 ? 2 : (lead < 0xF0 ? 3 : 4);
+  // The second byte's range rules out overlong forms, surrogates and all beyond U+10FFFF.
+  uint8_t lowest = lead == 0xE0 ? 0xA0 : (lead == 0xF0 ? 0x90 : 0x80);
+  uint8_t highest = lead == 0xED ? 0x9F : (lead == 0xF4 ? 0x8F : 0xBF);
+  char32_t code = lead & (0x7F >> size);
+  for (size_t i = 1; i < size; ++i) {
+    if (i == bytes.size()) return {Status::kUnfinished, kReplacementCharacter, i};
+    const uint8_t byte = bytes[i];
+    if (byte < lowest || byte > highest) return {Status::kInvalid, kReplacementCharacter, i};
+    code = code << 6 | (byte & 0x3F);
+    lowest = 0x80;
+    highest = 0xBF;
+  }
+  return {Status::kValid, code, size};
+}
+
+std::optional<size_t> FindInvalidUtf8(std::string_view bytes) {
+  for (size_t at = 0; at < bytes.size();) {
+    const Utf8Character character = FirstCharacter(bytes.substr(at));
+    if (character.status != Status::kValid) return at;
+    at += character.size;
+  }
+  return std::nullopt;
+}
+
+void AppendUtf8(char32_t code, std::string& text) {
+  if (code < 0x80) {
+    text += static_cast<char>(code);
+    return;
+  }
+  const int trailing = code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3);
+  text += static_cast<char>(0xFF80 >> trailing | code >> (6 * trailing));
+  for (int i = trailing - 1; i >= 0; --i)
+    text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+}
+
+std::optional<char32_t> JoinSurrogates(char32_t high, char32_t low) {
+  if (high < 0xD800 || high > 0xDBFF || low < 0xDC00 || low > 0xDFFF) return std::nullopt;
+  return 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00);
+}
+
+std::string Utf8Stream::Push(std::string_view bytes) {
+  held_ += bytes;
+  std::string text;
+  std::string_view rest = held_;
+  while (!rest.empty()) {
+    const Utf8Character character = FirstCharacter(rest);
+    if (character.status == Status::kUnfinished) break;
+    AppendUtf8(character.code, text);
+    rest.remove_prefix(character.size);
+  }
+  held_.erase(0, held_.size() - rest.size());
+  return text;
+}
+
+std::string Utf8Stream::Finish() {
+  std::string text;
+  if (!held_.empty()) AppendUtf8(kReplacementCharacter, text);
+  held_.clear();
+  return text;
+}
+
+}  // namespace deltafin
