@@ -1,0 +1,10 @@
+# What the *_suite.cc files need, on any back end.
+add_library(deltafin_test_twins STATIC host_data.cc rig.cc twins.cc)
+target_link_libraries(deltafin_test_twins PUBLIC deltafin_test_support)
+
+# TestBackends() as every CPU target of the machine.
+add_library(deltafin_test_cpu_backends STATIC cpu_backends.cc)
+target_link_libraries(deltafin_test_cpu_backends PUBLIC deltafin_compute deltafin_test_support)
+
+file(GLOB suites CONFIGURE_DEPENDS *_suite.cc)
+deltafin_tests(compute USES test_twins test_cpu_backends SOURCES ${suites})

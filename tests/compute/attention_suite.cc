@@ -1,0 +1,146 @@
+#include <algorithm>
+
+#include "compute/rig.h"
+#include "compute/twins.h"
+
+namespace deltafin {
+namespace {
+
+constexpr MlaShape kK3 = {96, 512, 128, 64, 128};
+constexpr MlaShape kSmall = {3, 96, 64, 32, 32};
+constexpr MlaShape kManyHeads = {37, 32, 32, 32, 96};
+constexpr MlaShape kOneHead = {1, 256, 160, 96, 160};
+
+size_t WidestRow(const MlaShape& shape) {
+  return shape.heads * std::max(shape.cache_dim(), shape.query_dim());
+}
+
+MatrixShape ExpansionShape(const MlaShape& shape) {
+  return {Encoding::kBf16, shape.heads * (shape.key_dim + shape.value_dim), shape.latent_dim};
+}
+
+// The rest of the last block is poison.
+std::vector<const float*> PutCache(Rig& rig, const HostRows& cache) {
+  std::vector<const float*> blocks;
+  for (size_t first = 0; first < cache.count; first += kCacheBlockPositions) {
+    const size_t count = std::min(kCacheBlockPositions, cache.count - first);
+    const Rows block = rig.Poisoned(kCacheBlockPositions, cache.width, Rig::Layout::kDense);
+    rig->Write(cache.Slice(first, count).values, block.Slice(0, count));
+    blocks.push_back(block.data);
+  }
+  return blocks;
+}
+
+class AttentionSuite : public BackendTest {
+ protected:
+  HostRows MakeQueries(const MlaShape& shape, size_t rows, float limit = 2) {
+    return random.Rows(rows, shape.heads * shape.cache_dim(), -limit, limit);
+  }
+
+  void ExpectAttendToMatch(const MlaShape& shape, const HostRows& queries, const HostRows& cache) {
+    Rig rig(GetParam(), WidestRow(shape));
+    const Rows out = rig.Poisoned(queries.count, shape.heads * shape.latent_dim);
+    rig->Attend(shape, rig.Put(queries), cache.count - queries.count, PutCache(rig, cache), out);
+    EXPECT_TRUE(Matches(rig.Get(out), twin::Attend(shape, queries, cache)))
+        << shape.heads << " heads, " << queries.count << " of " << cache.count << " positions";
+  }
+
+  RandomData random;
+};
+
+TEST_P(AttentionSuite, AbsorbsQueriesAndExpandsValues) {
+  for (const auto& [shape, rows] :
+       {std::pair(kSmall, 1), {kSmall, 300}, {kManyHeads, 9}, {kOneHead, 35}, {kK3, 2}}) {
+    SCOPED_TRACE(testing::Message() << shape.heads << " heads, " << rows << " rows");
+    Rig rig(GetParam(), WidestRow(shape));
+    const HostMatrix expansion = random.Matrix(ExpansionShape(shape));
+    const WeightView view = rig.Put(expansion);
+
+    HostRows queries = random.Rows(rows, shape.heads * shape.query_dim());
+    if (rows > 1) queries(1, 3) = queries(0, shape.key_dim) = kNan;
+    const Rows absorbed = rig.Poisoned(rows, shape.heads * shape.cache_dim());
+    rig->AbsorbQueries(shape, view, rig.Put(queries), absorbed);
+    EXPECT_TRUE(Matches(rig.Get(absorbed), twin::AbsorbQueries(shape, expansion, queries)));
+
+    HostRows latents = random.Rows(rows, shape.heads * shape.latent_dim);
+    if (rows > 1) latents(1, 3) = kNan;
+    const Rows values = rig.Poisoned(rows, shape.heads * shape.value_dim);
+    rig->ExpandValues(shape, view, rig.Put(latents), values);
+    EXPECT_TRUE(Matches(rig.Get(values), twin::ExpandValues(shape, expansion, latents)));
+  }
+}
+
+TEST_P(AttentionSuite, AttendsOnBothSidesOfBlockEdges) {
+  for (const MlaShape& shape : {kSmall, kManyHeads, kOneHead}) {
+    for (const auto& [rows, positions] :
+         {std::pair(1, 1), {19, 19}, {1, 256}, {1, 257}, {7, 259}, {2, 513}, {1, 3000}}) {
+      ExpectAttendToMatch(shape, MakeQueries(shape, rows),
+                          random.Rows(positions, shape.cache_dim()));
+    }
+  }
+}
+
+TEST_P(AttentionSuite, AttendsAWholePrompt) {
+  ExpectAttendToMatch(kSmall, MakeQueries(kSmall, 530), random.Rows(530, kSmall.cache_dim()));
+}
+
+TEST_P(AttentionSuite, AttendsAtK3Sizes) {
+  ExpectAttendToMatch(kK3, MakeQueries(kK3, 2, 1), random.Rows(520, kK3.cache_dim()));
+}
+
+TEST_P(AttentionSuite, SurvivesScoresBeyondTheRangeOfExp) {
+  ExpectAttendToMatch(kSmall, MakeQueries(kSmall, 3, 300), random.Rows(800, kSmall.cache_dim()));
+  // Here every score is far below zero.
+  ExpectAttendToMatch(kSmall, random.Rows(3, kSmall.heads * kSmall.cache_dim(), -20, -10),
+                      random.Rows(300, kSmall.cache_dim(), 1, 2));
+}
+
+TEST_P(AttentionSuite, ANanReachesTheRowsThatSeeIt) {
+  HostRows queries = MakeQueries(kSmall, 6);
+  queries(1, 5) = kNan;
+  for (const size_t position : {0, 100, 256, 517}) {
+    for (const size_t column : {size_t{2}, kSmall.latent_dim}) {
+      HostRows cache = random.Rows(520, kSmall.cache_dim());
+      cache(position, column) = kNan;
+      ExpectAttendToMatch(kSmall, queries, cache);
+    }
+  }
+}
+
+TEST_P(AttentionSuite, BytesDoNotDependOnOtherRowsOrThreads) {
+  struct Case {
+    MlaShape shape;
+    size_t first_position, rows;
+  };
+  for (const Case& test : {Case{kSmall, 0, 600}, {kManyHeads, 3060, 20}, {kK3, 508, 10}}) {
+    const MlaShape& shape = test.shape;
+    const HostMatrix expansion = random.Matrix(ExpansionShape(shape));
+    const HostRows cache = random.Rows(test.first_position + test.rows, shape.cache_dim());
+    const HostRows queries = random.Rows(test.rows, shape.heads * shape.query_dim());
+    const auto run = [&](size_t threads, bool in_pieces) {
+      Rig rig(GetParam(), WidestRow(shape), threads);
+      const WeightView view = rig.Put(expansion);
+      const std::vector<const float*> blocks = PutCache(rig, cache);
+      const Rows out = rig.Poisoned(test.rows, shape.heads * shape.value_dim);
+      const auto run_piece = [&](size_t first, size_t count) {
+        const size_t position = test.first_position + first;
+        const size_t used_blocks = (position + count - 1) / kCacheBlockPositions + 1;
+        const Rows absorbed = rig.Poisoned(count, shape.heads * shape.cache_dim());
+        const Rows latents = rig.Poisoned(count, shape.heads * shape.latent_dim);
+        rig->AbsorbQueries(shape, view, rig.Put(queries.Slice(first, count)), absorbed);
+        rig->Attend(shape, absorbed, position, std::span(blocks).first(used_blocks), latents);
+        rig->ExpandValues(shape, view, latents, out.Slice(first, count));
+      };
+      in_pieces ? ForUnevenPieces(test.rows, run_piece) : run_piece(0, test.rows);
+      return rig.Get(out);
+    };
+    const HostRows expected = run(1, false);
+    EXPECT_TRUE(SameBytes(run(5, true), expected)) << shape.heads << " heads";
+    EXPECT_TRUE(SameBytes(run(2, false), expected)) << shape.heads << " heads";
+  }
+}
+
+RUN_ON_EVERY_BACKEND(AttentionSuite);
+
+}  // namespace
+}  // namespace deltafin

@@ -1,0 +1,90 @@
+#include "compute/cpu/cpu_backend.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/sizes.h"
+#include "compute/rig.h"
+#include "compute/twins.h"
+#include "support/errors.h"
+
+namespace deltafin {
+namespace {
+
+constexpr BackendOptions kOptions = {.threads = 2, .ram_bytes = kGiB, .widest_row = 256};
+
+// A copy of some bytes that ends where an unreadable page begins.
+class FencedBytes {
+ public:
+  explicit FencedBytes(std::span<const std::byte> bytes) {
+    const size_t page = sysconf(_SC_PAGESIZE);
+    const size_t readable = RoundUp(bytes.size(), page);
+    size_ = readable + page;
+    pages_ = mmap(nullptr, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    DELTAFIN_ASSERT(pages_ != MAP_FAILED);
+    DELTAFIN_ASSERT(readable == 0 || mprotect(pages_, readable, PROT_READ | PROT_WRITE) == 0);
+    data_ = static_cast<std::byte*>(pages_) + readable - bytes.size();
+    std::ranges::copy(bytes, data_);
+  }
+  FencedBytes(const FencedBytes&) = delete;
+  FencedBytes& operator=(const FencedBytes&) = delete;
+  ~FencedBytes() { munmap(pages_, size_); }
+
+  const std::byte* data() const { return data_; }
+
+ private:
+  void* pages_;
+  size_t size_;
+  std::byte* data_;
+};
+
+TEST(CpuBackend, TakesTheBestTargetUnlessOneIsNamed) {
+  const std::vector<std::string> targets = CpuTargets();
+  ASSERT_FALSE(targets.empty());
+  EXPECT_EQ(MakeCpuBackend(kOptions)->Describe(), "cpu (" + targets.front() + ", 2 threads)");
+  EXPECT_EQ(MakeCpuBackend({.ram_bytes = kGiB}, targets.back())->Describe(),
+            "cpu (" + targets.back() + ", 1 thread)");
+}
+
+TEST(CpuBackend, ListsTheTargetsWhenOneIsUnknown) {
+  EXPECT_TRUE(FailsWith(ErrorKind::kUsage, {"\"MMX\"", CpuTargets().front(), CpuTargets().back()},
+                        [] { MakeCpuBackend(kOptions, "MMX"); }));
+}
+
+TEST(CpuBackend, TakesItsScratchFromTheBudget) {
+  const auto scratch_bytes = [](size_t widest_row) {
+    return MakeCpuBackend({.ram_bytes = kGiB, .widest_row = widest_row})->memory().used_bytes();
+  };
+  EXPECT_LT(scratch_bytes(512), kMiB);
+  EXPECT_LT(scratch_bytes(55296), 32 * kMiB);
+  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"scratch", "--ram"},
+                        [] { MakeCpuBackend({.ram_bytes = kMiB, .widest_row = 55296}); }));
+}
+
+using CpuTarget = BackendTest;
+
+TEST_P(CpuTarget, NeverReadsPastTheEndOfTheWeights) {
+  RandomData random;
+  Rig rig(GetParam(), 96);
+  for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
+    for (const size_t rows : {1, 24, 29}) {
+      const HostMatrix weights = random.Matrix({encoding, rows, 96});
+      const FencedBytes values(weights.values);
+      const FencedBytes scales(weights.scales);
+      for (const size_t inputs : {1, 3, 8}) {
+        const HostRows x = random.Rows(inputs, 96);
+        const Rows out = rig.Poisoned(inputs, rows);
+        rig->MatMul({weights.shape, values.data(), scales.data()}, rig.Put(x), out);
+        EXPECT_TRUE(Matches(rig.Get(out), twin::MatMul(weights, x)));
+      }
+    }
+  }
+}
+
+RUN_ON_EVERY_BACKEND(CpuTarget);
+
+}  // namespace
+}  // namespace deltafin

@@ -1,0 +1,20 @@
+#include <cctype>
+
+#include "compute/cpu/cpu_backend.h"
+#include "support/backends.h"
+
+namespace deltafin {
+
+std::vector<TestBackend> TestBackends() {
+  std::vector<TestBackend> backends;
+  for (const std::string& target : CpuTargets()) {
+    std::string name = target;
+    std::erase_if(name, [](unsigned char c) { return std::isalnum(c) == 0; });
+    backends.push_back({name, [target](const BackendOptions& options) {
+                          return MakeCpuBackend(options, target);
+                        }});
+  }
+  return backends;
+}
+
+}  // namespace deltafin

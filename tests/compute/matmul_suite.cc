@@ -1,0 +1,129 @@
+#include <cmath>
+
+#include "compute/rig.h"
+#include "compute/twins.h"
+
+namespace deltafin {
+namespace {
+
+constexpr Encoding kEncodings[] = {Encoding::kBf16, Encoding::kMxfp4};
+
+HostRows Multiply(Rig& rig, const WeightView& weights, const HostRows& x) {
+  const Rows out = rig.Poisoned(x.count, weights.shape.rows, Rig::Layout::kUnaligned);
+  rig->MatMul(weights, rig.Put(x), out);
+  return rig.Get(out);
+}
+
+class MatMulSuite : public BackendTest {
+ protected:
+  void ExpectMatch(const HostMatrix& weights, const HostRows& x) {
+    Rig rig(GetParam(), x.width);
+    EXPECT_TRUE(Matches(Multiply(rig, rig.Put(weights), x), twin::MatMul(weights, x)))
+        << x.count << " rows by " << weights.shape.rows << " x " << weights.shape.cols
+        << (weights.scales.empty() ? " BF16" : " MXFP4");
+  }
+
+  RandomData random;
+};
+
+TEST_P(MatMulSuite, MatchesItsTwinAtOddSizes) {
+  struct Case {
+    size_t inputs, rows, cols;
+  };
+  for (const Encoding encoding : kEncodings) {
+    for (const auto& [inputs, rows, cols] : {Case{1, 1, 32},
+                                             {1, 1031, 1056},
+                                             {2, 3, 96},
+                                             {3, 23, 160},
+                                             {7, 25, 2080},
+                                             {13, 130, 800},
+                                             {65, 49, 3104},
+                                             {2100, 7, 64}}) {
+      ExpectMatch(random.Matrix({encoding, rows, cols}), random.Rows(inputs, cols));
+    }
+  }
+}
+
+TEST_P(MatMulSuite, MatchesItsTwinAtK3Widths) {
+  for (const size_t inputs : {1, 9}) {
+    ExpectMatch(random.Matrix({Encoding::kBf16, 96, 7168}), random.Rows(inputs, 7168));
+    ExpectMatch(random.Matrix({Encoding::kBf16, 29, 33792}), random.Rows(inputs, 33792));
+    ExpectMatch(random.Matrix({Encoding::kMxfp4, 96, 3584}), random.Rows(inputs, 3584));
+  }
+}
+
+// With one input in each row, no sum hides a wrong weight or a rounded activation.
+TEST_P(MatMulSuite, KeepsAllBitsOfEachProduct) {
+  HostRows diagonal(160, 160);
+  for (size_t i = 0; i < diagonal.count; ++i) diagonal(i, i) = random.Uniform(1, 2);
+  for (const Encoding encoding : kEncodings) {
+    const HostMatrix weights = random.Matrix({encoding, 27, 160});
+    Estimates expected(160, 27);
+    for (size_t i = 0; i < expected.count; ++i) {
+      for (size_t row = 0; row < 27; ++row) {
+        expected(i, row) = Estimate(weights(row, i)) * diagonal(i, i);
+      }
+    }
+    Rig rig(GetParam(), 160);
+    EXPECT_TRUE(Matches(Multiply(rig, rig.Put(weights), diagonal), expected));
+  }
+}
+
+TEST_P(MatMulSuite, RestoresEveryCodeUnderEveryScale) {
+  Rig rig(GetParam(), 32);
+  for (int scale = 0; scale < 255; ++scale) {
+    HostMatrix weights = {{Encoding::kMxfp4, 16, 32},
+                          std::vector<std::byte>(256),
+                          std::vector(16, static_cast<std::byte>(scale))};
+    for (size_t code = 0; code < 16; ++code)
+      weights.values[code * 16] = static_cast<std::byte>(code);
+    // The input brings the smallest weights, which are subnormal, back into the normal range.
+    HostRows x(1, 32);
+    x(0, 0) = scale < 127 ? 0x1p20f : 1;
+    const HostRows out = Multiply(rig, rig.Put(weights), x);
+    for (size_t code = 0; code < 16; ++code) {
+      const double expected = weights(code, 0) * x(0, 0);
+      if (std::abs(expected) <= std::numeric_limits<float>::max()) {
+        ASSERT_EQ(out(0, code), expected) << "code " << code << ", scale " << scale;
+      } else {
+        ASSERT_FALSE(std::isfinite(out(0, code))) << "code " << code << ", scale " << scale;
+      }
+    }
+  }
+}
+
+TEST_P(MatMulSuite, ANanReachesOnlyTheOutputsThatUseIt) {
+  HostRows x = random.Rows(10, 96);
+  x(4, 95) = kNan;
+  HostMatrix bf16 = random.Matrix({Encoding::kBf16, 9, 96});
+  bf16.values[400] = bf16.values[401] = std::byte{0xFF};
+  ExpectMatch(bf16, x);
+  HostMatrix mxfp4 = random.Matrix({Encoding::kMxfp4, 9, 96});
+  mxfp4.scales[7] = std::byte{255};
+  ExpectMatch(mxfp4, x);
+}
+
+TEST_P(MatMulSuite, BytesDoNotDependOnOtherRowsOrThreads) {
+  for (const Encoding encoding : kEncodings) {
+    for (const auto& [inputs, shape] : {std::pair(300, MatrixShape{encoding, 101, 2336}),
+                                        {2100, {encoding, 40, 96}},
+                                        {40, {encoding, 50, 12288}}}) {
+      const HostMatrix weights = random.Matrix(shape);
+      const HostRows x = random.Rows(inputs, shape.cols);
+      Rig rig(GetParam(), shape.cols, 5);
+      const HostRows whole = Multiply(rig, rig.Put(weights), x);
+
+      Rig alone(GetParam(), 2 * shape.cols, 1);
+      const WeightView view = alone.Put(weights);
+      ForUnevenPieces(x.count, [&](size_t first, size_t count) {
+        EXPECT_TRUE(
+            SameBytes(Multiply(alone, view, x.Slice(first, count)), whole.Slice(first, count)));
+      });
+    }
+  }
+}
+
+RUN_ON_EVERY_BACKEND(MatMulSuite);
+
+}  // namespace
+}  // namespace deltafin

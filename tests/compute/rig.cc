@@ -1,0 +1,69 @@
+#include "compute/rig.h"
+
+#include <algorithm>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+
+Rig::Rig(const TestBackend& backend, size_t widest_row, size_t threads)
+    : backend_(backend.make({.threads = threads,
+                             .ram_bytes = 2 * kGiB,
+                             .vram_bytes = 2 * kGiB,
+                             .widest_row = widest_row})) {}
+
+Rows Rig::Poisoned(size_t count, size_t width, Layout layout) {
+  size_t stride = width;
+  if (layout == Layout::kAligned) stride = RoundUp(width, kWidthStep) + kWidthStep;
+  if (layout == Layout::kUnaligned) stride = (width + 1) | 1;
+  const size_t offset = layout == Layout::kUnaligned ? 1 : 0;
+  const size_t values = offset + count * stride;
+  buffers_.push_back(backend_->memory().Allocate(values * sizeof(float), "test rows"));
+  float* data = buffers_.back().floats();
+  backend_->Write(std::vector(values, Poison()), Rows::Dense(data, 1, values));
+  return {data + offset, count, width, stride};
+}
+
+Rows Rig::Put(const HostRows& rows, Layout layout) {
+  const Rows placed = Poisoned(rows.count, rows.width, layout);
+  backend_->Write(rows.values, placed);
+  return placed;
+}
+
+const std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return nullptr;
+  const Buffer staged = backend_->host_memory().Allocate(bytes.size(), "staged test weights");
+  std::ranges::copy(bytes, staged.data());
+  const size_t offset = backend_->shares_host_memory() ? 3 : kDeviceAlignment;
+  buffers_.push_back(backend_->memory().Allocate(offset + bytes.size(), "test weights"));
+  const UploadPart part = {{staged.data(), bytes.size()}, buffers_.back().data() + offset};
+  backend_->Upload({&part, 1});
+  return part.to;
+}
+
+WeightView Rig::Put(const HostMatrix& matrix) {
+  return {matrix.shape, PutBytes(matrix.values), PutBytes(matrix.scales)};
+}
+
+HostRows Rig::Get(Rows rows) const {
+  if (rows.stride > rows.width) {
+    const Rows between = rows.Columns(rows.width, rows.stride - rows.width);
+    std::vector<float> padding(between.count * between.width);
+    backend_->Read(between, padding);
+    EXPECT_TRUE(std::ranges::all_of(padding, IsPoison)) << "a write went past the end of a row";
+  }
+  HostRows result(rows.count, rows.width);
+  backend_->Read(rows, result.values);
+  return result;
+}
+
+void ForUnevenPieces(size_t count, const std::function<void(size_t first, size_t size)>& run) {
+  constexpr size_t kSizes[] = {1, 2, 3, 1, 4, 5, 6, 7, 8, 9, 17, 33, 70};
+  for (size_t first = 0, piece = 0; first < count; ++piece) {
+    const size_t size = std::min(kSizes[piece % std::size(kSizes)], count - first);
+    run(first, size);
+    first += size;
+  }
+}
+
+}  // namespace deltafin

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "compute/host_data.h"
+#include "support/backends.h"
+
+namespace deltafin {
+
+// A back end under test, and data in its memory that lives as long as it does.
+class Rig {
+ public:
+  enum class Layout {
+    kAligned,    // Rows start at multiples of 128 bytes, with poison between them.
+    kUnaligned,  // For the arguments that may have any alignment.
+    kDense,
+  };
+
+  Rig(const TestBackend& backend, size_t widest_row, size_t threads = 3);
+
+  Backend* operator->() const { return backend_.get(); }
+
+  Rows Put(const HostRows& rows, Layout layout = Layout::kAligned);
+  float* PutDense(const HostRows& rows) { return Put(rows, Layout::kDense).data; }
+  // At an odd address, if the back end works in the host's memory.
+  WeightView Put(const HostMatrix& matrix);
+  Rows Poisoned(size_t count, size_t width, Layout layout = Layout::kAligned);
+
+  // For rows from Put or Poisoned, or slices of them. Fails the test if the padding was written.
+  HostRows Get(Rows rows) const;
+
+ private:
+  const std::byte* PutBytes(std::span<const std::byte> bytes);
+
+  std::unique_ptr<Backend> backend_;
+  std::vector<Buffer> buffers_;
+};
+
+// Calls run(first, size) for consecutive pieces of many sizes that make up `count` rows.
+void ForUnevenPieces(size_t count, const std::function<void(size_t first, size_t size)>& run);
+
+}  // namespace deltafin

@@ -1,0 +1,57 @@
+#include "base/thread_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <latch>
+
+namespace deltafin {
+namespace {
+
+TEST(ThreadPool, RunsEachTaskOfEachCallOnce) {
+  for (const size_t threads : {1, 2, 7}) {
+    ThreadPool pool(threads);
+    EXPECT_EQ(pool.threads(), threads);
+    for (size_t call = 0; call < 5000; ++call) {
+      std::vector<int> runs(call % 23);
+      pool.ParallelFor(runs.size(), [&](size_t index) { ++runs[index]; });
+      ASSERT_EQ(runs, std::vector(runs.size(), 1));
+    }
+  }
+}
+
+TEST(ThreadPool, RangesCoverTheCountExactly) {
+  ThreadPool pool(3);
+  std::vector<size_t> sizes(11);
+  pool.ParallelForRanges(11, 4, [&](size_t first, size_t size) { sizes[first] = size; });
+  EXPECT_EQ(sizes, (std::vector<size_t>{4, 0, 0, 0, 4, 0, 0, 0, 3, 0, 0}));
+}
+
+TEST(ThreadPool, RunsASingleTaskOnTheCaller) {
+  ThreadPool pool(4);
+  std::thread::id runner;
+  pool.ParallelFor(1, [&](size_t) { runner = std::this_thread::get_id(); });
+  EXPECT_EQ(runner, std::this_thread::get_id());
+}
+
+// The tasks can end only if all threads take part. The pauses let first the workers, and then the
+// caller, fall asleep.
+TEST(ThreadPool, WakesSleepingThreads) {
+  constexpr std::chrono::milliseconds kPause(5);
+  const std::thread::id caller = std::this_thread::get_id();
+  ThreadPool pool(4);
+  for (int call = 0; call < 3; ++call) {
+    std::this_thread::sleep_for(kPause);
+    std::latch all_started(4);
+    std::atomic<int> finished = 0;
+    pool.ParallelFor(4, [&](size_t) {
+      all_started.arrive_and_wait();
+      if (std::this_thread::get_id() != caller) std::this_thread::sleep_for(kPause);
+      ++finished;
+    });
+    EXPECT_EQ(finished, 4);
+  }
+}
+
+}  // namespace
+}  // namespace deltafin

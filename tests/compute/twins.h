@@ -1,0 +1,55 @@
+#pragma once
+
+// A plain twin of each operation of Backend, in double precision.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/layer_shapes.h"
+#include "compute/host_data.h"
+
+namespace deltafin::twin {
+
+Estimates Add(const Estimates& x, const Estimates& sum);
+Estimates GateWithSigmoid(const Estimates& gate, const Estimates& x);
+Estimates Activate(const Activation& activation, const Estimates& gate, const Estimates& up);
+Estimates RmsNorm(const Estimates& x, const HostRows& weight, float eps);
+Estimates MixResiduals(std::span<const HostRows> candidates, const HostRows& probe, float eps);
+
+Estimates MatMul(const HostMatrix& weights, const Estimates& x);
+
+struct KdaData {
+  HostRows conv;                          // [3 * conv_taps, width]
+  HostRows decay_rate, decay_bias, norm;  // One row each.
+  HostRows q, k, v, decay, beta;
+};
+
+// `state` is one row.
+Estimates RunKda(const KdaShape& shape, const KdaData& data, Estimates& state);
+
+Estimates AbsorbQueries(const MlaShape& shape, const HostMatrix& expansion,
+                        const Estimates& queries);
+// The queries belong to the last rows of the cache.
+Estimates Attend(const MlaShape& shape, const Estimates& queries, const HostRows& cache);
+Estimates ExpandValues(const MlaShape& shape, const HostMatrix& expansion,
+                       const Estimates& latents);
+
+struct Routes {
+  std::vector<uint32_t> experts;
+  Estimates weights;  // [rows, top_k]
+};
+
+Routes Route(const RouterShape& shape, const HostRows& logits, const HostRows& bias);
+
+struct Expert {
+  HostMatrix gate, up, down;
+};
+
+// Choice c falls on experts[routes[c]].
+Estimates RunExperts(const Activation& activation, std::span<const Expert> experts,
+                     std::span<const uint32_t> routes, const Estimates& x);
+// `weights` is [rows, top_k].
+Estimates SumExperts(const Estimates& outputs, const HostRows& weights);
+
+}  // namespace deltafin::twin
