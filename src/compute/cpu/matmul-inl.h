@@ -19,8 +19,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
-constexpr size_t kCacheLineBytes = 64;
-
 // A tile of sums lives in registers. It spans up to this many input rows.
 constexpr size_t kTileInputs = kLanes == 16 ? 8 : 4;
 // Up to this many input rows, the weights are read straight through, without blocks.
@@ -63,13 +61,6 @@ struct TileWork {
   const float* x = nullptr;
   bool resumes = false;  // Whether the sums carry on from an earlier block.
 };
-
-// The address may lie beyond the weights, so it is never formed as a pointer into them.
-HWY_INLINE void PrefetchAt(const std::byte* base, size_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0,
-                     2);
-}
 
 // `saved` is [kRows, kInputs] vectors.
 template <typename Group, size_t kRows, size_t kInputs>

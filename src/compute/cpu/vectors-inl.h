@@ -11,6 +11,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "base/matrix.h"
 
@@ -32,11 +33,32 @@ constexpr size_t kLanes = hn::MaxLanes(kFloats);
 // The vectors that make up kWidthStep values.
 constexpr size_t kParts = kWidthStep / kLanes;
 constexpr size_t kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
+constexpr size_t kCacheLineBytes = 64;
 
 HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats Get(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Put(Floats values, float* to) { hn::StoreU(values, kFloats, to); }
 HWY_INLINE float SumLanes(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
+
+HWY_INLINE Words LoadWords(const std::byte* from) {
+#if HWY_TARGET == HWY_SCALAR
+  uint32_t word = 0;
+  std::memcpy(&word, from, sizeof word);
+  return hn::Set(kWords, word);
+#else
+  const hn::ScalableTag<uint8_t> bytes;
+  return hn::BitCast(kWords, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
+#endif
+}
+
+// A locality of 3 is the first-level cache, and 2 the second. The address may lie beyond the
+// data, so it is never formed as a pointer into them.
+template <int kLocality = 2>
+HWY_INLINE void PrefetchAt(const std::byte* base, size_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
+}
 
 template <size_t kTerms>
 HWY_INLINE Floats Polynomial(Floats x, const float (&highest_first)[kTerms]) {

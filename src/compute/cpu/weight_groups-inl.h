@@ -10,24 +10,11 @@
 #define DELTAFIN_COMPUTE_CPU_WEIGHT_GROUPS_INL_H_
 #endif
 
-#include <cstring>
-
 #include "compute/cpu/mxfp4_tables.h"
 #include "compute/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
-
-HWY_INLINE Words LoadWords(const std::byte* from) {
-#if HWY_TARGET == HWY_SCALAR
-  uint32_t word = 0;
-  std::memcpy(&word, from, sizeof word);
-  return hn::Set(kWords, word);
-#else
-  const hn::ScalableTag<uint8_t> bytes;
-  return hn::BitCast(kWords, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
-#endif
-}
 
 // The first (0) or the second (1) of the two BF16 values in each lane.
 HWY_INLINE Floats WidenHalf(Words pairs, size_t half) {

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace deltafin {
+
+struct KernelBenchmarkOptions {
+  size_t threads = 1;
+  std::string cpu_target;  // One of CpuTargets(), or empty for the best.
+  std::vector<size_t> row_counts = {1, 8, 64};
+  // Rounds of all measurements are repeated for about this long. There is always one.
+  double seconds = 8;
+  std::function<void(double share_done)> progress;  // Optional.
+};
+
+struct KernelSpeed {
+  std::string weights;  // "mxfp4" or "bf16"
+  size_t rows = 0;
+  double gb_s = 0;  // Of the weights as stored, scales included.
+  double gmac_s = 0;
+};
+
+// Each figure is the best of its samples, which are taken in turn with those of the others.
+struct KernelReport {
+  std::string device;
+  double memory_gb_s = 0;  // With the machine's widest vectors, whatever the target.
+  double peak_gmac_s = 0;  // F32 multiply-adds on the target.
+  std::vector<KernelSpeed> kernels;
+};
+
+// Times the CPU back end on synthetic weights of K3's shapes, which take 2.4 GB. Throws kUsage for
+// an unknown target or a row count out of range, and kOutOfMemory.
+KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options);
+
+}  // namespace deltafin
