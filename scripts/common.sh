@@ -7,8 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Each entry is DEBIAN_PACKAGE:HOMEBREW_FORMULA. No formula means that macOS needs none.
 build_packages=(
   g++: cmake:cmake ninja-build:ninja ccache:ccache pkg-config:pkgconf
-  libcli11-dev:cli11 libfmt-dev:fmt libhwy-dev:highway libpcre2-dev:pcre2
-  libsimdjson-dev:simdjson libutf8proc-dev:utf8proc nlohmann-json3-dev:nlohmann-json
+  libcli11-dev:cli11 libfmt-dev:fmt libhwy-dev:highway libsimdjson-dev:simdjson
+  nlohmann-json3-dev:nlohmann-json
 )
 test_packages=(
   libgtest-dev:googletest libgmock-dev: libssl-dev:openssl@3 python3-numpy:numpy
