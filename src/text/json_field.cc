@@ -10,10 +10,10 @@ namespace deltafin {
 using Type = JsonValue::Type;
 
 JsonField JsonField::operator[](std::string_view key) const {
-  static const JsonValue kAbsent;
+  static const JsonValue absent;
   if (present() && !Is(Type::kObject)) Refuse("an object");
   const JsonValue* member = value_->Find(key);
-  return {member != nullptr ? *member : kAbsent,
+  return {member != nullptr ? *member : absent,
           fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
 }
 
@@ -62,7 +62,7 @@ void JsonField::Refuse(std::string_view expected) const {
 std::string JsonField::Describe() const {
   constexpr size_t kShownBytes = 40;
   if (!present()) return "missing or null";
-  const std::string text = Is(Type::kNumber) ? value_->text : SpacedJson(*value_);
+  std::string text = Is(Type::kNumber) ? value_->text : SpacedJson(*value_);
   if (text.size() <= kShownBytes) return text;
   return Utf8Stream().Push(text.substr(0, kShownBytes)) + "...";  // Whole characters only.
 }

@@ -6,14 +6,14 @@
 namespace deltafin {
 
 inline const Tokenizer& MiniTokenizer() {
-  static const Tokenizer kTokenizer = Tokenizer::Load(MiniPath(""));
-  return kTokenizer;
+  static const Tokenizer tokenizer = Tokenizer::Load(MiniPath(""));
+  return tokenizer;
 }
 
 // Only after SKIP_WITHOUT_RELEASED_FILES.
 inline const Tokenizer& ReleasedTokenizer() {
-  static const Tokenizer kTokenizer = Tokenizer::Load(ReleasedPath(""));
-  return kTokenizer;
+  static const Tokenizer tokenizer = Tokenizer::Load(ReleasedPath(""));
+  return tokenizer;
 }
 
 }  // namespace deltafin
