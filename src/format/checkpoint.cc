@@ -15,18 +15,6 @@ namespace fs = std::filesystem;
 constexpr const char* kIndexName = "model.safetensors.index.json";
 constexpr const char* kSingleShardName = "model.safetensors";
 
-void RequireCheckpointFolder(const fs::path& folder) {
-  std::error_code error;
-  if (!fs::is_directory(folder, error)) {
-    Fail(ErrorKind::kNotFound, "cannot use {} as a model: {}; give --model a checkpoint's folder",
-         folder.string(), error ? error.message() : "it is not a folder");
-  }
-  if (fs::exists(folder / "config.json")) return;
-  Fail(ErrorKind::kNotFound, "{} has no config.json; give --model {}", folder.string(),
-       fs::is_directory(folder / "snapshots") ? "one of the folders in its snapshots/"
-                                              : "the folder that holds that file and the shards");
-}
-
 std::vector<fs::path> ListShards(const fs::path& folder) {
   if (!fs::exists(folder / kIndexName)) {
     if (fs::exists(folder / kSingleShardName)) return {folder / kSingleShardName};
@@ -188,6 +176,18 @@ class CatalogBuilder {
 }
 
 }  // namespace
+
+void RequireCheckpointFolder(const fs::path& folder) {
+  std::error_code error;
+  if (!fs::is_directory(folder, error)) {
+    Fail(ErrorKind::kNotFound, "cannot use {} as a model: {}; give --model a checkpoint's folder",
+         folder.string(), error ? error.message() : "it is not a folder");
+  }
+  if (fs::exists(folder / "config.json")) return;
+  Fail(ErrorKind::kNotFound, "{} has no config.json; give --model {}", folder.string(),
+       fs::is_directory(folder / "snapshots") ? "one of the folders in its snapshots/"
+                                              : "the folder that holds that file and the shards");
+}
 
 Catalog OpenCheckpoint(const fs::path& folder) {
   RequireCheckpointFolder(folder);

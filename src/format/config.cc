@@ -234,6 +234,12 @@ size_t ModelConfig::WidestRow() const {
                    expert_latent, expert_hidden, shared_hidden, router.experts});
 }
 
+void ModelConfig::RequireInVocabulary(TokenId token) const {
+  if (token >= 0 && static_cast<size_t>(token) < vocab) return;
+  Fail(ErrorKind::kInvalidInput, "token id {} is out of range; this model takes ids from 0 to {}",
+       token, vocab - 1);
+}
+
 ModelConfig ParseConfig(std::string_view json_text, const std::string& source) {
   const json parsed = ParseObject(json_text, source);
   const Section root(parsed, source);

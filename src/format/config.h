@@ -51,6 +51,8 @@ struct ModelConfig {
   size_t CountLayers(AttentionKind kind) const { return CountLayers(kind, layers()); }
   // The widest row that a pass hands to a back end.
   size_t WidestRow() const;
+  // Throws kInvalidInput.
+  void RequireInVocabulary(TokenId token) const;
 };
 
 // Throws kCorrupt or kUnsupported, naming `source` and the key.

@@ -1,0 +1,1 @@
+deltafin_layer(weights USES base io format compute)

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+
+#include "base/work_queue.h"
+#include "compute/backend.h"
+#include "format/catalog.h"
+#include "io/reader.h"
+
+namespace deltafin {
+
+// The same matrices as they lie in a separate device memory: aligned, and without the gaps.
+Image DeviceImage(const Image& host_image);
+
+WeightView ViewIn(const Image& image, size_t matrix, const std::byte* memory);
+
+struct Destination {
+  std::byte* host = nullptr;
+  bool host_is_filled = false;        // Then nothing is read.
+  std::byte* device = nullptr;        // Null if the back end works in host memory.
+  std::shared_ptr<Fence> free_after;  // The last use of what the back end's memory held before.
+};
+
+// Brings weights from the drives, through host memory, to the back end, in the background. One
+// thread calls it.
+class Loader {
+ public:
+  struct Transfer;
+  using Ticket = std::shared_ptr<Transfer>;
+
+  Loader(Reader& reader, Backend& backend) : reader_(reader), backend_(backend) {}
+
+  // The memory stays alive until the transfer has ended. The ticket must be waited for.
+  Ticket Start(StoredWeights weights, Destination to, Urgency urgency);
+
+  // Asks a transfer to end early, as a failure.
+  void Cancel(const Ticket& ticket);
+  bool HasEnded(const Ticket& ticket) const;
+  // Null on success.
+  std::exception_ptr Wait(const Ticket& ticket);
+
+  // To wait for any of several: note the count, look at each, and then wait for it to pass.
+  uint64_t ended_count() const;
+  void WaitUntilMoreEnd(uint64_t count);
+
+ private:
+  void AfterRead(const Ticket& ticket, std::exception_ptr error);
+  void Upload(const Ticket& ticket);
+  void End(Transfer& transfer, std::exception_ptr error);
+
+  Reader& reader_;
+  Backend& backend_;
+  mutable std::mutex mutex_;
+  std::condition_variable some_ended_;
+  uint64_t ended_count_ = 0;
+  // One for each urgency, so that an expert never queues behind the spine's read-ahead.
+  std::array<WorkQueue, kUrgencies> uploads_;
+};
+
+}  // namespace deltafin

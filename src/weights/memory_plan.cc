@@ -1,0 +1,64 @@
+#include "weights/memory_plan.h"
+
+#include <algorithm>
+
+#include "weights/embedding.h"
+#include "weights/parameters.h"
+
+namespace deltafin {
+namespace {
+
+// About one of K3's layers, and twice the experts that a token takes in one.
+constexpr size_t kMaxRingBytes = kGiB;
+constexpr size_t kMaxTransitSlots = 32;
+// Neither takes more than this share of what is spare.
+constexpr size_t kSpareDivisor = 8;
+
+}  // namespace
+
+MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOptions& options)
+    : backend_(backend),
+      pieces_(CutSpine(catalog, options.spine_piece_bytes)),
+      expert_sizes_{.cache_limit_bytes = options.expert_cache_bytes},
+      minimum_{backend.memory().Footprint(Parameters::Bytes(catalog.config)),
+               backend.host_memory().Footprint(Embedding::HostBytes(catalog.config))} {
+  const std::vector<MemoryPool*> tiers = TiersOf(backend);
+  for (size_t tier = 0; tier < tiers.size(); ++tier) {
+    const MemoryPool& pool = *tiers[tier];
+    const bool is_host = &pool == &backend.host_memory();
+    for (const SpinePiece& piece : pieces_) {
+      const size_t bytes = ImageIn(backend, pool, piece.stored.image).bytes;
+      spine_bytes_[tier] += bytes;
+      ring_bytes_[tier] = std::max(ring_bytes_[tier], bytes);
+    }
+    size_t& need = is_host ? minimum_.host_bytes : minimum_.backend_bytes;
+    need += pool.Footprint(ring_bytes_[tier]);
+    if (catalog.expert_count() == 0) continue;
+    expert_sizes_.slot_bytes[tier] =
+        is_host ? catalog.LargestExpertImage() : DeviceImage(catalog.LocateExpert(0).image).bytes;
+    expert_sizes_.transit_slots[tier] = 1;
+    need += pool.Footprint(expert_sizes_.slot_bytes[tier]);
+  }
+}
+
+void MemoryPlan::Widen(const MemoryNeed& other_needs) {
+  const std::vector<MemoryPool*> tiers = TiersOf(backend_);
+  for (size_t tier = 0; tier < tiers.size(); ++tier) {
+    const MemoryPool& pool = *tiers[tier];
+    const size_t needed = (minimum_ + other_needs).In(backend_, pool);
+    const size_t share =
+        (pool.spare_bytes() - std::min(pool.spare_bytes(), needed)) / kSpareDivisor;
+
+    const size_t least = ring_bytes_[tier];
+    const size_t wider = std::min({least + share, kMaxRingBytes, spine_bytes_[tier] / 4});
+    if (wider > least && pool.Footprint(wider) <= pool.Footprint(least) + 2 * share) {
+      ring_bytes_[tier] = wider;
+    }
+    size_t& slots = expert_sizes_.transit_slots[tier];
+    if (slots == 0) continue;
+    slots =
+        std::min(slots + share / pool.Footprint(expert_sizes_.slot_bytes[tier]), kMaxTransitSlots);
+  }
+}
+
+}  // namespace deltafin

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "base/sizes.h"
+#include "weights/local_experts.h"
+#include "weights/spine.h"
+
+namespace deltafin {
+
+struct WeightOptions {
+  size_t expert_cache_bytes = SIZE_MAX;
+  // K3's attention matrices stay whole; its dense layer and its head are cut.
+  size_t spine_piece_bytes = 192 * kMiB;
+};
+
+// What is needed in a back end's memory() and in its host_memory(), which may be one pool.
+struct MemoryNeed {
+  size_t backend_bytes = 0;
+  size_t host_bytes = 0;
+
+  MemoryNeed operator+(const MemoryNeed& other) const {
+    return {backend_bytes + other.backend_bytes, host_bytes + other.host_bytes};
+  }
+  size_t In(Backend& backend, const MemoryPool& pool) const {
+    return (&pool == &backend.memory() ? backend_bytes : 0) +
+           (&pool == &backend.host_memory() ? host_bytes : 0);
+  }
+};
+
+// The part of each tier that weights pass through. All else that is spare keeps weights: the spine
+// first, then experts.
+class MemoryPlan {
+ public:
+  MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOptions& options);
+
+  // With one piece of spine and one expert in transit, and nothing kept.
+  const MemoryNeed& minimum() const { return minimum_; }
+
+  // Widens the read-ahead into what the pools have spare beyond the minimum and `other_needs`.
+  void Widen(const MemoryNeed& other_needs);
+
+  const std::vector<SpinePiece>& pieces() const { return pieces_; }
+  const std::array<size_t, kMaxTiers>& ring_bytes() const { return ring_bytes_; }
+  const LocalExperts::Sizes& expert_sizes() const { return expert_sizes_; }
+
+ private:
+  Backend& backend_;
+  std::vector<SpinePiece> pieces_;
+  std::array<size_t, kMaxTiers> spine_bytes_{};
+  std::array<size_t, kMaxTiers> ring_bytes_{};
+  LocalExperts::Sizes expert_sizes_;
+  MemoryNeed minimum_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+
+#include "compute/backend.h"
+#include "format/catalog.h"
+#include "io/reader.h"
+
+namespace deltafin {
+
+// The spine's small tensors, always in the back end's memory, as F32 and in the form that it takes:
+// a mix's probe has its norm folded in, and the rest of KDA's are behind Kda().
+class Parameters {
+ public:
+  Parameters(const Catalog& catalog, Reader& reader, Backend& backend);
+
+  static size_t Bytes(const ModelConfig& config);
+
+  const float* Get(size_t layer, Role role) const { return places_.at({layer, role}); }
+  KdaWeights Kda(size_t layer) const;
+
+ private:
+  Buffer memory_;
+  std::map<TensorId, const float*> places_;
+};
+
+}  // namespace deltafin
