@@ -1,0 +1,1 @@
+deltafin_layer(model USES base format compute weights)

@@ -1,0 +1,77 @@
+#include "model/forward.h"
+
+#include <algorithm>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+// A sublayer's input: the saved sums and the running one, mixed by attention and normalised.
+void MixAndNormalize(const Layer& layer, size_t saved_count, Role probe, Role norm) {
+  const Workspace& space = layer.space;
+  Rows mixed = space.sum;
+  if (saved_count > 0) {
+    std::vector<Rows> candidates(space.saved.begin(), space.saved.begin() + saved_count);
+    candidates.push_back(space.sum);
+    mixed = space.in;
+    layer.backend.MixResiduals(candidates, layer.Parameter(probe), layer.config.norm_eps, mixed);
+  }
+  layer.backend.RmsNorm(mixed, layer.Parameter(norm), layer.config.norm_eps, space.in);
+}
+
+void RunLayer(const Layer& layer, RoutedExperts& experts) {
+  const Workspace& space = layer.space;
+  const size_t block = layer.config.residual_block;
+  size_t saved_count = block > 0 ? DivideUp(layer.index, block) : 0;
+
+  MixAndNormalize(layer, saved_count, Role::kAttentionMixProbe, Role::kAttentionNorm);
+  if (block > 0 && layer.index % block == 0) {
+    layer.backend.Copy(space.sum, space.saved[saved_count++]);
+    layer.backend.Zero(space.sum);
+  }
+  if (layer.config.attention[layer.index] == AttentionKind::kKda) {
+    KdaLayer::Run(layer);
+  } else {
+    MlaLayer::Run(layer);
+  }
+  layer.backend.Add(space.out, space.sum);
+
+  MixAndNormalize(layer, saved_count, Role::kFeedForwardMixProbe, Role::kFeedForwardNorm);
+  RunFeedForward(layer, experts);
+  layer.backend.Add(space.out, space.sum);
+}
+
+std::vector<float> ReadAll(Backend& backend, Rows rows) {
+  std::vector<float> values(rows.count * rows.width);
+  backend.Read(rows, values);
+  return values;
+}
+
+std::vector<float> RunHead(const Layer& output) {
+  const Workspace& space = output.space;
+  MixAndNormalize(output, space.saved.size(), Role::kOutputMixProbe, Role::kOutputNorm);
+  size_t gathered = 0;
+  for (const PlacedSegment& placed : output.segments) {
+    for (const size_t row : placed.segment.logit_rows) {
+      output.backend.Copy(space.in.Slice(placed.first_row + row, 1),
+                          space.out.Slice(gathered++, 1));
+    }
+  }
+  output.Project(Role::kHead, space.out.Slice(0, gathered), space.logits);
+  return ReadAll(output.backend, space.logits);
+}
+
+}  // namespace
+
+void RunForward(Layer layer, RoutedExperts& experts, PassResult& result) {
+  for (; layer.index < layer.config.layers(); ++layer.index) {
+    RunLayer(layer, experts);
+    if (std::ranges::binary_search(layer.request.tap_layers, layer.index)) {
+      result.taps.push_back(ReadAll(layer.backend, layer.space.sum));
+    }
+  }
+  if (layer.space.logits.count > 0) result.logits = RunHead(layer);
+}
+
+}  // namespace deltafin

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+
+#include "model/pass.h"
+#include "model/workspace.h"
+#include "weights/weights.h"
+
+namespace deltafin {
+
+// A segment, where its rows lie in the pass, and the copies of its state that are being made.
+struct PlacedSegment {
+  const Segment& segment;
+  size_t first_row;
+  std::span<SequenceState> state_copies;
+};
+
+// One layer of a pass under way: what each of its sublayers works with.
+struct Layer {
+  const ModelConfig& config;
+  Backend& backend;
+  Weights& weights;
+  const PassRequest& request;
+  std::span<const PlacedSegment> segments;
+  const Workspace& space;
+  size_t index;
+
+  const float* Parameter(Role role) const { return weights.parameters().Get(index, role); }
+  // out = x W^T, for the matrix that the spine holds next.
+  void Project(Role role, Rows x, Rows out) const;
+};
+
+// Each sublayer turns space.in into space.out.
+
+class KdaLayer {
+ public:
+  static void Run(const Layer& layer);
+  // Advances the state by as many of the rows that a tentative pass left as `discarded` has.
+  static void Replay(const ModelConfig& config, Backend& backend, const KdaWeights& weights,
+                     size_t layer, SequenceState& state, Rows discarded);
+
+ private:
+  static void RunSegment(const Layer& layer, const PlacedSegment& placed);
+};
+
+class MlaLayer {
+ public:
+  static void Run(const Layer& layer);
+
+ private:
+  static void AppendToCache(const Layer& layer, const PlacedSegment& placed);
+  static void AttendBatch(const Layer& layer, const WeightView& expansion, size_t first,
+                          size_t rows);
+};
+
+void RunFeedForward(const Layer& layer, RoutedExperts& experts);
+
+}  // namespace deltafin

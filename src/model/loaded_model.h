@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "model/model.h"
+
+namespace deltafin {
+
+struct LoadOptions {
+  // Takes the place of the host pool's budget. It is checked here, against all needs at once, so
+  // that a budget too small gets one message with a figure that will do.
+  size_t ram_bytes = 0;
+  // The part of it that the process takes outside the pools.
+  size_t program_bytes = 0;
+  // The longest sequence for which room must be left.
+  size_t context = 1;
+  WeightOptions weights;
+};
+
+// A model, with all that it runs on. Loading reads only the norms and biases: the rest of the spine
+// arrives during the first pass.
+class LoadedModel {
+ public:
+  LoadedModel(Catalog catalog, std::unique_ptr<Disk> disk, std::unique_ptr<Backend> backend,
+              const LoadOptions& options);
+
+  SequenceState NewSequence() { return {config(), *backend_}; }
+
+  const ModelConfig& config() const { return catalog_.config; }
+  Backend& backend() { return *backend_; }
+  const Reader& reader() const { return reader_; }
+  Weights& weights() { return weights_; }
+  Model& model() { return model_; }
+
+ private:
+  Catalog catalog_;
+  std::unique_ptr<Backend> backend_;
+  Buffer program_reserve_;
+  Reader reader_;
+  Weights weights_;
+  Model model_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,166 @@
+#include "model/model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.h"
+#include "model/forward.h"
+
+namespace deltafin {
+namespace {
+
+// Heap for a route: the expert, its weight, and its entry in the expert's list, with slack.
+constexpr size_t kBytesPerRoute = 24;
+// And for a row: the request's entry, and the embedding's.
+constexpr size_t kBytesPerRow = 160;
+
+bool AscendWithin(const std::vector<size_t>& numbers, size_t end) {
+  return std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end() &&
+         (numbers.empty() || numbers.back() < end);
+}
+
+void RequireFinite(std::span<const float> logits) {
+  if (std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return;
+  Fail(ErrorKind::kCorrupt,
+       "the logits are not finite (NaN or infinity), so some weights are damaged; compare the "
+       "shards' sha256 with the published ones, and download those that differ again");
+}
+
+}  // namespace
+
+PassResult Model::Run(const PassRequest& request) {
+  const PassSize size = Validate(request);
+  SizeWorkspace(size);
+  const Buffer taps_reserve = backend_.host_memory().Reserve(
+      request.tap_layers.size() * size.rows * config_.hidden * sizeof(float), "tapped layers");
+
+  PassResult result;
+  for (const Segment& segment : request.segments) {
+    SequenceState& state = *segment.state;
+    state.Grow(segment.rows.size());
+    if (segment.tentative) state.KeepRoomForTentativeRows(segment.rows.size());
+    for (const size_t row : segment.copy_state_after_rows) {
+      result.state_copies.emplace_back(config_, backend_)
+          .ShareCache(state, state.length() + row + 1);
+    }
+  }
+
+  std::vector<PlacedSegment> segments;
+  size_t first_row = 0;
+  std::span<SequenceState> copies = result.state_copies;
+  for (const Segment& segment : request.segments) {
+    segments.push_back({segment, first_row, copies.first(segment.copy_state_after_rows.size())});
+    copies = copies.subspan(segment.copy_state_after_rows.size());
+    first_row += segment.rows.size();
+    segment.state->intact_ = segment.tentative;
+    segment.state->tentative_rows_ = segment.tentative ? segment.rows.size() : 0;
+  }
+
+  try {
+    const Weights::PassScope scope(weights_, size.logit_rows > 0);
+    Embed(request);
+    RunForward({config_, backend_, weights_, request, segments, workspace_, 0}, experts_, result);
+    RequireFinite(result.logits);
+  } catch (...) {
+    for (const Segment& segment : request.segments) segment.state->Advance(0);
+    throw;
+  }
+
+  for (const Segment& segment : request.segments) {
+    segment.state->intact_ = true;
+    if (!segment.tentative) segment.state->Advance(segment.rows.size());
+  }
+  return result;
+}
+
+void Model::Commit(SequenceState& state, size_t rows) {
+  DELTAFIN_ASSERT(rows <= state.tentative_rows());
+  if (rows > size_.rows) SizeWorkspace({.rows = rows});
+  for (size_t layer = 0; layer < config_.layers() && rows > 0; ++layer) {
+    if (config_.attention[layer] != AttentionKind::kKda) continue;
+    KdaLayer::Replay(config_, backend_, weights_.parameters().Kda(layer), layer, state,
+                     workspace_.kda.heads.Slice(0, rows));
+  }
+  state.Advance(rows);
+}
+
+MemoryNeed Model::PassNeed(const ModelConfig& config, const MemoryPool& pool,
+                           const PassSize& size) {
+  return {pool.Footprint(Workspace::LayOut(config, size, nullptr).bytes),
+          size.rows * (kBytesPerRow + config.router.top_k * kBytesPerRoute) +
+              size.logit_rows * config.vocab * sizeof(float)};
+}
+
+size_t Model::RowsThatFit(const SequenceState& state, size_t rows) {
+  SizeWorkspace({});
+  const auto need = [&](size_t pass_rows, size_t grown_rows) {
+    return PassNeed(config_, backend_.memory(), {pass_rows, 1}) +
+           MemoryNeed{state.GrowthBytes(grown_rows)};
+  };
+  weights_.RequireRoom(need(1, rows), fmt::format("a context of {} tokens", state.length() + rows));
+  size_t fits = 1;
+  for (size_t too_many = rows + 1; too_many - fits > 1;) {
+    const size_t middle = fits + (too_many - fits) / 2;
+    (weights_.CanMakeRoom(need(middle, middle)) ? fits : too_many) = middle;
+  }
+  return fits;
+}
+
+PassSize Model::Validate(const PassRequest& request) const {
+  DELTAFIN_ASSERT(!request.segments.empty() && AscendWithin(request.tap_layers, config_.layers()));
+  PassSize size;
+  for (const Segment& segment : request.segments) {
+    const SequenceState& state = *segment.state;
+    const size_t rows = segment.rows.size();
+    DELTAFIN_ASSERT(rows > 0 && state.intact_ && state.tentative_rows() == 0);
+    DELTAFIN_ASSERT(std::ranges::count(request.segments, &state, &Segment::state) == 1);
+    DELTAFIN_ASSERT(AscendWithin(segment.logit_rows, rows));
+    DELTAFIN_ASSERT(AscendWithin(segment.copy_state_after_rows, rows));
+    if (state.length() + rows > config_.context) {
+      Fail(ErrorKind::kInvalidInput,
+           "{} tokens exceed the model's context of {}; shorten the prompt", state.length() + rows,
+           config_.context);
+    }
+    for (const InputRow& row : segment.rows) {
+      DELTAFIN_ASSERT(row.embedding.empty() || row.embedding.size() == config_.hidden);
+      if (row.embedding.empty()) config_.RequireInVocabulary(row.token);
+    }
+    size.rows += rows;
+    size.logit_rows += segment.logit_rows.size();
+    size.tentative |= segment.tentative;
+  }
+  return size;
+}
+
+void Model::SizeWorkspace(const PassSize& size) {
+  if (size == size_) return;
+  size_ = {};
+  workspace_memory_ = {};
+  host_reserve_ = {};
+  if (size.rows == 0) return;
+  const std::string purpose = fmt::format("a pass of {} rows", size.rows);
+  host_reserve_ = backend_.host_memory().Reserve(
+      PassNeed(config_, backend_.memory(), size).host_bytes, purpose);
+  workspace_memory_ =
+      backend_.memory().Allocate(Workspace::LayOut(config_, size, nullptr).bytes, purpose);
+  workspace_ = Workspace::LayOut(config_, size, workspace_memory_.floats());
+  size_ = size;
+}
+
+void Model::Embed(const PassRequest& request) {
+  std::map<TokenId, std::vector<size_t>> rows_by_token;
+  size_t index = 0;
+  for (const Segment& segment : request.segments) {
+    for (const InputRow& row : segment.rows) {
+      if (row.embedding.empty()) {
+        rows_by_token[row.token].push_back(index);
+      } else {
+        backend_.Write(row.embedding, workspace_.sum.Slice(index, 1));
+      }
+      ++index;
+    }
+  }
+  weights_.embedding().Fetch(rows_by_token, workspace_.sum);
+}
+
+}  // namespace deltafin

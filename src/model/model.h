@@ -1,0 +1,46 @@
+#pragma once
+
+#include "model/pass.h"
+#include "model/workspace.h"
+#include "weights/weights.h"
+
+namespace deltafin {
+
+// The text model. One thread uses it at a time, and its arguments must outlive it.
+class Model {
+ public:
+  Model(const ModelConfig& config, Backend& backend, Weights& weights, RoutedExperts& experts)
+      : config_(config), backend_(backend), weights_(weights), experts_(experts) {}
+
+  // Bad rows throw kInvalidInput, and a lack of memory kOutOfMemory, before any state changes.
+  // After any other failure the states must be discarded, unless their segment was tentative.
+  PassResult Run(const PassRequest& request);
+
+  // Keeps the first `rows` of a tentative pass, which may be none, and forgets the rest.
+  void Commit(SequenceState& state, size_t rows);
+
+  // What a pass takes beside the states.
+  static MemoryNeed PassNeed(const ModelConfig& config, const MemoryPool& pool,
+                             const PassSize& size);
+
+  // How many of `rows` fit in the next pass of a lone sequence, with the logits of one. Throws
+  // kOutOfMemory unless the sequence can reach the last of them.
+  size_t RowsThatFit(const SequenceState& state, size_t rows);
+
+ private:
+  PassSize Validate(const PassRequest& request) const;
+  void SizeWorkspace(const PassSize& size);
+  void Embed(const PassRequest& request);
+
+  const ModelConfig& config_;
+  Backend& backend_;
+  Weights& weights_;
+  RoutedExperts& experts_;
+  // Kept while passes have one size, as they do in decoding.
+  PassSize size_;
+  Buffer workspace_memory_;
+  Buffer host_reserve_;
+  Workspace workspace_;
+};
+
+}  // namespace deltafin

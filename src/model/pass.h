@@ -1,0 +1,48 @@
+#pragma once
+
+// The engine's one operation: run these rows of these sequences through all layers.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "base/cancellation.h"
+#include "base/token.h"
+#include "model/sequence_state.h"
+
+namespace deltafin {
+
+struct InputRow {
+  TokenId token = 0;
+  std::span<const float> embedding;  // If not empty, it stands in for the token's.
+};
+
+// The next rows of one sequence. Row numbers count from the first of them, and ascend.
+struct Segment {
+  SequenceState* state = nullptr;
+  std::vector<InputRow> rows;
+  std::vector<size_t> logit_rows;
+  std::vector<size_t> copy_state_after_rows;
+  // Leaves the state as it was, until Model::Commit says how many of the rows stand.
+  bool tentative = false;
+};
+
+struct PassRequest {
+  std::vector<Segment> segments;   // Of different sequences.
+  std::vector<size_t> tap_layers;  // Ascending.
+  const Cancellation* cancellation = nullptr;
+  // Gets top_k experts, best first, for each row of the pass.
+  std::function<void(size_t layer, std::span<const uint32_t> routes)> on_routes;
+  std::function<void(size_t layer, double share_done)> on_progress;
+};
+
+// Everything is in the order of the segments, and then of their rows.
+struct PassResult {
+  std::vector<float> logits;             // [logit rows, vocab]
+  std::vector<std::vector<float>> taps;  // The running sum after each tap layer: [rows, hidden].
+  std::vector<SequenceState> state_copies;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,94 @@
+#include "model/workspace.h"
+
+#include <algorithm>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+constexpr size_t kAttentionBatchRows = 64;
+
+class Arena {
+ public:
+  explicit Arena(float* memory) : memory_(memory) {}
+
+  Rows Take(size_t count, size_t width) {
+    const Rows rows = {memory_ != nullptr ? memory_ + used_ : nullptr, count, width,
+                       RoundUp(width, kWidthStep)};
+    used_ += count * rows.stride;
+    peak_ = std::max(peak_, used_);
+    return rows;
+  }
+
+  size_t used() const { return used_; }
+  void RewindTo(size_t used) { used_ = used; }
+  size_t peak_bytes() const { return peak_ * sizeof(float); }
+
+ private:
+  float* memory_;
+  size_t used_ = 0;
+  size_t peak_ = 0;
+};
+
+Workspace::Kda LayOutKda(const KdaShape& shape, const PassSize& size, Arena& arena) {
+  const auto wide = [&] { return arena.Take(size.rows, shape.width()); };
+  return {.inputs = {wide(), wide(), wide(), wide(), arena.Take(size.rows, shape.heads)},
+          .low_rank = arena.Take(size.rows, shape.head_dim),
+          .heads = wide(),
+          .tentative_state = arena.Take(size.tentative ? 1 : 0, shape.state_values())};
+}
+
+Workspace::Mla LayOutMla(const ModelConfig& config, size_t rows, Arena& arena) {
+  const MlaShape& shape = config.mla;
+  const size_t batch = std::min(rows, kAttentionBatchRows);
+  return {.low_rank = arena.Take(rows, config.mla_query_rank),
+          .queries = arena.Take(rows, shape.heads * shape.query_dim()),
+          .latents = arena.Take(rows, shape.cache_dim()),
+          .absorbed = arena.Take(batch, shape.heads * shape.cache_dim()),
+          .attended = arena.Take(batch, shape.heads * shape.latent_dim),
+          .heads = arena.Take(rows, shape.heads * shape.value_dim),
+          .gate = arena.Take(rows, shape.heads * shape.value_dim)};
+}
+
+Workspace::FeedForward LayOutFeedForward(const ModelConfig& config, size_t rows, Arena& arena) {
+  const size_t start = arena.used();
+  Workspace::FeedForward space;
+  space.gate = arena.Take(rows, std::max(config.dense_hidden, config.shared_hidden));
+  space.up = arena.Take(rows, space.gate.width);
+  // The shared experts have finished by the time that the first routed one writes.
+  const size_t end_of_mlp = arena.used();
+  arena.RewindTo(start);
+  space.expert_outs = arena.Take(rows * config.router.top_k, config.expert_width());
+  arena.RewindTo(std::max(end_of_mlp, arena.used()));
+  space.router_logits = arena.Take(rows, config.router.experts);
+  space.expert_in = arena.Take(rows, config.expert_latent);
+  space.expert_sum = arena.Take(rows, config.expert_width());
+  return space;
+}
+
+}  // namespace
+
+Workspace Workspace::LayOut(const ModelConfig& config, const PassSize& size, float* memory) {
+  Arena arena(memory);
+  Workspace space;
+  space.sum = arena.Take(size.rows, config.hidden);
+  space.in = arena.Take(size.rows, config.hidden);
+  space.out = arena.Take(size.rows, config.hidden);
+  if (config.residual_block > 0)
+    space.saved.resize(DivideUp(config.layers(), config.residual_block));
+  for (Rows& saved : space.saved) saved = arena.Take(size.rows, config.hidden);
+
+  const size_t lasting = arena.used();
+  space.kda = LayOutKda(config.kda, size, arena);
+  arena.RewindTo(lasting);
+  space.mla = LayOutMla(config, size.rows, arena);
+  arena.RewindTo(lasting);
+  space.feed_forward = LayOutFeedForward(config, size.rows, arena);
+  arena.RewindTo(lasting);
+  space.logits = arena.Take(size.logit_rows, config.vocab);
+  space.bytes = arena.peak_bytes();
+  return space;
+}
+
+}  // namespace deltafin
