@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/cancellation.h"
+#include "engine/device.h"
+#include "engine/sampler.h"
+
+namespace deltafin {
+
+class LoadedModel;
+class SequenceState;
+
+// What is left empty is fitted to the machine.
+struct EngineOptions {
+  std::filesystem::path model;
+  Device device;
+  std::optional<size_t> threads;
+  std::optional<size_t> ram_bytes;
+  std::optional<size_t> vram_bytes;
+  std::optional<size_t> expert_cache_bytes;
+  size_t context = 1;  // The longest sequence that is sure to come.
+};
+
+struct Generation {
+  std::vector<TokenId> prompt;
+  size_t max_new = SIZE_MAX;
+  Sampling sampling;
+  const Cancellation* cancellation = nullptr;
+
+  std::function<void(double share_done, std::string_view detail)> on_prompt_progress;
+  // In order of position and then layer, with the best expert first.
+  std::function<void(size_t position, size_t layer, std::span<const uint32_t> experts)> on_route;
+  // Gets each token, a stop token too, and the logits that chose it. Returns whether to go on.
+  std::function<bool(TokenId token, std::span<const float> logits)> on_token;
+};
+
+enum class Ending { kStop, kLength, kCancelled };
+
+struct Outcome {
+  std::vector<TokenId> tokens;
+  Ending ending = Ending::kLength;
+  double first_token_s = 0;
+  double decode_s = 0;  // From the first token to the last.
+};
+
+// Totals since loading.
+struct EngineStats {
+  struct Drive {
+    std::string path;
+    uint64_t bytes = 0;
+    double busy_s = 0;
+  };
+  std::string device;
+  uint64_t passes = 0;
+  uint64_t expert_uses = 0;
+  uint64_t expert_reads = 0;
+  uint64_t expert_bytes_read = 0;
+  uint64_t spine_bytes_read = 0;
+  size_t ram_budget_bytes = 0;
+  std::vector<Drive> drives;
+};
+
+// Token ids in, token ids out. One thread uses it at a time.
+class Engine {
+ public:
+  explicit Engine(const EngineOptions& options);
+  explicit Engine(std::unique_ptr<LoadedModel> model);
+  ~Engine();
+
+  // The prompt is one pass if memory allows. Throws kInvalidInput for a prompt that is empty, too
+  // long or has an unknown id. Running out of context or memory later only ends the text.
+  Outcome Generate(const Generation& generation);
+
+  EngineStats Stats() const;
+
+ private:
+  void Validate(const Generation& generation) const;
+  std::vector<float> ReadPrompt(const Generation& generation, SequenceState& state);
+  std::vector<float> RunPass(const Generation& generation, SequenceState& state,
+                             std::span<const TokenId> tokens, bool with_logits);
+
+  std::unique_ptr<LoadedModel> model_;
+  uint64_t passes_ = 0;
+};
+
+}  // namespace deltafin
