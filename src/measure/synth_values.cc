@@ -1,0 +1,120 @@
+#include "measure/synth_values.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+#include <numeric>
+#include <vector>
+
+#include "base/bf16.h"
+
+namespace deltafin {
+namespace {
+
+// Values are drawn by looking up 16 random bits, four to a draw, which keeps up with a drive.
+constexpr size_t kTableSize = 1 << 16;
+
+// Published counts from the released experts: the magnitudes 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with
+// either sign equally likely; and the scale bytes from 118. Only the total of the scales other than
+// 120 and 121 is published, so its split is a guess.
+constexpr std::array kMagnitudePercent = {11.6, 22.1, 19.2, 15.3, 15.3, 10.5, 5.1, 1.0};
+constexpr std::array kScalePercent = {0.1, 0.6, 14.0, 84.7, 0.5, 0.1};
+constexpr size_t kFirstScale = 118;
+
+constexpr double kRowSpread = 0.25;  // Of the logarithm of a row's standard deviation.
+
+double DrawGaussian(RandomStream& random) {
+  const double radius = std::sqrt(-2 * std::log(1 - random.NextUniform()));
+  return radius * std::cos(2 * std::numbers::pi * random.NextUniform());
+}
+
+// Byte `first + i` takes a part of the table in proportion to shares[i].
+std::vector<std::byte> TabulateBytes(std::span<const double> shares, size_t first) {
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  std::vector<std::byte> table;
+  double sum = 0;
+  for (size_t i = 0; i < shares.size(); ++i) {
+    sum += shares[i];
+    table.resize(std::lround(sum / total * kTableSize), static_cast<std::byte>(first + i));
+  }
+  return table;
+}
+
+template <typename Store>
+void DrawIndices(RandomStream& random, size_t count, const Store& store) {
+  uint64_t bits = 0;
+  for (size_t i = 0; i < count; ++i, bits >>= 16) {
+    if (i % 4 == 0) bits = random.NextBits();
+    store(i, bits % kTableSize);
+  }
+}
+
+void FillBytes(RandomStream& random, const std::byte* table, std::span<std::byte> out) {
+  DrawIndices(random, out.size(), [=](size_t i, size_t index) { out[i] = table[index]; });
+}
+
+}  // namespace
+
+void FillBf16Rows(RandomStream& random, size_t cols, std::span<std::byte> out) {
+  static const std::vector<float> gaussians = [] {
+    RandomStream fixed(0, 0);
+    std::vector<float> table(kTableSize);
+    for (size_t i = 0; i < kTableSize; i += 2) {
+      table[i] = static_cast<float>(DrawGaussian(fixed));
+      table[i + 1] = -table[i];  // A mean other than 0 would add up along a row.
+    }
+    return table;
+  }();
+  std::vector<uint16_t> row(cols);
+  for (size_t at = 0; at < out.size(); at += cols * sizeof(uint16_t)) {
+    const auto deviation =
+        static_cast<float>(std::exp(kRowSpread * DrawGaussian(random)) / std::sqrt(cols));
+    DrawIndices(random, cols, [&, table = gaussians.data()](size_t i, size_t index) {
+      row[i] = FloatToBf16(table[index] * deviation);
+    });
+    std::memcpy(out.data() + at, row.data(), cols * sizeof(uint16_t));
+  }
+}
+
+void FillMxfp4Codes(RandomStream& random, std::span<std::byte> out) {
+  static const std::vector<std::byte> table = [] {
+    std::array<double, 256> pairs{};
+    for (size_t byte = 0; byte < pairs.size(); ++byte) {
+      pairs[byte] = kMagnitudePercent[byte % 8] * kMagnitudePercent[byte / 16 % 8];
+    }
+    return TabulateBytes(pairs, 0);
+  }();
+  FillBytes(random, table.data(), out);
+}
+
+void FillMxfp4Scales(RandomStream& random, std::span<std::byte> out) {
+  static const std::vector<std::byte> table = TabulateBytes(kScalePercent, kFirstScale);
+  FillBytes(random, table.data(), out);
+}
+
+float DrawParameter(RandomStream& random, Role role) {
+  const auto around = [&](double mean, double deviation) {
+    return static_cast<float>(mean + deviation * DrawGaussian(random));
+  };
+  switch (role) {
+    case Role::kAttentionMixProbe:
+    case Role::kFeedForwardMixProbe:
+    case Role::kOutputMixProbe:
+    case Role::kRouterBias:
+      return around(0, 0.01);
+    case Role::kQueryConv:
+    case Role::kKeyConv:
+    case Role::kValueConv:
+      return around(0, 0.5);
+    case Role::kDecayLogRate:
+      return around(0, 0.3);
+    case Role::kDecayBias:
+      return around(-4, 1);  // Memories of a few to some hundred tokens.
+    default:
+      return around(1, 0.1);  // A norm.
+  }
+}
+
+}  // namespace deltafin
