@@ -1,0 +1,235 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include <CLI/CLI.hpp>
+#include <memory>
+
+#include "base/fail.h"
+#include "base/sizes.h"
+#include "cli/commands.h"
+#include "cli/flag_values.h"
+#include "cli/output.h"
+
+namespace deltafin {
+namespace {
+
+constexpr uint64_t kMaxThreads = 1024;
+
+using Command = std::function<int()>;
+
+// A heading of a command's help, and the flags under it.
+class Flags {
+ public:
+  Flags(CLI::App& app, std::string heading) : app_(app), heading_(std::move(heading)) {}
+
+  template <typename Target, typename Parse>
+  CLI::Option* Add(const std::string& name, const char* type, const char* help, Target& target,
+                   Parse parse) const {
+    return AddFunction(name, type, help,
+                       [&target, parse](const std::string& text) { target = parse(text); });
+  }
+
+  template <typename Target>
+  CLI::Option* AddText(const std::string& name, const char* type, const char* help,
+                       Target& target) const {
+    return Add(name, type, help, target, std::identity());
+  }
+
+  CLI::Option* AddSwitch(const std::string& name, const char* help, bool& target) const {
+    return app_.add_flag(name, target, std::string(help))->group(heading_);
+  }
+
+ private:
+  CLI::Option* AddFunction(const std::string& name, const char* type, const char* help,
+                           const std::function<void(const std::string&)>& take) const {
+    const auto take_or_explain = [name, take](const std::string& text) {
+      try {
+        take(text);
+      } catch (const Error& error) {
+        Fail(error.kind(), "{}: {}", name, error.what());
+      }
+    };
+    return app_.add_option_function<std::string>(name, take_or_explain, help)
+        ->type_name(type)
+        ->group(heading_);
+  }
+
+  CLI::App& app_;
+  std::string heading_;
+};
+
+auto Count(uint64_t least, uint64_t most = UINT64_MAX) {
+  return [=](const std::string& text) { return ParseCount(text, least, most); };
+}
+
+auto Number(double least, double most) {
+  return [=](const std::string& text) { return ParseNumber(text, least, most); };
+}
+
+size_t ParseBudget(const std::string& text) {
+  const size_t bytes = ParseBytes(text);
+  if (bytes == 0)
+    Fail(ErrorKind::kUsage, "a budget of 0 is too small; leave the flag out to use what is free");
+  return bytes;
+}
+
+// Adds a subcommand that, if it is the one given, sets `chosen` to run with the returned arguments.
+template <typename Args>
+std::pair<CLI::App&, Args&> AddCommand(CLI::App& parent, const char* name, const char* summary,
+                                       const std::string& example, int (*run)(const Args&),
+                                       Command& chosen) {
+  const auto args = std::make_shared<Args>();
+  CLI::App& app = *parent.add_subcommand(name, summary);
+  app.footer("Example:\n  " + example);
+  app.callback([args, run, &chosen] { chosen = [args, run] { return run(*args); }; });
+  return {app, *args};
+}
+
+void AddModelFlag(const Flags& flags, std::optional<std::string>& model) {
+  flags.AddText("--model,--model-root", "M",
+                "A checkpoint folder, or mini (default: $DELTAFIN_ROOT)", model);
+}
+
+void AddThreadsFlag(const Flags& flags, std::optional<size_t>& threads) {
+  flags.Add("--threads", "N", "Threads for arithmetic (default: all cores)", threads,
+            Count(1, kMaxThreads));
+}
+
+void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
+  flags.Add("--device", "D", "auto (default), cpu, cpu:TARGET such as cpu:avx2, cuda or cuda:N",
+            engine.device, Device::Parse);
+  AddThreadsFlag(flags, engine.threads);
+  flags.Add("--ram", "SIZE", "Total for the process, such as 48G (default: what is free)",
+            engine.ram_bytes, ParseBudget);
+  flags.Add("--vram", "SIZE", "Total on the GPU (default: what is free)", engine.vram_bytes,
+            ParseBudget);
+  flags.Add("--expert-cache", "SIZE", "A cap on the part that keeps experts; 0 turns it off",
+            engine.expert_cache_bytes, ParseBytes);
+}
+
+void AddPromptFlags(CLI::App& app, PromptArgs& prompt, bool takes_ids) {
+  const Flags flags(app, "Prompt (default: a piped stdin)");
+  std::vector<CLI::Option*> sources = {
+      flags.AddText("--prompt", "TEXT", "The prompt itself", prompt.text),
+      flags.AddText("--prompt-file", "F", "A text file", prompt.file),
+      flags.AddText("--request", "F", "A chat-completions or completions body, as JSON",
+                    prompt.request)};
+  if (takes_ids) {
+    sources.push_back(
+        flags.Add("--prompt-ids", "1,2,3", "Token ids; needs no tokenizer", prompt.ids, ParseIds));
+  }
+  flags.AddSwitch("--chat", "Send the text as a user's message, not as a text to continue",
+                  prompt.chat);
+  flags.AddText("--system", "TEXT", "A system message, with --chat", prompt.system);
+  flags.Add("--reasoning-effort", "E", "How much a chat thinks: low, high, max (default) or none",
+            prompt.effort, ParseEffort);
+  app.parse_complete_callback([sources] {
+    std::vector<std::string> given;
+    for (const CLI::Option* source : sources) {
+      if (source->count() > 0) given.push_back(source->get_name());
+    }
+    if (given.size() > 1)
+      Fail(ErrorKind::kUsage, "give either {} or {}, not both", given[0], given[1]);
+  });
+}
+
+void AddSamplingFlags(const Flags& flags, RequestOptions& options) {
+  flags.Add("--max-new", "N", "Stop after N tokens (default: at the stop token)",
+            options.max_tokens, Count(1));
+  flags.Add("--temperature", "T", "Sample at this temperature (default: greedy)",
+            options.temperature, Number(0, 100));
+  flags.Add("--top-k", "K", "Sample from the K likeliest tokens", options.top_k,
+            Count(0, INT32_MAX));
+  flags.Add("--top-p", "P", "Sample from the likeliest that add up to P", options.top_p,
+            Number(0, 1));
+  flags.Add("--min-p", "P", "Sample from those at least P times as likely as the best",
+            options.min_p, Number(0, 1));
+  flags.Add("--seed", "N", "Make sampling repeatable (default: random)", options.seed, ParseSeed);
+}
+
+void AddRun(CLI::App& root, Command& chosen) {
+  auto [app, args] =
+      AddCommand(root, "run", "Answer or continue one prompt",
+                 R"(deltafin run --model mini --chat --prompt "What is 47 + 38?")", Run, chosen);
+  const Flags model(app, "Model");
+  AddModelFlag(model, args.model);
+  AddEngineFlags(model, args.engine);
+  AddPromptFlags(app, args.prompt, true);
+  AddSamplingFlags({app, "Decoding"}, args.overrides);
+  const Flags output(app, "Output");
+  output.AddSwitch("--stats", "Print speed, reads and memory to stderr", args.stats);
+  output.AddSwitch("--json", "Print one JSON object in place of the text", args.json);
+  output.AddText("--logits-out", "F", "Write each generated token's logits, as F32",
+                 args.logits_out);
+  output.AddText("--router-trace", "F", "Write the experts of each position and layer",
+                 args.router_trace);
+}
+
+void AddTokenize(CLI::App& root, Command& chosen) {
+  auto [app, args] =
+      AddCommand(root, "tokenize", "Print a prompt's token ids",
+                 R"(deltafin tokenize --model mini --prompt "Hello")", Tokenize, chosen);
+  const Flags flags(app, "Options");
+  AddModelFlag(flags, args.model);
+  flags.AddSwitch("--special", "Read spellings such as <|open|> as special tokens", args.special);
+  AddPromptFlags(app, args.prompt, false);
+}
+
+void AddSynth(CLI::App& root, Command& chosen) {
+  auto [app, args] =
+      AddCommand(root, "synth", "Write random weights of K3's real widths, for measuring",
+                 "deltafin synth --out synthetic --layers 4 --experts 32", Synth, chosen);
+  const Flags flags(app, "Options");
+  flags.AddText("--out", "DIR", "A new or empty folder", args.out)->required();
+  flags.Add("--layers", "N", "Default 4; K3 has 93", args.size.layers, Count(1, 256));
+  flags.Add("--experts", "N", "In each layer. Default 32; K3 has 896", args.size.experts,
+            Count(1, 4096));
+  flags.Add("--vocab", "N", "Default 4096; K3 has 163840", args.size.vocab, Count(1, 1 << 24));
+  flags.Add("--seed", "N", "Default 0", args.seed, ParseSeed);
+}
+
+void AddBenchmark(CLI::App& root, Command& chosen) {
+  CLI::App& benchmark = *root.add_subcommand("benchmark", "Measure this machine");
+  benchmark.footer("Example:\n  deltafin benchmark kernels")->require_subcommand(1);
+  auto [app, args] =
+      AddCommand(benchmark, "kernels", "The CPU's kernels against its memory speed and its peak",
+                 "deltafin benchmark kernels --threads 8", BenchmarkKernelsCommand, chosen);
+  const Flags flags(app, "Options");
+  flags.Add("--device", "D", "cpu (default), or cpu:TARGET such as cpu:avx2", args.device,
+            Device::Parse);
+  AddThreadsFlag(flags, args.threads);
+  flags.AddSwitch("--json", "Print one JSON object", args.json);
+}
+
+Command Printing(const std::string& text) {
+  return [text] {
+    PrintResult(text);
+    return 0;
+  };
+}
+
+}  // namespace
+
+Command ParseCommandLine(int argc, const char* const* argv) {
+  CLI::App root("Deltafin runs the full Kimi K3, exactly, by streaming its experts from disk.",
+                "deltafin");
+  root.footer("Example:\n  deltafin run --model mini --prompt \"The capital of France is\"");
+  root.set_version_flag("--version", "deltafin " DELTAFIN_VERSION);
+  root.require_subcommand(0, 1);
+  Command chosen;
+  for (const auto add : {AddRun, AddTokenize, AddSynth, AddBenchmark}) add(root, chosen);
+  try {
+    root.parse(argc, argv);
+  } catch (const CLI::CallForVersion& version) {
+    return Printing(std::string(version.what()) + "\n");
+  } catch (const CLI::CallForHelp&) {
+    return Printing(root.help());
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> given = root.get_subcommands();
+    Fail(ErrorKind::kUsage, "{}; see deltafin {}--help", error.what(),
+         given.empty() ? "" : given[0]->get_name() + " ");
+  }
+  if (!chosen) Fail(ErrorKind::kUsage, "name a command\n\n{}", root.help());
+  return chosen;
+}
+
+}  // namespace deltafin

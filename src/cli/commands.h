@@ -1,0 +1,68 @@
+#pragma once
+
+// Each command's arguments, and the function that runs it. They return the exit status or throw.
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "measure/synth.h"
+#include "text/chat_request.h"
+
+namespace deltafin {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitInterrupted = 130;  // What a shell reports for Ctrl-C.
+
+// At most one of the first four is set. With none, the prompt is a piped stdin.
+struct PromptArgs {
+  std::optional<std::string> text;
+  std::optional<std::filesystem::path> file;
+  std::optional<std::vector<TokenId>> ids;
+  std::optional<std::filesystem::path> request;
+  bool chat = false;
+  std::optional<std::string> system;
+  std::optional<ReasoningEffort> effort;
+};
+
+struct RunArgs {
+  std::optional<std::string> model;
+  EngineOptions engine;
+  PromptArgs prompt;
+  RequestOptions overrides;  // A flag beats the same field of a request.
+  bool stats = false;
+  bool json = false;
+  std::optional<std::filesystem::path> logits_out;
+  std::optional<std::filesystem::path> router_trace;
+};
+int Run(const RunArgs& args);
+
+struct TokenizeArgs {
+  std::optional<std::string> model;
+  PromptArgs prompt;
+  bool special = false;
+};
+int Tokenize(const TokenizeArgs& args);
+
+struct SynthArgs {
+  std::filesystem::path out;
+  SynthSize size;
+  uint64_t seed = 0;
+};
+int Synth(const SynthArgs& args);
+
+struct BenchmarkKernelsArgs {
+  Device device = {Device::Kind::kCpu};
+  std::optional<size_t> threads;
+  bool json = false;
+};
+int BenchmarkKernelsCommand(const BenchmarkKernelsArgs& args);
+
+// The command that the arguments ask for. Throws kUsage.
+std::function<int()> ParseCommandLine(int argc, const char* const* argv);
+
+}  // namespace deltafin

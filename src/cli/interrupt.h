@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/cancellation.h"
+
+namespace deltafin {
+
+// From now on the first Ctrl-C sets the returned flag, and a second ends the process.
+const Cancellation& CatchInterrupt();
+
+}  // namespace deltafin

@@ -1,0 +1,21 @@
+#include <exception>
+#include <new>
+
+#include "base/console.h"
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  using namespace deltafin;
+  try {
+    return ParseCommandLine(argc, argv)();
+  } catch (const Error& error) {
+    Notice(error.what());
+    if (error.kind() == ErrorKind::kCancelled) return kExitInterrupted;
+    return error.kind() == ErrorKind::kUsage ? kExitUsage : kExitFailure;
+  } catch (const std::bad_alloc&) {
+    Notice("the system is out of memory; close other programs or lower --ram");
+  } catch (const std::exception& error) {
+    Notice(error.what());
+  }
+  return kExitFailure;
+}

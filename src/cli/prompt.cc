@@ -1,0 +1,63 @@
+#include "cli/prompt.h"
+
+#include <unistd.h>
+
+#include "base/fail.h"
+#include "text/text_file.h"
+
+namespace deltafin {
+namespace {
+
+std::string ReadPromptText(const PromptArgs& args) {
+  if (args.text) return *args.text;
+  if (args.file) return ReadTextFile(*args.file);
+  if (isatty(STDIN_FILENO) != 0) {
+    Fail(ErrorKind::kUsage,
+         "there is no prompt; give --prompt, --prompt-file or --request, or pipe a text in");
+  }
+  return ReadStandardInput();
+}
+
+ChatRequest ReadRequestFile(const std::filesystem::path& path) {
+  const std::string body = ReadTextFile(path);
+  try {
+    return ParseChatRequest(body);
+  } catch (const Error& error) {
+    Fail(error.kind(), "{}: {}", path.string(), error.what());
+  }
+}
+
+void RefuseFlagsThatDoNotApply(const PromptArgs& args) {
+  if (args.ids && args.chat) Fail(ErrorKind::kUsage, "--chat needs a text, not --prompt-ids");
+  if (args.system && args.request)
+    Fail(ErrorKind::kUsage, "put the system message in the request, not in --system");
+  if (args.system && !args.chat) Fail(ErrorKind::kUsage, "--system needs --chat");
+  if (args.effort && !args.chat && !args.request)
+    Fail(ErrorKind::kUsage, "--reasoning-effort needs --chat");
+}
+
+}  // namespace
+
+ChatRequest ReadRequest(const PromptArgs& args) {
+  RefuseFlagsThatDoNotApply(args);
+  ChatRequest request;
+  if (args.request) {
+    request = ReadRequestFile(*args.request);
+  } else if (args.ids) {
+    request.raw = RawPrompt{.ids = *args.ids};
+  } else if (args.chat) {
+    std::string text = ReadPromptText(args);
+    if (text.empty()) Fail(ErrorKind::kInvalidInput, "the prompt is empty; give it some text");
+    request = MakeChatRequest(std::move(text), args.system.value_or(""));
+  } else {
+    request = MakeRawRequest(ReadPromptText(args));
+  }
+  if (args.effort) request.effort = *args.effort;
+  if (!ImageUrls(request).empty()) {
+    Fail(ErrorKind::kUnsupported,
+         "the request has an image, and only text is supported; remove it");
+  }
+  return request;
+}
+
+}  // namespace deltafin

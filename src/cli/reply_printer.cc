@@ -1,0 +1,65 @@
+#include "cli/reply_printer.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "cli/output.h"
+
+namespace deltafin {
+
+// Leaves the terminal on a new line for the message of a failure.
+ReplyPrinter::~ReplyPrinter() {
+  EndThinking();
+  if (is_mid_line_) std::fputs("\n", stdout);
+  std::fflush(stdout);
+}
+
+void ReplyPrinter::Print(std::span<const ReplyEvent> events) {
+  for (const ReplyEvent& event : events) {
+    switch (event.kind) {
+      case ReplyEvent::Kind::kReasoning:
+        PrintThinking(event.text);
+        break;
+      case ReplyEvent::Kind::kContent:
+      case ReplyEvent::Kind::kArguments:
+        PrintAnswer(event.text);
+        break;
+      case ReplyEvent::Kind::kCallBegun:
+        Finish();
+        PrintAnswer(event.text + "(");
+        break;
+      case ReplyEvent::Kind::kCallCompleted:
+        PrintAnswer(")\n");
+        break;
+    }
+  }
+}
+
+void ReplyPrinter::PrintAnswer(std::string_view text) {
+  if (text.empty()) return;
+  EndThinking();
+  PrintResult(text);
+  is_mid_line_ = text.back() != '\n';
+}
+
+void ReplyPrinter::Finish() {
+  EndThinking();
+  if (is_mid_line_) PrintAnswer("\n");
+}
+
+void ReplyPrinter::PrintThinking(std::string_view text) {
+  const bool dim = isatty(STDERR_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+  std::string shown = std::exchange(is_thinking_, true) ? "" : "Thinking: ";
+  shown += text;
+  if (dim) shown = "\x1b[2m" + shown + "\x1b[0m";
+  std::fwrite(shown.data(), 1, shown.size(), stderr);
+}
+
+void ReplyPrinter::EndThinking() {
+  if (std::exchange(is_thinking_, false)) std::fputs("\n\n", stderr);
+}
+
+}  // namespace deltafin

@@ -1,0 +1,166 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <random>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "base/machine.h"
+#include "cli/interrupt.h"
+#include "cli/model_path.h"
+#include "cli/output.h"
+#include "cli/prompt.h"
+#include "cli/reply_printer.h"
+#include "cli/run_report.h"
+#include "format/checkpoint.h"
+#include "text/chat_format.h"
+#include "text/reply_parser.h"
+
+namespace deltafin {
+namespace {
+
+template <typename Value>
+Value FirstOf(const std::optional<Value>& flag, const std::optional<Value>& field, Value fallback) {
+  return flag.value_or(field.value_or(fallback));
+}
+
+Sampling ChooseSampling(const RequestOptions& flags, const RequestOptions& fields) {
+  return {.temperature = FirstOf(flags.temperature, fields.temperature, 0.0),
+          .top_k = static_cast<size_t>(FirstOf(flags.top_k, fields.top_k, 0)),
+          .top_p = FirstOf(flags.top_p, fields.top_p, 1.0),
+          .min_p = FirstOf(flags.min_p, fields.min_p, 0.0),
+          .seed = FirstOf<uint64_t>(flags.seed, fields.seed, std::random_device()())};
+}
+
+// A prompt of ids does without one.
+std::optional<Tokenizer> LoadTokenizer(const std::filesystem::path& model,
+                                       const ChatRequest& request) {
+  const bool is_needed =
+      !request.raw || !request.raw->text.empty() || !request.options.stop.empty();
+  const bool is_there = std::filesystem::exists(model / "tiktoken.model");
+  if (is_there && std::filesystem::exists(model / "tokenizer_config.json"))
+    return Tokenizer::Load(model);
+  if (!is_needed) return std::nullopt;
+  RequireCheckpointFolder(model);
+  Fail(ErrorKind::kNotFound, "{} has no {}, which a text needs; download it, or give --prompt-ids",
+       model.string(), is_there ? "tokenizer_config.json" : "tiktoken.model");
+}
+
+// Follows the tokens as they come: as a parsed reply or, with no tokenizer, as numbers.
+class Transcript {
+ public:
+  Transcript(const std::optional<Tokenizer>& tokenizer, const ChatRequest& request, bool is_shown)
+      : tokenizer_(tokenizer), is_chat_(request.is_chat()), is_shown_(is_shown) {
+    if (tokenizer) parser_.emplace(*tokenizer, request);
+  }
+
+  // Returns whether the reply goes on.
+  bool Push(TokenId token) {
+    if (!parser_) {
+      if (is_shown_) printer_.PrintAnswer(fmt::format("{}{}", count_++ > 0 ? "," : "", token));
+      return true;
+    }
+    Show(parser_->Push(token));
+    return !parser_->stopped();
+  }
+
+  void Finish(RunReport& report) {
+    if (parser_) Show(parser_->Finish());
+    printer_.Finish();
+    const bool stopped = report.outcome.ending == Ending::kStop;
+    report.finish_reason = stopped ? FinishReason::kStop : FinishReason::kLength;
+    if (!parser_ || !tokenizer_) return;
+    if (stopped && parser_->finish_reason() == FinishReason::kToolCalls) {
+      report.finish_reason = FinishReason::kToolCalls;
+    }
+    if (!is_chat_) {
+      report.text = parser_->reply().content;
+      return;
+    }
+    std::span<const TokenId> tokens = report.outcome.tokens;
+    if (stopped && parser_->stop_string().empty()) tokens = tokens.first(tokens.size() - 1);
+    report.text = tokenizer_->Decode(tokens);
+    report.message = parser_->reply();
+  }
+
+ private:
+  void Show(const std::vector<ReplyEvent>& events) {
+    if (is_shown_) printer_.Print(events);
+  }
+
+  const std::optional<Tokenizer>& tokenizer_;
+  bool is_chat_;
+  bool is_shown_;
+  std::optional<ReplyParser> parser_;
+  ReplyPrinter printer_;
+  size_t count_ = 0;
+};
+
+Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
+                 const RunArgs& args) {
+  std::optional<OutputFile> logits_file;
+  std::optional<OutputFile> trace_file;
+  if (args.logits_out) logits_file.emplace(*args.logits_out);
+  if (args.router_trace) {
+    generation.on_route = [&file = trace_file.emplace(*args.router_trace)](
+                              size_t position, size_t layer, std::span<const uint32_t> experts) {
+      file.Write(fmt::format("{} {} {}\n", position, layer, fmt::join(experts, " ")));
+    };
+  }
+  std::optional<Progress> progress(std::in_place, "Reading the prompt");
+  generation.on_prompt_progress = [&](double share, std::string_view detail) {
+    if (progress) progress->Update(share, detail);
+  };
+  generation.on_token = [&](TokenId token, std::span<const float> logits) {
+    progress.reset();
+    if (logits_file) {
+      logits_file->Write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
+      logits_file->Flush();
+    }
+    if (trace_file) trace_file->Flush();
+    return transcript.Push(token);
+  };
+  return engine.Generate(generation);
+}
+
+}  // namespace
+
+int Run(const RunArgs& args) {
+  EngineOptions options = args.engine;
+  options.model = FindModel(args.model);
+  const ChatRequest request = ReadRequest(args.prompt);
+
+  const Stopwatch clock;
+  const std::optional<Tokenizer> tokenizer = LoadTokenizer(options.model, request);
+  RunReport report = {.sampling = ChooseSampling(args.overrides, request.options)};
+  if (tokenizer) {
+    report.prompt = EncodePrompt(*tokenizer, request);
+  } else if (request.raw) {
+    report.prompt = request.raw->ids;
+  }
+  options.context = report.prompt.size();
+  Engine engine(options);
+  report.load_s = clock.seconds();
+
+  Transcript transcript(tokenizer, request, !args.json);
+  report.outcome =
+      Generate(engine,
+               {.prompt = report.prompt,
+                .max_new = FirstOf(args.overrides.max_tokens, request.options.max_tokens, SIZE_MAX),
+                .sampling = report.sampling,
+                .cancellation = &CatchInterrupt()},
+               transcript, args);
+  transcript.Finish(report);
+  report.generate_s = clock.seconds() - report.load_s;
+  report.engine = engine.Stats();
+  report.peak_ram_bytes = PeakResidentBytes();
+
+  if (args.json) PrintResult(FormatAsJson(report));
+  if (args.stats) std::fputs(FormatStatistics(report).c_str(), stderr);
+  if (report.outcome.ending == Ending::kCancelled) Fail(ErrorKind::kCancelled, "interrupted");
+  return 0;
+}
+
+}  // namespace deltafin

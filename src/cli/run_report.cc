@@ -1,0 +1,96 @@
+#include "cli/run_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+double DecodeRate(const Outcome& outcome) {
+  return Ratio(static_cast<double>(outcome.tokens.size()) - 1, outcome.decode_s);
+}
+
+double HitRate(const EngineStats& stats) {
+  return Ratio(stats.expert_uses - stats.expert_reads, stats.expert_uses);
+}
+
+double BusyShare(const RunReport& report, const EngineStats::Drive& drive) {
+  return std::min(1.0, Ratio(drive.busy_s, report.load_s + report.generate_s));
+}
+
+Json StatsAsJson(const RunReport& report) {
+  const EngineStats& engine = report.engine;
+  Json drives = Json::array();
+  for (const EngineStats::Drive& drive : engine.drives) {
+    drives.push_back(
+        {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_share", BusyShare(report, drive)}});
+  }
+  // There is no lossy mode, no saved prefix and no drafter.
+  return {{"exact", true},
+          {"device", engine.device},
+          {"load_s", report.load_s},
+          {"first_token_s", report.outcome.first_token_s},
+          {"decode_tok_s", DecodeRate(report.outcome)},
+          {"passes", engine.passes},
+          {"cached_tokens", 0},
+          {"expert_reads", engine.expert_reads},
+          {"expert_bytes_read", engine.expert_bytes_read},
+          {"spine_bytes_read", engine.spine_bytes_read},
+          {"cache_hit_rate", HitRate(engine)},
+          {"drafted", 0},
+          {"accepted", 0},
+          {"peak_ram_bytes", report.peak_ram_bytes},
+          {"drives", drives}};
+}
+
+}  // namespace
+
+std::string FormatAsJson(const RunReport& report) {
+  Json json = {{"prompt_ids", report.prompt},
+               {"ids", report.outcome.tokens},
+               {"text", report.text},
+               {"finish_reason", FinishReasonName(report.finish_reason)}};
+  if (report.message) json["message"] = Json::parse(ReplyToJson(*report.message));
+  if (report.sampling.temperature > 0) json["seed"] = report.sampling.seed;
+  if (report.outcome.ending == Ending::kCancelled) json["interrupted"] = true;
+  json["stats"] = StatsAsJson(report);
+  // A drive's path need not be UTF-8.
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string FormatStatistics(const RunReport& report) {
+  const EngineStats& engine = report.engine;
+  const Outcome& outcome = report.outcome;
+  std::string text = "\n";
+  const auto line = [&](std::string_view label, const std::string& value) {
+    text += fmt::format("{:<9}{}\n", label, value);
+  };
+  line("device", engine.device + ", exact weights");
+  line("load", FormatDuration(report.load_s));
+  line("prompt", fmt::format("{} tokens, first token after {}", report.prompt.size(),
+                             FormatDuration(outcome.first_token_s)));
+  line("decoding",
+       fmt::format("{} tokens, {:.2f} tok/s", outcome.tokens.size(), DecodeRate(outcome)));
+  if (report.sampling.temperature > 0) line("seed", std::to_string(report.sampling.seed));
+  line("experts",
+       fmt::format("{} read ({}) in {} passes, {:.0f}% cache hits", engine.expert_reads,
+                   FormatBytes(engine.expert_bytes_read), engine.passes, 100 * HitRate(engine)));
+  line("spine", FormatBytes(engine.spine_bytes_read) + " read");
+  line("memory", fmt::format("{} at the peak, of {}", FormatBytes(report.peak_ram_bytes),
+                             FormatBytes(engine.ram_budget_bytes)));
+  for (const EngineStats::Drive& drive : engine.drives) {
+    line("drive", fmt::format("{}: {}, {:.0f}% busy", drive.path, FormatBytes(drive.bytes),
+                              100 * BusyShare(report, drive)));
+  }
+  return text;
+}
+
+}  // namespace deltafin

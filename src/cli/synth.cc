@@ -1,0 +1,29 @@
+#include <fmt/format.h>
+
+#include "base/console.h"
+#include "base/machine.h"
+#include "base/sizes.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+
+namespace deltafin {
+
+int Synth(const SynthArgs& args) {
+  Progress progress("Writing random weights");
+  const auto show = [&](uint64_t done, uint64_t bytes) {
+    progress.Update(static_cast<double>(done) / static_cast<double>(bytes),
+                    fmt::format("{} of {}", FormatBytes(done), FormatBytes(bytes)));
+  };
+  const uint64_t bytes = WriteSyntheticCheckpoint(args.out, SyntheticK3Config(args.size),
+                                                  {.seed = args.seed,
+                                                   .threads = UsableCores(),
+                                                   .cancellation = &CatchInterrupt(),
+                                                   .on_progress = show});
+  Notice(
+      fmt::format("wrote {} of random weights to {}. They have no tokenizer: run them with "
+                  "--prompt-ids 1,2,3 --max-new 8 --stats",
+                  FormatBytes(bytes), args.out.string()));
+  return 0;
+}
+
+}  // namespace deltafin
