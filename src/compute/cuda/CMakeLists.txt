@@ -1,2 +1,44 @@
-add_library(deltafin_cuda STATIC absent/cuda_backend.cc)
-target_link_libraries(deltafin_cuda PUBLIC deltafin_base)
+include(toolkit.cmake)
+
+if(NOT CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+deltafin_why_no_cuda(reason)
+if(NOT reason STREQUAL "")
+  message(STATUS "Building without CUDA: ${reason}")
+  add_library(deltafin_cuda STATIC absent/cuda_backend.cc)
+  target_link_libraries(deltafin_cuda PUBLIC deltafin_base)
+  return()
+endif()
+
+# Code for 8.0 runs on every 8.x, and the driver compiles the PTX for anything after 9.0.
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90-real 90-virtual)
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+message(STATUS "Building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
+
+# Static, so that the program also starts where there is no driver.
+add_library(deltafin_cuda_runtime INTERFACE)
+target_link_libraries(deltafin_cuda_runtime INTERFACE CUDA::cudart_static)
+
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+set(CMAKE_CUDA_EXTENSIONS OFF)
+if(CMAKE_VERSION VERSION_LESS 3.25.2) # It does not know that nvcc has C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+endif()
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
+add_library(deltafin_cuda_kernels OBJECT ${kernel_sources})
+target_include_directories(deltafin_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
+# As on the CPU, the compiler may not fuse multiplies and adds as it pleases.
+target_compile_options(deltafin_cuda_kernels PRIVATE --fmad=false --extended-lambda -Xcompiler=-Wall)
+if(DELTAFIN_WERROR)
+  target_compile_options(deltafin_cuda_kernels PRIVATE --Werror=all-warnings -Xcompiler=-Werror)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(deltafin_cuda STATIC ${sources} $<TARGET_OBJECTS:deltafin_cuda_kernels>)
+target_link_libraries(deltafin_cuda PUBLIC deltafin_base PRIVATE deltafin_cuda_runtime)

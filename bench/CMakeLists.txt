@@ -1,0 +1,3 @@
+add_executable(cuda_kernels cuda_kernels.cc)
+set_target_properties(cuda_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_link_libraries(cuda_kernels PRIVATE deltafin_cuda deltafin_cuda_runtime)

@@ -1,0 +1,266 @@
+// Rates of the CUDA back end's heavy operations at K3's shapes, on random weights.
+// Usage: cuda_kernels [memory|matmul|experts|kda|mla|small]...
+
+#include <cuda_runtime_api.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <functional>
+#include <random>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/sizes.h"
+#include "base/stopwatch.h"
+#include "compute/cuda/cuda_backend.h"
+#include "compute/cuda/runtime.h"
+
+namespace deltafin {
+namespace {
+
+constexpr size_t kHidden = 7168;
+constexpr size_t kTopK = 16;
+constexpr size_t kMostRows = 4096;
+constexpr KdaShape kKda = {96, 128, 4, -5.0F, 1e-5F};
+constexpr MlaShape kMla = {96, 512, 128, 64, 128};
+constexpr Activation kSitu = {Activation::Kind::kSitu, 4, 25};
+
+// Each call takes the next part of a region that is far larger than the GPU's cache.
+class Region {
+ public:
+  // Repeats a pattern of random words. `make_word` turns random bits into one.
+  Region(Backend& backend, size_t bytes, const std::function<uint32_t(uint32_t)>& make_word)
+      : buffer_(backend.memory().Allocate(bytes, "the benchmark")) {
+    const Buffer pattern = backend.host_memory().Allocate(16 * kMiB, "the benchmark");
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be alike.
+    std::generate_n(reinterpret_cast<uint32_t*>(pattern.data()), pattern.size() / sizeof(uint32_t),
+                    [&] { return make_word(random()); });
+    std::vector<UploadPart> parts;
+    for (size_t start = 0; start < bytes; start += pattern.size()) {
+      parts.push_back({{pattern.data(), pattern.size()}, buffer_.data() + start});
+    }
+    backend.Upload(parts);
+  }
+
+  std::byte* Next(size_t bytes) {
+    if (next_ + bytes > buffer_.size()) next_ = 0;
+    return buffer_.data() + std::exchange(next_, next_ + RoundUp(bytes, kDeviceAlignment));
+  }
+  float* NextFloats(size_t count) { return reinterpret_cast<float*>(Next(count * sizeof(float))); }
+  Rows NextRows(size_t count, size_t width) {
+    return Rows::Dense(NextFloats(count * width), count, width);
+  }
+
+ private:
+  Buffer buffer_;
+  size_t next_ = 0;
+};
+
+class Benchmark {
+ public:
+  Benchmark() {
+    constexpr size_t kBytes = kGiB;
+    std::byte* from = weights_.Next(kBytes);
+    std::byte* to = outputs_.Next(kBytes);
+    const double seconds = Time([&] {
+      cuda::Check(cudaMemcpy(to, from, kBytes, cudaMemcpyDeviceToDevice), "copying");
+      cuda::Check(cudaDeviceSynchronize(), "copying");
+    });
+    bandwidth_ = 2 * kBytes / seconds;
+    fmt::print("{}, random weights. A copy reads and writes {:.0f} GB/s.\n", backend_->Describe(),
+               bandwidth_ / 1e9);
+    fmt::print("{:<34}{:>6}{:>11}{:>8}{:>9}{:>9}\n", "operation", "rows", "us", "GB/s", "of copy",
+               "TFLOP/s");
+  }
+
+  void Memory() {
+    const Stopwatch stopwatch;
+    const Buffer pinned = backend_->host_memory().Allocate(kGiB, "the benchmark");
+    Report("Pin", 0, stopwatch.seconds(), kGiB, 0);
+    const UploadPart expert = {{pinned.data(), 17'547'264}, outputs_.Next(kGiB)};
+    Report("Upload an expert", 0, Time([&] { backend_->Upload({&expert, 1}); }), expert.from.size(),
+           0);
+  }
+
+  void MatMul() {
+    const auto run = [&](size_t outputs, size_t inputs, size_t rows) {
+      const MatrixShape shape = {Encoding::kBf16, outputs, inputs};
+      const Rows x = inputs_.NextRows(rows, inputs);
+      const Rows out = outputs_.NextRows(rows, outputs);
+      Report(fmt::format("MatMul {} x {}", outputs, inputs), rows,
+             Time([&] { backend_->MatMul(NextWeights(shape), x, out); }), shape.value_bytes(),
+             outputs * inputs * rows);
+    };
+    for (const size_t outputs : {163840, 6144, 3584, 896, 128}) run(outputs, kHidden, 1);
+    for (const size_t inputs : {33792, 12288, 3584}) run(kHidden, inputs, 1);
+    run(18432, 1536, 1);
+    for (const size_t rows : {1, 4, 8, 32, 64, 512, 4096}) run(12288, kHidden, rows);
+    for (const size_t rows : {8, 512, 4096}) run(kHidden, 12288, rows);
+    for (const size_t rows : {8, 512}) run(896, kHidden, rows);
+  }
+
+  // Every row chooses the same experts.
+  void Experts() {
+    constexpr MatrixShape kInward = {Encoding::kMxfp4, 3072, 3584};
+    constexpr MatrixShape kOutward = {Encoding::kMxfp4, 3584, 3072};
+    for (const size_t rows : {1, 4, 8, 32, 64, 512}) {
+      std::vector<uint32_t> choices(rows * kTopK);
+      for (size_t i = 0; i < choices.size(); ++i) choices[i] = i % rows * kTopK + i / rows;
+      const Rows x = inputs_.NextRows(rows, kInward.cols);
+      const Rows out = outputs_.NextRows(rows * kTopK, kOutward.rows);
+      std::vector<ExpertJob> jobs(kTopK);
+      const double seconds = Time([&] {
+        for (size_t i = 0; i < kTopK; ++i) {
+          jobs[i] = {NextWeights(kInward), NextWeights(kInward), NextWeights(kOutward),
+                     std::span(choices).subspan(i * rows, rows)};
+        }
+        backend_->RunExperts(kSitu, jobs, kTopK, x, out);
+      });
+      Report("RunExperts, 16 experts", rows, seconds,
+             3 * kTopK * (kInward.value_bytes() + kInward.scale_bytes()),
+             3 * kTopK * kInward.rows * kInward.cols * rows);
+    }
+  }
+
+  void Kda() {
+    const size_t width = kKda.width();
+    const KdaWeights weights = {inputs_.NextFloats(3 * kKda.conv_taps * width),
+                                inputs_.NextFloats(kKda.heads), inputs_.NextFloats(width),
+                                inputs_.NextFloats(kKda.head_dim)};
+    for (const size_t rows : {size_t{1}, size_t{512}, kMostRows}) {
+      const KdaInputs inputs = {inputs_.NextRows(rows, width), inputs_.NextRows(rows, width),
+                                inputs_.NextRows(rows, width), inputs_.NextRows(rows, width),
+                                inputs_.NextRows(rows, kKda.heads)};
+      const Rows out = outputs_.NextRows(rows, width);
+      const double seconds = Time([&] {
+        backend_->RunKda(kKda, weights, inputs, inputs_.NextFloats(kKda.state_values()), out);
+      });
+      Report("RunKda", rows, seconds, (2 * kKda.state_values() + 5 * rows * width) * sizeof(float),
+             3 * kKda.matrix_values() * rows);
+    }
+  }
+
+  void Mla() {
+    const MatrixShape expansion = {Encoding::kBf16, kMla.heads * (kMla.key_dim + kMla.value_dim),
+                                   kMla.latent_dim};
+    for (const size_t rows : {1, 512}) {
+      const Rows x = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
+      const Rows out = outputs_.NextRows(rows, x.width);
+      const auto heads = [](Rows all, size_t dim) { return all.Columns(0, kMla.heads * dim); };
+      const size_t weights = expansion.rows * expansion.cols / 2;
+      Report("AbsorbQueries", rows, Time([&] {
+               backend_->AbsorbQueries(kMla, NextWeights(expansion), heads(x, kMla.query_dim()),
+                                       out);
+             }),
+             2 * weights, weights * rows);
+      Report("ExpandValues", rows, Time([&] {
+               backend_->ExpandValues(kMla, NextWeights(expansion), heads(x, kMla.latent_dim),
+                                      heads(out, kMla.value_dim));
+             }),
+             2 * weights, weights * rows);
+    }
+    for (const size_t positions : {256, 4096, 65536, 1048576}) Attend(1, positions);
+    for (const size_t rows : {size_t{512}, kMostRows}) Attend(rows, rows);
+  }
+
+  void Small() {
+    for (const size_t rows : {1, 512}) {
+      std::vector<Rows> candidates(9);
+      for (Rows& candidate : candidates) candidate = inputs_.NextRows(rows, kHidden);
+      const float* vector = inputs_.NextFloats(kHidden);
+      const Rows out = outputs_.NextRows(rows, kHidden);
+      const size_t bytes = rows * kHidden * sizeof(float);
+      Report("RmsNorm", rows, Time([&] { backend_->RmsNorm(candidates[0], vector, 1e-5F, out); }),
+             2 * bytes, 0);
+      Report("MixResiduals, 9 candidates", rows,
+             Time([&] { backend_->MixResiduals(candidates, vector, 1e-5F, out); }), 10 * bytes, 0);
+
+      constexpr RouterShape kRouter = {896, kTopK, true, 1};
+      const Rows logits = inputs_.NextRows(rows, kRouter.experts);
+      std::vector<uint32_t> experts(rows * kTopK);
+      std::vector<float> weights(rows * kTopK);
+      Report("Route", rows,
+             Time([&] { backend_->Route(kRouter, logits, vector, experts, weights); }),
+             rows * kRouter.experts * sizeof(float), 0);
+    }
+  }
+
+ private:
+  void Attend(size_t rows, size_t positions) {
+    std::vector<const float*> blocks(positions / kCacheBlockPositions);
+    for (auto& block : blocks) block = inputs_.NextFloats(kCacheBlockPositions * kMla.cache_dim());
+    const Rows queries = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
+    const Rows out = outputs_.NextRows(rows, kMla.heads * kMla.latent_dim);
+    const size_t pairs = rows * positions - rows * (rows - 1) / 2;
+    Report(fmt::format("Attend, {} positions", positions), rows,
+           Time([&] { backend_->Attend(kMla, queries, positions - rows, blocks, out); }),
+           positions * kMla.cache_dim() * sizeof(float),
+           pairs * kMla.heads * (kMla.cache_dim() + kMla.latent_dim));
+  }
+
+  WeightView NextWeights(const MatrixShape& shape) {
+    return {shape, weights_.Next(shape.value_bytes()), scales_.Next(shape.scale_bytes())};
+  }
+
+  // Seconds for one call in a queue of them: the median of several such queues.
+  double Time(const std::function<void()>& call) {
+    constexpr double kQueueSeconds = 0.01;
+    const auto time_queue = [&](size_t calls) {
+      const Stopwatch stopwatch;
+      for (size_t i = 0; i < calls; ++i) call();
+      backend_->InsertFence()->Wait();
+      return stopwatch.seconds() / calls;
+    };
+    time_queue(1);
+    const size_t calls = 1 + kQueueSeconds / time_queue(2);
+    std::vector<double> seconds(5);
+    for (double& each : seconds) each = time_queue(calls);
+    std::ranges::sort(seconds);
+    return seconds[seconds.size() / 2];
+  }
+
+  void Report(std::string_view name, size_t rows, double seconds, double bytes,
+              double multiplies) const {
+    fmt::print("{:<34}{:>6}{:>11.1f}{:>8.0f}{:>8.0f}%{:>9.1f}\n", name, rows, seconds * 1e6,
+               bytes / seconds / 1e9, 100 * bytes / seconds / bandwidth_,
+               2 * multiplies / seconds / 1e12);
+  }
+
+  std::unique_ptr<Backend> backend_ =
+      MakeCudaBackend({.ram_bytes = 2 * kGiB, .widest_row = kMla.heads * kMla.cache_dim()}, 0);
+  // Signs and low bits are random. BF16 weights lie near 0.02, scales near 2^-7, and inputs near 1.
+  Region weights_{*backend_, 3 * kGiB,
+                  [](uint32_t bits) { return (bits & 0x81FF81FF) | 0x3C003C00; }};
+  Region scales_{*backend_, 256 * kMiB,
+                 [](uint32_t bits) { return (bits & 0x01010101) | 0x78787878; }};
+  Region inputs_{*backend_, 3 * kGiB,
+                 [](uint32_t bits) { return (bits & 0x80FFFFFF) | 0x3F000000; }};
+  Region outputs_{*backend_, kGiB, std::identity()};
+  double bandwidth_ = 0;
+};
+
+void Run(std::span<char*> wanted) {
+  Benchmark benchmark;
+  const std::pair<std::string_view, void (Benchmark::*)()> sections[] = {
+      {"memory", &Benchmark::Memory},   {"matmul", &Benchmark::MatMul},
+      {"experts", &Benchmark::Experts}, {"kda", &Benchmark::Kda},
+      {"mla", &Benchmark::Mla},         {"small", &Benchmark::Small}};
+  for (const auto& [name, section] : sections) {
+    if (wanted.empty() || std::ranges::count(wanted, name) > 0) (benchmark.*section)();
+  }
+}
+
+}  // namespace
+}  // namespace deltafin
+
+int main(int count, char** arguments) {
+  try {
+    deltafin::Run(std::span(arguments, count).subspan(1));
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

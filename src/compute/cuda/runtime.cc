@@ -1,0 +1,64 @@
+#include "compute/cuda/runtime.h"
+
+#include "base/fail.h"
+#include "base/stopwatch.h"
+
+namespace deltafin::cuda {
+
+void Check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or the next launch would report it again.
+  Fail(ErrorKind::kDevice,
+       "the GPU failed while {}: {} ({}); check it with nvidia-smi, or use --device cpu", action,
+       cudaGetErrorString(status), cudaGetErrorName(status));
+}
+
+void UseDevice(int device) { Check(cudaSetDevice(device), "starting up"); }
+
+Stream::Stream(int device) : device_(device) {
+  UseDevice(device);
+  Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "creating a stream");
+}
+
+Stream::~Stream() {
+  Drain();
+  cudaStreamDestroy(stream_);
+}
+
+cudaStream_t Stream::Use() const {
+  UseDevice(device_);
+  return stream_;
+}
+
+void Stream::Drain() const noexcept {
+  if (cudaSetDevice(device_) == cudaSuccess) cudaStreamSynchronize(stream_);
+}
+
+Event::Event(int device) : device_(device) {
+  UseDevice(device);
+  Check(cudaEventCreateWithFlags(&event_, cudaEventBlockingSync | cudaEventDisableTiming),
+        "creating an event");
+}
+
+Event::~Event() {
+  if (cudaSetDevice(device_) == cudaSuccess) cudaEventDestroy(event_);
+}
+
+void Event::Record(const Stream& stream) {
+  Check(cudaEventRecord(event_, stream.Use()), "recording an event");
+}
+
+void Event::Wait() {
+  // Waking from sleep takes about this long, so a shorter wait is not worth sleeping for.
+  constexpr double kPollSeconds = 100e-6;
+  UseDevice(device_);
+  const Stopwatch stopwatch;
+  cudaError_t status = cudaEventQuery(event_);
+  while (status == cudaErrorNotReady) {
+    status =
+        stopwatch.seconds() < kPollSeconds ? cudaEventQuery(event_) : cudaEventSynchronize(event_);
+  }
+  Check(status, "running");
+}
+
+}  // namespace deltafin::cuda

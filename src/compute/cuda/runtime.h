@@ -1,0 +1,52 @@
+#pragma once
+
+// The CUDA runtime's handles and errors, in C++ form.
+
+#include <cuda_runtime_api.h>
+
+#include "compute/backend.h"
+
+namespace deltafin::cuda {
+
+// Throws kDevice unless `status` is success. `action` completes "the GPU failed while ...".
+void Check(cudaError_t status, const char* action);
+
+// Makes `device` the calling thread's GPU.
+void UseDevice(int device);
+
+// A queue of work that runs beside all others.
+class Stream {
+ public:
+  explicit Stream(int device);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  int device() const { return device_; }
+  // The handle, for the calling thread to queue work on.
+  cudaStream_t Use() const;
+  // Waits for all of its work. For clean-up, so a failure is left for the next call to report.
+  void Drain() const noexcept;
+
+ private:
+  int device_;
+  cudaStream_t stream_ = nullptr;
+};
+
+class Event final : public Fence {
+ public:
+  explicit Event(int device);
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event() override;
+
+  void Record(const Stream& stream);
+  // Polls for a moment, and then sleeps. It returns at once if nothing was ever recorded.
+  void Wait() override;
+
+ private:
+  int device_;
+  cudaEvent_t event_ = nullptr;
+};
+
+}  // namespace deltafin::cuda

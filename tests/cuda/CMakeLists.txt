@@ -1,0 +1,19 @@
+if(NOT TARGET deltafin_cuda_runtime)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc ${PROJECT_SOURCE_DIR}/tests/*/*_suite.cc)
+add_executable(cuda_tests ${sources})
+set_target_properties(cuda_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_compile_options(cuda_tests PRIVATE -O1) # Test bodies are slow to optimise.
+target_link_libraries(cuda_tests PRIVATE deltafin_cuda deltafin_cuda_runtime deltafin_test_twins
+                                         $<TARGET_NAME_IF_EXISTS:deltafin_test_models>)
+
+# One process runs them all, since starting CUDA takes longer than most of the tests.
+execute_process(COMMAND nvidia-smi --list-gpus OUTPUT_VARIABLE gpus ERROR_QUIET)
+if(gpus MATCHES "GPU 0")
+  add_test(NAME cuda_tests COMMAND cuda_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(cuda_tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endif()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench)

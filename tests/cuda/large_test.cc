@@ -1,0 +1,135 @@
+// Sizes at which the GPU changes its tiling, or its scratch memory forces several batches.
+
+#include <numeric>
+
+#include "compute/rig.h"
+#include "compute/twins.h"
+#include "cuda/gpu.h"
+
+namespace deltafin {
+namespace {
+
+HostRows Multiply(Rig& rig, const WeightView& weights, Rows x) {
+  const Rows out = rig.Poisoned(x.count, weights.shape.rows, Rig::Layout::kUnaligned);
+  rig->MatMul(weights, x, out);
+  return rig.Get(out);
+}
+
+TEST(CudaLarge, EveryTilingOfAProductGivesTheSameBytes) {
+  RandomData random;
+  for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
+    for (const size_t cols : {32, 224, 512, 1184}) {
+      const HostMatrix weights = random.Matrix({encoding, 8203, cols});
+      const HostRows values = random.Rows(150, cols);
+      Rig rig(Gpu(), cols);
+      const WeightView view = rig.Put(weights);
+      const Rows x = rig.Put(values);
+      const HostRows whole = Multiply(rig, view, x);
+      EXPECT_TRUE(Matches(whole.Slice(149, 1), twin::MatMul(weights, values.Slice(149, 1))));
+      ForUnevenPieces(x.count, [&](size_t first, size_t count) {
+        EXPECT_TRUE(
+            SameBytes(Multiply(rig, view, x.Slice(first, count)), whole.Slice(first, count)))
+            << count << " rows of " << cols;
+      });
+    }
+  }
+}
+
+// With no signs to cancel, truncation in the tensor cores would add up to thousands of roundoffs.
+TEST(CudaLarge, ALongSumOfPositiveTermsKeepsF32Accuracy) {
+  constexpr size_t kCols = 33792;
+  RandomData random;
+  HostMatrix weights = random.Matrix({Encoding::kBf16, 64, kCols});
+  for (size_t i = 1; i < weights.values.size(); i += 2) weights.values[i] &= std::byte{0x7F};
+  const HostRows x = random.Rows(1, kCols, 0, 2);
+  Rig rig(Gpu(), kCols);
+  const HostRows out = Multiply(rig, rig.Put(weights), rig.Put(x));
+  const Estimates exact = twin::MatMul(weights, x);
+  for (size_t i = 0; i < out.width; ++i) {
+    EXPECT_NEAR(out(0, i) / exact(0, i).value, 1, 32 * kRoundoff);
+  }
+}
+
+TEST(CudaLarge, ExpertsGiveTheSameBytesInLargeAndSmallJobs) {
+  constexpr size_t kRows = 2500;
+  constexpr Activation kSitu = {Activation::Kind::kSitu, 4, 25};
+  RandomData random;
+  for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
+    Rig rig(Gpu(), 1056);
+    std::vector<uint32_t> choices(kRows);
+    std::iota(choices.rbegin(), choices.rend(), 0);
+    ExpertJob job = {rig.Put(random.Matrix({encoding, 1056, 800})),
+                     rig.Put(random.Matrix({encoding, 1056, 800})),
+                     rig.Put(random.Matrix({encoding, 800, 1056})), choices};
+    const Rows x = rig.Put(random.Rows(kRows, 800));
+    const Rows whole = rig.Poisoned(kRows, 800);
+    rig->RunExperts(kSitu, {&job, 1}, 1, x, whole);
+
+    const Rows pieces = rig.Poisoned(kRows, 800);
+    ForUnevenPieces(kRows, [&](size_t first, size_t count) {
+      job.choices = std::span(choices).subspan(first, count);
+      rig->RunExperts(kSitu, {&job, 1}, 1, x, pieces);
+    });
+    EXPECT_TRUE(SameBytes(rig.Get(pieces), rig.Get(whole)));
+  }
+}
+
+TEST(CudaLarge, KdaMatchesItsTwinAcrossBatches) {
+  constexpr size_t kRows = 800;
+  RandomData random;
+  for (const KdaShape& shape : {KdaShape{20, 64, 4, -5.0f, 1e-5f}, {1, 288, 3, -5.0f, 1e-5f}}) {
+    const size_t width = shape.width();
+    const twin::KdaData data = {.conv = random.Rows(3 * shape.conv_taps, width, -1, 1),
+                                .decay_rate = random.Rows(1, shape.heads, 0.5f, 2),
+                                .decay_bias = random.Rows(1, width, -2, 0),
+                                .norm = random.Rows(1, shape.head_dim),
+                                .q = random.Rows(kRows, width),
+                                .k = random.Rows(kRows, width),
+                                .v = random.Rows(kRows, width),
+                                .decay = random.Rows(kRows, width),
+                                .beta = random.Rows(kRows, shape.heads)};
+    const HostRows start(1, shape.state_values());
+    Rig rig(Gpu(), width);
+    const Rows state = rig.Put(start);
+    const Rows out = rig.Poisoned(kRows, width);
+    rig->RunKda(shape,
+                {rig.PutDense(data.conv), rig.PutDense(data.decay_rate),
+                 rig.PutDense(data.decay_bias), rig.PutDense(data.norm)},
+                {rig.Put(data.q), rig.Put(data.k), rig.Put(data.v), rig.Put(data.decay),
+                 rig.Put(data.beta)},
+                state.data, out);
+    Estimates expected_state = start;
+    EXPECT_TRUE(Matches(rig.Get(out), twin::RunKda(shape, data, expected_state)));
+    EXPECT_TRUE(Matches(rig.Get(state), expected_state));
+  }
+}
+
+// The last row matches its twin, and has the same bytes alone as among the others.
+void ExpectAttendToHold(const MlaShape& shape, size_t rows, size_t positions) {
+  RandomData random;
+  const HostRows cache = random.Rows(positions, shape.cache_dim());
+  const HostRows values = random.Rows(rows, shape.heads * shape.cache_dim());
+  Rig rig(Gpu(), values.width);
+  const Rows placed = rig.Put(cache, Rig::Layout::kDense);
+  std::vector<const float*> blocks(positions / kCacheBlockPositions);
+  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = placed.row(i * kCacheBlockPositions);
+
+  const Rows queries = rig.Put(values);
+  const Rows all = rig.Poisoned(rows, shape.heads * shape.latent_dim);
+  const Rows last = rig.Poisoned(1, all.width);
+  rig->Attend(shape, queries, positions - rows, blocks, all);
+  rig->Attend(shape, queries.Slice(rows - 1, 1), positions - 1, blocks, last);
+  EXPECT_TRUE(Matches(rig.Get(last), twin::Attend(shape, values.Slice(rows - 1, 1), cache)));
+  EXPECT_TRUE(SameBytes(rig.Get(all.Slice(rows - 1, 1)), rig.Get(last)));
+}
+
+TEST(CudaLarge, AttendsToAMillionPositions) {
+  ExpectAttendToHold({1, 32, 32, 32, 32}, 40, 1 << 20);
+}
+
+TEST(CudaLarge, AttendsInSeveralBatchesOfQueries) {
+  ExpectAttendToHold({7, 1056, 32, 32, 32}, 700, 1024);
+}
+
+}  // namespace
+}  // namespace deltafin

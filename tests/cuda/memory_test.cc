@@ -1,0 +1,109 @@
+#include <cuda_runtime_api.h>
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "base/sizes.h"
+#include "compute/cuda/cuda_backend.h"
+#include "cuda/gpu.h"
+#include "support/errors.h"
+
+namespace deltafin {
+namespace {
+
+using testing::HasSubstr;
+using testing::Optional;
+
+std::unique_ptr<Backend> MakeWithVram(size_t vram_bytes) {
+  return Gpu().make({.ram_bytes = 64 * kMiB, .vram_bytes = vram_bytes, .widest_row = 256});
+}
+
+size_t FreeBytes() {
+  size_t free_bytes = 0;
+  size_t card_bytes = 0;
+  EXPECT_EQ(cudaMemGetInfo(&free_bytes, &card_bytes), cudaSuccess);
+  return free_bytes;
+}
+
+TEST(CudaDevice, OneThatDoesNotExistIsRefused) {
+  EXPECT_THAT(WhyCudaIsUnavailable(99), Optional(HasSubstr("no GPU 99")));
+  EXPECT_THAT(WhyCudaIsUnavailable(-1), Optional(HasSubstr("no GPU -1")));
+  EXPECT_TRUE(FailsWith(ErrorKind::kDevice, {"no GPU 99"}, [] { MakeCudaBackend({}, 99); }));
+}
+
+TEST(CudaMemory, ABudgetBeyondTheCardIsRefused) {
+  EXPECT_TRUE(
+      FailsWith(ErrorKind::kOutOfMemory, {"--vram", "free"}, [] { MakeWithVram(100'000 * kGiB); }));
+}
+
+TEST(CudaMemory, ABudgetBelowTheBackEndsOwnNeedsIsRefused) {
+  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"raise --vram"}, [] { MakeWithVram(kMiB); }));
+  EXPECT_TRUE(
+      FailsWith(ErrorKind::kOutOfMemory, {"raise --ram"}, [] { Gpu().make({.ram_bytes = kKiB}); }));
+}
+
+TEST(CudaMemory, BothBudgetsAreEnforced) {
+  const auto backend = MakeWithVram(2 * kGiB);
+  EXPECT_FALSE(backend->shares_host_memory());
+  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"--vram", "a matrix"},
+                        [&] { backend->memory().Allocate(2 * kGiB - 64 * kMiB, "a matrix"); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"--ram", "a matrix"},
+                        [&] { backend->host_memory().Allocate(65 * kMiB, "a matrix"); }));
+}
+
+TEST(CudaMemory, AllOfTheDefaultBudgetCanBeAllocated) {
+  const auto backend = MakeWithVram(0);
+  MemoryPool& pool = backend->memory();
+  EXPECT_GT(pool.spare_bytes(), FreeBytes() / 2);
+  EXPECT_TRUE(pool.AllocateIfSpare(RoundDown(pool.spare_bytes(), 2 * kMiB)));
+}
+
+TEST(CudaMemory, ARefusalByTheDriverLeavesTheBackEndWorking) {
+  const auto backend = MakeWithVram(0);
+  const Buffer row = backend->memory().Allocate(sizeof(float), "a row");
+  const auto rival = MakeWithVram(0);
+  const Buffer taken = rival->memory().Allocate(kGiB, "a rival");
+  EXPECT_FALSE(backend->memory().AllocateIfSpare(backend->memory().spare_bytes() - 2 * kMiB));
+
+  float value = 1;
+  backend->Zero(Rows::Dense(row.floats(), 1, 1));
+  backend->Read(Rows::Dense(row.floats(), 1, 1), {&value, 1});
+  EXPECT_EQ(value, 0);
+}
+
+TEST(CudaMemory, TheFootprintCoversWhatTheDriverTakes) {
+  const auto backend = MakeWithVram(2 * kGiB);
+  MemoryPool& pool = backend->memory();
+  for (const auto& [bytes, count] : {std::pair<size_t, size_t>(4, 20000),
+                                     {5000, 4000},
+                                     {300'000, 200},
+                                     {700'000, 100},
+                                     {1'100'000, 40},
+                                     {2'200'000, 40},
+                                     {17'547'264, 20}}) {
+    const size_t free_before = FreeBytes();
+    std::vector<Buffer> buffers(count);
+    for (Buffer& buffer : buffers) {
+      buffer = pool.Allocate(bytes, "a buffer");
+      ASSERT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % kDeviceAlignment, 0);
+    }
+    // The last page may be partly empty.
+    EXPECT_LE(free_before - FreeBytes(), count * pool.Footprint(bytes) + 2 * kMiB) << bytes;
+  }
+}
+
+TEST(CudaMemory, HostMemoryIsPinnedAndPageAligned) {
+  const auto backend = MakeWithVram(2 * kGiB);
+  for (const size_t bytes : {size_t{1}, 5 * kMiB + 3}) {
+    const Buffer buffer = backend->host_memory().Allocate(bytes, "a buffer");
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % sysconf(_SC_PAGESIZE), 0);
+    cudaPointerAttributes attributes;
+    ASSERT_EQ(cudaPointerGetAttributes(&attributes, buffer.data() + bytes - 1), cudaSuccess);
+    EXPECT_EQ(attributes.type, cudaMemoryTypeHost);
+  }
+}
+
+}  // namespace
+}  // namespace deltafin
