@@ -1,0 +1,17 @@
+find_package(nlohmann_json REQUIRED)
+
+# What the *_suite.cc files need, on any back end.
+add_library(deltafin_test_models STATIC golden.cc test_model.cc)
+target_link_libraries(deltafin_test_models PUBLIC deltafin_model deltafin_test_support
+                      PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(deltafin_test_models PRIVATE
+                           DELTAFIN_SHAPES_PATH="${PROJECT_BINARY_DIR}/shapes")
+add_dependencies(deltafin_test_models shape_checkpoints)
+
+file(GLOB suites CONFIGURE_DEPENDS *_suite.cc)
+add_library(deltafin_model_suites OBJECT ${suites})
+target_compile_options(deltafin_model_suites PRIVATE -O1)
+target_link_libraries(deltafin_model_suites PUBLIC deltafin_test_models)
+
+deltafin_tests(model USES model_suites test_cpu_backends)
+deltafin_tests(emulated_device USES model_suites SOURCES emulated_device.cc)

@@ -1,0 +1,65 @@
+#include "model/golden.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "format/safetensors.h"
+#include "io/file.h"
+#include "support/files.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Value>
+std::vector<Value> ReadTensor(const fs::path& checkpoint, const std::string& name) {
+  const fs::path path = checkpoint / "expected.safetensors";
+  for (const TensorEntry& entry : ReadSafetensorsHeader(path)) {
+    if (entry.name != name) continue;
+    std::vector<Value> values(entry.bytes / sizeof(Value));
+    File::OpenToRead(path).Read(entry.offset, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+  throw std::runtime_error(path.string() + " lacks " + name);
+}
+
+}  // namespace
+
+std::vector<GoldenCase> ReadGoldenCases(const fs::path& checkpoint) {
+  const auto expected = nlohmann::json::parse(Slurp(checkpoint / "expected.json"));
+  std::vector<GoldenCase> cases;
+  for (const auto& [name, json] : expected.at("cases").items()) {
+    if (!json.value("images", nlohmann::json::array()).empty()) continue;
+    cases.push_back({name, json.at("input_ids"), json.at("logit_positions"),
+                     ReadTensor<float>(checkpoint, name + ".logits"), json.at("greedy_ids"),
+                     ReadTensor<float>(checkpoint, name + ".greedy_logits"),
+                     ReadTensor<int32_t>(checkpoint, name + ".experts")});
+  }
+  return cases;
+}
+
+std::vector<float> ReadGoldenFloats(const fs::path& checkpoint, const std::string& name) {
+  return ReadTensor<float>(checkpoint, name);
+}
+
+std::vector<fs::path> ShapeCheckpoints() {
+  const char* chosen = std::getenv("DELTAFIN_SHAPES");
+  std::vector<fs::path> folders(
+      fs::directory_iterator(chosen != nullptr ? chosen : DELTAFIN_SHAPES_PATH), {});
+  std::ranges::sort(folders);
+  return folders;
+}
+
+std::vector<MiniCase> ReadMiniCases() {
+  const auto expected = nlohmann::json::parse(Slurp(GoldenPath("mini-k3-expected.json")));
+  std::vector<MiniCase> cases;
+  for (const auto& json : expected.at("cases")) {
+    cases.push_back(
+        {json.at("name"), json.at("prompt_ids"), json.at("greedy_ids"), json.at("greedy_logits")});
+  }
+  return cases;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+
+namespace deltafin {
+
+// A text case of a checkpoint's expected.json.
+struct GoldenCase {
+  std::string name;
+  std::vector<TokenId> prompt;
+  std::vector<size_t> logit_positions;
+  std::vector<float> logits;
+  std::vector<TokenId> greedy_ids;
+  std::vector<float> greedy_logits;
+  std::vector<int32_t> experts;  // [routed layer, position, top_k], ascending.
+};
+
+std::vector<GoldenCase> ReadGoldenCases(const std::filesystem::path& checkpoint);
+
+// One tensor of a checkpoint's expected.safetensors.
+std::vector<float> ReadGoldenFloats(const std::filesystem::path& checkpoint,
+                                    const std::string& name);
+
+// The checkpoints of other dimensions that the build made, or those in $DELTAFIN_SHAPES.
+std::vector<std::filesystem::path> ShapeCheckpoints();
+
+struct MiniCase {
+  std::string name;
+  std::vector<TokenId> prompt;
+  std::vector<TokenId> greedy_ids;
+  std::vector<float> winning_logits;
+};
+
+std::vector<MiniCase> ReadMiniCases();
+
+}  // namespace deltafin
