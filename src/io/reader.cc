@@ -16,10 +16,9 @@
 namespace deltafin {
 namespace {
 
-// About two experts in flight saturate an NVMe drive. More would only keep a needed read waiting
-// behind a read-ahead.
+// With kReadsPerDrive this puts two experts in flight, which saturates an NVMe drive. More would
+// only keep a needed read waiting behind a read-ahead.
 constexpr size_t kChunkBytes = 4 * kMiB;
-constexpr size_t kThreadsPerDrive = 8;
 
 }  // namespace
 
@@ -58,7 +57,7 @@ Reader::Reader(FileTable table, std::unique_ptr<Disk> disk)
   for (const std::filesystem::path& path : table_.drives) {
     Drive& drive = *drives_.emplace_back(std::make_unique<Drive>());
     drive.use.path = path.string();
-    for (size_t i = 0; i < kThreadsPerDrive; ++i) {
+    for (size_t i = 0; i < kReadsPerDrive; ++i) {
       drive.threads.emplace_back([this, &drive] { Serve(drive); });
     }
   }

@@ -27,6 +27,8 @@ struct DriveUse {
 // call it.
 class Reader {
  public:
+  static constexpr size_t kReadsPerDrive = 8;
+
   struct Job;
   using Ticket = std::shared_ptr<Job>;
   // Gets null on success. It runs once, on any thread, after the last write to the image.

@@ -1,0 +1,129 @@
+"""Runs a checkpoint of K3's real size within a memory budget.
+
+The config and the index are the released ones. The shards are sparse files, so they take 80 MB of
+disk and every weight reads as zero: this measures opening and memory, and says nothing about speed.
+"""
+
+import argparse
+import gzip
+import json
+import math
+import os
+import re
+import shutil
+import struct
+import subprocess
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+Tensor = tuple[str, list[int]]
+
+DTYPE_BYTES = {"F32": 4, "BF16": 2, "U8": 1}
+HIDDEN, HEADS_WIDTH = 7168, 12288
+
+# The released dtype and shape of each tensor, by the first pattern that its name matches.
+RELEASED: dict[str, Tensor] = {
+    r"w[13]\.weight_packed": ("U8", [3072, 1792]),
+    r"w[13]\.weight_scale": ("U8", [3072, 112]),
+    r"w2\.weight_packed": ("U8", [3584, 1536]),
+    r"w2\.weight_scale": ("U8", [3584, 96]),
+    r"^(vision_tower|mm_projector)": ("BF16", [1]),  # Text does not use them.
+    r"embed_tokens|lm_head": ("BF16", [163840, HIDDEN]),
+    r"_res_proj": ("BF16", [1, HIDDEN]),
+    r"conv1d": ("F32", [HEADS_WIDTH, 1, 4]),
+    r"A_log|o_norm": ("F32", [128]),
+    r"dt_bias": ("F32", [HEADS_WIDTH]),
+    r"\.[qkvg]_proj": ("BF16", [HEADS_WIDTH, HIDDEN]),
+    r"\.o_proj": ("BF16", [HIDDEN, HEADS_WIDTH]),
+    r"f_a_proj": ("BF16", [128, HIDDEN]),
+    r"f_b_proj": ("BF16", [HEADS_WIDTH, 128]),
+    r"\.b_proj": ("BF16", [96, HIDDEN]),
+    r"q_a_proj": ("BF16", [1536, HIDDEN]),
+    r"q_a_layernorm": ("BF16", [1536]),
+    r"q_b_proj": ("BF16", [18432, 1536]),
+    r"kv_a_proj": ("BF16", [576, HIDDEN]),
+    r"kv_a_layernorm": ("BF16", [512]),
+    r"kv_b_proj": ("BF16", [24576, 512]),
+    r"mlp\.(gate|up)_proj": ("BF16", [33792, HIDDEN]),
+    r"mlp\.down_proj": ("BF16", [HIDDEN, 33792]),
+    r"gate\.weight": ("BF16", [896, HIDDEN]),
+    r"correction_bias": ("F32", [896]),
+    r"routed_expert_down": ("BF16", [3584, HIDDEN]),
+    r"routed_expert_norm": ("BF16", [3584]),
+    r"routed_expert_up": ("BF16", [HIDDEN, 3584]),
+    r"shared_experts\.(gate|up)": ("BF16", [6144, HIDDEN]),
+    r"shared_experts\.down": ("BF16", [HIDDEN, 6144]),
+    r"norm\.weight": ("BF16", [HIDDEN]),
+}
+
+
+def released_tensor(name: str) -> Tensor:
+    return next(tensor for pattern, tensor in RELEASED.items() if re.search(pattern, name))
+
+
+def write_sparse_shard(path: Path, names: list[str]) -> None:
+    tensors = {name: released_tensor(name) for name in names}
+    header: dict[str, object] = {}
+    end = 0
+    for name in sorted(names, key=lambda name: (-DTYPE_BYTES[tensors[name][0]], name)):
+        dtype, shape = tensors[name]
+        start, end = end, end + math.prod(shape) * DTYPE_BYTES[dtype]
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(8 + len(text) + end)
+
+
+def write_sparse_checkpoint(released: Path, folder: Path) -> int:
+    """Returns the number of tensors."""
+    for name in ("config.json", "generation_config.json", "tiktoken.model", "tokenizer_config.json"):
+        shutil.copyfile(released / name, folder / name)
+    index_path = released / "model.safetensors.index.json"
+    if index_path.exists():
+        index = index_path.read_bytes()
+    else:
+        index = gzip.decompress(index_path.with_suffix(".json.gz").read_bytes())
+    (folder / index_path.name).write_bytes(index)
+    shards = defaultdict(list)
+    for name, shard in json.loads(index)["weight_map"].items():
+        shards[shard].append(name)
+    for shard, names in shards.items():
+        write_sparse_shard(folder / shard, names)
+    return sum(map(len, shards.values()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("released", type=Path, help="a folder with K3's JSON and tokenizer files")
+    parser.add_argument("--deltafin", default="build/deltafin")
+    parser.add_argument("--ram", default="8G")
+    args, more_flags = parser.parse_known_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        tensors = write_sparse_checkpoint(args.released, folder)
+        size = sum(shard.stat().st_size for shard in folder.glob("*.safetensors"))
+        command = [args.deltafin, "run", "--model", scratch, "--ram", args.ram, "--json"]
+        command += ["--prompt", "Hello", "--max-new", "1", *more_flags]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            assert process.stdout is not None
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit("deltafin failed")
+
+    result = json.loads(output)
+    stats = result["stats"]
+    peak_bytes = usage.ru_maxrss * (1 if os.uname().sysname == "Darwin" else 1024)
+    print(f"{tensors} tensors, {size / 1e12:.2f} TB of zeros, on {stats['device']}")
+    print(f"opened in {stats['load_s']:.2f} s")
+    print(f"gave the token {result['ids'][0]} after {stats['first_token_s']:.1f} s")
+    print(f"read {stats['spine_bytes_read'] / 1e9:.1f} GB of spine, {stats['expert_reads']} experts")
+    print(f"the kernel's high-water mark: {peak_bytes / 1e9:.3f} GB, with --ram {args.ram}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+import re
+
+from harness import TINY, ProgramTest
+
+RUN_MINI = ("run", "--model", "mini")
+RUN_TINY = ("run", "--model", TINY)
+
+
+class WrongUsage(ProgramTest):
+    def test_exits_with_2_and_names_the_flag(self):
+        for flag, value in [
+            ("--ram", "lots"),
+            ("--ram", "0"),
+            ("--threads", "0"),
+            ("--max-new", "-1"),
+            ("--temperature", "nan"),
+            ("--top-p", "1.5"),
+            ("--device", "tpu"),
+            ("--reasoning-effort", "huge"),
+            ("--prompt-file", "also-a-prompt"),
+            ("--system", "but no chat"),
+            ("--no-such-flag", "1"),
+        ]:
+            self.assert_fails(2, flag, *RUN_MINI, "--prompt", "Hi", flag, value)
+        self.assert_fails(2, "'x' is not a token id", *RUN_MINI, "--prompt-ids", "1,x")
+        self.assert_fails(2, "--out", "synth")
+        self.assert_fails(2, "name a command")
+
+    def test_every_command_has_help_with_an_example(self):
+        for command in ("", "run", "tokenize", "synth", "benchmark", "benchmark kernels"):
+            text = self.output(*command.split(), "--help")
+            self.assertIn(f"Example:\n  deltafin {command}", text)
+
+
+class BadInput(ProgramTest):
+    def test_prompts(self):
+        for args in (["--prompt", ""], ["--prompt", "", "--chat"], ["--prompt-ids", ""], []):
+            self.assert_fails(1, "empty", *RUN_MINI, *args)
+        self.assert_fails(1, "512 is out of range.*0 to 511", *RUN_TINY, "--prompt-ids", "1,512")
+        self.assert_fails(1, "-1 is out of range", *RUN_TINY, "--prompt-ids=-1")
+        self.assert_fails(1, "1025 tokens.*1024", *RUN_MINI, "--prompt-ids", "1," * 1025)
+        self.assert_fails(1, "no tiktoken.model.*--prompt-ids", *RUN_TINY, "--prompt", "Hi")
+        self.assert_fails(1, "r.json.*line 2", *RUN_MINI, "--request", self.write("r.json", b"{\n,"))
+
+    def test_models(self):
+        self.assert_fails(1, "--model mini", "run", "--prompt", "Hi")
+        self.assert_fails(1, "no config.json", "run", "--model", self.folder, "--prompt", "Hi")
+        self.assert_fails(1, "No such file", "run", "--model", self.folder / "x", "--prompt", "Hi")
+        self.assert_fails(1, "(?i)cuda|gpu", *RUN_MINI, "--prompt", "Hi", "--device", "cuda:99")
+
+    def test_the_budget_that_is_suggested_does(self):
+        run = (*RUN_TINY, "--prompt-ids", "7," * 600, "--max-new", 2, "--ram")
+        message = self.assert_fails(1, "too small", *run, "1M")
+        self.output(*run, re.findall(r"at least (.+)", message)[0])
+
+    def test_damaged_weights_give_no_token(self):
+        layer = "language_model.model.layers.2."
+        nan = b"\xc0\x7f"
+        for tensor in ("self_attn.k_proj.weight", "block_sparse_moe.gate.weight"):
+            model = self.damaged_tiny(layer + tensor, nan)
+            self.assert_fails(1, "not finite", "run", "--model", model, "--prompt-ids", "1")
+        model = self.damaged_tiny(layer + "block_sparse_moe.experts.0.w2.weight_scale", b"\xff")
+        ids = ",".join(map(str, range(100)))
+        self.assert_fails(1, "00003-of-000012.*255", "run", "--model", model, "--prompt-ids", ids)
+
+    def test_a_failed_run_leaves_an_earlier_output_alone(self):
+        logits = self.write("logits", b"earlier")
+        self.assert_fails(1, "out of range", *RUN_TINY, "--prompt-ids", 999, "--logits-out", logits)
+        self.assertEqual(logits.read_bytes(), b"earlier")
+        self.assert_fails(1, "cannot write", *RUN_TINY, "--prompt-ids", 1, "--logits-out", self.folder)

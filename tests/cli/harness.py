@@ -1,0 +1,58 @@
+"""Runs the built program, which $DELTAFIN names."""
+
+import json
+import os
+import shutil
+import struct
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+DATA = Path(__file__).resolve().parents[1] / "data"
+TINY = DATA / "tiny-k3"
+PROGRAM = os.environ["DELTAFIN"]
+os.environ.pop("DELTAFIN_ROOT", None)
+
+
+def deltafin(*args, stdin=b"", env=None):
+    command = [PROGRAM, *map(str, args)]
+    environment = {**os.environ, **(env or {})}
+    return subprocess.run(command, input=stdin, capture_output=True, env=environment, check=False)
+
+
+class ProgramTest(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="deltafin test é "))
+        self.addCleanup(shutil.rmtree, self.folder)
+
+    def write(self, name, contents):
+        path = self.folder / name
+        path.write_bytes(contents if isinstance(contents, bytes) else json.dumps(contents).encode())
+        return path
+
+    def output(self, *args, **options):
+        done = deltafin(*args, **options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout.decode()
+
+    def run_json(self, *args, **options):
+        return json.loads(self.output("run", "--json", *args, **options))
+
+    def assert_fails(self, status, phrase, *args, **options):
+        done = deltafin(*args, **options)
+        self.assertEqual((done.returncode, done.stdout), (status, b""), done.stderr)
+        self.assertRegex(done.stderr.decode(), phrase)
+        self.assertEqual(done.stderr.count(b"deltafin: "), 1, done.stderr)
+        return done.stderr.decode()
+
+    def damaged_tiny(self, tensor, new_bytes):
+        """A copy of tiny-k3 in which the tensor starts with those bytes."""
+        model = shutil.copytree(TINY, self.folder / "model", dirs_exist_ok=True)
+        index = json.loads((model / "model.safetensors.index.json").read_text())
+        with (model / index["weight_map"][tensor]).open("r+b") as shard:
+            (length,) = struct.unpack("<Q", shard.read(8))
+            start, _ = json.loads(shard.read(length))[tensor]["data_offsets"]
+            shard.seek(8 + length + start)
+            shard.write(new_bytes)
+        return model

@@ -1,0 +1,1 @@
+deltafin_tests(engine USES engine test_models test_cpu_backends)

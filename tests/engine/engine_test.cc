@@ -1,0 +1,54 @@
+#include "engine/engine.h"
+
+#include "model/test_model.h"
+#include "support/files.h"
+
+namespace deltafin {
+namespace {
+
+Engine TinyEngine(const TestModelOptions& options = {}) {
+  return Engine(LoadTestModel(TestBackends()[0], GoldenPath("tiny-k3"), options));
+}
+
+TEST(Engine, APromptIsOnePassUnlessMemoryForbids) {
+  const Generation generation = {.prompt = RandomTokens(512, 1), .max_new = 4};
+  Engine ample = TinyEngine();
+  Engine tight = TinyEngine({.spine_share = 1.0, .context = 600});
+  EXPECT_EQ(ample.Generate(generation).tokens, tight.Generate(generation).tokens);
+  EXPECT_EQ(ample.Stats().passes, 4);
+  EXPECT_GT(tight.Stats().passes, 4);
+}
+
+TEST(Engine, ASampledTextGoesOnTheSameFromAnyPointOfIt) {
+  Engine engine = TinyEngine();
+  Generation generation = {
+      .prompt = {1, 2, 3}, .max_new = 12, .sampling = {.temperature = 2, .seed = 9}};
+  const std::vector<TokenId> whole = engine.Generate(generation).tokens;
+  ASSERT_EQ(whole.size(), 12);
+  generation.prompt.insert(generation.prompt.end(), whole.begin(), whole.begin() + 5);
+  generation.max_new = 7;
+  EXPECT_EQ(engine.Generate(generation).tokens, std::vector(whole.begin() + 5, whole.end()));
+}
+
+TEST(Engine, RunningOutOfMemoryEndsTheTextAndKeepsIt) {
+  Engine engine = TinyEngine({.spine_share = 0.0, .context = 256});
+  const Outcome outcome = engine.Generate({.prompt = RandomTokens(253, 2), .max_new = 10});
+  EXPECT_EQ(outcome.ending, Ending::kLength);
+  EXPECT_EQ(outcome.tokens.size(), 4);
+}
+
+TEST(Engine, CancellingKeepsTheTokensSoFar) {
+  Cancellation cancellation;
+  size_t seen = 0;
+  const auto cancel_at_third = [&](TokenId /*token*/, std::span<const float> /*logits*/) {
+    if (++seen == 3) cancellation.Request();
+    return true;
+  };
+  const Outcome outcome = TinyEngine().Generate(
+      {.prompt = {1}, .cancellation = &cancellation, .on_token = cancel_at_third});
+  EXPECT_EQ(outcome.ending, Ending::kCancelled);
+  EXPECT_EQ(outcome.tokens.size(), 3);
+}
+
+}  // namespace
+}  // namespace deltafin

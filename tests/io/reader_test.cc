@@ -1,0 +1,143 @@
+#include "io/reader.h"
+
+#include <gmock/gmock.h>
+
+#include <condition_variable>
+#include <cstring>
+#include <future>
+
+#include "base/memory_pool.h"
+#include "base/random.h"
+#include "base/sizes.h"
+#include "support/errors.h"
+#include "support/faulty_disk.h"
+#include "support/files.h"
+
+namespace deltafin {
+namespace {
+
+class Reading : public testing::Test {
+ protected:
+  Reading() {
+    RandomStream random(1, 0);
+    for (char& byte : contents) byte = static_cast<char>(random.NextBits());
+    Spit(path, contents);
+    table = GroupByDrive({&path, 1});
+  }
+
+  void ExpectExtents(Reader& reader, const std::vector<Extent>& extents) {
+    const ReadPlan plan = PlanReads(extents);
+    ASSERT_LE(plan.image_bytes, image.size());
+    reader.ReadNow(plan.reads, image.data());
+    for (size_t i = 0; i < extents.size(); ++i) {
+      EXPECT_EQ(std::memcmp(image.data() + plan.offsets[i], &contents[extents[i].offset],
+                            extents[i].bytes),
+                0);
+    }
+  }
+
+  TempFolder folder;
+  std::filesystem::path path = folder / "weights";
+  std::string contents = std::string(9 * kMiB + 123, '\0');
+  FileTable table;
+  MemoryPool pool{"--ram", kGiB, MakePageAllocator()};
+  Buffer image = pool.Allocate(10 * kMiB, "a test");
+};
+
+TEST(ReadPlan, WidensToBlocksAndMergesThoseThatTouch) {
+  const std::vector<Extent> extents = {
+      {0, 5000, 100}, {1, 8, 8}, {0, 100, 3000}, {0, 20'000, 5000}};
+  const ReadPlan plan = PlanReads(extents);
+  EXPECT_EQ(plan.reads.size(), 3);
+  EXPECT_THAT(plan.offsets,
+              testing::ElementsAre(5000, 5 * 4096 + 8, 100, 2 * 4096 + 20'000 % 4096));
+  EXPECT_EQ(plan.image_bytes, 6 * 4096);
+}
+
+TEST_F(Reading, AnyExtentsArriveWholeThroughShortAndLateReads) {
+  DiskFaults faults = {.seed = 3, .short_read_rate = 0.5, .late_read_rate = 0.2};
+  Reader reader(table, MakeFaultyDisk(OpenUncached(table), faults));
+  ExpectExtents(reader, {{0, 3, contents.size() - 3}});
+  RandomStream random(2, 0);
+  for (int round = 0; round < 20; ++round) {
+    std::vector<Extent> extents(5);
+    for (Extent& extent : extents)
+      extent = {0, random.NextBits() % kMiB, 1 + random.NextBits() % 200'000};
+    ExpectExtents(reader, extents);
+  }
+}
+
+TEST_F(Reading, AFileThatShrinksIsNamed) {
+  Reader reader(table, OpenUncached(table));
+  std::filesystem::resize_file(path, 8192);
+  EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {path.string(), "cut short"},
+                        [&] { ExpectExtents(reader, {{0, 0, 20'000}}); }));
+}
+
+// A file system that refuses an uncached read does so as any does an unaligned one.
+TEST_F(Reading, ARefusedUncachedReadIsRepeatedAsAnOrdinaryOne) {
+  const std::unique_ptr<Disk> disk = OpenUncached(table);
+  ASSERT_EQ(disk->ReadSome(0, 7, {image.data() + 1, 50}), 50);
+  EXPECT_EQ(std::memcmp(image.data() + 1, &contents[7], 50), 0);
+}
+
+// GCC 12's std::counting_semaphore can miss a wake-up.
+class Semaphore {
+ public:
+  void Release(size_t count = 1) {
+    const std::scoped_lock lock(mutex_);
+    count_ += count;
+    changed_.notify_all();
+  }
+  void Acquire() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return count_ > 0; });
+    --count_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t count_ = 0;
+};
+
+// Holds each read until it is let through, and notes which began last.
+class GatedDisk final : public Disk {
+ public:
+  ptrdiff_t ReadSome(size_t /*file*/, uint64_t offset, std::span<std::byte> into) override {
+    last_offset = offset;
+    begun.Release();
+    gate.Acquire();
+    return static_cast<ptrdiff_t>(into.size());
+  }
+  std::atomic<uint64_t> last_offset = 0;
+  Semaphore begun;
+  Semaphore gate;
+};
+
+TEST_F(Reading, NeededReadsOvertakeAndCancelledOnesAreDropped) {
+  auto owned = std::make_unique<GatedDisk>();
+  GatedDisk& disk = *owned;
+  Reader reader(table, std::move(owned));
+  const std::vector<BlockRead> ahead(100, {{0, 0, 4096}, 0});
+  std::promise<std::exception_ptr> ended;
+  const Reader::Ticket ticket =
+      reader.Submit(ahead, image.data(), Urgency::kAhead,
+                    [&](const std::exception_ptr& error) { ended.set_value(error); });
+  for (size_t i = 0; i < Reader::kReadsPerDrive; ++i) disk.begun.Acquire();
+
+  const BlockRead needed = {{0, 8192, 4096}, 4096};
+  reader.Submit({&needed, 1}, image.data(), Urgency::kNeeded, [](const std::exception_ptr&) {});
+  disk.gate.Release();
+  disk.begun.Acquire();
+  EXPECT_EQ(disk.last_offset, 8192);
+
+  reader.Cancel(ticket);
+  disk.gate.Release(Reader::kReadsPerDrive);
+  EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {},
+                        [&] { std::rethrow_exception(ended.get_future().get()); }));
+  EXPECT_LE(reader.Use()[0].bytes, (Reader::kReadsPerDrive + 1) * 4096);
+}
+
+}  // namespace
+}  // namespace deltafin

@@ -1,0 +1,89 @@
+#include "measure/synth.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "measure/synth_values.h"
+#include "model/test_model.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace deltafin {
+namespace {
+
+std::string TinyConfig() { return Slurp(GoldenPath("tiny-k3/config.json")); }
+
+TEST(Synth, HasTheReleasedTensorsAndLayout) {
+  const TempFolder folder;
+  WriteSyntheticCheckpoint(folder.path(), TinyConfig(), {});
+  const auto ours = ReadSafetensorsHeader(folder / "model-00002-of-000010.safetensors");
+  const auto released =
+      ReadSafetensorsHeader(GoldenPath("tiny-k3/model-00002-of-000012.safetensors"));
+  ASSERT_EQ(ours.size(), released.size());
+  for (size_t i = 0; i < ours.size(); ++i) {
+    EXPECT_EQ(std::tie(ours[i].name, ours[i].dtype, ours[i].shape, ours[i].offset),
+              std::tie(released[i].name, released[i].dtype, released[i].shape, released[i].offset));
+  }
+}
+
+TEST(Synth, RunsAndDependsOnTheSeedAlone) {
+  const auto logits = [](uint64_t seed, size_t threads) {
+    const TempFolder folder;
+    WriteSyntheticCheckpoint(folder.path(), TinyConfig(), {.seed = seed, .threads = threads});
+    return RunInPieces(*LoadTestModel(TestBackends()[0], folder.path()), RandomTokens(4, 1), 4);
+  };
+  const std::vector<float> first = logits(1, 1);
+  EXPECT_TRUE(SameBytes(logits(1, 3), first));
+  EXPECT_FALSE(SameBytes(logits(2, 1), first));
+}
+
+TEST(Synth, AtK3sCountsCallsForTheReleasedTensors) {
+  SKIP_WITHOUT_RELEASED_FILES();
+  const ModelConfig ours = ParseConfig(SyntheticK3Config({93, 896, 163840}), "synthetic");
+  const ModelConfig released = LoadConfig(ReleasedPath(""));
+  const auto describe = [](const ModelConfig& config) {
+    std::string text = FormatShape(ExpertTensor().ShapeIn(config));
+    for (const TensorSpec& spec : ListSpine(config)) text += spec.name + FormatShape(spec.shape);
+    return text;
+  };
+  EXPECT_TRUE(describe(ours) == describe(released));
+  EXPECT_EQ(ours.router.top_k, released.router.top_k);
+  EXPECT_EQ(ours.residual_block, released.residual_block);
+}
+
+TEST(Synth, OverwritesNothingAndCleansUpAfterItself) {
+  const TempFolder folder;
+  Cancellation cancellation;
+  const SynthOptions interrupted = {.cancellation = &cancellation,
+                                    .on_progress = [&](uint64_t done, uint64_t bytes) {
+                                      if (done > bytes / 2) cancellation.Request();
+                                    }};
+  EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {}, [&] {
+    WriteSyntheticCheckpoint(folder.path(), TinyConfig(), interrupted);
+  }));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+
+  Spit(folder / "config.json", "mine");
+  EXPECT_TRUE(FailsWith(ErrorKind::kIo, {"not empty"},
+                        [&] { WriteSyntheticCheckpoint(folder.path(), TinyConfig(), {}); }));
+  EXPECT_EQ(Slurp(folder / "config.json"), "mine");
+}
+
+TEST(SynthValues, ExpertsHaveThePublishedEntropy) {
+  RandomStream random(1, 0);
+  std::vector<std::byte> bytes(kMiB);
+  FillMxfp4Codes(random, bytes);
+  std::array<double, 16> shares{};
+  for (const std::byte byte : bytes) {
+    for (const int shift : {0, 4}) shares[std::to_integer<int>(byte >> shift) % 16] += 0.5 / kMiB;
+  }
+  double bits = 0;
+  for (const double share : shares) bits -= share * std::log2(share);
+  EXPECT_NEAR(bits, 3.753, 0.005);
+
+  FillMxfp4Scales(random, bytes);
+  EXPECT_NEAR(std::ranges::count(bytes, std::byte{121}) / double{kMiB}, 0.847, 0.002);
+}
+
+}  // namespace
+}  // namespace deltafin

@@ -1,0 +1,1 @@
+deltafin_tests(weights USES weights)
