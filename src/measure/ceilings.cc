@@ -34,7 +34,8 @@ HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
 // Reads `size` bytes as equal streams, kLines cache lines from each in turn.
-template <size_t kStreams, size_t kLines, size_t kPrefetchBytes, int kLocality = 3>
+template <size_t kStreams, size_t kLines, size_t kPrefetchBytes,
+          CacheLevel kLevel = CacheLevel::kFirst>
 float ReadStreams(const std::byte* data, size_t size) {
   const size_t length = size / kStreams;
   Words seen[4] = {hn::Zero(kWords), hn::Zero(kWords), hn::Zero(kWords), hn::Zero(kWords)};
@@ -42,7 +43,9 @@ float ReadStreams(const std::byte* data, size_t size) {
     DELTAFIN_UNROLL
     for (size_t line = 0; line < kStreams * kLines; ++line) {
       const size_t offset = line / kLines * length + at + line % kLines * kCacheLineBytes;
-      if constexpr (kPrefetchBytes != 0) PrefetchAt<kLocality>(data, offset + kPrefetchBytes);
+      if constexpr (kPrefetchBytes != 0) {
+        Prefetch<kLevel>(reinterpret_cast<uintptr_t>(data) + offset + kPrefetchBytes);
+      }
       DELTAFIN_UNROLL
       for (size_t byte = 0; byte < kCacheLineBytes; byte += sizeof(Words)) {
         seen[line % 4] = hn::Xor(seen[line % 4], LoadWords(data + offset + byte));
@@ -71,9 +74,11 @@ inline float MultiplyAdd(size_t steps, float factor) {
 
 constexpr CeilingLoops kLoops = {
     .reads = {ReadStreams<1, 4, 0>, ReadStreams<2, 2, 0>, ReadStreams<4, 1, 0>,
-              ReadStreams<8, 1, 0>, ReadStreams<1, 4, 4096>, ReadStreams<1, 4, 16384, 2>,
-              ReadStreams<2, 2, 4096, 2>, ReadStreams<4, 2, 1024>, ReadStreams<4, 1, 4096, 2>,
-              ReadStreams<8, 1, 1024, 2>},
+              ReadStreams<8, 1, 0>, ReadStreams<1, 4, 4096>,
+              ReadStreams<1, 4, 16384, CacheLevel::kSecond>,
+              ReadStreams<2, 2, 4096, CacheLevel::kSecond>, ReadStreams<4, 2, 1024>,
+              ReadStreams<4, 1, 4096, CacheLevel::kSecond>,
+              ReadStreams<8, 1, 1024, CacheLevel::kSecond>},
     .multiply_add = MultiplyAdd,
     .multiply_adds_per_step = kChains * kLanes,
 };

@@ -70,7 +70,7 @@ TEST_P(CpuTarget, NeverReadsPastTheEndOfTheWeights) {
   RandomData random;
   Rig rig(GetParam(), 96);
   for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
-    for (const size_t rows : {1, 24, 29}) {
+    for (const size_t rows : {1, 48, 53}) {
       const HostMatrix weights = random.Matrix({encoding, rows, 96});
       const FencedBytes values(weights.values);
       const FencedBytes scales(weights.scales);

@@ -13,7 +13,7 @@
 namespace deltafin::cpu {
 
 // A whole number of tiles on every target. Ranges of weight rows are fastest in multiples of it.
-inline constexpr size_t kPanelRows = 24;
+inline constexpr size_t kPanelRows = 48;
 
 // Input rows in the order in which `multiply` reads them: count * width values in all.
 struct PackedRows {

@@ -11,6 +11,7 @@
 #endif
 
 #include <algorithm>
+#include <type_traits>
 
 #include "base/sizes.h"
 #include "compute/cpu/kernels.h"
@@ -20,22 +21,28 @@ HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
 // A tile of sums lives in registers. It spans up to this many input rows.
-constexpr size_t kTileInputs = kLanes == 16 ? 8 : 4;
+template <typename Group>
+constexpr size_t kTileInputs = kLanes == 16 ? 8 : (std::is_same_v<Group, Bf16Group> ? 6 : 4);
+
+// As many as the registers allow, beside those that restoring the weights takes.
+template <typename Group>
+constexpr size_t TileWeightRows(size_t inputs) {
+  if (kLanes == 16) return inputs <= 2 ? 6 : (inputs <= 5 ? 4 : 3);
+  if (std::is_same_v<Group, Mxfp4Group>) return 3;
+  if (kRegisters == 32 || inputs <= 2) return 4;
+  return inputs <= 4 ? 3 : 2;
+}
+
 // Up to this many input rows, the weights are read straight through, without blocks.
 constexpr size_t kStreamedInputs = 2;
 // A block of a tile's inputs stays in the first-level cache while a panel of weights passes.
 constexpr size_t kInputBlockBytes = 24 * kKiB;
 
-constexpr size_t TileWeightRows(size_t inputs) {
-  if (kRegisters == 16) return inputs <= 2 ? 4 : 2;
-  return inputs <= 6 ? 4 : 3;
-}
-
 // Packed inputs are a series of tiles, each [groups, rows of the tile, kWidthStep].
 template <typename Group>
 void PackRowFor(const float* x, size_t index, const PackedRows& packed) {
-  const size_t first = RoundDown(index, kTileInputs);
-  const size_t inputs = std::min(kTileInputs, packed.count - first);
+  const size_t first = RoundDown(index, kTileInputs<Group>);
+  const size_t inputs = std::min(kTileInputs<Group>, packed.count - first);
   float* HWY_RESTRICT to = packed.data + first * packed.width + (index - first) * kWidthStep;
   for (size_t column = 0; column < packed.width; column += kWidthStep) {
     DELTAFIN_UNROLL
@@ -59,7 +66,47 @@ struct TileWork {
   size_t next_group = 0;   // Where the following tile starts.
   size_t groups = 0;       // To walk in each row.
   const float* x = nullptr;
+  size_t x_ahead = 0;    // Bytes from `x` to the share of the next block that this tile fetches.
   bool resumes = false;  // Whether the sums carry on from an earlier block.
+};
+
+// Fetches the part of the following tile that answers to one step of this tile.
+template <typename Group, size_t kRows, size_t kInputs>
+class TilePrefetcher {
+ public:
+  HWY_INLINE explicit TilePrefetcher(const TileWork& work)
+      : values_(reinterpret_cast<uintptr_t>(work.values) + work.next_group * Group::kValueBytes),
+        x_(reinterpret_cast<uintptr_t>(work.x) + work.x_ahead),
+        row_bytes_(work.row_groups * Group::kValueBytes) {
+    if constexpr (Group::kScaleBytes != 0) {
+      const uintptr_t scales = reinterpret_cast<uintptr_t>(work.scales) + work.next_group;
+      for (size_t group = 0; group < work.groups + kCacheLineBytes; group += kCacheLineBytes) {
+        DELTAFIN_UNROLL
+        for (size_t row = 0; row < kRows; ++row) Prefetch(scales + row * work.row_groups + group);
+      }
+    }
+  }
+
+  HWY_INLINE void Step() {
+    if constexpr (kInputs <= kStreamedInputs) {
+      // Whole rows are one run of bytes.
+      constexpr size_t kBytes = kRows * Group::kValueBytes;
+      DELTAFIN_UNROLL
+      for (size_t byte = 0; byte < kBytes; byte += kCacheLineBytes) Prefetch(values_ + byte);
+      values_ += kBytes;
+    } else {
+      DELTAFIN_UNROLL
+      for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
+      values_ += Group::kValueBytes;
+      Prefetch<CacheLevel::kSecond>(x_);
+      x_ += kCacheLineBytes;
+    }
+  }
+
+ private:
+  uintptr_t values_;
+  uintptr_t x_;
+  size_t row_bytes_;
 };
 
 // `saved` is [kRows, kInputs] vectors.
@@ -71,37 +118,22 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
     sums[i] = work.resumes ? Get(saved + i * kLanes) : Splat(0);
   }
 
-  if constexpr (Group::kScaleBytes != 0) {
-    for (size_t row = 0; row < kRows; ++row) {
-      for (size_t group = 0; group < work.groups + kCacheLineBytes; group += kCacheLineBytes) {
-        PrefetchAt(work.scales, work.next_group + row * work.row_groups + group);
-      }
-    }
-  }
-
-  const float* x = work.x;
-  for (size_t step = 0; step < work.groups; ++step, x += kInputs * kWidthStep) {
-    if constexpr (kInputs <= kStreamedInputs) {
-      // The next tile is one run of bytes.
-      DELTAFIN_UNROLL
-      for (size_t byte = 0; byte < kRows * Group::kValueBytes; byte += kCacheLineBytes) {
-        PrefetchAt(work.values, (work.next_group + step * kRows) * Group::kValueBytes + byte);
-      }
-    } else {
-      DELTAFIN_UNROLL
-      for (size_t row = 0; row < kRows; ++row) {
-        PrefetchAt(work.values,
-                   (work.next_group + row * work.row_groups + step) * Group::kValueBytes);
-      }
-    }
-
+  TilePrefetcher<Group, kRows, kInputs> prefetcher(work);
+  const size_t row_groups = work.row_groups;
+  const std::byte* values = work.values + work.first_group * Group::kValueBytes;
+  const std::byte* scales = work.scales + work.first_group * Group::kScaleBytes;
+  const float* const end = work.x + work.groups * kInputs * kWidthStep;
+  for (const float* x = work.x; x != end; x += kInputs * kWidthStep) {
+    prefetcher.Step();
     Group groups[kRows];
     DELTAFIN_UNROLL
     for (size_t row = 0; row < kRows; ++row) {
-      const size_t group = work.first_group + row * work.row_groups + step;
-      groups[row].Load(work.values + group * Group::kValueBytes,
-                       work.scales + group * Group::kScaleBytes);
+      groups[row].Load(values + row * row_groups * Group::kValueBytes,
+                       scales + row * row_groups * Group::kScaleBytes);
     }
+    values += Group::kValueBytes;
+    scales += Group::kScaleBytes;
+
     DELTAFIN_UNROLL
     for (size_t part = 0; part < kParts; ++part) {
       Floats weights[kRows];
@@ -109,11 +141,11 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
       for (size_t row = 0; row < kRows; ++row) weights[row] = groups[row].Part(part);
       DELTAFIN_UNROLL
       for (size_t input = 0; input < kInputs; ++input) {
-        const Floats values = Get(x + input * kWidthStep + part * kLanes);
+        const Floats inputs = InRegister(Get(x + input * kWidthStep + part * kLanes));
         DELTAFIN_UNROLL
         for (size_t row = 0; row < kRows; ++row) {
           Floats& sum = sums[row * kInputs + input];
-          sum = hn::MulAdd(weights[row], values, sum);
+          sum = hn::MulAdd(weights[row], inputs, sum);
         }
       }
     }
@@ -127,7 +159,7 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
 template <typename Group, size_t kInputs>
 void MultiplyPanel(const WeightView& weights, size_t first_row, size_t rows, const float* x,
                    float* const* out) {
-  constexpr size_t kRows = TileWeightRows(kInputs);
+  constexpr size_t kRows = TileWeightRows<Group>(kInputs);
   static_assert(kPanelRows % kRows == 0);
   const size_t row_groups = weights.shape.cols / kWidthStep;
   const size_t block_groups = kInputs <= kStreamedInputs
@@ -147,6 +179,8 @@ void MultiplyPanel(const WeightView& weights, size_t first_row, size_t rows, con
       const bool whole = row + kRows <= rows;
       float* saved = sums + row * kInputs * kLanes;
       work.first_group = (first_row + row) * row_groups + block;
+      work.x_ahead =
+          work.groups * (kInputs * kWidthStep * sizeof(float) + row / kRows * kCacheLineBytes);
       row += whole ? kRows : 1;
       work.next_group = row < rows ? (first_row + row) * row_groups + block : next_block;
       if (whole) {
@@ -164,7 +198,7 @@ void MultiplyPanel(const WeightView& weights, size_t first_row, size_t rows, con
   }
 }
 
-template <typename Group, size_t kInputs = kTileInputs>
+template <typename Group, size_t kInputs = kTileInputs<Group>>
 HWY_INLINE auto PanelMultiplier(size_t inputs) {
   if constexpr (kInputs > 1) {
     if (inputs < kInputs) return PanelMultiplier<Group, kInputs - 1>(inputs);
@@ -172,17 +206,23 @@ HWY_INLINE auto PanelMultiplier(size_t inputs) {
   return &MultiplyPanel<Group, kInputs>;
 }
 
-inline void Multiply(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
-                     float* const* out) {
+template <typename Group>
+void MultiplyFor(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
+                 float* const* out) {
   for (size_t row = 0; row < rows; row += kPanelRows) {
-    for (size_t input = 0; input < x.count; input += kTileInputs) {
-      const auto multiply_panel = weights.shape.encoding == Encoding::kBf16
-                                      ? PanelMultiplier<Bf16Group>(x.count - input)
-                                      : PanelMultiplier<Mxfp4Group>(x.count - input);
-      multiply_panel(weights, first_row + row, std::min(kPanelRows, rows - row),
-                     x.data + input * x.width, out + input);
+    for (size_t input = 0; input < x.count; input += kTileInputs<Group>) {
+      PanelMultiplier<Group>(x.count - input)(weights, first_row + row,
+                                              std::min(kPanelRows, rows - row),
+                                              x.data + input * x.width, out + input);
     }
   }
+}
+
+inline void Multiply(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
+                     float* const* out) {
+  if (x.encoding == Encoding::kBf16)
+    return MultiplyFor<Bf16Group>(weights, first_row, rows, x, out);
+  MultiplyFor<Mxfp4Group>(weights, first_row, rows, x, out);
 }
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE

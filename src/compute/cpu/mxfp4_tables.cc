@@ -34,9 +34,10 @@ constinit const std::array<Mxfp4Floats, 256> kMxfp4Floats = [] {
 constinit const std::array<Mxfp4Bytes, 256> kMxfp4Bytes = [] {
   std::array<Mxfp4Bytes, 256> tables{};
   for (int scale = 0; scale < 256; ++scale) {
-    for (int code = 0; code < 16; ++code) {
-      tables[scale].low[code] = WeightAsBf16(scale, code) & 0xFF;
-      tables[scale].high[code] = WeightAsBf16(scale, code) >> 8;
+    for (int i = 0; i < 32; ++i) {
+      const uint32_t weight = WeightAsBf16(scale, i % 16);
+      tables[scale].low[i] = weight & 0xFF;
+      tables[scale].high[i] = weight >> 8;
     }
   }
   return tables;

@@ -12,10 +12,11 @@ struct alignas(64) Mxfp4Floats {
   float weights[16];
 };
 
-// The two bytes of each weight in BF16, apart, for instruction sets that look up bytes.
-struct alignas(32) Mxfp4Bytes {
-  uint8_t low[16];
-  uint8_t high[16];
+// The two bytes of each weight in BF16, apart, for instruction sets that look up bytes. Each
+// table is there twice, once for each 16-byte block of an AVX2 vector.
+struct alignas(64) Mxfp4Bytes {
+  uint8_t low[32];
+  uint8_t high[32];
 };
 
 extern const std::array<Mxfp4Floats, 256> kMxfp4Floats;

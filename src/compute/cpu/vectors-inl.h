@@ -40,6 +40,14 @@ HWY_INLINE Floats Get(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Put(Floats values, float* to) { hn::StoreU(values, kFloats, to); }
 HWY_INLINE float SumLanes(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 
+// Without this, GCC repeats a load inside each multiply-add that uses it, and runs out of loads.
+HWY_INLINE Floats InRegister(Floats values) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+v"(values.raw));
+#endif
+  return values;
+}
+
 HWY_INLINE Words LoadWords(const std::byte* from) {
 #if HWY_TARGET == HWY_SCALAR
   uint32_t word = 0;
@@ -51,13 +59,13 @@ HWY_INLINE Words LoadWords(const std::byte* from) {
 #endif
 }
 
-// A locality of 3 is the first-level cache, and 2 the second. The address may lie beyond the
-// data, so it is never formed as a pointer into them.
-template <int kLocality = 2>
-HWY_INLINE void PrefetchAt(const std::byte* base, size_t offset) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
+enum class CacheLevel { kSecond = 2, kFirst = 3 };
+
+// Takes a number and not a pointer, because the address may lie beyond the data.
+template <CacheLevel kLevel = CacheLevel::kFirst>
+HWY_INLINE void Prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kLevel));
 }
 
 template <size_t kTerms>

@@ -52,17 +52,16 @@ class Mxfp4Group {
 
   HWY_INLINE void Load(const std::byte* values, const std::byte* scale) {
     const hn::Full128<uint8_t> bytes;
-    codes_ = hn::PromoteTo(kWords, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(values)));
-    table_ = kMxfp4Floats[static_cast<uint8_t>(*scale)].weights;
+    const Words codes =
+        hn::PromoteTo(kWords, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(values)));
+    const Floats table = InRegister(Get(kMxfp4Floats[static_cast<uint8_t>(*scale)].weights));
+    parts_[0] = InRegister({_mm512_permutexvar_ps(codes.raw, table.raw)});
+    parts_[1] = InRegister({_mm512_permutexvar_ps(hn::ShiftRight<4>(codes).raw, table.raw)});
   }
-  HWY_INLINE Floats Part(size_t part) const {
-    const Words codes = part == 0 ? codes_ : hn::ShiftRight<4>(codes_);
-    return Floats{_mm512_permutexvar_ps(codes.raw, hn::Load(kFloats, table_).raw)};
-  }
+  HWY_INLINE Floats Part(size_t part) const { return parts_[part]; }
 
  private:
-  Words codes_;
-  const float* table_;
+  Floats parts_[kParts];
 
 #elif HWY_TARGET == HWY_SCALAR
   static constexpr size_t Column(size_t part, size_t /*lane*/) { return part; }
@@ -101,8 +100,8 @@ class Mxfp4Group {
     DELTAFIN_UNROLL
     for (size_t i = 0; i < kParts / 4; ++i) {
       const auto codes = hn::And(hn::BitCast(bytes, shifted[i]), hn::Set(bytes, 15));
-      const auto low = hn::TableLookupBytes(hn::LoadDup128(bytes, table.low), codes);
-      const auto high = hn::TableLookupBytes(hn::LoadDup128(bytes, table.high), codes);
+      const auto low = hn::TableLookupBytes(hn::Load(bytes, table.low), codes);
+      const auto high = hn::TableLookupBytes(hn::Load(bytes, table.high), codes);
       pairs_[2 * i] = hn::BitCast(kWords, hn::InterleaveLower(bytes, low, high));
       pairs_[2 * i + 1] = hn::BitCast(kWords, hn::InterleaveUpper(bytes, low, high));
     }
