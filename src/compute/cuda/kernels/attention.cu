@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "compute/cuda/kernels/attention.h"
 #include "compute/cuda/kernels/math.cuh"
-#include "compute/cuda/kernels/ptx.cuh"
+#include "compute/cuda/kernels/shared_tile.cuh"
 
 namespace deltafin::cuda {
 namespace {
@@ -21,7 +21,8 @@ constexpr unsigned kLaneFours = kPassColumns / 4 / kWarpLanes;
 
 // A thread takes two columns of one head, for kRows rows.
 template <unsigned kRows>
-__global__ void AbsorbKernel(MlaShape shape, const uint32_t* expansion, Rows queries, Rows out) {
+__global__ void __launch_bounds__(kThreads, 4)
+    AbsorbKernel(MlaShape shape, const uint32_t* expansion, Rows queries, Rows out) {
   const size_t first_row = size_t{blockIdx.x} * kRows;
   const size_t head = blockIdx.y;
   const size_t column = 2 * (blockIdx.z * kThreads + threadIdx.x);
@@ -123,10 +124,10 @@ class BlockAttention {
 
   struct Shared {
     union {
-      SharedTile<kPositions, kStep / 4> keys[2];
-      SharedTile<kStep, kPassColumns / 4> latents[2];
+      SharedTile<kPositions, kStep / 4, kThreads> keys[2];
+      SharedTile<kStep, kPassColumns / 4, kThreads> latents[2];
     };
-    SharedTile<kTileQueries, kStep / 4> queries[2];
+    SharedTile<kTileQueries, kStep / 4, kThreads> queries[2];
     alignas(16) float weights[kTileQueries][kPositions];
   };
 
@@ -169,10 +170,10 @@ class BlockAttention {
     Pipeline(
         batch_.cache_dim / kStep,
         [&](unsigned step, unsigned slot) {
-          shared_.keys[slot].template Fetch<kThreads>(
-              cache_ + step * kStep, batch_.cache_dim * sizeof(float), tile_visible_, kPieces);
+          shared_.keys[slot].Fetch(cache_ + step * kStep, batch_.cache_dim * sizeof(float),
+                                   tile_visible_, kPieces);
           if (place < kTileQueries) {
-            FetchPiece(shared_.queries[slot].At(place, piece), query + step * kStep);
+            FetchPiece(SharedAddress(shared_.queries[slot].At(place, piece)), query + step * kStep);
           }
         },
         [&](unsigned /*step*/, unsigned slot) {
@@ -181,11 +182,11 @@ class BlockAttention {
             float4 keys[kLanePositions];
 #pragma unroll
             for (unsigned p = 0; p < kLanePositions; ++p) {
-              keys[p] = shared_.keys[slot].Floats(p * kWarpLanes + lane(), four);
+              keys[p] = *shared_.keys[slot].At(p * kWarpLanes + lane(), four);
             }
 #pragma unroll
             for (unsigned q = 0; q < kQueries; ++q) {
-              const float4 values = shared_.queries[slot].Floats(Own(q), four);
+              const float4 values = *shared_.queries[slot].At(Own(q), four);
 #pragma unroll
               for (unsigned p = 0; p < kLanePositions; ++p) {
                 scores[q][p] = AddDot(values, keys[p], scores[q][p]);
@@ -227,7 +228,7 @@ class BlockAttention {
 #pragma unroll
       for (unsigned i = 0; i < 4 * kLaneFours; ++i) {
         latents[i % 4][i / 4] =
-            shared_.latents[slot].Floats(first + i % 4, i / 4 * kWarpLanes + lane());
+            *shared_.latents[slot].At(first + i % 4, i / 4 * kWarpLanes + lane());
       }
 #pragma unroll
       for (unsigned q = 0; q < kQueries; ++q) {
@@ -247,7 +248,7 @@ class BlockAttention {
     float4 sums[kQueries][kLaneFours] = {};
     Pipeline((tile_visible_ + kStep - 1) / kStep,
              [&](unsigned step, unsigned slot) {
-               shared_.latents[slot].template Fetch<kThreads>(
+               shared_.latents[slot].Fetch(
                    cache_ + size_t{step} * kStep * batch_.cache_dim + first_column,
                    batch_.cache_dim * sizeof(float), kStep, (batch_.latent_dim - first_column) / 4);
              },
@@ -280,8 +281,8 @@ class BlockAttention {
 };
 
 template <unsigned kQueries>
-__global__ void __launch_bounds__(kThreads) BlockKernel(const __grid_constant__ Batch batch) {
-  extern __shared__ uint4 shared[];
+__global__ void __launch_bounds__(kThreads, 1) BlockKernel(const __grid_constant__ Batch batch) {
+  extern __shared__ __align__(128) uint4 shared[];
   using Attention = BlockAttention<kQueries>;
   Attention(batch, *reinterpret_cast<typename Attention::Shared*>(shared)).Run();
 }

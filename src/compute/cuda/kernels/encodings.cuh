@@ -4,9 +4,11 @@
 //   Column(place)  the column of a group that it delivers at each of the 32 places of the multiply
 //   Stage          shared memory for kRows by kGroups, with Fetch to fill it and Decode to read it
 
+#include <bit>
+
 #include "compute/cuda/kernels/launch.cuh"
 #include "compute/cuda/kernels/product.h"
-#include "compute/cuda/kernels/ptx.cuh"
+#include "compute/cuda/kernels/shared_tile.cuh"
 
 namespace deltafin::cuda {
 
@@ -30,16 +32,15 @@ struct WeightFragment {
 struct Bf16Weights {
   __device__ static unsigned Column(unsigned place) { return place; }
 
-  template <unsigned kRows, unsigned kGroups>
+  template <unsigned kRows, unsigned kGroups, unsigned kThreads>
   struct Stage {
     static constexpr unsigned kGroupPieces = kGroupColumns * 2 / kPieceBytes;
 
-    template <unsigned kThreads>
     __device__ void Fetch(const WeightRows& rows, unsigned first_group) {
       constexpr unsigned kGroupBytes = kGroupPieces * kPieceBytes;
-      values.template Fetch<kThreads>(
-          rows.values + (rows.first * rows.groups + first_group) * kGroupBytes,
-          rows.groups * kGroupBytes, rows.count, (rows.groups - first_group) * kGroupPieces);
+      values.Fetch(rows.values + (rows.first * rows.groups + first_group) * kGroupBytes,
+                   rows.groups * kGroupBytes, rows.count,
+                   (rows.groups - first_group) * kGroupPieces);
     }
 
     __device__ WeightFragment Decode(const WeightRows& /*rows*/, unsigned /*first_group*/,
@@ -54,7 +55,7 @@ struct Bf16Weights {
       return fragment;
     }
 
-    SharedTile<kRows, kGroups * kGroupPieces> values;
+    SharedTile<kRows, kGroups * kGroupPieces, kThreads> values;
   };
 };
 
@@ -64,39 +65,43 @@ struct Mxfp4Weights {
     return 8 * (place % 8 / 2) + place / 8 + 4 * (place % 2);
   }
 
-  // Decodes the top two codes of each half of `word`. With its sign in bit 15 and the rest in bits
-  // 8 to 6, a code reads as its value times 2^-126.
-  __device__ static void DecodeTopCodes(uint32_t word, uint32_t& lower, uint32_t& upper) {
+  // Decodes the two codes whose signs are in bits 11 and 15 of each half of `signs`, and whose
+  // other bits start at bits 2 and 6 of `rest`. With its sign in bit 15 and the rest in bits 6 to
+  // 8, a code reads as its value times 2^-126.
+  __device__ static void DecodeCodes(uint32_t signs, uint32_t rest, uint32_t& lower,
+                                     uint32_t& upper) {
     constexpr uint32_t kCodeBits = 0x81C081C0;
     constexpr uint32_t kTwoToThe126 = 0x7E807E80;
-    const uint32_t spread = SelectBits(0x01FF01FF, word >> 6, word);
+    const uint32_t spread = SelectBits(0x01FF01FF, rest, signs);
     lower = MultiplyBf16Pairs((spread << 4) & kCodeBits, kTwoToThe126);
     upper = MultiplyBf16Pairs(spread & kCodeBits, kTwoToThe126);
   }
 
   __device__ static float DecodeScale(uint32_t byte) {
-    const float scale = __uint_as_float(max(byte << 23, 1U << 22));  // Byte 0 is subnormal.
+    const float scale = fmaxf(__uint_as_float(byte << 23), 0x1p-127F);  // Byte 0 is subnormal.
     return fmaf(scale, 0, scale);  // Turns the infinity of byte 255 into NaN.
   }
 
-  template <unsigned kRows, unsigned kGroups>
+  template <unsigned kRows, unsigned kGroups, unsigned kThreads>
   struct Stage {
     // A row's scales have any alignment, so the aligned words around them are fetched.
     static constexpr unsigned kScaleWords = (kGroups + 6) / 4;
+    static constexpr unsigned kScaleThreads = std::bit_ceil(kScaleWords);  // To a row.
+    static_assert(kThreads / kScaleThreads % 4 == 0);  // A thread's rows are aligned alike.
 
-    template <unsigned kThreads>
     __device__ void Fetch(const WeightRows& rows, unsigned first_group) {
       const size_t start = rows.first * rows.groups;
-      values.template Fetch<kThreads>(rows.values + (start + first_group) * kPieceBytes,
-                                      rows.groups * kPieceBytes, rows.count,
-                                      rows.groups - first_group);
+      values.Fetch(rows.values + (start + first_group) * kPieceBytes, rows.groups * kPieceBytes,
+                   rows.count, rows.groups - first_group);
+      const unsigned own_row = threadIdx.x / kScaleThreads;
+      const unsigned own_word = threadIdx.x % kScaleThreads;
+      const unsigned offset = (own_row * rows.groups + first_group) / 4 * 4 + 4 * own_word;
+      if (own_word >= kScaleWords || offset >= (own_row + 1) * rows.groups) return;
 #pragma unroll
-      for (unsigned first = 0; first < kRows * kScaleWords; first += kThreads) {
-        const unsigned row = (first + threadIdx.x) / kScaleWords;
-        const unsigned word = (first + threadIdx.x) % kScaleWords;
-        const unsigned offset = (row * rows.groups + first_group) / 4 * 4 + 4 * word;
-        if (row < rows.count && offset < (row + 1) * rows.groups) {
-          FetchWord(&scales[row][4 * word], rows.scales + start + offset);
+      for (unsigned row = 0; row < kRows; row += kThreads / kScaleThreads) {
+        if (own_row + row < rows.count) {
+          FetchWord(SharedAddress(&scales[own_row + row][4 * own_word]),
+                    rows.scales + start + offset + size_t{rows.groups} * row);
         }
       }
     }
@@ -110,14 +115,14 @@ struct Mxfp4Weights {
       WeightFragment fragment;
 #pragma unroll
       for (unsigned i = 0; i < 2; ++i) {
-        DecodeTopCodes(words[i] << 8, fragment.halves[0][i], fragment.halves[0][2 + i]);
-        DecodeTopCodes(words[i], fragment.halves[1][i], fragment.halves[1][2 + i]);
+        DecodeCodes(words[i] << 8, words[i] << 2, fragment.halves[0][i], fragment.halves[0][2 + i]);
+        DecodeCodes(words[i], words[i] >> 6, fragment.halves[1][i], fragment.halves[1][2 + i]);
         fragment.scales[i] = DecodeScale(scales[row + 8 * i + lane / 4][skew + group]);
       }
       return fragment;
     }
 
-    SharedTile<kRows, kGroups> values;
+    SharedTile<kRows, kGroups, kThreads> values;
     uint8_t scales[kRows][4 * kScaleWords];
   };
 };

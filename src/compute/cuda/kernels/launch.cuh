@@ -18,15 +18,35 @@ struct Grid {
   size_t shared_bytes = 0;
 };
 
-template <typename... Params, typename... Args>
-void Launch(void (*kernel)(Params...), const Grid& grid, cudaStream_t stream, const Args&... args) {
+template <typename... Params>
+cudaLaunchConfig_t Configure(void (*kernel)(Params...), const Grid& grid, cudaStream_t stream) {
   if (grid.shared_bytes > 48 * kKiB) {
     Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(grid.shared_bytes)),
           "granting shared memory");
   }
-  kernel<<<grid.blocks, grid.threads, grid.shared_bytes, stream>>>(args...);
-  Check(cudaGetLastError(), "starting a kernel");
+  return {grid.blocks, dim3(grid.threads), grid.shared_bytes, stream};
+}
+
+template <typename... Params, typename... Args>
+void Launch(void (*kernel)(Params...), const Grid& grid, cudaStream_t stream, const Args&... args) {
+  const cudaLaunchConfig_t config = Configure(kernel, grid, stream);
+  Check(cudaLaunchKernelEx(&config, kernel, args...), "starting a kernel");
+}
+
+// Hides the start of the kernel behind the one before it, from compute capability 9.0 on. The
+// kernel must call AwaitPreviousKernel before it writes anything, or reads what that one writes.
+template <typename... Params, typename... Args>
+void LaunchEarly(void (*kernel)(Params...), const Grid& grid, cudaStream_t stream,
+                 const Args&... args) {
+  cudaFuncAttributes compiled;
+  Check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
+  cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t config = Configure(kernel, grid, stream);
+  config.attrs = &early;
+  config.numAttrs = compiled.ptxVersion >= 90 ? 1 : 0;
+  Check(cudaLaunchKernelEx(&config, kernel, args...), "starting a kernel");
 }
 
 }  // namespace deltafin::cuda

@@ -31,13 +31,14 @@ class Block {
                 (kPlan.slice_warps == kSlices && kGroups == kChunkGroups && kPlan.tokens == 1));
 
  public:
+  static constexpr unsigned kResidentBlocks = kPlan.resident_blocks;
   static constexpr unsigned kTokens = kPlan.tokens;
   static constexpr unsigned kRows = kRowWarps * kRowTiles * kTileRows;
   static constexpr unsigned kThreads = kRowWarps * kTokenWarps * kPlan.slice_warps * kWarpLanes;
 
   struct Stage {
-    typename Weights::template Stage<kRows, kStageGroups> weights;
-    SharedTile<kTokens, kStageGroups * kGroupTermPieces> terms;
+    typename Weights::template Stage<kRows, kStageGroups, kThreads> weights;
+    SharedTile<kTokens, kStageGroups * kGroupTermPieces, kThreads> terms;
   };
   union Shared {
     Stage stages[kStages];
@@ -109,11 +110,12 @@ class Block {
 
   // Rows and tokens past the end are left as they are, since their sums are never stored.
   __device__ void Fetch(Stage& stage, unsigned first_group) const {
-    stage.weights.template Fetch<kThreads>(weights_, first_group);
-    stage.terms.template Fetch<kThreads>(product_.terms + first_token_ * terms_stride_bytes_ +
-                                             first_group * kGroupTermPieces * kPieceBytes,
-                                         terms_stride_bytes_, tokens_,
-                                         (weights_.groups - first_group) * kGroupTermPieces);
+    stage.weights.Fetch(weights_, first_group);
+    if (first_group == 0) AwaitPreviousKernel();  // It makes the terms.
+    stage.terms.Fetch(product_.terms + first_token_ * terms_stride_bytes_ +
+                          first_group * kGroupTermPieces * kPieceBytes,
+                      terms_stride_bytes_, tokens_,
+                      (weights_.groups - first_group) * kGroupTermPieces);
   }
 
   __device__ void AddStage(Stage& stage, unsigned first_group) {
@@ -226,8 +228,9 @@ class Block {
 
 // Blocks that share weights are neighbours, so that all but one find them in the cache.
 template <typename B>
-__global__ void __launch_bounds__(B::kThreads) ProductKernel(ProductSet set, unsigned token_tiles) {
-  extern __shared__ uint4 shared[];
+__global__ void __launch_bounds__(B::kThreads, B::kResidentBlocks)
+    ProductKernel(ProductSet set, unsigned token_tiles) {
+  extern __shared__ __align__(128) uint4 shared[];
   const Product product = set.list != nullptr ? set.list[blockIdx.y] : set.only;
   const size_t first_token = size_t{blockIdx.x % token_tiles} * B::kTokens;
   if (first_token >= product.tokens) return;
@@ -253,8 +256,8 @@ void MultiplyWith(cudaStream_t stream, const ProductSet& set) {
       return MultiplyWith<Weights, kTiling + 1>(stream, set);
     }
   }
-  Launch(ProductKernel<B>, {BlocksFor<B>(set), B::kThreads, sizeof(typename B::Shared)}, stream,
-         set, static_cast<unsigned>(DivideUp(set.most_tokens, B::kTokens)));
+  LaunchEarly(ProductKernel<B>, {BlocksFor<B>(set), B::kThreads, sizeof(typename B::Shared)},
+              stream, set, static_cast<unsigned>(DivideUp(set.most_tokens, B::kTokens)));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// The instructions of compute capability 8.0 that C++ has no words for.
+// The instructions that C++ has no words for.
 
 #include <cstddef>
 #include <cstdint>
@@ -14,13 +14,13 @@ __device__ inline uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-__device__ inline void FetchPiece(void* shared, const void* global) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(SharedAddress(shared)), "l"(global)
+__device__ inline void FetchPiece(uint32_t shared, const void* global) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared), "l"(global)
                : "memory");
 }
 
-__device__ inline void FetchWord(void* shared, const void* global) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(SharedAddress(shared)), "l"(global)
+__device__ inline void FetchWord(uint32_t shared, const void* global) {
+  asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4;" ::"r"(shared), "l"(global)
                : "memory");
 }
 
@@ -76,35 +76,13 @@ __device__ inline uint32_t SelectBits(uint32_t mask, uint32_t ones, uint32_t zer
   return bits;
 }
 
-// A tile of kRows rows of kPieces pieces in shared memory.
-template <unsigned kRows, unsigned kPieces>
-struct SharedTile {
-  // An odd number of pieces puts eight consecutive rows in different banks.
-  static constexpr unsigned kPitch = (kPieces | 1) * kPieceBytes;
-
-  // Starts to copy the first `pieces` of the first `rows`. The rest keeps whatever it held.
-  template <unsigned kThreads>
-  __device__ void Fetch(const void* first_row, uint32_t stride_bytes, unsigned rows,
-                        unsigned pieces) {
-    constexpr bool kWholeRows = kThreads % kPieces == 0;
-#pragma unroll
-    for (unsigned first = 0; first < kRows * kPieces; first += kThreads) {
-      const unsigned index = first + threadIdx.x;
-      const unsigned row = kWholeRows ? first / kPieces + threadIdx.x / kPieces : index / kPieces;
-      const unsigned piece = (kWholeRows ? threadIdx.x : index) % kPieces;
-      if (row < rows && piece < pieces) {
-        FetchPiece(At(row, piece), static_cast<const std::byte*>(first_row) +
-                                       (row * stride_bytes + piece * kPieceBytes));
-      }
-    }
-  }
-
-  __device__ void* At(unsigned row, unsigned piece) { return &bytes[row][piece * kPieceBytes]; }
-  __device__ float4 Floats(unsigned row, unsigned piece) {
-    return *static_cast<const float4*>(At(row, piece));
-  }
-
-  alignas(kPieceBytes) std::byte bytes[kRows][kPitch];
-};
+// A kernel from LaunchEarly may start while the one before it still runs. This waits for that one,
+// and only then lets the next start, so no more than two ever overlap.
+__device__ inline void AwaitPreviousKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
 }  // namespace deltafin::cuda

@@ -52,8 +52,9 @@ __global__ void RmsNormKernel(Rows x, const float* weight, float eps, Rows out) 
 }
 
 // A warp scores each candidate, and then the block mixes them.
-__global__ void MixResidualsKernel(const Rows* candidates, unsigned count, const float* probe,
-                                   float eps, Rows out) {
+__global__ void __launch_bounds__(kRowThreads, 1)
+    MixResidualsKernel(const Rows* candidates, unsigned count, const float* probe, float eps,
+                       Rows out) {
   extern __shared__ float scores[];
   const unsigned lane = threadIdx.x % kWarpLanes;
   for (unsigned j = threadIdx.x / kWarpLanes; j < count; j += kRowWarps) {
@@ -73,15 +74,19 @@ __global__ void MixResidualsKernel(const Rows* candidates, unsigned count, const
 
   float top = -INFINITY;
   for (unsigned j = 0; j < count; ++j) top = fmaxf(top, scores[j]);
+  __syncthreads();
+  for (unsigned j = threadIdx.x; j < count; j += kRowThreads) scores[j] = expf(scores[j] - top);
+  __syncthreads();
   float total = 0;
-  for (unsigned j = 0; j < count; ++j) total += expf(scores[j] - top);
+  for (unsigned j = 0; j < count; ++j) total += scores[j];
   for (size_t i = 4 * threadIdx.x; i < out.width; i += 4 * kRowThreads) {
     float4 sum = {};
-#pragma unroll 4
+#pragma unroll 8
     for (unsigned j = 0; j < count; ++j) {
-      AddScaled(expf(scores[j] - top) / total, LoadFour(RowAt(candidates[j], blockIdx.x) + i), sum);
+      AddScaled(scores[j], LoadFour(RowAt(candidates[j], blockIdx.x) + i), sum);
     }
-    *reinterpret_cast<float4*>(RowAt(out, blockIdx.x) + i) = sum;
+    *reinterpret_cast<float4*>(RowAt(out, blockIdx.x) + i) = {sum.x / total, sum.y / total,
+                                                              sum.z / total, sum.w / total};
   }
 }
 

@@ -36,6 +36,7 @@ __global__ void SplitKernel(Source source, size_t width, uint32_t* terms) {
   const size_t token = blockIdx.x;
   const unsigned group = (blockIdx.y * kThreads + threadIdx.x) / kPairs;
   const unsigned pair = threadIdx.x % kPairs;
+  AwaitPreviousKernel();
   if (group * kGroupColumns >= width) return;
 
   float even = source(token, group * kGroupColumns + Weights::Column(2 * pair));
@@ -56,9 +57,9 @@ template <typename Source>
 void Split(cudaStream_t stream, Encoding encoding, const Source& source, size_t tokens,
            size_t width, std::byte* terms) {
   WithEncoding(encoding, [&](auto weights) {
-    Launch(SplitKernel<decltype(weights), Source>,
-           {dim3(tokens, DivideUp(width / 2, kThreads)), kThreads}, stream, source, width,
-           reinterpret_cast<uint32_t*>(terms));
+    LaunchEarly(SplitKernel<decltype(weights), Source>,
+                {dim3(tokens, DivideUp(width / 2, kThreads)), kThreads}, stream, source, width,
+                reinterpret_cast<uint32_t*>(terms));
   });
 }
 

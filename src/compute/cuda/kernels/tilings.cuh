@@ -12,10 +12,11 @@ struct Tiling {
   unsigned tokens;         // Of a block.
   unsigned row_warps = 1;  // The warps of a block, side by side along each axis.
   unsigned token_warps = 1;
-  unsigned slice_warps = 1;  // 1, or one for each slice.
-  unsigned row_tiles;        // Of a warp.
-  unsigned groups;           // That a warp takes from one stage. It divides a chunk.
-  unsigned stages;           // In shared memory at once.
+  unsigned slice_warps = 1;      // 1, or one for each slice.
+  unsigned row_tiles;            // Of a warp.
+  unsigned groups;               // That a warp takes from one stage. It divides a chunk.
+  unsigned stages;               // In shared memory at once.
+  unsigned resident_blocks = 1;  // That should fit the registers of one multiprocessor.
 };
 
 // One for each of kTokenTiles.
