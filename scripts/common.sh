@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(
   g++: cmake:cmake ninja-build:ninja ccache:ccache pkg-config:pkgconf
   libcli11-dev:cli11 libfmt-dev:fmt libhwy-dev:highway libsimdjson-dev:simdjson
-  nlohmann-json3-dev:nlohmann-json
+  libxxhash-dev:xxhash nlohmann-json3-dev:nlohmann-json
 )
 test_packages=(
   libgtest-dev:googletest libgmock-dev: libssl-dev:openssl@3 python3-numpy:numpy

@@ -34,21 +34,39 @@ class Flags {
     return Add(name, type, help, target, std::identity());
   }
 
+  // A flag that may be given several times.
+  template <typename Value, typename Parse>
+  CLI::Option* AddEach(const std::string& name, const char* type, const char* help,
+                       std::vector<Value>& target, Parse parse) const {
+    const auto take = Explaining(
+        name, [&target, parse](const std::string& text) { target.push_back(parse(text)); });
+    return app_.add_option(name, CLI::callback_t(), help)
+        ->each(take)
+        ->take_all()
+        ->type_name(type)
+        ->group(heading_);
+  }
+
   CLI::Option* AddSwitch(const std::string& name, const char* help, bool& target) const {
     return app_.add_flag(name, target, std::string(help))->group(heading_);
   }
 
  private:
-  CLI::Option* AddFunction(const std::string& name, const char* type, const char* help,
-                           const std::function<void(const std::string&)>& take) const {
-    const auto take_or_explain = [name, take](const std::string& text) {
+  using Taker = std::function<void(const std::string&)>;
+
+  static Taker Explaining(const std::string& name, const Taker& take) {
+    return [name, take](const std::string& text) {
       try {
         take(text);
       } catch (const Error& error) {
         Fail(error.kind(), "{}: {}", name, error.what());
       }
     };
-    return app_.add_option_function<std::string>(name, take_or_explain, help)
+  }
+
+  CLI::Option* AddFunction(const std::string& name, const char* type, const char* help,
+                           const Taker& take) const {
+    return app_.add_option_function<std::string>(name, Explaining(name, take), help)
         ->type_name(type)
         ->group(heading_);
   }
@@ -86,7 +104,26 @@ std::pair<CLI::App&, Args&> AddCommand(CLI::App& parent, const char* name, const
 
 void AddModelFlag(const Flags& flags, std::optional<std::string>& model) {
   flags.AddText("--model,--model-root", "M",
-                "A checkpoint folder, or mini (default: $DELTAFIN_ROOT)", model);
+                "A store, a checkpoint folder, or mini (default: $DELTAFIN_ROOT, else your store)",
+                model);
+}
+
+void AddStoreFlag(const Flags& flags, std::optional<std::string>& model) {
+  flags.AddText("--model,--model-root", "STORE",
+                "The store's folder (default: $DELTAFIN_ROOT, else in your data folder)", model);
+}
+
+void AddDriveFlag(const Flags& flags, const char* help, std::vector<DriveChoice>& drives) {
+  flags.AddEach("--drive", "DIR[:GBPS]", help, drives, ParseDrive);
+}
+
+void AddPaceFlag(const Flags& flags, std::vector<double>& pace_gb_s) {
+  flags.Add("--pace", "R1,R2,...", "Limit each drive to that many GB/s, to emulate a rig",
+            pace_gb_s, ParseRates);
+}
+
+void AddJsonFlag(const Flags& flags, bool& json) {
+  flags.AddSwitch("--json", "Print one JSON object", json);
 }
 
 void AddThreadsFlag(const Flags& flags, std::optional<size_t>& threads) {
@@ -104,6 +141,11 @@ void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
             ParseBudget);
   flags.Add("--expert-cache", "SIZE", "A cap on the part that keeps experts; 0 turns it off",
             engine.expert_cache_bytes, ParseBytes);
+  flags.Add("--spine", "FORM", "exact (default: losslessly packed), bf16, or int8 (lossy)",
+            engine.spine, ParseSpineForm);
+  flags.AddText("--cache-dir", "DIR", "Where expert heat is saved (default: your cache folder)",
+                engine.cache_dir);
+  AddPaceFlag(flags, engine.pace_gb_s);
 }
 
 void AddPromptFlags(CLI::App& app, PromptArgs& prompt, bool takes_ids) {
@@ -187,9 +229,59 @@ void AddSynth(CLI::App& root, Command& chosen) {
   flags.Add("--seed", "N", "Default 0", args.seed, ParseSeed);
 }
 
-void AddBenchmark(CLI::App& root, Command& chosen) {
-  CLI::App& benchmark = *root.add_subcommand("benchmark", "Measure this machine");
-  benchmark.footer("Example:\n  deltafin benchmark kernels")->require_subcommand(1);
+void AddSetup(CLI::App& root, Command& chosen) {
+  auto [app, args] = AddCommand(
+      root, "setup", "Pack a checkpoint into a store striped over drives, or re-place a store",
+      "deltafin setup --from Kimi-K3 --drive /mnt/ssd1 --drive /mnt/ssd2:7.1", Setup, chosen);
+  const Flags flags(app, "Options");
+  AddStoreFlag(flags, args.model);
+  flags.AddText("--from", "CHECKPOINT", "A checkpoint folder, or mini; needed the first time",
+                args.from);
+  AddDriveFlag(flags, "A folder on each drive, with its rate unless that is to be measured",
+               args.drives);
+  flags.Add("--copies", "SHARE", "The part kept on every drive: none (default), 20% or full",
+            args.copies, ParseShare);
+  flags.AddSwitch("--move", "Delete each source shard once its copy is verified", args.move);
+  flags.AddSwitch("--dry-run", "Show the placement, and change nothing", args.dry_run);
+  flags.Add("--workers", "N", "Threads that pack and copy (default: the cores, up to 8)",
+            args.workers, Count(1, 64));
+}
+
+void AddExport(CLI::App& root, Command& chosen) {
+  auto [app, args] = AddCommand(root, "export", "Give back a store's checkpoint, byte for byte",
+                                "deltafin export --to Kimi-K3", Export, chosen);
+  const Flags flags(app, "Options");
+  AddStoreFlag(flags, args.model);
+  flags.AddText("--to", "DIR", "A new folder, or one that an export left unfinished", args.to)
+      ->required();
+}
+
+void AddDoctor(CLI::App& root, Command& chosen) {
+  auto [app, args] = AddCommand(root, "doctor", "Check the machine and every byte of a store",
+                                "deltafin doctor --repair", Doctor, chosen);
+  const Flags flags(app, "Options");
+  AddModelFlag(flags, args.model);
+  flags.AddSwitch("--repair", "Mend damage from other copies, or from the source", args.repair);
+  flags.AddText("--from", "CHECKPOINT", "The source, if it is not where setup found it", args.from);
+  AddJsonFlag(flags, args.json);
+}
+
+void AddPlan(CLI::App& root, Command& chosen) {
+  auto [app, args] = AddCommand(
+      root, "plan", "Show what would live where, and predict the speed",
+      "deltafin plan --ram 128G --drive /mnt/ssd1:13.6 --drive /mnt/ssd2:7.1", PlanCommand, chosen);
+  const Flags flags(app, "Options");
+  AddModelFlag(flags, args.model);
+  AddEngineFlags(flags, args.engine);
+  AddDriveFlag(flags, "A drive to plan for, with its rate unless that is to be measured",
+               args.drives);
+  flags.Add("--context", "N", "Leave room for a sequence of N tokens", args.context, Count(1));
+  flags.Add("--prompt-tokens", "N", "Predict the first token's time for such a prompt",
+            args.prompt_tokens, Count(1));
+  AddJsonFlag(flags, args.json);
+}
+
+void AddBenchmarkKernels(CLI::App& benchmark, Command& chosen) {
   auto [app, args] =
       AddCommand(benchmark, "kernels", "The CPU's kernels against its memory speed and its peak",
                  "deltafin benchmark kernels --threads 8", BenchmarkKernelsCommand, chosen);
@@ -197,7 +289,25 @@ void AddBenchmark(CLI::App& root, Command& chosen) {
   flags.Add("--device", "D", "cpu (default), or cpu:TARGET such as cpu:avx2", args.device,
             Device::Parse);
   AddThreadsFlag(flags, args.threads);
-  flags.AddSwitch("--json", "Print one JSON object", args.json);
+  AddJsonFlag(flags, args.json);
+}
+
+void AddBenchmarkDrives(CLI::App& benchmark, Command& chosen) {
+  auto [app, args] = AddCommand(benchmark, "drives", "Expert reads from one drive, two, and more",
+                                "deltafin benchmark drives --drive /mnt/ssd1 --drive /mnt/ssd2",
+                                BenchmarkDrivesCommand, chosen);
+  const Flags flags(app, "Options");
+  AddModelFlag(flags, args.model);
+  AddDriveFlag(flags, "A drive to try in place of the model's; a rate paces it", args.drives);
+  AddPaceFlag(flags, args.pace_gb_s);
+  AddJsonFlag(flags, args.json);
+}
+
+void AddBenchmark(CLI::App& root, Command& chosen) {
+  CLI::App& benchmark = *root.add_subcommand("benchmark", "Measure this machine");
+  benchmark.footer("Example:\n  deltafin benchmark kernels")->require_subcommand(1);
+  AddBenchmarkKernels(benchmark, chosen);
+  AddBenchmarkDrives(benchmark, chosen);
 }
 
 Command Printing(const std::string& text) {
@@ -216,7 +326,9 @@ Command ParseCommandLine(int argc, const char* const* argv) {
   root.set_version_flag("--version", "deltafin " DELTAFIN_VERSION);
   root.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add : {AddRun, AddTokenize, AddSynth, AddBenchmark}) add(root, chosen);
+  for (const auto add :
+       {AddRun, AddTokenize, AddPlan, AddSetup, AddExport, AddDoctor, AddSynth, AddBenchmark})
+    add(root, chosen);
   try {
     root.parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "io/drive_choice.h"
 #include "measure/synth.h"
 #include "text/chat_request.h"
 
@@ -61,6 +62,49 @@ struct BenchmarkKernelsArgs {
   bool json = false;
 };
 int BenchmarkKernelsCommand(const BenchmarkKernelsArgs& args);
+
+struct BenchmarkDrivesArgs {
+  std::optional<std::string> model;
+  std::vector<DriveChoice> drives;
+  std::vector<double> pace_gb_s;
+  bool json = false;
+};
+int BenchmarkDrivesCommand(const BenchmarkDrivesArgs& args);
+
+struct PlanArgs {
+  std::optional<std::string> model;
+  EngineOptions engine;
+  std::vector<DriveChoice> drives;
+  std::optional<size_t> context;
+  std::optional<size_t> prompt_tokens;
+  bool json = false;
+};
+int PlanCommand(const PlanArgs& args);
+
+struct SetupArgs {
+  std::optional<std::string> model;
+  std::optional<std::string> from;
+  std::vector<DriveChoice> drives;
+  std::optional<double> copies;
+  std::optional<size_t> workers;
+  bool move = false;
+  bool dry_run = false;
+};
+int Setup(const SetupArgs& args);
+
+struct ExportArgs {
+  std::optional<std::string> model;
+  std::filesystem::path to;
+};
+int Export(const ExportArgs& args);
+
+struct DoctorArgs {
+  std::optional<std::string> model;
+  std::optional<std::string> from;
+  bool repair = false;
+  bool json = false;
+};
+int Doctor(const DoctorArgs& args);
 
 // The command that the arguments ask for. Throws kUsage.
 std::function<int()> ParseCommandLine(int argc, const char* const* argv);

@@ -7,6 +7,9 @@
 #include "base/fail.h"
 
 namespace deltafin {
+
+constexpr double kLeastRateGbS = 0.0001;
+constexpr double kMostRateGbS = 1000;
 namespace {
 
 template <typename Integer>
@@ -57,6 +60,47 @@ std::vector<TokenId> ParseIds(const std::string& text) {
 ReasoningEffort ParseEffort(const std::string& text) {
   if (const auto effort = FindReasoningEffort(text)) return *effort;
   Fail(ErrorKind::kUsage, "'{}' is not one of low, high, max and none", text);
+}
+
+SpineForm ParseSpineForm(const std::string& text) {
+  if (text == "exact") return SpineForm::kExact;
+  if (text == "bf16") return SpineForm::kBf16;
+  if (text == "int8") return SpineForm::kInt8;
+  Fail(ErrorKind::kUsage, "'{}' is not one of exact, bf16 and int8", text);
+}
+
+DriveChoice ParseDrive(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const std::string rate = colon == std::string::npos ? "" : text.substr(colon + 1);
+  // A folder's own name may hold a colon.
+  const bool has_rate = !rate.empty() && rate.find('/') == std::string::npos &&
+                        rate.find_first_of("0123456789.-") == 0 &&
+                        !std::filesystem::is_directory(text);
+  const std::string folder = has_rate ? text.substr(0, colon) : text;
+  if (folder.empty()) Fail(ErrorKind::kUsage, "'{}' names no folder; write DIR or DIR:GBPS", text);
+  if (!has_rate) return {folder};
+  return {folder, ParseNumber(rate, kLeastRateGbS, kMostRateGbS)};
+}
+
+std::vector<double> ParseRates(const std::string& text) {
+  std::vector<double> rates;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(',', start), text.size());
+    rates.push_back(ParseNumber(text.substr(start, end - start), kLeastRateGbS, kMostRateGbS));
+    start = end + 1;
+  }
+  return rates;
+}
+
+double ParseShare(const std::string& text) {
+  if (text == "none") return 0;
+  if (text == "full") return 1;
+  try {
+    if (!text.ends_with('%')) return ParseNumber(text, 0, 1);
+    return ParseNumber(text.substr(0, text.size() - 1), 0, 100) / 100;
+  } catch (const Error&) {
+    Fail(ErrorKind::kUsage, "'{}' is not a share; write none, full, 20% or 0.2", text);
+  }
 }
 
 }  // namespace deltafin

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/spine_form.h"
 #include "base/token.h"
+#include "io/drive_choice.h"
 #include "text/chat_request.h"
 
 namespace deltafin {
@@ -18,5 +20,12 @@ uint64_t ParseSeed(const std::string& text);
 // Separated by commas or blanks, with or without the brackets that `tokenize` prints.
 std::vector<TokenId> ParseIds(const std::string& text);
 ReasoningEffort ParseEffort(const std::string& text);
+SpineForm ParseSpineForm(const std::string& text);
+// DIR or DIR:GBPS.
+DriveChoice ParseDrive(const std::string& text);
+// GB/s, separated by commas.
+std::vector<double> ParseRates(const std::string& text);
+// From 0 to 1: "0.2", "20%", "none" or "full".
+double ParseShare(const std::string& text);
 
 }  // namespace deltafin

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/cancellation.h"
+#include "base/spine_form.h"
 #include "engine/device.h"
 #include "engine/sampler.h"
 
@@ -26,6 +27,9 @@ struct EngineOptions {
   std::optional<size_t> ram_bytes;
   std::optional<size_t> vram_bytes;
   std::optional<size_t> expert_cache_bytes;
+  SpineForm spine = SpineForm::kExact;
+  std::vector<double> pace_gb_s;  // For each drive, to emulate slower ones.
+  std::optional<std::filesystem::path> cache_dir;
   size_t context = 1;  // The longest sequence that is sure to come.
 };
 

@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "base/machine.h"
 #include "compute/cuda/cuda_backend.h"
-#include "format/checkpoint.h"
+#include "format/open_model.h"
 #include "model/loaded_model.h"
 
 namespace deltafin {
@@ -37,7 +37,7 @@ size_t ChooseRamBudget(const EngineOptions& options) {
 
 bool SuitsGpu(const Catalog& catalog) {
   size_t bytes = 0;
-  for (const auto& [id, tensor] : catalog.spine) bytes += tensor.extent.bytes;
+  for (const TensorSpec& spec : ListSpine(catalog.config)) bytes += 2 * CountValues(spec.shape);
   return bytes >= kSmallestSpineForGpu && !WhyCudaIsUnavailable(0);
 }
 
@@ -64,7 +64,7 @@ std::unique_ptr<LoadedModel> LoadOn(const Device& device, Catalog catalog,
 }  // namespace
 
 std::unique_ptr<LoadedModel> LoadModel(const EngineOptions& options) {
-  Catalog catalog = OpenCheckpoint(options.model);
+  Catalog catalog = OpenModel(options.model);
   const size_t ram_bytes = ChooseRamBudget(options);
   if (options.device.kind == Device::Kind::kAuto && SuitsGpu(catalog)) {
     try {

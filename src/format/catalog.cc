@@ -1,43 +1,31 @@
 #include "format/catalog.h"
 
-#include <algorithm>
-
 namespace deltafin {
 
-StoredWeights Catalog::LocateRows(const TensorSpec& matrix, size_t first_row, size_t rows) const {
-  const MatrixShape shape = {Encoding::kBf16, rows, matrix.shape[1]};
-  const Extent& whole = spine.at(matrix.id).extent;
-  const Extent part = {whole.file, whole.offset + first_row * shape.row_bytes(),
-                       shape.value_bytes()};
-  ReadPlan plan = PlanReads({&part, 1});
-  return {std::move(plan.reads), {{{shape, plan.offsets[0]}}, plan.image_bytes}};
+size_t StoredWeights::stored_bytes() const {
+  size_t bytes = packed_scales.value_or(0);
+  for (const Image::Matrix& matrix : image.matrices) {
+    bytes += matrix.shape.value_bytes() + (packed_scales ? 0 : matrix.shape.scale_bytes());
+  }
+  return bytes;
 }
 
-StoredWeights Catalog::LocateExpert(size_t expert_number) const {
-  const bool scaled = expert_encoding == Encoding::kMxfp4;
-  std::vector<Extent> extents;
-  extents.reserve(2 * kExpertMatrices);
-  for (size_t matrix = 0; matrix < kExpertMatrices; ++matrix) {
-    extents.push_back(expert_extents[ExtentIndex(expert_number, matrix, false)]);
-    if (scaled) extents.push_back(expert_extents[ExtentIndex(expert_number, matrix, true)]);
-  }
-  ReadPlan plan = PlanReads(extents);
-
-  StoredWeights stored = {std::move(plan.reads), {.bytes = plan.image_bytes}};
-  auto offset = plan.offsets.begin();
-  for (const MatrixShape& shape : ExpertShapes(config, expert_encoding)) {
-    const size_t values = *offset++;
-    stored.image.matrices.push_back({shape, values, scaled ? *offset++ : 0});
-  }
-  return stored;
+void ValueBatch::Add(const StoredValues& values) {
+  for (const BlockRead& read : values.reads) reads.emplace_back(read).image_offset += image_bytes;
+  members.push_back({image_bytes + values.offset, values.is_f32});
+  image_bytes += values.image_bytes;
 }
 
-size_t Catalog::LargestExpertImage() const {
-  size_t largest = 0;
-  for (size_t number = 0; number < expert_count(); ++number) {
-    largest = std::max(largest, LocateExpert(number).image.bytes);
-  }
-  return largest;
+std::vector<size_t> CutRows(const TensorSpec& matrix, size_t piece_bytes) {
+  const MatrixShape shape = {Encoding::kBf16, matrix.shape[0], matrix.shape[1]};
+  // Attention reads its expansion by head, and twice.
+  const size_t pieces =
+      matrix.id.role == Role::kExpansion ? 1 : DivideUp(shape.value_bytes(), piece_bytes);
+  const size_t step = RoundUp(DivideUp(shape.rows, pieces), kWidthStep);
+  std::vector<size_t> cuts;
+  for (size_t first = 0; first < shape.rows; first += step) cuts.push_back(first);
+  cuts.push_back(shape.rows);
+  return cuts;
 }
 
 }  // namespace deltafin

@@ -1,17 +1,24 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
-#include <string>
+#include <cstdint>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/matrix.h"
+#include "base/sizes.h"
 #include "format/config.h"
 #include "format/schema.h"
 #include "io/disk.h"
 #include "io/read_plan.h"
 
 namespace deltafin {
+
+// K3's attention matrices stay whole; its dense layer and its head are cut.
+inline constexpr size_t kSpinePieceBytes = 192 * kMiB;
+// A read of some values brings at most this much more at either end.
+inline constexpr size_t kValueGranuleBytes = 32 * kKiB;
 
 // Where matrices lie in one piece of memory.
 struct Image {
@@ -28,35 +35,80 @@ struct Image {
 struct StoredWeights {
   std::vector<BlockRead> reads;
   Image image;
+  // If set, the scales of all matrices follow one another in the image, and the reads put only this
+  // many bytes at their start: the scales' packed form, which must then be expanded over them.
+  std::optional<size_t> packed_scales;
+
+  // Without what alignment adds.
+  size_t stored_bytes() const;
 };
 
-struct StoredTensor {
-  Extent extent;
+struct StoredRows {
+  size_t first_row = 0;
+  StoredWeights weights;
+};
+
+// Consecutive values of a tensor that is never packed.
+struct StoredValues {
+  std::vector<BlockRead> reads;
+  size_t image_bytes = 0;
+  size_t offset = 0;    // Of the first value, in the image.
   bool is_f32 = false;  // Otherwise BF16.
 };
 
-// Where each tensor and each expert of a model lies on the drives. It is complete: everything that
-// the config calls for is there, with the right shape.
+// Several of those, read into one image.
+struct ValueBatch {
+  struct Member {
+    size_t offset = 0;
+    bool is_f32 = false;
+  };
+  std::vector<BlockRead> reads;
+  std::vector<Member> members;
+  size_t image_bytes = 0;
+
+  void Add(const StoredValues& values);
+};
+
+// The first rows of the pieces into which a BF16 matrix is cut, and last its number of rows.
+std::vector<size_t> CutRows(const TensorSpec& matrix, size_t piece_bytes);
+
+// What a checkpoint and a store each know of their own layout. Any thread may call it.
+class Locator {
+ public:
+  virtual ~Locator() = default;
+  // Any matrix but the embedding. A store keeps the cuts that it was made with.
+  virtual std::vector<StoredRows> LocateMatrix(const TensorSpec& matrix,
+                                               size_t piece_bytes) const = 0;
+  // The embedding, or a tensor that is no matrix.
+  virtual StoredValues LocateValues(TensorId id, size_t first, size_t count) const = 0;
+  // Throws kNotFound for one that a store does not hold.
+  virtual StoredWeights LocateExpert(size_t expert_number) const = 0;
+  // No expert's image is larger.
+  virtual size_t LargestExpertImage() const = 0;
+};
+
+// Where each tensor and each expert of a model lies on the drives.
 struct Catalog {
   ModelConfig config;
   FileTable table;
-  std::map<TensorId, StoredTensor> spine;
   Encoding expert_encoding = Encoding::kMxfp4;
-  std::vector<Extent> expert_extents;  // Indexed by ExtentIndex.
+  // From the config and the sizes of the shards, so a checkpoint and its store have the same.
+  uint64_t identity = 0;
+  std::shared_ptr<const Locator> locator;
 
-  // Routed experts are numbered from 0 through all layers.
-  size_t expert_count() const { return config.routed_layers() * config.router.experts; }
+  size_t expert_count() const { return config.expert_count(); }
   size_t ExpertNumber(size_t layer, size_t expert) const {
-    return (layer - config.dense_layers) * config.router.experts + expert;
-  }
-  static size_t ExtentIndex(size_t expert_number, size_t matrix, bool is_scales) {
-    return (expert_number * kExpertMatrices + matrix) * 2 + (is_scales ? 1 : 0);
+    return config.ExpertNumber(layer, expert);
   }
 
-  StoredWeights LocateRows(const TensorSpec& matrix, size_t first_row, size_t rows) const;
-  StoredWeights LocateExpert(size_t expert_number) const;
-  // No expert's image is larger.
-  size_t LargestExpertImage() const;
+  std::vector<StoredRows> LocateMatrix(const TensorSpec& matrix, size_t piece_bytes) const {
+    return locator->LocateMatrix(matrix, piece_bytes);
+  }
+  StoredValues LocateValues(TensorId id, size_t first, size_t count) const {
+    return locator->LocateValues(id, first, count);
+  }
+  StoredWeights LocateExpert(size_t number) const { return locator->LocateExpert(number); }
+  size_t LargestExpertImage() const { return locator->LargestExpertImage(); }
 };
 
 }  // namespace deltafin

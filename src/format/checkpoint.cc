@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "io/checksum.h"
+#include "io/file.h"
 
 namespace deltafin {
 namespace {
@@ -51,13 +53,13 @@ std::vector<fs::path> ListShards(const fs::path& folder) {
        message, faults.size() > 1 ? "\nDownload them" : "; download it");
 }
 
-// Files the tensors of shard headers into a catalog, checking each against the config.
-class CatalogBuilder {
+// Files the tensors of shard headers into a checkpoint, checking each against the config.
+class CheckpointBuilder {
  public:
-  explicit CatalogBuilder(Catalog& catalog)
-      : catalog_(catalog), config_(catalog.config), specs_(ListSpine(config_)) {
+  explicit CheckpointBuilder(Checkpoint& checkpoint)
+      : checkpoint_(checkpoint), config_(checkpoint.config), specs_(ListSpine(config_)) {
     for (const TensorSpec& spec : specs_) specs_by_name_.emplace(spec.name, &spec);
-    catalog_.expert_extents.resize(Catalog::ExtentIndex(catalog_.expert_count(), 0, false));
+    checkpoint_.expert_extents.resize(Checkpoint::ExtentIndex(config_.expert_count(), 0, false));
   }
 
   void Add(size_t file, const TensorEntry& entry) {
@@ -80,12 +82,12 @@ class CatalogBuilder {
   // The first tensor that no shard had.
   std::optional<std::string> FindMissing() const {
     for (const TensorSpec& spec : specs_) {
-      if (!catalog_.spine.contains(spec.id)) return config_.tensor_prefix + spec.name;
+      if (!checkpoint_.spine.contains(spec.id)) return config_.tensor_prefix + spec.name;
     }
-    ExpertTensor tensor = {.encoding = catalog_.expert_encoding};
-    for (size_t index = 0; index < catalog_.expert_extents.size(); ++index) {
+    ExpertTensor tensor = {.encoding = checkpoint_.expert_encoding};
+    for (size_t index = 0; index < checkpoint_.expert_extents.size(); ++index) {
       tensor.is_scales = index % 2 == 1;
-      if (catalog_.expert_extents[index].bytes > 0) continue;
+      if (checkpoint_.expert_extents[index].bytes > 0) continue;
       if (tensor.is_scales && tensor.encoding == Encoding::kBf16) continue;
       const size_t number = index / 2 / kExpertMatrices;
       tensor.matrix = index / 2 % kExpertMatrices;
@@ -114,26 +116,26 @@ class CatalogBuilder {
                           : entry.shape == spec.shape;
     if (!fits) FailOnShape(file, entry, spec.shape);
     const Extent extent = {file, entry.offset, CountValues(spec.shape) * DtypeBytes(entry.dtype)};
-    const auto [stored, is_new] = catalog_.spine.emplace(spec.id, StoredTensor{extent, is_f32});
+    const auto [stored, is_new] = checkpoint_.spine.emplace(spec.id, StoredTensor{extent, is_f32});
     if (!is_new) FailOnRepeat(file, entry, stored->second.extent);
   }
 
   void AddExpert(size_t file, const TensorEntry& entry, const ExpertTensor& tensor) {
-    if (!std::exchange(saw_expert_, true)) catalog_.expert_encoding = tensor.encoding;
-    if (tensor.encoding != catalog_.expert_encoding) {
+    if (!std::exchange(saw_expert_, true)) checkpoint_.expert_encoding = tensor.encoding;
+    if (tensor.encoding != checkpoint_.expert_encoding) {
       Fail(ErrorKind::kUnsupported,
            "{}: {} mixes BF16 and MXFP4 experts in one model; use a checkpoint as released",
            FileName(file), entry.name);
     }
     if (entry.dtype != tensor.dtype()) FailOnDtype(file, entry, tensor.dtype());
     if (entry.shape != tensor.ShapeIn(config_)) FailOnShape(file, entry, tensor.ShapeIn(config_));
-    Extent& extent = catalog_.expert_extents[Catalog::ExtentIndex(
-        catalog_.ExpertNumber(tensor.layer, tensor.expert), tensor.matrix, tensor.is_scales)];
+    Extent& extent = checkpoint_.expert_extents[Checkpoint::ExtentIndex(
+        config_.ExpertNumber(tensor.layer, tensor.expert), tensor.matrix, tensor.is_scales)];
     if (extent.bytes > 0) FailOnRepeat(file, entry, extent);
     extent = {file, entry.offset, entry.bytes};
   }
 
-  std::string FileName(size_t file) const { return catalog_.table.files[file].path.string(); }
+  std::string FileName(size_t file) const { return checkpoint_.table.files[file].path.string(); }
 
   [[noreturn]] void FailOnDtype(size_t file, const TensorEntry& entry,
                                 std::string_view wanted) const {
@@ -153,7 +155,7 @@ class CatalogBuilder {
          FileName(first.file), FileName(file));
   }
 
-  Catalog& catalog_;
+  Checkpoint& checkpoint_;
   const ModelConfig& config_;
   std::vector<TensorSpec> specs_;
   std::unordered_map<std::string_view, const TensorSpec*> specs_by_name_;
@@ -175,6 +177,12 @@ class CatalogBuilder {
        folder.string(), name);
 }
 
+uint64_t Identify(const fs::path& folder, const std::vector<fs::path>& shards) {
+  std::string text = ReadWholeFile(folder / "config.json", SIZE_MAX);
+  for (const fs::path& shard : shards) text += fmt::format(" {}", fs::file_size(shard));
+  return Checksum(text);
+}
+
 }  // namespace
 
 void RequireCheckpointFolder(const fs::path& folder) {
@@ -189,13 +197,13 @@ void RequireCheckpointFolder(const fs::path& folder) {
                                               : "the folder that holds that file and the shards");
 }
 
-Catalog OpenCheckpoint(const fs::path& folder) {
+Checkpoint ReadCheckpoint(const fs::path& folder) {
   RequireCheckpointFolder(folder);
-  Catalog catalog = {.config = LoadConfig(folder)};
+  Checkpoint checkpoint = {.config = LoadConfig(folder)};
   const std::vector<fs::path> shards = ListShards(folder);
-  catalog.table = GroupByDrive(shards);
+  checkpoint.table = GroupByDrive(shards);
 
-  CatalogBuilder builder(catalog);
+  CheckpointBuilder builder(checkpoint);
   std::vector<Error> faults;
   for (size_t file = 0; file < shards.size(); ++file) {
     std::vector<TensorEntry> entries;
@@ -211,7 +219,8 @@ Catalog OpenCheckpoint(const fs::path& folder) {
   }
   if (!faults.empty()) FailOnBadShards(faults, shards.size());
   if (const auto missing = builder.FindMissing()) FailOnMissingTensor(folder, *missing);
-  return catalog;
+  checkpoint.identity = Identify(folder, shards);
+  return checkpoint;
 }
 
 }  // namespace deltafin

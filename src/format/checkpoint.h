@@ -1,16 +1,40 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 
 #include "format/catalog.h"
 
 namespace deltafin {
 
+struct StoredTensor {
+  Extent extent;
+  bool is_f32 = false;  // Otherwise BF16.
+};
+
+// The tensors of a Hugging Face checkpoint. It is complete: everything that the config calls for is
+// there, with the right shape.
+struct Checkpoint {
+  ModelConfig config;
+  FileTable table;  // The shards.
+  uint64_t identity = 0;
+  std::map<TensorId, StoredTensor> spine;
+  Encoding expert_encoding = Encoding::kMxfp4;
+  std::vector<Extent> expert_extents;  // Indexed by ExtentIndex.
+
+  static size_t ExtentIndex(size_t expert_number, size_t matrix, bool is_scales) {
+    return (expert_number * kExpertMatrices + matrix) * 2 + (is_scales ? 1 : 0);
+  }
+  // The values of its matrices, and then their scales if they have any.
+  std::vector<Extent> ExpertExtents(size_t expert_number) const;
+};
+
 // Throws kNotFound unless it is a folder with a config.json.
 void RequireCheckpointFolder(const std::filesystem::path& folder);
 
-// Reads the config and the shard headers of a Hugging Face checkpoint, and no weights. It writes
-// nothing. A missing, damaged or unknown part throws an Error that names it and the remedy.
+// Both read the config and the shard headers, and no weights, and write nothing. A missing, damaged
+// or unknown part throws an Error that names it and the remedy.
+Checkpoint ReadCheckpoint(const std::filesystem::path& folder);
 Catalog OpenCheckpoint(const std::filesystem::path& folder);
 
 }  // namespace deltafin

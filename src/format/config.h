@@ -44,6 +44,11 @@ struct ModelConfig {
 
   size_t layers() const { return attention.size(); }
   size_t routed_layers() const { return layers() - dense_layers; }
+  // Routed experts are numbered from 0 through all layers.
+  size_t expert_count() const { return routed_layers() * router.experts; }
+  size_t ExpertNumber(size_t layer, size_t expert) const {
+    return (layer - dense_layers) * router.experts + expert;
+  }
   // The width of what an expert takes and gives.
   size_t expert_width() const { return expert_latent > 0 ? expert_latent : hidden; }
   // How many of the layers before `end` are of that kind.

@@ -30,13 +30,16 @@ class UncachedDisk final : public Disk {
  public:
   explicit UncachedDisk(const FileTable& table) : cached_(table.files.size()) {
     for (const FileTable::Entry& entry : table.files) {
-      files_.push_back(File::OpenToRead(entry.path));
-      if (!SetUncached(files_.back(), true)) FallBack(files_.size() - 1);
+      files_.push_back(entry.opened);
+      if (entry.is_lost) continue;
+      if (!entry.opened) files_.back() = std::make_shared<File>(File::OpenToRead(entry.path));
+      if (!SetUncached(*files_.back(), true)) FallBack(files_.size() - 1);
     }
   }
 
   ptrdiff_t ReadSome(size_t file, uint64_t offset, std::span<std::byte> into) override {
-    const int descriptor = files_[file].descriptor();
+    if (!files_[file]) return -ENOENT;
+    const int descriptor = files_[file]->descriptor();
     const bool cached = cached_[file];
     const ssize_t got = pread(descriptor, into.data(), into.size(), offset);
     if (got < 0 && errno == EINVAL && !cached) {
@@ -52,15 +55,15 @@ class UncachedDisk final : public Disk {
 
  private:
   void FallBack(size_t file) {
-    SetUncached(files_[file], false);
+    SetUncached(*files_[file], false);
     cached_[file] = true;
     std::call_once(said_, [&] {
       Notice(fmt::format("the file system of {} refuses uncached reads; using ordinary ones",
-                         files_[file].path().parent_path().string()));
+                         files_[file]->path().parent_path().string()));
     });
   }
 
-  std::vector<File> files_;
+  std::vector<std::shared_ptr<File>> files_;
   std::vector<std::atomic<bool>> cached_;
   std::once_flag said_;
 };

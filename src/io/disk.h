@@ -5,9 +5,12 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace deltafin {
+
+class File;
 
 // Uncached reads start, end and land on multiples of this.
 inline constexpr size_t kBlockBytes = 4096;
@@ -17,9 +20,13 @@ struct FileTable {
   struct Entry {
     std::filesystem::path path;
     size_t drive = 0;
+    // If set, reads go through it: the name may be gone by now, as when a store is re-placed.
+    std::shared_ptr<File> opened;
+    bool is_lost = false;  // It or its drive is missing, so only other copies can serve.
   };
   std::vector<Entry> files;
   std::vector<std::filesystem::path> drives;  // A folder on each, to name it by.
+  std::string remedy = "download it again";   // For a damaged file.
 };
 
 // Groups files by the file system that holds them, following links.

@@ -1,10 +1,14 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <utility>
 
 #include "base/fail.h"
@@ -21,10 +25,24 @@ namespace fs = std::filesystem;
        path.string(), DescribeErrno(number));
 }
 
+// A store has a file for each layer and drive, which is more than the usual soft limit.
+bool RaiseOpenFileLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= limit.rlim_max) return false;
+  limit.rlim_cur = std::min(limit.rlim_max, 2 * limit.rlim_cur);
+  return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
+int Open(const fs::path& path, int flags) {
+  while (true) {
+    const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
+    if (descriptor >= 0 || errno != EMFILE || !RaiseOpenFileLimit()) return descriptor;
+  }
+}
+
 }  // namespace
 
-File::File(fs::path path, int flags)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(fs::path path, int flags) : path_(std::move(path)), descriptor_(Open(path_, flags)) {
   if (descriptor_ < 0) FailWithErrno("open", path_);
 }
 
@@ -38,6 +56,8 @@ File File::OpenToRead(const fs::path& path) {
 }
 
 File File::Create(const fs::path& path) { return {path, O_RDWR | O_CREAT | O_TRUNC}; }
+
+File File::OpenToUpdate(const fs::path& path) { return {path, O_RDWR | O_CREAT}; }
 
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
@@ -77,6 +97,26 @@ void File::Resize(uint64_t bytes) const {
   if (ftruncate(descriptor_, bytes) != 0) FailWithErrno("resize", path_);
 }
 
+void File::Sync() const {
+#ifdef __APPLE__
+  // There fsync stops at the drive's cache.
+  if (fcntl(descriptor_, F_FULLFSYNC) == 0) return;
+#endif
+  if (fsync(descriptor_) != 0) FailWithErrno("write", path_);
+}
+
+void File::ForgetPages() const {
+#ifdef POSIX_FADV_DONTNEED
+  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+#endif
+}
+
+bool File::TryToLock() const {
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) FailWithErrno("lock", path_);
+  return false;
+}
+
 std::string ReadWholeFile(const fs::path& path, size_t limit_bytes, size_t spare_bytes) {
   const File file = File::OpenToRead(path);
   const uint64_t size = file.Size();
@@ -93,6 +133,28 @@ std::string ReadWholeFile(const fs::path& path, size_t limit_bytes, size_t spare
 
 void WriteWholeFile(const fs::path& path, std::string_view bytes) {
   File::Create(path).Write(0, std::as_bytes(std::span(bytes)));
+}
+
+void ReplaceWholeFile(const fs::path& path, std::string_view bytes) {
+  const File file = File::Create(fs::path(path) += ".new");
+  file.Write(0, std::as_bytes(std::span(bytes)));
+  file.Sync();
+  if (std::rename(file.path().c_str(), path.c_str()) != 0) FailWithErrno("replace", path);
+  SyncFolder(path.parent_path());
+}
+
+void SyncFolder(const fs::path& folder) {
+  const int descriptor = Open(folder, O_RDONLY | O_DIRECTORY);
+  if (descriptor < 0) FailWithErrno("open", folder);
+  fsync(descriptor);  // Some file systems refuse, and have no other way.
+  close(descriptor);
+}
+
+void MakeFolder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    Fail(ErrorKind::kIo, "cannot make the folder {}: {}", folder.string(), error.message());
 }
 
 }  // namespace deltafin

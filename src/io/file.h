@@ -15,6 +15,8 @@ class File {
   static File OpenToRead(const std::filesystem::path& path);
   // Empties a file that exists.
   static File Create(const std::filesystem::path& path);
+  // Keeps a file that exists.
+  static File OpenToUpdate(const std::filesystem::path& path);
 
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
@@ -29,6 +31,13 @@ class File {
   // Growing leaves a hole, which reads as zeros.
   void Resize(uint64_t bytes) const;
 
+  // Returns when what was written would survive a power cut.
+  void Sync() const;
+  // Drops the file from the page cache, so that the next read comes from the drive.
+  void ForgetPages() const;
+  // Takes the file's lock until it is closed, unless another holds it.
+  bool TryToLock() const;
+
  private:
   File(std::filesystem::path path, int flags);
 
@@ -40,5 +49,13 @@ class File {
 std::string ReadWholeFile(const std::filesystem::path& path, size_t limit_bytes,
                           size_t spare_bytes = 0);
 void WriteWholeFile(const std::filesystem::path& path, std::string_view bytes);
+
+// After a crash or a power cut at any point, the file is either as it was or complete. One process
+// may replace a path at a time.
+void ReplaceWholeFile(const std::filesystem::path& path, std::string_view bytes);
+// Makes the names in a folder survive a power cut.
+void SyncFolder(const std::filesystem::path& folder);
+// With its parents.
+void MakeFolder(const std::filesystem::path& folder);
 
 }  // namespace deltafin

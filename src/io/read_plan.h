@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,10 +14,17 @@ struct Extent {
   size_t bytes = 0;
 };
 
+struct FilePosition {
+  size_t file = 0;
+  uint64_t offset = 0;
+};
+
 // Whole blocks of a file, of which the last may be cut short by the file's end.
 struct BlockRead {
   Extent from;  // Starts on a block, and ends with the last byte that is needed.
   size_t image_offset = 0;
+  std::vector<FilePosition> copies;  // The same bytes on other drives.
+  std::optional<uint64_t> checksum;  // Of exactly `from.bytes`.
 };
 
 // How to bring some extents into one block-aligned piece of memory, their image.

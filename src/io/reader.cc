@@ -79,11 +79,13 @@ Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* image
   DELTAFIN_ASSERT(!reads.empty());
   Ticket job = std::make_shared<Job>(Job{urgency, std::move(done)});
   const std::scoped_lock lock(mutex_);
-  for (const auto& [from, image_offset] : reads) {
+  if (urgency == Urgency::kNeeded && needed_jobs_++ == 0) needed_since_.Restart();
+  for (const BlockRead& read : reads) {
+    const Extent& from = read.from;
     Drive& drive = *drives_[table_.files[from.file].drive];
     for (size_t at = 0; at < from.bytes; at += kChunkBytes) {
       const Extent part = {from.file, from.offset + at, std::min(kChunkBytes, from.bytes - at)};
-      drive.queue(urgency).push_back({job, part, image + image_offset + at});
+      drive.queue(urgency).push_back({job, part, image + read.image_offset + at});
       ++job->open_chunks;
       drive.wake.notify_one();
     }
@@ -102,6 +104,24 @@ void Reader::Cancel(const Ticket& ticket) {
   if (dropped == 0) return;
   EndChunks(*ticket, dropped, std::make_exception_ptr(Error(ErrorKind::kCancelled, "cancelled")),
             lock);
+}
+
+void Reader::Promote(const Ticket& ticket) {
+  const std::scoped_lock lock(mutex_);
+  if (ticket->open_chunks == 0 || ticket->urgency == Urgency::kNeeded) return;
+  for (const auto& drive : drives_) {
+    std::erase_if(drive->queue(ticket->urgency), [&](const Chunk& chunk) {
+      if (chunk.job == ticket) drive->queue(Urgency::kNeeded).push_back(chunk);
+      return chunk.job == ticket;
+    });
+  }
+  ticket->urgency = Urgency::kNeeded;
+  if (needed_jobs_++ == 0) needed_since_.Restart();
+}
+
+ReadDemand Reader::Demand() const {
+  const std::scoped_lock lock(mutex_);
+  return demand_;
 }
 
 void Reader::ReadNow(std::span<const BlockRead> reads, std::byte* image) {
@@ -143,6 +163,7 @@ void Reader::Serve(Drive& drive) {
 
     if (--drive.in_flight == 0) drive.use.busy_s += drive.busy.seconds();
     if (!error) drive.use.bytes += chunk.from.bytes;
+    if (!error && chunk.job->urgency == Urgency::kNeeded) demand_.bytes += chunk.from.bytes;
     EndChunks(*chunk.job, 1, error, lock);
   }
 }
@@ -172,6 +193,8 @@ void Reader::EndChunks(Job& job, size_t count, const std::exception_ptr& error,
   if (!job.error) job.error = error;
   job.open_chunks -= count;
   if (job.open_chunks > 0) return;
+  if (job.urgency == Urgency::kNeeded && --needed_jobs_ == 0)
+    demand_.seconds += needed_since_.seconds();
   const Callback done = std::exchange(job.done, nullptr);
   lock.unlock();
   done(job.error);

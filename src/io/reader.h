@@ -8,14 +8,21 @@
 #include <string>
 #include <vector>
 
+#include "base/stopwatch.h"
 #include "io/disk.h"
 #include "io/read_plan.h"
 
 namespace deltafin {
 
-// A drive takes the first kind of read before the second.
-enum class Urgency { kNeeded, kAhead };
-inline constexpr size_t kUrgencies = 2;
+// A drive takes each kind of read before the next.
+enum class Urgency { kNeeded, kAhead, kGuess };
+inline constexpr size_t kUrgencies = 3;
+
+// The time during which any needed read was outstanding, and what those reads delivered.
+struct ReadDemand {
+  uint64_t bytes = 0;
+  double seconds = 0;
+};
 
 struct DriveUse {
   std::string path;
@@ -41,11 +48,14 @@ class Reader {
   Ticket Submit(std::span<const BlockRead> reads, std::byte* image, Urgency urgency, Callback done);
   // Drops the job's reads that have not begun. If there were any, it ends with kCancelled.
   void Cancel(const Ticket& ticket);
+  // Makes the rest of a job needed.
+  void Promote(const Ticket& ticket);
 
   void ReadNow(std::span<const BlockRead> reads, std::byte* image);
 
   const FileTable& table() const { return table_; }
   std::vector<DriveUse> Use() const;
+  ReadDemand Demand() const;
 
  private:
   struct Chunk;
@@ -61,6 +71,9 @@ class Reader {
   mutable std::mutex mutex_;  // Guards the drives and the jobs.
   std::vector<std::unique_ptr<Drive>> drives_;
   bool stopping_ = false;
+  size_t needed_jobs_ = 0;
+  Stopwatch needed_since_;
+  ReadDemand demand_;
 };
 
 }  // namespace deltafin

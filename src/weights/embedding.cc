@@ -13,28 +13,30 @@ size_t RowBytes(size_t width) { return MatrixShape{Encoding::kBf16, 1, width}.ro
 }  // namespace
 
 Embedding::Embedding(const Catalog& catalog, Reader& reader, Backend& backend)
-    : table_(catalog.spine.at({catalog.config.layers(), Role::kEmbedding}).extent),
+    : catalog_(catalog),
       reader_(reader),
       backend_(backend),
       image_(backend.host_memory().Allocate(HostBytes(catalog.config), "reading embeddings")) {}
 
 size_t Embedding::HostBytes(const ModelConfig& config) {
-  return kTokensPerBatch * (RoundUp(RowBytes(config.hidden), kBlockBytes) + kBlockBytes);
+  return kTokensPerBatch * (RoundUp(RowBytes(config.hidden), kBlockBytes) + kBlockBytes) +
+         2 * kValueGranuleBytes;
 }
 
 void Embedding::Fetch(const std::map<TokenId, std::vector<size_t>>& rows_by_token, Rows out) {
-  const size_t row_bytes = RowBytes(out.width);
+  const TensorId table = {catalog_.config.layers(), Role::kEmbedding};
   std::vector<float> values(out.width);
   for (auto token = rows_by_token.begin(); token != rows_by_token.end();) {
-    std::vector<Extent> extents;
-    for (auto next = token; next != rows_by_token.end() && extents.size() < kTokensPerBatch;
-         ++next) {
-      extents.push_back({table_.file, table_.offset + next->first * row_bytes, row_bytes});
+    ValueBatch batch;
+    for (auto next = token; next != rows_by_token.end(); ++next) {
+      const StoredValues row = catalog_.LocateValues(table, next->first * out.width, out.width);
+      if (batch.image_bytes + row.image_bytes > image_.size()) break;
+      batch.Add(row);
     }
-    const ReadPlan plan = PlanReads(extents);
-    reader_.ReadNow(plan.reads, image_.data());
-    for (const size_t offset : plan.offsets) {
-      for (size_t i = 0; i < values.size(); ++i) values[i] = LoadBf16(image_.data() + offset, i);
+    reader_.ReadNow(batch.reads, image_.data());
+    for (const ValueBatch::Member& member : batch.members) {
+      const std::byte* stored = image_.data() + member.offset;
+      for (size_t i = 0; i < values.size(); ++i) values[i] = LoadBf16(stored, i);
       for (const size_t row : token->second) backend_.Write(values, out.Slice(row, 1));
       ++token;
     }

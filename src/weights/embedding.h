@@ -21,7 +21,7 @@ class Embedding {
   void Fetch(const std::map<TokenId, std::vector<size_t>>& rows_by_token, Rows out);
 
  private:
-  Extent table_;
+  const Catalog& catalog_;
   Reader& reader_;
   Backend& backend_;
   Buffer image_;

@@ -16,7 +16,7 @@ void RefuseNanScales(const StoredWeights& weights, const std::byte* host, const 
     const void* found = std::memchr(host + matrix.scales, kNanScale, matrix.shape.scale_bytes());
     if (found == nullptr) continue;
     const size_t at = static_cast<const std::byte*>(found) - host;
-    for (const auto& [from, image_offset] : weights.reads) {
+    for (const auto& [from, image_offset, copies, checksum] : weights.reads) {
       if (at < image_offset || at >= image_offset + from.bytes) continue;
       Fail(ErrorKind::kCorrupt,
            "{} is damaged: the expert scale at byte {} is 255, which means NaN; download it again",
@@ -47,7 +47,7 @@ WeightView ViewIn(const Image& image, size_t matrix, const std::byte* memory) {
 struct Loader::Transfer {
   StoredWeights weights;
   Destination to;
-  Urgency urgency = Urgency::kNeeded;
+  std::atomic<Urgency> urgency = Urgency::kNeeded;
   std::weak_ptr<Reader::Job> read;
   std::atomic<bool> cancelled = false;
   bool ended = false;  // This and the error are under the loader's mutex.
@@ -73,6 +73,11 @@ Loader::Ticket Loader::Start(StoredWeights weights, Destination to, Urgency urge
 void Loader::Cancel(const Ticket& ticket) {
   ticket->cancelled = true;
   if (const Reader::Ticket read = ticket->read.lock()) reader_.Cancel(read);
+}
+
+void Loader::Promote(const Ticket& ticket) {
+  ticket->urgency = Urgency::kNeeded;
+  if (const Reader::Ticket read = ticket->read.lock()) reader_.Promote(read);
 }
 
 bool Loader::HasEnded(const Ticket& ticket) const {
@@ -107,7 +112,7 @@ void Loader::AfterRead(const Ticket& ticket, std::exception_ptr error) {
 }
 
 void Loader::Upload(const Ticket& ticket) {
-  uploads_[static_cast<size_t>(ticket->urgency)].Post([this, ticket] {
+  uploads_[static_cast<size_t>(ticket->urgency.load())].Post([this, ticket] {
     std::exception_ptr error;
     try {
       if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");

@@ -40,6 +40,8 @@ class Loader {
 
   // Asks a transfer to end early, as a failure.
   void Cancel(const Ticket& ticket);
+  // Makes what is left of a transfer needed.
+  void Promote(const Ticket& ticket);
   bool HasEnded(const Ticket& ticket) const;
   // Null on success.
   std::exception_ptr Wait(const Ticket& ticket);

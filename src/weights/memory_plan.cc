@@ -18,7 +18,7 @@ constexpr size_t kSpareDivisor = 8;
 
 MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOptions& options)
     : backend_(backend),
-      pieces_(CutSpine(catalog, options.spine_piece_bytes)),
+      pieces_(CutSpine(catalog, options.spine_piece_bytes, options.spine)),
       expert_sizes_{.cache_limit_bytes = options.expert_cache_bytes},
       minimum_{backend.memory().Footprint(Parameters::Bytes(catalog.config)),
                backend.host_memory().Footprint(Embedding::HostBytes(catalog.config))} {

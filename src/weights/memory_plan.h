@@ -13,8 +13,8 @@ namespace deltafin {
 
 struct WeightOptions {
   size_t expert_cache_bytes = SIZE_MAX;
-  // K3's attention matrices stay whole; its dense layer and its head are cut.
-  size_t spine_piece_bytes = 192 * kMiB;
+  size_t spine_piece_bytes = kSpinePieceBytes;
+  SpineForm spine = SpineForm::kBf16;
 };
 
 // What is needed in a back end's memory() and in its host_memory(), which may be one pool.

@@ -15,20 +15,20 @@ size_t PaddedValues(size_t values) { return RoundUp(values, kDeviceAlignment / s
 
 LayerValues ReadLayer(const Catalog& catalog, const std::vector<TensorSpec>& specs, Reader& reader,
                       MemoryPool& host) {
-  std::vector<Extent> extents;
-  extents.reserve(specs.size());
-  for (const TensorSpec& spec : specs) extents.push_back(catalog.spine.at(spec.id).extent);
-  const ReadPlan plan = PlanReads(extents);
-  const Buffer image = host.Allocate(plan.image_bytes, "reading norms and biases");
-  reader.ReadNow(plan.reads, image.data());
+  ValueBatch batch;
+  for (const TensorSpec& spec : specs) {
+    batch.Add(catalog.LocateValues(spec.id, 0, CountValues(spec.shape)));
+  }
+  const Buffer image = host.Allocate(batch.image_bytes, "reading norms and biases");
+  reader.ReadNow(batch.reads, image.data());
 
   LayerValues layer;
   for (size_t i = 0; i < specs.size(); ++i) {
     std::vector<float>& values = layer[specs[i].id.role];
     values.resize(CountValues(specs[i].shape));
-    const std::byte* stored = image.data() + plan.offsets[i];
-    if (catalog.spine.at(specs[i].id).is_f32) {
-      std::memcpy(values.data(), stored, extents[i].bytes);
+    const std::byte* stored = image.data() + batch.members[i].offset;
+    if (batch.members[i].is_f32) {
+      std::memcpy(values.data(), stored, values.size() * sizeof(float));
     } else {
       for (size_t j = 0; j < values.size(); ++j) values[j] = LoadBf16(stored, j);
     }

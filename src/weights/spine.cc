@@ -19,18 +19,12 @@ uint32_t Scatter(size_t index) { return static_cast<uint32_t>(index) * 0x9E3779B
 
 }  // namespace
 
-std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes) {
+std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, SpineForm /*form*/) {
   std::vector<SpinePiece> pieces;
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     if (!spec.is_matrix || spec.id.role == Role::kEmbedding) continue;
-    const MatrixShape shape = {Encoding::kBf16, spec.shape[0], spec.shape[1]};
-    // Attention reads its expansion by head, and twice.
-    const size_t cuts =
-        spec.id.role == Role::kExpansion ? 1 : DivideUp(shape.value_bytes(), piece_bytes);
-    const size_t step = RoundUp(DivideUp(shape.rows, cuts), kWidthStep);
-    for (size_t first = 0; first < shape.rows; first += step) {
-      pieces.push_back(
-          {spec.id, first, catalog.LocateRows(spec, first, std::min(step, shape.rows - first))});
+    for (const StoredRows& part : catalog.LocateMatrix(spec, piece_bytes)) {
+      pieces.push_back({spec.id, part.first_row, part.weights, part.weights.image});
     }
   }
   return pieces;
@@ -108,6 +102,14 @@ void Spine::Lease(TensorId id, const std::function<void(const WeightView&, size_
     if (was_moved) ReturnRingPlaces(piece);
     ReadAhead();
   }
+}
+
+std::optional<WeightView> Spine::Peek(TensorId id) const {
+  const auto is_it = [&](const Piece& piece) { return piece.id == id; };
+  const auto piece = std::find_if(pieces_.begin() + next_to_lease_, pieces_.end(), is_it);
+  if (piece == pieces_.end() || !piece->homes[0].filled) return std::nullopt;
+  if (piece + 1 != pieces_.end() && is_it(piece[1])) return std::nullopt;
+  return ViewIn(piece->images[0], 0, piece->homes[0].memory.data());
 }
 
 void Spine::EndPass() noexcept {

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <vector>
 
+#include "base/spine_form.h"
 #include "weights/ring.h"
 #include "weights/tiers.h"
 
@@ -14,11 +16,15 @@ struct SpinePiece {
   TensorId id;
   size_t first_row = 0;
   StoredWeights stored;
+  Image kept;  // How it lies in host memory when it has a home.
+
+  // The host memory that it takes on its way in.
+  size_t TransitBytes() const { return stored.image.bytes; }
 };
 
 // The matrices in their order of use, cut into pieces of at most `piece_bytes` where they can be.
 // The cuts depend on no budget, because a back end may sum by the shape of the weights.
-std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes);
+std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, SpineForm form);
 
 // The matrices that every pass uses. Each piece has a home in a tier if there is room, which it
 // fills on its first use, so computing starts while the spine loads. The rest go through a ring in
@@ -41,6 +47,8 @@ class Spine {
   void BeginPass(bool with_head);
   // Calls `use` for each piece. The view is valid for the operations that `use` queues.
   void Lease(TensorId id, const std::function<void(const WeightView&, size_t first_row)>& use);
+  // A matrix out of its turn, if it is whole in the back end's memory. Valid for this pass.
+  std::optional<WeightView> Peek(TensorId id) const;
   // Also after a failure. No read is in flight when it returns.
   void EndPass() noexcept;
 

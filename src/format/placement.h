@@ -1,0 +1,33 @@
+#pragma once
+
+// How a store's bytes are shared among its drives.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+namespace deltafin {
+
+struct DriveOffer {
+  std::filesystem::path folder;  // For messages.
+  double gb_s = 0;
+  uint64_t room_bytes = UINT64_MAX;
+  uint64_t file_system = 0;  // Offers with the same number have one room between them.
+};
+
+struct DriveShare {
+  double share = 0;    // Of the bytes that have one home.
+  uint64_t bytes = 0;  // With its copies.
+};
+
+// Shares `bytes` in proportion to the rates. A drive without the room is filled, and the others
+// take the rest. The part `copies` (0 to 1) is on every drive. Throws kIo if it cannot fit.
+std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uint64_t bytes,
+                                         double copies);
+
+// The free space of the file system that holds the folder, or would hold it, less a little.
+DriveOffer OfferOf(const std::filesystem::path& folder, double gb_s);
+
+}  // namespace deltafin
