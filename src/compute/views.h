@@ -29,7 +29,7 @@ struct Rows {
 struct WeightView {
   MatrixShape shape;
   const std::byte* values = nullptr;
-  const std::byte* scales = nullptr;  // MXFP4 only.
+  const std::byte* scales = nullptr;  // The side data, of which BF16 has none.
 };
 
 inline constexpr size_t kDeviceAlignment = 256;
