@@ -1,5 +1,5 @@
 // Rates of the CUDA back end's heavy operations at K3's shapes, on random weights.
-// Usage: cuda_kernels [memory|matmul|experts|kda|mla|small]...
+// Usage: cuda_kernels [memory|bf16|packed|int8|experts|kda|mla|small]...
 
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
@@ -62,17 +62,20 @@ class Benchmark {
  public:
   Benchmark() {
     constexpr size_t kBytes = kGiB;
-    std::byte* from = weights_.Next(kBytes);
+    constexpr size_t kCopies = 8;
+    std::byte* from = codes_.Next(kBytes);
     std::byte* to = outputs_.Next(kBytes);
     const double seconds = Time([&] {
-      cuda::Check(cudaMemcpy(to, from, kBytes, cudaMemcpyDeviceToDevice), "copying");
+      for (size_t i = 0; i < kCopies; ++i) {
+        cuda::Check(cudaMemcpyAsync(to, from, kBytes, cudaMemcpyDeviceToDevice), "copying");
+      }
       cuda::Check(cudaDeviceSynchronize(), "copying");
     });
-    bandwidth_ = 2 * kBytes / seconds;
+    bandwidth_ = 2 * kCopies * kBytes / seconds;
     fmt::print("{}, random weights. A copy reads and writes {:.0f} GB/s.\n", backend_->Describe(),
                bandwidth_ / 1e9);
     fmt::print("{:<34}{:>6}{:>11}{:>8}{:>9}{:>9}\n", "operation", "rows", "us", "GB/s", "of copy",
-               "TFLOP/s");
+               "GMAC/s");
   }
 
   void Memory() {
@@ -84,22 +87,9 @@ class Benchmark {
            0);
   }
 
-  void MatMul() {
-    const auto run = [&](size_t outputs, size_t inputs, size_t rows) {
-      const MatrixShape shape = {Encoding::kBf16, outputs, inputs};
-      const Rows x = inputs_.NextRows(rows, inputs);
-      const Rows out = outputs_.NextRows(rows, outputs);
-      Report(fmt::format("MatMul {} x {}", outputs, inputs), rows,
-             Time([&] { backend_->MatMul(NextWeights(shape), x, out); }), shape.value_bytes(),
-             outputs * inputs * rows);
-    };
-    for (const size_t outputs : {163840, 6144, 3584, 896, 128}) run(outputs, kHidden, 1);
-    for (const size_t inputs : {33792, 12288, 3584}) run(kHidden, inputs, 1);
-    run(18432, 1536, 1);
-    for (const size_t rows : {1, 4, 8, 32, 64, 512, 4096}) run(12288, kHidden, rows);
-    for (const size_t rows : {8, 512, 4096}) run(kHidden, 12288, rows);
-    for (const size_t rows : {8, 512}) run(896, kHidden, rows);
-  }
+  void Bf16() { MatMul("BF16", Encoding::kBf16); }
+  void Packed() { MatMul("packed", Encoding::kPacked); }
+  void Int8() { MatMul("int8", Encoding::kInt8); }
 
   // Every row chooses the same experts.
   void Experts() {
@@ -188,6 +178,53 @@ class Benchmark {
   }
 
  private:
+  void MatMul(std::string_view name, Encoding encoding) {
+    const auto run = [&](size_t outputs, size_t inputs, size_t rows) {
+      MatrixShape shape = {encoding, outputs, inputs};
+      const Buffer escapes = encoding == Encoding::kPacked ? ScatterEscapes(shape) : Buffer();
+      const Rows x = inputs_.NextRows(rows, inputs);
+      const Rows out = outputs_.NextRows(rows, outputs);
+      const double seconds = Time([&] {
+        WeightView weights = NextWeights(shape);
+        if (encoding == Encoding::kPacked) weights.scales = escapes.data();
+        if (encoding == Encoding::kInt8) weights.scales = inputs_.Next(shape.scale_bytes());
+        backend_->MatMul(weights, x, out);
+      });
+      Report(fmt::format("MatMul {} {} x {}", name, outputs, inputs), rows, seconds, shape.bytes(),
+             outputs * inputs * rows);
+    };
+    for (const size_t outputs : {163840, 6144, 3584, 896, 128}) run(outputs, kHidden, 1);
+    for (const size_t inputs : {33792, 12288, 3584}) run(kHidden, inputs, 1);
+    run(18432, 1536, 1);
+    for (const size_t rows : {1, 4, 8, 16, 32, 64, 512, 4096}) run(12288, kHidden, rows);
+    for (const size_t rows : {8, 512, 4096}) run(kHidden, 12288, rows);
+    for (const size_t rows : {8, 512}) run(896, kHidden, rows);
+  }
+
+  // Side data for a packed matrix. One weight in 5,000 escapes, more than of Gaussian weights.
+  Buffer ScatterEscapes(MatrixShape& shape) {
+    constexpr uint32_t kBase = 54;
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be alike.
+    std::geometric_distribution<uint32_t> gap(1.0 / 5000);
+    std::vector<PackedRow> rows(shape.rows);
+    std::vector<PackedEscape> escapes;
+    for (PackedRow& row : rows) {
+      row = {.first_escape = static_cast<uint32_t>(escapes.size()), .base = kBase, .escapes = 0};
+      for (uint32_t column = gap(random); column < shape.cols; column += 1 + gap(random)) {
+        escapes.push_back({.high_byte = kBase - 1, .column = column});
+        ++row.escapes;
+      }
+    }
+    shape.escapes = escapes.size();
+    const Buffer staged = backend_->host_memory().Allocate(shape.scale_bytes(), "the benchmark");
+    std::ranges::copy(std::as_bytes(std::span(escapes)),
+                      std::ranges::copy(std::as_bytes(std::span(rows)), staged.data()).out);
+    Buffer placed = backend_->memory().Allocate(shape.scale_bytes(), "the benchmark");
+    const UploadPart part = {{staged.data(), shape.scale_bytes()}, placed.data()};
+    backend_->Upload({&part, 1});
+    return placed;
+  }
+
   void Attend(size_t rows, size_t positions) {
     std::vector<const float*> blocks(positions / kCacheBlockPositions);
     for (auto& block : blocks) block = inputs_.NextFloats(kCacheBlockPositions * kMla.cache_dim());
@@ -201,7 +238,8 @@ class Benchmark {
   }
 
   WeightView NextWeights(const MatrixShape& shape) {
-    return {shape, weights_.Next(shape.value_bytes()), scales_.Next(shape.scale_bytes())};
+    Region& values = shape.encoding == Encoding::kBf16 ? bf16_ : codes_;
+    return {shape, values.Next(shape.value_bytes()), scales_.Next(shape.scale_bytes())};
   }
 
   // Seconds for one call in a queue of them: the median of several such queues.
@@ -223,16 +261,16 @@ class Benchmark {
 
   void Report(std::string_view name, size_t rows, double seconds, double bytes,
               double multiplies) const {
-    fmt::print("{:<34}{:>6}{:>11.1f}{:>8.0f}{:>8.0f}%{:>9.1f}\n", name, rows, seconds * 1e6,
+    fmt::print("{:<34}{:>6}{:>11.1f}{:>8.0f}{:>8.0f}%{:>9.0f}\n", name, rows, seconds * 1e6,
                bytes / seconds / 1e9, 100 * bytes / seconds / bandwidth_,
-               2 * multiplies / seconds / 1e12);
+               multiplies / seconds / 1e9);
   }
 
   std::unique_ptr<Backend> backend_ =
       MakeCudaBackend({.ram_bytes = 2 * kGiB, .widest_row = kMla.heads * kMla.cache_dim()}, 0);
   // Signs and low bits are random. BF16 weights lie near 0.02, scales near 2^-7, and inputs near 1.
-  Region weights_{*backend_, 3 * kGiB,
-                  [](uint32_t bits) { return (bits & 0x81FF81FF) | 0x3C003C00; }};
+  Region bf16_{*backend_, 3 * kGiB, [](uint32_t bits) { return (bits & 0x81FF81FF) | 0x3C003C00; }};
+  Region codes_{*backend_, 2 * kGiB, std::identity()};
   Region scales_{*backend_, 256 * kMiB,
                  [](uint32_t bits) { return (bits & 0x01010101) | 0x78787878; }};
   Region inputs_{*backend_, 3 * kGiB,
@@ -244,7 +282,8 @@ class Benchmark {
 void Run(std::span<char*> wanted) {
   Benchmark benchmark;
   const std::pair<std::string_view, void (Benchmark::*)()> sections[] = {
-      {"memory", &Benchmark::Memory},   {"matmul", &Benchmark::MatMul},
+      {"memory", &Benchmark::Memory},   {"bf16", &Benchmark::Bf16},
+      {"packed", &Benchmark::Packed},   {"int8", &Benchmark::Int8},
       {"experts", &Benchmark::Experts}, {"kda", &Benchmark::Kda},
       {"mla", &Benchmark::Mla},         {"small", &Benchmark::Small}};
   for (const auto& [name, section] : sections) {

@@ -1,65 +1,163 @@
 #pragma once
 
-// How each encoding of weights reaches the tensor cores. An encoding gives:
-//   Column(place)  the column of a group that it delivers at each of the 32 places of the multiply
-//   Stage          shared memory for kRows by kGroups, with Fetch to fill it and Decode to read it
+// How each encoding of weights reaches the tensor cores. weight_tile.cuh says what each provides.
 
 #include <bit>
 
-#include "compute/cuda/kernels/launch.cuh"
-#include "compute/cuda/kernels/product.h"
-#include "compute/cuda/kernels/shared_tile.cuh"
+#include "compute/cuda/kernels/weight_tile.cuh"
 
 namespace deltafin::cuda {
 
-inline constexpr int kTileRows = 16;
-
-// A block's rows of a weight matrix. The first is a multiple of kTileRows.
-struct WeightRows {
-  const std::byte* values;  // Of the whole matrix.
-  const std::byte* scales;
-  size_t first;
-  unsigned count;
-  unsigned groups;  // In a row.
-};
-
-// A lane's share of one group of kTileRows rows, in BF16.
-struct WeightFragment {
-  uint32_t halves[2][4];  // The A operands for places 0 to 15, and 16 to 31.
-  float scales[2];        // What the group's sum is multiplied by, for each of the lane's rows.
-};
-
 struct Bf16Weights {
+  using RowState = NoRowState;
+
   __device__ static unsigned Column(unsigned place) { return place; }
 
   template <unsigned kRows, unsigned kGroups, unsigned kThreads>
-  struct Stage {
-    static constexpr unsigned kGroupPieces = kGroupColumns * 2 / kPieceBytes;
+  struct Stage : ValueTile<kRows, kGroups, kThreads, 4> {
+    __device__ WeightFragment Decode(const WeightRows& /*rows*/, unsigned /*first_group*/,
+                                     unsigned row, unsigned group,
+                                     RowState (& /*states*/)[2]) const {
+      WeightFragment fragment = {.scales = {1, 1}};
+      this->Read(row, group, 0, fragment.halves[0]);
+      this->Read(row, group, 2, fragment.halves[1]);
+      return fragment;
+    }
+  };
+};
 
-    __device__ void Fetch(const WeightRows& rows, unsigned first_group) {
-      constexpr unsigned kGroupBytes = kGroupPieces * kPieceBytes;
-      values.Fetch(rows.values + (rows.first * rows.groups + first_group) * kGroupBytes,
-                   rows.groups * kGroupBytes, rows.count,
-                   (rows.groups - first_group) * kGroupPieces);
+// Gives the very fragments that Bf16Weights gives for the same matrix, and so the same sums.
+struct PackedWeights {
+  // A row's base, and a cursor in its escapes. All four lanes of the row walk through all of them.
+  class RowState {
+   public:
+    __device__ void Load(const WeightRows& rows, unsigned row) {
+      PackedRow packed = {};
+      if (row < rows.count)
+        packed = reinterpret_cast<const PackedRow*>(rows.scales)[rows.first + row];
+      bases_ = packed.base * kEachByte;
+      first_ = packed.first_escape;
+      end_ = first_ + packed.escapes;
     }
 
-    __device__ WeightFragment Decode(const WeightRows& /*rows*/, unsigned /*first_group*/,
-                                     unsigned row, unsigned group) {
-      const unsigned lane = threadIdx.x % kWarpLanes;
+    __device__ void Rewind(const WeightRows& rows) { MoveTo(rows, first_); }
+
+    // The high bytes of the lane's weights, in the places that their low bytes have in the group's
+    // two pieces.
+    __device__ void DecodeCodes(uint32_t codes, uint32_t (&highs)[2]) const {
+      constexpr uint32_t kSigns = 0x80 * kEachByte;
+      constexpr uint32_t kLevels = 7 * kEachByte;
+      highs[0] = SelectBits(kSigns, codes << 4, (codes & kLevels) + bases_);
+      highs[1] = SelectBits(kSigns, codes, (codes >> 4 & kLevels) + bases_);
+    }
+
+    __device__ void RestoreEscapes(const WeightRows& rows, unsigned group, uint32_t (&highs)[2]) {
+      for (; group_ <= group; MoveTo(rows, index_ + 1)) {
+        const unsigned column = escape_.column % kGroupColumns;
+        if (group_ < group || column % 8 / 2 != threadIdx.x % 4) continue;
+        const uint32_t mask = 0xFFU << 8 * (column / 16 + column % 2 * 2);
+        const uint32_t bytes = escape_.high_byte * kEachByte;
+        highs[0] = SelectBits(column % 16 < 8 ? mask : 0, bytes, highs[0]);
+        highs[1] = SelectBits(column % 16 < 8 ? 0 : mask, bytes, highs[1]);
+      }
+    }
+
+    __device__ unsigned next_escaped_group() const { return group_; }
+
+   private:
+    static constexpr uint32_t kEachByte = 0x01010101;
+
+    __device__ void MoveTo(const WeightRows& rows, uint32_t index) {
+      const auto* escapes =
+          reinterpret_cast<const PackedEscape*>(rows.scales + rows.matrix_rows * sizeof(PackedRow));
+      index_ = index;
+      group_ = UINT32_MAX;
+      if (index == end_) return;
+      escape_ = escapes[index];
+      group_ = escape_.column / kGroupColumns;
+    }
+
+    uint32_t bases_;  // In each byte.
+    uint32_t first_, index_, end_;
+    PackedEscape escape_;  // At index_.
+    unsigned group_;       // Of that escape.
+  };
+
+  __device__ static unsigned Column(unsigned place) { return place; }
+
+  template <unsigned kRows, unsigned kGroups, unsigned kThreads>
+  struct Stage : ValueTile<kRows, kGroups, kThreads, kPackedGroupBytes / kPieceBytes> {
+    __device__ WeightFragment Decode(const WeightRows& rows, unsigned first_group, unsigned row,
+                                     unsigned group, RowState (&states)[2]) const {
+      uint32_t lows[4];
+      uint32_t codes[2];
+      this->Read(row, group, 0, lows);
+      this->Read(row, group, kPackedCodesOffset / kPieceBytes, codes);
+      uint32_t highs[2][2];
+#pragma unroll
+      for (unsigned i = 0; i < 2; ++i) states[i].DecodeCodes(codes[i], highs[i]);
+
+      group += first_group;
+      if (__any_sync(kAllLanes, min(states[0].next_escaped_group(),
+                                    states[1].next_escaped_group()) <= group)) {
+#pragma unroll
+        for (unsigned i = 0; i < 2; ++i) states[i].RestoreEscapes(rows, group, highs[i]);
+        __syncwarp();
+      }
+
       WeightFragment fragment = {.scales = {1, 1}};
 #pragma unroll
-      for (unsigned half = 0; half < 2; ++half) {
-        LoadMatrices(values.At(row + lane % 16, group * kGroupPieces + 2 * half + lane / 16),
-                     fragment.halves[half]);
+      for (unsigned i = 0; i < 4; ++i) {
+        fragment.halves[0][i] = __byte_perm(lows[i], highs[i % 2][i / 2], 0x6240);
+        fragment.halves[1][i] = __byte_perm(lows[i], highs[i % 2][i / 2], 0x7351);
       }
       return fragment;
     }
+  };
+};
 
-    SharedTile<kRows, kGroups * kGroupPieces, kThreads> values;
+struct Int8Weights {
+  struct RowState {
+    __device__ void Load(const WeightRows& rows, unsigned row) {
+      scale = row < rows.count ? reinterpret_cast<const float*>(rows.scales)[rows.first + row] : 0;
+    }
+    __device__ void Rewind(const WeightRows& /*rows*/) {}
+
+    float scale;
+  };
+
+  // A lane holds one word of four bytes from each piece, and pairs byte j with byte j + 2.
+  __device__ static unsigned Column(unsigned place) {
+    return place / 16 * 16 + 4 * (place % 8 / 2) + place % 16 / 8 + 2 * (place % 2);
+  }
+
+  // Decodes bytes 0 and 2. Under the exponent of 128, a byte's low seven bits read as 128 more than
+  // they are, and its sign bit alone reads as 128 or 256.
+  __device__ static uint32_t DecodeBytes(uint32_t bytes) {
+    return AddBf16Pairs(SelectBits(0x007F007F, bytes, 0x43004300),
+                        SelectBits(0x00800080, bytes, 0xC300C300));
+  }
+
+  template <unsigned kRows, unsigned kGroups, unsigned kThreads>
+  struct Stage : ValueTile<kRows, kGroups, kThreads, 2> {
+    __device__ WeightFragment Decode(const WeightRows& /*rows*/, unsigned /*first_group*/,
+                                     unsigned row, unsigned group, RowState (&states)[2]) const {
+      uint32_t words[4];
+      this->Read(row, group, 0, words);
+      WeightFragment fragment = {.scales = {states[0].scale, states[1].scale}};
+#pragma unroll
+      for (unsigned i = 0; i < 4; ++i) {
+        fragment.halves[i / 2][i % 2] = DecodeBytes(words[i]);
+        fragment.halves[i / 2][i % 2 + 2] = DecodeBytes(words[i] >> 8);
+      }
+      return fragment;
+    }
   };
 };
 
 struct Mxfp4Weights {
+  using RowState = NoRowState;
+
   // A lane holds one word of eight codes, and pairs code j with code j + 4.
   __device__ static unsigned Column(unsigned place) {
     return 8 * (place % 8 / 2) + place / 8 + 4 * (place % 2);
@@ -91,8 +189,7 @@ struct Mxfp4Weights {
 
     __device__ void Fetch(const WeightRows& rows, unsigned first_group) {
       const size_t start = rows.first * rows.groups;
-      values.Fetch(rows.values + (start + first_group) * kPieceBytes, rows.groups * kPieceBytes,
-                   rows.count, rows.groups - first_group);
+      values.Fetch(rows, first_group);
       const unsigned own_row = threadIdx.x / kScaleThreads;
       const unsigned own_word = threadIdx.x % kScaleThreads;
       const unsigned offset = (own_row * rows.groups + first_group) / 4 * 4 + 4 * own_word;
@@ -107,11 +204,11 @@ struct Mxfp4Weights {
     }
 
     __device__ WeightFragment Decode(const WeightRows& rows, unsigned first_group, unsigned row,
-                                     unsigned group) {
+                                     unsigned group, RowState (& /*states*/)[2]) const {
       const unsigned lane = threadIdx.x % kWarpLanes;
       const unsigned skew = (lane / 4 * rows.groups + first_group) % 4;
       uint32_t words[2];
-      LoadMatrices(values.At(row + lane % 16, group), words);
+      values.Read(row, group, 0, words);
       WeightFragment fragment;
 #pragma unroll
       for (unsigned i = 0; i < 2; ++i) {
@@ -122,7 +219,7 @@ struct Mxfp4Weights {
       return fragment;
     }
 
-    SharedTile<kRows, kGroups, kThreads> values;
+    ValueTile<kRows, kGroups, kThreads, 1> values;
     uint8_t scales[kRows][4 * kScaleWords];
   };
 };
@@ -135,6 +232,10 @@ void WithEncoding(Encoding encoding, const Use& use) {
       return use(Bf16Weights{});
     case Encoding::kMxfp4:
       return use(Mxfp4Weights{});
+    case Encoding::kPacked:
+      return use(PackedWeights{});
+    case Encoding::kInt8:
+      return use(Int8Weights{});
   }
 }
 

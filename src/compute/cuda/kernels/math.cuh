@@ -8,8 +8,6 @@
 
 namespace deltafin::cuda {
 
-inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
-
 __device__ inline float* RowAt(const Rows& rows, size_t index) {
   return rows.data + index * rows.stride;
 }

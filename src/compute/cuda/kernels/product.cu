@@ -21,12 +21,14 @@ class Block {
   static constexpr unsigned kRowTiles = kPlan.row_tiles;
   static constexpr unsigned kTokenTilesOfWarp = DivideUp(kPlan.tokens, kTileTokens* kTokenWarps);
   static constexpr unsigned kGroups = kPlan.groups;
+  static constexpr unsigned kDecodedGroups = kPlan.decoded_groups;
   static constexpr unsigned kStageGroups = kGroups * kPlan.slice_warps;
   static constexpr unsigned kStages = kPlan.stages;
   // Otherwise each warp goes through the slices one after another.
   static constexpr bool kSlicesAtOnce = kPlan.slice_warps > 1;
 
-  static_assert(kPlan.tokens == kTokenTiles[kTiling] && kChunkGroups % kGroups == 0);
+  static_assert(kPlan.tokens == kTokenTiles[kTiling] && kChunkGroups % kGroups == 0 &&
+                kGroups % kDecodedGroups == 0);
   static_assert(!kSlicesAtOnce ||
                 (kPlan.slice_warps == kSlices && kGroups == kChunkGroups && kPlan.tokens == 1));
 
@@ -49,7 +51,10 @@ class Block {
   __device__ Block(const ProductSet& set, const Product& product, size_t first_row,
                    size_t first_token)
       : product_(product),
-        weights_{product.values, product.scales, first_row,
+        weights_{product.values,
+                 product.scales,
+                 set.shape.rows,
+                 first_row,
                  static_cast<unsigned>(min(set.shape.rows - first_row, size_t{kRows})),
                  static_cast<unsigned>(set.shape.cols / kGroupColumns)},
         first_token_(first_token),
@@ -58,6 +63,7 @@ class Block {
         out_stride_(set.out_stride) {}
 
   __device__ void Run(Shared& shared) {
+    ForEachRow([&](RowState& state, unsigned row) { state.Load(weights_, row); });
     unsigned next_fetch = 0;
     const auto fetch = [&](unsigned slot) {
       if (next_fetch < weights_.groups) {
@@ -68,6 +74,7 @@ class Block {
     };
 #pragma unroll 1
     for (unsigned slot = 0; slot + 1 < kStages; ++slot) fetch(slot);
+    RewindRows();
 
     unsigned slot = 0;
     unsigned free_slot = kStages - 1;
@@ -89,6 +96,8 @@ class Block {
   }
 
  private:
+  using RowState = typename Weights::RowState;
+
   __device__ static unsigned lane() { return threadIdx.x % kWarpLanes; }
   __device__ static unsigned warp() { return threadIdx.x / kWarpLanes; }
   __device__ static unsigned warp_row() { return warp() % kRowWarps * kRowTiles * kTileRows; }
@@ -96,6 +105,18 @@ class Block {
     return warp() / kRowWarps % kTokenWarps * kTokenTilesOfWarp * kTileTokens;
   }
   __device__ static unsigned warp_slice() { return kSlicesAtOnce ? warp() / kRowWarps : 0; }
+
+  template <typename Visit>
+  __device__ void ForEachRow(const Visit& visit) {
+#pragma unroll
+    for (unsigned m = 0; m < kRowTiles; ++m) {
+#pragma unroll
+      for (unsigned i = 0; i < 2; ++i) visit(row_states_[m][i], RowOfSum(m, 2 * i));
+    }
+  }
+  __device__ void RewindRows() {
+    ForEachRow([&](RowState& state, unsigned /*row*/) { state.Rewind(weights_); });
+  }
 
   // Moves to the first group of the next stage, and tells whether that leaves a slice behind.
   __device__ bool Advance(unsigned& group) const {
@@ -123,20 +144,33 @@ class Block {
     const unsigned left = weights_.groups - first_group;
     if (kStageGroups == 1 || begin + kGroups <= left) {
 #pragma unroll
-      for (unsigned i = 0; i < kGroups; ++i) AddGroup(stage, first_group, begin + i);
+      for (unsigned i = 0; i < kGroups; i += kDecodedGroups) {
+        AddGroups<kDecodedGroups>(stage, first_group, begin + i);
+      }
     } else {
 #pragma unroll 1
-      for (unsigned group = begin; group < left; ++group) AddGroup(stage, first_group, group);
+      for (unsigned group = begin; group < left; ++group) AddGroups<1>(stage, first_group, group);
     }
   }
 
-  // Tensor cores truncate as they add, so they sum only one group, from zero and small terms first.
-  __device__ void AddGroup(Stage& stage, unsigned first_group, unsigned group) {
-    WeightFragment weights[kRowTiles];
+  template <unsigned kCount>
+  __device__ void AddGroups(Stage& stage, unsigned first_group, unsigned begin) {
+    WeightFragment weights[kCount][kRowTiles];
 #pragma unroll
-    for (unsigned m = 0; m < kRowTiles; ++m) {
-      weights[m] = stage.weights.Decode(weights_, first_group, warp_row() + m * kTileRows, group);
+    for (unsigned i = 0; i < kCount; ++i) {
+#pragma unroll
+      for (unsigned m = 0; m < kRowTiles; ++m) {
+        weights[i][m] = stage.weights.Decode(weights_, first_group, warp_row() + m * kTileRows,
+                                             begin + i, row_states_[m]);
+      }
     }
+#pragma unroll
+    for (unsigned i = 0; i < kCount; ++i) AddGroup(stage, begin + i, weights[i]);
+  }
+
+  // Tensor cores truncate as they add, so they sum only one group, from zero and small terms first.
+  __device__ void AddGroup(Stage& stage, unsigned group,
+                           const WeightFragment (&weights)[kRowTiles]) {
 #pragma unroll
     for (unsigned n = 0; n < kTokenTilesOfWarp; ++n) {
       const unsigned token = kTokens == 1 ? 0 : warp_token() + n * kTileTokens + lane() % 8;
@@ -187,6 +221,7 @@ class Block {
       total_[m][n][i] += slice_[m][n][i];
       slice_[m][n][i] = 0;
     });
+    RewindRows();
   }
 
   __device__ void StoreSum(unsigned row, unsigned token, float sum) const {
@@ -222,6 +257,7 @@ class Block {
   const unsigned tokens_;
   const uint32_t terms_stride_bytes_;
   const size_t out_stride_;
+  RowState row_states_[kRowTiles][2];
   float slice_[kRowTiles][kTokenTilesOfWarp][4] = {};
   float total_[kRowTiles][kTokenTilesOfWarp][4] = {};
 };

@@ -69,6 +69,13 @@ __device__ inline uint32_t MultiplyBf16Pairs(uint32_t a, uint32_t b) {
   return product;
 }
 
+__device__ inline uint32_t AddBf16Pairs(uint32_t a, uint32_t b) {
+  constexpr uint32_t kOnes = 0x3F803F80;
+  uint32_t sum;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(kOnes), "r"(b));
+  return sum;
+}
+
 // The bits of `ones` where `mask` is set, and of `zeros` elsewhere.
 __device__ inline uint32_t SelectBits(uint32_t mask, uint32_t ones, uint32_t zeros) {
   uint32_t bits;
