@@ -1,24 +1,27 @@
+#!/usr/bin/env python3
 """Runs a checkpoint of K3's real size within a memory budget.
 
 The config and the index are the released ones. The shards are sparse files, so they take 80 MB of
 disk and every weight reads as zero: this measures opening and memory, and says nothing about speed.
+It fails if opening takes 2 s or more, or if the budget is exceeded.
 """
 
 import argparse
 import gzip
 import json
 import math
-import os
 import re
 import shutil
 import struct
-import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from program import run
+
 Tensor = tuple[str, list[int]]
 
+MOST_OPENING_S = 2
 DTYPE_BYTES = {"F32": 4, "BF16": 2, "U8": 1}
 HIDDEN, HEADS_WIDTH = 7168, 12288
 
@@ -79,7 +82,12 @@ def write_sparse_shard(path: Path, names: list[str]) -> None:
 
 def write_sparse_checkpoint(released: Path, folder: Path) -> int:
     """Returns the number of tensors."""
-    for name in ("config.json", "generation_config.json", "tiktoken.model", "tokenizer_config.json"):
+    for name in (
+        "config.json",
+        "generation_config.json",
+        "tiktoken.model",
+        "tokenizer_config.json",
+    ):
         shutil.copyfile(released / name, folder / name)
     index_path = released / "model.safetensors.index.json"
     if index_path.exists():
@@ -96,33 +104,31 @@ def write_sparse_checkpoint(released: Path, folder: Path) -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("released", type=Path, help="a folder with K3's JSON and tokenizer files")
     parser.add_argument("--deltafin", default="build/deltafin")
-    parser.add_argument("--ram", default="8G")
+    parser.add_argument("--ram-gb", type=float, default=8)
     args, more_flags = parser.parse_known_args()
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         tensors = write_sparse_checkpoint(args.released, folder)
         size = sum(shard.stat().st_size for shard in folder.glob("*.safetensors"))
-        command = [args.deltafin, "run", "--model", scratch, "--ram", args.ram, "--json"]
-        command += ["--prompt", "Hello", "--max-new", "1", *more_flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            assert process.stdout is not None
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit("deltafin failed")
+        flags = ["--model", scratch, "--ram", f"{args.ram_gb}G", *more_flags]
+        result = run(args.deltafin, "run", *flags, "--prompt", "Hello", "--max-new", 1)
 
-    result = json.loads(output)
-    stats = result["stats"]
-    peak_bytes = usage.ru_maxrss * (1 if os.uname().sysname == "Darwin" else 1024)
+    stats = result.json["stats"]
+    peak_gb = result.peak_bytes / 1e9
     print(f"{tensors} tensors, {size / 1e12:.2f} TB of zeros, on {stats['device']}")
     print(f"opened in {stats['load_s']:.2f} s")
-    print(f"gave the token {result['ids'][0]} after {stats['first_token_s']:.1f} s")
-    print(f"read {stats['spine_bytes_read'] / 1e9:.1f} GB of spine, {stats['expert_reads']} experts")
-    print(f"the kernel's high-water mark: {peak_bytes / 1e9:.3f} GB, with --ram {args.ram}")
+    print(f"gave the token {result.json['ids'][0]} after {stats['first_token_s']:.1f} s")
+    print(f"read {stats['spine_bytes_read'] / 1e9:.1f} GB of spine")
+    print(f"read {stats['expert_reads']} experts")
+    print(f"the kernel's high-water mark: {peak_gb:.3f} GB, with --ram {args.ram_gb:g}G")
+    if peak_gb > args.ram_gb:
+        raise SystemExit("the budget was exceeded")
+    if stats["load_s"] >= MOST_OPENING_S:
+        raise SystemExit(f"opening should take less than {MOST_OPENING_S} s")
 
 
 if __name__ == "__main__":
