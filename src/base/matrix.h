@@ -30,10 +30,11 @@ inline constexpr size_t kWidthStep = 32;
 // high byte has code 0 and an escape.
 inline constexpr size_t kPackedGroupBytes = 48;
 inline constexpr size_t kPackedCodesOffset = 32;
+inline constexpr unsigned kHighestPackedBase = 120;
 
 struct PackedRow {
   uint32_t first_escape;  // An index into the matrix's escapes, which go by row and then by column.
-  uint32_t base : 8;      // At most 120.
+  uint32_t base : 8;
   uint32_t escapes : 24;
 };
 

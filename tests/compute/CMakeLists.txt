@@ -1,6 +1,6 @@
 # What the *_suite.cc files need, on any back end.
 add_library(deltafin_test_twins STATIC host_data.cc rig.cc twins.cc)
-target_link_libraries(deltafin_test_twins PUBLIC deltafin_test_support)
+target_link_libraries(deltafin_test_twins PUBLIC deltafin_format deltafin_test_support)
 
 # TestBackends() as every CPU target of the machine.
 add_library(deltafin_test_cpu_backends STATIC cpu_backends.cc)

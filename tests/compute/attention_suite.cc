@@ -15,8 +15,8 @@ size_t WidestRow(const MlaShape& shape) {
   return shape.heads * std::max(shape.cache_dim(), shape.query_dim());
 }
 
-MatrixShape ExpansionShape(const MlaShape& shape) {
-  return {Encoding::kBf16, shape.heads * (shape.key_dim + shape.value_dim), shape.latent_dim};
+MatrixShape ExpansionShape(const MlaShape& shape, Encoding encoding = Encoding::kBf16) {
+  return {encoding, shape.heads * (shape.key_dim + shape.value_dim), shape.latent_dim};
 }
 
 // The rest of the last block is poison.
@@ -29,6 +29,18 @@ std::vector<const float*> PutCache(Rig& rig, const HostRows& cache) {
     blocks.push_back(block.data);
   }
   return blocks;
+}
+
+HostRows Absorb(Rig& rig, const MlaShape& shape, const WeightView& view, const HostRows& queries) {
+  const Rows out = rig.Poisoned(queries.count, shape.heads * shape.cache_dim());
+  rig->AbsorbQueries(shape, view, rig.Put(queries), out);
+  return rig.Get(out);
+}
+
+HostRows Expand(Rig& rig, const MlaShape& shape, const WeightView& view, const HostRows& latents) {
+  const Rows out = rig.Poisoned(latents.count, shape.heads * shape.value_dim);
+  rig->ExpandValues(shape, view, rig.Put(latents), out);
+  return rig.Get(out);
 }
 
 class AttentionSuite : public BackendTest {
@@ -45,28 +57,49 @@ class AttentionSuite : public BackendTest {
         << shape.heads << " heads, " << queries.count << " of " << cache.count << " positions";
   }
 
+  void ExpectExpansionToMatch(const MlaShape& shape, Encoding encoding, size_t rows) {
+    SCOPED_TRACE(testing::Message() << shape.heads << " heads, " << rows << " rows, encoding "
+                                    << static_cast<int>(encoding));
+    Rig rig(GetParam(), WidestRow(shape));
+    const HostMatrix expansion = random.Matrix(ExpansionShape(shape, encoding));
+    const WeightView view = rig.Put(expansion);
+
+    HostRows queries = random.Rows(rows, shape.heads * shape.query_dim());
+    if (rows > 1) queries(1, 3) = queries(0, shape.key_dim) = kNan;
+    EXPECT_TRUE(
+        Matches(Absorb(rig, shape, view, queries), twin::AbsorbQueries(shape, expansion, queries)));
+
+    HostRows latents = random.Rows(rows, shape.heads * shape.latent_dim);
+    if (rows > 1) latents(1, 3) = kNan;
+    EXPECT_TRUE(
+        Matches(Expand(rig, shape, view, latents), twin::ExpandValues(shape, expansion, latents)));
+  }
+
   RandomData random;
 };
 
 TEST_P(AttentionSuite, AbsorbsQueriesAndExpandsValues) {
   for (const auto& [shape, rows] :
-       {std::pair(kSmall, 1), {kSmall, 300}, {kManyHeads, 9}, {kOneHead, 35}, {kK3, 2}}) {
-    SCOPED_TRACE(testing::Message() << shape.heads << " heads, " << rows << " rows");
+       {std::pair(kSmall, 1), {kSmall, 300}, {kManyHeads, 9}, {kOneHead, 35}}) {
+    for (const Encoding encoding : {Encoding::kBf16, Encoding::kPacked, Encoding::kInt8}) {
+      ExpectExpansionToMatch(shape, encoding, rows);
+    }
+  }
+  ExpectExpansionToMatch(kK3, Encoding::kBf16, 2);
+}
+
+TEST_P(AttentionSuite, APackedExpansionGivesTheBytesOfBf16) {
+  for (const auto& [shape, rows] :
+       {std::pair(kSmall, 1), {kSmall, 70}, {kManyHeads, 9}, {kOneHead, 35}, {kK3, 2}}) {
+    const HostMatrix bf16 = random.WithEscapes(ExpansionShape(shape).rows, shape.latent_dim);
     Rig rig(GetParam(), WidestRow(shape));
-    const HostMatrix expansion = random.Matrix(ExpansionShape(shape));
-    const WeightView view = rig.Put(expansion);
-
-    HostRows queries = random.Rows(rows, shape.heads * shape.query_dim());
-    if (rows > 1) queries(1, 3) = queries(0, shape.key_dim) = kNan;
-    const Rows absorbed = rig.Poisoned(rows, shape.heads * shape.cache_dim());
-    rig->AbsorbQueries(shape, view, rig.Put(queries), absorbed);
-    EXPECT_TRUE(Matches(rig.Get(absorbed), twin::AbsorbQueries(shape, expansion, queries)));
-
-    HostRows latents = random.Rows(rows, shape.heads * shape.latent_dim);
-    if (rows > 1) latents(1, 3) = kNan;
-    const Rows values = rig.Poisoned(rows, shape.heads * shape.value_dim);
-    rig->ExpandValues(shape, view, rig.Put(latents), values);
-    EXPECT_TRUE(Matches(rig.Get(values), twin::ExpandValues(shape, expansion, latents)));
+    const WeightView plain = rig.Put(bf16);
+    const WeightView packed = rig.Put(bf16.Packed());
+    ASSERT_GT(packed.shape.escapes, 100);
+    const HostRows queries = random.Rows(rows, shape.heads * shape.query_dim());
+    const HostRows latents = random.Rows(rows, shape.heads * shape.latent_dim);
+    EXPECT_TRUE(SameBytes(Absorb(rig, shape, packed, queries), Absorb(rig, shape, plain, queries)));
+    EXPECT_TRUE(SameBytes(Expand(rig, shape, packed, latents), Expand(rig, shape, plain, latents)));
   }
 }
 
@@ -111,10 +144,14 @@ TEST_P(AttentionSuite, BytesDoNotDependOnOtherRowsOrThreads) {
   struct Case {
     MlaShape shape;
     size_t first_position, rows;
+    Encoding encoding = Encoding::kBf16;
   };
-  for (const Case& test : {Case{kSmall, 0, 600}, {kManyHeads, 3060, 20}, {kK3, 508, 10}}) {
+  for (const Case& test : {Case{kSmall, 0, 600},
+                           {kSmall, 0, 100, Encoding::kInt8},
+                           {kManyHeads, 3060, 20},
+                           {kK3, 508, 10}}) {
     const MlaShape& shape = test.shape;
-    const HostMatrix expansion = random.Matrix(ExpansionShape(shape));
+    const HostMatrix expansion = random.Matrix(ExpansionShape(shape, test.encoding));
     const HostRows cache = random.Rows(test.first_position + test.rows, shape.cache_dim());
     const HostRows queries = random.Rows(test.rows, shape.heads * shape.query_dim());
     const auto run = [&](size_t threads, bool in_pieces) {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <random>
 #include <vector>
@@ -48,6 +49,10 @@ struct HostMatrix {
   std::vector<std::byte> scales;
 
   double operator()(size_t row, size_t column) const;
+
+  // These two are for a BF16 matrix.
+  void SetBits(size_t index, uint16_t bits);
+  HostMatrix Packed() const;
 };
 
 // The same series on every platform.
@@ -57,6 +62,9 @@ class RandomData {
   HostRows Rows(size_t count, size_t width, float low = -2, float high = 2);
   // Scaled so that a product is about as large as its input.
   HostMatrix Matrix(const MatrixShape& shape);
+  // BF16 whose rows range from no escapes to many, when packed. They are the row's large weights,
+  // so that no sum hides a lost one.
+  HostMatrix WithEscapes(size_t rows, size_t cols);
 
  private:
   std::mt19937 engine_{1};  // NOLINT(bugprone-random-generator-seed)

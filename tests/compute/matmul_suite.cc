@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstring>
 
 #include "compute/rig.h"
 #include "compute/twins.h"
@@ -6,7 +7,8 @@
 namespace deltafin {
 namespace {
 
-constexpr Encoding kEncodings[] = {Encoding::kBf16, Encoding::kMxfp4};
+constexpr Encoding kEncodings[] = {Encoding::kBf16, Encoding::kMxfp4, Encoding::kPacked,
+                                   Encoding::kInt8};
 
 HostRows Multiply(Rig& rig, const WeightView& weights, const HostRows& x) {
   const Rows out = rig.Poisoned(x.count, weights.shape.rows, Rig::Layout::kUnaligned);
@@ -20,7 +22,7 @@ class MatMulSuite : public BackendTest {
     Rig rig(GetParam(), x.width);
     EXPECT_TRUE(Matches(Multiply(rig, rig.Put(weights), x), twin::MatMul(weights, x)))
         << x.count << " rows by " << weights.shape.rows << " x " << weights.shape.cols
-        << (weights.scales.empty() ? " BF16" : " MXFP4");
+        << " in encoding " << static_cast<int>(weights.shape.encoding);
   }
 
   RandomData random;
@@ -46,8 +48,10 @@ TEST_P(MatMulSuite, MatchesItsTwinAtOddSizes) {
 
 TEST_P(MatMulSuite, MatchesItsTwinAtK3Widths) {
   for (const size_t inputs : {1, 9}) {
-    ExpectMatch(random.Matrix({Encoding::kBf16, 96, 7168}), random.Rows(inputs, 7168));
-    ExpectMatch(random.Matrix({Encoding::kBf16, 29, 33792}), random.Rows(inputs, 33792));
+    for (const Encoding encoding : {Encoding::kBf16, Encoding::kPacked, Encoding::kInt8}) {
+      ExpectMatch(random.Matrix({encoding, 96, 7168}), random.Rows(inputs, 7168));
+      ExpectMatch(random.Matrix({encoding, 29, 33792}), random.Rows(inputs, 33792));
+    }
     ExpectMatch(random.Matrix({Encoding::kMxfp4, 96, 3584}), random.Rows(inputs, 3584));
   }
 }
@@ -92,12 +96,51 @@ TEST_P(MatMulSuite, RestoresEveryCodeUnderEveryScale) {
   }
 }
 
+TEST_P(MatMulSuite, PackedWeightsGiveTheBytesOfBf16) {
+  for (const size_t cols : {32, 224, 7168}) {
+    const HostMatrix bf16 = random.WithEscapes(131, cols);
+    const HostMatrix packed = bf16.Packed();
+    ASSERT_GT(packed.shape.escapes, cols / 2);
+    Rig rig(GetParam(), cols);
+    const WeightView bf16_view = rig.Put(bf16);
+    const WeightView packed_view = rig.Put(packed);
+    for (const size_t inputs : {1, 2, 3, 4, 5, 6, 7, 8, 41}) {
+      const HostRows x = random.Rows(inputs, cols);
+      EXPECT_TRUE(SameBytes(Multiply(rig, packed_view, x), Multiply(rig, bf16_view, x)))
+          << inputs << " rows of " << cols;
+    }
+  }
+}
+
+// A row for each pattern. Among weights of its own size it is a code, and among zeros an escape.
+TEST_P(MatMulSuite, RestoresEveryPackedBitPattern) {
+  constexpr size_t kPatterns = 1 << 16;
+  HostRows diagonal(32, 32);
+  for (size_t i = 0; i < 32; ++i) diagonal(i, i) = 1;
+  for (const uint16_t kept_bits : {0xFF00, 0}) {
+    HostMatrix bf16 = {{Encoding::kBf16, kPatterns, 32}, std::vector<std::byte>(kPatterns * 64)};
+    for (size_t i = 0; i < kPatterns * 32; ++i) {
+      const size_t pattern = i / 32;
+      bf16.SetBits(i, i % 32 == pattern % 31 ? pattern : pattern & kept_bits);
+    }
+    const HostMatrix packed = bf16.Packed();
+    EXPECT_EQ(packed.shape.escapes, kept_bits == 0 ? kPatterns / 128 * 120 : 0);
+    Rig rig(GetParam(), 32);
+    EXPECT_TRUE(SameBytes(Multiply(rig, rig.Put(packed), diagonal),
+                          Multiply(rig, rig.Put(bf16), diagonal)));
+  }
+}
+
 TEST_P(MatMulSuite, ANanReachesOnlyTheOutputsThatUseIt) {
   HostRows x = random.Rows(10, 96);
   x(4, 95) = kNan;
   HostMatrix bf16 = random.Matrix({Encoding::kBf16, 9, 96});
   bf16.values[400] = bf16.values[401] = std::byte{0xFF};
   ExpectMatch(bf16, x);
+  ExpectMatch(bf16.Packed(), x);
+  HostMatrix int8 = random.Matrix({Encoding::kInt8, 9, 96});
+  std::memcpy(&int8.scales[5 * sizeof kNan], &kNan, sizeof kNan);
+  ExpectMatch(int8, x);
   HostMatrix mxfp4 = random.Matrix({Encoding::kMxfp4, 9, 96});
   mxfp4.scales[7] = std::byte{255};
   ExpectMatch(mxfp4, x);

@@ -86,8 +86,39 @@ HWY_INLINE void Combine(const Factors& factors, const Terms& terms, Rows out) {
   }
 }
 
-inline void CombineWeightRows(const std::byte* weights, Rows x, Rows out) {
-  Combine({x.data, x.stride, 1, x.width}, Bf16Terms{weights, out.width}, out);
+HWY_NOINLINE inline void CombineBf16(Rows x, const Bf16Terms& terms, Rows out) {
+  Combine({x.data, x.stride, 1, x.width}, terms, out);
+}
+
+// Packed and int8 weights are first restored to the scratch, a group of every row at a time.
+inline void CombineWeightRows(const WeightView& weights, size_t first_row, Rows x, float* scratch,
+                              Rows out) {
+  const size_t row_bytes = weights.shape.row_bytes();
+  const std::byte* values = weights.values + first_row * row_bytes;
+  if (weights.shape.encoding == Encoding::kBf16) return CombineBf16(x, {values, out.width}, out);
+
+  for (size_t group = 0; group < out.width / kWidthStep; ++group) {
+    const Rows strip = out.Columns(group * kWidthStep, kWidthStep);
+    if (weights.shape.encoding == Encoding::kPacked) {
+      auto* const bf16 = reinterpret_cast<std::byte*>(scratch);
+      for (size_t row = 0; row < x.width; ++row) {
+        PackedRowCursor cursor(weights, first_row + row);
+        RestoreGroup(values + row * row_bytes + group * kPackedGroupBytes, group, cursor,
+                     bf16 + row * Bf16Group::kValueBytes);
+      }
+      CombineBf16(x, {bf16, kWidthStep}, strip);
+      continue;
+    }
+    for (size_t row = 0; row < x.width; ++row) {
+      Int8Group codes;
+      codes.Load(values + row * row_bytes + group * kWidthStep, nullptr);
+      const Floats scale = Splat(Int8Scale(weights, first_row + row));
+      for (size_t part = 0; part < kParts; ++part) {
+        Put(hn::Mul(codes.Part(part), scale), scratch + row * kWidthStep + part * kLanes);
+      }
+    }
+    Combine({x.data, x.stride, 1, x.width}, FloatTerms{scratch, kWidthStep}, strip);
+  }
 }
 
 inline void AttendBlock(const MlaShape& shape, const AttentionBlock& block, float* scores,

@@ -129,7 +129,7 @@ class CpuBackend final : public Backend {
 
   void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,
                      Rows out) override {
-    DELTAFIN_ASSERT(expansion.shape.encoding == Encoding::kBf16);
+    DELTAFIN_ASSERT(expansion.shape.encoding != Encoding::kMxfp4);
     cpu::AbsorbQueries(shop_, shape, expansion, queries, out);
   }
 
@@ -141,7 +141,7 @@ class CpuBackend final : public Backend {
 
   void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
                     Rows out) override {
-    DELTAFIN_ASSERT(expansion.shape.encoding == Encoding::kBf16);
+    DELTAFIN_ASSERT(expansion.shape.encoding != Encoding::kMxfp4);
     cpu::ExpandValues(shop_, shape, expansion, latents, out);
   }
 

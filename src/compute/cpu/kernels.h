@@ -56,11 +56,13 @@ struct Kernels {
 
   // Makes `x` row `index` of `packed`.
   void (*pack_row)(const float* x, size_t index, const PackedRows& packed);
-  // out[i][r] = dot(row i of x, row r of the weights), for `rows` values of r from `first_row`.
+  // out[i][out_column + r] = dot(row i of x, row first_row + r of the weights), for r below `rows`.
   void (*multiply)(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
-                   float* const* out);
-  // out = x weights, for BF16 weights [x.width, out.width]. `x` may have any width.
-  void (*combine_weight_rows)(const std::byte* weights, Rows x, Rows out);
+                   float* const* out, size_t out_column);
+  // out = x W, where W is x.width rows of spine weights from `first_row`. `x` may have any width.
+  // `scratch` is [x.width, kWidthStep].
+  void (*combine_weight_rows)(const WeightView& weights, size_t first_row, Rows x, float* scratch,
+                              Rows out);
 
   void (*run_kda_head)(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
                        size_t head, float* state, float* scratch, Rows out);

@@ -158,18 +158,18 @@ void AbsorbQueries(const Workshop& shop, const MlaShape& shape, const WeightView
                    Rows queries, Rows out) {
   const size_t slices = DivideUp(queries.count, kRowsPerTask);
   const size_t work = std::min(queries.count, kRowsPerTask) * shape.key_dim * shape.latent_dim;
-  shop.ForEach(shape.heads * slices, work, [&](size_t task) {
+  const auto absorb = [&](size_t task, float* scratch) {
     const size_t head = task / slices;
     const size_t first = task % slices * kRowsPerTask;
     const size_t count = std::min(kRowsPerTask, queries.count - first);
     const Rows from = queries.Slice(first, count).Columns(head * shape.query_dim(), shape.key_dim);
     const Rows to = out.Slice(first, count).Columns(head * shape.cache_dim(), shape.latent_dim);
-    shop.kernels.combine_weight_rows(
-        expansion.values + FirstKeyRow(shape, head) * expansion.shape.row_bytes(), from, to);
+    shop.kernels.combine_weight_rows(expansion, FirstKeyRow(shape, head), from, scratch, to);
     for (size_t row = 0; row < count; ++row) {
       std::copy_n(from.row(row) + from.width, shape.shared_key_dim, to.row(row) + to.width);
     }
-  });
+  };
+  shop.ForEachWithScratch(shape.heads * slices, work, shape.key_dim * kWidthStep, absorb);
 }
 
 void Attend(const Workshop& shop, const MlaShape& shape, Rows absorbed_queries,
@@ -199,16 +199,14 @@ void ExpandValues(const Workshop& shop, const MlaShape& shape, const WeightView&
     const size_t head = task / slices;
     const size_t first = task % slices * kRowsPerTask;
     const PackedRows packed = {scratch, std::min(kRowsPerTask, latents.count - first),
-                               shape.latent_dim, Encoding::kBf16};
+                               shape.latent_dim, expansion.shape.encoding};
     std::array<float*, kRowsPerTask> out_rows;
     for (size_t i = 0; i < packed.count; ++i) {
       shop.kernels.pack_row(latents.row(first + i) + head * shape.latent_dim, i, packed);
-      out_rows[i] = out.row(first + i) + head * shape.value_dim;
+      out_rows[i] = out.row(first + i);
     }
-    const size_t first_value_row = FirstKeyRow(shape, head) + shape.key_dim;
-    const WeightView weights = {{Encoding::kBf16, shape.value_dim, shape.latent_dim},
-                                expansion.values + first_value_row * expansion.shape.row_bytes()};
-    shop.kernels.multiply(weights, 0, shape.value_dim, packed, out_rows.data());
+    shop.kernels.multiply(expansion, FirstKeyRow(shape, head) + shape.key_dim, shape.value_dim,
+                          packed, out_rows.data(), head * shape.value_dim);
   };
   shop.ForEachWithScratch(shape.heads * slices, values * shape.value_dim, values, expand);
 }

@@ -20,15 +20,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
+// The other groups are restored whole, which takes more registers.
+template <typename Group>
+constexpr bool kLoadsPartByPart =
+    std::is_same_v<Group, Bf16Group> || std::is_same_v<Group, Int8Group>;
+
 // A tile of sums lives in registers. It spans up to this many input rows.
 template <typename Group>
-constexpr size_t kTileInputs = kLanes == 16 ? 8 : (std::is_same_v<Group, Bf16Group> ? 6 : 4);
+constexpr size_t kTileInputs = kLanes == 16 ? 8 : (kLoadsPartByPart<Group> ? 6 : 4);
 
 // As many as the registers allow, beside those that restoring the weights takes.
 template <typename Group>
 constexpr size_t TileWeightRows(size_t inputs) {
   if (kLanes == 16) return inputs <= 2 ? 6 : (inputs <= 5 ? 4 : 3);
-  if (std::is_same_v<Group, Mxfp4Group>) return 3;
+  if (!kLoadsPartByPart<Group>) return 3;
   if (kRegisters == 32 || inputs <= 2) return 4;
   return inputs <= 4 ? 3 : 2;
 }
@@ -53,8 +58,9 @@ void PackRowFor(const float* x, size_t index, const PackedRows& packed) {
 }
 
 inline void PackRow(const float* x, size_t index, const PackedRows& packed) {
-  if (packed.encoding == Encoding::kBf16) return PackRowFor<Bf16Group>(x, index, packed);
-  PackRowFor<Mxfp4Group>(x, index, packed);
+  WithGroupOf(packed.encoding, [&]<typename Group>(std::type_identity<Group>) {
+    PackRowFor<Group>(x, index, packed);
+  });
 }
 
 // Groups are numbered through the whole matrix, row after row.
@@ -66,8 +72,9 @@ struct TileWork {
   size_t next_group = 0;   // Where the following tile starts.
   size_t groups = 0;       // To walk in each row.
   const float* x = nullptr;
-  size_t x_ahead = 0;    // Bytes from `x` to the share of the next block that this tile fetches.
-  bool resumes = false;  // Whether the sums carry on from an earlier block.
+  uintptr_t next_x = 0;                // The share of the next block that this tile fetches.
+  bool resumes = false;                // Whether the sums carry on from earlier groups.
+  PackedRowCursor* cursors = nullptr;  // For each row, if they are packed.
 };
 
 // Fetches the part of the following tile that answers to one step of this tile.
@@ -76,7 +83,7 @@ class TilePrefetcher {
  public:
   HWY_INLINE explicit TilePrefetcher(const TileWork& work)
       : values_(reinterpret_cast<uintptr_t>(work.values) + work.next_group * Group::kValueBytes),
-        x_(reinterpret_cast<uintptr_t>(work.x) + work.x_ahead),
+        x_(work.next_x),
         row_bytes_(work.row_groups * Group::kValueBytes) {
     if constexpr (Group::kScaleBytes != 0) {
       const uintptr_t scales = reinterpret_cast<uintptr_t>(work.scales) + work.next_group;
@@ -90,10 +97,10 @@ class TilePrefetcher {
   HWY_INLINE void Step() {
     if constexpr (kInputs <= kStreamedInputs) {
       // Whole rows are one run of bytes.
-      constexpr size_t kBytes = kRows * Group::kValueBytes;
+      constexpr size_t kStepBytes = kRows * Group::kValueBytes;
       DELTAFIN_UNROLL
-      for (size_t byte = 0; byte < kBytes; byte += kCacheLineBytes) Prefetch(values_ + byte);
-      values_ += kBytes;
+      for (size_t byte = 0; byte < kStepBytes; byte += kCacheLineBytes) Prefetch(values_ + byte);
+      values_ += kStepBytes;
     } else {
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
@@ -118,6 +125,12 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
     sums[i] = work.resumes ? Get(saved + i * kLanes) : Splat(0);
   }
 
+  Group groups[kRows];
+  if constexpr (std::is_same_v<Group, PackedGroup>) {
+    DELTAFIN_UNROLL
+    for (size_t row = 0; row < kRows; ++row) groups[row].SetBase(work.cursors[row].base());
+  }
+
   TilePrefetcher<Group, kRows, kInputs> prefetcher(work);
   const size_t row_groups = work.row_groups;
   const std::byte* values = work.values + work.first_group * Group::kValueBytes;
@@ -125,7 +138,6 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
   const float* const end = work.x + work.groups * kInputs * kWidthStep;
   for (const float* x = work.x; x != end; x += kInputs * kWidthStep) {
     prefetcher.Step();
-    Group groups[kRows];
     DELTAFIN_UNROLL
     for (size_t row = 0; row < kRows; ++row) {
       groups[row].Load(values + row * row_groups * Group::kValueBytes,
@@ -155,16 +167,69 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
   for (size_t i = 0; i < kRows * kInputs; ++i) Put(sums[i], saved + i * kLanes);
 }
 
+// Runs of groups without an escape go through the packed loop. A step that has one is restored to
+// BF16 and goes through the BF16 loop, so that neither loop has a branch.
+template <size_t kRows, size_t kInputs>
+HWY_INLINE void AccumulatePackedTile(TileWork work, size_t group, float* saved) {
+  const auto advance = [&](size_t groups) {
+    group += groups;
+    work.first_group += groups;
+    work.next_group += groups * (kInputs <= kStreamedInputs ? kRows : 1);
+    work.x += groups * kInputs * kWidthStep;
+    work.next_x += groups * kCacheLineBytes;
+    work.resumes = true;
+  };
+  for (const size_t end = group + work.groups; group < end;) {
+    size_t stop = end;
+    for (size_t row = 0; row < kRows; ++row) stop = std::min(stop, work.cursors[row].next_group());
+    if (stop > group) {
+      work.groups = stop - group;
+      AccumulateTile<PackedGroup, kRows, kInputs>(work, saved);
+      if (stop == end) return;
+      advance(work.groups);
+    }
+    TilePrefetcher<PackedGroup, kRows, kInputs>(work).Step();
+    HWY_ALIGN std::byte bf16[kRows * Bf16Group::kValueBytes];
+    for (size_t row = 0; row < kRows; ++row) {
+      RestoreGroup(work.values + (work.first_group + row * work.row_groups) * kPackedGroupBytes,
+                   group, work.cursors[row], bf16 + row * Bf16Group::kValueBytes);
+    }
+    AccumulateTile<Bf16Group, kRows, kInputs>({.values = bf16,
+                                               .row_groups = 1,
+                                               .groups = 1,
+                                               .x = work.x,
+                                               .next_x = work.next_x,
+                                               .resumes = work.resumes},
+                                              saved);
+    advance(1);
+  }
+}
+
+// `block` is the first of the tile's groups within a row.
+template <typename Group, size_t kRows, size_t kInputs>
+HWY_INLINE void AccumulateBlock(const TileWork& work, size_t block, float* saved) {
+  if constexpr (std::is_same_v<Group, PackedGroup>) {
+    AccumulatePackedTile<kRows, kInputs>(work, block, saved);
+  } else {
+    AccumulateTile<Group, kRows, kInputs>(work, saved);
+  }
+}
+
 // At most kPanelRows weight rows against one tile of inputs.
 template <typename Group, size_t kInputs>
 void MultiplyPanel(const WeightView& weights, size_t first_row, size_t rows, const float* x,
-                   float* const* out) {
+                   float* const* out, size_t out_column) {
   constexpr size_t kRows = TileWeightRows<Group>(kInputs);
   static_assert(kPanelRows % kRows == 0);
   const size_t row_groups = weights.shape.cols / kWidthStep;
   const size_t block_groups = kInputs <= kStreamedInputs
                                   ? row_groups
                                   : kInputBlockBytes / (kInputs * kWidthStep * sizeof(float));
+
+  PackedRowCursor cursors[kPanelRows];
+  if constexpr (std::is_same_v<Group, PackedGroup>) {
+    for (size_t row = 0; row < rows; ++row) cursors[row] = {weights, first_row + row};
+  }
 
   HWY_ALIGN float sums[kPanelRows * kInputs * kLanes];
   TileWork work = {.values = weights.values, .scales = weights.scales, .row_groups = row_groups};
@@ -179,21 +244,24 @@ void MultiplyPanel(const WeightView& weights, size_t first_row, size_t rows, con
       const bool whole = row + kRows <= rows;
       float* saved = sums + row * kInputs * kLanes;
       work.first_group = (first_row + row) * row_groups + block;
-      work.x_ahead =
-          work.groups * (kInputs * kWidthStep * sizeof(float) + row / kRows * kCacheLineBytes);
+      work.next_x = reinterpret_cast<uintptr_t>(work.x + work.groups * kInputs * kWidthStep) +
+                    work.groups * (row / kRows) * kCacheLineBytes;
+      work.cursors = cursors + row;
       row += whole ? kRows : 1;
       work.next_group = row < rows ? (first_row + row) * row_groups + block : next_block;
       if (whole) {
-        AccumulateTile<Group, kRows, kInputs>(work, saved);
+        AccumulateBlock<Group, kRows, kInputs>(work, block, saved);
       } else {
-        AccumulateTile<Group, 1, kInputs>(work, saved);
+        AccumulateBlock<Group, 1, kInputs>(work, block, saved);
       }
     }
   }
 
   for (size_t input = 0; input < kInputs; ++input) {
     for (size_t row = 0; row < rows; ++row) {
-      out[input][first_row + row] = SumLanes(Get(sums + (row * kInputs + input) * kLanes));
+      float sum = SumLanes(Get(sums + (row * kInputs + input) * kLanes));
+      if constexpr (std::is_same_v<Group, Int8Group>) sum *= Int8Scale(weights, first_row + row);
+      out[input][out_column + row] = sum;
     }
   }
 }
@@ -208,21 +276,21 @@ HWY_INLINE auto PanelMultiplier(size_t inputs) {
 
 template <typename Group>
 void MultiplyFor(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
-                 float* const* out) {
+                 float* const* out, size_t out_column) {
   for (size_t row = 0; row < rows; row += kPanelRows) {
     for (size_t input = 0; input < x.count; input += kTileInputs<Group>) {
-      PanelMultiplier<Group>(x.count - input)(weights, first_row + row,
-                                              std::min(kPanelRows, rows - row),
-                                              x.data + input * x.width, out + input);
+      PanelMultiplier<Group>(x.count - input)(
+          weights, first_row + row, std::min(kPanelRows, rows - row), x.data + input * x.width,
+          out + input, out_column + row);
     }
   }
 }
 
 inline void Multiply(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
-                     float* const* out) {
-  if (x.encoding == Encoding::kBf16)
-    return MultiplyFor<Bf16Group>(weights, first_row, rows, x, out);
-  MultiplyFor<Mxfp4Group>(weights, first_row, rows, x, out);
+                     float* const* out, size_t out_column) {
+  WithGroupOf(x.encoding, [&]<typename Group>(std::type_identity<Group>) {
+    MultiplyFor<Group>(weights, first_row, rows, x, out, out_column);
+  });
 }
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE

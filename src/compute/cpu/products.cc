@@ -43,7 +43,7 @@ void MultiplyAll(const Workshop& shop, std::span<const Product> products) {
     const Product& product = products[task / tasks_each];
     const size_t first = task % tasks_each * task_rows;
     shop.kernels.multiply(product.weights, first, std::min(task_rows, shape.rows - first),
-                          product.x, product.out);
+                          product.x, product.out, first);
   });
 }
 

@@ -59,6 +59,16 @@ HWY_INLINE Words LoadWords(const std::byte* from) {
 #endif
 }
 
+HWY_INLINE void StoreWords(Words words, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  const uint32_t word = hn::GetLane(words);
+  std::memcpy(to, &word, sizeof word);
+#else
+  const hn::ScalableTag<uint8_t> bytes;
+  hn::StoreU(hn::BitCast(bytes, words), bytes, reinterpret_cast<uint8_t*>(to));
+#endif
+}
+
 enum class CacheLevel { kSecond = 2, kFirst = 3 };
 
 // Takes a number and not a pointer, because the address may lie beyond the data.

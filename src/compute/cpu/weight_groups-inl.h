@@ -10,7 +10,10 @@
 #define DELTAFIN_COMPUTE_CPU_WEIGHT_GROUPS_INL_H_
 #endif
 
+#include <type_traits>
+
 #include "compute/cpu/mxfp4_tables.h"
+#include "compute/cpu/side_data.h"
 #include "compute/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,6 +28,24 @@ HWY_INLINE Floats WidenHalf(Words pairs, size_t half) {
 constexpr size_t EvensThenOdds(size_t part, size_t lane) {
   return (part / 2 * kLanes + lane) * 2 + part % 2;
 }
+
+#if HWY_TARGET != HWY_AVX3 && HWY_TARGET != HWY_SCALAR
+constexpr hn::ScalableTag<uint8_t> kBytes;
+using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
+
+// The low nibbles of 16 bytes and then their high nibbles, each in a byte, make kParts / 4 vectors.
+HWY_INLINE Bytes Nibbles(const std::byte* from, [[maybe_unused]] size_t vector) {
+  const Words packed =
+      hn::BitCast(kWords, hn::LoadDup128(kBytes, reinterpret_cast<const uint8_t*>(from)));
+#if HWY_TARGET == HWY_AVX2
+  alignas(32) static constexpr uint32_t kShifts[] = {0, 0, 0, 0, 4, 4, 4, 4};
+  const Words shifted = hn::Shr(packed, hn::Load(kWords, kShifts));
+#else
+  const Words shifted = vector == 0 ? packed : hn::ShiftRight<4>(packed);
+#endif
+  return hn::And(hn::BitCast(kBytes, shifted), hn::Set(kBytes, 15));
+}
+#endif
 
 class Bf16Group {
  public:
@@ -87,23 +108,14 @@ class Mxfp4Group {
   }
 
   HWY_INLINE void Load(const std::byte* values, const std::byte* scale) {
-    const hn::ScalableTag<uint8_t> bytes;
     const Mxfp4Bytes& table = kMxfp4Bytes[static_cast<uint8_t>(*scale)];
-    const Words packed =
-        hn::BitCast(kWords, hn::LoadDup128(bytes, reinterpret_cast<const uint8_t*>(values)));
-#if HWY_TARGET == HWY_AVX2
-    alignas(32) static constexpr uint32_t kShifts[] = {0, 0, 0, 0, 4, 4, 4, 4};
-    const Words shifted[] = {hn::Shr(packed, hn::Load(kWords, kShifts))};
-#else
-    const Words shifted[] = {packed, hn::ShiftRight<4>(packed)};
-#endif
     DELTAFIN_UNROLL
     for (size_t i = 0; i < kParts / 4; ++i) {
-      const auto codes = hn::And(hn::BitCast(bytes, shifted[i]), hn::Set(bytes, 15));
-      const auto low = hn::TableLookupBytes(hn::Load(bytes, table.low), codes);
-      const auto high = hn::TableLookupBytes(hn::Load(bytes, table.high), codes);
-      pairs_[2 * i] = hn::BitCast(kWords, hn::InterleaveLower(bytes, low, high));
-      pairs_[2 * i + 1] = hn::BitCast(kWords, hn::InterleaveUpper(bytes, low, high));
+      const Bytes codes = Nibbles(values, i);
+      const Bytes low = hn::TableLookupBytes(hn::Load(kBytes, table.low), codes);
+      const Bytes high = hn::TableLookupBytes(hn::Load(kBytes, table.high), codes);
+      pairs_[2 * i] = hn::BitCast(kWords, hn::InterleaveLower(kBytes, low, high));
+      pairs_[2 * i + 1] = hn::BitCast(kWords, hn::InterleaveUpper(kBytes, low, high));
     }
   }
   HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
@@ -112,6 +124,131 @@ class Mxfp4Group {
   Words pairs_[kParts / 2];
 #endif
 };
+
+// Gives what Bf16Group would, in the same order, for all weights but those that have an escape.
+class PackedGroup {
+ public:
+  static constexpr size_t kValueBytes = kPackedGroupBytes;
+  static constexpr size_t kScaleBytes = 0;
+  static constexpr size_t Column(size_t part, size_t lane) { return Bf16Group::Column(part, lane); }
+
+  HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
+  HWY_INLINE void StoreBf16(std::byte* to) const {
+    DELTAFIN_UNROLL
+    for (size_t i = 0; i < kParts / 2; ++i) StoreWords(pairs_[i], to + i * sizeof(Words));
+  }
+
+#if HWY_TARGET == HWY_AVX3
+  HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].words; }
+
+  // Each 16-byte block makes eight columns. A word's code selects its high byte, and a masked
+  // shuffle puts the low byte beside it.
+  HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
+    alignas(64) static constexpr uint32_t kShifts[] = {0, 0, 0, 0, 4,  4,  4,  4,
+                                                       8, 8, 8, 8, 12, 12, 12, 12};
+    alignas(64) static constexpr uint16_t kLowBytes[] = {0, 2, 4, 6, 8, 10, 12, 14,  //
+                                                         0, 2, 4, 6, 8, 10, 12, 14,  //
+                                                         1, 3, 5, 7, 9, 11, 13, 15,  //
+                                                         1, 3, 5, 7, 9, 11, 13, 15};
+    constexpr __mmask64 kEvenBytes = 0x5555555555555555;
+    const __m512i lows = _mm512_maskz_broadcast_i64x4(
+        0xFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(values)));
+    const __m512i nibbles = _mm512_maskz_broadcast_i32x4(
+        0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(values + kPackedCodesOffset)));
+    const Words codes = hn::Shr(Words{nibbles}, hn::Load(kWords, kShifts));
+    const __m512i highs = _mm512_permutexvar_epi16(codes.raw, _mm512_load_si512(table_));
+    pairs_[0] = {_mm512_mask_shuffle_epi8(highs, kEvenBytes, lows, _mm512_load_si512(kLowBytes))};
+  }
+
+ private:
+  const uint16_t* table_;
+
+#elif HWY_TARGET == HWY_SCALAR
+  HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].words; }
+
+  HWY_NOINLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
+    uint16_t words[kPackedGroupBytes / 2];
+    std::memcpy(words, values, sizeof words);
+    const auto weight = [&](size_t column) -> uint32_t {
+      const unsigned code = words[kPackedCodesOffset / 2 + column % 8] >> (column / 8 * 4);
+      return table_[code & 15] | ((words[column % 16] >> (column / 16 * 8)) & 0xFF);
+    };
+    for (size_t i = 0; i < kParts / 2; ++i) {
+      pairs_[i] = hn::Set(kWords, weight(2 * i) | (weight(2 * i + 1) << 16));
+    }
+  }
+
+ private:
+  const uint16_t* table_;
+
+#else
+  HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].bytes; }
+
+  // The codes come out in the order of the low bytes: columns k and 16 + k in each 16-bit word.
+  HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
+    const hn::ScalableTag<uint16_t> words;
+    const auto low_mask = hn::Set(words, 0xFF);
+    DELTAFIN_UNROLL
+    for (size_t i = 0; i < kParts / 4; ++i) {
+      const Bytes codes = Nibbles(values + kPackedCodesOffset, i);
+      const auto high = hn::BitCast(words, hn::TableLookupBytes(hn::Load(kBytes, table_), codes));
+      const auto low = hn::BitCast(words, LoadWords(values + i * sizeof(Words)));
+      pairs_[i] = hn::BitCast(kWords, hn::Or(hn::ShiftLeft<8>(high), hn::And(low_mask, low)));
+      pairs_[i + kParts / 4] =
+          hn::BitCast(kWords, hn::Or(hn::AndNot(low_mask, high), hn::ShiftRight<8>(low)));
+    }
+  }
+
+ private:
+  const uint8_t* table_;
+#endif
+  Words pairs_[kParts / 2];
+};
+
+// Writes a group of a packed row as BF16, and moves past that group's escapes.
+HWY_INLINE void RestoreGroup(const std::byte* values, size_t group, PackedRowCursor& row,
+                             std::byte* bf16) {
+  PackedGroup weights;
+  weights.SetBase(row.base());
+  weights.Load(values, nullptr);
+  weights.StoreBf16(bf16);
+  row.ApplyEscapes(group, bf16);
+}
+
+// Gives the bytes as whole numbers. Their row's scale is left to the caller.
+class Int8Group {
+ public:
+  static constexpr size_t kValueBytes = kWidthStep;
+  static constexpr size_t kScaleBytes = 0;
+  static constexpr size_t Column(size_t part, size_t lane) { return part * kLanes + lane; }
+
+  HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
+    values_ = reinterpret_cast<const int8_t*>(values);
+  }
+  HWY_INLINE Floats Part(size_t part) const {
+    const hn::ScalableTag<int32_t> whole;
+    const hn::Rebind<int8_t, hn::ScalableTag<int32_t>> bytes;
+    return hn::ConvertTo(kFloats, hn::PromoteTo(whole, hn::LoadU(bytes, values_ + part * kLanes)));
+  }
+
+ private:
+  const int8_t* values_;
+};
+
+// Calls visit(std::type_identity<Group>()) for the encoding's group.
+template <typename Visitor>
+HWY_INLINE void WithGroupOf(Encoding encoding, const Visitor& visit) {
+  switch (encoding) {
+    case Encoding::kBf16:
+      return visit(std::type_identity<Bf16Group>());
+    case Encoding::kMxfp4:
+      return visit(std::type_identity<Mxfp4Group>());
+    case Encoding::kPacked:
+      return visit(std::type_identity<PackedGroup>());
+    case Encoding::kInt8:
+      return visit(std::type_identity<Int8Group>());
+  }
+}
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,78 @@
+#pragma once
+
+// Reads the side data of packed and int8 weights, at any alignment.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "compute/views.h"
+
+namespace deltafin::cpu {
+
+// The high byte that each of the 16 codes stands for under one base: in place in a BF16 word, and
+// on its own. Both are there twice, to fill a vector.
+struct alignas(64) HighByteTable {
+  uint16_t words[32];
+  uint8_t bytes[32];
+};
+
+inline constexpr auto kHighByteTables = [] {
+  std::array<HighByteTable, kHighestPackedBase + 1> tables{};
+  for (unsigned base = 0; base < tables.size(); ++base) {
+    for (unsigned i = 0; i < 32; ++i) {
+      tables[base].bytes[i] = ((i & 8) << 4) | (base + (i & 7));
+      tables[base].words[i] = tables[base].bytes[i] << 8;
+    }
+  }
+  return tables;
+}();
+
+// Walks through the escapes of one packed row.
+class PackedRowCursor {
+ public:
+  static constexpr size_t kNoGroup = SIZE_MAX;
+
+  PackedRowCursor() = default;
+  PackedRowCursor(const WeightView& weights, size_t row) {
+    PackedRow record;
+    std::memcpy(&record, weights.scales + row * sizeof record, sizeof record);
+    base_ = record.base;
+    left_ = record.escapes;
+    next_ = weights.scales + weights.shape.rows * sizeof record +
+            record.first_escape * sizeof(PackedEscape);
+  }
+
+  unsigned base() const { return base_; }
+  // The group of the next escape.
+  size_t next_group() const { return left_ == 0 ? kNoGroup : Next().column / kWidthStep; }
+
+  // Mends that group's BF16 values, and moves past it. Groups must come in rising order.
+  void ApplyEscapes(size_t group, std::byte* bf16) {
+    for (; next_group() <= group; --left_, next_ += sizeof(PackedEscape)) {
+      if (next_group() < group) continue;
+      const PackedEscape escape = Next();
+      bf16[escape.column % kWidthStep * 2 + 1] = static_cast<std::byte>(escape.high_byte);
+    }
+  }
+
+ private:
+  PackedEscape Next() const {
+    PackedEscape escape;
+    std::memcpy(&escape, next_, sizeof escape);
+    return escape;
+  }
+
+  const std::byte* next_;
+  uint32_t left_;
+  uint32_t base_;
+};
+
+inline float Int8Scale(const WeightView& weights, size_t row) {
+  float scale = 0;
+  std::memcpy(&scale, weights.scales + row * sizeof scale, sizeof scale);
+  return scale;
+}
+
+}  // namespace deltafin::cpu
