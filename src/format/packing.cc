@@ -26,6 +26,7 @@ constexpr size_t kParts = kWidthStep / kLanes;
 // A weight's level is its high byte without the sign: the upper seven bits of its exponent.
 constexpr unsigned kLevels = 128;
 constexpr unsigned kWindow = 8;  // The levels that a row's codes reach.
+static_assert(kHighestPackedBase + kWindow == kLevels);
 
 constexpr size_t kWeightsPerTypicalEscape = 1024;
 constexpr size_t kSpareEscapes = 16;  // Small matrices stray far from the mean.
@@ -161,12 +162,16 @@ void RoundRow(const std::byte* row, size_t cols, float scale, std::byte* values)
   }
 }
 
-void AssertSizes(const MatrixShape& shape, Encoding encoding, std::span<const std::byte> bf16,
-                 std::span<const std::byte> values, std::span<const std::byte> scales) {
+// Returns how many of the matrix's rows `bf16` holds.
+size_t CountRows(const MatrixShape& shape, Encoding encoding, std::span<const std::byte> bf16,
+                 size_t first_row, std::span<const std::byte> values,
+                 std::span<const std::byte> scales) {
   DELTAFIN_ASSERT(shape.encoding == encoding);
-  DELTAFIN_ASSERT(shape.cols % kWidthStep == 0 && shape.cols < kColumnLimit);
-  DELTAFIN_ASSERT(bf16.size() == shape.rows * shape.cols * 2);
+  DELTAFIN_ASSERT(shape.cols % kWidthStep == 0 && shape.cols > 0 && shape.cols < kColumnLimit);
   DELTAFIN_ASSERT(values.size() == shape.value_bytes() && scales.size() == shape.scale_bytes());
+  const size_t rows = bf16.size() / (2 * shape.cols);
+  DELTAFIN_ASSERT(bf16.size() == rows * 2 * shape.cols && first_row + rows <= shape.rows);
+  return rows;
 }
 
 [[noreturn]] void FailDamagedRow(size_t row) {
@@ -191,50 +196,76 @@ MatrixShape TypicalPackedShape(size_t rows, size_t cols) {
 
 bool Pack(std::span<const std::byte> bf16, const MatrixShape& shape, std::span<std::byte> values,
           std::span<std::byte> scales) {
-  AssertSizes(shape, Encoding::kPacked, bf16, values, scales);
+  DELTAFIN_ASSERT(bf16.size() == shape.rows * shape.cols * 2);
+  std::ranges::fill(scales, std::byte{0});
+  return PackRows(bf16, 0, 0, shape, values, scales).has_value();
+}
+
+std::optional<size_t> PackRows(std::span<const std::byte> bf16, size_t first_row,
+                               size_t first_escape, const MatrixShape& shape,
+                               std::span<std::byte> values, std::span<std::byte> scales) {
+  const size_t rows = CountRows(shape, Encoding::kPacked, bf16, first_row, values, scales);
   DELTAFIN_ASSERT(shape.escapes <= std::numeric_limits<uint32_t>::max());
-  const std::span<std::byte> escapes = scales.subspan(shape.rows * sizeof(PackedRow));
-  size_t used = 0;
-  for (size_t row = 0; row < shape.rows; ++row) {
-    const std::byte* weights = bf16.data() + row * shape.cols * 2;
+  std::byte* const escapes = scales.data() + shape.rows * sizeof(PackedRow);
+  size_t used = first_escape;
+  for (size_t row = first_row; row < first_row + rows; ++row) {
+    const std::byte* weights = bf16.data() + (row - first_row) * shape.cols * 2;
     const Window window = ChooseWindow(weights, shape.cols);
-    if (used + window.escapes > shape.escapes) return false;
+    if (used + window.escapes > shape.escapes) return std::nullopt;
     Store(
         PackedRow{static_cast<uint32_t>(used), window.base, static_cast<uint32_t>(window.escapes)},
         scales.data(), row);
     PackRow(weights, shape.cols, window.base, values.data() + row * shape.row_bytes(),
-            escapes.data() + used * sizeof(PackedEscape));
+            escapes + used * sizeof(PackedEscape));
     used += window.escapes;
   }
-  std::ranges::fill(escapes.subspan(used * sizeof(PackedEscape)), std::byte{0});
-  return true;
+  return used;
+}
+
+void CheckPacked(const MatrixShape& shape, std::span<const std::byte> scales) {
+  DELTAFIN_ASSERT(shape.encoding == Encoding::kPacked && scales.size() == shape.scale_bytes());
+  const std::byte* escapes = scales.data() + shape.rows * sizeof(PackedRow);
+  for (size_t row = 0; row < shape.rows; ++row) {
+    const auto record = Load<PackedRow>(scales.data(), row);
+    const size_t end = size_t{record.first_escape} + record.escapes;
+    if (record.base > kHighestPackedBase || end > shape.escapes) FailDamagedRow(row);
+    size_t least_column = 0;
+    for (size_t i = record.first_escape; i < end; ++i) {
+      const size_t column = Load<PackedEscape>(escapes, i).column;
+      if (column < least_column || column >= shape.cols) FailDamagedRow(row);
+      least_column = column + 1;
+    }
+  }
 }
 
 void Unpack(const MatrixShape& shape, std::span<const std::byte> values,
             std::span<const std::byte> scales, std::span<std::byte> bf16) {
-  AssertSizes(shape, Encoding::kPacked, bf16, values, scales);
+  DELTAFIN_ASSERT(bf16.size() == shape.rows * shape.cols * 2);
+  CheckPacked(shape, scales);
+  UnpackRows(shape, values, scales, 0, bf16);
+}
+
+void UnpackRows(const MatrixShape& shape, std::span<const std::byte> values,
+                std::span<const std::byte> scales, size_t first_row, std::span<std::byte> bf16) {
+  const size_t rows = CountRows(shape, Encoding::kPacked, bf16, first_row, values, scales);
   const std::byte* escapes = scales.data() + shape.rows * sizeof(PackedRow);
-  const std::byte* group = values.data();
-  for (size_t row = 0; row < shape.rows; ++row) {
-    const auto record = Load<PackedRow>(scales.data(), row);
-    const size_t end = size_t{record.first_escape} + record.escapes;
-    if (record.base + kWindow > kLevels || end > shape.escapes) FailDamagedRow(row);
+  const std::byte* group = values.data() + first_row * shape.row_bytes();
+  for (size_t row = 0; row < rows; ++row) {
+    const auto record = Load<PackedRow>(scales.data(), first_row + row);
     std::byte* weights = bf16.data() + row * shape.cols * 2;
     for (size_t first = 0; first < shape.cols; first += kWidthStep, group += kPackedGroupBytes) {
       UnpackGroup(group, record.base, weights + 2 * first);
     }
-    for (size_t i = record.first_escape; i < end; ++i) {
-      const auto escape = Load<PackedEscape>(escapes, i);
-      const size_t column = escape.column;
-      if (column >= shape.cols) FailDamagedRow(row);
-      weights[2 * column + 1] = static_cast<std::byte>(escape.high_byte);
+    for (size_t i = 0; i < record.escapes; ++i) {
+      const auto escape = Load<PackedEscape>(escapes, record.first_escape + i);
+      weights[2 * size_t{escape.column} + 1] = static_cast<std::byte>(escape.high_byte);
     }
   }
 }
 
 void RoundToInt8(std::span<const std::byte> bf16, const MatrixShape& shape,
                  std::span<std::byte> values, std::span<std::byte> scales) {
-  AssertSizes(shape, Encoding::kInt8, bf16, values, scales);
+  DELTAFIN_ASSERT(CountRows(shape, Encoding::kInt8, bf16, 0, values, scales) == shape.rows);
   for (size_t row = 0; row < shape.rows; ++row) {
     const std::byte* weights = bf16.data() + row * shape.cols * 2;
     const std::span<std::byte> codes = values.subspan(row * shape.cols, shape.cols);

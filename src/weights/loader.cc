@@ -5,22 +5,39 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "format/packing.h"
+#include "format/scale_packing.h"
 
 namespace deltafin {
 namespace {
 
 // The MX standard reserves this scale for NaN. The logits would show it, but not say where.
-void RefuseNanScales(const StoredWeights& weights, const std::byte* host, const FileTable& table) {
+void RefuseNanScales(const StoredWeights& weights, const Image::Matrix& matrix,
+                     const std::byte* host, const FileTable& table) {
   constexpr int kNanScale = 255;
+  const void* found = std::memchr(host + matrix.scales, kNanScale, matrix.shape.scale_bytes());
+  if (found == nullptr) return;
+  if (weights.packed_scales) {
+    Fail(ErrorKind::kCorrupt,
+         "{} holds an expert with a scale of 255, which means NaN; download the checkpoint again "
+         "and make the store anew",
+         table.files[weights.reads.back().from.file].path.string());
+  }
+  const size_t at = static_cast<const std::byte*>(found) - host;
+  for (const BlockRead& read : weights.reads) {
+    if (at < read.image_offset || at >= read.image_offset + read.from.bytes) continue;
+    Fail(ErrorKind::kCorrupt,
+         "{} is damaged: the expert scale at byte {} is 255, which means NaN; download it again",
+         table.files[read.from.file].path.string(), read.from.offset + at - read.image_offset);
+  }
+}
+
+void CheckSideData(const StoredWeights& weights, const std::byte* host, const FileTable& table) {
   for (const Image::Matrix& matrix : weights.image.matrices) {
-    const void* found = std::memchr(host + matrix.scales, kNanScale, matrix.shape.scale_bytes());
-    if (found == nullptr) continue;
-    const size_t at = static_cast<const std::byte*>(found) - host;
-    for (const auto& [from, image_offset, copies, checksum] : weights.reads) {
-      if (at < image_offset || at >= image_offset + from.bytes) continue;
-      Fail(ErrorKind::kCorrupt,
-           "{} is damaged: the expert scale at byte {} is 255, which means NaN; download it again",
-           table.files[from.file].path.string(), from.offset + at - image_offset);
+    const MatrixShape& shape = matrix.shape;
+    if (shape.encoding == Encoding::kMxfp4) RefuseNanScales(weights, matrix, host, table);
+    if (shape.encoding == Encoding::kPacked) {
+      CheckPacked(shape, {host + matrix.scales, shape.scale_bytes()});
     }
   }
 }
@@ -103,12 +120,24 @@ void Loader::WaitUntilMoreEnd(uint64_t count) {
 
 void Loader::AfterRead(const Ticket& ticket, std::exception_ptr error) {
   try {
-    if (!error) RefuseNanScales(ticket->weights, ticket->to.host, reader_.table());
+    if (!error) {
+      ExpandScales(ticket->weights, ticket->to.host);
+      CheckSideData(ticket->weights, ticket->to.host, reader_.table());
+    }
   } catch (...) {
     error = std::current_exception();
   }
   if (error || ticket->to.device == nullptr) return End(*ticket, std::move(error));
   Upload(ticket);
+}
+
+void Loader::ExpandScales(const StoredWeights& weights, std::byte* host) {
+  if (!weights.packed_scales) return;
+  const Image::Matrix& last = weights.image.matrices.back();
+  std::byte* const scales = host + weights.image.matrices.front().scales;
+  const std::scoped_lock lock(packed_scales_mutex_);
+  packed_scales_.assign(scales, scales + *weights.packed_scales);
+  UnpackScales(packed_scales_, {scales, host + last.scales + last.shape.scale_bytes()});
 }
 
 void Loader::Upload(const Ticket& ticket) {

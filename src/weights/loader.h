@@ -6,6 +6,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "base/work_queue.h"
 #include "compute/backend.h"
@@ -52,6 +53,7 @@ class Loader {
 
  private:
   void AfterRead(const Ticket& ticket, std::exception_ptr error);
+  void ExpandScales(const StoredWeights& weights, std::byte* host);
   void Upload(const Ticket& ticket);
   void End(Transfer& transfer, std::exception_ptr error);
 
@@ -60,6 +62,9 @@ class Loader {
   mutable std::mutex mutex_;
   std::condition_variable some_ended_;
   uint64_t ended_count_ = 0;
+  // One copy serves all reading threads: expanding takes a small part of the time of a read.
+  std::mutex packed_scales_mutex_;
+  std::vector<std::byte> packed_scales_;
   // One for each urgency, so that an expert never queues behind the spine's read-ahead.
   std::array<WorkQueue, kUrgencies> uploads_;
 };

@@ -10,9 +10,7 @@
 namespace deltafin {
 namespace {
 
-size_t WeightBytes(const SpinePiece& piece) {
-  return piece.stored.image.matrices[0].shape.value_bytes();
-}
+size_t WeightBytes(const SpinePiece& piece) { return piece.stored.image.matrices[0].shape.bytes(); }
 
 // Sorting by this spreads any first few indices evenly over their range.
 uint32_t Scatter(size_t index) { return static_cast<uint32_t>(index) * 0x9E3779B9U; }
@@ -47,7 +45,8 @@ Spine::Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
   // layers, so that the drives have work throughout a pass.
   std::iota(home_order_.begin(), home_order_.end(), 0);
   std::ranges::sort(home_order_, {}, [&](size_t index) {
-    return std::pair(WeightBytes(pieces_[index]), Scatter(index));
+    const MatrixShape& shape = pieces_[index].kept.matrices[0].shape;
+    return std::pair(shape.rows * shape.cols, Scatter(index));
   });
 }
 
