@@ -1,3 +1,5 @@
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 deltafin_layer(format USES base io LIBRARIES nlohmann_json::nlohmann_json simdjson::simdjson)
+file(GLOB store_sources CONFIGURE_DEPENDS store/*.cc)
+target_sources(deltafin_format PRIVATE ${store_sources})

@@ -1,0 +1,133 @@
+#include "format/store/item.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/fail.h"
+#include "base/matrix.h"
+#include "base/sizes.h"
+#include "format/packing.h"
+#include "format/scale_packing.h"
+#include "io/checksum.h"
+#include "io/disk.h"
+
+namespace deltafin {
+namespace {
+
+constexpr size_t kLargestItemBytes = 16 * kGiB;
+
+size_t CountRows(const Item& item) { return item.original_bytes() / 2 / item.cols; }
+
+MatrixShape ShapeOfPackedRows(const Item& item) {
+  return {Encoding::kPacked, CountRows(item), item.cols, item.escapes};
+}
+
+Bytes PackRows(Item& item, Bytes original) {
+  const MatrixShape shape = PackedShape(original, CountRows(item), item.cols);
+  if (shape.bytes() >= original.size()) {
+    item.form = Item::Form::kPlain;
+    return original;
+  }
+  item.escapes = shape.escapes;
+  Bytes payload(shape.bytes());
+  const std::span planes(payload);
+  const bool fits =
+      Pack(original, shape, planes.first(shape.value_bytes()), planes.subspan(shape.value_bytes()));
+  DELTAFIN_ASSERT(fits);
+  return payload;
+}
+
+Bytes Expand(const Item& item, Bytes payload) {
+  if (item.form == Item::Form::kPlain) return payload;
+  Bytes original(item.original_bytes());
+  const std::span<const std::byte> packed(payload);
+  if (item.form == Item::Form::kPackedRows) {
+    const MatrixShape shape = ShapeOfPackedRows(item);
+    Unpack(shape, packed.first(shape.value_bytes()), packed.subspan(shape.value_bytes()), original);
+  } else {
+    const size_t codes = original.size() - item.scale_bytes;
+    std::ranges::copy(packed.first(codes), original.begin());
+    UnpackScales(packed.subspan(codes), std::span(original).subspan(codes));
+  }
+  return original;
+}
+
+bool AreStripesAligned(const std::vector<Stripe>& stripes) {
+  const auto is_aligned = [](const FilePosition& place) { return place.offset % kBlockBytes == 0; };
+  return std::ranges::all_of(stripes, [&](const Stripe& stripe) {
+    return stripe.bytes > 0 && stripe.bytes <= kLargestStripeBytes &&
+           (stripe.bytes % kBlockBytes == 0 || &stripe == &stripes.back()) &&
+           !stripe.places.empty() && std::ranges::all_of(stripe.places, is_aligned);
+  });
+}
+
+}  // namespace
+
+size_t Item::original_bytes() const {
+  size_t bytes = 0;
+  for (const Extent& extent : source) bytes += extent.bytes;
+  return bytes;
+}
+
+size_t Item::payload_bytes() const {
+  size_t bytes = 0;
+  for (const Stripe& stripe : stripes) bytes += stripe.bytes;
+  return bytes;
+}
+
+bool Item::IsConsistent() const {
+  const auto is_huge = [](const Extent& extent) { return extent.bytes > kLargestItemBytes; };
+  if (std::ranges::any_of(source, is_huge) || !AreStripesAligned(stripes)) return false;
+  const size_t original = original_bytes();
+  const size_t payload = payload_bytes();
+  switch (form) {
+    case Form::kPlain:
+      return !is_present() || payload == original;
+    case Form::kPackedRows:
+      return cols > 0 && cols <= original && cols % kWidthStep == 0 && original % (2 * cols) == 0 &&
+             escapes <= original && (!is_present() || payload == ShapeOfPackedRows(*this).bytes());
+    case Form::kPackedScales:
+      return scale_bytes <= original &&
+             (!is_present() ||
+              (payload > original - scale_bytes && payload <= original + kMostScaleGrowthBytes));
+  }
+  return false;
+}
+
+Bytes PackItem(Item& item, Bytes original) {
+  item.checksum = Checksum(original);
+  Bytes payload = std::move(original);
+  if (item.form == Item::Form::kPackedRows) {
+    payload = PackRows(item, std::move(payload));
+  } else if (item.form == Item::Form::kPackedScales) {
+    const Bytes scales = PackScales(std::span(payload).last(item.scale_bytes));
+    payload.resize(payload.size() - item.scale_bytes);
+    payload.insert(payload.end(), scales.begin(), scales.end());
+  }
+  // The source may be deleted on the strength of this payload.
+  if (item.form != Item::Form::kPlain) RestoreItem(item, payload);
+  return payload;
+}
+
+Bytes RestoreItem(const Item& item, Bytes payload) {
+  Bytes original = Expand(item, std::move(payload));
+  if (Checksum(original) != item.checksum) {
+    Fail(ErrorKind::kCorrupt,
+         "unpacking weights did not give their original bytes; test this machine's memory");
+  }
+  return original;
+}
+
+size_t ExpectedRoom(const Item& item) {
+  size_t bytes = item.original_bytes();
+  if (item.is_present()) {
+    bytes = item.payload_bytes();
+  } else if (item.form == Item::Form::kPackedRows) {
+    bytes = std::min(bytes, TypicalPackedShape(CountRows(item), item.cols).bytes());
+  } else if (item.form == Item::Form::kPackedScales) {
+    bytes -= item.scale_bytes * 7 / 10;
+  }
+  return RoundUp(bytes, kBlockBytes);
+}
+
+}  // namespace deltafin

@@ -1,0 +1,65 @@
+#pragma once
+
+// An item is what a store packs, places and checks as one. docs/store-format.md has the layout, and
+// fixes the numbers of the enumerators.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "io/read_plan.h"
+
+namespace deltafin {
+
+using Bytes = std::vector<std::byte>;
+
+inline constexpr size_t kLargestStripeBytes = size_t{2} << 20;
+
+// Consecutive bytes of an item's payload. All but an item's last are whole blocks.
+struct Stripe {
+  size_t bytes = 0;
+  uint64_t checksum = 0;
+  std::vector<FilePosition> places;  // In the data files of the item's group. Each has all of it.
+};
+
+struct Item {
+  enum class Kind : uint8_t {
+    kOther,  // Whatever else the checkpoint's files hold, so that they can be given back.
+    kBf16,   // A tensor, or a part of one.
+    kF32,
+    kExpert,
+  };
+  enum class Form : uint8_t { kPlain, kPackedRows, kPackedScales };
+  enum class State : uint8_t { kAbsent, kUnverified, kVerified };
+
+  Kind kind = Kind::kOther;
+  std::string tensor;  // Its name, without the config's prefix.
+  uint64_t first = 0;  // The part's first byte within the tensor, or the expert's number.
+  // Where the original bytes lie in the model's files.
+  std::vector<Extent> source;
+
+  Form form = Form::kPlain;  // While it is absent, the form to try.
+  size_t cols = 0;           // Of packed rows.
+  size_t escapes = 0;
+  size_t scale_bytes = 0;  // Of packed scales: how many of the original's last bytes they are.
+
+  State state = State::kAbsent;
+  uint64_t checksum = 0;  // Of the original bytes.
+  std::vector<Stripe> stripes;
+
+  bool is_present() const { return state != State::kAbsent; }
+  size_t original_bytes() const;
+  size_t payload_bytes() const;
+  // Whether the sizes agree with one another, so that restoring it stays within its buffers.
+  bool IsConsistent() const;
+};
+
+// The payload. Sets the item's form and checksum, and proves that the payload restores.
+Bytes PackItem(Item& item, Bytes original);
+// Throws kCorrupt unless the result has the item's checksum.
+Bytes RestoreItem(const Item& item, Bytes payload);
+// The room that it takes on drives, without copies: typical of K3's weights while it is absent.
+size_t ExpectedRoom(const Item& item);
+
+}  // namespace deltafin

@@ -1,0 +1,208 @@
+#include "format/store/manifest.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <set>
+
+#include "base/fail.h"
+#include "base/sizes.h"
+#include "io/checksum.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kFormatName = "deltafin-store";
+constexpr size_t kLargestManifestBytes = 64 * kMiB;
+constexpr int kDeepestNesting = 16;
+
+// What is wrong with a manifest, for ReadManifest to put after its name.
+void Require(bool holds, const char* fault) {
+  if (!holds) throw Error(ErrorKind::kCorrupt, fault);
+}
+
+// JSON numbers do not carry 64 bits everywhere.
+std::string ToHex(uint64_t number) { return fmt::format("{:016x}", number); }
+
+uint64_t FromHex(const Json& json) {
+  const auto text = json.get<std::string>();
+  uint64_t number = 0;
+  const char* end = text.data() + text.size();
+  Require(text.size() == 16 && std::from_chars(text.data(), end, number, 16).ptr == end,
+          "a checksum is not 16 hexadecimal digits");
+  return number;
+}
+
+// These become parts of file names.
+std::string ReadName(const Json& json) {
+  auto name = json.get<std::string>();
+  Require(!name.empty() &&
+              name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos,
+          "a name or an id has other characters than a-z, 0-9 and -");
+  return name;
+}
+
+double ReadShare(const Json& json) {
+  const auto share = json.get<double>();
+  Require(share >= 0 && share <= 1, "a share is not between 0 and 1");
+  return share;
+}
+
+Json ToJson(const StoreDrive& drive, const fs::path& store) {
+  const fs::path path =
+      IsWithin(drive.folder, store) ? drive.folder.lexically_relative(store) : drive.folder;
+  Json json = {{"id", drive.id}, {"path", path.string()}};
+  if (drive.gb_s) json["gb_s"] = *drive.gb_s;
+  json["share"] = drive.share;
+  if (drive.is_retiring) json["retiring"] = true;
+  return json;
+}
+
+StoreDrive ReadDrive(const Json& json, const fs::path& store) {
+  StoreDrive drive = {.id = ReadName(json.at("id")),
+                      .folder = ResolveFolder(store / json.at("path").get<std::string>()),
+                      .share = ReadShare(json.at("share")),
+                      .is_retiring = json.value("retiring", false)};
+  if (json.contains("gb_s")) drive.gb_s = json["gb_s"].get<double>();
+  Require(drive.gb_s.value_or(1) > 0, "a drive's rate is not positive");
+  return drive;
+}
+
+Json ToJson(const StoredModel& model) {
+  Json contents = {{"identity", ToHex(model.identity)},
+                   {"experts", model.expert_encoding == Encoding::kMxfp4 ? "mxfp4" : "bf16"},
+                   {"groups", model.groups},
+                   {"files", Json::array()}};
+  for (const ModelFile& file : model.files) {
+    Json json = {{"name", file.name}, {"bytes", file.bytes}, {"sample", ToHex(file.sample)}};
+    if (file.is_shard) json["shard"] = true;
+    if (file.copy_checksum) json["copy"] = ToHex(*file.copy_checksum);
+    contents["files"].push_back(std::move(json));
+  }
+  return {{"name", model.name},
+          {"source", model.source.string()},
+          {"checksum", ToHex(Checksum(contents.dump()))},
+          {"contents", contents}};
+}
+
+ModelFile ReadModelFile(const Json& json) {
+  ModelFile file = {json.at("name").get<std::string>(), json.at("bytes").get<uint64_t>(),
+                    FromHex(json.at("sample"))};
+  const fs::path name = file.name;
+  Require(name.has_filename() && name.is_relative() && std::ranges::count(name, "..") == 0,
+          "a file's name leads out of its folder");
+  if (json.contains("copy")) file.copy_checksum = FromHex(json["copy"]);
+  file.is_shard = json.value("shard", false);
+  return file;
+}
+
+StoredModel ReadModel(const Json& json) {
+  const Json& contents = json.at("contents");
+  Require(Checksum(contents.dump()) == FromHex(json.at("checksum")),
+          "a model's contents do not match their checksum");
+  StoredModel model = {ReadName(json.at("name")), json.at("source").get<std::string>(),
+                       FromHex(contents.at("identity")),
+                       contents.at("experts") == "mxfp4" ? Encoding::kMxfp4 : Encoding::kBf16};
+  for (const Json& group : contents.at("groups")) model.groups.push_back(ReadName(group));
+  for (const Json& file : contents.at("files")) model.files.push_back(ReadModelFile(file));
+  return model;
+}
+
+Manifest ParseManifest(const std::string& text, const fs::path& store) {
+  const Json json = Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
+    Require(depth <= kDeepestNesting, "it is nested too deeply");
+    return true;
+  });
+  Require(json.at("format") == kFormatName, "it is not the manifest of a store");
+  const auto version = json.at("version").get<int64_t>();
+  if (version > kStoreVersion) {
+    Fail(ErrorKind::kUnsupported,
+         "{} is a store of version {}, and this Deltafin reads up to {}; update Deltafin",
+         store.string(), version, kStoreVersion);
+  }
+  Manifest manifest = {ReadName(json.at("id")), ReadShare(json.at("copies")),
+                       json.at("host").get<size_t>(), json.at("hosts").get<size_t>()};
+  for (const Json& entry : json.at("drives")) {
+    StoreDrive drive = ReadDrive(entry, store);
+    Require(!manifest.FindDrive(drive.id), "two drives have one id");
+    manifest.drives.push_back(std::move(drive));
+  }
+  for (const Json& model : json.at("models")) manifest.models.push_back(ReadModel(model));
+  Require(!manifest.drives.empty(), "it has no drive");
+  Require(manifest.FindModel(kMainModel).has_value(), "it has no main model");
+  return manifest;
+}
+
+}  // namespace
+
+uint64_t Manifest::Layout() const {
+  std::set<std::string> parts = {fmt::format("copies {:.6f}", copies)};
+  for (const StoreDrive& drive : drives) {
+    if (!drive.is_retiring) parts.insert(fmt::format("{} {:.6f}", drive.id, drive.share));
+  }
+  return Checksum(fmt::format("{}", fmt::join(parts, "\n")));
+}
+
+std::optional<size_t> Manifest::FindDrive(std::string_view drive_id) const {
+  const auto found = std::ranges::find(drives, drive_id, &StoreDrive::id);
+  if (found == drives.end()) return std::nullopt;
+  return found - drives.begin();
+}
+
+std::optional<size_t> Manifest::FindModel(std::string_view name) const {
+  const auto found = std::ranges::find(models, name, &StoredModel::name);
+  if (found == models.end()) return std::nullopt;
+  return found - models.begin();
+}
+
+std::string MakeRandomId() { return fmt::format("{:08x}", std::random_device()()); }
+
+std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
+  try {
+    Json json = {{"format", kFormatName}, {"version", kStoreVersion},
+                 {"id", manifest.id},     {"copies", manifest.copies},
+                 {"host", manifest.host}, {"hosts", manifest.hosts}};
+    for (const StoreDrive& drive : manifest.drives) json["drives"].push_back(ToJson(drive, store));
+    for (const StoredModel& model : manifest.models) json["models"].push_back(ToJson(model));
+    return json.dump(2) + "\n";
+  } catch (const Json::type_error&) {
+    Fail(ErrorKind::kUsage,
+         "the name of a drive's folder, of the checkpoint or of a file in it is not UTF-8, so a "
+         "store cannot record it; rename it");
+  }
+}
+
+Manifest ReadManifest(const fs::path& file, const fs::path& store) {
+  const std::string text = ReadWholeFile(file, kLargestManifestBytes);
+  try {
+    return ParseManifest(text, store);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    Fail(ErrorKind::kCorrupt, "{} is damaged ({})", file.string(),
+         message.substr(message.find("] ") + 2, 160));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kCorrupt) throw;
+    Fail(ErrorKind::kCorrupt, "{} is damaged ({})", file.string(), error.what());
+  }
+}
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+fs::path ResolveFolder(const fs::path& folder) {
+  const fs::path absolute = fs::absolute(folder.empty() ? "." : folder);
+  std::error_code error;
+  fs::path path = fs::weakly_canonical(absolute, error);
+  if (error) path = absolute.lexically_normal();
+  return path.has_filename() ? path : path.parent_path();
+}
+
+}  // namespace deltafin

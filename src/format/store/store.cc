@@ -1,0 +1,228 @@
+#include "format/store/store.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "base/fail.h"
+#include "format/store/drives.h"
+#include "io/checksum.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string QuoteForShell(const std::string& word) {
+  if (word.find_first_of(" \t\n!\"#$&'()*;<>?[\\]^`{|}~") == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return quoted + "'";
+}
+
+[[noreturn]] void FailWithRemedy(const Error& error, const fs::path& store) {
+  if (error.kind() != ErrorKind::kCorrupt && error.kind() != ErrorKind::kNotFound) {
+    throw Error(error);
+  }
+  Fail(error.kind(), "{}; {}", error.what(), SuggestRepair(store));
+}
+
+bool HasLostFiles(const Store& store) {
+  return std::ranges::any_of(store.groups, [](const Group& group) {
+    return std::ranges::any_of(group.files, &FileTable::Entry::is_lost);
+  });
+}
+
+// Differs between two openings if another process changed the store meanwhile.
+std::string DescribeState(const Store& store) {
+  std::string state = FormatManifest(store.manifest, store.folder);
+  for (const Group& group : store.groups) {
+    state += fmt::format(" {}", group.index.header().generation);
+  }
+  return state;
+}
+
+// Nothing if an index names a drive that the manifest did not have.
+std::optional<Store> OpenOnce(const fs::path& folder) {
+  Store store = {folder, ReadStoreManifest(folder)};
+  FindDrives(store.manifest);
+  for (size_t model = 0; model < store.manifest.models.size(); ++model) {
+    for (const std::string& group : store.manifest.models[model].groups) {
+      const std::string name = GroupName(store.manifest.models[model], group);
+      try {
+        GroupIndex index = ReadGroupIndex(IndexPath(folder, name), store.manifest, name);
+        for (const DataFile& file : index.header().files) {
+          if (!store.manifest.FindDrive(file.drive_id)) return std::nullopt;
+        }
+        store.groups.push_back(store.OpenGroup(model, std::move(index)));
+      } catch (const Error& error) {
+        FailWithRemedy(error, folder);
+      }
+    }
+  }
+  return store;
+}
+
+}  // namespace
+
+bool Group::ReadStripe(const Stripe& stripe, const FilePosition& place,
+                       std::span<std::byte> into) const {
+  const FileTable::Entry& file = files[place.file];
+  if (file.is_lost) return false;
+  try {
+    file.opened->Read(place.offset, into.first(stripe.bytes));
+  } catch (const Error&) {
+    return false;
+  }
+  return Checksum(into.first(stripe.bytes)) == stripe.checksum;
+}
+
+bool Group::ReadStripe(const Stripe& stripe, std::span<std::byte> into) const {
+  return std::ranges::any_of(
+      stripe.places, [&](const FilePosition& place) { return ReadStripe(stripe, place, into); });
+}
+
+void Group::ForgetPages() const {
+  for (const FileTable::Entry& file : files) {
+    if (!file.is_lost) file.opened->ForgetPages();
+  }
+}
+
+Store Store::Open(const fs::path& folder) {
+  // A file that is gone may have been replaced since its index was read. It is truly lost only if
+  // two openings in a row find the same store.
+  constexpr int kTriesForUnknownDrive = 3;
+  const fs::path resolved = ResolveFolder(folder);
+  std::string previous_state;
+  for (int unknown_drives = 0; unknown_drives < kTriesForUnknownDrive;) {
+    std::optional<Store> store = OpenOnce(resolved);
+    if (!store) {
+      ++unknown_drives;
+      continue;
+    }
+    if (!HasLostFiles(*store)) return std::move(*store);
+    const std::string state = DescribeState(*store);
+    if (std::exchange(previous_state, state) == state) return std::move(*store);
+  }
+  Fail(ErrorKind::kCorrupt, "{} does not list all the drives that hold the store; {}",
+       (resolved / kManifestName).string(), SuggestRepair(resolved));
+}
+
+size_t Store::main_model() const {
+  const std::optional<size_t> model = manifest.FindModel(kMainModel);
+  DELTAFIN_ASSERT(model.has_value());
+  return *model;
+}
+
+Group Store::OpenGroup(size_t model, GroupIndex index) const {
+  Group group = {model, std::move(index)};
+  for (const DataFile& file : group.index.header().files) {
+    const std::optional<size_t> drive = manifest.FindDrive(file.drive_id);
+    DELTAFIN_ASSERT(drive.has_value());
+    FileTable::Entry entry = {DataFolder(manifest, manifest.drives[*drive]) / file.name, *drive};
+    try {
+      entry.opened = std::make_shared<File>(File::OpenToRead(entry.path));
+    } catch (const Error&) {
+      entry.is_lost = true;
+    }
+    group.files.push_back(std::move(entry));
+  }
+  return group;
+}
+
+void Store::Adopt(Manifest next) {
+  manifest = std::move(next);
+  for (Group& group : groups) group = OpenGroup(group.model, std::move(group.index));
+}
+
+Bytes Store::ReadPayload(const Group& group, const Item& item) const {
+  Bytes payload(item.payload_bytes());
+  std::span<std::byte> rest(payload);
+  for (const Stripe& stripe : item.stripes) {
+    if (!group.ReadStripe(stripe, rest)) FailToRead(group, stripe);
+    rest = rest.subspan(stripe.bytes);
+  }
+  return payload;
+}
+
+void Store::RequireWithinReach(const Group& group, const Item& item) const {
+  const auto is_lost = [&](const FilePosition& place) { return group.files[place.file].is_lost; };
+  for (const Stripe& stripe : item.stripes) {
+    if (std::ranges::all_of(stripe.places, is_lost)) FailToRead(group, stripe);
+  }
+}
+
+void Store::FailToRead(const Group& group, const Stripe& stripe) const {
+  const FileTable::Entry& file = group.files[stripe.places[0].file];
+  const StoreDrive& drive = manifest.drives[file.drive];
+  if (drive.is_missing) {
+    Fail(ErrorKind::kNotFound, "the drive at {} is missing, and {} has no good copy on another; {}",
+         drive.folder.string(), file.path.string(), SuggestReconnecting(folder));
+  }
+  // Opening it again gives the system's own words, such as "Permission denied".
+  std::string fault =
+      fmt::format("{} is damaged at byte {}", file.path.string(), stripe.places[0].offset);
+  try {
+    File::OpenToRead(file.path);
+  } catch (const Error& error) {
+    fault = error.what();
+  }
+  Fail(ErrorKind::kCorrupt, "on the drive at {}, {}, and there is no good copy; {}",
+       drive.folder.string(), fault, SuggestRepair(folder));
+}
+
+std::string GroupName(const StoredModel& model, std::string_view group) {
+  return fmt::format("{}.{}", model.name, group);
+}
+
+fs::path IndexPath(const fs::path& store, std::string_view group_name) {
+  return store / "index" / fmt::format("{}.idx", group_name);
+}
+
+GroupIndex ReadGroupIndex(const fs::path& file, const Manifest& manifest,
+                          std::string_view group_name) {
+  GroupIndex index = GroupIndex::Read(file);
+  if (index.header().store_id != manifest.id || index.header().group != group_name) {
+    Fail(ErrorKind::kCorrupt, "{} belongs to another store or layer", file.string());
+  }
+  return index;
+}
+
+Manifest ReadStoreManifest(const fs::path& store) {
+  try {
+    return ReadManifest(store / kManifestName, ResolveFolder(store));
+  } catch (const Error& error) {
+    FailWithRemedy(error, store);
+  }
+}
+
+bool IsCopySound(const fs::path& store, const StoredModel& model, const ModelFile& file) {
+  try {
+    return Checksum(ReadWholeFile(store / model.name / file.name, file.bytes)) ==
+           file.copy_checksum;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+fs::path FindCopies(const fs::path& store, const StoredModel& model) {
+  for (const ModelFile& file : model.files) {
+    if (!file.copy_checksum || IsCopySound(store, model, file)) continue;
+    Fail(ErrorKind::kCorrupt, "{} is missing or damaged; {}",
+         (store / model.name / file.name).string(), SuggestRepair(store));
+  }
+  return store / model.name;
+}
+
+std::string SuggestCommand(std::string_view command, const fs::path& store) {
+  return fmt::format("run `deltafin {} --model {}`", command, QuoteForShell(store.string()));
+}
+
+std::string SuggestReconnecting(const fs::path& store) {
+  return fmt::format("connect it, or {} with a --drive for each drive that you have now",
+                     SuggestCommand("setup", store));
+}
+
+}  // namespace deltafin

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/catalog.h"
+#include "format/store/group_index.h"
+#include "format/store/manifest.h"
+#include "io/disk.h"
+
+namespace deltafin {
+
+// Items that are written, and replaced, together: a layer, for example.
+struct Group {
+  size_t model = 0;
+  GroupIndex index;
+  std::vector<FileTable::Entry> files;  // The index's data files: open, or lost.
+
+  const std::string& name() const { return index.header().group; }
+  bool is_stored() const { return index.header().generation > 0; }
+
+  // False if that copy of the stripe cannot be read, or is damaged. Any thread may call it.
+  bool ReadStripe(const Stripe& stripe, const FilePosition& place, std::span<std::byte> into) const;
+  // The same from its first good copy.
+  bool ReadStripe(const Stripe& stripe, std::span<std::byte> into) const;
+  // Makes the next reads come from the drives.
+  void ForgetPages() const;
+};
+
+// A store as it was when it was opened. It needs no lock: its files stay readable whatever another
+// process does to their names.
+struct Store {
+  std::filesystem::path folder;
+  Manifest manifest;
+  std::vector<Group> groups;
+
+  // A damaged manifest or index throws. A missing drive or data file is only marked.
+  static Store Open(const std::filesystem::path& folder);
+
+  size_t main_model() const;
+  Group OpenGroup(size_t model, GroupIndex index) const;
+  // Takes a manifest with other drives or paths, which has every drive that an index names.
+  void Adopt(Manifest next);
+  // Through the page cache, for copying. Throws unless every stripe has a good copy.
+  Bytes ReadPayload(const Group& group, const Item& item) const;
+  // Throws unless every stripe has a copy in a file that could be opened.
+  void RequireWithinReach(const Group& group, const Item& item) const;
+  // Names the drive, the file and the remedy.
+  [[noreturn]] void FailToRead(const Group& group, const Stripe& stripe) const;
+};
+
+std::string GroupName(const StoredModel& model, std::string_view group);
+std::filesystem::path IndexPath(const std::filesystem::path& store, std::string_view group_name);
+// Throws like GroupIndex::Read, also if the file belongs to another store or group.
+GroupIndex ReadGroupIndex(const std::filesystem::path& file, const Manifest& manifest,
+                          std::string_view group_name);
+// Throws with the remedy.
+Manifest ReadStoreManifest(const std::filesystem::path& store);
+
+// Whether the store's folder has a sound plain copy of a file that should have one.
+bool IsCopySound(const std::filesystem::path& store, const StoredModel& model,
+                 const ModelFile& file);
+// The folder of a model's plain copies, all checked.
+std::filesystem::path FindCopies(const std::filesystem::path& store, const StoredModel& model);
+
+// Such as "run `deltafin setup --model STORE`", quoted for a shell.
+std::string SuggestCommand(std::string_view command, const std::filesystem::path& store);
+inline std::string SuggestRepair(const std::filesystem::path& store) {
+  return SuggestCommand("doctor --repair", store);
+}
+// What to do about a missing drive.
+std::string SuggestReconnecting(const std::filesystem::path& store);
+
+// Throws if any of the spine is absent, or if anything present has no copy within reach.
+Catalog MakeCatalog(Store store, size_t model);
+
+}  // namespace deltafin
