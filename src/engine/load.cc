@@ -55,7 +55,8 @@ std::unique_ptr<LoadedModel> LoadOn(const Device& device, Catalog catalog,
       .ram_bytes = ram_bytes,
       .program_bytes = program_bytes,
       .context = std::min(options.context, catalog.config.context),
-      .weights = {.expert_cache_bytes = options.expert_cache_bytes.value_or(SIZE_MAX)}};
+      .weights = {.expert_cache_bytes = options.expert_cache_bytes.value_or(SIZE_MAX),
+                  .spine = options.spine}};
   std::unique_ptr<Disk> disk = OpenUncached(catalog.table);
   return std::make_unique<LoadedModel>(std::move(catalog), std::move(disk), std::move(backend),
                                        load);

@@ -1,15 +1,21 @@
 #include "weights/loader.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/machine.h"
 #include "base/sizes.h"
 #include "format/packing.h"
 #include "format/scale_packing.h"
+#include "weights/recode.h"
 
 namespace deltafin {
 namespace {
+
+// Enough to keep up with several drives.
+constexpr size_t kMostRecodingThreads = 16;
 
 // The MX standard reserves this scale for NaN. The logits would show it, but not say where.
 void RefuseNanScales(const StoredWeights& weights, const Image::Matrix& matrix,
@@ -67,6 +73,7 @@ struct Loader::Transfer {
   std::atomic<Urgency> urgency = Urgency::kNeeded;
   std::weak_ptr<Reader::Job> read;
   std::atomic<bool> cancelled = false;
+  std::optional<size_t> overflow;
   bool ended = false;  // This and the error are under the loader's mutex.
   std::exception_ptr error;
 };
@@ -108,6 +115,8 @@ std::exception_ptr Loader::Wait(const Ticket& ticket) {
   return ticket->error;
 }
 
+std::optional<size_t> Loader::Overflow(const Ticket& ticket) { return ticket->overflow; }
+
 uint64_t Loader::ended_count() const {
   const std::scoped_lock lock(mutex_);
   return ended_count_;
@@ -127,8 +136,8 @@ void Loader::AfterRead(const Ticket& ticket, std::exception_ptr error) {
   } catch (...) {
     error = std::current_exception();
   }
-  if (error || ticket->to.device == nullptr) return End(*ticket, std::move(error));
-  Upload(ticket);
+  if (error) return End(*ticket, std::move(error));
+  ticket->to.recoding ? RecodeAndUpload(ticket) : Upload(ticket);
 }
 
 void Loader::ExpandScales(const StoredWeights& weights, std::byte* host) {
@@ -140,7 +149,31 @@ void Loader::ExpandScales(const StoredWeights& weights, std::byte* host) {
   UnpackScales(packed_scales_, {scales, host + last.scales + last.shape.scale_bytes()});
 }
 
+void Loader::RecodeAndUpload(const Ticket& ticket) {
+  recodings_.Post([this, ticket] {
+    try {
+      if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
+      if (!recoding_threads_) {
+        recoding_threads_.emplace(std::min(UsableCores(), kMostRecodingThreads));
+      }
+      Destination& to = ticket->to;
+      const Recoding& recoding = *to.recoding;
+      ticket->overflow = Recode(*recoding_threads_, ViewIn(ticket->weights.image, 0, to.host),
+                                recoding.image.matrices[0], recoding.host);
+      if (!ticket->overflow) {
+        ticket->weights.image = recoding.image;
+        to.host = recoding.host;
+        to.device = recoding.device;
+      }
+    } catch (...) {
+      return End(*ticket, std::current_exception());
+    }
+    Upload(ticket);
+  });
+}
+
 void Loader::Upload(const Ticket& ticket) {
+  if (ticket->to.device == nullptr) return End(*ticket, nullptr);
   uploads_[static_cast<size_t>(ticket->urgency.load())].Post([this, ticket] {
     std::exception_ptr error;
     try {

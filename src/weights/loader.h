@@ -6,8 +6,10 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "base/work_queue.h"
 #include "compute/backend.h"
 #include "format/catalog.h"
@@ -20,11 +22,20 @@ Image DeviceImage(const Image& host_image);
 
 WeightView ViewIn(const Image& image, size_t matrix, const std::byte* memory);
 
+// Another encoding for a single matrix, and where it goes.
+struct Recoding {
+  Image image;
+  std::byte* host = nullptr;
+  std::byte* device = nullptr;
+};
+
 struct Destination {
   std::byte* host = nullptr;
   bool host_is_filled = false;        // Then nothing is read.
   std::byte* device = nullptr;        // Null if the back end works in host memory.
   std::shared_ptr<Fence> free_after;  // The last use of what the back end's memory held before.
+  // If set, this is uploaded instead, unless its escapes overflow.
+  std::optional<Recoding> recoding;
 };
 
 // Brings weights from the drives, through host memory, to the back end, in the background. One
@@ -46,6 +57,8 @@ class Loader {
   bool HasEnded(const Ticket& ticket) const;
   // Null on success.
   std::exception_ptr Wait(const Ticket& ticket);
+  // After a success: the number of escapes, if they were too many for the recoding.
+  static std::optional<size_t> Overflow(const Ticket& ticket);
 
   // To wait for any of several: note the count, look at each, and then wait for it to pass.
   uint64_t ended_count() const;
@@ -54,6 +67,7 @@ class Loader {
  private:
   void AfterRead(const Ticket& ticket, std::exception_ptr error);
   void ExpandScales(const StoredWeights& weights, std::byte* host);
+  void RecodeAndUpload(const Ticket& ticket);
   void Upload(const Ticket& ticket);
   void End(Transfer& transfer, std::exception_ptr error);
 
@@ -67,6 +81,8 @@ class Loader {
   std::vector<std::byte> packed_scales_;
   // One for each urgency, so that an expert never queues behind the spine's read-ahead.
   std::array<WorkQueue, kUrgencies> uploads_;
+  std::optional<ThreadPool> recoding_threads_;  // The queue's own, started when first needed.
+  WorkQueue recodings_;
 };
 
 }  // namespace deltafin

@@ -27,9 +27,8 @@ MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOpt
     const MemoryPool& pool = *tiers[tier];
     const bool is_host = &pool == &backend.host_memory();
     for (const SpinePiece& piece : pieces_) {
-      const size_t bytes = ImageIn(backend, pool, piece.stored.image).bytes;
-      spine_bytes_[tier] += bytes;
-      ring_bytes_[tier] = std::max(ring_bytes_[tier], bytes);
+      spine_bytes_[tier] += ImageIn(backend, pool, piece.kept).bytes;
+      ring_bytes_[tier] = std::max(ring_bytes_[tier], TransitBytesIn(backend, pool, piece));
     }
     size_t& need = is_host ? minimum_.host_bytes : minimum_.backend_bytes;
     need += pool.Footprint(ring_bytes_[tier]);

@@ -14,7 +14,7 @@ namespace deltafin {
 struct WeightOptions {
   size_t expert_cache_bytes = SIZE_MAX;
   size_t spine_piece_bytes = kSpinePieceBytes;
-  SpineForm spine = SpineForm::kBf16;
+  SpineForm spine = SpineForm::kExact;
 };
 
 // What is needed in a back end's memory() and in its host_memory(), which may be one pool.

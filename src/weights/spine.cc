@@ -10,22 +10,14 @@
 namespace deltafin {
 namespace {
 
-size_t WeightBytes(const SpinePiece& piece) { return piece.stored.image.matrices[0].shape.bytes(); }
-
 // Sorting by this spreads any first few indices evenly over their range.
 uint32_t Scatter(size_t index) { return static_cast<uint32_t>(index) * 0x9E3779B9U; }
 
 }  // namespace
 
-std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, SpineForm /*form*/) {
-  std::vector<SpinePiece> pieces;
-  for (const TensorSpec& spec : ListSpine(catalog.config)) {
-    if (!spec.is_matrix || spec.id.role == Role::kEmbedding) continue;
-    for (const StoredRows& part : catalog.LocateMatrix(spec, piece_bytes)) {
-      pieces.push_back({spec.id, part.first_row, part.weights, part.weights.image});
-    }
-  }
-  return pieces;
+size_t TransitBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece) {
+  if (&tier != &backend.host_memory()) return piece.DeviceTransitBytes();
+  return piece.TransitBytes(!backend.shares_host_memory());
 }
 
 Spine::Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
@@ -36,16 +28,16 @@ Spine::Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
     tiers_.push_back({pool, pool->Allocate(bytes, "reading the spine"), Ring(bytes)});
   }
   for (SpinePiece& cut : pieces) {
-    Piece& piece = pieces_.emplace_back(Piece{std::move(cut)});
-    for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-      piece.images[tier] = ImageIn(backend, *tiers_[tier].pool, piece.stored.image);
+    for (const Tier& tier : tiers_) {
+      DELTAFIN_ASSERT(tier.ring.HasRoom(TransitBytesIn(backend, *tier.pool, cut)));
     }
+    LayOut(pieces_.emplace_back(Piece{std::move(cut)}));
   }
   // Small pieces stay first, which saves the most reads. What is streamed is spread over the
   // layers, so that the drives have work throughout a pass.
   std::iota(home_order_.begin(), home_order_.end(), 0);
   std::ranges::sort(home_order_, {}, [&](size_t index) {
-    const MatrixShape& shape = pieces_[index].kept.matrices[0].shape;
+    const MatrixShape& shape = pieces_[index].kept_shape();
     return std::pair(shape.rows * shape.cols, Scatter(index));
   });
 }
@@ -95,10 +87,9 @@ void Spine::Lease(TensorId id, const std::function<void(const WeightView&, size_
   ReadAhead();
   for (; next_to_lease_ < pass_end_ && pieces_[next_to_lease_].id == id; ++next_to_lease_) {
     Piece& piece = pieces_[next_to_lease_];
-    const bool was_moved = piece.transfer != nullptr;
     if (const std::exception_ptr error = AwaitTransfer(piece)) std::rethrow_exception(error);
-    use(ViewIn(piece.images[0], 0, piece.nearest), piece.first_row);
-    if (was_moved) ReturnRingPlaces(piece);
+    use(piece.view, piece.first_row);
+    ReturnRingPlaces(piece);
     ReadAhead();
   }
 }
@@ -127,53 +118,109 @@ double Spine::ShareLeased() const {
   return static_cast<double>(next_to_lease_) / static_cast<double>(pass_end_);
 }
 
+void Spine::LayOut(Piece& piece) const {
+  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
+    piece.images[tier] = ImageIn(backend_, *tiers_[tier].pool, piece.kept);
+  }
+}
+
 void Spine::ReadAhead() {
   while (next_to_start_ < pass_end_ && TryToStart(pieces_[next_to_start_])) ++next_to_start_;
 }
 
 bool Spine::TryToStart(Piece& piece) {
+  piece.is_in_ring = {};
   if (piece.homes[0].filled) {
-    piece.nearest = piece.homes[0].memory.data();
+    piece.view = ViewIn(piece.images[0], 0, piece.homes[0].memory.data());
     return true;
   }
-  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    const bool needs_ring = !piece.homes[tier].memory;
-    if (needs_ring && !tiers_[tier].ring.HasRoom(piece.images[tier].bytes)) return false;
+  const size_t host = tiers_.size() - 1;
+  const bool reads = !piece.homes[host].filled;
+  const bool recodes =
+      reads && piece.is_recoded() && (piece.is_rounded() || piece.HasHomeWithin(host));
+  const std::array<size_t, kMaxTiers> need = RingNeed(piece, recodes);
+  for (size_t tier = 0; tier <= host; ++tier) {
+    if (need[tier] > 0 && !tiers_[tier].ring.HasRoom(need[tier])) return false;
   }
-  piece.nearest = TakePlace(piece, 0);
-  Destination to = {.host = piece.nearest};
-  if (tiers_.size() > 1) to = {TakePlace(piece, 1), piece.homes[1].filled, piece.nearest};
-  if (!piece.homes[0].memory) to.free_after = ring_free_after_;
-  if (!to.host_is_filled) bytes_read_ += WeightBytes(piece);
-  piece.transfer = loader_.Start(piece.stored, std::move(to), Urgency::kAhead);
+  std::array<std::byte*, kMaxTiers> places{};
+  for (size_t tier = 0; tier <= host; ++tier) {
+    if (need[tier] == 0) continue;
+    piece.is_in_ring[tier] = true;
+    places[tier] = tiers_[tier].ring_memory.data() + tiers_[tier].ring.Take(need[tier]);
+  }
+
+  Destination to = {.host_is_filled = !reads};
+  if (piece.is_in_ring[0]) to.free_after = ring_free_after_;
+  std::byte* const device = host > 0 ? HomeOr(piece, 0, places[0]) : nullptr;
+  std::byte* const in_host =
+      HomeOr(piece, host, recodes ? places[host] + piece.stored.image.bytes : places[host]);
+  if (recodes) {
+    to.host = places[host];
+    to.device = host > 0 ? places[0] : nullptr;
+    to.recoding = {piece.kept, in_host, device};
+    if (piece.is_in_ring[0]) piece.view_as_stored = NearestView(piece.stored.image, places[0]);
+  } else {
+    to.host = in_host;
+    to.device = device;
+  }
+  piece.view =
+      NearestView(reads && !recodes ? piece.stored.image : piece.kept, host > 0 ? device : in_host);
+  if (reads) bytes_read_ += piece.stored.stored_bytes();
+  piece.transfer = loader_.Start(reads ? piece.stored : StoredWeights{.image = piece.kept},
+                                 std::move(to), Urgency::kAhead);
   return true;
 }
 
-std::byte* Spine::TakePlace(Piece& piece, size_t tier) {
-  auto& [pool, ring_memory, ring] = tiers_[tier];
+std::array<size_t, kMaxTiers> Spine::RingNeed(const Piece& piece, bool recodes) const {
+  const size_t host = tiers_.size() - 1;
+  const Image& arriving = recodes || piece.homes[host].filled ? piece.kept : piece.stored.image;
+  std::array<size_t, kMaxTiers> need{};
+  if (recodes) need[host] = piece.stored.image.bytes;
+  if (!piece.homes[host].memory) need[host] += arriving.bytes;
+  if (host == 0) return need;
+  // If packing overflows, the piece is uploaded as it is stored, and so cannot use its home.
+  if (recodes && piece.kept_shape().encoding == Encoding::kPacked) {
+    need[0] = piece.DeviceTransitBytes();
+  } else if (!piece.homes[0].memory) {
+    need[0] = DeviceImage(arriving).bytes;
+  }
+  return need;
+}
+
+std::byte* Spine::HomeOr(Piece& piece, size_t tier, std::byte* otherwise) {
   Buffer& home = piece.homes[tier].memory;
-  const size_t bytes = piece.images[tier].bytes;
-  if (!home) return ring_memory.data() + ring.Take(bytes);
+  if (!home) return otherwise;
   if (home.data() == nullptr) {
     home = {};
-    home = pool->Allocate(bytes, "the spine");
+    home = tiers_[tier].pool->Allocate(piece.images[tier].bytes, "the spine");
   }
   return home.data();
 }
 
+WeightView Spine::NearestView(const Image& host_image, const std::byte* memory) const {
+  return ViewIn(ImageIn(backend_, *tiers_[0].pool, host_image), 0, memory);
+}
+
 std::exception_ptr Spine::AwaitTransfer(Piece& piece) {
   if (!piece.transfer) return nullptr;
-  std::exception_ptr error = loader_.Wait(std::exchange(piece.transfer, nullptr));
-  if (error) return error;
+  const Loader::Ticket transfer = std::exchange(piece.transfer, nullptr);
+  if (std::exception_ptr error = loader_.Wait(transfer)) return error;
+  if (const std::optional<size_t> escapes = Loader::Overflow(transfer)) {
+    // The next pass finds it a home of the right size.
+    piece.homes = {};
+    piece.view = piece.view_as_stored;
+    piece.KeepWithEscapes(*escapes);
+    LayOut(piece);
+  }
   for (Home& home : piece.homes) home.filled = static_cast<bool>(home.memory);
   return nullptr;
 }
 
 void Spine::ReturnRingPlaces(const Piece& piece) {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    if (!piece.homes[tier].memory) tiers_[tier].ring.ReturnOldest();
+    if (piece.is_in_ring[tier]) tiers_[tier].ring.ReturnOldest();
   }
-  if (!piece.homes[0].memory) ring_free_after_ = backend_.InsertFence();
+  if (piece.is_in_ring[0]) ring_free_after_ = backend_.InsertFence();
 }
 
 }  // namespace deltafin

@@ -5,33 +5,22 @@
 #include <optional>
 #include <vector>
 
-#include "base/spine_form.h"
 #include "weights/ring.h"
+#include "weights/spine_pieces.h"
 #include "weights/tiers.h"
 
 namespace deltafin {
 
-// Some rows of a spine matrix: the unit that is placed, read and leased.
-struct SpinePiece {
-  TensorId id;
-  size_t first_row = 0;
-  StoredWeights stored;
-  Image kept;  // How it lies in host memory when it has a home.
-
-  // The host memory that it takes on its way in.
-  size_t TransitBytes() const { return stored.image.bytes; }
-};
-
-// The matrices in their order of use, cut into pieces of at most `piece_bytes` where they can be.
-// The cuts depend on no budget, because a back end may sum by the shape of the weights.
-std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, SpineForm form);
+// What a tier's ring must hold for that piece.
+size_t TransitBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece);
 
 // The matrices that every pass uses. Each piece has a home in a tier if there is room, which it
 // fills on its first use, so computing starts while the spine loads. The rest go through a ring in
-// each pass, ahead of their use.
+// each pass, ahead of their use. A piece is recoded on its way to a home; without one it is used as
+// it is stored, unless it is to be rounded.
 class Spine {
  public:
-  // `ring_bytes` is for each tier, and holds at least the largest piece.
+  // `ring_bytes` is for each tier, and holds at least the largest piece in transit.
   Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
         const std::array<size_t, kMaxTiers>& ring_bytes);
 
@@ -62,11 +51,13 @@ class Spine {
     bool filled = false;
   };
   struct Piece : SpinePiece {
-    std::array<Image, kMaxTiers> images;
+    std::array<Image, kMaxTiers> images;  // As it is kept.
     std::array<Home, kMaxTiers> homes;
     // For the pass under way.
     Loader::Ticket transfer;
-    std::byte* nearest = nullptr;
+    std::array<bool, kMaxTiers> is_in_ring{};
+    WeightView view;
+    WeightView view_as_stored;  // For when packing overflows.
 
     bool HasHomeWithin(size_t tier) const { return homes[0].memory || homes[tier].memory; }
   };
@@ -76,9 +67,12 @@ class Spine {
     Ring ring;
   };
 
+  void LayOut(Piece& piece) const;
   void ReadAhead();
   bool TryToStart(Piece& piece);
-  std::byte* TakePlace(Piece& piece, size_t tier);
+  std::array<size_t, kMaxTiers> RingNeed(const Piece& piece, bool recodes) const;
+  std::byte* HomeOr(Piece& piece, size_t tier, std::byte* otherwise);
+  WeightView NearestView(const Image& host_image, const std::byte* memory) const;
   std::exception_ptr AwaitTransfer(Piece& piece);
   void ReturnRingPlaces(const Piece& piece);
 

@@ -20,7 +20,7 @@ size_t TightBudget(const Catalog& catalog, Backend& backend, MemoryPool& pool,
       MemoryNeed{SequenceState::Bytes(catalog.config, backend.memory(), options.context)};
   size_t spine_bytes = 0;
   for (const SpinePiece& piece : plan.pieces()) {
-    spine_bytes += pool.Footprint(ImageIn(backend, pool, piece.stored.image).bytes);
+    spine_bytes += pool.Footprint(ImageIn(backend, pool, piece.kept).bytes);
   }
   return pool.used_bytes() + need.In(backend, pool) +
          static_cast<size_t>(spine_share * spine_bytes);
@@ -32,6 +32,7 @@ std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
                                            const std::filesystem::path& checkpoint,
                                            const TestModelOptions& options) {
   Catalog catalog = OpenCheckpoint(checkpoint);
+  if (options.edit_catalog) options.edit_catalog(catalog);
   std::unique_ptr<Backend> backend = kind.make({.threads = options.threads,
                                                 .ram_bytes = 8 * kGiB,
                                                 .widest_row = catalog.config.WidestRow()});

@@ -19,6 +19,7 @@ struct TestModelOptions {
   size_t rows = 1;
   size_t context = 512;
   std::function<std::unique_ptr<Disk>(std::unique_ptr<Disk>)> wrap_disk;
+  std::function<void(Catalog&)> edit_catalog;
 };
 
 std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
