@@ -18,14 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool SetUncached(const File& file, bool uncached) {
-#ifdef __APPLE__
-  return fcntl(file.descriptor(), F_NOCACHE, uncached ? 1 : 0) == 0;
-#else
-  return fcntl(file.descriptor(), F_SETFL, uncached ? O_DIRECT : 0) == 0;
-#endif
-}
-
 class UncachedDisk final : public Disk {
  public:
   explicit UncachedDisk(const FileTable& table) : cached_(table.files.size()) {
@@ -69,6 +61,14 @@ class UncachedDisk final : public Disk {
 };
 
 }  // namespace
+
+bool SetUncached(const File& file, bool uncached) {
+#ifdef __APPLE__
+  return fcntl(file.descriptor(), F_NOCACHE, uncached ? 1 : 0) == 0;
+#else
+  return fcntl(file.descriptor(), F_SETFL, uncached ? O_DIRECT : 0) == 0;
+#endif
+}
 
 FileTable GroupByDrive(std::span<const fs::path> files) {
   FileTable table;

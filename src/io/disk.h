@@ -21,6 +21,7 @@ struct FileTable {
     std::filesystem::path path;
     size_t drive = 0;
     // If set, reads go through it: the name may be gone by now, as when a store is re-placed.
+    // OpenUncached makes it uncached, after which it takes only reads of whole blocks.
     std::shared_ptr<File> opened;
     bool is_lost = false;  // It or its drive is missing, so only other copies can serve.
   };
@@ -40,6 +41,9 @@ class Disk {
   // minus the errno value.
   virtual ptrdiff_t ReadSome(size_t file, uint64_t offset, std::span<std::byte> into) = 0;
 };
+
+// Makes a file's reads and writes pass the page cache, or use it. False if that is refused.
+bool SetUncached(const File& file, bool uncached);
 
 // Reads past the page cache, which would only evict what the budget keeps. Where a file system
 // refuses that, at opening or at reading, it says so once and drops the pages after each read.

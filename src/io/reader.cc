@@ -1,204 +1,220 @@
 #include "io/reader.h"
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <condition_variable>
 #include <deque>
-#include <future>
 #include <thread>
 #include <utility>
 
-#include "base/fail.h"
-#include "base/sizes.h"
-#include "base/stopwatch.h"
+#include "base/error.h"
+#include "io/fault_log.h"
+#include "io/piece.h"
+#include "io/schedule.h"
 
 namespace deltafin {
-namespace {
-
-// With kReadsPerDrive this puts two experts in flight, which saturates an NVMe drive. More would
-// only keep a needed read waiting behind a read-ahead.
-constexpr size_t kChunkBytes = 4 * kMiB;
-
-}  // namespace
 
 struct Reader::Job {
   Urgency urgency = Urgency::kNeeded;
   Callback done;
-  size_t open_chunks = 0;
+  size_t open_pieces = 0;
+  double needed_since_s = 0;
   std::exception_ptr error;
 };
 
-struct Reader::Chunk {
-  Ticket job;
-  Extent from;
-  std::byte* into = nullptr;
-};
-
 struct Reader::Drive {
-  std::deque<Chunk>& queue(Urgency urgency) { return queues[static_cast<size_t>(urgency)]; }
-  std::deque<Chunk>* MostUrgent() {
-    for (std::deque<Chunk>& candidate : queues) {
-      if (!candidate.empty()) return &candidate;
-    }
-    return nullptr;
-  }
-
-  std::array<std::deque<Chunk>, kUrgencies> queues;
-  std::condition_variable wake;
   std::vector<std::thread> threads;
-  size_t in_flight = 0;
-  Stopwatch busy;
-  DriveUse use;
+  size_t idle_threads = 0;
+  std::deque<Piece> handed_over;  // One for each idle thread that has been woken.
+  std::condition_variable wake;
+  uint64_t bytes = 0;
 };
 
 Reader::Reader(FileTable table, std::unique_ptr<Disk> disk)
-    : table_(std::move(table)), disk_(std::move(disk)) {
-  for (const std::filesystem::path& path : table_.drives) {
-    Drive& drive = *drives_.emplace_back(std::make_unique<Drive>());
-    drive.use.path = path.string();
+    : table_(std::move(table)),
+      disk_(std::move(disk)),
+      schedule_(std::make_unique<Schedule>(table_.drives.size())),
+      fault_log_(std::make_unique<FaultLog>(table_)),
+      drives_(table_.drives.size()) {
+  for (size_t drive = 0; drive < drives_.size(); ++drive) {
     for (size_t i = 0; i < kReadsPerDrive; ++i) {
-      drive.threads.emplace_back([this, &drive] { Serve(drive); });
+      drives_[drive].threads.emplace_back([this, drive] { Serve(drive); });
     }
   }
 }
 
 Reader::~Reader() {
   {
-    const std::scoped_lock lock(mutex_);
+    Lock lock(mutex_);
+    no_job_is_open_.wait(lock, [&] { return open_jobs_ == 0; });
     stopping_ = true;
   }
-  for (const auto& drive : drives_) {
-    drive->wake.notify_all();
-    for (std::thread& thread : drive->threads) thread.join();
+  for (Drive& drive : drives_) {
+    drive.wake.notify_all();
+    for (std::thread& thread : drive.threads) thread.join();
   }
 }
 
 Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* image, Urgency urgency,
                               Callback done) {
-  DELTAFIN_ASSERT(!reads.empty());
-  Ticket job = std::make_shared<Job>(Job{urgency, std::move(done)});
-  const std::scoped_lock lock(mutex_);
-  if (urgency == Urgency::kNeeded && needed_jobs_++ == 0) needed_since_.Restart();
-  for (const BlockRead& read : reads) {
-    const Extent& from = read.from;
-    Drive& drive = *drives_[table_.files[from.file].drive];
-    for (size_t at = 0; at < from.bytes; at += kChunkBytes) {
-      const Extent part = {from.file, from.offset + at, std::min(kChunkBytes, from.bytes - at)};
-      drive.queue(urgency).push_back({job, part, image + read.image_offset + at});
-      ++job->open_chunks;
-      drive.wake.notify_one();
-    }
+  std::vector<Piece> pieces = CutIntoPieces(reads, image, table_);
+  DELTAFIN_ASSERT(!pieces.empty());
+  Ticket job = std::make_shared<Job>(Job{urgency, std::move(done), pieces.size()});
+  for (Piece& piece : pieces) {
+    piece.job = job;
+    piece.urgency = urgency;
   }
+  const Lock lock(mutex_);
+  ++open_jobs_;
+  if (urgency == Urgency::kNeeded) MakeNeeded(*job);
+  schedule_->Add(std::move(pieces), clock_.seconds());
+  Dispatch();
   return job;
 }
 
 void Reader::Cancel(const Ticket& ticket) {
-  std::unique_lock lock(mutex_);
-  if (ticket->open_chunks == 0) return;
-  size_t dropped = 0;
-  for (const auto& drive : drives_) {
-    dropped += std::erase_if(drive->queue(ticket->urgency),
-                             [&](const Chunk& chunk) { return chunk.job == ticket; });
-  }
+  Lock lock(mutex_);
+  if (ticket->open_pieces == 0) return;
+  const size_t dropped = schedule_->Withdraw(ticket, ticket->urgency).size();
   if (dropped == 0) return;
-  EndChunks(*ticket, dropped, std::make_exception_ptr(Error(ErrorKind::kCancelled, "cancelled")),
-            lock);
+  ticket->error = std::make_exception_ptr(Error(ErrorKind::kCancelled, "cancelled"));
+  EndPieces(*ticket, dropped, lock);
 }
 
 void Reader::Promote(const Ticket& ticket) {
-  const std::scoped_lock lock(mutex_);
-  if (ticket->open_chunks == 0 || ticket->urgency == Urgency::kNeeded) return;
-  for (const auto& drive : drives_) {
-    std::erase_if(drive->queue(ticket->urgency), [&](const Chunk& chunk) {
-      if (chunk.job == ticket) drive->queue(Urgency::kNeeded).push_back(chunk);
-      return chunk.job == ticket;
-    });
-  }
-  ticket->urgency = Urgency::kNeeded;
-  if (needed_jobs_++ == 0) needed_since_.Restart();
+  const Lock lock(mutex_);
+  if (ticket->open_pieces == 0 || ticket->urgency == Urgency::kNeeded) return;
+  std::vector<Piece> pieces = schedule_->Withdraw(ticket, ticket->urgency);
+  for (Piece& piece : pieces) piece.urgency = Urgency::kNeeded;
+  MakeNeeded(*ticket);
+  schedule_->Add(std::move(pieces), clock_.seconds());
+  Dispatch();
 }
 
-ReadDemand Reader::Demand() const {
-  const std::scoped_lock lock(mutex_);
-  return demand_;
+Reader::Started Reader::Start(std::span<const BlockRead> reads, std::byte* image, Urgency urgency) {
+  const auto result = std::make_shared<std::promise<void>>();
+  std::future<void> outcome = result->get_future();
+  Ticket ticket = Submit(reads, image, urgency, [result](const std::exception_ptr& error) {
+    error ? result->set_exception(error) : result->set_value();
+  });
+  return {std::move(ticket), std::move(outcome)};
 }
 
 void Reader::ReadNow(std::span<const BlockRead> reads, std::byte* image) {
-  const auto result = std::make_shared<std::promise<std::exception_ptr>>();
-  std::future<std::exception_ptr> outcome = result->get_future();
-  Submit(reads, image, Urgency::kNeeded,
-         [result](const std::exception_ptr& error) { result->set_value(error); });
-  if (const std::exception_ptr error = outcome.get()) std::rethrow_exception(error);
+  Start(reads, image, Urgency::kNeeded).outcome.get();
 }
 
 std::vector<DriveUse> Reader::Use() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<DriveUse> uses;
-  for (const auto& drive : drives_) {
-    uses.push_back(drive->use);
-    if (drive->in_flight > 0) uses.back().busy_s += drive->busy.seconds();
+  uses.reserve(drives_.size());
+  for (size_t drive = 0; drive < drives_.size(); ++drive) {
+    uses.push_back({.path = table_.drives[drive].string(),
+                    .bytes = drives_[drive].bytes,
+                    .busy_s = schedule_->rate(drive).BusySeconds(clock_.seconds()),
+                    .faults = fault_log_->fault_count(drive),
+                    .is_dropped = schedule_->IsDropped(drive)});
   }
   return uses;
 }
 
-void Reader::Serve(Drive& drive) {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    drive.wake.wait(lock, [&] { return stopping_ || drive.MostUrgent() != nullptr; });
-    std::deque<Chunk>* queue = drive.MostUrgent();
-    if (queue == nullptr) return;
-    const Chunk chunk = std::move(queue->front());
-    queue->pop_front();
-    if (drive.in_flight++ == 0) drive.busy.Restart();
+ReadDemand Reader::Demand() const {
+  const Lock lock(mutex_);
+  ReadDemand demand = demand_;
+  if (needed_jobs_ > 0) demand.seconds += clock_.seconds() - needed_since_s_;
+  return demand;
+}
 
+void Reader::Serve(size_t drive) {
+  Lock lock(mutex_);
+  while (std::optional<Piece> piece = AwaitPiece(drive, lock)) {
     lock.unlock();
-    std::exception_ptr error;
-    try {
-      ReadChunk(chunk);
-    } catch (...) {
-      error = std::current_exception();
-    }
+    const double begun_s = clock_.seconds();
+    const std::optional<ReadFault> fault = ReadPiece(*piece, *disk_);
     lock.lock();
-
-    if (--drive.in_flight == 0) drive.use.busy_s += drive.busy.seconds();
-    if (!error) drive.use.bytes += chunk.from.bytes;
-    if (!error && chunk.job->urgency == Urgency::kNeeded) demand_.bytes += chunk.from.bytes;
-    EndChunks(*chunk.job, 1, error, lock);
+    schedule_->Land(*piece, !fault, clock_.seconds());
+    if (fault) {
+      Recover(std::move(*piece), *fault, lock);
+    } else {
+      Deliver(*piece, begun_s, lock);
+    }
   }
 }
 
-void Reader::ReadChunk(const Chunk& chunk) const {
-  const std::span into(chunk.into, RoundUp(chunk.from.bytes, kBlockBytes));
-  const FileTable::Entry& file = table_.files[chunk.from.file];
-  for (size_t done = 0; done < chunk.from.bytes;) {
-    const uint64_t offset = chunk.from.offset + done;
-    const ptrdiff_t got = disk_->ReadSome(chunk.from.file, offset, into.subspan(done));
-    if (got == -EINTR) continue;
-    if (got < 0) {
-      Fail(ErrorKind::kIo, "cannot read {} at byte {}: {}; check the drive that holds {}",
-           file.path.string(), offset, DescribeErrno(-got), table_.drives[file.drive].string());
+// Empty when the reader stops.
+std::optional<Piece> Reader::AwaitPiece(size_t drive, Lock& lock) {
+  // This thread is awake already, so it has the first pick.
+  std::optional<Piece> piece = schedule_->Take(drive, clock_.seconds());
+  Dispatch();
+  if (piece) return piece;
+
+  Drive& own = drives_[drive];
+  ++own.idle_threads;
+  own.wake.wait(lock, [&] { return stopping_ || !own.handed_over.empty(); });
+  --own.idle_threads;
+  if (own.handed_over.empty()) return std::nullopt;
+  piece = std::move(own.handed_over.front());
+  own.handed_over.pop_front();
+  return piece;
+}
+
+// Wakes one thread for each piece that may begin: waking more would leave the drives waiting for
+// the lock.
+void Reader::Dispatch() {
+  const double now_s = clock_.seconds();
+  for (size_t index = 0; index < drives_.size(); ++index) {
+    Drive& drive = drives_[index];
+    while (drive.handed_over.size() < drive.idle_threads) {
+      std::optional<Piece> piece = schedule_->Take(index, now_s);
+      if (!piece) break;
+      drive.handed_over.push_back(std::move(*piece));
+      drive.wake.notify_one();
     }
-    if (got == 0) {
-      Fail(ErrorKind::kCorrupt,
-           "{} ends before byte {}, so it was cut short while in use; download it again",
-           file.path.string(), offset);
-    }
-    done += got;
   }
 }
 
-void Reader::EndChunks(Job& job, size_t count, const std::exception_ptr& error,
-                       std::unique_lock<std::mutex>& lock) {
-  if (!job.error) job.error = error;
-  job.open_chunks -= count;
-  if (job.open_chunks > 0) return;
-  if (job.urgency == Urgency::kNeeded && --needed_jobs_ == 0)
-    demand_.seconds += needed_since_.seconds();
-  const Callback done = std::exchange(job.done, nullptr);
+void Reader::Deliver(const Piece& piece, double begun_s, Lock& lock) {
+  Job& job = *piece.job;
+  fault_log_->NoteSuccess(piece);
+  drives_[piece.place().drive].bytes += piece.bytes;
+  if (job.urgency == Urgency::kNeeded) {
+    // What a guess had read before it was promoted would flatter the rate.
+    const double now_s = clock_.seconds();
+    const double share =
+        job.needed_since_s <= begun_s ? 1 : (now_s - job.needed_since_s) / (now_s - begun_s);
+    demand_.bytes += static_cast<uint64_t>(share * piece.bytes);
+  }
+  EndPieces(job, 1, lock);
+}
+
+void Reader::Recover(Piece piece, ReadFault fault, Lock& lock) {
+  piece.place().Blame(fault);
+  if (fault_log_->NoteFault(piece)) schedule_->Drop(piece.place().drive, clock_.seconds());
+  Job& job = *piece.job;
+  if (job.error) return EndPieces(job, 1, lock);
+  if (piece.IsWorthTrying()) {
+    piece.urgency = job.urgency;
+    return schedule_->Retry(std::move(piece), clock_.seconds());
+  }
+  job.error = std::make_exception_ptr(fault_log_->Explain(piece));
+  EndPieces(job, 1 + schedule_->Withdraw(piece.job, job.urgency).size(), lock);
+}
+
+void Reader::MakeNeeded(Job& job) {
+  job.urgency = Urgency::kNeeded;
+  job.needed_since_s = clock_.seconds();
+  if (needed_jobs_++ == 0) needed_since_s_ = job.needed_since_s;
+}
+
+void Reader::EndPieces(Job& job, size_t count, Lock& lock) {
+  job.open_pieces -= count;
+  if (job.open_pieces > 0) return;
+  if (job.urgency == Urgency::kNeeded && --needed_jobs_ == 0) {
+    demand_.seconds += clock_.seconds() - needed_since_s_;
+  }
+  Dispatch();  // The callback may take a while, and no drive should wait for it.
   lock.unlock();
-  done(job.error);
+  std::exchange(job.done, nullptr)(job.error);
   lock.lock();
+  if (--open_jobs_ == 0) no_job_is_open_.notify_all();
 }
 
 }  // namespace deltafin

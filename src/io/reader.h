@@ -1,9 +1,12 @@
 #pragma once
 
+#include <condition_variable>
 #include <exception>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,10 +31,18 @@ struct DriveUse {
   std::string path;
   uint64_t bytes = 0;
   double busy_s = 0;  // With at least one read in flight.
+  size_t faults = 0;  // Reads that failed or gave wrong bytes.
+  bool is_dropped = false;
 };
 
-// Reads weight files in the background: a few threads and a queue for each drive. Any thread may
-// call it.
+class FaultLog;
+class Schedule;
+struct Piece;
+struct ReadFault;
+
+// Reads weight files in the background, on a few threads for each drive. A read with copies goes to
+// the drive that would deliver it first. One that fails, or does not match its checksum, is tried
+// again and then taken from another copy. Any thread may call it.
 class Reader {
  public:
   static constexpr size_t kReadsPerDrive = 8;
@@ -42,6 +53,7 @@ class Reader {
   using Callback = std::function<void(std::exception_ptr)>;
 
   Reader(FileTable table, std::unique_ptr<Disk> disk);
+  // Waits for the jobs that have not ended.
   ~Reader();
 
   // `image` is block-aligned, and stays alive until `done` runs. Jobs may end in any order.
@@ -51,6 +63,12 @@ class Reader {
   // Makes the rest of a job needed.
   void Promote(const Ticket& ticket);
 
+  // Submit, for a caller that would rather wait than be called.
+  struct Started {
+    Ticket ticket;
+    std::future<void> outcome;
+  };
+  Started Start(std::span<const BlockRead> reads, std::byte* image, Urgency urgency);
   void ReadNow(std::span<const BlockRead> reads, std::byte* image);
 
   const FileTable& table() const { return table_; }
@@ -58,21 +76,30 @@ class Reader {
   ReadDemand Demand() const;
 
  private:
-  struct Chunk;
   struct Drive;
+  using Lock = std::unique_lock<std::mutex>;
 
-  void Serve(Drive& drive);
-  void ReadChunk(const Chunk& chunk) const;
-  void EndChunks(Job& job, size_t count, const std::exception_ptr& error,
-                 std::unique_lock<std::mutex>& lock);
+  void Serve(size_t drive);
+  std::optional<Piece> AwaitPiece(size_t drive, Lock& lock);
+  void Dispatch();
+  void Deliver(const Piece& piece, double begun_s, Lock& lock);
+  void Recover(Piece piece, ReadFault fault, Lock& lock);
+  void MakeNeeded(Job& job);
+  void EndPieces(Job& job, size_t count, Lock& lock);
 
-  FileTable table_;
-  std::unique_ptr<Disk> disk_;
-  mutable std::mutex mutex_;  // Guards the drives and the jobs.
-  std::vector<std::unique_ptr<Drive>> drives_;
+  const FileTable table_;
+  const std::unique_ptr<Disk> disk_;
+  const Stopwatch clock_;
+
+  mutable std::mutex mutex_;  // Guards the jobs, and all that follows.
+  std::unique_ptr<Schedule> schedule_;
+  std::unique_ptr<FaultLog> fault_log_;
+  std::vector<Drive> drives_;
+  size_t open_jobs_ = 0;
+  std::condition_variable no_job_is_open_;
   bool stopping_ = false;
   size_t needed_jobs_ = 0;
-  Stopwatch needed_since_;
+  double needed_since_s_ = 0;
   ReadDemand demand_;
 };
 

@@ -1,1 +1,1 @@
-deltafin_tests(io USES io)
+deltafin_tests(io USES io SOURCES drive_rig.cc)

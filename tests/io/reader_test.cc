@@ -4,7 +4,6 @@
 
 #include <condition_variable>
 #include <cstring>
-#include <future>
 
 #include "base/memory_pool.h"
 #include "base/random.h"
@@ -115,28 +114,74 @@ class GatedDisk final : public Disk {
   Semaphore gate;
 };
 
-TEST_F(Reading, NeededReadsOvertakeAndCancelledOnesAreDropped) {
-  auto owned = std::make_unique<GatedDisk>();
-  GatedDisk& disk = *owned;
-  Reader reader(table, std::move(owned));
-  const std::vector<BlockRead> ahead(100, {{0, 0, 4096}, 0});
-  std::promise<std::exception_ptr> ended;
-  const Reader::Ticket ticket =
-      reader.Submit(ahead, image.data(), Urgency::kAhead,
-                    [&](const std::exception_ptr& error) { ended.set_value(error); });
-  for (size_t i = 0; i < Reader::kReadsPerDrive; ++i) disk.begun.Acquire();
+class Queueing : public Reading {
+ protected:
+  // So many reads of one block, which is also their name.
+  Reader::Started Start(size_t count, uint64_t block, Urgency urgency) {
+    const std::vector<BlockRead> reads(count, {{0, block * kBlockBytes, kBlockBytes}, 0});
+    return reader.Start(reads, image.data(), urgency);
+  }
+  void AwaitBegun(size_t count) {
+    for (size_t i = 0; i < count; ++i) disk->begun.Acquire();
+  }
+  // Ends one read, and names the one that then begins.
+  uint64_t NextBlock() {
+    disk->gate.Release();
+    AwaitBegun(1);
+    return disk->last_offset / kBlockBytes;
+  }
+  void OpenGate() { disk->gate.Release(1000); }
+  void TearDown() override { OpenGate(); }
 
-  const BlockRead needed = {{0, 8192, 4096}, 4096};
-  reader.Submit({&needed, 1}, image.data(), Urgency::kNeeded, [](const std::exception_ptr&) {});
-  disk.gate.Release();
-  disk.begun.Acquire();
-  EXPECT_EQ(disk.last_offset, 8192);
+  std::unique_ptr<GatedDisk> owned = std::make_unique<GatedDisk>();
+  GatedDisk* disk = owned.get();
+  Reader reader{table, std::move(owned)};
+};
 
-  reader.Cancel(ticket);
-  disk.gate.Release(Reader::kReadsPerDrive);
-  EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {},
-                        [&] { std::rethrow_exception(ended.get_future().get()); }));
-  EXPECT_LE(reader.Use()[0].bytes, (Reader::kReadsPerDrive + 1) * 4096);
+TEST_F(Queueing, NeededReadsGoFirstThenReadAheadThenGuesses) {
+  Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
+  AwaitBegun(Reader::kReadsPerDrive);
+  Start(1, 3, Urgency::kGuess);
+  Start(1, 2, Urgency::kAhead);
+  Start(1, 1, Urgency::kNeeded);
+  EXPECT_EQ(NextBlock(), 1);
+  disk->gate.Release(Reader::kReadsPerDrive - 1);
+  EXPECT_EQ(NextBlock(), 2);
+  EXPECT_EQ(NextBlock(), 3);
+}
+
+TEST_F(Queueing, APromotedGuessOvertakesReadAhead) {
+  Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
+  AwaitBegun(Reader::kReadsPerDrive);
+  Start(1, 2, Urgency::kAhead);
+  reader.Promote(Start(1, 3, Urgency::kGuess).ticket);
+  EXPECT_EQ(NextBlock(), 3);
+}
+
+TEST_F(Queueing, CancellingDropsTheReadsThatHaveNotBegun) {
+  Reader::Started job = Start(100, 0, Urgency::kNeeded);
+  Reader::Started other = Start(1, 1, Urgency::kNeeded);
+  AwaitBegun(Reader::kReadsPerDrive);
+  reader.Cancel(job.ticket);
+  EXPECT_EQ(job.outcome.wait_for(std::chrono::seconds(0)), std::future_status::timeout)
+      << "the job ended while its image was being written";
+  OpenGate();
+  EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {}, [&] { job.outcome.get(); }));
+  other.outcome.get();
+  EXPECT_EQ(reader.Use()[0].bytes, (Reader::kReadsPerDrive + 1) * kBlockBytes);
+}
+
+TEST_F(Queueing, DemandCountsOnlyWhatWasNeeded) {
+  OpenGate();
+  Start(5, 0, Urgency::kGuess).outcome.get();
+  EXPECT_EQ(reader.Demand().seconds, 0);
+  Start(3, 0, Urgency::kNeeded).outcome.get();
+  const ReadDemand demand = reader.Demand();
+  EXPECT_EQ(demand.bytes, 3 * kBlockBytes);
+  EXPECT_GT(demand.seconds, 0);
+  Start(5, 0, Urgency::kAhead).outcome.get();
+  EXPECT_EQ(reader.Demand().seconds, demand.seconds);
+  EXPECT_EQ(reader.Use()[0].bytes, 13 * kBlockBytes);
 }
 
 }  // namespace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "base/random.h"
+#include "io/disk.h"
+#include "io/read_plan.h"
+
+namespace deltafin {
+
+// Picks places at random in a drive's files, to measure the drive by.
+class DriveSampler {
+ public:
+  // Throws kNotFound if the drive has no file of a block or more.
+  DriveSampler(const FileTable& table, size_t drive);
+
+  // Reads of `bytes` in all, a multiple of blocks, that fill an image from `image_offset` on.
+  // They are as equal as blocks allow and no larger than a store's stripes, unless the files are
+  // too small for that.
+  std::vector<BlockRead> Pick(size_t bytes, size_t image_offset);
+
+  // All that there is to pick from.
+  uint64_t bytes() const { return sources_.back().blocks_so_far * kBlockBytes; }
+
+ private:
+  struct Source {
+    size_t file = 0;
+    uint64_t blocks = 0;
+    uint64_t blocks_so_far = 0;  // With those of the earlier sources.
+  };
+
+  std::vector<Source> sources_;
+  RandomStream random_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,107 @@
+#include "io/fault_log.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/console.h"
+
+namespace deltafin {
+namespace {
+
+// A fault adds 1 to its drive's score. So 16 in a row drop a drive, and in time so does a rate of
+// more than one in 17; a damaged piece here and there does not.
+constexpr double kScoreToDrop = 16;
+constexpr double kScoreForgivenPerSuccess = 1.0 / 16;
+
+std::string Reason(const ReadFault& fault) {
+  switch (fault.kind) {
+    case ReadFault::Kind::kLost:
+      return "the file or its drive is missing";
+    case ReadFault::Kind::kRefused:
+      return DescribeErrno(fault.error_number);
+    case ReadFault::Kind::kEndedEarly:
+      return "the file was cut short";
+    case ReadFault::Kind::kMismatch:
+      break;
+  }
+  return "the bytes do not match their checksum";
+}
+
+ErrorKind KindOf(const ReadFault& fault) {
+  if (fault.kind == ReadFault::Kind::kLost) return ErrorKind::kNotFound;
+  return fault.kind == ReadFault::Kind::kRefused ? ErrorKind::kIo : ErrorKind::kCorrupt;
+}
+
+}  // namespace
+
+FaultLog::FaultLog(const FileTable& table) : table_(table), drives_(table.drives.size()) {}
+
+FaultLog::~FaultLog() {
+  for (Drive& drive : drives_) drive.GiveHeldNotice();
+}
+
+bool FaultLog::NoteFault(const Piece& piece) {
+  const Piece::Place& place = piece.place();
+  if (place.fault.kind == ReadFault::Kind::kLost) return false;
+  Drive& drive = drives_[place.drive];
+  ++drive.fault_count;
+  drive.score = std::min(kScoreToDrop, drive.score + 1);
+  // Without a copy to turn to, the piece's own error says all that there is to say.
+  if (drive.worst == Trouble::kDropped || drive.score < kScoreToDrop || piece.places.size() == 1) {
+    return false;
+  }
+  drive.worst = Trouble::kDropped;
+  drive.held_notice.clear();
+  Notice(fmt::format(
+      "the drive at {} keeps failing ({}), so it is dropped and read only for what has no other "
+      "copy; check the drive, then {}",
+      table_.drives[place.drive].string(), Reason(place.fault), table_.remedy));
+  return true;
+}
+
+void FaultLog::NoteSuccess(const Piece& piece) {
+  for (const Piece::Place& place : piece.places) {
+    if (place.fault_count == 0 || place.fault.kind == ReadFault::Kind::kLost) continue;
+    Drive& drive = drives_[place.drive];
+    const Trouble trouble = place.IsWorthTrying() ? Trouble::kPassing : Trouble::kLasting;
+    if (trouble <= drive.worst) continue;
+    drive.worst = trouble;
+    drive.held_notice =
+        trouble == Trouble::kPassing
+            ? fmt::format("could not read {}; a later try succeeded", Describe(place))
+            : fmt::format("cannot read {}; using the copy at {}; {}", Describe(place),
+                          table_.drives[piece.place().drive].string(), Remedy(place));
+  }
+  Drive& server = drives_[piece.place().drive];
+  server.score = std::max(0.0, server.score - kScoreForgivenPerSuccess);
+  server.GiveHeldNotice();
+}
+
+void FaultLog::Drive::GiveHeldNotice() {
+  if (!held_notice.empty()) Notice(std::exchange(held_notice, {}));
+}
+
+Error FaultLog::Explain(const Piece& piece) const {
+  std::string message;
+  for (const Piece::Place& place : piece.places) {
+    message += fmt::format("{} {}; ", message.empty() ? "cannot read" : "nor its copy in",
+                           Describe(place));
+  }
+  const Piece::Place& home = piece.places.front();
+  return {KindOf(home.fault), message + Remedy(home)};
+}
+
+std::string FaultLog::Describe(const Piece::Place& place) const {
+  return fmt::format("{} at byte {}, on the drive at {}: {}",
+                     table_.files[place.file].path.string(), place.offset,
+                     table_.drives[place.drive].string(), Reason(place.fault));
+}
+
+std::string FaultLog::Remedy(const Piece::Place& place) const {
+  if (KindOf(place.fault) == ErrorKind::kCorrupt) return table_.remedy;
+  return "check the drive, or else " + table_.remedy;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "io/piece.h"
+
+namespace deltafin {
+
+// Keeps score of each drive's faults, and puts them into words. One thread uses it at a time.
+class FaultLog {
+ public:
+  // The table must outlive the log.
+  explicit FaultLog(const FileTable& table);
+  FaultLog(const FaultLog&) = delete;
+  FaultLog& operator=(const FaultLog&) = delete;
+  ~FaultLog();
+
+  // Counts the latest fault of the piece's chosen place. True, with a notice, at the one moment
+  // when its drive has failed so often that it should be dropped.
+  bool NoteFault(const Piece& piece);
+  // For a piece that was read right. A drive gets one notice for the faults that another try
+  // overcame, and one for those that took another copy. Lost files get none: whoever found them
+  // missing has said so.
+  void NoteSuccess(const Piece& piece);
+
+  // For a piece with no place left to try.
+  Error Explain(const Piece& piece) const;
+
+  size_t fault_count(size_t drive) const { return drives_[drive].fault_count; }
+
+ private:
+  enum class Trouble { kNone, kPassing, kLasting, kDropped };
+
+  struct Drive {
+    void GiveHeldNotice();
+
+    size_t fault_count = 0;
+    double score = 0;
+    Trouble worst = Trouble::kNone;
+    // Until the drive next reads something right, so that one that has vanished gets only the
+    // notice that drops it.
+    std::string held_notice;
+  };
+
+  std::string Describe(const Piece::Place& place) const;
+  std::string Remedy(const Piece::Place& place) const;
+
+  const FileTable& table_;
+  std::vector<Drive> drives_;
+};
+
+}  // namespace deltafin

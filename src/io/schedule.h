@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "io/piece.h"
+#include "io/rate_tracker.h"
+
+namespace deltafin {
+
+// Decides which drive reads which piece, and when. It has no thread, lock or clock of its own:
+// times are seconds on one steady clock.
+class Schedule {
+ public:
+  explicit Schedule(size_t drives) : drives_(drives) {}
+
+  // Queues each piece at the place that is expected to deliver it first.
+  void Add(std::vector<Piece> pieces, double now_s);
+  // Puts a piece that failed at the head of a queue: the same place's, while that is worth trying.
+  void Retry(Piece piece, double now_s);
+  // Takes a job's pieces out of the queues.
+  std::vector<Piece> Withdraw(const Reader::Ticket& job, Urgency urgency);
+
+  // The piece that the drive should begin now, if there is one. It is in flight until Land.
+  std::optional<Piece> Take(size_t drive, double now_s);
+  void Land(const Piece& piece, bool delivered, double now_s);
+
+  // From now on the drive gets only the pieces that no other can give.
+  void Drop(size_t drive, double now_s);
+  bool IsDropped(size_t drive) const { return drives_[drive].dropped; }
+
+  const RateTracker& rate(size_t drive) const { return drives_[drive].rate; }
+
+ private:
+  // A drive's pieces of one urgency.
+  struct Lane {
+    std::deque<Piece> waiting;
+    size_t waiting_bytes = 0;
+    size_t flying = 0;
+    size_t flying_bytes = 0;
+  };
+
+  struct Drive {
+    Lane& lane(Urgency urgency) { return lanes[static_cast<size_t>(urgency)]; }
+    bool HasRoom(Urgency urgency, double now_s) const;
+    // How long from now the drive would take to deliver `bytes` more of that urgency.
+    double SecondsToDeliver(size_t bytes, Urgency urgency, double now_s) const;
+
+    std::array<Lane, kUrgencies> lanes;
+    RateTracker rate;
+    bool dropped = false;
+  };
+
+  bool IsSound(const Piece::Place& place) const;
+  void ChoosePlace(Piece& piece, double now_s) const;
+  // Counts the piece into its lane, whose queue the caller then puts it in.
+  std::deque<Piece>& Admit(const Piece& piece);
+  std::optional<Piece> TakeOver(size_t drive, Urgency urgency, double now_s);
+
+  std::vector<Drive> drives_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,122 @@
+// The schedule on simulated drives and a simulated clock.
+
+#include "io/schedule.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+std::vector<Piece> PiecesOn(const std::vector<size_t>& drives, size_t count,
+                            Urgency urgency = Urgency::kNeeded) {
+  Piece piece = {.urgency = urgency, .bytes = kMiB};
+  for (const size_t drive : drives) piece.places.push_back({.file = drive, .drive = drive});
+  return {count, piece};
+}
+
+size_t TakeAll(Schedule& schedule, size_t drive) {
+  size_t count = 0;
+  while (schedule.Take(drive, 0)) ++count;
+  return count;
+}
+
+struct Simulation {
+  // Reads the pieces, and returns the share of the summed rate that they reached.
+  double Run(const std::vector<Piece>& pieces) {
+    const double start_s = now_s;
+    std::vector<double> free_at_s(gb_s.size());
+    std::multimap<double, Piece> flying;
+    bytes.assign(gb_s.size(), 0);
+    schedule.Add(pieces, now_s);
+    while (true) {
+      for (size_t drive = 0; drive < gb_s.size(); ++drive) {
+        while (std::optional<Piece> piece = schedule.Take(drive, now_s)) {
+          free_at_s[drive] = std::max(free_at_s[drive], now_s) + piece->bytes / gb_s[drive] / 1e9;
+          bytes[drive] += piece->bytes;
+          flying.emplace(free_at_s[drive] + 0.15e-3, std::move(*piece));
+        }
+      }
+      if (flying.empty()) break;
+      const auto landed = flying.extract(flying.begin());
+      now_s = landed.key();
+      schedule.Land(landed.mapped(), true, now_s);
+    }
+    EXPECT_EQ(std::reduce(bytes.begin(), bytes.end()), pieces.size() * kMiB);
+    return pieces.size() * kMiB / (now_s - start_s) / 1e9 / std::reduce(gb_s.begin(), gb_s.end());
+  }
+
+  std::vector<double> gb_s = {13.6, 7.1, 7.1, 5.7};
+  Schedule schedule{gb_s.size()};
+  double now_s = 0;
+  std::vector<size_t> bytes;
+};
+
+std::vector<Piece> MirroredLayer() { return PiecesOn({0, 1, 2, 3}, 268); }
+
+TEST(Schedule, MirrorsShareALayerByTheirRatesFromTheStart) {
+  Simulation rig;
+  for (int layer = 0; layer < 5; ++layer) EXPECT_GT(rig.Run(MirroredLayer()), 0.93) << layer;
+  EXPECT_NEAR(rig.schedule.rate(0).BytesPerSecond(rig.now_s), 13.6e9, 0.5e9);
+  EXPECT_NEAR(rig.schedule.rate(3).BytesPerSecond(rig.now_s), 5.7e9, 0.25e9);
+}
+
+TEST(Schedule, CopiesMakeUpForAThrottledDrive) {
+  std::vector<Piece> layer = PiecesOn({0, 1, 2, 3}, 54);
+  const std::vector<size_t> stripes = {87, 45, 45, 37};
+  for (size_t drive = 0; drive < stripes.size(); ++drive) {
+    for (const Piece& piece : PiecesOn({drive}, stripes[drive])) layer.push_back(piece);
+  }
+  Simulation rig;
+  for (int warm = 0; warm < 20; ++warm) rig.Run(layer);
+  rig.gb_s[1] *= 0.8;
+  EXPECT_GT(rig.Run(layer), 0.92);
+  for (int settle = 0; settle < 200; ++settle) rig.Run(layer);
+  EXPECT_GT(rig.Run(layer), 0.95);
+}
+
+TEST(Schedule, AMirrorThatRecoversIsUsedAgain) {
+  Simulation rig;
+  rig.gb_s[0] = 0.001;
+  for (int layer = 0; layer < 3; ++layer) rig.Run(MirroredLayer());
+  EXPECT_EQ(rig.bytes[0], 0);
+  rig.gb_s[0] = 13.6;
+  for (int layer = 0; layer < 600; ++layer) rig.Run(MirroredLayer());
+  EXPECT_GT(rig.Run(MirroredLayer()), 0.93);
+}
+
+TEST(Schedule, LessUrgentReadsLeaveRoomForNeededOnes) {
+  Schedule schedule(1);
+  schedule.Add(PiecesOn({0}, 50, Urgency::kGuess), 0);
+  EXPECT_EQ(TakeAll(schedule, 0), 2);
+  schedule.Add(PiecesOn({0}, 50, Urgency::kAhead), 0);
+  EXPECT_EQ(TakeAll(schedule, 0), 4);
+  schedule.Add(PiecesOn({0}, 50), 0);
+  EXPECT_EQ(TakeAll(schedule, 0), 2);
+}
+
+TEST(Schedule, AGuessTakesOnlyAnIdleDrive) {
+  Schedule schedule(2);
+  schedule.Add(PiecesOn({0}, 1), 0);
+  schedule.Add(PiecesOn({0}, 1, Urgency::kGuess), 0);
+  schedule.Add(PiecesOn({1}, 1, Urgency::kGuess), 0);
+  EXPECT_EQ(TakeAll(schedule, 0), 1);
+  EXPECT_EQ(TakeAll(schedule, 1), 1);
+}
+
+TEST(Schedule, ADroppedDriveKeepsOnlyWhatNoOtherHas) {
+  Simulation rig;
+  rig.schedule.Drop(0, 0);
+  std::vector<Piece> layer = MirroredLayer();
+  layer.push_back(PiecesOn({0}, 1)[0]);
+  rig.Run(layer);
+  EXPECT_EQ(rig.bytes[0], kMiB);
+}
+
+}  // namespace
+}  // namespace deltafin
