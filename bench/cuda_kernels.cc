@@ -1,5 +1,5 @@
 // Rates of the CUDA back end's heavy operations at K3's shapes, on random weights.
-// Usage: cuda_kernels [memory|bf16|packed|int8|experts|kda|mla|small]...
+// Usage: cuda_kernels [memory|spine|experts|kda|mla|small]...
 
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
@@ -26,6 +26,8 @@ constexpr size_t kMostRows = 4096;
 constexpr KdaShape kKda = {96, 128, 4, -5.0F, 1e-5F};
 constexpr MlaShape kMla = {96, 512, 128, 64, 128};
 constexpr Activation kSitu = {Activation::Kind::kSitu, 4, 25};
+constexpr std::pair<std::string_view, Encoding> kSpineEncodings[] = {
+    {"BF16", Encoding::kBf16}, {"packed", Encoding::kPacked}, {"int8", Encoding::kInt8}};
 
 // Each call takes the next part of a region that is far larger than the GPU's cache.
 class Region {
@@ -87,9 +89,9 @@ class Benchmark {
            0);
   }
 
-  void Bf16() { MatMul("BF16", Encoding::kBf16); }
-  void Packed() { MatMul("packed", Encoding::kPacked); }
-  void Int8() { MatMul("int8", Encoding::kInt8); }
+  void Spine() {
+    for (const auto& [name, encoding] : kSpineEncodings) MatMul(name, encoding);
+  }
 
   // Every row chooses the same experts.
   void Experts() {
@@ -133,24 +135,7 @@ class Benchmark {
   }
 
   void Mla() {
-    const MatrixShape expansion = {Encoding::kBf16, kMla.heads * (kMla.key_dim + kMla.value_dim),
-                                   kMla.latent_dim};
-    for (const size_t rows : {1, 512}) {
-      const Rows x = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
-      const Rows out = outputs_.NextRows(rows, x.width);
-      const auto heads = [](Rows all, size_t dim) { return all.Columns(0, kMla.heads * dim); };
-      const size_t weights = expansion.rows * expansion.cols / 2;
-      Report("AbsorbQueries", rows, Time([&] {
-               backend_->AbsorbQueries(kMla, NextWeights(expansion), heads(x, kMla.query_dim()),
-                                       out);
-             }),
-             2 * weights, weights * rows);
-      Report("ExpandValues", rows, Time([&] {
-               backend_->ExpandValues(kMla, NextWeights(expansion), heads(x, kMla.latent_dim),
-                                      heads(out, kMla.value_dim));
-             }),
-             2 * weights, weights * rows);
-    }
+    for (const auto& [name, encoding] : kSpineEncodings) Expansion(name, encoding);
     for (const size_t positions : {256, 4096, 65536, 1048576}) Attend(1, positions);
     for (const size_t rows : {size_t{512}, kMostRows}) Attend(rows, rows);
   }
@@ -181,15 +166,10 @@ class Benchmark {
   void MatMul(std::string_view name, Encoding encoding) {
     const auto run = [&](size_t outputs, size_t inputs, size_t rows) {
       MatrixShape shape = {encoding, outputs, inputs};
-      const Buffer escapes = encoding == Encoding::kPacked ? ScatterEscapes(shape) : Buffer();
+      const Buffer escapes = ScatterEscapes(shape);
       const Rows x = inputs_.NextRows(rows, inputs);
       const Rows out = outputs_.NextRows(rows, outputs);
-      const double seconds = Time([&] {
-        WeightView weights = NextWeights(shape);
-        if (encoding == Encoding::kPacked) weights.scales = escapes.data();
-        if (encoding == Encoding::kInt8) weights.scales = inputs_.Next(shape.scale_bytes());
-        backend_->MatMul(weights, x, out);
-      });
+      const double seconds = Time([&] { backend_->MatMul(NextWeights(shape, escapes), x, out); });
       Report(fmt::format("MatMul {} {} x {}", name, outputs, inputs), rows, seconds, shape.bytes(),
              outputs * inputs * rows);
     };
@@ -201,8 +181,31 @@ class Benchmark {
     for (const size_t rows : {8, 512}) run(896, kHidden, rows);
   }
 
-  // Side data for a packed matrix. One weight in 5,000 escapes, more than of Gaussian weights.
+  void Expansion(std::string_view name, Encoding encoding) {
+    MatrixShape shape = {encoding, kMla.heads * (kMla.key_dim + kMla.value_dim), kMla.latent_dim};
+    const Buffer escapes = ScatterEscapes(shape);
+    for (const size_t rows : {1, 512}) {
+      const Rows x = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
+      const Rows out = outputs_.NextRows(rows, x.width);
+      const auto heads = [](Rows all, size_t dim) { return all.Columns(0, kMla.heads * dim); };
+      const auto report = [&](std::string_view operation, const std::function<void()>& call) {
+        // Each takes half of the matrix.
+        Report(fmt::format("{} {}", operation, name), rows, Time(call), 0.5 * shape.bytes(),
+               0.5 * shape.rows * shape.cols * rows);
+      };
+      report("AbsorbQueries", [&] {
+        backend_->AbsorbQueries(kMla, NextWeights(shape, escapes), heads(x, kMla.query_dim()), out);
+      });
+      report("ExpandValues", [&] {
+        backend_->ExpandValues(kMla, NextWeights(shape, escapes), heads(x, kMla.latent_dim),
+                               heads(out, kMla.value_dim));
+      });
+    }
+  }
+
+  // Side data, if the matrix is packed. One weight in 5,000 escapes, more than of Gaussian weights.
   Buffer ScatterEscapes(MatrixShape& shape) {
+    if (shape.encoding != Encoding::kPacked) return {};
     constexpr uint32_t kBase = 54;
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be alike.
     std::geometric_distribution<uint32_t> gap(1.0 / 5000);
@@ -237,9 +240,11 @@ class Benchmark {
            pairs * kMla.heads * (kMla.cache_dim() + kMla.latent_dim));
   }
 
-  WeightView NextWeights(const MatrixShape& shape) {
+  WeightView NextWeights(const MatrixShape& shape, const Buffer& escapes = {}) {
     Region& values = shape.encoding == Encoding::kBf16 ? bf16_ : codes_;
-    return {shape, values.Next(shape.value_bytes()), scales_.Next(shape.scale_bytes())};
+    Region& scales = shape.encoding == Encoding::kInt8 ? inputs_ : scales_;
+    return {shape, values.Next(shape.value_bytes()),
+            escapes ? escapes.data() : scales.Next(shape.scale_bytes())};
   }
 
   // Seconds for one call in a queue of them: the median of several such queues.
@@ -282,8 +287,7 @@ class Benchmark {
 void Run(std::span<char*> wanted) {
   Benchmark benchmark;
   const std::pair<std::string_view, void (Benchmark::*)()> sections[] = {
-      {"memory", &Benchmark::Memory},   {"bf16", &Benchmark::Bf16},
-      {"packed", &Benchmark::Packed},   {"int8", &Benchmark::Int8},
+      {"memory", &Benchmark::Memory},   {"spine", &Benchmark::Spine},
       {"experts", &Benchmark::Experts}, {"kda", &Benchmark::Kda},
       {"mla", &Benchmark::Mla},         {"small", &Benchmark::Small}};
   for (const auto& [name, section] : sections) {

@@ -15,23 +15,45 @@ HostRows Multiply(Rig& rig, const WeightView& weights, Rows x) {
   return rig.Get(out);
 }
 
+// Matrices this tall reach every tiling, and these widths end in each part of a chunk and a slice.
+constexpr size_t kTallRows = 8203;
+constexpr size_t kWidths[] = {32, 224, 512, 1184};
+constexpr size_t kInputs = 166;
+
+void ExpectEveryTilingToGive(Rig& rig, const WeightView& weights, Rows x, const HostRows& whole) {
+  EXPECT_TRUE(SameBytes(Multiply(rig, weights, x), whole)) << "all rows of " << x.width;
+  ForUnevenPieces(x.count, [&](size_t first, size_t count) {
+    EXPECT_TRUE(SameBytes(Multiply(rig, weights, x.Slice(first, count)), whole.Slice(first, count)))
+        << count << " rows of " << x.width;
+  });
+}
+
 TEST(CudaLarge, EveryTilingOfAProductGivesTheSameBytes) {
   RandomData random;
-  for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
-    for (const size_t cols : {32, 224, 512, 1184}) {
-      const HostMatrix weights = random.Matrix({encoding, 8203, cols});
-      const HostRows values = random.Rows(150, cols);
+  for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4, Encoding::kInt8}) {
+    for (const size_t cols : kWidths) {
+      const HostMatrix weights = random.Matrix({encoding, kTallRows, cols});
+      const HostRows values = random.Rows(kInputs, cols);
       Rig rig(Gpu(), cols);
       const WeightView view = rig.Put(weights);
       const Rows x = rig.Put(values);
       const HostRows whole = Multiply(rig, view, x);
-      EXPECT_TRUE(Matches(whole.Slice(149, 1), twin::MatMul(weights, values.Slice(149, 1))));
-      ForUnevenPieces(x.count, [&](size_t first, size_t count) {
-        EXPECT_TRUE(
-            SameBytes(Multiply(rig, view, x.Slice(first, count)), whole.Slice(first, count)))
-            << count << " rows of " << cols;
-      });
+      EXPECT_TRUE(Matches(whole.Slice(kInputs - 1, 1),
+                          twin::MatMul(weights, values.Slice(kInputs - 1, 1))));
+      ExpectEveryTilingToGive(rig, view, x, whole);
     }
+  }
+}
+
+TEST(CudaLarge, EveryTilingOfAPackedProductGivesTheBytesOfBf16) {
+  RandomData random;
+  for (const size_t cols : kWidths) {
+    const HostMatrix bf16 = random.WithEscapes(kTallRows, cols);
+    const HostMatrix packed = bf16.Packed();
+    ASSERT_GT(packed.shape.escapes, kTallRows * cols / 200);
+    Rig rig(Gpu(), cols);
+    const Rows x = rig.Put(random.Rows(kInputs, cols));
+    ExpectEveryTilingToGive(rig, rig.Put(packed), x, Multiply(rig, rig.Put(bf16), x));
   }
 }
 

@@ -41,23 +41,23 @@ void Multiplier::MatMul(const WeightView& weights, Rows x, Rows out) {
 
 void Multiplier::ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
                               Rows out) {
-  DELTAFIN_ASSERT(expansion.shape.encoding == Encoding::kBf16);
-  const MatrixShape head_shape = {Encoding::kBf16, shape.value_dim, shape.latent_dim};
   const size_t batch = BatchRows(TermBytes(latents.width));
   for (size_t first = 0; first < latents.count; first += batch) {
     const size_t rows = std::min(batch, latents.count - first);
     products_.clear();
     for (size_t head = 0; head < shape.heads; ++head) {
-      const size_t first_value_row = head * (shape.key_dim + shape.value_dim) + shape.key_dim;
-      products_.push_back({.values = expansion.values + first_value_row * head_shape.row_bytes(),
+      products_.push_back({.values = expansion.values,
+                           .scales = expansion.scales,
                            .terms = scratch_.data() + TermBytes(head * shape.latent_dim),
                            .out = out.row(first) + head * shape.value_dim,
-                           .tokens = rows});
+                           .tokens = rows,
+                           .first_row = head * (shape.key_dim + shape.value_dim) + shape.key_dim});
     }
     const Product* list = ring_.Stage<Product>(products_);
     ring_.Send();
-    SplitRows(stream_.Use(), Encoding::kBf16, latents.Slice(first, rows), scratch_.data());
-    Multiply(stream_.Use(), {.shape = head_shape,
+    SplitRows(stream_.Use(), expansion.shape.encoding, latents.Slice(first, rows), scratch_.data());
+    Multiply(stream_.Use(), {.shape = expansion.shape,
+                             .rows = shape.value_dim,
                              .terms_stride_bytes = TermBytes(latents.width),
                              .out_stride = out.stride,
                              .most_tokens = rows,

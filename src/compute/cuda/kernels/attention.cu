@@ -19,54 +19,6 @@ constexpr unsigned kStep = 16;  // Values of a key, or positions of latents, fet
 constexpr unsigned kPassColumns = 256;
 constexpr unsigned kLaneFours = kPassColumns / 4 / kWarpLanes;
 
-// A thread takes two columns of one head, for kRows rows.
-template <unsigned kRows>
-__global__ void __launch_bounds__(kThreads, 4)
-    AbsorbKernel(MlaShape shape, const uint32_t* expansion, Rows queries, Rows out) {
-  const size_t first_row = size_t{blockIdx.x} * kRows;
-  const size_t head = blockIdx.y;
-  const size_t column = 2 * (blockIdx.z * kThreads + threadIdx.x);
-  const size_t cache_dim = shape.latent_dim + shape.shared_key_dim;
-  if (column >= cache_dim) return;
-
-  const float* query[kRows];
-#pragma unroll
-  for (unsigned r = 0; r < kRows; ++r) {
-    query[r] = RowAt(queries, min(first_row + r, queries.count - 1)) +
-               head * (shape.key_dim + shape.shared_key_dim);
-  }
-  float2 sums[kRows] = {};
-  if (column < shape.latent_dim) {
-    const size_t row_pairs = shape.latent_dim / 2;
-    const uint32_t* pairs =
-        expansion + head * (shape.key_dim + shape.value_dim) * row_pairs + column / 2;
-#pragma unroll 8
-    for (size_t key = 0; key < shape.key_dim; key += 4, pairs += 4 * row_pairs) {
-      const uint32_t a = pairs[0], b = pairs[row_pairs];
-      const uint32_t c = pairs[2 * row_pairs], d = pairs[3 * row_pairs];
-      const auto low = [](uint32_t pair) { return __uint_as_float(pair << 16); };
-      const auto high = [](uint32_t pair) { return __uint_as_float(pair & 0xFFFF0000); };
-#pragma unroll
-      for (unsigned r = 0; r < kRows; ++r) {
-        const float4 q = LoadFour(query[r] + key);
-        sums[r] = {AddDot(q, {low(a), low(b), low(c), low(d)}, sums[r].x),
-                   AddDot(q, {high(a), high(b), high(c), high(d)}, sums[r].y)};
-      }
-    }
-  } else {
-#pragma unroll
-    for (unsigned r = 0; r < kRows; ++r) {
-      sums[r] =
-          *reinterpret_cast<const float2*>(query[r] + shape.key_dim + column - shape.latent_dim);
-    }
-  }
-#pragma unroll
-  for (unsigned r = 0; r < kRows; ++r) {
-    if (first_row + r >= out.count) break;
-    *reinterpret_cast<float2*>(RowAt(out, first_row + r) + head * cache_dim + column) = sums[r];
-  }
-}
-
 // A softmax that has not been divided out: its weights are exp(score - top), and add up to `total`.
 struct alignas(8) Softmax {
   float top, total;
@@ -330,17 +282,6 @@ __global__ void MergeKernel(const __grid_constant__ Batch batch) {
 }
 
 }  // namespace
-
-void AbsorbQueries(cudaStream_t stream, const MlaShape& shape, const WeightView& expansion,
-                   Rows queries, Rows out) {
-  constexpr unsigned kManyRows = 8;
-  DELTAFIN_ASSERT(expansion.shape.encoding == Encoding::kBf16);
-  const bool many = queries.count >= kManyRows;
-  const dim3 blocks(DivideUp(queries.count, many ? kManyRows : 1), shape.heads,
-                    DivideUp(shape.cache_dim(), 2 * kThreads));
-  Launch(many ? AbsorbKernel<kManyRows> : AbsorbKernel<1>, {blocks, kThreads}, stream, shape,
-         reinterpret_cast<const uint32_t*>(expansion.values), queries, out);
-}
 
 void Attend(cudaStream_t stream, std::span<std::byte> scratch, const MlaShape& shape, Rows queries,
             size_t first_position, const float* const* blocks, Rows out) {

@@ -28,7 +28,7 @@ struct Bf16Weights {
 
 // Gives the very fragments that Bf16Weights gives for the same matrix, and so the same sums.
 struct PackedWeights {
-  // A row's base, and a cursor in its escapes. All four lanes of the row walk through all of them.
+  // A row's base, and a cursor in its escapes. It stops only at those of this lane and slice.
   class RowState {
    public:
     __device__ void Load(const WeightRows& rows, unsigned row) {
@@ -40,7 +40,7 @@ struct PackedWeights {
       end_ = first_ + packed.escapes;
     }
 
-    __device__ void Rewind(const WeightRows& rows) { MoveTo(rows, first_); }
+    __device__ void Rewind(const WeightRows& rows, unsigned slice) { Seek(rows, first_, slice); }
 
     // The high bytes of the lane's weights, in the places that their low bytes have in the group's
     // two pieces.
@@ -51,44 +51,50 @@ struct PackedWeights {
       highs[1] = SelectBits(kSigns, codes, (codes >> 4 & kLevels) + bases_);
     }
 
-    __device__ void RestoreEscapes(const WeightRows& rows, unsigned group, uint32_t (&highs)[2]) {
-      for (; group_ <= group; MoveTo(rows, index_ + 1)) {
-        const unsigned column = escape_.column % kGroupColumns;
-        if (group_ < group || column % 8 / 2 != threadIdx.x % 4) continue;
-        const uint32_t mask = 0xFFU << 8 * (column / 16 + column % 2 * 2);
-        const uint32_t bytes = escape_.high_byte * kEachByte;
-        highs[0] = SelectBits(column % 16 < 8 ? mask : 0, bytes, highs[0]);
-        highs[1] = SelectBits(column % 16 < 8 ? 0 : mask, bytes, highs[1]);
+    // The groups are consecutive, and in one chunk. `lane_row` is 0 or 1.
+    template <unsigned kCount>
+    __device__ void Restore(const WeightRows& rows, unsigned first_group, unsigned lane_row,
+                            WeightFragment (&fragments)[kCount]) {
+      const unsigned first_column = first_group * kGroupColumns;
+      while (index_ < end_ && escape_.column < first_column + kCount * kGroupColumns) {
+        const unsigned column = escape_.column - first_column;
+        const uint32_t mask = 0xFF00U << 16 * (column % 2);
+        // Registers cannot be indexed, so each one that holds this row is offered the escape.
+#pragma unroll
+        for (unsigned i = 0; i < 4 * kCount; ++i) {
+          uint32_t& pair = fragments[i / 4].halves[i / 2 % 2][i % 2 * 2 + lane_row];
+          pair = SelectBits(column / 8 == i ? mask : 0, escape_.high_byte * kEachByte, pair);
+        }
+        Seek(rows, index_ + 1, SliceOf(first_group));
       }
+      __syncwarp();
     }
-
-    __device__ unsigned next_escaped_group() const { return group_; }
 
    private:
     static constexpr uint32_t kEachByte = 0x01010101;
 
-    __device__ void MoveTo(const WeightRows& rows, uint32_t index) {
+    __device__ void Seek(const WeightRows& rows, uint32_t index, unsigned slice) {
       const auto* escapes =
           reinterpret_cast<const PackedEscape*>(rows.scales + rows.matrix_rows * sizeof(PackedRow));
-      index_ = index;
-      group_ = UINT32_MAX;
-      if (index == end_) return;
-      escape_ = escapes[index];
-      group_ = escape_.column / kGroupColumns;
+#pragma unroll 1
+      for (index_ = index; index_ < end_; ++index_) {
+        escape_ = escapes[index_];
+        const unsigned column = escape_.column;
+        if (SliceOf(column / kGroupColumns) == slice && column % 8 / 2 == threadIdx.x % 4) break;
+      }
     }
 
     uint32_t bases_;  // In each byte.
     uint32_t first_, index_, end_;
-    PackedEscape escape_;  // At index_.
-    unsigned group_;       // Of that escape.
+    PackedEscape escape_ = {};  // At index_.
   };
 
   __device__ static unsigned Column(unsigned place) { return place; }
 
   template <unsigned kRows, unsigned kGroups, unsigned kThreads>
   struct Stage : ValueTile<kRows, kGroups, kThreads, kPackedGroupBytes / kPieceBytes> {
-    __device__ WeightFragment Decode(const WeightRows& rows, unsigned first_group, unsigned row,
-                                     unsigned group, RowState (&states)[2]) const {
+    __device__ WeightFragment Decode(const WeightRows& /*rows*/, unsigned /*first_group*/,
+                                     unsigned row, unsigned group, RowState (&states)[2]) const {
       uint32_t lows[4];
       uint32_t codes[2];
       this->Read(row, group, 0, lows);
@@ -96,14 +102,6 @@ struct PackedWeights {
       uint32_t highs[2][2];
 #pragma unroll
       for (unsigned i = 0; i < 2; ++i) states[i].DecodeCodes(codes[i], highs[i]);
-
-      group += first_group;
-      if (__any_sync(kAllLanes, min(states[0].next_escaped_group(),
-                                    states[1].next_escaped_group()) <= group)) {
-#pragma unroll
-        for (unsigned i = 0; i < 2; ++i) states[i].RestoreEscapes(rows, group, highs[i]);
-        __syncwarp();
-      }
 
       WeightFragment fragment = {.scales = {1, 1}};
 #pragma unroll
@@ -117,11 +115,10 @@ struct PackedWeights {
 };
 
 struct Int8Weights {
-  struct RowState {
+  struct RowState : NoRowState {
     __device__ void Load(const WeightRows& rows, unsigned row) {
       scale = row < rows.count ? reinterpret_cast<const float*>(rows.scales)[rows.first + row] : 0;
     }
-    __device__ void Rewind(const WeightRows& /*rows*/) {}
 
     float scale;
   };

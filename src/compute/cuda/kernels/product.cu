@@ -4,11 +4,6 @@
 namespace deltafin::cuda {
 namespace {
 
-// The order of summation. A row of weights is cut into chunks, which are dealt to the slices in
-// turn. A slice adds up its groups in order, and the slices are then added in order.
-constexpr unsigned kChunkGroups = 4;
-constexpr unsigned kSlices = 4;
-
 constexpr unsigned kTermPieces = kGroupColumns * sizeof(uint16_t) / kPieceBytes;
 constexpr unsigned kGroupTermPieces = kTerms * kTermPieces;
 
@@ -54,9 +49,10 @@ class Block {
         weights_{product.values,
                  product.scales,
                  set.shape.rows,
-                 first_row,
-                 static_cast<unsigned>(min(set.shape.rows - first_row, size_t{kRows})),
+                 product.first_row + first_row,
+                 static_cast<unsigned>(min(set.rows - first_row, size_t{kRows})),
                  static_cast<unsigned>(set.shape.cols / kGroupColumns)},
+        out_(product.out + first_row),
         first_token_(first_token),
         tokens_(min(product.tokens - first_token, size_t{kTokens})),
         terms_stride_bytes_(set.terms_stride_bytes),
@@ -74,7 +70,7 @@ class Block {
     };
 #pragma unroll 1
     for (unsigned slot = 0; slot + 1 < kStages; ++slot) fetch(slot);
-    RewindRows();
+    RewindRows(warp_slice());
 
     unsigned slot = 0;
     unsigned free_slot = kStages - 1;
@@ -83,7 +79,10 @@ class Block {
       __syncthreads();
       fetch(free_slot);
       AddStage(shared.stages[slot], first_group);
-      if (Advance(first_group)) CloseSlice();
+      if (Advance(first_group)) {
+        CloseSlice();
+        RewindRows(SliceOf(first_group));
+      }
       free_slot = slot;
       slot = slot + 1 == kStages ? 0 : slot + 1;
     }
@@ -114,13 +113,13 @@ class Block {
       for (unsigned i = 0; i < 2; ++i) visit(row_states_[m][i], RowOfSum(m, 2 * i));
     }
   }
-  __device__ void RewindRows() {
-    ForEachRow([&](RowState& state, unsigned /*row*/) { state.Rewind(weights_); });
+  __device__ void RewindRows(unsigned slice) {
+    ForEachRow([&](RowState& state, unsigned /*row*/) { state.Rewind(weights_, slice); });
   }
 
   // Moves to the first group of the next stage, and tells whether that leaves a slice behind.
   __device__ bool Advance(unsigned& group) const {
-    const unsigned slice = group / kChunkGroups % kSlices;
+    const unsigned slice = SliceOf(group);
     group += kStageGroups;
     if (kSlicesAtOnce) return false;
     if (group % kChunkGroups == 0) group += (kSlices - 1) * kChunkGroups;
@@ -157,12 +156,17 @@ class Block {
   __device__ void AddGroups(Stage& stage, unsigned first_group, unsigned begin) {
     WeightFragment weights[kCount][kRowTiles];
 #pragma unroll
-    for (unsigned i = 0; i < kCount; ++i) {
+    for (unsigned m = 0; m < kRowTiles; ++m) {
+      WeightFragment tile[kCount];
 #pragma unroll
-      for (unsigned m = 0; m < kRowTiles; ++m) {
-        weights[i][m] = stage.weights.Decode(weights_, first_group, warp_row() + m * kTileRows,
-                                             begin + i, row_states_[m]);
+      for (unsigned i = 0; i < kCount; ++i) {
+        tile[i] = stage.weights.Decode(weights_, first_group, warp_row() + m * kTileRows, begin + i,
+                                       row_states_[m]);
       }
+      row_states_[m][0].Restore(weights_, first_group + begin, 0, tile);
+      row_states_[m][1].Restore(weights_, first_group + begin, 1, tile);
+#pragma unroll
+      for (unsigned i = 0; i < kCount; ++i) weights[i][m] = tile[i];
     }
 #pragma unroll
     for (unsigned i = 0; i < kCount; ++i) AddGroup(stage, begin + i, weights[i]);
@@ -221,14 +225,13 @@ class Block {
       total_[m][n][i] += slice_[m][n][i];
       slice_[m][n][i] = 0;
     });
-    RewindRows();
   }
 
   __device__ void StoreSum(unsigned row, unsigned token, float sum) const {
     if (row >= weights_.count || token >= tokens_) return;
     size_t out_row = first_token_ + token;
     if (product_.out_rows != nullptr) out_row = __ldg(&product_.out_rows[out_row]);
-    product_.out[out_row * out_stride_ + weights_.first + row] = sum;
+    out_[out_row * out_stride_ + row] = sum;
   }
 
   __device__ void Store() const {
@@ -253,6 +256,7 @@ class Block {
 
   const Product product_;
   const WeightRows weights_;
+  float* const out_;
   const size_t first_token_;
   const unsigned tokens_;
   const uint32_t terms_stride_bytes_;
@@ -276,8 +280,7 @@ __global__ void __launch_bounds__(B::kThreads, B::kResidentBlocks)
 
 template <typename B>
 dim3 BlocksFor(const ProductSet& set) {
-  return dim3(DivideUp(set.most_tokens, B::kTokens) * DivideUp(set.shape.rows, B::kRows),
-              set.count);
+  return dim3(DivideUp(set.most_tokens, B::kTokens) * DivideUp(set.rows, B::kRows), set.count);
 }
 
 // Takes the smallest tile that holds the tokens, or an even smaller one if the next would leave
@@ -286,7 +289,7 @@ template <typename Weights, size_t kTiling = 0>
 void MultiplyWith(cudaStream_t stream, const ProductSet& set) {
   using B = Block<Weights, kTiling>;
   if constexpr (kTiling + 1 < kTokenTiles.size()) {
-    constexpr size_t kEnoughBlocks = kTiling == 0 ? 8 : 64;
+    constexpr size_t kEnoughBlocks = std::array{8, 64, 128}[kTiling];
     const dim3 next = BlocksFor<Block<Weights, kTiling + 1>>(set);
     if (set.most_tokens > B::kTokens && size_t{next.x} * next.y >= kEnoughBlocks) {
       return MultiplyWith<Weights, kTiling + 1>(stream, set);

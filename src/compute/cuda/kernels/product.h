@@ -29,7 +29,7 @@ void SplitChosenRows(cudaStream_t stream, Encoding encoding, Rows x, const uint3
 void SplitActivated(cudaStream_t stream, Encoding encoding, const Activation& activation, Rows gate,
                     Rows up, std::byte* terms);
 
-// One matrix and the tokens that it multiplies.
+// Consecutive rows of a matrix, and the tokens that they multiply.
 struct Product {
   const std::byte* values = nullptr;
   const std::byte* scales = nullptr;
@@ -37,11 +37,13 @@ struct Product {
   float* out = nullptr;
   const uint32_t* out_rows = nullptr;  // For each token; if null, its own number.
   size_t tokens = 0;
+  size_t first_row = 0;  // A multiple of kWidthStep.
 };
 
 // Products of one shape, which run in one launch.
 struct ProductSet {
   MatrixShape shape;
+  size_t rows = shape.rows;  // That each product takes of its matrix.
   size_t terms_stride_bytes = 0;
   size_t out_stride = 0;
   size_t most_tokens = 0;

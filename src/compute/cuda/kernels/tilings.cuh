@@ -9,65 +9,59 @@ namespace deltafin::cuda {
 inline constexpr unsigned kTileTokens = 8;
 
 struct Tiling {
-  unsigned tokens;         // Of a block.
-  unsigned row_warps = 1;  // The warps of a block, side by side along each axis.
-  unsigned token_warps = 1;
-  unsigned slice_warps = 1;  // 1, or one for each slice.
-  unsigned row_tiles;        // Of a warp.
-  unsigned groups;           // That a warp takes from one stage. It divides a chunk.
-  unsigned stages;           // In shared memory at once.
-  // That a warp decodes before it multiplies any. If decoding branches, only their multiplies
-  // overlap.
-  unsigned decoded_groups = 1;
-  unsigned resident_blocks = 1;  // That should fit the registers of one multiprocessor.
+  unsigned tokens;     // Of a block.
+  unsigned row_warps;  // The warps of a block, side by side along each axis.
+  unsigned token_warps;
+  unsigned slice_warps;  // 1, or one for each slice.
+  unsigned row_tiles;    // Of a warp.
+  unsigned groups;       // That a warp takes from one stage. It divides a chunk.
+  unsigned stages;       // In shared memory at once.
+  // That a warp decodes before it multiplies any. They share one search for escapes.
+  unsigned decoded_groups;
+  unsigned resident_blocks;  // That should fit the registers of one multiprocessor.
 };
 
-// One for each of kTokenTiles.
+// One for each of kTokenTiles, chosen by timing K3's shapes on an H200.
 template <typename Weights>
 struct Tilings;
 
 template <>
 struct Tilings<Bf16Weights> {
   static constexpr Tiling kAll[] = {
-      {.tokens = 1, .slice_warps = 4, .row_tiles = 1, .groups = 4, .stages = 3},
-      {.tokens = 8, .row_warps = 4, .row_tiles = 1, .groups = 4, .stages = 4},
-      {.tokens = 32, .row_warps = 2, .token_warps = 2, .row_tiles = 2, .groups = 2, .stages = 4},
-      {.tokens = 64, .row_warps = 4, .token_warps = 2, .row_tiles = 4, .groups = 1, .stages = 3},
+      {1, 1, 1, 4, 1, 4, 4, 1, 2},
+      {8, 2, 1, 1, 1, 4, 3, 1, 5},
+      {32, 2, 2, 1, 1, 4, 2, 1, 3},
+      {64, 4, 1, 1, 2, 1, 4, 1, 2},
   };
 };
 
 template <>
 struct Tilings<PackedWeights> {
   static constexpr Tiling kAll[] = {
-      {.tokens = 1,
-       .slice_warps = 4,
-       .row_tiles = 1,
-       .groups = 4,
-       .stages = 3,
-       .decoded_groups = 4},
-      {.tokens = 8, .row_warps = 4, .row_tiles = 1, .groups = 4, .stages = 4, .decoded_groups = 4},
-      {.tokens = 32, .row_warps = 4, .row_tiles = 1, .groups = 2, .stages = 4},
-      {.tokens = 64, .row_warps = 8, .row_tiles = 2, .groups = 2, .stages = 2},
+      {1, 1, 1, 4, 1, 4, 2, 2, 6},
+      {8, 2, 1, 1, 1, 4, 3, 4, 6},
+      {32, 2, 2, 1, 1, 4, 2, 2, 3},
+      {64, 8, 1, 1, 1, 2, 2, 2, 2},
   };
 };
 
 template <>
 struct Tilings<Int8Weights> {
   static constexpr Tiling kAll[] = {
-      {.tokens = 1, .slice_warps = 4, .row_tiles = 1, .groups = 4, .stages = 4},
-      {.tokens = 8, .row_warps = 4, .row_tiles = 1, .groups = 4, .stages = 4},
-      {.tokens = 32, .row_warps = 4, .row_tiles = 1, .groups = 2, .stages = 4},
-      {.tokens = 64, .row_warps = 8, .row_tiles = 2, .groups = 2, .stages = 2},
+      {1, 1, 1, 4, 2, 4, 3, 1, 3},
+      {8, 2, 1, 1, 1, 4, 4, 1, 5},
+      {32, 2, 2, 1, 1, 4, 2, 1, 3},
+      {64, 4, 2, 1, 2, 2, 2, 1, 2},
   };
 };
 
 template <>
 struct Tilings<Mxfp4Weights> {
   static constexpr Tiling kAll[] = {
-      {.tokens = 1, .slice_warps = 4, .row_tiles = 2, .groups = 4, .stages = 3},
-      {.tokens = 8, .row_warps = 4, .row_tiles = 2, .groups = 4, .stages = 3},
-      {.tokens = 32, .row_warps = 4, .row_tiles = 2, .groups = 2, .stages = 3},
-      {.tokens = 64, .row_warps = 8, .row_tiles = 2, .groups = 2, .stages = 2},
+      {1, 1, 1, 4, 2, 4, 4, 1, 4},
+      {8, 2, 1, 1, 1, 4, 3, 1, 8},
+      {32, 4, 1, 1, 2, 2, 3, 1, 2},
+      {64, 4, 1, 1, 2, 1, 4, 1, 2},
   };
 };
 

@@ -2,8 +2,8 @@
 
 // What the product kernel asks of an encoding of weights:
 //   Column(place)  the column of a group that it delivers at each of the 32 places of the multiply
-//   RowState       what a lane keeps in registers for one row. Load fills it, and Rewind comes
-//                  before each walk along the row, in which groups may be skipped
+//   RowState       what a lane keeps in registers for one row. Load fills it, Rewind comes before
+//                  each slice, and Restore completes the fragments of groups just decoded
 //   Stage          shared memory for kRows by kGroups, with Fetch to fill it and Decode to read it
 
 #include "compute/cuda/kernels/launch.cuh"
@@ -13,6 +13,13 @@
 namespace deltafin::cuda {
 
 inline constexpr int kTileRows = 16;
+
+// The order of summation. A row of weights is cut into chunks, which are dealt to the slices in
+// turn. A slice adds up its groups in order, and the slices are then added in order.
+inline constexpr unsigned kChunkGroups = 4;
+inline constexpr unsigned kSlices = 4;
+
+__device__ inline unsigned SliceOf(unsigned group) { return group / kChunkGroups % kSlices; }
 
 // A block's rows of a weight matrix. The first is a multiple of kTileRows.
 struct WeightRows {
@@ -32,7 +39,9 @@ struct WeightFragment {
 
 struct NoRowState {
   __device__ void Load(const WeightRows& /*rows*/, unsigned /*row*/) {}
-  __device__ void Rewind(const WeightRows& /*rows*/) {}
+  __device__ void Rewind(const WeightRows& /*rows*/, unsigned /*slice*/) {}
+  __device__ void Restore(const WeightRows& /*rows*/, unsigned /*first_group*/,
+                          unsigned /*lane_row*/, auto& /*fragments*/) {}
 };
 
 // The values of kRows by kGroups in shared memory, where a group takes kGroupPieces.
