@@ -1,0 +1,54 @@
+#pragma once
+
+// How much of their summed rate some drives give to a layer's expert reads.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "io/disk.h"
+
+namespace deltafin {
+
+// K3's, as released.
+inline constexpr size_t kBenchmarkExpertBytes = 17'547'264;
+inline constexpr size_t kBenchmarkExpertsPerLayer = 16;
+inline constexpr size_t kBenchmarkLayersPerToken = 92;
+
+struct DriveSpeed {
+  std::filesystem::path folder;
+  uint64_t sampled_bytes = 0;  // What the reads were picked from.
+  double alone_gb_s = 0;       // With its queue kept full.
+  std::optional<double> pace_gb_s;
+
+  // What it is striped by and judged against.
+  double gb_s() const { return pace_gb_s.value_or(alone_gb_s); }
+};
+
+// Layers read one after another, with one copy of each expert striped over the fastest drives.
+struct LadderRung {
+  size_t drives = 0;
+  double summed_gb_s = 0;
+  double gb_s = 0;
+
+  double share() const { return gb_s / summed_gb_s; }
+  double layer_s() const { return kBenchmarkExpertsPerLayer * kBenchmarkExpertBytes / gb_s / 1e9; }
+  // If every expert of a token were read, and nothing else took time.
+  double roof_tok_s() const { return 1 / (kBenchmarkLayersPerToken * layer_s()); }
+};
+
+struct DriveReport {
+  std::vector<DriveSpeed> drives;  // In the table's order.
+  std::vector<LadderRung> ladder;
+};
+
+// Reads from places picked at random in the table's files, whatever they hold, and writes nothing.
+// `pace_gb_s` is as for MakePacedDisk. `progress` gets the share that is done.
+DriveReport BenchmarkDrives(const FileTable& table, std::span<const double> pace_gb_s,
+                            const std::function<void(double)>& progress);
+
+}  // namespace deltafin
