@@ -14,15 +14,18 @@ namespace {
 size_t TightBudget(const Catalog& catalog, Backend& backend, MemoryPool& pool,
                    const TestModelOptions& options, double spine_share) {
   const MemoryPlan plan(catalog, backend, options.weights);
-  const MemoryNeed need =
-      plan.minimum() +
-      Model::PassNeed(catalog.config, backend.memory(), {options.rows, options.rows}) +
-      MemoryNeed{SequenceState::Bytes(catalog.config, backend.memory(), options.context)};
+  const auto pass_bytes = [&](size_t rows) {
+    return Model::PassNeed(catalog.config, backend.memory(), {rows, rows}).In(backend, pool);
+  };
+  const MemoryNeed need = plan.minimum() + MemoryNeed{SequenceState::Bytes(
+                                               catalog.config, backend.memory(), options.context)};
   size_t spine_bytes = 0;
   for (const SpinePiece& piece : plan.pieces()) {
     spine_bytes += pool.Footprint(ImageIn(backend, pool, piece.kept).bytes);
   }
-  return pool.used_bytes() + need.In(backend, pool) +
+  // Loading gives the transit buffers a part of what a pass of one row would leave spare.
+  const size_t widening = pass_bytes(options.rows) - pass_bytes(1);
+  return pool.used_bytes() + need.In(backend, pool) + pass_bytes(options.rows) + widening +
          static_cast<size_t>(spine_share * spine_bytes);
 }
 
