@@ -1,6 +1,7 @@
 #include "cli/run_report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -18,8 +19,18 @@ double DecodeRate(const Outcome& outcome) {
   return Ratio(static_cast<double>(outcome.tokens.size()) - 1, outcome.decode_s);
 }
 
-double HitRate(const EngineStats& stats) {
-  return Ratio(stats.expert_uses - stats.expert_reads, stats.expert_uses);
+double HitRate(const EngineStats& stats) { return Ratio(stats.expert_hits, stats.expert_uses); }
+
+double ReadRateGbS(const EngineStats& stats) {
+  return Ratio(stats.demand_bytes / 1e9, stats.demand_s);
+}
+
+bool IsExact(const EngineStats& stats) { return stats.spine != SpineForm::kInt8; }
+
+// As --spine spells it.
+std::string_view SpineName(SpineForm form) {
+  if (form == SpineForm::kExact) return "exact";
+  return form == SpineForm::kBf16 ? "bf16" : "int8";
 }
 
 double BusyShare(const RunReport& report, const EngineStats::Drive& drive) {
@@ -33,22 +44,28 @@ Json StatsAsJson(const RunReport& report) {
     drives.push_back(
         {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_share", BusyShare(report, drive)}});
   }
-  // There is no lossy mode, no saved prefix and no drafter.
-  return {{"exact", true},
-          {"device", engine.device},
-          {"load_s", report.load_s},
-          {"first_token_s", report.outcome.first_token_s},
-          {"decode_tok_s", DecodeRate(report.outcome)},
-          {"passes", engine.passes},
-          {"cached_tokens", 0},
-          {"expert_reads", engine.expert_reads},
-          {"expert_bytes_read", engine.expert_bytes_read},
-          {"spine_bytes_read", engine.spine_bytes_read},
-          {"cache_hit_rate", HitRate(engine)},
-          {"drafted", 0},
-          {"accepted", 0},
-          {"peak_ram_bytes", report.peak_ram_bytes},
-          {"drives", drives}};
+  // There is no saved prefix and no drafter.
+  Json stats = {{"exact", IsExact(engine)},
+                {"spine", SpineName(engine.spine)},
+                {"device", engine.device},
+                {"load_s", report.load_s},
+                {"first_token_s", report.outcome.first_token_s},
+                {"decode_tok_s", DecodeRate(report.outcome)},
+                {"passes", engine.passes},
+                {"cached_tokens", 0},
+                {"expert_reads", engine.expert_reads},
+                {"expert_bytes_read", engine.expert_bytes_read},
+                {"expert_read_gb_s", ReadRateGbS(engine)},
+                {"spine_bytes_read", engine.spine_bytes_read},
+                {"cache_hit_rate", HitRate(engine)},
+                {"guesses", engine.guesses},
+                {"guesses_used", engine.guesses_used},
+                {"drafted", 0},
+                {"accepted", 0},
+                {"peak_ram_bytes", report.peak_ram_bytes},
+                {"drives", drives}};
+  if (!engine.pace_gb_s.empty()) stats["pace_gb_s"] = engine.pace_gb_s;
+  return stats;
 }
 
 }  // namespace
@@ -73,7 +90,8 @@ std::string FormatStatistics(const RunReport& report) {
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<9}{}\n", label, value);
   };
-  line("device", engine.device + ", exact weights");
+  line("device",
+       engine.device + (IsExact(engine) ? ", exact weights" : ", lossy weights (int8 spine)"));
   line("load", FormatDuration(report.load_s));
   line("prompt", fmt::format("{} tokens, first token after {}", report.prompt.size(),
                              FormatDuration(outcome.first_token_s)));
@@ -83,6 +101,11 @@ std::string FormatStatistics(const RunReport& report) {
   line("experts",
        fmt::format("{} read ({}) in {} passes, {:.0f}% cache hits", engine.expert_reads,
                    FormatBytes(engine.expert_bytes_read), engine.passes, 100 * HitRate(engine)));
+  line("prefetch", fmt::format("{} guesses, {} used", engine.guesses, engine.guesses_used));
+  line("reads", fmt::format("{:.3g} GB/s while an expert was wanted", ReadRateGbS(engine)));
+  if (!engine.pace_gb_s.empty()) {
+    line("pace", fmt::format("{} GB/s, emulated", fmt::join(engine.pace_gb_s, ", ")));
+  }
   line("spine", FormatBytes(engine.spine_bytes_read) + " read");
   line("memory", fmt::format("{} at the peak, of {}", FormatBytes(report.peak_ram_bytes),
                              FormatBytes(engine.ram_budget_bytes)));

@@ -6,18 +6,35 @@
 #include "base/fail.h"
 #include "base/stopwatch.h"
 #include "engine/load.h"
+#include "engine/saved_heat.h"
 #include "model/loaded_model.h"
 
 namespace deltafin {
 
-Engine::Engine(const EngineOptions& options) : Engine(LoadModel(options)) {}
+Engine::Engine(const EngineOptions& options)
+    : model_(LoadModel(options)),
+      saved_heat_(std::make_unique<SavedHeat>(options, model_->weights().experts())),
+      spine_(options.spine),
+      pace_gb_s_(options.pace_gb_s),
+      demand_of_loading_(model_->reader().Demand()) {
+  if (spine_ == SpineForm::kInt8) {
+    Notice("--spine int8 is lossy: it rounds the weights, so the text can differ from the model's");
+  }
+}
 
-Engine::Engine(std::unique_ptr<LoadedModel> model) : model_(std::move(model)) {}
+Engine::Engine(std::unique_ptr<LoadedModel> model)
+    : model_(std::move(model)), demand_of_loading_(model_->reader().Demand()) {}
 
 Engine::~Engine() = default;
 
 Outcome Engine::Generate(const Generation& generation) {
   Validate(generation);
+  Outcome outcome = Decode(generation);
+  if (saved_heat_) saved_heat_->Save();
+  return outcome;
+}
+
+Outcome Engine::Decode(const Generation& generation) {
   const ModelConfig& config = model_->config();
   Outcome outcome;
   const Stopwatch clock;
@@ -55,11 +72,19 @@ Outcome Engine::Generate(const Generation& generation) {
 
 EngineStats Engine::Stats() const {
   const ExpertCounts& experts = model_->weights().experts().counts();
+  const ReadDemand demand = model_->reader().Demand();
   EngineStats stats = {.device = model_->backend().Describe(),
+                       .spine = spine_,
+                       .pace_gb_s = pace_gb_s_,
                        .passes = passes_,
                        .expert_uses = experts.uses,
+                       .expert_hits = experts.hits,
                        .expert_reads = experts.reads,
                        .expert_bytes_read = experts.bytes_read,
+                       .guesses = experts.guesses,
+                       .guesses_used = experts.guesses_used,
+                       .demand_s = demand.seconds - demand_of_loading_.seconds,
+                       .demand_bytes = demand.bytes - demand_of_loading_.bytes,
                        .spine_bytes_read = model_->weights().spine().bytes_read(),
                        .ram_budget_bytes = model_->backend().host_memory().budget_bytes()};
   for (const DriveUse& use : model_->reader().Use()) {

@@ -13,10 +13,12 @@
 #include "base/spine_form.h"
 #include "engine/device.h"
 #include "engine/sampler.h"
+#include "io/reader.h"
 
 namespace deltafin {
 
 class LoadedModel;
+class SavedHeat;
 class SequenceState;
 
 // What is left empty is fitted to the machine.
@@ -63,10 +65,19 @@ struct EngineStats {
     double busy_s = 0;
   };
   std::string device;
+  SpineForm spine = SpineForm::kExact;
+  std::vector<double> pace_gb_s;
   uint64_t passes = 0;
   uint64_t expert_uses = 0;
-  uint64_t expert_reads = 0;
+  uint64_t expert_hits = 0;
+  uint64_t expert_reads = 0;  // Wrong guesses included.
   uint64_t expert_bytes_read = 0;
+  uint64_t guesses = 0;
+  uint64_t guesses_used = 0;
+  // The time during which an expert or an embedding row was awaited, and what those reads
+  // delivered.
+  double demand_s = 0;
+  uint64_t demand_bytes = 0;
   uint64_t spine_bytes_read = 0;
   size_t ram_budget_bytes = 0;
   std::vector<Drive> drives;
@@ -75,7 +86,9 @@ struct EngineStats {
 // Token ids in, token ids out. One thread uses it at a time.
 class Engine {
  public:
+  // It keeps the experts' heat in the cache folder, and saves it after each text.
   explicit Engine(const EngineOptions& options);
+  // It saves nothing.
   explicit Engine(std::unique_ptr<LoadedModel> model);
   ~Engine();
 
@@ -86,12 +99,17 @@ class Engine {
   EngineStats Stats() const;
 
  private:
+  Outcome Decode(const Generation& generation);
   void Validate(const Generation& generation) const;
   std::vector<float> ReadPrompt(const Generation& generation, SequenceState& state);
   std::vector<float> RunPass(const Generation& generation, SequenceState& state,
                              std::span<const TokenId> tokens, bool with_logits);
 
   std::unique_ptr<LoadedModel> model_;
+  std::unique_ptr<SavedHeat> saved_heat_;
+  SpineForm spine_ = SpineForm::kBf16;
+  std::vector<double> pace_gb_s_;
+  ReadDemand demand_of_loading_;
   uint64_t passes_ = 0;
 };
 

@@ -15,6 +15,46 @@ void RunMlp(const Layer& layer, size_t width) {
   layer.Project(Role::kMlpDown, gate, layer.space.out);
 }
 
+// With more rows a layer has so many reads that the drives hardly idle.
+constexpr size_t kMostRowsToGuess = 8;
+
+// What the next layer's router would see if nothing more were added to the running sum. Each layer
+// mixes the saved sums in its own way, so this layer's input is a much worse likeness.
+Rows ForeseeNextInput(const Layer& layer) {
+  const Workspace& space = layer.space;
+  const auto next = [&](Role role) {
+    return layer.weights.parameters().Get(layer.index + 1, role);
+  };
+  const float eps = layer.config.norm_eps;
+  const Rows out = space.out;  // Free until the shared experts run.
+  Rows mixed = space.sum;
+  if (const size_t block = layer.config.residual_block; block > 0) {
+    std::vector<Rows> sums(space.saved.begin(), space.saved.begin() + layer.index / block + 1);
+    sums.push_back(space.sum);
+    mixed = out;
+    layer.backend.MixResiduals(sums, next(Role::kFeedForwardMixProbe), eps, mixed);
+  }
+  layer.backend.RmsNorm(mixed, next(Role::kFeedForwardNorm), eps, out);
+  return out;
+}
+
+std::vector<uint32_t> GuessNextRoutes(const Layer& layer) {
+  const size_t rows = layer.space.in.count;
+  const size_t next = layer.index + 1;
+  if (rows > kMostRowsToGuess || next == layer.config.layers()) return {};
+  const std::optional<WeightView> router = layer.weights.spine().Peek({next, Role::kRouter});
+  if (!router) return {};
+
+  const Rows logits = layer.space.feed_forward.router_logits;  // This layer's are spent.
+  std::vector<uint32_t> routes(rows * layer.config.router.top_k);
+  std::vector<float> route_weights(routes.size());
+  layer.backend.MatMul(*router, ForeseeNextInput(layer), logits);
+  layer.backend.Route(layer.config.router, logits,
+                      layer.weights.parameters().Get(next, Role::kRouterBias), routes,
+                      route_weights);
+  return routes;
+}
+
 void RunMoe(const Layer& layer, RoutedExperts& experts) {
   const ModelConfig& config = layer.config;
   const Workspace::FeedForward& space = layer.space.feed_forward;
@@ -39,6 +79,7 @@ void RunMoe(const Layer& layer, RoutedExperts& experts) {
   };
   experts.Run({.layer = layer.index,
                .routes = routes,
+               .guesses = [&] { return GuessNextRoutes(layer); },
                .inputs = has_latent ? space.expert_in : x,
                .outputs = space.expert_outs,
                .meanwhile = while_reading,

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <map>
+#include <deque>
 #include <memory>
-#include <set>
-#include <utility>
-#include <vector>
+#include <unordered_map>
 
 #include "base/memory_pool.h"
 #include "compute/backend.h"
+#include "weights/cache_policy.h"
 
 namespace deltafin {
 
@@ -17,46 +16,48 @@ struct ExpertSlot {
   std::shared_ptr<Fence> free_after;
 };
 
-// The experts that one tier keeps, and a fixed number of slots for those in transit. It grows into
-// the pool's spare memory. When it cannot, the coldest expert goes, which may be the newcomer.
+// One tier's memory for experts: the slots of those that the policy keeps there, and a fixed number
+// for those in transit. It grows into the pool's spare memory.
 class ExpertCache {
  public:
-  // `allowance_bytes` is what the caches of all tiers may still take, and outlives them.
-  ExpertCache(MemoryPool& pool, size_t slot_bytes, size_t transit_slots, size_t& allowance_bytes);
+  // What the caches of all tiers have in common. It outlives them.
+  struct Shared {
+    CachePolicy policy;
+    size_t allowance_bytes = 0;  // What they may still take.
+  };
 
-  // Null if the expert is not kept. Otherwise it stays until Unpin.
-  ExpertSlot* Pin(size_t expert_number);
-  void Unpin(size_t expert_number, double heat);
-  // Gives up a pinned expert.
-  void Drop(size_t expert_number);
+  ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, size_t slot_bytes,
+              size_t transit_slots);
 
   bool HasTransitSlot() const { return !transit_.empty(); }
   ExpertSlot TakeTransitSlot();
   void ReturnTransitSlot(ExpertSlot slot) { transit_.push_back(std::move(slot)); }
-  // Offers a transit slot that now holds an expert. Returns whether it is kept.
-  bool Offer(size_t expert_number, double heat, ExpertSlot slot);
+
+  // Whether there is a vacant slot, or one could be added.
+  bool MakeRoom();
+  // Keeps a transit slot that holds an expert. The vacant slot goes into transit in its place.
+  void Keep(size_t expert_number, ExpertSlot slot);
+  // Valid while the expert is kept.
+  ExpertSlot& SlotOf(size_t expert_number) { return kept_.at(expert_number); }
+  // The expert's slot becomes the vacant one.
+  void Forget(size_t expert_number);
 
   void set_may_grow(bool may_grow) { may_grow_ = may_grow; }
   // Frees the coldest experts until the pool has `wanted_bytes` spare.
   void Vacate(size_t wanted_bytes);
-  size_t HeldBytes() const { return kept_.size() * pool_.Footprint(slot_bytes_); }
+  size_t HeldBytes() const;
 
  private:
-  struct Entry {
-    ExpertSlot slot;
-    double heat = 0;
-  };
+  void FreeVacantSlot();
 
-  bool TryToGrow();
-  size_t PopColdest();
-
+  Shared& shared_;
+  size_t tier_;
   MemoryPool& pool_;
   size_t slot_bytes_;
-  size_t& allowance_bytes_;
   bool may_grow_ = true;
-  std::vector<ExpertSlot> transit_;
-  std::map<size_t, Entry> kept_;
-  std::set<std::pair<double, size_t>> unpinned_by_heat_;
+  std::deque<ExpertSlot> transit_;
+  std::unordered_map<size_t, ExpertSlot> kept_;
+  ExpertSlot vacant_;
 };
 
 }  // namespace deltafin

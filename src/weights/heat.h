@@ -1,24 +1,50 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
+#include <span>
 #include <vector>
 
 namespace deltafin {
 
-// How much each expert has been used lately: a count that halves every few tokens. Recency alone
-// would not do: layers come round in a cycle, so it never hits in less than one token's experts.
+// Here layers are the routed ones, counted from 0, and experts are numbered through all of them.
+struct RoutedShape {
+  size_t layers = 0;
+  size_t experts = 0;  // In each layer.
+  size_t top_k = 0;
+
+  size_t expert_count() const { return layers * experts; }
+};
+
+// How likely each expert is to be used soon: a blend of its rates of use over spans from a token to
+// all runs. Recency alone would not do: layers come round in a cycle, so it never hits in less than
+// one token's experts.
 class Heat {
  public:
-  explicit Heat(size_t experts);
+  explicit Heat(const RoutedShape& shape);
 
-  // `time` counts tokens.
-  void RecordUse(size_t expert_number, size_t time);
+  // Takes in each expert's uses in earlier runs.
+  void Remember(std::span<const uint32_t> uses);
 
-  // Higher is hotter. It changes only when the expert is used, so an order by it stays valid.
-  double Score(size_t expert_number) const { return scores_[expert_number]; }
+  // `routes` has top_k experts for each token, best first. Only this layer's scores change.
+  void Record(size_t layer, std::span<const uint32_t> routes);
+
+  // Higher is hotter.
+  float Score(size_t layer, size_t expert) const;
+
+  // Each expert's uses in this run since the last call.
+  std::vector<uint32_t> TakeNewUses();
 
  private:
-  std::vector<double> scores_;  // log2 of the count, as if later uses weighed more.
+  static constexpr size_t kSpans = 3;
+
+  RoutedShape shape_;
+  std::vector<float> rank_weights_;
+  std::vector<std::array<float, kSpans>> rates_;
+  std::vector<uint64_t> all_uses_;
+  std::vector<uint32_t> new_uses_;
+  std::vector<double> all_tokens_;  // For each layer.
 };
 
 }  // namespace deltafin

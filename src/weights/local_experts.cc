@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
+
+#include "base/error.h"
 
 namespace deltafin {
 namespace {
@@ -16,98 +19,185 @@ LocalExperts::LocalExperts(const Catalog& catalog, Backend& backend, Loader& loa
     : catalog_(catalog),
       backend_(backend),
       loader_(loader),
-      allowance_bytes_(sizes.cache_limit_bytes),
-      heat_(catalog.expert_count()),
-      tokens_seen_(catalog.config.layers()) {
-  for (MemoryPool* pool : TiersOf(backend)) {
-    const size_t tier = caches_.size();
-    caches_.emplace_back(*pool, sizes.slot_bytes[tier], sizes.transit_slots[tier],
-                         allowance_bytes_);
+      cache_(RoutedShapeOf(catalog.config), TiersOf(backend), sizes),
+      guess_policy_(RoutedShapeOf(catalog.config)) {
+  for (size_t tier = 0; tier < TiersOf(backend).size(); ++tier) {
+    guess_slots_ = std::min(guess_slots_, sizes.transit_slots[tier] / 2);
   }
 }
 
 void LocalExperts::Run(const ExpertCall& call) {
+  // A pass that ended between two layers has left its guesses behind.
+  if (call.layer != next_layer_) DropAll();
+  next_layer_ = call.layer + 1;
   try {
-    Gather(call);
-    StartTransfers();
-    if (call.meanwhile) call.meanwhile();
-    while (!ready_.empty() || !in_flight_.empty()) {
-      if (call.cancellation != nullptr) call.cancellation->ThrowIfRequested();
-      const uint64_t ended = loader_.ended_count();
-      CollectLanded();
-      if (ready_.empty()) {
-        loader_.WaitUntilMoreEnd(ended);
-        continue;
-      }
-      RunReady(call);
-      StartTransfers();
-    }
+    RunLayer(call);
   } catch (...) {
-    Abandon();
+    DropAll();
     throw;
+  }
+  if (next_layer_ == catalog_.config.layers()) DropAll();
+}
+
+void LocalExperts::RunLayer(const ExpertCall& call) {
+  Gather(call);
+  CollectWrongGuesses();
+  StartTransfers();
+  Guess(call);
+  StartTransfers();
+  if (call.meanwhile) call.meanwhile();
+  while (!waiting_.empty() || !in_flight_.empty() || !ready_.empty()) {
+    if (call.cancellation != nullptr) call.cancellation->ThrowIfRequested();
+    const uint64_t ended = loader_.ended_count();
+    CollectLanded();
+    CollectWrongGuesses();
+    StartTransfers();
+    if (ready_.empty()) {
+      loader_.WaitUntilMoreEnd(ended);
+      continue;
+    }
+    RunReady(call);
+    StartTransfers();
   }
 }
 
-// Pins every hit first, so that no miss evicts an expert that this call still needs.
+void LocalExperts::DropAll() noexcept {
+  Uses all;
+  for (Uses* uses :
+       {&waiting_, &in_flight_, &ready_, &waiting_guesses_, &started_guesses_, &wrong_guesses_}) {
+    all.splice(all.end(), *uses);
+  }
+  for (const Use& use : all) {
+    if (use.transfer) loader_.Cancel(use.transfer);
+  }
+  for (Use& use : all) {
+    if (use.transfer) Await(use);
+    cache_.ReleaseUnfilled(use.lease);
+  }
+  guess_policy_.Forget();
+}
+
 void LocalExperts::Gather(const ExpertCall& call) {
-  const size_t top_k = catalog_.config.router.top_k;
-  size_t& time = tokens_seen_[call.layer];
   std::map<size_t, std::vector<uint32_t>> choices_by_expert;
   for (uint32_t choice = 0; choice < call.routes.size(); ++choice) {
-    const size_t number = catalog_.ExpertNumber(call.layer, call.routes[choice]);
-    choices_by_expert[number].push_back(choice);
-    heat_.RecordUse(number, time + choice / top_k);
-  }
-  time += call.routes.size() / top_k;
-
-  for (auto& [number, choices] : choices_by_expert) {
-    Use use = {number, std::move(choices), catalog_.LocateExpert(number)};
-    for (size_t tier = 0; tier < caches_.size(); ++tier) {
-      use.places[tier].kept = caches_[tier].Pin(number);
-    }
-    (use.places[0].kept != nullptr ? ready_ : waiting_).push_back(std::move(use));
+    choices_by_expert[catalog_.ExpertNumber(call.layer, call.routes[choice])].push_back(choice);
   }
   counts_.uses += choices_by_expert.size();
+
+  // The wrong guesses go first, or the drives would start on them once the right ones are done.
+  waiting_guesses_.clear();
+  for (auto next = started_guesses_.begin(); next != started_guesses_.end();) {
+    const auto guess = next++;
+    if (choices_by_expert.contains(guess->lease.number)) continue;
+    loader_.Cancel(guess->transfer);
+    wrong_guesses_.splice(wrong_guesses_.end(), started_guesses_, guess);
+  }
+  for (Use& guess : started_guesses_) {
+    loader_.Promote(guess.transfer);
+    guess.choices = std::move(choices_by_expert.extract(guess.lease.number).mapped());
+  }
+  counts_.guesses_used += started_guesses_.size();
+  in_flight_.splice(in_flight_.end(), started_guesses_);
+
+  // Locating can fail, so it comes before the hits are pinned.
+  Uses uses;
+  for (auto& [number, choices] : choices_by_expert) {
+    uses.push_back({cache_.Find(number), catalog_.LocateExpert(number), std::move(choices)});
+  }
+  const size_t layer = call.layer - catalog_.config.dense_layers;
+  guess_policy_.Learn(layer, call.routes);
+  cache_.policy().BeginLayer(layer, call.routes);
+  while (!uses.empty()) {
+    const std::optional<size_t> home = uses.front().lease.home;
+    if (home) ++counts_.hits;
+    Uses& queue = home == 0 ? ready_ : waiting_;
+    queue.splice(queue.end(), uses, uses.begin());
+  }
+}
+
+void LocalExperts::Guess(const ExpertCall& call) {
+  const size_t next = call.layer + 1;
+  if (!call.guesses || guess_slots_ == 0 || next == catalog_.config.layers()) return;
+  const size_t layer = next - catalog_.config.dense_layers;
+  if (!guess_policy_.ShouldGuess(layer)) return;
+  const std::vector<uint32_t> guesses = call.guesses();
+  if (guesses.empty()) return;
+
+  const auto is_cached = [&](uint32_t expert) {
+    return cache_.policy().TierOf(catalog_.ExpertNumber(next, expert)).has_value();
+  };
+  for (const uint32_t expert : guess_policy_.Choose(layer, guesses, is_cached)) {
+    if (waiting_guesses_.size() == guess_slots_) break;
+    const size_t number = catalog_.ExpertNumber(next, expert);
+    try {
+      waiting_guesses_.push_back(
+          {.lease = {number}, .stored = catalog_.LocateExpert(number), .is_guess = true});
+    } catch (const Error&) {
+      continue;  // If the expert turns out to be needed, the error comes then.
+    }
+  }
 }
 
 void LocalExperts::StartTransfers() {
-  while (!waiting_.empty() && TryToStart(waiting_.front())) {
+  while (!waiting_.empty()) {
+    if (!TryToStart(waiting_.front())) return;
     in_flight_.splice(in_flight_.end(), waiting_, waiting_.begin());
+  }
+  while (!waiting_guesses_.empty() &&
+         started_guesses_.size() + wrong_guesses_.size() < guess_slots_ &&
+         TryToStart(waiting_guesses_.front())) {
+    started_guesses_.splice(started_guesses_.end(), waiting_guesses_, waiting_guesses_.begin());
+    ++counts_.guesses;
   }
 }
 
 bool LocalExperts::TryToStart(Use& use) {
-  for (size_t tier = 0; tier < caches_.size(); ++tier) {
-    if (use.places[tier].kept == nullptr && !caches_[tier].HasTransitSlot()) return false;
-  }
-  for (size_t tier = 0; tier < caches_.size(); ++tier) {
-    if (use.places[tier].kept == nullptr)
-      use.places[tier].transit = caches_[tier].TakeTransitSlot();
-  }
-  Place& host = use.places[caches_.size() - 1];
-  const ExpertSlot& nearest = use.places[0].transit;
-  const Destination to = {.host = host.slot().memory.data(),
-                          .host_is_filled = host.kept != nullptr,
-                          .device = caches_.size() > 1 ? nearest.memory.data() : nullptr,
-                          .free_after = nearest.free_after};
-  use.transfer = loader_.Start(use.stored, to, Urgency::kNeeded);
-  if (to.host_is_filled) return true;
-  ++counts_.reads;
-  for (const Image::Matrix& matrix : use.stored.image.matrices) {
-    counts_.bytes_read += matrix.shape.value_bytes() + matrix.shape.scale_bytes();
-  }
+  if (!cache_.TakeTransitSlots(use.lease)) return false;
+  use.transfer = loader_.Start(use.stored, cache_.DestinationOf(use.lease),
+                               use.is_guess ? Urgency::kGuess : Urgency::kNeeded);
   return true;
+}
+
+std::exception_ptr LocalExperts::Await(Use& use) {
+  std::exception_ptr error = loader_.Wait(std::exchange(use.transfer, nullptr));
+  if (!error && !use.lease.home) {
+    ++counts_.reads;
+    counts_.bytes_read += use.stored.stored_bytes();
+  }
+  return error;
 }
 
 // Those that landed run before the hits, because they hold the slots that further reads need.
 void LocalExperts::CollectLanded() {
   const auto first_hit =
-      std::ranges::find_if(ready_, [](const Use& use) { return use.places[0].kept != nullptr; });
+      std::ranges::find_if(ready_, [](const Use& use) { return use.lease.home == 0; });
   for (auto next = in_flight_.begin(); next != in_flight_.end();) {
     const auto use = next++;
     if (!loader_.HasEnded(use->transfer)) continue;
-    if (const std::exception_ptr error = loader_.Wait(use->transfer)) std::rethrow_exception(error);
-    ready_.splice(first_hit, in_flight_, use);
+    const std::exception_ptr error = Await(*use);
+    if (!error) {
+      ready_.splice(first_hit, in_flight_, use);
+      continue;
+    }
+    if (!use->is_guess) std::rethrow_exception(error);
+    use->is_guess = false;
+    --counts_.guesses_used;
+    cache_.ReturnTransitSlots(use->lease);
+    waiting_.splice(waiting_.begin(), in_flight_, use);
+  }
+}
+
+// One that was read all the same competes for a place like any other.
+void LocalExperts::CollectWrongGuesses() {
+  for (auto next = wrong_guesses_.begin(); next != wrong_guesses_.end();) {
+    const auto guess = next++;
+    if (!loader_.HasEnded(guess->transfer)) continue;
+    if (Await(*guess)) {
+      cache_.ReleaseUnfilled(guess->lease);
+    } else {
+      cache_.Release(guess->lease);
+    }
+    wrong_guesses_.erase(guess);
   }
 }
 
@@ -117,7 +207,7 @@ void LocalExperts::RunReady(const ExpertCall& call) {
   for (Use& use : ready_) {
     if (choices >= kChoicesPerBatch) break;
     const Image image = ImageIn(backend_, backend_.memory(), use.stored.image);
-    const std::byte* memory = use.places[0].slot().memory.data();
+    const std::byte* memory = cache_.SlotOf(use.lease, 0).memory.data();
     jobs.push_back({ViewIn(image, 0, memory), ViewIn(image, 1, memory), ViewIn(image, 2, memory),
                     use.choices});
     choices += use.choices.size();
@@ -126,38 +216,10 @@ void LocalExperts::RunReady(const ExpertCall& call) {
                       call.outputs);
   const std::shared_ptr<Fence> fence = backend_.InsertFence();
   for (size_t job = 0; job < jobs.size(); ++job) {
-    ready_.front().places[0].slot().free_after = fence;
-    Release(ready_.front(), true);
+    TieredCache::Lease& lease = ready_.front().lease;
+    cache_.SlotOf(lease, 0).free_after = fence;
+    cache_.Release(lease);
     ready_.pop_front();
-  }
-}
-
-// An expert stays in the nearest tier that will have it, and in no other.
-void LocalExperts::Release(Use& use, bool is_filled) {
-  const double heat = heat_.Score(use.number);
-  bool kept_nearer = false;
-  for (size_t tier = 0; tier < caches_.size(); ++tier) {
-    ExpertCache& cache = caches_[tier];
-    Place& place = use.places[tier];
-    if (place.kept != nullptr && kept_nearer) {
-      cache.Drop(use.number);
-    } else if (place.kept != nullptr) {
-      cache.Unpin(use.number, heat);
-      kept_nearer = true;
-    } else if (place.transit.memory && is_filled && !kept_nearer) {
-      kept_nearer = cache.Offer(use.number, heat, std::move(place.transit));
-    } else if (place.transit.memory) {
-      cache.ReturnTransitSlot(std::move(place.transit));
-    }
-  }
-}
-
-void LocalExperts::Abandon() noexcept {
-  for (const Use& use : in_flight_) loader_.Cancel(use.transfer);
-  for (const Use& use : in_flight_) loader_.Wait(use.transfer);
-  for (Uses* uses : {&waiting_, &in_flight_, &ready_}) {
-    for (Use& use : *uses) Release(use, false);
-    uses->clear();
   }
 }
 

@@ -1,73 +1,75 @@
 #pragma once
 
-#include <array>
-#include <deque>
 #include <list>
 #include <vector>
 
-#include "weights/expert_cache.h"
-#include "weights/heat.h"
+#include "weights/guess_policy.h"
 #include "weights/routed_experts.h"
-#include "weights/tiers.h"
+#include "weights/tiered_cache.h"
 
 namespace deltafin {
 
 struct ExpertCounts {
-  uint64_t uses = 0;  // Distinct experts of a layer and a pass.
-  uint64_t reads = 0;
+  uint64_t uses = 0;   // Distinct experts of a layer and a pass.
+  uint64_t hits = 0;   // Uses that the cache served.
+  uint64_t reads = 0;  // With the wrong guesses that were read to their end.
   uint64_t bytes_read = 0;
+  uint64_t guesses = 0;  // Asked of the drives.
+  uint64_t guesses_used = 0;
 };
 
-// Runs experts from this machine's caches and drives, each as soon as it has landed.
+inline RoutedShape RoutedShapeOf(const ModelConfig& config) {
+  return {config.routed_layers(), config.router.experts, config.router.top_k};
+}
+
+// Runs experts from this machine's caches and drives, each as soon as it has landed, and reads the
+// likeliest of the next layer's ahead.
 class LocalExperts final : public RoutedExperts {
  public:
-  struct Sizes {
-    std::array<size_t, kMaxTiers> slot_bytes{};
-    std::array<size_t, kMaxTiers> transit_slots{};
-    size_t cache_limit_bytes = 0;  // Over all tiers.
-  };
+  using Sizes = TieredCache::Sizes;
 
   LocalExperts(const Catalog& catalog, Backend& backend, Loader& loader, const Sizes& sizes);
+  ~LocalExperts() override { DropAll(); }
 
+  // Guesses may still be in flight when it returns, but not after the last layer.
   void Run(const ExpertCall& call) override;
 
-  ExpertCache& cache(size_t tier) { return caches_[tier]; }
+  const Catalog& catalog() const { return catalog_; }
+  ExpertCache& cache(size_t tier) { return cache_.tier(tier); }
+  Heat& heat() { return cache_.policy().heat(); }
   const ExpertCounts& counts() const { return counts_; }
 
  private:
-  // An expert's slot in one tier.
-  struct Place {
-    ExpertSlot* kept = nullptr;
-    ExpertSlot transit;
-
-    ExpertSlot& slot() { return kept != nullptr ? *kept : transit; }
-  };
-  // An expert that the call needs.
+  // An expert that a call needs, or that the next may.
   struct Use {
-    size_t number = 0;
-    std::vector<uint32_t> choices;
+    TieredCache::Lease lease;
     StoredWeights stored;
-    std::array<Place, kMaxTiers> places;
-    Loader::Ticket transfer;
+    std::vector<uint32_t> choices;
+    Loader::Ticket transfer;  // Until it has been waited for.
+    bool is_guess = false;    // Its read began as one.
   };
   using Uses = std::list<Use>;
 
+  void RunLayer(const ExpertCall& call);
+  void DropAll() noexcept;
   void Gather(const ExpertCall& call);
+  void Guess(const ExpertCall& call);
   void StartTransfers();
   bool TryToStart(Use& use);
+  std::exception_ptr Await(Use& use);
   void CollectLanded();
+  void CollectWrongGuesses();
   void RunReady(const ExpertCall& call);
-  void Release(Use& use, bool is_filled);
-  void Abandon() noexcept;
 
   const Catalog& catalog_;
   Backend& backend_;
   Loader& loader_;
-  size_t allowance_bytes_;
-  std::deque<ExpertCache> caches_;  // For each tier.
-  Heat heat_;
-  std::vector<size_t> tokens_seen_;  // For each layer.
+  TieredCache cache_;
+  GuessPolicy guess_policy_;
+  size_t guess_slots_ = SIZE_MAX;  // How many transit slots guesses may hold, wrong ones included.
+  size_t next_layer_ = 0;
   Uses waiting_, in_flight_, ready_;
+  Uses waiting_guesses_, started_guesses_, wrong_guesses_;
   ExpertCounts counts_;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "base/cancellation.h"
 #include "compute/views.h"
@@ -13,8 +14,10 @@ namespace deltafin {
 // One layer's work for its routed experts.
 struct ExpertCall {
   size_t layer = 0;
-  std::span<const uint32_t> routes;   // top_k experts for each row.
-  std::span<const uint32_t> guesses;  // Experts of the next layer, likeliest first. Only a hint.
+  std::span<const uint32_t> routes;  // top_k experts for each row.
+  // Gives top_k likely experts of the next layer for each row, best first, or none. Only a hint. It
+  // takes time, so it runs at most once: after the experts have been asked for, before `meanwhile`.
+  std::function<std::vector<uint32_t>()> guesses;
   Rows inputs;
   Rows outputs;  // One for each route. The caller sums them, so that the order is fixed.
   // Runs once, as soon as the experts have been asked for. `inputs` are ready only after it.

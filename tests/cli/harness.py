@@ -1,5 +1,6 @@
 """Runs the built program, which $DELTAFIN names."""
 
+import atexit
 import json
 import os
 import shutil
@@ -13,6 +14,10 @@ DATA = Path(__file__).resolve().parents[1] / "data"
 TINY = DATA / "tiny-k3"
 PROGRAM = os.environ["DELTAFIN"]
 os.environ.pop("DELTAFIN_ROOT", None)
+# Keeps the program out of the user's own folders.
+for variable in ("XDG_CACHE_HOME", "XDG_DATA_HOME"):
+    os.environ[variable] = tempfile.mkdtemp(prefix="deltafin home ")
+    atexit.register(shutil.rmtree, os.environ[variable])
 
 
 def deltafin(*args, stdin=b"", env=None):

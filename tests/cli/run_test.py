@@ -42,7 +42,9 @@ class Answers(ProgramTest):
             (["--request", self.write("c.json", {"prompt": text})], b""),
             ([], text.encode()),
         ]:
-            result = self.run_json(*args, "--max-new", 1, stdin=stdin, env={"DELTAFIN_ROOT": "mini"})
+            result = self.run_json(
+                *args, "--max-new", 1, stdin=stdin, env={"DELTAFIN_ROOT": "mini"}
+            )
             self.assertEqual(result["prompt_ids"], json.loads(ids), args)
 
     def test_tokenize_knows_special_tokens_only_when_asked(self):
@@ -51,7 +53,9 @@ class Answers(ProgramTest):
         self.assertNotIn(2307, json.loads(self.output(*prompt)))
 
     def test_a_seed_repeats_and_a_flag_beats_the_request(self):
-        request = self.write("r.json", {"prompt": "The capital of", "temperature": 1, "max_tokens": 99})
+        request = self.write(
+            "r.json", {"prompt": "The capital of", "temperature": 1, "max_tokens": 99}
+        )
 
         def sample(seed):
             return self.run_json(*MINI, "--request", request, "--seed", seed, "--max-new", 3)["ids"]
@@ -87,13 +91,32 @@ class Records(ProgramTest):
         self.assertEqual([row.index(max(row)) for row in rows], result["ids"])
 
         lines = [list(map(int, line.split())) for line in trace_path.read_text().splitlines()]
-        self.assertEqual([line[:2] for line in lines], [[t, n] for t in range(5) for n in range(1, 9)])
+        self.assertEqual(
+            [line[:2] for line in lines], [[t, n] for t in range(5) for n in range(1, 9)]
+        )
         # The three positions of the prompt are one pass.
         uses = {(max(line[0], 2), line[1], expert) for line in lines for expert in line[2:]}
         stats = result["stats"]
-        self.assertEqual((stats["passes"], stats["expert_reads"]), (3, len(uses)))
-        self.assertEqual(stats["expert_bytes_read"], len(uses) * 3 * (96 * 64 * 17 // 32))
+        reads, wrong_guesses = stats["expert_reads"], stats["guesses"] - stats["guesses_used"]
+        self.assertEqual(stats["passes"], 3)
+        self.assertIn(reads - len(uses), range(wrong_guesses + 1))
+        self.assertEqual(stats["expert_bytes_read"], reads * 3 * (96 * 64 * 17 // 32))
         self.assertEqual(stats["cache_hit_rate"], 0)
+        self.assertGreater(stats["expert_read_gb_s"], 0)
+        self.assertEqual((stats["exact"], stats["spine"]), (True, "exact"))
+        self.assertNotIn("pace_gb_s", stats)
+
+    def test_a_lossy_spine_and_emulated_drives_are_labelled(self):
+        done = deltafin(
+            *("run", "--model", TINY, "--prompt-ids", 1, "--max-new", 1, "--json", "--stats"),
+            *("--spine", "int8", "--pace", 2.5),
+        )
+        stats = json.loads(done.stdout)["stats"]
+        self.assertEqual(
+            [stats[key] for key in ("exact", "spine", "pace_gb_s")], [False, "int8", [2.5]]
+        )
+        for phrase in (b"int8 is lossy", b"lossy weights", b"2.5 GB/s, emulated"):
+            self.assertIn(phrase, done.stderr)
 
     def test_ctrl_c_keeps_what_was_written(self):
         logits = "/dev/stderr"

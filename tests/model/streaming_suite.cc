@@ -58,7 +58,7 @@ TEST_P(Streaming, WhatFitsIsNotReadAgain) {
   const ExpertCounts before = model->weights().experts().counts();
   RunInPieces(*model, tokens, 1);
   EXPECT_EQ(model->weights().spine().bytes_read(), bytes);
-  EXPECT_EQ(model->weights().experts().counts().reads, before.reads);
+  EXPECT_EQ(model->weights().experts().counts().hits, before.hits + before.uses);
   EXPECT_EQ(model->weights().experts().counts().uses, 2 * before.uses);
 }
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "engine/engine.h"
+#include "weights/heat_file.h"
+
+namespace deltafin {
+
+class LocalExperts;
+
+// --cache-dir, or else the user's cache folder. Empty if the environment names none.
+std::optional<std::filesystem::path> FindCacheDir(const EngineOptions& options);
+
+// Carries the experts' heat from run to run. Trouble with the file gives one notice, and no error.
+class SavedHeat {
+ public:
+  // Hands what was saved to `experts`, which must outlive this.
+  SavedHeat(const EngineOptions& options, LocalExperts& experts);
+
+  // Adds the uses since the last call.
+  void Save();
+
+ private:
+  void GiveUp(std::string_view reason);
+
+  Heat& heat_;
+  std::optional<HeatFile> file_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/random.h"
+#include "weights/heat.h"
+
+namespace deltafin {
+
+// How a kind of text routes. An expert's score is the sum of four Gaussians: one fixed, one that
+// drifts slowly, one that drifts fast, and one that is new for each token.
+struct TextKind {
+  // Shares of the score's variance. The rest is new for each token.
+  double fixed_share = 0;
+  double slow_share = 0;
+  double fast_share = 0;
+  // From one token to the next.
+  double slow_correlation = 0;
+  double fast_correlation = 0;
+};
+
+// Fitted to how many of a layer's 896 experts K3 uses in 2 to 512 tokens.
+inline constexpr TextKind kNarrowText = {0.313, 0.204, 0.366, 0.9957, 0.578};  // One topic.
+inline constexpr TextKind kBroadText = {0.211, 0.349, 0.341, 0.9588, 0.529};   // A chat.
+
+// Synthetic routes with about K3's skew and reuse. The layers are alike and independent, so these
+// say nothing about how well one layer foretells the next.
+class RouteModel {
+ public:
+  RouteModel(const RoutedShape& shape, const TextKind& text, uint64_t seed);
+
+  // The layer's top_k experts for its next token, best first. Valid until the next call. Layers
+  // count from 0, and one's routes do not depend on the calls for the others.
+  std::span<const uint32_t> Next(size_t layer);
+
+  // Begins an unrelated text, in which only the fixed part of the scores stays.
+  void StartText();
+
+ private:
+  struct Expert {
+    double fixed = 0;
+    double slow = 0;
+    double fast = 0;
+  };
+  struct Layer {
+    RandomStream random;
+    std::vector<Expert> experts;
+  };
+
+  TextKind text_;
+  size_t top_k_;
+  std::vector<Layer> layers_;
+  std::vector<double> scores_;
+  std::vector<uint32_t> order_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,106 @@
+#include "weights/cache_policy.h"
+
+#include <algorithm>
+
+namespace deltafin {
+namespace {
+
+// An expert whose layer is about to come round needs its slot only a little longer to earn a hit.
+constexpr float kNextLayerBonus = 0.5f;
+
+}  // namespace
+
+CachePolicy::CachePolicy(const RoutedShape& shape, size_t tiers)
+    : shape_(shape),
+      tiers_(tiers),
+      heat_(shape),
+      tier_of_(shape.expert_count(), kNowhere),
+      shelves_(tiers * shape.layers) {}
+
+void CachePolicy::BeginLayer(size_t layer, std::span<const uint32_t> routes) {
+  current_layer_ = layer;
+  heat_.Record(layer, routes);
+  std::vector<bool> is_routed(shape_.experts);
+  for (const uint32_t expert : routes) is_routed[expert] = true;
+  for (size_t tier = 0; tier < tiers_; ++tier) {
+    Shelf& shelf = ShelfOf(tier, layer);
+    std::erase_if(shelf, [&](const auto& entry) -> bool { return is_routed[entry.second]; });
+    for (auto& [score, expert] : shelf) score = heat_.Score(layer, expert);
+    std::ranges::make_heap(shelf, std::greater());
+  }
+}
+
+std::optional<size_t> CachePolicy::TierOf(size_t expert_number) const {
+  if (tier_of_[expert_number] == kNowhere) return std::nullopt;
+  return tier_of_[expert_number];
+}
+
+CachePolicy::Placement CachePolicy::Place(size_t expert_number, const HasRoom& has_room) {
+  const Placement placement = Choose(expert_number, has_room);
+  if (placement.tier) {
+    tier_of_[expert_number] = *placement.tier;
+    Unpin(expert_number);
+  }
+  return placement;
+}
+
+void CachePolicy::Unpin(size_t expert_number) {
+  const size_t layer = expert_number / shape_.experts;
+  const size_t expert = expert_number % shape_.experts;
+  Shelf& shelf = ShelfOf(tier_of_[expert_number], layer);
+  shelf.emplace_back(heat_.Score(layer, expert), expert);
+  std::ranges::push_heap(shelf, std::greater());
+}
+
+std::optional<size_t> CachePolicy::EvictColdest(size_t tier) {
+  const std::optional<Candidate> coldest = FindColdest(tier, tier + 1);
+  if (!coldest) return std::nullopt;
+  return Evict(*coldest);
+}
+
+float CachePolicy::Worth(size_t layer, float score) const {
+  const size_t layers_ago = current_layer_ + (layer > current_layer_ ? shape_.layers : 0) - layer;
+  return score * (shape_.layers + kNextLayerBonus * layers_ago);
+}
+
+std::optional<CachePolicy::Candidate> CachePolicy::FindColdest(size_t first_tier, size_t end_tier) {
+  std::optional<Candidate> coldest;
+  for (size_t tier = first_tier; tier < end_tier; ++tier) {
+    for (size_t layer = 0; layer < shape_.layers; ++layer) {
+      const Shelf& shelf = ShelfOf(tier, layer);
+      if (shelf.empty()) continue;
+      const float worth = Worth(layer, shelf.front().first);
+      if (!coldest || worth < coldest->worth) coldest = Candidate{worth, tier, layer};
+    }
+  }
+  return coldest;
+}
+
+size_t CachePolicy::Evict(const Candidate& candidate) {
+  Shelf& shelf = ShelfOf(candidate.tier, candidate.layer);
+  std::ranges::pop_heap(shelf, std::greater());
+  const size_t number = candidate.layer * shape_.experts + shelf.back().second;
+  shelf.pop_back();
+  tier_of_[number] = kNowhere;
+  return number;
+}
+
+CachePolicy::Placement CachePolicy::Choose(size_t expert_number, const HasRoom& has_room) {
+  const Placement stay = {TierOf(expert_number)};
+  const size_t nearer_tiers = stay.tier.value_or(tiers_);
+  for (size_t tier = 0; tier < nearer_tiers; ++tier) {
+    if (has_room(tier)) return {tier};
+  }
+  // A kept expert moves nearer only in place of the one that the next newcomer would evict anyway.
+  // That newcomer then takes the slot left behind.
+  if (stay.tier && (nearer_tiers == 0 || has_room(nearer_tiers))) return stay;
+  const std::optional<Candidate> coldest = FindColdest(0, tiers_);
+  if (!coldest || coldest->tier >= nearer_tiers) return stay;
+  const size_t layer = expert_number / shape_.experts;
+  if (Worth(layer, heat_.Score(layer, expert_number % shape_.experts)) <= coldest->worth) {
+    return stay;
+  }
+  return {coldest->tier, Evict(*coldest)};
+}
+
+}  // namespace deltafin

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "weights/heat.h"
+
+namespace deltafin {
+
+// Decides which experts are kept, and in which tier, so that the tiers act as one cache of their
+// summed size. Tier 0 is nearest to the arithmetic. It holds no weights, so it can be simulated at
+// any size.
+class CachePolicy {
+ public:
+  // Whether a tier can take one more expert without losing any.
+  using HasRoom = std::function<bool(size_t tier)>;
+
+  struct Placement {
+    std::optional<size_t> tier;     // Empty if the expert is refused.
+    std::optional<size_t> evicted;  // From that tier.
+  };
+
+  CachePolicy(const RoutedShape& shape, size_t tiers);
+
+  // Records the routes, and pins those of their experts that are kept. None is pinned before.
+  void BeginLayer(size_t layer, std::span<const uint32_t> routes);
+
+  std::optional<size_t> TierOf(size_t expert_number) const;
+
+  // Finds a place for an expert that is pinned or not kept. Its bytes have come through every tier
+  // nearer than its own, so it can stay in any of them with no copy. It is not pinned afterwards.
+  Placement Place(size_t expert_number, const HasRoom& has_room);
+  // Leaves a pinned expert where it is.
+  void Unpin(size_t expert_number);
+
+  // Empty if the tier has only pinned experts, or none.
+  std::optional<size_t> EvictColdest(size_t tier);
+
+  Heat& heat() { return heat_; }
+
+ private:
+  static constexpr uint8_t kNowhere = UINT8_MAX;
+
+  // The unpinned experts of one layer in one tier: a heap of score and expert, coldest first.
+  using Shelf = std::vector<std::pair<float, uint32_t>>;
+  struct Candidate {
+    float worth = 0;
+    size_t tier = 0;
+    size_t layer = 0;
+  };
+
+  Shelf& ShelfOf(size_t tier, size_t layer) { return shelves_[tier * shape_.layers + layer]; }
+  float Worth(size_t layer, float score) const;
+  std::optional<Candidate> FindColdest(size_t first_tier, size_t end_tier);
+  size_t Evict(const Candidate& candidate);
+  Placement Choose(size_t expert_number, const HasRoom& has_room);
+
+  RoutedShape shape_;
+  size_t tiers_;
+  Heat heat_;
+  std::vector<uint8_t> tier_of_;
+  std::vector<Shelf> shelves_;
+  size_t current_layer_ = 0;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,85 @@
+#include "weights/guess_policy.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace deltafin {
+namespace {
+
+// A right guess gains about as much time as a wrong one, caught in flight, takes from needed reads.
+constexpr double kLeastPrecision = 0.5;
+
+constexpr double kLayerMemoryTries = 16;
+constexpr double kModelMemoryTries = 128;
+// A layer's record starts as if it had this many tries at the precision of all layers.
+constexpr double kBorrowedTries = 3;
+
+// Rests begin after that many fruitless passes, and double up to 32 passes.
+constexpr size_t kFreeFailures = 3;
+constexpr size_t kMostFailures = kFreeFailures + 5;
+
+}  // namespace
+
+void GuessPolicy::Record::Add(bool is_right, double memory_tries) {
+  const double fade = 1 - 1 / memory_tries;
+  tries = tries * fade + 1;
+  successes = successes * fade + (is_right ? 1 : 0);
+}
+
+GuessPolicy::GuessPolicy(const RoutedShape& shape)
+    : by_rank_(shape.top_k), layers_(shape.layers, Layer{by_rank_}) {}
+
+bool GuessPolicy::ShouldGuess(size_t layer) {
+  size_t& rest_passes = layers_[layer].rest_passes;
+  if (rest_passes == 0) return true;
+  --rest_passes;
+  return false;
+}
+
+std::vector<uint32_t> GuessPolicy::Choose(size_t layer, std::span<const uint32_t> guesses,
+                                          const std::function<bool(uint32_t expert)>& is_cached) {
+  guessed_layer_ = layer;
+  guesses_.clear();
+  std::vector<uint32_t> chosen;
+  const size_t top_k = by_rank_.size();
+  for (size_t rank = 0; rank < top_k; ++rank) {
+    const bool pays = Precision(layer, rank) > kLeastPrecision;
+    for (size_t at = rank; at < guesses.size(); at += top_k) {
+      const uint32_t expert = guesses[at];
+      if (is_cached(expert) || std::ranges::count(guesses_, expert, &Guess::expert) > 0) continue;
+      guesses_.push_back({expert, rank, pays});
+      if (pays) chosen.push_back(expert);
+    }
+  }
+  return chosen;
+}
+
+void GuessPolicy::Learn(size_t layer, std::span<const uint32_t> routes) {
+  if (std::exchange(guessed_layer_, std::nullopt) != layer) return;
+  Layer& record = layers_[layer];
+  bool was_fruitful = false;
+  for (const Guess& guess : guesses_) {
+    const bool is_right = std::ranges::count(routes, guess.expert) > 0;
+    by_rank_[guess.rank].Add(is_right, kModelMemoryTries);
+    record.by_rank[guess.rank].Add(is_right, kLayerMemoryTries);
+    // The likeliest counts even if it was turned down, so that a layer can earn its way back.
+    was_fruitful |= is_right && (guess.is_chosen || &guess == guesses_.data());
+  }
+  if (was_fruitful) {
+    record.failures /= 2;
+    return;
+  }
+  record.failures = std::min(record.failures + 1, kMostFailures);
+  if (record.failures > kFreeFailures) {
+    record.rest_passes = size_t{1} << (record.failures - kFreeFailures);
+  }
+}
+
+double GuessPolicy::Precision(size_t layer, size_t rank) const {
+  const Record& all = by_rank_[rank];
+  const Record& own = layers_[layer].by_rank[rank];
+  const double expected = all.successes / (all.tries + 1);
+  return (own.successes + kBorrowedTries * expected) / (own.tries + kBorrowedTries);
+}
+
+}  // namespace deltafin

@@ -1,0 +1,129 @@
+#include "weights/heat_file.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <string>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/sizes.h"
+#include "base/stopwatch.h"
+#include "io/checksum.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "DFINHEAT";
+constexpr uint32_t kVersion = 1;
+constexpr size_t kLargestFileBytes = 64 * kMiB;
+// Beyond it all counts are halved, so that the last million tokens or so outweigh all before.
+constexpr uint64_t kLargestCount = 1 << 20;
+// Another process holds the lock for milliseconds, unless it has been stopped.
+constexpr double kLockWaitS = 5;
+
+template <typename Value>
+void Append(std::string& bytes, std::span<const Value> values) {
+  bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+}
+
+template <typename Value>
+Value ValueAt(std::string_view bytes, size_t offset) {
+  Value value;
+  std::memcpy(&value, bytes.data() + offset, sizeof value);
+  return value;
+}
+
+// What a user asks about shows in the counts. A file system without permissions is let be.
+void MakePrivate(const fs::path& path, fs::perms permissions) {
+  std::error_code ignored;
+  fs::permissions(path, permissions, ignored);
+}
+
+File Lock(const fs::path& path) {
+  File lock = File::Create(path);
+  for (const Stopwatch waited; !lock.TryToLock();) {
+    if (waited.seconds() > kLockWaitS) {
+      Fail(ErrorKind::kIo, "another process keeps {} locked", path.string());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return lock;
+}
+
+}  // namespace
+
+HeatFile::HeatFile(const fs::path& cache_dir, uint64_t model_identity, const RoutedShape& shape)
+    : path_(cache_dir / "heat" / fmt::format("{:016x}.heat", model_identity)),
+      identity_(model_identity),
+      shape_(shape) {}
+
+std::vector<uint32_t> HeatFile::Read() const {
+  std::vector<uint32_t> uses(shape_.expert_count());
+  std::error_code ignored;
+  if (!fs::exists(path_, ignored)) return uses;
+  const auto require = [&](bool holds) {
+    if (!holds) Fail(ErrorKind::kCorrupt, "{} is damaged", path_.string());
+  };
+  require(fs::is_regular_file(path_, ignored) &&
+          File::OpenToRead(path_).Size() <= kLargestFileBytes);
+  const std::string file = ReadWholeFile(path_, kLargestFileBytes);
+  require(file.size() >= kMagic.size() + sizeof kVersion + sizeof(uint64_t));
+  std::string_view body = std::string_view(file).substr(0, file.size() - sizeof(uint64_t));
+  require(body.starts_with(kMagic) && Checksum(body) == ValueAt<uint64_t>(file, body.size()));
+  if (const auto version = ValueAt<uint32_t>(body, kMagic.size()); version != kVersion) {
+    Fail(ErrorKind::kUnsupported, "{} is of version {}, and this program knows version {}",
+         path_.string(), version, kVersion);
+  }
+  const std::string header = Header();
+  require(body.starts_with(header) && body.size() == header.size() + std::span(uses).size_bytes());
+  body.remove_prefix(header.size());
+  std::ranges::copy(body, reinterpret_cast<char*>(uses.data()));
+  return uses;
+}
+
+void HeatFile::Add(std::span<const uint32_t> uses) const {
+  DELTAFIN_ASSERT(uses.size() == shape_.expert_count());
+  std::error_code ignored;
+  if (const fs::path folder = path_.parent_path(); !fs::is_directory(folder, ignored)) {
+    MakeFolder(folder);
+    MakePrivate(folder, fs::perms::owner_all);
+  }
+  const File lock = Lock(fs::path(path_).replace_extension(".lock"));
+
+  std::vector<uint32_t> totals(uses.size());
+  try {
+    totals = Read();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kCorrupt) throw;
+  }
+  const auto sum = [&](size_t number) { return uint64_t{totals[number]} + uses[number]; };
+  int halvings = 0;
+  for (size_t number = 0; number < totals.size(); ++number) {
+    while (sum(number) >> halvings > kLargestCount) ++halvings;
+  }
+  for (size_t number = 0; number < totals.size(); ++number)
+    totals[number] = sum(number) >> halvings;
+
+  std::string bytes = Header();
+  Append<uint32_t>(bytes, totals);
+  Append<uint64_t>(bytes, std::array{Checksum(bytes)});
+  ReplaceWholeFile(path_, bytes);
+  MakePrivate(path_, fs::perms::owner_read | fs::perms::owner_write);
+}
+
+std::string HeatFile::Header() const {
+  const auto narrow = [](size_t value) { return static_cast<uint32_t>(value); };
+  std::string bytes(kMagic);
+  Append<uint32_t>(bytes, std::array{kVersion, narrow(shape_.layers), narrow(shape_.experts),
+                                     narrow(shape_.top_k)});
+  Append<uint64_t>(bytes, std::array{identity_});
+  return bytes;
+}
+
+}  // namespace deltafin

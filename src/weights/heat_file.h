@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weights/heat.h"
+
+namespace deltafin {
+
+// How often each expert of a model has been used, over all runs. docs/cache.md has the format.
+// Several processes may use one file.
+class HeatFile {
+ public:
+  HeatFile(const std::filesystem::path& cache_dir, uint64_t model_identity,
+           const RoutedShape& shape);
+
+  // Zeros if there is no file. Throws kCorrupt if it is damaged, and kUnsupported if it is of
+  // another version.
+  std::vector<uint32_t> Read() const;
+  // Adds to the counts, or starts them anew if the file is damaged. A failure leaves it as it was.
+  void Add(std::span<const uint32_t> uses) const;
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::string Header() const;
+
+  std::filesystem::path path_;
+  uint64_t identity_;
+  RoutedShape shape_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,64 @@
+#include "weights/tiered_cache.h"
+
+#include <utility>
+
+namespace deltafin {
+
+TieredCache::TieredCache(const RoutedShape& shape, const std::vector<MemoryPool*>& tiers,
+                         const Sizes& sizes)
+    : shared_{CachePolicy(shape, tiers.size()), sizes.cache_limit_bytes} {
+  for (size_t tier = 0; tier < tiers.size(); ++tier) {
+    tiers_.emplace_back(shared_, tier, *tiers[tier], sizes.slot_bytes[tier],
+                        sizes.transit_slots[tier]);
+  }
+}
+
+TieredCache::Lease TieredCache::Find(size_t expert_number) const {
+  return {expert_number, shared_.policy.TierOf(expert_number)};
+}
+
+bool TieredCache::TakeTransitSlots(Lease& lease) {
+  const size_t needed = lease.home.value_or(tiers_.size());
+  for (size_t tier = 0; tier < needed; ++tier) {
+    if (!tiers_[tier].HasTransitSlot()) return false;
+  }
+  for (size_t tier = 0; tier < needed; ++tier) lease.transit[tier] = tiers_[tier].TakeTransitSlot();
+  return true;
+}
+
+void TieredCache::ReturnTransitSlots(Lease& lease) {
+  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
+    ExpertSlot& slot = lease.transit[tier];
+    if (slot.memory) tiers_[tier].ReturnTransitSlot(std::exchange(slot, {}));
+  }
+}
+
+ExpertSlot& TieredCache::SlotOf(Lease& lease, size_t tier) {
+  return lease.home == tier ? tiers_[tier].SlotOf(lease.number) : lease.transit[tier];
+}
+
+Destination TieredCache::DestinationOf(Lease& lease) {
+  const ExpertSlot& nearest = SlotOf(lease, 0);
+  return {.host = SlotOf(lease, tiers_.size() - 1).memory.data(),
+          .host_is_filled = lease.home.has_value(),
+          .device = tiers_.size() > 1 ? nearest.memory.data() : nullptr,
+          .free_after = nearest.free_after};
+}
+
+void TieredCache::Release(Lease& lease) {
+  const auto [tier, evicted] =
+      policy().Place(lease.number, [&](size_t asked) { return tiers_[asked].MakeRoom(); });
+  if (tier && tier != lease.home) {
+    if (evicted) tiers_[*tier].Forget(*evicted);
+    tiers_[*tier].Keep(lease.number, std::exchange(lease.transit[*tier], {}));
+    if (lease.home) tiers_[*lease.home].Forget(lease.number);
+  }
+  ReturnTransitSlots(lease);
+}
+
+void TieredCache::ReleaseUnfilled(Lease& lease) {
+  if (lease.home) policy().Unpin(lease.number);
+  ReturnTransitSlots(lease);
+}
+
+}  // namespace deltafin

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <deque>
+
+#include "weights/expert_cache.h"
+#include "weights/tiers.h"
+
+namespace deltafin {
+
+// The caches of all tiers, under one policy.
+class TieredCache {
+ public:
+  struct Sizes {
+    std::array<size_t, kMaxTiers> slot_bytes{};
+    std::array<size_t, kMaxTiers> transit_slots{};
+    size_t cache_limit_bytes = 0;  // Over all tiers.
+  };
+
+  // An expert's slots while it is wanted: the one in which it is kept, if any, and a transit slot
+  // in each nearer tier. It must be released.
+  struct Lease {
+    size_t number = 0;
+    std::optional<size_t> home;  // The tier that keeps it.
+    std::array<ExpertSlot, kMaxTiers> transit;
+  };
+
+  TieredCache(const RoutedShape& shape, const std::vector<MemoryPool*>& tiers, const Sizes& sizes);
+  TieredCache(const TieredCache&) = delete;
+  TieredCache& operator=(const TieredCache&) = delete;
+
+  // For an expert that the policy has pinned, or does not keep. It has no transit slots yet.
+  Lease Find(size_t expert_number) const;
+  // Takes all that the lease needs, or none.
+  bool TakeTransitSlots(Lease& lease);
+  void ReturnTransitSlots(Lease& lease);
+  ExpertSlot& SlotOf(Lease& lease, size_t tier);
+  // Where the loader finds the expert, and puts it.
+  Destination DestinationOf(Lease& lease);
+
+  // Offers the expert to the policy. Every slot of the lease holds it.
+  void Release(Lease& lease);
+  // Leaves the cache as it was.
+  void ReleaseUnfilled(Lease& lease);
+
+  CachePolicy& policy() { return shared_.policy; }
+  ExpertCache& tier(size_t tier) { return tiers_[tier]; }
+
+ private:
+  ExpertCache::Shared shared_;
+  std::deque<ExpertCache> tiers_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,210 @@
+#include "measure/cache_simulation.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <fstream>
+#include <set>
+
+#include "measure/route_model.h"
+#include "support/files.h"
+#include "weights/hit_rate.h"
+
+namespace deltafin {
+namespace {
+
+using testing::DoubleNear;
+using testing::Ge;
+using testing::Pointwise;
+
+constexpr RoutedShape kK3 = {.layers = 92, .experts = 896, .top_k = 16};
+// The model's layers are alike and independent, so a few can stand for all.
+constexpr RoutedShape kSample = {.layers = 12, .experts = 896, .top_k = 16};
+constexpr double kExpertGb = 0.017'547'264;
+constexpr std::array kCacheGb = {8, 16, 32, 64, 128, 256};
+constexpr size_t kWarmUpTokens = 256;
+
+using Percentages = std::array<double, kCacheGb.size()>;
+
+// The bar: one count for each expert, which halves every four tokens. A newcomer is refused if it
+// counts less than the coldest that is kept.
+class DecayedCountCache {
+ public:
+  DecayedCountCache(const RoutedShape& shape, const std::vector<size_t>& slots)
+      : shape_(shape), slots_(slots[0]), counts_(shape.expert_count()) {}
+
+  void Run(size_t layer, std::span<const uint32_t> experts) {
+    if (layer == 0) gain_ *= std::exp2(0.25);  // Raising new uses lowers all the old ones.
+    std::vector<size_t> misses;
+    for (const uint32_t expert : experts) {
+      const size_t number = layer * shape_.experts + expert;
+      const bool is_kept = kept_.erase({counts_[number], number}) > 0;
+      counts_[number] += gain_;
+      if (is_kept) {
+        kept_.emplace(counts_[number], number);
+      } else {
+        misses.push_back(number);
+      }
+    }
+    for (const size_t number : misses) {
+      kept_.emplace(counts_[number], number);
+      if (kept_.size() > slots_) kept_.erase(kept_.begin());
+    }
+    uses_ += experts.size();
+    misses_ += misses.size();
+  }
+
+  void EndWarmUp() { uses_ = misses_ = 0; }
+  double HitRate() const { return 1 - static_cast<double>(misses_) / uses_; }
+
+ private:
+  RoutedShape shape_;
+  size_t slots_;
+  std::vector<double> counts_;
+  std::set<std::pair<double, size_t>> kept_;
+  double gain_ = 1;
+  size_t uses_ = 0;
+  size_t misses_ = 0;
+};
+
+template <typename Cache>
+std::vector<Cache> OfEachSize() {
+  std::vector<Cache> caches;
+  caches.reserve(kCacheGb.size());
+  for (const int gb : kCacheGb) {
+    caches.emplace_back(kK3, std::vector{static_cast<size_t>(gb / kExpertGb)});
+  }
+  return caches;
+}
+
+// Every cache of every list sees the same routes.
+void RunTokens(RouteModel& model, size_t layers, size_t tokens, auto&... lists) {
+  for (size_t step = 0; step < tokens * layers; ++step) {
+    const size_t layer = step % layers;
+    const std::span<const uint32_t> experts = model.Next(layer);
+    (std::ranges::for_each(lists, [&](auto& cache) { cache.Run(layer, experts); }), ...);
+  }
+}
+
+void WarmUpAndRun(const RoutedShape& shape, const TextKind& text, size_t tokens, auto&... lists) {
+  RouteModel model(shape, text, 1);
+  RunTokens(model, shape.layers, kWarmUpTokens, lists...);
+  (std::ranges::for_each(lists, [](auto& cache) { cache.EndWarmUp(); }), ...);
+  RunTokens(model, shape.layers, tokens, lists...);
+}
+
+// Prints a row of the tables in docs/cache.md.
+Percentages Report(std::string_view label, const auto& caches) {
+  Percentages rates{};
+  for (size_t size = 0; size < rates.size(); ++size) rates[size] = 100 * caches[size].HitRate();
+  fmt::print("| {} | {:.1f} |\n", label, fmt::join(rates, " | "));
+  return rates;
+}
+
+void ExpectToBeatDecayedCounts(const TextKind& text, const Percentages& least) {
+  auto caches = OfEachSize<CacheSimulation>();
+  auto bars = OfEachSize<DecayedCountCache>();
+  WarmUpAndRun(kK3, text, 512, caches, bars);
+  EXPECT_THAT(Report("this cache", caches), Pointwise(Ge(), least));
+  // This holds the routes to those on which `least` was found.
+  EXPECT_THAT(Report("one decayed count", bars), Pointwise(DoubleNear(1.5), least));
+  for (size_t size = 0; size < caches.size(); ++size) {
+    EXPECT_GE(caches[size].HitRate(), bars[size].HitRate()) << kCacheGb[size] << " GB";
+  }
+}
+
+TEST(RouteModel, TokensShareAsManyExpertsAsItWasFittedTo) {
+  const auto mean_union = [](const TextKind& text, size_t tokens) {
+    RouteModel model(kK3, text, 2);
+    double total = 0;
+    for (size_t layer = 0; layer < kK3.layers; ++layer) {
+      std::set<uint32_t> used;
+      for (size_t token = 0; token < tokens; ++token) {
+        for (const uint32_t expert : model.Next(layer)) used.insert(expert);
+      }
+      total += used.size();
+    }
+    return total / kK3.layers;
+  };
+  EXPECT_EQ(mean_union(kNarrowText, 1), 16);
+  EXPECT_NEAR(mean_union(kNarrowText, 4), 44, 2);
+  EXPECT_NEAR(mean_union(kNarrowText, 64), 236, 6);
+  EXPECT_NEAR(mean_union(kBroadText, 4), 44, 2);
+  EXPECT_NEAR(mean_union(kBroadText, 64), 286, 6);
+}
+
+TEST(HitRates, OnNarrowText) { ExpectToBeatDecayedCounts(kNarrowText, {13, 22, 35, 51, 66, 82}); }
+
+TEST(HitRates, OnBroadText) { ExpectToBeatDecayedCounts(kBroadText, {11, 20, 33, 48, 62, 74}); }
+
+TEST(HitRates, OnTwelveRealTokens) {
+  std::ifstream trace(ReleasedPath("../traces/k3-12tok.txt"));
+  if (!trace) GTEST_SKIP() << "set DELTAFIN_REFERENCE to a folder that holds k3/traces";
+  auto caches = OfEachSize<CacheSimulation>();
+  auto bars = OfEachSize<DecayedCountCache>();
+  std::vector<uint32_t> experts(kK3.top_k);
+  for (size_t token = 0, layer = 0; trace >> token >> layer;) {
+    for (uint32_t& expert : experts) trace >> expert;
+    const auto run = [&](auto& cache) {
+      if (token == 6 && layer == 1) cache.EndWarmUp();
+      cache.Run(layer - 1, experts);
+    };
+    std::ranges::for_each(caches, run);
+    std::ranges::for_each(bars, run);
+  }
+  const Percentages rates = Report("this cache", caches);
+  EXPECT_THAT(rates, Pointwise(Ge(), Report("one decayed count", bars)));
+}
+
+TEST(HitRates, WithHeatFromOtherTexts) {
+  RouteModel model(kK3, kBroadText, 3);
+  std::array earlier = {CacheSimulation(kK3, {0})};
+  for (size_t text = 0; text < 16; ++text) {
+    RunTokens(model, kK3.layers, 32, earlier);
+    model.StartText();
+  }
+  const std::vector<uint32_t> uses = earlier[0].heat().TakeNewUses();
+  auto without = OfEachSize<CacheSimulation>();
+  auto with = OfEachSize<CacheSimulation>();
+  for (CacheSimulation& cache : with) cache.heat().Remember(uses);
+  RunTokens(model, kK3.layers, 64, without, with);
+  const Percentages bar = Report("without saved heat", without);
+  EXPECT_THAT(Report("with saved heat", with), Pointwise(Ge(), bar));
+  EXPECT_GT(with[3].HitRate(), without[3].HitRate());
+}
+
+TEST(CacheSimulation, TwoTiersHitAsOftenAsOneOfTheirSummedSize) {
+  std::vector<CacheSimulation> caches = {
+      {kSample, {600}}, {kSample, {100, 500}}, {kSample, {300, 300}}, {kSample, {500, 100}}};
+  WarmUpAndRun(kSample, kBroadText, 128, caches);
+  for (const CacheSimulation& cache : caches) {
+    EXPECT_NEAR(cache.HitRate(), caches[0].HitRate(), 0.002);
+  }
+  EXPECT_GT(caches[2].HitRate(0), caches[2].HitRate(1));
+}
+
+TEST(PredictHitRate, FollowsTheSimulation) {
+  const std::array shares = {0.003, 0.006, 0.012, 0.023, 0.045, 0.09, 0.18, 0.3, 0.45, 0.6, 0.85};
+  std::vector<CacheSimulation> caches;
+  caches.reserve(shares.size());
+  for (const double share : shares) {
+    caches.emplace_back(kSample, std::vector{static_cast<size_t>(share * kSample.expert_count())});
+  }
+  WarmUpAndRun(kSample, kBroadText, 768, caches);
+  for (size_t size = 0; size < shares.size(); ++size) {
+    EXPECT_NEAR(PredictHitRate(shares[size]), caches[size].HitRate(), 0.015) << shares[size];
+  }
+}
+
+TEST(PredictHitRate, RisesFromNoneToAll) {
+  EXPECT_EQ(PredictHitRate(0), 0);
+  for (int step = 1; step <= 1000; ++step) {
+    EXPECT_GT(PredictHitRate(step / 1000.0), PredictHitRate((step - 1) / 1000.0));
+  }
+  EXPECT_EQ(PredictHitRate(1.5), 1);
+}
+
+}  // namespace
+}  // namespace deltafin
