@@ -1,10 +1,28 @@
-#include "base/error.h"
+#include "engine/plan.h"
+
 #include "cli/commands.h"
+#include "cli/model_path.h"
+#include "cli/output.h"
+#include "cli/plan_report.h"
 
 namespace deltafin {
+namespace {
 
-int PlanCommand(const PlanArgs& /*args*/) {
-  throw Error(ErrorKind::kUnsupported, "this command is not written yet");
+constexpr SynthSize kKimiK3 = {.layers = 93, .experts = 896, .vocab = 163840};
+
+}  // namespace
+
+int PlanCommand(const PlanArgs& args) {
+  PlanRequest request = {.engine = args.engine,
+                         .config_json = SyntheticK3Config(kKimiK3),
+                         .drives = args.drives,
+                         .default_drive = std::filesystem::current_path(),
+                         .context = args.context,
+                         .prompt_tokens = args.prompt_tokens};
+  if (args.model) request.engine.model = FindModel(args.model);
+  const Plan plan = MakePlan(request);
+  PrintResult(args.json ? FormatAsJson(request, plan) : FormatAsText(request, plan));
+  return 0;
 }
 
 }  // namespace deltafin

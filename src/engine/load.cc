@@ -1,13 +1,16 @@
 #include "engine/load.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/machine.h"
 #include "compute/cuda/cuda_backend.h"
 #include "format/open_model.h"
+#include "io/paced_disk.h"
 #include "model/loaded_model.h"
+#include "plan/drive_plan.h"
 
 namespace deltafin {
 namespace {
@@ -23,15 +26,25 @@ constexpr size_t kBytesPerExpert = 256;
 // Below this a token takes less time on the CPU than its kernels take to launch on a GPU.
 constexpr size_t kSmallestSpineForGpu = 256 * kMiB;
 
+struct Trial {
+  Device device;
+  Forecast forecast;
+};
+
+// The rest of the system needs some room to move.
+size_t DefaultRamBytes() {
+  const size_t attainable = AttainableRamBytes();
+  return attainable - std::min(attainable / 10, 2 * kGiB);
+}
+
 size_t ChooseRamBudget(const EngineOptions& options) {
-  const size_t available = AvailableMemoryBytes() + ResidentBytes();
-  // The rest of the system needs some room to move.
-  const size_t safe = available - std::min(available / 10, 2 * kGiB);
-  if (!options.ram_bytes) return safe;
-  if (*options.ram_bytes <= available) return *options.ram_bytes;
+  if (!options.ram_bytes) return DefaultRamBytes();
+  const size_t attainable = AttainableRamBytes();
+  if (*options.ram_bytes <= attainable) return *options.ram_bytes;
+  const size_t safe = DefaultRamBytes();
   Notice(
       fmt::format("--ram {} is more than the {} available; using {}, because paging is far slower",
-                  FormatBytes(*options.ram_bytes), FormatBytes(available), FormatBytes(safe)));
+                  FormatBytes(*options.ram_bytes), FormatBytes(attainable), FormatBytes(safe)));
   return safe;
 }
 
@@ -41,41 +54,110 @@ bool SuitsGpu(const Catalog& catalog) {
   return bytes >= kSmallestSpineForGpu && !WhyCudaIsUnavailable(0);
 }
 
-std::unique_ptr<LoadedModel> LoadOn(const Device& device, Catalog catalog,
-                                    const EngineOptions& options, size_t ram_bytes) {
-  std::unique_ptr<Backend> backend =
-      MakeBackend(device, {.threads = options.threads.value_or(UsableCores()),
-                           .ram_bytes = SIZE_MAX,  // LoadedModel applies the budget.
-                           .vram_bytes = options.vram_bytes.value_or(0),
-                           .widest_row = catalog.config.WidestRow()});
+std::vector<Device> ListCandidates(const Catalog& catalog, const Device& wanted) {
+  if (wanted.kind != Device::Kind::kAuto || !SuitsGpu(catalog)) return {wanted};
+  return {{Device::Kind::kCpu}, {Device::Kind::kCuda}};
+}
+
+size_t CountThreads(const EngineOptions& options) {
+  return options.threads.value_or(UsableCores());
+}
+
+std::unique_ptr<Backend> MakeBackendFor(const Device& device, const Catalog& catalog,
+                                        const EngineOptions& options) {
+  return MakeBackend(device, {.threads = CountThreads(options),
+                              .ram_bytes = SIZE_MAX,  // LoadedModel applies the budget.
+                              .vram_bytes = options.vram_bytes.value_or(0),
+                              .widest_row = catalog.config.WidestRow()});
+}
+
+std::unique_ptr<LoadedModel> LoadOn(std::unique_ptr<Backend> backend, Catalog catalog,
+                                    std::unique_ptr<Disk> disk, const EngineOptions& options,
+                                    size_t ram_bytes, size_t context) {
   const size_t program_bytes =
       ResidentBytes() + (backend->shares_host_memory() ? kLaterGrowthBytes : kLaterGpuGrowthBytes) +
       catalog.config.vocab * kBytesPerVocabularyEntry + catalog.expert_count() * kBytesPerExpert;
   const LoadOptions load = {
       .ram_bytes = ram_bytes,
       .program_bytes = program_bytes,
-      .context = std::min(options.context, catalog.config.context),
+      .context = context,
       .weights = {.expert_cache_bytes = options.expert_cache_bytes.value_or(SIZE_MAX),
                   .spine = options.spine}};
-  std::unique_ptr<Disk> disk = OpenUncached(catalog.table);
   return std::make_unique<LoadedModel>(std::move(catalog), std::move(disk), std::move(backend),
                                        load);
+}
+
+Forecast ForecastOn(const Device& device, const Catalog& catalog, const EngineOptions& options,
+                    size_t ram_bytes, double read_bytes_s, const Workload& workload) {
+  const size_t limit = std::min(ram_bytes, AttainableRamBytes());
+  std::unique_ptr<Backend> backend = MakeBackendFor(device, catalog, options);
+  const size_t room_bytes = limit - std::min(limit, ResidentBytes() + kLaterGrowthBytes);
+  Speeds speeds =
+      MeasureSpeeds(*backend, catalog, {options.spine, CountThreads(options), room_bytes});
+  speeds.read_bytes_s = read_bytes_s;
+  backend.reset();  // The scratch memory that it has touched would be counted twice.
+  const std::unique_ptr<LoadedModel> model =
+      LoadOn(MakeBackendFor(device, catalog, options), catalog, OpenUncached(catalog.table),
+             options, ram_bytes, workload.context);
+  return MakeForecast(*model, speeds, workload);
+}
+
+// The fastest first.
+std::vector<Trial> TryDevices(const Catalog& catalog, const EngineOptions& options,
+                              size_t ram_bytes, double read_bytes_s, const Workload& workload) {
+  std::vector<Trial> trials;
+  std::vector<std::pair<Device, Error>> refusals;
+  for (const Device& device : ListCandidates(catalog, options.device)) {
+    try {
+      trials.push_back(
+          {device, ForecastOn(device, catalog, options, ram_bytes, read_bytes_s, workload)});
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kOutOfMemory && error.kind() != ErrorKind::kDevice) throw;
+      refusals.emplace_back(device, error);
+    }
+  }
+  if (trials.empty()) throw Error(refusals.front().second);
+  for (const auto& [device, error] : refusals) {
+    Notice(fmt::format("not using the {}: {}", device.kind == Device::Kind::kCuda ? "GPU" : "CPU",
+                       error.what()));
+  }
+  std::ranges::sort(trials, {}, [](const Trial& trial) { return trial.forecast.RequestSeconds(); });
+  return trials;
+}
+
+Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t ram_bytes,
+                    size_t context) {
+  if (ListCandidates(catalog, options.device).size() == 1) return options.device;
+  const DrivePlan drives = SurveyDrives(catalog, options.model, options.pace_gb_s);
+  return TryDevices(catalog, options, ram_bytes, drives.read_bytes_s, {context, context})
+      .front()
+      .device;
 }
 
 }  // namespace
 
 std::unique_ptr<LoadedModel> LoadModel(const EngineOptions& options) {
   Catalog catalog = OpenModel(options.model);
+  std::unique_ptr<Disk> disk =
+      MakePacedDisk(OpenUncached(catalog.table), catalog.table, options.pace_gb_s);
   const size_t ram_bytes = ChooseRamBudget(options);
-  if (options.device.kind == Device::Kind::kAuto && SuitsGpu(catalog)) {
-    try {
-      return LoadOn({Device::Kind::kCuda}, catalog, options, ram_bytes);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kOutOfMemory && error.kind() != ErrorKind::kDevice) throw;
-      Notice(fmt::format("using the CPU, not the GPU: {}", error.what()));
-    }
+  const size_t context = std::clamp<size_t>(options.context, 1, catalog.config.context);
+  const Device device = ChooseDevice(catalog, options, ram_bytes, context);
+  std::unique_ptr<Backend> backend = MakeBackendFor(device, catalog, options);
+  return LoadOn(std::move(backend), std::move(catalog), std::move(disk), options, ram_bytes,
+                context);
+}
+
+size_t AttainableRamBytes() { return AvailableMemoryBytes() + ResidentBytes(); }
+
+std::vector<Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
+                                      double read_bytes_s, const Workload& workload) {
+  const size_t ram_bytes = options.ram_bytes.value_or(DefaultRamBytes());
+  std::vector<Forecast> forecasts;
+  for (Trial& trial : TryDevices(catalog, options, ram_bytes, read_bytes_s, workload)) {
+    forecasts.push_back(std::move(trial.forecast));
   }
-  return LoadOn(options.device, std::move(catalog), options, ram_bytes);
+  return forecasts;
 }
 
 }  // namespace deltafin

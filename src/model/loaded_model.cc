@@ -5,11 +5,15 @@
 namespace deltafin {
 namespace {
 
+MemoryNeed NeedOfPassIn(const MemoryPool& pool, const ModelConfig& config, size_t rows,
+                        size_t length) {
+  return Model::PassNeed(config, pool, {.rows = rows, .logit_rows = 1}) +
+         MemoryNeed{SequenceState::Bytes(config, pool, length)};
+}
+
 MemoryPlan PlanMemory(const Catalog& catalog, Backend& backend, const LoadOptions& options) {
   MemoryPlan plan(catalog, backend, options.weights);
-  const MemoryNeed sequence =
-      Model::PassNeed(catalog.config, backend.memory(), {.rows = 1, .logit_rows = 1}) +
-      MemoryNeed{SequenceState::Bytes(catalog.config, backend.memory(), options.context)};
+  const MemoryNeed sequence = NeedOfPassIn(backend.memory(), catalog.config, 1, options.context);
   const std::string purpose = options.context > kCacheBlockPositions
                                   ? fmt::format("this model and {} tokens", options.context)
                                   : "this model";
@@ -31,5 +35,9 @@ LoadedModel::LoadedModel(Catalog catalog, std::unique_ptr<Disk> disk,
       reader_(catalog_.table, std::move(disk)),
       weights_(catalog_, reader_, *backend_, PlanMemory(catalog_, *backend_, options)),
       model_(config(), *backend_, weights_, weights_.experts()) {}
+
+MemoryNeed LoadedModel::NeedOfPass(size_t rows, size_t length) {
+  return NeedOfPassIn(backend_->memory(), config(), rows, length);
+}
 
 }  // namespace deltafin

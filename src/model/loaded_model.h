@@ -26,6 +26,10 @@ class LoadedModel {
 
   SequenceState NewSequence() { return {config(), *backend_}; }
 
+  // What a lone sequence of that length takes, with a pass over its last rows.
+  MemoryNeed NeedOfPass(size_t rows, size_t length);
+
+  const Catalog& catalog() const { return catalog_; }
   const ModelConfig& config() const { return catalog_.config; }
   Backend& backend() { return *backend_; }
   const Reader& reader() const { return reader_; }

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/machine.h"
 #include "base/sizes.h"
 #include "format/packing.h"
 #include "format/scale_packing.h"
@@ -13,9 +12,6 @@
 
 namespace deltafin {
 namespace {
-
-// Enough to keep up with several drives.
-constexpr size_t kMostRecodingThreads = 16;
 
 // The MX standard reserves this scale for NaN. The logits would show it, but not say where.
 void RefuseNanScales(const StoredWeights& weights, const Image::Matrix& matrix,
@@ -153,9 +149,7 @@ void Loader::RecodeAndUpload(const Ticket& ticket) {
   recodings_.Post([this, ticket] {
     try {
       if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
-      if (!recoding_threads_) {
-        recoding_threads_.emplace(std::min(UsableCores(), kMostRecodingThreads));
-      }
+      if (!recoding_threads_) recoding_threads_.emplace(CountRecodingThreads());
       Destination& to = ticket->to;
       const Recoding& recoding = *to.recoding;
       ticket->overflow = Recode(*recoding_threads_, ViewIn(ticket->weights.image, 0, to.host),

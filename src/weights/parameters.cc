@@ -20,7 +20,8 @@ LayerValues ReadLayer(const Catalog& catalog, const std::vector<TensorSpec>& spe
     batch.Add(catalog.LocateValues(spec.id, 0, CountValues(spec.shape)));
   }
   const Buffer image = host.Allocate(batch.image_bytes, "reading norms and biases");
-  reader.ReadNow(batch.reads, image.data());
+  // A nominal catalog has nothing to read.
+  if (!batch.reads.empty()) reader.ReadNow(batch.reads, image.data());
 
   LayerValues layer;
   for (size_t i = 0; i < specs.size(); ++i) {

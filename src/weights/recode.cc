@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "format/packing.h"
 
 namespace deltafin {
@@ -83,6 +84,11 @@ class Recoder {
 };
 
 }  // namespace
+
+size_t CountRecodingThreads() {
+  constexpr size_t kEnoughForSeveralDrives = 16;
+  return std::min(UsableCores(), kEnoughForSeveralDrives);
+}
 
 std::optional<size_t> Recode(ThreadPool& pool, const WeightView& from, const Image::Matrix& to,
                              std::byte* memory) {

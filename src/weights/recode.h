@@ -9,6 +9,9 @@
 
 namespace deltafin {
 
+// How many threads are worth giving to Recode on this machine.
+size_t CountRecodingThreads();
+
 // Writes BF16 or packed weights to `memory`, in the other of those encodings or as int8. The bytes
 // do not depend on the threads. If a packed matrix has too little room for its escapes, nothing is
 // written and their number is returned.

@@ -76,6 +76,18 @@ size_t Spine::HomelessBytes(size_t tier) const {
   return bytes;
 }
 
+std::vector<Residency::Piece> Spine::ListHomes() const {
+  std::vector<Residency::Piece> list;
+  for (const Piece& piece : pieces_) {
+    std::optional<size_t> tier;
+    if (piece.HasHomeWithin(tiers_.size() - 1)) tier = piece.homes[0].memory ? 0 : 1;
+    const bool is_used_as_kept = tier || piece.is_rounded();
+    list.push_back({piece.id, piece.stored_shape(),
+                    is_used_as_kept ? piece.kept_shape() : piece.stored_shape(), tier});
+  }
+  return list;
+}
+
 void Spine::BeginPass(bool with_head) {
   next_to_lease_ = next_to_start_ = 0;
   pass_end_ = pieces_.size();

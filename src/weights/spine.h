@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "weights/residency.h"
 #include "weights/ring.h"
 #include "weights/spine_pieces.h"
 #include "weights/tiers.h"
@@ -31,6 +32,7 @@ class Spine {
   size_t HeldBytes(size_t tier) const;
   // What the pieces with no home in this tier, or a nearer one, would take in it.
   size_t HomelessBytes(size_t tier) const;
+  std::vector<Residency::Piece> ListHomes() const;
 
   // A pass leases every matrix once, in the order of ListSpine.
   void BeginPass(bool with_head);

@@ -1,10 +1,15 @@
 #include "weights/weights.h"
 
+#include <algorithm>
+
 namespace deltafin {
 
 Weights::Weights(const Catalog& catalog, Reader& reader, Backend& backend, const MemoryPlan& plan)
     : backend_(backend),
       tiers_(TiersOf(backend)),
+      ring_bytes_(plan.ring_bytes()),
+      expert_sizes_(plan.expert_sizes()),
+      expert_count_(catalog.expert_count()),
       loader_(reader, backend),
       parameters_(catalog, reader, backend),
       embedding_(catalog, reader, backend),
@@ -22,14 +27,8 @@ Weights::~Weights() {
   for (MemoryPool* pool : tiers_) pool->set_reclaimer(nullptr);
 }
 
-// A byte of spine saves a read in every pass, and a byte of expert only in some.
 Weights::PassScope::PassScope(Weights& weights, bool with_head) : spine_(weights.spine_) {
-  for (size_t tier = 0; tier < weights.tiers_.size(); ++tier) {
-    ExpertCache& cache = weights.experts_.cache(tier);
-    cache.Vacate(spine_.HomelessBytes(tier));
-    spine_.Fill(tier);
-    cache.set_may_grow(spine_.HomelessBytes(tier) == 0);
-  }
+  weights.Settle();
   spine_.BeginPass(with_head);
 }
 
@@ -44,6 +43,57 @@ void Weights::RequireRoom(const MemoryNeed& need, std::string_view purpose) {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
     const size_t bytes = BareBytes(tier, need);
     if (bytes > tiers_[tier]->budget_bytes()) tiers_[tier]->FailTooSmall(bytes, purpose);
+  }
+}
+
+Residency Weights::Foresee(const MemoryNeed& need) {
+  VacateAll();
+  std::vector<Buffer> reserves;
+  reserves.reserve(tiers_.size());
+  for (MemoryPool* pool : tiers_) {
+    reserves.push_back(pool->Reserve(need.In(backend_, *pool), "a pass"));
+  }
+  Settle();
+
+  Residency residency = {.pieces = spine_.ListHomes()};
+  size_t experts_left = expert_count_;
+  size_t allowance_bytes = expert_sizes_.cache_limit_bytes;
+  for (size_t index = 0; index < tiers_.size(); ++index) {
+    const MemoryPool& pool = *tiers_[index];
+    const size_t slot_bytes = pool.Footprint(expert_sizes_.slot_bytes[index]);
+    Residency::Tier tier = {.budget_bytes = pool.budget_bytes(),
+                            .spine_bytes = spine_.HeldBytes(index),
+                            .ring_bytes = ring_bytes_[index],
+                            .transit_slots = expert_sizes_.transit_slots[index]};
+    if (HasRoomForExperts(index)) {
+      tier.experts =
+          std::min(experts_left, std::min(pool.spare_bytes(), allowance_bytes) / slot_bytes);
+    }
+    tier.expert_bytes = tier.experts * slot_bytes;
+    tier.transit_bytes = tier.ring_bytes + tier.transit_slots * slot_bytes;
+    tier.other_bytes = pool.used_bytes() - tier.spine_bytes - tier.transit_bytes;
+    experts_left -= tier.experts;
+    allowance_bytes -= tier.expert_bytes;
+    residency.tiers.push_back(tier);
+  }
+  VacateAll();
+  return residency;
+}
+
+// A byte of spine saves a read in every pass, and a byte of expert only in some.
+void Weights::Settle() {
+  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
+    ExpertCache& cache = experts_.cache(tier);
+    cache.Vacate(spine_.HomelessBytes(tier));
+    spine_.Fill(tier);
+    cache.set_may_grow(HasRoomForExperts(tier));
+  }
+}
+
+void Weights::VacateAll() {
+  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
+    experts_.cache(tier).Vacate(SIZE_MAX);
+    spine_.Vacate(tier, SIZE_MAX);
   }
 }
 

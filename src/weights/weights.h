@@ -3,6 +3,7 @@
 #include "weights/embedding.h"
 #include "weights/memory_plan.h"
 #include "weights/parameters.h"
+#include "weights/residency.h"
 
 namespace deltafin {
 
@@ -33,17 +34,28 @@ class Weights {
   // Otherwise throws kOutOfMemory, with the budget that would do.
   void RequireRoom(const MemoryNeed& need, std::string_view purpose);
 
+  // Where the weights would be in a pass that needs that much, which must fit. It gives up all that
+  // is kept, so it is for use before the first pass.
+  Residency Foresee(const MemoryNeed& need);
+
   const Parameters& parameters() const { return parameters_; }
   Embedding& embedding() { return embedding_; }
   Spine& spine() { return spine_; }
   LocalExperts& experts() { return experts_; }
 
  private:
+  // Shares what is spare between the spine and the experts.
+  void Settle();
+  bool HasRoomForExperts(size_t tier) const { return spine_.HomelessBytes(tier) == 0; }
+  void VacateAll();
   // What the tier would hold with `need` and nothing kept.
   size_t BareBytes(size_t tier, const MemoryNeed& need);
 
   Backend& backend_;
   std::vector<MemoryPool*> tiers_;
+  std::array<size_t, kMaxTiers> ring_bytes_;
+  LocalExperts::Sizes expert_sizes_;
+  size_t expert_count_;
   Loader loader_;
   Parameters parameters_;
   Embedding embedding_;

@@ -13,6 +13,7 @@ LAYERS = [
     "weights",
     "cluster",
     "model",
+    "plan",
     "text",
     "engine",
     "api",

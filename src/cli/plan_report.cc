@@ -1,0 +1,226 @@
+#include "cli/plan_report.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+namespace deltafin {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// These are in the order of the enumerators.
+constexpr std::array kSourceKeys = {"checkpoint", "store", "future_store"};
+constexpr std::array kSourcePhrases = {"a checkpoint, read in place", "a store",
+                                       "as the store that setup would make"};
+constexpr std::array kFormKeys = {"exact", "bf16", "int8"};
+constexpr std::array kFormPhrases = {"exact, packed where that helps", "exact, as BF16",
+                                     "rounded to int8, which is lossy"};
+constexpr std::array kRateKeys = {"stated", "measured", "paced", "missing"};
+constexpr std::array kLimitKeys = {"compute", "expert_reads", "spine_reads", "uploads"};
+constexpr std::array kLimitPhrases = {"compute", "the drives, reading experts",
+                                      "the drives, reading the spine", "uploads to the GPU"};
+constexpr std::array kLimitAdvice = {"faster drives would gain little",
+                                     "more drives or more memory would be faster",
+                                     "more memory would be faster", "more VRAM would be faster"};
+
+template <size_t kCount, typename Enum>
+const char* Pick(const std::array<const char*, kCount>& names, Enum value) {
+  return names.at(static_cast<size_t>(value));
+}
+
+bool IsVram(const Residency& residency, size_t tier) { return tier + 1 < residency.tiers.size(); }
+
+size_t StreamedSpineBytes(const Residency& residency) {
+  size_t bytes = 0;
+  for (const Residency::Piece& piece : residency.pieces) {
+    if (!piece.tier) bytes += piece.stored.bytes();
+  }
+  return bytes;
+}
+
+uint64_t DiskBytes(const DrivePlan& plan) {
+  uint64_t bytes = 0;
+  for (const PlannedDrive& drive : plan.drives) bytes += drive.bytes;
+  return bytes;
+}
+
+Json TimeAsJson(const PassTime& time) {
+  return {{"seconds", time.seconds},
+          {"limit", Pick(kLimitKeys, FindLimit(time))},
+          {"compute_s", time.compute_s},
+          {"expert_reads_s", time.expert_reads_s},
+          {"spine_reads_s", time.spine_reads_s},
+          {"uploads_s", time.uploads_s}};
+}
+
+Json MemoryAsJson(const Residency& residency) {
+  Json memory = Json::object();
+  for (size_t index = 0; index < residency.tiers.size(); ++index) {
+    const Residency::Tier& tier = residency.tiers[index];
+    memory[IsVram(residency, index) ? "vram" : "ram"] = {{"budget_bytes", tier.budget_bytes},
+                                                         {"spine_bytes", tier.spine_bytes},
+                                                         {"experts", tier.experts},
+                                                         {"expert_bytes", tier.expert_bytes},
+                                                         {"transit_bytes", tier.transit_bytes},
+                                                         {"other_bytes", tier.other_bytes}};
+  }
+  return memory;
+}
+
+Json DrivesAsJson(const DrivePlan& plan) {
+  Json drives = Json::array();
+  for (const PlannedDrive& drive : plan.drives) {
+    drives.push_back({{"path", drive.folder.string()},
+                      {"bytes", drive.bytes},
+                      {"free_bytes", drive.free_bytes},
+                      {"gb_s", drive.gb_s},
+                      {"rate", Pick(kRateKeys, drive.rate)}});
+  }
+  return drives;
+}
+
+std::string Line(std::string_view label, const std::string& value) {
+  return fmt::format("{:<13}{}\n", label, value);
+}
+
+std::string FormatRate(double tok_s) {
+  return tok_s < 100 ? fmt::format("{:#.3g} tok/s", tok_s) : fmt::format("{:.0f} tok/s", tok_s);
+}
+
+std::string DescribeModel(const PlanRequest& request, const Plan& plan) {
+  const std::filesystem::path& model = request.engine.model;
+  const std::string name = model.empty() ? "Kimi K3, from built-in sizes" : model.string();
+  std::string text = Line("model", fmt::format("{}: {}", name, Pick(kSourcePhrases, plan.source)));
+  text += Line(
+      "", fmt::format("{} layers, {} experts", plan.config.layers(), plan.config.expert_count()));
+  text += Line("spine", Pick(kFormPhrases, request.engine.spine));
+  text += Line("device", plan.forecasts.front().device);
+  for (const Forecast& other : std::span(plan.forecasts).subspan(1)) {
+    text += Line(
+        "", fmt::format("not {}: {}, first token after {}", other.device,
+                        FormatRate(1 / other.token.seconds), FormatDuration(other.prompt.seconds)));
+  }
+  return text;
+}
+
+std::string TabulateMemory(const Residency& residency) {
+  constexpr std::string_view kRow = "{:<13}{:>9}{:>10}{:>18}{:>12}{:>10}\n";
+  std::string text =
+      fmt::format(kRow, "memory", "budget", "spine", "experts", "in transit", "other");
+  for (size_t index = 0; index < residency.tiers.size(); ++index) {
+    const Residency::Tier& tier = residency.tiers[index];
+    text += fmt::format(kRow, IsVram(residency, index) ? "  VRAM" : "  RAM",
+                        FormatBytes(tier.budget_bytes), FormatBytes(tier.spine_bytes),
+                        fmt::format("{} ({})", FormatBytes(tier.expert_bytes), tier.experts),
+                        FormatBytes(tier.transit_bytes), FormatBytes(tier.other_bytes));
+  }
+  if (const size_t streamed = StreamedSpineBytes(residency); streamed > 0) {
+    text += fmt::format("  {} of the spine does not fit, and is read for every token\n",
+                        FormatBytes(streamed));
+  }
+  return text;
+}
+
+std::string TabulateDrives(const Plan& plan) {
+  constexpr std::string_view kRow = "{:<13}{:>9}{:>10}{:>8}  {:<10}{}\n";
+  std::string text = fmt::format("{:<13}{:>9}{:>10}{:>8}\n", "drives", "holds", "free", "GB/s");
+  for (size_t index = 0; index < plan.drives.drives.size(); ++index) {
+    const PlannedDrive& drive = plan.drives.drives[index];
+    text += fmt::format(kRow, fmt::format("  {}", index + 1), FormatBytes(drive.bytes),
+                        FormatBytes(drive.free_bytes), fmt::format("{:.2f}", drive.gb_s),
+                        Pick(kRateKeys, drive.rate), drive.folder.string());
+  }
+  if (plan.drives.drives.size() > 1) {
+    text += fmt::format("{:<13}{:>9}{:>18.2f}\n", "  together", FormatBytes(DiskBytes(plan.drives)),
+                        plan.drives.read_bytes_s / 1e9);
+  }
+  if (plan.drives.lacking_bytes > 0) {
+    text += fmt::format("  the store does not fit: free {} more, or add a --drive\n",
+                        FormatBytes(plan.drives.lacking_bytes));
+  }
+  if (plan.source == Plan::Source::kFutureStore) {
+    text += fmt::format("  the checkpoint takes {}, which setup --move frees as it goes\n",
+                        FormatBytes(plan.checkpoint_bytes));
+  }
+  return text;
+}
+
+std::string DescribeLimit(const PassTime& time) {
+  std::string busy = "busy: compute " + FormatDuration(time.compute_s);
+  for (const auto& [name, seconds] :
+       {std::pair("expert reads", time.expert_reads_s),
+        std::pair("spine reads", time.spine_reads_s), std::pair("uploads", time.uploads_s)}) {
+    if (seconds > 0) busy += fmt::format(", {} {}", name, FormatDuration(seconds));
+  }
+  return Line("", fmt::format("limited by {}", Pick(kLimitPhrases, FindLimit(time)))) +
+         Line("", busy);
+}
+
+std::string DescribeSpeed(const Plan& plan) {
+  const Forecast& forecast = plan.forecasts.front();
+  std::string context = fmt::format("up to {} tokens", forecast.longest_context);
+  if (forecast.longest_context_at_full_speed < forecast.longest_context) {
+    context += fmt::format("; past {} it displaces spine", forecast.longest_context_at_full_speed);
+  }
+  const size_t passes = forecast.prompt_passes;
+  return Line("context", context) +
+         Line("first token",
+              fmt::format("after {}, for a prompt of {} tokens in {} pass{}",
+                          FormatDuration(forecast.prompt.seconds), plan.workload.prompt_tokens,
+                          passes, passes == 1 ? "" : "es")) +
+         DescribeLimit(forecast.prompt) +
+         Line("decoding", fmt::format("{} at a context of {}, with {:.0f}% cache hits",
+                                      FormatRate(1 / forecast.token.seconds), plan.workload.context,
+                                      100 * forecast.hit_rate)) +
+         DescribeLimit(forecast.token) + Line("", Pick(kLimitAdvice, FindLimit(forecast.token)));
+}
+
+}  // namespace
+
+std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
+  const Forecast& forecast = plan.forecasts.front();
+  Json others = Json::array();
+  for (const Forecast& other : std::span(plan.forecasts).subspan(1)) {
+    others.push_back({{"device", other.device},
+                      {"decode_tok_s", 1 / other.token.seconds},
+                      {"first_token_s", other.prompt.seconds}});
+  }
+  const Json json = {{"model", request.engine.model.string()},
+                     {"source", Pick(kSourceKeys, plan.source)},
+                     {"layers", plan.config.layers()},
+                     {"experts", plan.config.expert_count()},
+                     {"spine", Pick(kFormKeys, request.engine.spine)},
+                     {"exact", request.engine.spine != SpineForm::kInt8},
+                     {"device", forecast.device},
+                     {"slower_devices", others},
+                     {"memory", MemoryAsJson(forecast.residency)},
+                     {"streamed_spine_bytes", StreamedSpineBytes(forecast.residency)},
+                     {"drives", DrivesAsJson(plan.drives)},
+                     {"read_gb_s", plan.drives.read_bytes_s / 1e9},
+                     {"disk_bytes", DiskBytes(plan.drives)},
+                     {"lacking_disk_bytes", plan.drives.lacking_bytes},
+                     {"checkpoint_bytes", plan.checkpoint_bytes},
+                     {"context", plan.workload.context},
+                     {"max_context", forecast.longest_context},
+                     {"max_context_at_full_speed", forecast.longest_context_at_full_speed},
+                     {"prompt_tokens", plan.workload.prompt_tokens},
+                     {"prompt_passes", forecast.prompt_passes},
+                     {"first_token_s", forecast.prompt.seconds},
+                     {"decode_tok_s", 1 / forecast.token.seconds},
+                     {"cache_hit_rate", forecast.hit_rate},
+                     {"limit", Pick(kLimitKeys, FindLimit(forecast.token))},
+                     {"prompt", TimeAsJson(forecast.prompt)},
+                     {"token", TimeAsJson(forecast.token)}};
+  // A path need not be UTF-8.
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string FormatAsText(const PlanRequest& request, const Plan& plan) {
+  return fmt::format("{}\n{}\n{}\n{}", DescribeModel(request, plan),
+                     TabulateMemory(plan.forecasts.front().residency), TabulateDrives(plan),
+                     DescribeSpeed(plan));
+}
+
+}  // namespace deltafin

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "engine/plan.h"
+
+namespace deltafin {
+
+// Both end with a line break. docs/plan.md describes them.
+std::string FormatAsJson(const PlanRequest& request, const Plan& plan);
+std::string FormatAsText(const PlanRequest& request, const Plan& plan);
+
+}  // namespace deltafin

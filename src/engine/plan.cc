@@ -1,0 +1,86 @@
+#include "engine/plan.h"
+
+#include <algorithm>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "engine/load.h"
+#include "format/checkpoint.h"
+#include "format/nominal_catalog.h"
+#include "format/open_model.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kUsualPromptTokens = 512;
+
+// Nothing if the weights are not all there yet.
+std::optional<Catalog> OpenIfWhole(const fs::path& model) {
+  if (IsStore(model)) return OpenModel(model);
+  RequireCheckpointFolder(model);
+  try {
+    return OpenModel(model);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return std::nullopt;
+  }
+}
+
+Workload ChooseWorkload(const PlanRequest& request, const ModelConfig& config) {
+  for (const auto& [flag, tokens] : {std::pair("--context", request.context),
+                                     std::pair("--prompt-tokens", request.prompt_tokens)}) {
+    if (tokens <= config.context) continue;
+    Fail(ErrorKind::kUsage, "{} {} is more than the model's context; give at most {}", flag,
+         tokens.value_or(0), config.context);
+  }
+  const size_t prompt = request.prompt_tokens.value_or(
+      std::min(kUsualPromptTokens, request.context.value_or(config.context)));
+  const size_t context = request.context.value_or(prompt);
+  if (prompt > context) {
+    Fail(ErrorKind::kUsage, "a prompt of {} tokens does not fit --context {}; raise that", prompt,
+         context);
+  }
+  return {prompt, context};
+}
+
+}  // namespace
+
+Plan MakePlan(const PlanRequest& request) {
+  const EngineOptions& options = request.engine;
+  const fs::path& model = options.model;
+  const std::optional<Catalog> opened = model.empty() ? std::nullopt : OpenIfWhole(model);
+  const bool runs_as_it_is = opened && request.drives.empty();
+  Catalog catalog;
+  if (runs_as_it_is) {
+    catalog = *opened;
+  } else if (model.empty()) {
+    catalog = MakeNominalCatalog(request.config_json, "the built-in config");
+  } else {
+    catalog = OpenNominalCatalog(FindModelFiles(model));
+  }
+
+  Plan plan = {.config = catalog.config,
+               .checkpoint_bytes = CheckpointBytes(catalog),
+               .workload = ChooseWorkload(request, catalog.config)};
+  const bool is_store = opened && IsStore(model);
+  if (runs_as_it_is) {
+    plan.source = is_store ? Plan::Source::kStore : Plan::Source::kCheckpoint;
+    plan.drives = SurveyDrives(catalog, model, options.pace_gb_s);
+  } else {
+    const std::vector<DriveChoice> lone_drive = {{request.default_drive}};
+    plan.drives =
+        PlanDrives(StoreBytes(catalog), request.drives.empty() ? lone_drive : request.drives,
+                   options.pace_gb_s, is_store ? opened->table : FileTable());
+  }
+  plan.forecasts = ForecastDevices(catalog, options, plan.drives.read_bytes_s, plan.workload);
+
+  if (const size_t attainable = AttainableRamBytes(); options.ram_bytes > attainable) {
+    Notice(fmt::format("this plan is for more RAM than the {} available here",
+                       FormatBytes(attainable)));
+  }
+  return plan;
+}
+
+}  // namespace deltafin

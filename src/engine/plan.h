@@ -1,0 +1,43 @@
+#pragma once
+
+// What running a model on this machine would be like.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "plan/drive_plan.h"
+#include "plan/forecast.h"
+
+namespace deltafin {
+
+struct PlanRequest {
+  EngineOptions engine;
+  // Planned for in place of `engine.model`, if that is empty.
+  std::string config_json;
+  // If there are any, the plan is for a store on them, whatever the model is now.
+  std::vector<DriveChoice> drives;
+  // The one drive of a model that is on none yet.
+  std::filesystem::path default_drive;
+  std::optional<size_t> context;
+  std::optional<size_t> prompt_tokens;
+};
+
+struct Plan {
+  enum class Source { kCheckpoint, kStore, kFutureStore };
+
+  Source source = Source::kFutureStore;
+  ModelConfig config;
+  uint64_t checkpoint_bytes = 0;
+  DrivePlan drives;
+  Workload workload;
+  std::vector<Forecast> forecasts;  // The device that would be taken is the first.
+};
+
+// It takes a few seconds, and leaves nothing on any drive. A checkpoint that lacks files is planned
+// for from its config. Throws kUsage for a context that the model cannot have, and whatever running
+// would for too small a budget.
+Plan MakePlan(const PlanRequest& request);
+
+}  // namespace deltafin

@@ -1,0 +1,119 @@
+#include "format/nominal_catalog.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "format/packing.h"
+#include "format/scale_packing.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+constexpr size_t kMaxConfigBytes = 4 * kMiB;
+
+// Nine bytes for 32 scales, and the escapes of K3's experts.
+constexpr double kPackedScalesShare = 0.3;
+
+// Packed, unless that would save nothing.
+MatrixShape StoredShape(size_t rows, size_t cols) {
+  const MatrixShape plain = {Encoding::kBf16, rows, cols};
+  const MatrixShape packed = TypicalPackedShape(rows, cols);
+  return packed.bytes() < plain.bytes() ? packed : plain;
+}
+
+// The codes of the three matrices, and then their scales.
+StoredWeights NominalExpert(const ModelConfig& config, Encoding encoding) {
+  StoredWeights expert;
+  Image& image = expert.image;
+  for (const MatrixShape& shape : ExpertShapes(config, encoding)) {
+    image.matrices.push_back({shape, image.bytes});
+    image.bytes += shape.value_bytes();
+  }
+  const size_t code_bytes = image.bytes;
+  for (Image::Matrix& matrix : image.matrices) {
+    matrix.scales = std::exchange(image.bytes, image.bytes + matrix.shape.scale_bytes());
+  }
+  if (image.bytes > code_bytes) {
+    expert.packed_scales = static_cast<size_t>((image.bytes - code_bytes) * kPackedScalesShare);
+  }
+  image.bytes = RoundUp(image.bytes + kMostScaleGrowthBytes, kBlockBytes);
+  return expert;
+}
+
+class NominalLocator final : public Locator {
+ public:
+  explicit NominalLocator(StoredWeights expert) : expert_(std::move(expert)) {}
+
+  std::vector<StoredRows> LocateMatrix(const TensorSpec& matrix,
+                                       size_t piece_bytes) const override {
+    const std::vector<size_t> cuts = CutRows(matrix, piece_bytes);
+    std::vector<StoredRows> pieces(cuts.size() - 1);
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      const MatrixShape shape = StoredShape(cuts[i + 1] - cuts[i], matrix.shape[1]);
+      pieces[i].first_row = cuts[i];
+      pieces[i].weights.image = {{{shape, 0, shape.value_bytes()}},
+                                 RoundUp(shape.bytes(), kBlockBytes)};
+    }
+    return pieces;
+  }
+
+  StoredValues LocateValues(TensorId /*id*/, size_t /*first*/, size_t count) const override {
+    return {.image_bytes = RoundUp(2 * count, kBlockBytes)};
+  }
+
+  StoredWeights LocateExpert(size_t /*expert_number*/) const override { return expert_; }
+  size_t LargestExpertImage() const override { return expert_.image.bytes; }
+
+ private:
+  StoredWeights expert_;
+};
+
+// ParseConfig has refused every quantization but MXFP4.
+Encoding ReadExpertEncoding(std::string_view config_json) {
+  const nlohmann::json root = nlohmann::json::parse(config_json);
+  const auto is_quantized = [](const nlohmann::json& section) {
+    return section.contains("quantization_config") && !section["quantization_config"].is_null();
+  };
+  const bool is_nested = root.contains("text_config");
+  return is_quantized(root) || (is_nested && is_quantized(root["text_config"])) ? Encoding::kMxfp4
+                                                                                : Encoding::kBf16;
+}
+
+}  // namespace
+
+Catalog MakeNominalCatalog(std::string_view config_json, const std::string& source) {
+  Catalog catalog = {.config = ParseConfig(config_json, source)};
+  catalog.expert_encoding = ReadExpertEncoding(config_json);
+  catalog.locator =
+      std::make_shared<NominalLocator>(NominalExpert(catalog.config, catalog.expert_encoding));
+  return catalog;
+}
+
+Catalog OpenNominalCatalog(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / "config.json";
+  return MakeNominalCatalog(ReadWholeFile(path, kMaxConfigBytes), path.string());
+}
+
+uint64_t CheckpointBytes(const Catalog& catalog) {
+  uint64_t bytes = 0;
+  for (const TensorSpec& spec : ListSpine(catalog.config)) bytes += 2 * CountValues(spec.shape);
+  for (const MatrixShape& shape : ExpertShapes(catalog.config, catalog.expert_encoding)) {
+    bytes += catalog.expert_count() * shape.bytes();
+  }
+  return bytes;
+}
+
+uint64_t StoreBytes(const Catalog& catalog) {
+  const StoredWeights expert = NominalExpert(catalog.config, catalog.expert_encoding);
+  uint64_t bytes = catalog.expert_count() * RoundUp(expert.stored_bytes(), kBlockBytes);
+  for (const TensorSpec& spec : ListSpine(catalog.config)) {
+    const bool is_packed = spec.is_matrix && spec.id.role != Role::kEmbedding;
+    bytes += RoundUp(
+        is_packed ? StoredShape(spec.shape[0], spec.shape[1]).bytes() : 2 * CountValues(spec.shape),
+        kBlockBytes);
+  }
+  return bytes;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,43 @@
+#pragma once
+
+// What lies, or would lie, on each drive, and how fast they give it together.
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "format/catalog.h"
+#include "io/drive_choice.h"
+
+namespace deltafin {
+
+struct PlannedDrive {
+  enum class Rate { kStated, kMeasured, kPaced, kMissing };
+
+  std::filesystem::path folder;
+  double gb_s = 0;
+  Rate rate = Rate::kStated;
+  uint64_t bytes = 0;
+  uint64_t free_bytes = 0;
+};
+
+struct DrivePlan {
+  std::vector<PlannedDrive> drives;
+  double read_bytes_s = 0;
+  // The room that is still wanted. If any is, the shares are those of drives that have enough.
+  uint64_t lacking_bytes = 0;
+};
+
+// Both measure the rates that are not stated, lower them to those of --pace, and throw kUsage if
+// these do not fit the drives.
+
+// A model as it lies. The catalog was opened from `model`.
+DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& model,
+                       std::span<const double> pace_gb_s);
+
+// A store of that size, as setup would place it. It takes the place of what `replaced` holds.
+DrivePlan PlanDrives(uint64_t bytes, std::span<const DriveChoice> choices,
+                     std::span<const double> pace_gb_s, const FileTable& replaced = {});
+
+}  // namespace deltafin

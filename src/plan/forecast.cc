@@ -1,0 +1,80 @@
+#include "plan/forecast.h"
+
+#include <algorithm>
+
+#include "model/loaded_model.h"
+#include "weights/hit_rate.h"
+
+namespace deltafin {
+namespace {
+
+constexpr size_t kUsualReplyTokens = 256;
+// A prompt of more passes is predicted from this many, spread over it.
+constexpr size_t kMostPassesPlayed = 32;
+
+// The largest number from `least` to `most` that passes a test which `least` is known to pass.
+template <typename Test>
+size_t FindLargest(size_t least, size_t most, const Test& passes) {
+  while (least < most) {
+    const size_t middle = most - (most - least) / 2;
+    if (passes(middle)) {
+      least = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return least;
+}
+
+bool Fits(LoadedModel& model, size_t rows, size_t length) {
+  return model.weights().CanMakeRoom(model.NeedOfPass(rows, length));
+}
+
+void PredictPrompt(LoadedModel& model, const Speeds& speeds, size_t tokens, Forecast& forecast) {
+  for (size_t done = 0; done < tokens;) {
+    const size_t rows = FindLargest(1, tokens - done,
+                                    [&](size_t count) { return Fits(model, count, done + count); });
+    const size_t alike = std::min(tokens / kMostPassesPlayed, tokens - done) / rows;
+    const size_t passes = done == 0 ? 1 : std::max<size_t>(alike, 1);
+    const Residency residency = model.weights().Foresee(model.NeedOfPass(rows, done + rows));
+    forecast.prompt.Add(PredictPass(model.catalog(), residency, speeds, {rows, done, done == 0}),
+                        passes);
+    forecast.prompt_passes += passes;
+    done += passes * rows;
+  }
+}
+
+}  // namespace
+
+double Forecast::RequestSeconds() const {
+  return prompt.seconds + kUsualReplyTokens * token.seconds;
+}
+
+Forecast MakeForecast(LoadedModel& model, const Speeds& speeds, const Workload& workload) {
+  const ModelConfig& config = model.config();
+  const auto decoding_at = [&](size_t length) {
+    return model.weights().Foresee(model.NeedOfPass(1, length));
+  };
+  Forecast forecast = {.device = model.backend().Describe(),
+                       .residency = decoding_at(workload.context)};
+  const Residency& residency = forecast.residency;
+
+  size_t experts = 0;
+  for (const Residency::Tier& tier : residency.tiers) experts += tier.experts;
+  if (experts > 0) {
+    forecast.hit_rate = PredictHitRate(static_cast<double>(experts) / config.expert_count());
+  }
+
+  forecast.longest_context = FindLargest(workload.context, config.context,
+                                         [&](size_t length) { return Fits(model, 1, length); });
+  forecast.longest_context_at_full_speed =
+      FindLargest(workload.context, forecast.longest_context, [&](size_t length) {
+        return decoding_at(length).tiers[0].spine_bytes >= residency.tiers[0].spine_bytes;
+      });
+
+  forecast.token = PredictPass(model.catalog(), residency, speeds, {1, workload.context - 1});
+  PredictPrompt(model, speeds, workload.prompt_tokens, forecast);
+  return forecast;
+}
+
+}  // namespace deltafin

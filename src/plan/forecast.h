@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "plan/pass_time.h"
+
+namespace deltafin {
+
+class LoadedModel;
+
+struct Workload {
+  size_t prompt_tokens = 1;
+  size_t context = 1;  // The length at which decoding is predicted. At least the prompt's.
+};
+
+struct Forecast {
+  std::string device;
+  Residency residency;  // While decoding.
+  double hit_rate = 0;
+  size_t longest_context = 0;
+  // The longest that displaces none of the spine that is kept.
+  size_t longest_context_at_full_speed = 0;
+  size_t prompt_passes = 0;
+  PassTime prompt;  // From the end of loading to the first token.
+  PassTime token;   // With warm caches.
+
+  // For the prompt and a reply of a usual length. Devices are compared by it.
+  double RequestSeconds() const;
+};
+
+// The model places its weights as it would for each pass, and reads none of them. It must be newly
+// loaded, with room for the workload's context, and is left so.
+Forecast MakeForecast(LoadedModel& model, const Speeds& speeds, const Workload& workload);
+
+}  // namespace deltafin

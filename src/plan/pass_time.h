@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+
+#include "format/catalog.h"
+#include "plan/speeds.h"
+#include "weights/residency.h"
+
+namespace deltafin {
+
+struct PassOutline {
+  size_t rows = 1;
+  size_t position = 0;  // Of the first row.
+  // The first after loading, which reads the whole spine and finds the caches empty.
+  bool is_first = false;
+};
+
+// What takes time in a pass. The parts overlap, so they can add up to more than the whole.
+struct PassTime {
+  double seconds = 0;
+  double compute_s = 0;
+  double expert_reads_s = 0;
+  double spine_reads_s = 0;
+  double uploads_s = 0;
+
+  void Add(const PassTime& other, double times);
+};
+
+enum class Limit { kCompute, kExpertReads, kSpineReads, kUploads };
+// The busiest of the processor, the drives and the bus; for the drives, their larger load.
+Limit FindLimit(const PassTime& time);
+
+// How many of a layer's experts are chosen by that many consecutive tokens.
+double ExpectDistinctExperts(const RouterShape& router, size_t rows);
+
+// Plays a pass through, piece by piece, with reads and uploads running beside the arithmetic.
+PassTime PredictPass(const Catalog& catalog, const Residency& residency, const Speeds& speeds,
+                     const PassOutline& pass);
+
+}  // namespace deltafin

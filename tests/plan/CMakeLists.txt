@@ -1,0 +1,1 @@
+deltafin_tests(plan USES plan test_models test_cpu_backends)
