@@ -69,7 +69,8 @@ using CpuTarget = BackendTest;
 TEST_P(CpuTarget, NeverReadsPastTheEndOfTheWeights) {
   RandomData random;
   Rig rig(GetParam(), 96);
-  for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
+  for (const Encoding encoding :
+       {Encoding::kBf16, Encoding::kMxfp4, Encoding::kPacked, Encoding::kInt8}) {
     for (const size_t rows : {1, 48, 53}) {
       const HostMatrix weights = random.Matrix({encoding, rows, 96});
       const FencedBytes values(weights.values);

@@ -104,7 +104,7 @@ TEST_P(MatMulSuite, PackedWeightsGiveTheBytesOfBf16) {
     Rig rig(GetParam(), cols);
     const WeightView bf16_view = rig.Put(bf16);
     const WeightView packed_view = rig.Put(packed);
-    for (const size_t inputs : {1, 2, 3, 4, 5, 6, 7, 8, 41}) {
+    for (const size_t inputs : {1, 2, 3, 4, 5, 6, 7, 8, 9, 53}) {
       const HostRows x = random.Rows(inputs, cols);
       EXPECT_TRUE(SameBytes(Multiply(rig, packed_view, x), Multiply(rig, bf16_view, x)))
           << inputs << " rows of " << cols;

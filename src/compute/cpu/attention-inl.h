@@ -103,8 +103,8 @@ inline void CombineWeightRows(const WeightView& weights, size_t first_row, Rows 
       auto* const bf16 = reinterpret_cast<std::byte*>(scratch);
       for (size_t row = 0; row < x.width; ++row) {
         PackedRowCursor cursor(weights, first_row + row);
-        RestoreGroup(values + row * row_bytes + group * kPackedGroupBytes, group, cursor,
-                     bf16 + row * Bf16Group::kValueBytes);
+        RestoreGroups(values + row * row_bytes + group * kPackedGroupBytes, group, 1, cursor,
+                      bf16 + row * Bf16Group::kValueBytes);
       }
       CombineBf16(x, {bf16, kWidthStep}, strip);
       continue;

@@ -28,6 +28,7 @@ class CpuBackend final : public Backend {
         memory_("--ram", options.ram_bytes, MakePageAllocator()),
         scratch_(memory_.Allocate(ScratchValues(options.widest_row) * sizeof(float),
                                   "the CPU's scratch memory")),
+        stacks_(memory_.Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
         pool_(options.threads),
         shop_{kernels_, pool_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
 
@@ -178,6 +179,7 @@ class CpuBackend final : public Backend {
   const cpu::Kernels& kernels_;
   MemoryPool memory_;
   Buffer scratch_;
+  Buffer stacks_;
   ThreadPool pool_;
   cpu::Workshop shop_;
 };

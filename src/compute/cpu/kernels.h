@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/sizes.h"
 #include "compute/backend.h"
 #include "compute/cpu/targets.h"
 
@@ -14,6 +15,9 @@ namespace deltafin::cpu {
 
 // A whole number of tiles on every target. Ranges of weight rows are fastest in multiples of it.
 inline constexpr size_t kPanelRows = 48;
+
+// The most that a kernel takes of its thread's stack.
+inline constexpr size_t kKernelStackBytes = 192 * kKiB;
 
 // Input rows in the order in which `multiply` reads them: count * width values in all.
 struct PackedRows {

@@ -48,12 +48,13 @@ class PackedRowCursor {
   // The group of the next escape.
   size_t next_group() const { return left_ == 0 ? kNoGroup : Next().column / kWidthStep; }
 
-  // Mends that group's BF16 values, and moves past it. Groups must come in rising order.
-  void ApplyEscapes(size_t group, std::byte* bf16) {
-    for (; next_group() <= group; --left_, next_ += sizeof(PackedEscape)) {
-      if (next_group() < group) continue;
+  // Mends the BF16 values of `count` groups from `first`, and moves past them. Groups must come in
+  // rising order.
+  void ApplyEscapes(size_t first, size_t count, std::byte* bf16) {
+    for (; next_group() < first + count; --left_, next_ += sizeof(PackedEscape)) {
+      if (next_group() < first) continue;
       const PackedEscape escape = Next();
-      bf16[escape.column % kWidthStep * 2 + 1] = static_cast<std::byte>(escape.high_byte);
+      bf16[(escape.column - first * kWidthStep) * 2 + 1] = static_cast<std::byte>(escape.high_byte);
     }
   }
 

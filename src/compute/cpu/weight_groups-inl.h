@@ -31,6 +31,7 @@ constexpr size_t EvensThenOdds(size_t part, size_t lane) {
 
 #if HWY_TARGET != HWY_AVX3 && HWY_TARGET != HWY_SCALAR
 constexpr hn::ScalableTag<uint8_t> kBytes;
+constexpr hn::ScalableTag<uint16_t> kHalves;
 using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
 
 // The low nibbles of 16 bytes and then their high nibbles, each in a byte, make kParts / 4 vectors.
@@ -38,12 +39,19 @@ HWY_INLINE Bytes Nibbles(const std::byte* from, [[maybe_unused]] size_t vector) 
   const Words packed =
       hn::BitCast(kWords, hn::LoadDup128(kBytes, reinterpret_cast<const uint8_t*>(from)));
 #if HWY_TARGET == HWY_AVX2
-  alignas(32) static constexpr uint32_t kShifts[] = {0, 0, 0, 0, 4, 4, 4, 4};
-  const Words shifted = hn::Shr(packed, hn::Load(kWords, kShifts));
+  // One shift by a count for each lane would do, but measures slower on Zen.
+  const Words shifted = hn::ConcatUpperLower(kWords, hn::ShiftRight<4>(packed), packed);
 #else
   const Words shifted = vector == 0 ? packed : hn::ShiftRight<4>(packed);
 #endif
   return hn::And(hn::BitCast(kBytes, shifted), hn::Set(kBytes, 15));
+}
+
+// Joins the lower (0) or upper (1) half of each 16-byte block of two vectors, lane by lane.
+template <typename Tag>
+HWY_INLINE Words Interleave(Tag tag, hn::Vec<Tag> low, hn::Vec<Tag> high, size_t half) {
+  return hn::BitCast(kWords, half == 0 ? hn::InterleaveLower(tag, low, high)
+                                       : hn::InterleaveUpper(tag, low, high));
 }
 #endif
 
@@ -51,12 +59,26 @@ class Bf16Group {
  public:
   static constexpr size_t kValueBytes = 2 * kWidthStep;
   static constexpr size_t kScaleBytes = 0;
-  static constexpr size_t Column(size_t part, size_t lane) { return EvensThenOdds(part, lane); }
 
   HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) { values_ = values; }
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR
+  static constexpr size_t Column(size_t part, size_t lane) { return EvensThenOdds(part, lane); }
+
   HWY_INLINE Floats Part(size_t part) const {
     return WidenHalf(LoadWords(values_ + part / 2 * sizeof(Words)), part % 2);
   }
+#else
+  // The order in which packed weights come out with the fewest instructions.
+  static constexpr size_t Column(size_t part, size_t lane) {
+    return part % 2 * 16 + (part / 4 + lane / 4) * 8 + part / 2 % 2 * 4 + lane % 4;
+  }
+
+  HWY_INLINE Floats Part(size_t part) const {
+    const auto weights = hn::BitCast(kHalves, LoadWords(values_ + part % 2 * 32 + part / 4 * 16));
+    return hn::BitCast(kFloats, Interleave(kHalves, hn::Zero(kHalves), weights, part / 2 % 2));
+  }
+#endif
 
  private:
   const std::byte* values_;
@@ -114,8 +136,8 @@ class Mxfp4Group {
       const Bytes codes = Nibbles(values, i);
       const Bytes low = hn::TableLookupBytes(hn::Load(kBytes, table.low), codes);
       const Bytes high = hn::TableLookupBytes(hn::Load(kBytes, table.high), codes);
-      pairs_[2 * i] = hn::BitCast(kWords, hn::InterleaveLower(kBytes, low, high));
-      pairs_[2 * i + 1] = hn::BitCast(kWords, hn::InterleaveUpper(kBytes, low, high));
+      pairs_[2 * i] = Interleave(kBytes, low, high, 0);
+      pairs_[2 * i + 1] = Interleave(kBytes, low, high, 1);
     }
   }
   HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
@@ -133,10 +155,6 @@ class PackedGroup {
   static constexpr size_t Column(size_t part, size_t lane) { return Bf16Group::Column(part, lane); }
 
   HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
-  HWY_INLINE void StoreBf16(std::byte* to) const {
-    DELTAFIN_UNROLL
-    for (size_t i = 0; i < kParts / 2; ++i) StoreWords(pairs_[i], to + i * sizeof(Words));
-  }
 
 #if HWY_TARGET == HWY_AVX3
   HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].words; }
@@ -159,6 +177,7 @@ class PackedGroup {
     const __m512i highs = _mm512_permutexvar_epi16(codes.raw, _mm512_load_si512(table_));
     pairs_[0] = {_mm512_mask_shuffle_epi8(highs, kEvenBytes, lows, _mm512_load_si512(kLowBytes))};
   }
+  HWY_INLINE void StoreBf16(std::byte* to) const { StoreWords(pairs_[0], to); }
 
  private:
   const uint16_t* table_;
@@ -177,6 +196,9 @@ class PackedGroup {
       pairs_[i] = hn::Set(kWords, weight(2 * i) | (weight(2 * i + 1) << 16));
     }
   }
+  HWY_INLINE void StoreBf16(std::byte* to) const {
+    for (size_t i = 0; i < kParts / 2; ++i) StoreWords(pairs_[i], to + i * sizeof(Words));
+  }
 
  private:
   const uint16_t* table_;
@@ -186,16 +208,29 @@ class PackedGroup {
 
   // The codes come out in the order of the low bytes: columns k and 16 + k in each 16-bit word.
   HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
-    const hn::ScalableTag<uint16_t> words;
-    const auto low_mask = hn::Set(words, 0xFF);
     DELTAFIN_UNROLL
     for (size_t i = 0; i < kParts / 4; ++i) {
       const Bytes codes = Nibbles(values + kPackedCodesOffset, i);
-      const auto high = hn::BitCast(words, hn::TableLookupBytes(hn::Load(kBytes, table_), codes));
-      const auto low = hn::BitCast(words, LoadWords(values + i * sizeof(Words)));
-      pairs_[i] = hn::BitCast(kWords, hn::Or(hn::ShiftLeft<8>(high), hn::And(low_mask, low)));
-      pairs_[i + kParts / 4] =
-          hn::BitCast(kWords, hn::Or(hn::AndNot(low_mask, high), hn::ShiftRight<8>(low)));
+      const Bytes high = hn::TableLookupBytes(hn::Load(kBytes, table_), codes);
+      const Bytes low = hn::BitCast(kBytes, LoadWords(values + i * sizeof(Words)));
+      pairs_[2 * i] = Interleave(kBytes, low, high, 0);
+      pairs_[2 * i + 1] = Interleave(kBytes, low, high, 1);
+    }
+  }
+  HWY_INLINE void StoreBf16(std::byte* to) const {
+    alignas(16) static constexpr uint8_t kApart[] = {0, 1, 4, 5, 8,  9,  12, 13,
+                                                     2, 3, 6, 7, 10, 11, 14, 15};
+    const hn::ScalableTag<uint64_t> fours;
+    const Bytes order = hn::LoadDup128(kBytes, kApart);
+    DELTAFIN_UNROLL
+    for (size_t i = 0; i < kParts / 4; ++i) {
+      const Bytes lower = hn::TableLookupBytes(hn::BitCast(kBytes, pairs_[2 * i]), order);
+      const Bytes upper = hn::TableLookupBytes(hn::BitCast(kBytes, pairs_[2 * i + 1]), order);
+      DELTAFIN_UNROLL
+      for (size_t half = 0; half < 2; ++half) {
+        StoreWords(Interleave(fours, hn::BitCast(fours, lower), hn::BitCast(fours, upper), half),
+                   to + half * 32 + i * 16);
+      }
     }
   }
 
@@ -205,14 +240,17 @@ class PackedGroup {
   Words pairs_[kParts / 2];
 };
 
-// Writes a group of a packed row as BF16, and moves past that group's escapes.
-HWY_INLINE void RestoreGroup(const std::byte* values, size_t group, PackedRowCursor& row,
-                             std::byte* bf16) {
+// Writes `count` groups of a packed row from `first` as BF16, and moves past their escapes.
+// `values` is where the first of them lies.
+HWY_INLINE void RestoreGroups(const std::byte* values, size_t first, size_t count,
+                              PackedRowCursor& row, std::byte* bf16) {
   PackedGroup weights;
   weights.SetBase(row.base());
-  weights.Load(values, nullptr);
-  weights.StoreBf16(bf16);
-  row.ApplyEscapes(group, bf16);
+  for (size_t i = 0; i < count; ++i) {
+    weights.Load(values + i * kPackedGroupBytes, nullptr);
+    weights.StoreBf16(bf16 + i * Bf16Group::kValueBytes);
+  }
+  row.ApplyEscapes(first, count, bf16);
 }
 
 // Gives the bytes as whole numbers. Their row's scale is left to the caller.

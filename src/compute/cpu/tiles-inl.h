@@ -1,0 +1,190 @@
+// The innermost loops of a product: a few weight rows against a few input rows.
+
+#if defined(DELTAFIN_COMPUTE_CPU_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DELTAFIN_COMPUTE_CPU_TILES_INL_H_
+#undef DELTAFIN_COMPUTE_CPU_TILES_INL_H_
+#else
+#define DELTAFIN_COMPUTE_CPU_TILES_INL_H_
+#endif
+
+#include <algorithm>
+#include <type_traits>
+
+#include "compute/cpu/weight_groups-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace deltafin::cpu::HWY_NAMESPACE {
+
+// A tile of sums lives in registers. It spans up to this many input rows.
+template <typename Group>
+constexpr size_t kTileInputs = kLanes == 16 ? 8 : (std::is_same_v<Group, Mxfp4Group> ? 4 : 6);
+
+// As many as the registers allow, beside those that restoring the weights takes.
+template <typename Group>
+constexpr size_t TileWeightRows(size_t inputs) {
+  if (kLanes == 16) return inputs <= 2 ? 6 : (inputs <= 5 ? 4 : 3);
+  if (std::is_same_v<Group, Mxfp4Group>) return 3;
+  if (std::is_same_v<Group, PackedGroup>) return inputs <= (kRegisters == 32 ? 4 : 2) ? 3 : 2;
+  if (kRegisters == 32 || inputs <= 2) return 4;
+  return inputs <= 4 ? 3 : 2;
+}
+
+// Up to this many input rows, the weights are read straight through, without blocks.
+constexpr size_t kStreamedInputs = 2;
+
+// Groups are numbered through the whole matrix, row after row.
+struct TileWork {
+  const std::byte* values = nullptr;
+  const std::byte* scales = nullptr;
+  size_t row_groups = 0;
+  size_t first_group = 0;  // Of the tile's first row.
+  size_t next_group = 0;   // Where the following tile starts.
+  size_t groups = 0;       // To walk in each row.
+  const float* x = nullptr;
+  uintptr_t next_x = 0;                // The share of the next block that this tile fetches.
+  bool resumes = false;                // Whether the sums carry on from earlier groups.
+  PackedRowCursor* cursors = nullptr;  // For each row, if they are packed.
+};
+
+// Fetches the part of the following tile that answers to one step of this tile.
+template <typename Group, size_t kRows, size_t kInputs>
+class TilePrefetcher {
+ public:
+  HWY_INLINE explicit TilePrefetcher(const TileWork& work)
+      : values_(reinterpret_cast<uintptr_t>(work.values) + work.next_group * Group::kValueBytes),
+        x_(work.next_x),
+        row_bytes_(work.row_groups * Group::kValueBytes) {
+    if constexpr (Group::kScaleBytes != 0) {
+      const uintptr_t scales = reinterpret_cast<uintptr_t>(work.scales) + work.next_group;
+      for (size_t group = 0; group < work.groups + kCacheLineBytes; group += kCacheLineBytes) {
+        DELTAFIN_UNROLL
+        for (size_t row = 0; row < kRows; ++row) Prefetch(scales + row * work.row_groups + group);
+      }
+    }
+  }
+
+  HWY_INLINE void Step() {
+    if constexpr (kInputs <= kStreamedInputs) {
+      // Whole rows are one run of bytes.
+      constexpr size_t kStepBytes = kRows * Group::kValueBytes;
+      DELTAFIN_UNROLL
+      for (size_t byte = 0; byte < kStepBytes; byte += kCacheLineBytes) Prefetch(values_ + byte);
+      values_ += kStepBytes;
+    } else {
+      DELTAFIN_UNROLL
+      for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
+      values_ += Group::kValueBytes;
+      Prefetch<CacheLevel::kSecond>(x_);
+      x_ += kCacheLineBytes;
+    }
+  }
+
+ private:
+  uintptr_t values_;
+  uintptr_t x_;
+  size_t row_bytes_;
+};
+
+// `saved` is [kRows, kInputs] vectors.
+template <typename Group, size_t kRows, size_t kInputs>
+HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
+  Floats sums[kRows * kInputs];
+  DELTAFIN_UNROLL
+  for (size_t i = 0; i < kRows * kInputs; ++i) {
+    sums[i] = work.resumes ? Get(saved + i * kLanes) : Splat(0);
+  }
+
+  Group groups[kRows];
+  if constexpr (std::is_same_v<Group, PackedGroup>) {
+    DELTAFIN_UNROLL
+    for (size_t row = 0; row < kRows; ++row) groups[row].SetBase(work.cursors[row].base());
+  }
+
+  TilePrefetcher<Group, kRows, kInputs> prefetcher(work);
+  const size_t row_groups = work.row_groups;
+  const std::byte* values = work.values + work.first_group * Group::kValueBytes;
+  const std::byte* scales = work.scales + work.first_group * Group::kScaleBytes;
+  const float* const end = work.x + work.groups * kInputs * kWidthStep;
+  for (const float* x = work.x; x != end; x += kInputs * kWidthStep) {
+    prefetcher.Step();
+    DELTAFIN_UNROLL
+    for (size_t row = 0; row < kRows; ++row) {
+      groups[row].Load(values + row * row_groups * Group::kValueBytes,
+                       scales + row * row_groups * Group::kScaleBytes);
+    }
+    values += Group::kValueBytes;
+    scales += Group::kScaleBytes;
+
+    DELTAFIN_UNROLL
+    for (size_t part = 0; part < kParts; ++part) {
+      Floats weights[kRows];
+      DELTAFIN_UNROLL
+      for (size_t row = 0; row < kRows; ++row) weights[row] = groups[row].Part(part);
+      DELTAFIN_UNROLL
+      for (size_t input = 0; input < kInputs; ++input) {
+        const Floats inputs = InRegister(Get(x + input * kWidthStep + part * kLanes));
+        DELTAFIN_UNROLL
+        for (size_t row = 0; row < kRows; ++row) {
+          Floats& sum = sums[row * kInputs + input];
+          sum = hn::MulAdd(weights[row], inputs, sum);
+        }
+      }
+    }
+  }
+
+  DELTAFIN_UNROLL
+  for (size_t i = 0; i < kRows * kInputs; ++i) Put(sums[i], saved + i * kLanes);
+}
+
+// Runs of groups without an escape go through the packed loop. A step that has one is restored to
+// BF16 and goes through the BF16 loop, so that neither loop has a branch.
+template <size_t kRows, size_t kInputs>
+HWY_INLINE void AccumulatePackedTile(TileWork work, size_t group, float* saved) {
+  const auto advance = [&](size_t groups) {
+    group += groups;
+    work.first_group += groups;
+    work.next_group += groups * (kInputs <= kStreamedInputs ? kRows : 1);
+    work.x += groups * kInputs * kWidthStep;
+    work.next_x += groups * kCacheLineBytes;
+    work.resumes = true;
+  };
+  for (const size_t end = group + work.groups; group < end;) {
+    size_t stop = end;
+    for (size_t row = 0; row < kRows; ++row) stop = std::min(stop, work.cursors[row].next_group());
+    if (stop > group) {
+      work.groups = stop - group;
+      AccumulateTile<PackedGroup, kRows, kInputs>(work, saved);
+      if (stop == end) return;
+      advance(work.groups);
+    }
+    TilePrefetcher<PackedGroup, kRows, kInputs>(work).Step();
+    HWY_ALIGN std::byte bf16[kRows * Bf16Group::kValueBytes];
+    for (size_t row = 0; row < kRows; ++row) {
+      RestoreGroups(work.values + (work.first_group + row * work.row_groups) * kPackedGroupBytes,
+                    group, 1, work.cursors[row], bf16 + row * Bf16Group::kValueBytes);
+    }
+    AccumulateTile<Bf16Group, kRows, kInputs>({.values = bf16,
+                                               .row_groups = 1,
+                                               .groups = 1,
+                                               .x = work.x,
+                                               .next_x = work.next_x,
+                                               .resumes = work.resumes},
+                                              saved);
+    advance(1);
+  }
+}
+
+// `block` is the first of the tile's groups within a row.
+template <typename Group, size_t kRows, size_t kInputs>
+HWY_INLINE void AccumulateBlock(const TileWork& work, size_t block, float* saved) {
+  if constexpr (std::is_same_v<Group, PackedGroup>) {
+    AccumulatePackedTile<kRows, kInputs>(work, block, saved);
+  } else {
+    AccumulateTile<Group, kRows, kInputs>(work, saved);
+  }
+}
+
+}  // namespace deltafin::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
