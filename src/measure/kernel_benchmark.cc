@@ -20,7 +20,9 @@ constexpr size_t kBudgetBytes = 4 * kGiB;  // Enough for kMostRows.
 constexpr double kLeastSampleSeconds = 0.1;
 
 constexpr std::pair<Encoding, const char*> kEncodings[] = {{Encoding::kMxfp4, "mxfp4"},
-                                                           {Encoding::kBf16, "bf16"}};
+                                                           {Encoding::kBf16, "bf16"},
+                                                           {Encoding::kPacked, "packed"},
+                                                           {Encoding::kInt8, "int8"}};
 
 size_t MostRows(const std::vector<size_t>& row_counts) {
   size_t most = 1;

@@ -12,14 +12,14 @@ struct KernelBenchmarkOptions {
   std::string cpu_target;  // One of CpuTargets(), or empty for the best.
   std::vector<size_t> row_counts = {1, 8, 64};
   // Rounds of all measurements are repeated for about this long. There is always one.
-  double seconds = 8;
+  double seconds = 12;
   std::function<void(double share_done)> progress;  // Optional.
 };
 
 struct KernelSpeed {
-  std::string weights;  // "mxfp4" or "bf16"
+  std::string weights;  // "mxfp4", "bf16", "packed" or "int8"
   size_t rows = 0;
-  double gb_s = 0;  // Of the weights as stored, scales included.
+  double gb_s = 0;  // Of the weights as stored, side data included.
   double gmac_s = 0;
 };
 

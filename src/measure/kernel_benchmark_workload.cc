@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bf16.h"
+#include "base/error.h"
 
 namespace deltafin {
 namespace {
@@ -26,6 +27,11 @@ constexpr size_t kExpertMatrices = kExpertLayers * kTopK * 3;
 // Tensors in a released file are aligned to no more than this.
 constexpr size_t kFileAlignment = 8;
 
+// A little more than rows of Gaussian weights have.
+constexpr double kShareOfEscapes = 1.0 / 8192;
+
+size_t SpineLayers(Encoding encoding) { return encoding == Encoding::kInt8 ? 2 : 1; }
+
 float DrawSigned(std::minstd_rand& random) {
   return std::uniform_real_distribution<float>(-1, 1)(random);
 }
@@ -44,33 +50,70 @@ void DrawMxfp4(std::minstd_rand& random, std::span<std::byte> matrix) {
   }
 }
 
-// Fills all of `to` after `offset` with copies of a pattern.
-void UploadCopies(Backend& backend, const Buffer& pattern, const Buffer& to, size_t offset) {
-  for (; offset < to.size(); offset += pattern.size()) {
-    const UploadPart part = {{pattern.data(), std::min(pattern.size(), to.size() - offset)},
-                             to.data() + offset};
-    backend.Upload({&part, 1});
+template <typename Value>
+void Append(const std::vector<Value>& values, std::vector<std::byte>& bytes) {
+  const auto more = std::as_bytes(std::span(values));
+  bytes.insert(bytes.end(), more.begin(), more.end());
+}
+
+// Also gives a packed shape its number of escapes.
+std::vector<std::byte> DrawSideData(std::minstd_rand& random, MatrixShape& shape) {
+  std::vector<std::byte> bytes;
+  if (shape.encoding == Encoding::kInt8) Append(std::vector(shape.rows, 0x1p-13f), bytes);
+  if (shape.encoding != Encoding::kPacked) return bytes;
+
+  constexpr uint32_t kBase = 53;  // For weights below 2^-5.
+  std::geometric_distribution<uint32_t> gap(kShareOfEscapes);
+  std::vector<PackedRow> rows(shape.rows);
+  std::vector<PackedEscape> escapes;
+  for (PackedRow& row : rows) {
+    row = {static_cast<uint32_t>(escapes.size()), kBase, 0};
+    for (uint32_t column = gap(random); column < shape.cols; column += 1 + gap(random)) {
+      escapes.push_back({kBase - 1, column});
+      ++row.escapes;
+    }
+  }
+  shape.escapes = escapes.size();
+  Append(rows, bytes);
+  Append(escapes, bytes);
+  return bytes;
+}
+
+// Draws one expert matrix's worth of bytes, and fills the rest with copies.
+void Fill(const Buffer& buffer, std::minstd_rand& random,
+          void (*draw)(std::minstd_rand&, std::span<std::byte>)) {
+  const std::span<std::byte> pattern = {buffer.data() + kFileAlignment, kDown.bytes()};
+  draw(random, pattern);
+  for (size_t at = kFileAlignment + pattern.size(); at < buffer.size(); at += pattern.size()) {
+    std::memcpy(buffer.data() + at, pattern.data(), std::min(pattern.size(), buffer.size() - at));
   }
 }
 
 }  // namespace
 
-KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows)
-    : backend_(backend), misalignment_(backend.shares_host_memory() ? kFileAlignment : 0) {
+KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(backend) {
+  DELTAFIN_ASSERT(backend.shares_host_memory());
   constexpr std::string_view kPurpose = "the kernel benchmark";
   MemoryPool& memory = backend.memory();
-  spine_ = memory.Allocate(misalignment_ + stored_bytes(Encoding::kBf16), kPurpose);
-  experts_ = memory.Allocate(misalignment_ + stored_bytes(Encoding::kMxfp4), kPurpose);
+  spine_ = memory.Allocate(kFileAlignment + 2 * weight_count(Encoding::kBf16), kPurpose);
+  experts_ = memory.Allocate(kFileAlignment + stored_bytes(Encoding::kMxfp4), kPurpose);
   inputs_ = memory.Allocate(most_rows * kWidestRow * sizeof(float), kPurpose);
   outputs_ = memory.Allocate(most_rows * kTopK * kDown.rows * sizeof(float), kPurpose);
 
   std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
-  const Buffer pattern =
-      backend.host_memory().Allocate(stored_bytes(Encoding::kMxfp4) / kExpertMatrices, kPurpose);
-  DrawBf16(random, {pattern.data(), pattern.size()});
-  UploadCopies(backend, pattern, spine_, misalignment_);
-  DrawMxfp4(random, {pattern.data(), pattern.size()});
-  UploadCopies(backend, pattern, experts_, misalignment_);
+  Fill(spine_, random, DrawBf16);
+  Fill(experts_, random, DrawMxfp4);
+  for (const Encoding encoding : {Encoding::kBf16, Encoding::kPacked, Encoding::kInt8}) {
+    const std::byte* next = spine_.data() + kFileAlignment;
+    for (size_t layer = 0; layer < SpineLayers(encoding); ++layer) {
+      for (const auto& [rows, cols] : kSpine) {
+        MatrixShape shape = {encoding, rows, cols};
+        side_data_.push_back(DrawSideData(random, shape));
+        matrices_[encoding].push_back({shape, next, side_data_.back().data()});
+        next += shape.value_bytes();
+      }
+    }
+  }
 
   std::vector<float> inputs(most_rows * kWidestRow);
   for (float& input : inputs) input = DrawSigned(random);
@@ -81,26 +124,24 @@ size_t KernelWorkload::weight_count(Encoding encoding) const {
   if (encoding == Encoding::kMxfp4) return kExpertMatrices * kDown.rows * kDown.cols;
   size_t count = 0;
   for (const auto& [rows, cols] : kSpine) count += rows * cols;
-  return count;
+  return count * SpineLayers(encoding);
 }
 
 size_t KernelWorkload::stored_bytes(Encoding encoding) const {
-  const MatrixShape all = {encoding, 1, weight_count(encoding)};
-  return all.value_bytes() + all.scale_bytes();
+  if (encoding == Encoding::kMxfp4) return kExpertMatrices * kDown.bytes();
+  size_t bytes = 0;
+  for (const WeightView& matrix : matrices_.at(encoding)) bytes += matrix.shape.bytes();
+  return bytes;
 }
 
 void KernelWorkload::Sweep(Encoding encoding, size_t rows) {
-  encoding == Encoding::kBf16 ? SweepSpine(rows) : SweepExperts(rows);
-  if (const std::shared_ptr<Fence> fence = backend_.InsertFence()) fence->Wait();
+  encoding == Encoding::kMxfp4 ? SweepExperts(rows) : SweepSpine(encoding, rows);
 }
 
-void KernelWorkload::SweepSpine(size_t rows) {
-  const std::byte* next = spine_.data() + misalignment_;
-  for (const auto& [outputs, inputs] : kSpine) {
-    const WeightView weights = {{Encoding::kBf16, outputs, inputs}, next};
-    backend_.MatMul(weights, Rows::Dense(inputs_.floats(), rows, inputs),
-                    Rows::Dense(outputs_.floats(), rows, outputs));
-    next += weights.shape.value_bytes();
+void KernelWorkload::SweepSpine(Encoding encoding, size_t rows) {
+  for (const WeightView& weights : matrices_.at(encoding)) {
+    backend_.MatMul(weights, Rows::Dense(inputs_.floats(), rows, weights.shape.cols),
+                    Rows::Dense(outputs_.floats(), rows, weights.shape.rows));
   }
 }
 
@@ -109,7 +150,7 @@ void KernelWorkload::SweepExperts(size_t rows) {
   std::vector<uint32_t> choices(kTopK * rows);
   for (size_t i = 0; i < choices.size(); ++i) choices[i] = i % rows * kTopK + i / rows;
 
-  const std::byte* next = experts_.data() + misalignment_;
+  const std::byte* next = experts_.data() + kFileAlignment;
   const auto take = [&](const MatrixShape& shape) {
     const WeightView weights = {shape, next, next + shape.value_bytes()};
     next = weights.scales + shape.scale_bytes();

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
+#include <vector>
 
 #include "compute/backend.h"
 
 namespace deltafin {
 
-// Random weights of K3's shapes in any back end's memory, and the calls that multiply by them.
-// There is over 1 GB of each encoding, so a sweep finds nothing in a cache.
+// Random weights of K3's shapes in the CPU back end's memory, and the calls that multiply by them.
+// Each encoding has about 1 GB, so a sweep finds nothing in a cache. Those of the spine read the
+// same bytes, each in its own way, with side data of their own.
 class KernelWorkload {
  public:
   static constexpr size_t kWidestRow = 12288;
@@ -16,26 +19,26 @@ class KernelWorkload {
   // The back end must outlive the workload.
   KernelWorkload(Backend& backend, size_t most_rows);
 
-  // Multiplies `rows` rows by every weight of that encoding, and waits for the result. BF16 is one
-  // layer's spine through MatMul, and MXFP4 is several layers' chosen experts through RunExperts.
+  // Multiplies `rows` rows by every weight of that encoding. MXFP4 is several layers' chosen
+  // experts through RunExperts, and the others are a layer's spine through MatMul.
   void Sweep(Encoding encoding, size_t rows);
 
   size_t weight_count(Encoding encoding) const;
   size_t stored_bytes(Encoding encoding) const;
 
-  // In the back end's memory.
   std::span<const std::byte> spine_memory() const { return {spine_.data(), spine_.size()}; }
 
  private:
-  void SweepSpine(size_t rows);
+  void SweepSpine(Encoding encoding, size_t rows);
   void SweepExperts(size_t rows);
 
   Backend& backend_;
-  size_t misalignment_;
   Buffer spine_;
   Buffer experts_;
   Buffer inputs_;
   Buffer outputs_;
+  std::vector<std::vector<std::byte>> side_data_;
+  std::map<Encoding, std::vector<WeightView>> matrices_;
 };
 
 }  // namespace deltafin
