@@ -1,10 +1,145 @@
-#include "base/error.h"
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/machine.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/model_path.h"
+#include "cli/output.h"
+#include "cli/store_tables.h"
+#include "compute/cpu/cpu_backend.h"
+#include "compute/cuda/cuda_backend.h"
+#include "format/checkpoint.h"
+#include "install/recovery.h"
+#include "install/store_doctor.h"
 
 namespace deltafin {
+namespace {
 
-int Doctor(const DoctorArgs& /*args*/) {
-  throw Error(ErrorKind::kUnsupported, "this command is not written yet");
+using Json = nlohmann::ordered_json;
+
+struct Diagnosis {
+  std::vector<std::string> cpu_targets = CpuTargets();
+  size_t cores = UsableCores();
+  size_t free_ram_bytes = AvailableMemoryBytes();
+  std::optional<std::string> why_no_cuda = WhyCudaIsUnavailable(0);
+  std::optional<std::filesystem::path> model;
+  std::optional<StoreReport> store;
+  std::vector<Problem> problems;
+
+  size_t CountOpenProblems() const {
+    return std::ranges::count(problems, false, &Problem::is_repaired);
+  }
+};
+
+Diagnosis Diagnose(const DoctorArgs& args) {
+  Diagnosis diagnosis = {.model = FindModelIfAny(args.model)};
+  if (!diagnosis.model) return diagnosis;
+  const std::filesystem::path& model = *diagnosis.model;
+  if (!HasStoreRemains(model)) {
+    ReadCheckpoint(model);
+    return diagnosis;
+  }
+  DoctorOptions options = {
+      .store = model, .repair = args.repair, .crew = {.cancellation = &CatchInterrupt()}};
+  if (args.from) options.from = FindCheckpoint(*args.from);
+  diagnosis.problems = diagnosis.store.emplace(ExamineStore(options)).problems;
+  return diagnosis;
+}
+
+Json ToJson(const Census::Part& part) {
+  return {{"original_bytes", part.original_bytes}, {"stored_bytes", part.stored_bytes}};
+}
+
+Json ToJson(const StoreReport& report) {
+  const Census& census = report.census;
+  Json json = {{"checked_bytes", report.checked_bytes},
+               {"copies", report.manifest.copies},
+               {"experts", ToJson(census.experts)},
+               {"spine", ToJson(census.spine)},
+               {"rest", ToJson(census.rest)},
+               {"absent_experts", census.absent_experts},
+               {"unverified_experts", census.unverified_experts},
+               {"is_placed", census.unstored_groups + census.misplaced_groups == 0}};
+  for (size_t i = 0; i < report.manifest.drives.size(); ++i) {
+    const StoreDrive& drive = report.manifest.drives[i];
+    json["drives"].push_back({{"id", drive.id},
+                              {"path", drive.folder.string()},
+                              {"gb_s", drive.gb_s ? Json(*drive.gb_s) : Json()},
+                              {"share", drive.share},
+                              {"bytes", census.drive_bytes[i]},
+                              {"is_missing", drive.is_missing}});
+  }
+  return json;
+}
+
+std::string FormatAsJson(const Diagnosis& diagnosis) {
+  Json json = {{"ok", diagnosis.CountOpenProblems() == 0},
+               {"machine",
+                {{"cpu_targets", diagnosis.cpu_targets},
+                 {"cores", diagnosis.cores},
+                 {"free_ram_bytes", diagnosis.free_ram_bytes},
+                 {"cuda", !diagnosis.why_no_cuda}}},
+               {"model", diagnosis.model ? Json(diagnosis.model->string()) : Json()},
+               {"store", diagnosis.store ? ToJson(*diagnosis.store) : Json()},
+               {"problems", Json::array()}};
+  for (const Problem& problem : diagnosis.problems) {
+    json["problems"].push_back({{"path", problem.path.string()},
+                                {"fault", problem.fault},
+                                {"repaired", problem.is_repaired()},
+                                {"remedy", problem.remedy}});
+  }
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string DescribeStore(const StoreReport& report) {
+  const Census& census = report.census;
+  std::string text = fmt::format("\n{}\n{}\n", FormatDrives(report.manifest, census.drive_bytes),
+                                 FormatContents(census));
+  if (census.absent_experts + census.unverified_experts > 0) {
+    text += fmt::format("{} experts are absent, and {} unverified.\n", census.absent_experts,
+                        census.unverified_experts);
+  }
+  if (census.misplaced_groups > 0) {
+    text += "Re-placing is not finished. The store works meanwhile, and setup goes on with it.\n";
+  }
+  if (report.problems.empty()) {
+    text += fmt::format("All {} are sound.\n", FormatBytes(report.checked_bytes));
+  }
+  return text;
+}
+
+std::string FormatAsText(const Diagnosis& diagnosis) {
+  std::string text =
+      fmt::format("CPU     {} cores; {}\nRAM     {} free\nGPU     {}\n", diagnosis.cores,
+                  fmt::join(diagnosis.cpu_targets, ", "), FormatBytes(diagnosis.free_ram_bytes),
+                  diagnosis.why_no_cuda.value_or("CUDA is ready"));
+  if (!diagnosis.model) return text + "Model   none; `deltafin setup` makes a store\n";
+  text += fmt::format("Model   {}\n", diagnosis.model->string());
+  text += diagnosis.store
+              ? DescribeStore(*diagnosis.store)
+              : "\nThe checkpoint has all of its tensors. Their bytes have no checksums "
+                "until `deltafin setup` makes a store of it.\n";
+  for (const Problem& problem : diagnosis.problems) {
+    text += problem.is_repaired() ? fmt::format("Repaired: {}\n", problem.fault)
+                                  : fmt::format("Problem: {}; {}\n", problem.fault, problem.remedy);
+  }
+  return text;
+}
+
+}  // namespace
+
+int Doctor(const DoctorArgs& args) {
+  const Diagnosis diagnosis = Diagnose(args);
+  PrintResult(args.json ? FormatAsJson(diagnosis) : FormatAsText(diagnosis));
+  const size_t open = diagnosis.CountOpenProblems();
+  if (open == 0) return 0;
+  const Problem& first = *std::ranges::find(diagnosis.problems, false, &Problem::is_repaired);
+  Fail(ErrorKind::kCorrupt, "{}{}; {}",
+       open > 1 ? fmt::format("{} problems, the first: ", open) : "", first.fault, first.remedy);
 }
 
 }  // namespace deltafin

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/fail.h"
+#include "base/user_folders.h"
 
 namespace deltafin {
 namespace {
@@ -22,16 +23,48 @@ fs::path FindMiniature() {
        DELTAFIN_MINI_PATH);
 }
 
+std::string NameModel(const std::optional<std::string>& flag) {
+  const char* root = std::getenv("DELTAFIN_ROOT");
+  return flag.value_or(root != nullptr ? root : "");
+}
+
+std::optional<fs::path> FindUserStore() {
+  const std::optional<fs::path> data = UserDataFolder();
+  return data ? std::optional(*data / "store") : std::nullopt;
+}
+
 }  // namespace
 
+std::optional<fs::path> FindModelIfAny(const std::optional<std::string>& flag) {
+  const std::string name = NameModel(flag);
+  if (!name.empty()) return FindCheckpoint(name);
+  std::optional<fs::path> store = FindUserStore();
+  std::error_code error;
+  if (!store || !fs::exists(*store, error)) return std::nullopt;
+  return store;
+}
+
 fs::path FindModel(const std::optional<std::string>& flag) {
-  const char* root = std::getenv("DELTAFIN_ROOT");
-  const std::string name = flag.value_or(root != nullptr ? root : "");
-  if (name.empty()) {
-    Fail(ErrorKind::kNotFound,
-         "no model is named; give --model the folder of a Kimi K3 checkpoint, set DELTAFIN_ROOT to "
-         "it, or try the bundled miniature with --model mini");
+  if (const std::optional<fs::path> model = FindModelIfAny(flag)) return *model;
+  Fail(ErrorKind::kNotFound,
+       "no model is named, and you have no store yet; make one with `deltafin setup --from "
+       "CHECKPOINT`, give --model the folder of a checkpoint or a store, or try the bundled "
+       "miniature with --model mini");
+}
+
+fs::path FindStore(const std::optional<std::string>& flag) {
+  const std::string name = NameModel(flag);
+  if (name == "mini") {
+    Fail(ErrorKind::kUsage,
+         "mini is a checkpoint, not a store; make a store of it with `deltafin setup --from mini "
+         "--model FOLDER`");
   }
+  if (!name.empty()) return name;
+  if (const std::optional<fs::path> store = FindUserStore()) return *store;
+  Fail(ErrorKind::kUsage, "HOME is not set, so you have no data folder; give --model the store");
+}
+
+fs::path FindCheckpoint(const std::string& name) {
   return name == "mini" ? FindMiniature() : fs::path(name);
 }
 

@@ -6,7 +6,13 @@
 
 namespace deltafin {
 
-// The folder that --model means, or else $DELTAFIN_ROOT. Throws if neither is given.
+// The folder that --model means, else $DELTAFIN_ROOT, else the user's store if there is one.
+std::optional<std::filesystem::path> FindModelIfAny(const std::optional<std::string>& flag);
+// Throws if there is none.
 std::filesystem::path FindModel(const std::optional<std::string>& flag);
+// The same for a store, which need not exist yet.
+std::filesystem::path FindStore(const std::optional<std::string>& flag);
+// A folder, or the miniature for "mini".
+std::filesystem::path FindCheckpoint(const std::string& name);
 
 }  // namespace deltafin

@@ -19,7 +19,7 @@ int PlanCommand(const PlanArgs& args) {
                          .default_drive = std::filesystem::current_path(),
                          .context = args.context,
                          .prompt_tokens = args.prompt_tokens};
-  if (args.model) request.engine.model = FindModel(args.model);
+  request.engine.model = FindModelIfAny(args.model).value_or("");
   const Plan plan = MakePlan(request);
   PrintResult(args.json ? FormatAsJson(request, plan) : FormatAsText(request, plan));
   return 0;

@@ -15,6 +15,7 @@
 #include "cli/reply_printer.h"
 #include "cli/run_report.h"
 #include "format/checkpoint.h"
+#include "format/open_model.h"
 #include "text/chat_format.h"
 #include "text/reply_parser.h"
 
@@ -133,7 +134,7 @@ int Run(const RunArgs& args) {
   const ChatRequest request = ReadRequest(args.prompt);
 
   const Stopwatch clock;
-  const std::optional<Tokenizer> tokenizer = LoadTokenizer(options.model, request);
+  const std::optional<Tokenizer> tokenizer = LoadTokenizer(FindModelFiles(options.model), request);
   RunReport report = {.sampling = ChooseSampling(args.overrides, request.options)};
   if (tokenizer) {
     report.prompt = EncodePrompt(*tokenizer, request);

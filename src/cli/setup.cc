@@ -1,10 +1,74 @@
-#include "base/error.h"
+#include <algorithm>
+
+#include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/model_path.h"
+#include "cli/output.h"
+#include "cli/store_tables.h"
+#include "install/census.h"
+#include "install/installer.h"
 
 namespace deltafin {
+namespace {
 
-int Setup(const SetupArgs& /*args*/) {
-  throw Error(ErrorKind::kUnsupported, "this command is not written yet");
+SetupOptions ChooseOptions(const SetupArgs& args) {
+  SetupOptions options = {.store = FindStore(args.model),
+                          .drives = args.drives,
+                          .copies = args.copies,
+                          .move = args.move,
+                          .dry_run = args.dry_run,
+                          .crew = {args.workers, &CatchInterrupt()}};
+  if (args.from) options.from = FindCheckpoint(*args.from);
+  if (args.move && args.from == "mini") {
+    Fail(ErrorKind::kUsage, "--move would delete the bundled miniature; leave it out");
+  }
+  return options;
+}
+
+std::string DescribePlan(const Installer& installer) {
+  const Store& store = installer.store();
+  std::string text = fmt::format("Store {}\n\n{}\n", store.folder.string(),
+                                 FormatDrives(store.manifest, installer.planned_bytes()));
+  if (installer.pending_bytes() > 0) {
+    text += fmt::format("{} of the checkpoint to write.\n", FormatBytes(installer.pending_bytes()));
+  }
+  if (installer.released_bytes() > 0) {
+    text += fmt::format("{} of shards to delete from {}, each once its copy is verified.\n",
+                        FormatBytes(installer.released_bytes()),
+                        store.manifest.models[store.main_model()].source.string());
+  }
+  return text;
+}
+
+void WarnOfIdleCopies(const Manifest& manifest) {
+  if (manifest.copies > 0 &&
+      std::ranges::count(manifest.drives, false, &StoreDrive::is_retiring) == 1) {
+    Notice("copies go to other drives, and with one drive there are none");
+  }
+}
+
+}  // namespace
+
+int Setup(const SetupArgs& args) {
+  Installer installer(ChooseOptions(args));
+  const Store& store = installer.store();
+  WarnOfIdleCopies(store.manifest);
+  PrintResult(DescribePlan(installer));
+  if (args.dry_run) {
+    PrintResult("Nothing was changed.\n");
+    return 0;
+  }
+  try {
+    installer.Run();
+  } catch (const Error& error) {
+    Fail(error.kind(), "{}\nNothing is lost: the same command goes on from where it stopped.",
+         error.what());
+  }
+  PrintResult(fmt::format("{}{}\nThe store is ready; to try it, {} with a --prompt.\n",
+                          installer.pending_bytes() > 0 ? "\n" : "",
+                          FormatContents(TakeCensus(store)), SuggestCommand("run", store.folder)));
+  return 0;
 }
 
 }  // namespace deltafin

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/console.h"
 #include "base/error.h"
+#include "base/user_folders.h"
 #include "format/open_model.h"
 #include "weights/local_experts.h"
 
@@ -14,19 +14,6 @@ namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
-
-#ifdef __APPLE__
-constexpr std::string_view kCachesInHome = "Library/Caches";
-#else
-constexpr std::string_view kCachesInHome = ".cache";
-#endif
-
-// The XDG specification has a relative path ignored.
-std::optional<fs::path> FolderNamedBy(const char* variable) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr || !fs::path(value).is_absolute()) return std::nullopt;
-  return value;
-}
 
 bool LiesWithin(const fs::path& path, const fs::path& folder) {
   std::error_code ignored;
@@ -41,9 +28,7 @@ bool LiesWithin(const fs::path& path, const fs::path& folder) {
 
 std::optional<fs::path> FindCacheDir(const EngineOptions& options) {
   if (options.cache_dir && !options.cache_dir->empty()) return options.cache_dir;
-  if (const auto caches = FolderNamedBy("XDG_CACHE_HOME")) return *caches / "deltafin";
-  if (const auto home = FolderNamedBy("HOME")) return *home / kCachesInHome / "deltafin";
-  return std::nullopt;
+  return UserCacheFolder();
 }
 
 SavedHeat::SavedHeat(const EngineOptions& options, LocalExperts& experts) : heat_(experts.heat()) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/console.h"
 #include "base/fail.h"
 #include "format/scale_packing.h"
 #include "format/store/store.h"
@@ -74,6 +75,8 @@ class StoreLocator final : public Locator {
     }
     for (const TensorSpec& spec : ListSpine(config_)) AddTensor(spec, std::move(parts[spec.name]));
   }
+
+  const Store& store() const { return store_; }
 
   std::vector<StoredRows> LocateMatrix(const TensorSpec& matrix,
                                        size_t /*piece_bytes*/) const override {
@@ -201,6 +204,22 @@ class StoreLocator final : public Locator {
   std::vector<std::optional<Address>> experts_;
 };
 
+// Once for each drive.
+void WarnOfLostFiles(const FileTable& table, const Store& store) {
+  for (size_t number = 0; number < store.manifest.drives.size(); ++number) {
+    const auto lost = std::ranges::find_if(table.files, [&](const FileTable::Entry& file) {
+      return file.drive == number && file.is_lost;
+    });
+    if (lost == table.files.end()) continue;
+    const StoreDrive& drive = store.manifest.drives[number];
+    Notice(drive.is_missing
+               ? fmt::format("the drive at {} is missing, so its data is read from copies; {}",
+                             drive.folder.string(), SuggestReconnecting(store.folder))
+               : fmt::format("cannot open {}, and going on without it; {}", lost->path.string(),
+                             SuggestRepair(store.folder)));
+  }
+}
+
 }  // namespace
 
 Catalog MakeCatalog(Store store, size_t model) {
@@ -211,7 +230,9 @@ Catalog MakeCatalog(Store store, size_t model) {
                      .identity = stored.identity};
   for (const StoreDrive& drive : store.manifest.drives)
     catalog.table.drives.push_back(drive.folder);
-  catalog.locator = std::make_shared<StoreLocator>(std::move(store), model, catalog);
+  const auto locator = std::make_shared<StoreLocator>(std::move(store), model, catalog);
+  WarnOfLostFiles(catalog.table, locator->store());
+  catalog.locator = locator;
   return catalog;
 }
 

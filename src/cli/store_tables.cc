@@ -1,0 +1,44 @@
+#include "cli/store_tables.h"
+
+#include <fmt/format.h>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+std::string FormatPart(std::string_view name, const Census::Part& part) {
+  if (part.original_bytes == 0) return "";
+  const double kept =
+      static_cast<double>(part.stored_bytes) / static_cast<double>(part.original_bytes);
+  return fmt::format("{:<8}{:>10}{:>10}{:>8.1f}%\n", name, FormatBytes(part.original_bytes),
+                     FormatBytes(part.stored_bytes), 100 * (1 - kept));
+}
+
+}  // namespace
+
+std::string FormatDrives(const Manifest& manifest, std::span<const uint64_t> drive_bytes) {
+  constexpr std::string_view kRow = "{:>8}{:>10}{:>10}  {}{}\n";
+  std::string text = fmt::format(kRow, "GB/s", "share", "holds", "drive", "");
+  for (size_t i = 0; i < manifest.drives.size(); ++i) {
+    const StoreDrive& drive = manifest.drives[i];
+    const std::string share =
+        manifest.copies == 1 ? "mirror" : fmt::format("{:.1f}%", 100 * drive.share);
+    text += fmt::format(kRow, drive.gb_s ? fmt::format("{:g}", *drive.gb_s) : "-",
+                        drive.is_retiring ? "leaving" : share, FormatBytes(drive_bytes[i]),
+                        drive.folder.string(), drive.is_missing ? " (missing)" : "");
+  }
+  if (manifest.copies > 0 && manifest.copies < 1) {
+    text += fmt::format("{:g}% of the data is on every drive; the shares are of the rest.\n",
+                        100 * manifest.copies);
+  }
+  return text;
+}
+
+std::string FormatContents(const Census& census) {
+  return fmt::format("{:<8}{:>10}{:>10}{:>9}\n", "", "original", "stored", "saved") +
+         FormatPart("experts", census.experts) + FormatPart("spine", census.spine) +
+         FormatPart("the rest", census.rest);
+}
+
+}  // namespace deltafin

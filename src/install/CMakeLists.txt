@@ -1,0 +1,1 @@
+deltafin_layer(install USES base io format)

@@ -1,0 +1,46 @@
+#include "install/census.h"
+
+#include "install/inventory.h"
+
+namespace deltafin {
+namespace {
+
+Census::Part& PartOf(Census& census, const Item& item) {
+  if (item.kind == Item::Kind::kExpert) return census.experts;
+  return item.kind == Item::Kind::kOther || IsReadByRows(item) ? census.rest : census.spine;
+}
+
+void Count(const Group& group, const Item& item, Census& census) {
+  if (item.kind == Item::Kind::kExpert) {
+    census.absent_experts += item.state == Item::State::kAbsent ? 1 : 0;
+    census.unverified_experts += item.state == Item::State::kUnverified ? 1 : 0;
+  }
+  if (!item.is_present()) return;
+  Census::Part& part = PartOf(census, item);
+  part.original_bytes += item.original_bytes();
+  part.stored_bytes += item.payload_bytes();
+  for (const Stripe& stripe : item.stripes) {
+    for (const FilePosition& place : stripe.places) {
+      census.drive_bytes[group.files[place.file].drive] += stripe.bytes;
+    }
+  }
+}
+
+}  // namespace
+
+Census TakeCensus(const Store& store) {
+  Census census = {.drive_bytes = std::vector<uint64_t>(store.manifest.drives.size())};
+  for (const Group& group : store.groups) {
+    if (NeedsWriting(store, group)) {
+      ++(group.is_stored() ? census.misplaced_groups : census.unstored_groups);
+    }
+    for (const Item& item : group.index.Items()) Count(group, item, census);
+  }
+  return census;
+}
+
+bool NeedsWriting(const Store& store, const Group& group) {
+  return !group.is_stored() || group.index.header().layout != store.manifest.Layout();
+}
+
+}  // namespace deltafin

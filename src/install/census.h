@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "format/store/store.h"
+
+namespace deltafin {
+
+// What a store holds, by its indexes.
+struct Census {
+  struct Part {
+    uint64_t original_bytes = 0;
+    uint64_t stored_bytes = 0;  // Without copies or alignment.
+  };
+  Part experts;
+  Part spine;  // The matrices that a pass multiplies by, and the vectors beside them.
+  Part rest;   // The embedding, and whatever else the checkpoint's files hold.
+  size_t absent_experts = 0;
+  size_t unverified_experts = 0;
+  size_t unstored_groups = 0;
+  size_t misplaced_groups = 0;        // Stored by another layout than the manifest's.
+  std::vector<uint64_t> drive_bytes;  // With copies.
+};
+
+Census TakeCensus(const Store& store);
+
+// Whether setup has yet to write the group, or to write it again.
+bool NeedsWriting(const Store& store, const Group& group);
+
+}  // namespace deltafin

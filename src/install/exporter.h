@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "format/store/store.h"
+#include "install/crew.h"
+
+namespace deltafin {
+
+// Writes the main model's original files, each under its name only when it is whole. A file that is
+// there already is compared, and never changed: one that differs throws.
+void ExportModel(const Store& store, const std::filesystem::path& folder, Crew& crew);
+
+}  // namespace deltafin

@@ -1,0 +1,166 @@
+#include "install/inventory.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/console.h"
+#include "format/checkpoint.h"
+#include "install/source.h"
+#include "io/checksum.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kPlainPartBytes = 64 * kMiB;
+constexpr size_t kLargestCopiedBytes = 32 * kMiB;
+
+// What Git and the hub's client keep about a download is no part of the model.
+bool IsBookkeeping(const fs::path& name) { return name == ".git" || name == ".cache"; }
+
+// The shards come first, so that they keep the checkpoint's numbers.
+std::vector<std::string> ListFiles(const fs::path& folder, const FileTable& shards) {
+  std::vector<std::string> names;
+  names.reserve(shards.files.size());
+  for (const FileTable::Entry& shard : shards.files) {
+    names.push_back(shard.path.lexically_relative(folder).lexically_normal().string());
+  }
+  std::set<std::string> others;
+  for (fs::recursive_directory_iterator entry(folder); entry != end(entry); ++entry) {
+    std::error_code error;
+    if (entry.depth() == 0 && IsBookkeeping(entry->path().filename())) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file(error)) {
+      others.insert(entry->path().lexically_relative(folder).string());
+    } else if (entry->is_symlink() || !entry->is_directory()) {
+      Notice(fmt::format("leaving out {}, which is not an ordinary file", entry->path().string()));
+    }
+  }
+  for (const std::string& shard : names) others.erase(shard);
+  names.insert(names.end(), others.begin(), others.end());
+  return names;
+}
+
+// The config and the tokenizer, which are read before the store is opened.
+bool NeedsPlainCopy(const fs::path& name, uint64_t bytes) {
+  return !name.has_parent_path() && (name.extension() == ".json" || name.extension() == ".model") &&
+         name != "model.safetensors.index.json" && bytes <= kLargestCopiedBytes;
+}
+
+ModelFile DescribeFile(const fs::path& folder, const std::string& name) {
+  const File opened = File::OpenToRead(folder / name);
+  ModelFile file = {name, opened.Size(), SampleFile(opened)};
+  if (NeedsPlainCopy(name, file.bytes)) {
+    file.copy_checksum = Checksum(ReadWholeFile(opened.path(), file.bytes));
+  }
+  return file;
+}
+
+void AddTensor(const TensorSpec& spec, const StoredTensor& stored, std::vector<Item>& items) {
+  const Extent& whole = stored.extent;
+  const auto add = [&](size_t first, size_t end) -> Item& {
+    return items.emplace_back(Item{.kind = stored.is_f32 ? Item::Kind::kF32 : Item::Kind::kBf16,
+                                   .tensor = spec.name,
+                                   .first = first,
+                                   .source = {{whole.file, whole.offset + first, end - first}}});
+  };
+  if (!spec.is_matrix || spec.id.role == Role::kEmbedding) {
+    for (size_t first = 0; first < whole.bytes; first += kPlainPartBytes) {
+      add(first, std::min(first + kPlainPartBytes, whole.bytes));
+    }
+    return;
+  }
+  const size_t cols = spec.shape[1];
+  const std::vector<size_t> cuts = CutRows(spec, kSpinePieceBytes);
+  for (size_t i = 0; i + 1 < cuts.size(); ++i) {
+    Item& part = add(cuts[i] * cols * 2, cuts[i + 1] * cols * 2);
+    part.form = Item::Form::kPackedRows;
+    part.cols = cols;
+  }
+}
+
+Item DescribeExpert(const Checkpoint& checkpoint, size_t number) {
+  Item item = {
+      .kind = Item::Kind::kExpert, .first = number, .source = checkpoint.ExpertExtents(number)};
+  for (size_t i = kExpertMatrices; i < item.source.size(); ++i) {
+    item.form = Item::Form::kPackedScales;
+    item.scale_bytes += item.source[i].bytes;
+  }
+  return item;
+}
+
+// Whatever of a file the weights leave: its header, gaps, and tensors that are not read.
+void AddRest(size_t file, uint64_t file_bytes, std::vector<Extent> taken,
+             std::vector<Item>& items) {
+  std::ranges::sort(taken, {}, &Extent::offset);
+  taken.push_back({file, file_bytes, 0});
+  size_t room = 0;
+  uint64_t offset = 0;
+  for (const Extent& next : taken) {
+    while (offset < next.offset) {
+      if (room == 0) {
+        items.emplace_back();
+        room = kPlainPartBytes;
+      }
+      const size_t bytes = std::min<uint64_t>(room, next.offset - offset);
+      items.back().source.push_back({file, offset, bytes});
+      offset += bytes;
+      room -= bytes;
+    }
+    offset = next.offset + next.bytes;
+  }
+}
+
+std::vector<Item> ListRest(const Inventory& inventory) {
+  const std::vector<ModelFile>& files = inventory.model.files;
+  std::vector<std::vector<Extent>> taken(files.size());
+  for (const std::vector<Item>& group : inventory.groups) {
+    for (const Item& item : group) {
+      for (const Extent& extent : item.source) taken[extent.file].push_back(extent);
+    }
+  }
+  std::vector<Item> items;
+  for (size_t file = 0; file < files.size(); ++file) {
+    AddRest(file, files[file].bytes, std::move(taken[file]), items);
+  }
+  return items;
+}
+
+}  // namespace
+
+Inventory TakeInventory(const fs::path& folder, std::string_view model_name) {
+  const fs::path resolved = ResolveFolder(folder);
+  const Checkpoint checkpoint = ReadCheckpoint(resolved);
+  const ModelConfig& config = checkpoint.config;
+  Inventory inventory = {
+      {std::string(model_name), resolved, checkpoint.identity, checkpoint.expert_encoding}};
+  std::vector<ModelFile>& files = inventory.model.files;
+  for (const std::string& name : ListFiles(resolved, checkpoint.table)) {
+    files.push_back(DescribeFile(resolved, name));
+    files.back().is_shard = files.size() <= checkpoint.table.files.size();
+  }
+
+  // The shards' headers go first, so that each shard is done with when its last layer is.
+  inventory.model.groups = {"files"};
+  for (size_t layer = 0; layer < config.layers(); ++layer) {
+    inventory.model.groups.push_back(fmt::format("layer-{:03}", layer));
+  }
+  inventory.model.groups.emplace_back("ends");
+  inventory.groups.resize(inventory.model.groups.size());
+  for (const TensorSpec& spec : ListSpine(config)) {
+    AddTensor(spec, checkpoint.spine.at(spec.id), inventory.groups[1 + spec.id.layer]);
+  }
+  for (size_t number = 0; number < config.expert_count(); ++number) {
+    const size_t layer = config.dense_layers + number / config.router.experts;
+    inventory.groups[1 + layer].push_back(DescribeExpert(checkpoint, number));
+  }
+  inventory.groups[0] = ListRest(inventory);
+  return inventory;
+}
+
+bool IsReadByRows(const Item& item) { return item.tensor.ends_with("embed_tokens.weight"); }
+
+}  // namespace deltafin

@@ -1,0 +1,49 @@
+#pragma once
+
+// Changing a store's manifest and indexes, and their spares. A crash at any point leaves a store
+// that opens. The caller holds the lock.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/store/store.h"
+#include "io/file.h"
+
+namespace deltafin {
+
+inline constexpr std::string_view kLockName = "store.lock";
+
+// Keeps other writers out while the file is open. Throws if one is at work. Readers take no lock.
+File LockStore(const std::filesystem::path& store);
+
+std::filesystem::path SpareIndexPath(const Manifest& manifest, const StoreDrive& drive,
+                                     std::string_view group_name);
+// The newest sound spare on any drive.
+std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_view group_name);
+// Throws if the drives hold a newer generation than the store's folder knows, as when that folder
+// was restored from a backup. Sweeping would then delete the only data.
+void RequireCurrent(const Store& store);
+
+// A file, and what it should hold.
+struct Record {
+  std::filesystem::path path;
+  std::string bytes;
+
+  bool IsSaved() const;
+  // Writes only if it differs.
+  void Save() const;
+};
+
+// Each lists the record that counts, and then its spares.
+std::vector<Record> ListManifestRecords(const Store& store);
+std::vector<Record> ListIndexRecords(const Store& store, const Group& group);
+void Save(const std::vector<Record>& records);
+
+// Deletes the data files that no index names, and records that were not written to their end.
+void Sweep(const Store& store);
+// Deletes what is left on a drive that no index names any more.
+void ClearDrive(const Manifest& manifest, const StoreDrive& drive);
+
+}  // namespace deltafin

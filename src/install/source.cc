@@ -1,0 +1,108 @@
+#include "install/source.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/fail.h"
+#include "base/sizes.h"
+#include "io/checksum.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Stored formats depend on these.
+constexpr size_t kSampleParts = 16;
+constexpr size_t kSamplePartBytes = 16 * kKiB;
+
+}  // namespace
+
+uint64_t SampleFile(const File& file) {
+  const uint64_t size = file.Size();
+  Bytes sample(std::min<uint64_t>(size, kSampleParts * kSamplePartBytes));
+  if (sample.size() == size) {
+    file.Read(0, sample);
+  } else {
+    for (size_t part = 0; part < kSampleParts; ++part) {
+      file.Read((size - kSamplePartBytes) * part / (kSampleParts - 1),
+                std::span(sample).subspan(part * kSamplePartBytes, kSamplePartBytes));
+    }
+  }
+  return Checksum(sample);
+}
+
+bool LooksLike(const File& file, const ModelFile& original) {
+  return file.Size() == original.bytes && SampleFile(file) == original.sample;
+}
+
+bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes) {
+  Bytes held(bytes.size());
+  file.Read(offset, held);
+  return bytes.empty() || std::memcmp(held.data(), bytes.data(), bytes.size()) == 0;
+}
+
+std::shared_ptr<const File> Source::Open(size_t file) {
+  const std::scoped_lock lock(mutex_);
+  if (opened_.at(file)) return opened_[file];
+  const fs::path path = PathOf(file);
+  if (std::error_code error; !fs::exists(path, error) && !error) {
+    Fail(ErrorKind::kNotFound, "the source {} is gone; give --from a folder that has it",
+         path.string());
+  }
+  auto opened = std::make_shared<const File>(File::OpenToRead(path));
+  if (!LooksLike(*opened, files_[file])) {
+    Fail(ErrorKind::kCorrupt,
+         "the source {} has changed since the store was begun; give --from a folder that has the "
+         "original",
+         path.string());
+  }
+  opened_[file] = opened;
+  return opened;
+}
+
+void Source::Close(size_t file) {
+  const std::scoped_lock lock(mutex_);
+  opened_[file].reset();
+}
+
+void Source::Require(const Item& item) {
+  for (const Extent& extent : item.source) Open(extent.file);
+}
+
+Bytes Source::Read(const Item& item) {
+  Bytes original(item.original_bytes());
+  std::span<std::byte> rest(original);
+  for (const Extent& extent : item.source) {
+    Open(extent.file)->Read(extent.offset, rest.first(extent.bytes));
+    rest = rest.subspan(extent.bytes);
+  }
+  return original;
+}
+
+Bytes Source::Repack(const Item& item) {
+  Item packed = item;
+  Bytes payload = PackItem(packed, Read(item));
+  if (packed.checksum != item.checksum || payload.size() != item.payload_bytes()) {
+    Fail(ErrorKind::kCorrupt,
+         "the source {} differs from what was stored; give --from a folder that has the original",
+         PathOf(item.source[0].file).string());
+  }
+  return payload;
+}
+
+void ChangeSource(StoredModel& model, const fs::path& folder) {
+  for (const ModelFile& file : model.files) {
+    const fs::path path = folder / file.name;
+    const bool is_telling = file.name == "config.json" || (file.is_shard && fs::exists(path));
+    if (is_telling && !LooksLike(File::OpenToRead(path), file)) {
+      Fail(ErrorKind::kUsage,
+           "the store holds another model: its {} is not the one in {}; give --from the checkpoint "
+           "that it was made from, or --model a new folder",
+           file.name, folder.string());
+    }
+  }
+  model.source = ResolveFolder(folder);
+}
+
+}  // namespace deltafin

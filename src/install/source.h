@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "format/store/item.h"
+#include "format/store/manifest.h"
+#include "io/file.h"
+
+namespace deltafin {
+
+// The ModelFile::sample of a file.
+uint64_t SampleFile(const File& file);
+// Whether a file has the size and the sample of the model's.
+bool LooksLike(const File& file, const ModelFile& original);
+// Whether the file has exactly these bytes at that offset.
+bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes);
+
+// The checkpoint that a stored model came from. Any of its files may be gone or changed by now.
+// Any thread may call it.
+class Source {
+ public:
+  explicit Source(const StoredModel& model)
+      : folder_(model.source), files_(model.files), opened_(files_.size()) {}
+
+  std::filesystem::path PathOf(size_t file) const { return folder_ / files_[file].name; }
+  // Throws unless the file is there and looks as it did.
+  std::shared_ptr<const File> Open(size_t file);
+  // So that deleting it frees its space.
+  void Close(size_t file);
+  // Throws unless all of the item's files can be opened.
+  void Require(const Item& item);
+
+  Bytes Read(const Item& item);
+  // The payload of an item that was stored before. Throws unless its bytes are the same.
+  Bytes Repack(const Item& item);
+
+ private:
+  std::filesystem::path folder_;
+  std::vector<ModelFile> files_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<const File>> opened_;
+};
+
+// Makes `folder` the model's source. Throws if it holds another model; shards may be missing.
+void ChangeSource(StoredModel& model, const std::filesystem::path& folder);
+
+}  // namespace deltafin

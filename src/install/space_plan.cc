@@ -1,0 +1,160 @@
+#include "install/space_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <optional>
+
+#include "base/fail.h"
+#include "format/placement.h"
+#include "install/census.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+// Shares are kept to the digits that the layout's checksum covers.
+constexpr double kShareSteps = 1e6;
+
+bool IsPlacedAlike(const Manifest& manifest, const Manifest& before) {
+  double shares = 0;
+  for (const StoreDrive& drive : manifest.drives) {
+    const std::optional<size_t> old = before.FindDrive(drive.id);
+    if (!old || before.drives[*old].gb_s != drive.gb_s) return false;
+    shares += drive.share;
+  }
+  return manifest.Layout() == before.Layout() &&
+         (manifest.copies == 1 || std::abs(shares - 1) < 1e-3);
+}
+
+class SpacePlanner {
+ public:
+  SpacePlanner(Store& store, std::span<const ShardRelease> releases)
+      : store_(store), drives_(store.manifest.drives), steps_(store.groups.size()) {
+    for (const StoreDrive& drive : drives_) {
+      offers_.push_back(OfferOf(drive.folder, drive.gb_s.value_or(1)));
+    }
+    for (size_t number = 0; number < steps_.size(); ++number) {
+      const Group& group = store.groups[number];
+      for (const Item& item : group.index.Items()) {
+        if (item.is_present() || !group.is_stored()) steps_[number].bytes += ExpectedRoom(item);
+      }
+      total_bytes_ += steps_[number].bytes;
+      for (const FileTable::Entry& file : group.files) {
+        if (!file.is_lost)
+          steps_[number].old[offers_[file.drive].file_system] += file.opened->Size();
+      }
+    }
+    for (const ShardRelease& release : releases) {
+      steps_[release.after_group].released[OfferOf(release.data, 0).file_system] +=
+          release.freed_bytes;
+    }
+  }
+
+  // A full drive cannot be re-placed, because a group is written before its old files go. So each
+  // keeps room for one more, unless that is what stops the store from fitting.
+  void Share() {
+    try {
+      ShareLeaving(std::ranges::max(steps_, {}, &Step::bytes).bytes);
+    } catch (const Error&) {
+      ShareLeaving(0);
+    }
+  }
+
+  // Plays the writing through, group by group.
+  std::optional<Error> FindShortage() const {
+    for (const DriveOffer& offer : offers_) {
+      int64_t growth = 0;
+      int64_t peak = 0;
+      for (size_t number = 0; number < steps_.size(); ++number) {
+        const Step& step = steps_[number];
+        if (NeedsWriting(store_, store_.groups[number])) {
+          growth += PartOn(offer.file_system, step.bytes);
+          peak = std::max(peak, growth);
+          growth -= Find(step.old, offer.file_system);
+        }
+        growth -= Find(step.released, offer.file_system);
+      }
+      if (static_cast<uint64_t>(peak) <= offer.room_bytes) continue;
+      return Error(
+          ErrorKind::kIo,
+          fmt::format("{} needs {} free while the store is written, and has {}; free some "
+                      "space, or add a --drive",
+                      offer.folder.string(), FormatBytes(peak), FormatBytes(offer.room_bytes)));
+    }
+    return std::nullopt;
+  }
+
+  std::vector<uint64_t> FinalBytes() const {
+    std::vector<uint64_t> bytes(drives_.size());
+    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = PartOf(drives_[i], total_bytes_);
+    return bytes;
+  }
+
+ private:
+  using ByFileSystem = std::map<uint64_t, uint64_t>;
+
+  // Writing one group.
+  struct Step {
+    uint64_t bytes = 0;  // Without copies.
+    ByFileSystem old;
+    ByFileSystem released;
+  };
+
+  static uint64_t Find(const ByFileSystem& bytes, uint64_t file_system) {
+    return bytes.contains(file_system) ? bytes.at(file_system) : 0;
+  }
+
+  uint64_t PartOf(const StoreDrive& drive, uint64_t bytes) const {
+    const double copies = store_.manifest.copies;
+    const double part = drive.is_retiring ? 0 : copies + (1 - copies) * drive.share;
+    return static_cast<uint64_t>(part * static_cast<double>(bytes));
+  }
+
+  uint64_t PartOn(uint64_t file_system, uint64_t bytes) const {
+    uint64_t part = 0;
+    for (size_t i = 0; i < drives_.size(); ++i) {
+      if (offers_[i].file_system == file_system) part += PartOf(drives_[i], bytes);
+    }
+    return part;
+  }
+
+  // The drives that stay come first.
+  void ShareLeaving(uint64_t headroom_bytes) {
+    std::vector<DriveOffer> offers;
+    for (size_t i = 0; i < drives_.size() && !drives_[i].is_retiring; ++i) {
+      DriveOffer& offer = offers.emplace_back(offers_[i]);
+      for (const Step& step : steps_) {
+        offer.room_bytes += Find(step.old, offer.file_system);
+        offer.room_bytes += Find(step.released, offer.file_system);
+      }
+      offer.room_bytes -= std::min(offer.room_bytes, headroom_bytes);
+    }
+    const std::vector<DriveShare> shares =
+        ShareAmongDrives(offers, total_bytes_, store_.manifest.copies);
+    for (size_t i = 0; i < shares.size(); ++i) {
+      drives_[i].share = std::floor(shares[i].share * kShareSteps + 1e-3) / kShareSteps;
+    }
+  }
+
+  Store& store_;
+  std::vector<StoreDrive>& drives_;
+  std::vector<DriveOffer> offers_;
+  std::vector<Step> steps_;
+  uint64_t total_bytes_ = 0;
+};
+
+}  // namespace
+
+std::vector<uint64_t> PlanSpace(Store& store, const Manifest& before,
+                                std::span<const ShardRelease> releases) {
+  SpacePlanner planner(store, releases);
+  if (!IsPlacedAlike(store.manifest, before) || planner.FindShortage()) {
+    planner.Share();
+    if (const std::optional<Error> shortage = planner.FindShortage()) throw Error(*shortage);
+  }
+  return planner.FinalBytes();
+}
+
+}  // namespace deltafin

@@ -1,0 +1,224 @@
+#include "install/store_doctor.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+
+#include "base/fail.h"
+#include "format/placement.h"
+#include "format/store/drives.h"
+#include "install/drive_list.h"
+#include "install/records.h"
+#include "install/recovery.h"
+#include "install/salvage.h"
+#include "install/stripe_check.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file that has a plain copy is also in the stripes, as one item.
+std::string ReadFromStripes(const Store& store, size_t model, size_t file) {
+  for (const Group& group : store.groups) {
+    if (group.model != model) continue;
+    for (const Item& item : group.index.Items()) {
+      if (!item.is_present() || item.source.size() != 1 || item.source[0].file != file) continue;
+      const Bytes bytes = RestoreItem(item, store.ReadPayload(group, item));
+      return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+    }
+  }
+  const StoredModel& stored = store.manifest.models[model];
+  const uint64_t bytes = stored.files[file].bytes;
+  return bytes == 0 ? "" : ReadWholeFile(Source(stored).Open(file)->path(), bytes);
+}
+
+// The text may differ: people edit paths, and drives are found at new ones.
+bool SaysTheSame(const fs::path& file, const Store& store) {
+  try {
+    Manifest read = ReadManifest(file, store.folder);
+    FindDrives(read);
+    const auto lacks = [&](const StoreDrive& drive) { return !read.FindDrive(drive.id); };
+    const bool is_spare = file.filename() == kSpareManifestName;
+    return read.id == store.manifest.id && std::ranges::none_of(store.manifest.drives, lacks) &&
+           (is_spare || CountMissingDrives(read) <= CountMissingDrives(store.manifest));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+class StoreDoctor {
+ public:
+  explicit StoreDoctor(const DoctorOptions& options)
+      : options_(options),
+        lock_(LockStore(options.store)),
+        store_(RecoverStore(ResolveFolder(options.store))) {
+    if (options.from) ChangeSource(store_.manifest.models[store_.main_model()], *options.from);
+  }
+
+  StoreReport Examine() {
+    report_.census = TakeCensus(store_);
+    const std::vector<uint64_t>& drive_bytes = report_.census.drive_bytes;
+    report_.checked_bytes = std::accumulate(drive_bytes.begin(), drive_bytes.end(), uint64_t{0});
+    CheckRecords();
+    ReviveDrives();
+    CheckData();
+    CheckPlainCopies();
+    if (report_.census.unstored_groups > 0) {
+      report_.problems.push_back(
+          {store_.folder, fmt::format("the store {} is not finished", store_.folder.string()),
+           SuggestCommand("setup", store_.folder)});
+    }
+    report_.manifest = store_.manifest;
+    return std::move(report_);
+  }
+
+ private:
+  // Notes a problem, and with a repair calls `mend`, which throws if it cannot.
+  void Treat(const fs::path& path, std::string_view fault, const std::function<void()>& mend) {
+    Problem problem = {path, fmt::format("{} {}", path.string(), fault)};
+    try {
+      if (options_.repair) {
+        mend();
+      } else {
+        problem.remedy = SuggestRepair(store_.folder);
+      }
+    } catch (const Error& error) {
+      problem.remedy = error.what();
+    }
+    report_.problems.push_back(std::move(problem));
+  }
+
+  void Treat(const Record& record) {
+    std::error_code error;
+    Treat(record.path, fs::exists(record.path, error) ? "is damaged or out of date" : "is missing",
+          [&] { record.Save(); });
+  }
+
+  void CheckRecords() {
+    for (const Record& record : ListManifestRecords(store_)) {
+      if (!SaysTheSame(record.path, store_)) {
+        Treat(record);
+      } else if (options_.repair) {
+        record.Save();
+      }
+    }
+    for (const Group& group : store_.groups) {
+      for (const Record& record : ListIndexRecords(store_, group)) {
+        if (!record.IsSaved()) Treat(record);
+      }
+    }
+  }
+
+  // A drive whose folder is there but empty was wiped or replaced. The folder may also be a mount
+  // point with nothing on it, so it is touched only if all of its data can be put back.
+  bool CanRefill(size_t number) const {
+    const StoreDrive& drive = store_.manifest.drives[number];
+    std::error_code error;
+    if (drive.is_retiring || !fs::is_directory(drive.folder, error) ||
+        OfferOf(drive.folder, 0).room_bytes < report_.census.drive_bytes[number]) {
+      return false;
+    }
+    try {
+      for (const Group& group : store_.groups) {
+        Source source(store_.manifest.models[group.model]);
+        for (const Item& item : group.index.Items())
+          RequireSalvageable(store_, group, item, source);
+      }
+    } catch (const Error&) {
+      return false;
+    }
+    return true;
+  }
+
+  void ReviveDrives() {
+    Manifest manifest = store_.manifest;
+    for (size_t number = 0; number < manifest.drives.size(); ++number) {
+      StoreDrive& drive = manifest.drives[number];
+      if (!drive.is_missing || !HoldsData(store_, drive)) continue;
+      const bool can_refill = CanRefill(number);
+      Problem problem = {drive.folder,
+                         fmt::format("the drive at {} is missing", drive.folder.string()),
+                         SuggestReconnecting(store_.folder)};
+      if (can_refill) {
+        problem.fault = fmt::format("the drive at {} has none of its data", drive.folder.string());
+        problem.remedy = fmt::format("mount it there, or {} to fill that folder anew",
+                                     SuggestRepair(store_.folder));
+      }
+      if (can_refill && options_.repair) {
+        drive.is_missing = false;
+        problem.remedy.clear();
+      }
+      drive_problems_[number] = report_.problems.size();
+      report_.problems.push_back(std::move(problem));
+    }
+    if (!options_.repair || drive_problems_.empty()) return;
+    store_.Adopt(std::move(manifest));
+    Save(ListManifestRecords(store_));
+    for (const Group& group : store_.groups) Save(ListIndexRecords(store_, group));
+  }
+
+  void CheckData() {
+    Crew crew(options_.crew);
+    Meter meter("Checking the store", report_.checked_bytes);
+    for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
+      Source source(store_.manifest.models[model]);
+      for (const Group& group : store_.groups) {
+        if (group.model != model) continue;
+        const std::vector<FileDamage> damage =
+            CheckStripes(store_, group, source, options_.repair, crew, meter);
+        for (size_t file = 0; file < damage.size(); ++file) {
+          if (damage[file].stripes > 0) Report(group.files[file], damage[file]);
+        }
+      }
+    }
+    store_.Adopt(store_.manifest);  // Opens the files that were made anew.
+  }
+
+  // A whole drive is one problem, not one for each of its files.
+  void Report(const FileTable::Entry& file, const FileDamage& damage) {
+    const StoreDrive& drive = store_.manifest.drives[file.drive];
+    if (drive_problems_.contains(file.drive)) {
+      if (damage.obstacle.empty()) return;
+      report_.problems[drive_problems_[file.drive]].remedy =
+          fmt::format("connect it; without it {}", damage.obstacle);
+      return;
+    }
+    const std::string fault =
+        file.is_lost ? "is missing or cannot be opened"
+                     : fmt::format("has {} damaged {}, from byte {}", damage.stripes,
+                                   damage.stripes == 1 ? "piece" : "pieces", damage.first_offset);
+    Problem problem = {
+        file.path,
+        fmt::format("on the drive at {}, {} {}", drive.folder.string(), file.path.string(), fault),
+        damage.obstacle};
+    if (!options_.repair && problem.remedy.empty()) problem.remedy = SuggestRepair(store_.folder);
+    report_.problems.push_back(std::move(problem));
+  }
+
+  void CheckPlainCopies() {
+    for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
+      const StoredModel& stored = store_.manifest.models[model];
+      for (size_t number = 0; number < stored.files.size(); ++number) {
+        const ModelFile& file = stored.files[number];
+        if (!file.copy_checksum || IsCopySound(store_.folder, stored, file)) continue;
+        const fs::path path = store_.folder / stored.name / file.name;
+        Treat(path, "is missing or damaged",
+              [&] { Record{path, ReadFromStripes(store_, model, number)}.Save(); });
+      }
+    }
+  }
+
+  const DoctorOptions& options_;
+  File lock_;
+  Store store_;
+  StoreReport report_;
+  std::map<size_t, size_t> drive_problems_;  // For each missing drive, its place in the report.
+};
+
+}  // namespace
+
+StoreReport ExamineStore(const DoctorOptions& options) { return StoreDoctor(options).Examine(); }
+
+}  // namespace deltafin

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/store/manifest.h"
+#include "install/census.h"
+#include "install/crew.h"
+
+namespace deltafin {
+
+struct Problem {
+  std::filesystem::path path;
+  std::string fault;   // A sentence that names the path.
+  std::string remedy;  // Empty once it is repaired.
+
+  bool is_repaired() const { return remedy.empty(); }
+};
+
+struct StoreReport {
+  Manifest manifest;
+  Census census;
+  uint64_t checked_bytes = 0;
+  std::vector<Problem> problems;
+};
+
+struct DoctorOptions {
+  std::filesystem::path store;
+  std::optional<std::filesystem::path> from;
+  bool repair = false;
+  CrewOptions crew;
+};
+
+// Reads every record, and every copy of every stripe. Repairs are made in place, so they need no
+// room, and processes that are reading the store may go on. Throws if it cannot be opened at all.
+StoreReport ExamineStore(const DoctorOptions& options);
+
+}  // namespace deltafin

@@ -1,0 +1,132 @@
+#include "install/stripe_check.h"
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "base/fail.h"
+#include "io/checksum.h"
+
+namespace deltafin {
+namespace {
+
+class StripeChecker {
+ public:
+  StripeChecker(const Store& store, const Group& group, Source& source, bool repair)
+      : store_(store),
+        group_(group),
+        source_(source),
+        repair_(repair),
+        damage_(group.files.size()),
+        rewrites_(group.files.size()) {}
+
+  // Any thread may call it.
+  void Check(const Item& item, Meter& meter) {
+    Bytes bytes;
+    Bytes from_source;
+    size_t start = 0;
+    for (const Stripe& stripe : item.stripes) {
+      bytes.resize(stripe.bytes);
+      for (const FilePosition& place : stripe.places) {
+        meter.Add(stripe.bytes);
+        if (group_.ReadStripe(stripe, place, bytes)) continue;
+        std::string obstacle;
+        try {
+          if (!group_.ReadStripe(stripe, bytes)) TakeFromSource(item, start, from_source, bytes);
+          if (repair_) Rewrite(stripe, place, bytes);
+        } catch (const Error& error) {
+          obstacle = error.what();
+        }
+        Note(place, obstacle);
+      }
+      start += stripe.bytes;
+    }
+  }
+
+  std::vector<FileDamage> Finish() {
+    for (size_t file = 0; file < rewrites_.size(); ++file) {
+      try {
+        if (!rewrites_[file].stripes.empty()) ReadBack(rewrites_[file]);
+      } catch (const Error& error) {
+        damage_[file].obstacle = error.what();
+      }
+    }
+    return damage_;
+  }
+
+ private:
+  struct Rewrites {
+    std::unique_ptr<File> file;
+    std::vector<Stripe> stripes;  // Each with the one place that was written.
+  };
+
+  // Without a repair it only asks whether the source is there.
+  void TakeFromSource(const Item& item, size_t start, Bytes& payload, std::span<std::byte> into) {
+    try {
+      source_.Require(item);
+      if (!repair_) return;
+      if (payload.empty()) payload = source_.Repack(item);
+    } catch (const Error& error) {
+      Fail(error.kind(), "there is no good copy, and {}", error.what());
+    }
+    std::ranges::copy(std::span(payload).subspan(start, into.size()), into.begin());
+  }
+
+  void Rewrite(const Stripe& stripe, const FilePosition& place, std::span<const std::byte> bytes) {
+    const FileTable::Entry& entry = group_.files[place.file];
+    if (store_.manifest.drives[entry.drive].is_missing) return;
+    const std::scoped_lock lock(mutex_);
+    Rewrites& rewrites = rewrites_[place.file];
+    if (!rewrites.file) rewrites.file = std::make_unique<File>(File::OpenToUpdate(entry.path));
+    rewrites.file->Write(place.offset, bytes);
+    rewrites.stripes.push_back({stripe.bytes, stripe.checksum, {place}});
+  }
+
+  static void ReadBack(const Rewrites& rewrites) {
+    const File& file = *rewrites.file;
+    file.Resize(RoundUp(file.Size(), kBlockBytes));
+    file.Sync();
+    SyncFolder(file.path().parent_path());
+    file.ForgetPages();
+    Bytes bytes;
+    for (const Stripe& stripe : rewrites.stripes) {
+      bytes.resize(stripe.bytes);
+      file.Read(stripe.places[0].offset, bytes);
+      if (Checksum(bytes) == stripe.checksum) continue;
+      Fail(ErrorKind::kIo,
+           "the drive did not keep what was written; run setup with a --drive for each of the "
+           "others");
+    }
+  }
+
+  void Note(const FilePosition& place, const std::string& obstacle) {
+    const std::scoped_lock lock(mutex_);
+    FileDamage& damage = damage_[place.file];
+    ++damage.stripes;
+    damage.first_offset = std::min(damage.first_offset, place.offset);
+    if (damage.obstacle.empty()) damage.obstacle = obstacle;
+  }
+
+  const Store& store_;
+  const Group& group_;
+  Source& source_;
+  bool repair_;
+  std::mutex mutex_;
+  std::vector<FileDamage> damage_;
+  std::vector<Rewrites> rewrites_;
+};
+
+}  // namespace
+
+std::vector<FileDamage> CheckStripes(const Store& store, const Group& group, Source& source,
+                                     bool repair, Crew& crew, Meter& meter) {
+  StripeChecker checker(store, group, source, repair);
+  group.ForgetPages();
+  crew.ForEach(group.index.size(),
+               [&](size_t number) { checker.Check(group.index.At(number), meter); });
+  group.ForgetPages();
+  return checker.Finish();
+}
+
+}  // namespace deltafin
