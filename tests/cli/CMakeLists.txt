@@ -1,9 +1,19 @@
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB files CONFIGURE_DEPENDS *_test.py)
+set(environment DELTAFIN=$<TARGET_FILE:deltafin>)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_library(file_faults MODULE file_faults.cc)
+  target_link_libraries(file_faults PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_options(file_faults PRIVATE -fno-sanitize=all)
+  list(APPEND environment DELTAFIN_FILE_FAULTS=$<TARGET_FILE:file_faults>)
+else()
+  list(FILTER files EXCLUDE REGEX store_crash_test)
+endif()
+
 foreach(file ${files})
   cmake_path(GET file STEM name)
   add_test(NAME cli.${name} COMMAND Python3::Interpreter -B -m unittest -v ${name}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(cli.${name} PROPERTIES ENVIRONMENT DELTAFIN=$<TARGET_FILE:deltafin>)
+  set_tests_properties(cli.${name} PROPERTIES ENVIRONMENT "${environment}")
 endforeach()

@@ -40,7 +40,9 @@ class BadInput(ProgramTest):
         self.assert_fails(1, "-1 is out of range", *RUN_TINY, "--prompt-ids=-1")
         self.assert_fails(1, "1025 tokens.*1024", *RUN_MINI, "--prompt-ids", "1," * 1025)
         self.assert_fails(1, "no tiktoken.model.*--prompt-ids", *RUN_TINY, "--prompt", "Hi")
-        self.assert_fails(1, "r.json.*line 2", *RUN_MINI, "--request", self.write("r.json", b"{\n,"))
+        self.assert_fails(
+            1, "r.json.*line 2", *RUN_MINI, "--request", self.write("r.json", b"{\n,")
+        )
 
     def test_models(self):
         self.assert_fails(1, "--model mini", "run", "--prompt", "Hi")
@@ -67,4 +69,6 @@ class BadInput(ProgramTest):
         logits = self.write("logits", b"earlier")
         self.assert_fails(1, "out of range", *RUN_TINY, "--prompt-ids", 999, "--logits-out", logits)
         self.assertEqual(logits.read_bytes(), b"earlier")
-        self.assert_fails(1, "cannot write", *RUN_TINY, "--prompt-ids", 1, "--logits-out", self.folder)
+        self.assert_fails(
+            1, "cannot write", *RUN_TINY, "--prompt-ids", 1, "--logits-out", self.folder
+        )

@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 # What the *_suite.cc files need, on any back end.
 add_library(deltafin_test_models STATIC golden.cc test_model.cc)
-target_link_libraries(deltafin_test_models PUBLIC deltafin_model deltafin_test_support
+target_link_libraries(deltafin_test_models PUBLIC deltafin_model deltafin_test_stores
                       PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(deltafin_test_models PRIVATE
                            DELTAFIN_SHAPES_PATH="${PROJECT_BINARY_DIR}/shapes")

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/random.h"
-#include "format/checkpoint.h"
+#include "format/open_model.h"
 
 namespace deltafin {
 namespace {
@@ -32,9 +32,9 @@ size_t TightBudget(const Catalog& catalog, Backend& backend, MemoryPool& pool,
 }  // namespace
 
 std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
-                                           const std::filesystem::path& checkpoint,
+                                           const std::filesystem::path& folder,
                                            const TestModelOptions& options) {
-  Catalog catalog = OpenCheckpoint(checkpoint);
+  Catalog catalog = OpenModel(folder);
   if (options.edit_catalog) options.edit_catalog(catalog);
   std::unique_ptr<Backend> backend = kind.make({.threads = options.threads,
                                                 .ram_bytes = 8 * kGiB,

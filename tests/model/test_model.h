@@ -23,7 +23,7 @@ struct TestModelOptions {
 };
 
 std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
-                                           const std::filesystem::path& checkpoint,
+                                           const std::filesystem::path& folder,
                                            const TestModelOptions& options = {});
 
 std::vector<TokenId> RandomTokens(size_t count, uint64_t seed);

@@ -1,0 +1,75 @@
+"""A copy of tiny-k3, and a store to make of it."""
+
+import hashlib
+import json
+import shutil
+
+from harness import TINY, ProgramTest
+
+
+def digests(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {
+        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in files
+    }
+
+
+def data_files(folder):
+    return sorted(folder.rglob("*.dat"))
+
+
+def data_bytes(folder):
+    return sum(path.stat().st_size for path in data_files(folder))
+
+
+def flip_bit(path, offset=0):
+    contents = bytearray(path.read_bytes())
+    contents[offset] ^= 4
+    path.write_bytes(contents)
+
+
+class StoreTest(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.root = self.folder.resolve() / "work"
+        self.source = self.root / "source"
+        self.store = self.root / "store"
+        self.a, self.b, self.c = (self.root / name / "k3" for name in "abc")
+        self.start_anew()
+        self.original = digests(self.source)
+        self.expected = self.logits(self.source)
+
+    def start_anew(self):
+        shutil.rmtree(self.root, ignore_errors=True)
+        shutil.copytree(TINY, self.source)
+
+    def setup_command(self, *args, **rates):
+        drives = [("--drive", f"{getattr(self, name)}:{rate}") for name, rate in rates.items()]
+        return ["setup", "--model", self.store, *args, *(word for pair in drives for word in pair)]
+
+    def setup(self, *args, **rates):
+        return self.output(*self.setup_command(*args, **rates))
+
+    def create(self, *args, **rates):
+        return self.setup("--from", self.source, *args, **rates)
+
+    def run_command(self, model=None):
+        return ["run", "--model", model or self.store, "--prompt-ids", "5,6,7", "--max-new", 3]
+
+    def logits(self, model=None):
+        file = self.folder / "logits"
+        self.output(*self.run_command(model), "--logits-out", file)
+        return file.read_bytes()
+
+    def manifest(self):
+        return json.loads((self.store / "store.json").read_text())
+
+    def assert_whole(self, **options):
+        """The store gives the checkpoint's logits and files, and doctor finds nothing."""
+        self.assertEqual(self.logits(), self.expected)
+        self.output("doctor", "--model", self.store)
+        exported = self.folder / "exported"
+        self.output("export", "--model", self.store, "--to", exported, **options)
+        self.assertEqual(digests(exported), self.original)
+        shutil.rmtree(exported)

@@ -1,0 +1,4 @@
+add_library(deltafin_test_stores STATIC test_store.cc)
+target_link_libraries(deltafin_test_stores PUBLIC deltafin_install deltafin_test_support)
+
+deltafin_tests(install USES test_stores)

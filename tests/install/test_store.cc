@@ -1,0 +1,23 @@
+#include "install/test_store.h"
+
+#include <string>
+
+#include "install/installer.h"
+
+namespace deltafin {
+
+TestStore::TestStore(const std::filesystem::path& checkpoint, const std::vector<double>& gb_s,
+                     double copies)
+    : checkpoint_(checkpoint) {
+  Place(gb_s, copies);
+}
+
+void TestStore::Place(const std::vector<double>& gb_s, double copies) {
+  SetupOptions options = {.store = path(), .from = checkpoint_, .copies = copies};
+  for (size_t drive = 0; drive < gb_s.size(); ++drive) {
+    if (gb_s[drive] > 0) options.drives.push_back({folder_ / std::to_string(drive), gb_s[drive]});
+  }
+  Installer(options).Run();
+}
+
+}  // namespace deltafin
