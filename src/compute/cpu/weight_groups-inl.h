@@ -89,6 +89,9 @@ class Mxfp4Group {
   static constexpr size_t kValueBytes = kMxfp4Group / 2;
   static constexpr size_t kScaleBytes = 1;
 
+  // An implicit constructor would not be compiled for the target, which NEON's vectors need.
+  HWY_INLINE Mxfp4Group() = default;
+
 #if HWY_TARGET == HWY_AVX3
   // Each byte gets a lane, whose low four bits select from a vector of all 16 weights.
   static constexpr size_t Column(size_t part, size_t lane) { return EvensThenOdds(part, lane); }
@@ -153,6 +156,8 @@ class PackedGroup {
   static constexpr size_t kValueBytes = kPackedGroupBytes;
   static constexpr size_t kScaleBytes = 0;
   static constexpr size_t Column(size_t part, size_t lane) { return Bf16Group::Column(part, lane); }
+
+  HWY_INLINE PackedGroup() = default;
 
   HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
 
