@@ -8,13 +8,18 @@
 namespace deltafin {
 namespace {
 
-bool IsLeased(const TensorSpec& spec) { return spec.is_matrix && spec.id.role != Role::kEmbedding; }
-
 // Packing must save an eighth, and more than aligning its two planes can add.
 MatrixShape PackedIfThatHelps(const MatrixShape& packed) {
   const MatrixShape bf16 = {Encoding::kBf16, packed.rows, packed.cols};
   const size_t saving = std::max(bf16.bytes() / 8, 2 * kDeviceAlignment);
   return packed.bytes() + saving <= bf16.bytes() ? packed : bf16;
+}
+
+MatrixShape KeptShape(const MatrixShape& stored, SpineForm form) {
+  if (form == SpineForm::kBf16) return {Encoding::kBf16, stored.rows, stored.cols};
+  if (form == SpineForm::kInt8) return {Encoding::kInt8, stored.rows, stored.cols};
+  if (stored.encoding == Encoding::kPacked) return stored;
+  return PackedIfThatHelps(TypicalPackedShape(stored.rows, stored.cols));
 }
 
 Image KeptImage(const Image& stored, const MatrixShape& kept) {
@@ -44,32 +49,13 @@ void SpinePiece::KeepWithEscapes(size_t escapes) {
 std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, SpineForm form) {
   std::vector<SpinePiece> pieces;
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
-    if (!IsLeased(spec)) continue;
+    if (!spec.is_matrix || spec.id.role == Role::kEmbedding) continue;
     for (const auto& [first_row, stored] : catalog.LocateMatrix(spec, piece_bytes)) {
       const MatrixShape kept = KeptShape(stored.image.matrices[0].shape, form);
       pieces.push_back({spec.id, first_row, stored, KeptImage(stored.image, kept)});
     }
   }
   return pieces;
-}
-
-MatrixShape KeptShape(const MatrixShape& stored, SpineForm form) {
-  if (form == SpineForm::kBf16) return {Encoding::kBf16, stored.rows, stored.cols};
-  if (form == SpineForm::kInt8) return {Encoding::kInt8, stored.rows, stored.cols};
-  if (stored.encoding == Encoding::kPacked) return stored;
-  return PackedIfThatHelps(TypicalPackedShape(stored.rows, stored.cols));
-}
-
-size_t KeptSpineBytes(const ModelConfig& config, SpineForm form) {
-  size_t bytes = 0;
-  for (const TensorSpec& spec : ListSpine(config)) {
-    if (!IsLeased(spec)) continue;
-    const std::vector<size_t> cuts = CutRows(spec, kSpinePieceBytes);
-    for (size_t i = 1; i < cuts.size(); ++i) {
-      bytes += KeptShape({Encoding::kBf16, cuts[i] - cuts[i - 1], spec.shape[1]}, form).bytes();
-    }
-  }
-  return bytes;
 }
 
 }  // namespace deltafin

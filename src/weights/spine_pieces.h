@@ -15,7 +15,8 @@ struct SpinePiece {
   TensorId id;
   size_t first_row = 0;
   StoredWeights stored;
-  Image kept;  // How it lies in host memory when it has a home.
+  // How it lies in a home in host memory. Until it has been packed, its escapes are a forecast.
+  Image kept;
 
   const MatrixShape& stored_shape() const { return stored.image.matrices[0].shape; }
   const MatrixShape& kept_shape() const { return kept.matrices[0].shape; }
@@ -24,7 +25,7 @@ struct SpinePiece {
   bool is_rounded() const { return kept_shape().encoding == Encoding::kInt8; }
 
   // The most that it takes on its way in: of the host's memory, and of a separate device's.
-  size_t TransitBytes(bool is_uploaded = true) const;
+  size_t TransitBytes(bool is_uploaded) const;
   size_t DeviceTransitBytes() const;
 
   // For a piece whose packing has found that many escapes, and too little room for them.
@@ -34,11 +35,5 @@ struct SpinePiece {
 // The matrices in their order of use, cut into pieces of at most `piece_bytes` where they can be.
 // The cuts depend on no budget or form, because a back end may sum by the shape of the weights.
 std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, SpineForm form);
-
-// How a piece of that shape is kept. For weights not yet read, a packed shape is a forecast.
-MatrixShape KeptShape(const MatrixShape& stored, SpineForm form);
-
-// What all pieces of a checkpoint take when kept, without what alignment adds.
-size_t KeptSpineBytes(const ModelConfig& config, SpineForm form);
 
 }  // namespace deltafin

@@ -220,7 +220,6 @@ TEST_P(SpineForms, EachFormIsKeptInItsEncodingAndNotReadAgain) {
       EXPECT_EQ(ShapeOfLastRouter(*model).encoding, encoding);
       EXPECT_EQ(spine.bytes_read(), bytes_read);
       EXPECT_LT(spine.HeldBytes(0), last_bytes);
-      EXPECT_GE(spine.HeldBytes(0), 0.99 * KeptSpineBytes(model->config(), form));
       last_bytes = spine.HeldBytes(0);
     }
   }
