@@ -69,15 +69,19 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   }
 
   const Stopwatch elapsed;
+  size_t samples = 0;
   do {
     report.memory_gb_s =
         std::max(report.memory_gb_s, MeasureReadSpeed(pool, workload.spine_memory()) / kGiga);
-    report.peak_gmac_s =
-        std::max(report.peak_gmac_s, MeasureMultiplyAddSpeed(pool, target) / kGiga);
     for (size_t i = 0; i < encodings.size(); ++i) {
+      report.peak_gmac_s =
+          std::max(report.peak_gmac_s, MeasureMultiplyAddSpeed(pool, target) / kGiga);
       SampleKernel(workload, encodings[i], report.kernels[i]);
+      if (!options.progress) continue;
+      // On a slow machine the first round outlasts the time.
+      const double share_of_rounds = static_cast<double>(++samples) / encodings.size();
+      options.progress(std::min({1.0, share_of_rounds, elapsed.seconds() / options.seconds}));
     }
-    if (options.progress) options.progress(std::min(1.0, elapsed.seconds() / options.seconds));
   } while (elapsed.seconds() < options.seconds);
   return report;
 }
