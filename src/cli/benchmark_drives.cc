@@ -20,7 +20,8 @@ namespace {
 
 std::string FormatAsJson(const DriveReport& report) {
   nlohmann::ordered_json json = {{"expert_bytes", kBenchmarkExpertBytes},
-                                 {"experts_per_layer", kBenchmarkExpertsPerLayer}};
+                                 {"experts_per_layer", kBenchmarkExpertsPerLayer},
+                                 {"checksum_gb_s", report.checksum_gb_s}};
   for (const DriveSpeed& drive : report.drives) {
     json["drives"].push_back({{"path", drive.folder.string()},
                               {"sampled_bytes", drive.sampled_bytes},
@@ -56,7 +57,7 @@ std::string FormatAsTable(const DriveReport& report) {
                         rung.summed_gb_s, rung.gb_s, 100 * rung.share(), 1e3 * rung.layer_s(),
                         rung.roof_tok_s());
   }
-  return text;
+  return text + fmt::format("\nOne core checks {:.1f} GB/s\n", report.checksum_gb_s);
 }
 
 // The two usual reasons for a low share that are no fault of the reads.

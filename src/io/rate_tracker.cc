@@ -19,10 +19,10 @@ void RateTracker::Begin(double now_s) {
   ++reads_;
 }
 
-void RateTracker::End(size_t delivered_bytes, double now_s) {
+void RateTracker::End(size_t bytes, double now_s) {
   CountTo(now_s);
   --reads_;
-  recent_bytes_ += delivered_bytes;
+  recent_bytes_ += bytes;
 }
 
 double RateTracker::BytesPerSecond(double now_s) const {

@@ -8,8 +8,7 @@ namespace deltafin {
 class RateTracker {
  public:
   void Begin(double now_s);
-  // A read that failed delivers no bytes.
-  void End(size_t delivered_bytes, double now_s);
+  void End(size_t bytes, double now_s);
 
   // Above zero. It falls while reads are in flight and none ends.
   double BytesPerSecond(double now_s) const;

@@ -130,7 +130,7 @@ void Reader::Serve(size_t drive) {
     const double begun_s = clock_.seconds();
     const std::optional<ReadFault> fault = ReadPiece(*piece, *disk_);
     lock.lock();
-    schedule_->Land(*piece, !fault, clock_.seconds());
+    schedule_->Land(*piece, clock_.seconds());
     if (fault) {
       Recover(std::move(*piece), *fault, lock);
     } else {

@@ -63,13 +63,20 @@ double Schedule::Drive::SecondsToDeliver(size_t bytes, Urgency urgency, double n
 
 void Schedule::Add(std::vector<Piece> pieces, double now_s) {
   // Those with a choice go last, to even out what the others leave.
-  std::stable_partition(pieces.begin(), pieces.end(),
-                        [](const Piece& piece) { return piece.places.size() == 1; });
-  for (Piece& piece : pieces) {
+  std::vector<Piece*> with_a_choice;
+  const auto enqueue = [&](Piece& piece) {
     ChoosePlace(piece, now_s);
     std::deque<Piece>& queue = Admit(piece);
     queue.push_back(std::move(piece));
+  };
+  for (Piece& piece : pieces) {
+    if (piece.places.size() == 1) {
+      enqueue(piece);
+    } else {
+      with_a_choice.push_back(&piece);
+    }
   }
+  for (Piece* piece : with_a_choice) enqueue(*piece);
 }
 
 void Schedule::Retry(Piece piece, double now_s) {
@@ -113,12 +120,12 @@ std::optional<Piece> Schedule::Take(size_t drive, double now_s) {
   return std::nullopt;
 }
 
-void Schedule::Land(const Piece& piece, bool delivered, double now_s) {
+void Schedule::Land(const Piece& piece, double now_s) {
   Drive& drive = drives_[piece.place().drive];
   Lane& lane = drive.lane(piece.urgency);
   --lane.flying;
   lane.flying_bytes -= piece.bytes;
-  drive.rate.End(delivered ? piece.bytes : 0, now_s);
+  drive.rate.End(piece.bytes, now_s);
 }
 
 void Schedule::Drop(size_t drive, double now_s) {

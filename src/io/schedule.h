@@ -25,7 +25,9 @@ class Schedule {
 
   // The piece that the drive should begin now, if there is one. It is in flight until Land.
   std::optional<Piece> Take(size_t drive, double now_s);
-  void Land(const Piece& piece, bool delivered, double now_s);
+  // A read that failed counts towards the rate too. Otherwise a dead drive would pass for a slow
+  // one, and be avoided in silence before it had failed often enough to be dropped.
+  void Land(const Piece& piece, double now_s);
 
   // From now on the drive gets only the pieces that no other can give.
   void Drop(size_t drive, double now_s);

@@ -63,6 +63,8 @@ class Ladder {
     return rung;
   }
 
+  double checksum_gb_s() const { return checksum_gb_s_; }
+
  private:
   // It is read once here, to learn the checksums that the timed reads must then match.
   Layer PickLayer(std::span<const size_t> drives, std::span<const DriveShare> shares) {
@@ -71,11 +73,13 @@ class Ladder {
       layer[expert] = PickExpert(drives, shares, expert * kBenchmarkExpertBytes);
     }
     Read(unpaced_, layer);
+    const Stopwatch clock;
     for (std::vector<BlockRead>& expert : layer) {
       for (BlockRead& read : expert) {
         read.checksum = Checksum({image_.data() + read.image_offset, read.from.bytes});
       }
     }
+    checksum_gb_s_ = std::max(checksum_gb_s_, kLayerBytes / clock.seconds() / 1e9);
     return layer;
   }
 
@@ -98,6 +102,7 @@ class Ladder {
   // As in a pass, no read of the next layer is known until this one has landed.
   void Read(Reader& reader, const Layer& layer) {
     std::vector<std::future<void>> outcomes;
+    outcomes.reserve(layer.size());
     for (const std::vector<BlockRead>& expert : layer) {
       outcomes.push_back(reader.Start(expert, image_.data(), Urgency::kNeeded).outcome);
     }
@@ -111,6 +116,7 @@ class Ladder {
   Reader unpaced_;
   std::vector<double> pace_gb_s_;
   std::vector<DriveSampler> samplers_;
+  double checksum_gb_s_ = 0;
 };
 
 }  // namespace
@@ -128,12 +134,13 @@ DriveReport BenchmarkDrives(const FileTable& table, std::span<const double> pace
 
   std::vector<size_t> fastest_first(count);
   std::iota(fastest_first.begin(), fastest_first.end(), 0);
-  std::ranges::stable_sort(fastest_first, std::greater(),
-                           [&](size_t drive) { return report.drives[drive].gb_s(); });
+  std::ranges::sort(fastest_first, std::greater(),
+                    [&](size_t drive) { return report.drives[drive].gb_s(); });
   for (size_t used = 1; used <= count; ++used) {
     report.ladder.push_back(ladder.MeasureTogether({fastest_first.data(), used}, report.drives));
     progress(kShareOfMeasuringAlone + (1 - kShareOfMeasuringAlone) * used / count);
   }
+  report.checksum_gb_s = ladder.checksum_gb_s();
   return report;
 }
 

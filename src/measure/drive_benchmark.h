@@ -44,6 +44,7 @@ struct LadderRung {
 struct DriveReport {
   std::vector<DriveSpeed> drives;  // In the table's order.
   std::vector<LadderRung> ladder;
+  double checksum_gb_s = 0;  // On one core, from memory.
 };
 
 // Reads from places picked at random in the table's files, whatever they hold, and writes nothing.

@@ -27,6 +27,7 @@ class BenchmarkDrivesTest(ProgramTest):
             self.assertTrue(0 < rung["gb_s"] <= summed, rung)
             self.assertAlmostEqual(rung["share"], rung["gb_s"] / summed)
             self.assertAlmostEqual(rung["roof_tok_s"], rung["gb_s"] / 25.83, places=4)
+        self.assertGreater(report["checksum_gb_s"], 0)
         self.assertEqual([*slow.iterdir(), *fast.iterdir()], [])
 
     def test_a_checkpoint_is_read_in_place_and_an_unreached_pace_is_noted(self):

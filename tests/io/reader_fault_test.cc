@@ -34,6 +34,14 @@ class ReaderFaults : public DriveRig {
     EXPECT_TRUE(ImageIsRight());
   }
 
+  // How many of the stripes a drive is asked for depends on timing.
+  void ReadUntilDropped(Reader& reader, size_t drive) {
+    for (int round = 0; round < 1000 && !reader.Use()[drive].is_dropped; ++round) {
+      ExpectAllRight(reader, 2);
+    }
+    EXPECT_TRUE(reader.Use()[drive].is_dropped);
+  }
+
   DiskFaults no_faults;
 };
 
@@ -129,9 +137,7 @@ TEST_F(ReaderFaults, AVanishedDriveIsDroppedWithOneNotice) {
     faults.ConfineTo(table, gone);
     faults.reads_until_failure = static_cast<int>(seed);
     const std::string notices = WithReader(faults, [&](Reader& reader) {
-      for (int round = 0; round < 100 && !reader.Use()[gone].is_dropped; ++round) {
-        ExpectAllRight(reader, 2);
-      }
+      ReadUntilDropped(reader, gone);
       const size_t faults_when_dropped = reader.Use()[gone].faults;
       ExpectAllRight(reader, 2);
       EXPECT_EQ(reader.Use()[gone].faults, faults_when_dropped);
@@ -149,8 +155,7 @@ TEST_F(ReaderFaults, ADriveThatGivesOnlyZerosIsDroppedYetTriedForWhatItAloneHas)
   const size_t bytes = std::filesystem::file_size(FileOn(0));
   Spit(FileOn(0), std::string(bytes, '\0'));
   const std::string notices = WithReader(no_faults, [&](Reader& reader) {
-    ExpectAllRight(reader, 2);
-    EXPECT_TRUE(reader.Use()[0].is_dropped);
+    ReadUntilDropped(reader, 0);
     Spit(FileOn(0), Slurp(folder / "sound"));
     ExpectAllRight(reader, 1);
   });

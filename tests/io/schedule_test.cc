@@ -45,7 +45,7 @@ struct Simulation {
       if (flying.empty()) break;
       const auto landed = flying.extract(flying.begin());
       now_s = landed.key();
-      schedule.Land(landed.mapped(), true, now_s);
+      schedule.Land(landed.mapped(), now_s);
     }
     EXPECT_EQ(std::reduce(bytes.begin(), bytes.end()), pieces.size() * kMiB);
     return pieces.size() * kMiB / (now_s - start_s) / 1e9 / std::reduce(gb_s.begin(), gb_s.end());
