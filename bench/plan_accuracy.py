@@ -23,7 +23,7 @@ class Case:
 
 CASES = {
     "drive-bound": Case("--ram 10G --expert-cache 0 --pace 0.5", 8, 6, "expert_reads"),
-    "compute-bound": Case("--ram 10G", 64, 24, "compute"),
+    "compute-bound": Case("--ram 10G", 32, 16, "compute"),
     "streamed-spine": Case("--ram 2G --pace 1", 8, 4, "spine_reads"),
 }
 

@@ -16,10 +16,13 @@ int PlanCommand(const PlanArgs& args) {
   PlanRequest request = {.engine = args.engine,
                          .config_json = SyntheticK3Config(kKimiK3),
                          .drives = args.drives,
-                         .default_drive = std::filesystem::current_path(),
                          .context = args.context,
                          .prompt_tokens = args.prompt_tokens};
-  request.engine.model = FindModelIfAny(args.model).value_or("");
+  if (const auto model = FindModelIfAny(args.model)) {
+    request.engine.model = *model;
+  } else if (request.drives.empty()) {
+    request.drives = {{FindStore(args.model)}};
+  }
   const Plan plan = MakePlan(request);
   PrintResult(args.json ? FormatAsJson(request, plan) : FormatAsText(request, plan));
   return 0;

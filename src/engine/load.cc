@@ -11,17 +11,21 @@
 #include "io/paced_disk.h"
 #include "model/loaded_model.h"
 #include "plan/drive_plan.h"
+#include "weights/recode.h"
 
 namespace deltafin {
 namespace {
 
-// What the process may still take outside the pools after loading: thread stacks, tables and code
-// that is paged in later, with the GPU driver's lazily loaded kernels.
+// What the process may still take outside the pools after loading: tables, and code that is paged
+// in later, with the GPU driver's lazily loaded kernels.
 constexpr size_t kLaterGrowthBytes = 8 * kMiB;
 constexpr size_t kLaterGpuGrowthBytes = 128 * kMiB;
-// The sampler, the caller's copies of logits, and the tables of pieces and experts.
+// A stack and a heap; the sampler and the caller's copies of logits; the cache's tables; and the
+// lists of reads, of which the first pass may queue the whole spine's at once.
+constexpr size_t kBytesPerThread = 64 * kKiB;
 constexpr size_t kBytesPerVocabularyEntry = 32;
 constexpr size_t kBytesPerExpert = 256;
+constexpr size_t kBytesPerMebibyteOfSpine = 512;
 
 // Below this a token takes less time on the CPU than its kernels take to launch on a GPU.
 constexpr size_t kSmallestSpineForGpu = 256 * kMiB;
@@ -48,10 +52,14 @@ size_t ChooseRamBudget(const EngineOptions& options) {
   return safe;
 }
 
-bool SuitsGpu(const Catalog& catalog) {
+size_t ReleasedSpineBytes(const Catalog& catalog) {
   size_t bytes = 0;
   for (const TensorSpec& spec : ListSpine(catalog.config)) bytes += 2 * CountValues(spec.shape);
-  return bytes >= kSmallestSpineForGpu && !WhyCudaIsUnavailable(0);
+  return bytes;
+}
+
+bool SuitsGpu(const Catalog& catalog) {
+  return ReleasedSpineBytes(catalog) >= kSmallestSpineForGpu && !WhyCudaIsUnavailable(0);
 }
 
 std::vector<Device> ListCandidates(const Catalog& catalog, const Device& wanted) {
@@ -71,15 +79,22 @@ std::unique_ptr<Backend> MakeBackendFor(const Device& device, const Catalog& cat
                               .widest_row = catalog.config.WidestRow()});
 }
 
+size_t ProgramBytes(Backend& backend, const Catalog& catalog, const EngineOptions& options) {
+  const size_t threads = CountThreads(options) + CountRecodingThreads() +
+                         catalog.table.drives.size() * Reader::kReadsPerDrive;
+  return ResidentBytes() +
+         (backend.shares_host_memory() ? kLaterGrowthBytes : kLaterGpuGrowthBytes) +
+         threads * kBytesPerThread + catalog.config.vocab * kBytesPerVocabularyEntry +
+         catalog.expert_count() * kBytesPerExpert +
+         ReleasedSpineBytes(catalog) / kMiB * kBytesPerMebibyteOfSpine;
+}
+
 std::unique_ptr<LoadedModel> LoadOn(std::unique_ptr<Backend> backend, Catalog catalog,
                                     std::unique_ptr<Disk> disk, const EngineOptions& options,
                                     size_t ram_bytes, size_t context) {
-  const size_t program_bytes =
-      ResidentBytes() + (backend->shares_host_memory() ? kLaterGrowthBytes : kLaterGpuGrowthBytes) +
-      catalog.config.vocab * kBytesPerVocabularyEntry + catalog.expert_count() * kBytesPerExpert;
   const LoadOptions load = {
       .ram_bytes = ram_bytes,
-      .program_bytes = program_bytes,
+      .program_bytes = ProgramBytes(*backend, catalog, options),
       .context = context,
       .weights = {.expert_cache_bytes = options.expert_cache_bytes.value_or(SIZE_MAX),
                   .spine = options.spine}};

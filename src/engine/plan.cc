@@ -69,7 +69,7 @@ Plan MakePlan(const PlanRequest& request) {
     plan.source = is_store ? Plan::Source::kStore : Plan::Source::kCheckpoint;
     plan.drives = SurveyDrives(catalog, model, options.pace_gb_s);
   } else {
-    const std::vector<DriveChoice> lone_drive = {{request.default_drive}};
+    const std::vector<DriveChoice> lone_drive = {{model}};
     plan.drives =
         PlanDrives(StoreBytes(catalog), request.drives.empty() ? lone_drive : request.drives,
                    options.pace_gb_s, is_store ? opened->table : FileTable());

@@ -16,10 +16,9 @@ struct PlanRequest {
   EngineOptions engine;
   // Planned for in place of `engine.model`, if that is empty.
   std::string config_json;
-  // If there are any, the plan is for a store on them, whatever the model is now.
+  // If there are any, the plan is for a store on them, whatever the model is now. A config alone
+  // needs some, and takes its own folder if it has one.
   std::vector<DriveChoice> drives;
-  // The one drive of a model that is on none yet.
-  std::filesystem::path default_drive;
   std::optional<size_t> context;
   std::optional<size_t> prompt_tokens;
 };

@@ -25,26 +25,18 @@ constexpr size_t kMostMatrixRows = 2048;
 constexpr size_t kLeastSweepBytes = 256 * kMiB;
 constexpr size_t kSweepBytesPerThread = 16 * kMiB;
 
-constexpr double kLeastSampleSeconds = 0.008;
-constexpr double kSecondsForEachFigure = 0.08;
+constexpr double kLeastSampleSeconds = 0.12;
 
-// The median of several samples. Each is long enough to make up for waiting on the back end.
+// The mean and not the best, because a pass also meets whatever else the machine does. The back end
+// is waited for ever more rarely, so that this adds little.
 double TimeCall(Backend& backend, const std::function<void()>& call) {
-  std::vector<double> samples;
-  const Stopwatch spent;
-  for (size_t calls = 1; samples.size() < 2 || spent.seconds() < kSecondsForEachFigure;) {
-    const Stopwatch clock;
-    for (size_t i = 0; i < calls; ++i) call();
+  const Stopwatch clock;
+  size_t calls = 0;
+  while (clock.seconds() < kLeastSampleSeconds) {
+    for (const size_t end = calls + calls / 4 + 1; calls < end; ++calls) call();
     if (const std::shared_ptr<Fence> fence = backend.InsertFence()) fence->Wait();
-    const double seconds = clock.seconds();
-    if (seconds < kLeastSampleSeconds && samples.empty()) {
-      calls *= 2;
-    } else {
-      samples.push_back(seconds / calls);
-    }
   }
-  std::ranges::sort(samples);
-  return samples[(samples.size() - 1) / 2];
+  return clock.seconds() / calls;
 }
 
 // Close enough to a Gaussian to have about as many escapes when packed.

@@ -56,6 +56,20 @@ class PlanTest(ProgramTest):
         self.assertAlmostEqual(plan["read_gb_s"], 4)
         self.assertEqual(plan["lacking_disk_bytes"], 0)
 
+    def test_a_store_is_planned_for_as_it_lies_or_on_other_drives(self):
+        store = self.folder / "store"
+        drives = (*self.drive("a", 3), *self.drive("b", 1))
+        self.output("setup", "--from", "mini", "--model", store, *drives)
+        plan = self.plan("--model", store)
+        self.assertEqual(plan["source"], "store")
+        self.assertEqual([drive["gb_s"] for drive in plan["drives"]], [3, 1])
+        self.assertTrue(3 < plan["read_gb_s"] <= 4, plan["read_gb_s"])
+        # Equal rates leave the drive with three quarters of the bytes to set the pace.
+        paced = self.plan("--model", store, "--pace", 0.3)
+        self.assertAlmostEqual(paced["read_gb_s"], 0.4, delta=0.05)
+        moved = self.plan("--model", store, *self.drive("c", 7))
+        self.assertEqual((moved["source"], round(moved["read_gb_s"])), ("future_store", 7))
+
     def test_foretells_whether_a_budget_cuts_the_prompt(self):
         tokens = 1000
         refusal = deltafin("plan", "--model", TINY, "--prompt-tokens", tokens, "--ram", "1M").stderr
