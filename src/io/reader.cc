@@ -16,7 +16,7 @@ struct Reader::Job {
   Urgency urgency = Urgency::kNeeded;
   Callback done;
   size_t open_pieces = 0;
-  double needed_since_s = 0;
+  std::optional<double> in_demand_since_s;
   std::exception_ptr error;
 };
 
@@ -64,7 +64,7 @@ Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* image
   }
   const Lock lock(mutex_);
   ++open_jobs_;
-  if (urgency == Urgency::kNeeded) MakeNeeded(*job);
+  if (urgency == Urgency::kNeeded) AddToDemand(*job);
   schedule_->Add(std::move(pieces), clock_.seconds());
   Dispatch();
   return job;
@@ -84,7 +84,8 @@ void Reader::Promote(const Ticket& ticket) {
   if (ticket->open_pieces == 0 || ticket->urgency == Urgency::kNeeded) return;
   std::vector<Piece> pieces = schedule_->Withdraw(ticket, ticket->urgency);
   for (Piece& piece : pieces) piece.urgency = Urgency::kNeeded;
-  MakeNeeded(*ticket);
+  if (ticket->urgency == Urgency::kGuess) AddToDemand(*ticket);
+  ticket->urgency = Urgency::kNeeded;
   schedule_->Add(std::move(pieces), clock_.seconds());
   Dispatch();
 }
@@ -119,7 +120,7 @@ std::vector<DriveUse> Reader::Use() const {
 ReadDemand Reader::Demand() const {
   const Lock lock(mutex_);
   ReadDemand demand = demand_;
-  if (needed_jobs_ > 0) demand.seconds += clock_.seconds() - needed_since_s_;
+  if (jobs_in_demand_ > 0) demand.seconds += clock_.seconds() - demand_since_s_;
   return demand;
 }
 
@@ -175,11 +176,11 @@ void Reader::Deliver(const Piece& piece, double begun_s, Lock& lock) {
   Job& job = *piece.job;
   fault_log_->NoteSuccess(piece);
   drives_[piece.place().drive].bytes += piece.bytes;
-  if (job.urgency == Urgency::kNeeded) {
+  if (job.in_demand_since_s) {
     // What a guess had read before it was promoted would flatter the rate.
     const double now_s = clock_.seconds();
-    const double share =
-        job.needed_since_s <= begun_s ? 1 : (now_s - job.needed_since_s) / (now_s - begun_s);
+    const double since_s = *job.in_demand_since_s;
+    const double share = since_s <= begun_s ? 1 : (now_s - since_s) / (now_s - begun_s);
     demand_.bytes += static_cast<uint64_t>(share * piece.bytes);
   }
   EndPieces(job, 1, lock);
@@ -198,17 +199,16 @@ void Reader::Recover(Piece piece, ReadFault fault, Lock& lock) {
   EndPieces(job, 1 + schedule_->Withdraw(piece.job, job.urgency).size(), lock);
 }
 
-void Reader::MakeNeeded(Job& job) {
-  job.urgency = Urgency::kNeeded;
-  job.needed_since_s = clock_.seconds();
-  if (needed_jobs_++ == 0) needed_since_s_ = job.needed_since_s;
+void Reader::AddToDemand(Job& job) {
+  job.in_demand_since_s = clock_.seconds();
+  if (jobs_in_demand_++ == 0) demand_since_s_ = *job.in_demand_since_s;
 }
 
 void Reader::EndPieces(Job& job, size_t count, Lock& lock) {
   job.open_pieces -= count;
   if (job.open_pieces > 0) return;
-  if (job.urgency == Urgency::kNeeded && --needed_jobs_ == 0) {
-    demand_.seconds += clock_.seconds() - needed_since_s_;
+  if (job.in_demand_since_s && --jobs_in_demand_ == 0) {
+    demand_.seconds += clock_.seconds() - demand_since_s_;
   }
   Dispatch();  // The callback may take a while, and no drive should wait for it.
   lock.unlock();

@@ -22,6 +22,7 @@ enum class Urgency { kNeeded, kAhead, kGuess };
 inline constexpr size_t kUrgencies = 3;
 
 // The time during which any needed read was outstanding, and what those reads delivered.
+// Promoted read-ahead is left out, so that this is the rate of expert reads, not of the spine's.
 struct ReadDemand {
   uint64_t bytes = 0;
   double seconds = 0;
@@ -84,7 +85,7 @@ class Reader {
   void Dispatch();
   void Deliver(const Piece& piece, double begun_s, Lock& lock);
   void Recover(Piece piece, ReadFault fault, Lock& lock);
-  void MakeNeeded(Job& job);
+  void AddToDemand(Job& job);
   void EndPieces(Job& job, size_t count, Lock& lock);
 
   const FileTable table_;
@@ -98,8 +99,8 @@ class Reader {
   size_t open_jobs_ = 0;
   std::condition_variable no_job_is_open_;
   bool stopping_ = false;
-  size_t needed_jobs_ = 0;
-  double needed_since_s_ = 0;
+  size_t jobs_in_demand_ = 0;
+  double demand_since_s_ = 0;
   ReadDemand demand_;
 };
 

@@ -15,15 +15,14 @@ namespace {
 struct Window {
   double seconds;  // At the drive's tracked rate.
   size_t least_bytes;
+  size_t least_reads;  // A second read hides the latency of the first.
   size_t most_reads;
 };
 constexpr std::array<Window, kUrgencies> kWindows = {{
-    {4e-3, 8 * kMiB, Reader::kReadsPerDrive},  // An NVMe drive needs 8 MiB to reach its rate.
-    {2e-3, 0, Reader::kReadsPerDrive / 2},
-    {0.5e-3, 0, Reader::kReadsPerDrive / 4},
+    {4e-3, 8 * kMiB, 2, Reader::kReadsPerDrive},  // An NVMe drive needs 8 MiB to reach its rate.
+    {2e-3, 0, 2, Reader::kReadsPerDrive / 2},
+    {0.5e-3, 0, 1, Reader::kReadsPerDrive / 4},
 }};
-// Whatever the window, a second read hides the latency of the first.
-constexpr size_t kLeastReads = 2;
 
 // How far from the back of another drive's queue a free drive looks for work: a layer's worth.
 constexpr size_t kTakeOverReach = 64;
@@ -46,7 +45,7 @@ bool Schedule::Drive::HasRoom(Urgency urgency, double now_s) const {
   }
   const Window& window = kWindows[rank];
   if (reads >= window.most_reads) return false;
-  return reads < kLeastReads || bytes < window.least_bytes ||
+  return reads < window.least_reads || bytes < window.least_bytes ||
          bytes < window.seconds * rate.BytesPerSecond(now_s);
 }
 

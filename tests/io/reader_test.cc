@@ -171,6 +171,18 @@ TEST_F(Queueing, CancellingDropsTheReadsThatHaveNotBegun) {
   EXPECT_EQ(reader.Use()[0].bytes, (Reader::kReadsPerDrive + 1) * kBlockBytes);
 }
 
+TEST_F(Queueing, DemandCountsAPromotedGuessButNoPromotedReadAhead) {
+  Reader::Started ahead = Start(1, 0, Urgency::kAhead);
+  Reader::Started guess = Start(3, 0, Urgency::kGuess);
+  reader.Promote(ahead.ticket);
+  EXPECT_EQ(reader.Demand().seconds, 0);
+  reader.Promote(guess.ticket);
+  OpenGate();
+  ahead.outcome.get();
+  guess.outcome.get();
+  EXPECT_EQ(reader.Demand().bytes, 3 * kBlockBytes);
+}
+
 TEST_F(Queueing, DemandCountsOnlyWhatWasNeeded) {
   OpenGate();
   Start(5, 0, Urgency::kGuess).outcome.get();

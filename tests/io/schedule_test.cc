@@ -93,11 +93,11 @@ TEST(Schedule, AMirrorThatRecoversIsUsedAgain) {
 TEST(Schedule, LessUrgentReadsLeaveRoomForNeededOnes) {
   Schedule schedule(1);
   schedule.Add(PiecesOn({0}, 50, Urgency::kGuess), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 2);
+  EXPECT_EQ(TakeAll(schedule, 0), 1);
   schedule.Add(PiecesOn({0}, 50, Urgency::kAhead), 0);
   EXPECT_EQ(TakeAll(schedule, 0), 4);
   schedule.Add(PiecesOn({0}, 50), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 2);
+  EXPECT_EQ(TakeAll(schedule, 0), 3);
 }
 
 TEST(Schedule, AGuessTakesOnlyAnIdleDrive) {
