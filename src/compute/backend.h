@@ -108,7 +108,7 @@ class Backend {
   virtual void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
                       float* state, Rows out) = 0;
 
-  // `expansion` is kv_b_proj in BF16: for each head, key_dim rows Wk and then value_dim rows Wv.
+  // `expansion` is kv_b_proj, not in MXFP4: for each head, key_dim rows Wk, then value_dim rows Wv.
   // For each head, turns (qn, qr) in `queries` [rows, heads * query_dim] into (Wk^T qn, qr) in
   // `out` [rows, heads * cache_dim].
   virtual void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,

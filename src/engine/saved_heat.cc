@@ -24,12 +24,12 @@ bool LiesWithin(const fs::path& path, const fs::path& folder) {
   return false;
 }
 
-}  // namespace
-
 std::optional<fs::path> FindCacheDir(const EngineOptions& options) {
   if (options.cache_dir && !options.cache_dir->empty()) return options.cache_dir;
   return UserCacheFolder();
 }
+
+}  // namespace
 
 SavedHeat::SavedHeat(const EngineOptions& options, LocalExperts& experts) : heat_(experts.heat()) {
   const Catalog& catalog = experts.catalog();

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
+#include <string_view>
 
 #include "engine/engine.h"
 #include "weights/heat_file.h"
@@ -9,9 +9,6 @@
 namespace deltafin {
 
 class LocalExperts;
-
-// --cache-dir, or else the user's cache folder. Empty if the environment names none.
-std::optional<std::filesystem::path> FindCacheDir(const EngineOptions& options);
 
 // Carries the experts' heat from run to run. Trouble with the file gives one notice, and no error.
 class SavedHeat {

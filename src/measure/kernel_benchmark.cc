@@ -71,9 +71,12 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   const Stopwatch elapsed;
   size_t samples = 0;
   do {
-    report.memory_gb_s =
-        std::max(report.memory_gb_s, MeasureReadSpeed(pool, workload.spine_memory()) / kGiga);
     for (size_t i = 0; i < encodings.size(); ++i) {
+      // The ceilings are sampled beside the kernels, so that all meet the same noise.
+      if (i % options.row_counts.size() == 0) {
+        report.memory_gb_s =
+            std::max(report.memory_gb_s, MeasureReadSpeed(pool, workload.spine_memory()) / kGiga);
+      }
       report.peak_gmac_s =
           std::max(report.peak_gmac_s, MeasureMultiplyAddSpeed(pool, target) / kGiga);
       SampleKernel(workload, encodings[i], report.kernels[i]);

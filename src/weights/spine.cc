@@ -54,9 +54,9 @@ void Spine::Fill(size_t tier) {
 
 void Spine::Vacate(size_t tier, size_t wanted_bytes) {
   DELTAFIN_ASSERT(pass_end_ == 0);
-  for (auto index = home_order_.rbegin(); index != home_order_.rend(); ++index) {
+  for (size_t rank = home_order_.size(); rank-- > 0;) {
     if (tiers_[tier].pool->spare_bytes() >= wanted_bytes) return;
-    pieces_[*index].homes[tier] = {};
+    pieces_[home_order_[rank]].homes[tier] = {};
   }
 }
 

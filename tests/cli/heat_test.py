@@ -31,6 +31,13 @@ class SavedHeat(ProgramTest):
         self.assertEqual(said, [[]] * 4)
         self.assertEqual(self.saved_positions(self.folder), 12)
 
+    def test_a_store_shares_the_heat_of_its_checkpoint(self):
+        store, cache = self.folder / "store", self.folder / "cache"
+        self.output("setup", "--from", TINY, "--model", store, "--drive", f"{self.folder}/drive:1")
+        for model in (TINY, store):
+            self.assertEqual(self.notices("--cache-dir", cache, model=model), [])
+        self.assertEqual(self.saved_positions(cache), 6)
+
     def test_the_default_folder_follows_the_environment(self):
         self.notices(env={"XDG_CACHE_HOME": str(self.folder)})
         self.assertEqual(self.saved_positions(self.folder / "deltafin"), 3)

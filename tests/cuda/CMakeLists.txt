@@ -15,5 +15,3 @@ if(gpus MATCHES "GPU 0")
   add_test(NAME cuda_tests COMMAND cuda_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(cuda_tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endif()
-
-add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench)

@@ -35,7 +35,7 @@ std::vector<Target<Table>> KeepRunnable(int64_t supported_bits,
 }  // namespace deltafin::cpu
 
 #define DELTAFIN_IF_NEON_WITHOUT_AES(table) \
-  HWY_STATIC_TARGET == (HWY_NEON << 1) ? &HWY_STATIC_DISPATCH(table) : nullptr
+  (HWY_STATIC_TARGET == (HWY_NEON << 1) ? &HWY_STATIC_DISPATCH(table) : nullptr)
 
 // The copies of a per-target constant that this machine can run, best first. For a file that has
 // included hwy/foreach_target.h.

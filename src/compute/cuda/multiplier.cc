@@ -98,7 +98,7 @@ void Multiplier::RunPieces(const Activation& activation, size_t top_k, Rows x, R
   const Rows up = both.Columns(hidden, hidden);
   auto* terms = reinterpret_cast<std::byte*>(both.row(both.count));
 
-  std::ranges::stable_sort(pieces_, {}, &Piece::count);
+  std::ranges::sort(pieces_, {}, &Piece::count);
   const uint32_t* choices = ring_.Stage<uint32_t>(choices_);
   products_.clear();
   for (const auto& [job, first, count] : pieces_) {

@@ -21,7 +21,7 @@ struct Tiling {
   unsigned resident_blocks;  // That should fit the registers of one multiprocessor.
 };
 
-// One for each of kTokenTiles, chosen by timing K3's shapes on an H200.
+// One for each of kTokenTiles, with the fields in order. They were timed at K3's shapes on an H200.
 template <typename Weights>
 struct Tilings;
 
