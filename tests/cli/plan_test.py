@@ -59,7 +59,8 @@ class PlanTest(ProgramTest):
     def test_a_store_is_planned_for_as_it_lies_or_on_other_drives(self):
         store = self.folder / "store"
         drives = (*self.drive("a", 3), *self.drive("b", 1))
-        self.output("setup", "--from", "mini", "--model", store, *drives)
+        # The miniature's experts are little more than a block, and so cannot be shared 3 to 1.
+        self.output("setup", "--from", DATA / "tiny-linear", "--model", store, *drives)
         plan = self.plan("--model", store)
         self.assertEqual(plan["source"], "store")
         self.assertEqual([drive["gb_s"] for drive in plan["drives"]], [3, 1])
