@@ -23,8 +23,7 @@ constexpr size_t kWriteBytes = 16 * kMiB;
 constexpr size_t kMostBytes = kGiB;
 constexpr double kWritingSeconds = 0.5;
 
-// Others may be writing to the drive too, so most of its free space is left to them.
-size_t RoomIn(const fs::path& folder) {
+void RequireRoom(const fs::path& folder, uint64_t bytes) {
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored)) {
     Fail(ErrorKind::kNotFound, "{} is not a folder; mount its drive, or make the folder",
@@ -37,19 +36,10 @@ size_t RoomIn(const fs::path& folder) {
          folder.string(), reason);
   }
   const uint64_t free_bytes = fs::space(folder, ignored).available;
-  if (free_bytes < kWriteBytes) {
+  if (free_bytes < bytes) {
     Fail(ErrorKind::kIo, "{} has {} free, and a scratch file needs {}; free some space",
-         folder.string(), FormatBytes(free_bytes), FormatBytes(kWriteBytes));
+         folder.string(), FormatBytes(free_bytes), FormatBytes(bytes));
   }
-  return std::min<uint64_t>(kMostBytes, free_bytes / 4);
-}
-
-std::shared_ptr<File> CreateNameless(const fs::path& folder) {
-  const fs::path path =
-      folder / fmt::format("deltafin-scratch-{}-{:08x}", getpid(), std::random_device()());
-  auto file = std::make_shared<File>(File::Create(path));
-  unlink(path.c_str());
-  return file;
 }
 
 // Some drives and file systems compress, or keep equal blocks once.
@@ -82,10 +72,19 @@ void Fill(const File& file, size_t room_bytes) {
 
 }  // namespace
 
+std::shared_ptr<File> CreateScratchFile(const fs::path& folder, uint64_t least_bytes) {
+  RequireRoom(folder, least_bytes);
+  const fs::path path =
+      folder / fmt::format("deltafin-scratch-{}-{:08x}", getpid(), std::random_device()());
+  auto file = std::make_shared<File>(File::Create(path));
+  unlink(path.c_str());
+  return file;
+}
+
 void AddScratchDrive(FileTable& table, const fs::path& folder) {
-  const size_t room_bytes = RoomIn(folder);
-  const std::shared_ptr<File> file = CreateNameless(folder);
-  Fill(*file, room_bytes);
+  const std::shared_ptr<File> file = CreateScratchFile(folder, kWriteBytes);
+  // Others may be writing to the drive too, so most of its free space is left to them.
+  Fill(*file, std::min<uint64_t>(kMostBytes, fs::space(folder).available / 4));
   table.files.push_back({.path = file->path(), .drive = table.drives.size(), .opened = file});
   table.drives.push_back(folder);
   table.remedy = "replace the drive";

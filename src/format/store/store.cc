@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/quoting.h"
 #include "format/store/drives.h"
 #include "io/checksum.h"
 #include "io/file.h"
@@ -14,13 +15,6 @@ namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string QuoteForShell(const std::string& word) {
-  if (word.find_first_of(" \t\n!\"#$&'()*;<>?[\\]^`{|}~") == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + "'";
-}
 
 [[noreturn]] void FailWithRemedy(const Error& error, const fs::path& store) {
   if (error.kind() != ErrorKind::kCorrupt && error.kind() != ErrorKind::kNotFound) {

@@ -7,55 +7,11 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "format/scale_packing.h"
+#include "format/store/item_reads.h"
 #include "format/store/store.h"
 
 namespace deltafin {
 namespace {
-
-// The reads of the stripes that hold `bytes` of a payload from `first`, into an image from
-// `image_offset`. Returns where in the payload the first of those stripes starts.
-size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t image_offset,
-                   std::vector<BlockRead>& reads) {
-  std::optional<size_t> base;
-  size_t start = 0;
-  for (const Stripe& stripe : item.stripes) {
-    if (start >= first + bytes) break;
-    if (start + stripe.bytes > first) {
-      if (!base) base = start;
-      reads.push_back({{stripe.places[0].file, stripe.places[0].offset, stripe.bytes},
-                       image_offset + start - *base,
-                       {stripe.places.begin() + 1, stripe.places.end()},
-                       stripe.checksum});
-    }
-    start += stripe.bytes;
-  }
-  return base.value_or(0);
-}
-
-std::vector<BlockRead> ReadsOf(const Item& item) {
-  std::vector<BlockRead> reads;
-  AppendReads(item, 0, item.payload_bytes(), 0, reads);
-  return reads;
-}
-
-size_t EndOfImage(const std::vector<BlockRead>& reads) {
-  if (reads.empty()) return 0;
-  return reads.back().image_offset + RoundUp(reads.back().from.bytes, kBlockBytes);
-}
-
-// The codes of the three matrices, and then their scales.
-Image LayOutExpert(const ModelConfig& config, Encoding encoding) {
-  Image image;
-  for (const MatrixShape& shape : ExpertShapes(config, encoding)) {
-    image.matrices.push_back(
-        {shape, std::exchange(image.bytes, image.bytes + shape.value_bytes())});
-  }
-  for (Image::Matrix& matrix : image.matrices) {
-    matrix.scales = std::exchange(image.bytes, image.bytes + matrix.shape.scale_bytes());
-  }
-  return image;
-}
 
 class StoreLocator final : public Locator {
  public:
@@ -83,32 +39,13 @@ class StoreLocator final : public Locator {
     const size_t cols = matrix.shape[1];
     std::vector<StoredRows> pieces;
     for (const Item& part : tensors_.at(matrix.id)) {
-      const bool is_packed = part.form == Item::Form::kPackedRows;
-      const MatrixShape shape = {is_packed ? Encoding::kPacked : Encoding::kBf16,
-                                 part.original_bytes() / 2 / cols, cols, part.escapes};
-      const Image image = {{{shape, 0, is_packed ? shape.value_bytes() : 0}},
-                           RoundUp(shape.bytes(), kBlockBytes)};
-      pieces.push_back({part.first / 2 / cols, {ReadsOf(part), image}});
+      pieces.push_back({part.first / 2 / cols, LocateRowsItem(part, cols)});
     }
     return pieces;
   }
 
   StoredValues LocateValues(TensorId id, size_t first, size_t count) const override {
-    const std::vector<Item>& parts = tensors_.at(id);
-    StoredValues values = {.is_f32 = parts[0].kind == Item::Kind::kF32};
-    const size_t value_bytes = values.is_f32 ? 4 : 2;
-    const size_t end = (first + count) * value_bytes;
-    for (const Item& part : parts) {
-      const size_t from = std::max<size_t>(first * value_bytes, part.first);
-      const size_t to = std::min<size_t>(end, part.first + part.original_bytes());
-      if (from >= to) continue;
-      const bool is_first = values.reads.empty();
-      const size_t base =
-          AppendReads(part, from - part.first, to - from, EndOfImage(values.reads), values.reads);
-      if (is_first) values.offset = from - part.first - base;
-    }
-    values.image_bytes = EndOfImage(values.reads);
-    return values;
+    return LocateValuesIn(tensors_.at(id), first, count);
   }
 
   StoredWeights LocateExpert(size_t expert_number) const override {
@@ -118,18 +55,12 @@ class StoreLocator final : public Locator {
            store_.folder.string(), expert_number % config_.router.experts,
            config_.dense_layers + expert_number / config_.router.experts);
     }
-    const Item item =
-        InTable(address->group, store_.groups[address->group].index.At(address->item));
-    StoredWeights weights = {ReadsOf(item), {expert_image_.matrices, LargestExpertImage()}};
-    if (item.form == Item::Form::kPackedScales) {
-      weights.packed_scales = item.payload_bytes() - expert_image_.matrices[0].scales;
-    }
-    return weights;
+    return LocateExpertItem(
+        InTable(address->group, store_.groups[address->group].index.At(address->item)),
+        expert_image_);
   }
 
-  size_t LargestExpertImage() const override {
-    return RoundUp(expert_image_.bytes + kMostScaleGrowthBytes, kBlockBytes);
-  }
+  size_t LargestExpertImage() const override { return RoomForExpert(expert_image_); }
 
  private:
   struct Address {

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace deltafin {
+
+// One word of a command that a user can paste.
+inline std::string QuoteForShell(const std::string& word) {
+  const bool is_plain = word.find_first_of(" \t\n!\"#$&'()*;<>?[\\]^`{|}~") == std::string::npos;
+  if (is_plain && !word.empty()) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return quoted + "'";
+}
+
+}  // namespace deltafin

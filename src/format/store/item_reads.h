@@ -1,0 +1,22 @@
+#pragma once
+
+// How the engine reads items that are present. Their files are numbered as in a catalog's table.
+
+#include <span>
+
+#include "format/catalog.h"
+#include "format/store/item.h"
+
+namespace deltafin {
+
+// The codes of the three matrices, and then their scales.
+Image LayOutExpert(const ModelConfig& config, Encoding encoding);
+// What reading any expert of that layout takes.
+size_t RoomForExpert(const Image& layout);
+
+StoredWeights LocateExpertItem(const Item& item, const Image& layout);
+StoredWeights LocateRowsItem(const Item& item, size_t cols);
+// `parts` are all of a tensor that is not packed, in order.
+StoredValues LocateValuesIn(std::span<const Item> parts, size_t first, size_t count);
+
+}  // namespace deltafin
