@@ -1,9 +1,14 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-add_executable(prefetch prefetch.cc)
-target_link_libraries(prefetch PRIVATE deltafin_model)
-
 if(TARGET deltafin_cuda_runtime)
   add_executable(cuda_kernels cuda_kernels.cc)
   target_link_libraries(cuda_kernels PRIVATE deltafin_cuda deltafin_cuda_runtime)
+endif()
+
+set(DELTAFIN_GGML "" CACHE PATH "Where ik_llama.cpp's ggml is installed, for bench/against_ggml.cc")
+if(DELTAFIN_GGML)
+  find_library(ggml_library ggml PATHS ${DELTAFIN_GGML}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  add_executable(against_ggml against_ggml.cc)
+  target_include_directories(against_ggml SYSTEM PRIVATE ${DELTAFIN_GGML}/include)
+  target_link_libraries(against_ggml PRIVATE deltafin_measure ${ggml_library})
 endif()

@@ -5,11 +5,13 @@
 
 #ifdef __APPLE__
 #include <mach/mach.h>
+#include <sys/sysctl.h>
 #else
 #include <sched.h>
 #endif
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <sstream>
 #include <string>
@@ -135,11 +137,28 @@ size_t UsableCores() {
 
 #ifdef __APPLE__
 
+std::string ProcessorName() {
+  std::array<char, 256> name{};
+  size_t size = name.size() - 1;
+  if (sysctlbyname("machdep.cpu.brand_string", name.data(), &size, nullptr, 0) != 0)
+    return "unknown";
+  return name.data();
+}
+
 size_t ResidentBytes() { return TaskInfo().resident_size; }
 
 size_t PeakResidentBytes() { return TaskInfo().resident_size_max; }
 
 #else
+
+std::string ProcessorName() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown";
+}
 
 size_t ResidentBytes() { return ReadField("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <string>
 
 namespace deltafin {
 
@@ -13,6 +14,9 @@ size_t AvailableMemoryBytes();
 
 // The cores that the process may run on, within its control groups' CPU quota.
 size_t UsableCores();
+
+// As its maker spells it, or "unknown".
+std::string ProcessorName();
 
 size_t ResidentBytes();
 // The kernel's high-water mark.

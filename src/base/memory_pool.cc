@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/fail.h"
 #include "base/sizes.h"
 
@@ -76,6 +77,7 @@ Buffer MemoryPool::Reserve(size_t bytes, std::string_view purpose) {
 
 Buffer MemoryPool::AllocateIfSpare(size_t bytes) {
   if (Footprint(bytes) > spare_bytes()) return {};
+  const Doing allocating(Activity::kAllocating);
   std::byte* data = allocator_->Allocate(bytes);
   if (data == nullptr) return {};
   Charge(Footprint(bytes));
@@ -107,6 +109,7 @@ void MemoryPool::Charge(size_t bytes) {
 }
 
 void MemoryPool::Release(std::byte* data, size_t size) {
+  const Doing freeing(Activity::kAllocating);
   if (data != nullptr) allocator_->Free(data, size);
   used_bytes_ -= data != nullptr ? Footprint(size) : size;
 }

@@ -9,4 +9,10 @@ enum class SpineForm {
   kInt8,   // Rounded: the one lossy mode.
 };
 
+// As --spine spells it.
+inline const char* NameOf(SpineForm form) {
+  if (form == SpineForm::kExact) return "exact";
+  return form == SpineForm::kBf16 ? "bf16" : "int8";
+}
+
 }  // namespace deltafin

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/console.h"
@@ -23,19 +21,6 @@ std::string FormatAsJson(const KernelReport& report) {
                                {"gmac_s", kernel.gmac_s}});
   }
   return json.dump() + "\n";
-}
-
-std::string FormatAsTable(const KernelReport& report) {
-  std::string text = fmt::format(
-      "{}, synthetic weights\nmemory speed {:.1f} GB/s, multiply-add peak {:.0f} GMAC/s\n\n"
-      "weights  rows    GB/s  of memory   GMAC/s  of peak\n",
-      report.device, report.memory_gb_s, report.peak_gmac_s);
-  for (const KernelSpeed& kernel : report.kernels) {
-    text += fmt::format("{:<8}{:>5}{:>8.1f}{:>10.0f}%{:>9.1f}{:>8.0f}%\n", kernel.weights,
-                        kernel.rows, kernel.gb_s, 100 * kernel.gb_s / report.memory_gb_s,
-                        kernel.gmac_s, 100 * kernel.gmac_s / report.peak_gmac_s);
-  }
-  return text;
 }
 
 KernelReport Measure(const BenchmarkKernelsArgs& args) {

@@ -4,10 +4,12 @@
 #include <memory>
 
 #include "base/fail.h"
+#include "base/quoting.h"
 #include "base/sizes.h"
 #include "cli/commands.h"
 #include "cli/flag_values.h"
 #include "cli/output.h"
+#include "measure/rig.h"
 
 namespace deltafin {
 namespace {
@@ -143,9 +145,22 @@ void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
             engine.expert_cache_bytes, ParseBytes);
   flags.Add("--spine", "FORM", "exact (default: losslessly packed), bf16, or int8 (lossy)",
             engine.spine, ParseSpineForm);
-  flags.AddText("--cache-dir", "DIR", "Where expert heat is saved (default: your cache folder)",
+  flags.AddText("--cache-dir", "DIR", "Where run saves expert heat (default: your cache folder)",
                 engine.cache_dir);
   AddPaceFlag(flags, engine.pace_gb_s);
+}
+
+void AddTimelineFlag(const Flags& flags, std::optional<std::filesystem::path>& timeline) {
+  flags.AddText("--timeline", "F", "Write what each thread did and when, for Perfetto", timeline);
+}
+
+void AddArmFlags(const Flags& flags, Arm& arm) {
+  AddEngineFlags(flags, arm.engine);
+  flags.Add("--prompt-tokens", "N", "Default 8", arm.prompt_tokens, Count(1, UINT32_MAX));
+  flags.Add("--max-new", "N", "Tokens to generate. Default 32", arm.new_tokens,
+            Count(1, UINT32_MAX));
+  flags.AddSwitch("--no-prefetch", "Read no expert before it is chosen", arm.no_prefetch);
+  AddTimelineFlag(flags, arm.timeline);
 }
 
 void AddPromptFlags(CLI::App& app, PromptArgs& prompt, bool takes_ids) {
@@ -204,6 +219,7 @@ void AddRun(CLI::App& root, Command& chosen) {
                  args.logits_out);
   output.AddText("--router-trace", "F", "Write the experts of each position and layer",
                  args.router_trace);
+  AddTimelineFlag(output, args.timeline);
 }
 
 void AddTokenize(CLI::App& root, Command& chosen) {
@@ -303,11 +319,33 @@ void AddBenchmarkDrives(CLI::App& benchmark, Command& chosen) {
   AddJsonFlag(flags, args.json);
 }
 
-void AddBenchmark(CLI::App& root, Command& chosen) {
+void AddBenchmarkModel(CLI::App& benchmark, const std::string& line, Command& chosen) {
+  auto [app, args] = AddCommand(
+      benchmark, "model", "A whole model, or K3's full shape emulated, in several configurations",
+      R"(deltafin benchmark model --rig /dev/shm --layers 8 --arm "--ram 96G" --arm "--ram 128G")",
+      BenchmarkModelCommand, chosen);
+  args.command = line;
+  const Flags flags(app, "Options");
+  AddModelFlag(flags, args.model);
+  flags.AddText("--rig", "DIR", "In place of a model: synthetic weights, in 3.3 GB of that folder",
+                args.rig);
+  flags.Add("--layers", "N", "A smaller rig, with budgets scaled alike. Default 93", args.layers,
+            Count(2, kRigLayers));
+  flags.AddEach("--arm", "FLAGS", "A configuration, by the flags below that it changes", args.arms,
+                std::identity());
+  flags.Add("--runs", "N", "Of each arm. Default 3, or 1 if it takes over 30 s", args.runs,
+            Count(1, 1000));
+  flags.AddText("--record", "F", "Also write the JSON to a file", args.record);
+  AddJsonFlag(flags, args.json);
+  AddArmFlags({app, "For all arms"}, args.shared);
+}
+
+void AddBenchmark(CLI::App& root, const std::string& line, Command& chosen) {
   CLI::App& benchmark = *root.add_subcommand("benchmark", "Measure this machine");
   benchmark.footer("Example:\n  deltafin benchmark kernels")->require_subcommand(1);
   AddBenchmarkKernels(benchmark, chosen);
   AddBenchmarkDrives(benchmark, chosen);
+  AddBenchmarkModel(benchmark, line, chosen);
 }
 
 Command Printing(const std::string& text) {
@@ -319,6 +357,20 @@ Command Printing(const std::string& text) {
 
 }  // namespace
 
+Arm ParseArm(const std::string& flags, Arm shared) {
+  CLI::App app;
+  app.set_help_flag();
+  AddArmFlags({app, "Arm"}, shared);
+  try {
+    app.parse(flags);
+  } catch (const CLI::ParseError& error) {
+    Fail(ErrorKind::kUsage, "--arm '{}': {}; see deltafin benchmark model --help", flags,
+         error.what());
+  }
+  shared.flags = flags;
+  return shared;
+}
+
 Command ParseCommandLine(int argc, const char* const* argv) {
   CLI::App root("Deltafin runs the full Kimi K3, exactly, by streaming its experts from disk.",
                 "deltafin");
@@ -326,9 +378,12 @@ Command ParseCommandLine(int argc, const char* const* argv) {
   root.set_version_flag("--version", "deltafin " DELTAFIN_VERSION);
   root.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add :
-       {AddRun, AddTokenize, AddPlan, AddSetup, AddExport, AddDoctor, AddSynth, AddBenchmark})
+  for (const auto add : {AddRun, AddTokenize, AddPlan, AddSetup, AddExport, AddDoctor, AddSynth}) {
     add(root, chosen);
+  }
+  std::string line = "deltafin";
+  for (int i = 1; i < argc; ++i) line += ' ' + QuoteForShell(argv[i]);
+  AddBenchmark(root, line, chosen);
   try {
     root.parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {

@@ -10,6 +10,7 @@
 
 #include "engine/engine.h"
 #include "io/drive_choice.h"
+#include "measure/arm.h"
 #include "measure/synth.h"
 #include "text/chat_request.h"
 
@@ -39,6 +40,7 @@ struct RunArgs {
   bool json = false;
   std::optional<std::filesystem::path> logits_out;
   std::optional<std::filesystem::path> router_trace;
+  std::optional<std::filesystem::path> timeline;
 };
 int Run(const RunArgs& args);
 
@@ -70,6 +72,21 @@ struct BenchmarkDrivesArgs {
   bool json = false;
 };
 int BenchmarkDrivesCommand(const BenchmarkDrivesArgs& args);
+
+struct BenchmarkModelArgs {
+  std::optional<std::string> model;
+  std::optional<std::filesystem::path> rig;
+  std::optional<size_t> layers;
+  Arm shared;
+  std::vector<std::string> arms;  // The flags that each adds.
+  std::optional<size_t> runs;
+  std::optional<std::filesystem::path> record;
+  bool json = false;
+  std::string command;  // The whole line, quoted for a shell.
+};
+int BenchmarkModelCommand(const BenchmarkModelArgs& args);
+// Throws kUsage.
+Arm ParseArm(const std::string& flags, Arm shared);
 
 struct PlanArgs {
   std::optional<std::string> model;

@@ -1,7 +1,7 @@
 #include "cli/output.h"
 
 #include <cerrno>
-#include <utility>
+#include <cstdio>
 
 #include "base/fail.h"
 
@@ -11,26 +11,6 @@ void PrintResult(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     Fail(ErrorKind::kIo, "cannot write the result: {}", DescribeErrno(errno));
   }
-}
-
-OutputFile::OutputFile(std::filesystem::path path)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "ab")) {
-  if (file_ == nullptr) FailToWrite();
-}
-
-void OutputFile::Write(std::string_view bytes) {
-  if (!std::exchange(is_emptied_, true) && std::filesystem::is_regular_file(path_)) {
-    std::filesystem::resize_file(path_, 0);
-  }
-  if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) FailToWrite();
-}
-
-void OutputFile::Flush() {
-  if (std::fflush(file_) != 0) FailToWrite();
-}
-
-void OutputFile::FailToWrite() const {
-  Fail(ErrorKind::kIo, "cannot write {}: {}", path_.string(), DescribeErrno(errno));
 }
 
 }  // namespace deltafin

@@ -14,7 +14,6 @@ using Json = nlohmann::ordered_json;
 constexpr std::array kSourceKeys = {"checkpoint", "store", "future_store"};
 constexpr std::array kSourcePhrases = {"a checkpoint, read in place", "a store",
                                        "as the store that setup would make"};
-constexpr std::array kFormKeys = {"exact", "bf16", "int8"};
 constexpr std::array kFormPhrases = {"exact, packed where that helps", "exact, as BF16",
                                      "rounded to int8, which is lossy"};
 constexpr std::array kRateKeys = {"stated", "measured", "paced", "missing"};
@@ -191,7 +190,7 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
                      {"source", Pick(kSourceKeys, plan.source)},
                      {"layers", plan.config.layers()},
                      {"experts", plan.config.expert_count()},
-                     {"spine", Pick(kFormKeys, request.engine.spine)},
+                     {"spine", NameOf(request.engine.spine)},
                      {"exact", request.engine.spine != SpineForm::kInt8},
                      {"device", forecast.device},
                      {"slower_devices", others},

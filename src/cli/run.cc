@@ -16,6 +16,7 @@
 #include "cli/run_report.h"
 #include "format/checkpoint.h"
 #include "format/open_model.h"
+#include "io/output_file.h"
 #include "text/chat_format.h"
 #include "text/reply_parser.h"
 
@@ -110,6 +111,8 @@ Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
       file.Write(fmt::format("{} {} {}\n", position, layer, fmt::join(experts, " ")));
     };
   }
+  std::optional<TimelineFile> timeline;
+  if (args.timeline) timeline.emplace(*args.timeline);
   std::optional<Progress> progress(std::in_place, "Reading the prompt");
   generation.on_prompt_progress = [&](double share, std::string_view detail) {
     if (progress) progress->Update(share, detail);
@@ -123,7 +126,9 @@ Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
     if (trace_file) trace_file->Flush();
     return transcript.Push(token);
   };
-  return engine.Generate(generation);
+  Outcome outcome = engine.Generate(generation);
+  if (timeline) timeline->Finish();
+  return outcome;
 }
 
 }  // namespace

@@ -27,12 +27,6 @@ double ReadRateGbS(const EngineStats& stats) {
 
 bool IsExact(const EngineStats& stats) { return stats.spine != SpineForm::kInt8; }
 
-// As --spine spells it.
-std::string_view SpineName(SpineForm form) {
-  if (form == SpineForm::kExact) return "exact";
-  return form == SpineForm::kBf16 ? "bf16" : "int8";
-}
-
 double BusyShare(const RunReport& report, const EngineStats::Drive& drive) {
   return std::min(1.0, Ratio(drive.busy_s, report.load_s + report.generate_s));
 }
@@ -46,7 +40,7 @@ Json StatsAsJson(const RunReport& report) {
   }
   // There is no saved prefix and no drafter.
   Json stats = {{"exact", IsExact(engine)},
-                {"spine", SpineName(engine.spine)},
+                {"spine", NameOf(engine.spine)},
                 {"device", engine.device},
                 {"load_s", report.load_s},
                 {"first_token_s", report.outcome.first_token_s},

@@ -7,12 +7,13 @@
 #include "base/stopwatch.h"
 #include "engine/load.h"
 #include "engine/saved_heat.h"
+#include "format/open_model.h"
 #include "model/loaded_model.h"
 
 namespace deltafin {
 
 Engine::Engine(const EngineOptions& options)
-    : model_(LoadModel(options)),
+    : model_(LoadModel(OpenModel(options.model), options)),
       saved_heat_(std::make_unique<SavedHeat>(options, model_->weights().experts())),
       spine_(options.spine),
       pace_gb_s_(options.pace_gb_s),
@@ -86,6 +87,7 @@ EngineStats Engine::Stats() const {
                        .demand_s = demand.seconds - demand_of_loading_.seconds,
                        .demand_bytes = demand.bytes - demand_of_loading_.bytes,
                        .spine_bytes_read = model_->weights().spine().bytes_read(),
+                       .uploaded_bytes = model_->weights().loader().uploaded_bytes(),
                        .ram_budget_bytes = model_->backend().host_memory().budget_bytes()};
   for (const DriveUse& use : model_->reader().Use()) {
     stats.drives.push_back({use.path, use.bytes, use.busy_s});

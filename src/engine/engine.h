@@ -79,6 +79,7 @@ struct EngineStats {
   double demand_s = 0;
   uint64_t demand_bytes = 0;
   uint64_t spine_bytes_read = 0;
+  uint64_t uploaded_bytes = 0;
   size_t ram_budget_bytes = 0;
   std::vector<Drive> drives;
 };

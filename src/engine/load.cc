@@ -7,7 +7,6 @@
 #include "base/fail.h"
 #include "base/machine.h"
 #include "compute/cuda/cuda_backend.h"
-#include "format/open_model.h"
 #include "io/paced_disk.h"
 #include "model/loaded_model.h"
 #include "plan/drive_plan.h"
@@ -151,8 +150,7 @@ Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t
 
 }  // namespace
 
-std::unique_ptr<LoadedModel> LoadModel(const EngineOptions& options) {
-  Catalog catalog = OpenModel(options.model);
+std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& options) {
   std::unique_ptr<Disk> disk =
       MakePacedDisk(OpenUncached(catalog.table), catalog.table, options.pace_gb_s);
   const size_t ram_bytes = ChooseRamBudget(options);

@@ -8,8 +8,8 @@
 
 namespace deltafin {
 
-// Opens the model, chooses the device and sets the budgets.
-std::unique_ptr<LoadedModel> LoadModel(const EngineOptions& options);
+// Chooses the device and sets the budgets.
+std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& options);
 
 // The most RAM that the process could have without paging.
 size_t AttainableRamBytes();

@@ -264,6 +264,7 @@ ModelConfig ParseConfig(std::string_view json_text, const std::string& source) {
   ReadFeedForward(text, config);
   AddStopIds(root, config);
   AddStopIds(text, config);
+  config.is_synthetic = root.Has("synthetic") && root.Is("synthetic", true);
   return config;
 }
 

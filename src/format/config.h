@@ -41,6 +41,7 @@ struct ModelConfig {
   size_t shared_hidden = 0;
 
   std::vector<TokenId> stop_ids;
+  bool is_synthetic = false;  // Written by `synth`.
 
   size_t layers() const { return attention.size(); }
   size_t routed_layers() const { return layers() - dense_layers; }

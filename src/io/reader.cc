@@ -1,11 +1,15 @@
 #include "io/reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
 #include <thread>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/error.h"
+#include "base/timeline.h"
 #include "io/fault_log.h"
 #include "io/piece.h"
 #include "io/schedule.h"
@@ -100,6 +104,7 @@ Reader::Started Reader::Start(std::span<const BlockRead> reads, std::byte* image
 }
 
 void Reader::ReadNow(std::span<const BlockRead> reads, std::byte* image) {
+  const Doing waiting(Activity::kAwaitingDrives);
   Start(reads, image, Urgency::kNeeded).outcome.get();
 }
 
@@ -125,11 +130,15 @@ ReadDemand Reader::Demand() const {
 }
 
 void Reader::Serve(size_t drive) {
+  const std::string track = fmt::format("drive {}", drive + 1);
   Lock lock(mutex_);
   while (std::optional<Piece> piece = AwaitPiece(drive, lock)) {
     lock.unlock();
     const double begun_s = clock_.seconds();
-    const std::optional<ReadFault> fault = ReadPiece(*piece, *disk_);
+    const std::optional<ReadFault> fault = [&] {
+      const Span span(track, NameOf(piece->urgency));
+      return ReadPiece(*piece, *disk_);
+    }();
     lock.lock();
     schedule_->Land(*piece, clock_.seconds());
     if (fault) {

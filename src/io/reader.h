@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <exception>
 #include <functional>
@@ -9,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/stopwatch.h"
@@ -20,6 +22,10 @@ namespace deltafin {
 // A drive takes each kind of read before the next.
 enum class Urgency { kNeeded, kAhead, kGuess };
 inline constexpr size_t kUrgencies = 3;
+
+inline std::string_view NameOf(Urgency urgency) {
+  return std::array{"needed", "ahead", "guess"}[static_cast<size_t>(urgency)];
+}
 
 // The time during which any needed read was outstanding, and what those reads delivered.
 // Promoted read-ahead is left out, so that this is the rate of expert reads, not of the spine's.

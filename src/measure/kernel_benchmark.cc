@@ -37,13 +37,13 @@ size_t MostRows(const std::vector<size_t>& row_counts) {
 }
 
 // Raises `best` to what this sample reaches.
-void SampleKernel(KernelWorkload& workload, Encoding encoding, KernelSpeed& best) {
+void SampleKernel(const Contestant& contestant, KernelSpeed& best) {
   for (const Stopwatch sample; sample.seconds() < kLeastSampleSeconds;) {
     const Stopwatch sweep;
-    workload.Sweep(encoding, best.rows);
+    contestant.sweep(best.rows);
     const double rate = 1 / (sweep.seconds() * kGiga);
-    best.gb_s = std::max(best.gb_s, rate * workload.stored_bytes(encoding));
-    best.gmac_s = std::max(best.gmac_s, rate * workload.weight_count(encoding) * best.rows);
+    best.gb_s = std::max(best.gb_s, rate * contestant.stored_bytes);
+    best.gmac_s = std::max(best.gmac_s, rate * contestant.weight_count * best.rows);
   }
 }
 
@@ -60,18 +60,20 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   ThreadPool pool(options.threads);
 
   KernelReport report = {.device = backend->Describe()};
-  std::vector<Encoding> encodings;
+  std::vector<Contestant> contestants;
   for (const auto& [encoding, name] : kEncodings) {
-    for (const size_t rows : options.row_counts) {
-      report.kernels.push_back({name, rows});
-      encodings.push_back(encoding);
-    }
+    contestants.push_back({name, workload.stored_bytes(encoding), workload.weight_count(encoding),
+                           std::bind_front(&KernelWorkload::Sweep, &workload, encoding)});
+  }
+  contestants.insert(contestants.end(), options.peers.begin(), options.peers.end());
+  for (const Contestant& contestant : contestants) {
+    for (const size_t rows : options.row_counts) report.kernels.push_back({contestant.name, rows});
   }
 
   const Stopwatch elapsed;
   size_t samples = 0;
   do {
-    for (size_t i = 0; i < encodings.size(); ++i) {
+    for (size_t i = 0; i < report.kernels.size(); ++i) {
       // The ceilings are sampled beside the kernels, so that all meet the same noise.
       if (i % options.row_counts.size() == 0) {
         report.memory_gb_s =
@@ -79,14 +81,27 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
       }
       report.peak_gmac_s =
           std::max(report.peak_gmac_s, MeasureMultiplyAddSpeed(pool, target) / kGiga);
-      SampleKernel(workload, encodings[i], report.kernels[i]);
+      SampleKernel(contestants[i / options.row_counts.size()], report.kernels[i]);
       if (!options.progress) continue;
       // On a slow machine the first round outlasts the time.
-      const double share_of_rounds = static_cast<double>(++samples) / encodings.size();
+      const double share_of_rounds = static_cast<double>(++samples) / report.kernels.size();
       options.progress(std::min({1.0, share_of_rounds, elapsed.seconds() / options.seconds}));
     }
   } while (elapsed.seconds() < options.seconds);
   return report;
+}
+
+std::string FormatAsTable(const KernelReport& report) {
+  std::string text = fmt::format(
+      "{}, synthetic weights\nmemory speed {:.1f} GB/s, multiply-add peak {:.0f} GMAC/s\n\n"
+      "weights        rows    GB/s  of memory   GMAC/s  of peak\n",
+      report.device, report.memory_gb_s, report.peak_gmac_s);
+  for (const KernelSpeed& kernel : report.kernels) {
+    text += fmt::format("{:<14}{:>5}{:>8.1f}{:>10.0f}%{:>9.1f}{:>8.0f}%\n", kernel.weights,
+                        kernel.rows, kernel.gb_s, 100 * kernel.gb_s / report.memory_gb_s,
+                        kernel.gmac_s, 100 * kernel.gmac_s / report.peak_gmac_s);
+  }
+  return text;
 }
 
 }  // namespace deltafin

@@ -7,17 +7,26 @@
 
 namespace deltafin {
 
+// Something to time: ours, or another engine's.
+struct Contestant {
+  std::string name;
+  size_t stored_bytes = 0;
+  size_t weight_count = 0;
+  std::function<void(size_t rows)> sweep;  // Multiplies that many rows by every weight.
+};
+
 struct KernelBenchmarkOptions {
   size_t threads = 1;
   std::string cpu_target;  // One of CpuTargets(), or empty for the best.
   std::vector<size_t> row_counts = {1, 8, 64};
+  std::vector<Contestant> peers;  // They take their turns after ours.
   // Rounds of all measurements are repeated for about this long. There is always one.
   double seconds = 12;
   std::function<void(double share_done)> progress;  // Optional.
 };
 
 struct KernelSpeed {
-  std::string weights;  // "mxfp4", "bf16", "packed" or "int8"
+  std::string weights;  // "mxfp4", "bf16", "packed", "int8", or a peer's name
   size_t rows = 0;
   double gb_s = 0;  // Of the weights as stored, side data included.
   double gmac_s = 0;
@@ -34,5 +43,7 @@ struct KernelReport {
 // Times the CPU back end on synthetic weights of K3's shapes, which take 2.4 GB. Throws kUsage for
 // an unknown target or a row count out of range, and kOutOfMemory.
 KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options);
+
+std::string FormatAsTable(const KernelReport& report);
 
 }  // namespace deltafin

@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "base/activity.h"
 #include "model/layer.h"
 
 namespace deltafin {
@@ -45,6 +46,7 @@ std::vector<uint32_t> GuessNextRoutes(const Layer& layer) {
   const std::optional<WeightView> router = layer.weights.spine().Peek({next, Role::kRouter});
   if (!router) return {};
 
+  const Doing computing(Activity::kSpine);
   const Rows logits = layer.space.feed_forward.router_logits;  // This layer's are spent.
   std::vector<uint32_t> routes(rows * layer.config.router.top_k);
   std::vector<float> route_weights(routes.size());
@@ -70,6 +72,7 @@ void RunMoe(const Layer& layer, RoutedExperts& experts) {
   if (layer.request.on_routes) layer.request.on_routes(layer.index, routes);
 
   const auto while_reading = [&] {
+    const Doing computing(Activity::kSpine);
     if (has_latent) layer.Project(Role::kExpertsIn, x, space.expert_in);
     if (config.shared_hidden > 0) {
       RunMlp(layer, config.shared_hidden);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/activity.h"
 #include "base/sizes.h"
+#include "base/timeline.h"
 
 namespace deltafin {
 namespace {
@@ -65,7 +67,9 @@ std::vector<float> RunHead(const Layer& output) {
 }  // namespace
 
 void RunForward(Layer layer, RoutedExperts& experts, PassResult& result) {
+  const Doing computing(Activity::kSpine);
   for (; layer.index < layer.config.layers(); ++layer.index) {
+    const Span span("layers", "layer", layer.index);
     RunLayer(layer, experts);
     if (std::ranges::binary_search(layer.request.tap_layers, layer.index)) {
       result.taps.push_back(ReadAll(layer.backend, layer.space.sum));

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/timeline.h"
 #include "model/forward.h"
 
 namespace deltafin {
@@ -30,6 +31,7 @@ void RequireFinite(std::span<const float> logits) {
 
 PassResult Model::Run(const PassRequest& request) {
   const PassSize size = Validate(request);
+  const Span span("passes", "rows:", size.rows);
   SizeWorkspace(size);
   const Buffer taps_reserve = backend_.host_memory().Reserve(
       request.tap_layers.size() * size.rows * config_.hidden * sizeof(float), "tapped layers");
@@ -59,7 +61,7 @@ PassResult Model::Run(const PassRequest& request) {
   try {
     const Weights::PassScope scope(weights_, size.logit_rows > 0);
     Embed(request);
-    RunForward({config_, backend_, weights_, request, segments, workspace_, 0}, experts_, result);
+    RunForward({config_, backend_, weights_, request, segments, workspace_, 0}, *experts_, result);
     RequireFinite(result.logits);
   } catch (...) {
     for (const Segment& segment : request.segments) segment.state->Advance(0);

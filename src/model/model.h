@@ -10,7 +10,10 @@ namespace deltafin {
 class Model {
  public:
   Model(const ModelConfig& config, Backend& backend, Weights& weights, RoutedExperts& experts)
-      : config_(config), backend_(backend), weights_(weights), experts_(experts) {}
+      : config_(config), backend_(backend), weights_(weights), experts_(&experts) {}
+
+  // Between passes: others, which must outlive its use.
+  void set_experts(RoutedExperts& experts) { experts_ = &experts; }
 
   // Bad rows throw kInvalidInput, and a lack of memory kOutOfMemory, before any state changes.
   // After any other failure the states must be discarded, unless their segment was tentative.
@@ -35,7 +38,7 @@ class Model {
   const ModelConfig& config_;
   Backend& backend_;
   Weights& weights_;
-  RoutedExperts& experts_;
+  RoutedExperts* experts_;
   // Kept while passes have one size, as they do in decoding.
   PassSize size_;
   Buffer workspace_memory_;

@@ -4,8 +4,10 @@
 #include <cstring>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "base/timeline.h"
 #include "format/packing.h"
 #include "format/scale_packing.h"
 #include "weights/recode.h"
@@ -44,6 +46,29 @@ void CheckSideData(const StoredWeights& weights, const std::byte* host, const Fi
   }
 }
 
+// Planes that follow one another in both memories go as one copy, which is all of a stored expert.
+std::vector<UploadPart> ListUploads(const Image& host, const Destination& to) {
+  const Image device = DeviceImage(host);
+  std::vector<UploadPart> parts;
+  const auto add = [&](size_t host_offset, size_t device_offset, size_t bytes) {
+    const UploadPart part = {{to.host + host_offset, bytes}, to.device + device_offset};
+    UploadPart* const last = parts.empty() ? nullptr : &parts.back();
+    if (last != nullptr && last->from.data() + last->from.size() == part.from.data() &&
+        last->to + last->from.size() == part.to) {
+      last->from = {last->from.data(), last->from.size() + bytes};
+    } else if (bytes > 0) {
+      parts.push_back(part);
+    }
+  };
+  for (size_t i = 0; i < host.matrices.size(); ++i) {
+    add(host.matrices[i].values, device.matrices[i].values, host.matrices[i].shape.value_bytes());
+  }
+  for (size_t i = 0; i < host.matrices.size(); ++i) {
+    add(host.matrices[i].scales, device.matrices[i].scales, host.matrices[i].shape.scale_bytes());
+  }
+  return parts;
+}
+
 }  // namespace
 
 Image DeviceImage(const Image& host_image) {
@@ -52,9 +77,9 @@ Image DeviceImage(const Image& host_image) {
     return std::exchange(image.bytes, image.bytes + RoundUp(bytes, kDeviceAlignment));
   };
   for (const Image::Matrix& matrix : host_image.matrices) {
-    const MatrixShape& shape = matrix.shape;
-    image.matrices.push_back({shape, take(shape.value_bytes()), take(shape.scale_bytes())});
+    image.matrices.push_back({matrix.shape, take(matrix.shape.value_bytes())});
   }
+  for (Image::Matrix& matrix : image.matrices) matrix.scales = take(matrix.shape.scale_bytes());
   return image;
 }
 
@@ -70,7 +95,9 @@ struct Loader::Transfer {
   std::weak_ptr<Reader::Job> read;
   std::atomic<bool> cancelled = false;
   std::optional<size_t> overflow;
-  bool ended = false;  // This and the error are under the loader's mutex.
+  // These are under the loader's mutex.
+  bool is_read = false;
+  bool ended = false;
   std::exception_ptr error;
 };
 
@@ -80,6 +107,7 @@ Loader::Ticket Loader::Start(StoredWeights weights, Destination to, Urgency urge
   ticket->to = std::move(to);
   ticket->urgency = urgency;
   if (ticket->to.host_is_filled) {
+    ticket->is_read = true;
     Upload(ticket);
     return ticket;
   }
@@ -106,8 +134,7 @@ bool Loader::HasEnded(const Ticket& ticket) const {
 }
 
 std::exception_ptr Loader::Wait(const Ticket& ticket) {
-  std::unique_lock lock(mutex_);
-  some_ended_.wait(lock, [&] { return ticket->ended; });
+  WaitUntil([&] { return ticket->ended; }, {&ticket, 1});
   return ticket->error;
 }
 
@@ -118,21 +145,41 @@ uint64_t Loader::ended_count() const {
   return ended_count_;
 }
 
-void Loader::WaitUntilMoreEnd(uint64_t count) {
+void Loader::WaitUntilMoreEnd(uint64_t count, std::span<const Ticket> wanted) {
+  WaitUntil([&] { return ended_count_ > count; }, wanted);
+}
+
+void Loader::WaitUntil(const std::function<bool()>& is_over, std::span<const Ticket> wanted) {
   std::unique_lock lock(mutex_);
-  some_ended_.wait(lock, [&] { return ended_count_ > count; });
+  const auto wait_for = [&](Activity activity, const auto& condition) {
+    if (condition()) return;
+    const Doing waiting(activity);
+    progressed_.wait(lock, condition);
+  };
+  wait_for(Activity::kAwaitingDrives, [&] {
+    return is_over() || (!wanted.empty() && std::ranges::all_of(wanted, &Transfer::is_read));
+  });
+  wait_for(Activity::kAwaitingUploads, is_over);
 }
 
 void Loader::AfterRead(const Ticket& ticket, std::exception_ptr error) {
   try {
     if (!error) {
+      const Span span("side data", "expanding and checking");
       ExpandScales(ticket->weights, ticket->to.host);
       CheckSideData(ticket->weights, ticket->to.host, reader_.table());
     }
   } catch (...) {
     error = std::current_exception();
   }
-  if (error) return End(*ticket, std::move(error));
+  if (error || (!ticket->to.recoding && ticket->to.device == nullptr)) {
+    return End(*ticket, std::move(error));
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    ticket->is_read = true;
+    progressed_.notify_all();
+  }
   ticket->to.recoding ? RecodeAndUpload(ticket) : Upload(ticket);
 }
 
@@ -150,6 +197,7 @@ void Loader::RecodeAndUpload(const Ticket& ticket) {
     try {
       if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
       if (!recoding_threads_) recoding_threads_.emplace(CountRecodingThreads());
+      const Span span("recoding", "spine");
       Destination& to = ticket->to;
       const Recoding& recoding = *to.recoding;
       ticket->overflow = Recode(*recoding_threads_, ViewIn(ticket->weights.image, 0, to.host),
@@ -173,19 +221,11 @@ void Loader::Upload(const Ticket& ticket) {
     try {
       if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
       const Destination& to = ticket->to;
-      const Image& host = ticket->weights.image;
-      const Image device = DeviceImage(host);
-      std::vector<UploadPart> parts;
-      for (size_t i = 0; i < host.matrices.size(); ++i) {
-        const auto& [shape, values, scales] = host.matrices[i];
-        parts.push_back(
-            {{to.host + values, shape.value_bytes()}, to.device + device.matrices[i].values});
-        if (shape.scale_bytes() == 0) continue;
-        parts.push_back(
-            {{to.host + scales, shape.scale_bytes()}, to.device + device.matrices[i].scales});
-      }
+      const std::vector<UploadPart> parts = ListUploads(ticket->weights.image, to);
       if (to.free_after) to.free_after->Wait();
+      const Span span("uploads", NameOf(ticket->urgency));
       backend_.Upload(parts);
+      for (const UploadPart& part : parts) uploaded_bytes_ += part.from.size();
     } catch (...) {
       error = std::current_exception();
     }
@@ -200,7 +240,7 @@ void Loader::End(Transfer& transfer, std::exception_ptr error) {
   transfer.error = std::move(error);
   transfer.ended = true;
   ++ended_count_;
-  some_ended_.notify_all();
+  progressed_.notify_all();
 }
 
 }  // namespace deltafin

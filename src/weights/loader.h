@@ -4,9 +4,11 @@
 #include <atomic>
 #include <condition_variable>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/thread_pool.h"
@@ -62,9 +64,13 @@ class Loader {
 
   // To wait for any of several: note the count, look at each, and then wait for it to pass.
   uint64_t ended_count() const;
-  void WaitUntilMoreEnd(uint64_t count);
+  // The wait is charged to the drives until all that is `wanted` has been read.
+  void WaitUntilMoreEnd(uint64_t count, std::span<const Ticket> wanted);
+
+  uint64_t uploaded_bytes() const { return uploaded_bytes_; }
 
  private:
+  void WaitUntil(const std::function<bool()>& is_over, std::span<const Ticket> wanted);
   void AfterRead(const Ticket& ticket, std::exception_ptr error);
   void ExpandScales(const StoredWeights& weights, std::byte* host);
   void RecodeAndUpload(const Ticket& ticket);
@@ -74,8 +80,9 @@ class Loader {
   Reader& reader_;
   Backend& backend_;
   mutable std::mutex mutex_;
-  std::condition_variable some_ended_;
+  std::condition_variable progressed_;
   uint64_t ended_count_ = 0;
+  std::atomic<uint64_t> uploaded_bytes_ = 0;
   // One copy serves all reading threads: expanding takes a small part of the time of a read.
   std::mutex packed_scales_mutex_;
   std::vector<std::byte> packed_scales_;

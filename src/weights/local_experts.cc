@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/error.h"
 
 namespace deltafin {
@@ -27,6 +28,7 @@ LocalExperts::LocalExperts(const Catalog& catalog, Backend& backend, Loader& loa
 }
 
 void LocalExperts::Run(const ExpertCall& call) {
+  const Doing computing(Activity::kExperts);
   // A pass that ended between two layers has left its guesses behind.
   if (call.layer != next_layer_) DropAll();
   next_layer_ = call.layer + 1;
@@ -53,7 +55,9 @@ void LocalExperts::RunLayer(const ExpertCall& call) {
     CollectWrongGuesses();
     StartTransfers();
     if (ready_.empty()) {
-      loader_.WaitUntilMoreEnd(ended);
+      std::vector<Loader::Ticket> wanted;
+      for (const Use& use : in_flight_) wanted.push_back(use.transfer);
+      loader_.WaitUntilMoreEnd(ended, wanted);
       continue;
     }
     RunReady(call);

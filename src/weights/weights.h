@@ -39,6 +39,7 @@ class Weights {
   Residency Foresee(const MemoryNeed& need);
 
   const Parameters& parameters() const { return parameters_; }
+  const Loader& loader() const { return loader_; }
   Embedding& embedding() { return embedding_; }
   Spine& spine() { return spine_; }
   LocalExperts& experts() { return experts_; }

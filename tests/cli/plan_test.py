@@ -60,7 +60,8 @@ class PlanTest(ProgramTest):
         store = self.folder / "store"
         drives = (*self.drive("a", 3), *self.drive("b", 1))
         # The miniature's experts are little more than a block, and so cannot be shared 3 to 1.
-        self.output("setup", "--from", DATA / "tiny-linear", "--model", store, *drives)
+        source = DATA / "tiny-linear"
+        self.output("setup", "--from", source, "--model", store, "--workers", 1, *drives)
         plan = self.plan("--model", store)
         self.assertEqual(plan["source"], "store")
         self.assertEqual([drive["gb_s"] for drive in plan["drives"]], [3, 1])

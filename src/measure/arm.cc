@@ -1,0 +1,103 @@
+#include "measure/arm.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "base/machine.h"
+#include "base/random.h"
+#include "engine/load.h"
+#include "io/checksum.h"
+#include "io/output_file.h"
+#include "model/loaded_model.h"
+
+namespace deltafin {
+namespace {
+
+struct Reading {
+  EngineStats stats;
+  ActivitySeconds time = SecondsOfThisThread();
+};
+
+Phase Between(const Reading& start, const Reading& end) {
+  const auto growth = [&](uint64_t EngineStats::* count) {
+    return end.stats.*count - start.stats.*count;
+  };
+  Phase phase = {.needed_bytes = growth(&EngineStats::spine_bytes_read),
+                 .uploaded_bytes = growth(&EngineStats::uploaded_bytes),
+                 .expert_uses = growth(&EngineStats::expert_uses),
+                 .expert_hits = growth(&EngineStats::expert_hits),
+                 .guesses = growth(&EngineStats::guesses),
+                 .guesses_used = growth(&EngineStats::guesses_used)};
+  if (const uint64_t reads = growth(&EngineStats::expert_reads); reads > 0) {
+    phase.needed_bytes +=
+        growth(&EngineStats::expert_bytes_read) / reads * (phase.expert_uses - phase.expert_hits);
+  }
+  for (size_t i = 0; i < phase.time.size(); ++i) phase.time[i] = end.time[i] - start.time[i];
+  return phase;
+}
+
+}  // namespace
+
+double Phase::seconds() const { return std::accumulate(time.begin(), time.end(), 0.0); }
+
+ArmRunner::ArmRunner(Catalog catalog, Arm arm, bool forces_routes)
+    : arm_(std::move(arm)), vocab_(catalog.config.vocab) {
+  arm_.engine.context = arm_.prompt_tokens + arm_.new_tokens - 1;
+  catalog.config.stop_ids.clear();
+  if (forces_routes) script_.emplace(catalog.config, arm_.engine.context, UsableCores());
+
+  const Stopwatch clock;
+  std::unique_ptr<LoadedModel> model = LoadModel(std::move(catalog), arm_.engine);
+  model->model().set_experts(routes_.emplace(model->weights().experts(), model->config(),
+                                             script_ ? &*script_ : nullptr, !arm_.no_prefetch));
+  engine_.emplace(std::move(model));
+  load_s_ = clock.seconds();
+}
+
+ArmRun ArmRunner::Run() {
+  DELTAFIN_ASSERT(engine_.has_value());
+  Engine& engine = *engine_;
+  Generation generation = {.max_new = arm_.new_tokens};
+  RandomStream random(0, 0);
+  for (size_t i = 0; i < arm_.prompt_tokens; ++i) {
+    generation.prompt.push_back(static_cast<TokenId>(random.NextBits() % vocab_));
+  }
+  std::optional<TimelineFile> timeline;
+  if (arm_.timeline) timeline.emplace(*arm_.timeline);
+
+  ArmRun run = {.load_s = load_s_};
+  std::optional<Progress> progress(std::in_place, "Reading the prompt");
+  generation.on_prompt_progress = [&](double share, std::string_view detail) {
+    if (progress) progress->Update(share, detail);
+  };
+  const Reading start = {engine.Stats()};
+  Reading first = start;
+  generation.on_token = [&](TokenId token, std::span<const float> logits) {
+    if (run.tokens.empty()) {
+      first = {engine.Stats()};
+      progress.emplace("Decoding");
+    }
+    run.tokens.push_back(token);
+    run.logit_checksums.push_back(Checksum(std::as_bytes(logits)));
+    progress->Update(static_cast<double>(run.tokens.size()) / arm_.new_tokens,
+                     fmt::format("token {} of {}", run.tokens.size(), arm_.new_tokens));
+    return true;
+  };
+  engine.Generate(generation);
+  const Reading end = {engine.Stats()};
+  if (timeline) timeline->Finish();
+  if (run.tokens.size() < arm_.new_tokens) {
+    Fail(ErrorKind::kOutOfMemory, "the run ended after {} of {} tokens; raise its budget",
+         run.tokens.size(), arm_.new_tokens);
+  }
+  run.device = end.stats.device;
+  run.prompt = Between(start, first);
+  run.decoding = Between(first, end);
+  run.peak_ram_bytes = PeakResidentBytes();
+  return run;
+}
+
+}  // namespace deltafin

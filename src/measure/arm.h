@@ -1,0 +1,65 @@
+#pragma once
+
+// One configuration of a model benchmark, and one timed run of it.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/activity.h"
+#include "engine/engine.h"
+#include "format/catalog.h"
+#include "measure/forced_routes.h"
+
+namespace deltafin {
+
+struct Arm {
+  std::string flags;  // Those that set it apart.
+  EngineOptions engine;
+  size_t prompt_tokens = 8;
+  size_t new_tokens = 32;
+  bool no_prefetch = false;
+  std::optional<std::filesystem::path> timeline;
+};
+
+// What the prompt took, or all tokens after the first.
+struct Phase {
+  ActivitySeconds time{};
+  uint64_t needed_bytes = 0;  // From the drives: the spine and the cache's misses.
+  uint64_t uploaded_bytes = 0;
+  uint64_t expert_uses = 0;
+  uint64_t expert_hits = 0;
+  uint64_t guesses = 0;
+  uint64_t guesses_used = 0;
+
+  double seconds() const;
+};
+
+struct ArmRun {
+  std::string device;
+  double load_s = 0;
+  Phase prompt, decoding;
+  std::vector<TokenId> tokens;
+  std::vector<uint64_t> logit_checksums;  // For each token.
+  size_t peak_ram_bytes = 0;
+};
+
+// A loaded model for one run. It neither reads nor saves heat, and ignores stop tokens.
+class ArmRunner {
+ public:
+  ArmRunner(Catalog catalog, Arm arm, bool forces_routes);
+  ArmRun Run();
+
+ private:
+  Arm arm_;
+  size_t vocab_;
+  double load_s_ = 0;
+  std::optional<RouteScript> script_;
+  std::optional<ForcedRoutes> routes_;
+  std::optional<Engine> engine_;
+};
+
+}  // namespace deltafin

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "measure/model_benchmark.h"
+
+namespace deltafin {
+
+struct Spread {
+  double median = 0;
+  double least = 0;
+  double most = 0;
+
+  static Spread Of(std::vector<double> values);
+};
+
+// The prompt, or one token after the first.
+struct PhaseSummary {
+  Spread seconds;
+  // The rest are of the run in the middle, or the slower of two.
+  ActivitySeconds time{};
+  double needed_bytes = 0;
+  double uploaded_bytes = 0;
+  double cache_hit_rate = 0;
+  double guesses = 0;
+  double guesses_used = 0;
+  // What those bytes take at the full rate of the drives, and of the link to the GPU.
+  double drives_s = 0;
+  double uploads_s = 0;
+
+  double roof_s() const { return std::max(drives_s, uploads_s); }
+};
+
+struct ArmSummary {
+  PhaseSummary prompt;
+  std::optional<PhaseSummary> token;  // If there was more than one.
+};
+
+ArmSummary Summarize(const ArmReport& arm, const SupplyRates& supply);
+
+}  // namespace deltafin

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "format/config.h"
+#include "weights/routed_experts.h"
+
+namespace deltafin {
+
+// How often K3's guess of that rank, from 0, is right.
+double PublishedPrecision(size_t rank);
+
+// The routes of one synthetic chat, and guesses at them that are right as often as K3's. A wrong
+// guess is an expert that the router only just passed over.
+class RouteScript {
+ public:
+  // All is drawn here, so that none of it is timed. It depends on the shapes alone.
+  RouteScript(const ModelConfig& config, size_t positions, size_t threads);
+
+  // top_k experts for each position.
+  std::span<const uint32_t> Routes(size_t layer, size_t first, size_t positions) const;
+  std::span<const uint32_t> Guesses(size_t layer, size_t first, size_t positions) const;
+
+ private:
+  size_t top_k_;
+  std::vector<std::vector<uint32_t>> routes_, guesses_;  // For each layer.
+};
+
+// Stands between one sequence's passes and their experts. Random routers have no locality, so with
+// a script it replaces their choices. They still run, so that their cost counts.
+class ForcedRoutes final : public RoutedExperts {
+ public:
+  // Without a script the routers keep their say. The arguments must outlive it.
+  ForcedRoutes(RoutedExperts& experts, const ModelConfig& config, const RouteScript* script,
+               bool may_guess)
+      : experts_(experts), script_(script), may_guess_(may_guess), lengths_(config.layers()) {}
+
+  void Run(const ExpertCall& call) override;
+
+ private:
+  RoutedExperts& experts_;
+  const RouteScript* script_;
+  bool may_guess_;
+  std::vector<size_t> lengths_;  // The positions that each layer has seen.
+};
+
+}  // namespace deltafin

@@ -1,0 +1,187 @@
+#include "measure/model_benchmark.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "base/machine.h"
+#include "format/open_model.h"
+#include "io/paced_disk.h"
+#include "measure/child_process.h"
+
+namespace deltafin {
+
+// For the way back from a child process.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SupplyRates, unpaced_gb_s, upload_gb_s)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, time, needed_bytes, uploaded_bytes, expert_uses,
+                                   expert_hits, guesses, guesses_used)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ArmRun, device, load_s, prompt, decoding, tokens,
+                                   logit_checksums, peak_ram_bytes)
+
+namespace {
+
+using nlohmann::json;
+
+constexpr size_t kDefaultRuns = 3;
+constexpr double kLongRunSeconds = 30;
+
+Arm FitToRig(Arm arm, size_t layers) {
+  EngineOptions& engine = arm.engine;
+  if (engine.pace_gb_s.empty()) engine.pace_gb_s.assign(kRigPaceGbS.begin(), kRigPaceGbS.end());
+  for (std::optional<size_t>* budget : {&engine.ram_bytes, &engine.vram_bytes}) {
+    if (*budget) *budget = ScaleBudget(**budget, layers);
+  }
+  if (engine.expert_cache_bytes && layers != kRigLayers) {
+    engine.expert_cache_bytes = *engine.expert_cache_bytes / kRigLayers * layers;
+  }
+  return arm;
+}
+
+// A catalog for each arm. On the rig, its paces are its drives.
+std::vector<Catalog> MakeCatalogs(const ModelBenchmarkOptions& options,
+                                  std::span<const ArmReport> arms) {
+  if (!options.rig_layers) return {arms.size(), OpenModel(options.folder)};
+  std::optional<Progress> progress(std::in_place, "Making the rig");
+  const Rig rig(RigConfig(*options.rig_layers), options.folder, UsableCores(),
+                [&](double share) { progress->Update(share, "synthetic weights"); });
+  progress.reset();
+  std::map<std::vector<double>, Catalog> by_pace;
+  std::vector<Catalog> catalogs;
+  for (const ArmReport& report : arms) {
+    const std::vector<double>& pace = report.arm.engine.pace_gb_s;
+    if (!by_pace.contains(pace)) by_pace.emplace(pace, rig.MakeCatalog(pace, UsableCores()));
+    catalogs.push_back(by_pace.at(pace));
+  }
+  return catalogs;
+}
+
+// Before any arm has taken its time.
+void RequireRunnable(const Arm& arm, const Catalog& catalog) {
+  PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
+  const size_t context = catalog.config.context;
+  if (arm.prompt_tokens + arm.new_tokens - 1 <= context) return;
+  Fail(ErrorKind::kUsage, "--prompt-tokens {} and --max-new {} exceed the model's context of {}",
+       arm.prompt_tokens, arm.new_tokens, context);
+}
+
+SupplyRates MeasureSupplyInChild(std::span<const ArmReport> arms,
+                                 std::span<const Catalog> catalogs) {
+  const auto most_drives = std::ranges::max_element(
+      catalogs, {}, [](const Catalog& catalog) { return catalog.table.drives.size(); });
+  Device device = {Device::Kind::kCpu};
+  for (const ArmReport& report : arms) {
+    if (report.arm.engine.device.kind != Device::Kind::kCpu) device = report.arm.engine.device;
+  }
+  return json::parse(RunInChild(
+      [&](const Reply& reply) { reply(json(MeasureSupplyRates(*most_drives, device)).dump()); }));
+}
+
+double ChooseDriveRate(const Arm& arm, const Catalog& catalog, const SupplyRates& supply) {
+  if (arm.engine.pace_gb_s.empty()) return supply.unpaced_gb_s;
+  const std::vector<double> paces =
+      PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
+  return std::accumulate(paces.begin(), paces.end(), 0.0);
+}
+
+std::string DescribeSupply(const SupplyRates& supply) {
+  if (supply.upload_gb_s == 0) {
+    return fmt::format("unpaced, experts are read and checked at {:.3g} GB/s", supply.unpaced_gb_s);
+  }
+  return fmt::format(
+      "unpaced, experts are read, checked and uploaded at {:.3g} GB/s; uploads alone reach {:.3g}",
+      supply.unpaced_gb_s, supply.upload_gb_s);
+}
+
+std::string DescribeRun(size_t arm, const ArmRun& run) {
+  std::string text =
+      fmt::format("arm {}: first token after {}", arm + 1, FormatDuration(run.prompt.seconds()));
+  if (run.tokens.size() == 1) return text;
+  return fmt::format("{}, then {:.3g} tok/s", text,
+                     (run.tokens.size() - 1) / run.decoding.seconds());
+}
+
+bool IsLong(const ArmRun& run) {
+  return run.prompt.seconds() + run.decoding.seconds() > kLongRunSeconds;
+}
+
+// Without its threads, which change no bit.
+std::string_view ArithmeticOf(const ArmRun& run) {
+  return std::string_view(run.device).substr(0, run.device.find(','));
+}
+
+std::optional<std::string> Compare(const ArmRun& a, const ArmRun& b) {
+  for (size_t i = 0; i < std::min(a.tokens.size(), b.tokens.size()); ++i) {
+    if (a.tokens[i] != b.tokens[i]) return fmt::format("token {} differs", i + 1);
+    if (ArithmeticOf(a) == ArithmeticOf(b) && a.logit_checksums[i] != b.logit_checksums[i]) {
+      return fmt::format("the logits of token {} differ", i + 1);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+ModelReport BenchmarkModel(const ModelBenchmarkOptions& options) {
+  const Stopwatch clock;
+  ModelReport report = {.is_rig = options.rig_layers.has_value()};
+  for (const Arm& arm : options.arms) {
+    report.arms.push_back({options.rig_layers ? FitToRig(arm, *options.rig_layers) : arm});
+    report.arms.back().arm.engine.model = options.folder;
+  }
+  const std::vector<Catalog> catalogs = MakeCatalogs(options, report.arms);
+  report.config = catalogs.front().config;
+  for (size_t i = 0; i < catalogs.size(); ++i) RequireRunnable(report.arms[i].arm, catalogs[i]);
+  report.supply = MeasureSupplyInChild(report.arms, catalogs);
+  options.on_news(DescribeSupply(report.supply));
+  for (size_t i = 0; i < catalogs.size(); ++i) {
+    ArmReport& arm = report.arms[i];
+    arm.drive_gb_s = ChooseDriveRate(arm.arm, catalogs[i], report.supply);
+    if (arm.drive_gb_s <= report.supply.unpaced_gb_s) continue;
+    options.on_news(fmt::format("arm {} is paced at {:.4g} GB/s, which this machine cannot supply",
+                                i + 1, arm.drive_gb_s));
+  }
+  report.start_s = clock.seconds();
+
+  for (size_t round = 0; round < options.runs.value_or(kDefaultRuns); ++round) {
+    for (const size_t index : OrderOfRound(report.arms.size(), round)) {
+      ArmReport& arm = report.arms[index];
+      if (round > 0 && !options.runs && IsLong(arm.runs.front())) continue;
+      arm.runs.push_back(json::parse(RunInChild([&](const Reply& reply) {
+        ArmRunner runner(catalogs[index], arm.arm, report.is_rig);
+        reply(json(runner.Run()).dump());
+      })));
+      options.on_news(DescribeRun(index, arm.runs.back()));
+    }
+  }
+  return report;
+}
+
+std::vector<size_t> OrderOfRound(size_t arms, size_t round) {
+  std::vector<size_t> order(arms);
+  std::iota(order.begin(), order.end(), 0);
+  if (round % 2 == 1) std::ranges::reverse(order);
+  return order;
+}
+
+std::optional<std::string> FindDisagreement(std::span<const ArmReport> arms) {
+  const auto question = [](const Arm& arm) {
+    return std::pair(arm.prompt_tokens, arm.engine.spine == SpineForm::kInt8);
+  };
+  for (size_t a = 0; a < arms.size(); ++a) {
+    for (size_t b = a; b < arms.size(); ++b) {
+      if (question(arms[a].arm) != question(arms[b].arm)) continue;
+      for (const ArmRun& run : arms[b].runs) {
+        const std::optional<std::string> difference = Compare(arms[a].runs.front(), run);
+        if (!difference) continue;
+        return a == b ? fmt::format("{} between two runs of arm {}", *difference, a + 1)
+                      : fmt::format("{} between arms {} and {}", *difference, a + 1, b + 1);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace deltafin

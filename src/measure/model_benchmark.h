@@ -1,0 +1,50 @@
+#pragma once
+
+// Times a whole model in several configurations, each run in a fresh process.
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "measure/arm.h"
+#include "measure/rig.h"
+#include "measure/supply_rates.h"
+
+namespace deltafin {
+
+struct ModelBenchmarkOptions {
+  std::filesystem::path folder;      // A model's, or where the rig's pool goes.
+  std::optional<size_t> rig_layers;  // Set for the rig.
+  std::vector<Arm> arms;
+  std::optional<size_t> runs;  // By default three, but one for an arm that takes long.
+  std::function<void(const std::string&)> on_news;
+};
+
+struct ArmReport {
+  Arm arm;                // As it ran: with the rig's pace, and its budgets scaled.
+  double drive_gb_s = 0;  // The sum of its paces, or else the unpaced rate.
+  std::vector<ArmRun> runs;
+};
+
+struct ModelReport {
+  ModelConfig config;
+  bool is_rig = false;
+  SupplyRates supply;
+  double start_s = 0;  // Until the first arm began.
+  std::vector<ArmReport> arms;
+};
+
+// The caller must be fit for RunInChild.
+ModelReport BenchmarkModel(const ModelBenchmarkOptions& options);
+
+// The arms of one round. They turn about in each, so that a drifting machine favours none.
+std::vector<size_t> OrderOfRound(size_t arms, size_t round);
+
+// Runs of one prompt must give the same tokens, and on one device the same logit bytes, unless
+// only one of them rounds the spine. Describes the first two that do not.
+std::optional<std::string> FindDisagreement(std::span<const ArmReport> arms);
+
+}  // namespace deltafin

@@ -1,0 +1,220 @@
+#include "measure/rig.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "base/memory_pool.h"
+#include "format/store/item_reads.h"
+#include "install/crew.h"
+#include "install/striper.h"
+#include "io/checksum.h"
+#include "io/file.h"
+#include "io/reader.h"
+#include "io/scratch_file.h"
+#include "measure/synth.h"
+#include "measure/synth_values.h"
+
+namespace deltafin {
+namespace {
+
+using Key = Rig::Key;
+
+// 2 GB of K3's experts: far more than the caches of a processor or a drive.
+constexpr size_t kPoolExperts = 128;
+constexpr size_t kPoolEmbeddingRows = 1024;
+
+Key ValuesKey(const TensorSpec& spec) {
+  if (spec.id.role != Role::kEmbedding) {
+    return {Key::Kind::kValues, spec.id.role, 1, CountValues(spec.shape)};
+  }
+  return {Key::Kind::kValues, Role::kEmbedding, kPoolEmbeddingRows, spec.shape[1]};
+}
+
+Key MatrixKey(size_t rows, size_t cols) { return {Key::Kind::kMatrix, {}, rows, cols}; }
+
+Key ExpertKey(size_t expert_number) {
+  return {Key::Kind::kExpert, {}, MixBits(expert_number) % kPoolExperts};
+}
+
+bool IsCutByRows(const TensorSpec& spec) {
+  return spec.is_matrix && spec.id.role != Role::kEmbedding;
+}
+
+std::vector<Key> ListKeys(const ModelConfig& config) {
+  std::set<Key> keys;
+  for (const TensorSpec& spec : ListSpine(config)) {
+    if (!IsCutByRows(spec)) {
+      keys.insert(ValuesKey(spec));
+      continue;
+    }
+    const std::vector<size_t> cuts = CutRows(spec, kSpinePieceBytes);
+    for (size_t i = 1; i < cuts.size(); ++i) {
+      keys.insert(MatrixKey(cuts[i] - cuts[i - 1], spec.shape[1]));
+    }
+  }
+  for (size_t number = 0; number < config.expert_count(); ++number) keys.insert(ExpertKey(number));
+  return {keys.begin(), keys.end()};
+}
+
+Item Describe(const Key& key, const Image& expert) {
+  const auto of_size = [](size_t bytes) { return std::vector{Extent{.bytes = bytes}}; };
+  if (key.kind == Key::Kind::kExpert) {
+    return {.kind = Item::Kind::kExpert,
+            .source = of_size(expert.bytes),
+            .form = Item::Form::kPackedScales,
+            .scale_bytes = expert.bytes - expert.matrices[0].scales};
+  }
+  if (key.kind == Key::Kind::kValues && key.role != Role::kEmbedding) {
+    return {.kind = Item::Kind::kF32, .source = of_size(key.cols * sizeof(float))};
+  }
+  return {.kind = Item::Kind::kBf16,
+          .source = of_size(2 * key.rows * key.cols),
+          .form = key.kind == Key::Kind::kMatrix ? Item::Form::kPackedRows : Item::Form::kPlain,
+          .cols = key.cols};
+}
+
+Bytes Draw(const Key& key, const Item& item, RandomStream random) {
+  Bytes bytes(item.original_bytes());
+  if (item.kind == Item::Kind::kExpert) {
+    FillMxfp4Codes(random, std::span(bytes).first(bytes.size() - item.scale_bytes));
+    FillMxfp4Scales(random, std::span(bytes).last(item.scale_bytes));
+  } else if (item.kind == Item::Kind::kBf16) {
+    FillBf16Rows(random, key.cols, bytes);
+  } else {
+    for (size_t i = 0; i < key.cols; ++i) {
+      const float value = DrawParameter(random, key.role);
+      std::memcpy(&bytes[i * sizeof value], &value, sizeof value);
+    }
+  }
+  return bytes;
+}
+
+// The striper chooses each stripe's length and drive, but its bytes stay where the pool has them.
+std::vector<Stripe> StripeInPlace(Striper& striper, const Key& key, const Extent& payload) {
+  const bool is_read_by_rows = key.kind == Key::Kind::kValues && key.role == Role::kEmbedding;
+  std::vector<Stripe> stripes =
+      striper.Place(payload.bytes, is_read_by_rows ? kValueGranuleBytes : kLargestStripeBytes);
+  uint64_t offset = payload.offset;
+  for (Stripe& stripe : stripes) {
+    stripe.places[0].offset = std::exchange(offset, offset + stripe.bytes);
+  }
+  return stripes;
+}
+
+void LearnChecksums(Reader& reader, const Extent& payload, std::vector<Stripe>& stripes) {
+  MemoryPool pool("--ram", SIZE_MAX, MakePageAllocator());
+  const Buffer image = pool.Allocate(RoundUp(payload.bytes, kBlockBytes), "the rig's checksums");
+  reader.ReadNow(std::vector{BlockRead{payload}}, image.data());
+  for (Stripe& stripe : stripes) {
+    stripe.checksum =
+        Checksum({image.data() + (stripe.places[0].offset - payload.offset), stripe.bytes});
+  }
+}
+
+class RigLocator final : public Locator {
+ public:
+  RigLocator(const ModelConfig& config, std::map<Key, Item> items)
+      : expert_(LayOutExpert(config, Encoding::kMxfp4)), items_(std::move(items)) {
+    for (const TensorSpec& spec : ListSpine(config)) {
+      if (!IsCutByRows(spec)) values_.emplace(spec.id, ValuesKey(spec));
+    }
+  }
+
+  std::vector<StoredRows> LocateMatrix(const TensorSpec& matrix,
+                                       size_t /*piece_bytes*/) const override {
+    const size_t cols = matrix.shape[1];
+    const std::vector<size_t> cuts = CutRows(matrix, kSpinePieceBytes);
+    std::vector<StoredRows> pieces;
+    for (size_t i = 1; i < cuts.size(); ++i) {
+      const Item& item = items_.at(MatrixKey(cuts[i] - cuts[i - 1], cols));
+      pieces.push_back({cuts[i - 1], LocateRowsItem(item, cols)});
+    }
+    return pieces;
+  }
+
+  StoredValues LocateValues(TensorId id, size_t first, size_t count) const override {
+    const Key& key = values_.at(id);
+    return LocateValuesIn({&items_.at(key), 1}, first % (key.rows * key.cols), count);
+  }
+
+  StoredWeights LocateExpert(size_t expert_number) const override {
+    return LocateExpertItem(items_.at(ExpertKey(expert_number)), expert_);
+  }
+
+  size_t LargestExpertImage() const override { return RoomForExpert(expert_); }
+
+ private:
+  Image expert_;
+  std::map<Key, Item> items_;
+  std::map<TensorId, Key> values_;
+};
+
+}  // namespace
+
+ModelConfig RigConfig(size_t layers) {
+  constexpr size_t kExperts = 896;
+  constexpr size_t kVocab = 163'840;
+  return ParseConfig(
+      SyntheticK3Config({layers, kExperts, RoundUp(kVocab * layers / kRigLayers, kWidthStep)}),
+      "the rig's config");
+}
+
+size_t ScaleBudget(size_t bytes, size_t layers) {
+  const size_t fixed = std::min<size_t>(bytes, 3'000'000'000);
+  return layers == kRigLayers ? bytes : fixed + (bytes - fixed) / kRigLayers * layers;
+}
+
+Rig::Rig(ModelConfig config, std::filesystem::path folder, size_t threads,
+         const std::function<void(double)>& progress)
+    : config_(std::move(config)), folder_(std::move(folder)) {
+  const Image expert = LayOutExpert(config_, Encoding::kMxfp4);
+  const std::vector<Key> keys = ListKeys(config_);
+  uint64_t expected_bytes = 0;
+  for (const Key& key : keys) expected_bytes += ExpectedRoom(Describe(key, expert));
+  file_ = CreateScratchFile(folder_, expected_bytes);
+
+  std::mutex mutex;
+  Crew({.workers = threads}).ForEach(keys.size(), [&](size_t index) {
+    Item item = Describe(keys[index], expert);
+    const Bytes payload = PackItem(item, Draw(keys[index], item, RandomStream(0, index)));
+    std::unique_lock lock(mutex);
+    const uint64_t offset = pool_bytes_;
+    pool_bytes_ += RoundUp(payload.size(), kBlockBytes);
+    pool_.emplace(keys[index], Pooled{item, {0, offset, payload.size()}});
+    progress(std::min(1.0, static_cast<double>(pool_bytes_) / expected_bytes));
+    lock.unlock();
+    file_->Write(offset, payload);
+  });
+  file_->Resize(pool_bytes_);
+  file_->Sync();
+  file_->ForgetPages();
+}
+
+Catalog Rig::MakeCatalog(std::span<const double> gb_s, size_t threads) const {
+  Catalog catalog = {.config = config_, .table = {.remedy = "put the rig in another folder"}};
+  for (size_t drive = 0; drive < gb_s.size(); ++drive) {
+    catalog.table.files.push_back({.path = file_->path(), .drive = drive, .opened = file_});
+    catalog.table.drives.push_back(folder_);
+  }
+  Striper striper({gb_s.begin(), gb_s.end()}, 0);
+  std::map<Key, Item> items;
+  std::vector<std::pair<Extent, Item*>> unchecked;
+  for (const auto& [key, pooled] : pool_) {
+    Item& item = items.emplace(key, pooled.item).first->second;
+    item.stripes = StripeInPlace(striper, key, pooled.payload);
+    unchecked.emplace_back(pooled.payload, &item);
+  }
+  Reader reader(catalog.table, OpenUncached(catalog.table));
+  Crew({.workers = threads}).ForEach(unchecked.size(), [&](size_t index) {
+    LearnChecksums(reader, unchecked[index].first, unchecked[index].second->stripes);
+  });
+  catalog.locator = std::make_shared<RigLocator>(config_, std::move(items));
+  return catalog;
+}
+
+}  // namespace deltafin

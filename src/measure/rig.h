@@ -1,0 +1,64 @@
+#pragma once
+
+// A model of any size on a few GB of drive: its layers and experts share a pool of synthetic
+// weights. They are packed, striped and checked as in a store, and the engine cannot tell that they
+// repeat, so each takes its own place in memory.
+
+#include <array>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "format/catalog.h"
+#include "format/store/item.h"
+
+namespace deltafin {
+
+inline constexpr size_t kRigLayers = 93;
+inline constexpr std::array kRigPaceGbS = {6.8, 3.55, 3.55, 2.85};
+
+// K3's. With fewer layers the vocabulary shrinks alike, so that the head keeps its share.
+ModelConfig RigConfig(size_t layers);
+// What answers to that budget with fewer layers. The first 3 GB stay, because the program, the
+// driver and the transit buffers take as much for any number.
+size_t ScaleBudget(size_t bytes, size_t layers);
+
+class Rig {
+ public:
+  // Writes the pool to a file in `folder` that has no name. `progress` gets the share that is done.
+  Rig(ModelConfig config, std::filesystem::path folder, size_t threads,
+      const std::function<void(double)>& progress);
+
+  // The model, with one copy striped over drives of those rates. All are the pool's one file, so
+  // only pacing makes them several.
+  Catalog MakeCatalog(std::span<const double> gb_s, size_t threads) const;
+
+  uint64_t pool_bytes() const { return pool_bytes_; }
+
+  // What all that is equal in these respects shares. Matrices of one shape do, whatever their role.
+  struct Key {
+    enum class Kind { kMatrix, kValues, kExpert } kind;
+    Role role = Role::kEmbedding;  // Of values.
+    size_t rows = 0;               // Or an expert's number in the pool.
+    size_t cols = 0;
+    auto operator<=>(const Key&) const = default;
+  };
+
+ private:
+  struct Pooled {
+    Item item;  // Without stripes.
+    Extent payload;
+  };
+
+  ModelConfig config_;
+  std::filesystem::path folder_;
+  std::shared_ptr<File> file_;
+  std::map<Key, Pooled> pool_;
+  uint64_t pool_bytes_ = 0;
+};
+
+}  // namespace deltafin

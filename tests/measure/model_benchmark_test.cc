@@ -1,0 +1,74 @@
+#include "measure/model_benchmark.h"
+
+#include <csignal>
+
+#include "measure/arm_summary.h"
+#include "measure/child_process.h"
+#include "support/errors.h"
+
+namespace deltafin {
+namespace {
+
+ArmReport Gave(std::vector<TokenId> tokens, std::vector<uint64_t> logits, const char* device,
+               Arm arm = {}) {
+  return {
+      .arm = std::move(arm),
+      .runs = {
+          {.device = device, .tokens = std::move(tokens), .logit_checksums = std::move(logits)}}};
+}
+
+TEST(ModelBenchmark, EachArmRunsEarlyAsOftenAsLate) {
+  EXPECT_EQ(OrderOfRound(3, 0), (std::vector<size_t>{0, 1, 2}));
+  EXPECT_EQ(OrderOfRound(3, 1), (std::vector<size_t>{2, 1, 0}));
+}
+
+TEST(ModelBenchmark, ComparesWhatMustBeEqual) {
+  const ArmReport first = Gave({1, 2}, {7, 8}, "cpu (AVX2, 2 threads)");
+  const auto against = [&](const ArmReport& other) {
+    return FindDisagreement(std::array{first, other}).value_or("none");
+  };
+  EXPECT_EQ(against(Gave({1, 3}, {7, 8}, "cuda")), "token 2 differs between arms 1 and 2");
+  EXPECT_EQ(against(Gave({1, 2}, {6, 8}, "cpu (AVX2, 1 thread)")),
+            "the logits of token 1 differ between arms 1 and 2");
+  EXPECT_EQ(against(Gave({1, 2, 3}, {4, 5, 6}, "cuda")), "none");
+  EXPECT_EQ(against(Gave({9}, {9}, "cuda", {.prompt_tokens = 512})), "none");
+
+  ArmReport lossy = Gave({9}, {9}, "cuda", {.engine = {.spine = SpineForm::kInt8}});
+  EXPECT_EQ(against(lossy), "none");
+  lossy.runs.push_back(first.runs[0]);
+  EXPECT_EQ(against(lossy), "token 1 differs between two runs of arm 2");
+}
+
+TEST(ModelBenchmark, SummarizesATokenOfTheMiddleRun) {
+  ArmReport report = {.arm = {.new_tokens = 5}, .drive_gb_s = 2};
+  for (const double drives_s : {20.0, 4.0, 8.0}) {
+    report.runs.push_back({.decoding = {.time = {drives_s, 0, 4},
+                                        .needed_bytes = 8'000'000'000,
+                                        .uploaded_bytes = 80'000'000'000}});
+  }
+  const PhaseSummary token = Summarize(report, {.upload_gb_s = 10}).token.value_or(PhaseSummary());
+  EXPECT_EQ(std::tuple(token.seconds.least, token.seconds.median, token.seconds.most),
+            std::tuple(2, 3, 6));
+  EXPECT_EQ(token.time, (ActivitySeconds{2, 0, 1}));
+  EXPECT_EQ(std::pair(token.drives_s, token.roof_s()), std::pair(1.0, 2.0));
+  EXPECT_EQ(Spread::Of({4, 1, 2, 9}).median, 3);
+}
+
+TEST(ChildProcess, BringsBackAResultAnErrorOrADeath) {
+  const std::string large(1 << 20, 'x');
+  int untouched = 0;
+  EXPECT_EQ(RunInChild([&](const Reply& reply) {
+              untouched = 1;
+              reply(large);
+            }),
+            large);
+  EXPECT_EQ(untouched, 0);
+  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"raise --ram"}, [] {
+    RunInChild([](const Reply&) { throw Error(ErrorKind::kOutOfMemory, "raise --ram"); });
+  }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kIo, {"signal 9"},
+                        [] { RunInChild([](const Reply&) { raise(SIGKILL); }); }));
+}
+
+}  // namespace
+}  // namespace deltafin

@@ -1,0 +1,102 @@
+#include "measure/rig.h"
+
+#include <set>
+
+#include "io/file.h"
+#include "measure/arm.h"
+#include "model/test_model.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace deltafin {
+namespace {
+
+class TinyRig : public testing::Test {
+ protected:
+  ArmRun Run(const std::vector<double>& gb_s, Arm arm = {}) const {
+    arm.engine.device = {Device::Kind::kCpu};
+    return ArmRunner(rig.MakeCatalog(gb_s, 2), arm, true).Run();
+  }
+
+  TempFolder folder;
+  ModelConfig config = LoadConfig(GoldenPath("tiny-k3"));
+  Rig rig{config, folder.path(), 2, [](double /*share*/) {}};
+};
+
+TEST_F(TinyRig, GivesTheSameLogitsOnAnyDrivesAndLeavesNoFile) {
+  const ArmRun plain = Run({1}, {.engine = {.expert_cache_bytes = 0}, .no_prefetch = true});
+  const ArmRun striped = Run({kRigPaceGbS.begin(), kRigPaceGbS.end()});
+  EXPECT_EQ(plain.logit_checksums, striped.logit_checksums);
+  EXPECT_EQ(std::set(plain.logit_checksums.begin(), plain.logit_checksums.end()).size(), 32);
+  EXPECT_EQ(plain.decoding.guesses, 0);
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+TEST_F(TinyRig, ExpertsShareBytesOnTheDrivesButNotInTheCache) {
+  const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
+  std::set<uint64_t> places;
+  for (size_t number = 0; number < config.expert_count(); ++number) {
+    places.insert(catalog.LocateExpert(number).reads[0].from.offset);
+  }
+  const RouteScript script(config, 8 + 31, 1);
+  std::set<size_t> routed;
+  for (size_t layer = config.dense_layers; layer < config.layers(); ++layer) {
+    for (const uint32_t expert : script.Routes(layer, 0, 8 + 31)) {
+      routed.insert(config.ExpertNumber(layer, expert));
+    }
+  }
+  ASSERT_LT(places.size(), routed.size());
+
+  const ArmRun run = Run({1}, {.no_prefetch = true});
+  EXPECT_EQ(run.prompt.expert_uses + run.decoding.expert_uses - run.decoding.expert_hits,
+            routed.size());
+}
+
+TEST_F(TinyRig, ItsReadsAreChecked) {
+  const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
+  const File& pool = *catalog.table.files[0].opened;
+  pool.Resize(0);
+  pool.Resize(rig.pool_bytes());
+  EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {"checksum"}, [&] {
+    ArmRunner(catalog, {.engine = {.device = {Device::Kind::kCpu}}}, true);
+  }));
+}
+
+TEST(Rig, ShrinksWithItsLayers) {
+  EXPECT_EQ(RigConfig(93).vocab, 163'840);
+  EXPECT_EQ(RigConfig(93).expert_count(), 82'432);
+  EXPECT_NEAR(RigConfig(31).vocab, 163'840 / 3.0, kWidthStep);
+  EXPECT_EQ(ScaleBudget(120'000'000'001, 93), 120'000'000'001);
+  EXPECT_EQ(ScaleBudget(96'000'000'000, 31), 34'000'000'000);
+  EXPECT_EQ(ScaleBudget(2'000'000'000, 31), 2'000'000'000);
+}
+
+TEST(RouteScript, GuessesAreRightAsOftenAsPublished) {
+  constexpr size_t kPositions = 2000;
+  const RouteScript script(RigConfig(2), kPositions, 1);
+  std::array<double, 16> right{};
+  for (size_t position = 0; position < kPositions; ++position) {
+    const std::span<const uint32_t> guesses = script.Guesses(1, position, 1);
+    ASSERT_EQ(std::set(guesses.begin(), guesses.end()).size(), right.size());
+    for (size_t rank = 0; rank < right.size(); ++rank) {
+      right[rank] += std::ranges::count(script.Routes(1, position, 1), guesses[rank]);
+    }
+  }
+  constexpr std::array kPublished = {0.92, 0.80, 0.64, 0.53, 0.39, 0.28};
+  for (size_t i = 0; i < kPublished.size(); ++i) {
+    EXPECT_NEAR(right[3 * i] / kPositions, kPublished[i], 0.035) << "rank " << 3 * i;
+  }
+}
+
+TEST(RouteScript, APromptUsesAsManyExpertsAsAChatDoes) {
+  const RouteScript script(RigConfig(9), 512, 2);
+  double experts = 0;
+  for (size_t layer = 1; layer < 9; ++layer) {
+    const std::span<const uint32_t> routes = script.Routes(layer, 0, 512);
+    experts += std::set(routes.begin(), routes.end()).size() / 8.0;
+  }
+  EXPECT_NEAR(experts, 705, 20);
+}
+
+}  // namespace
+}  // namespace deltafin
