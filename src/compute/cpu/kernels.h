@@ -3,6 +3,7 @@
 // The arithmetic of the CPU back end. Each kernel runs on the calling thread, and takes widths that
 // are multiples of kWidthStep unless noted.
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -25,6 +26,11 @@ struct PackedRows {
   size_t count = 0;
   size_t width = 0;
   Encoding encoding = Encoding::kBf16;  // Of the weights that they will meet.
+
+  // `first` starts a tile.
+  PackedRows Part(size_t first, size_t most) const {
+    return {data + first * width, std::min(most, count - first), width, encoding};
+  }
 };
 
 // Heads that are attended together, one in each vector lane.

@@ -12,6 +12,8 @@ constexpr size_t kBatchRows = 256;
 
 // Tasks are long enough to stream well, and short enough that the threads finish together.
 constexpr size_t kMostTaskWork = size_t{1} << 21;
+// With many inputs a task may be longer, so that several panels meet them while they are cached.
+constexpr size_t kRowsToShareInputs = 6 * kPanelRows;
 constexpr size_t kTasksPerThread = 8;
 
 using RowPointers = std::array<float*, kBatchRows>;
@@ -34,7 +36,8 @@ void MultiplyAll(const Workshop& shop, std::span<const Product> products) {
   for (const Product& product : products) inputs += product.x.count;
   const size_t row_work = DivideUp(inputs, products.size()) * shape.cols;
   const size_t share = inputs * shape.cols * shape.rows / (kTasksPerThread * shop.pool.threads());
-  const size_t task_work = std::clamp(share, Workshop::kLeastTaskWork, kMostTaskWork);
+  const size_t task_work = std::clamp(share, Workshop::kLeastTaskWork,
+                                      std::max(kMostTaskWork, kRowsToShareInputs * row_work));
   const size_t task_rows = RoundUp(DivideUp(task_work, row_work), kPanelRows);
   const size_t tasks_each = DivideUp(shape.rows, task_rows);
 

@@ -24,7 +24,10 @@ template <typename Group>
 constexpr size_t TileWeightRows(size_t inputs) {
   if (kLanes == 16) return inputs <= 2 ? 6 : (inputs <= 5 ? 4 : 3);
   if (std::is_same_v<Group, Mxfp4Group>) return 3;
-  if (std::is_same_v<Group, PackedGroup>) return inputs <= (kRegisters == 32 ? 4 : 2) ? 3 : 2;
+  if (std::is_same_v<Group, PackedGroup>) {
+    if (inputs == 1) return 4;
+    return inputs <= (kRegisters == 32 ? 4 : 2) ? 3 : 2;
+  }
   if (kRegisters == 32 || inputs <= 2) return 4;
   return inputs <= 4 ? 3 : 2;
 }
@@ -32,13 +35,21 @@ constexpr size_t TileWeightRows(size_t inputs) {
 // Up to this many input rows, the weights are read straight through, without blocks.
 constexpr size_t kStreamedInputs = 2;
 
+// How far ahead streamed rows are fetched into the first-level cache, and into the second. Measured
+// on a Xeon, which gains from both, and with AVX2 on Zen 3, which does best when left alone, unless
+// restoring the weights is too slow to keep its prefetchers going.
+template <typename Group>
+constexpr size_t kNearFetchBytes = kLanes == 16 || std::is_same_v<Group, Mxfp4Group> ? 512 : 0;
+template <typename Group>
+constexpr size_t kFarFetchBytes = kLanes == 16 && !std::is_same_v<Group, Mxfp4Group> ? 4096 : 0;
+
 // Groups are numbered through the whole matrix, row after row.
 struct TileWork {
   const std::byte* values = nullptr;
   const std::byte* scales = nullptr;
-  size_t row_groups = 0;
+  size_t row_groups = 0;   // From one row of the tile to the next.
   size_t first_group = 0;  // Of the tile's first row.
-  size_t next_group = 0;   // Where the following tile starts.
+  size_t next_group = 0;   // Where the following tile starts, or for streamed rows this one.
   size_t groups = 0;       // To walk in each row.
   const float* x = nullptr;
   uintptr_t next_x = 0;                // The share of the next block that this tile fetches.
@@ -55,7 +66,8 @@ class TilePrefetcher {
         x_(work.next_x),
         row_bytes_(work.row_groups * Group::kValueBytes) {
     if constexpr (Group::kScaleBytes != 0) {
-      const uintptr_t scales = reinterpret_cast<uintptr_t>(work.scales) + work.next_group;
+      const uintptr_t scales = reinterpret_cast<uintptr_t>(work.scales) + work.next_group +
+                               (kInputs <= kStreamedInputs ? work.groups : 0);
       for (size_t group = 0; group < work.groups + kCacheLineBytes; group += kCacheLineBytes) {
         DELTAFIN_UNROLL
         for (size_t row = 0; row < kRows; ++row) Prefetch(scales + row * work.row_groups + group);
@@ -65,11 +77,15 @@ class TilePrefetcher {
 
   HWY_INLINE void Step() {
     if constexpr (kInputs <= kStreamedInputs) {
-      // Whole rows are one run of bytes.
-      constexpr size_t kStepBytes = kRows * Group::kValueBytes;
+      if constexpr (kNearFetchBytes<Group> == 0) return;
       DELTAFIN_UNROLL
-      for (size_t byte = 0; byte < kStepBytes; byte += kCacheLineBytes) Prefetch(values_ + byte);
-      values_ += kStepBytes;
+      for (size_t row = 0; row < kRows; ++row) {
+        const uintptr_t here = values_ + row * row_bytes_;
+        Prefetch(here + kNearFetchBytes<Group>);
+        if constexpr (kFarFetchBytes<Group> != 0)
+          Prefetch<CacheLevel::kSecond>(here + kFarFetchBytes<Group>);
+      }
+      values_ += Group::kValueBytes;
     } else {
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
@@ -143,7 +159,7 @@ HWY_INLINE void AccumulatePackedTile(TileWork work, size_t group, float* saved) 
   const auto advance = [&](size_t groups) {
     group += groups;
     work.first_group += groups;
-    work.next_group += groups * (kInputs <= kStreamedInputs ? kRows : 1);
+    work.next_group += groups;
     work.x += groups * kInputs * kWidthStep;
     work.next_x += groups * kCacheLineBytes;
     work.resumes = true;

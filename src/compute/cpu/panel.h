@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "compute/cpu/side_data.h"
+#include "compute/views.h"
+
+namespace deltafin::cpu {
+
+// Some consecutive weight rows, and where their products go.
+struct Panel {
+  const WeightView& weights;
+  size_t first_row = 0;
+  size_t rows = 0;
+  size_t out_column = 0;
+
+  Panel Part(size_t row, size_t most_rows) const {
+    return {weights, first_row + row, std::min(most_rows, rows - row), out_column + row};
+  }
+
+  size_t row_groups() const { return weights.shape.cols / kWidthStep; }
+  // Where the block after the one that ends at `end` starts: in this panel or in the next.
+  size_t GroupAfter(size_t end) const {
+    return end < row_groups() ? first_row * row_groups() + end : (first_row + rows) * row_groups();
+  }
+
+  void Write(size_t row, float sum, float* out) const {
+    const bool is_scaled = weights.shape.encoding == Encoding::kInt8;
+    out[out_column + row] = is_scaled ? sum * Int8Scale(weights, first_row + row) : sum;
+  }
+};
+
+}  // namespace deltafin::cpu
