@@ -20,8 +20,8 @@ struct Window {
 };
 constexpr std::array<Window, kUrgencies> kWindows = {{
     {4e-3, 8 * kMiB, 2, Reader::kReadsPerDrive},  // An NVMe drive needs 8 MiB to reach its rate.
-    {2e-3, 0, 2, Reader::kReadsPerDrive / 2},
-    {0.5e-3, 0, 1, Reader::kReadsPerDrive / 4},
+    {2e-3, 0, 2, Reader::kReadsPerDrive * 3 / 4},
+    {1e-3, 0, 1, Reader::kReadsPerDrive * 3 / 4},
 }};
 
 // How far from the back of another drive's queue a free drive looks for work: a layer's worth.
@@ -34,7 +34,6 @@ bool Schedule::Drive::HasRoom(Urgency urgency, double now_s) const {
   size_t all_reads = 0;
   for (const Lane& each : lanes) all_reads += each.flying;
   if (all_reads >= Reader::kReadsPerDrive) return false;
-  if (urgency == Urgency::kGuess && all_reads > lanes[rank].flying) return false;
 
   // Less urgent reads take no room from this one.
   size_t reads = 0;

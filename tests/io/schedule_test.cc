@@ -90,23 +90,24 @@ TEST(Schedule, AMirrorThatRecoversIsUsedAgain) {
   EXPECT_GT(rig.Run(MirroredLayer()), 0.93);
 }
 
+// A drive of unknown rate is taken to read 2 MB in a millisecond.
 TEST(Schedule, LessUrgentReadsLeaveRoomForNeededOnes) {
   Schedule schedule(1);
   schedule.Add(PiecesOn({0}, 50, Urgency::kGuess), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 1);
+  EXPECT_EQ(TakeAll(schedule, 0), 2);
   schedule.Add(PiecesOn({0}, 50, Urgency::kAhead), 0);
   EXPECT_EQ(TakeAll(schedule, 0), 4);
   schedule.Add(PiecesOn({0}, 50), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 3);
+  EXPECT_EQ(TakeAll(schedule, 0), 2);
 }
 
-TEST(Schedule, AGuessTakesOnlyAnIdleDrive) {
+TEST(Schedule, AGuessTakesOnlyADriveThatIsRunningDry) {
   Schedule schedule(2);
-  schedule.Add(PiecesOn({0}, 1), 0);
-  schedule.Add(PiecesOn({0}, 1, Urgency::kGuess), 0);
-  schedule.Add(PiecesOn({1}, 1, Urgency::kGuess), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 1);
-  EXPECT_EQ(TakeAll(schedule, 1), 1);
+  schedule.Add(PiecesOn({0}, 2), 0);
+  schedule.Add(PiecesOn({1}, 1), 0);
+  for (const size_t drive : {0, 1}) schedule.Add(PiecesOn({drive}, 50, Urgency::kGuess), 0);
+  EXPECT_EQ(TakeAll(schedule, 0), 2);
+  EXPECT_EQ(TakeAll(schedule, 1), 2);
 }
 
 TEST(Schedule, ADroppedDriveKeepsOnlyWhatNoOtherHas) {
