@@ -1,6 +1,10 @@
 #include "measure/rig.h"
 
-#include <fmt/format.h>
+#ifdef __linux__
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+#endif
 
 #include <algorithm>
 #include <cstring>
@@ -116,6 +120,26 @@ void LearnChecksums(Reader& reader, const Extent& payload, std::vector<Stripe>& 
   }
 }
 
+// On tmpfs the processor does the drives' copying, which costs it less from huge pages.
+void AskForHugePages([[maybe_unused]] const File& file) {
+#ifdef __linux__
+  constexpr size_t kHugePageBytes = 2 * kMiB;
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, of Linux 6.1, which older C libraries lack.
+  struct statfs system = {};
+  if (fstatfs(file.descriptor(), &system) != 0 || system.f_type != TMPFS_MAGIC) return;
+  const size_t bytes = file.Size();
+  void* const pages =
+      mmap(nullptr, bytes + kHugePageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return;
+  void* const aligned =
+      static_cast<std::byte*>(pages) + (0 - reinterpret_cast<uintptr_t>(pages)) % kHugePageBytes;
+  if (mmap(aligned, bytes, PROT_READ, MAP_SHARED | MAP_FIXED, file.descriptor(), 0) == aligned) {
+    madvise(aligned, bytes, kCollapse);
+  }
+  munmap(pages, bytes + kHugePageBytes);
+#endif
+}
+
 class RigLocator final : public Locator {
  public:
   RigLocator(const ModelConfig& config, std::map<Key, Item> items)
@@ -193,6 +217,7 @@ Rig::Rig(ModelConfig config, std::filesystem::path folder, size_t threads,
   file_->Resize(pool_bytes_);
   file_->Sync();
   file_->ForgetPages();
+  AskForHugePages(*file_);
 }
 
 Catalog Rig::MakeCatalog(std::span<const double> gb_s, size_t threads) const {

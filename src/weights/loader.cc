@@ -187,9 +187,10 @@ void Loader::ExpandScales(const StoredWeights& weights, std::byte* host) {
   if (!weights.packed_scales) return;
   const Image::Matrix& last = weights.image.matrices.back();
   std::byte* const scales = host + weights.image.matrices.front().scales;
-  const std::scoped_lock lock(packed_scales_mutex_);
-  packed_scales_.assign(scales, scales + *weights.packed_scales);
-  UnpackScales(packed_scales_, {scales, host + last.scales + last.shape.scale_bytes()});
+  ScalesCopy& copy = packed_scales_[expansions_++ % packed_scales_.size()];
+  const std::scoped_lock lock(copy.mutex);
+  copy.bytes.assign(scales, scales + *weights.packed_scales);
+  UnpackScales(copy.bytes, {scales, host + last.scales + last.shape.scale_bytes()});
 }
 
 void Loader::RecodeAndUpload(const Ticket& ticket) {

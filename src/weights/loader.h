@@ -83,9 +83,13 @@ class Loader {
   std::condition_variable progressed_;
   uint64_t ended_count_ = 0;
   std::atomic<uint64_t> uploaded_bytes_ = 0;
-  // One copy serves all reading threads: expanding takes a small part of the time of a read.
-  std::mutex packed_scales_mutex_;
-  std::vector<std::byte> packed_scales_;
+  // A few copies serve all reading threads in turn: expanding takes a small part of their time.
+  struct ScalesCopy {
+    std::mutex mutex;
+    std::vector<std::byte> bytes;
+  };
+  std::array<ScalesCopy, 4> packed_scales_;
+  std::atomic<size_t> expansions_ = 0;
   // One for each urgency, so that an expert never queues behind the spine's read-ahead.
   std::array<WorkQueue, kUrgencies> uploads_;
   std::optional<ThreadPool> recoding_threads_;  // The queue's own, started when first needed.
