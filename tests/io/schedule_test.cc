@@ -90,6 +90,19 @@ TEST(Schedule, AMirrorThatRecoversIsUsedAgain) {
   EXPECT_GT(rig.Run(MirroredLayer()), 0.93);
 }
 
+TEST(Schedule, NeededReadsGoFirstThenReadAheadThenGuesses) {
+  Schedule schedule(1);
+  for (const Urgency urgency : {Urgency::kGuess, Urgency::kAhead, Urgency::kNeeded}) {
+    schedule.Add(PiecesOn({0}, 1, urgency), 0);
+  }
+  std::vector<Urgency> order;
+  while (const std::optional<Piece> piece = schedule.Take(0, 0)) {
+    order.push_back(piece->urgency);
+    schedule.Land(*piece, 0);
+  }
+  EXPECT_EQ(order, (std::vector{Urgency::kNeeded, Urgency::kAhead, Urgency::kGuess}));
+}
+
 // A drive of unknown rate is taken to read 2 MB in a millisecond.
 TEST(Schedule, LessUrgentReadsLeaveRoomForNeededOnes) {
   Schedule schedule(1);
