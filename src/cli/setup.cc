@@ -31,7 +31,8 @@ std::string DescribePlan(const Installer& installer) {
   std::string text = fmt::format("Store {}\n\n{}\n", store.folder.string(),
                                  FormatDrives(store.manifest, installer.planned_bytes()));
   if (installer.pending_bytes() > 0) {
-    text += fmt::format("{} of the checkpoint to write.\n", FormatBytes(installer.pending_bytes()));
+    text += fmt::format("{} of weights to write, by their original size.\n",
+                        FormatBytes(installer.pending_bytes()));
   }
   if (installer.released_bytes() > 0) {
     text += fmt::format("{} of shards to delete from {}, each once its copy is verified.\n",
@@ -48,12 +49,26 @@ void WarnOfIdleCopies(const Manifest& manifest) {
   }
 }
 
+// A typing error, or a drive that is not mounted, would otherwise fill another drive unnoticed.
+void WarnOfAbsentFolders(const Store& store) {
+  for (const StoreDrive& drive : store.manifest.drives) {
+    if (drive.is_retiring || drive.folder == store.folder) continue;
+    std::filesystem::path present = drive.folder;
+    std::error_code error;
+    while (!exists(present, error) && present.has_relative_path()) present = present.parent_path();
+    if (present == drive.folder) continue;
+    Notice(fmt::format("{} does not exist yet, so its data goes to the drive that holds {}",
+                       drive.folder.string(), present.string()));
+  }
+}
+
 }  // namespace
 
 int Setup(const SetupArgs& args) {
   Installer installer(ChooseOptions(args));
   const Store& store = installer.store();
   WarnOfIdleCopies(store.manifest);
+  WarnOfAbsentFolders(store);
   PrintResult(DescribePlan(installer));
   if (args.dry_run) {
     PrintResult("Nothing was changed.\n");

@@ -49,8 +49,14 @@ std::vector<fs::path> ListShards(const fs::path& folder) {
     }
     if (faults.size() > kShown) message += fmt::format("\n  and {} more", faults.size() - kShown);
   }
-  Fail(faults[0].kind(), "{}{} again, for example with `hf download REPOSITORY --local-dir FOLDER`",
-       message, faults.size() > 1 ? "\nDownload them" : "; download it");
+  message += faults.size() > 1 ? "\nDownload them" : "; download it";
+  message += " again, for example with `hf download REPOSITORY --local-dir FOLDER`";
+  if (faults[0].kind() == ErrorKind::kNotFound) {
+    message +=
+        ".\nAfter `setup --move` there is no need, for the weights are in the store: run that, "
+        "finish the setup, or get the shards back with `deltafin export`";
+  }
+  Fail(faults[0].kind(), "{}", message);
 }
 
 // Files the tensors of shard headers into a checkpoint, checking each against the config.

@@ -1,6 +1,8 @@
 #include "install/census.h"
 
+#include "base/sizes.h"
 #include "install/inventory.h"
+#include "io/disk.h"
 
 namespace deltafin {
 namespace {
@@ -21,7 +23,7 @@ void Count(const Group& group, const Item& item, Census& census) {
   part.stored_bytes += item.payload_bytes();
   for (const Stripe& stripe : item.stripes) {
     for (const FilePosition& place : stripe.places) {
-      census.drive_bytes[group.files[place.file].drive] += stripe.bytes;
+      census.drive_bytes[group.files[place.file].drive] += RoundUp(stripe.bytes, kBlockBytes);
     }
   }
 }

@@ -90,6 +90,17 @@ class SetupTest(StoreTest):
         self.assertRegex(self.create("--dry-run", "--move", a=3, b=1), r"75.0% .*a/k3")
         self.assertEqual(sorted(self.root.rglob("*")), before)
 
+    def test_a_drive_folder_that_is_absent_is_pointed_out_once(self):
+        command = self.setup_command("--from", self.source, "--drive", self.folder / "typo/k3")
+        self.assertIn(b"typo/k3 does not exist yet", deltafin(*command).stderr)
+        self.assertNotIn(b"does not exist", deltafin(*command).stderr)
+
+    def test_doctor_counts_what_each_drive_holds(self):
+        self.create(a=1, b=1)
+        report = json.loads(self.output("doctor", "--model", self.store, "--json"))
+        held = [drive["bytes"] for drive in report["store"]["drives"]]
+        self.assertEqual(held, [data_bytes(self.a), data_bytes(self.b)])
+
     def test_the_default_store(self):
         env = {"XDG_DATA_HOME": str(self.root / "data")}
         ask = ["run", "--prompt", "The capital of France is", "--max-new", 3]

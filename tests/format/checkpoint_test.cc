@@ -62,7 +62,7 @@ TEST_F(Checkpoint, OpensWithJsonFilesThatAnEditorSaved) {
 
 TEST_F(Checkpoint, AnUnfinishedDownloadNamesEveryShard) {
   fs::remove(folder / kShard);
-  EXPECT_TRUE(Refused(ErrorKind::kNotFound, {kShard, "missing", "hf download"}));
+  EXPECT_TRUE(Refused(ErrorKind::kNotFound, {kShard, "missing", "hf download", "setup --move"}));
   fs::resize_file(folder / "model-00003-of-000012.safetensors", 1'000'000);
   fs::resize_file(folder / "model-00004-of-000012.safetensors", 0);
   fs::resize_file(folder / "model-00005-of-000012.safetensors", 500);
