@@ -53,7 +53,7 @@ fs::path FindModel(const std::optional<std::string>& flag) {
 }
 
 fs::path FindStore(const std::optional<std::string>& flag) {
-  const std::string name = NameModel(flag);
+  std::string name = NameModel(flag);
   if (name == "mini") {
     Fail(ErrorKind::kUsage,
          "mini is a checkpoint, not a store; make a store of it with `deltafin setup --from mini "

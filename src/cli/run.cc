@@ -64,8 +64,9 @@ class Transcript {
       if (is_shown_) printer_.PrintAnswer(fmt::format("{}{}", count_++ > 0 ? "," : "", token));
       return true;
     }
-    Show(parser_->Push(token));
-    return !parser_->stopped();
+    ReplyParser& parser = *parser_;
+    Show(parser.Push(token));
+    return !parser.stopped();
   }
 
   void Finish(RunReport& report) {

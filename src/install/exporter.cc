@@ -42,7 +42,7 @@ class Target {
       return;
     }
     file_.Write(offset, bytes);
-    if ((missing_bytes_ -= bytes.size()) == 0) Finish();
+    if (missing_bytes_.fetch_sub(bytes.size()) == bytes.size()) Finish();
   }
 
  private:

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 // belongs to something else.
 std::optional<fs::path> FindOwnData(const fs::path& shard) {
   if (!fs::is_symlink(shard)) return fs::exists(shard) ? std::optional(shard) : std::nullopt;
-  const fs::path target = (shard.parent_path() / fs::read_symlink(shard)).lexically_normal();
+  fs::path target = (shard.parent_path() / fs::read_symlink(shard)).lexically_normal();
   if (target.parent_path() == (shard.parent_path() / "../../blobs").lexically_normal()) {
     return target;
   }

@@ -56,10 +56,11 @@ void Heat::Record(size_t layer, std::span<const uint32_t> routes) {
     for (auto& rate : rates) rate[span] = rate[span] < kNegligibleRate ? 0 : rate[span] * left;
 
     double gain = (1 - decay) * kBlend[span].weight;
-    for (size_t token = tokens; token-- > 0 && gain > kNegligibleRate; gain *= decay) {
+    for (size_t token = tokens; token-- > 0 && gain > kNegligibleRate;) {
       for (size_t rank = 0; rank < shape_.top_k; ++rank) {
         rates[routes[token * shape_.top_k + rank]][span] += gain * rank_weights_[rank];
       }
+      gain *= decay;
     }
   }
   for (const uint32_t expert : routes) {

@@ -22,7 +22,7 @@ class BenchmarkDrivesTest(ProgramTest):
         for drive in report["drives"]:
             self.assertLessEqual(drive["alone_gb_s"], drive["pace_gb_s"])
         self.assertEqual([rung["drives"] for rung in report["ladder"]], [1, 2])
-        for rung, summed in zip(report["ladder"], (0.3, 0.4)):
+        for rung, summed in zip(report["ladder"], (0.3, 0.4), strict=True):
             self.assertAlmostEqual(rung["summed_gb_s"], summed)
             self.assertTrue(0 < rung["gb_s"] <= summed, rung)
             self.assertAlmostEqual(rung["share"], rung["gb_s"] / summed)

@@ -14,7 +14,7 @@
 #include <cstring>
 
 // Declared here because the system's headers would also declare the functions below, each with its
-// own parameter names and exception specification.
+// own exception specification.
 extern "C" int raise(int signal) noexcept;
 extern "C" int dprintf(int descriptor, const char* format, ...);
 

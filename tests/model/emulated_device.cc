@@ -128,7 +128,7 @@ class EmulatedDevice final : public Backend {
 
  private:
   template <typename Operation, typename... Args>
-  void Later(Operation operation, Args... args) {
+  void Later(Operation operation, const Args&... args) {
     constexpr size_t kCallsBetweenStalls = 97;
     const bool stalls = ++calls_ % kCallsBetweenStalls == 0;
     queue_.Post([=, cpu = cpu_.get()] {

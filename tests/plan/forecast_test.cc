@@ -7,10 +7,12 @@
 namespace deltafin {
 namespace {
 
-const Speeds kSpeeds = {.products = {{Encoding::kBf16, {1e-10, 2e-10, 1e-9}},
-                                     {Encoding::kPacked, {1e-10, 2e-10, 1e-9}},
-                                     {Encoding::kMxfp4, {1e-10, 2e-10, 1e-9}}},
-                        .read_bytes_s = 1e9};
+Speeds SomeSpeeds() {
+  return {.products = {{Encoding::kBf16, {1e-10, 2e-10, 1e-9}},
+                       {Encoding::kPacked, {1e-10, 2e-10, 1e-9}},
+                       {Encoding::kMxfp4, {1e-10, 2e-10, 1e-9}}},
+          .read_bytes_s = 1e9};
+}
 
 std::unique_ptr<LoadedModel> LoadTiny(const TestModelOptions& options) {
   return LoadTestModel(TestBackends()[0], GoldenPath("tiny-k3"), options);
@@ -18,7 +20,7 @@ std::unique_ptr<LoadedModel> LoadTiny(const TestModelOptions& options) {
 
 TEST(Forecast, TheLongestContextIsTheLastThatAPassAccepts) {
   const auto model = LoadTiny({.spine_share = 2.0});
-  const Forecast forecast = MakeForecast(*model, kSpeeds, {});
+  const Forecast forecast = MakeForecast(*model, SomeSpeeds(), {});
   ASSERT_LT(forecast.longest_context, model->config().context);
 
   const SequenceState state = model->NewSequence();
@@ -29,15 +31,15 @@ TEST(Forecast, TheLongestContextIsTheLastThatAPassAccepts) {
 
 TEST(Forecast, TheSpineIsStreamedOnlyPastTheContextOfFullSpeed) {
   const auto model = LoadTiny({.spine_share = 2.0});
-  const size_t longest = MakeForecast(*model, kSpeeds, {}).longest_context_at_full_speed;
-  EXPECT_EQ(MakeForecast(*model, kSpeeds, {.context = longest}).token.spine_reads_s, 0);
-  EXPECT_GT(MakeForecast(*model, kSpeeds, {.context = longest + 1}).token.spine_reads_s, 0);
+  const size_t longest = MakeForecast(*model, SomeSpeeds(), {}).longest_context_at_full_speed;
+  EXPECT_EQ(MakeForecast(*model, SomeSpeeds(), {.context = longest}).token.spine_reads_s, 0);
+  EXPECT_GT(MakeForecast(*model, SomeSpeeds(), {.context = longest + 1}).token.spine_reads_s, 0);
 }
 
 TEST(Forecast, LessMemoryCutsAPromptAndLosesTheComparison) {
   const Workload workload = {.prompt_tokens = 512, .context = 512};
-  const Forecast ample = MakeForecast(*LoadTiny({}), kSpeeds, workload);
-  const Forecast tight = MakeForecast(*LoadTiny({.spine_share = 0.2}), kSpeeds, workload);
+  const Forecast ample = MakeForecast(*LoadTiny({}), SomeSpeeds(), workload);
+  const Forecast tight = MakeForecast(*LoadTiny({.spine_share = 0.2}), SomeSpeeds(), workload);
   EXPECT_EQ(ample.prompt_passes, 1);
   EXPECT_GT(tight.prompt_passes, 1);
   EXPECT_LT(ample.RequestSeconds(), tight.RequestSeconds());
@@ -47,7 +49,7 @@ TEST(Forecast, ReadsNoWeightsAndLeavesTheModelAsItWas) {
   const std::vector<TokenId> tokens = RandomTokens(8, 1);
   const auto model = LoadTiny({.spine_share = 0.5});
   const size_t used_bytes = model->backend().memory().used_bytes();
-  MakeForecast(*model, kSpeeds, {.prompt_tokens = 100, .context = 200});
+  MakeForecast(*model, SomeSpeeds(), {.prompt_tokens = 100, .context = 200});
   EXPECT_EQ(model->weights().spine().bytes_read(), 0);
   EXPECT_EQ(model->backend().memory().used_bytes(), used_bytes);
   EXPECT_TRUE(SameBytes(RunInPieces(*model, tokens, 1), RunInPieces(*LoadTiny({}), tokens, 1)));

@@ -21,7 +21,7 @@ constexpr uint32_t WeightAsBf16(int scale, int code) {
 
 }  // namespace
 
-constinit const std::array<Mxfp4Floats, 256> kMxfp4Floats = [] {
+constinit const std::array<Mxfp4Floats, 256> kMxfp4Floats = []() noexcept {
   std::array<Mxfp4Floats, 256> tables{};
   for (int scale = 0; scale < 256; ++scale) {
     for (int code = 0; code < 16; ++code) {
@@ -31,7 +31,7 @@ constinit const std::array<Mxfp4Floats, 256> kMxfp4Floats = [] {
   return tables;
 }();
 
-constinit const std::array<Mxfp4Bytes, 256> kMxfp4Bytes = [] {
+constinit const std::array<Mxfp4Bytes, 256> kMxfp4Bytes = []() noexcept {
   std::array<Mxfp4Bytes, 256> tables{};
   for (int scale = 0; scale < 256; ++scale) {
     for (int i = 0; i < 32; ++i) {

@@ -30,7 +30,7 @@ void AppendWord(std::string& bytes, Word word) {
 template <typename Word>
 Word LoadWord(std::string_view bytes) {
   Word word = 0;
-  std::memcpy(&word, bytes.data(), sizeof(word));
+  bytes.copy(reinterpret_cast<char*>(&word), sizeof(word));
   return word;
 }
 
