@@ -7,6 +7,7 @@ machine. Further flags, such as --spine or --device, go to both commands.
 
 import argparse
 from dataclasses import dataclass
+from statistics import median, mode
 
 from program import prompt_ids, run
 
@@ -28,17 +29,21 @@ CASES = {
 }
 
 
-def check(name: str, program: str, flags: list[str]) -> bool:
+def check(name: str, program: str, flags: list[str], rounds: int) -> bool:
     case = CASES[name]
     flags = [*case.flags.split(), *flags]
-    plan = run(program, "plan", *flags, "--prompt-tokens", case.prompt_tokens).json
-    prompt = prompt_ids(case.prompt_tokens)
-    result = run(program, "run", *flags, "--prompt-ids", prompt, "--max-new", case.new_tokens)
-    passed = bool(plan["limit"] == case.limit)
+    prompt = ["--prompt-ids", prompt_ids(case.prompt_tokens), "--max-new", case.new_tokens]
+    plans, runs = [], []
+    for _ in range(rounds):
+        plans.append(run(program, "plan", *flags, "--prompt-tokens", case.prompt_tokens).json)
+        runs.append(run(program, "run", *flags, *prompt).json["stats"])
+    limit = mode(plan["limit"] for plan in plans)
+    passed = bool(limit == case.limit)
     if not passed:
-        print(f"{name}: the plan names {plan['limit']} as the limit, not {case.limit}")
+        print(f"{name}: the plan names {limit} as the limit, not {case.limit}")
     for figure in ("first_token_s", "decode_tok_s"):
-        predicted, measured = plan[figure], result.json["stats"][figure]
+        predicted = median(plan[figure] for plan in plans)
+        measured = median(stats[figure] for stats in runs)
         error = predicted / measured - 1
         print(
             f"{name:<16}{figure:<15}{predicted:>10.3f}{measured:>10.3f}{error:>+8.0%}", flush=True
@@ -52,11 +57,13 @@ def main() -> None:
     parser.add_argument("model", help="a synthetic checkpoint, or a store of one on one drive")
     parser.add_argument("--deltafin", default="build/deltafin")
     parser.add_argument("--case", choices=CASES, action="append", help="default: all")
+    parser.add_argument("--rounds", type=int, default=3, help="of a plan and a run, for medians")
     args, more_flags = parser.parse_known_args()
 
     print(f"{'case':<16}{'figure':<15}{'predicted':>10}{'measured':>10}{'error':>8}")
     flags = ["--model", args.model, *more_flags]
-    failed = [name for name in args.case or CASES if not check(name, args.deltafin, flags)]
+    names = args.case or CASES
+    failed = [name for name in names if not check(name, args.deltafin, flags, args.rounds)]
     if failed:
         raise SystemExit(f"the plan is off for: {', '.join(failed)}")
 
