@@ -5,7 +5,7 @@
 namespace deltafin::cpu {
 namespace {
 
-constexpr uint32_t WeightAsBf16(int scale, int code) {
+constexpr uint32_t WeightAsBf16(int scale, int code) noexcept {
   constexpr uint32_t kInfinity = 0x7F80;
   constexpr uint32_t kNan = 0x7FC0;
   if (scale == 255) return kNan;
