@@ -8,6 +8,7 @@
 #include "cli/store_tables.h"
 #include "install/census.h"
 #include "install/installer.h"
+#include "io/file.h"
 
 namespace deltafin {
 namespace {
@@ -53,9 +54,7 @@ void WarnOfIdleCopies(const Manifest& manifest) {
 void WarnOfAbsentFolders(const Store& store) {
   for (const StoreDrive& drive : store.manifest.drives) {
     if (drive.is_retiring || drive.folder == store.folder) continue;
-    std::filesystem::path present = drive.folder;
-    std::error_code error;
-    while (!exists(present, error) && present.has_relative_path()) present = present.parent_path();
+    const std::filesystem::path present = NearestThatExists(drive.folder);
     if (present == drive.folder) continue;
     Notice(fmt::format("{} does not exist yet, so its data goes to the drive that holds {}",
                        drive.folder.string(), present.string()));

@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "io/file.h"
 
 namespace deltafin {
 namespace {
@@ -72,11 +73,9 @@ std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uin
 }
 
 DriveOffer OfferOf(const fs::path& folder, double gb_s) {
-  fs::path existing = fs::absolute(folder);
+  const fs::path existing = NearestThatExists(folder);
   struct stat status{};
-  while (stat(existing.c_str(), &status) != 0 && existing.has_relative_path()) {
-    existing = existing.parent_path();
-  }
+  stat(existing.c_str(), &status);
   const fs::space_info space = fs::space(existing);
   // File systems, and whatever else runs on them, need some room to move.
   const uint64_t margin = std::min<uint64_t>({space.capacity / 100, space.available, 2 * kGiB});

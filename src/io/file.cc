@@ -157,4 +157,13 @@ void MakeFolder(const fs::path& folder) {
     Fail(ErrorKind::kIo, "cannot make the folder {}: {}", folder.string(), error.message());
 }
 
+fs::path NearestThatExists(const fs::path& path) {
+  std::error_code ignored;
+  fs::path nearest = fs::absolute(path, ignored);
+  while (!fs::exists(nearest, ignored) && nearest.has_relative_path()) {
+    nearest = nearest.parent_path();
+  }
+  return nearest;
+}
+
 }  // namespace deltafin

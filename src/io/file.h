@@ -57,5 +57,7 @@ void ReplaceWholeFile(const std::filesystem::path& path, std::string_view bytes)
 void SyncFolder(const std::filesystem::path& folder);
 // With its parents.
 void MakeFolder(const std::filesystem::path& folder);
+// The path itself, or the closest folder above it. It is absolute.
+std::filesystem::path NearestThatExists(const std::filesystem::path& path);
 
 }  // namespace deltafin

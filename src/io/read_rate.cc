@@ -7,6 +7,7 @@
 #include "base/memory_pool.h"
 #include "base/sizes.h"
 #include "io/drive_sampler.h"
+#include "io/file.h"
 #include "io/scratch_file.h"
 
 namespace deltafin {
@@ -19,13 +20,6 @@ constexpr std::chrono::milliseconds kReadingTime(500);
 constexpr size_t kReads = 4096;
 // The reads land here in turn. It is twice what a drive can have in flight.
 constexpr size_t kImageBytes = 32 * kMiB;
-
-fs::path NearestThatExists(const fs::path& folder) {
-  std::error_code ignored;
-  fs::path path = fs::absolute(folder, ignored);
-  while (!fs::exists(path, ignored) && path.has_relative_path()) path = path.parent_path();
-  return path;
-}
 
 // One job for all of the reads, so that the drive's queue never runs dry.
 void ReadUntilTimeIsUp(Reader& reader, std::span<const BlockRead> reads, std::byte* image) {
