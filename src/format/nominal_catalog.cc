@@ -5,6 +5,7 @@
 
 #include "format/packing.h"
 #include "format/scale_packing.h"
+#include "format/store/item_reads.h"
 #include "io/file.h"
 
 namespace deltafin {
@@ -22,22 +23,12 @@ MatrixShape StoredShape(size_t rows, size_t cols) {
   return packed.bytes() < plain.bytes() ? packed : plain;
 }
 
-// The codes of the three matrices, and then their scales.
 StoredWeights NominalExpert(const ModelConfig& config, Encoding encoding) {
-  StoredWeights expert;
-  Image& image = expert.image;
-  for (const MatrixShape& shape : ExpertShapes(config, encoding)) {
-    image.matrices.push_back({shape, image.bytes});
-    image.bytes += shape.value_bytes();
+  const Image layout = LayOutExpert(config, encoding);
+  StoredWeights expert = {.image = {layout.matrices, RoomForExpert(layout)}};
+  if (const size_t scale_bytes = layout.bytes - layout.matrices[0].scales; scale_bytes > 0) {
+    expert.packed_scales = static_cast<size_t>(scale_bytes * kPackedScalesShare);
   }
-  const size_t code_bytes = image.bytes;
-  for (Image::Matrix& matrix : image.matrices) {
-    matrix.scales = std::exchange(image.bytes, image.bytes + matrix.shape.scale_bytes());
-  }
-  if (image.bytes > code_bytes) {
-    expert.packed_scales = static_cast<size_t>((image.bytes - code_bytes) * kPackedScalesShare);
-  }
-  image.bytes = RoundUp(image.bytes + kMostScaleGrowthBytes, kBlockBytes);
   return expert;
 }
 

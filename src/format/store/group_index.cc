@@ -1,6 +1,5 @@
 #include "format/store/group_index.h"
 
-#include <cstring>
 #include <optional>
 #include <string_view>
 #include <utility>
