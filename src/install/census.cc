@@ -23,6 +23,7 @@ void Count(const Group& group, const Item& item, Census& census) {
   part.stored_bytes += item.payload_bytes();
   for (const Stripe& stripe : item.stripes) {
     for (const FilePosition& place : stripe.places) {
+      census.stripe_bytes += stripe.bytes;
       census.drive_bytes[group.files[place.file].drive] += RoundUp(stripe.bytes, kBlockBytes);
     }
   }

@@ -21,7 +21,8 @@ struct Census {
   size_t unverified_experts = 0;
   size_t unstored_groups = 0;
   size_t misplaced_groups = 0;        // Stored by another layout than the manifest's.
-  std::vector<uint64_t> drive_bytes;  // With copies.
+  uint64_t stripe_bytes = 0;          // With copies.
+  std::vector<uint64_t> drive_bytes;  // With copies and alignment.
 };
 
 Census TakeCensus(const Store& store);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <numeric>
 
 #include "base/fail.h"
 #include "format/placement.h"
@@ -59,8 +58,7 @@ class StoreDoctor {
 
   StoreReport Examine() {
     report_.census = TakeCensus(store_);
-    const std::vector<uint64_t>& drive_bytes = report_.census.drive_bytes;
-    report_.checked_bytes = std::accumulate(drive_bytes.begin(), drive_bytes.end(), uint64_t{0});
+    report_.checked_bytes = report_.census.stripe_bytes;
     CheckRecords();
     ReviveDrives();
     CheckData();

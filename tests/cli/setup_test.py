@@ -100,6 +100,8 @@ class SetupTest(StoreTest):
         report = json.loads(self.output("doctor", "--model", self.store, "--json"))
         held = [drive["bytes"] for drive in report["store"]["drives"]]
         self.assertEqual(held, [data_bytes(self.a), data_bytes(self.b)])
+        stored = sum(report["store"][part]["stored_bytes"] for part in ("experts", "spine", "rest"))
+        self.assertEqual(report["store"]["checked_bytes"], stored)
 
     def test_the_default_store(self):
         env = {"XDG_DATA_HOME": str(self.root / "data")}
