@@ -1,4 +1,4 @@
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB files CONFIGURE_DEPENDS *_test.py)
 set(environment DELTAFIN=$<TARGET_FILE:deltafin>)
