@@ -8,10 +8,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(
   g++: cmake:cmake ninja-build:ninja ccache:ccache pkg-config:pkgconf
   libcli11-dev:cli11 libfmt-dev:fmt libhwy-dev:highway libsimdjson-dev:simdjson
+  libcurl4-openssl-dev: libssl-dev:openssl@3 ca-certificates:
   libxxhash-dev:xxhash nlohmann-json3-dev:nlohmann-json
 )
 test_packages=(
-  libgtest-dev:googletest libgmock-dev: libssl-dev:openssl@3 python3-numpy:numpy
+  libgtest-dev:googletest libgmock-dev: python3-numpy:numpy
 )
 
 say() {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <mutex>
 
@@ -32,7 +33,7 @@ void Progress::Update(double share_done, std::string_view detail) {
   const double elapsed_s = elapsed_.seconds();
   if (elapsed_s < next_line_s_) return;
   const bool terminal = isatty(STDERR_FILENO) != 0;
-  next_line_s_ = elapsed_s + (terminal ? 0.1 : 10);
+  next_line_s_ = elapsed_s + (terminal ? 0.1 : std::clamp(elapsed_s / 10, 10.0, 60.0));
   Print(DescribeProgress(job_, share_done, detail, elapsed_s) + (terminal ? "" : "\n"), terminal);
 }
 

@@ -13,7 +13,7 @@ namespace deltafin {
 void Notice(std::string_view message);
 
 // Shows how far a job is, and the time left. A job that ends within a second shows nothing. On a
-// terminal one line is redrawn; a log gets a line every ten seconds.
+// terminal one line is redrawn; a log gets a line every ten seconds, and later every minute.
 class Progress {
  public:
   explicit Progress(std::string job) : job_(std::move(job)) {}
@@ -21,6 +21,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
+  bool IsDue() const { return elapsed_.seconds() >= next_line_s_; }
   void Update(double share_done, std::string_view detail);
 
  private:

@@ -12,6 +12,7 @@ enum class ErrorKind {
   kCorrupt,
   kUnsupported,
   kIo,
+  kNetwork,
   kOutOfMemory,
   kDevice,
   kCancelled,

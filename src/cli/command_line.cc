@@ -247,20 +247,51 @@ void AddSynth(CLI::App& root, Command& chosen) {
 
 void AddSetup(CLI::App& root, Command& chosen) {
   auto [app, args] = AddCommand(
-      root, "setup", "Pack a checkpoint into a store striped over drives, or re-place a store",
-      "deltafin setup --from Kimi-K3 --drive /mnt/ssd1 --drive /mnt/ssd2:7.1", Setup, chosen);
+      root, "setup", "Install K3 from the hub or a checkpoint, striped over drives, or re-place it",
+      "deltafin setup --full --drive /mnt/ssd1 --drive /mnt/ssd2:7.1", Setup, chosen);
+  const Flags hub(app, "From the hub");
+  hub.Add("repository", "REPO", "OWNER/NAME (default: moonshotai/Kimi-K3)", args.repository,
+          RepositoryChoice::Parse);
+  hub.AddText("--revision", "REV", "A branch, tag or commit (default: a pinned commit, else main)",
+              args.revision);
+  hub.AddSwitch("--full", "Download every expert (default, if they fit)", args.full);
+  hub.AddSwitch("--stream", "Download the spine, and experts only when they are needed",
+                args.stream);
+  hub.Add("--cap", "SIZE", "With --stream: the most that experts take on the drives, or none",
+          args.cap_bytes, ParseCap);
+  hub.AddSwitch("--include-qwen", "Also download the Qwen3 drafters", args.include_qwen);
+  hub.AddEach("--companion", "NAME=REPO",
+              "Also download that drafter, such as dspark=OWNER/NAME@REV", args.companions,
+              ParseCompanion);
   const Flags flags(app, "Options");
   AddStoreFlag(flags, args.model);
-  flags.AddText("--from", "CHECKPOINT", "A checkpoint folder, or mini; needed the first time",
+  flags.AddText("--from", "CHECKPOINT", "A checkpoint folder, or mini, in place of the hub",
                 args.from);
   AddDriveFlag(flags, "A folder on each drive, with its rate unless that is to be measured",
                args.drives);
   flags.Add("--copies", "SHARE", "The part kept on every drive: none (default), 20% or full",
             args.copies, ParseShare);
   flags.AddSwitch("--move", "Delete each source shard once its copy is verified", args.move);
-  flags.AddSwitch("--dry-run", "Show the placement, and change nothing", args.dry_run);
-  flags.Add("--workers", "N", "Threads that pack and copy (default: the cores, up to 8)",
-            args.workers, Count(1, 64));
+  flags.AddSwitch("--dry-run", "Show the plan, and change nothing", args.dry_run);
+  flags.Add("--workers", "N",
+            "Transfers at a time (default: 8 from the hub, else the cores up to 8)", args.workers,
+            Count(1, 64));
+}
+
+void AddWarm(CLI::App& root, Command& chosen) {
+  auto [app, args] = AddCommand(
+      root, "warm", "Rank the experts that a streamed store lacks, and fetch the likeliest",
+      "deltafin warm --trace routes.txt --fetch 1000", WarmCommand, chosen);
+  const Flags flags(app, "Options");
+  AddStoreFlag(flags, args.model);
+  flags.AddEach("--trace", "F", "A file from run --router-trace, to count beside the saved heat",
+                args.traces, std::identity());
+  flags.AddText("--cache-dir", "DIR", "Where the heat is saved (default: your cache folder)",
+                args.cache_dir);
+  flags.Add("--fetch", "N", "Fetch the first N (default: only show the plan)", args.fetch,
+            Count(0));
+  flags.Add("--workers", "N", "Transfers at a time. Default 8", args.workers, Count(1, 64));
+  AddJsonFlag(flags, args.json);
 }
 
 void AddExport(CLI::App& root, Command& chosen) {
@@ -277,7 +308,7 @@ void AddDoctor(CLI::App& root, Command& chosen) {
                                 "deltafin doctor --repair", Doctor, chosen);
   const Flags flags(app, "Options");
   AddModelFlag(flags, args.model);
-  flags.AddSwitch("--repair", "Mend damage from other copies, or from the source", args.repair);
+  flags.AddSwitch("--repair", "Mend damage from other copies, the source or the hub", args.repair);
   flags.AddText("--from", "CHECKPOINT", "The source, if it is not where setup found it", args.from);
   AddJsonFlag(flags, args.json);
 }
@@ -378,7 +409,8 @@ Command ParseCommandLine(int argc, const char* const* argv) {
   root.set_version_flag("--version", "deltafin " DELTAFIN_VERSION);
   root.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add : {AddRun, AddTokenize, AddPlan, AddSetup, AddExport, AddDoctor, AddSynth}) {
+  for (const auto add :
+       {AddRun, AddTokenize, AddPlan, AddSetup, AddWarm, AddExport, AddDoctor, AddSynth}) {
     add(root, chosen);
   }
   std::string line = "deltafin";

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "hub/repository.h"
 #include "io/drive_choice.h"
 #include "measure/arm.h"
 #include "measure/synth.h"
@@ -106,8 +107,25 @@ struct SetupArgs {
   std::optional<size_t> workers;
   bool move = false;
   bool dry_run = false;
+  std::optional<RepositoryChoice> repository;
+  std::optional<std::string> revision;
+  bool full = false;
+  bool stream = false;
+  std::optional<uint64_t> cap_bytes;
+  bool include_qwen = false;
+  std::vector<std::pair<std::string, RepositoryChoice>> companions;
 };
 int Setup(const SetupArgs& args);
+
+struct WarmArgs {
+  std::optional<std::string> model;
+  std::optional<std::filesystem::path> cache_dir;
+  std::vector<std::filesystem::path> traces;
+  std::optional<size_t> fetch;
+  std::optional<size_t> workers;
+  bool json = false;
+};
+int WarmCommand(const WarmArgs& args);
 
 struct ExportArgs {
   std::optional<std::string> model;

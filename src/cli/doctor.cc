@@ -63,7 +63,15 @@ Json ToJson(const StoreReport& report) {
                {"rest", ToJson(census.rest)},
                {"absent_experts", census.absent_experts},
                {"unverified_experts", census.unverified_experts},
+               {"unverified_bytes", census.unverified_bytes},
+               {"is_streamed", report.manifest.is_streamed},
+               {"cap_bytes", report.manifest.cap_bytes ? Json(*report.manifest.cap_bytes) : Json()},
                {"is_placed", census.unstored_groups + census.misplaced_groups == 0}};
+  for (const StoredModel& model : report.manifest.models) {
+    json["models"].push_back({{"name", model.name},
+                              {"repository", model.hub ? Json(model.hub->repository) : Json()},
+                              {"commit", model.hub ? Json(model.hub->commit) : Json()}});
+  }
   for (size_t i = 0; i < report.manifest.drives.size(); ++i) {
     const StoreDrive& drive = report.manifest.drives[i];
     json["drives"].push_back({{"id", drive.id},
@@ -97,12 +105,9 @@ std::string FormatAsJson(const Diagnosis& diagnosis) {
 
 std::string DescribeStore(const StoreReport& report) {
   const Census& census = report.census;
-  std::string text = fmt::format("\n{}\n{}\n", FormatDrives(report.manifest, census.drive_bytes),
-                                 FormatContents(census));
-  if (census.absent_experts + census.unverified_experts > 0) {
-    text += fmt::format("{} experts are absent, and {} unverified.\n", census.absent_experts,
-                        census.unverified_experts);
-  }
+  std::string text = fmt::format("{}\n{}\n{}\n{}", FormatOrigins(report.manifest),
+                                 FormatDrives(report.manifest, census.drive_bytes),
+                                 FormatContents(census), FormatGaps(report.manifest, census));
   if (census.misplaced_groups > 0) {
     text += "Re-placing is not finished. The store works meanwhile, and setup goes on with it.\n";
   }

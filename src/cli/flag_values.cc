@@ -1,10 +1,14 @@
 #include "cli/flag_values.h"
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 #include <cstdlib>
 #include <optional>
+#include <set>
 
 #include "base/fail.h"
+#include "install/setup_options.h"
 
 namespace deltafin {
 
@@ -101,6 +105,21 @@ double ParseShare(const std::string& text) {
   } catch (const Error&) {
     Fail(ErrorKind::kUsage, "'{}' is not a share; write none, full, 20% or 0.2", text);
   }
+}
+
+uint64_t ParseCap(const std::string& text) { return text == "none" ? kNoCap : ParseBytes(text); }
+
+std::pair<std::string, RepositoryChoice> ParseCompanion(const std::string& text) {
+  const size_t equals = text.find('=');
+  const std::string name = text.substr(0, equals);
+  // The name becomes that of a folder in the store.
+  const std::set<std::string> taken = {std::string(kMainModel), "incoming", "index", "locks"};
+  if (equals == std::string::npos || !IsPlainName(name) || taken.contains(name)) {
+    Fail(ErrorKind::kUsage,
+         "'{}' is not NAME=REPOSITORY, with a name of a-z, 0-9 and - other than {}", text,
+         fmt::join(taken, ", "));
+  }
+  return {name, RepositoryChoice::Parse(text.substr(equals + 1))};
 }
 
 }  // namespace deltafin

@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/spine_form.h"
 #include "base/token.h"
+#include "hub/repository.h"
 #include "io/drive_choice.h"
 #include "text/chat_request.h"
 
@@ -27,5 +29,9 @@ DriveChoice ParseDrive(const std::string& text);
 std::vector<double> ParseRates(const std::string& text);
 // From 0 to 1: "0.2", "20%", "none" or "full".
 double ParseShare(const std::string& text);
+// A size, or "none", which gives kNoCap.
+uint64_t ParseCap(const std::string& text);
+// NAME=REPOSITORY.
+std::pair<std::string, RepositoryChoice> ParseCompanion(const std::string& text);
 
 }  // namespace deltafin

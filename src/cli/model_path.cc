@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/user_folders.h"
+#include "format/open_model.h"
 
 namespace deltafin {
 namespace {
@@ -47,9 +48,9 @@ std::optional<fs::path> FindModelIfAny(const std::optional<std::string>& flag) {
 fs::path FindModel(const std::optional<std::string>& flag) {
   if (const std::optional<fs::path> model = FindModelIfAny(flag)) return *model;
   Fail(ErrorKind::kNotFound,
-       "no model is named, and you have no store yet; make one with `deltafin setup --from "
-       "CHECKPOINT`, give --model the folder of a checkpoint or a store, or try the bundled "
-       "miniature with --model mini");
+       "no model is named, and you have no store yet; install K3 with `deltafin setup`, give "
+       "--model the folder of a checkpoint or a store, or try the bundled miniature with --model "
+       "mini");
 }
 
 fs::path FindStore(const std::optional<std::string>& flag) {
@@ -62,6 +63,15 @@ fs::path FindStore(const std::optional<std::string>& flag) {
   if (!name.empty()) return name;
   if (const std::optional<fs::path> store = FindUserStore()) return *store;
   Fail(ErrorKind::kUsage, "HOME is not set, so you have no data folder; give --model the store");
+}
+
+fs::path FindExistingStore(const std::optional<std::string>& flag) {
+  fs::path folder = FindStore(flag);
+  if (!IsStore(folder)) {
+    Fail(ErrorKind::kNotFound, "there is no store at {}; give --model a folder that setup made",
+         folder.string());
+  }
+  return folder;
 }
 
 fs::path FindCheckpoint(const std::string& name) {

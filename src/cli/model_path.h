@@ -15,4 +15,7 @@ std::filesystem::path FindStore(const std::optional<std::string>& flag);
 // A folder, or the miniature for "mini".
 std::filesystem::path FindCheckpoint(const std::string& name);
 
+// Like FindStore, but throws unless there is one.
+std::filesystem::path FindExistingStore(const std::optional<std::string>& flag);
+
 }  // namespace deltafin

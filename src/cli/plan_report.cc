@@ -157,6 +157,8 @@ std::string DescribeLimit(const PassTime& time) {
          Line("", busy);
 }
 
+}  // namespace
+
 std::string DescribeSpeed(const Plan& plan) {
   const Forecast& forecast = plan.forecasts.front();
   std::string context = fmt::format("up to {} tokens", forecast.longest_context);
@@ -175,8 +177,6 @@ std::string DescribeSpeed(const Plan& plan) {
                                       100 * forecast.hit_rate)) +
          DescribeLimit(forecast.token) + Line("", Pick(kLimitAdvice, FindLimit(forecast.token)));
 }
-
-}  // namespace
 
 std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
   const Forecast& forecast = plan.forecasts.front();

@@ -54,6 +54,8 @@ Json StatsAsJson(const RunReport& report) {
                 {"cache_hit_rate", HitRate(engine)},
                 {"guesses", engine.guesses},
                 {"guesses_used", engine.guesses_used},
+                {"experts_fetched", engine.experts_fetched},
+                {"fetched_bytes", engine.fetched_bytes},
                 {"drafted", 0},
                 {"accepted", 0},
                 {"peak_ram_bytes", report.peak_ram_bytes},
@@ -95,6 +97,10 @@ std::string FormatStatistics(const RunReport& report) {
   line("experts",
        fmt::format("{} read ({}) in {} passes, {:.0f}% cache hits", engine.expert_reads,
                    FormatBytes(engine.expert_bytes_read), engine.passes, 100 * HitRate(engine)));
+  if (engine.experts_fetched > 0) {
+    line("fetched", fmt::format("{} experts ({}) that the store lacked", engine.experts_fetched,
+                                FormatBytes(engine.fetched_bytes)));
+  }
   line("prefetch", fmt::format("{} guesses, {} used", engine.guesses, engine.guesses_used));
   line("reads", fmt::format("{:.3g} GB/s while an expert was wanted", ReadRateGbS(engine)));
   if (!engine.pace_gb_s.empty()) {

@@ -5,6 +5,7 @@
 #include "cli/interrupt.h"
 #include "cli/model_path.h"
 #include "cli/output.h"
+#include "cli/plan_report.h"
 #include "cli/store_tables.h"
 #include "install/census.h"
 #include "install/installer.h"
@@ -19,7 +20,22 @@ SetupOptions ChooseOptions(const SetupArgs& args) {
                           .copies = args.copies,
                           .move = args.move,
                           .dry_run = args.dry_run,
-                          .crew = {args.workers, &CatchInterrupt()}};
+                          .crew = {args.workers, &CatchInterrupt()},
+                          .repository = args.repository,
+                          .revision = args.revision,
+                          .cap_bytes = args.cap_bytes,
+                          .companions = {args.companions.begin(), args.companions.end()}};
+  if (args.full && (args.stream || args.cap_bytes)) {
+    Fail(ErrorKind::kUsage, "give either --full or {}, not both",
+         args.stream ? "--stream" : "--cap");
+  }
+  if (args.full || args.stream) options.stream = args.stream;
+  if (args.include_qwen) {
+    options.companions.try_emplace("qwen-small",
+                                   RepositoryChoice{std::string(kSmallQwenRepository)});
+    options.companions.try_emplace("qwen-large",
+                                   RepositoryChoice{std::string(kLargeQwenRepository)});
+  }
   if (args.from) options.from = FindCheckpoint(*args.from);
   if (args.move && args.from == "mini") {
     Fail(ErrorKind::kUsage, "--move would delete the bundled miniature; leave it out");
@@ -29,11 +45,21 @@ SetupOptions ChooseOptions(const SetupArgs& args) {
 
 std::string DescribePlan(const Installer& installer) {
   const Store& store = installer.store();
-  std::string text = fmt::format("Store {}\n\n{}\n", store.folder.string(),
-                                 FormatDrives(store.manifest, installer.planned_bytes()));
+  std::string text =
+      fmt::format("Store   {}\n{}\n{}\n", store.folder.string(), FormatOrigins(store.manifest),
+                  FormatDrives(store.manifest, installer.planned_bytes()));
   if (installer.pending_bytes() > 0) {
     text += fmt::format("{} of weights to write, by their original size.\n",
                         FormatBytes(installer.pending_bytes()));
+  }
+  if (const uint64_t bytes = installer.download_bytes() - installer.cached_bytes(); bytes > 0) {
+    constexpr double kGigabitBytesS = 1e9 / 8;
+    text += fmt::format("{} to download, which takes {} at 1 Gbit/s.\n", FormatBytes(bytes),
+                        FormatDuration(bytes / kGigabitBytesS));
+  }
+  if (installer.cached_bytes() > 0) {
+    text += fmt::format("{} are on this machine already, and are taken from there.\n",
+                        FormatBytes(installer.cached_bytes()));
   }
   if (installer.released_bytes() > 0) {
     text += fmt::format("{} of shards to delete from {}, each once its copy is verified.\n",
@@ -41,6 +67,24 @@ std::string DescribePlan(const Installer& installer) {
                         store.manifest.models[store.main_model()].source.string());
   }
   return text;
+}
+
+// A machine that cannot run the model may still be the one that downloads it.
+std::string PredictSpeed(const Installer& installer) {
+  const Manifest& manifest = installer.store().manifest;
+  PlanRequest request = {.config_json = installer.ReadConfigJson()};
+  for (const StoreDrive& drive : manifest.drives) {
+    if (!drive.is_retiring) request.drives.push_back({drive.folder, drive.gb_s});
+  }
+  try {
+    const Plan plan = MakePlan(request);
+    return fmt::format(
+        "\nPredicted for {}{}:\n{}\n", plan.forecasts.front().device,
+        manifest.is_streamed ? ", once the experts that a text needs have been fetched" : "",
+        DescribeSpeed(plan));
+  } catch (const Error& error) {
+    return fmt::format("\nThe speed cannot be predicted: {}\n\n", error.what());
+  }
 }
 
 void WarnOfIdleCopies(const Manifest& manifest) {
@@ -70,6 +114,7 @@ int Setup(const SetupArgs& args) {
   WarnOfAbsentFolders(store);
   PrintResult(DescribePlan(installer));
   if (args.dry_run) {
+    if (store.manifest.uses_hub()) PrintResult(PredictSpeed(installer));
     PrintResult("Nothing was changed.\n");
     return 0;
   }
@@ -79,9 +124,11 @@ int Setup(const SetupArgs& args) {
     Fail(error.kind(), "{}\nNothing is lost: the same command goes on from where it stopped.",
          error.what());
   }
-  PrintResult(fmt::format("{}{}\nThe store is ready; to try it, {} with a --prompt.\n",
-                          installer.pending_bytes() > 0 ? "\n" : "",
-                          FormatContents(TakeCensus(store)), SuggestCommand("run", store.folder)));
+  const Census census = TakeCensus(store);
+  PrintResult(fmt::format("{}{}\n{}The store is ready; to try it, {} with a --prompt.\n",
+                          installer.pending_bytes() + installer.download_bytes() > 0 ? "\n" : "",
+                          FormatContents(census), FormatGaps(store.manifest, census),
+                          SuggestCommand("run", store.folder)));
   return 0;
 }
 

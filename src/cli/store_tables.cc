@@ -41,4 +41,33 @@ std::string FormatContents(const Census& census) {
          FormatPart("the rest", census.rest);
 }
 
+std::string FormatOrigins(const Manifest& manifest) {
+  std::string text;
+  for (const StoredModel& model : manifest.models) {
+    if (!model.hub) continue;
+    text += fmt::format("{:<8}{} at {}{}\n", model.name == kMainModel ? "From" : "With",
+                        model.hub->repository, model.hub->commit,
+                        model.name == kMainModel ? "" : ", as " + model.name);
+  }
+  return text;
+}
+
+std::string FormatGaps(const Manifest& manifest, const Census& census) {
+  std::string text;
+  if (census.absent_experts + census.unverified_experts > 0) {
+    text += fmt::format("{} experts are absent, and {} unverified.\n", census.absent_experts,
+                        census.unverified_experts);
+  }
+  if (census.unverified_bytes > 0) {
+    text += fmt::format("{} in all are unverified: the hub has hashes only for whole shards.\n",
+                        FormatBytes(census.unverified_bytes));
+  }
+  if (manifest.is_streamed && census.absent_experts > 0) {
+    text += fmt::format(
+        "Experts are fetched when they are needed, and kept {}.\n",
+        manifest.cap_bytes ? "up to " + FormatBytes(*manifest.cap_bytes) : "while there is room");
+  }
+  return text;
+}
+
 }  // namespace deltafin

@@ -7,13 +7,13 @@
 #include "base/stopwatch.h"
 #include "engine/load.h"
 #include "engine/saved_heat.h"
-#include "format/open_model.h"
+#include "hub/expert_stream.h"
 #include "model/loaded_model.h"
 
 namespace deltafin {
 
 Engine::Engine(const EngineOptions& options)
-    : model_(LoadModel(OpenModel(options.model), options)),
+    : model_(LoadModel(OpenModelToRun(options.model), options)),
       saved_heat_(std::make_unique<SavedHeat>(options, model_->weights().experts())),
       spine_(options.spine),
       pace_gb_s_(options.pace_gb_s),
@@ -89,6 +89,10 @@ EngineStats Engine::Stats() const {
                        .spine_bytes_read = model_->weights().spine().bytes_read(),
                        .uploaded_bytes = model_->weights().loader().uploaded_bytes(),
                        .ram_budget_bytes = model_->backend().host_memory().budget_bytes()};
+  if (const std::shared_ptr<ExpertSupply>& supply = model_->catalog().supply) {
+    stats.experts_fetched = supply->counts().experts;
+    stats.fetched_bytes = supply->counts().bytes;
+  }
   for (const DriveUse& use : model_->reader().Use()) {
     stats.drives.push_back({use.path, use.bytes, use.busy_s});
   }

@@ -72,6 +72,8 @@ struct EngineStats {
   uint64_t expert_hits = 0;
   uint64_t expert_reads = 0;  // Wrong guesses included.
   uint64_t expert_bytes_read = 0;
+  uint64_t experts_fetched = 0;  // From the hub.
+  uint64_t fetched_bytes = 0;
   uint64_t guesses = 0;
   uint64_t guesses_used = 0;
   // The time during which an expert or an embedding row was awaited, and what those reads

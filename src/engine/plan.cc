@@ -8,6 +8,7 @@
 #include "format/checkpoint.h"
 #include "format/nominal_catalog.h"
 #include "format/open_model.h"
+#include "hub/expert_stream.h"
 
 namespace deltafin {
 namespace {
@@ -18,7 +19,7 @@ constexpr size_t kUsualPromptTokens = 512;
 
 // Nothing if the weights are not all there yet.
 std::optional<Catalog> OpenIfWhole(const fs::path& model) {
-  if (IsStore(model)) return OpenModel(model);
+  if (IsStore(model)) return OpenModelToRun(model);
   RequireCheckpointFolder(model);
   try {
     return OpenModel(model);

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "base/matrix.h"
 #include "base/sizes.h"
 #include "format/config.h"
@@ -83,8 +85,38 @@ class Locator {
   virtual StoredValues LocateValues(TensorId id, size_t first, size_t count) const = 0;
   // Throws kNotFound for one that a store does not hold.
   virtual StoredWeights LocateExpert(size_t expert_number) const = 0;
+  // The same, but one that is not held has the usual image, and no reads.
+  virtual StoredWeights SketchExpert(size_t expert_number) const {
+    return LocateExpert(expert_number);
+  }
   // No expert's image is larger.
   virtual size_t LargestExpertImage() const = 0;
+};
+
+// Puts experts on the drives of a store that does not hold them all. One thread calls it.
+class ExpertSupply {
+ public:
+  struct Order {
+    size_t layer = 0;
+    std::vector<size_t> expert_numbers;  // Of that layer.
+    // By which room is made: the lowest go first. It is called on other threads.
+    std::function<float(size_t expert_number)> worth;
+    const Cancellation* cancellation = nullptr;
+  };
+  struct Counts {
+    uint64_t experts = 0;
+    uint64_t bytes = 0;
+  };
+
+  virtual ~ExpertSupply() = default;
+  // Returns when they can be located. What this layer and the next have on the drives then stays in
+  // place until the next call, or Release().
+  virtual void Provide(const Order& order) = 0;
+  virtual void Release() noexcept = 0;
+  // The most memory that it takes beyond what it has at first.
+  virtual size_t working_bytes() const = 0;
+  // What it has fetched.
+  virtual Counts counts() const = 0;
 };
 
 // Where each tensor and each expert of a model lies on the drives.
@@ -95,6 +127,7 @@ struct Catalog {
   // From the config and the sizes of the shards, so a checkpoint and its store have the same.
   uint64_t identity = 0;
   std::shared_ptr<const Locator> locator;
+  std::shared_ptr<ExpertSupply> supply;  // Null if there is nothing to fetch.
 
   size_t expert_count() const { return config.expert_count(); }
   size_t ExpertNumber(size_t layer, size_t expert) const {
@@ -108,6 +141,7 @@ struct Catalog {
     return locator->LocateValues(id, first, count);
   }
   StoredWeights LocateExpert(size_t number) const { return locator->LocateExpert(number); }
+  StoredWeights SketchExpert(size_t number) const { return locator->SketchExpert(number); }
   size_t LargestExpertImage() const { return locator->LargestExpertImage(); }
 };
 

@@ -183,10 +183,9 @@ class CheckpointBuilder {
        folder.string(), name);
 }
 
-uint64_t Identify(const fs::path& folder, const std::vector<fs::path>& shards) {
-  std::string text = ReadWholeFile(folder / "config.json", SIZE_MAX);
-  for (const fs::path& shard : shards) text += fmt::format(" {}", fs::file_size(shard));
-  return Checksum(text);
+uint64_t Identify(std::string config_json, std::span<const uint64_t> shard_bytes) {
+  for (const uint64_t bytes : shard_bytes) config_json += fmt::format(" {}", bytes);
+  return Checksum(config_json);
 }
 
 }  // namespace
@@ -225,7 +224,40 @@ Checkpoint ReadCheckpoint(const fs::path& folder) {
   }
   if (!faults.empty()) FailOnBadShards(faults, shards.size());
   if (const auto missing = builder.FindMissing()) FailOnMissingTensor(folder, *missing);
-  checkpoint.identity = Identify(folder, shards);
+  std::vector<uint64_t> sizes(shards.size());
+  std::ranges::transform(shards, sizes.begin(),
+                         [](const fs::path& shard) { return fs::file_size(shard); });
+  checkpoint.identity = Identify(ReadWholeFile(folder / "config.json", SIZE_MAX), sizes);
+  return checkpoint;
+}
+
+Checkpoint AssembleCheckpoint(const std::string& name, const std::string& config_json,
+                              std::span<const ShardHeader> shards) {
+  Checkpoint checkpoint = {.config = ParseConfig(config_json, name + "/config.json")};
+  CheckpointBuilder builder(checkpoint);
+  std::vector<uint64_t> sizes;
+  for (const ShardHeader& shard : shards) {
+    const std::string path = name + '/' + shard.name;
+    checkpoint.table.files.push_back({path});
+    uint64_t described_bytes = shard.header.size();
+    for (const TensorEntry& entry : ParseSafetensorsHeader(shard.header, shard.file_bytes, path)) {
+      builder.Add(sizes.size(), entry);
+      described_bytes += entry.bytes;
+    }
+    // The format allows no gaps. A header with a wrong length would shift every tensor.
+    if (described_bytes != shard.file_bytes) {
+      Fail(ErrorKind::kCorrupt,
+           "{} has {} bytes, and its header describes {}; try another revision", path,
+           shard.file_bytes, described_bytes);
+    }
+    sizes.push_back(shard.file_bytes);
+  }
+  if (const auto missing = builder.FindMissing()) {
+    Fail(ErrorKind::kCorrupt,
+         "no shard of {} holds {}, which its config.json calls for; try another revision", name,
+         *missing);
+  }
+  checkpoint.identity = Identify(config_json, sizes);
   return checkpoint;
 }
 

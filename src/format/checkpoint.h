@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <map>
+#include <span>
+#include <string>
 
 #include "format/catalog.h"
 
@@ -36,5 +38,15 @@ void RequireCheckpointFolder(const std::filesystem::path& folder);
 // or unknown part throws an Error that names it and the remedy.
 Checkpoint ReadCheckpoint(const std::filesystem::path& folder);
 Catalog OpenCheckpoint(const std::filesystem::path& folder);
+
+struct ShardHeader {
+  std::string name;
+  uint64_t file_bytes = 0;
+  std::string header;  // All that comes before the data.
+};
+
+// For a checkpoint that is elsewhere, and goes by `name`. The shards are in the order of theirs.
+Checkpoint AssembleCheckpoint(const std::string& name, const std::string& config_json,
+                              std::span<const ShardHeader> shards);
 
 }  // namespace deltafin

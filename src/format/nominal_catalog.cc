@@ -13,23 +13,11 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = 4 * kMiB;
 
-// Nine bytes for 32 scales, and the escapes of K3's experts.
-constexpr double kPackedScalesShare = 0.3;
-
 // Packed, unless that would save nothing.
 MatrixShape StoredShape(size_t rows, size_t cols) {
   const MatrixShape plain = {Encoding::kBf16, rows, cols};
   const MatrixShape packed = TypicalPackedShape(rows, cols);
   return packed.bytes() < plain.bytes() ? packed : plain;
-}
-
-StoredWeights NominalExpert(const ModelConfig& config, Encoding encoding) {
-  const Image layout = LayOutExpert(config, encoding);
-  StoredWeights expert = {.image = {layout.matrices, RoomForExpert(layout)}};
-  if (const size_t scale_bytes = layout.bytes - layout.matrices[0].scales; scale_bytes > 0) {
-    expert.packed_scales = static_cast<size_t>(scale_bytes * kPackedScalesShare);
-  }
-  return expert;
 }
 
 class NominalLocator final : public Locator {
@@ -76,8 +64,8 @@ Encoding ReadExpertEncoding(std::string_view config_json) {
 Catalog MakeNominalCatalog(std::string_view config_json, const std::string& source) {
   Catalog catalog = {.config = ParseConfig(config_json, source)};
   catalog.expert_encoding = ReadExpertEncoding(config_json);
-  catalog.locator =
-      std::make_shared<NominalLocator>(NominalExpert(catalog.config, catalog.expert_encoding));
+  catalog.locator = std::make_shared<NominalLocator>(
+      TypicalExpert(LayOutExpert(catalog.config, catalog.expert_encoding)));
   return catalog;
 }
 
@@ -96,7 +84,7 @@ uint64_t CheckpointBytes(const Catalog& catalog) {
 }
 
 uint64_t StoreBytes(const Catalog& catalog) {
-  const StoredWeights expert = NominalExpert(catalog.config, catalog.expert_encoding);
+  const StoredWeights expert = TypicalExpert(LayOutExpert(catalog.config, catalog.expert_encoding));
   uint64_t bytes = catalog.expert_count() * RoundUp(expert.stored_bytes(), kBlockBytes);
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     const bool is_packed = spec.is_matrix && spec.id.role != Role::kEmbedding;

@@ -19,31 +19,9 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr size_t kLengthBytes = sizeof(uint64_t);
+constexpr size_t kLengthBytes = kSafetensorsLengthBytes;
 constexpr size_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr size_t kMaxIndexBytes = kGiB;
-
-simdjson::padded_string ReadHeaderText(const File& file) {
-  const std::string name = file.path().string();
-  const uint64_t size = file.Size();
-  if (size < kLengthBytes) Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes", name, size);
-  uint64_t length = 0;
-  file.Read(0, std::as_writable_bytes(std::span(&length, 1)));
-  if (std::memcmp(&length, "version ", kLengthBytes) == 0) {
-    Fail(ErrorKind::kCorrupt, "{} is a Git LFS pointer, not the weights", name);
-  }
-  if (length > kMaxHeaderBytes) {
-    Fail(ErrorKind::kCorrupt, "{} claims a header of {} bytes, and the limit is {}", name, length,
-         FormatBytes(kMaxHeaderBytes));
-  }
-  if (length > size - kLengthBytes) {
-    Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes, and its header alone takes {}", name,
-         size, length + kLengthBytes);
-  }
-  simdjson::padded_string text(length);
-  file.Read(kLengthBytes, std::as_writable_bytes(std::span(text.data(), length)));
-  return text;
-}
 
 bool SizeFitsShape(const TensorEntry& tensor) {
   size_t bytes = DtypeBytes(tensor.dtype);
@@ -55,7 +33,7 @@ bool SizeFitsShape(const TensorEntry& tensor) {
 }
 
 TensorEntry ParseEntry(const simdjson::dom::key_value_pair& field, uint64_t data_offset,
-                       const fs::path& path) {
+                       const std::string& name) {
   TensorEntry tensor{std::string(field.key), std::string(std::string_view(field.value["dtype"]))};
   for (const uint64_t length : simdjson::dom::array(field.value["shape"])) {
     tensor.shape.push_back(length);
@@ -66,27 +44,28 @@ TensorEntry ParseEntry(const simdjson::dom::key_value_pair& field, uint64_t data
   tensor.offset = data_offset + begin;
   tensor.bytes = end - begin;
   if (end < begin || end > UINT64_MAX - data_offset || !SizeFitsShape(tensor)) {
-    Fail(ErrorKind::kCorrupt, "{}: {} is {} {}, which does not fit its offsets {} to {}",
-         path.string(), tensor.name, tensor.dtype, FormatShape(tensor.shape), begin, end);
+    Fail(ErrorKind::kCorrupt, "{}: {} is {} {}, which does not fit its offsets {} to {}", name,
+         tensor.name, tensor.dtype, FormatShape(tensor.shape), begin, end);
   }
   return tensor;
 }
 
 // Sorts by offset.
-void CheckPlacement(std::vector<TensorEntry>& tensors, const File& file) {
+void CheckPlacement(std::vector<TensorEntry>& tensors, uint64_t file_bytes,
+                    const std::string& name) {
   const auto end = [](const TensorEntry& tensor) { return tensor.offset + tensor.bytes; };
   std::ranges::sort(tensors, {},
                     [&](const auto& tensor) { return std::pair(tensor.offset, end(tensor)); });
   for (size_t i = 1; i < tensors.size(); ++i) {
     if (tensors[i].offset < end(tensors[i - 1])) {
-      Fail(ErrorKind::kCorrupt, "{}: the offsets of {} and {} overlap", file.path().string(),
-           tensors[i - 1].name, tensors[i].name);
+      Fail(ErrorKind::kCorrupt, "{}: the offsets of {} and {} overlap", name, tensors[i - 1].name,
+           tensors[i].name);
     }
   }
-  if (!tensors.empty() && end(tensors.back()) > file.Size()) {
+  if (!tensors.empty() && end(tensors.back()) > file_bytes) {
     Fail(ErrorKind::kCorrupt,
-         "{} is short: it has {} bytes, and the offsets of {} reach past that, to byte {}",
-         file.path().string(), file.Size(), tensors.back().name, end(tensors.back()));
+         "{} is short: it has {} bytes, and the offsets of {} reach past that, to byte {}", name,
+         file_bytes, tensors.back().name, end(tensors.back()));
   }
 }
 
@@ -106,22 +85,55 @@ size_t DtypeBytes(std::string_view dtype) {
   return dtype == "F32" || dtype == "I32" ? 4 : 0;
 }
 
-std::vector<TensorEntry> ReadSafetensorsHeader(const fs::path& path) {
-  const File file = File::OpenToRead(path);
-  const simdjson::padded_string text = ReadHeaderText(file);
+size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
+                                const std::string& name) {
+  if (start.size() < kLengthBytes) {
+    Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes", name, file_bytes);
+  }
+  if (start.starts_with("version ")) {
+    Fail(ErrorKind::kCorrupt, "{} is a Git LFS pointer, not the weights", name);
+  }
+  uint64_t length = 0;
+  std::memcpy(&length, start.data(), kLengthBytes);
+  if (length > kMaxHeaderBytes) {
+    Fail(ErrorKind::kCorrupt, "{} claims a header of {} bytes, and the limit is {}", name, length,
+         FormatBytes(kMaxHeaderBytes));
+  }
+  if (length + kLengthBytes > file_bytes) {
+    Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes, and its header alone takes {}", name,
+         file_bytes, length + kLengthBytes);
+  }
+  return length + kLengthBytes;
+}
+
+std::vector<TensorEntry> ParseSafetensorsHeader(std::string_view header, uint64_t file_bytes,
+                                                const std::string& name) {
+  const simdjson::padded_string text(header.substr(kLengthBytes));
   std::vector<TensorEntry> tensors;
   try {
     simdjson::dom::parser parser;
     for (const auto& field : simdjson::dom::object(parser.parse(text))) {
       if (field.key == "__metadata__") continue;
-      tensors.push_back(ParseEntry(field, kLengthBytes + text.size(), path));
+      tensors.push_back(ParseEntry(field, header.size(), name));
     }
   } catch (const simdjson::simdjson_error& error) {
-    Fail(ErrorKind::kCorrupt, "{} has no valid safetensors header ({})", path.string(),
-         error.what());
+    Fail(ErrorKind::kCorrupt, "{} has no valid safetensors header ({})", name, error.what());
   }
-  CheckPlacement(tensors, file);
+  CheckPlacement(tensors, file_bytes, name);
   return tensors;
+}
+
+std::vector<TensorEntry> ReadSafetensorsHeader(const fs::path& path) {
+  const File file = File::OpenToRead(path);
+  const uint64_t size = file.Size();
+  const auto read_start = [&](size_t bytes) {
+    std::string start(bytes, '\0');
+    file.Read(0, std::as_writable_bytes(std::span(start)));
+    return start;
+  };
+  const size_t header_bytes = MeasureSafetensorsHeader(
+      read_start(std::min<uint64_t>(size, kLengthBytes)), size, path.string());
+  return ParseSafetensorsHeader(read_start(header_bytes), size, path.string());
 }
 
 std::string LayOutSafetensors(std::span<TensorEntry> tensors) {

@@ -33,6 +33,14 @@ struct TensorEntry {
 // file, and that none overlaps another. Throws kCorrupt with the cause but no remedy.
 std::vector<TensorEntry> ReadSafetensorsHeader(const std::filesystem::path& path);
 
+// The same in two steps, for a file that is elsewhere. Given the file's first
+// kSafetensorsLengthBytes, this returns how many come before its data, which the next one takes.
+inline constexpr size_t kSafetensorsLengthBytes = sizeof(uint64_t);
+size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
+                                const std::string& name);
+std::vector<TensorEntry> ParseSafetensorsHeader(std::string_view header, uint64_t file_bytes,
+                                                const std::string& name);
+
 // Lays out tensors in the order given, setting their offsets and sizes. Returns the bytes that come
 // before the data.
 std::string LayOutSafetensors(std::span<TensorEntry> tensors);

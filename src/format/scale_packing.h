@@ -18,4 +18,7 @@ std::vector<std::byte> PackScales(std::span<const std::byte> scales);
 // `packed` is malformed.
 void UnpackScales(std::span<const std::byte> packed, std::span<std::byte> scales);
 
+// What K3's scales pack to.
+constexpr size_t TypicalPackedScaleBytes(size_t scale_bytes) { return scale_bytes * 3 / 10; }
+
 }  // namespace deltafin

@@ -1,7 +1,6 @@
 #include "install/census.h"
 
 #include "base/sizes.h"
-#include "install/inventory.h"
 #include "io/disk.h"
 
 namespace deltafin {
@@ -9,7 +8,7 @@ namespace {
 
 Census::Part& PartOf(Census& census, const Item& item) {
   if (item.kind == Item::Kind::kExpert) return census.experts;
-  return item.kind == Item::Kind::kOther || IsReadByRows(item) ? census.rest : census.spine;
+  return item.kind == Item::Kind::kOther || item.is_read_by_rows() ? census.rest : census.spine;
 }
 
 void Count(const Group& group, const Item& item, Census& census) {
@@ -18,6 +17,7 @@ void Count(const Group& group, const Item& item, Census& census) {
     census.unverified_experts += item.state == Item::State::kUnverified ? 1 : 0;
   }
   if (!item.is_present()) return;
+  if (item.state == Item::State::kUnverified) census.unverified_bytes += item.original_bytes();
   Census::Part& part = PartOf(census, item);
   part.original_bytes += item.original_bytes();
   part.stored_bytes += item.payload_bytes();
@@ -37,13 +37,25 @@ Census TakeCensus(const Store& store) {
     if (NeedsWriting(store, group)) {
       ++(group.is_stored() ? census.misplaced_groups : census.unstored_groups);
     }
-    for (const Item& item : group.index.Items()) Count(group, item, census);
+    for (const Item& item : group.index.Items()) {
+      Count(group, item, census);
+      if (IsOwed(store, group, item)) census.owed_bytes += item.original_bytes();
+    }
   }
   return census;
 }
 
 bool NeedsWriting(const Store& store, const Group& group) {
   return !group.is_stored() || group.index.header().layout != store.manifest.Layout();
+}
+
+bool IsCopiedFromSource(const Store& store, const Group& group) {
+  return !group.is_stored() && !store.manifest.models[group.model].hub;
+}
+
+bool IsOwed(const Store& store, const Group& group, const Item& item) {
+  return store.manifest.models[group.model].hub && !item.is_present() && !item.is_borrowed() &&
+         (item.kind != Item::Kind::kExpert || !store.manifest.is_streamed);
 }
 
 }  // namespace deltafin

@@ -19,6 +19,8 @@ struct Census {
   Part rest;   // The embedding, and whatever else the checkpoint's files hold.
   size_t absent_experts = 0;
   size_t unverified_experts = 0;
+  uint64_t unverified_bytes = 0;  // Of all items, by their original size.
+  uint64_t owed_bytes = 0;        // What setup has yet to download.
   size_t unstored_groups = 0;
   size_t misplaced_groups = 0;        // Stored by another layout than the manifest's.
   uint64_t stripe_bytes = 0;          // With copies.
@@ -29,5 +31,11 @@ Census TakeCensus(const Store& store);
 
 // Whether setup has yet to write the group, or to write it again.
 bool NeedsWriting(const Store& store, const Group& group);
+
+// Whether writing the group takes its items from a checkpoint. One from the hub is first written
+// empty.
+bool IsCopiedFromSource(const Store& store, const Group& group);
+// Whether setup has yet to download the item.
+bool IsOwed(const Store& store, const Group& group, const Item& item);
 
 }  // namespace deltafin

@@ -1,7 +1,5 @@
 #include "install/exporter.h"
 
-#include <sys/stat.h>
-
 #include <atomic>
 #include <deque>
 #include <span>
@@ -68,25 +66,30 @@ class Target {
 void RequireWhole(const Store& store) {
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
   std::vector<uint64_t> held(files.size());
+  bool is_verified = true;
   for (const Group& group : store.groups) {
     if (group.model != store.main_model()) continue;
     for (const Item& item : group.index.Items()) {
       if (!item.is_present()) continue;
       for (const Extent& extent : item.source) held.at(extent.file) += extent.bytes;
       store.RequireWithinReach(group, item);
+      is_verified &= item.state == Item::State::kVerified;
     }
   }
   for (size_t file = 0; file < files.size(); ++file) {
     if (held[file] == files[file].bytes) continue;
     Fail(ErrorKind::kNotFound, "the store {} does not hold all of {}; {} to finish it",
-         store.folder.string(), files[file].name, SuggestCommand("setup", store.folder));
+         store.folder.string(), files[file].name,
+         SuggestCommand(store.manifest.is_streamed ? "setup --full" : "setup", store.folder));
+  }
+  if (!is_verified) {
+    Notice(fmt::format("some files have not been compared with the hub's hashes; {} for that",
+                       SuggestCommand("setup", store.folder)));
   }
 }
 
 uint64_t CountAllocatedBytes(const fs::path& path) {
-  constexpr uint64_t kStatBlockBytes = 512;
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 ? status.st_blocks * kStatBlockBytes : 0;
+  return fs::exists(path) ? File::OpenToRead(path).AllocatedBytes() : 0;
 }
 
 void RequireRoom(const std::vector<ModelFile>& files, const fs::path& folder) {

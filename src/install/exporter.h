@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "base/crew.h"
 #include "format/store/store.h"
-#include "install/crew.h"
 
 namespace deltafin {
 

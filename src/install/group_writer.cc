@@ -5,8 +5,7 @@
 
 #include "base/fail.h"
 #include "format/store/drives.h"
-#include "install/inventory.h"
-#include "install/striper.h"
+#include "format/store/striper.h"
 #include "io/checksum.h"
 #include "io/file.h"
 
@@ -82,8 +81,7 @@ Group WriteGroup(const Store& store, const Group& group, const PayloadMaker& mak
     const Bytes payload = make_payload(item);
     {
       const std::scoped_lock lock(striper_mutex);
-      item.stripes = striper.Place(payload.size(),
-                                   IsReadByRows(item) ? kValueGranuleBytes : kLargestStripeBytes);
+      item.stripes = striper.Place(payload.size(), item.largest_stripe_bytes());
     }
     WriteStripes(item, payload, files);
   });

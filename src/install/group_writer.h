@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "base/crew.h"
 #include "format/store/store.h"
-#include "install/crew.h"
 
 namespace deltafin {
 

@@ -5,10 +5,12 @@
 #include "base/fail.h"
 #include "format/open_model.h"
 #include "format/store/drives.h"
+#include "hub/item_fetcher.h"
 #include "install/census.h"
+#include "install/download.h"
 #include "install/drive_list.h"
 #include "install/group_writer.h"
-#include "install/inventory.h"
+#include "install/hub_inventory.h"
 #include "install/records.h"
 #include "install/salvage.h"
 #include "install/space_plan.h"
@@ -42,7 +44,8 @@ void RequireRoomForNewStore(const fs::path& folder) {
     Fail(ErrorKind::kCorrupt, "{} holds a store that has lost its {}; {}", folder.string(),
          kManifestName, SuggestRepair(folder));
   }
-  for (const fs::path& own : {folder / kMainModel, IndexPath(folder, "").parent_path()}) {
+  for (const fs::path& own :
+       {folder / kMainModel, IndexPath(folder, "").parent_path(), IncomingFolder(folder)}) {
     if (!fs::exists(own) || fs::exists(folder / kLockName)) continue;
     Fail(ErrorKind::kUsage, "{} is in the store's way; give --model a new folder", own.string());
   }
@@ -68,33 +71,33 @@ Installer::Installer(SetupOptions options)
     Reopen();
   } else {
     RequireRoomForNewStore(store_.folder);
-    if (!options_.from) {
-      Fail(ErrorKind::kUsage, "there is no store at {} yet; give --from the checkpoint to pack",
-           store_.folder.string());
-    }
-    Describe(*options_.from);
+    Describe();
   }
 
   const Manifest before = store_.manifest;
   store_.Adopt(ChooseDrives(store_, options_.drives));
   store_.manifest.copies = options_.copies.value_or(before.copies);
-  const fs::path& checkpoint = store_.manifest.models[store_.main_model()].source;
-  if (is_new_) RequireOutside(store_.folder, checkpoint);
+  const fs::path checkpoint = main_model().source;
+  if (is_new_ && !checkpoint.empty()) RequireOutside(store_.folder, checkpoint);
   for (const StoreDrive& drive : store_.manifest.drives) {
-    if (!before.FindDrive(drive.id) && fs::exists(checkpoint / "config.json")) {
+    if (!before.FindDrive(drive.id) && !checkpoint.empty() &&
+        fs::exists(checkpoint / "config.json")) {
       RequireOutside(drive.folder, checkpoint);
     }
   }
   // A drive that was found only now, where --drive pointed, may know more than the others.
   if (!is_new_) RequireCurrent(store_);
 
+  ChooseMode();
+  AddCompanions();
+  const bool has_new_dspark = TryToAddDspark();
   for (const StoredModel& model : store_.manifest.models) {
     sources_.push_back(std::make_unique<Source>(model));
   }
-  std::span<const ShardRelease> releases;
-  if (options_.move) releases = mover_.emplace(store_, *sources_[store_.main_model()]).releases();
-  planned_bytes_ = PlanSpace(store_, before, releases);
+  if (options_.move) mover_.emplace(store_, *sources_[store_.main_model()]);
+  PlanSpaceOrStream(before, has_new_dspark);
   CountPendingItems();
+  CountDownload();
 }
 
 uint64_t Installer::released_bytes() const {
@@ -104,31 +107,150 @@ uint64_t Installer::released_bytes() const {
   return bytes;
 }
 
-void Installer::Describe(const fs::path& checkpoint) {
-  const Inventory inventory = TakeInventory(checkpoint, kMainModel);
-  store_.manifest = {.id = MakeRandomId(), .models = {inventory.model}};
-  for (size_t i = 0; i < inventory.groups.size(); ++i) {
-    const IndexHeader header = {store_.manifest.id,
-                                GroupName(inventory.model, inventory.model.groups[i])};
-    store_.groups.push_back({0, GroupIndex(header, inventory.groups[i])});
+std::string Installer::ReadConfigJson() const {
+  if (is_new_) return new_models_[0].ConfigJson();
+  return ReadWholeFile(FindCopies(store_.folder, main_model()) / "config.json", SIZE_MAX);
+}
+
+void Installer::Describe() {
+  store_.manifest.id = MakeRandomId();
+  if (options_.from) {
+    options_.RequireFitFor(std::nullopt);
+    return AddModel(TakeInventory(*options_.from, kMainModel));
   }
+  const RepositoryChoice choice = options_.ChooseRepository();
+  options_.RequireFitFor(HubOrigin{choice.name, choice.revision});
+  if (Client()->settings().is_offline) {
+    Fail(ErrorKind::kUsage,
+         "there is no store at {} yet, and HF_HUB_OFFLINE is set; unset it, or give --from the "
+         "checkpoint to pack",
+         store_.folder.string());
+  }
+  AddModel(TakeHubInventory(Client(), choice, ConnectionOptions()));
 }
 
 void Installer::Reopen() {
-  if (!options_.dry_run) lock_.emplace(LockStore(store_.folder));
+  if (!options_.dry_run) {
+    lock_.emplace(LockStore(store_.folder));
+    if (ReadStoreManifest(store_.folder).uses_hub()) index_lock_.emplace(store_.folder);
+  }
   store_ = Store::Open(store_.folder);
   RequireCurrent(store_);
+  options_.RequireFitFor(main_model().hub);
   if (options_.from) ChangeSource(store_.manifest.models[store_.main_model()], *options_.from);
   // What an earlier setup left unfinished would count against the free space.
   if (!options_.dry_run) Sweep(store_);
 }
 
+void Installer::AddModel(Inventory inventory) {
+  const StoredModel& model = inventory.model;
+  for (size_t i = 0; i < inventory.groups.size(); ++i) {
+    const IndexHeader header = {store_.manifest.id, GroupName(model, model.groups[i])};
+    store_.groups.push_back(
+        {store_.manifest.models.size(), GroupIndex(header, inventory.groups[i])});
+  }
+  store_.manifest.models.push_back(model);
+  inventory.groups = {};
+  new_models_.push_back(std::move(inventory));
+}
+
+void Installer::AddCompanions() {
+  for (const auto& [name, choice] : options_.companions) {
+    const std::optional<size_t> held = store_.manifest.FindModel(name);
+    if (!held) {
+      AddModel(TakeCompanionInventory(Client(), choice, name, store_, ConnectionOptions()));
+    } else if (store_.manifest.models[*held].hub.value_or(HubOrigin()).repository != choice.name) {
+      Fail(ErrorKind::kUsage, "the store has another model by the name {}; give {} a new one", name,
+           choice.name);
+    }
+  }
+}
+
+// K3 runs without its drafter, so trouble with that repository should not hold it up.
+bool Installer::TryToAddDspark() {
+  const bool is_whole_k3 = main_model().hub.value_or(HubOrigin()).repository == kK3Repository &&
+                           !store_.manifest.is_streamed;
+  if (!is_whole_k3 || store_.manifest.FindModel(kDsparkModel)) return false;
+  try {
+    AddModel(TakeCompanionInventory(Client(), {std::string(kDsparkRepository)}, kDsparkModel,
+                                    store_, ConnectionOptions()));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) throw;
+    Notice(fmt::format("going on without DSpark, which a later setup adds: {}", error.what()));
+    return false;
+  }
+  return true;
+}
+
+void Installer::ChooseMode() {
+  Manifest& manifest = store_.manifest;
+  manifest.is_streamed = options_.stream.value_or(manifest.is_streamed || options_.cap_bytes);
+  if (options_.cap_bytes) manifest.cap_bytes = options_.cap_bytes;
+  if (!manifest.is_streamed || manifest.cap_bytes == kNoCap) manifest.cap_bytes.reset();
+  if (!manifest.cap_bytes) return;
+  if (const uint64_t least = LeastCapBytes(store_); *manifest.cap_bytes < least) {
+    // Three digits may round it down.
+    Fail(ErrorKind::kUsage,
+         "a cap of {} is less than the experts of two layers, which a prompt may need at once; "
+         "give --cap {} or more",
+         FormatBytes(*manifest.cap_bytes), FormatBytes(least + least / 100));
+  }
+}
+
+void Installer::PlanSpaceOrStream(const Manifest& before, bool has_new_dspark) {
+  const auto plan = [&] {
+    planned_bytes_ = PlanSpace(
+        store_, before, mover_ ? std::span(mover_->releases()) : std::span<const ShardRelease>());
+  };
+  if (!main_model().hub || store_.manifest.is_streamed) return plan();
+  const bool may_choose = is_new_ && !options_.stream;
+  try {
+    plan();
+    if (may_choose)
+      Notice("the drives have room for the whole model, so it is installed as with --full");
+    return;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kIo) throw;
+    if (!may_choose)
+      Fail(error.kind(), "{}\nWith --stream, experts are fetched only when they are needed.",
+           error.what());
+    Notice(fmt::format(
+        "installing as with --stream, which fetches experts when they are needed. For --full, {}",
+        error.what()));
+  }
+  if (has_new_dspark) {
+    store_.groups.pop_back();
+    store_.manifest.models.pop_back();
+    new_models_.pop_back();
+  }
+  store_.manifest.is_streamed = true;
+  plan();
+}
+
+void Installer::CountDownload() {
+  for (const Group& group : store_.groups) {
+    std::map<size_t, uint64_t> owed_of_file;
+    for (const Item& item : group.index.Items()) {
+      if (IsOwed(store_, group, item)) owed_of_file[item.source[0].file] += item.original_bytes();
+    }
+    if (owed_of_file.empty()) continue;
+    const RemoteModel remote(Client(), store_.manifest.models[group.model]);
+    for (const auto& [file, bytes] : owed_of_file) {
+      download_bytes_ += bytes;
+      if (remote.FindLocalCopy(file)) cached_bytes_ += bytes;
+    }
+  }
+}
+
 void Installer::CountPendingItems() {
   for (const Group& group : store_.groups) {
     if (!NeedsWriting(store_, group)) continue;
+    if (group.is_stored() && main_model().hub && !options_.dry_run && !replacing_lock_) {
+      replacing_lock_.emplace(LockToReplace(store_.folder));
+    }
     Source& source = *sources_[group.model];
     for (const Item& item : group.index.Items()) {
-      if (group.is_stored() && !item.is_present()) continue;
+      if (!item.is_present() && !IsCopiedFromSource(store_, group)) continue;
       pending_bytes_ += item.original_bytes();
       if (item.is_present()) {
         RequireSalvageable(store_, group, item, source);
@@ -142,6 +264,14 @@ void Installer::CountPendingItems() {
 void Installer::Run() {
   DELTAFIN_ASSERT(!options_.dry_run);
   Begin();
+  WriteGroups();
+  RetireDrives();
+  replacing_lock_.reset();
+  index_lock_.reset();
+  DownloadModels();
+}
+
+void Installer::WriteGroups() {
   Crew crew(options_.crew);
   Meter meter("Writing the store", pending_bytes_);
   for (size_t number = 0; number < store_.groups.size(); ++number) {
@@ -161,7 +291,6 @@ void Installer::Run() {
     if (!is_from_source) mover_->Compare(group, crew);
     mover_->ReleaseAfter(number);
   }
-  RetireDrives();
 }
 
 // Saving the manifest is what makes the folder a store, so all that it needs comes before that.
@@ -177,16 +306,16 @@ void Installer::Begin() {
       Fail(ErrorKind::kIo, "another setup has just begun a store at {}; run this one again",
            store_.folder.string());
     }
-    const StoredModel& model = store_.manifest.models[0];
-    for (const ModelFile& file : model.files) {
-      if (!file.copy_checksum) continue;
-      Record{store_.folder / model.name / file.name,
-             ReadWholeFile(model.source / file.name, file.bytes)}
-          .Save();
-    }
-    for (const Group& group : store_.groups) ListIndexRecords(store_, group)[0].Save();
     SyncFolder(store_.folder.parent_path());
   }
+  for (const Inventory& inventory : new_models_) {
+    const StoredModel& model = inventory.model;
+    for (size_t file = 0; file < model.files.size(); ++file) {
+      if (!model.files[file].copy_checksum) continue;
+      Record{store_.folder / model.name / model.files[file].name, inventory.copies[file]}.Save();
+    }
+  }
+  for (const Group& group : store_.groups) ListIndexRecords(store_, group)[0].Save();
   Save(manifests);
   for (const StoreDrive& drive : store_.manifest.drives) {
     if (drive.is_retiring) continue;
@@ -198,11 +327,11 @@ void Installer::Begin() {
 
 Bytes Installer::MakePayload(const Group& group, Item& item) {
   Source& source = *sources_[group.model];
-  if (!group.is_stored()) {
+  if (IsCopiedFromSource(store_, group)) {
     item.state = Item::State::kVerified;
     return PackItem(item, source.Read(item));
   }
-  return SalvagePayload(store_, group, item, source);
+  return item.is_present() ? SalvagePayload(store_, group, item, source) : Bytes();
 }
 
 void Installer::RetireDrives() {
@@ -215,6 +344,29 @@ void Installer::RetireDrives() {
   std::erase_if(manifest.drives, [](const StoreDrive& drive) { return drive.is_retiring; });
   store_.Adopt(std::move(manifest));
   Save(ListManifestRecords(store_));
+}
+
+// The main model is first, so that companions can borrow from it.
+void Installer::DownloadModels() {
+  if (!store_.manifest.uses_hub()) return;
+  LiveStore live(store_);
+  DownloadOptions options = {.crew = ConnectionOptions()};
+  if (store_.manifest.is_streamed) options.experts.emplace();
+  for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
+    if (store_.manifest.models[model].hub) Download(live, model, Client(), options);
+  }
+  std::error_code ignored;
+  fs::remove_all(IncomingFolder(store_.folder), ignored);
+  store_ = Store::Open(store_.folder);
+}
+
+const std::shared_ptr<HubClient>& Installer::Client() {
+  if (!client_) client_ = std::make_shared<HubClient>();
+  return client_;
+}
+
+CrewOptions Installer::ConnectionOptions() const {
+  return {options_.crew.workers.value_or(kDefaultConnections), options_.crew.cancellation};
 }
 
 }  // namespace deltafin

@@ -6,26 +6,18 @@
 #include <optional>
 #include <vector>
 
+#include "format/store/locks.h"
 #include "format/store/store.h"
-#include "install/crew.h"
+#include "install/inventory.h"
+#include "install/setup_options.h"
 #include "install/shard_mover.h"
 #include "install/source.h"
-#include "io/drive_choice.h"
 
 namespace deltafin {
 
-struct SetupOptions {
-  std::filesystem::path store;
-  std::optional<std::filesystem::path> from;
-  std::vector<DriveChoice> drives;
-  std::optional<double> copies;
-  bool move = false;
-  bool dry_run = false;
-  CrewOptions crew;
-};
-
 // Makes a store, finishes one, or re-places one: in each case it writes the groups that are not yet
-// as the manifest has them. It may be stopped at any point, and run again.
+// as the manifest has them, and then downloads what they lack. It may be stopped at any point, and
+// run again.
 class Installer {
  public:
   // Plans, and throws if the plan cannot be carried out. It changes none of the data.
@@ -39,26 +31,47 @@ class Installer {
   // Of the checkpoint, in the groups that are to be written.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const;
+  // What is to come from the hub, and the part of that which is on this machine already.
+  uint64_t download_bytes() const { return download_bytes_; }
+  uint64_t cached_bytes() const { return cached_bytes_; }
+  std::string ReadConfigJson() const;
 
   // Not for a dry run.
   void Run();
 
  private:
-  void Describe(const std::filesystem::path& checkpoint);
+  void Describe();
   void Reopen();
+  void AddModel(Inventory inventory);
+  void AddCompanions();
+  bool TryToAddDspark();
+  void ChooseMode();
+  void PlanSpaceOrStream(const Manifest& before, bool has_new_dspark);
+  void CountDownload();
   void CountPendingItems();
   void Begin();
   Bytes MakePayload(const Group& group, Item& item);
+  void WriteGroups();
   void RetireDrives();
+  void DownloadModels();
+  const std::shared_ptr<HubClient>& Client();
+  CrewOptions ConnectionOptions() const;
+  const StoredModel& main_model() const { return store_.manifest.models[store_.main_model()]; }
 
   SetupOptions options_;
   std::optional<File> lock_;
+  std::optional<IndexLock> index_lock_;  // Until the download begins.
+  std::optional<File> replacing_lock_;
+  std::shared_ptr<HubClient> client_;
   Store store_;
   bool is_new_;
+  std::vector<Inventory> new_models_;             // The manifest's last, without their groups.
   std::vector<std::unique_ptr<Source>> sources_;  // For each model.
   std::optional<ShardMover> mover_;
   std::vector<uint64_t> planned_bytes_;
   uint64_t pending_bytes_ = 0;
+  uint64_t download_bytes_ = 0;
+  uint64_t cached_bytes_ = 0;
 };
 
 }  // namespace deltafin

@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "base/console.h"
-#include "format/checkpoint.h"
+#include "base/fail.h"
 #include "install/source.h"
 #include "io/checksum.h"
 
@@ -42,21 +43,6 @@ std::vector<std::string> ListFiles(const fs::path& folder, const FileTable& shar
   for (const std::string& shard : names) others.erase(shard);
   names.insert(names.end(), others.begin(), others.end());
   return names;
-}
-
-// The config and the tokenizer, which are read before the store is opened.
-bool NeedsPlainCopy(const fs::path& name, uint64_t bytes) {
-  return !name.has_parent_path() && (name.extension() == ".json" || name.extension() == ".model") &&
-         name != "model.safetensors.index.json" && bytes <= kLargestCopiedBytes;
-}
-
-ModelFile DescribeFile(const fs::path& folder, const std::string& name) {
-  const File opened = File::OpenToRead(folder / name);
-  ModelFile file = {name, opened.Size(), SampleFile(opened)};
-  if (NeedsPlainCopy(name, file.bytes)) {
-    file.copy_checksum = Checksum(ReadWholeFile(opened.path(), file.bytes));
-  }
-  return file;
 }
 
 void AddTensor(const TensorSpec& spec, const StoredTensor& stored, std::vector<Item>& items) {
@@ -131,18 +117,42 @@ std::vector<Item> ListRest(const Inventory& inventory) {
 
 }  // namespace
 
+const std::string& Inventory::ConfigJson() const {
+  const auto file = std::ranges::find(model.files, "config.json", &ModelFile::name);
+  if (file == model.files.end()) {
+    Fail(ErrorKind::kUnsupported, "the repository has no config.json; name one with a whole model");
+  }
+  return copies[file - model.files.begin()];
+}
+
 Inventory TakeInventory(const fs::path& folder, std::string_view model_name) {
   const fs::path resolved = ResolveFolder(folder);
   const Checkpoint checkpoint = ReadCheckpoint(resolved);
-  const ModelConfig& config = checkpoint.config;
-  Inventory inventory = {
-      {std::string(model_name), resolved, checkpoint.identity, checkpoint.expert_encoding}};
+  Inventory inventory = {{std::string(model_name), resolved}};
   std::vector<ModelFile>& files = inventory.model.files;
   for (const std::string& name : ListFiles(resolved, checkpoint.table)) {
-    files.push_back(DescribeFile(resolved, name));
-    files.back().is_shard = files.size() <= checkpoint.table.files.size();
+    const File opened = File::OpenToRead(resolved / name);
+    ModelFile& file = files.emplace_back(ModelFile{name, opened.Size(), SampleFile(opened)});
+    file.is_shard = files.size() <= checkpoint.table.files.size();
+    std::string& copy = inventory.copies.emplace_back();
+    if (!NeedsPlainCopy(file)) continue;
+    copy = ReadWholeFile(opened.path(), file.bytes);
+    file.copy_checksum = Checksum(copy);
   }
+  CutIntoItems(checkpoint, inventory);
+  return inventory;
+}
 
+bool NeedsPlainCopy(const ModelFile& file) {
+  const fs::path name = file.name;
+  return !name.has_parent_path() && (name.extension() == ".json" || name.extension() == ".model") &&
+         name != "model.safetensors.index.json" && file.bytes <= kLargestCopiedBytes;
+}
+
+void CutIntoItems(const Checkpoint& checkpoint, Inventory& inventory) {
+  const ModelConfig& config = checkpoint.config;
+  inventory.model.identity = checkpoint.identity;
+  inventory.model.expert_encoding = checkpoint.expert_encoding;
   // The shards' headers go first, so that each shard is done with when its last layer is.
   inventory.model.groups = {"files"};
   for (size_t layer = 0; layer < config.layers(); ++layer) {
@@ -158,9 +168,24 @@ Inventory TakeInventory(const fs::path& folder, std::string_view model_name) {
     inventory.groups[1 + layer].push_back(DescribeExpert(checkpoint, number));
   }
   inventory.groups[0] = ListRest(inventory);
-  return inventory;
 }
 
-bool IsReadByRows(const Item& item) { return item.tensor.ends_with("embed_tokens.weight"); }
+void CutIntoPlainItems(std::vector<Item> borrowed, Inventory& inventory) {
+  inventory.model.groups = {"files"};
+  inventory.groups = {std::move(borrowed)};
+  std::ranges::move(ListRest(inventory), std::back_inserter(inventory.groups[0]));
+}
+
+std::vector<ItemAddress> FindEmbedding(const Store& store) {
+  std::vector<ItemAddress> parts;
+  for (size_t group = 0; group < store.groups.size(); ++group) {
+    if (store.groups[group].name() != fmt::format("{}.ends", kMainModel)) continue;
+    const GroupIndex& index = store.groups[group].index;
+    for (size_t item = 0; item < index.size(); ++item) {
+      if (index.At(item).is_read_by_rows()) parts.push_back({group, item});
+    }
+  }
+  return parts;
+}
 
 }  // namespace deltafin

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "format/store/item.h"
-#include "format/store/manifest.h"
+#include "format/checkpoint.h"
+#include "format/store/store.h"
 
 namespace deltafin {
 
@@ -13,12 +14,22 @@ namespace deltafin {
 struct Inventory {
   StoredModel model;
   std::vector<std::vector<Item>> groups;  // As in `model.groups`.
+  std::vector<std::string> copies;        // For each file: its contents, if it has a plain copy.
+
+  // Throws if there is none.
+  const std::string& ConfigJson() const;
 };
 
 // Reads no weights. Throws like ReadCheckpoint.
 Inventory TakeInventory(const std::filesystem::path& folder, std::string_view model_name);
 
-// Whether it is a part of the embedding, which is read a row at a time.
-bool IsReadByRows(const Item& item);
+// The config and the tokenizer, which are read before the store is opened.
+bool NeedsPlainCopy(const ModelFile& file);
+// Each makes the groups of an inventory that has its files. The checkpoint's shards are the first.
+void CutIntoItems(const Checkpoint& checkpoint, Inventory& inventory);
+void CutIntoPlainItems(std::vector<Item> borrowed, Inventory& inventory);
+
+// The parts of the main model's embedding, in order.
+std::vector<ItemAddress> FindEmbedding(const Store& store);
 
 }  // namespace deltafin

@@ -12,18 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-File OpenLock(const fs::path& path) {
-  try {
-    return File::OpenToUpdate(path);
-  } catch (const Error&) {
-    if (!fs::exists(path)) throw;
-    return File::OpenToRead(path);  // A store that is read-only can still be checked.
-  }
-}
-
-// A drive that is being retired may be failing, so nothing is written to it.
-bool KeepsSpares(const StoreDrive& drive) { return !drive.is_missing && !drive.is_retiring; }
-
 // What cannot be deleted only wastes space, and the next sweep tries again.
 void DeleteIn(const fs::path& folder, const std::function<bool(const fs::path&)>& is_waste) {
   std::vector<fs::path> waste;
@@ -38,17 +26,12 @@ void DeleteIn(const fs::path& folder, const std::function<bool(const fs::path&)>
 }  // namespace
 
 File LockStore(const fs::path& store) {
-  File lock = OpenLock(store / kLockName);
+  File lock = File::OpenToLock(store / kLockName);
   if (!lock.TryToLock()) {
     Fail(ErrorKind::kIo, "another setup or doctor is at work on {}; wait for it to end, or stop it",
          store.string());
   }
   return lock;
-}
-
-fs::path SpareIndexPath(const Manifest& manifest, const StoreDrive& drive,
-                        std::string_view group_name) {
-  return DataFolder(manifest, drive) / IndexPath({}, group_name).filename();
 }
 
 std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_view group_name) {
@@ -96,7 +79,7 @@ std::vector<Record> ListManifestRecords(const Store& store) {
   std::vector<Record> records = {{store.folder / kManifestName, text},
                                  {store.folder / kSpareManifestName, text}};
   for (const StoreDrive& drive : store.manifest.drives) {
-    if (!KeepsSpares(drive)) continue;
+    if (!drive.keeps_spares()) continue;
     records.push_back({DataFolder(store.manifest, drive) / kSpareManifestName, text});
   }
   return records;
@@ -106,7 +89,7 @@ std::vector<Record> ListIndexRecords(const Store& store, const Group& group) {
   const std::string& bytes = group.index.file_bytes();
   std::vector<Record> records = {{IndexPath(store.folder, group.name()), bytes}};
   for (const StoreDrive& drive : store.manifest.drives) {
-    if (!KeepsSpares(drive)) continue;
+    if (!drive.keeps_spares()) continue;
     records.push_back({SpareIndexPath(store.manifest, drive, group.name()), bytes});
   }
   return records;

@@ -18,8 +18,6 @@ inline constexpr std::string_view kLockName = "store.lock";
 // Keeps other writers out while the file is open. Throws if one is at work. Readers take no lock.
 File LockStore(const std::filesystem::path& store);
 
-std::filesystem::path SpareIndexPath(const Manifest& manifest, const StoreDrive& drive,
-                                     std::string_view group_name);
 // The newest sound spare on any drive.
 std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_view group_name);
 // Throws if the drives hold a newer generation than the store's folder knows, as when that folder

@@ -13,7 +13,7 @@ auto TryBoth(const FromStore& from_store, const FromSource& from_source) {
     try {
       return from_source();
     } catch (const Error& source_error) {
-      Fail(store_error.kind(), "{}\nThe checkpoint cannot stand in, because {}", store_error.what(),
+      Fail(store_error.kind(), "{}\nThe source cannot stand in, because {}", store_error.what(),
            source_error.what());
     }
   }
@@ -22,6 +22,7 @@ auto TryBoth(const FromStore& from_store, const FromSource& from_source) {
 }  // namespace
 
 void RequireSalvageable(const Store& store, const Group& group, const Item& item, Source& source) {
+  if (!item.is_present()) return;
   TryBoth([&] { store.RequireWithinReach(group, item); }, [&] { source.Require(item); });
 }
 

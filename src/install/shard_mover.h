@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <vector>
 
+#include "base/crew.h"
 #include "format/store/store.h"
-#include "install/crew.h"
 #include "install/source.h"
 
 namespace deltafin {

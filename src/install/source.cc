@@ -33,7 +33,8 @@ uint64_t SampleFile(const File& file) {
 }
 
 bool LooksLike(const File& file, const ModelFile& original) {
-  return file.Size() == original.bytes && SampleFile(file) == original.sample;
+  return file.Size() == original.bytes &&
+         (!original.digest.empty() || SampleFile(file) == original.sample);
 }
 
 bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes) {
@@ -51,7 +52,7 @@ std::shared_ptr<const File> Source::Open(size_t file) {
          path.string());
   }
   auto opened = std::make_shared<const File>(File::OpenToRead(path));
-  if (!LooksLike(*opened, files_[file])) {
+  if (!LooksLike(*opened, model_.files[file])) {
     Fail(ErrorKind::kCorrupt,
          "the source {} has changed since the store was begun; give --from a folder that has the "
          "original",
@@ -67,10 +68,23 @@ void Source::Close(size_t file) {
 }
 
 void Source::Require(const Item& item) {
-  for (const Extent& extent : item.source) Open(extent.file);
+  for (const Extent& extent : item.source) {
+    if (!model_.hub) {
+      Open(extent.file);
+    } else if (!Remote().IsWithinReach(extent.file)) {
+      Fail(ErrorKind::kNetwork, "HF_HUB_OFFLINE keeps {} from being fetched; unset it",
+           Remote().NameOf(extent.file));
+    }
+  }
+}
+
+const RemoteModel& Source::Remote() {
+  const std::scoped_lock lock(mutex_);
+  return remote_ ? *remote_ : remote_.emplace(std::make_shared<HubClient>(), model_);
 }
 
 Bytes Source::Read(const Item& item) {
+  if (model_.hub) return Remote().ReadUntilRepeated(item.source, {item.checksum}, {});
   Bytes original(item.original_bytes());
   std::span<std::byte> rest(original);
   for (const Extent& extent : item.source) {
@@ -86,7 +100,7 @@ Bytes Source::Repack(const Item& item) {
   if (packed.checksum != item.checksum || payload.size() != item.payload_bytes()) {
     Fail(ErrorKind::kCorrupt,
          "the source {} differs from what was stored; give --from a folder that has the original",
-         PathOf(item.source[0].file).string());
+         model_.hub ? Remote().NameOf(item.source[0].file) : PathOf(item.source[0].file).string());
   }
   return payload;
 }

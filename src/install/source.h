@@ -5,11 +5,13 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "format/store/item.h"
 #include "format/store/manifest.h"
+#include "hub/remote_model.h"
 #include "io/file.h"
 
 namespace deltafin {
@@ -21,19 +23,20 @@ bool LooksLike(const File& file, const ModelFile& original);
 // Whether the file has exactly these bytes at that offset.
 bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes);
 
-// The checkpoint that a stored model came from. Any of its files may be gone or changed by now.
-// Any thread may call it.
+// The checkpoint or the repository that a stored model came from. Any of a checkpoint's files may
+// be gone or changed by now. Any thread may call it.
 class Source {
  public:
-  explicit Source(const StoredModel& model)
-      : folder_(model.source), files_(model.files), opened_(files_.size()) {}
+  explicit Source(StoredModel model) : model_(std::move(model)), opened_(model_.files.size()) {}
 
-  std::filesystem::path PathOf(size_t file) const { return folder_ / files_[file].name; }
+  std::filesystem::path PathOf(size_t file) const {
+    return model_.source / model_.files[file].name;
+  }
   // Throws unless the file is there and looks as it did.
   std::shared_ptr<const File> Open(size_t file);
   // So that deleting it frees its space.
   void Close(size_t file);
-  // Throws unless all of the item's files can be opened.
+  // Throws unless all of the item's files can be opened, or asked for.
   void Require(const Item& item);
 
   Bytes Read(const Item& item);
@@ -41,9 +44,11 @@ class Source {
   Bytes Repack(const Item& item);
 
  private:
-  std::filesystem::path folder_;
-  std::vector<ModelFile> files_;
+  const RemoteModel& Remote();
+
+  StoredModel model_;
   std::mutex mutex_;
+  std::optional<RemoteModel> remote_;
   std::vector<std::shared_ptr<const File>> opened_;
 };
 

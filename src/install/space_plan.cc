@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "format/placement.h"
+#include "format/scale_packing.h"
 #include "install/census.h"
 #include "io/file.h"
 
@@ -28,6 +29,28 @@ bool IsPlacedAlike(const Manifest& manifest, const Manifest& before) {
          (manifest.copies == 1 || std::abs(shares - 1) < 1e-3);
 }
 
+// How often each byte is on the drives.
+double CountCopies(const Manifest& manifest) {
+  const auto drives = std::ranges::count(manifest.drives, false, &StoreDrive::is_retiring);
+  return 1 + manifest.copies * static_cast<double>(drives - 1);
+}
+
+// For experts that are absent, without their copies.
+uint64_t CountRoomToStream(const Store& store) {
+  uint64_t held = 0;
+  uint64_t absent = 0;
+  for (const Group& group : store.groups) {
+    for (const Item& item : group.index.Items()) {
+      if (item.kind == Item::Kind::kExpert)
+        (item.is_present() ? held : absent) += ExpectedRoom(item);
+    }
+  }
+  const uint64_t cap = store.manifest.cap_bytes.value_or(LeastCapBytes(store));
+  const auto allowed =
+      static_cast<uint64_t>(static_cast<double>(cap) / CountCopies(store.manifest));
+  return std::min(absent, allowed - std::min(allowed, held));
+}
+
 class SpacePlanner {
  public:
   SpacePlanner(Store& store, std::span<const ShardRelease> releases)
@@ -37,15 +60,19 @@ class SpacePlanner {
     }
     for (size_t number = 0; number < steps_.size(); ++number) {
       const Group& group = store.groups[number];
+      const bool is_copied = IsCopiedFromSource(store, group);
       for (const Item& item : group.index.Items()) {
-        if (item.is_present() || !group.is_stored()) steps_[number].bytes += ExpectedRoom(item);
+        if (item.is_present() || is_copied) steps_[number].bytes += ExpectedRoom(item);
+        if (IsOwed(store, group, item)) fetched_bytes_ += ExpectedRoom(item);
       }
       total_bytes_ += steps_[number].bytes;
       for (const FileTable::Entry& file : group.files) {
         if (!file.is_lost)
-          steps_[number].old[offers_[file.drive].file_system] += file.opened->Size();
+          steps_[number].old[offers_[file.drive].file_system] += file.opened->AllocatedBytes();
       }
     }
+    if (store.manifest.is_streamed) fetched_bytes_ += CountRoomToStream(store);
+    total_bytes_ += fetched_bytes_;
     for (const ShardRelease& release : releases) {
       steps_[release.after_group].released[OfferOf(release.data, 0).file_system] +=
           release.freed_bytes;
@@ -76,6 +103,7 @@ class SpacePlanner {
         }
         growth -= Find(step.released, offer.file_system);
       }
+      peak = std::max<int64_t>(peak, growth + PartOn(offer.file_system, fetched_bytes_));
       if (static_cast<uint64_t>(peak) <= offer.room_bytes) continue;
       return Error(
           ErrorKind::kIo,
@@ -107,9 +135,7 @@ class SpacePlanner {
   }
 
   uint64_t PartOf(const StoreDrive& drive, uint64_t bytes) const {
-    const double copies = store_.manifest.copies;
-    const double part = drive.is_retiring ? 0 : copies + (1 - copies) * drive.share;
-    return static_cast<uint64_t>(part * static_cast<double>(bytes));
+    return static_cast<uint64_t>(store_.manifest.PartOn(drive) * static_cast<double>(bytes));
   }
 
   uint64_t PartOn(uint64_t file_system, uint64_t bytes) const {
@@ -142,6 +168,7 @@ class SpacePlanner {
   std::vector<StoreDrive>& drives_;
   std::vector<DriveOffer> offers_;
   std::vector<Step> steps_;
+  uint64_t fetched_bytes_ = 0;  // They come after all steps.
   uint64_t total_bytes_ = 0;
 };
 
@@ -155,6 +182,23 @@ std::vector<uint64_t> PlanSpace(Store& store, const Manifest& before,
     if (const std::optional<Error> shortage = planner.FindShortage()) throw Error(*shortage);
   }
   return planner.FinalBytes();
+}
+
+uint64_t LargestRoom(const Manifest& manifest, const Item& item) {
+  const size_t bytes = RoundUp(item.original_bytes() + kMostScaleGrowthBytes, kBlockBytes);
+  return static_cast<uint64_t>(std::ceil(static_cast<double>(bytes) * CountCopies(manifest)));
+}
+
+uint64_t LeastCapBytes(const Store& store) {
+  uint64_t largest = 0;
+  for (const Group& group : store.groups) {
+    uint64_t bytes = 0;
+    for (const Item& item : group.index.Items()) {
+      if (item.kind == Item::Kind::kExpert) bytes += LargestRoom(store.manifest, item);
+    }
+    largest = std::max(largest, bytes);
+  }
+  return 2 * largest;
 }
 
 }  // namespace deltafin

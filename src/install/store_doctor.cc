@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "format/placement.h"
 #include "format/store/drives.h"
+#include "format/store/locks.h"
 #include "install/drive_list.h"
 #include "install/records.h"
 #include "install/recovery.h"
@@ -47,12 +48,24 @@ bool SaysTheSame(const fs::path& file, const Store& store) {
   }
 }
 
+// A kill between two appends, or within one, is no damage: the next append mends it.
+bool IsOnlyBehind(const Record& record, const Group& group) {
+  try {
+    const GroupIndex read = GroupIndex::Read(record.path);
+    return group.index.stale_records() > 0 && record.bytes.starts_with(read.file_bytes()) &&
+           !read.has_damaged_tail();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 class StoreDoctor {
  public:
   explicit StoreDoctor(const DoctorOptions& options)
       : options_(options),
         lock_(LockStore(options.store)),
         store_(RecoverStore(ResolveFolder(options.store))) {
+    if (store_.manifest.uses_hub()) HoldStill();
     if (options.from) ChangeSource(store_.manifest.models[store_.main_model()], *options.from);
   }
 
@@ -61,9 +74,13 @@ class StoreDoctor {
     report_.checked_bytes = report_.census.stripe_bytes;
     CheckRecords();
     ReviveDrives();
+    if (!options_.repair) index_lock_.reset();
     CheckData();
     CheckPlainCopies();
-    if (report_.census.unstored_groups > 0) {
+    const Census& census = report_.census;
+    const bool awaits_hashes =
+        store_.manifest.uses_hub() && !store_.manifest.is_streamed && census.unverified_bytes > 0;
+    if (census.unstored_groups > 0 || census.owed_bytes > 0 || awaits_hashes) {
       report_.problems.push_back(
           {store_.folder, fmt::format("the store {} is not finished", store_.folder.string()),
            SuggestCommand("setup", store_.folder)});
@@ -73,6 +90,13 @@ class StoreDoctor {
   }
 
  private:
+  // Other processes may go on adding experts once the records are checked, but evict none.
+  void HoldStill() {
+    index_lock_.emplace(store_.folder);
+    store_ = RecoverStore(store_.folder);
+    for (const Group& group : store_.groups) pins_.push_back(PinGroup(store_.folder, group.name()));
+  }
+
   // Notes a problem, and with a repair calls `mend`, which throws if it cannot.
   void Treat(const fs::path& path, std::string_view fault, const std::function<void()>& mend) {
     Problem problem = {path, fmt::format("{} {}", path.string(), fault)};
@@ -104,7 +128,12 @@ class StoreDoctor {
     }
     for (const Group& group : store_.groups) {
       for (const Record& record : ListIndexRecords(store_, group)) {
-        if (!record.IsSaved()) Treat(record);
+        if (record.IsSaved()) continue;
+        if (!IsOnlyBehind(record, group)) {
+          Treat(record);
+        } else if (options_.repair) {
+          record.Save();
+        }
       }
     }
   }
@@ -211,6 +240,8 @@ class StoreDoctor {
   const DoctorOptions& options_;
   File lock_;
   Store store_;
+  std::optional<IndexLock> index_lock_;
+  std::vector<File> pins_;
   StoreReport report_;
   std::map<size_t, size_t> drive_problems_;  // For each missing drive, its place in the report.
 };

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/crew.h"
 #include "format/store/manifest.h"
 #include "install/census.h"
-#include "install/crew.h"
 
 namespace deltafin {
 

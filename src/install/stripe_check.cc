@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include "base/fail.h"
@@ -23,6 +24,7 @@ class StripeChecker {
 
   // Any thread may call it.
   void Check(const Item& item, Meter& meter) {
+    if (!item.is_present()) return;
     Bytes bytes;
     Bytes from_source;
     size_t start = 0;
@@ -64,13 +66,22 @@ class StripeChecker {
   // Without a repair it only asks whether the source is there.
   void TakeFromSource(const Item& item, size_t start, Bytes& payload, std::span<std::byte> into) {
     try {
+      // Each try at a hub that is out of reach takes seconds.
+      if (const std::optional<Error> outage = FindOutage()) throw Error(*outage);
       source_.Require(item);
       if (!repair_) return;
       if (payload.empty()) payload = source_.Repack(item);
     } catch (const Error& error) {
+      const std::scoped_lock lock(mutex_);
+      if (error.kind() == ErrorKind::kNetwork) outage_ = error;
       Fail(error.kind(), "there is no good copy, and {}", error.what());
     }
     std::ranges::copy(std::span(payload).subspan(start, into.size()), into.begin());
+  }
+
+  std::optional<Error> FindOutage() {
+    const std::scoped_lock lock(mutex_);
+    return outage_;
   }
 
   void Rewrite(const Stripe& stripe, const FilePosition& place, std::span<const std::byte> bytes) {
@@ -113,6 +124,7 @@ class StripeChecker {
   Source& source_;
   bool repair_;
   std::mutex mutex_;
+  std::optional<Error> outage_;
   std::vector<FileDamage> damage_;
   std::vector<Rewrites> rewrites_;
 };

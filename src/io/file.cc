@@ -40,6 +40,16 @@ int Open(const fs::path& path, int flags) {
   }
 }
 
+struct stat Examine(const File& file) {
+  struct stat status{};
+  if (fstat(file.descriptor(), &status) != 0) FailWithErrno("examine", file.path());
+  return status;
+}
+
+int LockOperation(File::Sharing sharing) {
+  return sharing == File::Sharing::kShared ? LOCK_SH : LOCK_EX;
+}
+
 }  // namespace
 
 File::File(fs::path path, int flags) : path_(std::move(path)), descriptor_(Open(path_, flags)) {
@@ -59,6 +69,15 @@ File File::Create(const fs::path& path) { return {path, O_RDWR | O_CREAT | O_TRU
 
 File File::OpenToUpdate(const fs::path& path) { return {path, O_RDWR | O_CREAT}; }
 
+File File::OpenToLock(const fs::path& path) {
+  try {
+    return OpenToUpdate(path);
+  } catch (const Error&) {
+    if (!fs::exists(path)) throw;
+    return OpenToRead(path);
+  }
+}
+
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
 
@@ -66,10 +85,12 @@ File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-uint64_t File::Size() const {
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0) FailWithErrno("examine", path_);
-  return status.st_size;
+uint64_t File::Size() const { return Examine(*this).st_size; }
+
+uint64_t File::AllocatedBytes() const {
+  constexpr uint64_t kStatBlockBytes = 512;
+  const struct stat status = Examine(*this);
+  return std::min<uint64_t>(status.st_size, status.st_blocks * kStatBlockBytes);
 }
 
 void File::Read(uint64_t offset, std::span<std::byte> into) const {
@@ -97,6 +118,15 @@ void File::Resize(uint64_t bytes) const {
   if (ftruncate(descriptor_, bytes) != 0) FailWithErrno("resize", path_);
 }
 
+void File::PunchHole(uint64_t offset, uint64_t bytes) const {
+#ifdef __APPLE__
+  fpunchhole_t hole = {0, 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)};
+  fcntl(descriptor_, F_PUNCHHOLE, &hole);
+#else
+  fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
+#endif
+}
+
 void File::Sync() const {
 #ifdef __APPLE__
   // There fsync stops at the drive's cache.
@@ -111,8 +141,14 @@ void File::ForgetPages() const {
 #endif
 }
 
-bool File::TryToLock() const {
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+void File::Lock(Sharing sharing) const {
+  while (flock(descriptor_, LockOperation(sharing)) != 0) {
+    if (errno != EINTR) FailWithErrno("lock", path_);
+  }
+}
+
+bool File::TryToLock(Sharing sharing) const {
+  if (flock(descriptor_, LockOperation(sharing) | LOCK_NB) == 0) return true;
   if (errno != EWOULDBLOCK) FailWithErrno("lock", path_);
   return false;
 }

@@ -17,6 +17,8 @@ class File {
   static File Create(const std::filesystem::path& path);
   // Keeps a file that exists.
   static File OpenToUpdate(const std::filesystem::path& path);
+  // Like OpenToUpdate, or only to read where that is not allowed.
+  static File OpenToLock(const std::filesystem::path& path);
 
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
@@ -25,18 +27,27 @@ class File {
   const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
   uint64_t Size() const;
+  // Without its holes.
+  uint64_t AllocatedBytes() const;
 
   void Read(uint64_t offset, std::span<std::byte> into) const;
   void Write(uint64_t offset, std::span<const std::byte> bytes) const;
   // Growing leaves a hole, which reads as zeros.
   void Resize(uint64_t bytes) const;
+  // Gives the room of these whole blocks back, where the file system can.
+  void PunchHole(uint64_t offset, uint64_t bytes) const;
 
   // Returns when what was written would survive a power cut.
   void Sync() const;
   // Drops the file from the page cache, so that the next read comes from the drive.
   void ForgetPages() const;
-  // Takes the file's lock until it is closed, unless another holds it.
-  bool TryToLock() const;
+
+  // A lock lasts until the file is closed. Each opening counts as another holder, in one process
+  // too.
+  enum class Sharing { kExclusive, kShared };
+  void Lock(Sharing sharing = Sharing::kExclusive) const;
+  // False if it would have to wait.
+  bool TryToLock(Sharing sharing = Sharing::kExclusive) const;
 
  private:
   File(std::filesystem::path path, int flags);

@@ -9,6 +9,12 @@
 
 namespace deltafin {
 
+size_t TotalBytes(std::span<const Extent> extents) {
+  size_t bytes = 0;
+  for (const Extent& extent : extents) bytes += extent.bytes;
+  return bytes;
+}
+
 ReadPlan PlanReads(std::span<const Extent> extents) {
   std::vector<size_t> order(extents.size());
   std::iota(order.begin(), order.end(), 0);

@@ -14,6 +14,8 @@ struct Extent {
   size_t bytes = 0;
 };
 
+size_t TotalBytes(std::span<const Extent> extents);
+
 struct FilePosition {
   size_t file = 0;
   uint64_t offset = 0;

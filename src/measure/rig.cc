@@ -12,10 +12,10 @@
 #include <set>
 #include <utility>
 
+#include "base/crew.h"
 #include "base/memory_pool.h"
 #include "format/store/item_reads.h"
-#include "install/crew.h"
-#include "install/striper.h"
+#include "format/store/striper.h"
 #include "io/checksum.h"
 #include "io/file.h"
 #include "io/reader.h"

@@ -54,7 +54,7 @@ double RateOfLayers(const Catalog& catalog, std::span<const PlannedDrive> drives
     double bytes = 0;
     std::vector<double> bound_ns(drives.size());
     for (size_t expert = 0; expert < config.router.top_k; ++expert) {
-      for (const BlockRead& read : catalog.LocateExpert(config.ExpertNumber(layer, expert)).reads) {
+      for (const BlockRead& read : catalog.SketchExpert(config.ExpertNumber(layer, expert)).reads) {
         const size_t drive = catalog.table.files[read.from.file].drive;
         if (read.copies.empty()) bound_ns[drive] += read.from.bytes / drives[drive].gb_s;
         bytes += read.from.bytes;
@@ -63,7 +63,7 @@ double RateOfLayers(const Catalog& catalog, std::span<const PlannedDrive> drives
     all_bytes += bytes;
     all_ns += std::max(bytes / summed_gb_s, std::ranges::max(bound_ns));
   }
-  return all_bytes / all_ns * kGiga;
+  return (all_bytes > 0 ? all_bytes / all_ns : summed_gb_s) * kGiga;
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "format/config.h"
+
 namespace deltafin {
 
 // Here layers are the routed ones, counted from 0, and experts are numbered through all of them.
@@ -16,6 +18,10 @@ struct RoutedShape {
 
   size_t expert_count() const { return layers * experts; }
 };
+
+inline RoutedShape RoutedShapeOf(const ModelConfig& config) {
+  return {config.routed_layers(), config.router.experts, config.router.top_k};
+}
 
 // How likely each expert is to be used soon: a blend of its rates of use over spans from a token to
 // all runs. Recency alone would not do: layers come round in a cycle, so it never hits in less than

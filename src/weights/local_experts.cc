@@ -79,6 +79,7 @@ void LocalExperts::DropAll() noexcept {
     cache_.ReleaseUnfilled(use.lease);
   }
   guess_policy_.Forget();
+  if (catalog_.supply) catalog_.supply->Release();
 }
 
 void LocalExperts::Gather(const ExpertCall& call) {
@@ -103,10 +104,20 @@ void LocalExperts::Gather(const ExpertCall& call) {
   counts_.guesses_used += started_guesses_.size();
   in_flight_.splice(in_flight_.end(), started_guesses_);
 
-  // Locating can fail, so it comes before the hits are pinned.
+  // Fetching and locating can fail, so they come before the hits are pinned.
+  if (catalog_.supply) {
+    std::vector<size_t> numbers;
+    numbers.reserve(choices_by_expert.size());
+    for (const auto& [number, choices] : choices_by_expert) numbers.push_back(number);
+    OrderMissing(call, std::move(numbers));
+  }
   Uses uses;
   for (auto& [number, choices] : choices_by_expert) {
-    uses.push_back({cache_.Find(number), catalog_.LocateExpert(number), std::move(choices)});
+    // One that the cache keeps may have left the drives.
+    TieredCache::Lease lease = cache_.Find(number);
+    StoredWeights stored =
+        lease.home ? catalog_.SketchExpert(number) : catalog_.LocateExpert(number);
+    uses.push_back({std::move(lease), std::move(stored), std::move(choices)});
   }
   const size_t layer = call.layer - catalog_.config.dense_layers;
   guess_policy_.Learn(layer, call.routes);
@@ -117,6 +128,15 @@ void LocalExperts::Gather(const ExpertCall& call) {
     Uses& queue = home == 0 ? ready_ : waiting_;
     queue.splice(queue.end(), uses, uses.begin());
   }
+}
+
+void LocalExperts::OrderMissing(const ExpertCall& call, std::vector<size_t> numbers) {
+  std::erase_if(numbers, [&](size_t number) { return cache_.policy().TierOf(number).has_value(); });
+  const size_t experts = catalog_.config.router.experts;
+  const auto worth = [&](size_t number) {
+    return heat().Score(number / experts, number % experts);
+  };
+  catalog_.supply->Provide({call.layer, std::move(numbers), worth, call.cancellation});
 }
 
 void LocalExperts::Guess(const ExpertCall& call) {

@@ -18,10 +18,6 @@ struct ExpertCounts {
   uint64_t guesses_used = 0;
 };
 
-inline RoutedShape RoutedShapeOf(const ModelConfig& config) {
-  return {config.routed_layers(), config.router.experts, config.router.top_k};
-}
-
 // Runs experts from this machine's caches and drives, each as soon as it has landed, and reads the
 // likeliest of the next layer's ahead.
 class LocalExperts final : public RoutedExperts {
@@ -53,6 +49,7 @@ class LocalExperts final : public RoutedExperts {
   void RunLayer(const ExpertCall& call);
   void DropAll() noexcept;
   void Gather(const ExpertCall& call);
+  void OrderMissing(const ExpertCall& call, std::vector<size_t> numbers);
   void Guess(const ExpertCall& call);
   void StartTransfers();
   bool TryToStart(Use& use);

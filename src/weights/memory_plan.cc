@@ -34,7 +34,7 @@ MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOpt
     need += pool.Footprint(ring_bytes_[tier]);
     if (catalog.expert_count() == 0) continue;
     expert_sizes_.slot_bytes[tier] =
-        is_host ? catalog.LargestExpertImage() : DeviceImage(catalog.LocateExpert(0).image).bytes;
+        is_host ? catalog.LargestExpertImage() : DeviceImage(catalog.SketchExpert(0).image).bytes;
     expert_sizes_.transit_slots[tier] = 1;
     need += pool.Footprint(expert_sizes_.slot_bytes[tier]);
   }

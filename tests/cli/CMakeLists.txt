@@ -1,14 +1,14 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB files CONFIGURE_DEPENDS *_test.py)
-set(environment DELTAFIN=$<TARGET_FILE:deltafin>)
+set(environment DELTAFIN=$<TARGET_FILE:deltafin> PYTHONPATH=${PROJECT_SOURCE_DIR})
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_library(file_faults MODULE file_faults.cc)
   target_link_libraries(file_faults PRIVATE ${CMAKE_DL_LIBS})
   target_compile_options(file_faults PRIVATE -fno-sanitize=all)
   list(APPEND environment DELTAFIN_FILE_FAULTS=$<TARGET_FILE:file_faults>)
 else()
-  list(FILTER files EXCLUDE REGEX store_crash_test)
+  list(FILTER files EXCLUDE REGEX _crash_test)
 endif()
 
 foreach(file ${files})

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -13,7 +14,11 @@ from pathlib import Path
 DATA = Path(__file__).resolve().parents[1] / "data"
 TINY = DATA / "tiny-k3"
 PROGRAM = os.environ["DELTAFIN"]
-os.environ.pop("DELTAFIN_ROOT", None)
+for variable in list(os.environ):
+    if re.fullmatch(r"DELTAFIN_ROOT|HF_.*|HUGGING_?FACE_.*|.*_proxy", variable, re.IGNORECASE):
+        del os.environ[variable]
+# Only a test that has a hub of its own turns the network on.
+os.environ["HF_HUB_OFFLINE"] = "1"
 # Keeps the program out of the user's own folders.
 for variable in ("XDG_CACHE_HOME", "XDG_DATA_HOME"):
     os.environ[variable] = tempfile.mkdtemp(prefix="deltafin home ")

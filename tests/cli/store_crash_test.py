@@ -8,12 +8,8 @@ import signal
 import subprocess
 
 from harness import PROGRAM, deltafin
-from store_harness import StoreTest, data_files, digests
+from store_harness import FAULTS, StoreTest, data_files, digests
 
-FAULTS = {
-    "LD_PRELOAD": os.environ["DELTAFIN_FILE_FAULTS"],
-    "ASAN_OPTIONS": "verify_asan_link_order=0",
-}
 SAMPLED_POINTS = 8
 
 

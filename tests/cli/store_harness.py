@@ -2,9 +2,16 @@
 
 import hashlib
 import json
+import os
 import shutil
 
 from harness import TINY, ProgramTest
+
+# Makes file_faults.cc count the program's calls, and upset one if it is asked to.
+FAULTS = {
+    "LD_PRELOAD": os.environ.get("DELTAFIN_FILE_FAULTS", ""),
+    "ASAN_OPTIONS": "verify_asan_link_order=0",
+}
 
 
 def digests(folder):

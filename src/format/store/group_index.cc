@@ -197,12 +197,17 @@ GroupIndex::GroupIndex(std::string bytes, fs::path path)
     if (records_.size() < items) {
       if (number != records_.size()) FailDamaged(path_);
       records_.emplace_back();
+    } else {
+      ++stale_records_;
     }
     records_[number] = offset;
     offset += *length;
   }
-  // Whatever follows the last whole record is an append that has not finished.
   if (records_.size() < items) FailDamaged(path_);
+  // Whatever follows the last whole record is an append that has not finished.
+  const std::string_view tail = all.substr(offset);
+  has_damaged_tail_ = tail.size() >= sizeof(uint32_t) + LoadWord<uint32_t>(tail) + sizeof(uint64_t);
+  bytes_.resize(offset);
 }
 
 Item GroupIndex::At(size_t number) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "format/store/item.h"
@@ -35,7 +36,14 @@ class GroupIndex {
   size_t size() const { return records_.size(); }
   Item At(size_t number) const;
   std::vector<Item> Items() const;
+  // Without an append that has not finished.
   const std::string& file_bytes() const { return bytes_; }
+  // Whether a record that is all there has a wrong checksum. Those after it are left out too.
+  bool has_damaged_tail() const { return has_damaged_tail_; }
+  // How many records have been replaced by later ones.
+  size_t stale_records() const { return stale_records_; }
+  // `records` are from EncodeItemRecord.
+  GroupIndex With(std::string_view records) const { return {bytes_ + std::string(records), path_}; }
 
  private:
   GroupIndex(std::string bytes, std::filesystem::path path);
@@ -44,6 +52,8 @@ class GroupIndex {
   std::filesystem::path path_;  // For messages.
   IndexHeader header_;
   std::vector<size_t> records_;  // Where each item's latest record starts.
+  size_t stale_records_ = 0;
+  bool has_damaged_tail_ = false;
 };
 
 // Appended to an index file, it replaces that item.

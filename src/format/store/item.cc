@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/matrix.h"
 #include "base/sizes.h"
+#include "format/catalog.h"
 #include "format/packing.h"
 #include "format/scale_packing.h"
 #include "io/checksum.h"
@@ -63,15 +64,23 @@ bool AreStripesAligned(const std::vector<Stripe>& stripes) {
 
 }  // namespace
 
-size_t Item::original_bytes() const {
-  size_t bytes = 0;
-  for (const Extent& extent : source) bytes += extent.bytes;
-  return bytes;
-}
+size_t Item::original_bytes() const { return TotalBytes(source); }
 
 size_t Item::payload_bytes() const {
   size_t bytes = 0;
   for (const Stripe& stripe : stripes) bytes += stripe.bytes;
+  return bytes;
+}
+
+size_t Item::largest_stripe_bytes() const {
+  return is_read_by_rows() ? kValueGranuleBytes : kLargestStripeBytes;
+}
+
+uint64_t Item::room_bytes() const {
+  uint64_t bytes = 0;
+  for (const Stripe& stripe : stripes) {
+    bytes += stripe.places.size() * RoundUp(stripe.bytes, kBlockBytes);
+  }
   return bytes;
 }
 
@@ -125,7 +134,7 @@ size_t ExpectedRoom(const Item& item) {
   } else if (item.form == Item::Form::kPackedRows) {
     bytes = std::min(bytes, TypicalPackedShape(CountRows(item), item.cols).bytes());
   } else if (item.form == Item::Form::kPackedScales) {
-    bytes -= item.scale_bytes * 7 / 10;
+    bytes -= item.scale_bytes - TypicalPackedScaleBytes(item.scale_bytes);
   }
   return RoundUp(bytes, kBlockBytes);
 }

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/read_plan.h"
@@ -15,6 +16,7 @@ namespace deltafin {
 using Bytes = std::vector<std::byte>;
 
 inline constexpr size_t kLargestStripeBytes = size_t{2} << 20;
+inline constexpr std::string_view kEmbeddingName = "embed_tokens.weight";
 
 // Consecutive bytes of an item's payload. All but an item's last are whole blocks.
 struct Stripe {
@@ -45,10 +47,17 @@ struct Item {
   size_t scale_bytes = 0;  // Of packed scales: how many of the original's last bytes they are.
 
   State state = State::kAbsent;
-  uint64_t checksum = 0;  // Of the original bytes.
-  std::vector<Stripe> stripes;
+  uint64_t checksum = 0;        // Of the original bytes. An absent item has its last one, or 0.
+  std::vector<Stripe> stripes;  // An absent item's are reserved for it.
 
   bool is_present() const { return state != State::kAbsent; }
+  // A companion's copy of the main model's `tensor`, which it need not hold.
+  bool is_borrowed() const { return kind == Kind::kOther && !tensor.empty(); }
+  // Whether it is a part of the embedding, which is read a row at a time.
+  bool is_read_by_rows() const { return !is_borrowed() && tensor.ends_with(kEmbeddingName); }
+  size_t largest_stripe_bytes() const;
+  // What its stripes take on the drives, with their copies.
+  uint64_t room_bytes() const;
   size_t original_bytes() const;
   size_t payload_bytes() const;
   // Whether the sizes agree with one another, so that restoring it stays within its buffers.

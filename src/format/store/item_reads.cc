@@ -58,6 +58,14 @@ size_t RoomForExpert(const Image& layout) {
   return RoundUp(layout.bytes + kMostScaleGrowthBytes, kBlockBytes);
 }
 
+StoredWeights TypicalExpert(const Image& layout) {
+  StoredWeights expert = {.image = {layout.matrices, RoomForExpert(layout)}};
+  if (const size_t scale_bytes = layout.bytes - layout.matrices[0].scales; scale_bytes > 0) {
+    expert.packed_scales = TypicalPackedScaleBytes(scale_bytes);
+  }
+  return expert;
+}
+
 StoredWeights LocateExpertItem(const Item& item, const Image& layout) {
   StoredWeights weights = {ReadsOf(item), {layout.matrices, RoomForExpert(layout)}};
   if (item.form == Item::Form::kPackedScales) {

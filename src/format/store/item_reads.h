@@ -14,6 +14,9 @@ Image LayOutExpert(const ModelConfig& config, Encoding encoding);
 // What reading any expert of that layout takes.
 size_t RoomForExpert(const Image& layout);
 
+// What reading a usual one gives, with no reads.
+StoredWeights TypicalExpert(const Image& layout);
+
 StoredWeights LocateExpertItem(const Item& item, const Image& layout);
 StoredWeights LocateRowsItem(const Item& item, size_t cols);
 // `parts` are all of a tensor that is not packed, in order.

@@ -40,12 +40,14 @@ uint64_t FromHex(const Json& json) {
   return number;
 }
 
+bool IsMadeOf(std::string_view text, std::string_view characters) {
+  return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
+}
+
 // These become parts of file names.
 std::string ReadName(const Json& json) {
   auto name = json.get<std::string>();
-  Require(!name.empty() &&
-              name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos,
-          "a name or an id has other characters than a-z, 0-9 and -");
+  Require(IsPlainName(name), "a name or an id has other characters than a-z, 0-9 and -");
   return name;
 }
 
@@ -84,7 +86,13 @@ Json ToJson(const StoredModel& model) {
     Json json = {{"name", file.name}, {"bytes", file.bytes}, {"sample", ToHex(file.sample)}};
     if (file.is_shard) json["shard"] = true;
     if (file.copy_checksum) json["copy"] = ToHex(*file.copy_checksum);
+    if (!file.digest.empty()) json["digest"] = file.digest;
     contents["files"].push_back(std::move(json));
+  }
+  if (model.hub) {
+    contents["hub"] = {{"repository", model.hub->repository},
+                       {"revision", model.hub->revision},
+                       {"commit", model.hub->commit}};
   }
   return {{"name", model.name},
           {"source", model.source.string()},
@@ -100,7 +108,17 @@ ModelFile ReadModelFile(const Json& json) {
           "a file's name leads out of its folder");
   if (json.contains("copy")) file.copy_checksum = FromHex(json["copy"]);
   file.is_shard = json.value("shard", false);
+  file.digest = json.value("digest", "");
+  Require(file.digest.empty() || IsDigest(file.digest), "a file's digest is not one");
   return file;
+}
+
+HubOrigin ReadOrigin(const Json& json) {
+  HubOrigin origin = {json.at("repository").get<std::string>(),
+                      json.at("revision").get<std::string>(), json.at("commit").get<std::string>()};
+  Require(IsRepositoryName(origin.repository) && IsCommit(origin.commit),
+          "a repository or its commit is misnamed");
+  return origin;
 }
 
 StoredModel ReadModel(const Json& json) {
@@ -112,6 +130,7 @@ StoredModel ReadModel(const Json& json) {
                        contents.at("experts") == "mxfp4" ? Encoding::kMxfp4 : Encoding::kBf16};
   for (const Json& group : contents.at("groups")) model.groups.push_back(ReadName(group));
   for (const Json& file : contents.at("files")) model.files.push_back(ReadModelFile(file));
+  if (contents.contains("hub")) model.hub = ReadOrigin(contents["hub"]);
   return model;
 }
 
@@ -135,12 +154,40 @@ Manifest ParseManifest(const std::string& text, const fs::path& store) {
     manifest.drives.push_back(std::move(drive));
   }
   for (const Json& model : json.at("models")) manifest.models.push_back(ReadModel(model));
+  manifest.is_streamed = json.value("stream", false);
+  if (json.contains("cap")) manifest.cap_bytes = json["cap"].get<uint64_t>();
   Require(!manifest.drives.empty(), "it has no drive");
   Require(manifest.FindModel(kMainModel).has_value(), "it has no main model");
   return manifest;
 }
 
 }  // namespace
+
+bool IsRepositoryName(std::string_view text) {
+  constexpr std::string_view kAllowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+  const auto is_part = [&](std::string_view part) {
+    return IsMadeOf(part, kAllowed) && part[0] != '.';
+  };
+  const size_t slash = text.find('/');
+  return slash != std::string_view::npos && is_part(text.substr(0, slash)) &&
+         is_part(text.substr(slash + 1));
+}
+
+bool IsCommit(std::string_view text) { return text.size() == 40 && IsDigest(text); }
+
+bool IsDigest(std::string_view text) {
+  return (text.size() == 40 || text.size() == 64) && IsMadeOf(text, "0123456789abcdef");
+}
+
+bool IsPlainName(std::string_view text) {
+  return IsMadeOf(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
+}
+
+bool Manifest::uses_hub() const {
+  return std::ranges::any_of(models,
+                             [](const StoredModel& model) { return model.hub.has_value(); });
+}
 
 uint64_t Manifest::Layout() const {
   std::set<std::string> parts = {fmt::format("copies {:.6f}", copies)};
@@ -169,6 +216,8 @@ std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
     Json json = {{"format", kFormatName}, {"version", kStoreVersion},
                  {"id", manifest.id},     {"copies", manifest.copies},
                  {"host", manifest.host}, {"hosts", manifest.hosts}};
+    if (manifest.is_streamed) json["stream"] = true;
+    if (manifest.cap_bytes) json["cap"] = *manifest.cap_bytes;
     for (const StoreDrive& drive : manifest.drives) json["drives"].push_back(ToJson(drive, store));
     for (const StoredModel& model : manifest.models) json["models"].push_back(ToJson(model));
     return json.dump(2) + "\n";

@@ -19,6 +19,7 @@ inline constexpr std::string_view kManifestName = "store.json";
 // In the store's folder, and on each drive.
 inline constexpr std::string_view kSpareManifestName = "store.json.copy";
 inline constexpr std::string_view kMainModel = "main";
+inline constexpr std::string_view kDsparkModel = "dspark";
 
 struct StoreDrive {
   std::string id;
@@ -27,17 +28,36 @@ struct StoreDrive {
   double share = 0;              // Of the bytes that have one home.
   bool is_retiring = false;      // Its data is being moved to the others.
   bool is_missing = false;       // Not stored: set by FindDrives.
+
+  // One that is being retired may be failing, so nothing is written to it.
+  bool keeps_spares() const { return !is_missing && !is_retiring; }
 };
 
 // A file of the original checkpoint.
 struct ModelFile {
   std::string name;  // Relative to the checkpoint's folder.
   uint64_t bytes = 0;
-  uint64_t sample = 0;  // A checksum of some parts, which tells it from another model's.
+  // A checksum of some parts, which tells it from another model's. 0 for a file from the hub.
+  uint64_t sample = 0;
   // Set if the store's folder has a plain copy, as of the config and the tokenizer.
   std::optional<uint64_t> copy_checksum;
   bool is_shard = false;
+  // The hub's, in hexadecimal: the SHA-256 of a large file, or Git's SHA-1 of a small one.
+  std::string digest;
 };
+
+struct HubOrigin {
+  std::string repository;
+  std::string revision;  // As it was asked for: a branch, a tag or a commit.
+  std::string commit;
+};
+
+// What can be put in a URL or a path: OWNER/NAME, and lower-case hexadecimal digits.
+bool IsRepositoryName(std::string_view text);
+bool IsCommit(std::string_view text);
+bool IsDigest(std::string_view text);
+// Whether it may name a model, a group or a drive.
+bool IsPlainName(std::string_view text);
 
 struct StoredModel {
   std::string name;
@@ -46,6 +66,7 @@ struct StoredModel {
   Encoding expert_encoding = Encoding::kMxfp4;
   std::vector<std::string> groups;
   std::vector<ModelFile> files;
+  std::optional<HubOrigin> hub;  // Then `source` is empty, unless some files are also in a folder.
 };
 
 struct Manifest {
@@ -55,7 +76,15 @@ struct Manifest {
   size_t hosts = 1;   // out of so many.
   std::vector<StoreDrive> drives;
   std::vector<StoredModel> models;
+  // The main model's experts are fetched when they are needed, and kept within the cap.
+  bool is_streamed = false;
+  std::optional<uint64_t> cap_bytes;
 
+  bool uses_hub() const;
+  // The part of every payload that is placed on the drive.
+  double PartOn(const StoreDrive& drive) const {
+    return drive.is_retiring ? 0 : copies + (1 - copies) * drive.share;
+  }
   // Changes with whatever decides where bytes go, and not with the drives' order or paths.
   uint64_t Layout() const;
   std::optional<size_t> FindDrive(std::string_view drive_id) const;

@@ -175,6 +175,11 @@ fs::path IndexPath(const fs::path& store, std::string_view group_name) {
   return store / "index" / fmt::format("{}.idx", group_name);
 }
 
+fs::path SpareIndexPath(const Manifest& manifest, const StoreDrive& drive,
+                        std::string_view group_name) {
+  return DataFolder(manifest, drive) / IndexPath({}, group_name).filename();
+}
+
 GroupIndex ReadGroupIndex(const fs::path& file, const Manifest& manifest,
                           std::string_view group_name) {
   GroupIndex index = GroupIndex::Read(file);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -55,6 +56,8 @@ struct Store {
 
 std::string GroupName(const StoredModel& model, std::string_view group);
 std::filesystem::path IndexPath(const std::filesystem::path& store, std::string_view group_name);
+std::filesystem::path SpareIndexPath(const Manifest& manifest, const StoreDrive& drive,
+                                     std::string_view group_name);
 // Throws like GroupIndex::Read, also if the file belongs to another store or group.
 GroupIndex ReadGroupIndex(const std::filesystem::path& file, const Manifest& manifest,
                           std::string_view group_name);
@@ -75,7 +78,16 @@ inline std::string SuggestRepair(const std::filesystem::path& store) {
 // What to do about a missing drive.
 std::string SuggestReconnecting(const std::filesystem::path& store);
 
-// Throws if any of the spine is absent, or if anything present has no copy within reach.
-Catalog MakeCatalog(Store store, size_t model);
+struct ItemAddress {
+  size_t group = 0;
+  size_t item = 0;
+};
+
+// Gives an item's newest record. Any thread may call it.
+using ItemLookup = std::function<Item(ItemAddress)>;
+
+// Throws if any of the spine is absent, or if anything present has no copy within reach. Without a
+// lookup the experts stay as they were when the store was opened.
+Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert = {});
 
 }  // namespace deltafin

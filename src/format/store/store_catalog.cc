@@ -16,8 +16,9 @@ namespace {
 class StoreLocator final : public Locator {
  public:
   // Also fills the catalog's table of files.
-  StoreLocator(Store store, size_t model, Catalog& catalog)
+  StoreLocator(Store store, size_t model, ItemLookup look_up_expert, Catalog& catalog)
       : store_(std::move(store)),
+        look_up_expert_(std::move(look_up_expert)),
         config_(catalog.config),
         expert_image_(LayOutExpert(config_, catalog.expert_encoding)),
         experts_(config_.expert_count()) {
@@ -49,25 +50,28 @@ class StoreLocator final : public Locator {
   }
 
   StoredWeights LocateExpert(size_t expert_number) const override {
-    const std::optional<Address>& address = experts_[expert_number];
-    if (!address) {
-      Fail(ErrorKind::kNotFound, "the store {} does not hold expert {} of layer {}",
+    StoredWeights expert = SketchExpert(expert_number);
+    if (expert.reads.empty()) {
+      Fail(ErrorKind::kNotFound, "the store {} does not hold expert {} of layer {}; {}",
            store_.folder.string(), expert_number % config_.router.experts,
-           config_.dense_layers + expert_number / config_.router.experts);
+           config_.dense_layers + expert_number / config_.router.experts,
+           SuggestCommand("setup --full", store_.folder));
     }
-    return LocateExpertItem(
-        InTable(address->group, store_.groups[address->group].index.At(address->item)),
-        expert_image_);
+    return expert;
+  }
+
+  StoredWeights SketchExpert(size_t expert_number) const override {
+    const std::optional<ItemAddress>& address = experts_[expert_number];
+    if (!address) return TypicalExpert(expert_image_);
+    Item item = look_up_expert_ ? look_up_expert_(*address)
+                                : store_.groups[address->group].index.At(address->item);
+    if (!item.is_present()) return TypicalExpert(expert_image_);
+    return LocateExpertItem(InTable(address->group, std::move(item)), expert_image_);
   }
 
   size_t LargestExpertImage() const override { return RoomForExpert(expert_image_); }
 
  private:
-  struct Address {
-    size_t group = 0;
-    size_t item = 0;
-  };
-
   // With its files numbered as in the catalog's table.
   Item InTable(size_t group, Item item) const {
     for (Stripe& stripe : item.stripes) {
@@ -78,23 +82,22 @@ class StoreLocator final : public Locator {
 
   void AddGroup(size_t number, std::map<std::string, std::vector<Item>>& parts) {
     const Group& group = store_.groups[number];
-    if (!group.is_stored()) {
-      Fail(ErrorKind::kNotFound, "the store {} is not finished; {} to go on with it",
-           store_.folder.string(), SuggestCommand("setup", store_.folder));
-    }
+    if (!group.is_stored()) FailUnfinished();
     for (size_t i = 0; i < group.index.size(); ++i) {
       const Item item = group.index.At(i);
-      if (item.kind == Item::Kind::kOther || !item.is_present()) continue;
-      store_.RequireWithinReach(group, item);
+      if (item.kind == Item::Kind::kOther) continue;
+      if (item.is_present()) store_.RequireWithinReach(group, item);
       if (item.kind == Item::Kind::kExpert) {
         AddExpert(item, {number, i});
-      } else {
+      } else if (item.is_present()) {
         parts[item.tensor].push_back(InTable(number, item));
+      } else {
+        FailUnfinished();
       }
     }
   }
 
-  void AddExpert(const Item& item, Address address) {
+  void AddExpert(const Item& item, ItemAddress address) {
     const size_t scale_bytes = expert_image_.bytes - expert_image_.matrices[0].scales;
     const bool has_known_form =
         item.form == Item::Form::kPlain ||
@@ -122,17 +125,23 @@ class StoreLocator final : public Locator {
     tensors_[spec.id] = std::move(parts);
   }
 
+  [[noreturn]] void FailUnfinished() const {
+    Fail(ErrorKind::kNotFound, "the store {} is not finished; {} to go on with it",
+         store_.folder.string(), SuggestCommand("setup", store_.folder));
+  }
+
   [[noreturn]] void FailOnMismatch(const std::string& what) const {
     Fail(ErrorKind::kCorrupt, "the store {} does not hold {} as its config calls for; make it anew",
          store_.folder.string(), what);
   }
 
   Store store_;
+  ItemLookup look_up_expert_;
   ModelConfig config_;
   Image expert_image_;
   std::vector<size_t> first_files_;  // For each group.
   std::map<TensorId, std::vector<Item>> tensors_;
-  std::vector<std::optional<Address>> experts_;
+  std::vector<std::optional<ItemAddress>> experts_;
 };
 
 // Once for each drive.
@@ -153,7 +162,7 @@ void WarnOfLostFiles(const FileTable& table, const Store& store) {
 
 }  // namespace
 
-Catalog MakeCatalog(Store store, size_t model) {
+Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert) {
   const StoredModel& stored = store.manifest.models[model];
   Catalog catalog = {.config = LoadConfig(FindCopies(store.folder, stored)),
                      .table = {.remedy = SuggestRepair(store.folder)},
@@ -161,7 +170,8 @@ Catalog MakeCatalog(Store store, size_t model) {
                      .identity = stored.identity};
   for (const StoreDrive& drive : store.manifest.drives)
     catalog.table.drives.push_back(drive.folder);
-  const auto locator = std::make_shared<StoreLocator>(std::move(store), model, catalog);
+  const auto locator =
+      std::make_shared<StoreLocator>(std::move(store), model, std::move(look_up_expert), catalog);
   WarnOfLostFiles(catalog.table, locator->store());
   catalog.locator = locator;
   return catalog;

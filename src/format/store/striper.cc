@@ -1,4 +1,4 @@
-#include "install/striper.h"
+#include "format/store/striper.h"
 
 #include <algorithm>
 #include <cmath>

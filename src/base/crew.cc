@@ -1,4 +1,4 @@
-#include "install/crew.h"
+#include "base/crew.h"
 
 #include <fmt/format.h>
 
@@ -7,18 +7,15 @@
 #include <exception>
 
 #include "base/machine.h"
-#include "format/catalog.h"
 
 namespace deltafin {
 namespace {
 
 constexpr size_t kMostDefaultWorkers = 8;
-// A piece of spine, packed, and both again to prove the packing.
-constexpr size_t kBytesPerWorker = 4 * kSpinePieceBytes;
 
 size_t CountWorkers(const CrewOptions& options) {
   const size_t wanted = options.workers.value_or(std::min(UsableCores(), kMostDefaultWorkers));
-  return std::clamp<size_t>(AvailableMemoryBytes() / kBytesPerWorker, 1, wanted);
+  return std::clamp<size_t>(AvailableMemoryBytes() / options.bytes_per_worker, 1, wanted);
 }
 
 }  // namespace
@@ -27,15 +24,17 @@ Crew::Crew(const CrewOptions& options)
     : pool_(CountWorkers(options)), cancellation_(options.cancellation) {}
 
 void Crew::ForEach(size_t count, const std::function<void(size_t)>& task) {
+  stop_ = std::make_unique<Cancellation>(cancellation_);
   std::atomic<bool> has_failed = false;
   std::exception_ptr failure;
   pool_.ParallelFor(count, [&](size_t index) {
     if (has_failed) return;
     try {
-      if (cancellation_ != nullptr) cancellation_->ThrowIfRequested();
+      stop_->ThrowIfRequested();
       task(index);
     } catch (...) {
       if (!has_failed.exchange(true)) failure = std::current_exception();
+      stop_->Request();
     }
   });
   if (failure) std::rethrow_exception(failure);
@@ -44,6 +43,7 @@ void Crew::ForEach(size_t count, const std::function<void(size_t)>& task) {
 void Meter::Add(uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   done_bytes_ += bytes;
+  if (!progress_.IsDue()) return;
   const auto done = static_cast<double>(done_bytes_);
   const auto rate = static_cast<size_t>(done / std::max(elapsed_.seconds(), 1.0));
   progress_.Update(done / std::max({static_cast<double>(total_bytes_), done, 1.0}),

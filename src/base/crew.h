@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -18,6 +19,8 @@ namespace deltafin {
 struct CrewOptions {
   std::optional<size_t> workers;  // The default is the cores, up to 8.
   const Cancellation* cancellation = nullptr;
+  // The default suits a piece of spine, packed, and both again to prove the packing.
+  size_t bytes_per_worker = 768 * kMiB;
 };
 
 class Crew {
@@ -28,10 +31,13 @@ class Crew {
   // Calls task(index) for each index below `count`. After a failure or a cancellation no more tasks
   // start, and it is thrown when the others have ended.
   void ForEach(size_t count, const std::function<void(size_t)>& task);
+  // For a task that waits: it is requested when the others should end.
+  const Cancellation& stop() const { return *stop_; }
 
  private:
   ThreadPool pool_;
   const Cancellation* cancellation_;
+  std::unique_ptr<Cancellation> stop_;
 };
 
 // Shows the bytes done, the rate and the time left. Any thread may call it.

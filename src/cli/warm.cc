@@ -1,0 +1,99 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/fail.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/model_path.h"
+#include "cli/output.h"
+#include "install/download.h"
+#include "install/warming.h"
+
+namespace deltafin {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kShownExperts = 5;
+
+// Tenfold steps, and last all that have been used.
+std::set<size_t> ChooseSteps(const WarmPlan& plan) {
+  const size_t used = plan.CountUsedMissing();
+  std::set<size_t> steps = {0, used};
+  for (size_t step = 10; step < used; step *= 10) steps.insert(step);
+  return steps;
+}
+
+std::string DescribePlan(const WarmPlan& plan) {
+  if (plan.missing.empty())
+    return fmt::format("The store has all {} experts.\n", plan.expert_count);
+  std::string text = fmt::format(
+      "The store lacks {} of {} experts ({}), and has room for {} of them.\n", plan.missing.size(),
+      plan.expert_count, FormatBytes(plan.missing.size() * plan.expert_bytes), plan.fitting);
+  text += fmt::format("Saved heat has {} uses of experts, and the traces {}.\n", plan.heat_uses,
+                      plan.trace_uses);
+  const size_t used = plan.CountUsedMissing();
+  if (used == 0) {
+    return text +
+           "None is of a missing expert, so they would come in order; a --trace can rank them.\n";
+  }
+  constexpr std::string_view kRow = "{:>8}{:>10}{:>14}\n";
+  text += '\n' + fmt::format(kRow, "--fetch", "download", "uses served");
+  for (const size_t step : ChooseSteps(plan)) {
+    text += fmt::format(kRow, step, FormatBytes(step * plan.expert_bytes),
+                        fmt::format("{:.1f}%", 100 * plan.Coverage(step)));
+  }
+  text += '\n' + fmt::format(kRow, "layer", "expert", "uses");
+  for (size_t i = 0; i < std::min(used, kShownExperts); ++i) {
+    const WarmPlan::Expert& expert = plan.missing[i];
+    text += fmt::format(kRow, expert.layer, expert.in_layer, expert.uses);
+  }
+  return text;
+}
+
+std::string FormatAsJson(const WarmPlan& plan, size_t fetched) {
+  Json ranking = Json::array();
+  for (const WarmPlan::Expert& expert : std::span(plan.missing).first(plan.CountUsedMissing())) {
+    ranking.push_back(
+        {{"layer", expert.layer}, {"expert", expert.in_layer}, {"uses", expert.uses}});
+  }
+  const Json json = {{"experts", plan.expert_count},
+                     {"expert_bytes", plan.expert_bytes},
+                     {"missing", plan.missing.size()},
+                     {"fitting", plan.fitting},
+                     {"heat_uses", plan.heat_uses},
+                     {"trace_uses", plan.trace_uses},
+                     {"fetched", fetched},
+                     {"coverage", plan.Coverage(fetched)},
+                     {"ranking", ranking}};
+  return json.dump() + "\n";
+}
+
+}  // namespace
+
+int WarmCommand(const WarmArgs& args) {
+  Store store = Store::Open(FindExistingStore(args.model));
+  const WarmPlan plan = PlanWarming(store, {args.cache_dir, args.traces});
+  if (!args.json) PrintResult(DescribePlan(plan));
+
+  const size_t asked = std::min(args.fetch.value_or(0), plan.missing.size());
+  const size_t count = std::min(asked, plan.fitting);
+  if (count < asked)
+    Notice(fmt::format("fetching {}, because the cap or the drives hold no more", count));
+  if (count > 0) {
+    Warm(std::move(store), plan, count,
+         {args.workers.value_or(kDefaultConnections), &CatchInterrupt()});
+  }
+  if (args.json) {
+    PrintResult(FormatAsJson(plan, count));
+  } else if (count > 0) {
+    PrintResult(
+        fmt::format("\nFetched {} experts ({}).\n", count, FormatBytes(count * plan.expert_bytes)));
+  } else if (!args.fetch && !plan.missing.empty()) {
+    PrintResult("\nNothing was fetched; --fetch N gets the first N.\n");
+  }
+  return 0;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "format/store/locks.h"
+#include "format/store/store.h"
+#include "format/store/striper.h"
+
+namespace deltafin {
+
+struct NumberedItem {
+  size_t number = 0;  // In its group.
+  Item item;
+};
+
+// An item as PackItem left it, and its payload.
+struct Arrival {
+  size_t number = 0;
+  Item item;
+  Bytes payload;
+};
+
+// A store whose items are added and dropped one by one, by any thread and by other processes. A
+// crash at any point loses only what had not been added yet.
+class LiveStore {
+ public:
+  // Is told the room that some items are about to take, and may drop others.
+  using RoomMaker = std::function<void(uint64_t bytes, const IndexLock& lock)>;
+
+  explicit LiveStore(Store store);
+
+  // Its indexes are out of date.
+  const Store& opened() const { return store_; }
+  // Reads the index again if it has changed.
+  std::shared_ptr<const GroupIndex> Refresh(size_t group);
+  // As of the group's last refresh or change.
+  Item At(ItemAddress address) const;
+
+  File Pin(size_t group) const { return PinGroup(store_.folder, store_.groups[group].name()); }
+
+  // They become unverified. Those that another has added meanwhile are left as they are.
+  void Add(size_t group, std::vector<Arrival> arrivals, const RoomMaker& make_room = {});
+  // Makes them absent, and gives their room back. They keep their checksums.
+  void Drop(size_t group, std::span<const size_t> numbers, const IndexLock& lock);
+  void Replace(size_t group, std::span<const NumberedItem> items, const IndexLock& lock);
+
+ private:
+  struct Seen {
+    std::shared_ptr<const GroupIndex> index;
+    uintmax_t file_bytes = 0;
+    std::filesystem::file_time_type time;
+  };
+  // Over the data files that are not lost.
+  struct Placer {
+    std::vector<size_t> files;
+    Striper striper;
+  };
+
+  Placer MakePlacer(const Group& group) const;
+  void Reserve(size_t group, std::vector<Arrival>& arrivals, const RoomMaker& make_room);
+  void Write(size_t group, std::span<const Arrival> arrivals) const;
+  void Confirm(size_t group, std::span<const Arrival> arrivals);
+
+  Store store_;
+  std::vector<Placer> placers_;  // Under the index lock.
+  mutable std::mutex mutex_;
+  std::vector<Seen> seen_;
+};
+
+}  // namespace deltafin

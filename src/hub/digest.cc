@@ -1,0 +1,41 @@
+#include "hub/digest.h"
+
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+
+#include <array>
+
+#include "base/fail.h"
+
+namespace deltafin {
+namespace {
+
+constexpr size_t kSha256Digits = 64;
+
+void Require(int status) {
+  if (status != 1) Fail(ErrorKind::kUnsupported, "OpenSSL cannot hash here; check its settings");
+}
+
+}  // namespace
+
+FileDigest::FileDigest(const ModelFile& file)
+    : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free), expected_(file.digest) {
+  const bool is_git_blob = expected_.size() != kSha256Digits;
+  Require(EVP_DigestInit_ex(context_.get(), is_git_blob ? EVP_sha1() : EVP_sha256(), nullptr));
+  if (!is_git_blob) return;
+  const std::string prefix = fmt::format("blob {}{}", file.bytes, '\0');
+  Add(std::as_bytes(std::span(prefix)));
+}
+
+void FileDigest::Add(std::span<const std::byte> bytes) {
+  Require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
+}
+
+bool FileDigest::Matches() {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned length = 0;
+  Require(EVP_DigestFinal_ex(context_.get(), digest.data(), &length));
+  return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + length, "")) == expected_;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,79 @@
+#include "hub/evictor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "base/console.h"
+#include "format/placement.h"
+
+namespace deltafin {
+
+void Evictor::MakeRoom(uint64_t bytes, const Worth& worth, const IndexLock& lock) {
+  const Store& store = store_.opened();
+  // setup may have changed the cap, or may be fetching every expert.
+  const Manifest manifest = ReadStoreManifest(store.folder);
+  if (!manifest.is_streamed) return;
+  uint64_t excess = CountLackingBytes(bytes);
+  if (excess == 0 && !manifest.cap_bytes) return;
+
+  const std::vector<Expert> experts = ListExperts();
+  uint64_t held = bytes;
+  for (const Expert& expert : experts) held += expert.room_bytes;
+  excess = std::max(excess, held - std::min(held, manifest.cap_bytes.value_or(held)));
+  if (excess == 0) return;
+
+  std::vector<std::pair<float, const Expert*>> ranked;
+  ranked.reserve(experts.size());
+  for (const Expert& expert : experts) ranked.emplace_back(worth(expert.number), &expert);
+  std::ranges::sort(ranked);
+  std::map<size_t, std::optional<File>> claims;
+  std::map<size_t, std::vector<size_t>> victims;
+  for (auto next = ranked.begin(); next != ranked.end() && excess > 0; ++next) {
+    const auto [group, item] = next->second->address;
+    if (!claims.contains(group)) {
+      claims.emplace(group, TryToClaimGroup(store.folder, store.groups[group].name(), lock));
+    }
+    if (!claims.at(group)) continue;
+    victims[group].push_back(item);
+    excess -= std::min(excess, next->second->room_bytes);
+  }
+  for (const auto& [group, items] : victims) store_.Drop(group, items, lock);
+}
+
+std::vector<Evictor::Expert> Evictor::ListExperts() {
+  std::vector<Expert> experts;
+  for (size_t group = 0; group < holdings_.size(); ++group) {
+    if (store_.opened().groups[group].model != store_.opened().main_model()) continue;
+    Holding& holding = holdings_[group];
+    if (std::shared_ptr<const GroupIndex> index = store_.Refresh(group); index != holding.index) {
+      holding = {std::move(index)};
+      for (size_t number = 0; number < holding.index->size(); ++number) {
+        const Item item = holding.index->At(number);
+        if (item.kind != Item::Kind::kExpert || item.stripes.empty()) continue;
+        holding.experts.push_back({{group, number}, item.first, item.room_bytes()});
+      }
+    }
+    experts.insert(experts.end(), holding.experts.begin(), holding.experts.end());
+  }
+  return experts;
+}
+
+// Every expert is shared among the drives alike, so one that goes makes room for one that comes.
+uint64_t Evictor::CountLackingBytes(uint64_t bytes) {
+  for (const StoreDrive& drive : store_.opened().manifest.drives) {
+    if (drive.is_missing || drive.share == 0 || OfferOf(drive.folder, 0).room_bytes >= bytes)
+      continue;
+    if (!std::exchange(has_warned_, true)) {
+      Notice(fmt::format("{} is full, so new experts take the place of the least used",
+                         drive.folder.string()));
+    }
+    return bytes;
+  }
+  return 0;
+}
+
+}  // namespace deltafin

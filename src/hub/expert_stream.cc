@@ -1,0 +1,156 @@
+#include "hub/expert_stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/activity.h"
+#include "base/console.h"
+#include "base/crew.h"
+#include "base/fail.h"
+#include "format/open_model.h"
+#include "hub/evictor.h"
+#include "hub/item_fetcher.h"
+
+namespace deltafin {
+namespace {
+
+// A token's experts of one layer.
+constexpr size_t kConnections = 16;
+// An expert as it came, its payload, and what that unpacks to.
+constexpr size_t kCopiesPerConnection = 3;
+// TLS and its certificates, buffers, and a stack.
+constexpr size_t kBytesPerConnection = 3 * kMiB;
+// Its records, in an index that is about to be written anew and in the one that replaces it.
+constexpr size_t kIndexBytesPerExpert = 1536;
+
+class ExpertStream final : public ExpertSupply {
+ public:
+  explicit ExpertStream(Store store)
+      : fetching_(LockToFetch(store.folder)),
+        remote_(std::make_shared<HubClient>(), store.manifest.models[store.main_model()]),
+        store_(std::move(store)),
+        evictor_(store_) {}
+
+  // Call it once, before any other.
+  void Survey(const ModelConfig& config) {
+    config_ = config;
+    addresses_.resize(config.expert_count());
+    for (size_t group = 0; group < opened().groups.size(); ++group) {
+      if (opened().groups[group].model != opened().main_model()) continue;
+      const std::shared_ptr<const GroupIndex> index = store_.Refresh(group);
+      for (size_t number = 0; number < index->size(); ++number) {
+        const Item item = index->At(number);
+        if (item.kind != Item::Kind::kExpert) continue;
+        addresses_.at(item.first) = {group, number};
+        expert_bytes_ = item.original_bytes();
+      }
+    }
+  }
+
+  Item At(ItemAddress address) const { return store_.At(address); }
+
+  void Provide(const Order& order) override {
+    PinFrom(order.layer);
+    std::vector<size_t> missing = order.expert_numbers;
+    std::erase_if(missing, [&](size_t number) { return At(addresses_[number]).is_present(); });
+    if (missing.empty()) return;
+    const Doing waiting(Activity::kAwaitingDrives);
+    try {
+      Fetch(missing, order);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kCancelled) throw;
+      Fail(error.kind(), "the store lacks {} of the experts that layer {} needs, and {}\n{}",
+           missing.size(), order.layer, error.what(), Advise(error));
+    }
+  }
+
+  void Release() noexcept override { pins_.clear(); }
+
+  size_t working_bytes() const override {
+    return kConnections * (kCopiesPerConnection * expert_bytes_ + kBytesPerConnection) +
+           addresses_.size() * kIndexBytesPerExpert;
+  }
+
+  Counts counts() const override { return {fetched_, fetched_ * expert_bytes_}; }
+
+ private:
+  const Store& opened() const { return store_.opened(); }
+
+  // The next layer too, because some of its experts are read ahead.
+  void PinFrom(size_t layer) {
+    std::vector<File> pins;
+    for (size_t next = layer; next < std::min(layer + 2, config_.layers()); ++next) {
+      const size_t group = addresses_[config_.ExpertNumber(next, 0)].group;
+      pins.push_back(store_.Pin(group));
+      store_.Refresh(group);
+    }
+    pins_.swap(pins);
+  }
+
+  void Fetch(const std::vector<size_t>& numbers, const Order& order) {
+    if (!has_announced_ && remote_.IsWithinReach(At(addresses_[numbers[0]]).source[0].file)) {
+      Notice("fetching experts that the store lacks, which makes this run slower than the next");
+      has_announced_ = true;
+    }
+    const auto make_room = [&](uint64_t bytes, const IndexLock& lock) {
+      evictor_.MakeRoom(bytes, order.worth, lock);
+    };
+    // The memory plan has left room for all of them.
+    Crew crew({std::min(numbers.size(), kConnections), order.cancellation, 1});
+    crew.ForEach(numbers.size(), [&](size_t index) {
+      const ItemAddress address = addresses_[numbers[index]];
+      const NumberedItem wanted = {address.item, At(address)};
+      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&crew.stop()}, make_room);
+      ++fetched_;
+    });
+  }
+
+  std::string Advise(const Error& error) const {
+    if (error.kind() == ErrorKind::kIo) {
+      return fmt::format("If the drive is full, {} to keep fewer experts.",
+                         SuggestCommand("setup --cap SIZE", opened().folder));
+    }
+    return fmt::format("To do without the network, {} while you have it.",
+                       SuggestCommand("setup --full", opened().folder));
+  }
+
+  File fetching_;
+  RemoteModel remote_;
+  LiveStore store_;
+  Evictor evictor_;
+  ModelConfig config_;
+  std::vector<ItemAddress> addresses_;  // For each expert.
+  size_t expert_bytes_ = 0;
+  std::vector<File> pins_;
+  bool has_announced_ = false;
+  std::atomic<uint64_t> fetched_ = 0;
+};
+
+bool LacksExperts(const Store& store) {
+  for (const Group& group : store.groups) {
+    for (size_t number = 0; number < group.index.size(); ++number) {
+      const Item item = group.index.At(number);
+      if (item.kind == Item::Kind::kExpert && !item.is_present()) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Catalog OpenModelToRun(const std::filesystem::path& model) {
+  if (!IsStore(model)) return OpenModel(model);
+  Store store = Store::Open(model);
+  const size_t main_model = store.main_model();
+  if (!store.manifest.models[main_model].hub || !LacksExperts(store)) {
+    return MakeCatalog(std::move(store), main_model);
+  }
+  const auto stream = std::make_shared<ExpertStream>(store);
+  Catalog catalog = MakeCatalog(std::move(store), main_model,
+                                [stream](ItemAddress address) { return stream->At(address); });
+  stream->Survey(catalog.config);
+  catalog.supply = stream;
+  return catalog;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "format/catalog.h"
+
+namespace deltafin {
+
+// Like OpenModel. If it is a store from the hub that lacks experts, the catalog has a supply that
+// fetches them. Nothing else ever touches the network.
+Catalog OpenModelToRun(const std::filesystem::path& model);
+
+}  // namespace deltafin

@@ -1,0 +1,151 @@
+#include "hub/remote_model.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "hub/digest.h"
+#include "io/checksum.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMostReads = 6;
+
+fs::path FolderInCache(const fs::path& cache, std::string repository) {
+  return cache / ("models--" + repository.replace(repository.find('/'), 1, "--"));
+}
+
+}  // namespace
+
+RemoteModel::RemoteModel(std::shared_ptr<HubClient> client, StoredModel model)
+    : client_(std::move(client)),
+      model_(std::move(model)),
+      origin_(model_.hub.value_or(HubOrigin())),
+      is_distrusted_(model_.files.size()) {
+  DELTAFIN_ASSERT(model_.hub.has_value());
+}
+
+std::string RemoteModel::NameOf(size_t file) const {
+  return origin_.repository + '/' + model_.files[file].name;
+}
+
+std::optional<fs::path> RemoteModel::FindLocalCopy(size_t file) const {
+  if (is_distrusted_.at(file)) return std::nullopt;
+  const ModelFile& wanted = model_.files[file];
+  std::vector<fs::path> places;
+  if (!model_.source.empty()) places.push_back(model_.source / wanted.name);
+  if (const std::optional<fs::path>& cache = client_->settings().cache) {
+    // A blob serves every revision that has the same file.
+    const fs::path folder = FolderInCache(*cache, origin_.repository);
+    places.push_back(folder / "blobs" / wanted.digest);
+    places.push_back(folder / "snapshots" / origin_.commit / wanted.name);
+  }
+  for (const fs::path& path : places) {
+    if (std::error_code error; fs::file_size(path, error) == wanted.bytes) return path;
+  }
+  return std::nullopt;
+}
+
+bool RemoteModel::IsWithinReach(size_t file) const {
+  return !client_->settings().is_offline || FindLocalCopy(file);
+}
+
+std::optional<fs::path> RemoteModel::PassOverLocalCopy(size_t file) {
+  std::optional<fs::path> copy = FindLocalCopy(file);
+  is_distrusted_[file] = true;
+  return copy;
+}
+
+void RemoteModel::DistrustLocalCopy(size_t file) {
+  if (const std::optional<fs::path> copy = PassOverLocalCopy(file)) {
+    Notice(fmt::format("no longer using {}, which may be damaged", copy->string()));
+  }
+}
+
+void RemoteModel::Read(size_t file, const FileRange& range, const Errand& errand) const {
+  if (const std::optional<fs::path> path = FindLocalCopy(file)) {
+    const File copy = File::OpenToRead(*path);
+    uint64_t offset = range.offset;
+    for (const std::span<std::byte> piece : range.into) {
+      copy.Read(std::exchange(offset, offset + piece.size()), piece);
+    }
+    if (errand.on_bytes) errand.on_bytes(range.bytes());
+    return;
+  }
+  const std::string url =
+      fmt::format("{}/{}/resolve/{}/{}", client_->settings().endpoint, origin_.repository,
+                  origin_.commit, EscapeForUrl(model_.files[file].name, "/"));
+  client_->GetRange(url, model_.files[file].bytes, range, NameOf(file), errand);
+}
+
+void RemoteModel::Read(std::span<const std::vector<Extent>> extents,
+                       std::span<const std::span<std::byte>> into, const Errand& errand) const {
+  struct Piece {
+    Extent from;
+    std::span<std::byte> into;
+  };
+  std::vector<Piece> pieces;
+  for (size_t i = 0; i < extents.size(); ++i) {
+    std::span<std::byte> rest = into[i];
+    for (const Extent& extent : extents[i]) {
+      pieces.push_back({extent, rest.first(extent.bytes)});
+      rest = rest.subspan(extent.bytes);
+    }
+  }
+  std::ranges::sort(pieces, {}, [](const Piece& piece) {
+    return std::tuple(piece.from.file, piece.from.offset);
+  });
+  for (auto next = pieces.begin(); next != pieces.end();) {
+    const size_t file = next->from.file;
+    FileRange range = {next->from.offset};
+    for (uint64_t end = range.offset;
+         next != pieces.end() && next->from.file == file && next->from.offset == end; ++next) {
+      range.into.push_back(next->into);
+      end += next->from.bytes;
+    }
+    Read(file, range, errand);
+  }
+}
+
+Bytes RemoteModel::Read(const std::vector<Extent>& extents, const Errand& errand) const {
+  Bytes bytes(TotalBytes(extents));
+  const std::span<std::byte> into(bytes);
+  Read({&extents, 1}, {&into, 1}, errand);
+  return bytes;
+}
+
+Bytes RemoteModel::ReadUntilRepeated(const std::vector<Extent>& extents,
+                                     std::vector<uint64_t> known, const Errand& errand) const {
+  for (size_t reads = 0; reads < kMostReads; ++reads) {
+    Bytes bytes = Read(extents, errand);
+    const uint64_t checksum = Checksum(bytes);
+    if (std::ranges::count(known, checksum) > 0) return bytes;
+    known.push_back(checksum);
+  }
+  Fail(ErrorKind::kNetwork,
+       "the bytes of {} differ each time that they are fetched; check any proxy, HF_ENDPOINT, and "
+       "this machine's memory",
+       NameOf(extents[0].file));
+}
+
+std::string RemoteModel::ReadWhole(size_t file, const Errand& errand) {
+  std::string text(model_.files[file].bytes, '\0');
+  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(text));
+  for (size_t reads = 0; reads < kMostReads; ++reads) {
+    Read(file, {0, {bytes}}, errand);
+    FileDigest digest(model_.files[file]);
+    digest.Add(bytes);
+    if (digest.Matches()) return text;
+    DistrustLocalCopy(file);
+  }
+  Fail(ErrorKind::kCorrupt,
+       "{} never has the hash that the hub lists; check any proxy, and HF_ENDPOINT", NameOf(file));
+}
+
+}  // namespace deltafin

@@ -1,0 +1,126 @@
+#include "hub/repository.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace deltafin {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kMostFiles = 100'000;
+constexpr uint64_t kLargestFileBytes = uint64_t{1} << 40;
+
+constexpr std::array kPins = {
+    std::pair{kK3Repository, "c5d1dd4c428bd1ce8b88c5044f3b6ccde9e3b721"},
+    std::pair{kDsparkRepository, "cf6b8244620e7ea4b0651d214f28e89eac75bed6"},
+    std::pair{kSmallQwenRepository, "da87bfb608c14b7cf20ba1ce41287e8de496c0cd"},
+    std::pair{kLargeQwenRepository, "ea980cb0a6c2ae4b936e82123acc929f1cec04c1"}};
+
+std::string ChooseRevision(const RepositoryChoice& choice) {
+  if (!choice.revision.empty()) return choice.revision;
+  for (const auto& [name, commit] : kPins) {
+    if (name == choice.name) return commit;
+  }
+  return "main";
+}
+
+std::string ApiUrl(const HubClient& client, const std::string& repository) {
+  return fmt::format("{}/api/models/{}", client.settings().endpoint, repository);
+}
+
+[[noreturn]] void FailOnNonsense(const std::string& subject) {
+  Fail(ErrorKind::kNetwork,
+       "the answer for {} is not one that the hub gives; check HF_ENDPOINT and any proxy", subject);
+}
+
+bool StaysInItsFolder(const std::string& name) {
+  const std::string bounded = '/' + name + '/';
+  const auto is_odd = [](unsigned char c) { return c < ' ' || c == '\x7F' || c == '\\'; };
+  return std::ranges::none_of(name, is_odd) && bounded.find("//") == std::string::npos &&
+         bounded.find("/./") == std::string::npos && bounded.find("/../") == std::string::npos;
+}
+
+ModelFile ReadEntry(const Json& entry, const std::string& subject) {
+  const Json& content = entry.contains("lfs") && !entry["lfs"].is_null() ? entry["lfs"] : entry;
+  ModelFile file = {.name = entry.at("path").get<std::string>(),
+                    .bytes = entry.at("size").get<uint64_t>(),
+                    .digest = content.at("oid").get<std::string>()};
+  if (!StaysInItsFolder(file.name)) {
+    Fail(ErrorKind::kCorrupt, "{} include {}, which is not a safe name; use another repository",
+         subject, entry["path"].dump(-1, ' ', true));
+  }
+  // The hub hides the hashes of a gated repository from those who may not read it.
+  if (file.digest.starts_with('*')) {
+    Fail(ErrorKind::kNotFound,
+         "cannot get {}: the repository is gated; accept its terms on its page, and set HF_TOKEN",
+         subject);
+  }
+  if (!IsDigest(file.digest) || file.bytes > kLargestFileBytes) FailOnNonsense(subject);
+  return file;
+}
+
+}  // namespace
+
+RepositoryChoice RepositoryChoice::Parse(std::string_view text) {
+  const size_t at = std::min(text.find('@'), text.size());
+  std::string_view name = text.substr(0, at);
+  if (constexpr std::string_view kPage = "https://huggingface.co/"; name.starts_with(kPage)) {
+    name.remove_prefix(kPage.size());
+  }
+  if (name.ends_with('/')) name.remove_suffix(1);
+  if (!IsRepositoryName(name)) {
+    Fail(ErrorKind::kUsage, "'{}' is not a repository such as {}; a folder goes to --from", text,
+         kK3Repository);
+  }
+  return {std::string(name), std::string(text.substr(std::min(at + 1, text.size())))};
+}
+
+HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice, const Errand& errand) {
+  HubOrigin origin = {choice.name, ChooseRevision(choice)};
+  const std::string subject = fmt::format("{} at {}", origin.repository, origin.revision);
+  const std::string url =
+      ApiUrl(client, choice.name) + "/revision/" + EscapeForUrl(origin.revision);
+  const Json json = Json::parse(client.GetPage(url, subject, errand).body, nullptr, false);
+  if (json.contains("sha") && json["sha"].is_string()) origin.commit = json["sha"];
+  if (!IsCommit(origin.commit) || (IsCommit(origin.revision) && origin.commit != origin.revision)) {
+    FailOnNonsense(subject);
+  }
+  return origin;
+}
+
+std::vector<ModelFile> ListRepository(HubClient& client, const HubOrigin& origin,
+                                      const Errand& errand) {
+  const std::string subject = "the files of " + origin.repository;
+  std::vector<ModelFile> files;
+  std::set<std::string> visited;
+  std::string url =
+      ApiUrl(client, origin.repository) + "/tree/" + origin.commit + "?recursive=true";
+  while (!url.empty()) {
+    if (!visited.insert(url).second || visited.size() + files.size() > kMostFiles) {
+      FailOnNonsense(subject);
+    }
+    HubClient::Page page = client.GetPage(url, subject, errand);
+    const Json entries = Json::parse(page.body, nullptr, false);
+    if (!entries.is_array()) FailOnNonsense(subject);
+    try {
+      for (const Json& entry : entries) {
+        if (entry.at("type") == "file") files.push_back(ReadEntry(entry, subject));
+      }
+    } catch (const Json::exception&) {
+      FailOnNonsense(subject);
+    }
+    url = std::move(page.next_url);
+  }
+  std::ranges::sort(files, {}, &ModelFile::name);
+  if (std::ranges::adjacent_find(files, {}, &ModelFile::name) != files.end())
+    FailOnNonsense(subject);
+  return files;
+}
+
+}  // namespace deltafin

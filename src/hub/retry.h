@@ -1,0 +1,59 @@
+#pragma once
+
+// When to ask the hub again, and when to give up.
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/cancellation.h"
+#include "base/stopwatch.h"
+#include "hub/http.h"
+
+namespace deltafin {
+
+// How the caller of a request wants it handled.
+struct Errand {
+  const Cancellation* cancellation = nullptr;
+  // How long a network that is down is waited for. There are always a few tries.
+  double patience_s = 0;
+  std::function<void(size_t bytes)> on_bytes;
+};
+
+// Why a try did not finish a request.
+struct Setback {
+  enum class Kind {
+    kOutage,   // Of the line or the server. Time mends it.
+    kRefusal,  // Or a senseless answer. It may be for good.
+    kRateLimit,
+  };
+  Kind kind = Kind::kOutage;
+  std::string cause;
+  bool made_progress = false;
+  std::optional<double> wait_s;  // If the server named one.
+};
+
+// What a reply's RateLimit or Retry-After asks for.
+std::optional<double> ReadWaitSeconds(const HttpReply& reply);
+
+// Counts the setbacks of one request since it last made progress.
+class Backoff {
+ public:
+  explicit Backoff(double patience_s) : patience_s_(patience_s) {}
+
+  // The seconds to wait before the next try. Nothing if there should be none.
+  std::optional<double> After(const Setback& setback);
+
+ private:
+  double patience_s_;
+  Stopwatch since_progress_;
+  size_t setbacks_ = 0;
+  size_t refusals_ = 0;
+  size_t rate_limits_ = 0;
+};
+
+// Throws kCancelled.
+void Sleep(double seconds, const Cancellation* cancellation);
+
+}  // namespace deltafin

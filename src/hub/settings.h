@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace deltafin {
+
+// What the environment says to clients of the Hugging Face hub. docs/download.md lists it.
+struct HubSettings {
+  std::string endpoint;  // With no final slash.
+  std::string token;     // Empty if there is none.
+  std::optional<std::filesystem::path> cache;
+  bool is_offline = false;
+  double stall_s = 30;  // After so long without a byte, a transfer begins again.
+  std::string certificates;
+  std::string http_proxy;
+
+  // Throws kUsage for a value that cannot be meant.
+  static HubSettings FromEnvironment();
+};
+
+}  // namespace deltafin

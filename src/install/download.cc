@@ -1,0 +1,255 @@
+#include "install/download.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "hub/item_fetcher.h"
+#include "install/file_check.h"
+
+namespace deltafin {
+namespace {
+
+// A line that fails in the evening should find the download still waiting in the morning.
+constexpr double kPatienceS = 12 * 3600;
+constexpr size_t kMostFailedChecks = 6;
+
+std::set<size_t> FilesOf(const Item& item) {
+  std::set<size_t> files;
+  for (const Extent& extent : item.source) files.insert(extent.file);
+  return files;
+}
+
+// It goes in rounds, because a file with a wrong digest has its items fetched again.
+class Downloader {
+ public:
+  Downloader(LiveStore& store, size_t model, const std::shared_ptr<HubClient>& client,
+             const DownloadOptions& options)
+      : store_(store),
+        model_(model),
+        stored_(store.opened().manifest.models[model]),
+        remote_(client, stored_),
+        crew_(options.crew),
+        experts_(options.experts),
+        files_(stored_.files.size()) {}
+
+  void Run() {
+    for (std::vector<Task> tasks; !(tasks = PlanRound()).empty();) {
+      uint64_t fetched_bytes = 0;
+      uint64_t checked_bytes = 0;
+      for (const Task& task : tasks) {
+        (task.items.empty() ? checked_bytes : fetched_bytes) += task.bytes;
+      }
+      const bool only_checks = fetched_bytes == 0;
+      Meter meter(fmt::format("{} {}", only_checks ? "Verifying" : "Downloading",
+                              stored_.hub.value_or(HubOrigin()).repository),
+                  only_checks ? checked_bytes : fetched_bytes);
+      // Another process may evict what was asked for, and that need not come again.
+      if (experts_) experts_->clear();
+      crew_.ForEach(tasks.size(), [&](size_t number) {
+        const Task& task = tasks[number];
+        if (!task.items.empty()) return Fetch(task, meter);
+        Check(task.file, [&](size_t bytes) {
+          crew_.stop().ThrowIfRequested();
+          meter.Add(only_checks ? bytes : 0);
+        });
+      });
+    }
+  }
+
+ private:
+  // Fetching some items of a group, or with none, checking a file.
+  struct Task {
+    size_t file = 0;
+    uint64_t bytes = 0;
+    size_t group = 0;
+    std::vector<size_t> items;
+  };
+  struct Wanted {
+    uint64_t offset = 0;
+    size_t bytes = 0;
+    ItemAddress address;
+  };
+  struct FileState {
+    // Of this round.
+    std::vector<ItemAddress> items;
+    std::vector<Wanted> wanted;  // Of items that are in several files, the first has them.
+    size_t awaited = 0;
+    bool stays_incomplete = false;
+    bool needs_check = false;
+
+    bool has_passed = false;
+    bool lends_nothing = false;  // The main model's bytes did not give its digest.
+    size_t failed_checks = 0;
+  };
+
+  bool IsWanted(const Item& item) const {
+    if (item.is_present()) return false;
+    if (item.is_borrowed()) return files_[item.source[0].file].lends_nothing;
+    return item.kind != Item::Kind::kExpert || !experts_ || experts_->contains(item.first);
+  }
+
+  void Survey(ItemAddress address, const Item& item) {
+    const bool is_wanted = IsWanted(item);
+    const std::set<size_t> files = FilesOf(item);
+    for (const size_t number : files) {
+      FileState& file = files_.at(number);
+      file.items.push_back(address);
+      file.awaited += is_wanted ? 1 : 0;
+      file.has_passed &= !is_wanted;
+      file.stays_incomplete |= !item.is_present() && !is_wanted && !item.is_borrowed();
+      file.needs_check |= is_wanted || item.state == Item::State::kUnverified;
+    }
+    if (!is_wanted) return;
+    files_[*files.begin()].wanted.push_back(
+        {item.source[0].offset, item.original_bytes(), address});
+  }
+
+  // A file's check follows its fetches, so it waits only for tasks that have begun, and runs while
+  // the next file arrives.
+  std::vector<Task> PlanRound() {
+    for (FileState& file : files_) {
+      file = {.has_passed = file.has_passed,
+              .lends_nothing = file.lends_nothing,
+              .failed_checks = file.failed_checks};
+    }
+    for (size_t group = 0; group < store_.opened().groups.size(); ++group) {
+      if (store_.opened().groups[group].model != model_) continue;
+      const std::shared_ptr<const GroupIndex> index = store_.Refresh(group);
+      for (size_t item = 0; item < index->size(); ++item) Survey({group, item}, index->At(item));
+    }
+    std::vector<Task> tasks;
+    for (size_t number = 0; number < files_.size(); ++number) {
+      FileState& file = files_[number];
+      std::ranges::sort(file.wanted, {}, &Wanted::offset);
+      for (const auto& [offset, bytes, address] : file.wanted) {
+        if (tasks.empty() || tasks.back().file != number || tasks.back().group != address.group ||
+            tasks.back().bytes + bytes > kBatchBytes) {
+          tasks.push_back({.file = number, .group = address.group});
+        }
+        tasks.back().bytes += bytes;
+        tasks.back().items.push_back(address.item);
+      }
+      if (file.needs_check && !file.stays_incomplete && !file.has_passed) {
+        tasks.push_back({number, stored_.files[number].bytes});
+      }
+    }
+    return tasks;
+  }
+
+  void Fetch(const Task& task, Meter& meter) {
+    const std::shared_ptr<const GroupIndex> index = store_.Refresh(task.group);
+    std::vector<NumberedItem> absent;
+    for (const size_t number : task.items) {
+      Item item = index->At(number);
+      if (item.is_present()) {
+        meter.Add(item.original_bytes());  // Another process was first.
+      } else {
+        absent.push_back({number, std::move(item)});
+      }
+    }
+    if (!absent.empty()) {
+      FetchItems(remote_, store_, task.group, absent,
+                 {&crew_.stop(), kPatienceS, [&](size_t bytes) { meter.Add(bytes); }});
+    }
+    const std::scoped_lock lock(mutex_);
+    for (const size_t number : task.items) {
+      for (const size_t file : FilesOf(index->At(number))) --files_[file].awaited;
+    }
+    arrived_.notify_all();
+  }
+
+  void Check(size_t number, const std::function<void(size_t)>& on_bytes) {
+    FileState& file = files_[number];
+    std::unique_lock lock(mutex_);
+    while (!arrived_.wait_for(lock, std::chrono::milliseconds(100),
+                              [&] { return file.awaited == 0; })) {
+      crew_.stop().ThrowIfRequested();
+    }
+    lock.unlock();
+    const FileCheck check = CheckFile(store_, model_, number, file.items, on_bytes);
+    const IndexLock index_lock(store_.opened().folder);
+    lock.lock();
+    if (check.outcome == FileCheck::Outcome::kRight) return Accept(number, check, index_lock);
+    if (check.outcome == FileCheck::Outcome::kWrong && check.has_borrowed) {
+      file.lends_nothing = true;
+      return;
+    }
+    Reject(number, check, index_lock);
+  }
+
+  void Accept(size_t number, const FileCheck& check, const IndexLock& lock) {
+    files_[number].has_passed = true;
+    files_[number].lends_nothing = false;
+    const auto has_passed = [&](size_t file) { return files_[file].has_passed; };
+    for (const auto& [group, items] : check.items) {
+      const std::shared_ptr<const GroupIndex> index = store_.Refresh(group);
+      std::vector<NumberedItem> verified;
+      std::vector<size_t> duplicates;
+      for (const NumberedItem& hashed : items) {
+        Item item = index->At(hashed.number);
+        if (item.state != Item::State::kUnverified || item.checksum != hashed.item.checksum ||
+            !std::ranges::all_of(FilesOf(item), has_passed)) {
+          continue;
+        }
+        const auto lender = item.is_borrowed() ? FindLender(store_, item) : std::nullopt;
+        if (lender && store_.At(*lender).checksum == item.checksum)
+          duplicates.push_back(hashed.number);
+        item.state = Item::State::kVerified;
+        verified.push_back({hashed.number, std::move(item)});
+      }
+      store_.Replace(group, verified, lock);
+      store_.Drop(group, duplicates, lock);
+    }
+  }
+
+  // Nothing says which part is wrong, and none that may be is left for a run to use.
+  void Reject(size_t number, const FileCheck& check, const IndexLock& lock) {
+    for (const auto& [group, items] : check.items) {
+      std::vector<size_t> suspects;
+      for (const auto& [item_number, item] : items) {
+        if (item.state == Item::State::kVerified && check.outcome == FileCheck::Outcome::kWrong)
+          continue;
+        suspects.push_back(item_number);
+        if (experts_ && item.kind == Item::Kind::kExpert) experts_->insert(item.first);
+      }
+      store_.Drop(group, suspects, lock);
+    }
+    if (check.outcome == FileCheck::Outcome::kIncomplete) return;
+    const bool is_wrong = check.outcome == FileCheck::Outcome::kWrong;
+    const std::string fault =
+        is_wrong
+            ? fmt::format("{} does not have the hash that the hub lists", remote_.NameOf(number))
+            : fmt::format("the drives did not give back a part of {}", remote_.NameOf(number));
+    if (++files_[number].failed_checks == kMostFailedChecks) {
+      Fail(
+          ErrorKind::kCorrupt, "{}, after {} tries; check {}", fault, kMostFailedChecks,
+          is_wrong ? "any proxy, HF_ENDPOINT, and this machine's memory" : "them and their cables");
+    }
+    Notice(fault + ", so it is fetched again");
+    if (is_wrong) remote_.DistrustLocalCopy(number);
+  }
+
+  LiveStore& store_;
+  size_t model_;
+  const StoredModel& stored_;
+  RemoteModel remote_;
+  Crew crew_;
+  std::mutex mutex_;  // Guards what follows, during a round. It is taken after the index lock.
+  std::condition_variable arrived_;
+  std::optional<std::set<size_t>> experts_;
+  std::vector<FileState> files_;
+};
+
+}  // namespace
+
+void Download(LiveStore& store, size_t model, const std::shared_ptr<HubClient>& client,
+              const DownloadOptions& options) {
+  Downloader(store, model, client, options).Run();
+}
+
+}  // namespace deltafin

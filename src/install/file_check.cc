@@ -1,0 +1,93 @@
+#include "install/file_check.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "hub/digest.h"
+#include "install/inventory.h"
+
+namespace deltafin {
+namespace {
+
+// Consecutive bytes of the file, and where they are.
+struct Segment {
+  Extent extent;
+  size_t owner = 0;  // Among the addresses.
+  size_t start = 0;  // In the item's original.
+};
+
+std::vector<Segment> ListSegments(const LiveStore& store, size_t file,
+                                  std::span<const ItemAddress> addresses) {
+  std::vector<Segment> segments;
+  for (size_t owner = 0; owner < addresses.size(); ++owner) {
+    size_t start = 0;
+    for (const Extent& extent : store.At(addresses[owner]).source) {
+      if (extent.file == file) segments.push_back({extent, owner, start});
+      start += extent.bytes;
+    }
+  }
+  std::ranges::sort(segments, {}, [](const Segment& segment) { return segment.extent.offset; });
+  return segments;
+}
+
+Bytes ReadOriginal(const Store& store, size_t group, const Item& item) {
+  return RestoreItem(item, store.ReadPayload(store.groups[group], item));
+}
+
+}  // namespace
+
+std::optional<ItemAddress> FindLender(LiveStore& store, const Item& borrowed) {
+  for (const ItemAddress& address : FindEmbedding(store.opened())) {
+    const Item part = store.Refresh(address.group)->At(address.item);
+    if (part.first == borrowed.first && part.original_bytes() == borrowed.original_bytes() &&
+        part.is_present()) {
+      return address;
+    }
+  }
+  return std::nullopt;
+}
+
+FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
+                    std::span<const ItemAddress> addresses,
+                    const std::function<void(size_t bytes)>& on_bytes) {
+  std::map<size_t, File> pins;
+  for (const ItemAddress& address : addresses) {
+    if (pins.contains(address.group)) continue;
+    pins.emplace(address.group, store.Pin(address.group));
+    store.Refresh(address.group);
+  }
+
+  FileCheck check;
+  FileDigest digest(store.opened().manifest.models[model].files[file]);
+  std::optional<size_t> loaded;
+  Bytes original;
+  for (const Segment& segment : ListSegments(store, file, addresses)) {
+    if (loaded != segment.owner) {
+      const ItemAddress address = addresses[segment.owner];
+      const NumberedItem owner = {address.item, store.At(address)};
+      original = {};
+      if (owner.item.is_present()) {
+        try {
+          original = ReadOriginal(store.opened(), address.group, owner.item);
+        } catch (const Error& error) {
+          if (error.kind() != ErrorKind::kCorrupt) throw;
+          return {FileCheck::Outcome::kUnreadable, {{address.group, {owner}}}};
+        }
+        check.items[address.group].push_back(owner);
+      } else {
+        const auto lender = owner.item.is_borrowed() ? FindLender(store, owner.item) : std::nullopt;
+        if (!lender) return {FileCheck::Outcome::kIncomplete};
+        original = ReadOriginal(store.opened(), lender->group, store.At(*lender));
+        check.has_borrowed = true;
+      }
+      loaded = segment.owner;
+    }
+    digest.Add(std::span(original).subspan(segment.start, segment.extent.bytes));
+    on_bytes(segment.extent.bytes);
+  }
+  for (const auto& [group, pin] : pins) store.opened().groups[group].ForgetPages();
+  check.outcome = digest.Matches() ? FileCheck::Outcome::kRight : FileCheck::Outcome::kWrong;
+  return check;
+}
+
+}  // namespace deltafin

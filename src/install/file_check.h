@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "format/store/live_store.h"
+
+namespace deltafin {
+
+// Whether the items that the drives hold of one of a model's files have its digest.
+struct FileCheck {
+  enum class Outcome { kRight, kWrong, kUnreadable, kIncomplete };
+
+  Outcome outcome = Outcome::kIncomplete;
+  // By group, as they were read. Of an unreadable file, only the item that was.
+  std::map<size_t, std::vector<NumberedItem>> items;
+  bool has_borrowed = false;  // Some bytes came from the main model.
+};
+
+// `addresses` are all items with bytes of that file. One item is in memory at a time, and after
+// each `on_bytes` is called, which may throw.
+FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
+                    std::span<const ItemAddress> addresses,
+                    const std::function<void(size_t bytes)>& on_bytes);
+
+// The main model's item that a borrowed one stands for, if it is present.
+std::optional<ItemAddress> FindLender(LiveStore& store, const Item& borrowed);
+
+}  // namespace deltafin

@@ -1,0 +1,151 @@
+#include "install/hub_inventory.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/fail.h"
+#include "format/safetensors.h"
+#include "hub/remote_model.h"
+#include "io/checksum.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsShardName(const fs::path& name) {
+  return !name.has_parent_path() && name.extension() == ".safetensors" &&
+         (name.stem() == "model" || name.string().find("-of-") != std::string::npos);
+}
+
+// Repositories often have the same weights again, for other programs.
+bool IsForCompanion(const ModelFile& file) {
+  const fs::path name = file.name;
+  const std::set<fs::path> kinds = {"", ".json", ".md", ".model", ".txt"};
+  return file.is_shard || (!name.has_parent_path() && kinds.contains(name.extension()));
+}
+
+// The shards come first, as in a checkpoint's inventory.
+StoredModel ListModel(HubClient& client, const RepositoryChoice& choice, std::string_view name,
+                      const Cancellation* cancellation) {
+  const HubOrigin origin = ResolveRevision(client, choice, {cancellation});
+  StoredModel model = {.name = std::string(name),
+                       .files = ListRepository(client, origin, {cancellation}),
+                       .hub = origin};
+  for (ModelFile& file : model.files) file.is_shard = IsShardName(file.name);
+  std::ranges::stable_partition(model.files, &ModelFile::is_shard);
+  if (model.files.empty() || !model.files[0].is_shard) {
+    Fail(ErrorKind::kUnsupported,
+         "{} has no model.safetensors, nor shards of it; name another repository", choice.name);
+  }
+  return model;
+}
+
+void FetchCopies(RemoteModel& remote, Crew& crew, Inventory& inventory) {
+  std::vector<ModelFile>& files = inventory.model.files;
+  inventory.copies.resize(files.size());
+  crew.ForEach(files.size(), [&](size_t file) {
+    if (!NeedsPlainCopy(files[file])) return;
+    inventory.copies[file] = remote.ReadWhole(file, {&crew.stop()});
+    files[file].copy_checksum = Checksum(inventory.copies[file]);
+  });
+}
+
+// A shard's digest is known only at its end, and by then every item was cut by its header. So that
+// is fetched twice.
+std::vector<ShardHeader> FetchHeaders(const RemoteModel& remote, Crew& crew,
+                                      const std::vector<ModelFile>& files) {
+  std::vector<ShardHeader> shards(std::ranges::count(files, true, &ModelFile::is_shard));
+  Progress progress("Reading the shards' headers");
+  std::mutex mutex;
+  size_t done = 0;
+  crew.ForEach(shards.size(), [&](size_t file) {
+    const uint64_t size = files[file].bytes;
+    const auto fetch = [&](size_t bytes) {
+      const Bytes start = remote.ReadUntilRepeated({{file, 0, bytes}}, {}, {&crew.stop()});
+      return std::string(reinterpret_cast<const char*>(start.data()), start.size());
+    };
+    const std::string length = fetch(std::min<uint64_t>(size, kSafetensorsLengthBytes));
+    shards[file] = {files[file].name, size,
+                    fetch(MeasureSafetensorsHeader(length, size, remote.NameOf(file)))};
+    const std::scoped_lock lock(mutex);
+    ++done;
+    progress.Update(static_cast<double>(done) / shards.size(),
+                    fmt::format("{} of {}", done, shards.size()));
+  });
+  return shards;
+}
+
+Checkpoint FetchCheckpoint(RemoteModel& remote, Crew& crew, const std::string& name,
+                           const Inventory& inventory) {
+  const std::vector<ModelFile>& files = inventory.model.files;
+  const auto assemble = [&] {
+    return AssembleCheckpoint(name, inventory.ConfigJson(), FetchHeaders(remote, crew, files));
+  };
+  try {
+    return assemble();
+  } catch (const Error& error) {
+    // The damage may be in a copy on this machine. Its digest will say which.
+    const bool is_about_contents =
+        error.kind() == ErrorKind::kCorrupt || error.kind() == ErrorKind::kUnsupported;
+    bool had_copies = false;
+    for (size_t file = 0; file < files.size(); ++file)
+      had_copies |= remote.PassOverLocalCopy(file).has_value();
+    if (!is_about_contents || !had_copies) throw;
+  }
+  return assemble();
+}
+
+// The main model's embedding, as it would lie in that tensor. Nothing if the sizes differ.
+std::vector<Item> BorrowEmbedding(const Store& store, size_t file, const TensorEntry& tensor) {
+  std::vector<Item> parts;
+  uint64_t bytes = 0;
+  for (const ItemAddress& address : FindEmbedding(store)) {
+    const Item part = store.groups[address.group].index.At(address.item);
+    parts.push_back({.tensor = part.tensor,
+                     .first = part.first,
+                     .source = {{file, tensor.offset + part.first, part.original_bytes()}}});
+    bytes += part.original_bytes();
+  }
+  return bytes == tensor.bytes ? parts : std::vector<Item>();
+}
+
+}  // namespace
+
+Inventory TakeHubInventory(const std::shared_ptr<HubClient>& client, const RepositoryChoice& choice,
+                           const CrewOptions& crew_options) {
+  Inventory inventory = {ListModel(*client, choice, kMainModel, crew_options.cancellation)};
+  RemoteModel remote(client, inventory.model);
+  Crew crew(crew_options);
+  FetchCopies(remote, crew, inventory);
+  ParseConfig(inventory.ConfigJson(),
+              choice.name + "/config.json");  // Before the headers, which are long.
+  CutIntoItems(FetchCheckpoint(remote, crew, choice.name, inventory), inventory);
+  return inventory;
+}
+
+Inventory TakeCompanionInventory(const std::shared_ptr<HubClient>& client,
+                                 const RepositoryChoice& choice, std::string_view name,
+                                 const Store& store, const CrewOptions& crew_options) {
+  Inventory inventory = {ListModel(*client, choice, name, crew_options.cancellation)};
+  StoredModel& model = inventory.model;
+  std::erase_if(model.files, [](const ModelFile& file) { return !IsForCompanion(file); });
+  RemoteModel remote(client, model);
+  Crew crew(crew_options);
+  FetchCopies(remote, crew, inventory);
+
+  std::vector<Item> borrowed;
+  const std::vector<ShardHeader> shards = FetchHeaders(remote, crew, model.files);
+  for (size_t file = 0; file < shards.size(); ++file) {
+    for (const TensorEntry& tensor : ParseSafetensorsHeader(
+             shards[file].header, shards[file].file_bytes, remote.NameOf(file))) {
+      if (tensor.name == kEmbeddingName) borrowed = BorrowEmbedding(store, file, tensor);
+    }
+  }
+  model.identity = Checksum(model.files[0].digest);
+  model.expert_encoding = Encoding::kBf16;
+  CutIntoPlainItems(std::move(borrowed), inventory);
+  return inventory;
+}
+
+}  // namespace deltafin

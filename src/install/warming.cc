@@ -1,0 +1,147 @@
+#include "install/warming.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <numeric>
+#include <span>
+#include <sstream>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "base/user_folders.h"
+#include "format/placement.h"
+#include "install/download.h"
+#include "install/space_plan.h"
+#include "text/text_file.h"
+#include "weights/heat_file.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Nothing if it has anything but numbers.
+std::optional<std::vector<size_t>> ParseNumbers(const std::string& line) {
+  std::vector<size_t> numbers;
+  std::istringstream words(line);
+  for (std::string word; words >> word;) {
+    const char* end = word.data() + word.size();
+    const auto [rest, error] = std::from_chars(word.data(), end, numbers.emplace_back());
+    if (error != std::errc() || rest != end) return std::nullopt;
+  }
+  return numbers;
+}
+
+void AddTrace(const fs::path& path, const ModelConfig& config, std::vector<uint64_t>& uses) {
+  std::istringstream lines(ReadTextFile(path));
+  size_t line_number = 0;
+  for (std::string line; std::getline(lines, line);) {
+    const auto require = [&](bool holds, std::string_view fault) {
+      if (holds) return;
+      Fail(ErrorKind::kInvalidInput,
+           "line {} of {} {}; give --trace what --router-trace wrote for it", line_number,
+           path.string(), fault);
+    };
+    ++line_number;
+    const auto parsed = ParseNumbers(line.substr(0, line.find('#')));
+    if (parsed && parsed->empty()) continue;
+    const std::vector<size_t> numbers = parsed.value_or(std::vector<size_t>());
+    require(numbers.size() > 2, "is not a position, a layer and the model's experts");
+    const size_t layer = numbers[1];
+    require(layer >= config.dense_layers && layer < config.layers(),
+            "names a layer in which this model has no experts");
+    for (const size_t expert : std::span(numbers).subspan(2)) {
+      require(expert < config.router.experts, "names an expert that this model lacks");
+      ++uses[config.ExpertNumber(layer, expert)];
+    }
+  }
+}
+
+std::vector<uint64_t> ReadHeat(const StoredModel& model, const ModelConfig& config,
+                               const WarmOptions& options) {
+  std::vector<uint64_t> uses(config.expert_count());
+  const std::optional<fs::path> folder = options.cache_dir ? options.cache_dir : UserCacheFolder();
+  if (!folder) return uses;
+  try {
+    std::ranges::copy(HeatFile(*folder, model.identity, RoutedShapeOf(config)).Read(),
+                      uses.begin());
+  } catch (const Error& error) {
+    Notice(fmt::format("going on without the saved heat: {}", error.what()));
+  }
+  return uses;
+}
+
+// Warming evicts nothing, so only what is free counts.
+size_t CountFitting(const Store& store, uint64_t held_bytes, const Item& expert) {
+  const Manifest& manifest = store.manifest;
+  const uint64_t cap = manifest.cap_bytes.value_or(UINT64_MAX);
+  const uint64_t each = LargestRoom(manifest, expert);
+  auto fitting = static_cast<double>((cap - std::min(cap, held_bytes)) / each);
+  std::map<uint64_t, double> taken;
+  for (const StoreDrive& drive : manifest.drives) {
+    const double part = manifest.PartOn(drive);
+    if (drive.is_missing || part == 0) continue;
+    const DriveOffer offer = OfferOf(drive.folder, 0);
+    taken[offer.file_system] += part * static_cast<double>(ExpectedRoom(expert));
+    fitting = std::min(fitting, static_cast<double>(offer.room_bytes) / taken[offer.file_system]);
+  }
+  return static_cast<size_t>(fitting);
+}
+
+}  // namespace
+
+size_t WarmPlan::CountUsedMissing() const {
+  return std::ranges::count_if(missing, [](const Expert& expert) { return expert.uses > 0; });
+}
+
+double WarmPlan::Coverage(size_t fetched) const {
+  uint64_t missed = 0;
+  for (const Expert& expert : std::span(missing).subspan(fetched)) missed += expert.uses;
+  return uses() == 0 ? 0 : 1 - static_cast<double>(missed) / static_cast<double>(uses());
+}
+
+WarmPlan PlanWarming(const Store& store, const WarmOptions& options) {
+  const StoredModel& model = store.manifest.models[store.main_model()];
+  const ModelConfig config = MakeCatalog(store, store.main_model()).config;
+  std::vector<uint64_t> uses = ReadHeat(model, config, options);
+  WarmPlan plan = {.expert_count = uses.size(), .heat_uses = std::reduce(uses.begin(), uses.end())};
+  for (const fs::path& trace : options.traces) AddTrace(trace, config, uses);
+  plan.trace_uses = std::reduce(uses.begin(), uses.end()) - plan.heat_uses;
+
+  uint64_t held_bytes = 0;
+  Item absent;
+  for (const Group& group : store.groups) {
+    if (group.model != store.main_model()) continue;
+    for (const Item& item : group.index.Items()) {
+      if (item.kind != Item::Kind::kExpert) continue;
+      plan.expert_bytes = item.original_bytes();
+      held_bytes += item.room_bytes();
+      if (item.is_present()) continue;
+      absent = item;
+      plan.missing.push_back({item.first, config.dense_layers + item.first / config.router.experts,
+                              item.first % config.router.experts, uses[item.first]});
+    }
+  }
+  // Those with no uses stay in their layers' order, which completes shards.
+  std::ranges::stable_sort(plan.missing, std::greater(), &WarmPlan::Expert::uses);
+  if (!plan.missing.empty()) {
+    plan.fitting = std::min(plan.missing.size(), CountFitting(store, held_bytes, absent));
+  }
+  return plan;
+}
+
+void Warm(Store store, const WarmPlan& plan, size_t count, const CrewOptions& crew) {
+  const size_t model = store.main_model();
+  if (!store.manifest.models[model].hub) {
+    Fail(ErrorKind::kUsage, "the store {} is not from the hub, so there is nothing to fetch from",
+         store.folder.string());
+  }
+  const File fetching = LockToFetch(store.folder);
+  std::set<size_t> experts;
+  for (size_t i = 0; i < count; ++i) experts.insert(plan.missing[i].number);
+  LiveStore live(std::move(store));
+  Download(live, model, std::make_shared<HubClient>(), {std::move(experts), crew});
+}
+
+}  // namespace deltafin

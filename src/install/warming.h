@@ -1,0 +1,48 @@
+#pragma once
+
+// Fetching a streamed store's likeliest experts before they are needed.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "base/crew.h"
+#include "format/store/store.h"
+
+namespace deltafin {
+
+struct WarmOptions {
+  std::optional<std::filesystem::path> cache_dir;
+  std::vector<std::filesystem::path> traces;
+};
+
+struct WarmPlan {
+  struct Expert {
+    size_t number = 0;
+    size_t layer = 0;
+    size_t in_layer = 0;
+    uint64_t uses = 0;
+  };
+
+  size_t expert_count = 0;
+  size_t expert_bytes = 0;  // Of each, on the hub.
+  uint64_t heat_uses = 0;
+  uint64_t trace_uses = 0;
+  std::vector<Expert> missing;  // The most used first.
+  size_t fitting = 0;           // How many of them the cap and the drives have room for.
+
+  uint64_t uses() const { return heat_uses + trace_uses; }
+  size_t CountUsedMissing() const;
+  // The part of all recorded uses that the store would serve with that many of the missing.
+  double Coverage(size_t fetched) const;
+};
+
+// Reads the store, the heat and the traces, and not the network.
+WarmPlan PlanWarming(const Store& store, const WarmOptions& options);
+
+// Fetches the plan's first experts. Other processes may use the store meanwhile.
+void Warm(Store store, const WarmPlan& plan, size_t count, const CrewOptions& crew);
+
+}  // namespace deltafin

@@ -1,0 +1,1 @@
+"""A Hugging Face hub on loopback, which misbehaves on request."""
