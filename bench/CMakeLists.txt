@@ -1,5 +1,8 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+add_executable(store_rates store_rates.cc)
+target_link_libraries(store_rates PRIVATE deltafin_install)
+
 if(TARGET deltafin_cuda_runtime)
   add_executable(cuda_kernels cuda_kernels.cc)
   target_link_libraries(cuda_kernels PRIVATE deltafin_cuda deltafin_cuda_runtime)

@@ -19,8 +19,8 @@ namespace deltafin {
 struct CrewOptions {
   std::optional<size_t> workers;  // The default is the cores, up to 8.
   const Cancellation* cancellation = nullptr;
-  // The default suits a piece of spine, packed, and both again to prove the packing.
-  size_t bytes_per_worker = 768 * kMiB;
+  // The default suits a piece of spine and its packed form.
+  size_t bytes_per_worker = 384 * kMiB;
 };
 
 class Crew {

@@ -16,8 +16,8 @@ namespace {
 
 // A token's experts of one layer.
 constexpr size_t kConnections = 16;
-// An expert as it came, its payload, and what that unpacks to.
-constexpr size_t kCopiesPerConnection = 3;
+// An expert is packed in place, unless that makes it longer.
+constexpr size_t kCopiesPerConnection = 2;
 // TLS and its certificates, buffers, and a stack.
 constexpr size_t kBytesPerConnection = 3 * kMiB;
 // Its records, in an index that is about to be written anew and in the one that replaces it.

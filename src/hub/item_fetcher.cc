@@ -77,7 +77,7 @@ Arrival Pack(const RemoteModel& remote, const NumberedItem& wanted, Bytes origin
   // If it was here before with other bytes, one of the two transfers was wrong.
   if (const uint64_t before = wanted.item.checksum; before != 0) {
     if (const uint64_t now = Checksum(original); now != before) {
-      original = {};
+      original = Bytes();
       original = remote.ReadUntilRepeated(wanted.item.source, {before, now},
                                           {errand.cancellation, errand.patience_s});
     }

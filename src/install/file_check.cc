@@ -65,7 +65,7 @@ FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
     if (loaded != segment.owner) {
       const ItemAddress address = addresses[segment.owner];
       const NumberedItem owner = {address.item, store.At(address)};
-      original = {};
+      original = Bytes();
       if (owner.item.is_present()) {
         try {
           original = ReadOriginal(store.opened(), address.group, owner.item);

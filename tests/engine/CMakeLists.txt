@@ -1,1 +1,1 @@
-deltafin_tests(engine USES engine test_models test_cpu_backends)
+deltafin_tests(engine USES engine test_models test_cpu_backends test_stores)

@@ -1,6 +1,7 @@
 #include "format/store/item.h"
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "base/fail.h"
@@ -23,6 +24,19 @@ MatrixShape ShapeOfPackedRows(const Item& item) {
   return {Encoding::kPacked, CountRows(item), item.cols, item.escapes};
 }
 
+void RequireOriginal(bool is_original) {
+  if (is_original) return;
+  Fail(ErrorKind::kCorrupt,
+       "unpacking weights did not give their original bytes; test this machine's memory");
+}
+
+void RestoreRows(const Item& item, std::span<const std::byte> payload,
+                 std::span<std::byte> original) {
+  const MatrixShape shape = ShapeOfPackedRows(item);
+  Unpack(shape, payload.first(shape.value_bytes()), payload.subspan(shape.value_bytes()), original);
+}
+
+// Both prove their result, because the source may be deleted on the strength of it.
 Bytes PackRows(Item& item, Bytes original) {
   const MatrixShape shape = PackedShape(original, CountRows(item), item.cols);
   if (shape.bytes() >= original.size()) {
@@ -35,22 +49,36 @@ Bytes PackRows(Item& item, Bytes original) {
   const bool fits =
       Pack(original, shape, planes.first(shape.value_bytes()), planes.subspan(shape.value_bytes()));
   DELTAFIN_ASSERT(fits);
+  std::memset(original.data(), 0, original.size());
+  RestoreRows(item, payload, original);
+  RequireOriginal(Checksum(original) == item.checksum);
   return payload;
 }
 
+Bytes PackLastScales(const Item& item, Bytes bytes) {
+  const size_t codes = bytes.size() - item.scale_bytes;
+  const std::vector<std::byte> packed = PackScales(std::span(bytes).subspan(codes));
+  Bytes scales(item.scale_bytes);
+  UnpackScales(packed, scales);
+  RequireOriginal(std::ranges::equal(scales, std::span(bytes).subspan(codes)));
+  bytes.resize(codes + packed.size());
+  std::ranges::copy(packed, bytes.data() + codes);
+  return bytes;
+}
+
 Bytes Expand(const Item& item, Bytes payload) {
-  if (item.form == Item::Form::kPlain) return payload;
-  Bytes original(item.original_bytes());
-  const std::span<const std::byte> packed(payload);
   if (item.form == Item::Form::kPackedRows) {
-    const MatrixShape shape = ShapeOfPackedRows(item);
-    Unpack(shape, packed.first(shape.value_bytes()), packed.subspan(shape.value_bytes()), original);
-  } else {
-    const size_t codes = original.size() - item.scale_bytes;
-    std::ranges::copy(packed.first(codes), original.begin());
-    UnpackScales(packed.subspan(codes), std::span(original).subspan(codes));
+    Bytes original(item.original_bytes());
+    RestoreRows(item, payload, original);
+    return original;
   }
-  return original;
+  if (item.form == Item::Form::kPackedScales) {
+    const size_t codes = item.original_bytes() - item.scale_bytes;
+    const std::vector<std::byte> packed(payload.data() + codes, payload.data() + payload.size());
+    payload.resize(item.original_bytes());
+    UnpackScales(packed, std::span(payload).subspan(codes));
+  }
+  return payload;
 }
 
 bool AreStripesAligned(const std::vector<Stripe>& stripes) {
@@ -105,25 +133,14 @@ bool Item::IsConsistent() const {
 
 Bytes PackItem(Item& item, Bytes original) {
   item.checksum = Checksum(original);
-  Bytes payload = std::move(original);
-  if (item.form == Item::Form::kPackedRows) {
-    payload = PackRows(item, std::move(payload));
-  } else if (item.form == Item::Form::kPackedScales) {
-    const Bytes scales = PackScales(std::span(payload).last(item.scale_bytes));
-    payload.resize(payload.size() - item.scale_bytes);
-    payload.insert(payload.end(), scales.begin(), scales.end());
-  }
-  // The source may be deleted on the strength of this payload.
-  if (item.form != Item::Form::kPlain) RestoreItem(item, payload);
-  return payload;
+  if (item.form == Item::Form::kPackedRows) return PackRows(item, std::move(original));
+  if (item.form == Item::Form::kPackedScales) return PackLastScales(item, std::move(original));
+  return original;
 }
 
 Bytes RestoreItem(const Item& item, Bytes payload) {
   Bytes original = Expand(item, std::move(payload));
-  if (Checksum(original) != item.checksum) {
-    Fail(ErrorKind::kCorrupt,
-         "unpacking weights did not give their original bytes; test this machine's memory");
-  }
+  RequireOriginal(Checksum(original) == item.checksum);
   return original;
 }
 

@@ -9,11 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bytes.h"
 #include "io/read_plan.h"
 
 namespace deltafin {
-
-using Bytes = std::vector<std::byte>;
 
 inline constexpr size_t kLargestStripeBytes = size_t{2} << 20;
 inline constexpr std::string_view kEmbeddingName = "embed_tokens.weight";
@@ -66,7 +65,8 @@ struct Item {
 
 // The payload. Sets the item's form and checksum, and proves that the payload restores.
 Bytes PackItem(Item& item, Bytes original);
-// Throws kCorrupt unless the result has the item's checksum.
+// Throws kCorrupt unless the result has the item's checksum. A payload of packed scales is restored
+// in place if it has the capacity.
 Bytes RestoreItem(const Item& item, Bytes payload);
 // The room that it takes on drives, without copies: typical of K3's weights while it is absent.
 size_t ExpectedRoom(const Item& item);

@@ -132,7 +132,9 @@ void Store::Adopt(Manifest next) {
 }
 
 Bytes Store::ReadPayload(const Group& group, const Item& item) const {
-  Bytes payload(item.payload_bytes());
+  Bytes payload;
+  payload.reserve(item.form == Item::Form::kPackedScales ? item.original_bytes() : 0);
+  payload.resize(item.payload_bytes());
   std::span<std::byte> rest(payload);
   for (const Stripe& stripe : item.stripes) {
     if (!group.ReadStripe(stripe, rest)) FailToRead(group, stripe);

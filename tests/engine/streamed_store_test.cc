@@ -1,0 +1,71 @@
+// One engine on a store that lacks experts. The hub's cache stands in for the network.
+
+#include <cstdlib>
+#include <numeric>
+
+#include "engine/engine.h"
+#include "format/store/live_store.h"
+#include "install/records.h"
+#include "install/test_store.h"
+#include "support/errors.h"
+
+namespace deltafin {
+namespace {
+
+TEST(StreamedStore, AnEngineOutlivesARequestThatFailsOffline) {
+  const TempFolder folder;
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  setenv("HF_HUB_CACHE", folder.path().c_str(), 1);
+  EngineOptions options = {.model = GoldenPath("tiny-k3"),
+                           .device = {Device::Kind::kCpu},
+                           .expert_cache_bytes = 0,
+                           .cache_dir = folder / "heat"};
+  const auto logits_of = [](Engine& engine, Generation generation) {
+    std::vector<float> all;
+    generation.max_new = 1;
+    generation.on_token = [&](TokenId /*token*/, std::span<const float> logits) {
+      all.assign(logits.begin(), logits.end());
+      return true;
+    };
+    engine.Generate(generation);
+    return all;
+  };
+  Engine whole(options);
+  Generation brief = {.prompt = {5}};
+  Generation lengthy = {.prompt = std::vector<TokenId>(40)};
+  std::iota(lengthy.prompt.begin(), lengthy.prompt.end(), 1);
+  const std::vector<float> brief_logits = logits_of(whole, brief);
+
+  const TestStore made(options.model, {2, 1});
+  Store store = Store::Open(made.path());
+  const std::string commit(40, 'a');
+  store.manifest.models[0].hub = {"some/tiny", "main", commit};
+  store.manifest.models[0].source.clear();
+  store.manifest.is_streamed = true;
+  Save(ListManifestRecords(store));
+  LiveStore live(store);
+  for (size_t group = 0; group < store.groups.size(); ++group) {
+    std::vector<size_t> experts;
+    for (size_t item = 0; item < store.groups[group].index.size(); ++item) {
+      if (live.At({group, item}).kind == Item::Kind::kExpert) experts.push_back(item);
+    }
+    live.Drop(group, experts, IndexLock(store.folder));
+  }
+  const std::filesystem::path snapshot = folder / "models--some--tiny/snapshots" / commit;
+  MakeFolder(snapshot.parent_path());
+  const auto connect = [&] { create_directory_symlink(absolute(GoldenPath("tiny-k3")), snapshot); };
+
+  options.model = made.path();
+  Engine engine(options);
+  connect();
+  EXPECT_EQ(logits_of(engine, brief), brief_logits);
+  remove(snapshot);
+  EXPECT_TRUE(FailsWith(ErrorKind::kNetwork, {"lacks", "HF_HUB_OFFLINE", "setup --full"},
+                        [&] { logits_of(engine, lengthy); }));
+  EXPECT_EQ(logits_of(engine, brief), brief_logits);
+  connect();
+  EXPECT_EQ(logits_of(engine, lengthy), logits_of(whole, lengthy));
+}
+
+}  // namespace
+}  // namespace deltafin

@@ -1,0 +1,1 @@
+deltafin_tests(hub USES hub)
