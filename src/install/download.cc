@@ -175,7 +175,7 @@ class Downloader {
     const IndexLock index_lock(store_.opened().folder);
     lock.lock();
     if (check.outcome == FileCheck::Outcome::kRight) return Accept(number, check, index_lock);
-    if (check.outcome == FileCheck::Outcome::kWrong && check.has_borrowed) {
+    if (check.has_borrowed) {
       file.lends_nothing = true;
       return;
     }

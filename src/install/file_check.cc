@@ -76,7 +76,7 @@ FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
         check.items[address.group].push_back(owner);
       } else {
         const auto lender = owner.item.is_borrowed() ? FindLender(store, owner.item) : std::nullopt;
-        if (!lender) return {FileCheck::Outcome::kIncomplete};
+        if (!lender) return {FileCheck::Outcome::kIncomplete, {}, owner.item.is_borrowed()};
         original = ReadOriginal(store.opened(), lender->group, store.At(*lender));
         check.has_borrowed = true;
       }

@@ -18,7 +18,7 @@ struct FileCheck {
   Outcome outcome = Outcome::kIncomplete;
   // By group, as they were read. Of an unreadable file, only the item that was.
   std::map<size_t, std::vector<NumberedItem>> items;
-  bool has_borrowed = false;  // Some bytes came from the main model.
+  bool has_borrowed = false;  // Some bytes were sought in the main model.
 };
 
 // `addresses` are all items with bytes of that file. One item is in memory at a time, and after

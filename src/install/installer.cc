@@ -10,7 +10,6 @@
 #include "install/download.h"
 #include "install/drive_list.h"
 #include "install/group_writer.h"
-#include "install/hub_inventory.h"
 #include "install/records.h"
 #include "install/salvage.h"
 #include "install/space_plan.h"
@@ -71,7 +70,8 @@ Installer::Installer(SetupOptions options)
     Reopen();
   } else {
     RequireRoomForNewStore(store_.folder);
-    Describe();
+    store_.manifest.id = MakeRandomId();
+    new_models_.AddMain();
   }
 
   const Manifest before = store_.manifest;
@@ -89,13 +89,12 @@ Installer::Installer(SetupOptions options)
   if (!is_new_) RequireCurrent(store_);
 
   ChooseMode();
-  AddCompanions();
-  const bool has_new_dspark = TryToAddDspark();
+  new_models_.AddCompanions();
   for (const StoredModel& model : store_.manifest.models) {
     sources_.push_back(std::make_unique<Source>(model));
   }
   if (options_.move) mover_.emplace(store_, *sources_[store_.main_model()]);
-  PlanSpaceOrStream(before, has_new_dspark);
+  PlanSpaceOrStream(before);
   CountPendingItems();
   CountDownload();
 }
@@ -105,28 +104,6 @@ uint64_t Installer::released_bytes() const {
   if (!mover_) return bytes;
   for (const ShardRelease& release : mover_->releases()) bytes += release.freed_bytes;
   return bytes;
-}
-
-std::string Installer::ReadConfigJson() const {
-  if (is_new_) return new_models_[0].ConfigJson();
-  return ReadWholeFile(FindCopies(store_.folder, main_model()) / "config.json", SIZE_MAX);
-}
-
-void Installer::Describe() {
-  store_.manifest.id = MakeRandomId();
-  if (options_.from) {
-    options_.RequireFitFor(std::nullopt);
-    return AddModel(TakeInventory(*options_.from, kMainModel));
-  }
-  const RepositoryChoice choice = options_.ChooseRepository();
-  options_.RequireFitFor(HubOrigin{choice.name, choice.revision});
-  if (Client()->settings().is_offline) {
-    Fail(ErrorKind::kUsage,
-         "there is no store at {} yet, and HF_HUB_OFFLINE is set; unset it, or give --from the "
-         "checkpoint to pack",
-         store_.folder.string());
-  }
-  AddModel(TakeHubInventory(Client(), choice, ConnectionOptions()));
 }
 
 void Installer::Reopen() {
@@ -140,46 +117,6 @@ void Installer::Reopen() {
   if (options_.from) ChangeSource(store_.manifest.models[store_.main_model()], *options_.from);
   // What an earlier setup left unfinished would count against the free space.
   if (!options_.dry_run) Sweep(store_);
-}
-
-void Installer::AddModel(Inventory inventory) {
-  const StoredModel& model = inventory.model;
-  for (size_t i = 0; i < inventory.groups.size(); ++i) {
-    const IndexHeader header = {store_.manifest.id, GroupName(model, model.groups[i])};
-    store_.groups.push_back(
-        {store_.manifest.models.size(), GroupIndex(header, inventory.groups[i])});
-  }
-  store_.manifest.models.push_back(model);
-  inventory.groups = {};
-  new_models_.push_back(std::move(inventory));
-}
-
-void Installer::AddCompanions() {
-  for (const auto& [name, choice] : options_.companions) {
-    const std::optional<size_t> held = store_.manifest.FindModel(name);
-    if (!held) {
-      AddModel(TakeCompanionInventory(Client(), choice, name, store_, ConnectionOptions()));
-    } else if (store_.manifest.models[*held].hub.value_or(HubOrigin()).repository != choice.name) {
-      Fail(ErrorKind::kUsage, "the store has another model by the name {}; give {} a new one", name,
-           choice.name);
-    }
-  }
-}
-
-// K3 runs without its drafter, so trouble with that repository should not hold it up.
-bool Installer::TryToAddDspark() {
-  const bool is_whole_k3 = main_model().hub.value_or(HubOrigin()).repository == kK3Repository &&
-                           !store_.manifest.is_streamed;
-  if (!is_whole_k3 || store_.manifest.FindModel(kDsparkModel)) return false;
-  try {
-    AddModel(TakeCompanionInventory(Client(), {std::string(kDsparkRepository)}, kDsparkModel,
-                                    store_, ConnectionOptions()));
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kCancelled) throw;
-    Notice(fmt::format("going on without DSpark, which a later setup adds: {}", error.what()));
-    return false;
-  }
-  return true;
 }
 
 void Installer::ChooseMode() {
@@ -197,7 +134,7 @@ void Installer::ChooseMode() {
   }
 }
 
-void Installer::PlanSpaceOrStream(const Manifest& before, bool has_new_dspark) {
+void Installer::PlanSpaceOrStream(const Manifest& before) {
   const auto plan = [&] {
     planned_bytes_ = PlanSpace(
         store_, before, mover_ ? std::span(mover_->releases()) : std::span<const ShardRelease>());
@@ -218,11 +155,7 @@ void Installer::PlanSpaceOrStream(const Manifest& before, bool has_new_dspark) {
         "installing as with --stream, which fetches experts when they are needed. For --full, {}",
         error.what()));
   }
-  if (has_new_dspark) {
-    store_.groups.pop_back();
-    store_.manifest.models.pop_back();
-    new_models_.pop_back();
-  }
+  new_models_.WithdrawDspark();
   store_.manifest.is_streamed = true;
   plan();
 }
@@ -234,7 +167,7 @@ void Installer::CountDownload() {
       if (IsOwed(store_, group, item)) owed_of_file[item.source[0].file] += item.original_bytes();
     }
     if (owed_of_file.empty()) continue;
-    const RemoteModel remote(Client(), store_.manifest.models[group.model]);
+    const RemoteModel remote(new_models_.Client(), store_.manifest.models[group.model]);
     for (const auto& [file, bytes] : owed_of_file) {
       download_bytes_ += bytes;
       if (remote.FindLocalCopy(file)) cached_bytes_ += bytes;
@@ -308,13 +241,7 @@ void Installer::Begin() {
     }
     SyncFolder(store_.folder.parent_path());
   }
-  for (const Inventory& inventory : new_models_) {
-    const StoredModel& model = inventory.model;
-    for (size_t file = 0; file < model.files.size(); ++file) {
-      if (!model.files[file].copy_checksum) continue;
-      Record{store_.folder / model.name / model.files[file].name, inventory.copies[file]}.Save();
-    }
-  }
+  new_models_.SaveCopies();
   for (const Group& group : store_.groups) ListIndexRecords(store_, group)[0].Save();
   Save(manifests);
   for (const StoreDrive& drive : store_.manifest.drives) {
@@ -350,23 +277,14 @@ void Installer::RetireDrives() {
 void Installer::DownloadModels() {
   if (!store_.manifest.uses_hub()) return;
   LiveStore live(store_);
-  DownloadOptions options = {.crew = ConnectionOptions()};
+  DownloadOptions options = {.crew = options_.Connections()};
   if (store_.manifest.is_streamed) options.experts.emplace();
   for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
-    if (store_.manifest.models[model].hub) Download(live, model, Client(), options);
+    if (store_.manifest.models[model].hub) Download(live, model, new_models_.Client(), options);
   }
   std::error_code ignored;
   fs::remove_all(IncomingFolder(store_.folder), ignored);
   store_ = Store::Open(store_.folder);
-}
-
-const std::shared_ptr<HubClient>& Installer::Client() {
-  if (!client_) client_ = std::make_shared<HubClient>();
-  return client_;
-}
-
-CrewOptions Installer::ConnectionOptions() const {
-  return {options_.crew.workers.value_or(kDefaultConnections), options_.crew.cancellation};
 }
 
 }  // namespace deltafin

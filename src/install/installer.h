@@ -8,7 +8,7 @@
 
 #include "format/store/locks.h"
 #include "format/store/store.h"
-#include "install/inventory.h"
+#include "install/new_models.h"
 #include "install/setup_options.h"
 #include "install/shard_mover.h"
 #include "install/source.h"
@@ -34,19 +34,15 @@ class Installer {
   // What is to come from the hub, and the part of that which is on this machine already.
   uint64_t download_bytes() const { return download_bytes_; }
   uint64_t cached_bytes() const { return cached_bytes_; }
-  std::string ReadConfigJson() const;
+  std::string ReadConfigJson() const { return new_models_.ReadConfigJson(); }
 
   // Not for a dry run.
   void Run();
 
  private:
-  void Describe();
   void Reopen();
-  void AddModel(Inventory inventory);
-  void AddCompanions();
-  bool TryToAddDspark();
   void ChooseMode();
-  void PlanSpaceOrStream(const Manifest& before, bool has_new_dspark);
+  void PlanSpaceOrStream(const Manifest& before);
   void CountDownload();
   void CountPendingItems();
   void Begin();
@@ -54,18 +50,15 @@ class Installer {
   void WriteGroups();
   void RetireDrives();
   void DownloadModels();
-  const std::shared_ptr<HubClient>& Client();
-  CrewOptions ConnectionOptions() const;
   const StoredModel& main_model() const { return store_.manifest.models[store_.main_model()]; }
 
   SetupOptions options_;
   std::optional<File> lock_;
   std::optional<IndexLock> index_lock_;  // Until the download begins.
   std::optional<File> replacing_lock_;
-  std::shared_ptr<HubClient> client_;
   Store store_;
   bool is_new_;
-  std::vector<Inventory> new_models_;             // The manifest's last, without their groups.
+  NewModels new_models_{store_, options_};
   std::vector<std::unique_ptr<Source>> sources_;  // For each model.
   std::optional<ShardMover> mover_;
   std::vector<uint64_t> planned_bytes_;

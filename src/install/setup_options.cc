@@ -1,8 +1,13 @@
 #include "install/setup_options.h"
 
 #include "base/fail.h"
+#include "install/download.h"
 
 namespace deltafin {
+
+CrewOptions SetupOptions::Connections() const {
+  return {crew.workers.value_or(kDefaultConnections), crew.cancellation};
+}
 
 RepositoryChoice SetupOptions::ChooseRepository() const {
   RepositoryChoice choice = repository.value_or(RepositoryChoice{std::string(kK3Repository)});

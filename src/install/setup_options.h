@@ -32,6 +32,8 @@ struct SetupOptions {
   std::optional<uint64_t> cap_bytes;
   std::map<std::string, RepositoryChoice> companions;  // By the names that the store gives them.
 
+  // For work that waits for the network.
+  CrewOptions Connections() const;
   // That of a new store's main model.
   RepositoryChoice ChooseRepository() const;
   // Throws kUsage for an option that a model of that origin, or of none, cannot take.

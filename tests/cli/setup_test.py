@@ -106,7 +106,7 @@ class SetupTest(StoreTest):
     def test_the_default_store(self):
         env = {"XDG_DATA_HOME": str(self.root / "data")}
         ask = ["run", "--prompt", "The capital of France is", "--max-new", 3]
-        self.assert_fails(1, "setup --from.*--model mini", *ask, env=env)
+        self.assert_fails(1, "deltafin setup.*--model mini", *ask, env=env)
         self.output("setup", "--from", "mini", env=env)
         self.assertTrue((self.root / "data/deltafin/store/store.json").exists())
         self.assertIn("Paris", self.output(*ask, env=env))

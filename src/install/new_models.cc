@@ -1,0 +1,104 @@
+#include "install/new_models.h"
+
+#include <utility>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "install/hub_inventory.h"
+#include "install/records.h"
+
+namespace deltafin {
+namespace {
+
+bool IsFrom(const StoredModel& model, std::string_view repository) {
+  return model.hub && model.hub->repository == repository;
+}
+
+}  // namespace
+
+void NewModels::AddMain() {
+  if (options_.from) {
+    options_.RequireFitFor(std::nullopt);
+    return Add(TakeInventory(*options_.from, kMainModel));
+  }
+  const RepositoryChoice choice = options_.ChooseRepository();
+  options_.RequireFitFor(HubOrigin{choice.name, choice.revision});
+  if (Client()->settings().is_offline) {
+    Fail(ErrorKind::kUsage,
+         "there is no store at {} yet, and HF_HUB_OFFLINE is set; unset it, or give --from the "
+         "checkpoint to pack",
+         store_.folder.string());
+  }
+  Add(TakeHubInventory(Client(), choice, options_.Connections()));
+}
+
+void NewModels::AddCompanions() {
+  const Manifest& manifest = store_.manifest;
+  for (const auto& [name, choice] : options_.companions) {
+    const std::optional<size_t> held = manifest.FindModel(name);
+    if (!held) {
+      AddCompanion(name, choice);
+    } else if (!IsFrom(manifest.models[*held], choice.name)) {
+      Fail(ErrorKind::kUsage, "the store has another model by the name {}; give {} a new one", name,
+           choice.name);
+    }
+  }
+  if (!IsFrom(manifest.models[store_.main_model()], kK3Repository) || manifest.is_streamed ||
+      manifest.FindModel(kDsparkModel)) {
+    return;
+  }
+  // K3 runs without its drafter, so trouble with that repository should not hold it up.
+  try {
+    AddCompanion(std::string(kDsparkModel), {std::string(kDsparkRepository)});
+    has_added_dspark_ = true;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) throw;
+    Notice(fmt::format("going on without DSpark, which a later setup adds: {}", error.what()));
+  }
+}
+
+void NewModels::WithdrawDspark() {
+  if (!std::exchange(has_added_dspark_, false)) return;
+  store_.groups.pop_back();
+  store_.manifest.models.pop_back();
+  added_.pop_back();
+}
+
+std::string NewModels::ReadConfigJson() const {
+  if (!added_.empty() && added_[0].model.name == kMainModel) return added_[0].ConfigJson();
+  const StoredModel& model = store_.manifest.models[store_.main_model()];
+  return ReadWholeFile(FindCopies(store_.folder, model) / "config.json", SIZE_MAX);
+}
+
+void NewModels::SaveCopies() const {
+  for (const Inventory& inventory : added_) {
+    const StoredModel& model = inventory.model;
+    for (size_t file = 0; file < model.files.size(); ++file) {
+      if (!model.files[file].copy_checksum) continue;
+      Record{store_.folder / model.name / model.files[file].name, inventory.copies[file]}.Save();
+    }
+  }
+}
+
+const std::shared_ptr<HubClient>& NewModels::Client() {
+  if (!client_) client_ = std::make_shared<HubClient>();
+  return client_;
+}
+
+void NewModels::Add(Inventory inventory) {
+  const StoredModel& model = inventory.model;
+  for (size_t i = 0; i < inventory.groups.size(); ++i) {
+    const IndexHeader header = {store_.manifest.id, GroupName(model, model.groups[i])};
+    store_.groups.push_back(
+        {store_.manifest.models.size(), GroupIndex(header, inventory.groups[i])});
+  }
+  store_.manifest.models.push_back(model);
+  inventory.groups.clear();
+  added_.push_back(std::move(inventory));
+}
+
+void NewModels::AddCompanion(const std::string& name, const RepositoryChoice& choice) {
+  Add(TakeCompanionInventory(Client(), choice, name, store_, options_.Connections()));
+}
+
+}  // namespace deltafin
