@@ -112,7 +112,8 @@ std::string DescribeStore(const StoreReport& report) {
     text += "Re-placing is not finished. The store works meanwhile, and setup goes on with it.\n";
   }
   if (report.problems.empty()) {
-    text += fmt::format("All {} are sound.\n", FormatBytes(report.checked_bytes));
+    text += fmt::format("All {} {}.\n", FormatBytes(report.checked_bytes),
+                        census.unverified_bytes > 0 ? "are as they were stored" : "are sound");
   }
   return text;
 }

@@ -113,7 +113,8 @@ std::pair<std::string, RepositoryChoice> ParseCompanion(const std::string& text)
   const size_t equals = text.find('=');
   const std::string name = text.substr(0, equals);
   // The name becomes that of a folder in the store.
-  const std::set<std::string> taken = {std::string(kMainModel), "incoming", "index", "locks"};
+  const std::set<std::string> taken = {std::string(kMainModel), "hashed", "incoming", "index",
+                                       "locks"};
   if (equals == std::string::npos || !IsPlainName(name) || taken.contains(name)) {
     Fail(ErrorKind::kUsage,
          "'{}' is not NAME=REPOSITORY, with a name of a-z, 0-9 and - other than {}", text,

@@ -121,10 +121,14 @@ int Setup(const SetupArgs& args) {
   try {
     installer.Run();
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCorrupt && store.manifest.uses_hub()) throw;
     Fail(error.kind(), "{}\nNothing is lost: the same command goes on from where it stopped.",
          error.what());
   }
   const Census census = TakeCensus(store);
+  if ((args.stream || args.cap_bytes) && census.absent_experts == 0) {
+    Notice("the store has every expert and keeps them: only a fetch evicts, and it needs none");
+  }
   PrintResult(fmt::format("{}{}\n{}The store is ready; to try it, {} with a --prompt.\n",
                           installer.pending_bytes() + installer.download_bytes() > 0 ? "\n" : "",
                           FormatContents(census), FormatGaps(store.manifest, census),

@@ -80,7 +80,9 @@ int WarmCommand(const WarmArgs& args) {
   const size_t asked = std::min(args.fetch.value_or(0), plan.missing.size());
   const size_t count = std::min(asked, plan.fitting);
   if (count < asked)
-    Notice(fmt::format("fetching {}, because the cap or the drives hold no more", count));
+    Notice(fmt::format(
+        "there is room for only {}; free some space, or raise any cap with `deltafin setup --cap`",
+        count));
   if (count > 0) {
     Warm(std::move(store), plan, count,
          {args.workers.value_or(kDefaultConnections), &CatchInterrupt()});

@@ -193,7 +193,8 @@ uint64_t Identify(std::string config_json, std::span<const uint64_t> shard_bytes
 void RequireCheckpointFolder(const fs::path& folder) {
   std::error_code error;
   if (!fs::is_directory(folder, error)) {
-    Fail(ErrorKind::kNotFound, "cannot use {} as a model: {}; give --model a checkpoint's folder",
+    Fail(ErrorKind::kNotFound,
+         "cannot use {} as a model: {}; give --model a checkpoint's folder or a store",
          folder.string(), error ? error.message() : "it is not a folder");
   }
   if (fs::exists(folder / "config.json")) return;

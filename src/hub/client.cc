@@ -1,6 +1,7 @@
 #include "hub/client.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/console.h"
 #include "base/fail.h"
@@ -92,22 +93,47 @@ void HubClient::GetRange(const std::string& url, uint64_t file_bytes, const File
   };
   Persist(subject, errand, [&]() -> std::optional<Setback> {
     const size_t before = sink.filled_bytes();
-    const std::string start = RecallLocation(url);
-    const Answer answer = Follow({start, {sink.Ask()}, take, errand.cancellation});
-    const bool is_served = IsSuccess(answer.reply) && sink.fault().empty();
-    RememberLocation(url, is_served ? answer.url : url);
+    const Answer answer = FollowFromLocation({url, {sink.Ask()}, take, errand.cancellation});
     if (sink.is_full()) return std::nullopt;
-    if (start != url && answer.reply.status / 100 == 4 && answer.reply.status != 429) {
-      return Setback{.cause = "its signed URL has expired", .wait_s = 0};
-    }
-    Setback setback =
-        Judge(answer, subject)
-            .value_or(Setback{Setback::Kind::kRefusal,
-                              fmt::format("{} answered, but {}", OriginOf(answer.url),
-                                          is_served ? "it sent too little" : sink.fault())});
+    if (answer.has_expired)
+      return Setback{Setback::Kind::kExpiry, "its signed URL was refused" + Quote(answer)};
+    Setback setback = Judge(answer, subject)
+                          .value_or(Setback{Setback::Kind::kRefusal,
+                                            fmt::format("{} answered, but {}", OriginOf(answer.url),
+                                                        sink.fault().empty() ? "it sent too little"
+                                                                             : sink.fault())});
     setback.made_progress = sink.filled_bytes() > before;
     return setback;
   });
+}
+
+HubClient::Answer HubClient::FollowFromLocation(HttpRequest request) {
+  const std::string url = request.url;
+  std::unique_lock lock(mutex_);
+  Location& location = locations_[url];
+  lock.unlock();
+
+  std::unique_lock resolving(location.resolving);
+  const bool is_known = !location.url.empty();
+  if (is_known) {
+    request.url = location.url;
+    resolving.unlock();
+  } else if (request.cancellation != nullptr) {
+    request.cancellation->ThrowIfRequested();  // The wait for the lock may have been long.
+  }
+  std::string used = request.url;
+  Answer answer = Follow(std::move(request), [&](const std::string& next) {
+    if (!resolving) resolving.lock();
+    location.url = used = next;
+    resolving.unlock();
+  });
+
+  const long status = answer.reply.status;
+  if (status / 100 == 2 || status == 429) return answer;
+  if (!resolving) resolving.lock();
+  if (location.url == used) location.url.clear();
+  answer.has_expired = is_known && used != url && status / 100 == 4;
+  return answer;
 }
 
 void HubClient::Persist(const std::string& subject, const Errand& errand,
@@ -151,10 +177,14 @@ void HubClient::Wait(const Setback& setback, double seconds, const std::string& 
   Sleep(seconds, errand.cancellation);
 }
 
-HubClient::Answer HubClient::Follow(HttpRequest request) {
+HubClient::Answer HubClient::Follow(HttpRequest request, const LocationTaker& on_location) {
   Answer answer = {request.url};
+  bool is_located = !on_location;
   const auto take = [&](const HttpReply& head, std::span<const std::byte> part) {
-    if (IsSuccess(head)) return request.on_body(head, part);
+    if (IsSuccess(head)) {
+      if (!std::exchange(is_located, true)) on_location(answer.url);
+      return request.on_body(head, part);
+    }
     answer.complaint += AsText(part);
     return answer.complaint.size() < kComplaintBytes;
   };
@@ -171,6 +201,8 @@ HubClient::Answer HubClient::Follow(HttpRequest request) {
       return answer;
     }
     answer = {location};
+    if (on_location) on_location(location);
+    is_located = true;
   }
 }
 
@@ -207,7 +239,8 @@ void HubClient::FailOnRefusal(const Answer& answer, const std::string& subject) 
                 : "the repository does not exist, or is private; check its name, or set HF_TOKEN";
   if (code == "GatedRepo") {
     reason = fmt::format("the repository is gated; accept its terms on its page, {}",
-                         has_token ? "with your token's account" : "and set HF_TOKEN");
+                         has_token ? "with your token's account, and check that the token is valid"
+                                   : "and set HF_TOKEN");
   } else if (code == "RevisionNotFound") {
     reason = "the repository has no such revision; give --revision a branch, a tag or a commit";
   } else if (code == "EntryNotFound") {
@@ -230,16 +263,6 @@ std::string HubClient::Quote(const Answer& answer) const {
   words.resize(std::min(words.size(), kQuotedBytes));
   words.erase(words.find_last_not_of(' ') + 1);
   return words.empty() ? "" : fmt::format(" \"{}\"", words);
-}
-
-std::string HubClient::RecallLocation(const std::string& url) {
-  const std::scoped_lock lock(mutex_);
-  return locations_.try_emplace(url, url).first->second;
-}
-
-void HubClient::RememberLocation(const std::string& url, const std::string& location) {
-  const std::scoped_lock lock(mutex_);
-  locations_[url] = location;
 }
 
 }  // namespace deltafin

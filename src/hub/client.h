@@ -36,28 +36,35 @@ class HubClient {
   struct Answer {
     std::string url;
     HttpReply reply;
-    std::string complaint;  // The start of an error's body.
+    std::string complaint;     // The start of an error's body.
+    bool has_expired = false;  // A signed URL from an earlier request was refused.
   };
 
+  // Each resolving counts against the rate limit, so one transfer does it for all of a file's, and
+  // the signed URL is used until it is refused.
+  struct Location {
+    std::mutex resolving;
+    std::string url;  // Empty until it is known.
+  };
+  using LocationTaker = std::function<void(const std::string& url)>;
+
+  Answer FollowFromLocation(HttpRequest request);
   void Persist(const std::string& subject, const Errand& errand,
                const std::function<std::optional<Setback>()>& attempt);
   void Wait(const Setback& setback, double seconds, const std::string& subject,
             const Errand& errand);
-  Answer Follow(HttpRequest request);
+  Answer Follow(HttpRequest request, const LocationTaker& on_location = {});
   // Nothing for a success. Throws if trying again is pointless.
   std::optional<Setback> Judge(const Answer& answer, const std::string& subject) const;
   [[noreturn]] void FailOnRefusal(const Answer& answer, const std::string& subject) const;
   std::string Quote(const Answer& answer) const;
-  std::string RecallLocation(const std::string& url);
-  void RememberLocation(const std::string& url, const std::string& location);
 
   HubSettings settings_;
   std::string origin_;
   Http http_;
   Stopwatch clock_;
   std::mutex mutex_;  // Guards what follows.
-  // Each resolving counts against the rate limit, so a signed URL is used until it is refused.
-  std::map<std::string, std::string> locations_;
+  std::map<std::string, Location> locations_;
   double limited_until_s_ = 0;
   double quiet_until_s_ = 0;
 };

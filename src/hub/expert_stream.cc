@@ -22,6 +22,8 @@ constexpr size_t kCopiesPerConnection = 2;
 constexpr size_t kBytesPerConnection = 3 * kMiB;
 // Its records, in an index that is about to be written anew and in the one that replaces it.
 constexpr size_t kIndexBytesPerExpert = 1536;
+// A pass may be hours old when the line drops. A line that has not worked is not waited for.
+constexpr double kPatienceS = 600;
 
 class ExpertStream final : public ExpertSupply {
  public:
@@ -29,7 +31,9 @@ class ExpertStream final : public ExpertSupply {
       : fetching_(LockToFetch(store.folder)),
         remote_(std::make_shared<HubClient>(), store.manifest.models[store.main_model()]),
         store_(std::move(store)),
-        evictor_(store_) {}
+        evictor_(store_) {
+    remote_.copies().HashBeforeUse(opened().folder);
+  }
 
   // Call it once, before any other.
   void Survey(const ModelConfig& config) {
@@ -95,19 +99,22 @@ class ExpertStream final : public ExpertSupply {
     const auto make_room = [&](uint64_t bytes, const IndexLock& lock) {
       evictor_.MakeRoom(bytes, order.worth, lock);
     };
+    const double patience_s = std::exchange(was_connected_, false) ? kPatienceS : 0;
     // The memory plan has left room for all of them.
     Crew crew({std::min(numbers.size(), kConnections), order.cancellation, 1});
     crew.ForEach(numbers.size(), [&](size_t index) {
       const ItemAddress address = addresses_[numbers[index]];
       const NumberedItem wanted = {address.item, At(address)};
-      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&crew.stop()}, make_room);
+      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&crew.stop(), patience_s},
+                 make_room);
       ++fetched_;
     });
+    was_connected_ = true;
   }
 
   std::string Advise(const Error& error) const {
     if (error.kind() == ErrorKind::kIo) {
-      return fmt::format("If the drive is full, {} to keep fewer experts.",
+      return fmt::format("If the drive is full, free some space, or {} to keep fewer experts.",
                          SuggestCommand("setup --cap SIZE", opened().folder));
     }
     return fmt::format("To do without the network, {} while you have it.",
@@ -123,6 +130,7 @@ class ExpertStream final : public ExpertSupply {
   size_t expert_bytes_ = 0;
   std::vector<File> pins_;
   bool has_announced_ = false;
+  bool was_connected_ = false;  // The last fetch worked.
   std::atomic<uint64_t> fetched_ = 0;
 };
 

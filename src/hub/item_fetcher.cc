@@ -102,7 +102,7 @@ void FetchItems(const RemoteModel& remote, LiveStore& store, size_t group,
   const fs::path parts =
       IncomingFolder(store.opened().folder) /
       fmt::format("{}.{}.part", store.opened().groups[group].name(), items[0].number);
-  if (is_large && !remote.FindLocalCopy(extents[0][0].file)) {
+  if (is_large && !remote.copies().Find(extents[0][0].file)) {
     ReadInParts(remote, items[0].item, parts, originals[0], errand);
   } else {
     remote.Read(extents, buffers, errand);

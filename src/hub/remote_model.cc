@@ -4,7 +4,6 @@
 #include <tuple>
 #include <utility>
 
-#include "base/console.h"
 #include "base/fail.h"
 #include "hub/digest.h"
 #include "io/checksum.h"
@@ -17,17 +16,13 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMostReads = 6;
 
-fs::path FolderInCache(const fs::path& cache, std::string repository) {
-  return cache / ("models--" + repository.replace(repository.find('/'), 1, "--"));
-}
-
 }  // namespace
 
 RemoteModel::RemoteModel(std::shared_ptr<HubClient> client, StoredModel model)
     : client_(std::move(client)),
       model_(std::move(model)),
       origin_(model_.hub.value_or(HubOrigin())),
-      is_distrusted_(model_.files.size()) {
+      copies_(std::make_unique<LocalCopies>(model_, client_->settings().cache)) {
   DELTAFIN_ASSERT(model_.hub.has_value());
 }
 
@@ -35,41 +30,12 @@ std::string RemoteModel::NameOf(size_t file) const {
   return origin_.repository + '/' + model_.files[file].name;
 }
 
-std::optional<fs::path> RemoteModel::FindLocalCopy(size_t file) const {
-  if (is_distrusted_.at(file)) return std::nullopt;
-  const ModelFile& wanted = model_.files[file];
-  std::vector<fs::path> places;
-  if (!model_.source.empty()) places.push_back(model_.source / wanted.name);
-  if (const std::optional<fs::path>& cache = client_->settings().cache) {
-    // A blob serves every revision that has the same file.
-    const fs::path folder = FolderInCache(*cache, origin_.repository);
-    places.push_back(folder / "blobs" / wanted.digest);
-    places.push_back(folder / "snapshots" / origin_.commit / wanted.name);
-  }
-  for (const fs::path& path : places) {
-    if (std::error_code error; fs::file_size(path, error) == wanted.bytes) return path;
-  }
-  return std::nullopt;
-}
-
 bool RemoteModel::IsWithinReach(size_t file) const {
-  return !client_->settings().is_offline || FindLocalCopy(file);
-}
-
-std::optional<fs::path> RemoteModel::PassOverLocalCopy(size_t file) {
-  std::optional<fs::path> copy = FindLocalCopy(file);
-  is_distrusted_[file] = true;
-  return copy;
-}
-
-void RemoteModel::DistrustLocalCopy(size_t file) {
-  if (const std::optional<fs::path> copy = PassOverLocalCopy(file)) {
-    Notice(fmt::format("no longer using {}, which may be damaged", copy->string()));
-  }
+  return !client_->settings().is_offline || copies_->Find(file);
 }
 
 void RemoteModel::Read(size_t file, const FileRange& range, const Errand& errand) const {
-  if (const std::optional<fs::path> path = FindLocalCopy(file)) {
+  if (const std::optional<fs::path> path = copies_->FindToUse(file, errand.cancellation)) {
     const File copy = File::OpenToRead(*path);
     uint64_t offset = range.offset;
     for (const std::span<std::byte> piece : range.into) {
@@ -134,7 +100,7 @@ Bytes RemoteModel::ReadUntilRepeated(const std::vector<Extent>& extents,
        NameOf(extents[0].file));
 }
 
-std::string RemoteModel::ReadWhole(size_t file, const Errand& errand) {
+std::string RemoteModel::ReadWhole(size_t file, const Errand& errand) const {
   std::string text(model_.files[file].bytes, '\0');
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(text));
   for (size_t reads = 0; reads < kMostReads; ++reads) {
@@ -142,7 +108,7 @@ std::string RemoteModel::ReadWhole(size_t file, const Errand& errand) {
     FileDigest digest(model_.files[file]);
     digest.Add(bytes);
     if (digest.Matches()) return text;
-    DistrustLocalCopy(file);
+    copies_->Distrust(file);
   }
   Fail(ErrorKind::kCorrupt,
        "{} never has the hash that the hub lists; check any proxy, and HF_ENDPOINT", NameOf(file));

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <filesystem>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,23 +9,20 @@
 #include "format/store/item.h"
 #include "format/store/manifest.h"
 #include "hub/client.h"
+#include "hub/local_copies.h"
 
 namespace deltafin {
 
-// The files of a model on the hub. Those that the Hugging Face cache or the model's source folder
-// has are read from there. Any thread may call it.
+// The files of a model on the hub, which are read from local copies where there are any. Any thread
+// may call it.
 class RemoteModel {
  public:
   RemoteModel(std::shared_ptr<HubClient> client, StoredModel model);
 
   // Such as "moonshotai/Kimi-K3/config.json".
   std::string NameOf(size_t file) const;
-  std::optional<std::filesystem::path> FindLocalCopy(size_t file) const;
   bool IsWithinReach(size_t file) const;
-  // The file comes from the hub from now on. Returns the copy that it came from, if any.
-  std::optional<std::filesystem::path> PassOverLocalCopy(size_t file);
-  // The same with a notice, after a wrong digest.
-  void DistrustLocalCopy(size_t file);
+  LocalCopies& copies() const { return *copies_; }
 
   // Fills a buffer for each list of extents. Extents that touch take one request. Only the lengths
   // are checked.
@@ -40,7 +34,7 @@ class RemoteModel {
   Bytes ReadUntilRepeated(const std::vector<Extent>& extents, std::vector<uint64_t> known,
                           const Errand& errand) const;
   // Checked against its digest.
-  std::string ReadWhole(size_t file, const Errand& errand);
+  std::string ReadWhole(size_t file, const Errand& errand) const;
 
  private:
   void Read(size_t file, const FileRange& range, const Errand& errand) const;
@@ -48,7 +42,7 @@ class RemoteModel {
   std::shared_ptr<HubClient> client_;
   StoredModel model_;
   HubOrigin origin_;
-  std::vector<std::atomic<bool>> is_distrusted_;
+  std::unique_ptr<LocalCopies> copies_;
 };
 
 }  // namespace deltafin

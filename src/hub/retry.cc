@@ -15,6 +15,7 @@ namespace {
 constexpr size_t kTries = 6;
 // The hub's windows are five minutes, and other clients may share the address.
 constexpr size_t kMostRateLimits = 12;
+constexpr size_t kMostExpiries = 30;
 constexpr double kFirstWaitS = 0.25;
 constexpr double kLongestWaitS = 30;
 constexpr double kLongestNamedWaitS = 3600;
@@ -52,6 +53,10 @@ std::optional<double> Backoff::After(const Setback& setback) {
   if (setback.made_progress) {
     *this = Backoff(patience_s_);
     return 0;
+  }
+  if (setback.kind == Setback::Kind::kExpiry) {
+    if (++expiries_ > kMostExpiries) return {};
+    return expiries_ > 1 ? kFirstWaitS : 0;
   }
   if (setback.kind == Setback::Kind::kRateLimit) {
     if (++rate_limits_ > kMostRateLimits && since_progress_.seconds() > patience_s_) return {};

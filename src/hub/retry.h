@@ -27,6 +27,7 @@ struct Setback {
     kOutage,   // Of the line or the server. Time mends it.
     kRefusal,  // Or a senseless answer. It may be for good.
     kRateLimit,
+    kExpiry,  // Of a signed URL.
   };
   Kind kind = Kind::kOutage;
   std::string cause;
@@ -51,6 +52,7 @@ class Backoff {
   size_t setbacks_ = 0;
   size_t refusals_ = 0;
   size_t rate_limits_ = 0;
+  size_t expiries_ = 0;
 };
 
 // Throws kCancelled.

@@ -35,7 +35,9 @@ class Downloader {
         remote_(client, stored_),
         crew_(options.crew),
         experts_(options.experts),
-        files_(stored_.files.size()) {}
+        files_(stored_.files.size()) {
+    if (experts_) remote_.copies().HashBeforeUse(store.opened().folder);
+  }
 
   void Run() {
     for (std::vector<Task> tasks; !(tasks = PlanRound()).empty();) {
@@ -226,12 +228,15 @@ class Downloader {
             ? fmt::format("{} does not have the hash that the hub lists", remote_.NameOf(number))
             : fmt::format("the drives did not give back a part of {}", remote_.NameOf(number));
     if (++files_[number].failed_checks == kMostFailedChecks) {
-      Fail(
-          ErrorKind::kCorrupt, "{}, after {} tries; check {}", fault, kMostFailedChecks,
-          is_wrong ? "any proxy, HF_ENDPOINT, and this machine's memory" : "them and their cables");
+      Fail(ErrorKind::kCorrupt,
+           "{}, after {} tries; check {}. What may be wrong was discarded, so the store may not "
+           "run until you {}",
+           fault, kMostFailedChecks,
+           is_wrong ? "any proxy, HF_ENDPOINT, and this machine's memory" : "them and their cables",
+           SuggestCommand("setup", store_.opened().folder));
     }
     Notice(fault + ", so it is fetched again");
-    if (is_wrong) remote_.DistrustLocalCopy(number);
+    if (is_wrong) remote_.copies().Distrust(number);
   }
 
   LiveStore& store_;

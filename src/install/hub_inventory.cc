@@ -41,7 +41,7 @@ StoredModel ListModel(HubClient& client, const RepositoryChoice& choice, std::st
   return model;
 }
 
-void FetchCopies(RemoteModel& remote, Crew& crew, Inventory& inventory) {
+void FetchCopies(const RemoteModel& remote, Crew& crew, Inventory& inventory) {
   std::vector<ModelFile>& files = inventory.model.files;
   inventory.copies.resize(files.size());
   crew.ForEach(files.size(), [&](size_t file) {
@@ -76,7 +76,7 @@ std::vector<ShardHeader> FetchHeaders(const RemoteModel& remote, Crew& crew,
   return shards;
 }
 
-Checkpoint FetchCheckpoint(RemoteModel& remote, Crew& crew, const std::string& name,
+Checkpoint FetchCheckpoint(const RemoteModel& remote, Crew& crew, const std::string& name,
                            const Inventory& inventory) {
   const std::vector<ModelFile>& files = inventory.model.files;
   const auto assemble = [&] {
@@ -89,8 +89,7 @@ Checkpoint FetchCheckpoint(RemoteModel& remote, Crew& crew, const std::string& n
     const bool is_about_contents =
         error.kind() == ErrorKind::kCorrupt || error.kind() == ErrorKind::kUnsupported;
     bool had_copies = false;
-    for (size_t file = 0; file < files.size(); ++file)
-      had_copies |= remote.PassOverLocalCopy(file).has_value();
+    for (size_t file = 0; file < files.size(); ++file) had_copies |= remote.copies().PassOver(file);
     if (!is_about_contents || !had_copies) throw;
   }
   return assemble();
@@ -115,7 +114,7 @@ std::vector<Item> BorrowEmbedding(const Store& store, size_t file, const TensorE
 Inventory TakeHubInventory(const std::shared_ptr<HubClient>& client, const RepositoryChoice& choice,
                            const CrewOptions& crew_options) {
   Inventory inventory = {ListModel(*client, choice, kMainModel, crew_options.cancellation)};
-  RemoteModel remote(client, inventory.model);
+  const RemoteModel remote(client, inventory.model);
   Crew crew(crew_options);
   FetchCopies(remote, crew, inventory);
   ParseConfig(inventory.ConfigJson(),
@@ -130,7 +129,7 @@ Inventory TakeCompanionInventory(const std::shared_ptr<HubClient>& client,
   Inventory inventory = {ListModel(*client, choice, name, crew_options.cancellation)};
   StoredModel& model = inventory.model;
   std::erase_if(model.files, [](const ModelFile& file) { return !IsForCompanion(file); });
-  RemoteModel remote(client, model);
+  const RemoteModel remote(client, model);
   Crew crew(crew_options);
   FetchCopies(remote, crew, inventory);
 

@@ -127,10 +127,12 @@ void Installer::ChooseMode() {
   if (!manifest.cap_bytes) return;
   if (const uint64_t least = LeastCapBytes(store_); *manifest.cap_bytes < least) {
     // Three digits may round it down.
+    std::string enough = FormatBytes(least + least / 100);
+    std::erase(enough, ' ');
     Fail(ErrorKind::kUsage,
          "a cap of {} is less than the experts of two layers, which a prompt may need at once; "
          "give --cap {} or more",
-         FormatBytes(*manifest.cap_bytes), FormatBytes(least + least / 100));
+         FormatBytes(*manifest.cap_bytes), enough);
   }
 }
 
@@ -170,7 +172,7 @@ void Installer::CountDownload() {
     const RemoteModel remote(new_models_.Client(), store_.manifest.models[group.model]);
     for (const auto& [file, bytes] : owed_of_file) {
       download_bytes_ += bytes;
-      if (remote.FindLocalCopy(file)) cached_bytes_ += bytes;
+      if (remote.copies().Find(file)) cached_bytes_ += bytes;
     }
   }
 }

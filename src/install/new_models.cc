@@ -26,7 +26,7 @@ void NewModels::AddMain() {
   if (Client()->settings().is_offline) {
     Fail(ErrorKind::kUsage,
          "there is no store at {} yet, and HF_HUB_OFFLINE is set; unset it, or give --from the "
-         "checkpoint to pack",
+         "checkpoint to pack, such as a snapshot in the hub's cache",
          store_.folder.string());
   }
   Add(TakeHubInventory(Client(), choice, options_.Connections()));

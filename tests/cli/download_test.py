@@ -208,6 +208,14 @@ class CacheTest(HubTest):
         self.assertEqual(self.fetched(), {SHARD})
         self.assert_complete()
 
+    def test_streaming_hashes_a_file_before_it_takes_a_part(self):
+        self.setup("--stream")
+        self.assertEqual(self.fetched(), set())
+        shard = (self.snapshot / SHARD).read_bytes()
+        (self.snapshot / SHARD).write_bytes(shard[:-300_000] + bytes(300_000))
+        self.assertEqual(self.logits(), self.expected)
+        self.assertEqual(self.fetched(), {SHARD})
+
     def test_a_damaged_header_is_passed_over(self):
         flip_bit(self.snapshot / SHARD, 8)
         self.setup("--full")

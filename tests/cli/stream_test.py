@@ -21,7 +21,7 @@ class StreamTest(HubTest):
 
     def least_cap(self):
         message = self.assert_fails(2, "two layers", *self.command("setup", "--cap", "1K"))
-        return re.search(r"--cap (.*) or more", message)[1].replace(" ", "")
+        return re.search(r"--cap (\S*) or more", message)[1]
 
     def allocated_bytes(self):
         return sum(path.stat().st_blocks * 512 for path in data_files(self.folder))
@@ -46,6 +46,12 @@ class StreamTest(HubTest):
         self.hub.before_block = meet
         self.logits(ids="5")
         self.assertFalse(waiting.broken)
+
+    def test_a_shard_is_resolved_once(self):
+        self.hub.requests.clear()
+        self.logits(ids=LONG_PROMPT)
+        resolved = [request.path for request in self.hub.requests if request.is_for_hub]
+        self.assertTrue(0 < len(resolved) == len(set(resolved)), resolved)
 
     def test_offline_a_missing_expert_names_the_remedy(self):
         phrase = "(?s)lacks .* experts.*HF_HUB_OFFLINE.*setup --full"

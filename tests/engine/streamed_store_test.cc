@@ -1,5 +1,9 @@
 // One engine on a store that lacks experts. The hub's cache stands in for the network.
 
+#include <fmt/ranges.h>
+#include <openssl/sha.h>
+
+#include <array>
 #include <cstdlib>
 #include <numeric>
 
@@ -11,6 +15,12 @@
 
 namespace deltafin {
 namespace {
+
+std::string Sha256(const std::string& bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
 
 TEST(StreamedStore, AnEngineOutlivesARequestThatFailsOffline) {
   const TempFolder folder;
@@ -40,6 +50,9 @@ TEST(StreamedStore, AnEngineOutlivesARequestThatFailsOffline) {
   Store store = Store::Open(made.path());
   const std::string commit(40, 'a');
   store.manifest.models[0].hub = {"some/tiny", "main", commit};
+  for (ModelFile& file : store.manifest.models[0].files) {
+    file.digest = Sha256(Slurp(options.model / file.name));
+  }
   store.manifest.models[0].source.clear();
   store.manifest.is_streamed = true;
   Save(ListManifestRecords(store));

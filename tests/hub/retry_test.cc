@@ -36,6 +36,14 @@ TEST(Backoff, ProgressStartsItAnew) {
   }
 }
 
+TEST(Backoff, ExpiriesDoNotUseUpTheTries) {
+  Backoff backoff(0);
+  for (int round = 0; round < 5; ++round) {
+    EXPECT_TRUE(backoff.After({Setback::Kind::kExpiry}));
+    EXPECT_TRUE(backoff.After({}));
+  }
+}
+
 TEST(Backoff, ARateLimitIsWaitedOut) {
   EXPECT_EQ(WaitsUntilItGivesUp(0, {.kind = Setback::Kind::kRateLimit, .wait_s = 56}),
             std::vector(12, 56.0));
