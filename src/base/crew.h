@@ -28,6 +28,8 @@ class Crew {
   // It has fewer workers than asked if the memory would not hold their items.
   explicit Crew(const CrewOptions& options);
 
+  size_t workers() const { return pool_.threads(); }
+
   // Calls task(index) for each index below `count`. After a failure or a cancellation no more tasks
   // start, and it is thrown when the others have ended.
   void ForEach(size_t count, const std::function<void(size_t)>& task);

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <semaphore>
 
 #include "base/console.h"
 #include "base/fail.h"
@@ -17,11 +18,17 @@ namespace {
 // A line that fails in the evening should find the download still waiting in the morning.
 constexpr double kPatienceS = 12 * 3600;
 constexpr size_t kMostFailedChecks = 6;
+constexpr std::chrono::milliseconds kPollTime(100);
 
 std::set<size_t> FilesOf(const Item& item) {
   std::set<size_t> files;
   for (const Extent& extent : item.source) files.insert(extent.file);
   return files;
+}
+
+CrewOptions WithChecker(CrewOptions options) {
+  options.workers = options.workers.value_or(kDefaultConnections) + 1;
+  return options;
 }
 
 // It goes in rounds, because a file with a wrong digest has its items fetched again.
@@ -33,7 +40,8 @@ class Downloader {
         model_(model),
         stored_(store.opened().manifest.models[model]),
         remote_(client, stored_),
-        crew_(options.crew),
+        crew_(WithChecker(options.crew)),
+        transfers_(options.crew.workers.value_or(kDefaultConnections)),
         experts_(options.experts),
         files_(stored_.files.size()) {
     if (experts_) remote_.copies().HashBeforeUse(store.opened().folder);
@@ -80,7 +88,6 @@ class Downloader {
     // Of this round.
     std::vector<ItemAddress> items;
     std::vector<Wanted> wanted;  // Of items that are in several files, the first has them.
-    size_t awaited = 0;
     bool stays_incomplete = false;
     bool needs_check = false;
 
@@ -101,18 +108,19 @@ class Downloader {
     for (const size_t number : files) {
       FileState& file = files_.at(number);
       file.items.push_back(address);
-      file.awaited += is_wanted ? 1 : 0;
       file.has_passed &= !is_wanted;
       file.stays_incomplete |= !item.is_present() && !is_wanted && !item.is_borrowed();
       file.needs_check |= is_wanted || item.state == Item::State::kUnverified;
     }
     if (!is_wanted) return;
+    awaited_.insert(address);
     files_[*files.begin()].wanted.push_back(
         {item.source[0].offset, item.original_bytes(), address});
   }
 
-  // A file's check follows its fetches, so it waits only for tasks that have begun, and runs while
-  // the next file arrives.
+  // A file's check starts before its fetches and follows them closely, so that it finds their bytes
+  // in the page cache. Only the latest check can wait for tasks that have not begun, and another
+  // worker begins those.
   std::vector<Task> PlanRound() {
     for (FileState& file : files_) {
       file = {.has_passed = file.has_passed,
@@ -125,25 +133,28 @@ class Downloader {
       for (size_t item = 0; item < index->size(); ++item) Survey({group, item}, index->At(item));
     }
     std::vector<Task> tasks;
+    const bool checks_lead = crew_.workers() > 1;
     for (size_t number = 0; number < files_.size(); ++number) {
       FileState& file = files_[number];
+      const bool is_checked = file.needs_check && !file.stays_incomplete && !file.has_passed;
+      const Task check = {number, stored_.files[number].bytes};
+      if (is_checked && checks_lead) tasks.push_back(check);
       std::ranges::sort(file.wanted, {}, &Wanted::offset);
       for (const auto& [offset, bytes, address] : file.wanted) {
-        if (tasks.empty() || tasks.back().file != number || tasks.back().group != address.group ||
-            tasks.back().bytes + bytes > kBatchBytes) {
+        if (tasks.empty() || tasks.back().items.empty() || tasks.back().file != number ||
+            tasks.back().group != address.group || tasks.back().bytes + bytes > kBatchBytes) {
           tasks.push_back({.file = number, .group = address.group});
         }
         tasks.back().bytes += bytes;
         tasks.back().items.push_back(address.item);
       }
-      if (file.needs_check && !file.stays_incomplete && !file.has_passed) {
-        tasks.push_back({number, stored_.files[number].bytes});
-      }
+      if (is_checked && !checks_lead) tasks.push_back(check);
     }
     return tasks;
   }
 
   void Fetch(const Task& task, Meter& meter) {
+    while (!transfers_.try_acquire_for(kPollTime)) crew_.stop().ThrowIfRequested();
     const std::shared_ptr<const GroupIndex> index = store_.Refresh(task.group);
     std::vector<NumberedItem> absent;
     for (const size_t number : task.items) {
@@ -158,24 +169,23 @@ class Downloader {
       FetchItems(remote_, store_, task.group, absent,
                  {&crew_.stop(), kPatienceS, [&](size_t bytes) { meter.Add(bytes); }});
     }
+    transfers_.release();  // A failure ends the download.
     const std::scoped_lock lock(mutex_);
-    for (const size_t number : task.items) {
-      for (const size_t file : FilesOf(index->At(number))) --files_[file].awaited;
-    }
+    for (const size_t number : task.items) awaited_.erase({task.group, number});
     arrived_.notify_all();
   }
 
   void Check(size_t number, const std::function<void(size_t)>& on_bytes) {
     FileState& file = files_[number];
-    std::unique_lock lock(mutex_);
-    while (!arrived_.wait_for(lock, std::chrono::milliseconds(100),
-                              [&] { return file.awaited == 0; })) {
-      crew_.stop().ThrowIfRequested();
-    }
-    lock.unlock();
-    const FileCheck check = CheckFile(store_, model_, number, file.items, on_bytes);
+    const auto await = [&](ItemAddress address) {
+      std::unique_lock lock(mutex_);
+      while (!arrived_.wait_for(lock, kPollTime, [&] { return !awaited_.contains(address); })) {
+        crew_.stop().ThrowIfRequested();
+      }
+    };
+    const FileCheck check = CheckFile(store_, model_, number, file.items, await, on_bytes);
     const IndexLock index_lock(store_.opened().folder);
-    lock.lock();
+    const std::scoped_lock lock(mutex_);
     if (check.outcome == FileCheck::Outcome::kRight) return Accept(number, check, index_lock);
     if (check.has_borrowed) {
       file.lends_nothing = true;
@@ -244,8 +254,10 @@ class Downloader {
   const StoredModel& stored_;
   RemoteModel remote_;
   Crew crew_;
+  std::counting_semaphore<> transfers_;
   std::mutex mutex_;  // Guards what follows, during a round. It is taken after the index lock.
   std::condition_variable arrived_;
+  std::set<ItemAddress> awaited_;
   std::optional<std::set<size_t>> experts_;
   std::vector<FileState> files_;
 };

@@ -20,8 +20,8 @@ struct DownloadOptions {
 };
 
 // Fetches those of a model's experts that are absent, and every absent item that is no expert. Each
-// file that is then complete is read from the drives and hashed, and its items become verified, or
-// are fetched again. It waits for hours for a line that is down, and may be stopped at any point.
+// file that this completes is read from the store and hashed, and its items become verified, or are
+// fetched again. It waits for hours for a line that is down, and may be stopped at any point.
 void Download(LiveStore& store, size_t model, const std::shared_ptr<HubClient>& client,
               const DownloadOptions& options);
 

@@ -49,6 +49,7 @@ std::optional<ItemAddress> FindLender(LiveStore& store, const Item& borrowed) {
 
 FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
                     std::span<const ItemAddress> addresses,
+                    const std::function<void(ItemAddress)>& await,
                     const std::function<void(size_t bytes)>& on_bytes) {
   std::map<size_t, File> pins;
   for (const ItemAddress& address : addresses) {
@@ -64,6 +65,7 @@ FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
   for (const Segment& segment : ListSegments(store, file, addresses)) {
     if (loaded != segment.owner) {
       const ItemAddress address = addresses[segment.owner];
+      await(address);
       const NumberedItem owner = {address.item, store.At(address)};
       original = Bytes();
       if (owner.item.is_present()) {

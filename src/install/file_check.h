@@ -21,10 +21,11 @@ struct FileCheck {
   bool has_borrowed = false;  // Some bytes were sought in the main model.
 };
 
-// `addresses` are all items with bytes of that file. One item is in memory at a time, and after
-// each `on_bytes` is called, which may throw.
+// `addresses` are all items with bytes of that file. One is in memory at a time: `await` is called
+// before it is looked at, and `on_bytes` as it is hashed. Both may throw.
 FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
                     std::span<const ItemAddress> addresses,
+                    const std::function<void(ItemAddress)>& await,
                     const std::function<void(size_t bytes)>& on_bytes);
 
 // The main model's item that a borrowed one stands for, if it is present.

@@ -81,6 +81,8 @@ std::string SuggestReconnecting(const std::filesystem::path& store);
 struct ItemAddress {
   size_t group = 0;
   size_t item = 0;
+
+  auto operator<=>(const ItemAddress&) const = default;
 };
 
 // Gives an item's newest record. Any thread may call it.
