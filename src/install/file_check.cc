@@ -31,7 +31,16 @@ std::vector<Segment> ListSegments(const LiveStore& store, size_t file,
 }
 
 Bytes ReadOriginal(const Store& store, size_t group, const Item& item) {
-  return RestoreItem(item, store.ReadPayload(store.groups[group], item));
+  const Group& home = store.groups[group];
+  Bytes payload = store.ReadPayload(home, item);
+  // A shard would otherwise push all else out of the page cache.
+  for (const Stripe& stripe : item.stripes) {
+    for (const auto& [file, offset] : stripe.places) {
+      if (!home.files[file].is_lost)
+        home.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, kBlockBytes));
+    }
+  }
+  return RestoreItem(item, std::move(payload));
 }
 
 }  // namespace

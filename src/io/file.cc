@@ -135,9 +135,9 @@ void File::Sync() const {
   if (fsync(descriptor_) != 0) FailWithErrno("write", path_);
 }
 
-void File::ForgetPages() const {
+void File::ForgetPages([[maybe_unused]] uint64_t offset, [[maybe_unused]] uint64_t bytes) const {
 #ifdef POSIX_FADV_DONTNEED
-  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+  posix_fadvise(descriptor_, offset, bytes, POSIX_FADV_DONTNEED);
 #endif
 }
 
