@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <initializer_list>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/sizes.h"
@@ -25,9 +26,9 @@ std::string ReadVariable(std::initializer_list<const char*> names) {
 
 std::optional<fs::path> ReadPath(std::initializer_list<const char*> names,
                                  const std::optional<fs::path>& parent, const char* child) {
-  const std::string value = ReadVariable(names);
+  std::string value = ReadVariable(names);
   if (value.starts_with("~/")) return ReadVariable({"HOME"}) + value.substr(1);
-  if (!value.empty()) return value;
+  if (!value.empty()) return fs::path(std::move(value));
   return parent ? std::optional(*parent / child) : std::nullopt;
 }
 

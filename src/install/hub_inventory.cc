@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/fail.h"
 #include "format/safetensors.h"
@@ -33,7 +34,8 @@ StoredModel ListModel(HubClient& client, const RepositoryChoice& choice, std::st
                        .files = ListRepository(client, origin, {cancellation}),
                        .hub = origin};
   for (ModelFile& file : model.files) file.is_shard = IsShardName(file.name);
-  std::ranges::stable_partition(model.files, &ModelFile::is_shard);
+  std::ranges::sort(model.files, {},
+                    [](const ModelFile& file) { return std::pair(!file.is_shard, file.name); });
   if (model.files.empty() || !model.files[0].is_shard) {
     Fail(ErrorKind::kUnsupported,
          "{} has no model.safetensors, nor shards of it; name another repository", choice.name);

@@ -34,7 +34,10 @@ std::optional<std::vector<size_t>> ParseNumbers(const std::string& line) {
 }
 
 void AddTrace(const fs::path& path, const ModelConfig& config, std::vector<uint64_t>& uses) {
-  std::istringstream lines(ReadTextFile(path));
+  std::string text = ReadTextFile(path);
+  if (text.empty()) Notice(fmt::format("the trace {} is empty", path.string()));
+  std::ranges::replace(text, '\r', '\n');
+  std::istringstream lines(text);
   size_t line_number = 0;
   for (std::string line; std::getline(lines, line);) {
     const auto require = [&](bool holds, std::string_view fault) {
@@ -77,7 +80,7 @@ size_t CountFitting(const Store& store, uint64_t held_bytes, const Item& expert)
   const Manifest& manifest = store.manifest;
   const uint64_t cap = manifest.cap_bytes.value_or(UINT64_MAX);
   const uint64_t each = LargestRoom(manifest, expert);
-  auto fitting = static_cast<double>((cap - std::min(cap, held_bytes)) / each);
+  auto fitting = static_cast<double>(cap - std::min(cap, held_bytes)) / static_cast<double>(each);
   std::map<uint64_t, double> taken;
   for (const StoreDrive& drive : manifest.drives) {
     const double part = manifest.PartOn(drive);
@@ -124,7 +127,9 @@ WarmPlan PlanWarming(const Store& store, const WarmOptions& options) {
     }
   }
   // Those with no uses stay in their layers' order, which completes shards.
-  std::ranges::stable_sort(plan.missing, std::greater(), &WarmPlan::Expert::uses);
+  std::ranges::sort(plan.missing, [](const WarmPlan::Expert& a, const WarmPlan::Expert& b) {
+    return a.uses != b.uses ? a.uses > b.uses : a.number < b.number;
+  });
   if (!plan.missing.empty()) {
     plan.fitting = std::min(plan.missing.size(), CountFitting(store, held_bytes, absent));
   }

@@ -138,7 +138,11 @@ class WarmTest(HubTest):
     def test_traces_rank_as_people_save_them(self):
         text = "0 1 7 9\n1 1 9 3\n\n2 2 9 7 # mine\n"
         cold = ["--cache-dir", self.folder / "cold"]
-        for encoded in [text.encode(), text.replace("\n", "\r\n").encode("utf-16")]:
+        for encoded in [
+            text.encode(),
+            text.replace("\n", "\r").encode(),
+            text.replace("\n", "\r\n").encode("utf-16"),
+        ]:
             trace = self.write("trace", encoded)
             ranking = self.warm(*cold, "--trace", trace, "--trace", trace)["ranking"]
             self.assertEqual(ranking[0], {"layer": 1, "expert": 9, "uses": 4})
