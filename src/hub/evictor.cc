@@ -64,9 +64,10 @@ std::vector<Evictor::Expert> Evictor::ListExperts() {
 
 // Every expert is shared among the drives alike, so one that goes makes room for one that comes.
 uint64_t Evictor::CountLackingBytes(uint64_t bytes) {
-  for (const StoreDrive& drive : store_.opened().manifest.drives) {
-    if (drive.is_missing || drive.share == 0 || OfferOf(drive.folder, 0).room_bytes >= bytes)
-      continue;
+  const Manifest& manifest = store_.opened().manifest;
+  for (const StoreDrive& drive : manifest.drives) {
+    if (drive.is_missing || manifest.PartOn(drive) == 0) continue;
+    if (OfferOf(drive.folder, 0).room_bytes >= bytes) continue;
     if (!std::exchange(has_warned_, true)) {
       Notice(fmt::format("{} is full, so new experts take the place of the least used",
                          drive.folder.string()));
