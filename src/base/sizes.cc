@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cmath>
 #include <cstdlib>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 
 namespace deltafin {
@@ -14,7 +14,7 @@ namespace {
 
 std::optional<double> BytesPerUnit(std::string unit) {
   std::erase(unit, ' ');
-  for (char& letter : unit) letter = std::tolower(static_cast<unsigned char>(letter));
+  unit = ToLower(unit);
   if (unit.empty() || unit == "b") return 1;
   const size_t prefix = std::string_view("kmgt").find(unit[0]);
   if (prefix == std::string_view::npos) return std::nullopt;

@@ -10,6 +10,7 @@
 #include <exception>
 #include <new>
 
+#include "base/ascii.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
 
@@ -34,11 +35,6 @@ std::string PartOf(const Url& url, CURLUPart part) {
 
 bool MoveTo(const Url& url, const std::string& link) {
   return curl_url_set(url.get(), CURLUPART_URL, link.c_str(), 0) == CURLUE_OK;
-}
-
-std::string ToLower(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
 }
 
 // What libcurl's callbacks share. They must not throw.

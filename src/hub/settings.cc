@@ -1,11 +1,11 @@
 #include "hub/settings.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <initializer_list>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "io/file.h"
@@ -66,8 +66,8 @@ std::string ReadEndpoint() {
   return endpoint;
 }
 
-bool IsTrue(std::string word) {
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+bool IsTrue(const std::string& text) {
+  const std::string word = ToLower(text);
   return word == "1" || word == "on" || word == "yes" || word == "true";
 }
 
