@@ -168,6 +168,7 @@ void LiveStore::Confirm(size_t group, std::span<const Arrival> arrivals) {
 }
 
 void LiveStore::Drop(size_t group, std::span<const size_t> numbers, const IndexLock& lock) {
+  if (numbers.empty()) return;
   const std::shared_ptr<const GroupIndex> index = Refresh(group);
   std::vector<NumberedItem> dropped;
   std::vector<Stripe> stripes;
