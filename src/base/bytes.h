@@ -5,8 +5,8 @@
 
 namespace deltafin {
 
-// Zeroed memory. A large piece is huge pages, of which a thread keeps at most 40 MiB for reuse.
-// Throws std::bad_alloc.
+// Zeroed memory. A large piece is huge pages, and goes back to the system when it is freed. Throws
+// std::bad_alloc.
 void* AllocateZeroed(size_t bytes);
 void FreeZeroed(void* data, size_t bytes) noexcept;
 
