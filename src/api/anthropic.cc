@@ -32,7 +32,7 @@ Json BlockOf(const Answer& answer, const ReplyPart& part, bool is_done) {
           {"input", is_done ? InputOf(part) : Json::object()}};
 }
 
-Json UsageOf(const Answer& answer) {
+Json MessageUsageOf(const Answer& answer) {
   return {{"input_tokens", answer.prompt_tokens() - answer.cached_tokens()},
           {"cache_read_input_tokens", answer.cached_tokens()},
           {"cache_creation_input_tokens", 0},
@@ -54,7 +54,7 @@ Json EndingOf(const Answer& answer) {
 Json EmptyMessage(const Answer& answer) {
   Json message = {{"id", "msg_" + answer.id()}, {"type", "message"},
                   {"role", "assistant"},        {"model", answer.request().model},
-                  {"content", Json::array()},   {"usage", UsageOf(answer)}};
+                  {"content", Json::array()},   {"usage", MessageUsageOf(answer)}};
   message.update(NoEnding());
   return message;
 }
@@ -105,7 +105,7 @@ class MessageStream final : public PartStream {
 
   std::string MessageDelta(const Json& ending) const {
     return FormatEvent(
-        {{"type", "message_delta"}, {"delta", ending}, {"usage", UsageOf(answer())}});
+        {{"type", "message_delta"}, {"delta", ending}, {"usage", MessageUsageOf(answer())}});
   }
 
   std::string Begin() override {
@@ -137,7 +137,7 @@ class MessageStream final : public PartStream {
   }
 };
 
-std::string Format(const Answer& answer) {
+std::string FormatMessage(const Answer& answer) {
   Json message = EmptyMessage(answer);
   for (const ReplyPart& part : ChoiceOf(answer).parts)
     message["content"].push_back(BlockOf(answer, part, true));
@@ -145,7 +145,7 @@ std::string Format(const Answer& answer) {
   return Dump(message);
 }
 
-std::unique_ptr<EventStream> Stream(const Answer& answer) {
+std::unique_ptr<EventStream> StreamMessage(const Answer& answer) {
   return std::make_unique<MessageStream>(answer);
 }
 
@@ -153,6 +153,7 @@ std::string FormatError(const ApiError& error) { return Dump(ErrorToJson(error))
 
 }  // namespace
 
-const Api kMessagesApi = {"/v1/messages", ParseMessagesRequest, Format, Stream, FormatError};
+const Api kMessagesApi = {"/v1/messages", ParseMessagesRequest, FormatMessage, StreamMessage,
+                          FormatError};
 
 }  // namespace deltafin

@@ -109,7 +109,7 @@ std::vector<ChatMessage> ReadMessages(const JsonField& body) {
   return messages;
 }
 
-ToolChoice ReadToolChoice(const JsonField& field) {
+ToolChoice ReadAnthropicToolChoice(const JsonField& field) {
   using Kind = ToolChoice::Kind;
   const std::string type = field.present() ? field["type"].String() : "auto";
   if (type == "tool") return {Kind::kNamed, field["name"].String()};
@@ -133,7 +133,7 @@ ReasoningEffort ReadEffort(const JsonField& body) {
   return tokens < kLeastMaxBudget ? ReasoningEffort::kHigh : ReasoningEffort::kMax;
 }
 
-ResponseFormat ReadFormat(const JsonField& format) {
+ResponseFormat ReadOutputFormat(const JsonField& format) {
   if (!format.present()) return {};
   if (format["type"].String() != "json_schema") format["type"].Refuse("json_schema");
   if (!format["schema"].Is(Type::kObject)) format["schema"].Refuse("an object");
@@ -150,10 +150,11 @@ ChatRequest ReadMessagesPrompt(const JsonField& body) {
     if (tool["input_schema"].present())
       chat.tools.items.push_back(ToFunctionTool(tool, "input_schema"));
   }
-  chat.tool_choice = ReadToolChoice(body["tool_choice"]);
+  chat.tool_choice = ReadAnthropicToolChoice(body["tool_choice"]);
   RequireToolsForChoice(chat, body["tool_choice"]);
   chat.parallel_tool_calls = !body["tool_choice"]["disable_parallel_tool_use"].IsTrue();
-  chat.response_format = ReadFormat(body["output_config"]["format"].Or(body["output_format"]));
+  chat.response_format =
+      ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]));
   chat.effort = ReadEffort(body);
   return chat;
 }

@@ -89,7 +89,7 @@ Json ChoiceOf(size_t index, const char* key, Json value, Json logprobs = {},
           {"finish_reason", reason ? Json(FinishReasonName(*reason)) : Json()}};
 }
 
-std::string Format(const Answer& answer) {
+std::string FormatCompletion(const Answer& answer) {
   Json choices = Json::array();
   for (const Choice& choice : answer.choices()) {
     size_t offset = 0;
@@ -201,14 +201,15 @@ class ChunkStream final : public EventStream {
   std::vector<Sent> sent_;
 };
 
-std::unique_ptr<EventStream> Stream(const Answer& answer) {
+std::unique_ptr<EventStream> StreamCompletion(const Answer& answer) {
   return std::make_unique<ChunkStream>(answer);
 }
 
 }  // namespace
 
-const Api kChatCompletionsApi = {"/v1/chat/completions", ParseChat, Format, Stream,
-                                 FormatOpenAiError};
-const Api kCompletionsApi = {"/v1/completions", ParsePlain, Format, Stream, FormatOpenAiError};
+const Api kChatCompletionsApi = {"/v1/chat/completions", ParseChat, FormatCompletion,
+                                 StreamCompletion, FormatOpenAiError};
+const Api kCompletionsApi = {"/v1/completions", ParsePlain, FormatCompletion, StreamCompletion,
+                             FormatOpenAiError};
 
 }  // namespace deltafin

@@ -185,15 +185,15 @@ class ResponseStream final : public PartStream {
   size_t sent_scores_ = 0;
 };
 
-std::string Format(const Answer& answer) { return Dump(WholeResponse(answer)); }
+std::string FormatResponse(const Answer& answer) { return Dump(WholeResponse(answer)); }
 
-std::unique_ptr<EventStream> Stream(const Answer& answer) {
+std::unique_ptr<EventStream> StreamResponse(const Answer& answer) {
   return std::make_unique<ResponseStream>(answer);
 }
 
 }  // namespace
 
-const Api kResponsesApi = {"/v1/responses", ParseResponsesRequest, Format, Stream,
+const Api kResponsesApi = {"/v1/responses", ParseResponsesRequest, FormatResponse, StreamResponse,
                            FormatOpenAiError};
 
 }  // namespace deltafin

@@ -13,7 +13,6 @@ namespace deltafin {
 namespace {
 
 // Far above any real model.
-constexpr size_t kMaxConfigBytes = 4 * kMiB;
 constexpr size_t kMaxExpertsInAll = 1 << 20;
 
 constexpr size_t kDefaultContext = 4096;  // That of the modeling code.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/layer_shapes.h"
+#include "base/sizes.h"
 #include "base/token.h"
 
 namespace deltafin {
@@ -60,6 +61,8 @@ struct ModelConfig {
   // Throws kInvalidInput.
   void RequireInVocabulary(TokenId token) const;
 };
+
+inline constexpr size_t kMaxConfigBytes = 4 * kMiB;
 
 // Throws kCorrupt or kUnsupported, naming `source` and the key.
 ModelConfig ParseConfig(std::string_view json_text, const std::string& source);

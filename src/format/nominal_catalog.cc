@@ -11,8 +11,6 @@
 namespace deltafin {
 namespace {
 
-constexpr size_t kMaxConfigBytes = 4 * kMiB;
-
 // Packed, unless that would save nothing.
 MatrixShape StoredShape(size_t rows, size_t cols) {
   const MatrixShape plain = {Encoding::kBf16, rows, cols};

@@ -19,8 +19,8 @@ constexpr size_t kHeaderBytes = 1 + sizeof(uint32_t);  // The form, and the numb
 // A block is its base, and a word with 2 bits for each scale.
 constexpr size_t kBlockScales = 32;
 constexpr size_t kBlockBytes = 1 + sizeof(uint64_t);
-constexpr unsigned kWindow = 4;
-constexpr unsigned kHighestBase = 256 - kWindow;
+constexpr unsigned kScaleWindow = 4;
+constexpr unsigned kHighestBase = 256 - kScaleWindow;
 constexpr uint64_t kEachByte = 0x0101010101010101;
 
 // An escape is its distance from the previous one in 16 bits, and the scale.
@@ -53,13 +53,14 @@ class EscapeList {
 };
 
 // Some fullest window starts at one of the scales.
-unsigned FullestWindow(const Block& block) {
+unsigned FullestScaleWindow(const Block& block) {
   unsigned best = 0;
   uint8_t most = 0;
   for (const uint8_t start : block) {
     const uint8_t base = std::min<uint8_t>(start, kHighestBase);
     uint8_t held = 0;
-    for (const uint8_t scale : block) held += static_cast<uint8_t>(scale - base) < kWindow ? 1 : 0;
+    for (const uint8_t scale : block)
+      held += static_cast<uint8_t>(scale - base) < kScaleWindow ? 1 : 0;
     if (held > most) {
       most = held;
       best = base;
@@ -77,10 +78,10 @@ void PackBlock(Block block, size_t first, size_t count, EscapeList& escapes, std
     greatest = std::max(greatest, scale);
   }
   unsigned base = std::min<unsigned>(least, kHighestBase);
-  if (greatest >= base + kWindow) {
-    base = FullestWindow(block);
+  if (greatest >= base + kScaleWindow) {
+    base = FullestScaleWindow(block);
     for (size_t i = 0; i < kBlockScales; ++i) {
-      if (block[i] - base < kWindow) continue;
+      if (block[i] - base < kScaleWindow) continue;
       if (i < count) escapes.Add(first + i);
       block[i] = static_cast<uint8_t>(base);
     }

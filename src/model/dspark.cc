@@ -14,8 +14,8 @@ constexpr size_t kObservedRows = 64;  // At a time.
 constexpr const char* kMarkovIn = "markov_head.markov_w1.weight";
 constexpr const char* kMarkovOut = "markov_head.markov_w2.weight";
 
-std::string LayerName(size_t layer) { return fmt::format("layers.{}.", layer); }
-std::string AttentionName(size_t layer, std::string_view part) {
+std::string DsparkLayerName(size_t layer) { return fmt::format("layers.{}.", layer); }
+std::string DsparkAttentionName(size_t layer, std::string_view part) {
   return fmt::format("layers.{}.self_attn.{}.weight", layer, part);
 }
 
@@ -39,9 +39,9 @@ std::vector<DenseTensor> ListContext(const DsparkConfig& config) {
       {"context_proj.weight", {config.hidden, config.tap_layers.size() * config.hidden}},
       {"context_norm.weight", {config.hidden}}};
   for (size_t layer = 0; layer < config.layers; ++layer) {
-    tensors.push_back(
-        {AttentionName(layer, "kv_a_proj_with_mqa"), {config.mla.cache_dim(), config.hidden}});
-    tensors.push_back({AttentionName(layer, "kv_a_layernorm"), {config.mla.latent_dim}});
+    tensors.push_back({DsparkAttentionName(layer, "kv_a_proj_with_mqa"),
+                       {config.mla.cache_dim(), config.hidden}});
+    tensors.push_back({DsparkAttentionName(layer, "kv_a_layernorm"), {config.mla.latent_dim}});
   }
   return tensors;
 }
@@ -54,20 +54,21 @@ std::vector<DenseTensor> ListBody(const DsparkConfig& config) {
                                       {kMarkovIn, {config.vocab, config.markov_rank}},
                                       {kMarkovOut, {config.vocab, config.markov_rank}}};
   for (size_t layer = 0; layer < config.layers; ++layer) {
-    std::ranges::move(DenseMlp::ListTensors(LayerName(layer), config.hidden, config.mlp_hidden),
-                      std::back_inserter(tensors));
+    std::ranges::move(
+        DenseMlp::ListTensors(DsparkLayerName(layer), config.hidden, config.mlp_hidden),
+        std::back_inserter(tensors));
     tensors.insert(
         tensors.end(),
-        {{AttentionName(layer, "q_a_proj"), {config.query_rank, config.hidden}},
+        {{DsparkAttentionName(layer, "q_a_proj"), {config.query_rank, config.hidden}},
          // Scaling the queries scales the scores.
-         {.name = AttentionName(layer, "q_a_layernorm"),
+         {.name = DsparkAttentionName(layer, "q_a_layernorm"),
           .shape = {config.query_rank},
           .factor = config.score_factor},
-         {AttentionName(layer, "q_b_proj"), {mla.heads * mla.query_dim(), config.query_rank}},
-         {AttentionName(layer, "kv_b_proj"),
+         {DsparkAttentionName(layer, "q_b_proj"), {mla.heads * mla.query_dim(), config.query_rank}},
+         {DsparkAttentionName(layer, "kv_b_proj"),
           {mla.heads * expanded, mla.latent_dim},
           WithZeros(mla.heads, expanded, zeros)},
-         {AttentionName(layer, "o_proj"),
+         {DsparkAttentionName(layer, "o_proj"),
           {config.hidden, mla.heads * mla.value_dim},
           {},
           WithZeros(mla.heads, mla.value_dim, zeros)}});
@@ -176,8 +177,8 @@ void Dspark::Observe(std::span<const std::span<const float>> taps, size_t first,
 void Dspark::WriteEntries(size_t layer, Rows x, size_t first, const DraftCache& cache) {
   const Rows entries = space_.entries.Slice(0, x.count);
   const Rows latents = entries.Columns(0, mla_.latent_dim);
-  backend_.MatMul(context_.Matrix(AttentionName(layer, "kv_a_proj_with_mqa")), x, entries);
-  backend_.RmsNorm(latents, context_.Vector(AttentionName(layer, "kv_a_layernorm")),
+  backend_.MatMul(context_.Matrix(DsparkAttentionName(layer, "kv_a_proj_with_mqa")), x, entries);
+  backend_.RmsNorm(latents, context_.Vector(DsparkAttentionName(layer, "kv_a_layernorm")),
                    config_.norm_eps, latents);
   backend_.Rotate(space_.turns.Slice(0, x.count), entries.width, entries);
   cache.Write(cache_shape_, backend_, layer, first, entries);
@@ -201,13 +202,13 @@ Dspark::Block Dspark::Draft(TokenId anchor, size_t position, size_t most, DraftC
 
 void Dspark::RunLayer(size_t layer, size_t position, const DraftCache& cache) {
   const auto matrix = [&](std::string_view part) {
-    return body_.Matrix(AttentionName(layer, part));
+    return body_.Matrix(DsparkAttentionName(layer, part));
   };
   const Rows x = space_.mlp.x;
-  backend_.RmsNorm(space_.sum, body_.Vector(LayerName(layer) + "input_layernorm.weight"),
+  backend_.RmsNorm(space_.sum, body_.Vector(DsparkLayerName(layer) + "input_layernorm.weight"),
                    config_.norm_eps, x);
   backend_.MatMul(matrix("q_a_proj"), x, space_.low_rank);
-  backend_.RmsNorm(space_.low_rank, body_.Vector(AttentionName(layer, "q_a_layernorm")),
+  backend_.RmsNorm(space_.low_rank, body_.Vector(DsparkAttentionName(layer, "q_a_layernorm")),
                    config_.norm_eps, space_.low_rank);
   backend_.MatMul(matrix("q_b_proj"), space_.low_rank, space_.queries);
   backend_.Rotate(space_.turns.Slice(0, kBlockRows), mla_.query_dim(), space_.queries);
@@ -223,7 +224,7 @@ void Dspark::RunLayer(size_t layer, size_t position, const DraftCache& cache) {
   backend_.ExpandValues(mla_, matrix("kv_b_proj"), space_.attended, space_.heads);
   backend_.MatMul(matrix("o_proj"), space_.heads, x);
   backend_.Add(x, space_.sum);
-  space_.mlp.Run(backend_, body_, LayerName(layer), config_.norm_eps, space_.sum);
+  space_.mlp.Run(backend_, body_, DsparkLayerName(layer), config_.norm_eps, space_.sum);
 }
 
 // Each guess depends on the one before it through the Markov head alone.

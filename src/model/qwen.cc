@@ -11,8 +11,8 @@ constexpr size_t kBatchRows = 64;
 constexpr const char* kEmbedding = "model.embed_tokens.weight";
 constexpr const char* kHead = "lm_head.weight";
 
-std::string LayerName(size_t layer) { return fmt::format("model.layers.{}.", layer); }
-std::string AttentionName(size_t layer, std::string_view part) {
+std::string QwenLayerName(size_t layer) { return fmt::format("model.layers.{}.", layer); }
+std::string QwenAttentionName(size_t layer, std::string_view part) {
   return fmt::format("model.layers.{}.self_attn.{}.weight", layer, part);
 }
 
@@ -32,19 +32,19 @@ std::vector<DenseTensor> ListTensors(const QwenConfig& config) {
                                       {"model.norm.weight", {config.hidden}}};
   if (!config.ties_embedding) tensors.push_back({kHead, {config.vocab, config.hidden}});
   for (size_t layer = 0; layer < config.layers; ++layer) {
-    std::ranges::move(DenseMlp::ListTensors(LayerName(layer), config.hidden, config.mlp_hidden),
+    std::ranges::move(DenseMlp::ListTensors(QwenLayerName(layer), config.hidden, config.mlp_hidden),
                       std::back_inserter(tensors));
     tensors.insert(tensors.end(),
-                   {{AttentionName(layer, "q_proj"),
+                   {{QwenAttentionName(layer, "q_proj"),
                      {config.heads * dim, config.hidden},
                      PairUp(config.heads, dim)},
-                    {AttentionName(layer, "k_proj"),
+                    {QwenAttentionName(layer, "k_proj"),
                      {config.key_heads * dim, config.hidden},
                      PairUp(config.key_heads, dim)},
-                    {AttentionName(layer, "q_norm"), {dim}, PairUp(1, dim)},
-                    {AttentionName(layer, "k_norm"), {dim}, PairUp(1, dim)},
-                    {AttentionName(layer, "v_proj"), {config.key_heads * dim, config.hidden}},
-                    {AttentionName(layer, "o_proj"), {config.hidden, config.heads * dim}}});
+                    {QwenAttentionName(layer, "q_norm"), {dim}, PairUp(1, dim)},
+                    {QwenAttentionName(layer, "k_norm"), {dim}, PairUp(1, dim)},
+                    {QwenAttentionName(layer, "v_proj"), {config.key_heads * dim, config.hidden}},
+                    {QwenAttentionName(layer, "o_proj"), {config.hidden, config.heads * dim}}});
   }
   return tensors;
 }
@@ -137,13 +137,13 @@ void Qwen::RunRows(std::span<const TokenId> tokens) {
     backend_.Write(weights_.Row(kEmbedding, tokens[row]), sum.Slice(row, 1));
   WriteTurns(backend_, config_.frequencies, cached_.size(), space_.turns.Slice(0, rows));
   for (size_t layer = 0; layer < config_.layers; ++layer) {
-    backend_.RmsNorm(sum, weights_.Vector(LayerName(layer) + "input_layernorm.weight"),
+    backend_.RmsNorm(sum, weights_.Vector(QwenLayerName(layer) + "input_layernorm.weight"),
                      config_.norm_eps, mlp.x);
     Attend(layer, rows);
-    backend_.MatMul(weights_.Matrix(AttentionName(layer, "o_proj")), space_.attended.Slice(0, rows),
-                    mlp.x);
+    backend_.MatMul(weights_.Matrix(QwenAttentionName(layer, "o_proj")),
+                    space_.attended.Slice(0, rows), mlp.x);
     backend_.Add(mlp.x, sum);
-    mlp.Run(backend_, weights_, LayerName(layer), config_.norm_eps, sum);
+    mlp.Run(backend_, weights_, QwenLayerName(layer), config_.norm_eps, sum);
   }
   cached_.insert(cached_.end(), tokens.begin(), tokens.end());
   computed_rows_ += rows;
@@ -155,9 +155,10 @@ void Qwen::Attend(size_t layer, size_t rows) {
   const size_t dim = config_.head_dim;
   const Rows x = space_.mlp.x.Slice(0, rows);
   const auto project_and_turn = [&](std::string_view letter, Rows out, Rows wide) {
-    backend_.MatMul(weights_.Matrix(AttentionName(layer, fmt::format("{}_proj", letter))), x, out);
+    backend_.MatMul(weights_.Matrix(QwenAttentionName(layer, fmt::format("{}_proj", letter))), x,
+                    out);
     backend_.RmsNorm(ByHeads(out, dim),
-                     weights_.Vector(AttentionName(layer, fmt::format("{}_norm", letter))),
+                     weights_.Vector(QwenAttentionName(layer, fmt::format("{}_norm", letter))),
                      config_.norm_eps, ByHeads(out, dim));
     backend_.Rotate(space_.turns.Slice(0, rows), dim, out);
     backend_.Copy(ByHeads(out, dim), ByHeads(wide, 2 * dim).Columns(dim, dim));
@@ -167,7 +168,7 @@ void Qwen::Attend(size_t layer, size_t rows) {
   const Rows values = space_.values.Slice(0, rows);
   project_and_turn("q", space_.queries.Slice(0, rows), queries);
   project_and_turn("k", space_.keys.Slice(0, rows), entries);
-  backend_.MatMul(weights_.Matrix(AttentionName(layer, "v_proj")), x, values);
+  backend_.MatMul(weights_.Matrix(QwenAttentionName(layer, "v_proj")), x, values);
   backend_.Copy(ByHeads(values, dim), ByHeads(entries, 2 * dim).Columns(0, dim));
 
   const size_t group = config_.heads / config_.key_heads;

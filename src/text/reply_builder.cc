@@ -7,8 +7,6 @@
 
 namespace deltafin {
 
-using Kind = ReplyEvent::Kind;
-
 ReplyBuilder::ReplyBuilder(Place start, std::span<const std::string> stops,
                            std::string call_id_prefix)
     : place_(start), stops_(stops), call_id_prefix_(std::move(call_id_prefix)) {}
@@ -53,19 +51,19 @@ void ReplyBuilder::Text(std::string_view text) {
       }
       break;
     case Place::kThink:
-      Emit(Kind::kReasoning, std::string(text));
+      Emit(ReplyEvent::Kind::kReasoning, std::string(text));
       break;
     case Place::kResponse:
       Content(text);
       break;
     case Place::kStringArgument:
-      Emit(Kind::kArguments, EscapeJson(text));
+      Emit(ReplyEvent::Kind::kArguments, EscapeJson(text));
       break;
     case Place::kOtherArgument:
       held_ += text;
       break;
     case Place::kJsonBody:
-      Emit(Kind::kArguments, std::string(text));
+      Emit(ReplyEvent::Kind::kArguments, std::string(text));
       break;
     case Place::kTools:
     case Place::kCall:
@@ -77,7 +75,7 @@ void ReplyBuilder::Text(std::string_view text) {
 
 void ReplyBuilder::End() { MoveTo(Place::kEnded); }
 
-void ReplyBuilder::Flush() { Emit(Kind::kContent, stops_.Finish()); }
+void ReplyBuilder::Flush() { Emit(ReplyEvent::Kind::kContent, stops_.Finish()); }
 
 std::vector<ReplyEvent> ReplyBuilder::TakeEvents() { return std::exchange(events_, {}); }
 
@@ -107,7 +105,7 @@ void ReplyBuilder::BeginCall(std::string_view tag) {
   std::string name = FindAttribute(tag, "tool").value_or("");
   if (name.empty()) return;  // Its arguments then fall outside any call, and are dropped.
   place_ = Place::kCall;
-  Emit(Kind::kCallBegun, std::move(name));
+  Emit(ReplyEvent::Kind::kCallBegun, std::move(name));
 }
 
 void ReplyBuilder::BeginArgument(std::string_view tag) {
@@ -117,7 +115,8 @@ void ReplyBuilder::BeginArgument(std::string_view tag) {
   const bool is_first = reply_.tool_calls.back().arguments.empty();
   const bool is_string = FindAttribute(tag, "type") == "string";
   place_ = is_string ? Place::kStringArgument : Place::kOtherArgument;
-  Emit(Kind::kArguments, (is_first ? "{" : ", ") + QuoteJson(*key) + (is_string ? ": \"" : ": "));
+  Emit(ReplyEvent::Kind::kArguments,
+       (is_first ? "{" : ", ") + QuoteJson(*key) + (is_string ? ": \"" : ": "));
 }
 
 void ReplyBuilder::BeginJsonBody() {
@@ -129,10 +128,10 @@ void ReplyBuilder::BeginJsonBody() {
 
 void ReplyBuilder::EndArgument() {
   if (!InArgument()) return;
-  if (place_ == Place::kStringArgument) Emit(Kind::kArguments, "\"");
+  if (place_ == Place::kStringArgument) Emit(ReplyEvent::Kind::kArguments, "\"");
   if (place_ == Place::kOtherArgument) {
     // Verbatim if possible, so that the next prompt has the very text that was generated.
-    Emit(Kind::kArguments, IsValidJson(held_) ? held_ : QuoteJson(held_));
+    Emit(ReplyEvent::Kind::kArguments, IsValidJson(held_) ? held_ : QuoteJson(held_));
     held_.clear();
   }
   place_ = place_ == Place::kJsonBody ? Place::kCallAfterJsonBody : Place::kCall;
@@ -141,35 +140,35 @@ void ReplyBuilder::EndArgument() {
 void ReplyBuilder::EndCall() {
   EndArgument();
   if (reply_.tool_calls.back().arguments.empty()) {
-    Emit(Kind::kArguments, "{}");
+    Emit(ReplyEvent::Kind::kArguments, "{}");
   } else if (place_ == Place::kCall) {
-    Emit(Kind::kArguments, "}");
+    Emit(ReplyEvent::Kind::kArguments, "}");
   }
-  Emit(Kind::kCallCompleted, "");
+  Emit(ReplyEvent::Kind::kCallCompleted, "");
 }
 
 void ReplyBuilder::Content(std::string_view text) {
-  Emit(Kind::kContent, stops_.Push(text));
+  Emit(ReplyEvent::Kind::kContent, stops_.Push(text));
   if (!stops_.matched().empty()) End();
 }
 
-void ReplyBuilder::Emit(Kind kind, std::string text) {
-  if (text.empty() && kind != Kind::kCallCompleted) return;
+void ReplyBuilder::Emit(ReplyEvent::Kind kind, std::string text) {
+  if (text.empty() && kind != ReplyEvent::Kind::kCallCompleted) return;
   std::vector<ToolCall>& calls = reply_.tool_calls;
   switch (kind) {
-    case Kind::kReasoning:
+    case ReplyEvent::Kind::kReasoning:
       reply_.reasoning += text;
       break;
-    case Kind::kContent:
+    case ReplyEvent::Kind::kContent:
       reply_.content += text;
       break;
-    case Kind::kCallBegun:
+    case ReplyEvent::Kind::kCallBegun:
       calls.push_back({.id = call_id_prefix_ + std::to_string(calls.size() + 1), .name = text});
       break;
-    case Kind::kArguments:
+    case ReplyEvent::Kind::kArguments:
       calls.back().arguments += text;
       break;
-    case Kind::kCallCompleted:
+    case ReplyEvent::Kind::kCallCompleted:
       completed_a_call_ = true;
   }
   events_.push_back({kind, std::move(text), InCall() ? calls.size() - 1 : 0});

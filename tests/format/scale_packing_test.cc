@@ -12,7 +12,7 @@ namespace {
 
 using Bytes = std::vector<std::byte>;
 
-Bytes Unpacked(const Bytes& packed, size_t count) {
+Bytes UnpackedScales(const Bytes& packed, size_t count) {
   Bytes scales(count, std::byte{0xA5});
   UnpackScales(packed, scales);
   return scales;
@@ -51,14 +51,14 @@ TEST(ScalePacking, AnyBytesSurviveAndHardlyGrow) {
     const Bytes scales = DrawScales(random, count, kWildShares[seed % std::size(kWildShares)]);
     const Bytes packed = PackScales(scales);
     ASSERT_LE(packed.size(), count + kMostScaleGrowthBytes) << "seed " << seed;
-    ASSERT_EQ(Unpacked(packed, count), scales) << "seed " << seed;
+    ASSERT_EQ(UnpackedScales(packed, count), scales) << "seed " << seed;
   }
 }
 
 TEST(ScalePacking, EscapesMayBeFarApart) {
   Bytes scales(400'000, std::byte{121});
   for (const size_t position : {0, 65'535, 131'071, 399'999}) scales[position] = std::byte{255};
-  EXPECT_EQ(Unpacked(PackScales(scales), scales.size()), scales);
+  EXPECT_EQ(UnpackedScales(PackScales(scales), scales.size()), scales);
 }
 
 TEST(ScalePacking, RowsAtUnrelatedLevelsStillHalve) {
@@ -73,7 +73,7 @@ TEST(ScalePacking, MalformedInputIsAnError) {
   scales[50] = std::byte{3};
   const Bytes good = PackScales(scales);
   const auto fails = [&](const Bytes& packed, std::string_view fault) {
-    return FailsWith(ErrorKind::kCorrupt, {fault, "doctor"}, [&] { Unpacked(packed, 100); });
+    return FailsWith(ErrorKind::kCorrupt, {fault, "doctor"}, [&] { UnpackedScales(packed, 100); });
   };
   const auto with = [&](size_t at, uint8_t byte) {
     Bytes packed = good;

@@ -22,7 +22,7 @@
 namespace deltafin {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 using Mode = Tokenizer::Mode;
 using Ids = std::vector<TokenId>;
 
@@ -34,10 +34,11 @@ std::vector<std::string> GoldenLines(std::string_view name) {
 }
 
 // The lines of tokenizer.jsonl that have this key.
-std::vector<Json> TokenizerVectors(const char* key) {
-  std::vector<Json> vectors;
+std::vector<OrderedJson> TokenizerVectors(const char* key) {
+  std::vector<OrderedJson> vectors;
   for (const std::string& line : GoldenLines("tokenizer.jsonl")) {
-    if (Json vector = Json::parse(line); vector.contains(key)) vectors.push_back(std::move(vector));
+    if (OrderedJson vector = OrderedJson::parse(line); vector.contains(key))
+      vectors.push_back(std::move(vector));
   }
   return vectors;
 }
@@ -67,9 +68,9 @@ TEST(UnicodeVectors, EveryCodePointHasTheClassesOfUnicode16) {
 }
 
 TEST(TokenizerVectors, Pieces) {
-  const std::vector<Json> vectors = TokenizerVectors("text");
+  const std::vector<OrderedJson> vectors = TokenizerVectors("text");
   ASSERT_EQ(vectors.size(), 142);
-  for (const Json& vector : vectors) {
+  for (const OrderedJson& vector : vectors) {
     const std::string text = vector["text"];
     std::vector<std::string> pieces;
     for (size_t at = 0; at < text.size(); at += pieces.back().size()) {
@@ -84,7 +85,7 @@ TEST(TokenizerVectors, IdsInBothModes) {
   const Tokenizer& tokenizer = ReleasedTokenizer();
   EXPECT_EQ(tokenizer.size(), 163840);
   EXPECT_EQ(StopIds(tokenizer), (Ids{163586, 163585}));
-  for (const Json& vector : TokenizerVectors("text")) {
+  for (const OrderedJson& vector : TokenizerVectors("text")) {
     SCOPED_TRACE(vector["name"].dump());
     const std::string text = vector["text"];
     const Ids ordinary = vector["ids"];
@@ -98,12 +99,12 @@ TEST(TokenizerVectors, IdsInBothModes) {
 
 TEST(TokenizerVectors, LongTexts) {
   SKIP_WITHOUT_RELEASED_FILES();
-  const std::vector<Json> vectors = TokenizerVectors("repeat");
+  const std::vector<OrderedJson> vectors = TokenizerVectors("repeat");
   ASSERT_EQ(vectors.size(), 11);
-  for (const Json& vector : vectors) {
+  for (const OrderedJson& vector : vectors) {
     SCOPED_TRACE(vector["name"].dump());
     std::string text;
-    for (const Json& run : vector["repeat"]) {
+    for (const OrderedJson& run : vector["repeat"]) {
       for (int left = run[1]; left > 0; --left) text += run[0].get<std::string>();
     }
     for (const Mode mode : {Mode::kOrdinary, Mode::kSpecial}) {
@@ -116,7 +117,7 @@ TEST(TokenizerVectors, LongTexts) {
 }
 
 struct ChatVector {
-  Json expected;
+  OrderedJson expected;
   std::string request;  // Cut out of the line, as printing it again would respell its numbers.
   std::vector<ImageSize> images;
 };
@@ -124,12 +125,12 @@ struct ChatVector {
 std::vector<ChatVector> ChatVectors(bool errors) {
   std::vector<ChatVector> vectors;
   for (const std::string& line : GoldenLines("chat.jsonl")) {
-    ChatVector vector{Json::parse(line)};
+    ChatVector vector{OrderedJson::parse(line)};
     if (vector.expected.contains("error") != errors) continue;
     for (const auto& member : ReadLooseJsonObject(line).value_or(std::vector<JsonMemberText>())) {
       if (member.key == "request") vector.request = member.text;
     }
-    for (const Json& size : vector.expected.value("image_sizes", Json::array())) {
+    for (const OrderedJson& size : vector.expected.value("image_sizes", OrderedJson::array())) {
       vector.images.push_back({size[0], size[1]});
     }
     vectors.push_back(std::move(vector));
@@ -143,10 +144,10 @@ TEST(ChatVectors, TextAndSegments) {
   for (const auto& [expected, request, images] : vectors) {
     SCOPED_TRACE(expected["name"].dump());
     std::string text;
-    Json segments = Json::array();
+    OrderedJson segments = OrderedJson::array();
     for (const PromptSegment& segment : RenderChat(ParseChatRequest(request), images)) {
       text += segment.text;
-      segments.push_back(Json::array({segment.text, segment.mode == Mode::kSpecial}));
+      segments.push_back(OrderedJson::array({segment.text, segment.mode == Mode::kSpecial}));
     }
     EXPECT_EQ(text, expected["text"].get<std::string>());
     EXPECT_EQ(segments.dump(), expected["segments"].dump());
@@ -172,13 +173,13 @@ TEST(ChatVectors, Errors) {
   }
 }
 
-void ExpectMessage(const Reply& reply, const Json& expected) {
-  Json message = Json::parse(ReplyToJson(reply));
+void ExpectMessage(const Reply& reply, const OrderedJson& expected) {
+  OrderedJson message = OrderedJson::parse(ReplyToJson(reply));
   if (message.contains("tool_calls")) {
-    for (Json& call : message["tool_calls"]) {
-      const Json function = call["function"];
+    for (OrderedJson& call : message["tool_calls"]) {
+      const OrderedJson function = call["function"];
       call = {{"name", function["name"]},
-              {"arguments", Json::parse(function["arguments"].get<std::string>())}};
+              {"arguments", OrderedJson::parse(function["arguments"].get<std::string>())}};
     }
   }
   EXPECT_EQ(message.size(), expected.size());
@@ -189,9 +190,9 @@ void ExpectMessage(const Reply& reply, const Json& expected) {
 
 TEST(MiniVectors, PromptsAndReplies) {
   const Tokenizer& tokenizer = MiniTokenizer();
-  const Json cases = Json::parse(Slurp(GoldenPath("mini-k3-expected.json")))["cases"];
+  const OrderedJson cases = OrderedJson::parse(Slurp(GoldenPath("mini-k3-expected.json")))["cases"];
   ASSERT_EQ(cases.size(), 16);
-  for (const Json& expected : cases) {
+  for (const OrderedJson& expected : cases) {
     SCOPED_TRACE(expected["name"].dump());
     const ChatRequest request = ParseChatRequest(expected["request"].dump());
     EXPECT_EQ(EncodePrompt(tokenizer, request), expected["prompt_ids"].get<Ids>());

@@ -13,19 +13,19 @@
 namespace deltafin {
 namespace {
 
-constexpr size_t kSlotBytes = 64 * kKiB;
+constexpr size_t kImageBytes = 64 * kKiB;
 
 class RandomCache {
  public:
   explicit RandomCache(uint64_t seed) : random_(seed, 0) {
     shape_ = {.layers = 1 + Below(4), .experts = 4 + Below(12), .top_k = 1 + Below(3)};
-    sizes_.cache_limit_bytes = Below(30) * kSlotBytes;
+    sizes_.cache_limit_bytes = Below(30) * kImageBytes;
     std::vector<MemoryPool*> tiers(1 + Below(2));
     for (size_t tier = 0; tier < tiers.size(); ++tier) {
-      sizes_.slot_bytes[tier] = kSlotBytes;
+      sizes_.slot_bytes[tier] = kImageBytes;
       sizes_.transit_slots[tier] = 1 + Below(3);
       const size_t slots = sizes_.transit_slots[tier] + Below(12);
-      tiers[tier] = &pools_.emplace_back("--ram", slots * kSlotBytes, MakePageAllocator());
+      tiers[tier] = &pools_.emplace_back("--ram", slots * kImageBytes, MakePageAllocator());
     }
     cache_ = std::make_unique<TieredCache>(shape_, tiers, sizes_);
   }
@@ -38,7 +38,7 @@ class RandomCache {
     std::vector<TieredCache::Lease> wanted;
     for (const uint32_t expert : std::set(routes.begin(), routes.end()))
       wanted.push_back(cache_->Find(layer * shape_.experts + expert));
-    if (Below(8) == 0) cache_->tier(Below(pools_.size())).Vacate(Below(6) * kSlotBytes);
+    if (Below(8) == 0) cache_->tier(Below(pools_.size())).Vacate(Below(6) * kImageBytes);
 
     std::vector<TieredCache::Lease> landing;
     while (!wanted.empty() || !landing.empty()) {
@@ -65,11 +65,11 @@ class RandomCache {
     size_t held_bytes = 0;
     for (size_t tier = 0; tier < pools_.size(); ++tier) {
       const size_t bytes = cache_->tier(tier).HeldBytes();
-      EXPECT_EQ(pools_[tier].used_bytes(), bytes + sizes_.transit_slots[tier] * kSlotBytes);
+      EXPECT_EQ(pools_[tier].used_bytes(), bytes + sizes_.transit_slots[tier] * kImageBytes);
       held_bytes += bytes;
     }
     EXPECT_LE(held_bytes, sizes_.cache_limit_bytes);
-    EXPECT_LE(held_bytes / kSlotBytes - kept, pools_.size()) << "more than a vacant slot a tier";
+    EXPECT_LE(held_bytes / kImageBytes - kept, pools_.size()) << "more than a vacant slot a tier";
     return kept;
   }
 

@@ -30,9 +30,9 @@ Ranges Complement(Ranges ranges) {
 Ranges Only(char32_t code) { return {{code, code}}; }
 bool IsSingle(const Ranges& set) { return set.size() == 1 && set[0].first == set[0].last; }
 bool IsDigit(char32_t code) { return code >= '0' && code <= '9'; }
-bool IsLetter(char32_t code) { return (code | 0x20) >= 'a' && (code | 0x20) <= 'z'; }
+bool IsAsciiLetter(char32_t code) { return (code | 0x20) >= 'a' && (code | 0x20) <= 'z'; }
 bool IsNameCharacter(char32_t code) {
-  return IsLetter(code) || IsDigit(code) || code == '_' || code == '$' || code >= 0x80;
+  return IsAsciiLetter(code) || IsDigit(code) || code == '_' || code == '$' || code >= 0x80;
 }
 Pattern OneOf(Ranges ranges) { return {.kind = Kind::kCharacter, .ranges = std::move(ranges)}; }
 
@@ -173,7 +173,7 @@ class PatternParser {
       return Only('\t' + index);
     }
     if (code == '0' && !IsDigit(Peek())) return Only(0);
-    if (IsDigit(code) || IsLetter(code)) {
+    if (IsDigit(code) || IsAsciiLetter(code)) {
       Lacking(fmt::format("the escape `\\{}`", static_cast<char>(code)));
     }
     return Only(code);

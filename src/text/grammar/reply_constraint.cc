@@ -15,12 +15,12 @@ namespace {
 using grammar::MarkupIds;
 using grammar::ReplyPlan;
 
-enum class Place { kStart, kThink, kResponse, kTools, kCall, kKey, kType, kValue, kEnded };
+enum class Stage { kStart, kThink, kResponse, kTools, kCall, kKey, kType, kValue, kEnded };
 
-// Markup that leads out of a place. No exit's ids begin with all those of another.
+// Markup that leads out of a stage. No exit's ids begin with all those of another.
 struct Exit {
   std::vector<TokenId> ids;
-  Place to;
+  Stage to;
   std::string name;  // Of the tool or the key that it chooses.
   JsonValue::Type type = JsonValue::Type::kNull;
 };
@@ -65,7 +65,7 @@ class ReplyConstraint::State {
     const bool is_ordinary = token >= 0 && std::cmp_less(token, ordinary_count_);
     // Other text is left by a marker, so its ordinary tokens need no look at the exits.
     const bool may_be_markup =
-        !is_ordinary || !markup_.empty() || place_ == Place::kKey || place_ == Place::kType;
+        !is_ordinary || !markup_.empty() || stage_ == Stage::kKey || stage_ == Stage::kType;
     if (!may_be_markup) {
       text_ = text_.After(tokenizer_.TokenBytes(token));
       has_text_ = true;
@@ -82,33 +82,33 @@ class ReplyConstraint::State {
       }
     }
     markup_.push_back(token);
-    if (place_ == Place::kKey) text_ = text_.After(tokenizer_.TokenBytes(token));
-    DELTAFIN_ASSERT(continues_exit || (place_ == Place::kKey && is_ordinary && text_.alive()));
+    if (stage_ == Stage::kKey) text_ = text_.After(tokenizer_.TokenBytes(token));
+    DELTAFIN_ASSERT(continues_exit || (stage_ == Stage::kKey && is_ordinary && text_.alive()));
   }
 
  private:
   MarkupIds Markup() const { return MarkupIds(tokenizer_); }
-  Place FirstChannel() const { return plan_->thinks ? Place::kThink : Place::kResponse; }
+  Stage FirstChannel() const { return plan_->thinks ? Stage::kThink : Stage::kResponse; }
 
   // A key is text and markup at once, until it is known whether it is a declared one.
-  bool InMarkup() const { return !markup_.empty() && place_ != Place::kKey; }
+  bool InMarkup() const { return !markup_.empty() && stage_ != Stage::kKey; }
 
   void Enter(const Exit& exit) {
-    if (place_ == Place::kValue) arguments_.EndValue(text_);
-    if (place_ == Place::kTools && exit.to == Place::kCall) {
+    if (stage_ == Stage::kValue) arguments_.EndValue(text_);
+    if (stage_ == Stage::kTools && exit.to == Stage::kCall) {
       arguments_ = grammar::CallArguments(*plan_->tools.at(exit.name));
       ++call_count_;
     }
-    place_ = exit.to;
+    stage_ = exit.to;
     markup_.clear();
     text_ = {};
     has_text_ = false;
-    const bool in_content = place_ == Place::kResponse && !plan_->must_call;
-    free_text_ = place_ == Place::kThink || (in_content && !plan_->content);
+    const bool in_content = stage_ == Stage::kResponse && !plan_->must_call;
+    free_text_ = stage_ == Stage::kThink || (in_content && !plan_->content);
     if (in_content && plan_->content) text_.ExpectDocument(plan_->content->root());
-    if (place_ == Place::kKey && arguments_.TakesOtherKeys()) text_ = grammar::OtherKeyMatcher();
-    if (place_ == Place::kType) key_ = exit.name;
-    if (place_ == Place::kValue) text_ = arguments_.BeginValue(key_, exit.type);
+    if (stage_ == Stage::kKey && arguments_.TakesOtherKeys()) text_ = grammar::OtherKeyMatcher();
+    if (stage_ == Stage::kType) key_ = exit.name;
+    if (stage_ == Stage::kValue) text_ = arguments_.BeginValue(key_, exit.type);
   }
 
   // The exits that begin with the markup so far.
@@ -122,12 +122,12 @@ class ReplyConstraint::State {
 
   std::vector<Exit> Exits() const {
     std::vector<Exit> exits;
-    const auto add = [&](MarkupIds& markup, Place to) -> Exit& {
+    const auto add = [&](MarkupIds& markup, Stage to) -> Exit& {
       exits.push_back({markup.Take(), to});
       return exits.back();
     };
-    switch (place_) {
-      case Place::kStart:
+    switch (stage_) {
+      case Stage::kStart:
         add(Markup()
                 .BeginOpen("message")
                 .Key("role")
@@ -136,52 +136,52 @@ class ReplyConstraint::State {
                 .Open(plan_->thinks ? "think" : "response"),
             FirstChannel());
         break;
-      case Place::kThink:
-        add(Markup().Close("think").Open("response"), Place::kResponse);
+      case Stage::kThink:
+        add(Markup().Close("think").Open("response"), Stage::kResponse);
         break;
-      case Place::kResponse: {
+      case Stage::kResponse: {
         const bool whole = !plan_->content || text_.finished();
-        if (whole && !plan_->must_call) add(Markup().Close("response").EndMessage(), Place::kEnded);
+        if (whole && !plan_->must_call) add(Markup().Close("response").EndMessage(), Stage::kEnded);
         if ((whole || !has_text_) && !plan_->tools.empty()) {
-          add(Markup().Close("response").Open("tools"), Place::kTools);
+          add(Markup().Close("response").Open("tools"), Stage::kTools);
         }
         break;
       }
-      case Place::kTools:
-        if (call_count_ > 0) add(Markup().Close("tools").EndMessage(), Place::kEnded);
+      case Stage::kTools:
+        if (call_count_ > 0) add(Markup().Close("tools").EndMessage(), Stage::kEnded);
         if (call_count_ > 0 && plan_->single_call) break;
         for (const auto& [name, parameters] : plan_->tools) {
           MarkupIds call = Markup();
           call.BeginOpen("call").Key("tool").Value(name);
-          add(call.Key("index").Value(std::to_string(call_count_ + 1)).EndTag(), Place::kCall)
+          add(call.Key("index").Value(std::to_string(call_count_ + 1)).EndTag(), Stage::kCall)
               .name = name;
         }
         break;
-      case Place::kCall:
-        if (arguments_.CanEnd()) add(Markup().Close("call"), Place::kTools);
+      case Stage::kCall:
+        if (arguments_.CanEnd()) add(Markup().Close("call"), Stage::kTools);
         if (arguments_.TakesOtherKeys() || !arguments_.KeysLeft().empty()) {
-          add(Markup().BeginOpen("argument").Key("key"), Place::kKey);
+          add(Markup().BeginOpen("argument").Key("key"), Stage::kKey);
         }
         break;
-      case Place::kKey:
+      case Stage::kKey:
         for (const std::string& key : arguments_.KeysLeft()) {
-          add(Markup().Value(key), Place::kType).name = key;
+          add(Markup().Value(key), Stage::kType).name = key;
         }
         if (const std::string key = tokenizer_.Decode(markup_);
             text_.finished() && !arguments_.TypesOf(key).empty()) {
-          add(Markup().Append(markup_).Value(""), Place::kType).name = key;
+          add(Markup().Append(markup_).Value(""), Stage::kType).name = key;
         }
         break;
-      case Place::kType:
+      case Stage::kType:
         for (const JsonValue::Type type : arguments_.TypesOf(key_)) {
-          add(Markup().Key("type").Value(JsonTypeName(type)).EndTag(), Place::kValue).type = type;
+          add(Markup().Key("type").Value(JsonTypeName(type)).EndTag(), Stage::kValue).type = type;
         }
         break;
-      case Place::kValue:
-        if (text_.finished()) add(Markup().Close("argument"), Place::kCall);
+      case Stage::kValue:
+        if (text_.finished()) add(Markup().Close("argument"), Stage::kCall);
         break;
-      case Place::kEnded:
-        add(Markup().Marker(kEndOfMessageMarker), Place::kEnded);
+      case Stage::kEnded:
+        add(Markup().Marker(kEndOfMessageMarker), Stage::kEnded);
         break;
     }
     return exits;
@@ -191,7 +191,7 @@ class ReplyConstraint::State {
   size_t ordinary_count_;
   std::shared_ptr<const ReplyPlan> plan_;
 
-  Place place_ = Place::kStart;
+  Stage stage_ = Stage::kStart;
   std::vector<TokenId> markup_;  // The ids so far of an exit.
   bool free_text_ = false;
   grammar::ValueMatcher text_;  // Dead where text is free, or there is none.

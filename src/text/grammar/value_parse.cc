@@ -14,7 +14,7 @@ using Type = JsonValue::Type;
 constexpr int kBlanks = 16;
 constexpr int kBlanksPerLevel = 8;
 
-bool IsBlank(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; }
+bool IsJsonBlank(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; }
 
 // Ways that differed only inside a value that has ended would otherwise multiply.
 void AppendUnlessPresent(ValueParse parse, std::vector<ValueParse>& parses) {
@@ -56,9 +56,9 @@ ValueParse ValueParse::Argument(const Shape& shape, int origin) {
 
 void ValueParse::Step(char byte, std::vector<ValueParse>& next) const {
   ValueParse parse = *this;
-  if (place_ == Place::kAfterOpening && InArray() && !IsBlank(byte) && byte != ']') {
+  if (place_ == Place::kAfterOpening && InArray() && !IsJsonBlank(byte) && byte != ']') {
     if (parse.BeginItem()) parse.Step(byte, next);
-  } else if (place_ == Place::kBeforeValue && node_ && !IsBlank(byte)) {
+  } else if (place_ == Place::kBeforeValue && node_ && !IsJsonBlank(byte)) {
     for (const Shape& shape : node_->shapes) {
       parse = *this;
       if (Fits(shape.nesting) && parse.BeginValue(shape, byte)) next.push_back(parse);
@@ -77,7 +77,7 @@ void ValueParse::Step(char byte, std::vector<ValueParse>& next) const {
 bool ValueParse::Take(char byte) {
   if (place_ == Place::kInScalar) return ContinueScalar(byte);
   if (place_ == Place::kInKey) return ContinueKey(byte);
-  if (IsBlank(byte)) return TakeBlank();
+  if (IsJsonBlank(byte)) return TakeBlank();
   blanks_ = 0;
   if (place_ == Place::kBeforeValue) return BeginValue(*shape_, byte);
   if (place_ == Place::kBeforeColon) {
@@ -132,7 +132,7 @@ bool ValueParse::ContinueScalar(char byte) {
     return true;
   }
   if (shape_->type == Type::kNumber) {
-    const bool is_delimiter = IsBlank(byte) || byte == ',' || byte == ']' || byte == '}';
+    const bool is_delimiter = IsJsonBlank(byte) || byte == ',' || byte == ']' || byte == '}';
     if (!is_delimiter) return number_.Push(byte, shape_->number);
     if (!number_.CanEnd(shape_->number)) return false;
     EndValue();
