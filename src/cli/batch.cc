@@ -2,6 +2,7 @@
 
 #include "api/batch_run.h"
 #include "base/console.h"
+#include "base/counted.h"
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "cli/commands.h"
@@ -49,8 +50,9 @@ int Batch(const BatchArgs& args) {
       if (!journal) throw;
       Fail(error.kind(), "{}; the same command resumes the batch", error.what());
     }
-    pace = fmt::format("; {} tokens in {} and {} passes, up to {} at a time", counts.new_tokens,
-                       FormatDuration(clock.seconds()), engine.Stats().passes, engine.parallel());
+    pace = fmt::format("; {} in {} and {}, up to {} at a time", Counted(counts.new_tokens, "token"),
+                       FormatDuration(clock.seconds()), Counted(engine.Stats().passes, "pass"),
+                       engine.parallel());
   }
   Notice(fmt::format("{} answered, {} with an error line{}", counts.answered,
                      counts.failed + bad_lines, pace));

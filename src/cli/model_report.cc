@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/counted.h"
 #include "base/machine.h"
 #include "measure/arm_summary.h"
 
@@ -145,10 +146,9 @@ std::string FormatAsTables(const ModelReport& report) {
   std::string arms, prompts, tokens;
   for (size_t i = 0; i < report.arms.size(); ++i) {
     const auto& [arm, drive_gb_s, runs] = report.arms[i];
-    arms += fmt::format("{:>3}  {}{}{}, {} + {} tokens, drives of {:.4g} GB/s, {} run{}{}{}\n",
-                        i + 1, arm.flags, arm.flags.empty() ? "" : ": ", runs.front().device,
-                        arm.prompt_tokens, arm.new_tokens, drive_gb_s, runs.size(),
-                        runs.size() == 1 ? "" : "s",
+    arms += fmt::format("{:>3}  {}{}{}, {} + {} tokens, drives of {:.4g} GB/s, {}{}{}\n", i + 1,
+                        arm.flags, arm.flags.empty() ? "" : ": ", runs.front().device,
+                        arm.prompt_tokens, arm.new_tokens, drive_gb_s, Counted(runs.size(), "run"),
                         IsExact(arm.engine.spine, arm.engine.cache_type) ? "" : ", lossy",
                         DescribeDrafts(runs.front()));
     const auto [prompt, token] = Summarize(report.arms[i], report.supply);

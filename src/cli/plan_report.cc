@@ -6,6 +6,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/counted.h"
+
 namespace deltafin {
 namespace {
 
@@ -194,9 +196,9 @@ std::string DescribeSpeed(const Plan& plan) {
   const size_t passes = forecast.prompt_passes;
   return Line("context", context) +
          Line("first token",
-              fmt::format("after {}, for a prompt of {} tokens in {} pass{}",
-                          FormatDuration(forecast.prompt.seconds), plan.workload.prompt_tokens,
-                          passes, passes == 1 ? "" : "es")) +
+              fmt::format("after {}, for a prompt of {} in {}",
+                          FormatDuration(forecast.prompt.seconds),
+                          Counted(plan.workload.prompt_tokens, "token"), Counted(passes, "pass"))) +
          DescribeLimit(forecast.prompt) +
          Line("decoding", fmt::format("{} at a context of {}, with {:.0f}% cache hits",
                                       FormatRate(1 / forecast.token.seconds), plan.workload.context,

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/counted.h"
 #include "base/sizes.h"
 
 namespace deltafin {
@@ -95,16 +96,17 @@ std::string FormatAsJson(const RunReport& report) {
 
 std::string DescribePrompt(size_t tokens, const Outcome& outcome) {
   return fmt::format(
-      "{} tokens{}, first token after {}", tokens,
+      "{}{}, first token after {}", Counted(tokens, "token"),
       outcome.cached_tokens > 0 ? fmt::format(" ({} cached)", outcome.cached_tokens) : "",
       FormatDuration(outcome.first_token_s));
 }
 
 std::string DescribeDecoding(const Outcome& outcome) {
-  return fmt::format("{} tokens, {:.2f} tok/s{}", outcome.tokens.size(), outcome.DecodeRate(),
-                     outcome.drafted > 0 ? fmt::format(", {} of {} drafts accepted",
-                                                       outcome.accepted, outcome.drafted)
-                                         : "");
+  return fmt::format(
+      "{}, {:.2f} tok/s{}", Counted(outcome.tokens.size(), "token"), outcome.DecodeRate(),
+      outcome.drafted > 0
+          ? fmt::format(", {} of {} drafts accepted", outcome.accepted, outcome.drafted)
+          : "");
 }
 
 std::string FormatStatistics(const RunReport& report) {

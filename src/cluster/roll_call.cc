@@ -98,8 +98,7 @@ void RequireAllExperts(const Link& link, const Catalog& catalog, std::span<const
   }
   Fail(ErrorKind::kNotFound,
        "share {} of the experts is missing or incomplete ({}); start a rank on the host that has "
-       "it, "
-       "or add those parts to a store with `deltafin setup --share`",
+       "it, or add those parts to a store with `deltafin setup --share`",
        ExpertShare({parts.begin(), parts.end()}, finest.part_count()).ToString(),
        fmt::join(held, ", "));
 }

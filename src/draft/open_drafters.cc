@@ -63,7 +63,10 @@ Drafters OpenDrafters(LoadedModel& model, const fs::path& path, const DraftOptio
   Drafters drafters;
   const bool is_auto = options.mode == DraftMode::kAuto;
   // Wrong drafts would download experts that nobody needs.
-  if (options.mode == DraftMode::kOff || (is_auto && model.catalog().supply)) return drafters;
+  const bool is_off = options.mode == DraftMode::kOff || (is_auto && model.catalog().supply);
+  if (options.model && (is_off || options.mode == DraftMode::kLookup))
+    Notice("--draft-model is not used; add --draft dspark or --draft qwen");
+  if (is_off) return drafters;
   Opener opener(model, path, options.mode);
   if (opener.Wants(DraftMode::kLookup)) drafters.push_back(std::make_unique<LookupDrafter>());
   if (options.mode == DraftMode::kLookup) return drafters;

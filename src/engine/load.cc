@@ -109,15 +109,13 @@ void RequireFitShare(const Catalog& catalog, const EngineOptions& options) {
   if (!options.link && !catalog.share.is_whole()) {
     Fail(ErrorKind::kNotFound,
          "the store {} holds only share {}; start it under mpirun beside the other shares, or make "
-         "it "
-         "whole with `setup --share 1/1`",
+         "it whole with `setup --share 1/1`",
          options.model.string(), share);
   }
   if (!catalog.share.has_spine()) {
     Fail(ErrorKind::kNotFound,
          "rank 0 needs the spine, which share {} in {} lacks; start first the host whose share "
-         "begins "
-         "with 1 or 0",
+         "begins with 1 or 0",
          share, options.model.string());
   }
   if (options.link && catalog.expert_count() == 0) {
@@ -209,6 +207,10 @@ std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& opt
   const size_t ram_bytes = ChooseRamBudget(options);
   const size_t context = std::clamp<size_t>(options.context, 1, catalog.config.context);
   const Device device = ChooseDevice(catalog, options, ram_bytes, context);
+  if (options.vram_bytes && device.kind != Device::Kind::kCuda)
+    Notice("--vram is not used, because the model runs on the CPU");
+  if (options.expert_device && !options.link)
+    Notice("--expert-device is not used, because mpirun did not start this run");
   std::unique_ptr<Backend> backend = MakeBackendFor(device, catalog, options);
   std::unique_ptr<LoadedModel> model =
       LoadOn(std::move(backend), std::move(catalog), std::move(disk), options, ram_bytes, context);

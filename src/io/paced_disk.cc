@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/counted.h"
 #include "base/fail.h"
 #include "base/stopwatch.h"
 
@@ -51,8 +52,8 @@ class PacedDisk final : public Disk {
 std::vector<double> PaceOfEachDrive(std::span<const double> pace_gb_s, size_t drives) {
   std::vector<double> rates(pace_gb_s.begin(), pace_gb_s.end());
   if (rates.size() > 1 && rates.size() != drives) {
-    Fail(ErrorKind::kUsage, "--pace has {} rates for {} drive{}; give one for each, or one for all",
-         rates.size(), drives, drives == 1 ? "" : "s");
+    Fail(ErrorKind::kUsage, "--pace has {} rates for {}; give one for each, or one for all",
+         rates.size(), Counted(drives, "drive"));
   }
   rates.resize(drives, pace_gb_s.empty() ? kUnpaced : pace_gb_s.front());
   return rates;

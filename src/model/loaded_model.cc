@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/bisect.h"
+#include "base/counted.h"
 #include "cluster/cluster.h"
 
 namespace deltafin {
@@ -15,7 +16,7 @@ MemoryNeed NeedOfPassIn(const MemoryPool& pool, const ModelConfig& config, size_
 }
 
 std::string DescribeContext(size_t length, size_t longest) {
-  return fmt::format("this model and {} tokens{}", length,
+  return fmt::format("this model and {}{}", Counted(length, "token"),
                      longest > 0 ? fmt::format(" (it holds {})", longest) : "");
 }
 

@@ -4,6 +4,7 @@
 #include <future>
 
 #include "base/console.h"
+#include "base/counted.h"
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "server/routes.h"
@@ -33,9 +34,9 @@ void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer&
                                 (HttpLimits::kBodies + kCopiesOfBody) * options.limits.body_bytes +
                                 options.limits.connections * kBytesPerConnection;
   Engine engine(engine_options);
-  Notice(fmt::format("{} on {}: up to {} tokens, and {} request{} at a time",
-                     engine_options.model.string(), engine.Stats().device, engine.longest_context(),
-                     engine.parallel(), engine.parallel() == 1 ? "" : "s"));
+  Notice(fmt::format("{} on {}: up to {} tokens, and {} at a time", engine_options.model.string(),
+                     engine.Stats().device, engine.longest_context(),
+                     Counted(engine.parallel(), "request")));
 
   const std::vector<EngineStats::Rank> ranks = engine.Stats().ranks;
   for (size_t rank = 0; const EngineStats::Rank& each : ranks) {

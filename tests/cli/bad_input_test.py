@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from harness import PROGRAM, TINY, ProgramTest
+from harness import PROGRAM, TINY, ProgramTest, deltafin
 
 RUN_MINI = ("run", "--model", "mini")
 RUN_TINY = ("run", "--model", TINY)
@@ -50,6 +50,19 @@ class BadInput(ProgramTest):
         self.assert_fails(1, "no config.json", "run", "--model", self.folder, "--prompt", "Hi")
         self.assert_fails(1, "No such file", "run", "--model", self.folder / "x", "--prompt", "Hi")
         self.assert_fails(1, "(?i)cuda|gpu", *RUN_MINI, "--prompt", "Hi", "--device", "cuda:99")
+
+    def test_flags_without_effect_get_a_notice(self):
+        run = (*RUN_TINY, "--prompt-ids", 7, "--max-new", 1, "--device", "cpu")
+        self.assertNotIn(b"is not used", deltafin(*run).stderr)
+        for flag, *rest in [
+            ("--vram", "1G"),
+            ("--expert-device", "cpu"),
+            ("--draft-model", self.folder, "--draft", "off"),
+            ("--draft-model", self.folder, "--draft", "lookup"),
+        ]:
+            done = deltafin(*run, flag, *rest)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertIn(f"{flag} is not used", done.stderr.decode())
 
     def test_the_budget_that_is_suggested_does(self):
         # The budget covers the program's resident code, which varies with how much of it is cached.

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/bf16.h"
+#include "base/counted.h"
 #include "base/fail.h"
 #include "compute/cpu/latent_attention.h"
 #include "compute/cpu/products.h"
@@ -40,8 +41,7 @@ class CpuBackend final : public Backend {
         shop_{kernels_, pool_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
 
   std::string Describe() const override {
-    return fmt::format("cpu ({}, {} thread{})", target_name_, pool_.threads(),
-                       pool_.threads() == 1 ? "" : "s");
+    return fmt::format("cpu ({}, {})", target_name_, Counted(pool_.threads(), "thread"));
   }
 
   std::string Arithmetic() const override { return std::string(target_name_); }
