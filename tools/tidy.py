@@ -2,6 +2,9 @@
 
 A pass is remembered under a hash of the command, the checks, clang-tidy's version and every file
 that the source includes. It is kept in the user's cache, so that it outlives the checkout.
+
+Sources that the build compiles together are checked together, since most of the time goes to the
+headers that they share. If that fails, each is checked alone, so that findings name their file.
 """
 
 import argparse
@@ -9,31 +12,50 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+# clang-tidy forgets at each macro which headers it has seen, and so finds no duplicate include.
+SEPARATOR = b"\n#define DELTAFIN_NEXT_SOURCE\n#undef DELTAFIN_NEXT_SOURCE\n"
+
 
 @dataclass
-class Source:
-    path: str
+class Unit:
+    """Sources that compile as one, under the same checks."""
+
+    sources: list[Path]
+    configs: tuple[Path, ...]
     folder: str
     compiler: str
     flags: list[str]
 
 
-def list_sources(build: Path) -> list[Source]:
-    """Each file once, though several programs may compile it."""
-    sources: dict[str, Source] = {}
+def list_members(file: Path) -> list[Path]:
+    if file.parent.name == "Unity":
+        return [Path(name) for name in re.findall(r'#include "(.+)"', file.read_text())]
+    return [file] if file.suffix == ".cc" else []
+
+
+def list_units(build: Path) -> list[Unit]:
+    """Each source once, though several programs may compile it."""
+    seen: set[Path] = set()
+    units: dict[tuple[str, tuple[Path, ...]], Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cc"):
-            compiler, *words = shlex.split(entry["command"])
-            flags = words[: words.index("-o")]
-            sources[entry["file"]] = Source(entry["file"], entry["directory"], compiler, flags)
-    return list(sources.values())
+        compiler, *words = shlex.split(entry["command"])
+        for source in list_members(Path(entry["file"])):
+            if source in seen:
+                continue
+            seen.add(source)
+            configs = tuple(filter(Path.exists, (up / ".clang-tidy" for up in source.parents)))
+            empty = Unit([], configs, entry["directory"], compiler, words[: words.index("-o")])
+            units.setdefault((entry["file"], configs), empty).sources.append(source)
+    return list(units.values())
 
 
 @functools.cache
@@ -41,32 +63,57 @@ def digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def identify(source: Source, settings: str) -> str | None:
-    """None if the source's includes cannot be listed."""
-    command = [source.compiler, *source.flags, "-M", source.path]
-    rule = subprocess.run(command, cwd=source.folder, capture_output=True, text=True, check=False)
-    if rule.returncode != 0:
-        return None
-    includes = shlex.split(rule.stdout.replace("\\\n", ""))[1:]
-    configs = (folder / ".clang-tidy" for folder in Path(source.path).parents)
-    files = [*filter(Path.exists, configs), *(Path(source.folder, name) for name in includes)]
-    parts = [settings, *command, *map(digest, files)]
-    anywhere = "\0".join(parts).replace(str(Path.cwd()), "")
-    return hashlib.sha256(anywhere.encode()).hexdigest()
+@dataclass
+class Linter:
+    program: str
+    settings: str
+    passes: Path
 
+    def find_mark(self, unit: Unit, source: Path) -> Path | None:
+        """The file that records its pass. None if its includes cannot be listed."""
+        command = [unit.compiler, *unit.flags, "-M", str(source)]
+        rule = subprocess.run(command, cwd=unit.folder, capture_output=True, text=True, check=False)
+        if rule.returncode != 0:
+            return None
+        includes = shlex.split(rule.stdout.replace("\\\n", ""))[1:]
+        files = [*unit.configs, *(Path(unit.folder, name) for name in includes)]
+        parts = [self.settings, *command, *map(digest, files)]
+        anywhere = "\0".join(parts).replace(str(Path.cwd()), "")
+        return self.passes / hashlib.sha256(anywhere.encode()).hexdigest()
 
-def check(source: Source, tidy: list[str], settings: str, passes: Path) -> bool:
-    key = identify(source, settings)
-    if key and (passes / key).exists():
-        return True
-    # The flags may be GCC's, with warning options that Clang does not know.
-    command = [*tidy, source.path, "--", *source.flags, "-Wno-unknown-warning-option"]
-    done = subprocess.run(command, cwd=source.folder, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        print(done.stdout + done.stderr, flush=True)
-    elif key:
-        (passes / key).touch()
-    return done.returncode == 0
+    def run(self, unit: Unit, source: Path, *options: str) -> subprocess.CompletedProcess[str]:
+        # The flags may be GCC's, with warning options that Clang does not know.
+        flags = [*unit.flags, "-Wno-unknown-warning-option"]
+        command = [self.program, "--quiet", str(source), *options, "--", *flags]
+        return subprocess.run(command, cwd=unit.folder, capture_output=True, text=True, check=False)
+
+    def pass_alone(self, unit: Unit, source: Path) -> bool:
+        done = self.run(unit, source)
+        if done.returncode != 0:
+            print(done.stdout + done.stderr, flush=True)
+        return done.returncode == 0
+
+    def pass_together(self, unit: Unit, sources: list[Path]) -> bool:
+        """Their text stands in for the first one's, because some checks skip included files."""
+        with tempfile.TemporaryDirectory() as folder:
+            joined, overlay = Path(folder, "joined.cc"), Path(folder, "overlay.json")
+            joined.write_bytes(SEPARATOR.join(map(Path.read_bytes, sources)))
+            swap = {"type": "file", "name": str(sources[0]), "external-contents": str(joined)}
+            overlay.write_text(
+                json.dumps({"version": 0, "use-external-names": False, "roots": [swap]})
+            )
+            return self.run(unit, sources[0], f"--vfsoverlay={overlay}").returncode == 0
+
+    def count_failures(self, unit: Unit) -> int:
+        marks = {source: self.find_mark(unit, source) for source in unit.sources}
+        due = [source for source, mark in marks.items() if not (mark and mark.exists())]
+        if len(due) > 1 and self.pass_together(unit, due):
+            passed = due
+        else:
+            passed = [source for source in due if self.pass_alone(unit, source)]
+        for mark in filter(None, map(marks.get, passed)):
+            mark.touch()
+        return len(due) - len(passed)
 
 
 def main() -> None:
@@ -77,14 +124,14 @@ def main() -> None:
 
     passes = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deltafin-tidy")
     passes.mkdir(parents=True, exist_ok=True)
-    tidy = [args.program, "--quiet"]
     version = subprocess.check_output([args.program, "--version"], text=True)
-    settings = version + digest(Path(__file__))
-    sources = list_sources(args.build)
+    linter = Linter(args.program, version + digest(Path(__file__)), passes)
+    units = list_units(args.build)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        passed = sum(pool.map(lambda source: check(source, tidy, settings, passes), sources))
-    print(f"{passed} of {len(sources)} sources passed")
-    sys.exit(0 if 0 < passed == len(sources) else 1)
+        failures = sum(pool.map(linter.count_failures, units))
+    total = sum(len(unit.sources) for unit in units)
+    print(f"{total - failures} of {total} sources passed")
+    sys.exit(0 if total > 0 and failures == 0 else 1)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,14 @@ import tempfile
 import unittest
 from pathlib import Path
 
-# Stands for clang-tidy: it logs each source, and objects to a word in the header.
+# Stands for clang-tidy: it logs each run, and objects to a word in the header or in its source,
+# which an overlay may replace.
 LINTER = """#!/bin/sh
 [ "$1" = --version ] && exit
 echo "$2" >>log
-! grep bad "a b.h"
+source=$2
+[ "$3" = -- ] || source=$(sed 's/.*"external-contents": "\\([^"]*\\)".*/\\1/' "${3#*=}")
+! grep bad "a b.h" "$source"
 """
 
 
@@ -49,6 +52,20 @@ class TidyTest(unittest.TestCase):
         self.write("a b.h", "// bad")
         self.assertEqual(self.status_and_runs(), (1, 1))
         self.assertEqual(self.status_and_runs(), (1, 1))
+
+    def test_sources_compiled_together_are_checked_together_and_alone_if_that_fails(self):
+        (self.folder / "Unity").mkdir()
+        lines = [f'#include "{self.write(f"{name}.cc", "")}"\n' for name in "abc"]
+        unit = str(self.write("Unity/unity_0_cxx.cxx", "".join(lines)))
+        entry = {"file": unit, "directory": str(self.folder), "command": "c++ -o u.o"}
+        self.write("compile_commands.json", json.dumps([entry]))
+        self.write("c.cc", "// bad")
+        self.assertEqual(self.status_and_runs(), (1, 4))
+        self.assertEqual(self.status_and_runs(), (1, 1))
+        self.write(".clang-tidy", "Checks: more")
+        self.write("c.cc", "")
+        self.assertEqual(self.status_and_runs(), (0, 1))
+        self.assertEqual(self.status_and_runs(), (0, 0))
 
     def test_a_build_without_sources_fails(self):
         self.write("compile_commands.json", "[]")
