@@ -10,6 +10,10 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(test_optimisation $<$<CONFIG:Release>:-O1>) # Test bodies are slow to optimise.
 
+# Most of the time goes to the libraries' templates, which sources compiled together instantiate once.
+set(CMAKE_UNITY_BUILD ${DELTAFIN_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
@@ -26,6 +30,9 @@ endif()
 set(cxx_flags -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND cxx_flags -Wno-restrict) # GCC 12 reports it inside std::string.
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND DELTAFIN_UNITY)
+  list(APPEND cxx_flags -Wno-subobject-linkage) # It takes an included source for a header.
 endif()
 if(DELTAFIN_WERROR)
   list(APPEND cxx_flags -Werror)

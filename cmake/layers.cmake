@@ -15,6 +15,22 @@ function(deltafin_layer name)
   target_link_libraries(deltafin_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
 endfunction()
 
+# For sources whose macros must reach no other.
+function(deltafin_compile_alone)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# The objects deltafin_<name>_suites, from the *_suite.cc files of the current folder. Each program
+# that links them brings its own back ends.
+function(deltafin_suites name)
+  cmake_parse_arguments(arg "" "" "USES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *_suite.cc)
+  add_library(deltafin_${name}_suites OBJECT ${sources})
+  target_compile_options(deltafin_${name}_suites PRIVATE ${test_optimisation})
+  list(TRANSFORM arg_USES PREPEND deltafin_)
+  target_link_libraries(deltafin_${name}_suites PUBLIC ${arg_USES})
+endfunction()
+
 # The executable <name>_tests, from the *_test.cc files of the current folder.
 function(deltafin_tests name)
   cmake_parse_arguments(arg "" "" "USES;LIBRARIES;SOURCES;PROPERTIES" ${ARGN})

@@ -110,12 +110,12 @@ std::vector<ChatMessage> ReadMessages(const JsonField& body) {
 }
 
 ToolChoice ReadAnthropicToolChoice(const JsonField& field) {
-  using Kind = ToolChoice::Kind;
+  using enum ToolChoice::Kind;
   const std::string type = field.present() ? field["type"].String() : "auto";
-  if (type == "tool") return {Kind::kNamed, field["name"].String()};
-  if (type == "any") return {Kind::kRequired};
+  if (type == "tool") return {kNamed, field["name"].String()};
+  if (type == "any") return {kRequired};
   if (type != "auto" && type != "none") field["type"].Refuse("one of auto, any, tool, none");
-  return {type == "none" ? Kind::kNone : Kind::kAuto};
+  return {type == "none" ? kNone : kAuto};
 }
 
 // As in Anthropic's API, there is no thinking unless it is asked for.

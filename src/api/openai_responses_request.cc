@@ -83,15 +83,15 @@ void ReadItem(const JsonField& item, std::vector<ChatMessage>& messages) {
 }
 
 ToolChoice ReadToolChoice(const JsonField& field) {
-  using Kind = ToolChoice::Kind;
+  using enum ToolChoice::Kind;
   if (field.Is(Type::kObject)) {
     if (field["type"].String() != "function") field["type"].Refuse("function");
-    return {Kind::kNamed, field["name"].String()};
+    return {kNamed, field["name"].String()};
   }
   if (!field.present() || field.String() == "auto") return {};
   if (field.String() != "none" && field.String() != "required")
     field.Refuse("one of auto, none, required");
-  return {field.String() == "none" ? Kind::kNone : Kind::kRequired};
+  return {field.String() == "none" ? kNone : kRequired};
 }
 
 ResponseFormat ReadFormat(const JsonField& format) {

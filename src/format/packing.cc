@@ -33,14 +33,14 @@ constexpr size_t kSpareEscapes = 16;  // Small matrices stray far from the mean.
 constexpr size_t kColumnLimit = size_t{1} << 24;
 
 template <typename T>
-T Load(const std::byte* from, size_t index) {
+T LoadAt(const std::byte* from, size_t index) {
   T value;
   std::memcpy(&value, from + index * sizeof value, sizeof value);
   return value;
 }
 
 template <typename T>
-void Store(const T& value, std::byte* to, size_t index) {
+void StoreAt(const T& value, std::byte* to, size_t index) {
   std::memcpy(to + index * sizeof value, &value, sizeof value);
 }
 
@@ -52,7 +52,7 @@ unsigned HighByte(const std::byte* row, size_t column) {
 uint16_t LargestMagnitude(const std::byte* row, size_t cols) {
   SignedWords largest = {};
   for (size_t i = 0; i < cols / kLanes; ++i) {
-    const SignedWords magnitudes = Load<SignedWords>(row, i) & 0x7FFF;
+    const SignedWords magnitudes = LoadAt<SignedWords>(row, i) & 0x7FFF;
     largest = magnitudes > largest ? magnitudes : largest;
   }
   return std::ranges::max(std::bit_cast<std::array<uint16_t, kLanes>>(largest));
@@ -72,7 +72,7 @@ size_t CountEscapes(const std::byte* row, size_t cols, uint16_t base) {
   for (size_t first = 0; first < cols / kLanes; first += kRun) {
     Words counts = {};
     for (size_t i = first; i < std::min(first + kRun, cols / kLanes); ++i) {
-      counts -= Escaping(Offsets(Load<Words>(row, i), base));
+      counts -= Escaping(Offsets(LoadAt<Words>(row, i), base));
     }
     for (size_t lane = 0; lane < kLanes; ++lane) total += counts[lane];
   }
@@ -111,16 +111,16 @@ bool PackGroup(const std::byte* bf16, uint16_t base, std::byte* group) {
   Words escaping = {};
 #pragma GCC unroll 4
   for (size_t part = 0; part < kParts; ++part) {
-    const auto weights = Load<Words>(bf16, part);
+    const auto weights = LoadAt<Words>(bf16, part);
     const Words offsets = Offsets(weights, base);
     escaping |= Escaping(offsets);
     codes |= ((((weights >> 12) & 8) | offsets) & ~Escaping(offsets)) << (4 * part);
   }
   for (size_t part = 0; part < 2; ++part) {
-    Store<Words>((Load<Words>(bf16, part) & 0xFF) | (Load<Words>(bf16, part + 2) << 8), group,
-                 part);
+    StoreAt<Words>((LoadAt<Words>(bf16, part) & 0xFF) | (LoadAt<Words>(bf16, part + 2) << 8), group,
+                   part);
   }
-  Store(codes, group + kPackedCodesOffset, 0);
+  StoreAt(codes, group + kPackedCodesOffset, 0);
   const auto halves = std::bit_cast<std::array<uint64_t, 2>>(escaping);
   return (halves[0] | halves[1]) != 0;
 }
@@ -133,18 +133,18 @@ void PackRow(const std::byte* row, size_t cols, uint16_t base, std::byte* values
     for (size_t column = first; column < first + kWidthStep; ++column) {
       const unsigned high_byte = HighByte(row, column);
       if (high_byte % kLevels - base < kWindow) continue;
-      Store(PackedEscape{high_byte, static_cast<uint32_t>(column)}, escapes, count++);
+      StoreAt(PackedEscape{high_byte, static_cast<uint32_t>(column)}, escapes, count++);
     }
   }
 }
 
 void UnpackGroup(const std::byte* group, uint16_t base, std::byte* bf16) {
-  const auto codes = Load<Words>(group + kPackedCodesOffset, 0);
+  const auto codes = LoadAt<Words>(group + kPackedCodesOffset, 0);
 #pragma GCC unroll 4
   for (size_t part = 0; part < kParts; ++part) {
     const Words code = codes >> (4 * part);
-    const Words low = (Load<Words>(group, part % 2) >> (part / 2 * 8)) & 0xFF;
-    Store<Words>(((code & 8) << 12) | (((code & 7) + base) << 8) | low, bf16, part);
+    const Words low = (LoadAt<Words>(group, part % 2) >> (part / 2 * 8)) & 0xFF;
+    StoreAt<Words>(((code & 8) << 12) | (((code & 7) + base) << 8) | low, bf16, part);
   }
 }
 
@@ -152,13 +152,13 @@ void RoundRow(const std::byte* row, size_t cols, float scale, std::byte* values)
   // Adding it rounds to a whole number, ties to even, and leaves that in the low bits.
   constexpr float kRounder = 0x1.8p23f;
   for (size_t first = 0; first < cols; first += kWidthStep) {
-    const auto weights = Load<std::array<uint16_t, kWidthStep>>(row, first / kWidthStep);
+    const auto weights = LoadAt<std::array<uint16_t, kWidthStep>>(row, first / kWidthStep);
     std::array<uint8_t, kWidthStep> codes;
     for (size_t i = 0; i < kWidthStep; ++i) {
       const float rounded = Bf16ToFloat(weights[i]) / scale + kRounder;
       codes[i] = static_cast<uint8_t>(std::bit_cast<uint32_t>(rounded));
     }
-    Store(codes, values + first, 0);
+    StoreAt(codes, values + first, 0);
   }
 }
 
@@ -212,7 +212,7 @@ std::optional<size_t> PackRows(std::span<const std::byte> bf16, size_t first_row
     const std::byte* weights = bf16.data() + (row - first_row) * shape.cols * 2;
     const Window window = ChooseWindow(weights, shape.cols);
     if (used + window.escapes > shape.escapes) return std::nullopt;
-    Store(
+    StoreAt(
         PackedRow{static_cast<uint32_t>(used), window.base, static_cast<uint32_t>(window.escapes)},
         scales.data(), row);
     PackRow(weights, shape.cols, window.base, values.data() + row * shape.row_bytes(),
@@ -226,12 +226,12 @@ void CheckPacked(const MatrixShape& shape, std::span<const std::byte> scales) {
   DELTAFIN_ASSERT(shape.encoding == Encoding::kPacked && scales.size() == shape.scale_bytes());
   const std::byte* escapes = scales.data() + shape.rows * sizeof(PackedRow);
   for (size_t row = 0; row < shape.rows; ++row) {
-    const auto record = Load<PackedRow>(scales.data(), row);
+    const auto record = LoadAt<PackedRow>(scales.data(), row);
     const size_t end = size_t{record.first_escape} + record.escapes;
     if (record.base > kHighestPackedBase || end > shape.escapes) FailDamagedRow(row);
     size_t least_column = 0;
     for (size_t i = record.first_escape; i < end; ++i) {
-      const size_t column = Load<PackedEscape>(escapes, i).column;
+      const size_t column = LoadAt<PackedEscape>(escapes, i).column;
       if (column < least_column || column >= shape.cols) FailDamagedRow(row);
       least_column = column + 1;
     }
@@ -251,13 +251,13 @@ void UnpackRows(const MatrixShape& shape, std::span<const std::byte> values,
   const std::byte* escapes = scales.data() + shape.rows * sizeof(PackedRow);
   const std::byte* group = values.data() + first_row * shape.row_bytes();
   for (size_t row = 0; row < rows; ++row) {
-    const auto record = Load<PackedRow>(scales.data(), first_row + row);
+    const auto record = LoadAt<PackedRow>(scales.data(), first_row + row);
     std::byte* weights = bf16.data() + row * shape.cols * 2;
     for (size_t first = 0; first < shape.cols; first += kWidthStep, group += kPackedGroupBytes) {
       UnpackGroup(group, record.base, weights + 2 * first);
     }
     for (size_t i = 0; i < record.escapes; ++i) {
-      const auto escape = Load<PackedEscape>(escapes, record.first_escape + i);
+      const auto escape = LoadAt<PackedEscape>(escapes, record.first_escape + i);
       weights[2 * size_t{escape.column} + 1] = static_cast<std::byte>(escape.high_byte);
     }
   }
@@ -272,7 +272,7 @@ void RoundToInt8(std::span<const std::byte> bf16, const MatrixShape& shape,
     const float largest = Bf16ToFloat(LargestMagnitude(weights, shape.cols));
     const float scale =
         std::isfinite(largest) ? largest / 127 : std::numeric_limits<float>::quiet_NaN();
-    Store(scale, scales.data(), row);
+    StoreAt(scale, scales.data(), row);
     if (scale > 0) {
       RoundRow(weights, shape.cols, scale, codes.data());
     } else {

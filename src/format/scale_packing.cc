@@ -18,7 +18,7 @@ constexpr size_t kHeaderBytes = 1 + sizeof(uint32_t);  // The form, and the numb
 
 // A block is its base, and a word with 2 bits for each scale.
 constexpr size_t kBlockScales = 32;
-constexpr size_t kBlockBytes = 1 + sizeof(uint64_t);
+constexpr size_t kScaleBlockBytes = 1 + sizeof(uint64_t);
 constexpr unsigned kScaleWindow = 4;
 constexpr unsigned kHighestBase = 256 - kScaleWindow;
 constexpr uint64_t kEachByte = 0x0101010101010101;
@@ -122,7 +122,7 @@ void ApplyEscapes(std::span<const std::byte> escapes, std::span<std::byte> scale
 }
 
 size_t BytesBeforeEscapes(size_t scales) {
-  return kHeaderBytes + DivideUp(scales, kBlockScales) * kBlockBytes;
+  return kHeaderBytes + DivideUp(scales, kBlockScales) * kScaleBlockBytes;
 }
 
 }  // namespace
@@ -167,7 +167,7 @@ void UnpackScales(std::span<const std::byte> packed, std::span<std::byte> scales
 
   const std::byte* block = packed.data() + kHeaderBytes;
   size_t first = 0;
-  for (; first + kBlockScales <= scales.size(); first += kBlockScales, block += kBlockBytes) {
+  for (; first + kBlockScales <= scales.size(); first += kBlockScales, block += kScaleBlockBytes) {
     UnpackBlock(block, &scales[first]);
   }
   if (first < scales.size()) {

@@ -1,6 +1,7 @@
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 deltafin_layer(io USES base)
 target_include_directories(deltafin_io SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+deltafin_compile_alone(checksum.cc checksum_avx2.cc checksum_avx512.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64|AMD64")
   set_property(SOURCE checksum_avx2.cc PROPERTY COMPILE_OPTIONS -mavx2)
   set_property(SOURCE checksum_avx512.cc PROPERTY COMPILE_OPTIONS -mavx512f)

@@ -22,7 +22,7 @@ constexpr MatrixShape kDown = {Encoding::kMxfp4, 3584, 3072};
 constexpr Activation kActivation = {Activation::Kind::kSitu, 4, 25};
 constexpr size_t kTopK = 16;
 constexpr size_t kExpertLayers = 4;
-constexpr size_t kExpertMatrices = kExpertLayers * kTopK * 3;
+constexpr size_t kMatricesOfAllExperts = kExpertLayers * kTopK * 3;
 
 // Tensors in a released file are aligned to no more than this.
 constexpr size_t kFileAlignment = 8;
@@ -121,14 +121,14 @@ KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(ba
 }
 
 size_t KernelWorkload::weight_count(Encoding encoding) const {
-  if (encoding == Encoding::kMxfp4) return kExpertMatrices * kDown.rows * kDown.cols;
+  if (encoding == Encoding::kMxfp4) return kMatricesOfAllExperts * kDown.rows * kDown.cols;
   size_t count = 0;
   for (const auto& [rows, cols] : kSpine) count += rows * cols;
   return count * SpineLayers(encoding);
 }
 
 size_t KernelWorkload::stored_bytes(Encoding encoding) const {
-  if (encoding == Encoding::kMxfp4) return kExpertMatrices * kDown.bytes();
+  if (encoding == Encoding::kMxfp4) return kMatricesOfAllExperts * kDown.bytes();
   size_t bytes = 0;
   for (const WeightView& matrix : matrices_.at(encoding)) bytes += matrix.shape.bytes();
   return bytes;

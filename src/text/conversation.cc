@@ -9,6 +9,8 @@
 namespace deltafin {
 namespace {
 
+using Type = JsonValue::Type;
+
 constexpr std::string_view kVersionKey = "deltafin_chat";
 constexpr int kVersion = 1;
 
@@ -22,7 +24,6 @@ JsonValue& Member(JsonValue& object, std::string_view key) {
 }
 
 JsonValue MakeMessage(std::string_view role, const std::string& text) {
-  using Type = JsonValue::Type;
   return {.type = Type::kObject,
           .items = {{Type::kString, std::string(role)}, {Type::kString, text}},
           .keys = {"role", "content"}};

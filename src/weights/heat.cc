@@ -10,14 +10,14 @@
 namespace deltafin {
 namespace {
 
-struct Span {
+struct Horizon {
   double half_life_tokens;
   double weight;
 };
 
 // The shortest decides in a small cache, and the longest in a large one. Chosen on synthetic
 // routes, where the optimum is flat.
-constexpr std::array kBlend = {Span{0.7, 1.0}, Span{6, 0.7}, Span{40, 0.6}};
+constexpr std::array kBlend = {Horizon{0.7, 1.0}, Horizon{6, 0.7}, Horizon{40, 0.6}};
 constexpr double kAllRunsWeight = 0.4;
 // Keeps the first tokens of the first run from passing for a long record.
 constexpr double kDoubtTokens = 64;

@@ -1,2 +1,2 @@
-deltafin_tests(cluster USES cluster test_models
-               SOURCES cluster_suite.cc ../engine/backends.cc ../model/emulated_device.cc)
+deltafin_suites(cluster USES cluster test_models)
+deltafin_tests(cluster USES cluster_suites SOURCES ../engine/backends.cc ../model/emulated_device.cc)

@@ -6,5 +6,5 @@ target_link_libraries(deltafin_test_twins PUBLIC deltafin_format deltafin_test_s
 add_library(deltafin_test_cpu_backends STATIC cpu_backends.cc)
 target_link_libraries(deltafin_test_cpu_backends PUBLIC deltafin_compute deltafin_test_support)
 
-file(GLOB suites CONFIGURE_DEPENDS *_suite.cc)
-deltafin_tests(compute USES test_twins test_cpu_backends SOURCES ${suites})
+deltafin_suites(compute USES test_twins)
+deltafin_tests(compute USES compute_suites test_cpu_backends)

@@ -15,7 +15,7 @@
 namespace deltafin {
 namespace {
 
-using Bytes = std::vector<std::byte>;
+using ByteList = std::vector<std::byte>;
 using Weights = std::vector<uint16_t>;
 
 constexpr uint16_t kOne = 0x3F80;
@@ -25,8 +25,8 @@ struct Encoded {
       : shape(form), values(form.value_bytes(), fill), scales(form.scale_bytes(), fill) {}
 
   MatrixShape shape;
-  Bytes values;
-  Bytes scales;
+  ByteList values;
+  ByteList scales;
 };
 
 std::span<const std::byte> AsBytes(const Weights& weights) {

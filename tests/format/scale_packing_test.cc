@@ -10,17 +10,17 @@
 namespace deltafin {
 namespace {
 
-using Bytes = std::vector<std::byte>;
+using ByteList = std::vector<std::byte>;
 
-Bytes UnpackedScales(const Bytes& packed, size_t count) {
-  Bytes scales(count, std::byte{0xA5});
+ByteList UnpackedScales(const ByteList& packed, size_t count) {
+  ByteList scales(count, std::byte{0xA5});
   UnpackScales(packed, scales);
   return scales;
 }
 
 // Rows of 112 scales that each span three values, and a share of random bytes.
-Bytes DrawScales(RandomStream& random, size_t count, double wild_share) {
-  Bytes scales(count);
+ByteList DrawScales(RandomStream& random, size_t count, double wild_share) {
+  ByteList scales(count);
   uint64_t level = 0;
   for (size_t i = 0; i < count; ++i) {
     if (i % 112 == 0) level = random.NextBits();
@@ -31,7 +31,7 @@ Bytes DrawScales(RandomStream& random, size_t count, double wild_share) {
 }
 
 TEST(ScalePacking, FollowsTheDocumentedLayout) {
-  Bytes scales(33, std::byte{120});
+  ByteList scales(33, std::byte{120});
   scales[1] = std::byte{121};
   scales[25] = std::byte{123};
   scales[7] = std::byte{9};
@@ -48,35 +48,35 @@ TEST(ScalePacking, AnyBytesSurviveAndHardlyGrow) {
   for (uint64_t seed = 0; seed < 1000; ++seed) {
     RandomStream random(seed, 0);
     const size_t count = seed < 200 ? seed / 2 : random.NextBits() % 3000;
-    const Bytes scales = DrawScales(random, count, kWildShares[seed % std::size(kWildShares)]);
-    const Bytes packed = PackScales(scales);
+    const ByteList scales = DrawScales(random, count, kWildShares[seed % std::size(kWildShares)]);
+    const ByteList packed = PackScales(scales);
     ASSERT_LE(packed.size(), count + kMostScaleGrowthBytes) << "seed " << seed;
     ASSERT_EQ(UnpackedScales(packed, count), scales) << "seed " << seed;
   }
 }
 
 TEST(ScalePacking, EscapesMayBeFarApart) {
-  Bytes scales(400'000, std::byte{121});
+  ByteList scales(400'000, std::byte{121});
   for (const size_t position : {0, 65'535, 131'071, 399'999}) scales[position] = std::byte{255};
   EXPECT_EQ(UnpackedScales(PackScales(scales), scales.size()), scales);
 }
 
 TEST(ScalePacking, RowsAtUnrelatedLevelsStillHalve) {
   RandomStream random(1, 0);
-  const Bytes scales = DrawScales(random, 112 * 1000, 0);
+  const ByteList scales = DrawScales(random, 112 * 1000, 0);
   EXPECT_LT(PackScales(scales).size(), scales.size() * 0.51);
 }
 
 TEST(ScalePacking, MalformedInputIsAnError) {
-  Bytes scales(100, std::byte{121});
+  ByteList scales(100, std::byte{121});
   scales[99] = std::byte{3};
   scales[50] = std::byte{3};
-  const Bytes good = PackScales(scales);
-  const auto fails = [&](const Bytes& packed, std::string_view fault) {
+  const ByteList good = PackScales(scales);
+  const auto fails = [&](const ByteList& packed, std::string_view fault) {
     return FailsWith(ErrorKind::kCorrupt, {fault, "doctor"}, [&] { UnpackedScales(packed, 100); });
   };
   const auto with = [&](size_t at, uint8_t byte) {
-    Bytes packed = good;
+    ByteList packed = good;
     packed[at] = std::byte{byte};
     return packed;
   };

@@ -8,10 +8,7 @@ target_compile_definitions(deltafin_test_models PRIVATE
                            DELTAFIN_SHAPES_PATH="${PROJECT_BINARY_DIR}/shapes")
 add_dependencies(deltafin_test_models shape_checkpoints)
 
-file(GLOB suites CONFIGURE_DEPENDS *_suite.cc)
-add_library(deltafin_model_suites OBJECT ${suites})
-target_compile_options(deltafin_model_suites PRIVATE ${test_optimisation})
-target_link_libraries(deltafin_model_suites PUBLIC deltafin_test_models)
+deltafin_suites(model USES test_models)
 
 deltafin_tests(model USES model_suites test_cpu_backends)
 deltafin_tests(emulated_device USES model_suites SOURCES emulated_backends.cc emulated_device.cc

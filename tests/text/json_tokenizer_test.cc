@@ -25,7 +25,9 @@ static_assert(std::is_nothrow_move_constructible_v<JsonTokenizer> &&
 
 std::string TinyFile() { return Slurp(GoldenPath("tiny-qwen/tokenizer.json")); }
 
-JsonTokenizer Parse(const std::string& json) { return JsonTokenizer::Parse(json, "the-file"); }
+JsonTokenizer ParseTokenizer(const std::string& json) {
+  return JsonTokenizer::Parse(json, "the-file");
+}
 
 std::string TinyFileWith(const std::string& pointer, const Json& value) {
   Json file = Json::parse(TinyFile());
@@ -35,7 +37,7 @@ std::string TinyFileWith(const std::string& pointer, const Json& value) {
 
 testing::AssertionResult IsRefused(ErrorKind kind, std::string_view phrase,
                                    const std::string& json) {
-  return FailsWith(kind, {"the-file", phrase}, [&] { Parse(json); });
+  return FailsWith(kind, {"the-file", phrase}, [&] { ParseTokenizer(json); });
 }
 
 std::string Spell(const JsonTokenizer& tokenizer, const Ids& ids) {
@@ -55,13 +57,13 @@ void ExpectGoldenIds(const JsonTokenizer& tokenizer) {
   }
 }
 
-TEST(JsonTokenizer, GivesTheGoldenIds) { ExpectGoldenIds(Parse(TinyFile())); }
+TEST(JsonTokenizer, GivesTheGoldenIds) { ExpectGoldenIds(ParseTokenizer(TinyFile())); }
 
 TEST(JsonTokenizer, SpellsAnyTextInItsNormalForm) {
   constexpr auto kFragments = std::to_array<std::string_view>(
       {"the", " The", "'s", " ", "\r\n", "12", "!?", "e", "\u0301", "\u0323", "\u212B", "\u1100",
        "\u1161", "中", "🐟", "\x7F", "<|endoftext|>"});
-  const JsonTokenizer tokenizer = Parse(TinyFile());
+  const JsonTokenizer tokenizer = ParseTokenizer(TinyFile());
   for (uint32_t seed = 0; seed < 500; ++seed) {
     std::mt19937 random(seed);
     const std::string text = RandomText(random, kFragments, 30);
@@ -80,12 +82,12 @@ TEST(JsonTokenizer, ReadsTheOlderLayout) {
   model["continuing_subword_prefix"] = "";
   model["end_of_word_suffix"] = "";
   model.erase("ignore_merges");
-  ExpectGoldenIds(Parse(file.dump()));
+  ExpectGoldenIds(ParseTokenizer(file.dump()));
 }
 
 TEST(JsonTokenizer, JoinsOnlyListedPairsInTheOrderOfTheList) {
   const auto count_tokens_of_the = [](const char* merges) {
-    return Parse(TinyFileWith("/model/merges", Json::parse(merges))).Encode("the").size();
+    return ParseTokenizer(TinyFileWith("/model/merges", Json::parse(merges))).Encode("the").size();
   };
   EXPECT_EQ(count_tokens_of_the("[]"), 3);
   EXPECT_EQ(count_tokens_of_the(R"(["h e", "t he", "t h"])"), 1);
@@ -93,7 +95,7 @@ TEST(JsonTokenizer, JoinsOnlyListedPairsInTheOrderOfTheList) {
 }
 
 TEST(JsonTokenizer, HasNoBytesForAddedOrUnknownIds) {
-  const JsonTokenizer tokenizer = Parse(TinyFile());
+  const JsonTokenizer tokenizer = ParseTokenizer(TinyFile());
   EXPECT_NE(tokenizer.TokenBytes(kEndOfText - 1), "");
   for (const TokenId id : {kEndOfText, kEndOfText + 1, -1, INT32_MAX}) {
     EXPECT_EQ(tokenizer.TokenBytes(id), "") << id;
@@ -120,7 +122,7 @@ TEST(JsonTokenizer, SortsALongRunOfMarks) {
     above += "\u0301";
     below += "\u0323";
   }
-  const JsonTokenizer tokenizer = Parse(TinyFile());
+  const JsonTokenizer tokenizer = ParseTokenizer(TinyFile());
   EXPECT_TRUE(Spell(tokenizer, tokenizer.Encode("q" + above + below)) == "q" + below + above);
 }
 

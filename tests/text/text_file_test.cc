@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-testing::AssertionResult IsRefused(std::string_view bytes, std::string_view phrase) {
+testing::AssertionResult IsRefusedAsText(std::string_view bytes, std::string_view phrase) {
   return FailsWith(ErrorKind::kInvalidInput, {"prompt.txt", phrase, "as UTF-8"},
                    [&] { DecodeText(bytes, "prompt.txt"); });
 }
@@ -34,13 +34,13 @@ TEST(DecodeText, ChangesNothingElse) {
 }
 
 TEST(DecodeText, RefusesOtherEncodings) {
-  EXPECT_TRUE(IsRefused("one\r\ncaf\xE9 au lait", "byte 4 of line 2 is 0xE9"));
-  EXPECT_TRUE(IsRefused("\xE4\xBD", "byte 1 of line 1"));
-  EXPECT_TRUE(IsRefused("H\0i\0"sv, "UTF-16 without a byte-order mark"));
-  EXPECT_TRUE(IsRefused("\x89PNG\r\n\x1A\n\0\0"sv, "binary file"));
-  EXPECT_TRUE(IsRefused("\xFF\xFE\0\0H\0\0\0"sv, "UTF-32"));
-  EXPECT_TRUE(IsRefused("\xFF\xFEH\0i"sv, "middle of a character"));
-  EXPECT_TRUE(IsRefused("\xFF\xFE\n\0\x3D\xD8"sv, "line 2 has half of a surrogate pair"));
+  EXPECT_TRUE(IsRefusedAsText("one\r\ncaf\xE9 au lait", "byte 4 of line 2 is 0xE9"));
+  EXPECT_TRUE(IsRefusedAsText("\xE4\xBD", "byte 1 of line 1"));
+  EXPECT_TRUE(IsRefusedAsText("H\0i\0"sv, "UTF-16 without a byte-order mark"));
+  EXPECT_TRUE(IsRefusedAsText("\x89PNG\r\n\x1A\n\0\0"sv, "binary file"));
+  EXPECT_TRUE(IsRefusedAsText("\xFF\xFE\0\0H\0\0\0"sv, "UTF-32"));
+  EXPECT_TRUE(IsRefusedAsText("\xFF\xFEH\0i"sv, "middle of a character"));
+  EXPECT_TRUE(IsRefusedAsText("\xFF\xFE\n\0\x3D\xD8"sv, "line 2 has half of a surrogate pair"));
 }
 
 TEST(ReadTextFile, ReadsAPipe) {

@@ -32,6 +32,7 @@ endif()
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
 add_library(deltafin_cuda_kernels OBJECT ${kernel_sources})
+deltafin_compile_alone(${kernel_sources})
 target_include_directories(deltafin_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # As on the CPU, the compiler may not fuse multiplies and adds as it pleases.
 target_compile_options(deltafin_cuda_kernels PRIVATE --fmad=false --extended-lambda -Xcompiler=-Wall)
