@@ -90,12 +90,13 @@ void MemoryPool::Limit(size_t budget_bytes, size_t needed_bytes, std::string_vie
 }
 
 void MemoryPool::FailTooSmall(size_t needed_total_bytes, std::string_view purpose) const {
-  // Rounded well up, because the program's own size varies a little from run to run.
+  // The program's resident code varies by up to 2 MB, with how the system has cached its file.
+  constexpr size_t kMarginBytes = 3'000'000;
   size_t step = 1'000'000;
   while (needed_total_bytes / step >= 1000) step *= 10;
   Fail(ErrorKind::kOutOfMemory, "a budget of {} is too small for {}; raise {} to at least {}",
        FormatBytes(budget_bytes_), purpose, flag_,
-       FormatBytes(RoundUp(needed_total_bytes + step, step)));
+       FormatBytes(RoundUp(needed_total_bytes + std::max(step, kMarginBytes), step)));
 }
 
 void MemoryPool::MakeSpare(size_t bytes, std::string_view purpose) {

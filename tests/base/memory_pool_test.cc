@@ -33,7 +33,7 @@ TEST(MemoryPool, ReclaimsForThoseWhoInsist) {
 TEST(MemoryPool, NamesABudgetThatWouldDo) {
   MemoryPool pool("--vram", 1'000'000, MakePageAllocator());
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory,
-                        {"1.00 MB", "the head", "--vram to at least 7.00 MB"},
+                        {"1.00 MB", "the head", "--vram to at least 9.00 MB"},
                         [&] { pool.Allocate(5'500'000, "the head"); }));
   EXPECT_EQ(pool.used_bytes(), 0);
 }

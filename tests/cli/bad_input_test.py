@@ -65,7 +65,7 @@ class BadInput(ProgramTest):
             self.assertIn(f"{flag} is not used", done.stderr.decode())
 
     def test_the_budget_that_is_suggested_does(self):
-        # The budget covers the program's resident code, which varies with how much of it is cached.
+        # A sanitizer's program is so large that its resident code varies by more than the margin.
         Path(PROGRAM).read_bytes()
         run = (*RUN_TINY, "--prompt-ids", "7," * 600, "--max-new", 2, "--ram")
         message = self.assert_fails(1, "too small", *run, "1M")

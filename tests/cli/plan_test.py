@@ -102,7 +102,7 @@ class PlanTest(ProgramTest):
         tokens = 1000
         refusal = deltafin("plan", "--model", TINY, "--prompt-tokens", tokens, "--ram", "1M").stderr
         least_mb = float(re.search(rb"at least ([\d.]+) MB", refusal)[1])
-        for ram, is_cut in ((f"{least_mb + 1}M", True), ("1G", False)):
+        for ram, is_cut in ((f"{least_mb}M", True), ("1G", False)):
             flags = ("--model", TINY, "--ram", ram)
             plan = self.plan(*flags, "--prompt-tokens", tokens)
             run = self.run_json(*flags, "--prompt-ids", ",".join("1" * tokens), "--max-new", 1)
