@@ -98,3 +98,8 @@ prepare_venv() {
 processor_count() {
   nproc 2>/dev/null || getconf _NPROCESSORS_ONLN
 }
+
+# More than the cores, because tests spend a part of their time waiting for drives and sockets.
+test_jobs() {
+  echo $(($(processor_count) * 3 / 2))
+}
