@@ -3,8 +3,11 @@
 #include "base/fail.h"
 
 namespace deltafin {
+namespace {
 
 using Type = JsonValue::Type;
+
+}  // namespace
 
 JsonValue ToFunctionTool(const JsonField& tool, std::string_view schema_key) {
   JsonValue function = {Type::kObject, "", {{Type::kString, tool["name"].String()}}, {"name"}};

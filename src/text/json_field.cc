@@ -6,8 +6,11 @@
 #include "text/utf8.h"
 
 namespace deltafin {
+namespace {
 
 using Type = JsonValue::Type;
+
+}  // namespace
 
 JsonField JsonField::operator[](std::string_view key) const {
   static const JsonValue absent;
