@@ -34,6 +34,7 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND DELTAFIN_UNITY)
   list(APPEND cxx_flags -Wno-subobject-linkage) # It takes an included source for a header.
 endif()
+list(APPEND cxx_flags -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=) # Messages hold no path of the checkout.
 if(DELTAFIN_WERROR)
   list(APPEND cxx_flags -Werror)
 endif()
