@@ -205,8 +205,10 @@ void Rotate(cudaStream_t stream, Rows turns, size_t head_dim, Rows x) {
 
 void MixResiduals(cudaStream_t stream, const Rows* candidates, size_t count, const float* probe,
                   float eps, Rows out) {
-  Launch(MixResidualsKernel, {dim3(out.count), kRowThreads, count * sizeof(float)}, stream,
-         candidates, count, probe, eps, out);
+  // The compiler reads the scores four at a time.
+  const size_t shared_bytes = RoundUp(count, 4) * sizeof(float);
+  Launch(MixResidualsKernel, {dim3(out.count), kRowThreads, shared_bytes}, stream, candidates,
+         count, probe, eps, out);
 }
 
 void ChooseExperts(cudaStream_t stream, Rows logits, const float* bias, size_t top_k,
