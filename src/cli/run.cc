@@ -2,11 +2,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/machine.h"
+#include "cli/distinct_files.h"
 #include "cli/interrupt.h"
 #include "cli/model_path.h"
 #include "cli/output.h"
@@ -21,6 +23,17 @@
 
 namespace deltafin {
 namespace {
+
+void CheckOutputs(const RunArgs& args) {
+  std::vector<FileFlag> inputs = {{"--prompt-file", args.prompt.file},
+                                  {"--request", args.prompt.request}};
+  for (const std::filesystem::path& image : args.prompt.images)
+    inputs.push_back({"--image", image});
+  const std::array<FileFlag, 3> outputs = {{{"--logits-out", args.logits_out},
+                                            {"--router-trace", args.router_trace},
+                                            {"--timeline", args.timeline}}};
+  RequireDistinctFiles(inputs, outputs);
+}
 
 // A prompt of ids does without one.
 std::optional<Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& model,
@@ -116,6 +129,7 @@ Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
 int Run(const RunArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
+  CheckOutputs(args);
   ChatRequest request = ReadRequest(args.prompt);
   Override(request.options, args.overrides);
 

@@ -116,6 +116,7 @@ std::string SuggestFirstRun(const Store& store) {
 int Setup(const SetupArgs& args) {
   Installer installer(ChooseOptions(args));
   const Store& store = installer.store();
+  FormatManifest(store.manifest, store.folder);  // So that a dry run refuses the same names.
   WarnOfIdleCopies(store.manifest);
   WarnOfAbsentFolders(store);
   PrintResult(DescribePlan(installer));

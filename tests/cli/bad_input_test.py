@@ -1,4 +1,6 @@
 import re
+import sys
+import unittest
 from pathlib import Path
 
 from harness import PROGRAM, TINY, ProgramTest, deltafin
@@ -50,6 +52,25 @@ class BadInput(ProgramTest):
         self.assert_fails(1, "no config.json", "run", "--model", self.folder, "--prompt", "Hi")
         self.assert_fails(1, "No such file", "run", "--model", self.folder / "x", "--prompt", "Hi")
         self.assert_fails(1, "(?i)cuda|gpu", *RUN_MINI, "--prompt", "Hi", "--device", "cuda:99")
+
+    def test_an_output_does_not_overwrite_an_input_or_another_output(self):
+        prompt, link, new = self.write("p", b"Hi"), self.folder / "link", self.folder / "new"
+        link.symlink_to(prompt)
+        run = (*RUN_MINI, "--max-new", 1, "--prompt-file", prompt)
+        for flag in ("--logits-out", "--router-trace", "--timeline"):
+            self.assert_fails(2, f"{flag} would overwrite .*--prompt-file", *run, flag, link)
+        self.assertEqual(prompt.read_bytes(), b"Hi")
+        both = ("--logits-out", new, "--timeline", f"{self.folder}/./new")
+        self.assert_fails(2, "--timeline would overwrite .*--logits-out", *run, *both)
+        self.output(*run, "--logits-out", "/dev/null", "--router-trace", "/dev/null")
+
+    @unittest.skipIf(sys.platform == "darwin", "its file systems take only UTF-8")
+    def test_setup_names_a_folder_that_is_not_utf8(self):
+        drive = self.folder / "odd\udcff"
+        drive.mkdir()
+        setup = ("setup", "--from", TINY, "--model", self.folder / "store", "--drive", f"{drive}:1")
+        for flags in [(), ("--dry-run",)]:
+            self.assert_fails(2, "odd\ufffd.* is not UTF-8", *setup, *flags)
 
     def test_flags_without_effect_get_a_notice(self):
         run = (*RUN_TINY, "--prompt-ids", 7, "--max-new", 1, "--device", "cpu")

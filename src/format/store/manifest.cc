@@ -229,20 +229,22 @@ std::string MakeRandomId() { return fmt::format("{:08x}", std::random_device()()
 
 std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
   const std::vector<size_t>& parts = manifest.share.parts();
+  Json json = {{"format", kFormatName}, {"version", kStoreVersion},
+               {"id", manifest.id},     {"copies", manifest.copies},
+               {"host", parts.front()}, {"hosts", manifest.share.part_count()}};
+  if (parts.size() > 1) json["parts"] = parts;
+  if (manifest.is_streamed) json["stream"] = true;
+  if (manifest.cap_bytes) json["cap"] = *manifest.cap_bytes;
+  for (const StoreDrive& drive : manifest.drives) json["drives"].push_back(ToJson(drive, store));
+  for (const StoredModel& model : manifest.models) json["models"].push_back(ToJson(model));
   try {
-    Json json = {{"format", kFormatName}, {"version", kStoreVersion},
-                 {"id", manifest.id},     {"copies", manifest.copies},
-                 {"host", parts.front()}, {"hosts", manifest.share.part_count()}};
-    if (parts.size() > 1) json["parts"] = parts;
-    if (manifest.is_streamed) json["stream"] = true;
-    if (manifest.cap_bytes) json["cap"] = *manifest.cap_bytes;
-    for (const StoreDrive& drive : manifest.drives) json["drives"].push_back(ToJson(drive, store));
-    for (const StoredModel& model : manifest.models) json["models"].push_back(ToJson(model));
     return json.dump(2) + "\n";
   } catch (const Json::type_error&) {
-    Fail(ErrorKind::kUsage,
-         "the name of a drive's folder, of the checkpoint or of a file in it is not UTF-8, so a "
-         "store cannot record it; rename it");
+    const std::string shown = json.dump(2, ' ', false, Json::error_handler_t::replace);
+    const size_t fault = shown.find("\uFFFD");
+    const size_t first = shown.rfind('"', fault);
+    Fail(ErrorKind::kUsage, "the name {} is not UTF-8, so a store cannot record it; rename it",
+         shown.substr(first, shown.find('"', fault) + 1 - first));
   }
 }
 

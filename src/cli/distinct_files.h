@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace deltafin {
+
+struct FileFlag {
+  std::string_view flag;
+  std::optional<std::filesystem::path> path;
+};
+
+// Throws kUsage if writing an output would destroy an input or another output. Devices and pipes
+// may be shared.
+void RequireDistinctFiles(std::span<const FileFlag> inputs, std::span<const FileFlag> outputs);
+
+}  // namespace deltafin
