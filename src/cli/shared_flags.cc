@@ -53,7 +53,8 @@ void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
   flags.Add("--device", "D", "auto (default), cpu, cpu:TARGET such as cpu:avx2, cuda or cuda:N",
             engine.device, Device::Parse, {"auto", "cpu", "cuda"});
   AddThreadsFlag(flags, engine.threads);
-  flags.Add("--ram", "SIZE", "Total for the process, such as 48G (default: what is free)",
+  flags.Add("--ram", "SIZE",
+            "Total for the process, such as 48G (default: nearly all that is free)",
             engine.ram_bytes, ParseBudget);
   flags.Add("--vram", "SIZE", "Total on the GPU (default: what is free)", engine.vram_bytes,
             ParseBudget);

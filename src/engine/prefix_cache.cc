@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/console.h"
+#include "base/counted.h"
 #include "engine/cache_folder.h"
 
 namespace deltafin {
@@ -84,7 +85,8 @@ void PrefixCache::Write(const PrefixKeys& keys, const SequenceState& state,
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kDevice) throw;
     if (std::exchange(is_disk_failing_, true)) return;
-    const std::string loss = fmt::format("a prefix of {} tokens is not saved on disk", keys.size());
+    const std::string loss =
+        fmt::format("a prefix of {} is not saved on disk", Counted(keys.size(), "token"));
     Notice(error.kind() == ErrorKind::kOutOfMemory ? fmt::format("{}: {}", loss, error.what())
                                                    : DescribeUnsaved(loss, error));
   }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/console.h"
+#include "base/counted.h"
 #include "base/fail.h"
 #include "compute/arithmetic_version.h"
 #include "io/checksum.h"
@@ -119,8 +120,8 @@ std::optional<Prefix> PrefixFolder::Load(const PrefixKeys& keys, size_t length,
     return prefix;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kOutOfMemory || error.kind() == ErrorKind::kDevice) throw;
-    Notice(fmt::format("a saved prefix of {} tokens is discarded, and computed again: {}", length,
-                       error.what()));
+    Notice(fmt::format("a saved prefix of {} is discarded, and computed again: {}",
+                       Counted(length, "token"), error.what()));
     RemoveIfThere(suspect);
     Remove(keys, length);
     return std::nullopt;

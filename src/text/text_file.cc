@@ -67,11 +67,14 @@ void CheckIsText(std::string_view text, std::string_view name) {
   if (const std::optional<size_t> offset = FindInvalidUtf8(text)) {
     const std::string_view before = text.substr(0, *offset);
     const size_t line_start = before.rfind('\n') + 1;  // npos + 1 is 0.
+    // A single line may be any line of a batch file.
+    const std::string line = text.find('\n') == std::string_view::npos
+                                 ? ""
+                                 : fmt::format(" of line {}", LastLineNumber(before));
     Fail(ErrorKind::kInvalidInput,
-         "{} is not valid UTF-8: byte {} of line {} is 0x{:02X}; save it as UTF-8, or convert it "
+         "{} is not valid UTF-8: byte {}{} is 0x{:02X}; save it as UTF-8, or convert it "
          "with a command like `iconv -f WINDOWS-1252 -t UTF-8`",
-         name, *offset - line_start + 1, LastLineNumber(before),
-         static_cast<uint8_t>(text[*offset]));
+         name, *offset - line_start + 1, line, static_cast<uint8_t>(text[*offset]));
   }
 }
 

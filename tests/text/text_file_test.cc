@@ -35,7 +35,7 @@ TEST(DecodeText, ChangesNothingElse) {
 
 TEST(DecodeText, RefusesOtherEncodings) {
   EXPECT_TRUE(IsRefusedAsText("one\r\ncaf\xE9 au lait", "byte 4 of line 2 is 0xE9"));
-  EXPECT_TRUE(IsRefusedAsText("\xE4\xBD", "byte 1 of line 1"));
+  EXPECT_TRUE(IsRefusedAsText("\xE4\xBD", "byte 1 is 0xE4"));
   EXPECT_TRUE(IsRefusedAsText("H\0i\0"sv, "UTF-16 without a byte-order mark"));
   EXPECT_TRUE(IsRefusedAsText("\x89PNG\r\n\x1A\n\0\0"sv, "binary file"));
   EXPECT_TRUE(IsRefusedAsText("\xFF\xFE\0\0H\0\0\0"sv, "UTF-32"));
