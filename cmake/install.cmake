@@ -7,6 +7,7 @@ install(DIRECTORY models/mini-k3 DESTINATION ${CMAKE_INSTALL_DATADIR}/deltafin)
 install(FILES README.md NOTICE.md LICENSE TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright) # Debian's name for it.
 install(DIRECTORY docs TYPE DOC)
+install(FILES models/mini-k3/LICENSE-WordNet.txt DESTINATION ${CMAKE_INSTALL_DOCDIR}/models/mini-k3)
 
 if(NOT CMAKE_CROSSCOMPILING) # The program itself writes them.
   install(CODE "set(program [[$<TARGET_FILE:deltafin>]])
@@ -20,7 +21,8 @@ if(EXISTS /etc/debian_version)
 endif()
 set(CPACK_PACKAGE_FILE_NAME deltafin-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
-set(CPACK_PACKAGE_CONTACT "The Deltafin authors")
+set(CPACK_PACKAGE_VENDOR "The Deltafin authors")
+set(CPACK_PACKAGE_CONTACT ${CPACK_PACKAGE_VENDOR})
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "runs the full Kimi K3 by streaming its experts from disk")
 set(CPACK_PACKAGE_DESCRIPTION "A command line and a server for Kimi K3 on a machine with a fraction of its size
 in memory. It has a miniature model to try, and none of K3's weights.")
