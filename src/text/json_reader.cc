@@ -43,14 +43,15 @@ class JsonReader {
 
   const std::string& fault() const { return fault_; }
   size_t position() const { return at_; }
+  bool is_over_limit() const { return is_over_limit_; }
 
  private:
   bool ReadValue(JsonValue& value, int depth) {
     SkipSpace();
     if (++values_ > most_values_)
-      return Refuse(fmt::format("it has more than {} values", most_values_));
+      return RefuseSize(fmt::format("it has more than {} values", most_values_));
     if (depth == kMaxJsonDepth && (Peek() == '{' || Peek() == '[')) {
-      return Refuse(fmt::format("it is nested more than {} deep", kMaxJsonDepth));
+      return RefuseSize(fmt::format("it is nested more than {} deep", kMaxJsonDepth));
     }
     if (Take("{")) return ReadObject(value, depth + 1);
     if (Take("[")) return ReadArray(value, depth + 1);
@@ -188,12 +189,18 @@ class JsonReader {
     return false;
   }
 
+  bool RefuseSize(std::string fault) {
+    is_over_limit_ = true;
+    return Refuse(std::move(fault));
+  }
+
   std::string_view text_;
   bool loose_;
   size_t most_values_;
   size_t values_ = 0;
   size_t at_ = 0;
   std::string fault_;
+  bool is_over_limit_ = false;
 };
 
 std::string DescribeStart(std::string_view text) {
@@ -214,7 +221,8 @@ JsonValue ParseJson(std::string_view text, std::string_view name, size_t most_va
   const std::string_view before = text.substr(0, reader.position());
   const std::string_view line = before.substr(before.rfind('\n') + 1);  // npos + 1 is 0.
   const auto begins_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-  Fail(ErrorKind::kInvalidInput, "{} is not valid JSON at line {}, column {} ({}): {}", name,
+  Fail(ErrorKind::kInvalidInput, "{} is {} at line {}, column {} ({}): {}", name,
+       reader.is_over_limit() ? "over a limit" : "not valid JSON",
        std::ranges::count(before, '\n') + 1, std::ranges::count_if(line, begins_character) + 1,
        DescribeStart(text.substr(reader.position())), reader.fault());
 }

@@ -46,8 +46,8 @@ TEST(Json, CapsTheDepth) {
   };
   EXPECT_EQ(Reprint(nested(kMaxJsonDepth)), nested(kMaxJsonDepth));
   EXPECT_FALSE(IsValidJson(nested(kMaxJsonDepth + 1)));
-  EXPECT_TRUE(
-      FailsWith(ErrorKind::kInvalidInput, {"128 deep"}, [&] { Reprint(nested(1'000'000)); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"over a limit", "128 deep"},
+                        [&] { Reprint(nested(1'000'000)); }));
   EXPECT_FALSE(ReadLooseJsonObject("{\"a\":" + nested(1'000'000) + "}"));
 }
 
