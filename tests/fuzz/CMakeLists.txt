@@ -19,6 +19,7 @@ if(DELTAFIN_FUZZ)
   endforeach()
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   add_executable(fuzzer fuzzer.cc ${parsers})
+  set_target_properties(fuzzer PROPERTIES UNITY_BUILD OFF) # Its sources come from several folders.
   target_link_libraries(fuzzer PRIVATE deltafin_fuzz_targets nlohmann_json::nlohmann_json
                                        OpenSSL::Crypto)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
