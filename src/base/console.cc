@@ -1,9 +1,11 @@
 #include "base/console.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <mutex>
 
@@ -14,6 +16,14 @@ namespace {
 
 std::mutex console_mutex;
 bool progress_line_is_open = false;
+std::atomic<bool> reply_line_is_open = false;
+
+bool AreBothStreamsOneFile() {
+  struct stat out = {};
+  struct stat error = {};
+  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &error) == 0 &&
+         out.st_dev == error.st_dev && out.st_ino == error.st_ino;
+}
 
 // Replaces the progress line, if one is showing.
 void Print(std::string_view text, bool leave_open) {
@@ -25,7 +35,12 @@ void Print(std::string_view text, bool leave_open) {
 
 }  // namespace
 
-void Notice(std::string_view message) { Print(fmt::format("deltafin: {}\n", message), false); }
+void Notice(std::string_view message) {
+  const bool interrupts = reply_line_is_open.exchange(false) && AreBothStreamsOneFile();
+  Print(fmt::format("{}deltafin: {}\n", interrupts ? "\n" : "", message), false);
+}
+
+void MarkReplyLineOpen(bool is_open) { reply_line_is_open = is_open; }
 
 Progress::~Progress() { Print("", false); }
 

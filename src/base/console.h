@@ -12,6 +12,9 @@ namespace deltafin {
 // Prints a line, clear of any progress line. Any thread may call it.
 void Notice(std::string_view message);
 
+// Whether a reply has left its line unfinished. A notice among it then starts a line of its own.
+void MarkReplyLineOpen(bool is_open);
+
 // Shows how far a job is, and the time left. A job that ends within a second shows nothing. On a
 // terminal one line is redrawn; a log gets a line every ten seconds, and later every minute.
 class Progress {

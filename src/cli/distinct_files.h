@@ -16,4 +16,8 @@ struct FileFlag {
 // may be shared.
 void RequireDistinctFiles(std::span<const FileFlag> inputs, std::span<const FileFlag> outputs);
 
+// Throws kUsage if the output is one of the model's own files. Other files in its folder are the
+// user's.
+void RequireNotPartOfModel(const FileFlag& output, const std::filesystem::path& model);
+
 }  // namespace deltafin

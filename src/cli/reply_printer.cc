@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/console.h"
 #include "cli/output.h"
 
 namespace deltafin {
@@ -15,6 +16,7 @@ ReplyPrinter::~ReplyPrinter() {
   EndThinking();
   if (is_mid_line_) std::fputs("\n", stdout);
   std::fflush(stdout);
+  MarkReplyLineOpen(false);
 }
 
 void ReplyPrinter::Print(std::span<const ReplyEvent> events) {
@@ -43,6 +45,7 @@ void ReplyPrinter::PrintAnswer(std::string_view text) {
   EndThinking();
   PrintResult(text);
   is_mid_line_ = text.back() != '\n';
+  MarkReplyLineOpen(is_mid_line_);
 }
 
 void ReplyPrinter::Finish() {
@@ -56,10 +59,13 @@ void ReplyPrinter::PrintThinking(std::string_view text) {
   shown += text;
   if (dim) shown = "\x1b[2m" + shown + "\x1b[0m";
   std::fwrite(shown.data(), 1, shown.size(), stderr);
+  MarkReplyLineOpen(!text.ends_with('\n'));
 }
 
 void ReplyPrinter::EndThinking() {
-  if (std::exchange(is_thinking_, false)) std::fputs("\n\n", stderr);
+  if (!std::exchange(is_thinking_, false)) return;
+  std::fputs("\n\n", stderr);
+  MarkReplyLineOpen(false);
 }
 
 }  // namespace deltafin

@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 import sys
 import unittest
 from pathlib import Path
@@ -63,6 +65,44 @@ class BadInput(ProgramTest):
         both = ("--logits-out", new, "--timeline", f"{self.folder}/./new")
         self.assert_fails(2, "--timeline would overwrite .*--logits-out", *run, *both)
         self.output(*run, "--logits-out", "/dev/null", "--router-trace", "/dev/null")
+
+    def test_an_output_does_not_overwrite_standard_input(self):
+        prompt = self.write("p", b"Hi")
+        with prompt.open() as text:
+            command = [PROGRAM, *RUN_MINI, "--max-new", "1", "--logits-out", prompt]
+            done = subprocess.run(command, stdin=text, capture_output=True, check=False)
+        self.assertIn(b"standard input also names", done.stderr)
+        self.assertEqual(prompt.read_bytes(), b"Hi")
+
+    def test_an_output_does_not_overwrite_the_model(self):
+        copy, store, drive = self.folder / "copy", self.folder / "store", self.folder / "drive"
+        shutil.copytree(TINY, copy)
+        drive.mkdir()
+        self.output("setup", "--from", copy, "--model", store, "--drive", f"{drive}:1")
+        link = self.folder / "link"
+        link.symlink_to(copy / "config.json")
+        for model, files in [
+            (copy, [link, copy / "config.json", next(copy.glob("*.safetensors"))]),
+            (store, [store / "store.json", next(store.rglob("*.idx")), next(drive.rglob("*.dat"))]),
+        ]:
+            run = ("run", "--model", model, "--prompt-ids", 7, "--max-new", 1)
+            for file in files:
+                self.assert_fails(2, "part of a model", *run, "--logits-out", file)
+            for _ in range(2):
+                self.output(*run, "--timeline", model / "t.json", "--logits-out", model / "l.dat")
+
+    def test_a_notice_during_a_reply_starts_its_own_line(self):
+        no_folder = self.write("file", b"")
+        command = [PROGRAM, *RUN_MINI, "--prompt", "The capital of France is", "--max-new", "2"]
+        shown = subprocess.run(
+            [*command, "--cache-dir", no_folder / "cache"],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=True,
+        ).stdout
+        self.assertRegex(shown, "(?s)Paris.*\\ndeltafin: ")
+        self.assertNotRegex(shown, ".deltafin: ")
 
     @unittest.skipIf(sys.platform == "darwin", "its file systems take only UTF-8")
     def test_setup_names_a_folder_that_is_not_utf8(self):
