@@ -9,6 +9,11 @@ install(FILES LICENSE TYPE DOC RENAME copyright) # Debian's name for it.
 install(DIRECTORY docs TYPE DOC)
 install(FILES models/mini-k3/LICENSE-WordNet.txt DESTINATION ${CMAKE_INSTALL_DOCDIR}/models/mini-k3)
 
+# One left by `sudo cmake --install` cannot be written, but can be removed. Components have their own.
+install(CODE "if(NOT CMAKE_INSTALL_COMPONENT)
+                file(REMOVE [[${PROJECT_BINARY_DIR}/install_manifest.txt]])
+              endif()")
+
 if(NOT CMAKE_CROSSCOMPILING) # The program itself writes them.
   install(CODE "set(program [[$<TARGET_FILE:deltafin>]])
                 set(data [[${CMAKE_INSTALL_DATADIR}]])")
