@@ -23,6 +23,9 @@ CLI::Option* AddOption(CLI::App& app, const Flag& flag) {
       flag.repeats
           ? app.add_option(flag.names, CLI::callback_t(), flag.help)->each(take)->take_all()
           : app.add_option_function<std::string>(flag.names, take, flag.help);
+#if CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 206
+  option->callback_priority(CLI::CallbackPriority::FirstPreHelp);  // As earlier versions do.
+#endif
   return option->type_name(flag.type);
 }
 
@@ -47,7 +50,6 @@ void AddOptions(CLI::App& app, const Command& command) {
 }
 
 void Declare(CLI::App& app, const Command& command, Action& chosen) {
-  app.footer("Example:\n  " + command.example);
   AddOptions(app, command);
   if (command.action) app.callback([&] { chosen = command.action; });
   for (const Command& subcommand : command.subcommands) {
@@ -55,6 +57,19 @@ void Declare(CLI::App& app, const Command& command, Action& chosen) {
     if (!subcommand.action) child.require_subcommand(1);
     Declare(child, subcommand, chosen);
   }
+}
+
+const Command& FindInnermost(const CLI::App& app, const Command& command) {
+  for (const Command& subcommand : command.subcommands) {
+    if (app.got_subcommand(subcommand.name))
+      return FindInnermost(*app.get_subcommand(subcommand.name), subcommand);
+  }
+  return command;
+}
+
+// The example is not CLI11's footer, which newer versions wrap, so that it could not be pasted.
+std::string FormatHelp(const CLI::App& app, const Command& root) {
+  return fmt::format("{}\nExample:\n  {}\n", app.help(), FindInnermost(app, root).example);
 }
 
 Action Printing(const std::string& text) {
@@ -89,7 +104,7 @@ Action ParseCommand(const Command& root, const std::string& version, int argc,
   } catch (const CLI::CallForVersion& call) {
     return Printing(std::string(call.what()) + "\n");
   } catch (const CLI::CallForHelp&) {
-    return Printing(app.help());
+    return Printing(FormatHelp(app, root));
   } catch (const CLI::ParseError& error) {
     std::string command = root.name;
     for (auto given = app.get_subcommands(); !given.empty(); given = given[0]->get_subcommands()) {
@@ -97,7 +112,7 @@ Action ParseCommand(const Command& root, const std::string& version, int argc,
     }
     Fail(ErrorKind::kUsage, "{}; see {} --help", error.what(), command);
   }
-  if (!chosen) Fail(ErrorKind::kUsage, "name a command\n\n{}", app.help());
+  if (!chosen) Fail(ErrorKind::kUsage, "name a command\n\n{}", FormatHelp(app, root));
   return chosen;
 }
 
