@@ -69,7 +69,9 @@ const Command& FindInnermost(const CLI::App& app, const Command& command) {
 
 // The example is not CLI11's footer, which newer versions wrap, so that it could not be pasted.
 std::string FormatHelp(const CLI::App& app, const Command& root) {
-  return fmt::format("{}\nExample:\n  {}\n", app.help(), FindInnermost(app, root).example);
+  std::string help = app.help();
+  help.erase(help.find_last_not_of('\n') + 1);
+  return fmt::format("{}\n\nExample:\n  {}\n", help, FindInnermost(app, root).example);
 }
 
 Action Printing(const std::string& text) {
