@@ -59,19 +59,19 @@ void Declare(CLI::App& app, const Command& command, Action& chosen) {
   }
 }
 
-const Command& FindInnermost(const CLI::App& app, const Command& command) {
+std::string FindExample(const CLI::App& app, const Command& command) {
   for (const Command& subcommand : command.subcommands) {
     if (app.got_subcommand(subcommand.name))
-      return FindInnermost(*app.get_subcommand(subcommand.name), subcommand);
+      return FindExample(*app.get_subcommand(subcommand.name), subcommand);
   }
-  return command;
+  return command.example;
 }
 
 // The example is not CLI11's footer, which newer versions wrap, so that it could not be pasted.
 std::string FormatHelp(const CLI::App& app, const Command& root) {
   std::string help = app.help();
   help.erase(help.find_last_not_of('\n') + 1);
-  return fmt::format("{}\n\nExample:\n  {}\n", help, FindInnermost(app, root).example);
+  return fmt::format("{}\n\nExample:\n  {}\n", help, FindExample(app, root));
 }
 
 Action Printing(const std::string& text) {
