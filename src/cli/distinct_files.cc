@@ -16,8 +16,7 @@ bool AreOneFile(const fs::path& first, const fs::path& second) {
   std::error_code ignored;
   if (fs::exists(first, ignored))
     return fs::is_regular_file(first, ignored) && fs::equivalent(first, second, ignored);
-  const fs::path place = fs::weakly_canonical(fs::absolute(first, ignored), ignored);
-  return !place.empty() && place == fs::weakly_canonical(fs::absolute(second, ignored), ignored);
+  return !first.empty() && ResolveFolder(first) == ResolveFolder(second);
 }
 
 void RequireDistinct(const FileFlag& output, const FileFlag& other) {
