@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstring>
+#include <deque>
 
 #include "base/fail.h"
 #include "base/memory_pool.h"
@@ -16,20 +17,44 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::milliseconds kReadingTime(500);
-// Of 2 MiB each, these last the fastest drives for that time.
-constexpr size_t kReads = 4096;
-// The reads land here in turn. It is twice what a drive can have in flight.
-constexpr size_t kImageBytes = 32 * kMiB;
+constexpr size_t kSlotBytes = 2 * kMiB;
+// Twice what a drive can have in flight, so that its queue does not run dry.
+constexpr size_t kSlots = 2 * Reader::kReadsPerDrive;
 
-// One job for all of the reads, so that the drive's queue never runs dry.
-void ReadUntilTimeIsUp(Reader& reader, std::span<const BlockRead> reads, std::byte* image) {
-  auto [ticket, outcome] = reader.Start(reads, image, Urgency::kNeeded);
-  outcome.wait_for(kReadingTime);
-  reader.Cancel(ticket);
+// Returns only once nothing writes to the image.
+void Abandon(Reader& reader, const std::deque<Reader::Started>& jobs) {
+  for (const Reader::Started& job : jobs) reader.Cancel(job.ticket);
+  for (const Reader::Started& job : jobs) {
+    if (job.outcome.valid()) job.outcome.wait();
+  }
+}
+
+// The reads land in the image's slots in turn, each only when the last one there has ended.
+void ReadUntilTimeIsUp(Reader& reader, DriveSampler& sampler, std::byte* image) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point end = Clock::now() + kReadingTime;
+  std::deque<Reader::Started> jobs;
   try {
-    outcome.get();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kCancelled) throw;
+    for (size_t turn = 0; turn < kSlots || Clock::now() < end; ++turn) {
+      if (jobs.size() == kSlots) {
+        if (jobs.front().outcome.wait_until(end) == std::future_status::timeout) break;
+        jobs.front().outcome.get();
+        jobs.pop_front();
+      }
+      const std::vector<BlockRead> reads = sampler.Pick(kSlotBytes, turn % kSlots * kSlotBytes);
+      jobs.push_back(reader.Start(reads, image, Urgency::kNeeded));
+    }
+  } catch (...) {
+    Abandon(reader, jobs);
+    throw;
+  }
+  Abandon(reader, jobs);
+  for (Reader::Started& job : jobs) {
+    try {
+      job.outcome.get();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kCancelled) throw;
+    }
   }
 }
 
@@ -50,16 +75,12 @@ double MeasureReadRate(const fs::path& folder) {
 
 double MeasureReadRate(Reader& reader, size_t drive) {
   DriveSampler sampler(reader.table(), drive);
-  std::vector<BlockRead> reads;
-  while (reads.size() < kReads) {
-    for (BlockRead& read : sampler.Pick(kImageBytes, 0)) reads.push_back(std::move(read));
-  }
   MemoryPool pool("--ram", SIZE_MAX, MakePageAllocator());
-  const Buffer image = pool.Allocate(kImageBytes, "measuring a drive");
+  const Buffer image = pool.Allocate(kSlots * kSlotBytes, "measuring a drive");
   std::memset(image.data(), 0, image.size());  // Page faults are not the drive's doing.
 
   const DriveUse before = reader.Use()[drive];
-  ReadUntilTimeIsUp(reader, reads, image.data());
+  ReadUntilTimeIsUp(reader, sampler, image.data());
   const DriveUse after = reader.Use()[drive];
   return (after.bytes - before.bytes) / (after.busy_s - before.busy_s) / 1e9;
 }
