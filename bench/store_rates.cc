@@ -9,7 +9,7 @@
 #include "base/console.h"
 #include "base/crew.h"
 #include "base/machine.h"
-#include "hub/digest.h"
+#include "format/digest.h"
 #include "install/inventory.h"
 #include "install/source.h"
 

@@ -134,10 +134,12 @@ struct SetupArgs {
   std::optional<std::string> model;
   std::optional<std::string> from;
   std::vector<DriveChoice> drives;
+  std::vector<DriveChoice> added_drives;
   std::optional<double> copies;
   std::optional<ExpertShare> share;
   std::optional<size_t> workers;
   bool move = false;
+  bool yes = false;
   bool dry_run = false;
   std::optional<RepositoryChoice> repository;
   std::optional<std::string> revision;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/counted.h"
 #include "base/fail.h"
 #include "base/machine.h"
 #include "cli/commands.h"
@@ -12,7 +13,7 @@
 #include "cli/store_tables.h"
 #include "compute/cpu/cpu_backend.h"
 #include "compute/cuda/cuda_backend.h"
-#include "format/checkpoint.h"
+#include "install/checkpoint_doctor.h"
 #include "install/recovery.h"
 #include "install/store_doctor.h"
 
@@ -28,6 +29,7 @@ struct Diagnosis {
   std::optional<std::string> why_no_cuda = WhyCudaIsUnavailable(0);
   std::optional<std::filesystem::path> model;
   std::optional<StoreReport> store;
+  CheckpointReport checkpoint;
   std::vector<Problem> problems;
 
   size_t CountOpenProblems() const {
@@ -40,7 +42,8 @@ Diagnosis Diagnose(const DoctorArgs& args) {
   if (!diagnosis.model) return diagnosis;
   const std::filesystem::path& model = *diagnosis.model;
   if (!HasStoreRemains(model)) {
-    ReadCheckpoint(model);
+    diagnosis.checkpoint = ExamineCheckpoint(model, {.cancellation = &CatchInterrupt()});
+    diagnosis.problems = diagnosis.checkpoint.problems;
     return diagnosis;
   }
   DoctorOptions options = {
@@ -119,6 +122,19 @@ std::string DescribeStore(const StoreReport& report) {
   return text;
 }
 
+std::string DescribeCheckpoint(const CheckpointReport& report) {
+  std::string text = "\nThe checkpoint has all of its tensors.\n";
+  if (report.checked_bytes > 0 && report.problems.empty()) {
+    text += fmt::format("{} have the digests that the hub gave them.\n",
+                        FormatBytes(report.checked_bytes));
+  }
+  if (report.unchecked_shards > 0) {
+    text += fmt::format("No digest is known for {}, whose bytes are unchecked.\n",
+                        Counted(report.unchecked_shards, "shard"));
+  }
+  return text;
+}
+
 std::string FormatAsText(const Diagnosis& diagnosis) {
   std::string text =
       fmt::format("CPU     {} cores; {}\nRAM     {} free\nGPU     {}\n", diagnosis.cores,
@@ -126,10 +142,8 @@ std::string FormatAsText(const Diagnosis& diagnosis) {
                   diagnosis.why_no_cuda.value_or("CUDA is ready"));
   if (!diagnosis.model) return text + "Model   none; `deltafin setup` makes a store\n";
   text += fmt::format("Model   {}\n", diagnosis.model->string());
-  text += diagnosis.store
-              ? DescribeStore(*diagnosis.store)
-              : "\nThe checkpoint has all of its tensors. Their bytes have no checksums "
-                "until `deltafin setup` makes a store of it.\n";
+  text +=
+      diagnosis.store ? DescribeStore(*diagnosis.store) : DescribeCheckpoint(diagnosis.checkpoint);
   for (const Problem& problem : diagnosis.problems) {
     text += problem.is_repaired() ? fmt::format("Repaired: {}\n", problem.fault)
                                   : fmt::format("Problem: {}; {}\n", problem.fault, problem.remedy);

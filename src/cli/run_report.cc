@@ -42,6 +42,7 @@ Json StatsAsJson(const RunReport& report) {
         {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_share", BusyShare(report, drive)}});
   }
   Json stats = {{"exact", IsExact(engine.spine, engine.cache_type)},
+                {"verified", engine.is_verified},
                 {"spine", NameOf(engine.spine)},
                 {"cache_type", NameOf(engine.cache_type)},
                 {"device", engine.device},

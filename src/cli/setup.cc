@@ -1,4 +1,8 @@
+#include <fmt/ranges.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <iostream>
 
 #include "base/fail.h"
 #include "cli/commands.h"
@@ -17,6 +21,7 @@ namespace {
 SetupOptions ChooseOptions(const SetupArgs& args) {
   SetupOptions options = {.store = FindStore(args.model),
                           .drives = args.drives,
+                          .added_drives = args.added_drives,
                           .copies = args.copies,
                           .share = args.share,
                           .move = args.move,
@@ -46,9 +51,12 @@ SetupOptions ChooseOptions(const SetupArgs& args) {
 
 std::string DescribePlan(const Installer& installer) {
   const Store& store = installer.store();
+  Manifest planned = store.manifest;
+  // A new drive counts as missing until its data folder is made.
+  for (StoreDrive& drive : planned.drives) drive.is_missing &= drive.is_retiring;
   std::string text =
       fmt::format("Store   {}\n{}\n{}\n", store.folder.string(), FormatOrigins(store.manifest),
-                  FormatDrives(store.manifest, installer.planned_bytes()));
+                  FormatDrives(planned, installer.planned_bytes()));
   if (installer.pending_bytes() > 0) {
     text += fmt::format("{} of weights to write, by their original size.\n",
                         FormatBytes(installer.pending_bytes()));
@@ -106,6 +114,25 @@ void WarnOfAbsentFolders(const Store& store) {
   }
 }
 
+// --drive names all drives, and it is easy to take it for one more. A script is not asked.
+void ConfirmLeaving(const std::vector<StoreDrive>& leaving) {
+  if (leaving.empty() || isatty(STDIN_FILENO) == 0) return;
+  std::vector<std::string> folders;
+  folders.reserve(leaving.size());
+  for (const StoreDrive& drive : leaving) folders.push_back(drive.folder.string());
+  fmt::print(stderr,
+             "The store would leave {}, and move all its data from there.\n"
+             "To keep every drive and add one, use --add-drive. Go on? [y/N] ",
+             fmt::join(folders, " and "));
+  ReleaseInterrupt();
+  std::string answer;
+  std::getline(std::cin, answer);
+  CatchInterrupt();
+  if (!answer.starts_with('y') && !answer.starts_with('Y')) {
+    Fail(ErrorKind::kUsage, "nothing was changed; --add-drive adds a drive to those of the store");
+  }
+}
+
 std::string SuggestFirstRun(const Store& store) {
   if (!store.manifest.share.is_whole()) return "start it under mpirun, beside the other shares";
   return fmt::format("to try it, {} with a --prompt", SuggestCommand("run", store.folder));
@@ -126,11 +153,12 @@ int Setup(const SetupArgs& args) {
     PrintResult("Nothing was changed.\n");
     return 0;
   }
+  if (!args.yes) ConfirmLeaving(installer.leaving());
   try {
     installer.Run();
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kUsage) throw;
-    if (error.kind() == ErrorKind::kCorrupt && store.manifest.uses_hub()) throw;
+    if (error.kind() == ErrorKind::kCorrupt) throw;
     Fail(error.kind(), "{}\nNothing is lost: the same command goes on from where it stopped.",
          error.what());
   }

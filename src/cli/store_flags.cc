@@ -61,12 +61,15 @@ void AddSetup(Command& root) {
                 args.from, {"mini"});
   AddDriveFlag(flags, "A folder on each drive, with its rate unless that is to be measured",
                args.drives);
+  flags.AddEach("--add-drive", "DIR[:GBPS]", "One more drive, beside those that the store has",
+                args.added_drives, ParseDrive);
   flags.Add("--copies", "SHARE", "The part kept on every drive: none (default), 20% or full",
             args.copies, ParseShare, {"none", "full"});
   flags.Add("--share", "I/N",
             "Hold only this host's part: 2/4, 1-2/4 or 4,1/4. A first 1, or a 0, adds the spine",
             args.share, ExpertShare::Parse);
   flags.AddSwitch("--move", "Delete each source shard once its copy is verified", args.move);
+  flags.AddSwitch("--yes", "Do not ask before a drive leaves the store", args.yes);
   flags.AddSwitch("--dry-run", "Show the plan, and change nothing", args.dry_run);
   flags.Add("--workers", "N",
             "Transfers at a time (default: 8 from the hub, else the cores up to 8)", args.workers,

@@ -44,6 +44,8 @@ class Cluster final : public RoutedExperts {
 
   LocalExperts& own_experts() { return leader_.host ? leader_.host->experts() : leader_.experts; }
   const std::string& arithmetic() const { return roll_.arithmetic; }
+  uint64_t fingerprint() const { return roll_.fingerprint; }
+  bool is_verified() const { return roll_.is_verified; }
   const Link& link() const { return *link_; }
   std::vector<RankStats> Stats() const;
 

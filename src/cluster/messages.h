@@ -23,13 +23,15 @@ struct Greeting {
   uint64_t arithmetic_version = kArithmeticVersion;
   uint64_t identity = 0;
   WeightsMark mark;
+  uint64_t fingerprint = 0;
+  bool is_verified = false;
   std::string share;
   std::string arithmetic;  // Of its experts.
   std::string device;
 
   static auto Fields(auto& of) {
-    return std::tie(of.arithmetic_version, of.identity, of.mark, of.share, of.arithmetic,
-                    of.device);
+    return std::tie(of.arithmetic_version, of.identity, of.mark, of.fingerprint, of.is_verified,
+                    of.share, of.arithmetic, of.device);
   }
 };
 

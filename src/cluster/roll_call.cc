@@ -8,6 +8,7 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "io/checksum.h"
 
 namespace deltafin {
 namespace {
@@ -42,22 +43,42 @@ void RequireOneModel(const Link& link, std::span<const Greeting> greetings) {
            "{} has other kernels than rank 0; install one version of Deltafin on all hosts",
            link.NameOf(rank));
     }
-    const auto alike = std::ranges::find(greetings, greeting.mark.kind,
-                                         [](const Greeting& each) { return each.mark.kind; });
-    if (greeting.identity != greetings[0].identity || greeting.mark.value != alike->mark.value) {
-      const bool is_same_shape = greeting.identity == greetings[0].identity;
-      Fail(ErrorKind::kInvalidInput, "{} has {} than {}; give every rank the same model",
-           link.NameOf(rank), is_same_shape ? "other weights" : "another model",
-           link.NameOf(is_same_shape ? alike - greetings.begin() : 0));
-    }
-    if (&*alike == &greeting) {
-      Notice(
-          fmt::format("of {} and rank 0, one has its model from the hub and one from a folder, so "
-                      "only their configs "
-                      "and sizes could be compared",
-                      link.NameOf(rank)));
+    if (greeting.identity != greetings[0].identity) {
+      Fail(ErrorKind::kInvalidInput, "{} has another model than {}; give every rank the same model",
+           link.NameOf(rank), link.NameOf(0));
     }
   }
+}
+
+void RequireOneMark(const Link& link, std::span<const Greeting> greetings,
+                    uint64_t WeightsMark::* value) {
+  std::optional<size_t> first;
+  for (size_t rank = 0; rank < greetings.size(); ++rank) {
+    if (greetings[rank].mark.*value == 0) continue;
+    first = first.value_or(rank);
+    if (greetings[rank].mark.*value == greetings[*first].mark.*value) continue;
+    Fail(ErrorKind::kInvalidInput, "{} has other weights than {}; give every rank the same model",
+         link.NameOf(rank), link.NameOf(*first));
+  }
+}
+
+void RequireSameWeights(const Link& link, std::span<const Greeting> greetings) {
+  RequireOneMark(link, greetings, &WeightsMark::digests);
+  RequireOneMark(link, greetings, &WeightsMark::samples);
+  for (size_t rank = 0; rank < greetings.size(); ++rank) {
+    if (greetings[rank].mark.digests != 0) continue;
+    Notice(
+        fmt::format("the store of {} has no digests yet, so its weights cannot be compared with "
+                    "the others'; run `deltafin doctor` there, with --from if it is a share",
+                    link.NameOf(rank)));
+  }
+}
+
+uint64_t CombineFingerprints(std::span<const Greeting> greetings) {
+  std::set<uint64_t> distinct;
+  for (const Greeting& greeting : greetings) distinct.insert(greeting.fingerprint);
+  return distinct.size() == 1 ? *distinct.begin()
+                              : Checksum(fmt::format("{}", fmt::join(distinct, " ")));
 }
 
 std::string FindOneArithmetic(const Link& link, std::span<const Greeting> greetings,
@@ -109,6 +130,8 @@ Greeting MakeGreeting(const Catalog& catalog, const WeightsMark& mark,
                       const Backend& backend_of_experts) {
   return {.identity = catalog.identity,
           .mark = mark,
+          .fingerprint = catalog.provenance.fingerprint,
+          .is_verified = catalog.provenance.is_verified && mark.digests != 0,
           .share = catalog.share.ToString(),
           .arithmetic = backend_of_experts.Arithmetic(),
           .device = backend_of_experts.Describe()};
@@ -118,7 +141,9 @@ Roll CallRoll(Link& link, const Catalog& catalog, const Greeting& own) {
   DELTAFIN_ASSERT(catalog.expert_count() > 0);
   const std::vector<Greeting> greetings = AwaitGreetings(link, own);
   RequireOneModel(link, greetings);
-  Roll roll;
+  RequireSameWeights(link, greetings);
+  Roll roll = {.fingerprint = CombineFingerprints(greetings),
+               .is_verified = std::ranges::all_of(greetings, &Greeting::is_verified)};
   roll.members.reserve(greetings.size());
   for (const Greeting& greeting : greetings)
     roll.members.push_back({ExpertShare::Parse(greeting.share), greeting.device});

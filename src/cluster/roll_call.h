@@ -21,6 +21,8 @@ struct Member {
 struct Roll {
   std::vector<Member> members;  // By rank.
   std::string arithmetic;       // Of all that run experts.
+  uint64_t fingerprint = 0;     // Of all ranks' weights: rank 0's, if they all have that.
+  bool is_verified = true;
 };
 
 // Waits for every rank's greeting. Throws, naming the rank or the share, unless all have started,

@@ -55,7 +55,9 @@ class Worker {
 
   void Answer(const Order& order) {
     try {
-      SendToLeader(link_, RunLayer(order));
+      const Report report = RunLayer(order);
+      host_.experts().catalog().provenance.watch.RequireUnchanged();
+      SendToLeader(link_, report);
     } catch (const std::exception&) {
       SendCurrentFailure(link_);
     }

@@ -67,6 +67,9 @@ Engine::Engine(std::unique_ptr<LoadedModel> model, const EngineOptions& options)
       signature_(MakerOf(*model_, spine_).Signature()),
       device_(model_->backend().Describe()) {
   if (Cluster* cluster = model_->cluster()) cluster->ShareHeat();
+  if (const std::string& caution = model_->catalog().provenance.caution; !caution.empty()) {
+    Notice(caution);
+  }
   if (spine_ == SpineForm::kInt8) {
     Notice("--spine int8 is lossy: it rounds the weights, so the text can differ from the model's");
   }
@@ -91,6 +94,7 @@ Engine::~Engine() = default;
 
 void Engine::Check(const Generation& generation) const {
   DELTAFIN_ASSERT(generation.max_new > 0);
+  model_->catalog().provenance.watch.RequireUnchanged();
   const ModelConfig& config = model_->config();
   if (generation.prompt.empty()) {
     Fail(ErrorKind::kInvalidInput, "the prompt is empty; give it at least one token");
@@ -150,7 +154,9 @@ size_t Engine::parallel() const { return scheduler_->parallel(); }
 EngineStats Engine::Stats() const {
   ExpertCounts experts = model_->own_experts().counts();
   std::vector<EngineStats::Rank> ranks;
+  bool is_verified = model_->catalog().provenance.is_verified;
   if (const Cluster* cluster = model_->cluster()) {
+    is_verified = cluster->is_verified();
     for (const auto& [host, member, counts, traffic] : cluster->Stats()) {
       if (!ranks.empty()) experts += counts;
       ranks.push_back({host, member.share.ToString(), member.device, counts.uses, counts.hits,
@@ -162,6 +168,7 @@ EngineStats Engine::Stats() const {
   EngineStats stats = {.device = device_,
                        .spine = spine_,
                        .cache_type = model_->config().mla.cache_type,
+                       .is_verified = is_verified,
                        .pace_gb_s = pace_gb_s_,
                        .passes = scheduler_->counts().passes,
                        .drafted = scheduler_->counts().drafted,

@@ -46,6 +46,7 @@ struct EngineStats {
   std::string device;
   SpineForm spine = SpineForm::kExact;
   CacheType cache_type = CacheType::kF32;
+  bool is_verified = false;  // A digest has covered every byte of the weights.
   std::vector<double> pace_gb_s;
   uint64_t passes = 0;
   uint64_t drafted = 0;

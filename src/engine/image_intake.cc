@@ -4,8 +4,8 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "format/digest.h"
 #include "format/open_model.h"
-#include "hub/digest.h"
 #include "image/data_url.h"
 #include "io/file.h"
 

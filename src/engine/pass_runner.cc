@@ -55,6 +55,12 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
     for (const Part& part : parts) part.job->Fail(std::current_exception());
     return;
   }
+  try {
+    model_.catalog().provenance.watch.RequireUnchanged();
+  } catch (const Error&) {
+    for (const Part& part : parts) part.job->Fail(std::current_exception());
+    return;
+  }
   ++counts_.passes;
   if (all_decode) {
     std::vector<size_t> rows;

@@ -9,6 +9,7 @@
 #include "base/console.h"
 #include "base/counted.h"
 #include "base/fail.h"
+#include "cluster/cluster.h"
 #include "compute/arithmetic_version.h"
 #include "io/checksum.h"
 #include "io/private_files.h"
@@ -72,7 +73,9 @@ uint64_t PrefixMaker::Signature() const {
 }
 
 PrefixMaker MakerOf(LoadedModel& model, SpineForm spine) {
-  return {model.catalog().identity, model.catalog().fingerprint,
+  const Cluster* cluster = model.cluster();
+  return {model.catalog().identity,
+          cluster != nullptr ? cluster->fingerprint() : model.catalog().provenance.fingerprint,
           fmt::format("{}, {} spine, {} cache, version {}", model.Arithmetic(),
                       spine == SpineForm::kInt8 ? "int8" : "exact",
                       NameOf(model.config().mla.cache_type), kArithmeticVersion)};
@@ -218,7 +221,7 @@ std::string PrefixFolder::DraftBlockName(const PrefixKeys& keys, size_t block,
 
 void PrefixFolder::RequireSameMaker(const PrefixHeader& header) const {
   if (header.fingerprint != maker_.fingerprint) {
-    Fail(ErrorKind::kUnsupported, "it was made with another copy of the weights");
+    Fail(ErrorKind::kUnsupported, "it was made with another copy of the weights, or other configs");
   }
   if (header.arithmetic != maker_.arithmetic) {
     Fail(ErrorKind::kUnsupported, "it was made with other arithmetic ({}), and this run has ({})",

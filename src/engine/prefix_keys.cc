@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "compute/backend.h"
-#include "hub/digest.h"
+#include "format/digest.h"
 #include "io/raw_values.h"
 
 namespace deltafin {

@@ -49,6 +49,10 @@ void Work(EngineOptions& options, const std::function<std::filesystem::path()>& 
     options.model = find_model();
     catalog = OpenModelToRun(options.model);
     mark = MarkWeights(options.model);
+    if (!catalog->provenance.caution.empty()) {
+      Notice(fmt::format("on {}, {}", options.link->NameOf(options.link->rank()),
+                         catalog->provenance.caution));
+    }
     reader.emplace(catalog->table, OpenDisk(*catalog, options));
     host = LoadExpertHost(*catalog, *reader, options);
   } catch (const std::exception&) {

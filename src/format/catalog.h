@@ -12,6 +12,7 @@
 #include "base/sizes.h"
 #include "format/config.h"
 #include "format/expert_share.h"
+#include "format/provenance.h"
 #include "format/schema.h"
 #include "io/disk.h"
 #include "io/read_plan.h"
@@ -127,8 +128,7 @@ struct Catalog {
   Encoding expert_encoding = Encoding::kMxfp4;
   // From the config and the sizes of the shards, so a checkpoint and its store have the same.
   uint64_t identity = 0;
-  // Differs between models of one identity whose weights may differ, such as a fine-tuned copy.
-  uint64_t fingerprint = 0;
+  Provenance provenance;
   std::shared_ptr<const Locator> locator;
   std::shared_ptr<ExpertSupply> supply;  // Null if there is nothing to fetch.
   ExpertShare share;                     // Nothing outside it may be located.

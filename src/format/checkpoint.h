@@ -29,6 +29,8 @@ struct Checkpoint {
   }
   // The values of its matrices, and then their scales if they have any.
   std::vector<Extent> ExpertExtents(size_t expert_number) const;
+  // Relative to the folder that it was read from.
+  std::vector<std::string> ShardNames(const std::filesystem::path& folder) const;
 };
 
 // Throws kNotFound unless it is a folder with a config.json.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "format/checkpoint.h"
-#include "io/checksum.h"
 
 namespace deltafin {
 namespace {
@@ -57,16 +56,6 @@ class CheckpointLocator final : public Locator {
   Checkpoint checkpoint_;
 };
 
-// Hashing the shards would take an hour, so the times at which they were written stand for them.
-uint64_t Fingerprint(const FileTable& shards) {
-  std::vector<int64_t> times;
-  times.reserve(shards.files.size());
-  for (const FileTable::Entry& shard : shards.files) {
-    times.push_back(std::filesystem::last_write_time(shard.path).time_since_epoch().count());
-  }
-  return Checksum(std::as_bytes(std::span(times)));
-}
-
 }  // namespace
 
 std::vector<Extent> Checkpoint::ExpertExtents(size_t expert_number) const {
@@ -80,10 +69,23 @@ std::vector<Extent> Checkpoint::ExpertExtents(size_t expert_number) const {
   return extents;
 }
 
+std::vector<std::string> Checkpoint::ShardNames(const std::filesystem::path& folder) const {
+  std::vector<std::string> names;
+  names.reserve(table.files.size());
+  for (const FileTable::Entry& shard : table.files) {
+    names.push_back(shard.path.lexically_relative(folder).lexically_normal().string());
+  }
+  return names;
+}
+
 Catalog OpenCheckpoint(const std::filesystem::path& folder) {
+  const auto start = std::chrono::system_clock::now().time_since_epoch();
   Checkpoint checkpoint = ReadCheckpoint(folder);
+  Provenance provenance = TraceCheckpoint(folder, checkpoint.ShardNames(folder));
+  // The watch began after the headers were read, so it cannot vouch for any that were just written.
+  if (provenance.watch.HasChangeAfter(start)) checkpoint = ReadCheckpoint(folder);
   Catalog catalog = {checkpoint.config, checkpoint.table, checkpoint.expert_encoding,
-                     checkpoint.identity, Fingerprint(checkpoint.table)};
+                     checkpoint.identity, std::move(provenance)};
   catalog.locator = std::make_shared<CheckpointLocator>(std::move(checkpoint));
   return catalog;
 }

@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "base/sizes.h"
 #include "format/checkpoint.h"
+#include "format/file_digests.h"
 #include "format/open_model.h"
 #include "format/store/store.h"
 #include "io/checksum.h"
@@ -32,21 +33,24 @@ uint64_t SampleFile(const File& file) {
   return Checksum(sample);
 }
 
-// A sum, so that the order of the shards does not matter.
+// The samples are summed, so that the order of the shards does not matter.
 WeightsMark MarkWeights(const std::filesystem::path& model) {
   WeightsMark mark;
   if (!IsStore(model)) {
-    for (const FileTable::Entry& shard : ReadCheckpoint(model).table.files) {
-      mark.value += SampleFile(File::OpenToRead(shard.path));
+    const std::vector<std::string> names = ReadCheckpoint(model).ShardNames(model);
+    Crew crew({.bytes_per_worker = kMiB});
+    const std::vector<std::string> digests = HashFiles(model, names, Memo::kUse, crew);
+    for (size_t shard = 0; shard < names.size(); ++shard) {
+      RequireKnownDigest(model, names[shard], digests[shard]);
+      mark.samples += SampleFile(File::OpenToRead(model / names[shard]));
     }
+    mark.digests = CombineDigests(digests);
     return mark;
   }
   const Manifest manifest = ReadStoreManifest(model);
   const StoredModel& stored = *std::ranges::find(manifest.models, kMainModel, &StoredModel::name);
-  if (stored.hub) mark.kind = WeightsMark::Kind::kDigests;
-  for (const ModelFile& file : stored.files) {
-    if (file.is_shard) mark.value += stored.hub ? Checksum(file.digest) : file.sample;
-  }
+  if (stored.has_digests()) mark.digests = CombineDigests(stored.ShardDigests());
+  for (const ModelFile& file : stored.files) mark.samples += file.is_shard ? file.sample : 0;
   return mark;
 }
 

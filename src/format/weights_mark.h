@@ -1,6 +1,6 @@
 #pragma once
 
-// Tells models apart that have one config and one size, such as a fine-tuned copy and its original.
+// Lets the hosts of a job prove that they have the same weights.
 
 #include <cstdint>
 #include <filesystem>
@@ -12,17 +12,14 @@ namespace deltafin {
 // The ModelFile::sample of a file.
 uint64_t SampleFile(const File& file);
 
-// It is the same on every machine, and for every share. Only marks of one kind can be compared.
+// It is the same on every machine, and for every share. A value that is not known is 0.
 struct WeightsMark {
-  enum class Kind : uint64_t {
-    kSamples,  // Of the shards: for a checkpoint, and a store made from one.
-    kDigests,  // The hub's, of the shards.
-  };
-  Kind kind = Kind::kSamples;
-  uint64_t value = 0;
+  uint64_t digests = 0;  // Of the shards. A store of version 0.1 lacks them until it is checked.
+  uint64_t samples = 0;  // A store from the hub has none.
 };
 
-// Of a checkpoint's folder or a store's. Throws like OpenModel.
+// Of a checkpoint's folder or a store's. A checkpoint is hashed, unless its digests are remembered.
+// Throws like OpenModel.
 WeightsMark MarkWeights(const std::filesystem::path& model);
 
 }  // namespace deltafin

@@ -1,6 +1,4 @@
 find_package(CURL 7.68 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-deltafin_layer(hub USES base io format
-               LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)
+deltafin_layer(hub USES base io format LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json)
 set_property(SOURCE http.cc PROPERTY COMPILE_DEFINITIONS DELTAFIN_VERSION="${PROJECT_VERSION}")

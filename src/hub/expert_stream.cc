@@ -32,7 +32,7 @@ class ExpertStream final : public ExpertSupply {
         remote_(std::make_shared<HubClient>(), store.manifest.models[store.main_model()]),
         store_(std::move(store)),
         evictor_(store_) {
-    remote_.copies().HashBeforeUse(opened().folder);
+    remote_.copies().HashBeforeUse();
   }
 
   // Call it once, before any other.

@@ -112,6 +112,11 @@ void FetchItems(const RemoteModel& remote, LiveStore& store, size_t group,
   arrivals.reserve(items.size());
   for (size_t i = 0; i < items.size(); ++i) {
     arrivals.push_back(Pack(remote, items[i], std::move(originals[i]), errand));
+    const uint64_t before = items[i].item.checksum;
+    if (before != 0 && before != arrivals.back().item.checksum &&
+        store.opened().groups[group].model == store.opened().main_model()) {
+      RecordCorrection(store.opened().folder);
+    }
   }
   store.Add(group, std::move(arrivals), make_room);
   if (std::error_code ignored; is_large) fs::remove(parts, ignored);

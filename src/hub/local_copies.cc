@@ -2,13 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "base/bytes.h"
 #include "base/console.h"
 #include "base/sizes.h"
-#include "hub/digest.h"
-#include "io/file.h"
+#include "format/file_digests.h"
 
 namespace deltafin {
 namespace {
@@ -17,20 +13,6 @@ namespace fs = std::filesystem;
 
 fs::path FolderInCache(const fs::path& cache, std::string repository) {
   return cache / ("models--" + repository.replace(repository.find('/'), 1, "--"));
-}
-
-bool HasDigest(const fs::path& path, const ModelFile& expected, const Cancellation* cancellation) {
-  const File file = File::OpenToRead(path);
-  FileDigest digest(expected);
-  Bytes buffer(kMiB);
-  for (uint64_t offset = 0; offset < expected.bytes; offset += buffer.size()) {
-    if (cancellation != nullptr) cancellation->ThrowIfRequested();
-    buffer.resize(std::min<uint64_t>(buffer.size(), expected.bytes - offset));
-    file.Read(offset, buffer);
-    digest.Add(buffer);
-  }
-  file.ForgetPages();
-  return digest.Matches();
 }
 
 }  // namespace
@@ -62,18 +44,19 @@ std::optional<fs::path> LocalCopies::FindToUse(size_t file, const Cancellation* 
   Entry& entry = entries_.at(file);
   const std::scoped_lock lock(entry.hashing);
   std::optional<fs::path> path = Find(file);
-  if (!path || !memos_) return path;
-  const auto changed = static_cast<int64_t>(fs::last_write_time(*path).time_since_epoch().count());
-  const fs::path memo = *memos_ / fmt::format("{}.{}", entry.file.digest, changed);
-  if (fs::exists(memo)) return path;
-  if (entry.file.bytes >= kGiB)
+  if (!path || !hashes_before_use_) return path;
+  const FileStamp stamp = FileStamp::OfSettled(*path);
+  if (entry.passed == stamp) return path;
+  if (entry.file.bytes >= kGiB && !RecallDigest(*path, stamp, entry.file.digest))
     Notice(fmt::format("hashing {} before its first use", path->string()));
-  if (!HasDigest(*path, entry.file, cancellation)) {
+  const std::string digest = HashFile(*path, entry.file.digest, Memo::kUse, [&](uint64_t) {
+    if (cancellation != nullptr) cancellation->ThrowIfRequested();
+  });
+  if (digest != entry.file.digest) {
     Distrust(file);
     return std::nullopt;
   }
-  MakeFolder(*memos_);
-  File::Create(memo);
+  entry.passed = stamp;
   return path;
 }
 

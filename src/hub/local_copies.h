@@ -9,6 +9,7 @@
 
 #include "base/cancellation.h"
 #include "format/store/manifest.h"
+#include "io/file_stamp.h"
 
 namespace deltafin {
 
@@ -19,8 +20,8 @@ class LocalCopies {
   LocalCopies(const StoredModel& model, const std::optional<std::filesystem::path>& cache);
 
   // For a reader that takes only parts of files, and so will not check their digests. Each copy is
-  // then hashed before its first use, and the store remembers those that passed.
-  void HashBeforeUse(const std::filesystem::path& store) { memos_ = store / "hashed"; }
+  // then hashed before its first use.
+  void HashBeforeUse() { hashes_before_use_ = true; }
 
   // Goes by the size alone.
   std::optional<std::filesystem::path> Find(size_t file) const;
@@ -36,10 +37,11 @@ class LocalCopies {
     std::vector<std::filesystem::path> places;
     std::atomic<bool> is_passed_over = false;
     std::mutex hashing;
+    std::optional<FileStamp> passed;  // Of the copy that had the digest.
   };
 
   std::vector<Entry> entries_;
-  std::optional<std::filesystem::path> memos_;
+  bool hashes_before_use_ = false;
 };
 
 }  // namespace deltafin

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "hub/digest.h"
+#include "format/digest.h"
 #include "io/checksum.h"
 #include "io/file.h"
 

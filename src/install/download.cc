@@ -44,7 +44,7 @@ class Downloader {
         transfers_(options.crew.workers.value_or(kDefaultConnections)),
         experts_(options.experts),
         files_(stored_.files.size()) {
-    if (experts_) remote_.copies().HashBeforeUse(store.opened().folder);
+    if (experts_) remote_.copies().HashBeforeUse();
   }
 
   void Run() {
@@ -222,18 +222,21 @@ class Downloader {
 
   // Nothing says which part is wrong, and none that may be is left for a run to use.
   void Reject(size_t number, const FileCheck& check, const IndexLock& lock) {
+    const bool is_wrong = check.outcome == FileCheck::Outcome::kWrong;
+    // First in case of a crash, and again for a process that opens the store in between.
+    const bool changes_logits = is_wrong && stored_.name == kMainModel;
+    if (changes_logits) RecordCorrection(store_.opened().folder);
     for (const auto& [group, items] : check.items) {
       std::vector<size_t> suspects;
       for (const auto& [item_number, item] : items) {
-        if (item.state == Item::State::kVerified && check.outcome == FileCheck::Outcome::kWrong)
-          continue;
+        if (item.state == Item::State::kVerified && is_wrong) continue;
         suspects.push_back(item_number);
         if (experts_ && item.kind == Item::Kind::kExpert) experts_->insert(item.first);
       }
       store_.Drop(group, suspects, lock);
     }
+    if (changes_logits) RecordCorrection(store_.opened().folder);
     if (check.outcome == FileCheck::Outcome::kIncomplete) return;
-    const bool is_wrong = check.outcome == FileCheck::Outcome::kWrong;
     const std::string fault =
         is_wrong
             ? fmt::format("{} does not have the hash that the hub lists", remote_.NameOf(number))

@@ -7,22 +7,26 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "format/store/drives.h"
+#include "format/store/guard.h"
+#include "format/store/ownership.h"
 #include "io/read_rate.h"
+#include "io/mounts.h"
 
 namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
 
+// Version 0.1 listed a drive before it made its data folder.
+bool HasDataFolder(const Store& store, const StoreDrive& drive) {
+  return drive.inode != 0 || HoldsData(store, drive);
+}
+
 std::vector<DriveChoice> ListPresentDrives(const Store& store) {
-  if (store.manifest.drives.empty()) return {{store.folder}};
   std::vector<DriveChoice> choices;
   for (const StoreDrive& drive : store.manifest.drives) {
     if (drive.is_retiring) continue;
-    if (drive.is_missing && HoldsData(store, drive)) {
-      Fail(ErrorKind::kNotFound, "the drive at {} is missing; {}", drive.folder.string(),
-           SuggestReconnecting(store.folder));
-    }
+    if (HasDataFolder(store, drive)) RequireWritable(store.manifest, drive);
     choices.push_back({drive.folder});
   }
   return choices;
@@ -38,18 +42,47 @@ void RequireUsable(const fs::path& folder, const std::vector<StoreDrive>& chosen
   }
 }
 
-// The drive that the folder holds, taken out of `unchosen`, or else a new one.
+// The drive that the folder holds, taken out of `unchosen`, or else a new one, which is missing
+// until its data folder is made.
 StoreDrive TakeDriveAt(const Store& store, const fs::path& folder,
                        std::vector<StoreDrive>& unchosen) {
-  const auto found = std::ranges::find_if(unchosen, [&](const StoreDrive& drive) {
-    // A setup that was cut short may not have made the drive's data folder.
-    return IsDriveAt(store.manifest, drive, folder) ||
-           (drive.folder == folder && !HoldsData(store, drive));
-  });
-  if (found == unchosen.end()) return {MakeRandomId(), folder};
-  StoreDrive drive = {found->id, folder, found->gb_s, found->share};
-  unchosen.erase(found);
-  return drive;
+  for (auto listed = unchosen.begin(); listed != unchosen.end(); ++listed) {
+    StoreDrive drive = *listed;
+    drive.folder = folder;
+    if (IsDriveAt(store.manifest, drive, folder)) {
+      JudgeDrive(store.manifest, drive);
+    } else if (listed->folder != folder || HasDataFolder(store, drive)) {
+      continue;
+    }
+    if (drive.standing == Standing::kBorrowed) continue;
+    drive.is_retiring = false;
+    unchosen.erase(listed);
+    return drive;
+  }
+  return {.id = MakeRandomId(), .folder = folder, .is_missing = true};
+}
+
+// Taking such a folder for a new drive would fill the disk under an empty mount point.
+void RequireNoMountPoint(const Store& store, const StoreDrive& chosen,
+                         const std::vector<StoreDrive>& unchosen) {
+  const auto belongs_there = [&](const StoreDrive& drive) {
+    return !drive.is_retiring && (drive.is_missing ? drive.folder == chosen.folder
+                                                   : drive.standing == Standing::kDuplicate &&
+                                                         drive.original == chosen.folder);
+  };
+  if (const fs::path point = FindEmptyMountPoint(chosen.folder);
+      chosen.is_missing && !point.empty()) {
+    Fail(ErrorKind::kNotFound, "nothing is mounted at {}, where /etc/fstab has a drive; mount it",
+         point.string());
+  }
+  if (!chosen.is_missing || IsWithin(chosen.folder, store.folder) ||
+      std::ranges::none_of(unchosen, belongs_there)) {
+    return;
+  }
+  Fail(ErrorKind::kNotFound,
+       "the drive at {} is missing; mount it there. If another has taken its place, {} to fill "
+       "that, or give --drive a new folder on it",
+       chosen.folder.string(), SuggestRepair(store.folder));
 }
 
 double MeasureRate(const fs::path& folder) {
@@ -66,9 +99,17 @@ bool HoldsData(const Store& store, const StoreDrive& drive) {
   });
 }
 
-Manifest ChooseDrives(const Store& store, std::span<const DriveChoice> choices) {
-  const std::vector<DriveChoice> wanted =
+Manifest ChooseDrives(const Store& store, std::span<const DriveChoice> choices,
+                      std::span<const DriveChoice> additions) {
+  std::vector<DriveChoice> wanted =
       choices.empty() ? ListPresentDrives(store) : std::vector(choices.begin(), choices.end());
+  for (const DriveChoice& addition : additions) {
+    // So that the same command can go on after it was stopped.
+    const auto listed =
+        std::ranges::find(wanted, ResolveFolder(addition.folder), &DriveChoice::folder);
+    (listed == wanted.end() ? wanted.emplace_back() : *listed) = addition;
+  }
+  if (wanted.empty()) wanted.push_back({store.folder});
   Manifest manifest = store.manifest;
   std::vector<StoreDrive> unchosen = std::exchange(manifest.drives, {});
   for (const DriveChoice& choice : wanted) {
@@ -77,12 +118,14 @@ Manifest ChooseDrives(const Store& store, std::span<const DriveChoice> choices) 
     StoreDrive& drive = manifest.drives.emplace_back(TakeDriveAt(store, folder, unchosen));
     if (choice.gb_s) drive.gb_s = choice.gb_s;
   }
+  for (const StoreDrive& drive : manifest.drives) RequireNoMountPoint(store, drive, unchosen);
   for (StoreDrive& drive : manifest.drives) {
     if (!drive.gb_s && wanted.size() > 1) drive.gb_s = MeasureRate(drive.folder);
   }
   for (StoreDrive& drive : unchosen) {
     drive.is_retiring = true;
     drive.share = 0;
+    if (drive.standing == Standing::kUnproven) drive.standing = Standing::kBorrowed;
     manifest.drives.push_back(std::move(drive));
   }
   return manifest;

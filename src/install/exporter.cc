@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <deque>
+#include <set>
 #include <span>
 
 #include "base/fail.h"
 #include "format/placement.h"
 #include "install/source.h"
+#include "install/stored_digests.h"
 
 namespace deltafin {
 namespace {
@@ -63,7 +65,7 @@ class Target {
   std::atomic<uint64_t> missing_bytes_;
 };
 
-void RequireWhole(const Store& store) {
+void RequireWhole(const Store& store, Crew& crew) {
   if (const ExpertShare& share = store.manifest.share; !share.is_whole()) {
     Fail(ErrorKind::kNotFound, "the store {} holds only share {}; {} to make it whole",
          store.folder.string(), share.ToString(),
@@ -71,14 +73,16 @@ void RequireWhole(const Store& store) {
   }
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
   std::vector<uint64_t> held(files.size());
-  bool is_verified = true;
+  std::set<size_t> unverified;
   for (const Group& group : store.groups) {
     if (group.model != store.main_model()) continue;
     for (const Item& item : group.index.Items()) {
       if (!item.is_present()) continue;
-      for (const Extent& extent : item.source) held.at(extent.file) += extent.bytes;
+      for (const Extent& extent : item.source) {
+        held.at(extent.file) += extent.bytes;
+        if (item.state != Item::State::kVerified) unverified.insert(extent.file);
+      }
       store.RequireWithinReach(group, item);
-      is_verified &= item.state == Item::State::kVerified;
     }
   }
   for (size_t file = 0; file < files.size(); ++file) {
@@ -87,9 +91,10 @@ void RequireWhole(const Store& store) {
          store.folder.string(), files[file].name,
          SuggestCommand(store.manifest.is_streamed ? "setup --full" : "setup", store.folder));
   }
-  if (!is_verified) {
-    Notice(fmt::format("some files have not been compared with the hub's hashes; {} for that",
-                       SuggestCommand("setup", store.folder)));
+  const auto is_unverified = [&](size_t file) { return unverified.contains(file); };
+  for (const Problem& problem :
+       CheckStoredDigests(store, store.main_model(), is_unverified, crew).problems) {
+    Fail(ErrorKind::kCorrupt, "{}; {}", problem.fault, problem.remedy);
   }
 }
 
@@ -117,7 +122,7 @@ void RequireRoom(const std::vector<ModelFile>& files, const fs::path& folder) {
 
 void ExportModel(const Store& store, const fs::path& folder, Crew& crew) {
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
-  RequireWhole(store);
+  RequireWhole(store, crew);
   RequireRoom(files, folder);
   MakeFolder(folder);
   std::deque<Target> targets;

@@ -1,49 +1,11 @@
 #include "install/file_check.h"
 
-#include <algorithm>
-
 #include "base/error.h"
-#include "hub/digest.h"
+#include "format/digest.h"
+#include "install/file_layout.h"
 #include "install/inventory.h"
 
 namespace deltafin {
-namespace {
-
-// Consecutive bytes of the file, and where they are.
-struct Segment {
-  Extent extent;
-  size_t owner = 0;  // Among the addresses.
-  size_t start = 0;  // In the item's original.
-};
-
-std::vector<Segment> ListSegments(const LiveStore& store, size_t file,
-                                  std::span<const ItemAddress> addresses) {
-  std::vector<Segment> segments;
-  for (size_t owner = 0; owner < addresses.size(); ++owner) {
-    size_t start = 0;
-    for (const Extent& extent : store.At(addresses[owner]).source) {
-      if (extent.file == file) segments.push_back({extent, owner, start});
-      start += extent.bytes;
-    }
-  }
-  std::ranges::sort(segments, {}, [](const Segment& segment) { return segment.extent.offset; });
-  return segments;
-}
-
-Bytes ReadOriginal(const Store& store, size_t group, const Item& item) {
-  const Group& home = store.groups[group];
-  Bytes payload = store.ReadPayload(home, item);
-  // A shard would otherwise push all else out of the page cache.
-  for (const Stripe& stripe : item.stripes) {
-    for (const auto& [file, offset] : stripe.places) {
-      if (!home.files[file].is_lost)
-        home.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, kBlockBytes));
-    }
-  }
-  return RestoreItem(item, std::move(payload));
-}
-
-}  // namespace
 
 std::optional<ItemAddress> FindLender(LiveStore& store, const Item& borrowed) {
   for (const ItemAddress& address : FindEmbedding(store.opened())) {
@@ -71,7 +33,7 @@ FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
   FileDigest digest(store.opened().manifest.models[model].files[file]);
   std::optional<size_t> loaded;
   Bytes original;
-  for (const Segment& segment : ListSegments(store, file, addresses)) {
+  for (const FileSegment& segment : ListSegments(store.opened(), file, addresses)) {
     if (loaded != segment.owner) {
       const ItemAddress address = addresses[segment.owner];
       await(address);

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "format/store/drives.h"
+#include "format/store/guard.h"
 #include "format/store/striper.h"
 #include "io/checksum.h"
 #include "io/file.h"
@@ -68,6 +69,7 @@ Group WriteGroup(const Store& store, const Group& group, const PayloadMaker& mak
   std::vector<double> shares;
   for (const StoreDrive& drive : manifest.drives) {
     if (drive.is_retiring || (drive.share == 0 && manifest.copies == 0)) continue;
+    RequireWritable(manifest, drive);
     files.Create(DataFolder(manifest, drive) / name);
     header.files.push_back({drive.id, name});
     shares.push_back(drive.share);
@@ -95,6 +97,7 @@ Group WriteGroup(const Store& store, const Group& group, const PayloadMaker& mak
   written.ForgetPages();
   crew.ForEach(items.size(), [&](size_t number) { ReadBack(written, items[number]); });
   written.ForgetPages();
+  RequireInPlace(store, written);
   files.Keep();
   return written;
 }

@@ -1,18 +1,26 @@
 #include "install/installer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <future>
 
 #include "base/fail.h"
 #include "format/open_model.h"
 #include "format/store/drives.h"
+#include "format/store/ownership.h"
 #include "hub/item_fetcher.h"
 #include "install/census.h"
 #include "install/download.h"
 #include "install/drive_list.h"
 #include "install/group_writer.h"
+#include "install/mending.h"
+#include "install/orphans.h"
 #include "install/records.h"
+#include "install/recovery.h"
 #include "install/salvage.h"
 #include "install/space_plan.h"
+#include "install/stored_digests.h"
 
 namespace deltafin {
 namespace {
@@ -70,12 +78,19 @@ Installer::Installer(SetupOptions options)
     Reopen();
   } else {
     RequireRoomForNewStore(store_.folder);
-    store_.manifest.id = MakeRandomId();
-    new_models_.AddMain();
+    if (std::optional<Store> orphan = FindOrphan(store_.folder, options_)) {
+      store_ = std::move(*orphan);
+      is_new_ = false;
+      is_adopted_ = true;
+    } else {
+      store_.manifest.id = MakeRandomId();
+      store_.manifest.folder = store_.folder;
+      new_models_.AddMain();
+    }
   }
 
   const Manifest before = store_.manifest;
-  store_.Adopt(ChooseDrives(store_, options_.drives));
+  store_.Adopt(ChooseDrives(store_, options_.drives, options_.added_drives));
   store_.manifest.copies = options_.copies.value_or(before.copies);
   const fs::path checkpoint = main_model().source;
   if (is_new_ && !checkpoint.empty()) RequireOutside(store_.folder, checkpoint);
@@ -83,6 +98,11 @@ Installer::Installer(SetupOptions options)
     if (!before.FindDrive(drive.id) && !checkpoint.empty() &&
         fs::exists(checkpoint / "config.json")) {
       RequireOutside(drive.folder, checkpoint);
+    }
+    if (drive.is_missing && !drive.is_retiring) anchors_.emplace(drive.id, drive.folder);
+    const std::optional<size_t> old = before.FindDrive(drive.id);
+    if (drive.is_retiring && drive.is_writable() && old && !before.drives[*old].is_retiring) {
+      leaving_.push_back(drive);
     }
   }
   // A drive that was found only now, where --drive pointed, may know more than the others.
@@ -98,6 +118,18 @@ Installer::Installer(SetupOptions options)
   PlanSpaceOrStream(before);
   CountPendingItems();
   CountDownload();
+  if (!options_.dry_run) PrepareSource();
+}
+
+void Installer::PrepareSource() {
+  const Census census = TakeCensus(store_);
+  // While a download lasts, a folder only stands in for the hub, and each file is checked then.
+  if (main_model().hub && (!options_.from || census.absent_experts + census.owed_bytes > 0)) return;
+  digests_.emplace(store_, *sources_[store_.main_model()], options_.from.has_value());
+  if (!is_new_ && (options_.from || options_.move || census.unstored_groups > 0)) {
+    Crew crew(options_.crew);
+    digests_->RequireSameSource(crew);
+  }
 }
 
 uint64_t Installer::released_bytes() const {
@@ -222,56 +254,102 @@ void Installer::Run() {
   Begin();
   WriteGroups();
   RetireDrives();
+  CompleteDigests();
   replacing_lock_.reset();
   index_lock_.reset();
   DownloadModels();
+  for (const Group& group : store_.groups) RequireInPlace(store_, group);
 }
 
 void Installer::WriteGroups() {
   Crew crew(options_.crew);
+  for (Group& group : store_.groups) {
+    if (!NeedsWriting(store_, group)) MendLostFiles(store_, group, *sources_[group.model], crew);
+  }
+  // Once a shard is deleted, only the digests can show that the rest are still of one checkpoint.
+  if (mover_ && digests_) {
+    digests_->HashAllUnknown(crew);
+    if (digests_->Record()) Save(ListManifestRecords(store_));
+  }
+
   Meter meter("Writing the store", pending_bytes_);
   for (size_t number = 0; number < store_.groups.size(); ++number) {
     Group& group = store_.groups[number];
-    const bool is_from_source = !group.is_stored();
     if (NeedsWriting(store_, group)) {
       const auto make_payload = [&](Item& item) {
         Bytes payload = MakePayload(group, item);
         if (item.is_present()) meter.Add(item.original_bytes());
         return payload;
       };
-      group = WriteGroup(store_, group, make_payload, crew);
+      group = WriteHashing(number, make_payload, crew);
       Save(ListIndexRecords(store_, group));
       Sweep(store_);
     }
-    if (!mover_) continue;
-    if (!is_from_source) mover_->Compare(group, crew);
-    mover_->ReleaseAfter(number);
+    if (mover_) mover_->ReleaseAfter(number, crew);
   }
+  MendPlainCopies(store_);
+}
+
+Group Installer::WriteHashing(size_t number, const PayloadMaker& make_payload, Crew& crew) {
+  const Group& group = store_.groups[number];
+  if (!digests_ || store_.manifest.models[group.model].hub) {
+    return WriteGroup(store_, group, make_payload, crew);
+  }
+  Cancellation stop(options_.crew.cancellation);
+  std::future<void> hashing = std::async(std::launch::async, [&] {
+    if (!group.is_stored()) digests_->HashDueWith(number, stop);
+  });
+  try {
+    Group written = WriteGroup(store_, group, make_payload, crew);
+    hashing.get();
+    if (digests_->Record()) Save(ListManifestRecords(store_));
+    return written;
+  } catch (...) {
+    stop.Request();
+    throw;
+  }
+}
+
+// For a store that version 0.1 began.
+void Installer::CompleteDigests() {
+  if (main_model().has_digests()) return;
+  Crew crew(options_.crew);
+  const auto lacks_digest = [&](size_t file) { return main_model().files[file].digest.empty(); };
+  const DigestCheck check = CheckStoredDigests(store_, store_.main_model(), lacks_digest, crew);
+  for (const Problem& problem : check.problems) {
+    Fail(ErrorKind::kCorrupt, "{}; {}", problem.fault, problem.remedy);
+  }
+  if (AddDigests(store_, check, crew)) Save(ListManifestRecords(store_));
+}
+
+void Installer::MakeStoreFolder() {
+  MakeFolder(store_.folder);
+  lock_.emplace(LockStore(store_.folder));
+  if (IsStore(store_.folder)) {
+    Fail(ErrorKind::kIo, "another setup has just begun a store at {}; run this one again",
+         store_.folder.string());
+  }
+  SyncFolder(store_.folder.parent_path());
 }
 
 // Saving the manifest is what makes the folder a store, so all that it needs comes before that.
 void Installer::Begin() {
-  const std::vector<Record> manifests = ListManifestRecords(store_);
-  for (const StoreDrive& drive : store_.manifest.drives) {
-    if (!drive.is_retiring) MakeFolder(drive.folder);
+  FormatManifest(store_.manifest, store_.folder);  // It refuses some names.
+  for (StoreDrive& drive : store_.manifest.drives) {
+    if (!anchors_.contains(drive.id)) continue;
+    // A setup that was stopped before it saved its manifest leaves empty data folders.
+    for (const fs::path& spare : ListSpareManifests(drive.folder))
+      rmdir(spare.parent_path().c_str());
+    MakeDataFolder(store_.manifest, drive, anchors_.at(drive.id));
   }
-  if (is_new_) {
-    MakeFolder(store_.folder);
-    lock_.emplace(LockStore(store_.folder));
-    if (IsStore(store_.folder)) {
-      Fail(ErrorKind::kIo, "another setup has just begun a store at {}; run this one again",
-           store_.folder.string());
-    }
-    SyncFolder(store_.folder.parent_path());
-  }
+  if (is_new_ || is_adopted_) MakeStoreFolder();
+  ClaimDrives(store_.manifest);
   new_models_.SaveCopies();
+  MakeFolderInStore(store_.folder, IndexPath(store_.folder, "").parent_path());
+  // With indexes but no manifest, an adopted store could not be adopted again after a crash.
+  if (is_adopted_) ListManifestRecords(store_)[0].Save();
   for (const Group& group : store_.groups) ListIndexRecords(store_, group)[0].Save();
-  Save(manifests);
-  for (const StoreDrive& drive : store_.manifest.drives) {
-    if (drive.is_retiring) continue;
-    SyncFolder(drive.folder);
-    SyncFolder(drive.folder.parent_path());
-  }
+  Save(ListManifestRecords(store_));
   for (const Group& group : store_.groups) Save(ListIndexRecords(store_, group));
 }
 
@@ -289,7 +367,7 @@ void Installer::RetireDrives() {
   for (const StoreDrive& drive : manifest.drives) {
     if (!drive.is_retiring) continue;
     DELTAFIN_ASSERT(!HoldsData(store_, drive));
-    ClearDrive(manifest, drive);
+    ClearDrive(store_, drive);
   }
   std::erase_if(manifest.drives, [](const StoreDrive& drive) { return drive.is_retiring; });
   store_.Adopt(std::move(manifest));

@@ -2,16 +2,20 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "format/store/guard.h"
 #include "format/store/locks.h"
 #include "format/store/store.h"
+#include "install/group_writer.h"
 #include "install/new_models.h"
 #include "install/setup_options.h"
 #include "install/shard_mover.h"
 #include "install/source.h"
+#include "install/source_digests.h"
 
 namespace deltafin {
 
@@ -31,6 +35,8 @@ class Installer {
   // Of the checkpoint, in the groups that are to be written.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const;
+  // The drives whose data this setup begins to move away.
+  const std::vector<StoreDrive>& leaving() const { return leaving_; }
   // What is to come from the hub, and the part of that which is on this machine already.
   uint64_t download_bytes() const { return download_bytes_; }
   uint64_t cached_bytes() const { return cached_bytes_; }
@@ -46,9 +52,13 @@ class Installer {
   void PlanSpaceOrStream(const Manifest& before);
   void CountDownload();
   void CountPendingItems();
+  void PrepareSource();
+  void MakeStoreFolder();
   void Begin();
   Bytes MakePayload(const Group& group, Item& item);
   void WriteGroups();
+  Group WriteHashing(size_t number, const PayloadMaker& make_payload, Crew& crew);
+  void CompleteDigests();
   void RetireDrives();
   void DownloadModels();
   const StoredModel& main_model() const { return store_.manifest.models[store_.main_model()]; }
@@ -59,8 +69,12 @@ class Installer {
   std::optional<File> replacing_lock_;
   Store store_;
   bool is_new_;
+  bool is_adopted_ = false;  // The store exists, but its folder has yet to be made again.
+  std::map<std::string, FolderAnchor> anchors_;  // By the ids of the new drives.
+  std::vector<StoreDrive> leaving_;
   NewModels new_models_{store_, options_};
   std::vector<std::unique_ptr<Source>> sources_;  // For each model.
+  std::optional<SourceDigests> digests_;
   std::optional<ShardMover> mover_;
   std::vector<uint64_t> planned_bytes_;
   uint64_t pending_bytes_ = 0;

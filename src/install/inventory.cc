@@ -8,6 +8,8 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "format/digest.h"
+#include "format/file_digests.h"
 #include "format/weights_mark.h"
 #include "install/source.h"
 #include "io/checksum.h"
@@ -22,29 +24,6 @@ constexpr size_t kLargestCopiedBytes = 32 * kMiB;
 
 // What Git and the hub's client keep about a download is no part of the model.
 bool IsBookkeeping(const fs::path& name) { return name == ".git" || name == ".cache"; }
-
-// The shards come first, so that they keep the checkpoint's numbers.
-std::vector<std::string> ListFiles(const fs::path& folder, const FileTable& shards) {
-  std::vector<std::string> names;
-  names.reserve(shards.files.size());
-  for (const FileTable::Entry& shard : shards.files) {
-    names.push_back(shard.path.lexically_relative(folder).lexically_normal().string());
-  }
-  std::set<std::string> others;
-  for (fs::recursive_directory_iterator entry(folder); entry != end(entry); ++entry) {
-    std::error_code error;
-    if (entry.depth() == 0 && IsBookkeeping(entry->path().filename())) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file(error)) {
-      others.insert(entry->path().lexically_relative(folder).string());
-    } else if (entry->is_symlink() || !entry->is_directory()) {
-      Notice(fmt::format("leaving out {}, which is not an ordinary file", entry->path().string()));
-    }
-  }
-  for (const std::string& shard : names) others.erase(shard);
-  names.insert(names.end(), others.begin(), others.end());
-  return names;
-}
 
 void AddTensor(const TensorSpec& spec, const StoredTensor& stored, std::vector<Item>& items) {
   const Extent& whole = stored.extent;
@@ -126,19 +105,42 @@ const std::string& Inventory::ConfigJson() const {
   return copies[file - model.files.begin()];
 }
 
+std::vector<std::string> ListCheckpointFiles(const fs::path& folder, const Checkpoint& checkpoint) {
+  std::vector<std::string> names = checkpoint.ShardNames(folder);
+  std::set<std::string> others;
+  for (fs::recursive_directory_iterator entry(folder); entry != end(entry); ++entry) {
+    std::error_code error;
+    if (entry.depth() == 0 && IsBookkeeping(entry->path().filename())) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file(error)) {
+      others.insert(entry->path().lexically_relative(folder).string());
+    } else if (entry->is_symlink() || !entry->is_directory()) {
+      Notice(fmt::format("leaving out {}, which is not an ordinary file", entry->path().string()));
+    }
+  }
+  for (const std::string& shard : names) others.erase(shard);
+  names.insert(names.end(), others.begin(), others.end());
+  return names;
+}
+
 Inventory TakeInventory(const fs::path& folder, std::string_view model_name) {
   const fs::path resolved = ResolveFolder(folder);
   const Checkpoint checkpoint = ReadCheckpoint(resolved);
   Inventory inventory = {{std::string(model_name), resolved}};
   std::vector<ModelFile>& files = inventory.model.files;
-  for (const std::string& name : ListFiles(resolved, checkpoint.table)) {
+  for (const std::string& name : ListCheckpointFiles(resolved, checkpoint)) {
     const File opened = File::OpenToRead(resolved / name);
     ModelFile& file = files.emplace_back(ModelFile{name, opened.Size(), SampleFile(opened)});
     file.is_shard = files.size() <= checkpoint.table.files.size();
+    file.digest = FindKnownDigest(resolved, name).value_or(KnownDigest()).digest;
     std::string& copy = inventory.copies.emplace_back();
     if (!NeedsPlainCopy(file)) continue;
     copy = ReadWholeFile(opened.path(), file.bytes);
     file.copy_checksum = Checksum(copy);
+    FileDigest digest(file);
+    digest.Add(std::as_bytes(std::span(copy)));
+    file.digest = digest.Finish();
+    RequireKnownDigest(resolved, name, file.digest);
   }
   CutIntoItems(checkpoint, inventory);
   return inventory;

@@ -20,7 +20,11 @@ struct Inventory {
   const std::string& ConfigJson() const;
 };
 
-// Reads no weights. Throws like ReadCheckpoint.
+// The shards come first, so that they keep the checkpoint's numbers.
+std::vector<std::string> ListCheckpointFiles(const std::filesystem::path& folder,
+                                             const Checkpoint& checkpoint);
+
+// Reads no weights, so a large file has a digest only if one is known. Throws like ReadCheckpoint.
 Inventory TakeInventory(const std::filesystem::path& folder, std::string_view model_name);
 
 // The config and the tokenizer, which are read before the store is opened.

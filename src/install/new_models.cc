@@ -1,11 +1,12 @@
 #include "install/new_models.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/console.h"
 #include "base/fail.h"
 #include "install/hub_inventory.h"
-#include "install/records.h"
+#include "install/mending.h"
 
 namespace deltafin {
 namespace {
@@ -67,6 +68,10 @@ void NewModels::WithdrawDspark() {
 std::string NewModels::ReadConfigJson() const {
   if (!added_.empty() && added_[0].model.name == kMainModel) return added_[0].ConfigJson();
   const StoredModel& model = store_.manifest.models[store_.main_model()];
+  const auto config = std::ranges::find(model.files, "config.json", &ModelFile::name);
+  if (config != model.files.end() && !IsCopySound(store_.folder, model, *config)) {
+    return ReadStoredFile(store_, store_.main_model(), config - model.files.begin());
+  }
   return ReadWholeFile(FindCopies(store_.folder, model) / "config.json", SIZE_MAX);
 }
 
@@ -75,7 +80,7 @@ void NewModels::SaveCopies() const {
     const StoredModel& model = inventory.model;
     for (size_t file = 0; file < model.files.size(); ++file) {
       if (!model.files[file].copy_checksum) continue;
-      Record{store_.folder / model.name / model.files[file].name, inventory.copies[file]}.Save();
+      SavePlainCopy(store_, model, model.files[file], inventory.copies[file]);
     }
   }
 }

@@ -1,26 +1,58 @@
 #include "install/records.h"
 
-#include <functional>
+#include <algorithm>
+#include <array>
+#include <map>
 #include <set>
 
 #include "base/console.h"
 #include "base/fail.h"
 #include "format/store/drives.h"
+#include "format/store/guard.h"
 
 namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
 
-// What cannot be deleted only wastes space, and the next sweep tries again.
-void DeleteIn(const fs::path& folder, const std::function<bool(const fs::path&)>& is_waste) {
-  std::vector<fs::path> waste;
+std::vector<fs::path> ListWithExtension(const fs::path& folder, const std::set<fs::path>& wanted) {
+  std::vector<fs::path> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != end(entry);
        entry.increment(error)) {
-    if (is_waste(entry->path())) waste.push_back(entry->path());
+    if (wanted.contains(entry->path().extension())) files.push_back(entry->path());
   }
-  for (const fs::path& path : waste) fs::remove(path, error);
+  return files;
+}
+
+// What is kept only wastes space, and the next sweep tries again.
+void DeleteIfAllowed(const Store& store, const StoreDrive* drive,
+                     std::span<const Group* const> holders, std::span<const fs::path> files) {
+  if (files.empty()) return;
+  try {
+    if (drive != nullptr) RequireWritable(store.manifest, *drive);
+    DeleteCopied(store, holders, files);
+  } catch (const Error&) {
+    return;
+  }
+}
+
+void SweepDrive(const Store& store, const StoreDrive& drive) {
+  const fs::path folder = DataFolder(store.manifest, drive);
+  DeleteIfAllowed(store, &drive, {}, ListWithExtension(folder, {".new"}));
+  std::multimap<std::string, fs::path> by_group;
+  for (const fs::path& path : ListWithExtension(folder, {".dat"})) {
+    by_group.emplace(path.stem().stem().string(), path);  // GROUP.GENERATION.dat
+  }
+  for (const Group& group : store.groups) {
+    std::vector<fs::path> unnamed;
+    for (auto [next, end] = by_group.equal_range(group.name()); next != end; ++next) {
+      if (std::ranges::count(group.files, next->second, &FileTable::Entry::path) == 0) {
+        unnamed.push_back(next->second);
+      }
+    }
+    DeleteIfAllowed(store, &drive, std::array{&group}, unnamed);
+  }
 }
 
 }  // namespace
@@ -37,6 +69,8 @@ File LockStore(const fs::path& store) {
 std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_view group_name) {
   std::optional<GroupIndex> newest;
   for (const StoreDrive& drive : manifest.drives) {
+    // The original of a copy goes its own way from the moment that the copy leaves its drives.
+    if (drive.is_retiring && drive.standing == Standing::kBorrowed) continue;
     try {
       GroupIndex spare =
           ReadGroupIndex(SpareIndexPath(manifest, drive, group_name), manifest, group_name);
@@ -70,7 +104,7 @@ bool Record::IsSaved() const {
 
 void Record::Save() const {
   if (IsSaved()) return;
-  MakeFolder(path.parent_path());
+  if (drive != nullptr) RequireWritable(*manifest, *drive);
   ReplaceWholeFile(path, bytes);
 }
 
@@ -80,7 +114,8 @@ std::vector<Record> ListManifestRecords(const Store& store) {
                                  {store.folder / kSpareManifestName, text}};
   for (const StoreDrive& drive : store.manifest.drives) {
     if (!drive.keeps_spares()) continue;
-    records.push_back({DataFolder(store.manifest, drive) / kSpareManifestName, text});
+    records.push_back(
+        {DataFolder(store.manifest, drive) / kSpareManifestName, text, &store.manifest, &drive});
   }
   return records;
 }
@@ -90,7 +125,8 @@ std::vector<Record> ListIndexRecords(const Store& store, const Group& group) {
   std::vector<Record> records = {{IndexPath(store.folder, group.name()), bytes}};
   for (const StoreDrive& drive : store.manifest.drives) {
     if (!drive.keeps_spares()) continue;
-    records.push_back({SpareIndexPath(store.manifest, drive, group.name()), bytes});
+    records.push_back(
+        {SpareIndexPath(store.manifest, drive, group.name()), bytes, &store.manifest, &drive});
   }
   return records;
 }
@@ -100,29 +136,31 @@ void Save(const std::vector<Record>& records) {
 }
 
 void Sweep(const Store& store) {
-  std::set<fs::path> named;
-  for (const Group& group : store.groups) {
-    for (const FileTable::Entry& file : group.files) named.insert(file.path);
-  }
-  const auto is_waste = [&](const fs::path& path) {
-    return path.extension() == ".new" || (path.extension() == ".dat" && !named.contains(path));
-  };
   for (const StoreDrive& drive : store.manifest.drives) {
-    DeleteIn(DataFolder(store.manifest, drive), is_waste);
+    if (drive.standing == Standing::kOwn) SweepDrive(store, drive);
   }
-  DeleteIn(IndexPath(store.folder, "").parent_path(), is_waste);
+  DeleteIfAllowed(store, nullptr, {},
+                  ListWithExtension(IndexPath(store.folder, "").parent_path(), {".new"}));
 }
 
-void ClearDrive(const Manifest& manifest, const StoreDrive& drive) {
-  const fs::path folder = DataFolder(manifest, drive);
-  DeleteIn(folder, [](const fs::path& path) {
-    return std::set<fs::path>{".dat", ".idx", ".copy", ".new"}.contains(path.extension());
-  });
-  std::error_code error;
-  fs::remove(folder, error);
-  if (error) {
-    Notice(fmt::format("the store no longer needs {}, but cannot delete it: {}", folder.string(),
-                       error.message()));
+void ClearDrive(const Store& store, const StoreDrive& drive) {
+  if (drive.is_missing) return;
+  const fs::path folder = DataFolder(store.manifest, drive);
+  if (drive.standing != Standing::kOwn) {
+    return Notice(fmt::format(
+        "the store no longer needs {}, which stays, since {}", folder.string(),
+        drive.standing == Standing::kDuplicate ? "it may be a backup"
+                                               : "another copy of the store may use it"));
+  }
+  std::vector<const Group*> all;
+  for (const Group& group : store.groups) RequireInPlace(store, *all.emplace_back(&group));
+  try {
+    RequireWritable(store.manifest, drive);
+    std::vector<fs::path> files = ListWithExtension(folder, {".dat", ".idx", ".copy", ".new"});
+    files.push_back(folder);
+    DeleteCopied(store, all, files);
+  } catch (const Error& error) {
+    Notice(fmt::format("the store no longer needs {}, but {}", folder.string(), error.what()));
   }
 }
 

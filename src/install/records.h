@@ -13,8 +13,6 @@
 
 namespace deltafin {
 
-inline constexpr std::string_view kLockName = "store.lock";
-
 // Keeps other writers out while the file is open. Throws if one is at work. Readers take no lock.
 File LockStore(const std::filesystem::path& store);
 
@@ -28,9 +26,12 @@ void RequireCurrent(const Store& store);
 struct Record {
   std::filesystem::path path;
   std::string bytes;
+  // Of a spare on a drive. They point into the store that it was listed for.
+  const Manifest* manifest = nullptr;
+  const StoreDrive* drive = nullptr;
 
   bool IsSaved() const;
-  // Writes only if it differs.
+  // Writes only if it differs. Its folder must exist.
   void Save() const;
 };
 
@@ -39,9 +40,10 @@ std::vector<Record> ListManifestRecords(const Store& store);
 std::vector<Record> ListIndexRecords(const Store& store, const Group& group);
 void Save(const std::vector<Record>& records);
 
-// Deletes the data files that no index names, and records that were not written to their end.
+// Deletes the data files that a group in place has replaced, and files that were not written to
+// their end.
 void Sweep(const Store& store);
-// Deletes what is left on a drive that no index names any more.
-void ClearDrive(const Manifest& manifest, const StoreDrive& drive);
+// Deletes what is left on a drive that no index names any more, if it is surely this store's.
+void ClearDrive(const Store& store, const StoreDrive& drive);
 
 }  // namespace deltafin

@@ -1,12 +1,15 @@
 #include "install/recovery.h"
 
+#include <algorithm>
 #include <deque>
+#include <map>
 #include <optional>
 #include <set>
 
 #include "base/fail.h"
 #include "format/open_model.h"
 #include "format/store/drives.h"
+#include "format/store/ownership.h"
 #include "install/records.h"
 
 namespace deltafin {
@@ -34,8 +37,39 @@ GroupIndex RecoverIndex(const Store& store, const std::string& name) {
   return std::move(*best);
 }
 
-Store RecoverWith(const fs::path& folder, Manifest manifest) {
-  Store store = {folder, std::move(manifest)};
+// Which store the folder holds, by a vote of its records. A file that was overwritten by another
+// store's is outvoted, and so is the spare of a store that uses the folder as a drive.
+std::optional<std::string> ElectStoreId(const fs::path& folder) {
+  std::map<std::string, size_t> votes;
+  for (const std::string_view name : {kManifestName, kSpareManifestName}) {
+    try {
+      const Manifest manifest = ReadManifest(folder / name, folder);
+      votes[manifest.id] += manifest.home && manifest.home->folder == folder ? 3 : 2;
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kUnsupported) throw;
+    }
+  }
+  for (const fs::path& path : ListFoldersIn(IndexPath(folder, "").parent_path())) {
+    try {
+      votes[GroupIndex::Read(path).header().store_id] += 2;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  if (votes.empty()) return std::nullopt;
+  return std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
+}
+
+// A copy of the store that has drives of its own still has the same id. Lower is better.
+auto RankManifest(const Manifest& manifest) {
+  return std::pair(manifest.home && MayBeCopy(manifest), CountMissingDrives(manifest));
+}
+
+}  // namespace
+
+Store RecoverWith(Manifest manifest) {
+  Store store = {manifest.folder};
+  store.manifest = std::move(manifest);
   for (size_t model = 0; model < store.manifest.models.size(); ++model) {
     const StoredModel& stored = store.manifest.models[model];
     for (const std::string& group : stored.groups) {
@@ -45,7 +79,15 @@ Store RecoverWith(const fs::path& folder, Manifest manifest) {
   return store;
 }
 
-}  // namespace
+std::vector<fs::path> ListSpareManifests(const fs::path& drive) {
+  std::vector<fs::path> spares;
+  for (const fs::path& entry : ListFoldersIn(drive)) {
+    if (entry.filename().string().starts_with("deltafin-")) {
+      spares.push_back(entry / kSpareManifestName);
+    }
+  }
+  return spares;
+}
 
 bool HasStoreRemains(const fs::path& folder) {
   std::error_code error;
@@ -54,34 +96,24 @@ bool HasStoreRemains(const fs::path& folder) {
 
 Store RecoverStore(const fs::path& folder) {
   std::deque<fs::path> untried = {folder / kManifestName, folder / kSpareManifestName};
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename().string().starts_with("deltafin-")) {
-      untried.push_back(entry.path() / kSpareManifestName);
-    }
-  }
+  std::ranges::copy(ListSpareManifests(folder), std::back_inserter(untried));
+  const std::optional<std::string> id = ElectStoreId(folder);
   std::set<fs::path> tried;
   std::optional<Store> best;
   std::string first_failure;
-  std::optional<std::string> id;
   for (; !untried.empty(); untried.pop_front()) {
     const fs::path path = untried.front();
     if (!tried.insert(path).second) continue;
     try {
       Manifest manifest = ReadManifest(path, folder);
-      // The folder may also be a drive of another store.
-      if (path.parent_path() == folder) {
-        id = manifest.id;
-      } else if (manifest.id != id) {
-        ReadGroupIndex(IndexPath(folder, "main.files"), manifest, "main.files");
-      }
       FindDrives(manifest);
       for (const StoreDrive& drive : manifest.drives) {
-        untried.push_back(DataFolder(manifest, drive) / kSpareManifestName);
+        std::ranges::copy(ListSpareManifests(drive.folder), std::back_inserter(untried));
       }
-      if (best && CountMissingDrives(manifest) >= CountMissingDrives(best->manifest)) continue;
-      best = RecoverWith(folder, std::move(manifest));
+      if (manifest.id != id) Fail(ErrorKind::kCorrupt, "{} is another store's", path.string());
+      if (best && RankManifest(manifest) >= RankManifest(best->manifest)) continue;
+      best = RecoverWith(std::move(manifest));
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kUnsupported) throw;
       if (first_failure.empty()) first_failure = error.what();
     }
   }

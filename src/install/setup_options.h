@@ -21,6 +21,7 @@ struct SetupOptions {
   std::filesystem::path store;
   std::optional<std::filesystem::path> from;
   std::vector<DriveChoice> drives;
+  std::vector<DriveChoice> added_drives;
   std::optional<double> copies;
   std::optional<ExpertShare> share;
   bool move = false;

@@ -2,105 +2,95 @@
 
 #include <algorithm>
 #include <optional>
-#include <span>
 
 #include "base/fail.h"
+#include "format/store/guard.h"
 
 namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The hub's cache links each file of a snapshot to a blob. Any other link leads to a file that
-// belongs to something else.
-std::optional<fs::path> FindOwnData(const fs::path& shard) {
-  if (!fs::is_symlink(shard)) return fs::exists(shard) ? std::optional(shard) : std::nullopt;
-  fs::path target = (shard.parent_path() / fs::read_symlink(shard)).lexically_normal();
-  if (target.parent_path() == (shard.parent_path() / "../../blobs").lexically_normal()) {
-    return target;
-  }
-  Notice(fmt::format("{} is a link to {}, which --move leaves alone", shard.string(),
-                     target.string()));
-  return std::nullopt;
+fs::path ReadLink(const fs::path& link) {
+  return (link.parent_path() / fs::read_symlink(link)).lexically_normal();
 }
 
-// For each file, the last group that holds some of it, or nothing if the store will lack some.
-std::vector<std::optional<size_t>> FindLastGroups(const Store& store) {
-  const size_t model = store.main_model();
-  std::vector<std::optional<size_t>> last(store.manifest.models[model].files.size(), 0);
-  for (size_t number = 0; number < store.groups.size(); ++number) {
-    const Group& group = store.groups[number];
-    if (group.model != model) continue;
-    for (const Item& item : group.index.Items()) {
-      const bool is_left_out = group.is_stored() && !item.is_present();
-      for (const Extent& extent : item.source) {
-        if (is_left_out) last.at(extent.file).reset();
-        if (last.at(extent.file)) last[extent.file] = number;
-      }
+// Whether a link below the folder, other than those given, leads to the file.
+bool IsLinkedFrom(const fs::path& folder, const fs::path& file, const std::vector<fs::path>& own) {
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    std::error_code error;
+    if (entry.is_symlink() && std::ranges::count(own, entry.path()) == 0 &&
+        fs::equivalent(entry.path(), file, error)) {
+      return true;
     }
   }
-  return last;
+  return false;
+}
+
+// The shard, and then what goes with it. The hub's cache links each file of a snapshot to a blob,
+// and perhaps that to a file that all repositories share. Any other link leads to a file that
+// belongs to something else, and gives nothing.
+std::vector<fs::path> ListOwnFiles(const fs::path& shard) {
+  if (!fs::is_symlink(shard)) return {shard};
+  const fs::path repository = shard.parent_path().parent_path().parent_path();
+  std::vector<fs::path> chain = {shard, ReadLink(shard)};
+  if (chain[1].parent_path() != repository / "blobs") return {};
+  if (IsLinkedFrom(repository, chain[1], chain)) return {shard};
+
+  const fs::path cache = repository.parent_path();
+  if (fs::is_symlink(chain[1]) && IsWithin(ReadLink(chain[1]), cache / "blobs") &&
+      !IsLinkedFrom(cache, chain[1], chain)) {
+    chain.push_back(ReadLink(chain[1]));
+  }
+  return chain;
 }
 
 }  // namespace
 
-ShardMover::ShardMover(const Store& store, Source& source) : store_(store), source_(source) {
+ShardMover::ShardMover(const Store& store, Source& source)
+    : store_(store), source_(source), layout_(store, store.main_model()) {
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
-  const std::vector<std::optional<size_t>> last_groups = FindLastGroups(store);
-  is_doomed_.resize(files.size());
   for (size_t file = 0; file < files.size(); ++file) {
-    const std::optional<size_t> last_group = last_groups[file];
-    if (!files[file].is_shard || !last_group) continue;
-    const std::optional<fs::path> data = FindOwnData(source.PathOf(file));
-    if (!data) continue;
+    const fs::path shard = source.PathOf(file);
+    if (!files[file].is_shard || !fs::exists(fs::symlink_status(shard))) continue;
+    const std::vector<fs::path> own = ListOwnFiles(shard);
+    if (own.empty()) {
+      Notice(fmt::format("{} is a link to {}, which --move leaves alone", shard.string(),
+                         ReadLink(shard).string()));
+      continue;
+    }
     // A blob may be gone already, if deleting was cut short before its link.
-    is_doomed_[file] = fs::exists(*data);
-    if (is_doomed_[file]) source.Open(file);
-    const bool frees_space = is_doomed_[file] && fs::hard_link_count(*data) == 1;
-    releases_.push_back({file, *last_group, *data, frees_space ? files[file].bytes : 0});
+    const fs::path& data = own.back();
+    const bool frees_space =
+        fs::is_regular_file(fs::symlink_status(data)) && fs::hard_link_count(data) == 1;
+    releases_.push_back(
+        {file, layout_.ItemsOf(file).back().group, data, frees_space ? files[file].bytes : 0});
   }
 }
 
-void ShardMover::Compare(const Group& group, Crew& crew) const {
-  if (group.model != store_.main_model()) return;
-  const auto is_doomed = [&](const Extent& extent) -> bool { return is_doomed_[extent.file]; };
-  std::vector<Item> items = group.index.Items();
-  std::erase_if(items,
-                [&](const Item& item) { return std::ranges::none_of(item.source, is_doomed); });
-  uint64_t bytes = 0;
-  for (const Item& item : items) bytes += item.original_bytes();
-  Meter meter(fmt::format("Comparing {} with its source", group.name()), bytes);
-  group.ForgetPages();
-  crew.ForEach(items.size(), [&](size_t number) {
-    const Item& item = items[number];
-    const Bytes original = RestoreItem(item, store_.ReadPayload(group, item));
-    std::span<const std::byte> rest(original);
-    for (const Extent& extent : item.source) {
-      if (is_doomed(extent) &&
-          !Holds(*source_.Open(extent.file), extent.offset, rest.first(extent.bytes))) {
-        Fail(ErrorKind::kCorrupt,
-             "{} has changed since it was stored, so it is kept; delete it yourself if the store "
-             "has the version that you want",
-             source_.PathOf(extent.file).string());
-      }
-      rest = rest.subspan(extent.bytes);
-    }
-    meter.Add(original.size());
+void ShardMover::ReleaseAfter(size_t group, Crew& crew) const {
+  const std::vector<ModelFile>& files = store_.manifest.models[store_.main_model()].files;
+  std::vector<ShardRelease> due = releases_;
+  std::erase_if(due, [&](const ShardRelease& release) { return release.after_group != group; });
+  crew.ForEach(due.size(), [&](size_t number) {
+    const size_t file = due[number].file;
+    if (!fs::exists(source_.PathOf(file))) return;
+    const auto go_on = [&](uint64_t /*bytes*/) { crew.stop().ThrowIfRequested(); };
+    if (layout_.IsWhole(file) &&
+        layout_.Hash(file, files[file].digest, go_on) == files[file].digest)
+      return;
+    Fail(ErrorKind::kCorrupt, "the store does not give back {}, so that is kept; make a new store",
+         source_.PathOf(file).string());
   });
+  for (const ShardRelease& release : due) Release(release);
 }
 
-void ShardMover::ReleaseAfter(size_t group) const {
-  for (const ShardRelease& release : releases_) {
-    if (release.after_group != group) continue;
-    source_.Close(release.file);
-    for (const fs::path& path : {release.data, source_.PathOf(release.file)}) {
-      std::error_code error;
-      fs::remove(path, error);
-      if (!error) continue;
-      Fail(ErrorKind::kIo, "cannot delete {}: {}; allow that, or go on without --move",
-           path.string(), error.message());
-    }
-  }
+void ShardMover::Release(const ShardRelease& release) const {
+  std::vector<fs::path> own = ListOwnFiles(source_.PathOf(release.file));
+  std::ranges::reverse(own);  // A link outlives its target, so that a crash hides no file.
+  source_.RequireUnchanged();
+  source_.Close(release.file);
+  DeleteCopied(store_, layout_.HoldersOf(release.file), own);
 }
 
 }  // namespace deltafin

@@ -7,6 +7,7 @@
 
 #include "base/crew.h"
 #include "format/store/store.h"
+#include "install/file_layout.h"
 #include "install/source.h"
 
 namespace deltafin {
@@ -15,7 +16,7 @@ namespace deltafin {
 struct ShardRelease {
   size_t file = 0;
   size_t after_group = 0;
-  std::filesystem::path data;  // The shard itself, or its blob in the hub's cache.
+  std::filesystem::path data;  // The shard itself, or its bytes in the hub's cache.
   uint64_t freed_bytes = 0;
 };
 
@@ -27,17 +28,17 @@ class ShardMover {
 
   const std::vector<ShardRelease>& releases() const { return releases_; }
 
-  // For a group that was not just read from the source: throws unless the drives give back exactly
-  // what the shards that are to be deleted hold.
-  void Compare(const Group& group, Crew& crew) const;
-  // Every group up to this one was just stored from the source, or compared with it.
-  void ReleaseAfter(size_t group) const;
+  // Every group up to this one is stored, and the manifest has the shards' digests. Each shard that
+  // this completes is read back from the drives, and deleted if that gives its digest.
+  void ReleaseAfter(size_t group, Crew& crew) const;
 
  private:
+  void Release(const ShardRelease& release) const;
+
   const Store& store_;
   Source& source_;
+  FileLayout layout_;
   std::vector<ShardRelease> releases_;
-  std::vector<bool> is_doomed_;  // For each of the model's files.
 };
 
 }  // namespace deltafin

@@ -31,6 +31,7 @@ std::shared_ptr<const File> Source::Open(size_t file) {
     Fail(ErrorKind::kNotFound, "the source {} is gone; give --from a folder that has it",
          path.string());
   }
+  stamps_[file] = FileStamp::OfSettled(path);
   auto opened = std::make_shared<const File>(File::OpenToRead(path));
   if (!LooksLike(*opened, model_.files[file])) {
     Fail(ErrorKind::kCorrupt,
@@ -40,6 +41,17 @@ std::shared_ptr<const File> Source::Open(size_t file) {
   }
   opened_[file] = opened;
   return opened;
+}
+
+void Source::RequireUnchanged() {
+  const std::scoped_lock lock(mutex_);
+  for (size_t file = 0; file < opened_.size(); ++file) {
+    if (!opened_[file] || FileStamp::Of(PathOf(file)) == stamps_[file]) continue;
+    Fail(ErrorKind::kIo,
+         "the source {} changed or went away while it was copied; see that it is there, and that "
+         "nothing writes to it",
+         PathOf(file).string());
+  }
 }
 
 void Source::Close(size_t file) {
@@ -88,15 +100,21 @@ Bytes Source::Repack(const Item& item) {
 void ChangeSource(StoredModel& model, const fs::path& folder) {
   for (const ModelFile& file : model.files) {
     const fs::path path = folder / file.name;
-    const bool is_telling = file.name == "config.json" || (file.is_shard && fs::exists(path));
-    if (is_telling && !LooksLike(File::OpenToRead(path), file)) {
-      Fail(ErrorKind::kUsage,
-           "the store holds another model: its {} is not the one in {}; give --from the checkpoint "
-           "that it was made from, or --model a new folder",
-           file.name, folder.string());
+    const bool is_config = file.name == "config.json";
+    if (!is_config && !(file.is_shard && fs::exists(path))) continue;
+    if (!LooksLike(File::OpenToRead(path), file) ||
+        (is_config && Checksum(ReadWholeFile(path, file.bytes)) != file.copy_checksum)) {
+      FailOnOtherModel(file, folder);
     }
   }
   model.source = ResolveFolder(folder);
+}
+
+void FailOnOtherModel(const ModelFile& file, const fs::path& folder) {
+  Fail(ErrorKind::kUsage,
+       "the store holds another model: its {} is not the one in {}; give --from the checkpoint "
+       "that it was made from, or --model a new folder",
+       file.name, folder.string());
 }
 
 }  // namespace deltafin

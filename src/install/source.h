@@ -13,10 +13,11 @@
 #include "format/store/manifest.h"
 #include "hub/remote_model.h"
 #include "io/file.h"
+#include "io/file_stamp.h"
 
 namespace deltafin {
 
-// Whether a file has the size and the sample of the model's.
+// A quick first test: the size, and the sample of a file that has no digest.
 bool LooksLike(const File& file, const ModelFile& original);
 // Whether the file has exactly these bytes at that offset.
 bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes);
@@ -25,13 +26,16 @@ bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes);
 // be gone or changed by now. Any thread may call it.
 class Source {
  public:
-  explicit Source(StoredModel model) : model_(std::move(model)), opened_(model_.files.size()) {}
+  explicit Source(StoredModel model)
+      : model_(std::move(model)), opened_(model_.files.size()), stamps_(model_.files.size()) {}
 
   std::filesystem::path PathOf(size_t file) const {
     return model_.source / model_.files[file].name;
   }
   // Throws unless the file is there and looks as it did.
   std::shared_ptr<const File> Open(size_t file);
+  // Throws if a file that is open has been written to or replaced since it was opened.
+  void RequireUnchanged();
   // So that deleting it frees its space.
   void Close(size_t file);
   // Throws unless all of the item's files can be opened, or asked for.
@@ -48,9 +52,12 @@ class Source {
   std::mutex mutex_;
   std::optional<RemoteModel> remote_;
   std::vector<std::shared_ptr<const File>> opened_;
+  std::vector<FileStamp> stamps_;
 };
 
-// Makes `folder` the model's source. Throws if it holds another model; shards may be missing.
+// Makes `folder` the model's source. Throws if a quick test finds another model there. Shards may
+// be missing.
 void ChangeSource(StoredModel& model, const std::filesystem::path& folder);
+[[noreturn]] void FailOnOtherModel(const ModelFile& file, const std::filesystem::path& folder);
 
 }  // namespace deltafin

@@ -7,32 +7,22 @@
 #include "base/fail.h"
 #include "format/placement.h"
 #include "format/store/drives.h"
+#include "format/store/guard.h"
 #include "format/store/locks.h"
+#include "format/store/ownership.h"
 #include "install/drive_list.h"
+#include "install/mending.h"
 #include "install/records.h"
 #include "install/recovery.h"
 #include "install/salvage.h"
+#include "install/stored_digests.h"
 #include "install/stripe_check.h"
+#include "io/mounts.h"
 
 namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A file that has a plain copy is also in the stripes, as one item.
-std::string ReadFromStripes(const Store& store, size_t model, size_t file) {
-  for (const Group& group : store.groups) {
-    if (group.model != model) continue;
-    for (const Item& item : group.index.Items()) {
-      if (!item.is_present() || item.source.size() != 1 || item.source[0].file != file) continue;
-      const Bytes bytes = RestoreItem(item, store.ReadPayload(group, item));
-      return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-    }
-  }
-  const StoredModel& stored = store.manifest.models[model];
-  const uint64_t bytes = stored.files[file].bytes;
-  return bytes == 0 ? "" : ReadWholeFile(Source(stored).Open(file)->path(), bytes);
-}
 
 // The text may differ: people edit paths, and drives are found at new ones.
 bool SaysTheSame(const fs::path& file, const Store& store) {
@@ -72,11 +62,13 @@ class StoreDoctor {
   StoreReport Examine() {
     report_.census = TakeCensus(store_);
     report_.checked_bytes = report_.census.stripe_bytes;
+    CheckStandings();
     CheckRecords();
     ReviveDrives();
     if (!options_.repair) index_lock_.reset();
     CheckData();
     CheckPlainCopies();
+    if (std::ranges::all_of(report_.problems, &Problem::is_repaired)) CheckDigests();
     const Census& census = report_.census;
     const bool awaits_hashes = store_.manifest.uses_hub() && !store_.manifest.is_streamed &&
                                store_.manifest.share.is_whole() && census.unverified_bytes > 0;
@@ -118,12 +110,52 @@ class StoreDoctor {
           [&] { record.Save(); });
   }
 
+  void CheckStandings() {
+    for (const StoreDrive& drive : store_.manifest.drives) {
+      const std::string folder = drive.folder.string();
+      if (drive.standing == Standing::kBorrowed && !drive.is_retiring) {
+        report_.problems.push_back(
+            {drive.folder,
+             fmt::format("{} is a copy of {}, and cannot be checked as a backup: no copy of the "
+                         "drive at {} was found, so the original's was read",
+                         store_.folder.string(), drive.original.string(), folder),
+             fmt::format("if you have a copy of that drive, put its path in {}",
+                         (store_.folder / kManifestName).string())});
+      } else if (drive.standing == Standing::kDuplicate && drive.inode != 0) {
+        report_.problems.push_back(
+            {drive.original,
+             fmt::format("the drive at {} is missing, and a copy of it at {} was read",
+                         drive.original.string(), folder),
+             SuggestReconnecting(store_.folder)});
+      } else if (drive.standing == Standing::kUnproven && !store_.manifest.home) {
+        Notice(fmt::format("if {} is a copy of another store, the drive at {} is the original's",
+                           store_.folder.string(), folder));
+      }
+    }
+  }
+
+  // Brings a sound record up to date. Only setup takes over a drive that may be another store's.
+  static void Refresh(const Record& record) {
+    if (record.drive == nullptr || record.drive->standing == Standing::kOwn) record.Save();
+  }
+
+  void ClaimIfSure() {
+    const auto is_sure = [](const StoreDrive& drive) {
+      return drive.standing == Standing::kOwn && !drive.is_missing;
+    };
+    if (std::ranges::all_of(store_.manifest.drives, is_sure)) ClaimDrives(store_.manifest);
+  }
+
   void CheckRecords() {
+    if (options_.repair) {
+      ClaimIfSure();
+      MakeFolderInStore(store_.folder, IndexPath(store_.folder, "").parent_path());
+    }
     for (const Record& record : ListManifestRecords(store_)) {
       if (!SaysTheSame(record.path, store_)) {
         Treat(record);
       } else if (options_.repair) {
-        record.Save();
+        Refresh(record);
       }
     }
     for (const Group& group : store_.groups) {
@@ -138,10 +170,17 @@ class StoreDoctor {
     }
   }
 
-  // A drive whose folder is there but empty was wiped or replaced. The folder may also be a mount
-  // point with nothing on it, so it is touched only if all of its data can be put back.
+  // A drive whose folder is there but empty was wiped or replaced, unless the file system that it
+  // was on is not mounted. Not every absent mount shows, so it is touched only if all of its data
+  // can be put back.
   bool CanRefill(size_t number) const {
     const StoreDrive& drive = store_.manifest.drives[number];
+    const std::optional<StoreHome>& home = store_.manifest.home;
+    const bool is_originals =
+        home && FindOriginal(store_.manifest, *home) && !IsWithin(drive.folder, store_.folder);
+    const bool is_unmounted = !IsWithin(FindMount(drive.folder).point, drive.mount) ||
+                              !FindEmptyMountPoint(drive.folder).empty();
+    if (is_originals || is_unmounted) return false;
     std::error_code error;
     if (drive.is_retiring || !fs::is_directory(drive.folder, error) ||
         OfferOf(drive.folder, 0).room_bytes < report_.census.drive_bytes[number]) {
@@ -163,7 +202,9 @@ class StoreDoctor {
     Manifest manifest = store_.manifest;
     for (size_t number = 0; number < manifest.drives.size(); ++number) {
       StoreDrive& drive = manifest.drives[number];
-      if (!drive.is_missing || !HoldsData(store_, drive)) continue;
+      const bool is_needed = HoldsData(store_, drive) || (drive.inode != 0 && !drive.is_retiring);
+      if (!drive.is_missing || !is_needed) continue;
+      const FolderAnchor anchor(drive.folder);
       const bool can_refill = CanRefill(number);
       Problem problem = {drive.folder,
                          fmt::format("the drive at {} is missing", drive.folder.string()),
@@ -174,7 +215,8 @@ class StoreDoctor {
                                      SuggestRepair(store_.folder));
       }
       if (can_refill && options_.repair) {
-        drive.is_missing = false;
+        MakeDataFolder(manifest, drive, anchor);
+        drive.inode = drive.found_inode;
         problem.remedy.clear();
       }
       drive_problems_[number] = report_.problems.size();
@@ -182,7 +224,7 @@ class StoreDoctor {
     }
     if (!options_.repair || drive_problems_.empty()) return;
     store_.Adopt(std::move(manifest));
-    Save(ListManifestRecords(store_));
+    for (const Record& record : ListManifestRecords(store_)) Refresh(record);
     for (const Group& group : store_.groups) Save(ListIndexRecords(store_, group));
   }
 
@@ -232,8 +274,29 @@ class StoreDoctor {
         if (!file.copy_checksum || IsCopySound(store_.folder, stored, file)) continue;
         const fs::path path = store_.folder / stored.name / file.name;
         Treat(path, "is missing or damaged",
-              [&] { Record{path, ReadFromStripes(store_, model, number)}.Save(); });
+              [&] { SavePlainCopy(store_, stored, file, ReadStoredFile(store_, model, number)); });
       }
+    }
+  }
+
+  void CheckDigests() {
+    Crew crew(options_.crew);
+    for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
+      const DigestCheck check =
+          CheckStoredDigests(store_, model, [](size_t) { return true; }, crew);
+      std::ranges::copy(check.problems, std::back_inserter(report_.problems));
+      if (model != store_.main_model() || !check.problems.empty()) continue;
+      // Setup hashes the rest of an unfinished store as it goes on.
+      if (report_.census.unstored_groups == 0 && AddDigests(store_, check, crew)) SaveDigests();
+    }
+  }
+
+  void SaveDigests() {
+    ClaimIfSure();
+    try {
+      for (const Record& record : ListManifestRecords(store_)) Refresh(record);
+    } catch (const Error& error) {
+      Notice(fmt::format("the store's digests are not recorded: {}", error.what()));
     }
   }
 

@@ -9,16 +9,9 @@
 #include "base/crew.h"
 #include "format/store/manifest.h"
 #include "install/census.h"
+#include "install/problem.h"
 
 namespace deltafin {
-
-struct Problem {
-  std::filesystem::path path;
-  std::string fault;   // A sentence that names the path.
-  std::string remedy;  // Empty once it is repaired.
-
-  bool is_repaired() const { return remedy.empty(); }
-};
 
 struct StoreReport {
   Manifest manifest;
@@ -34,8 +27,9 @@ struct DoctorOptions {
   CrewOptions crew;
 };
 
-// Reads every record, and every copy of every stripe. Repairs are made in place, so they need no
-// room, and processes that are reading the store may go on. Throws if it cannot be opened at all.
+// Reads every record and every copy of every stripe, and hashes every file that is whole. A store
+// that lacks digests gains them. Repairs are made in place, so they need no room, and processes
+// that are reading the store may go on. Throws if it cannot be opened at all.
 StoreReport ExamineStore(const DoctorOptions& options);
 
 }  // namespace deltafin

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/fail.h"
+#include "format/store/guard.h"
 #include "io/checksum.h"
 
 namespace deltafin {
@@ -86,7 +87,9 @@ class StripeChecker {
 
   void Rewrite(const Stripe& stripe, const FilePosition& place, std::span<const std::byte> bytes) {
     const FileTable::Entry& entry = group_.files[place.file];
-    if (store_.manifest.drives[entry.drive].is_missing) return;
+    const StoreDrive& drive = store_.manifest.drives[entry.drive];
+    if (drive.is_missing) return;
+    RequireWritable(store_.manifest, drive);
     const std::scoped_lock lock(mutex_);
     Rewrites& rewrites = rewrites_[place.file];
     if (!rewrites.file) rewrites.file = std::make_unique<File>(File::OpenToUpdate(entry.path));

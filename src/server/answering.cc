@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "api/anthropic_request.h"
-#include "hub/digest.h"
+#include "format/digest.h"
 #include "text/json_reader.h"
 #include "text/text_file.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/ascii.h"
-#include "hub/digest.h"
+#include "format/digest.h"
 
 namespace deltafin {
 namespace {

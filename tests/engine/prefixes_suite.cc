@@ -127,7 +127,7 @@ TEST_P(Prefixes, OneOfOtherWeightsOrArithmeticIsDiscardedWithANotice) {
   EXPECT_EQ(save_with([](Catalog& catalog) { catalog.config.mla.cache_type = CacheType::kBf16; }),
             0);
   EXPECT_NE(notices.find("other arithmetic"), std::string::npos) << notices;
-  EXPECT_EQ(save_with([](Catalog& catalog) { ++catalog.fingerprint; }), 0);
+  EXPECT_EQ(save_with([](Catalog& catalog) { ++catalog.provenance.fingerprint; }), 0);
   EXPECT_NE(notices.find("another copy of the weights"), std::string::npos) << notices;
   EXPECT_EQ(save_with([](Catalog& catalog) { ++catalog.identity; }), 530);
 }

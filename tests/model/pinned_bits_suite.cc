@@ -25,6 +25,7 @@ constexpr int kPinnedVersion = 1;
 constexpr auto kPinnedBits = std::to_array<PinnedBits>({
     {"AVX2", "494bad0041e62593", "b5f43ff6e2d51681", "97a1ad66b11a29f3", "c9b8f208de2654d5"},
     {"SSE4", "8ab37d979ad9a2e0", "c85f36cc11ef1152", "fe17b9101efab43e", "537685b75a38d9d7"},
+    {"NEON", "8358148b9b5db948", "22732ebd21194a7a", "d0c85230044f0cd1", "af508cceff9e384c"},
     {"scalar", "4a5f39acdc01a6e2", "55e9bafb8c8105fa", "bf20b7b2c7556a70", "9ce95d87bbea1b29"},
 });
 

@@ -6,8 +6,11 @@
 #include <fstream>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "format/store/ownership.h"
+#include "io/file_stamp.h"
 #include "io/unindexed_folder.h"
 
 namespace deltafin {
@@ -15,7 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In case a drive's neighbours are a folder of millions.
 constexpr size_t kMostNeighbours = 1000;
 
 void AddFoldersIn(const fs::path& parent, std::vector<fs::path>& folders) {
@@ -50,10 +52,7 @@ std::vector<fs::path> ListLocalVolumes() {
 
 // Any part of the old path may have been the mount point, so each of its tails is tried.
 std::optional<fs::path> Search(const Manifest& manifest, const StoreDrive& drive) {
-  if (IsDriveAt(manifest, drive, drive.folder)) return drive.folder;
-  for (const StoreDrive& other : manifest.drives) {
-    if (IsDriveAt(manifest, drive, other.folder)) return other.folder;
-  }
+  std::optional<fs::path> duplicate;
   const std::vector<fs::path> volumes = ListLocalVolumes();
   fs::path head = drive.folder;
   for (fs::path tail; head.has_relative_path(); head = head.parent_path()) {
@@ -63,13 +62,53 @@ std::optional<fs::path> Search(const Manifest& manifest, const StoreDrive& drive
     if (parent.has_relative_path() && parent != "/home") AddFoldersIn(parent, roots);
     for (const fs::path& root : roots) {
       // A copy of the whole store has the same ids, and its data is its own.
-      if (IsDriveAt(manifest, drive, root / tail) && !fs::exists(root / tail / kManifestName)) {
-        return ResolveFolder(root / tail);
+      if (!IsDriveAt(manifest, drive, root / tail) || fs::exists(root / tail / kManifestName)) {
+        continue;
       }
+      const StoreDrive found = {.id = drive.id, .folder = ResolveFolder(root / tail)};
+      if (FileStamp::Of(DataFolder(manifest, found)).inode == drive.inode) return found.folder;
+      duplicate = duplicate.value_or(found.folder);
     }
     tail = head.filename() / tail;
   }
-  return std::nullopt;
+  return duplicate;
+}
+
+// Where a drive would be had it been copied together with the store's folder, likeliest first.
+std::vector<fs::path> ListPlacesBesideCopy(const Manifest& manifest, const StoreDrive& drive) {
+  std::vector<fs::path> places;
+  if (manifest.home) {
+    places.push_back(manifest.folder / drive.folder.lexically_relative(manifest.home->folder));
+  }
+  fs::path tail;
+  for (fs::path head = drive.folder; head.has_relative_path(); head = head.parent_path()) {
+    tail = head.filename() / tail;
+    places.push_back(manifest.folder.parent_path() / tail);
+  }
+  std::ranges::transform(places, places.begin(), ResolveFolder);
+  return places;
+}
+
+void FindDrive(const Manifest& recorded, StoreDrive& drive) {
+  std::vector<fs::path> places;
+  if (!IsWithin(drive.folder, recorded.folder) && MayBeCopy(recorded)) {
+    places = ListPlacesBesideCopy(recorded, drive);
+  }
+  places.push_back(drive.folder);
+  for (const StoreDrive& other : recorded.drives) places.push_back(other.folder);
+  const auto expected = std::ranges::find_if(
+      places, [&](const fs::path& place) { return IsDriveAt(recorded, drive, place); });
+  const std::optional<fs::path> found =
+      expected != places.end() ? *expected : Search(recorded, drive);
+  drive.is_missing = !found;
+  if (!found) return;
+
+  const fs::path last_seen = std::exchange(drive.folder, *found);
+  JudgeDrive(recorded, drive);
+  if (expected == places.end() && drive.is_writable() && drive.found_inode != drive.inode) {
+    drive.standing = Standing::kDuplicate;
+    drive.original = last_seen;
+  }
 }
 
 }  // namespace
@@ -85,11 +124,13 @@ bool IsDriveAt(const Manifest& manifest, const StoreDrive& drive, const fs::path
 
 void FindDrives(Manifest& manifest) {
   const Manifest recorded = manifest;
-  for (StoreDrive& drive : manifest.drives) {
-    const std::optional<fs::path> found = Search(recorded, drive);
-    drive.is_missing = !found;
-    if (found) drive.folder = *found;
-  }
+  for (StoreDrive& drive : manifest.drives) FindDrive(recorded, drive);
+}
+
+std::vector<fs::path> ListFoldersIn(const fs::path& parent) {
+  std::vector<fs::path> folders;
+  AddFoldersIn(parent, folders);
+  return folders;
 }
 
 size_t CountMissingDrives(const Manifest& manifest) {

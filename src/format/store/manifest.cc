@@ -63,12 +63,15 @@ double ReadShare(const Json& json) {
 }
 
 Json ToJson(const StoreDrive& drive, const fs::path& store) {
-  const fs::path path =
-      IsWithin(drive.folder, store) ? drive.folder.lexically_relative(store) : drive.folder;
+  const fs::path& folder = drive.standing == Standing::kDuplicate ? drive.original : drive.folder;
+  const fs::path path = IsWithin(folder, store) ? folder.lexically_relative(store) : folder;
   Json json = {{"id", drive.id}, {"path", path.string()}};
   if (drive.gb_s) json["gb_s"] = *drive.gb_s;
   json["share"] = drive.share;
   if (drive.is_retiring) json["retiring"] = true;
+  if (drive.is_retiring && drive.standing == Standing::kBorrowed) json["borrowed"] = true;
+  if (drive.inode != 0) json["inode"] = ToHex(drive.inode);
+  if (!drive.mount.empty()) json["mount"] = drive.mount.string();
   return json;
 }
 
@@ -76,7 +79,10 @@ StoreDrive ReadDrive(const Json& json, const fs::path& store) {
   StoreDrive drive = {.id = ReadName(json.at("id")),
                       .folder = ResolveFolder(store / json.at("path").get<std::string>()),
                       .share = ReadShare(json.at("share")),
-                      .is_retiring = json.value("retiring", false)};
+                      .is_retiring = json.value("retiring", false),
+                      .mount = json.value("mount", "")};
+  if (json.value("borrowed", false)) drive.standing = Standing::kBorrowed;
+  if (json.contains("inode")) drive.inode = FromHex(json["inode"]);
   if (json.contains("gb_s")) drive.gb_s = json["gb_s"].get<double>();
   Require(drive.gb_s.value_or(1) > 0, "a drive's rate is not positive");
   return drive;
@@ -94,6 +100,7 @@ Json ToJson(const StoredModel& model) {
     if (!file.digest.empty()) json["digest"] = file.digest;
     contents["files"].push_back(std::move(json));
   }
+  if (model.fingerprint) contents["fingerprint"] = ToHex(*model.fingerprint);
   if (model.hub) {
     contents["hub"] = {{"repository", model.hub->repository},
                        {"revision", model.hub->revision},
@@ -136,6 +143,7 @@ StoredModel ReadModel(const Json& json) {
   for (const Json& group : contents.at("groups")) model.groups.push_back(ReadName(group));
   for (const Json& file : contents.at("files")) model.files.push_back(ReadModelFile(file));
   if (contents.contains("hub")) model.hub = ReadOrigin(contents["hub"]);
+  if (contents.contains("fingerprint")) model.fingerprint = FromHex(contents["fingerprint"]);
   return model;
 }
 
@@ -172,6 +180,15 @@ Manifest ParseManifest(const std::string& text, const fs::path& store) {
   for (const Json& model : json.at("models")) manifest.models.push_back(ReadModel(model));
   manifest.is_streamed = json.value("stream", false);
   if (json.contains("cap")) manifest.cap_bytes = ReadCount(json["cap"]);
+  manifest.folder = store;
+  if (json.contains("home")) {
+    const Json& home = json["home"];
+    manifest.home = {home.at("path").get<std::string>(), FromHex(home.at("inode"))};
+  }
+  for (StoredModel& model : manifest.models) {
+    const bool is_of_version_01 = !manifest.home && !model.hub && !model.has_digests();
+    if (is_of_version_01) model.fingerprint = Checksum(manifest.id + model.name);
+  }
   Require(!manifest.drives.empty(), "it has no drive");
   Require(manifest.FindModel(kMainModel).has_value(), "it has no main model");
   return manifest;
@@ -198,6 +215,19 @@ bool IsDigest(std::string_view text) {
 
 bool IsPlainName(std::string_view text) {
   return IsMadeOf(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
+}
+
+bool StoredModel::has_digests() const {
+  return std::ranges::none_of(
+      files, [](const ModelFile& file) { return file.is_shard && file.digest.empty(); });
+}
+
+std::vector<std::string> StoredModel::ShardDigests() const {
+  std::vector<std::string> digests;
+  for (const ModelFile& file : files) {
+    if (file.is_shard) digests.push_back(file.digest);
+  }
+  return digests;
 }
 
 bool Manifest::uses_hub() const {
@@ -235,6 +265,10 @@ std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
   if (parts.size() > 1) json["parts"] = parts;
   if (manifest.is_streamed) json["stream"] = true;
   if (manifest.cap_bytes) json["cap"] = *manifest.cap_bytes;
+  if (manifest.home) {
+    json["home"] = {{"path", manifest.home->folder.string()},
+                    {"inode", ToHex(manifest.home->inode)}};
+  }
   for (const StoreDrive& drive : manifest.drives) json["drives"].push_back(ToJson(drive, store));
   for (const StoredModel& model : manifest.models) json["models"].push_back(ToJson(model));
   try {

@@ -19,10 +19,19 @@ inline constexpr int kStoreVersion = 1;
 inline constexpr std::string_view kManifestName = "store.json";
 // In the store's folder, and on each drive.
 inline constexpr std::string_view kSpareManifestName = "store.json.copy";
+inline constexpr std::string_view kLockName = "store.lock";
 inline constexpr std::string_view kMainModel = "main";
 inline constexpr std::string_view kDsparkModel = "dspark";
 inline constexpr std::string_view kSmallQwenModel = "qwen-small";
 inline constexpr std::string_view kLargeQwenModel = "qwen-large";
+
+// Whose data a drive holds. Copies of a store or of a drive carry the same ids as the original.
+enum class Standing {
+  kOwn,
+  kUnproven,   // The store's folder may be a copy, but no original can be found.
+  kBorrowed,   // The store's folder is a copy, and the drive is the original's.
+  kDuplicate,  // The drive was found by searching, and may be a backup of the one that is missing.
+};
 
 struct StoreDrive {
   std::string id;
@@ -30,10 +39,27 @@ struct StoreDrive {
   std::optional<double> gb_s;    // A lone drive needs none.
   double share = 0;              // Of the bytes that have one home.
   bool is_retiring = false;      // Its data is being moved to the others.
-  bool is_missing = false;       // Not stored: set by FindDrives.
+  // Of its data folder, and where its file system was mounted. Version 0.1 recorded neither.
+  uint64_t inode = 0;
+  std::filesystem::path mount;
 
+  // FindDrives sets the rest. Only that a retiring drive is borrowed is stored.
+  bool is_missing = false;
+  uint64_t found_inode = 0;
+  Standing standing = Standing::kOwn;
+  std::filesystem::path original;  // The store that it is borrowed from, or a duplicate's drive.
+
+  bool is_writable() const {
+    return !is_missing && (standing == Standing::kOwn || standing == Standing::kUnproven);
+  }
   // One that is being retired may be failing, so nothing is written to it.
-  bool keeps_spares() const { return !is_missing && !is_retiring; }
+  bool keeps_spares() const { return is_writable() && !is_retiring; }
+};
+
+// The store's folder that last claimed a drive. A move within a file system keeps the inode.
+struct StoreHome {
+  std::filesystem::path folder;
+  uint64_t inode = 0;
 };
 
 // A file of the original checkpoint.
@@ -45,7 +71,8 @@ struct ModelFile {
   // Set if the store's folder has a plain copy, as of the config and the tokenizer.
   std::optional<uint64_t> copy_checksum;
   bool is_shard = false;
-  // The hub's, in hexadecimal: the SHA-256 of a large file, or Git's SHA-1 of a small one.
+  // In hexadecimal: the SHA-256, or Git's SHA-1 where the hub gave that. Empty until a file from a
+  // checkpoint has been hashed.
   std::string digest;
 };
 
@@ -70,6 +97,12 @@ struct StoredModel {
   std::vector<std::string> groups;
   std::vector<ModelFile> files;
   std::optional<HubOrigin> hub;  // Then `source` is empty, unless some files are also in a folder.
+  // Set if version 0.1 made it from a checkpoint: the one that its prefixes and journals bear.
+  std::optional<uint64_t> fingerprint;
+
+  // Whether every shard has one.
+  bool has_digests() const;
+  std::vector<std::string> ShardDigests() const;
 };
 
 struct Manifest {
@@ -81,6 +114,8 @@ struct Manifest {
   // The main model's experts are fetched when they are needed, and kept within the cap.
   bool is_streamed = false;
   std::optional<uint64_t> cap_bytes;
+  std::optional<StoreHome> home;  // Version 0.1 recorded none.
+  std::filesystem::path folder;   // Not stored: that of the store for which it was read.
 
   bool uses_hub() const;
   // The part of every payload that is placed on the drive.

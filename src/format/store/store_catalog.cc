@@ -9,7 +9,6 @@
 #include "base/fail.h"
 #include "format/store/item_reads.h"
 #include "format/store/store.h"
-#include "io/checksum.h"
 
 namespace deltafin {
 namespace {
@@ -170,7 +169,7 @@ Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert) {
                      .table = {.remedy = SuggestRepair(store.folder)},
                      .expert_encoding = stored.expert_encoding,
                      .identity = stored.identity,
-                     .fingerprint = Checksum(store.manifest.id + stored.name)};
+                     .provenance = TraceStore(store, model)};
   if (stored.name == kMainModel) catalog.share = store.manifest.share;
   for (const StoreDrive& drive : store.manifest.drives)
     catalog.table.drives.push_back(drive.folder);

@@ -1,4 +1,4 @@
-#include "hub/digest.h"
+#include "format/digest.h"
 
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
@@ -26,7 +26,7 @@ std::string Sha256(std::string_view bytes) {
 
 FileDigest::FileDigest(const ModelFile& file)
     : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free), expected_(file.digest) {
-  const bool is_git_blob = expected_.size() != kSha256Digits;
+  const bool is_git_blob = !expected_.empty() && expected_.size() != kSha256Digits;
   Require(EVP_DigestInit_ex(context_.get(), is_git_blob ? EVP_sha1() : EVP_sha256(), nullptr));
   if (!is_git_blob) return;
   const std::string prefix = fmt::format("blob {}{}", file.bytes, '\0');
@@ -37,11 +37,11 @@ void FileDigest::Add(std::span<const std::byte> bytes) {
   Require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
 }
 
-bool FileDigest::Matches() {
+std::string FileDigest::Finish() {
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned length = 0;
   Require(EVP_DigestFinal_ex(context_.get(), digest.data(), &length));
-  return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + length, "")) == expected_;
+  return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + length, ""));
 }
 
 }  // namespace deltafin

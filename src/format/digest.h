@@ -15,14 +15,15 @@ namespace deltafin {
 // In hexadecimal.
 std::string Sha256(std::string_view bytes);
 
-// Hashes a file's bytes the way that the hub did.
+// Hashes a file's bytes in the way of its digest, or with SHA-256 if it has none yet.
 class FileDigest {
  public:
   explicit FileDigest(const ModelFile& file);
 
   void Add(std::span<const std::byte> bytes);
-  // Call it once, after all bytes.
-  bool Matches();
+  // Call one of these once, after all bytes.
+  std::string Finish();
+  bool Matches() { return Finish() == expected_; }
 
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;

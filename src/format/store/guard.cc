@@ -1,0 +1,111 @@
+#include "format/store/guard.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "format/store/drives.h"
+#include "io/file.h"
+#include "io/file_stamp.h"
+#include "io/mounts.h"
+
+namespace deltafin {
+
+namespace fs = std::filesystem;
+
+void RequireWritable(const Manifest& manifest, const StoreDrive& drive) {
+  const std::string folder = drive.folder.string();
+  if (drive.is_missing) {
+    Fail(ErrorKind::kNotFound, "the drive at {} is missing; {}", folder,
+         SuggestReconnecting(manifest.folder));
+  }
+  if (drive.standing == Standing::kBorrowed) {
+    Fail(ErrorKind::kIo,
+         "{} is a copy of {}, and only reads that store's drive at {}; use the original, delete "
+         "it, or {} with a --drive for each drive that the copy should have",
+         manifest.folder.string(), drive.original.empty() ? "a store" : drive.original.string(),
+         folder, SuggestCommand("setup", manifest.folder));
+  }
+  if (drive.standing == Standing::kDuplicate) {
+    Fail(ErrorKind::kIo,
+         "the drive at {} is missing, and the one at {} may be a backup of it, so that is only "
+         "read; {}",
+         drive.original.string(), folder, SuggestReconnecting(manifest.folder));
+  }
+  if (FileStamp::Of(DataFolder(manifest, drive)).inode != drive.found_inode) {
+    Fail(ErrorKind::kIo, "the drive at {} was unmounted or replaced; mount it there again", folder);
+  }
+}
+
+FolderAnchor::FolderAnchor(const fs::path& folder)
+    : path(NearestThatExists(folder)),
+      inode(FileStamp::Of(path).inode),
+      mount(FindMount(path).point) {}
+
+void MakeDataFolder(const Manifest& manifest, StoreDrive& drive, const FolderAnchor& anchor) {
+  const fs::path data_folder = DataFolder(manifest, drive);
+  MakeFolder(data_folder);
+  drive.found_inode = FileStamp::Of(data_folder).inode;
+  if (FileStamp::Of(anchor.path).inode != anchor.inode ||
+      FindMount(anchor.path).point != anchor.mount || drive.found_inode == 0) {
+    std::error_code ignored;
+    fs::remove(data_folder, ignored);  // Only if it is empty.
+    Fail(ErrorKind::kIo, "the drive at {} was unmounted or replaced; mount it there again",
+         drive.folder.string());
+  }
+  drive.is_missing = false;
+  drive.standing = Standing::kOwn;
+  SyncFolder(drive.folder);
+  SyncFolder(drive.folder.parent_path());
+}
+
+void MakeFolderInStore(const fs::path& store, const fs::path& folder) {
+  std::error_code error;
+  fs::create_directory(folder, error);
+  if (!fs::exists(store / kLockName)) {
+    fs::remove(folder, error);
+    Fail(ErrorKind::kIo, "the store {} is gone; mount its drive there again", store.string());
+  }
+  if (error) {
+    Fail(ErrorKind::kIo, "cannot make the folder {}: {}", folder.string(), error.message());
+  }
+}
+
+std::optional<fs::path> FindLostFile(const Group& group) {
+  std::vector<uint64_t> ends(group.files.size());
+  for (size_t number = 0; number < group.index.size(); ++number) {
+    const Item item = group.index.At(number);
+    if (!item.is_present()) continue;
+    for (const Stripe& stripe : item.stripes) {
+      for (const auto& [file, offset] : stripe.places) {
+        ends[file] = std::max<uint64_t>(ends[file], offset + stripe.bytes);
+      }
+    }
+  }
+  for (size_t file = 0; file < ends.size(); ++file) {
+    const FileStamp stamp = FileStamp::Of(group.files[file].path);
+    if (stamp.inode == 0 || stamp.bytes < ends[file]) return group.files[file].path;
+  }
+  return std::nullopt;
+}
+
+void RequireInPlace(const Store& store, const Group& group) {
+  for (const FileTable::Entry& file : group.files) {
+    RequireWritable(store.manifest, store.manifest.drives[file.drive]);
+  }
+  if (const std::optional<fs::path> lost = FindLostFile(group)) {
+    Fail(ErrorKind::kCorrupt, "{} is missing or cut short; {}", lost->string(),
+         SuggestRepair(store.folder));
+  }
+}
+
+void DeleteCopied(const Store& store, std::span<const Group* const> holders,
+                  std::span<const fs::path> files) {
+  for (const Group* group : holders) RequireInPlace(store, *group);
+  for (const fs::path& path : files) {
+    std::error_code error;
+    fs::remove(path, error);
+    if (error) Fail(ErrorKind::kIo, "cannot delete {}: {}", path.string(), error.message());
+  }
+}
+
+}  // namespace deltafin

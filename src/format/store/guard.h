@@ -1,0 +1,41 @@
+#pragma once
+
+// Decides whether a drive may be written to, and whether a file may be deleted. Both go by paths,
+// and at the last moment: an open file would not show that its drive has been unmounted.
+
+#include <filesystem>
+#include <optional>
+#include <span>
+
+#include "base/error.h"
+#include "format/store/store.h"
+
+namespace deltafin {
+
+// Throws unless the drive is this store's, and is still where it was found. Nothing else makes a
+// data folder, so a write that comes too late finds no folder under the empty mount point.
+void RequireWritable(const Manifest& manifest, const StoreDrive& drive);
+// Makes the data folder of a drive that is new, or is to be filled anew. `anchor` is the nearest
+// folder that existed when the drive was chosen, and it must be the same folder still.
+struct FolderAnchor {
+  explicit FolderAnchor(const std::filesystem::path& folder);
+
+  std::filesystem::path path;
+  uint64_t inode;
+  std::filesystem::path mount;
+};
+void MakeDataFolder(const Manifest& manifest, StoreDrive& drive, const FolderAnchor& anchor);
+// Makes a folder within the store's, which must still be there.
+void MakeFolderInStore(const std::filesystem::path& store, const std::filesystem::path& folder);
+
+// The first of the group's data files that is absent, or too short for its stripes.
+std::optional<std::filesystem::path> FindLostFile(const Group& group);
+// Throws unless all of the group's data lies on drives that are this store's to keep.
+void RequireInPlace(const Store& store, const Group& group);
+
+// Deletes files whose bytes those groups hold, and throws first unless they are all in place.
+// Throws kIo if a file cannot be deleted.
+void DeleteCopied(const Store& store, std::span<const Group* const> holders,
+                  std::span<const std::filesystem::path> files);
+
+}  // namespace deltafin

@@ -1,0 +1,24 @@
+#pragma once
+
+// Whose a drive is, when the store's folder or the drive itself may have been copied. The spare
+// manifest on each drive names the folder that last claimed it.
+
+#include <filesystem>
+#include <optional>
+
+#include "format/store/manifest.h"
+
+namespace deltafin {
+
+// Whether the store's folder is not the one that the manifest was written for, even if moved.
+bool MayBeCopy(const Manifest& manifest);
+// Another folder that holds this store, and is the one that `home` names.
+std::optional<std::filesystem::path> FindOriginal(const Manifest& manifest, const StoreHome& home);
+
+// For a drive whose data folder is in `drive.folder`: sets all that FindDrives does.
+void JudgeDrive(const Manifest& manifest, StoreDrive& drive);
+// Makes the store's folder the home of all its writable drives that stay, once the manifest is
+// saved.
+void ClaimDrives(Manifest& manifest);
+
+}  // namespace deltafin

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "base/crew.h"
+#include "install/problem.h"
+
+namespace deltafin {
+
+struct CheckpointReport {
+  uint64_t checked_bytes = 0;
+  size_t unchecked_shards = 0;  // No digest of them is known.
+  std::vector<Problem> problems;
+};
+
+// Hashes every file whose digest is known. Throws like ReadCheckpoint.
+CheckpointReport ExamineCheckpoint(const std::filesystem::path& folder, const CrewOptions& options);
+
+}  // namespace deltafin

@@ -1,0 +1,83 @@
+#include "install/file_layout.h"
+
+#include <algorithm>
+
+#include "format/digest.h"
+
+namespace deltafin {
+
+std::vector<FileSegment> ListSegments(const Store& store, size_t file,
+                                      std::span<const ItemAddress> addresses) {
+  std::vector<FileSegment> segments;
+  for (size_t owner = 0; owner < addresses.size(); ++owner) {
+    const Item item = store.groups[addresses[owner].group].index.At(addresses[owner].item);
+    size_t start = 0;
+    for (const Extent& extent : item.source) {
+      if (extent.file == file) segments.push_back({extent, owner, start});
+      start += extent.bytes;
+    }
+  }
+  std::ranges::sort(segments, {}, [](const FileSegment& segment) { return segment.extent.offset; });
+  return segments;
+}
+
+Bytes ReadOriginal(const Store& store, size_t group, const Item& item) {
+  const Group& home = store.groups[group];
+  Bytes payload = store.ReadPayload(home, item);
+  // A shard would otherwise push all else out of the page cache.
+  for (const Stripe& stripe : item.stripes) {
+    for (const auto& [file, offset] : stripe.places) {
+      if (!home.files[file].is_lost)
+        home.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, kBlockBytes));
+    }
+  }
+  return RestoreItem(item, std::move(payload));
+}
+
+FileLayout::FileLayout(const Store& store, size_t model)
+    : store_(store), model_(model), items_(store.manifest.models[model].files.size()) {
+  for (size_t group = 0; group < store.groups.size(); ++group) {
+    if (store.groups[group].model != model) continue;
+    for (ItemAddress address = {group}; address.item < store.groups[group].index.size();
+         ++address.item) {
+      for (const Extent& extent : At(address).source) {
+        std::vector<ItemAddress>& items = items_.at(extent.file);
+        if (items.empty() || items.back() != address) items.push_back(address);
+      }
+    }
+  }
+}
+
+std::vector<const Group*> FileLayout::HoldersOf(size_t file) const {
+  std::vector<const Group*> holders;
+  for (const ItemAddress& address : items_[file]) {
+    const Group* group = &store_.groups[address.group];
+    if (holders.empty() || holders.back() != group) holders.push_back(group);
+  }
+  return holders;
+}
+
+bool FileLayout::IsWhole(size_t file) const {
+  return std::ranges::all_of(items_[file],
+                             [&](ItemAddress address) { return At(address).is_present(); });
+}
+
+std::string FileLayout::Hash(size_t file, const std::string& like,
+                             const std::function<void(uint64_t bytes)>& on_bytes) const {
+  FileDigest digest({.bytes = store_.manifest.models[model_].files[file].bytes, .digest = like});
+  std::optional<size_t> loaded;
+  Bytes original;
+  for (const FileSegment& segment : ListSegments(store_, file, items_[file])) {
+    if (loaded != segment.owner) {
+      const ItemAddress address = items_[file][segment.owner];
+      original = Bytes();
+      original = ReadOriginal(store_, address.group, At(address));
+      loaded = segment.owner;
+    }
+    digest.Add(std::span(original).subspan(segment.start, segment.extent.bytes));
+    on_bytes(segment.extent.bytes);
+  }
+  return digest.Finish();
+}
+
+}  // namespace deltafin

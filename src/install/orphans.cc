@@ -1,0 +1,103 @@
+#include "install/orphans.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "format/store/drives.h"
+#include "format/store/ownership.h"
+#include "install/recovery.h"
+#include "install/source_digests.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+uint64_t SumGenerations(const Store& store) {
+  uint64_t sum = 0;
+  for (const Group& group : store.groups) sum += group.index.header().generation;
+  return sum;
+}
+
+std::optional<Store> OpenOrphan(const fs::path& spare, const fs::path& folder,
+                                const std::vector<fs::path>& drives) {
+  try {
+    Manifest manifest = ReadManifest(spare, folder);
+    if (manifest.home && FindOriginal(manifest, *manifest.home)) return std::nullopt;
+    for (StoreDrive& drive : manifest.drives) {
+      for (const fs::path& chosen : drives) {
+        if (IsDriveAt(manifest, drive, chosen)) drive.folder = chosen;
+      }
+    }
+    FindDrives(manifest);
+    return RecoverWith(std::move(manifest));
+  } catch (const Error&) {
+    return std::nullopt;  // It was never written far enough to hold weights.
+  }
+}
+
+// Throws kUsage if it is not.
+void RequireWanted(Store& store, const SetupOptions& options) {
+  const Manifest& manifest = store.manifest;
+  StoredModel& model = store.manifest.models[store.main_model()];
+  const bool had_this_folder = manifest.home && manifest.home->folder == store.folder;
+  options.RequireFitFor(model.hub);
+  if (options.share ? options.share->ToString() != manifest.share.ToString()
+                    : !manifest.share.is_whole() && !had_this_folder) {
+    Fail(ErrorKind::kUsage, "it holds share {}", manifest.share.ToString());
+  }
+  if (options.from) {
+    ChangeSource(model, *options.from);
+    if (options.dry_run || model.hub) return;
+    Source source(model);
+    Crew crew(options.crew);
+    return SourceDigests(store, source, true).RequireSameSource(crew);
+  }
+  if (had_this_folder || (model.hub && model.hub->repository == options.ChooseRepository().name))
+    return;
+  Fail(ErrorKind::kUsage, "it is made from {}; give that to setup, to use it again",
+       model.hub ? model.hub->repository : "--from " + model.source.string());
+}
+
+}  // namespace
+
+std::optional<Store> FindOrphan(const fs::path& folder, const SetupOptions& options) {
+  std::vector<fs::path> drives = {folder};
+  for (const auto* choices : {&options.drives, &options.added_drives}) {
+    for (const DriveChoice& choice : *choices) drives.push_back(ResolveFolder(choice.folder));
+  }
+  // A drive that has left a store may still have older spares.
+  std::map<std::string, Store> newest;
+  for (const fs::path& drive : drives) {
+    for (const fs::path& spare : ListSpareManifests(drive)) {
+      std::optional<Store> store = OpenOrphan(spare, folder, drives);
+      if (!store) continue;
+      Store& known = newest[store->manifest.id];
+      if (SumGenerations(*store) > SumGenerations(known)) known = std::move(*store);
+    }
+  }
+  for (auto& [id, store] : newest) {
+    if (store.groups.empty()) continue;
+    try {
+      RequireWanted(store, options);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUsage) throw;
+      if (!store.manifest.home) continue;  // Version 0.1 does not say where its folder is.
+      Notice(
+          fmt::format("the folders deltafin-{}-* on these drives are of a store that is gone "
+                      "from {}, and are left alone: {}",
+                      id, store.manifest.home->folder.string(), error.what()));
+      continue;
+    }
+    Notice(
+        "the drives hold this model already, from a store whose folder is gone, so that is "
+        "adopted");
+    return std::move(store);
+  }
+  return std::nullopt;
+}
+
+}  // namespace deltafin

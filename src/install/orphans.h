@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "format/store/store.h"
+#include "install/setup_options.h"
+
+namespace deltafin {
+
+// A store on the chosen drives whose own folder is gone, and which holds the model that setup is
+// asked for. It is opened from its spares as the store in `folder`, and nothing is written.
+std::optional<Store> FindOrphan(const std::filesystem::path& folder, const SetupOptions& options);
+
+}  // namespace deltafin

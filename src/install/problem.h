@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace deltafin {
+
+struct Problem {
+  std::filesystem::path path;
+  std::string fault;   // A sentence that names the path.
+  std::string remedy;  // Empty once it is repaired.
+
+  bool is_repaired() const { return remedy.empty(); }
+};
+
+}  // namespace deltafin

@@ -1,0 +1,54 @@
+#pragma once
+
+// Tells that a file was written to without reading it.
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace deltafin {
+
+// Programs can set the time of the last write, as `cp -p` and `tar` do, but not that of the last
+// change to the inode. All zeros stand for a file that is absent.
+struct FileStamp {
+  uint64_t inode = 0;
+  uint64_t bytes = 0;
+  std::chrono::nanoseconds written{};
+  std::chrono::nanoseconds changed{};
+
+  // Follows links.
+  static FileStamp Of(const std::filesystem::path& path);
+  // File times move in steps, and a second write within one step would keep the stamp. So this
+  // waits for the step of the last change to end.
+  static FileStamp OfSettled(const std::filesystem::path& path);
+
+  bool operator==(const FileStamp&) const = default;
+};
+
+// A text that differs once the file has changed, in any later process too. Nothing on a file system
+// that keeps no time of change, such as exFAT.
+std::optional<std::string> DescribeVersion(const std::filesystem::path& path,
+                                           const FileStamp& stamp);
+
+// Files that must stay as they are while a model runs. Any thread may use it.
+class FileWatch {
+ public:
+  FileWatch() = default;
+  explicit FileWatch(std::string meaning_of_change) : meaning_(std::move(meaning_of_change)) {}
+
+  FileStamp Add(const std::filesystem::path& path);
+  // Whether a file was last changed after that time, counted from the epoch.
+  bool HasChangeAfter(std::chrono::nanoseconds time) const;
+  // Throws kIo, with the file's name and the meaning of its change.
+  void RequireUnchanged() const;
+
+ private:
+  std::string meaning_;
+  std::vector<std::pair<std::filesystem::path, FileStamp>> files_;
+};
+
+}  // namespace deltafin
