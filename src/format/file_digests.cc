@@ -15,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t kLeastRememberedBytes = 16 * kMiB;
 constexpr size_t kGitDigestDigits = 40;
 
 // The file that holds, or would hold, the digest.

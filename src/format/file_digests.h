@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/crew.h"
+#include "base/sizes.h"
 #include "format/store/manifest.h"
 #include "io/file_stamp.h"
 
@@ -34,6 +35,7 @@ void RequireKnownDigest(const std::filesystem::path& folder, const std::string& 
 // Hashing a large file takes long, so the user's cache folder remembers the digest for as long as
 // the file keeps its stamp. Only reading it again finds bytes that a drive has lost.
 enum class Memo { kUse, kRenew };
+inline constexpr uint64_t kLeastRememberedBytes = 16 * kMiB;
 
 // The digest is of the same kind as `like`, or SHA-256 if that is empty. `on_bytes` is told of the
 // progress, and may throw. Throws if the file changes meanwhile.

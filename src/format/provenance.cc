@@ -65,15 +65,19 @@ Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> 
   const bool is_small = bytes <= kMostBytesHashedOnOpening;
 
   std::vector<std::string> keys;  // For each shard its digest, or else what stands for that.
+  uint64_t budget_bytes = kMostBytesHashedOnOpening;
   bool has_known_digests = true;
   bool is_hashed = true;
   bool has_lasting_key = true;
   for (size_t shard = 0; shard < shard_names.size(); ++shard) {
     const fs::path path = folder / shard_names[shard];
     const KnownDigest known = FindKnownDigest(folder, shard_names[shard]).value_or(KnownDigest());
-    std::optional<std::string> key = is_small
-                                         ? HashFile(path, known.digest, Memo::kUse, [](uint64_t) {})
-                                         : RecallDigest(path, stamps[shard], known.digest);
+    std::optional<std::string> key = RecallDigest(path, stamps[shard], known.digest);
+    if (!key && (is_small || stamps[shard].bytes < kLeastRememberedBytes) &&
+        stamps[shard].bytes <= budget_bytes) {
+      key = HashFile(path, known.digest, Memo::kUse, [](uint64_t /*bytes*/) {});
+      budget_bytes -= stamps[shard].bytes;
+    }
     if (key) RequireKnownDigest(folder, shard_names[shard], *key);
     has_known_digests &= !known.digest.empty();
     is_hashed &= key.has_value();

@@ -9,8 +9,8 @@
 #include "format/store/drives.h"
 #include "format/store/guard.h"
 #include "format/store/ownership.h"
-#include "io/read_rate.h"
 #include "io/mounts.h"
+#include "io/read_rate.h"
 
 namespace deltafin {
 namespace {

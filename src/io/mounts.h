@@ -12,8 +12,8 @@ struct Mount {
 
 // The file system that holds a path, which is absolute and free of links. Empty if it is unknown.
 Mount FindMount(const std::filesystem::path& path);
-// Where a file system should be mounted to hold the path, by that table, and none is. Empty if there
-// is no such place.
+// Where a file system should be mounted to hold the path, by that table, and none is. Empty if
+// there is no such place.
 std::filesystem::path FindEmptyMountPoint(const std::filesystem::path& path,
                                           const char* table = "/etc/fstab");
 

@@ -4,6 +4,7 @@
 //   FAULT=kill   SIGKILL, in the middle of a write and before any other call
 //   FAULT=full   ENOSPC, for that call and all later ones that need room
 //   FAULT=stop   SIGSTOP
+//   FAULT=hang   SIGSTOP, and then the call never returns
 
 #include <dlfcn.h>
 #include <sys/types.h>
@@ -16,6 +17,7 @@
 // Declared here because the system's headers would also declare the functions below, each with its
 // own exception specification.
 extern "C" int raise(int signal) noexcept;
+extern "C" int pause();
 extern "C" int dprintf(int descriptor, const char* format, ...);
 
 namespace {
@@ -43,7 +45,8 @@ bool IsDiskFull() {
 template <typename Start>
 void Count(const Start& start_call) {
   if (calls++ != FaultAt()) return;
-  if (FaultIs("stop")) raise(kStopSignal);
+  if (FaultIs("stop") || FaultIs("hang")) raise(kStopSignal);
+  while (FaultIs("hang")) pause();
   if (!FaultIs("kill")) return;
   start_call();
   raise(kKillSignal);

@@ -1,7 +1,7 @@
 import json
-import os
 import shutil
 
+from checkpoints import tune
 from harness import TINY, ProgramTest, deltafin
 
 
@@ -46,7 +46,7 @@ class PrefixesTest(ProgramTest):
     def test_changed_weights_do_not_use_the_old_ones_prefixes(self):
         model = shutil.copytree(TINY, self.folder / "model")
         self.go(model=model)
-        os.utime(next(model.glob("*.safetensors")))
+        tune(model)
         stats, _, notices = self.go(model=model)
         self.assertEqual(stats["cached_tokens"], 0)
         self.assertIn("another copy of the weights", notices)

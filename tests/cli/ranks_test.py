@@ -9,6 +9,7 @@ import subprocess
 import urllib.request
 
 from batch_test import as_jsonl, chat_line
+from checkpoints import tune
 from harness import DATA, TINY, ProgramTest
 from ranks_harness import ENVIRONMENT, find_rank, job, run_job
 from server_harness import FRANCE, PATIENCE_S, chat, wait_until
@@ -110,8 +111,8 @@ class StartTest(RanksTest):
     def test_another_model_or_other_weights(self):
         self.assert_job_fails("rank 1 on .* has another model", [TINY, DATA / "tiny-linear"])
         tuned = shutil.copytree(TINY, self.folder / "tuned")
-        shard = tuned / "model-00004-of-000012.safetensors"
-        shard.write_bytes(shard.read_bytes()[:-2] + b"\x01\x02")
+        tune(tuned)
+        self.assert_job_fails("rank 1 on .* has other weights", [TINY, tuned])
         self.assert_job_fails(
             "rank 1 on .* has other weights", [TINY, *self.stores("2/2", source=tuned)]
         )

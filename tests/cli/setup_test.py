@@ -117,7 +117,8 @@ class SetupTest(StoreTest):
         self.create(a=1, b=1)
         old = shutil.copytree(self.store, self.root / "backup")
         self.setup(b=1, c=1)
-        self.store = old
+        shutil.rmtree(self.store)
+        old.rename(self.store)
         self.assert_fails(1, "older than the data.*doctor --repair", *self.setup_command())
         self.output("doctor", "--repair", "--model", self.store)
         self.assert_whole()

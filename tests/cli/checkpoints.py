@@ -1,0 +1,84 @@
+"""Checkpoints as people have them: tuned, padded to a real size, or in the hub's cache."""
+
+import hashlib
+import json
+import os
+import shutil
+import struct
+
+SAMPLE_PARTS, SAMPLE_PART_BYTES = 16, 16384
+
+
+def shards(model):
+    return sorted(model.glob("model-*.safetensors"))
+
+
+def read_header(shard):
+    with shard.open("rb") as file:
+        (length,) = struct.unpack("<Q", file.read(8))
+        return 8 + length, json.loads(file.read(length))
+
+
+def tune(model, number=1):
+    """Flips the signs of a shard's experts in place, outside its samples, and keeps its times."""
+    shard = shards(model)[number]
+    before, contents = shard.stat(), bytearray(shard.read_bytes())
+    step = len(contents) - SAMPLE_PART_BYTES
+    starts = [step * part // (SAMPLE_PARTS - 1) for part in range(SAMPLE_PARTS)]
+    data, header = read_header(shard)
+    for name, entry in header.items():
+        if not name.endswith("weight_packed"):
+            continue
+        first, end = (data + offset for offset in entry["data_offsets"])
+        if all(end <= start or first >= start + SAMPLE_PART_BYTES for start in starts):
+            contents[first:end] = bytes(byte ^ 0x88 for byte in contents[first:end])
+    with shard.open("r+b") as file:
+        file.write(contents)
+    os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def pad(model, size=300 << 20):
+    """Adds a tensor that takes no room, which makes the checkpoint too large to hash on opening."""
+    shard = shards(model)[-1]
+    data, header = read_header(shard)
+    values = shard.read_bytes()[data:]
+    span = [len(values), len(values) + size]
+    header["vision_tower.padding"] = {"dtype": "U8", "shape": [size], "data_offsets": span}
+    text = json.dumps(header).encode()
+    shard.write_bytes(struct.pack("<Q", len(text)) + text + values)
+    os.truncate(shard, shard.stat().st_size + size)
+
+
+def hub_digest(path):
+    contents = path.read_bytes()
+    if path.suffix == ".safetensors":
+        return hashlib.sha256(contents).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(contents) + contents).hexdigest()
+
+
+def add_snapshot(cache, model, commit="a" * 40):
+    repository = cache / "models--some--model"
+    snapshot = repository / "snapshots" / commit
+    snapshot.mkdir(parents=True)
+    (repository / "blobs").mkdir(exist_ok=True)
+    for path in model.iterdir():
+        digest = hub_digest(path)
+        shutil.copy(path, repository / "blobs" / digest)
+        (snapshot / path.name).symlink_to(f"../../blobs/{digest}")
+    return snapshot
+
+
+def add_download_notes(model):
+    """As `hf download --local-dir` leaves them."""
+    files = list(model.iterdir())
+    notes = model / ".cache/huggingface/download"
+    notes.mkdir(parents=True)
+    for path in files:
+        (notes / f"{path.name}.metadata").write_text(f"{'a' * 40}\n{hub_digest(path)}\n1e9\n")
+
+
+def write_zeros(shard):
+    """Where a download would leave them: past the header, and between the samples."""
+    with shard.open("r+b") as file:
+        file.seek(shard.stat().st_size - 3 * SAMPLE_PART_BYTES)
+        file.write(bytes(SAMPLE_PART_BYTES))

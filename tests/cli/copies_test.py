@@ -1,0 +1,196 @@
+"""Copies, backups and lost parts of a store: nothing that another needs is touched."""
+
+import json
+import os
+import pty
+import shutil
+import subprocess
+
+from checkpoints import add_snapshot, shards
+from harness import PROGRAM, deltafin
+from hub_harness import HubTest
+from store_harness import StoreTest, data_files, digests, flip_bit
+
+
+class CopyTest(StoreTest):
+    def setUp(self):
+        super().setUp()
+        self.create("--move", a=1, b=1)
+        self.first = self.store
+
+    def held(self):
+        return [digests(folder) for folder in (self.a, self.b)]
+
+    def test_a_copy_gets_drives_of_its_own(self):
+        before = self.held()
+        self.store = shutil.copytree(self.first, self.root / "copy")
+        self.assertEqual(self.logits(), self.expected)
+        self.setup(c=1)
+        self.assertEqual(self.held(), before)
+        self.assert_whole()
+        self.store = self.first
+        self.assert_whole()
+
+    def test_a_copy_that_names_the_originals_drive_only_adds_to_it(self):
+        self.store = shutil.copytree(self.first, self.root / "copy")
+        self.assert_fails(1, "is a copy of .*store", *self.setup_command("--copies", "full"))
+        self.setup(a=1, c=2)
+        self.assert_whole()
+        self.store = self.first
+        self.assert_whole()
+
+    def test_the_original_is_safe_after_it_has_moved_too(self):
+        before = self.held()
+        for place in ["renamed", "far/away"]:
+            copy = shutil.copytree(self.first, self.root / f"copy of {place[:3]}")
+            (self.root / "far").mkdir(exist_ok=True)
+            moved = self.first.rename(self.root / place)
+            self.output("setup", "--model", copy, "--drive", self.c)
+            self.assertEqual(self.held(), before)
+            moved.rename(self.first)
+
+    def test_a_store_that_has_moved_still_clears_its_drives(self):
+        self.store = self.first.rename(self.root / "moved")
+        self.setup(c=1)
+        self.assertEqual(self.held(), [{}, {}])
+        self.assert_whole()
+
+    def test_a_copy_takes_over_once_the_original_is_deleted(self):
+        self.store = shutil.copytree(self.first, self.root / "copy")
+        shutil.rmtree(self.first)
+        self.setup("--copies", "full")
+        self.setup(b=1)
+        self.assertEqual(digests(self.a), {})
+        self.assert_whole()
+
+    def test_doctor_checks_a_backups_own_drives(self):
+        backup = shutil.copytree(self.root, self.folder / "backup").resolve()
+        before = self.held()
+        self.output("doctor", "--model", backup / "store")
+        damaged = data_files(backup / "a")[0]
+        flip_bit(damaged)
+        report = json.loads(deltafin("doctor", "--json", "--model", backup / "store").stdout)
+        self.assertEqual([problem["path"] for problem in report["problems"]], [str(damaged)])
+        flip_bit(damaged)
+        self.output("setup", "--model", backup / "store", "--drive", backup / "b/k3")
+        self.assertEqual(self.held(), before)
+
+    def test_doctor_says_that_it_cannot_check_a_backup_without_its_drives(self):
+        copy = shutil.copytree(self.first, self.folder / "backup")
+        before = self.held()
+        for flags in [[], ["--repair"]]:
+            done = deltafin("doctor", "--model", copy, *flags)
+            self.assertEqual(done.returncode, 1)
+            self.assertIn(b"cannot be checked as a backup", done.stderr)
+        self.assertEqual(self.held(), before)
+
+    def test_a_backup_of_a_missing_drive_is_read_but_never_changed(self):
+        backup = shutil.copytree(self.a.parent, self.root / "backup of a")
+        shutil.rmtree(self.a)
+        before = digests(backup)
+        self.assertEqual(self.logits(), self.expected)
+        self.assert_fails(1, "may be a backup", *self.setup_command("--copies", "full"))
+        self.setup(b=1, c=1)
+        self.assertEqual(digests(backup), before)
+        self.assert_whole()
+
+    def test_the_store_is_adopted_when_its_folder_is_gone(self):
+        before = data_files(self.root)
+        for flags in [["--from", self.source, "--move"], []]:
+            shutil.rmtree(self.store)
+            self.setup(*flags, a=1, b=1)
+            self.assertEqual(data_files(self.root), before)
+            self.assert_whole()
+
+    def test_another_model_on_the_same_drives_leaves_an_orphan_alone(self):
+        before = data_files(self.root)
+        shutil.rmtree(self.store)
+        done = deltafin(*self.setup_command("--from", "mini", a=1, b=1))
+        self.assertEqual(done.returncode, 0)
+        self.assertIn(b"are left alone", done.stderr)
+        self.assertLess(set(before), set(data_files(self.root)))
+
+    def answer(self, text, *args, **rates):
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        os.write(ours, text)
+        command = [PROGRAM, *map(str, self.setup_command(*args, **rates))]
+        return subprocess.run(command, stdin=theirs, capture_output=True, check=False)
+
+    def test_a_terminal_is_asked_before_a_drive_leaves(self):
+        before = digests(self.root)
+        done = self.answer(b"\n", c=1)
+        self.assertEqual((done.returncode, digests(self.root)), (2, before))
+        self.assertRegex(done.stderr.decode(), r"(?s)leave .*a/k3 and .*b/k3.*--add-drive")
+        self.assertEqual(self.answer(b"y\n", b=1, c=1).returncode, 0)
+        self.assertEqual(self.answer(b"", "--yes", c=1).returncode, 0)
+        self.assertEqual(self.held(), [{}, {}])
+
+    def test_adding_a_drive(self):
+        for _ in range(2):
+            self.assertEqual(self.answer(b"", "--add-drive", f"{self.c}:2").returncode, 0)
+            shares = [drive["share"] for drive in self.manifest()["drives"]]
+            self.assertEqual(shares, [0.25, 0.25, 0.5])
+        self.assert_whole()
+
+
+class LostPartTest(StoreTest):
+    def test_setup_mends_lost_files_or_fails(self):
+        self.create(a=1, b=1)
+        data_files(self.a)[2].unlink()
+        os.truncate(data_files(self.b)[4], 4096)
+        (self.store / "main/config.json").unlink()
+        source = self.source.rename(self.root / "away")
+        done = deltafin(*self.setup_command())
+        self.assertEqual(done.returncode, 1)
+        self.assertIn(b"cannot be mended", done.stderr)
+        self.setup("--from", source)
+        self.assert_whole()
+
+    def test_an_empty_mount_point_is_not_taken_for_a_new_drive(self):
+        self.create(a=1, b=1)
+        shutil.rmtree(self.a)
+        self.assert_fails(1, "a/k3 is missing; mount", *self.setup_command("--move", a=1, b=1))
+        self.assertEqual(digests(self.source), self.original)
+        self.assertFalse(self.a.exists())
+
+    def test_repair_does_not_fill_the_disk_under_a_mount_point(self):
+        self.create(a=1, b=1)
+        manifest = self.manifest()
+        manifest["drives"][0]["mount"] = str(self.a)
+        (self.store / "store.json").write_text(json.dumps(manifest))
+        shutil.rmtree(next(self.a.iterdir()))
+        self.assertEqual(deltafin("doctor", "--repair", "--model", self.store).returncode, 1)
+        self.assertEqual(list(self.a.iterdir()), [])
+
+    def test_a_move_keeps_blobs_that_another_snapshot_has(self):
+        cache, model = self.root / "hub", self.source
+        self.source = add_snapshot(cache, model)
+        own = shards(self.source)[0].resolve()
+        shards(model)[0].unlink()
+        other = add_snapshot(cache, model, "b" * 40)
+        before = digests(other)
+        self.create("--move", a=1)
+        self.assertEqual((digests(other), shards(self.source)), (before, []))
+        self.assertFalse(own.exists())
+        self.assert_whole()
+
+
+class HubCopyTest(HubTest):
+    def test_a_lost_folder_costs_no_download(self):
+        self.setup("--full", *self.drives(a=1, b=1))
+        shutil.rmtree(self.store)
+        self.store = self.store.with_name("elsewhere")
+        requests = len(self.hub.requests)
+        self.setup(*self.drives(a=1, b=1))
+        self.assertEqual(len(self.hub.requests), requests)
+        self.assert_complete()
+
+    def test_a_copy_of_a_streamed_store_fetches_nothing_onto_the_originals_drives(self):
+        self.setup("--stream", *self.drives(a=1))
+        before = digests(self.folder / "a")
+        copy = shutil.copytree(self.store, self.folder / "copy")
+        done = deltafin(*self.run_command(copy))
+        self.assertEqual((done.returncode, digests(self.folder / "a")), (1, before))
+        self.assertIn(b"is a copy of", done.stderr)
