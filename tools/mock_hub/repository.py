@@ -24,11 +24,21 @@ class HubFile:
                 digest.update(block)
         return cls(path, size, is_large, digest.hexdigest())
 
+    @property
+    def xet_hash(self) -> str:
+        """Like the real one, it looks like a SHA-256 and is not the file's."""
+        return hashlib.sha256(f"xet {self.digest}".encode()).hexdigest()
+
+    def etag(self, kind: str) -> str:
+        md5_like = self.xet_hash[:32]
+        return {"xet": self.xet_hash, "md5": md5_like, "sha256": self.digest}[kind]
+
     def entry(self, name: str) -> dict[str, object]:
         entry: dict[str, object] = {"type": "file", "path": name, "size": self.size}
         if not self.is_large:
             return {**entry, "oid": self.digest}
-        return {**entry, "oid": "0" * 40, "lfs": {"oid": self.digest, "size": self.size}}
+        lfs = {"oid": self.digest, "size": self.size}
+        return {**entry, "oid": "0" * 40, "lfs": lfs, "xetHash": self.xet_hash}
 
 
 @dataclass
@@ -36,6 +46,9 @@ class Repository:
     files: dict[str, HubFile]
     branches: dict[str, str] = field(default_factory=lambda: {"main": "a" * 40})
     token: str | None = None  # If set, it is gated.
+    # As from a mirror that is out of date: served in place of the listed files, under that commit.
+    other_files: dict[str, HubFile] = field(default_factory=dict)
+    other_commit: str | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Repository":

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from .faults import ALL, ANYWHERE, Faults
+from .manners import Manners
 from .repository import HubFile, Repository
 
 PAGE_ENTRIES = 5
@@ -23,12 +24,14 @@ class Request:
     is_for_hub: bool
     path: str
     authorization: str | None
+    range: str | None
 
 
 class MockHub:
     def __init__(self, repositories: dict[str, Repository], port: int = 0) -> None:
         self.repositories = repositories
         self.faults = Faults()
+        self.manners = Manners()
         self.requests: list[Request] = []
         self.sent_bytes = 0  # Of files.
         self.signature = 0  # Raising it makes all signed URLs expire.
@@ -71,25 +74,32 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         hub = self.server.hub
-        hub.requests.append(Request(self.server.is_hub, self.path, self.headers["Authorization"]))
+        authorization = self.headers["Authorization"]
+        hub.requests.append(
+            Request(self.server.is_hub, self.path, authorization, self.headers["Range"])
+        )
+        if authorization in [f"Bearer {token}" for token in hub.manners.stale_tokens]:
+            self.reply(401, b"{}", {"X-Error-Message": "Invalid credentials"})
+            return
         url = urlsplit(self.path)
         self.query = {key: values[0] for key, values in parse_qs(url.query).items()}
         pattern = r"/(?:api/models/|files/)?([^/]+/[^/]+)/(revision|tree|resolve)/([^/]+)/?(.*)"
         match = re.fullmatch(pattern, url.path)
         repository = hub.repositories.get(match[1]) if match else None
         if not match or not repository:
-            self.refuse(404 if self.headers["Authorization"] else 401, "RepoNotFound")
+            self.refuse(404 if authorization else 401, "RepoNotFound")
             return
         _, verb, revision, name = map(unquote, match.groups())
-        is_transfer = url.path.startswith("/files/")
+        is_signed = url.path.startswith("/files/")
+        is_transfer = is_signed or (verb == "resolve" and hub.manners.mirror in ("direct", "relay"))
         key = f"{url.path} {self.query.get('cursor')} {self.headers['Range']}"
         fault, dice = hub.faults.draw(key, ALL if is_transfer else ANYWHERE)
         commit = repository.resolve(revision)
-        is_allowed = self.headers["Authorization"] == f"Bearer {repository.token}"
+        is_allowed = authorization == f"Bearer {repository.token}"
         if fault in ANYWHERE:
             self.break_down(fault, dice)
         elif repository.token and self.server.is_hub and not is_allowed:
-            self.refuse(403 if self.headers["Authorization"] else 401, "GatedRepo")
+            self.refuse(403 if authorization else 401, "GatedRepo")
         elif not commit:
             self.refuse(404, "RevisionNotFound")
         elif verb == "revision":
@@ -98,18 +108,45 @@ class Handler(BaseHTTPRequestHandler):
             self.list_page(repository, url.path)
         elif name not in repository.files:
             self.refuse(404, "EntryNotFound")
-        elif is_transfer:
-            self.transfer(repository.files[name], fault, dice)
+        elif fault == "403" or (is_signed and self.query["signature"] != str(hub.signature)):
+            self.reply(403, b"<Error>Request has expired</Error>")
+        elif self.query.get("range", self.headers["Range"]) != self.headers["Range"]:
+            self.reply(403, b"Auth failed: invalid range")
         else:
-            is_large = repository.files[name].is_large
-            target = f"/files/{match[1]}/resolve/{commit}/{quote(name)}?signature={hub.signature}"
-            location = hub.content_url + target if is_large else target
-            self.reply(302 if is_large else 307, b"Moved", {"Location": location})
+            file = repository.other_files.get(name, repository.files[name])
+            facts = {"X-Repo-Commit": repository.other_commit or commit}
+            if is_transfer:
+                self.transfer(file, self.describe(file, facts), fault, dice)
+            else:
+                self.redirect(file, facts, f"/{match[1]}/resolve/{commit}/{quote(name)}")
+
+    def redirect(self, file: HubFile, facts: dict[str, str], path: str) -> None:
+        hub = self.server.hub
+        if hub.manners.mirror == "chain" and self.server.is_hub:
+            self.reply(308, b"Moved", {"Location": hub.content_url + path})
+            return
+        location = f"/files{path}?signature={hub.signature}"
+        facts = {**facts, "X-Linked-Etag": f'"{file.digest}"'}
+        if file.is_large:
+            location = hub.content_url + location
+            facts |= {"X-Linked-Size": str(file.size), "X-Xet-Hash": file.xet_hash}
+            if hub.manners.binds_ranges and self.headers["Range"]:
+                location += "&range=" + quote(self.headers["Range"])
+        self.reply(302 if file.is_large else 307, b"Moved", {**facts, "Location": location})
+
+    def describe(self, file: HubFile, facts: dict[str, str]) -> dict[str, str]:
+        """The headers that come with a file's bytes. The content server knows no commit."""
+        manners = self.server.hub.manners
+        if not file.is_large or manners.mirror == "direct":
+            return {**facts, "ETag": f'"{file.digest}"'}
+        etag = {"ETag": f'"{file.etag(manners.content_etag)}"'}
+        return {**facts, **etag} if self.server.is_hub else etag
 
     def begin(self, status: int, headers: dict[str, str]) -> None:
         self.send_response(status)
         for name, value in headers.items():
-            self.send_header(name, value)
+            if name not in self.server.hub.manners.omitted_headers:
+                self.send_header(name, value)
         self.end_headers()
 
     def reply(self, status: int, body: bytes, headers: dict[str, str] | None = None) -> None:
@@ -137,23 +174,25 @@ class Handler(BaseHTTPRequestHandler):
         page = json.dumps(entries[end - PAGE_ENTRIES : end]).encode()
         self.reply(200, page, {"Link": link} if end < len(entries) else {})
 
-    def transfer(self, file: HubFile, fault: str | None, dice: random.Random) -> None:
-        if fault == "403" or self.query.get("signature") != str(self.server.hub.signature):
-            self.reply(403, b"<Error>Request has expired</Error>")
-            return
+    def transfer(
+        self, file: HubFile, facts: dict[str, str], fault: str | None, dice: random.Random
+    ) -> None:
         wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
         is_ranged = wanted is not None and fault != "no-range"
         first, last = map(int, wanted.groups()) if wanted and is_ranged else (0, file.size - 1)
         if not is_ranged and not file.is_large:
             body = gzip.compress(file.path.read_bytes())
-            self.reply(200, body, {"Content-Encoding": "gzip"})
+            self.reply(200, body, {**facts, "Content-Encoding": "gzip"})
+            return
+        if last >= file.size:
+            self.reply(416, b"", {"Content-Range": f"bytes */{file.size}"})
             return
         if fault == "other-range":
             shift = -1 if first > 0 else 1
             first, last = first + shift, min(last + shift, file.size - 1)
         length = last + 1 - first
         headers = {"Content-Range": f"bytes {first}-{last}/{file.size}"} if is_ranged else {}
-        self.begin(206 if is_ranged else 200, {**headers, "Content-Length": str(length)})
+        self.begin(206 if is_ranged else 200, {**facts, **headers, "Content-Length": str(length)})
         turn = first + dice.randrange(length) if fault else last + 1
         if fault in ("cut", "stall"):
             self.send(file, first, turn)
