@@ -1,6 +1,7 @@
 #include "hub/client.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "base/console.h"
@@ -17,8 +18,10 @@ constexpr size_t kQuotedBytes = 200;
 // Shorter waits pass in silence, and of the others one in this time is told.
 constexpr double kNotedWaitS = 1;
 constexpr double kQuietS = 30;
+constexpr long kUnauthorized = 401;
 
 bool IsSuccess(const HttpReply& reply) { return reply.status / 100 == 2; }
+bool IsRedirect(const HttpReply& reply) { return reply.status / 100 == 3; }
 
 std::string_view AsText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -48,6 +51,26 @@ std::string FollowLink(const std::string& page, const std::string& link) {
   return is_safe ? url : "";
 }
 
+void RequireAbout(const HubFile& file, const std::string& url, const HttpReply& reply, Hop hop) {
+  const std::optional<std::string> contradiction = FindContradiction(reply, file, hop);
+  if (!contradiction) return;
+  Fail(ErrorKind::kNetwork,
+       "{} serves other bytes for {} than were listed: {}; set HF_ENDPOINT to a mirror that has "
+       "commit {}, or unset it",
+       OriginOf(url), file.name, *contradiction, file.commit);
+}
+
+// The holder may be waiting for the network.
+std::unique_lock<std::timed_mutex> LockUnlessCancelled(std::timed_mutex& mutex,
+                                                       const Cancellation* cancellation) {
+  constexpr std::chrono::milliseconds kNap(100);
+  for (std::unique_lock lock(mutex, std::defer_lock); true;) {
+    if (cancellation != nullptr) cancellation->ThrowIfRequested();
+    // The system's clock, because ThreadSanitizer does not know the wait by the steady one.
+    if (lock.try_lock_until(std::chrono::system_clock::now() + kNap)) return lock;
+  }
+}
+
 }  // namespace
 
 HubClient::HubClient(HubSettings settings)
@@ -66,7 +89,8 @@ HubClient::Page HubClient::GetPage(const std::string& url, const std::string& su
   };
   Persist(subject, errand, [&] {
     page = {};
-    const Answer answer = Follow({url, {}, take, errand.cancellation});
+    const Answer answer = Follow({url, {}, take, errand.cancellation}, {});
+    page.head = answer.reply;
     std::optional<Setback> setback = Judge(answer, subject);
     const std::string link = FindNextLink(answer.reply.Header("link"));
     page.next_url = FollowLink(answer.url, link);
@@ -78,9 +102,8 @@ HubClient::Page HubClient::GetPage(const std::string& url, const std::string& su
   return page;
 }
 
-void HubClient::GetRange(const std::string& url, uint64_t file_bytes, const FileRange& range,
-                         const std::string& subject, const Errand& errand) {
-  RangeSink sink(range, file_bytes);
+void HubClient::GetRange(const HubFile& file, const FileRange& range, const Errand& errand) {
+  RangeSink sink(range, file.bytes);
   if (sink.is_full()) return;
   size_t reported = 0;
   const auto take = [&](const HttpReply& head, std::span<const std::byte> part) {
@@ -91,49 +114,80 @@ void HubClient::GetRange(const std::string& url, uint64_t file_bytes, const File
     }
     return wants_more;
   };
-  Persist(subject, errand, [&]() -> std::optional<Setback> {
+  Persist(file.name, errand, [&] {
     const size_t before = sink.filled_bytes();
-    const Answer answer = FollowFromLocation({url, {sink.Ask()}, take, errand.cancellation});
-    if (sink.is_full()) return std::nullopt;
-    if (answer.has_expired)
-      return Setback{Setback::Kind::kExpiry, "its signed URL was refused" + Quote(answer)};
-    Setback setback = Judge(answer, subject)
-                          .value_or(Setback{Setback::Kind::kRefusal,
-                                            fmt::format("{} answered, but {}", OriginOf(answer.url),
-                                                        sink.fault().empty() ? "it sent too little"
-                                                                             : sink.fault())});
-    setback.made_progress = sink.filled_bytes() > before;
+    std::optional<Setback> setback =
+        TryRange(file, {"", {sink.Ask()}, take, errand.cancellation}, sink);
+    if (setback) setback->made_progress = sink.filled_bytes() > before;
     return setback;
   });
 }
 
-HubClient::Answer HubClient::FollowFromLocation(HttpRequest request) {
-  const std::string url = request.url;
-  std::unique_lock lock(mutex_);
-  Location& location = locations_[url];
+// A redirect is never followed here: the URL that it gives may be signed for this range alone.
+std::optional<Setback> HubClient::TryRange(const HubFile& file, HttpRequest request,
+                                           const RangeSink& sink) {
+  std::unique_lock finding(mutex_);
+  SharedLocation& shared = locations_[file.url];
+  finding.unlock();
+
+  std::unique_lock lock = LockUnlessCancelled(shared.mutex, request.cancellation);
+  const bool was_known = !shared.location.url.empty();
+  if (!was_known) {
+    if (auto setback = Resolve(file, request.cancellation, shared.location)) return setback;
+  }
+  const Location used = shared.location;
   lock.unlock();
 
-  std::unique_lock resolving(location.resolving);
-  const bool is_known = !location.url.empty();
-  if (is_known) {
-    request.url = location.url;
-    resolving.unlock();
-  } else if (request.cancellation != nullptr) {
-    request.cancellation->ThrowIfRequested();  // The wait for the lock may have been long.
-  }
-  std::string used = request.url;
-  Answer answer = Follow(std::move(request), [&](const std::string& next) {
-    if (!resolving) resolving.lock();
-    location.url = used = next;
-    resolving.unlock();
-  });
+  request.url = used.url;
+  request.on_head = [&](const HttpReply& head) {
+    RequireAbout(file, used.url, head, used.hop);
+    return true;
+  };
+  const Answer answer = Send(request);
+  if (sink.is_full()) return std::nullopt;
 
   const long status = answer.reply.status;
-  if (status / 100 == 2 || status == 429) return answer;
-  if (!resolving) resolving.lock();
-  if (location.url == used) location.url.clear();
-  answer.has_expired = is_known && used != url && status / 100 == 4;
-  return answer;
+  if (IsRedirect(answer.reply)) resolves_to_the_end_ = true;
+  if (!IsSuccess(answer.reply) && status != 429) {
+    lock = LockUnlessCancelled(shared.mutex, request.cancellation);
+    if (shared.location.url == used.url) shared.location = {};
+    if (IsRedirect(answer.reply)) {
+      return Setback{Setback::Kind::kExpiry, OriginOf(used.url) + " redirects requests for ranges"};
+    }
+    if (was_known && used.url != file.url && status / 100 == 4) {
+      return Setback{Setback::Kind::kExpiry, "its signed URL was refused" + Quote(answer)};
+    }
+  }
+  return Judge(answer, file.name)
+      .value_or(Setback{Setback::Kind::kRefusal,
+                        fmt::format("{} answered, but {}", OriginOf(used.url),
+                                    sink.fault().empty() ? "it sent too little" : sink.fault())});
+}
+
+// The request has no range, so that the signed URL serves every range.
+std::optional<Setback> HubClient::Resolve(const HubFile& file, const Cancellation* cancellation,
+                                          Location& location) {
+  AwaitRateLimit(cancellation);  // It may have been met while this waited for its turn.
+  Location found = {file.url};
+  bool has_left = false;
+  const auto stops_before = [&](const Answer& redirect, const std::string& next) {
+    RequireAbout(file, found.url, redirect.reply, found.hop);
+    found = {
+        next,
+        {OriginOf(next) == origin_, found.hop.is_vouched_for || VouchesFor(redirect.reply, file)}};
+    has_left = !found.hop.is_on_endpoint && !resolves_to_the_end_;
+    return has_left;
+  };
+  // A mirror answers with the whole file.
+  const auto on_head = [](const HttpReply& head) { return !IsSuccess(head); };
+  const Answer answer =
+      Follow({.url = file.url, .cancellation = cancellation, .on_head = on_head}, stops_before);
+  if (!has_left) {
+    if (auto setback = Judge(answer, file.name)) return setback;
+    RequireAbout(file, found.url, answer.reply, found.hop);
+  }
+  location = std::move(found);
+  return std::nullopt;
 }
 
 void HubClient::Persist(const std::string& subject, const Errand& errand,
@@ -142,11 +196,7 @@ void HubClient::Persist(const std::string& subject, const Errand& errand,
     Fail(ErrorKind::kNetwork, "cannot get {}, because HF_HUB_OFFLINE is set; unset it", subject);
   }
   for (Backoff backoff(errand.patience_s); true;) {
-    std::unique_lock lock(mutex_);
-    const double limited_s = limited_until_s_ - clock_.seconds();
-    lock.unlock();
-    Sleep(limited_s, errand.cancellation);
-
+    AwaitRateLimit(errand.cancellation);
     const std::optional<Setback> setback = attempt();
     if (!setback) return;
     const std::optional<double> wait_s = backoff.After(*setback);
@@ -158,6 +208,13 @@ void HubClient::Persist(const std::string& subject, const Errand& errand,
     }
     Wait(*setback, *wait_s, subject, errand);
   }
+}
+
+void HubClient::AwaitRateLimit(const Cancellation* cancellation) {
+  std::unique_lock lock(mutex_);
+  const double limited_s = limited_until_s_ - clock_.seconds();
+  lock.unlock();
+  Sleep(limited_s, cancellation);
 }
 
 void HubClient::Wait(const Setback& setback, double seconds, const std::string& subject,
@@ -177,33 +234,52 @@ void HubClient::Wait(const Setback& setback, double seconds, const std::string& 
   Sleep(seconds, errand.cancellation);
 }
 
-HubClient::Answer HubClient::Follow(HttpRequest request, const LocationTaker& on_location) {
-  Answer answer = {request.url};
-  bool is_located = !on_location;
-  const auto take = [&](const HttpReply& head, std::span<const std::byte> part) {
-    if (IsSuccess(head)) {
-      if (!std::exchange(is_located, true)) on_location(answer.url);
-      return request.on_body(head, part);
-    }
-    answer.complaint += AsText(part);
-    return answer.complaint.size() < kComplaintBytes;
-  };
+HubClient::Answer HubClient::Follow(
+    HttpRequest request,
+    const std::function<bool(const Answer&, const std::string& next)>& stops_before) {
   for (size_t redirects = 0; true; ++redirects) {
-    std::vector<std::string> headers = request.headers;
-    if (!settings_.token.empty() && OriginOf(answer.url) == origin_) {
-      headers.push_back("Authorization: Bearer " + settings_.token);
-    }
-    answer.reply = http_.Get({answer.url, headers, take, request.cancellation});
-    if (answer.reply.status / 100 != 3) return answer;
-    const std::string location = FollowLink(answer.url, answer.reply.Header("location"));
-    if (location.empty() || redirects == kMostRedirects) {
+    Answer answer = Send(request);
+    if (!IsRedirect(answer.reply)) return answer;
+    request.url = FollowLink(answer.url, answer.reply.Header("location"));
+    if (request.url.empty() || redirects == kMostRedirects) {
       answer.complaint = "a redirect that cannot safely be followed";
       return answer;
     }
-    answer = {location};
-    if (on_location) on_location(location);
-    is_located = true;
+    if (stops_before && stops_before(answer, request.url)) return answer;
   }
+}
+
+// Tokens expire, and the hub refuses a bad one even for a public repository.
+HubClient::Answer HubClient::Send(const HttpRequest& request) {
+  const bool with_token =
+      !settings_.token.empty() && !is_token_dropped_ && OriginOf(request.url) == origin_;
+  Answer answer = SendOnce(request, with_token);
+  if (!with_token || answer.reply.status != kUnauthorized) return answer;
+  answer = SendOnce(request, false);
+  answer.is_token_refused = true;
+  // Then this fails anyway, and the token may be good for another repository.
+  if (answer.reply.status == kUnauthorized) return answer;
+  is_token_dropped_ = true;
+  // A process may have several clients.
+  if (static std::atomic<bool> has_told = false; !has_told.exchange(true)) {
+    Notice(fmt::format(
+        "going on without the token in {}, which {} refused; renew it for higher rate limits",
+        settings_.token_source, origin_));
+  }
+  return answer;
+}
+
+HubClient::Answer HubClient::SendOnce(HttpRequest request, bool with_token) {
+  Answer answer = {request.url};
+  if (with_token) request.headers.push_back("Authorization: Bearer " + settings_.token);
+  request.on_body = [&answer, take = std::move(request.on_body)](const HttpReply& head,
+                                                                 std::span<const std::byte> part) {
+    if (IsSuccess(head)) return take && take(head, part);
+    answer.complaint += AsText(part);
+    return answer.complaint.size() < kComplaintBytes;
+  };
+  answer.reply = http_.Get(request);
+  return answer;
 }
 
 std::optional<Setback> HubClient::Judge(const Answer& answer, const std::string& subject) const {
@@ -224,7 +300,7 @@ std::optional<Setback> HubClient::Judge(const Answer& answer, const std::string&
     return Setback{reply.status == 429 ? Setback::Kind::kRateLimit : Setback::Kind::kOutage, cause,
                    false, ReadWaitSeconds(reply)};
   }
-  const bool is_final = reply.status == 401 || reply.status == 404;
+  const bool is_final = reply.status == kUnauthorized || reply.status == 404;
   if (!reply.Header("x-error-code").empty() || (origin == origin_ && is_final)) {
     FailOnRefusal(answer, subject);
   }
@@ -233,21 +309,37 @@ std::optional<Setback> HubClient::Judge(const Answer& answer, const std::string&
 
 void HubClient::FailOnRefusal(const Answer& answer, const std::string& subject) const {
   const std::string code = answer.reply.Header("x-error-code");
-  const bool has_token = !settings_.token.empty();
   std::string reason =
-      has_token ? "the repository does not exist, or your token is not valid for it; check both"
-                : "the repository does not exist, or is private; check its name, or set HF_TOKEN";
-  if (code == "GatedRepo") {
-    reason = fmt::format("the repository is gated; accept its terms on its page, {}",
-                         has_token ? "with your token's account, and check that the token is valid"
-                                   : "and set HF_TOKEN");
-  } else if (code == "RevisionNotFound") {
+      ExplainDenial(code == "GatedRepo", answer.is_token_refused || is_token_dropped_);
+  if (code == "RevisionNotFound") {
     reason = "the repository has no such revision; give --revision a branch, a tag or a commit";
   } else if (code == "EntryNotFound") {
     reason = "the repository has no such file; check HF_ENDPOINT";
   }
   Fail(ErrorKind::kNotFound, "cannot get {}: {} ({} answered {}{})", subject, reason,
        OriginOf(answer.url), answer.reply.status, Quote(answer));
+}
+
+std::string HubClient::ExplainDenial(bool is_gated, bool is_token_refused) const {
+  const char* cause =
+      is_gated ? "the repository is gated" : "the repository does not exist, or is private";
+  if (is_token_refused) {
+    return fmt::format(
+        "{}, and the token in {} was refused; it may have expired, so renew it, for example with "
+        "`hf auth login`",
+        cause, settings_.token_source);
+  }
+  if (!settings_.token.empty()) {
+    return is_gated
+               ? "the repository is gated; accept its terms on its page, with your token's "
+                 "account, and check that the token is valid"
+               : "the repository does not exist, or your token is not valid for it; check both";
+  }
+  return fmt::format("{}; {} {}", cause,
+                     is_gated ? "accept its terms on its page, and" : "check its name, or",
+                     settings_.is_token_disabled
+                         ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which keeps any token back"
+                         : "set HF_TOKEN");
 }
 
 // A server's words may repeat the request, or hold what a terminal would obey.

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <cstdint>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
 
+#include "hub/file_claims.h"
 #include "hub/http.h"
 #include "hub/range_sink.h"
 #include "hub/retry.h"
@@ -13,11 +14,13 @@
 namespace deltafin {
 
 // Requests to the hub, with its redirects, signed URLs, limits and errors. The token goes only to
-// the endpoint's own origin. Any thread may call it. A `subject` names what is wanted in messages.
-// Failures throw kNetwork, or kNotFound if the hub has no such thing for this user.
+// the endpoint's own origin, and only until that refuses it. Any thread may call it. A `subject`
+// names what is wanted in messages. Failures throw kNetwork, or kNotFound if the hub has no such
+// thing for this user.
 class HubClient {
  public:
   struct Page {
+    HttpReply head;
     std::string body;
     std::string next_url;  // Empty on the last.
   };
@@ -27,44 +30,63 @@ class HubClient {
   const HubSettings& settings() const { return settings_; }
 
   Page GetPage(const std::string& url, const std::string& subject, const Errand& errand);
-  // Goes on from where a transfer was cut.
-  void GetRange(const std::string& url, uint64_t file_bytes, const FileRange& range,
-                const std::string& subject, const Errand& errand);
+  // Goes on from where a transfer was cut. Throws at once if a reply is about other bytes.
+  void GetRange(const HubFile& file, const FileRange& range, const Errand& errand);
+
+  // Why this user may not read a gated repository, and the remedy.
+  std::string ExplainGate() const { return ExplainDenial(true, is_token_dropped_); }
 
  private:
-  // The end of a chain of redirects.
   struct Answer {
     std::string url;
     HttpReply reply;
-    std::string complaint;     // The start of an error's body.
-    bool has_expired = false;  // A signed URL from an earlier request was refused.
+    std::string complaint;  // The start of an error's body.
+    bool is_token_refused = false;
   };
 
-  // Each resolving counts against the rate limit, so one transfer does it for all of a file's, and
-  // the signed URL is used until it is refused.
+  // Where a file's ranges are asked for. Each resolving counts against the rate limit, so one
+  // transfer does it for all of a file's, and the signed URL is used until it is refused.
   struct Location {
-    std::mutex resolving;
     std::string url;  // Empty until it is known.
+    Hop hop;
   };
-  using LocationTaker = std::function<void(const std::string& url)>;
+  struct SharedLocation {
+    std::timed_mutex mutex;  // Held while resolving.
+    Location location;
+  };
 
-  Answer FollowFromLocation(HttpRequest request);
+  std::optional<Setback> TryRange(const HubFile& file, HttpRequest request, const RangeSink& sink);
+  std::optional<Setback> Resolve(const HubFile& file, const Cancellation* cancellation,
+                                 Location& location);
   void Persist(const std::string& subject, const Errand& errand,
                const std::function<std::optional<Setback>()>& attempt);
+  void AwaitRateLimit(const Cancellation* cancellation);
   void Wait(const Setback& setback, double seconds, const std::string& subject,
             const Errand& errand);
-  Answer Follow(HttpRequest request, const LocationTaker& on_location = {});
+
+  // Follows redirects, until `stops_before` says so of one's target.
+  Answer Follow(HttpRequest request,
+                const std::function<bool(const Answer&, const std::string& next)>& stops_before);
+  // One hop. The request's `on_body` gets only the body of a success.
+  Answer Send(const HttpRequest& request);
+  Answer SendOnce(HttpRequest request, bool with_token);
+
   // Nothing for a success. Throws if trying again is pointless.
   std::optional<Setback> Judge(const Answer& answer, const std::string& subject) const;
   [[noreturn]] void FailOnRefusal(const Answer& answer, const std::string& subject) const;
+  std::string ExplainDenial(bool is_gated, bool is_token_refused) const;
   std::string Quote(const Answer& answer) const;
 
   HubSettings settings_;
   std::string origin_;
   Http http_;
   Stopwatch clock_;
+  std::atomic<bool> is_token_dropped_ = false;
+  // The host that the endpoint redirects to has redirected again, as when a mirror defers to the
+  // hub. Resolving then goes on until a server answers with the file.
+  std::atomic<bool> resolves_to_the_end_ = false;
   std::mutex mutex_;  // Guards what follows.
-  std::map<std::string, Location> locations_;
+  std::map<std::string, SharedLocation> locations_;
   double limited_until_s_ = 0;
   double quiet_until_s_ = 0;
 };

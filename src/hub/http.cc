@@ -83,8 +83,11 @@ struct Transfer {
       std::string& value = reply.headers[ToLower(line.substr(0, colon))];
       if (!value.empty()) value += ", ";
       value += line.substr(std::min(line.find_first_not_of(" \t", colon + 1), line.size()));
+    } else if (line.empty() && reply.status >= 200 && request.on_head) {
+      has_enough = !request.on_head(reply);
+      silence = {};
     }
-    return true;
+    return !has_enough;
   }
 
   const HttpRequest& request;

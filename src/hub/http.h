@@ -33,6 +33,8 @@ struct HttpRequest {
   // Gets each part of the body, and returns whether to go on. It may throw.
   std::function<bool(const HttpReply& head, std::span<const std::byte> part)> on_body;
   const Cancellation* cancellation = nullptr;
+  // If set, it gets the headers before any of the body, and returns whether to go on. It may throw.
+  std::function<bool(const HttpReply& head)> on_head;
 };
 
 // Keeps connections open between requests. Any thread may call it.

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "format/digest.h"
+#include "hub/repository.h"
 #include "io/checksum.h"
 #include "io/file.h"
 
@@ -44,10 +45,23 @@ void RemoteModel::Read(size_t file, const FileRange& range, const Errand& errand
     if (errand.on_bytes) errand.on_bytes(range.bytes());
     return;
   }
-  const std::string url =
-      fmt::format("{}/{}/resolve/{}/{}", client_->settings().endpoint, origin_.repository,
-                  origin_.commit, EscapeForUrl(model_.files[file].name, "/"));
-  client_->GetRange(url, model_.files[file].bytes, range, NameOf(file), errand);
+  const ModelFile& listed = model_.files[file];
+  const HubFile wanted = {
+      .url = fmt::format("{}/{}/resolve/{}/{}", client_->settings().endpoint, origin_.repository,
+                         origin_.commit, EscapeForUrl(listed.name, "/")),
+      .name = NameOf(file),
+      .commit = origin_.commit,
+      .digest = listed.digest,
+      .bytes = listed.bytes,
+      .find_xet_hash = [&] { return FindXetHash(file, errand); }};
+  client_->GetRange(wanted, range, errand);
+}
+
+std::string RemoteModel::FindXetHash(size_t file, const Errand& errand) const {
+  const std::scoped_lock lock(xet_hashes_->mutex);
+  std::optional<std::map<std::string, std::string>>& hashes = xet_hashes_->by_digest;
+  if (!hashes) hashes = ListXetHashes(*client_, origin_, errand);
+  return (*hashes)[model_.files[file].digest];
 }
 
 void RemoteModel::Read(std::span<const std::vector<Extent>> extents,

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,8 +27,8 @@ class RemoteModel {
   bool IsWithinReach(size_t file) const;
   LocalCopies& copies() const { return *copies_; }
 
-  // Fills a buffer for each list of extents. Extents that touch take one request. Only the lengths
-  // are checked.
+  // Fills a buffer for each list of extents. Extents that touch take one request. Only the
+  // replies' headers and lengths are checked.
   void Read(std::span<const std::vector<Extent>> extents,
             std::span<const std::span<std::byte>> into, const Errand& errand) const;
   Bytes Read(const std::vector<Extent>& extents, const Errand& errand) const;
@@ -37,12 +40,20 @@ class RemoteModel {
   std::string ReadWhole(size_t file, const Errand& errand) const;
 
  private:
+  // Listed when a reply first calls for one.
+  struct XetHashes {
+    std::mutex mutex;
+    std::optional<std::map<std::string, std::string>> by_digest;
+  };
+
   void Read(size_t file, const FileRange& range, const Errand& errand) const;
+  std::string FindXetHash(size_t file, const Errand& errand) const;
 
   std::shared_ptr<HubClient> client_;
   StoredModel model_;
   HubOrigin origin_;
   std::unique_ptr<LocalCopies> copies_;
+  std::unique_ptr<XetHashes> xet_hashes_ = std::make_unique<XetHashes>();
 };
 
 }  // namespace deltafin

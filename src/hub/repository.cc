@@ -46,7 +46,7 @@ bool StaysInItsFolder(const std::string& name) {
          bounded.find("/./") == std::string::npos && bounded.find("/../") == std::string::npos;
 }
 
-ModelFile ReadEntry(const Json& entry, const std::string& subject) {
+ModelFile ReadEntry(const HubClient& client, const Json& entry, const std::string& subject) {
   const Json& content = entry.contains("lfs") && !entry["lfs"].is_null() ? entry["lfs"] : entry;
   ModelFile file = {.name = entry.at("path").get<std::string>(),
                     .bytes = entry.at("size").get<uint64_t>(),
@@ -57,12 +57,43 @@ ModelFile ReadEntry(const Json& entry, const std::string& subject) {
   }
   // The hub hides the hashes of a gated repository from those who may not read it.
   if (file.digest.starts_with('*')) {
-    Fail(ErrorKind::kNotFound,
-         "cannot get {}: the repository is gated; accept its terms on its page, and set HF_TOKEN",
-         subject);
+    Fail(ErrorKind::kNotFound, "cannot get {}: {}", subject, client.ExplainGate());
   }
   if (!IsDigest(file.digest) || file.bytes > kLargestFileBytes) FailOnNonsense(subject);
   return file;
+}
+
+std::string DescribeListing(const HubOrigin& origin) { return "the files of " + origin.repository; }
+
+void VisitFiles(HubClient& client, const HubOrigin& origin, const Errand& errand,
+                const std::function<void(const ModelFile& file, const Json& entry)>& visit) {
+  const std::string subject = DescribeListing(origin);
+  std::set<std::string> visited;
+  size_t files = 0;
+  std::string url =
+      ApiUrl(client, origin.repository) + "/tree/" + origin.commit + "?recursive=true";
+  while (!url.empty()) {
+    if (!visited.insert(url).second || visited.size() + files > kMostFiles) FailOnNonsense(subject);
+    HubClient::Page page = client.GetPage(url, subject, errand);
+    if (const std::optional<std::string> other = FindOtherCommit(page.head, origin.commit)) {
+      Fail(
+          ErrorKind::kNetwork,
+          "{} lists {} at another commit: {}; set HF_ENDPOINT to a mirror that has it, or unset it",
+          OriginOf(url), subject, *other);
+    }
+    const Json entries = Json::parse(page.body, nullptr, false);
+    if (!entries.is_array()) FailOnNonsense(subject);
+    try {
+      for (const Json& entry : entries) {
+        if (entry.at("type") != "file") continue;
+        visit(ReadEntry(client, entry, subject), entry);
+        ++files;
+      }
+    } catch (const Json::exception&) {
+      FailOnNonsense(subject);
+    }
+    url = std::move(page.next_url);
+  }
 }
 
 }  // namespace
@@ -96,31 +127,24 @@ HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice, con
 
 std::vector<ModelFile> ListRepository(HubClient& client, const HubOrigin& origin,
                                       const Errand& errand) {
-  const std::string subject = "the files of " + origin.repository;
   std::vector<ModelFile> files;
-  std::set<std::string> visited;
-  std::string url =
-      ApiUrl(client, origin.repository) + "/tree/" + origin.commit + "?recursive=true";
-  while (!url.empty()) {
-    if (!visited.insert(url).second || visited.size() + files.size() > kMostFiles) {
-      FailOnNonsense(subject);
-    }
-    HubClient::Page page = client.GetPage(url, subject, errand);
-    const Json entries = Json::parse(page.body, nullptr, false);
-    if (!entries.is_array()) FailOnNonsense(subject);
-    try {
-      for (const Json& entry : entries) {
-        if (entry.at("type") == "file") files.push_back(ReadEntry(entry, subject));
-      }
-    } catch (const Json::exception&) {
-      FailOnNonsense(subject);
-    }
-    url = std::move(page.next_url);
-  }
+  VisitFiles(client, origin, errand,
+             [&](const ModelFile& file, const Json& /*entry*/) { files.push_back(file); });
   std::ranges::sort(files, {}, &ModelFile::name);
   if (std::ranges::adjacent_find(files, {}, &ModelFile::name) != files.end())
-    FailOnNonsense(subject);
+    FailOnNonsense(DescribeListing(origin));
   return files;
+}
+
+std::map<std::string, std::string> ListXetHashes(HubClient& client, const HubOrigin& origin,
+                                                 const Errand& errand) {
+  std::map<std::string, std::string> hashes;
+  VisitFiles(client, origin, errand, [&](const ModelFile& file, const Json& entry) {
+    if (const auto hash = entry.find("xetHash"); hash != entry.end() && hash->is_string()) {
+      hashes[file.digest] = hash->get<std::string>();
+    }
+  });
+  return hashes;
 }
 
 }  // namespace deltafin

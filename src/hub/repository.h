@@ -2,6 +2,7 @@
 
 // What the hub says about a repository.
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,5 +30,8 @@ HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice, con
 // In the order of their names, with their sizes and digests. Throws if a name could leave a folder.
 std::vector<ModelFile> ListRepository(HubClient& client, const HubOrigin& origin,
                                       const Errand& errand);
+// Of the files that have one, by their digests.
+std::map<std::string, std::string> ListXetHashes(HubClient& client, const HubOrigin& origin,
+                                                 const Errand& errand);
 
 }  // namespace deltafin

@@ -41,19 +41,22 @@ std::string Trim(std::string_view text) {
   return std::string(text.substr(std::min(text.size(), text.find_first_not_of(kBlanks))));
 }
 
-std::string ReadToken(const std::optional<fs::path>& home) {
-  std::string token = Trim(ReadVariable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
-  std::string source = "HF_TOKEN";
+void ReadToken(const std::optional<fs::path>& home, HubSettings& settings) {
+  std::string& token = settings.token;
+  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
+    if (!token.empty()) break;
+    token = Trim(ReadVariable({name}));
+    settings.token_source = name;
+  }
   const std::optional<fs::path> file = ReadPath({"HF_TOKEN_PATH"}, home, "token");
   if (std::error_code error; token.empty() && file && fs::is_regular_file(*file, error)) {
     token = Trim(ReadWholeFile(*file, 64 * kKiB));
-    source = file->string();
+    settings.token_source = file->string();
   }
   if (!std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
     Fail(ErrorKind::kUsage, "the token in {} is not one word of ASCII; save it again as plain text",
-         source);
+         settings.token_source);
   }
-  return token;
 }
 
 std::string ReadEndpoint() {
@@ -78,11 +81,12 @@ HubSettings HubSettings::FromEnvironment() {
   const auto home = ReadPath({"HF_HOME"}, caches, "huggingface");
   HubSettings settings = {
       .endpoint = ReadEndpoint(),
-      .token = ReadToken(home),
+      .is_token_disabled = IsTrue(ReadVariable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})),
       .cache = ReadPath({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home, "hub"),
       .is_offline = IsTrue(ReadVariable({"HF_HUB_OFFLINE"})),
       .certificates = ReadVariable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
       .http_proxy = ReadVariable({"http_proxy", "HTTP_PROXY"})};
+  if (!settings.is_token_disabled) ReadToken(home, settings);
   if (const std::string text = ReadVariable({"HF_HUB_DOWNLOAD_TIMEOUT"}); !text.empty()) {
     char* end = nullptr;
     settings.stall_s = std::strtod(text.c_str(), &end);

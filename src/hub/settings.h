@@ -8,8 +8,10 @@ namespace deltafin {
 
 // What the environment says to clients of the Hugging Face hub. docs/download.md lists it.
 struct HubSettings {
-  std::string endpoint;  // With no final slash.
-  std::string token;     // Empty if there is none.
+  std::string endpoint;      // With no final slash.
+  std::string token;         // Empty if there is none.
+  std::string token_source;  // The variable or the file that has it.
+  bool is_token_disabled = false;
   std::optional<std::filesystem::path> cache;
   bool is_offline = false;
   double stall_s = 30;  // After so long without a byte, a transfer begins again.

@@ -1,0 +1,41 @@
+#pragma once
+
+// What the headers of a reply say about the file that it serves or leads to.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "hub/http.h"
+
+namespace deltafin {
+
+// A file as the hub listed it.
+struct HubFile {
+  std::string url;
+  std::string name;  // For messages.
+  std::string commit;
+  std::string digest;
+  uint64_t bytes = 0;
+  // Asks for the listing again. Empty if that has no Xet hash for the digest.
+  std::function<std::string()> find_xet_hash;
+};
+
+// Where a reply stands in a chain of redirects.
+struct Hop {
+  bool is_on_endpoint = true;
+  // An earlier redirect gave the file's digest, so this server's ETag may be of any kind.
+  bool is_vouched_for = false;
+};
+
+// The header that shows the reply to be about other bytes, in words for a message. A header that is
+// absent, or of an unknown form, shows nothing.
+std::optional<std::string> FindContradiction(const HttpReply& reply, const HubFile& file, Hop hop);
+// The same for a reply about a whole commit.
+std::optional<std::string> FindOtherCommit(const HttpReply& reply, const std::string& commit);
+
+// Whether a redirect gives the file's digest.
+bool VouchesFor(const HttpReply& reply, const HubFile& file);
+
+}  // namespace deltafin
