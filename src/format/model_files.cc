@@ -23,16 +23,24 @@ ModelFiles ModelFiles::OpenFolder(const fs::path& folder) {
   }
   std::map<std::string, uint64_t> sizes;
   uint64_t fingerprint = 0;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (!entry.is_regular_file()) continue;
-    sizes[entry.path().filename().string()] = entry.file_size();
+  const auto add = [&](const std::string& file) {
+    std::error_code ignored;
+    const fs::directory_entry entry(folder / file, ignored);
+    if (sizes.contains(file) || !entry.is_regular_file(ignored)) return;
+    sizes[file] = entry.file_size();
     fingerprint += entry.file_size() +
                    static_cast<uint64_t>(entry.last_write_time().time_since_epoch().count());
+  };
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    add(entry.path().filename().string());
   }
-  return {folder.string(), fingerprint, std::move(sizes),
-          [folder](const std::string& file, uint64_t offset, std::span<std::byte> into) {
-            File::OpenToRead(folder / file).Read(offset, into);
-          }};
+  const ReadFile read = [folder](const std::string& file, uint64_t offset,
+                                 std::span<std::byte> into) {
+    File::OpenToRead(folder / file).Read(offset, into);
+  };
+  ShardIndex index = FindShards(folder.string(), sizes, read);
+  for (const std::string& shard : index.shards) add(shard);  // It may be in a subfolder.
+  return {folder.string(), fingerprint, std::move(sizes), std::move(index), read};
 }
 
 std::optional<ModelFiles> ModelFiles::FindBeside(const fs::path& model, std::string_view name) {
@@ -67,39 +75,73 @@ std::optional<ModelFiles> ModelFiles::FindInStore(const fs::path& model, std::st
 
   const uint64_t fingerprint = Checksum(store.manifest.id) + store.manifest.models[holder].identity;
   FindDrives(store.manifest);
-  return ModelFiles(name.empty() ? model.string() : fmt::format("{} in {}", name, model.string()),
-                    fingerprint, std::move(sizes),
-                    [numbers, stored = std::make_shared<StoredFiles>(std::move(store), holder)](
-                        const std::string& file, uint64_t offset, std::span<std::byte> into) {
-                      stored->Read(numbers.at(file), offset, into);
-                    });
+  const std::string label =
+      name.empty() ? model.string() : fmt::format("{} in {}", name, model.string());
+  const ReadFile read = [numbers, stored = std::make_shared<StoredFiles>(std::move(store), holder)](
+                            const std::string& file, uint64_t offset, std::span<std::byte> into) {
+    stored->Read(numbers.at(file), offset, into);
+  };
+  ShardIndex index = FindShards(label, sizes, read);
+  return ModelFiles(label, fingerprint, std::move(sizes), std::move(index), read);
+}
+
+ShardIndex ModelFiles::FindShards(const std::string& name,
+                                  const std::map<std::string, uint64_t>& sizes,
+                                  const ReadFile& read) {
+  if (const auto index = sizes.find(kShardIndexName); index != sizes.end()) {
+    return ShardIndex::Read(
+        fmt::format("{} of {}", kShardIndexName, name), index->second,
+        [&](uint64_t offset, std::span<std::byte> into) { read(kShardIndexName, offset, into); });
+  }
+  std::set<std::string> files;
+  for (const auto& [file, bytes] : sizes) files.insert(file);
+  ShardIndex index = {GuessShards(files)};
+  if (index.shards.empty()) Fail(ErrorKind::kNotFound, "{} has no model.safetensors", name);
+  return index;
 }
 
 ModelFiles::ModelFiles(std::string name, uint64_t fingerprint,
-                       std::map<std::string, uint64_t> sizes, ReadFile read)
+                       std::map<std::string, uint64_t> sizes, ShardIndex index, ReadFile read)
     : name_(std::move(name)),
       fingerprint_(fingerprint),
       sizes_(std::move(sizes)),
-      read_(std::move(read)) {
-  for (const auto& [file, bytes] : sizes_) {
-    if (file.ends_with(".safetensors") && file.starts_with("model")) unread_shards_.push_back(file);
-  }
-  if (unread_shards_.empty()) Fail(ErrorKind::kNotFound, "{} has no model.safetensors", name_);
-}
+      read_(std::move(read)),
+      index_(std::move(index)) {}
 
 const std::pair<std::string, TensorEntry>& ModelFiles::Find(const std::string& tensor) const {
-  for (; !tensors_.contains(tensor); unread_shards_.pop_back()) {
-    if (unread_shards_.empty()) Fail(ErrorKind::kCorrupt, "{} lacks the tensor {}", name_, tensor);
-    const std::string& file = unread_shards_.back();
-    const uint64_t bytes = sizes_.at(file);
-    const std::string label = fmt::format("{} of {}", file, name_);
-    const size_t header_bytes = MeasureSafetensorsHeader(
-        ReadStart(file, std::min<uint64_t>(bytes, kSafetensorsLengthBytes)), bytes, label);
-    for (const TensorEntry& entry :
-         ParseSafetensorsHeader(ReadStart(file, header_bytes), bytes, label))
-      tensors_[entry.name] = {file, entry};
+  if (index_.homes.empty()) {
+    // K3's tower is in its last two.
+    for (auto shard = index_.shards.rbegin();
+         shard != index_.shards.rend() && !tensors_.contains(tensor); ++shard) {
+      ReadHeader(*shard);
+    }
+  } else if (const auto home = index_.homes.find(tensor); home != index_.homes.end()) {
+    ReadHeader(home->second);
+  } else {
+    Fail(ErrorKind::kCorrupt, "{} lacks the tensor {}: its {} does not list it", name_, tensor,
+         kShardIndexName);
   }
-  return tensors_.at(tensor);
+  const auto found = tensors_.find(tensor);
+  if (found == tensors_.end()) Fail(ErrorKind::kCorrupt, "{} lacks the tensor {}", name_, tensor);
+  return found->second;
+}
+
+void ModelFiles::ReadHeader(const std::string& shard) const {
+  if (read_shards_.contains(shard)) return;
+  const auto size = sizes_.find(shard);
+  if (size == sizes_.end()) Fail(ErrorKind::kNotFound, "{} has no {}", name_, shard);
+  const uint64_t bytes = size->second;
+  const std::string label = fmt::format("{} of {}", shard, name_);
+  const size_t header_bytes = MeasureSafetensorsHeader(
+      ReadStart(shard, std::min<uint64_t>(bytes, kSafetensorsLengthBytes)), bytes, label);
+  for (const TensorEntry& entry :
+       ParseSafetensorsHeader(ReadStart(shard, header_bytes), bytes, label)) {
+    const auto home = index_.homes.find(entry.name);
+    if (index_.homes.empty() || (home != index_.homes.end() && home->second == shard)) {
+      tensors_[entry.name] = {shard, entry};
+    }
+  }
+  read_shards_.insert(shard);
 }
 
 std::string ModelFiles::ReadStart(const std::string& file, size_t bytes) const {

@@ -5,11 +5,13 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "format/safetensors.h"
+#include "format/shard_index.h"
 
 namespace deltafin {
 
@@ -41,18 +43,22 @@ class ModelFiles {
       std::function<void(const std::string& file, uint64_t offset, std::span<std::byte> into)>;
 
   ModelFiles(std::string name, uint64_t fingerprint, std::map<std::string, uint64_t> sizes,
-             ReadFile read);
+             ShardIndex index, ReadFile read);
+  static ShardIndex FindShards(const std::string& name,
+                               const std::map<std::string, uint64_t>& sizes, const ReadFile& read);
   static std::optional<ModelFiles> FindInStore(const std::filesystem::path& model,
                                                std::string_view name);
   const std::pair<std::string, TensorEntry>& Find(const std::string& tensor) const;
+  void ReadHeader(const std::string& shard) const;
   std::string ReadStart(const std::string& file, size_t bytes) const;
 
   std::string name_;
   uint64_t fingerprint_;
   std::map<std::string, uint64_t> sizes_;
   ReadFile read_;
-  // Headers are read from the last shard back, as they are needed: K3's tower is in its last two.
-  mutable std::vector<std::string> unread_shards_;
+  // Without an index, it has only the shards.
+  ShardIndex index_;
+  mutable std::set<std::string> read_shards_;  // Headers are read as they are needed.
   mutable std::map<std::string, std::pair<std::string, TensorEntry>>
       tensors_;  // Each with its file.
 };

@@ -1,11 +1,14 @@
 #include "install/hub_inventory.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/sizes.h"
 #include "format/safetensors.h"
+#include "format/shard_index.h"
 #include "hub/remote_model.h"
 #include "io/checksum.h"
 
@@ -14,9 +17,31 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsShardName(const fs::path& name) {
-  return !name.has_parent_path() && name.extension() == ".safetensors" &&
-         (name.stem() == "model" || name.string().find("-of-") != std::string::npos);
+constexpr uint64_t kLargestShardIndexBytes = kGiB;
+
+std::set<std::string> FindShards(const std::shared_ptr<HubClient>& client, const StoredModel& model,
+                                 const Errand& errand) {
+  std::set<std::string> names;
+  for (const ModelFile& file : model.files) names.insert(file.name);
+  const auto listed = std::ranges::find(model.files, kShardIndexName, &ModelFile::name);
+  if (listed == model.files.end()) return GuessShards(names);
+
+  const RemoteModel remote(client, model);
+  const size_t file = listed - model.files.begin();
+  if (listed->bytes > kLargestShardIndexBytes) {
+    Fail(ErrorKind::kCorrupt, "{} is far too large; try another revision", remote.NameOf(file));
+  }
+  const std::string text = remote.ReadWhole(file, errand);
+  const auto read = [&](uint64_t offset, std::span<std::byte> into) {
+    std::memcpy(into.data(), text.data() + offset, into.size());
+  };
+  std::set<std::string> shards = ShardIndex::Read(remote.NameOf(file), text.size(), read).shards;
+  for (const std::string& shard : shards) {
+    if (names.contains(shard)) continue;
+    Fail(ErrorKind::kCorrupt, "{} lists {:?}, which the repository lacks; try another revision",
+         remote.NameOf(file), shard);
+  }
+  return shards;
 }
 
 // Repositories often have the same weights again, for other programs.
@@ -27,16 +52,17 @@ bool IsForCompanion(const ModelFile& file) {
 }
 
 // The shards come first, as in a checkpoint's inventory.
-StoredModel ListModel(HubClient& client, const RepositoryChoice& choice, std::string_view name,
-                      const Cancellation* cancellation) {
-  const HubOrigin origin = ResolveRevision(client, choice, {cancellation});
+StoredModel ListModel(const std::shared_ptr<HubClient>& client, const RepositoryChoice& choice,
+                      std::string_view name, const Cancellation* cancellation) {
+  const HubOrigin origin = ResolveRevision(*client, choice, {cancellation});
   StoredModel model = {.name = std::string(name),
-                       .files = ListRepository(client, origin, {cancellation}),
+                       .files = ListRepository(*client, origin, {cancellation}),
                        .hub = origin};
-  for (ModelFile& file : model.files) file.is_shard = IsShardName(file.name);
+  const std::set<std::string> shards = FindShards(client, model, {cancellation});
+  for (ModelFile& file : model.files) file.is_shard = shards.contains(file.name);
   std::ranges::sort(model.files, {},
                     [](const ModelFile& file) { return std::pair(!file.is_shard, file.name); });
-  if (model.files.empty() || !model.files[0].is_shard) {
+  if (shards.empty()) {
     Fail(ErrorKind::kUnsupported,
          "{} has no model.safetensors, nor shards of it; name another repository", choice.name);
   }
@@ -115,7 +141,7 @@ std::vector<Item> BorrowEmbedding(const Store& store, size_t file, const TensorE
 
 Inventory TakeHubInventory(const std::shared_ptr<HubClient>& client, const RepositoryChoice& choice,
                            const CrewOptions& crew_options) {
-  Inventory inventory = {ListModel(*client, choice, kMainModel, crew_options.cancellation)};
+  Inventory inventory = {ListModel(client, choice, kMainModel, crew_options.cancellation)};
   const RemoteModel remote(client, inventory.model);
   Crew crew(crew_options);
   FetchCopies(remote, crew, inventory);
@@ -128,7 +154,7 @@ Inventory TakeHubInventory(const std::shared_ptr<HubClient>& client, const Repos
 Inventory TakeCompanionInventory(const std::shared_ptr<HubClient>& client,
                                  const RepositoryChoice& choice, std::string_view name,
                                  const Store& store, const CrewOptions& crew_options) {
-  Inventory inventory = {ListModel(*client, choice, name, crew_options.cancellation)};
+  Inventory inventory = {ListModel(client, choice, name, crew_options.cancellation)};
   StoredModel& model = inventory.model;
   std::erase_if(model.files, [](const ModelFile& file) { return !IsForCompanion(file); });
   const RemoteModel remote(client, model);

@@ -33,7 +33,7 @@ def tiny_tensors():
                 yield name, entry["shape"], shard[8 + length + start : 8 + length + end]
 
 
-def make_seeing_mini(folder):
+def make_seeing_mini(folder, shard="model-vision.safetensors"):
     model = shutil.copytree(MINI, folder / "seeing-mini")
     shutil.copy(TINY / "preprocessor_config.json", model)
     config = json.loads((model / "config.json").read_text())
@@ -56,9 +56,10 @@ def make_seeing_mini(folder):
             "shape": shape,
             "data_offsets": [len(data), len(data) + len(values)],
         }
-        index["weight_map"][name] = "model-vision.safetensors"
+        index["weight_map"][name] = shard
         data += values
     text = json.dumps(header).encode()
-    (model / "model-vision.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+    (model / shard).parent.mkdir(exist_ok=True)
+    (model / shard).write_bytes(struct.pack("<Q", len(text)) + text + data)
     (model / "model.safetensors.index.json").write_text(json.dumps(index))
     return model
