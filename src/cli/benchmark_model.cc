@@ -1,12 +1,32 @@
+#include <set>
+
 #include "base/console.h"
 #include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/distinct_files.h"
 #include "cli/model_path.h"
 #include "cli/model_report.h"
 #include "cli/output.h"
 #include "io/output_file.h"
 
 namespace deltafin {
+namespace {
+
+// An arm's own flags are not on the command line. Arms may share a timeline.
+void CheckArmOutputs(const BenchmarkModelArgs& args, const ModelBenchmarkOptions& options) {
+  std::set<std::filesystem::path> timelines;
+  std::vector<std::filesystem::path> models;
+  if (!args.rig) models.push_back(options.folder);
+  for (const Arm& arm : options.arms) {
+    if (arm.timeline) timelines.insert(*arm.timeline);
+    if (arm.engine.draft.model) models.push_back(*arm.engine.draft.model);
+  }
+  std::vector<FileFlag> outputs = {{"--record", args.record}};
+  for (const std::filesystem::path& path : timelines) outputs.push_back({"--timeline", path});
+  RequireHarmlessOutputs({}, outputs, models);
+}
+
+}  // namespace
 
 int BenchmarkModelCommand(const BenchmarkModelArgs& args) {
   if (args.rig && args.model) Fail(ErrorKind::kUsage, "give either --model or --rig, not both");
@@ -16,6 +36,7 @@ int BenchmarkModelCommand(const BenchmarkModelArgs& args) {
   if (args.rig) options.rig_layers = args.layers.value_or(kRigLayers);
   for (const std::string& flags : args.arms) options.arms.push_back(ParseArm(flags, args.shared));
   if (options.arms.empty()) options.arms = {args.shared};
+  CheckArmOutputs(args, options);
   std::optional<OutputFile> record_file;
   if (args.record) record_file.emplace(*args.record);
 

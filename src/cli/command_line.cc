@@ -4,6 +4,7 @@
 #include "base/quoting.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/output_guard.h"
 
 namespace deltafin {
 namespace {
@@ -31,6 +32,7 @@ Action ParseCommandLine(int argc, const char* const* argv) {
   AddMeasureCommands(*root, line);
   KeepAwakeDuring(*root);
   AddCompletionCommand(*root);
+  GuardOutputsOf(*root);
   // The action may look at the commands, so it keeps them.
   return [root, action = ParseCommand(*root, DELTAFIN_VERSION, argc, argv)] { return action(); };
 }

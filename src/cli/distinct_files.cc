@@ -1,10 +1,17 @@
 #include "cli/distinct_files.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
-#include <array>
+#include <iterator>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "base/fail.h"
+#include "cli/model_parts.h"
 #include "format/store/manifest.h"
 
 namespace deltafin {
@@ -12,11 +19,43 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kMostLinks = 40;
+
+// The path and each link's target in turn, with their folders resolved. The last need not exist.
+std::vector<fs::path> ListNames(fs::path path) {
+  std::vector<fs::path> names;
+  for (std::error_code error; !error && names.size() < kMostLinks;) {
+    const fs::path folder = ResolveFolder(path.has_parent_path() ? path.parent_path() : ".");
+    names.push_back(folder / path.filename());
+    path = folder / fs::read_symlink(names.back(), error);
+  }
+  return names;
+}
+
+std::optional<int> FindDescriptor(const fs::path& path) {
+  if (path == "/dev/stdin") return STDIN_FILENO;
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  return path == "/dev/stderr" ? std::optional(STDERR_FILENO) : std::nullopt;
+}
+
+// Nothing unless it is a regular file. On a Mac only the descriptor tells a stream's device.
+std::optional<std::pair<dev_t, ino_t>> IdentifyFile(const fs::path& path) {
+  struct stat status = {};
+  const std::optional<int> descriptor = FindDescriptor(path);
+  const int result = descriptor ? fstat(*descriptor, &status) : stat(path.c_str(), &status);
+  if (result != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
+}
+
+bool IsToBeMade(const fs::path& path) {
+  std::error_code error;
+  return !path.empty() && !FindDescriptor(path) && !fs::exists(path, error) && !error;
+}
+
 bool AreOneFile(const fs::path& first, const fs::path& second) {
-  std::error_code ignored;
-  if (fs::exists(first, ignored))
-    return fs::is_regular_file(first, ignored) && fs::equivalent(first, second, ignored);
-  return !first.empty() && ResolveFolder(first) == ResolveFolder(second);
+  if (const auto file = IdentifyFile(first)) return file == IdentifyFile(second);
+  return IsToBeMade(first) && IsToBeMade(second) &&
+         ListNames(first).back() == ListNames(second).back();
 }
 
 void RequireDistinct(const FileFlag& output, const FileFlag& other) {
@@ -25,20 +64,60 @@ void RequireDistinct(const FileFlag& output, const FileFlag& other) {
        output.flag, output.path->string(), other.flag);
 }
 
-bool IsNamedLikeModelFile(const fs::path& file) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"config.json", "generation_config.json", "model.safetensors.index.json",
-       "preprocessor_config.json", "tiktoken.model", "tokenizer.json", "tokenizer_config.json",
-       kManifestName, kSpareManifestName});
-  return file.extension() == ".safetensors" || file.extension() == ".idx" ||
-         std::ranges::find(kNames, file.filename().string()) != kNames.end();
+// The name under which the file is part of a model.
+std::optional<fs::path> FindAsPartOfModel(const fs::path& path, std::span<const fs::path> models) {
+  const auto file = IdentifyFile(path);
+  if (!file && !IsToBeMade(path)) return std::nullopt;
+  for (const fs::path& name : ListNames(path)) {
+    if (IsPartOfModel(name)) return name;
+  }
+  if (!file) return std::nullopt;
+  for (const fs::path& model : models) {
+    for (const fs::path& name : ListFilesAround(model)) {
+      if (IdentifyFile(name) == file && IsPartOfModel(name)) return name;
+    }
+  }
+  return std::nullopt;
 }
 
-// Everything in a store's folder on a drive is the store's.
-bool IsOnStoreDrive(const fs::path& file) {
-  std::error_code ignored;
-  return fs::exists(file.parent_path() / kSpareManifestName, ignored) &&
-         !fs::exists(file.parent_path() / kManifestName, ignored);
+void RequireNotPartOfModels(const FileFlag& output, std::span<const fs::path> models) {
+  if (!output.path) return;
+  if (const std::optional<fs::path> part = FindAsPartOfModel(*output.path, models)) {
+    Fail(ErrorKind::kUsage, "{} would overwrite {}, which is part of a model; give it another file",
+         output.flag, part->string());
+  }
+}
+
+// Why the stream must not be written to, if so.
+std::optional<std::string> FindHarm(const fs::path& stream, std::span<const FileFlag> named,
+                                    std::span<const fs::path> models) {
+  if (!IdentifyFile(stream)) return std::nullopt;
+  if (const std::optional<fs::path> part = FindAsPartOfModel(stream, models)) {
+    return part->string() + ", which is part of a model";
+  }
+  for (const FileFlag& other : named) {
+    if (other.path && AreOneFile(stream, *other.path)) {
+      return fmt::format("{}, which {} also names", other.path->string(), other.flag);
+    }
+  }
+  return std::nullopt;
+}
+
+// Such as /dev/stdout or /dev/fd/1, by which an output is sent to a stream on purpose.
+bool NamesStream(const FileFlag& output) {
+  if (!output.path) return false;
+  const fs::path folder = output.path->lexically_normal().parent_path();
+  return folder == "/dev" || folder == "/dev/fd" || folder == "/proc/self/fd";
+}
+
+void DivertErrors(bool is_stdout_safe) {
+  const int other = is_stdout_safe ? dup(STDOUT_FILENO) : open("/dev/tty", O_WRONLY | O_CLOEXEC);
+  if (other < 0) {
+    close(STDERR_FILENO);
+    return;
+  }
+  dup2(other, STDERR_FILENO);
+  close(other);
 }
 
 }  // namespace
@@ -52,20 +131,26 @@ void RequireDistinctFiles(std::span<const FileFlag> inputs, std::span<const File
 }
 
 void RequireNotPartOfModel(const FileFlag& output, const fs::path& model) {
-  if (!output.path) return;
-  const fs::path path = *output.path;
-  std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored)) return;
-  // Either the output or the model's file may be a link.
-  for (const fs::path& file :
-       {ResolveFolder(path.parent_path()) / path.filename(), fs::canonical(path, ignored)}) {
-    if (IsOnStoreDrive(file) ||
-        (IsWithin(file, ResolveFolder(model)) && IsNamedLikeModelFile(file))) {
-      Fail(ErrorKind::kUsage,
-           "{} would overwrite {}, which is part of a model; give it another file", output.flag,
-           path.string());
-    }
+  RequireNotPartOfModels(output, {&model, 1});
+}
+
+void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const FileFlag> outputs,
+                            std::span<const fs::path> models) {
+  std::vector<FileFlag> read(inputs.begin(), inputs.end());
+  read.push_back({"standard input", "/dev/stdin"});
+  std::vector<FileFlag> named = read;
+  std::ranges::remove_copy_if(outputs, std::back_inserter(named), NamesStream);
+
+  const std::optional<std::string> by_stdout = FindHarm("/dev/stdout", named, models);
+  const std::optional<std::string> by_stderr = FindHarm("/dev/stderr", named, models);
+  if (by_stderr) DivertErrors(!by_stdout);
+  if (by_stdout || by_stderr) {
+    Fail(ErrorKind::kUsage,
+         "standard {} goes to {}; send it to another file. If `>` has emptied that one, restore it",
+         by_stdout ? "output" : "error", by_stdout.value_or(by_stderr.value_or("")));
   }
+  RequireDistinctFiles(read, outputs);
+  for (const FileFlag& output : outputs) RequireNotPartOfModels(output, models);
 }
 
 }  // namespace deltafin

@@ -25,6 +25,12 @@ struct Flag {
     is_alternative = true;
     return *this;
   }
+  // Its file is written. So is the one whose name has `suffix` added, if there is a suffix.
+  Flag& MarkOutput(const char* suffix = "") {
+    is_output = true;
+    sidecar = suffix;
+    return *this;
+  }
 
   std::string names;  // Separated by commas. One without dashes is given by its position.
   // The value's name in the help. A shell offers files for F, and folders for M, STORE, CHECKPOINT
@@ -37,6 +43,8 @@ struct Flag {
   bool repeats = false;
   bool is_required = false;
   bool is_alternative = false;
+  bool is_output = false;
+  std::string sidecar;
   std::vector<const char*> suggestions;  // For a shell to offer. They do not limit what is taken.
 };
 

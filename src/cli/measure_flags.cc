@@ -77,7 +77,7 @@ void AddBenchmarkModel(Command& benchmark, const std::string& line) {
                 std::identity());
   flags.Add("--runs", "N", "Of each arm. Default 3, or 1 if it takes over 30 s", args.runs,
             Count(1, 1000));
-  flags.AddText("--record", "F", "Also write the JSON to a file", args.record);
+  flags.AddText("--record", "F", "Also write the JSON to a file", args.record).MarkOutput();
   AddJsonFlag(flags, args.json);
   AddArmFlags({command, "For all arms"}, args.shared);
 }

@@ -65,10 +65,13 @@ void AddRun(Command& root) {
   const Flags output(command, "Output");
   output.AddSwitch("--stats", "Print speed, reads and memory to stderr", args.stats);
   output.AddSwitch("--json", "Print one JSON object in place of the text", args.json);
-  output.AddText("--logits-out", "F", "Write each generated token's logits, as F32",
-                 args.logits_out);
-  output.AddText("--router-trace", "F", "Write the experts of each position and layer",
-                 args.router_trace);
+  output
+      .AddText("--logits-out", "F", "Write each generated token's logits, as F32", args.logits_out)
+      .MarkOutput();
+  output
+      .AddText("--router-trace", "F", "Write the experts of each position and layer",
+               args.router_trace)
+      .MarkOutput();
   AddTimelineFlag(output, args.timeline);
   AddRankFlags(command, args.engine);
 }
@@ -80,8 +83,10 @@ void AddChat(Command& root) {
   AddModelFlag(model, args.model);
   AddEngineFlags(model, args.engine);
   const Flags flags(command, "Conversation");
-  flags.AddText("--conversation", "F", "Keep it in that file, and resume it if that exists",
-                args.conversation);
+  flags
+      .AddText("--conversation", "F", "Keep it in that file, and resume it if that exists",
+               args.conversation)
+      .MarkOutput();
   flags.AddText("--system", "TEXT", "A system message", args.system);
   flags.Add("--reasoning-effort", "E", "How much it thinks: low, high, max (default) or none",
             args.effort, ParseEffort, {"low", "high", "max", "none"});
@@ -97,6 +102,7 @@ void AddBatch(Command& root) {
   const Flags flags(command, "Batch");
   flags.AddText("--input", "F", "OpenAI batch JSONL", args.input).Require();
   flags.AddText("--output", "F", "The results. A file that exists is continued", args.output)
+      .MarkOutput(".partial")
       .Require();
   AddParallelFlag(flags, args.engine);
   const Flags model(command, "Model");

@@ -93,7 +93,8 @@ void AddRankFlags(Command& command, EngineOptions& engine) {
 }
 
 void AddTimelineFlag(const Flags& flags, std::optional<std::filesystem::path>& timeline) {
-  flags.AddText("--timeline", "F", "Write what each thread did and when, for Perfetto", timeline);
+  flags.AddText("--timeline", "F", "Write what each thread did and when, for Perfetto", timeline)
+      .MarkOutput();
 }
 
 }  // namespace deltafin

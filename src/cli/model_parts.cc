@@ -1,0 +1,137 @@
+#include "cli/model_parts.h"
+
+#include <algorithm>
+#include <deque>
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "format/open_model.h"
+#include "format/shard_index.h"
+#include "format/store/drives.h"
+#include "format/store/store.h"
+#include "io/file.h"
+
+namespace deltafin {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In case the folder that was named is no model's, but a whole disk.
+constexpr size_t kDeepestFolder = 3;
+constexpr size_t kMostListedEntries = 20'000;
+
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool IsOneOf(const fs::path& name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name.string()) != names.end();
+}
+
+bool IsNamedLikeCheckpointFile(const fs::path& name) {
+  return name.extension() == ".safetensors" ||
+         IsOneOf(name, {kShardIndexName, "config.json", "generation_config.json",
+                        "preprocessor_config.json", "tiktoken.model", "tokenizer.json",
+                        "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                        "vocab.json", "merges.txt", "chat_template.jinja", "LICENSE", "README.md",
+                        // Either would make the folder a store.
+                        kManifestName, kSpareManifestName});
+}
+
+bool IsInShardIndex(const fs::path& folder, const fs::path& name) {
+  // An empty file is no shard, and a redirected stream is often one. K3's index takes a second.
+  std::error_code error;
+  if (fs::file_size(folder / name, error) == 0 || error) return false;
+  try {
+    const File index = File::OpenToRead(folder / kShardIndexName);
+    const auto read = [&](uint64_t offset, std::span<std::byte> into) { index.Read(offset, into); };
+    return ShardIndex::Read(kShardIndexName, index.Size(), read).shards.contains(name.string());
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// `name` is relative to the folder.
+bool IsPartOfCheckpoint(const fs::path& folder, const fs::path& name) {
+  if (!Exists(folder / kShardIndexName) && !Exists(folder / "model.safetensors")) return false;
+  return (!name.has_parent_path() && IsNamedLikeCheckpointFile(name)) ||
+         IsInShardIndex(folder, name);
+}
+
+bool IsPartOfStore(const fs::path& folder, const fs::path& name) {
+  if (!IsStore(folder)) return false;
+  const fs::path first = *name.begin();
+  if (first == name) return name.string().starts_with(kManifestName);
+  // Each model has a folder for the copies of its small files.
+  return IsOneOf(first, {"index", "locks", "incoming", "hashed", kMainModel}) ||
+         Exists(IndexPath(folder, first.string() + ".files"));
+}
+
+// Everything in a store's folder on a drive is the store's.
+bool IsPartOfDrive(const fs::path& folder, const fs::path& name) {
+  return folder.filename().string().starts_with("deltafin-") && !Exists(folder / kManifestName) &&
+         !name.has_parent_path() &&
+         (Exists(folder / kSpareManifestName) || IsOneOf(name.extension(), {".dat", ".idx"}));
+}
+
+// A repository's blobs may be links to those that the whole cache shares.
+bool IsPartOfHubCache(const fs::path& folder, const fs::path& name) {
+  if (*name.begin() != "blobs") return false;
+  return Exists(folder / "snapshots") || Exists(folder / ".locks") || folder.filename() == "hub";
+}
+
+std::vector<fs::path> ListFoldersOf(const fs::path& model) {
+  std::vector<fs::path> folders = {ResolveFolder(model)};
+  if (!IsStore(model)) return folders;
+  try {
+    Manifest manifest = ReadStoreManifest(model);
+    FindDrives(manifest);
+    for (const StoreDrive& drive : manifest.drives) folders.push_back(DataFolder(manifest, drive));
+    for (const StoredModel& stored : manifest.models) folders.push_back(stored.source);
+  } catch (const Error&) {
+    return folders;
+  }
+  return folders;
+}
+
+}  // namespace
+
+bool IsPartOfModel(const fs::path& file) {
+  fs::path folder = file.parent_path();
+  fs::path name = file.filename();
+  for (size_t depth = 0; depth <= kDeepestFolder && !name.empty(); ++depth) {
+    if (IsPartOfStore(folder, name) || IsPartOfDrive(folder, name) ||
+        IsPartOfHubCache(folder, name) || IsPartOfCheckpoint(folder, name)) {
+      return true;
+    }
+    if (!folder.has_relative_path()) break;
+    name = folder.filename() / name;
+    folder = folder.parent_path();
+  }
+  return false;
+}
+
+std::vector<fs::path> ListFilesAround(const fs::path& model) {
+  std::deque<std::pair<fs::path, size_t>> folders;
+  for (const fs::path& folder : ListFoldersOf(model)) folders.emplace_back(folder, 0);
+  std::vector<fs::path> files;
+  for (size_t entries = 0; !folders.empty(); folders.pop_front()) {
+    const auto [folder, depth] = folders.front();
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      if (++entries > kMostListedEntries) return files;
+      if (std::error_code ignored; !entry->is_directory(ignored)) {
+        files.push_back(entry->path());
+      } else if (depth < kDeepestFolder) {
+        folders.emplace_back(entry->path(), depth + 1);
+      }
+    }
+  }
+  return files;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/flags.h"
+
+namespace deltafin {
+
+// Makes the command and its subcommands refuse to start if an output would harm a model, an input
+// or another output. A flag of type F is an input unless it is marked as an output.
+void GuardOutputsOf(Command& command);
+
+}  // namespace deltafin
