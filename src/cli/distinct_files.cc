@@ -80,7 +80,7 @@ std::optional<fs::path> FindAsPartOfModel(const fs::path& path, std::span<const 
   return std::nullopt;
 }
 
-void RequireNotPartOfModels(const FileFlag& output, std::span<const fs::path> models) {
+void RequireNotPartOfModel(const FileFlag& output, std::span<const fs::path> models) {
   if (!output.path) return;
   if (const std::optional<fs::path> part = FindAsPartOfModel(*output.path, models)) {
     Fail(ErrorKind::kUsage, "{} would overwrite {}, which is part of a model; give it another file",
@@ -122,23 +122,11 @@ void DivertErrors(bool is_stdout_safe) {
 
 }  // namespace
 
-void RequireDistinctFiles(std::span<const FileFlag> inputs, std::span<const FileFlag> outputs) {
-  std::vector<FileFlag> taken(inputs.begin(), inputs.end());
-  for (const FileFlag& output : outputs) {
-    for (const FileFlag& other : taken) RequireDistinct(output, other);
-    taken.push_back(output);
-  }
-}
-
-void RequireNotPartOfModel(const FileFlag& output, const fs::path& model) {
-  RequireNotPartOfModels(output, {&model, 1});
-}
-
 void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const FileFlag> outputs,
                             std::span<const fs::path> models) {
-  std::vector<FileFlag> read(inputs.begin(), inputs.end());
-  read.push_back({"standard input", "/dev/stdin"});
-  std::vector<FileFlag> named = read;
+  std::vector<FileFlag> taken(inputs.begin(), inputs.end());
+  taken.push_back({"standard input", "/dev/stdin"});
+  std::vector<FileFlag> named = taken;
   std::ranges::remove_copy_if(outputs, std::back_inserter(named), NamesStream);
 
   const std::optional<std::string> by_stdout = FindHarm("/dev/stdout", named, models);
@@ -149,8 +137,11 @@ void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const Fi
          "standard {} goes to {}; send it to another file. If `>` has emptied that one, restore it",
          by_stdout ? "output" : "error", by_stdout.value_or(by_stderr.value_or("")));
   }
-  RequireDistinctFiles(read, outputs);
-  for (const FileFlag& output : outputs) RequireNotPartOfModels(output, models);
+  for (const FileFlag& output : outputs) {
+    for (const FileFlag& other : taken) RequireDistinct(output, other);
+    RequireNotPartOfModel(output, models);
+    taken.push_back(output);
+  }
 }
 
 }  // namespace deltafin

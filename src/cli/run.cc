@@ -2,13 +2,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/machine.h"
-#include "cli/distinct_files.h"
 #include "cli/interrupt.h"
 #include "cli/model_path.h"
 #include "cli/output.h"
@@ -23,19 +21,6 @@
 
 namespace deltafin {
 namespace {
-
-void CheckOutputs(const RunArgs& args, const std::filesystem::path& model) {
-  std::vector<FileFlag> inputs = {{"--prompt-file", args.prompt.file},
-                                  {"--request", args.prompt.request},
-                                  {"standard input", "/dev/stdin"}};
-  for (const std::filesystem::path& image : args.prompt.images)
-    inputs.push_back({"--image", image});
-  const std::array<FileFlag, 3> outputs = {{{"--logits-out", args.logits_out},
-                                            {"--router-trace", args.router_trace},
-                                            {"--timeline", args.timeline}}};
-  RequireDistinctFiles(inputs, outputs);
-  for (const FileFlag& output : outputs) RequireNotPartOfModel(output, model);
-}
 
 // A prompt of ids does without one.
 std::optional<Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& model,
@@ -131,7 +116,6 @@ Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
 int Run(const RunArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
-  CheckOutputs(args, options.model);
   ChatRequest request = ReadRequest(args.prompt);
   Override(request.options, args.overrides);
 
