@@ -1,11 +1,13 @@
 // The files of a checkpoint.
 
 #include <array>
+#include <cstring>
 
 #include "format/config.h"
 #include "format/drafter_config.h"
 #include "format/safetensors.h"
 #include "format/schema.h"
+#include "format/shard_index.h"
 #include "format/vision_config.h"
 #include "fuzz/targets.h"
 #include "image/preprocess.h"
@@ -52,6 +54,11 @@ bool TrySafetensors(std::string_view input) {
   const std::filesystem::path path = WriteScratch("shard", input);
   bool accepted = Accepts([&] { CheckTensors(ReadSafetensorsHeader(path), input.size()); });
   accepted |= Accepts([&] { ReadShardIndex(path, [](std::string_view, std::string_view) {}); });
+  accepted |= Accepts([&] {
+    ShardIndex::Read("it", input.size(), [&](uint64_t offset, std::span<std::byte> into) {
+      std::memcpy(into.data(), input.data() + offset, into.size());
+    });
+  });
 
   constexpr uint64_t kFileBytes = uint64_t{1} << 40;
   std::string header;
