@@ -64,9 +64,9 @@ bool IsPartOfCheckpoint(const fs::path& folder, const fs::path& name) {
 bool IsPartOfStore(const fs::path& folder, const fs::path& name) {
   if (!IsStore(folder)) return false;
   const fs::path first = *name.begin();
-  if (first == name) return name.string().starts_with(kManifestName);
+  if (first == name) return name.string().starts_with(kManifestName) || name == kCorrectionName;
   // Each model has a folder for the copies of its small files.
-  return IsOneOf(first, {"index", "locks", "incoming", "hashed", kMainModel}) ||
+  return IsOneOf(first, {"index", "locks", "incoming", kMainModel}) ||
          Exists(IndexPath(folder, first.string() + ".files"));
 }
 

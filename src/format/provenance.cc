@@ -19,7 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kMostBytesHashedOnOpening = 256 * kMiB;
-constexpr std::string_view kCorrectionName = "corrected";
 // With the shards, these are all the files that can change a logit.
 constexpr auto kConfigNames = std::to_array({"config.json", "preprocessor_config.json"});
 

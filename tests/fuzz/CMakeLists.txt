@@ -13,7 +13,7 @@ if(DELTAFIN_FUZZ)
   # The higher layers would bring in the kernels, which take longest to compile and parse nothing.
   file(GLOB parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cc)
   list(FILTER parsers EXCLUDE REGEX "/batch_run\\.cc$")
-  foreach(name engine/image_intake engine/prefix_file engine/requests engine/steering hub/digest
+  foreach(name engine/image_intake engine/prefix_file engine/requests engine/steering
                weights/heat_file)
     list(APPEND parsers ${PROJECT_SOURCE_DIR}/src/${name}.cc)
   endforeach()

@@ -20,6 +20,7 @@ inline constexpr std::string_view kManifestName = "store.json";
 // In the store's folder, and on each drive.
 inline constexpr std::string_view kSpareManifestName = "store.json.copy";
 inline constexpr std::string_view kLockName = "store.lock";
+inline constexpr std::string_view kCorrectionName = "corrected";
 inline constexpr std::string_view kMainModel = "main";
 inline constexpr std::string_view kDsparkModel = "dspark";
 inline constexpr std::string_view kSmallQwenModel = "qwen-small";
