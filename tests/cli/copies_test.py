@@ -5,9 +5,10 @@ import os
 import pty
 import shutil
 import subprocess
+import tarfile
 
 from checkpoints import add_snapshot, shards
-from harness import PROGRAM, deltafin
+from harness import DATA, PROGRAM, deltafin
 from hub_harness import HubTest
 from store_harness import StoreTest, data_files, digests, flip_bit
 
@@ -48,6 +49,20 @@ class CopyTest(StoreTest):
             self.output("setup", "--model", copy, "--drive", self.c)
             self.assertEqual(self.held(), before)
             moved.rename(self.first)
+
+    def test_a_copy_of_a_store_of_version_01_leaves_the_original_whole(self):
+        with tarfile.open(DATA / "formats/0.1.tar.xz") as tar:
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)
+            tar.extractall(self.folder / "old")
+        old = self.folder / "old/store"
+        manifest = json.loads((old / "store.json").read_text())
+        for drive in manifest["drives"]:
+            drive["path"] = str(shutil.move(old / drive["path"], self.folder / drive["id"]))
+        (old / "store.json").write_text(json.dumps(manifest))
+        expected = self.logits(old)
+        copy = shutil.copytree(old, self.folder / "old/copy")
+        self.output("setup", "--model", copy, "--drive", self.c)
+        self.assertEqual([self.logits(old), self.logits(copy)], [expected] * 2)
 
     def test_a_store_that_has_moved_still_clears_its_drives(self):
         self.store = self.first.rename(self.root / "moved")

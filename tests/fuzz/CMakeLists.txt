@@ -17,11 +17,9 @@ if(DELTAFIN_FUZZ)
                weights/heat_file)
     list(APPEND parsers ${PROJECT_SOURCE_DIR}/src/${name}.cc)
   endforeach()
-  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   add_executable(fuzzer fuzzer.cc ${parsers})
   set_target_properties(fuzzer PROPERTIES UNITY_BUILD OFF) # Its sources come from several folders.
-  target_link_libraries(fuzzer PRIVATE deltafin_fuzz_targets nlohmann_json::nlohmann_json
-                                       OpenSSL::Crypto)
+  target_link_libraries(fuzzer PRIVATE deltafin_fuzz_targets nlohmann_json::nlohmann_json)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 else()
   deltafin_tests(fuzz USES fuzz_targets api weights)
