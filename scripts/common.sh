@@ -74,9 +74,7 @@ configure() {
 
 prepare_build() {
   install_packages "${build_packages[@]}"
-  if [[ ! -f build/build.ninja || -n ${DELTAFIN_CMAKE_ARGS:-} ]]; then
-    configure
-  fi
+  configure # Every time, since a CUDA toolkit or Open MPI may have been installed.
 }
 
 prepare_tests() {

@@ -1,23 +1,36 @@
 include(toolkit.cmake)
 
-if(NOT CMAKE_CUDA_HOST_COMPILER)
+# scripts/build ends with this.
+function(deltafin_report_devices text)
+  message(STATUS "Building for ${text}")
+  file(WRITE ${PROJECT_BINARY_DIR}/devices.txt "${text}\n")
+endfunction()
+
+if(NOT "$ENV{CUDAHOSTCXX}" STREQUAL "")
+  set(CMAKE_CUDA_HOST_COMPILER $ENV{CUDAHOSTCXX})
+elseif(NOT CMAKE_CUDA_HOST_COMPILER)
   set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
 endif()
-deltafin_why_no_cuda(reason)
-if(NOT reason STREQUAL "")
-  message(STATUS "Building without CUDA: ${reason}")
+deltafin_choose_nvcc(chosen_nvcc reason)
+if(chosen_nvcc STREQUAL "")
+  deltafin_report_devices("the CPU only, because ${reason}")
   add_library(deltafin_cuda STATIC absent/cuda_backend.cc)
   target_link_libraries(deltafin_cuda PUBLIC deltafin_base)
   return()
 endif()
 
-# Code for 8.0 runs on every 8.x, and the driver compiles the PTX for anything after 9.0.
+deltafin_adopt_nvcc(${chosen_nvcc} release)
+set(CMAKE_CUDA_COMPILER ${chosen_nvcc})
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90-real 90-virtual)
+  deltafin_choose_architectures(${chosen_nvcc} CMAKE_CUDA_ARCHITECTURES)
 endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
-message(STATUS "Building with CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
+
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "(.*)-real" "sm_\\1" OUTPUT_VARIABLE code)
+list(TRANSFORM code REPLACE "(.*)-virtual" "compute_\\1 PTX")
+list(JOIN code ", " code)
+deltafin_report_devices("the CPU and NVIDIA GPUs (${code}), with CUDA ${release} from ${chosen_nvcc}.")
 
 # Static, so that the program also starts where there is no driver.
 add_library(deltafin_cuda_runtime INTERFACE)
