@@ -2,6 +2,8 @@ if(NOT TARGET deltafin_cuda_runtime)
   return()
 endif()
 
+add_subdirectory(errors)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(cuda_tests ${sources})
 set_target_properties(cuda_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

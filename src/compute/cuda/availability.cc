@@ -2,13 +2,10 @@
 #include <fmt/format.h>
 
 #include "compute/cuda/cuda_backend.h"
+#include "compute/cuda/runtime.h"
 
 namespace deltafin {
 namespace {
-
-std::string FormatCudaVersion(int version) {
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
-}
 
 std::string DescribeFailure(cudaError_t status) {
   cudaGetLastError();
@@ -31,7 +28,7 @@ std::optional<std::string> WhyCudaIsUnavailable(int device) {
     return fmt::format(
         "the NVIDIA driver supports CUDA {}, but this build needs {}; update the driver, or build "
         "with an older toolkit",
-        FormatCudaVersion(driver), FormatCudaVersion(CUDART_VERSION));
+        cuda::FormatVersion(driver), cuda::FormatVersion(CUDART_VERSION));
   }
   if (status != cudaSuccess) return DescribeFailure(status);
   if (device < 0 || device >= count) {

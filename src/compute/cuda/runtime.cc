@@ -4,10 +4,50 @@
 #include "base/stopwatch.h"
 
 namespace deltafin::cuda {
+namespace {
+
+// Null unless `status` means that the driver cannot run the build's kernels.
+const char* WhyKernelsDoNotLoad(cudaError_t status) {
+  switch (status) {
+    case cudaErrorUnsupportedPtxVersion:
+      return "this build has only PTX for the GPU, which a driver older than the toolkit cannot "
+             "compile; update the driver, or build with native code for the GPU";
+    case cudaErrorJitCompilerNotFound:
+    case cudaErrorJitCompilationDisabled:
+      return "this build has only PTX for the GPU, and the driver's compiler for it is missing or "
+             "turned off; build with native code for the GPU";
+    case cudaErrorNoKernelImageForDevice:
+      return "this build has no code for the GPU; build with native code for it";
+    default:
+      return nullptr;
+  }
+}
+
+// Of the calling thread's GPU.
+std::string DescribeVersions() {
+  int device = 0;
+  int driver = 0;
+  cudaDeviceProp properties = {};
+  cudaGetDevice(&device);
+  cudaGetDeviceProperties(&properties, device);
+  cudaDriverGetVersion(&driver);
+  return fmt::format("compute capability {}.{}, a driver for CUDA {}, and a build with CUDA {}",
+                     properties.major, properties.minor, FormatVersion(driver),
+                     FormatVersion(CUDART_VERSION));
+}
+
+}  // namespace
+
+std::string FormatVersion(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
 
 void Check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or the next launch would report it again.
+  if (const char* reason = WhyKernelsDoNotLoad(status)) {
+    Fail(ErrorKind::kDevice, "{}, or use --device cpu (found {})", reason, DescribeVersions());
+  }
   Fail(ErrorKind::kDevice,
        "the GPU failed while {}: {} ({}); check it with nvidia-smi, or use --device cpu", action,
        cudaGetErrorString(status), cudaGetErrorName(status));

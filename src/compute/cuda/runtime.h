@@ -4,9 +4,14 @@
 
 #include <cuda_runtime_api.h>
 
+#include <string>
+
 #include "compute/backend.h"
 
 namespace deltafin::cuda {
+
+// 12080 is "12.8".
+std::string FormatVersion(int version);
 
 // Throws kDevice unless `status` is success. `action` completes "the GPU failed while ...".
 void Check(cudaError_t status, const char* action);

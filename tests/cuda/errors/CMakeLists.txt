@@ -1,0 +1,2 @@
+# These need no GPU.
+deltafin_tests(cuda_errors USES cuda cuda_runtime)
