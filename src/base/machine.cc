@@ -13,11 +13,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <fstream>
 #include <sstream>
 #include <string>
 #include <thread>
 
+#include "base/mac_memory.h"
 #include "base/sizes.h"
 
 namespace deltafin {
@@ -89,19 +91,24 @@ std::string ReadTextSetting(const std::string& name) {
   return ReadSetting<std::array<char, 256>>(name).data();
 }
 
-size_t SystemAvailableBytes() {
+MacMemory ReadMacMemory() {
   const size_t installed = ReadSetting<uint64_t>("hw.memsize");
   vm_statistics64_data_t pages{};
   mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
   if (host_statistics64(mach_host_self(), HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&pages),
                         &count) != KERN_SUCCESS) {
-    return installed / 2;
+    return {.installed_bytes = installed, .free_bytes = installed / 2};
   }
-  // Pages that were read ahead count both as free and as a file's.
-  const size_t spare = size_t{pages.free_count} + pages.external_page_count +
-                       pages.purgeable_count - pages.speculative_count;
-  return std::min<size_t>(installed, spare * vm_kernel_page_size);
+  const size_t page = vm_kernel_page_size;
+  return {
+      .installed_bytes = installed,
+      .free_bytes = (pages.free_count - std::min(pages.free_count, pages.speculative_count)) * page,
+      .file_bytes = pages.external_page_count * page,
+      .anonymous_bytes = pages.internal_page_count * page,
+      .purgeable_bytes = pages.purgeable_count * page};
 }
+
+size_t SystemAvailableBytes() { return SpareBytes(ReadMacMemory()); }
 
 // Level 0 is the fastest. Some chips have two fast kinds and no efficiency cores.
 size_t AllowedCores() {
@@ -165,6 +172,8 @@ size_t UsableCores() {
 
 #ifdef __APPLE__
 
+size_t MostDefaultRamBytes() { return MostDefaultBytes(ReadMacMemory()); }
+
 std::string ProcessorName() {
   const std::string name = ReadTextSetting("machdep.cpu.brand_string");
   return name.empty() ? "unknown" : name;
@@ -184,6 +193,8 @@ size_t ResidentBytes() { return TaskInfo().resident_size; }
 size_t PeakResidentBytes() { return TaskInfo().resident_size_max; }
 
 #else
+
+size_t MostDefaultRamBytes() { return SIZE_MAX; }
 
 std::string ProcessorName() {
   std::ifstream info("/proc/cpuinfo");

@@ -11,6 +11,8 @@ namespace deltafin {
 
 // What the process could take without paging, within its control groups' limits.
 size_t AvailableMemoryBytes();
+// A bound on the default budget, for a Mac, which slows down well before its memory is full.
+size_t MostDefaultRamBytes();
 
 // The cores that the process may run on, within its control groups' CPU quota. A Mac's efficiency
 // cores are left out, since every operation would wait for them.

@@ -236,7 +236,7 @@ size_t AttainableRamBytes() { return AvailableMemoryBytes() + ResidentBytes(); }
 // The rest of the system needs some room to move.
 size_t DefaultRamBytes() {
   const size_t attainable = AttainableRamBytes();
-  return attainable - std::min(attainable / 10, 2 * kGiB);
+  return std::min(attainable - std::min(attainable / 10, 2 * kGiB), MostDefaultRamBytes());
 }
 
 std::vector<Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
