@@ -31,6 +31,9 @@ class PageAllocator final : public Allocator {
     return RoundUp(std::max<size_t>(bytes, 1), page_bytes_);
   }
 
+  // The system refuses what is beyond its limits, and that memory is then merely pageable.
+  void Wire(std::byte* data, size_t bytes) override { mlock(data, Footprint(bytes)); }
+
  private:
   size_t page_bytes_ = sysconf(_SC_PAGESIZE);
 };
@@ -47,6 +50,11 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 
 Buffer::~Buffer() {
   if (pool_ != nullptr) pool_->Release(data_, size_);
+}
+
+void Buffer::Wire() const {
+  const Doing wiring(Activity::kAllocating);
+  if (data_ != nullptr) pool_->allocator_->Wire(data_, size_);
 }
 
 void Buffer::Swap(Buffer& other) noexcept {

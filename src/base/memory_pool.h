@@ -17,6 +17,8 @@ class Allocator {
   virtual void Free(std::byte* data, size_t bytes) = 0;
   // What an allocation of `bytes` really takes.
   virtual size_t Footprint(size_t bytes) const = 0;
+  // Keeps an allocation from being paged or compressed until it is freed, if the system allows.
+  virtual void Wire(std::byte* /*data*/, size_t /*bytes*/) {}
 };
 
 // Whole pages, in huge pages where possible, returned to the system as soon as they are freed.
@@ -36,6 +38,8 @@ class Buffer {
   std::byte* data() const { return data_; }
   float* floats() const { return reinterpret_cast<float*>(data_); }
   size_t size() const { return size_; }
+  // As Allocator::Wire. It touches every page, so it is quickest once they have been written.
+  void Wire() const;
 
  private:
   friend class MemoryPool;

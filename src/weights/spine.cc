@@ -225,7 +225,11 @@ std::exception_ptr Spine::AwaitTransfer(Piece& piece) {
     piece.KeepWithEscapes(*escapes);
     LayOut(piece);
   }
-  for (Home& home : piece.homes) home.filled = static_cast<bool>(home.memory);
+  for (Home& home : piece.homes) {
+    if (!home.memory || home.filled) continue;
+    home.filled = true;
+    home.memory.Wire();  // Every token uses all of the spine, so it is the worst thing to page.
+  }
   return nullptr;
 }
 
