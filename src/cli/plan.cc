@@ -1,5 +1,6 @@
 #include "engine/plan.h"
 
+#include "base/console.h"
 #include "cli/commands.h"
 #include "cli/model_path.h"
 #include "cli/output.h"
@@ -26,6 +27,7 @@ int PlanCommand(const PlanArgs& args) {
     request.drives = {{FindStore(args.model)}};
   }
   const Plan plan = MakePlan(request);
+  for (const std::string& note : plan.notes) Notice(note);
   PrintResult(args.json ? FormatAsJson(request, plan) : FormatAsText(request, plan));
   return 0;
 }

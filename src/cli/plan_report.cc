@@ -19,7 +19,7 @@ constexpr std::array kSourcePhrases = {"a checkpoint, read in place", "a store",
                                        "as the store that setup would make"};
 constexpr std::array kFormPhrases = {"exact, packed where that helps", "exact, as BF16",
                                      "rounded to int8, which is lossy"};
-constexpr std::array kRateKeys = {"stated", "measured", "paced", "missing"};
+constexpr std::array kRateKeys = {"stated", "measured", "paced", "shared", "missing"};
 constexpr std::array kLimitKeys = {"compute", "expert_reads", "spine_reads", "uploads", "network"};
 constexpr std::array kLimitPhrases = {"compute", "the drives, reading experts",
                                       "the drives, reading the spine", "uploads to the GPU",
@@ -82,7 +82,8 @@ Json DrivesAsJson(const DrivePlan& plan) {
                       {"bytes", drive.bytes},
                       {"free_bytes", drive.free_bytes},
                       {"gb_s", drive.gb_s},
-                      {"rate", Pick(kRateKeys, drive.rate)}});
+                      {"rate", Pick(kRateKeys, drive.rate)},
+                      {"same_disk_as", drive.same_disk_as ? Json(*drive.same_disk_as) : Json()}});
   }
   return drives;
 }
@@ -148,9 +149,11 @@ std::string TabulateDrives(const Plan& plan) {
   std::string text = fmt::format("{:<13}{:>9}{:>10}{:>8}\n", "drives", "holds", "free", "GB/s");
   for (size_t index = 0; index < plan.drives.drives.size(); ++index) {
     const PlannedDrive& drive = plan.drives.drives[index];
+    std::string place = drive.folder.string();
+    if (drive.same_disk_as) place += fmt::format(", on the disk of {}", *drive.same_disk_as + 1);
     text += fmt::format(kRow, fmt::format("  {}", index + 1), FormatBytes(drive.bytes),
                         FormatBytes(drive.free_bytes), fmt::format("{:.2f}", drive.gb_s),
-                        Pick(kRateKeys, drive.rate), drive.folder.string());
+                        Pick(kRateKeys, drive.rate), place);
   }
   if (plan.drives.drives.size() > 1) {
     text += fmt::format("{:<13}{:>9}{:>18.2f}\n", "  together", FormatBytes(DiskBytes(plan.drives)),
@@ -247,7 +250,8 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
                      {"parallel_gain", forecast.sharing.gain},
                      {"limit", Pick(kLimitKeys, FindLimit(forecast.token))},
                      {"prompt", TimeAsJson(forecast.prompt)},
-                     {"token", TimeAsJson(forecast.token)}};
+                     {"token", TimeAsJson(forecast.token)},
+                     {"notes", plan.notes}};
   // A path need not be UTF-8.
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/console.h"
 #include "base/fail.h"
+#include "compute/cuda/cuda_backend.h"
 #include "engine/load.h"
 #include "format/checkpoint.h"
 #include "format/nominal_catalog.h"
@@ -59,6 +59,30 @@ Network ChooseNetwork(const PlanRequest& request, const Catalog& catalog,
   return network;
 }
 
+void NoteSharedDisks(Plan& plan) {
+  using Rate = PlannedDrive::Rate;
+  for (const PlannedDrive& drive : plan.drives.drives) {
+    if (!drive.same_disk_as) continue;
+    const PlannedDrive& first = plan.drives.drives[*drive.same_disk_as];
+    plan.notes.push_back(fmt::format(
+        "{} is on the same disk as {}; {}", drive.folder.string(), first.folder.string(),
+        drive.rate == Rate::kShared && first.rate == Rate::kShared
+            ? "its rate is counted once"
+            : "this plan adds up the given rates, which one disk may not reach"));
+  }
+}
+
+void NoteUnusedVram(const EngineOptions& options, Plan& plan) {
+  const bool has_vram = plan.forecasts.front().residency.tiers.size() > 1;
+  if (!options.vram_bytes || has_vram) return;
+  std::string note = "--vram is not used, because this plan is for the CPU";
+  if (options.device.kind == Device::Kind::kAuto) {
+    if (const auto reason = WhyCudaIsUnavailable(0))
+      note += fmt::format(". A GPU can be planned for only where it can be timed: {}", *reason);
+  }
+  plan.notes.push_back(note);
+}
+
 }  // namespace
 
 Plan MakePlan(const PlanRequest& request) {
@@ -83,7 +107,7 @@ Plan MakePlan(const PlanRequest& request) {
                .workload = ChooseWorkload(request, catalog.config)};
   const Network& network = plan.workload.network = ChooseNetwork(request, catalog, share);
   if (!share.is_whole()) {
-    Notice(
+    plan.notes.push_back(
         fmt::format("the store holds share {}; this plan takes only its drives, for rank 0 of "
                     "hosts with equal shares",
                     share.ToString()));
@@ -102,9 +126,11 @@ Plan MakePlan(const PlanRequest& request) {
   plan.forecasts = ForecastDevices(catalog, options, plan.drives.read_bytes_s, plan.workload);
 
   if (const size_t attainable = AttainableRamBytes(); options.ram_bytes > attainable) {
-    Notice(fmt::format("this plan is for more RAM than the {} available here",
-                       FormatBytes(attainable)));
+    plan.notes.push_back(fmt::format("this plan is for more RAM than the {} available here",
+                                     FormatBytes(attainable)));
   }
+  NoteUnusedVram(options, plan);
+  NoteSharedDisks(plan);
   return plan;
 }
 

@@ -36,6 +36,7 @@ struct Plan {
   DrivePlan drives;
   Workload workload;
   std::vector<Forecast> forecasts;  // The device that would be taken is the first.
+  std::vector<std::string> notes;   // Where the plan is not for what was asked, or may mislead.
 };
 
 // It takes a few seconds, and leaves nothing on any drive. A checkpoint that lacks files is planned

@@ -8,6 +8,7 @@
 #include "format/placement.h"
 #include "io/paced_disk.h"
 #include "io/read_rate.h"
+#include "plan/disks.h"
 
 namespace deltafin {
 namespace {
@@ -16,12 +17,43 @@ constexpr double kGiga = 1e9;
 // So many layers' reads show how a model is spread over its drives.
 constexpr size_t kSampledLayers = 32;
 
-PlannedDrive Rate(const DriveChoice& choice, double pace_gb_s,
-                  const std::function<double()>& measure) {
-  const double gb_s = choice.gb_s ? *choice.gb_s : measure();
-  if (pace_gb_s <= gb_s) return {choice.folder, pace_gb_s, PlannedDrive::Rate::kPaced};
-  return {choice.folder, gb_s,
-          choice.gb_s ? PlannedDrive::Rate::kStated : PlannedDrive::Rate::kMeasured};
+// `choices` has nothing for a drive that is missing.
+std::vector<PlannedDrive> RateDrives(std::span<const std::optional<DriveChoice>> choices,
+                                     std::span<const double> pace_gb_s,
+                                     const std::function<double(size_t drive)>& measure) {
+  using Rate = PlannedDrive::Rate;
+  struct OneDisk {
+    size_t first_drive = 0;
+    double gb_s = 0;
+    std::vector<size_t> measured_drives;
+  };
+  const std::vector<double> paces = PaceOfEachDrive(pace_gb_s, choices.size());
+  std::vector<PlannedDrive> drives(choices.size(), {.rate = Rate::kMissing});
+  std::map<std::string, OneDisk> disks;
+  for (size_t i = 0; i < choices.size(); ++i) {
+    const std::optional<DriveChoice>& choice = choices[i];
+    if (!choice) continue;
+    const std::string name = DiskOf(OfferOf(choice->folder, 0).file_system);
+    OneDisk& disk = disks.try_emplace(name, OneDisk{i}).first->second;
+    if (!choice->gb_s) {
+      if (disk.measured_drives.empty()) disk.gb_s = measure(i);
+      disk.measured_drives.push_back(i);
+    }
+    const double gb_s = choice->gb_s.value_or(disk.gb_s);
+    drives[i] = {choice->folder, gb_s, choice->gb_s ? Rate::kStated : Rate::kMeasured};
+    if (paces[i] <= gb_s) drives[i] = {choice->folder, paces[i], Rate::kPaced};
+    if (disk.first_drive != i) drives[i].same_disk_as = disk.first_drive;
+  }
+  for (const auto& [name, disk] : disks) {
+    double summed_gb_s = 0;
+    for (const size_t i : disk.measured_drives) summed_gb_s += drives[i].gb_s;
+    if (summed_gb_s <= disk.gb_s) continue;
+    for (const size_t i : disk.measured_drives) {
+      drives[i].gb_s *= disk.gb_s / summed_gb_s;
+      drives[i].rate = Rate::kShared;
+    }
+  }
+  return drives;
 }
 
 std::vector<uint64_t> BytesOnEachDrive(const FileTable& table) {
@@ -71,20 +103,24 @@ double RateOfLayers(const Catalog& catalog, std::span<const PlannedDrive> drives
 DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& model,
                        std::span<const double> pace_gb_s) {
   const FileTable& table = catalog.table;
-  const std::vector<double> paces = PaceOfEachDrive(pace_gb_s, table.drives.size());
   const std::vector<uint64_t> bytes = BytesOnEachDrive(table);
   const auto stated = IsStore(model) ? ListStoreDrives(model) : std::vector<DriveChoice>();
   Reader reader(table, OpenUncached(table));
-  DrivePlan plan;
-  for (size_t i = 0; i < table.drives.size(); ++i) {
-    PlannedDrive drive = {table.drives[i], 0, PlannedDrive::Rate::kMissing};
-    if (!IsMissing(table, i)) {
-      drive = Rate(stated.empty() ? DriveChoice{table.drives[i]} : stated[i], paces[i],
-                   [&] { return MeasureReadRate(reader, i); });
+  std::vector<std::optional<DriveChoice>> choices(table.drives.size());
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (!IsMissing(table, i))
+      choices[i] = stated.empty() ? DriveChoice{table.drives[i]} : stated[i];
+  }
+  DrivePlan plan = {
+      RateDrives(choices, pace_gb_s, [&](size_t i) { return MeasureReadRate(reader, i); })};
+  for (size_t i = 0; i < choices.size(); ++i) {
+    PlannedDrive& drive = plan.drives[i];
+    if (choices[i]) {
       drive.bytes = bytes[i];
       drive.free_bytes = OfferOf(drive.folder, drive.gb_s).room_bytes;
+    } else {
+      drive.folder = table.drives[i];
     }
-    plan.drives.push_back(std::move(drive));
   }
   plan.read_bytes_s = RateOfLayers(catalog, plan.drives);
   return plan;
@@ -98,13 +134,12 @@ DrivePlan PlanDrives(uint64_t bytes, std::span<const DriveChoice> choices,
     freed_by_file_system[OfferOf(replaced.drives[i], 0).file_system] += replaced_bytes[i];
   }
 
-  const std::vector<double> paces = PaceOfEachDrive(pace_gb_s, choices.size());
-  DrivePlan plan;
+  const std::vector<std::optional<DriveChoice>> present(choices.begin(), choices.end());
+  DrivePlan plan = {
+      RateDrives(present, pace_gb_s, [&](size_t i) { return MeasureReadRate(choices[i].folder); })};
   std::vector<DriveOffer> offers;
   std::map<uint64_t, uint64_t> room_by_file_system;
-  for (size_t i = 0; i < choices.size(); ++i) {
-    PlannedDrive& drive = plan.drives.emplace_back(
-        Rate(choices[i], paces[i], [&] { return MeasureReadRate(choices[i].folder); }));
+  for (PlannedDrive& drive : plan.drives) {
     DriveOffer& offer = offers.emplace_back(OfferOf(drive.folder, drive.gb_s));
     offer.room_bytes += freed_by_file_system[offer.file_system];
     drive.free_bytes = offer.room_bytes;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,13 +14,14 @@
 namespace deltafin {
 
 struct PlannedDrive {
-  enum class Rate { kStated, kMeasured, kPaced, kMissing };
+  enum class Rate { kStated, kMeasured, kPaced, kShared, kMissing };
 
   std::filesystem::path folder;
   double gb_s = 0;
   Rate rate = Rate::kStated;
   uint64_t bytes = 0;
   uint64_t free_bytes = 0;
+  std::optional<size_t> same_disk_as;  // The first of the drives on its disk, if that is another.
 };
 
 struct DrivePlan {
@@ -30,7 +32,8 @@ struct DrivePlan {
 };
 
 // Both measure the rates that are not stated, lower them to those of --pace, and throw kUsage if
-// these do not fit the drives.
+// these do not fit the drives. Drives on one disk share its measured rate. A stated rate is taken
+// as it is, so that folders can stand for drives that are yet to be bought.
 
 // A model as it lies. The catalog was opened from `model`.
 DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& model,

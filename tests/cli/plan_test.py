@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shutil
+from unittest import mock
 
 from harness import DATA, TINY, ProgramTest, deltafin
 
@@ -81,6 +83,32 @@ class PlanTest(ProgramTest):
         self.assertAlmostEqual(first / second, 3, delta=0.01)
         self.assertAlmostEqual(plan["read_gb_s"], 4)
         self.assertEqual(plan["lacking_disk_bytes"], 0)
+
+    def noted(self, phrase, *flags):
+        """The plan, which says that in text and in JSON."""
+        for mode in ((), ("--json",)):
+            done = deltafin("plan", "--model", "mini", *flags, *mode)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertRegex(done.stderr.decode(), phrase)
+        plan = json.loads(done.stdout)
+        self.assertRegex("\n".join(plan["notes"]), phrase)
+        return plan
+
+    def test_says_that_vram_is_not_used_without_a_gpu(self):
+        with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+            self.noted("--vram is not used.*only where it can be timed", "--vram", "24G")
+        self.assertEqual(self.plan("--model", "mini")["notes"], [])
+
+    def test_one_disk_that_is_given_twice_is_counted_once(self):
+        drives = ("--drive", self.folder / "a", "--drive", self.folder / "b")
+        plan = self.plan("--model", "mini", *drives)
+        self.assertEqual([drive["rate"] for drive in plan["drives"]], ["shared", "shared"])
+        self.assertEqual([drive["same_disk_as"] for drive in plan["drives"]], [None, 0])
+        self.assertRegex(plan["notes"][0], "b is on the same disk as .*a; its rate is counted once")
+
+    def test_stated_rates_on_one_disk_are_added_with_a_note(self):
+        plan = self.noted("same disk .* adds up", *self.drive("a", 3), *self.drive("b", 1))
+        self.assertAlmostEqual(plan["read_gb_s"], 4)
 
     def test_a_store_is_planned_for_as_it_lies_or_on_other_drives(self):
         store = self.folder / "store"
