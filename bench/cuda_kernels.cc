@@ -16,6 +16,7 @@
 #include "base/stopwatch.h"
 #include "compute/cuda/cuda_backend.h"
 #include "compute/cuda/runtime.h"
+#include "measure/synth_values.h"
 
 namespace deltafin {
 namespace {
@@ -165,26 +166,29 @@ class Benchmark {
 
  private:
   void MatMul(std::string_view name, Encoding encoding) {
-    const auto run = [&](size_t outputs, size_t inputs, size_t rows) {
+    const auto run = [&](size_t outputs, size_t inputs, size_t rows,
+                         double escapes_per_1024 = kOrdinaryEscapes) {
       MatrixShape shape = {encoding, outputs, inputs};
-      const Buffer escapes = ScatterEscapes(shape);
+      const Buffer escapes = ScatterEscapes(shape, escapes_per_1024);
       const Rows x = inputs_.NextRows(rows, inputs);
       const Rows out = outputs_.NextRows(rows, outputs);
       const double seconds = Time([&] { backend_->MatMul(NextWeights(shape, escapes), x, out); });
       Report(fmt::format("MatMul {} {} x {}", name, outputs, inputs), rows, seconds, shape.bytes(),
              outputs * inputs * rows);
     };
-    for (const size_t outputs : {163840, 6144, 3584, 896, 128}) run(outputs, kHidden, 1);
+    for (const size_t outputs : {163840, 3584, 896, 128}) run(outputs, kHidden, 1);
+    run(6144, kHidden, 1, kSharedGateOrUpEscapes);
     for (const size_t inputs : {33792, 12288, 3584}) run(kHidden, inputs, 1);
     run(18432, 1536, 1);
     for (const size_t rows : {1, 4, 8, 16, 32, 64, 512, 4096}) run(12288, kHidden, rows);
     for (const size_t rows : {8, 512, 4096}) run(kHidden, 12288, rows);
     for (const size_t rows : {8, 512}) run(896, kHidden, rows);
+    for (const size_t rows : {1, 8, 32, 512}) run(kHidden, 6144, rows, kSharedDownEscapes);
   }
 
   void Expansion(std::string_view name, Encoding encoding) {
     MatrixShape shape = {encoding, kMla.heads * (kMla.key_dim + kMla.value_dim), kMla.latent_dim};
-    const Buffer escapes = ScatterEscapes(shape);
+    const Buffer escapes = ScatterEscapes(shape, kOrdinaryEscapes);
     for (const size_t rows : {1, 512}) {
       const Rows x = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
       const Rows out = outputs_.NextRows(rows, x.width);
@@ -204,12 +208,12 @@ class Benchmark {
     }
   }
 
-  // Side data, if the matrix is packed. One weight in 5,000 escapes, more than of Gaussian weights.
-  Buffer ScatterEscapes(MatrixShape& shape) {
+  // Side data, if the matrix is packed.
+  Buffer ScatterEscapes(MatrixShape& shape, double escapes_per_1024) {
     if (shape.encoding != Encoding::kPacked) return {};
     constexpr uint32_t kBase = 54;
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be alike.
-    std::geometric_distribution<uint32_t> gap(1.0 / 5000);
+    std::geometric_distribution<uint32_t> gap(escapes_per_1024 / 1024);
     std::vector<PackedRow> rows(shape.rows);
     std::vector<PackedEscape> escapes;
     for (PackedRow& row : rows) {

@@ -1,6 +1,7 @@
 #include "format/nominal_catalog.h"
 
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <utility>
 
 #include "format/packing.h"
@@ -12,9 +13,9 @@ namespace deltafin {
 namespace {
 
 // Packed, unless that would save nothing.
-MatrixShape StoredShape(size_t rows, size_t cols) {
+MatrixShape StoredShape(size_t rows, size_t cols, std::optional<Role> role = {}) {
   const MatrixShape plain = {Encoding::kBf16, rows, cols};
-  const MatrixShape packed = TypicalPackedShape(rows, cols);
+  const MatrixShape packed = TypicalPackedShape(rows, cols, role);
   return packed.bytes() < plain.bytes() ? packed : plain;
 }
 
@@ -27,7 +28,7 @@ class NominalLocator final : public Locator {
     const std::vector<size_t> cuts = CutRows(matrix, piece_bytes);
     std::vector<StoredRows> pieces(cuts.size() - 1);
     for (size_t i = 0; i < pieces.size(); ++i) {
-      const MatrixShape shape = StoredShape(cuts[i + 1] - cuts[i], matrix.shape[1]);
+      const MatrixShape shape = StoredShape(cuts[i + 1] - cuts[i], matrix.shape[1], matrix.id.role);
       pieces[i].first_row = cuts[i];
       pieces[i].weights.image = {{{shape, 0, shape.value_bytes()}},
                                  RoundUp(shape.bytes(), kBlockBytes)};
@@ -87,6 +88,7 @@ uint64_t StoreBytes(const Catalog& catalog, double share_of_experts) {
                    RoundUp(expert.stored_bytes(), kBlockBytes);
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     const bool is_packed = spec.is_matrix && spec.id.role != Role::kEmbedding;
+    // Without the role, which setup does not know when it asks for room.
     bytes += RoundUp(
         is_packed ? StoredShape(spec.shape[0], spec.shape[1]).bytes() : 2 * CountValues(spec.shape),
         kBlockBytes);

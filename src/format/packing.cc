@@ -28,7 +28,8 @@ constexpr unsigned kLevels = 128;
 constexpr unsigned kWindow = 8;  // The levels that a row's codes reach.
 static_assert(kHighestPackedBase + kWindow == kLevels);
 
-constexpr size_t kWeightsPerTypicalEscape = 1024;
+// With no more escapes than this, a row is not searched for a better window.
+constexpr size_t kWeightsPerRareEscape = 2048;
 constexpr size_t kSpareEscapes = 16;  // Small matrices stray far from the mean.
 constexpr size_t kColumnLimit = size_t{1} << 24;
 
@@ -101,7 +102,7 @@ Window ChooseWindow(const std::byte* row, size_t cols) {
   const unsigned end = (LargestMagnitude(row, cols) >> 8) + 1;
   const auto base = static_cast<uint16_t>(std::max(end, kWindow) - kWindow);
   const size_t escapes = CountEscapes(row, cols, base);
-  if (escapes <= 1 + cols / (2 * kWeightsPerTypicalEscape)) return {base, escapes};
+  if (escapes <= 1 + cols / kWeightsPerRareEscape) return {base, escapes};
   return FullestWindow(row, cols);
 }
 
@@ -174,6 +175,12 @@ size_t CountRows(const MatrixShape& shape, Encoding encoding, std::span<const st
   return rows;
 }
 
+// At least 1.4 times what docs/packing.md lists for the released weights.
+size_t EscapeRoomPer1024(std::optional<Role> role) {
+  if (!role || role == Role::kMlpDown) return 8;
+  return role == Role::kMlpGate || role == Role::kMlpUp || role == Role::kDecay ? 4 : 1;
+}
+
 [[noreturn]] void FailDamagedRow(size_t row) {
   Fail(ErrorKind::kCorrupt,
        "row {} of a packed matrix is damaged; run `deltafin doctor --repair` on the store", row);
@@ -190,8 +197,9 @@ MatrixShape PackedShape(std::span<const std::byte> bf16, size_t rows, size_t col
   return shape;
 }
 
-MatrixShape TypicalPackedShape(size_t rows, size_t cols) {
-  return {Encoding::kPacked, rows, cols, rows * cols / kWeightsPerTypicalEscape + kSpareEscapes};
+MatrixShape TypicalPackedShape(size_t rows, size_t cols, std::optional<Role> role) {
+  return {Encoding::kPacked, rows, cols,
+          rows * cols * EscapeRoomPer1024(role) / 1024 + kSpareEscapes};
 }
 
 bool Pack(std::span<const std::byte> bf16, const MatrixShape& shape, std::span<std::byte> values,

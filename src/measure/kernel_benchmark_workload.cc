@@ -7,15 +7,32 @@
 
 #include "base/bf16.h"
 #include "base/error.h"
+#include "measure/synth_values.h"
 
 namespace deltafin {
 namespace {
 
-// The matrices of a layer with KDA and experts, as outputs and inputs.
-constexpr std::pair<size_t, size_t> kSpine[] = {
-    {12288, 7168}, {12288, 7168}, {12288, 7168}, {12288, 7168}, {128, 7168},
-    {12288, 128},  {96, 7168},    {7168, 12288}, {896, 7168},   {3584, 7168},
-    {7168, 3584},  {6144, 7168},  {6144, 7168},  {7168, 6144}};
+struct TimedMatrix {
+  size_t rows;
+  size_t cols;
+  double escapes_per_1024 = kOrdinaryEscapes;
+};
+
+// Those of a layer with KDA and experts.
+constexpr TimedMatrix kSpine[] = {{12288, 7168},
+                                  {12288, 7168},
+                                  {12288, 7168},
+                                  {12288, 7168},
+                                  {128, 7168},
+                                  {12288, 128, kDecayEscapes},
+                                  {96, 7168},
+                                  {7168, 12288},
+                                  {896, 7168},
+                                  {3584, 7168},
+                                  {7168, 3584},
+                                  {6144, 7168, kSharedGateOrUpEscapes},
+                                  {6144, 7168, kSharedGateOrUpEscapes},
+                                  {7168, 6144, kSharedDownEscapes}};
 
 constexpr MatrixShape kGateOrUp = {Encoding::kMxfp4, 3072, 3584};
 constexpr MatrixShape kDown = {Encoding::kMxfp4, 3584, 3072};
@@ -26,9 +43,6 @@ constexpr size_t kMatricesOfAllExperts = kExpertLayers * kTopK * 3;
 
 // Tensors in a released file are aligned to no more than this.
 constexpr size_t kFileAlignment = 8;
-
-// A little more than rows of Gaussian weights have.
-constexpr double kShareOfEscapes = 1.0 / 8192;
 
 size_t SpineLayers(Encoding encoding) { return encoding == Encoding::kInt8 ? 2 : 1; }
 
@@ -57,13 +71,14 @@ void Append(const std::vector<Value>& values, std::vector<std::byte>& bytes) {
 }
 
 // Also gives a packed shape its number of escapes.
-std::vector<std::byte> DrawSideData(std::minstd_rand& random, MatrixShape& shape) {
+std::vector<std::byte> DrawSideData(std::minstd_rand& random, double escapes_per_1024,
+                                    MatrixShape& shape) {
   std::vector<std::byte> bytes;
   if (shape.encoding == Encoding::kInt8) Append(std::vector(shape.rows, 0x1p-13f), bytes);
   if (shape.encoding != Encoding::kPacked) return bytes;
 
   constexpr uint32_t kBase = 53;  // For weights below 2^-5.
-  std::geometric_distribution<uint32_t> gap(kShareOfEscapes);
+  std::geometric_distribution<uint32_t> gap(escapes_per_1024 / 1024);
   std::vector<PackedRow> rows(shape.rows);
   std::vector<PackedEscape> escapes;
   for (PackedRow& row : rows) {
@@ -106,9 +121,9 @@ KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(ba
   for (const Encoding encoding : {Encoding::kBf16, Encoding::kPacked, Encoding::kInt8}) {
     const std::byte* next = spine_.data() + kFileAlignment;
     for (size_t layer = 0; layer < SpineLayers(encoding); ++layer) {
-      for (const auto& [rows, cols] : kSpine) {
+      for (const auto& [rows, cols, escapes_per_1024] : kSpine) {
         MatrixShape shape = {encoding, rows, cols};
-        side_data_.push_back(DrawSideData(random, shape));
+        side_data_.push_back(DrawSideData(random, escapes_per_1024, shape));
         matrices_[encoding].push_back({shape, next, side_data_.back().data()});
         next += shape.value_bytes();
       }
@@ -123,7 +138,7 @@ KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(ba
 size_t KernelWorkload::weight_count(Encoding encoding) const {
   if (encoding == Encoding::kMxfp4) return kMatricesOfAllExperts * kDown.rows * kDown.cols;
   size_t count = 0;
-  for (const auto& [rows, cols] : kSpine) count += rows * cols;
+  for (const TimedMatrix& matrix : kSpine) count += matrix.rows * matrix.cols;
   return count * SpineLayers(encoding);
 }
 

@@ -39,7 +39,9 @@ Key ValuesKey(const TensorSpec& spec) {
   return {Key::Kind::kValues, Role::kEmbedding, kPoolEmbeddingRows, spec.shape[1]};
 }
 
-Key MatrixKey(size_t rows, size_t cols) { return {Key::Kind::kMatrix, {}, rows, cols}; }
+Key MatrixKey(const ModelConfig& config, const TensorSpec& matrix, size_t rows) {
+  return {Key::Kind::kMatrix, {}, rows, matrix.shape[1], RealEscapesPer1024(config, matrix.id)};
+}
 
 Key ExpertKey(size_t expert_number) {
   return {Key::Kind::kExpert, {}, MixBits(expert_number) % kPoolExperts};
@@ -58,7 +60,7 @@ std::vector<Key> ListKeys(const ModelConfig& config) {
     }
     const std::vector<size_t> cuts = CutRows(spec, kSpinePieceBytes);
     for (size_t i = 1; i < cuts.size(); ++i) {
-      keys.insert(MatrixKey(cuts[i] - cuts[i - 1], spec.shape[1]));
+      keys.insert(MatrixKey(config, spec, cuts[i] - cuts[i - 1]));
     }
   }
   for (size_t number = 0; number < config.expert_count(); ++number) keys.insert(ExpertKey(number));
@@ -88,7 +90,7 @@ Bytes Draw(const Key& key, const Item& item, RandomStream random) {
     FillMxfp4Codes(random, std::span(bytes).first(bytes.size() - item.scale_bytes));
     FillMxfp4Scales(random, std::span(bytes).last(item.scale_bytes));
   } else if (item.kind == Item::Kind::kBf16) {
-    FillBf16Rows(random, key.cols, bytes);
+    FillBf16Rows(random, key.cols, key.escapes_per_1024, bytes);
   } else {
     for (size_t i = 0; i < key.cols; ++i) {
       const float value = DrawParameter(random, key.role);
@@ -143,7 +145,7 @@ void AskForHugePages([[maybe_unused]] const File& file) {
 class RigLocator final : public Locator {
  public:
   RigLocator(const ModelConfig& config, std::map<Key, Item> items)
-      : expert_(LayOutExpert(config, Encoding::kMxfp4)), items_(std::move(items)) {
+      : config_(config), expert_(LayOutExpert(config, Encoding::kMxfp4)), items_(std::move(items)) {
     for (const TensorSpec& spec : ListSpine(config)) {
       if (!IsCutByRows(spec)) values_.emplace(spec.id, ValuesKey(spec));
     }
@@ -155,7 +157,7 @@ class RigLocator final : public Locator {
     const std::vector<size_t> cuts = CutRows(matrix, kSpinePieceBytes);
     std::vector<StoredRows> pieces;
     for (size_t i = 1; i < cuts.size(); ++i) {
-      const Item& item = items_.at(MatrixKey(cuts[i] - cuts[i - 1], cols));
+      const Item& item = items_.at(MatrixKey(config_, matrix, cuts[i] - cuts[i - 1]));
       pieces.push_back({cuts[i - 1], LocateRowsItem(item, cols)});
     }
     return pieces;
@@ -173,6 +175,7 @@ class RigLocator final : public Locator {
   size_t LargestExpertImage() const override { return RoomForExpert(expert_); }
 
  private:
+  ModelConfig config_;
   Image expert_;
   std::map<Key, Item> items_;
   std::map<TensorId, Key> values_;

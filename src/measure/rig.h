@@ -39,12 +39,13 @@ class EmulatedRig {
 
   uint64_t pool_bytes() const { return pool_bytes_; }
 
-  // What all that is equal in these respects shares. Matrices of one shape do, whatever their role.
+  // What all that is equal in these respects shares. A matrix's role is not among them.
   struct Key {
     enum class Kind { kMatrix, kValues, kExpert } kind;
     Role role = Role::kEmbedding;  // Of values.
     size_t rows = 0;               // Or an expert's number in the pool.
     size_t cols = 0;
+    double escapes_per_1024 = 0;  // Of a matrix.
     auto operator<=>(const Key&) const = default;
   };
 

@@ -23,6 +23,7 @@ constexpr size_t kChunkBytes = 2 * kMiB;
 struct Tensor {
   TensorEntry entry;
   std::optional<Role> parameter;  // Set for a small tensor.
+  double escapes_per_1024 = 0;    // Of a matrix of the spine.
 };
 
 struct Shard {
@@ -40,6 +41,7 @@ Tensor SpineTensor(const ModelConfig& config, const TensorSpec& spec) {
   const bool is_f32 = std::ranges::count(kF32Roles, spec.id.role) > 0;
   Tensor tensor = {{config.tensor_prefix + spec.name, is_f32 ? "F32" : "BF16", spec.shape}};
   if (!spec.is_matrix) tensor.parameter = spec.id.role;
+  tensor.escapes_per_1024 = RealEscapesPer1024(config, spec.id);
   if (spec.id.role == Role::kDecayLogRate) tensor.entry.shape = {RoundUp(spec.shape[0], 128)};
   return tensor;
 }
@@ -104,7 +106,7 @@ void Fill(const ModelConfig& config, const Tensor& tensor, RandomStream& random,
   const TensorEntry& entry = tensor.entry;
   if (entry.name.ends_with("_scale")) return FillMxfp4Scales(random, out);
   if (entry.name.ends_with("_packed")) return FillMxfp4Codes(random, out);
-  if (!tensor.parameter) return FillBf16Rows(random, entry.shape[1], out);
+  if (!tensor.parameter) return FillBf16Rows(random, entry.shape[1], tensor.escapes_per_1024, out);
   const size_t size = DtypeBytes(entry.dtype);
   for (size_t i = 0; i < out.size() / size; ++i) {
     const bool is_padding = tensor.parameter == Role::kDecayLogRate && i >= config.kda.heads;

@@ -25,6 +25,31 @@ constexpr size_t kFirstScale = 118;
 
 constexpr double kRowSpread = 0.25;  // Of the logarithm of a row's standard deviation.
 
+// Of the released matrices. Rows like these have their window down to kSmallestCoded, and only a
+// few weights below it.
+constexpr double kRealDeviation = 0.02;
+constexpr double kSmallestCoded = 0x1p-19;
+constexpr double kGaussianEscapesPer1024 = 0.08;
+// In the shared experts' down, about 4% of the weights are weak, and this share of those escape.
+constexpr double kEscapingShareOfWeak = 0.13;
+
+struct WeakColumns {
+  std::vector<size_t> columns;
+  double deviation = 0;  // Beside kRealDeviation.
+};
+
+WeakColumns ChooseWeakColumns(size_t cols, double escapes_per_1024) {
+  const double escapes = (escapes_per_1024 - kGaussianEscapesPer1024) / 1024 * cols;
+  if (escapes <= 0) return {};
+  WeakColumns weak = {std::vector<size_t>(cols)};
+  std::iota(weak.columns.begin(), weak.columns.end(), 0);
+  std::ranges::sort(weak.columns, {}, [&](size_t column) { return MixBits(cols + column); });
+  weak.columns.resize(std::min<size_t>(cols, std::ceil(escapes / kEscapingShareOfWeak)));
+  // Near zero, a Gaussian's density is flat.
+  weak.deviation = kSmallestCoded * std::sqrt(2 / std::numbers::pi) * weak.columns.size() / escapes;
+  return weak;
+}
+
 double DrawGaussian(RandomStream& random) {
   const double radius = std::sqrt(-2 * std::log(1 - random.NextUniform()));
   return radius * std::cos(2 * std::numbers::pi * random.NextUniform());
@@ -57,7 +82,23 @@ void FillBytes(RandomStream& random, const std::byte* table, std::span<std::byte
 
 }  // namespace
 
-void FillBf16Rows(RandomStream& random, size_t cols, std::span<std::byte> out) {
+double RealEscapesPer1024(const ModelConfig& config, TensorId matrix) {
+  const bool is_dense = matrix.layer < config.dense_layers;
+  switch (matrix.role) {
+    case Role::kMlpGate:
+    case Role::kMlpUp:
+      return is_dense ? kDenseMlpEscapes : kSharedGateOrUpEscapes;
+    case Role::kMlpDown:
+      return is_dense ? kDenseMlpEscapes : kSharedDownEscapes;
+    case Role::kDecay:
+      return kDecayEscapes;
+    default:
+      return kOrdinaryEscapes;
+  }
+}
+
+void FillBf16Rows(RandomStream& random, size_t cols, double escapes_per_1024,
+                  std::span<std::byte> out) {
   static const std::vector<float> gaussians = [] {
     RandomStream fixed(0, 0);
     std::vector<float> table(kTableSize);
@@ -67,12 +108,20 @@ void FillBf16Rows(RandomStream& random, size_t cols, std::span<std::byte> out) {
     }
     return table;
   }();
+  // A power of four moves all weights by whole levels, and so keeps the escapes. This one brings
+  // the deviation near 1 / sqrt(cols), which keeps the activations' size.
+  const double scale = std::pow(4, std::round(std::log2(kRealDeviation * std::sqrt(cols)) / -2));
+  const WeakColumns weak = ChooseWeakColumns(cols, escapes_per_1024);
   std::vector<uint16_t> row(cols);
   for (size_t at = 0; at < out.size(); at += cols * sizeof(uint16_t)) {
     const auto deviation =
-        static_cast<float>(std::exp(kRowSpread * DrawGaussian(random)) / std::sqrt(cols));
+        static_cast<float>(scale * kRealDeviation * std::exp(kRowSpread * DrawGaussian(random)));
     DrawIndices(random, cols, [&, table = gaussians.data()](size_t i, size_t index) {
       row[i] = FloatToBf16(table[index] * deviation);
+    });
+    DrawIndices(random, weak.columns.size(), [&](size_t i, size_t index) {
+      row[weak.columns[i]] =
+          FloatToBf16(static_cast<float>(gaussians[index] * scale * weak.deviation));
     });
     std::memcpy(out.data() + at, row.data(), cols * sizeof(uint16_t));
   }

@@ -39,8 +39,10 @@ double TimeCall(Backend& backend, const std::function<void()>& call) {
   return clock.seconds() / calls;
 }
 
-// Close enough to a Gaussian to have about as many escapes when packed.
+// Bell-shaped, with as many escapes when packed as K3's spine has on average.
 float DrawWeight(RandomStream& random) {
+  constexpr uint64_t kWeightsPerEscape = 1024;
+  if (random.NextBits() % kWeightsPerEscape == 0) return 0;
   return static_cast<float>(random.NextUniform() + random.NextUniform() + random.NextUniform() -
                             1.5) /
          32;

@@ -15,11 +15,11 @@ MatrixShape PackedIfThatHelps(const MatrixShape& packed) {
   return packed.bytes() + saving <= bf16.bytes() ? packed : bf16;
 }
 
-MatrixShape KeptShape(const MatrixShape& stored, SpineForm form) {
+MatrixShape KeptShape(const MatrixShape& stored, Role role, SpineForm form) {
   if (form == SpineForm::kBf16) return {Encoding::kBf16, stored.rows, stored.cols};
   if (form == SpineForm::kInt8) return {Encoding::kInt8, stored.rows, stored.cols};
   if (stored.encoding == Encoding::kPacked) return stored;
-  return PackedIfThatHelps(TypicalPackedShape(stored.rows, stored.cols));
+  return PackedIfThatHelps(TypicalPackedShape(stored.rows, stored.cols, role));
 }
 
 Image KeptImage(const Image& stored, const MatrixShape& kept) {
@@ -51,7 +51,7 @@ std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, Spi
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     if (!spec.is_matrix || spec.id.role == Role::kEmbedding) continue;
     for (const auto& [first_row, stored] : catalog.LocateMatrix(spec, piece_bytes)) {
-      const MatrixShape kept = KeptShape(stored.image.matrices[0].shape, form);
+      const MatrixShape kept = KeptShape(stored.image.matrices[0].shape, spec.id.role, form);
       pieces.push_back({spec.id, first_row, stored, KeptImage(stored.image, kept)});
     }
   }

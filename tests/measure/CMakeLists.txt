@@ -1,1 +1,4 @@
-deltafin_tests(measure USES measure test_models test_cpu_backends)
+find_package(nlohmann_json REQUIRED)
+
+deltafin_tests(measure USES measure test_models test_cpu_backends
+               LIBRARIES nlohmann_json::nlohmann_json)

@@ -243,7 +243,7 @@ TEST_P(SpineForms, MoreEscapesThanForecastGetMoreRoomOrStayBf16) {
     EXPECT_EQ(model->weights().spine().bytes_read(), bytes_read);
     EXPECT_EQ(router.encoding, share_of_zeros < 0.1 ? Encoding::kPacked : Encoding::kBf16);
     if (router.encoding != Encoding::kPacked) continue;
-    EXPECT_GT(router.escapes, TypicalPackedShape(router.rows, router.cols).escapes);
+    EXPECT_GT(router.escapes, TypicalPackedShape(router.rows, router.cols, Role::kRouter).escapes);
   }
 }
 
