@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/bf16.h"
 #include "compute/rig.h"
 #include "compute/twins.h"
 
@@ -108,6 +109,30 @@ TEST_P(MatMulSuite, PackedWeightsGiveTheBytesOfBf16) {
       const HostRows x = random.Rows(inputs, cols);
       EXPECT_TRUE(SameBytes(Multiply(rig, packed_view, x), Multiply(rig, bf16_view, x)))
           << inputs << " rows of " << cols;
+    }
+  }
+}
+
+// From fewer escapes than any of K3's matrices has to more. They are the large weights here, so
+// that no sum hides a lost one, and one in seven of the weights in their columns.
+TEST_P(MatMulSuite, EscapesInWholeColumnsGiveTheBytesOfBf16) {
+  constexpr size_t kRows = 53;
+  constexpr size_t kCols = 6144;
+  for (const size_t column_step : {1021, 101, 19}) {
+    HostMatrix bf16 = {{Encoding::kBf16, kRows, kCols}, std::vector<std::byte>(2 * kRows * kCols)};
+    for (size_t i = 0; i < kRows * kCols; ++i) {
+      const bool escapes = i % kCols % column_step == 0 && random.Uniform(0, 7) < 1;
+      bf16.SetBits(i, FloatToBf16(random.Uniform(-1, 1) * (escapes ? 1 : 0x1p-20f)));
+    }
+    const HostMatrix packed = bf16.Packed();
+    ASSERT_GT(packed.shape.escapes, kRows * kCols / column_step / 10);
+    Rig rig(GetParam(), kCols);
+    const WeightView bf16_view = rig.Put(bf16);
+    const WeightView packed_view = rig.Put(packed);
+    for (const size_t inputs : {1, 2, 3, 8, 13}) {
+      const HostRows x = random.Rows(inputs, kCols);
+      EXPECT_TRUE(SameBytes(Multiply(rig, packed_view, x), Multiply(rig, bf16_view, x)))
+          << inputs << " rows, with escapes in every column in " << column_step;
     }
   }
 }

@@ -11,6 +11,7 @@
 #endif
 
 #include <algorithm>
+#include <cstring>
 #include <type_traits>
 
 #include "base/sizes.h"
@@ -114,7 +115,8 @@ void MultiplyPanel(const Panel& panel, const float* x, size_t inputs, float* con
                            .x = x + block * inputs * kWidthStep,
                            .next_x = reinterpret_cast<uintptr_t>(x + end * inputs * kWidthStep),
                            .resumes = block != 0,
-                           .cursors = cursors};
+                           .cursors = cursors,
+                           .patches = panel.patches};
     RowAccumulator<Group>(inputs)(work, block, panel.rows, sums);
   }
   for (size_t input = 0; input < inputs; ++input) {
@@ -145,7 +147,8 @@ void MultiplyStreams(const Panel& panel, size_t first, size_t stride, const floa
                                             .next_group = first_group,
                                             .groups = panel.row_groups(),
                                             .x = x,
-                                            .cursors = cursors},
+                                            .cursors = cursors,
+                                            .patches = panel.patches},
                                            0, sums);
     for (size_t i = 0; i < kRows * kInputs; ++i) {
       panel.Write(row + i / kInputs * stride, SumLanes(Get(sums + i * kLanes)), out[i % kInputs]);
@@ -186,9 +189,14 @@ void MultiplyFor(const Panel& all, const PackedRows& x, float* const* out) {
 
 inline void Multiply(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
                      float* const* out, size_t out_column) {
-  WithGroupOf(x.encoding, [&]<typename Group>(std::type_identity<Group>) {
-    MultiplyFor<Group>({weights, first_row, rows, out_column}, x, out);
-  });
+  Panel all = {weights, first_row, rows, out_column};
+  HWY_ALIGN std::byte patches[kPatchesBytes];
+  if (x.encoding == Encoding::kPacked && x.count < kLeastWidenedInputs && all.HasManyEscapes()) {
+    std::memset(patches, 0, sizeof patches);
+    all.patches = patches;
+  }
+  WithGroupOf(x.encoding,
+              [&]<typename Group>(std::type_identity<Group>) { MultiplyFor<Group>(all, x, out); });
 }
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE

@@ -14,15 +14,26 @@ struct Panel {
   size_t first_row = 0;
   size_t rows = 0;
   size_t out_column = 0;
+  std::byte* patches = nullptr;  // As in TileWork.
 
   Panel Part(size_t row, size_t most_rows) const {
-    return {weights, first_row + row, std::min(most_rows, rows - row), out_column + row};
+    return {weights, first_row + row, std::min(most_rows, rows - row), out_column + row, patches};
   }
 
   size_t row_groups() const { return weights.shape.cols / kWidthStep; }
   // Where the block after the one that ends at `end` starts: in this panel or in the next.
   size_t GroupAfter(size_t end) const {
     return end < row_groups() ? first_row * row_groups() + end : (first_row + rows) * row_groups();
+  }
+
+  // Whether packed rows have so many that patches are the faster way to restore them.
+  bool HasManyEscapes() const {
+    constexpr size_t kWeightsPerEscape = 1536;
+    size_t escapes = 0;
+    for (size_t row = 0; row < rows; ++row) {
+      escapes += PackedRowCursor(weights, first_row + row).escapes_left();
+    }
+    return escapes * kWeightsPerEscape > rows * weights.shape.cols;
   }
 
   void Write(size_t row, float sum, float* out) const {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/sizes.h"
 #include "compute/views.h"
 
 namespace deltafin::cpu {
@@ -29,6 +30,9 @@ inline constexpr auto kHighByteTables = [] {
   return tables;
 }();
 
+// Room for the escapes of a stretch of a tile, spread out so that vectors can apply them.
+inline constexpr size_t kPatchesBytes = 8 * kKiB;
+
 // Walks through the escapes of one packed row.
 class PackedRowCursor {
  public:
@@ -45,17 +49,22 @@ class PackedRowCursor {
   }
 
   unsigned base() const { return base_; }
+  size_t escapes_left() const { return left_; }
   // The group of the next escape.
   size_t next_group() const { return left_ == 0 ? kNoGroup : Next().column / kWidthStep; }
 
-  // Mends the BF16 values of `count` groups from `first`, and moves past them. Groups must come in
-  // rising order.
-  void ApplyEscapes(size_t first, size_t count, std::byte* bf16) {
-    for (; next_group() < first + count; --left_, next_ += sizeof(PackedEscape)) {
-      if (next_group() < first) continue;
-      const PackedEscape escape = Next();
-      bf16[(escape.column - first * kWidthStep) * 2 + 1] = static_cast<std::byte>(escape.high_byte);
+  // Calls visit(column, high byte) for the escapes of `count` groups from `first`, and moves past
+  // them. Columns count from that group. Groups must come in rising order.
+  template <typename Visit>
+  void TakeEscapes(size_t first, size_t count, const Visit& visit) {
+    PackedRowCursor at = *this;  // A copy stays in registers while `visit` writes bytes.
+    for (; at.left_ > 0; --at.left_, at.next_ += sizeof(PackedEscape)) {
+      const PackedEscape escape = at.Next();
+      const size_t column = escape.column;
+      if (column >= (first + count) * kWidthStep) break;
+      if (column >= first * kWidthStep) visit(column - first * kWidthStep, escape.high_byte);
     }
+    *this = at;
   }
 
  private:

@@ -55,6 +55,18 @@ struct TileWork {
   uintptr_t next_x = 0;                // The share of the next block that this tile fetches.
   bool resumes = false;                // Whether the sums carry on from earlier groups.
   PackedRowCursor* cursors = nullptr;  // For each row, if they are packed.
+  // If they also have many escapes: [groups, rows of the tile, kPatchBytes], all zero between uses.
+  std::byte* patches = nullptr;
+
+  // Moves a packed tile on by `count` groups.
+  template <size_t kInputs>
+  HWY_INLINE void Advance(size_t count) {
+    first_group += count;
+    next_group += count;
+    x += count * kInputs * kWidthStep;
+    next_x += count * kCacheLineBytes;
+    resumes = true;
+  }
 };
 
 // Fetches the part of the following tile that answers to one step of this tile.
@@ -101,8 +113,8 @@ class TilePrefetcher {
   size_t row_bytes_;
 };
 
-// `saved` is [kRows, kInputs] vectors.
-template <typename Group, size_t kRows, size_t kInputs>
+// `saved` is [kRows, kInputs] vectors. Patches are cleared as they are used.
+template <typename Group, size_t kRows, size_t kInputs, bool kIsPatched = false>
 HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
   Floats sums[kRows * kInputs];
   DELTAFIN_UNROLL
@@ -120,13 +132,23 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
   const size_t row_groups = work.row_groups;
   const std::byte* values = work.values + work.first_group * Group::kValueBytes;
   const std::byte* scales = work.scales + work.first_group * Group::kScaleBytes;
+  [[maybe_unused]] std::byte* patch = work.patches;
   const float* const end = work.x + work.groups * kInputs * kWidthStep;
   for (const float* x = work.x; x != end; x += kInputs * kWidthStep) {
     prefetcher.Step();
     DELTAFIN_UNROLL
     for (size_t row = 0; row < kRows; ++row) {
-      groups[row].Load(values + row * row_groups * Group::kValueBytes,
-                       scales + row * row_groups * Group::kScaleBytes);
+      const std::byte* const group = values + row * row_groups * Group::kValueBytes;
+      if constexpr (kIsPatched) {
+        groups[row].LoadPatched(group, patch);
+        DELTAFIN_UNROLL
+        for (size_t i = 0; i < Group::kPatchBytes; i += sizeof(Words)) {
+          StoreWords(hn::Zero(kWords), patch + i);
+        }
+        patch += Group::kPatchBytes;
+      } else {
+        groups[row].Load(group, scales + row * row_groups * Group::kScaleBytes);
+      }
     }
     values += Group::kValueBytes;
     scales += Group::kScaleBytes;
@@ -158,11 +180,7 @@ template <size_t kRows, size_t kInputs>
 HWY_INLINE void AccumulatePackedTile(TileWork work, size_t group, float* saved) {
   const auto advance = [&](size_t groups) {
     group += groups;
-    work.first_group += groups;
-    work.next_group += groups;
-    work.x += groups * kInputs * kWidthStep;
-    work.next_x += groups * kCacheLineBytes;
-    work.resumes = true;
+    work.Advance<kInputs>(groups);
   };
   for (const size_t end = group + work.groups; group < end;) {
     size_t stop = end;
@@ -190,10 +208,31 @@ HWY_INLINE void AccumulatePackedTile(TileWork work, size_t group, float* saved) 
   }
 }
 
+// In K3's shared experts about every second step has an escape, and changing loops for each would
+// halve the speed. So a stretch's escapes are first spread out as patches, which one loop applies.
+template <size_t kRows, size_t kInputs>
+HWY_INLINE void AccumulatePatchedTile(TileWork work, size_t group, float* saved) {
+  constexpr size_t kStepBytes = kRows * PackedGroup::kPatchBytes;
+  for (const size_t end = group + work.groups; group < end; group += work.groups) {
+    work.groups = std::min(end - group, kPatchesBytes / kStepBytes);
+    for (size_t row = 0; row < kRows; ++row) {
+      std::byte* const patches = work.patches + row * PackedGroup::kPatchBytes;
+      const unsigned base = work.cursors[row].base();  // The high byte that an escape's code gives.
+      work.cursors[row].TakeEscapes(group, work.groups, [&](size_t column, unsigned high_byte) {
+        patches[column / kWidthStep * kStepBytes + PackedGroup::PatchOffset(column % kWidthStep)] =
+            static_cast<std::byte>(high_byte ^ base);
+      });
+    }
+    AccumulateTile<PackedGroup, kRows, kInputs, /*kIsPatched=*/true>(work, saved);
+    work.Advance<kInputs>(work.groups);
+  }
+}
+
 // `block` is the first of the tile's groups within a row.
 template <typename Group, size_t kRows, size_t kInputs>
 HWY_INLINE void AccumulateBlock(const TileWork& work, size_t block, float* saved) {
   if constexpr (std::is_same_v<Group, PackedGroup>) {
+    if (work.patches != nullptr) return AccumulatePatchedTile<kRows, kInputs>(work, block, saved);
     AccumulatePackedTile<kRows, kInputs>(work, block, saved);
   } else {
     AccumulateTile<Group, kRows, kInputs>(work, saved);

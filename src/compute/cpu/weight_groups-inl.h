@@ -150,7 +150,8 @@ class Mxfp4Group {
 #endif
 };
 
-// Gives what Bf16Group would, in the same order, for all weights but those that have an escape.
+// Gives what Bf16Group would, in the same order. A weight that has an escape is right only if its
+// high byte is patched: by an exclusive or with byte PatchOffset(column) of kPatchBytes.
 class PackedGroup {
  public:
   static constexpr size_t kValueBytes = kPackedGroupBytes;
@@ -160,6 +161,18 @@ class PackedGroup {
   HWY_INLINE PackedGroup() = default;
 
   HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR
+  static constexpr size_t kPatchBytes = Bf16Group::kValueBytes;
+  static constexpr size_t PatchOffset(size_t column) { return 2 * column + 1; }
+
+  HWY_INLINE void LoadPatched(const std::byte* values, const std::byte* patch) {
+    Load(values, nullptr);
+    for (size_t i = 0; i < kParts / 2; ++i) {
+      pairs_[i] = hn::Xor(pairs_[i], LoadWords(patch + i * sizeof(Words)));
+    }
+  }
+#endif
 
 #if HWY_TARGET == HWY_AVX3
   HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].words; }
@@ -212,15 +225,19 @@ class PackedGroup {
   HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].bytes; }
 
   // The codes come out in the order of the low bytes: columns k and 16 + k in each 16-bit word.
-  HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
+  static constexpr size_t kPatchBytes = kWidthStep;
+  static constexpr size_t PatchOffset(size_t column) { return column % 16 * 2 + column / 16; }
+
+  HWY_INLINE void LoadPatched(const std::byte* values, const std::byte* patch) {
     DELTAFIN_UNROLL
     for (size_t i = 0; i < kParts / 4; ++i) {
-      const Bytes codes = Nibbles(values + kPackedCodesOffset, i);
-      const Bytes high = hn::TableLookupBytes(hn::Load(kBytes, table_), codes);
-      const Bytes low = hn::BitCast(kBytes, LoadWords(values + i * sizeof(Words)));
-      pairs_[2 * i] = Interleave(kBytes, low, high, 0);
-      pairs_[2 * i + 1] = Interleave(kBytes, low, high, 1);
+      const Bytes flips = hn::BitCast(kBytes, LoadWords(patch + i * sizeof(Words)));
+      Join(values, i, hn::Xor(HighBytes(values, i), flips));
     }
+  }
+  HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
+    DELTAFIN_UNROLL
+    for (size_t i = 0; i < kParts / 4; ++i) Join(values, i, HighBytes(values, i));
   }
   HWY_INLINE void StoreBf16(std::byte* to) const {
     alignas(16) static constexpr uint8_t kApart[] = {0, 1, 4, 5, 8,  9,  12, 13,
@@ -240,6 +257,16 @@ class PackedGroup {
   }
 
  private:
+  HWY_INLINE Bytes HighBytes(const std::byte* values, size_t vector) const {
+    return hn::TableLookupBytes(hn::Load(kBytes, table_),
+                                Nibbles(values + kPackedCodesOffset, vector));
+  }
+  HWY_INLINE void Join(const std::byte* values, size_t vector, Bytes high) {
+    const Bytes low = hn::BitCast(kBytes, LoadWords(values + vector * sizeof(Words)));
+    pairs_[2 * vector] = Interleave(kBytes, low, high, 0);
+    pairs_[2 * vector + 1] = Interleave(kBytes, low, high, 1);
+  }
+
   const uint8_t* table_;
 #endif
   Words pairs_[kParts / 2];
@@ -255,7 +282,9 @@ HWY_INLINE void RestoreGroups(const std::byte* values, size_t first, size_t coun
     weights.Load(values + i * kPackedGroupBytes, nullptr);
     weights.StoreBf16(bf16 + i * Bf16Group::kValueBytes);
   }
-  row.ApplyEscapes(first, count, bf16);
+  row.TakeEscapes(first, count, [&](size_t column, unsigned high_byte) {
+    bf16[2 * column + 1] = static_cast<std::byte>(high_byte);
+  });
 }
 
 // Gives the bytes as whole numbers. Their row's scale is left to the caller.

@@ -137,7 +137,7 @@ template <typename Group>
 HWY_NOINLINE void MultiplyWidened(const Panel& panel, const PackedRows& x, float* const* out) {
   HWY_ALIGN float widened[kWidenedGroups * kWidthStep * kWidenedRows];
   HWY_ALIGN float sums[kPanelRows * kMostWidenedInputs * kLanes];
-  static_assert(sizeof widened + sizeof sums < kKernelStackBytes);
+  static_assert(sizeof widened + sizeof sums + kPatchesBytes < kKernelStackBytes);
   // A last tile that lacks rows repeats one, and its extra sums are dropped.
   const auto row_of = [&](size_t row) { return panel.first_row + std::min(row, panel.rows - 1); };
   PackedRowCursor cursors[kPanelRows];
