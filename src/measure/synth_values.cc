@@ -25,11 +25,11 @@ constexpr size_t kFirstScale = 118;
 
 constexpr double kRowSpread = 0.25;  // Of the logarithm of a row's standard deviation.
 
-// Of the released matrices. Rows like these have their window down to kSmallestCoded, and only a
-// few weights below it.
+// The released matrices' deviation, and the smallest weight in the window of such a row.
 constexpr double kRealDeviation = 0.02;
 constexpr double kSmallestCoded = 0x1p-19;
-constexpr double kGaussianEscapesPer1024 = 0.08;
+// As counted without weak columns. The table of Gaussians has few values that are so small.
+constexpr double kGaussianEscapesPer1024 = 0.02;
 // In the shared experts' down, about 4% of the weights are weak, and this share of those escape.
 constexpr double kEscapingShareOfWeak = 0.13;
 

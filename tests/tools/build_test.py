@@ -36,10 +36,7 @@ case $1 in
 esac
 """
 CODES = {"12.4": "50 75 80 86 89 90", "13.0": "75 80 86 89 90 100 110 103 120 121"}
-REFUSAL = (
-    'case $2 in *older*) ;; *) echo "host_config.h:1: error: #error -- unsupported GNU version!" >&2;'
-    " exit 1 ;; esac"
-)
+REFUSAL = 'case $2 in *older*) ;; *) echo "error: unsupported GNU version!" >&2; exit 1 ;; esac'
 
 
 class BuildTest(unittest.TestCase):
