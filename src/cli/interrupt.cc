@@ -2,22 +2,23 @@
 
 #include <csignal>
 
+#include "base/interrupt.h"
+#include "cli/commands.h"
+
 namespace deltafin {
-namespace {
-
-Cancellation interrupted;
-
-}  // namespace
 
 const Cancellation& CatchInterrupt() {
-  interrupted.Withdraw();
+  WithdrawStop();
   struct sigaction action = {};
-  action.sa_handler = [](int /*signal*/) { interrupted.Request(); };
+  action.sa_handler = [](int /*signal*/) { RequestStop(kExitInterrupted); };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
-  return interrupted;
+  return StopRequest();
 }
 
-void ReleaseInterrupt() { std::signal(SIGINT, SIG_DFL); }
+void ReleaseInterrupt() {
+  std::signal(SIGINT, SIG_DFL);
+  WithdrawStop();
+}
 
 }  // namespace deltafin

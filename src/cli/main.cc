@@ -3,10 +3,12 @@
 
 #include "base/console.h"
 #include "cli/commands.h"
+#include "io/watchdog.h"
 
 int main(int argc, char** argv) {
   using namespace deltafin;
   try {
+    const Watchdog watchdog;
     return ParseCommandLine(argc, argv)();
   } catch (const Error& error) {
     Notice(error.what());

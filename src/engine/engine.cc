@@ -201,11 +201,6 @@ EngineStats Engine::Stats() const {
   return stats;
 }
 
-std::vector<EngineStats::Drive> Engine::DriveStats() const {
-  std::vector<EngineStats::Drive> drives;
-  for (const DriveUse& use : model_->reader().Use())
-    drives.push_back({use.path, use.bytes, use.busy_s});
-  return drives;
-}
+std::vector<EngineStats::Drive> Engine::DriveStats() const { return model_->reader().Use(); }
 
 }  // namespace deltafin

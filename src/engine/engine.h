@@ -21,11 +21,7 @@ class Sight;
 
 // Totals since loading.
 struct EngineStats {
-  struct Drive {
-    std::string path;
-    uint64_t bytes = 0;
-    double busy_s = 0;
-  };
+  using Drive = DriveUse;
   struct Tier {
     bool is_vram = false;
     size_t budget_bytes = 0;

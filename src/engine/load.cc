@@ -77,7 +77,7 @@ std::unique_ptr<Backend> MakeBackendFor(const Device& device, const Catalog& cat
 size_t ProgramBytes(Backend& backend, const Catalog& catalog, const EngineOptions& options) {
   const size_t threads = CountThreads(options) + CountRecodingThreads() +
                          catalog.table.drives.size() * Reader::kReadsPerDrive;
-  return ResidentBytes() + options.caller_bytes +
+  return ResidentBytes() + options.caller_bytes + Reader::WorkingBytes(catalog.table) +
          (options.link ? options.link->WorkingBytes() : 0) +
          (catalog.supply ? catalog.supply->working_bytes() : 0) +
          (backend.shares_host_memory() ? kLaterGrowthBytes : kLaterGpuGrowthBytes) +

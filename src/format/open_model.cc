@@ -5,12 +5,14 @@
 #include "format/checkpoint.h"
 #include "format/store/drives.h"
 #include "format/store/store.h"
+#include "io/watchdog.h"
 
 namespace deltafin {
 
 namespace fs = std::filesystem;
 
 bool IsStore(const fs::path& model) {
+  const BlockingCall call("examine", model);
   std::error_code error;
   return fs::exists(model / kManifestName, error) || fs::exists(model / kSpareManifestName, error);
 }

@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "io/deadline.h"
 #include "io/file.h"
 
 namespace deltafin {
@@ -73,6 +74,7 @@ std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uin
 }
 
 DriveOffer OfferOf(const fs::path& folder, double gb_s) {
+  if (IsHung(folder)) return {folder, gb_s};
   const fs::path existing = NearestThatExists(folder);
   struct stat status{};
   stat(existing.c_str(), &status);

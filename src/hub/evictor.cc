@@ -9,6 +9,7 @@
 
 #include "base/console.h"
 #include "format/placement.h"
+#include "io/deadline.h"
 
 namespace deltafin {
 
@@ -66,7 +67,7 @@ std::vector<Evictor::Expert> Evictor::ListExperts() {
 uint64_t Evictor::CountLackingBytes(uint64_t bytes) {
   const Manifest& manifest = store_.opened().manifest;
   for (const StoreDrive& drive : manifest.drives) {
-    if (drive.is_missing || manifest.PartOn(drive) == 0) continue;
+    if (drive.is_missing || IsHung(drive.folder) || manifest.PartOn(drive) == 0) continue;
     if (OfferOf(drive.folder, 0).room_bytes >= bytes) continue;
     if (!std::exchange(has_warned_, true)) {
       Notice(fmt::format("{} is full, so new experts take the place of the least used",

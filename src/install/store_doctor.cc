@@ -17,6 +17,7 @@
 #include "install/salvage.h"
 #include "install/stored_digests.h"
 #include "install/stripe_check.h"
+#include "io/deadline.h"
 #include "io/mounts.h"
 
 namespace deltafin {
@@ -204,8 +205,9 @@ class StoreDoctor {
       StoreDrive& drive = manifest.drives[number];
       const bool is_needed = HoldsData(store_, drive) || (drive.inode != 0 && !drive.is_retiring);
       if (!drive.is_missing || !is_needed) continue;
-      const FolderAnchor anchor(drive.folder);
-      const bool can_refill = CanRefill(number);
+      std::optional<FolderAnchor> anchor;
+      if (!IsHung(drive.folder)) anchor.emplace(drive.folder);
+      const bool can_refill = anchor && CanRefill(number);
       Problem problem = {drive.folder,
                          fmt::format("the drive at {} is missing", drive.folder.string()),
                          SuggestReconnecting(store_.folder)};
@@ -215,7 +217,7 @@ class StoreDoctor {
                                      SuggestRepair(store_.folder));
       }
       if (can_refill && options_.repair) {
-        MakeDataFolder(manifest, drive, anchor);
+        MakeDataFolder(manifest, drive, *anchor);
         drive.inode = drive.found_inode;
         problem.remedy.clear();
       }

@@ -48,17 +48,34 @@ bool FaultLog::NoteFault(const Piece& piece) {
   Drive& drive = drives_[place.drive];
   ++drive.fault_count;
   drive.score = std::min(kScoreToDrop, drive.score + 1);
-  // Without a copy to turn to, the piece's own error says all that there is to say.
-  if (drive.worst == Trouble::kDropped || drive.score < kScoreToDrop || piece.places.size() == 1) {
-    return false;
-  }
-  drive.worst = Trouble::kDropped;
-  drive.held_notice.clear();
+  // Without a copy to turn to, a drive is worth using for as long as another try helps.
+  return drive.score >= kScoreToDrop && (piece.places.size() > 1 || !piece.IsWorthTrying());
+}
+
+void FaultLog::NoteFailing(size_t drive, const ReadFault& fault) {
+  NoteDropped(drive, fmt::format("keeps failing ({})", Reason(fault)),
+              "check the drive, then " + table_.remedy);
+}
+
+void FaultLog::NoteMissing(size_t drive) { NoteDropped(drive, "has gone", "connect it again"); }
+
+void FaultLog::NoteHung(size_t drive, const Deadline& deadline) {
+  NoteDropped(drive, "has not answered for " + deadline.ToString(), "check the drive");
+}
+
+void FaultLog::NoteDropped(size_t drive, std::string_view trouble, std::string_view advice) {
+  drives_[drive].worst = Trouble::kDropped;
+  drives_[drive].held_notice.clear();
   Notice(fmt::format(
-      "the drive at {} keeps failing ({}), so it is dropped and read only for what has no other "
-      "copy; check the drive, then {}",
-      table_.drives[place.drive].string(), Reason(place.fault), table_.remedy));
-  return true;
+      "the drive at {} {}, so until it recovers it is dropped, and read only for what has no other "
+      "copy; {}",
+      table_.drives[drive].string(), trouble, advice));
+}
+
+void FaultLog::NoteReturn(size_t drive, const std::filesystem::path& folder) {
+  drives_[drive] = {.fault_count = drives_[drive].fault_count};
+  Notice(fmt::format("the drive at {} is back{}", table_.drives[drive].string(),
+                     folder == table_.drives[drive] ? "" : ", now at " + folder.string()));
 }
 
 void FaultLog::NoteSuccess(const Piece& piece) {

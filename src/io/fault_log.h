@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -17,13 +18,19 @@ class FaultLog {
   FaultLog& operator=(const FaultLog&) = delete;
   ~FaultLog();
 
-  // Counts the latest fault of the piece's chosen place. True, with a notice, at the one moment
-  // when its drive has failed so often that it should be dropped.
+  // Counts the latest fault of the piece's chosen place. True if its drive has failed so often that
+  // it should be dropped.
   bool NoteFault(const Piece& piece);
   // For a piece that was read right. A drive gets one notice for the faults that another try
   // overcame, and one for those that took another copy. Lost files get none: whoever found them
   // missing has said so.
   void NoteSuccess(const Piece& piece);
+
+  // Each gives a notice. A drive that is back starts with a clean score.
+  void NoteFailing(size_t drive, const ReadFault& fault);
+  void NoteMissing(size_t drive);
+  void NoteHung(size_t drive, const Deadline& deadline);
+  void NoteReturn(size_t drive, const std::filesystem::path& folder);
 
   // For a piece with no place left to try.
   Error Explain(const Piece& piece) const;
@@ -44,6 +51,7 @@ class FaultLog {
     std::string held_notice;
   };
 
+  void NoteDropped(size_t drive, std::string_view trouble, std::string_view advice);
   std::string Describe(const Piece::Place& place) const;
   std::string Remedy(const Piece::Place& place) const;
 

@@ -14,6 +14,8 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "io/lock_wait.h"
+#include "io/watchdog.h"
 
 namespace deltafin {
 namespace {
@@ -22,6 +24,8 @@ namespace fs = std::filesystem;
 
 // macOS refuses a read or a write of 2 GiB or more, where Linux shortens it.
 constexpr size_t kMostBytesAtOnce = kGiB;
+// A sound drive may have gigabytes to write before it answers.
+constexpr size_t kDeadlinesToSync = 4;
 
 [[noreturn]] void FailWithErrno(std::string_view verb, const fs::path& path) {
   const int number = errno;
@@ -38,6 +42,8 @@ bool RaiseOpenFileLimit() {
 }
 
 int Open(const fs::path& path, int flags) {
+  RequireNotHung(path);
+  const BlockingCall call("open", path);
   while (true) {
     const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
     if (descriptor >= 0 || errno != EMFILE || !RaiseOpenFileLimit()) return descriptor;
@@ -45,6 +51,7 @@ int Open(const fs::path& path, int flags) {
 }
 
 struct stat Examine(const File& file) {
+  const BlockingCall call("examine", file.path());
   struct stat status{};
   if (fstat(file.descriptor(), &status) != 0) FailWithErrno("examine", file.path());
   return status;
@@ -69,6 +76,8 @@ File::File(fs::path path, int flags) : path_(std::move(path)), descriptor_(Open(
 }
 
 File File::OpenToRead(const fs::path& path) {
+  RequireNotHung(path);
+  const BlockingCall call("open", path);
   // Opening a pipe would wait for a writer.
   std::error_code ignored;
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
@@ -94,7 +103,9 @@ File::File(File&& other) noexcept
     : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
 
 File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ < 0) return;
+  const BlockingCall call("close", path_);
+  close(descriptor_);
 }
 
 uint64_t File::Size() const { return Examine(*this).st_size; }
@@ -107,6 +118,7 @@ uint64_t File::AllocatedBytes() const {
 
 void File::Read(uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
+    const BlockingCall call("read", path_);
     const ssize_t got =
         pread(descriptor_, into.data(), std::min(into.size(), kMostBytesAtOnce), offset);
     if (got < 0 && errno == EINTR) continue;
@@ -119,6 +131,7 @@ void File::Read(uint64_t offset, std::span<std::byte> into) const {
 
 void File::Write(uint64_t offset, std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
+    const BlockingCall call("write", path_);
     const ssize_t put =
         pwrite(descriptor_, bytes.data(), std::min(bytes.size(), kMostBytesAtOnce), offset);
     if (put < 0 && errno == EINTR) continue;
@@ -129,10 +142,12 @@ void File::Write(uint64_t offset, std::span<const std::byte> bytes) const {
 }
 
 void File::Resize(uint64_t bytes) const {
+  const BlockingCall call("resize", path_);
   if (ftruncate(descriptor_, bytes) != 0) FailWithErrno("resize", path_);
 }
 
 void File::PunchHole(uint64_t offset, uint64_t bytes) const {
+  const BlockingCall call("write", path_);
 #ifdef __APPLE__
   fpunchhole_t hole = {0, 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)};
   fcntl(descriptor_, F_PUNCHHOLE, &hole);
@@ -142,10 +157,12 @@ void File::PunchHole(uint64_t offset, uint64_t bytes) const {
 }
 
 void File::Sync() const {
+  const BlockingCall call("write", path_, kDeadlinesToSync);
   if (!SyncToMedium(descriptor_)) FailWithErrno("write", path_);
 }
 
 void File::ForgetPages(uint64_t offset, uint64_t bytes) const {
+  const BlockingCall call("uncache", path_);
 #ifdef __APPLE__
   // There is no posix_fadvise, and F_NOCACHE still reads pages that are already cached.
   const uint64_t start = offset - offset % sysconf(_SC_PAGESIZE);
@@ -161,12 +178,13 @@ void File::ForgetPages(uint64_t offset, uint64_t bytes) const {
 }
 
 void File::Lock(Sharing sharing) const {
-  while (flock(descriptor_, LockOperation(sharing)) != 0) {
-    if (errno != EINTR) FailWithErrno("lock", path_);
-  }
+  if (TryToLock(sharing)) return;
+  errno = AwaitLock(*this, LockOperation(sharing));
+  if (errno != 0) FailWithErrno("lock", path_);
 }
 
 bool File::TryToLock(Sharing sharing) const {
+  const BlockingCall call("lock", path_);
   if (flock(descriptor_, LockOperation(sharing) | LOCK_NB) == 0) return true;
   if (errno != EWOULDBLOCK) FailWithErrno("lock", path_);
   return false;
@@ -197,6 +215,7 @@ void ReplaceWholeFile(const fs::path& path, std::string_view bytes) {
 void ReplaceThrough(const File& empty, const fs::path& path, std::string_view bytes) {
   empty.Write(0, std::as_bytes(std::span(bytes)));
   empty.Sync();
+  const BlockingCall call("replace", path, kDeadlinesToSync);
   if (std::rename(empty.path().c_str(), path.c_str()) != 0) FailWithErrno("replace", path);
   SyncFolder(path.parent_path());
 }
@@ -204,11 +223,13 @@ void ReplaceThrough(const File& empty, const fs::path& path, std::string_view by
 void SyncFolder(const fs::path& folder) {
   const int descriptor = Open(folder, O_RDONLY | O_DIRECTORY);
   if (descriptor < 0) FailWithErrno("open", folder);
+  const BlockingCall call("write", folder, kDeadlinesToSync);
   SyncToMedium(descriptor);  // Some file systems refuse, and have no other way.
   close(descriptor);
 }
 
 void MakeFolder(const fs::path& folder) {
+  const BlockingCall call("make", folder);
   std::error_code error;
   fs::create_directories(folder, error);
   if (error)
@@ -216,6 +237,7 @@ void MakeFolder(const fs::path& folder) {
 }
 
 fs::path NearestThatExists(const fs::path& path) {
+  const BlockingCall call("examine", path);
   std::error_code ignored;
   fs::path nearest = fs::absolute(path, ignored);
   while (!fs::exists(nearest, ignored) && nearest.has_relative_path()) {

@@ -45,7 +45,7 @@ class File {
   void ForgetPages(uint64_t offset, uint64_t bytes) const;
 
   // A lock lasts until the file is closed. Each opening counts as another holder, in one process
-  // too.
+  // too. A long wait is announced, and then a request to stop ends it with kCancelled.
   enum class Sharing { kExclusive, kShared };
   void Lock(Sharing sharing = Sharing::kExclusive) const;
   // False if it would have to wait.

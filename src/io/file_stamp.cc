@@ -8,7 +8,9 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "io/file.h"
 #include "io/mounts.h"
+#include "io/watchdog.h"
 
 namespace deltafin {
 namespace {
@@ -29,11 +31,7 @@ std::chrono::milliseconds ClockStep(const FileStamp& stamp) {
   return std::chrono::milliseconds(counts_seconds ? 1020 : 20);
 }
 
-}  // namespace
-
-FileStamp FileStamp::Of(const fs::path& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return {};
+FileStamp StampOf(const struct stat& status) {
   FileStamp stamp = {status.st_ino, static_cast<uint64_t>(status.st_size)};
 #ifdef __APPLE__
   stamp.written = SinceEpoch(status.st_mtimespec);
@@ -43,6 +41,20 @@ FileStamp FileStamp::Of(const fs::path& path) {
   stamp.changed = SinceEpoch(status.st_ctim);
 #endif
   return stamp;
+}
+
+}  // namespace
+
+FileStamp FileStamp::Of(const fs::path& path) {
+  const BlockingCall call("examine", path);
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? StampOf(status) : FileStamp();
+}
+
+FileStamp FileStamp::Of(const File& file) {
+  const BlockingCall call("examine", file.path());
+  struct stat status{};
+  return fstat(file.descriptor(), &status) == 0 ? StampOf(status) : FileStamp();
 }
 
 FileStamp FileStamp::OfSettled(const fs::path& path) {

@@ -12,6 +12,8 @@
 
 namespace deltafin {
 
+class File;
+
 // Programs can set the time of the last write, as `cp -p` and `tar` do, but not that of the last
 // change to the inode. All zeros stand for a file that is absent.
 struct FileStamp {
@@ -22,6 +24,7 @@ struct FileStamp {
 
   // Follows links.
   static FileStamp Of(const std::filesystem::path& path);
+  static FileStamp Of(const File& file);
   // File times move in steps, and a second write within one step would keep the stamp. So this
   // waits for the step of the last change to end.
   static FileStamp OfSettled(const std::filesystem::path& path);

@@ -30,6 +30,8 @@ class PacedDisk final : public Disk {
     return got;
   }
 
+  DriveProbe Probe(size_t drive, bool is_down) override { return disk_->Probe(drive, is_down); }
+
  private:
   // When the drive will have transferred that many more bytes.
   double Book(size_t drive, size_t bytes) {

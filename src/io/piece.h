@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "io/disk.h"
@@ -49,9 +51,11 @@ struct Piece {
 // Cuts the reads that have no checksum to a size that suits the drives' queues. The places in lost
 // files are blamed from the start.
 std::vector<Piece> CutIntoPieces(std::span<const BlockRead> reads, std::byte* image,
-                                 const FileTable& table);
+                                 const FileTable& table,
+                                 std::span<const std::atomic<bool>> is_lost);
 
-// Reads the chosen place, through any short and interrupted reads, and checks the bytes.
-std::optional<ReadFault> ReadPiece(const Piece& piece, Disk& disk);
+// Reads the chosen place, through any short and interrupted reads, and checks the bytes. `into` is
+// the piece's own, or as many other whole blocks.
+std::optional<ReadFault> ReadPiece(const Piece& piece, std::byte* into, Disk& disk);
 
 }  // namespace deltafin

@@ -3,63 +3,81 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
-#include <thread>
+#include <cstring>
 #include <utility>
 
 #include "base/activity.h"
 #include "base/error.h"
+#include "base/sizes.h"
 #include "base/timeline.h"
 #include "io/fault_log.h"
-#include "io/piece.h"
+#include "io/reader_parts.h"
 #include "io/schedule.h"
 
 namespace deltafin {
 
-struct Reader::Job {
-  Urgency urgency = Urgency::kNeeded;
-  Callback done;
-  size_t open_pieces = 0;
-  std::optional<double> in_demand_since_s;
-  std::exception_ptr error;
-};
+Health JudgeHealth(std::span<const DriveUse> drives) {
+  Health health = Health::kOk;
+  bool is_any_ok = drives.empty();
+  for (const DriveUse& drive : drives) {
+    const bool is_ok = drive.state == DriveState::kOk;
+    if (drive.is_awaited || (!is_ok && !drive.is_redundant)) return Health::kUnavailable;
+    if (!is_ok || drive.lost_files > 0) health = Health::kDegraded;
+    is_any_ok = is_any_ok || is_ok;
+  }
+  return is_any_ok ? health : Health::kUnavailable;
+}
 
-struct Reader::Drive {
-  std::vector<std::thread> threads;
-  size_t idle_threads = 0;
-  std::deque<Piece> handed_over;  // One for each idle thread that has been woken.
-  std::condition_variable wake;
-  uint64_t bytes = 0;
-};
+size_t Reader::WorkingBytes(const FileTable& table) {
+  return table.drives.size() * kReadsPerDrive * RoundUp(table.largest_copied_bytes, kBlockBytes);
+}
 
-Reader::Reader(FileTable table, std::unique_ptr<Disk> disk)
+Reader::Reader(FileTable table, std::unique_ptr<Disk> disk, const Deadline& deadline)
     : table_(std::move(table)),
       disk_(std::move(disk)),
+      deadline_(deadline),
+      is_lost_(table_.files.size()),
       schedule_(std::make_unique<Schedule>(table_.drives.size())),
       fault_log_(std::make_unique<FaultLog>(table_)),
       drives_(table_.drives.size()) {
-  for (size_t drive = 0; drive < drives_.size(); ++drive) {
-    for (size_t i = 0; i < kReadsPerDrive; ++i) {
-      drives_[drive].threads.emplace_back([this, drive] { Serve(drive); });
-    }
+  for (size_t file = 0; file < table_.files.size(); ++file) {
+    const FileTable::Entry& entry = table_.files[file];
+    is_lost_[file] = entry.is_lost;
+    ++drives_[entry.drive].files;
+    drives_[entry.drive].lost_files += entry.is_lost ? 1 : 0;
   }
+  const Lock lock(mutex_);
+  for (size_t index = 0; index < drives_.size(); ++index) {
+    Drive& drive = drives_[index];
+    drive.folder = table_.drives[index];
+    if (drive.files > 0 && drive.lost_files == drive.files) {
+      schedule_->SetState(index, IsHung(drive.folder) ? DriveState::kHung : DriveState::kMissing,
+                          0);
+    }
+    for (size_t i = 0; i < kReadsPerDrive; ++i) drive.workers.push_back(StartWorker(index));
+  }
+  monitor_ = std::thread([this] { Monitor(); });
 }
 
 Reader::~Reader() {
-  {
-    Lock lock(mutex_);
-    no_job_is_open_.wait(lock, [&] { return open_jobs_ == 0; });
-    stopping_ = true;
-  }
+  Lock lock(mutex_);
+  work_ended_.wait(lock, [&] { return open_jobs_ == 0; });
+  stopping_ = true;
+  // The monitor stays until the last probe has ended, or has been abandoned.
+  work_ended_.wait(lock, [&] { return std::ranges::none_of(drives_, &Drive::IsBusy); });
+  is_monitor_stopping_ = true;
+  lock.unlock();
+  stop_monitor_.notify_one();
+  monitor_.join();
   for (Drive& drive : drives_) {
     drive.wake.notify_all();
-    for (std::thread& thread : drive.threads) thread.join();
+    for (const std::shared_ptr<Worker>& worker : drive.workers) worker->thread.join();
   }
 }
 
 Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* image, Urgency urgency,
                               Callback done) {
-  std::vector<Piece> pieces = CutIntoPieces(reads, image, table_);
+  std::vector<Piece> pieces = CutIntoPieces(reads, image, table_, is_lost_);
   DELTAFIN_ASSERT(!pieces.empty());
   Ticket job = std::make_shared<Job>(Job{urgency, std::move(done), pieces.size()});
   for (Piece& piece : pieces) {
@@ -113,11 +131,14 @@ std::vector<DriveUse> Reader::Use() const {
   std::vector<DriveUse> uses;
   uses.reserve(drives_.size());
   for (size_t drive = 0; drive < drives_.size(); ++drive) {
-    uses.push_back({.path = table_.drives[drive].string(),
+    uses.push_back({.path = drives_[drive].folder.string(),
                     .bytes = drives_[drive].bytes,
                     .busy_s = schedule_->rate(drive).BusySeconds(clock_.seconds()),
                     .faults = fault_log_->fault_count(drive),
-                    .is_dropped = schedule_->IsDropped(drive)});
+                    .state = schedule_->state(drive),
+                    .lost_files = drives_[drive].lost_files,
+                    .is_redundant = table_.redundant_drives.contains(drive),
+                    .is_awaited = drives_[drive].stall.has_value()});
   }
   return uses;
 }
@@ -129,41 +150,93 @@ ReadDemand Reader::Demand() const {
   return demand;
 }
 
-void Reader::Serve(size_t drive) {
-  const std::string track = fmt::format("drive {}", drive + 1);
+std::shared_ptr<Reader::Worker> Reader::StartWorker(size_t drive) {
+  auto worker = std::make_shared<Worker>();
+  worker->disk = disk_;
+  worker->thread = std::thread([this, drive, worker] { Serve(drive, *worker); });
+  return worker;
+}
+
+void Reader::Serve(size_t drive, Worker& worker) {
+  MarkThreadAsWatched();
+  worker.track = fmt::format("drive {}", drive + 1);
   Lock lock(mutex_);
-  while (std::optional<Piece> piece = AwaitPiece(drive, lock)) {
-    lock.unlock();
-    const double begun_s = clock_.seconds();
-    const std::optional<ReadFault> fault = [&] {
-      const Span span(track, NameOf(piece->urgency));
-      return ReadPiece(*piece, *disk_);
-    }();
-    lock.lock();
-    schedule_->Land(*piece, clock_.seconds());
-    if (fault) {
-      Recover(std::move(*piece), *fault, lock);
-    } else {
-      Deliver(*piece, begun_s, lock);
-    }
+  while (AwaitWork(drive, worker, lock)) {
+    worker.age_ticks = 0;
+    worker.landed_before = drives_[drive].landed;
+    if (!(worker.piece ? Read(drive, worker, lock) : Probe(drive, worker, lock))) return;
   }
 }
 
-// Empty when the reader stops.
-std::optional<Piece> Reader::AwaitPiece(size_t drive, Lock& lock) {
+// False when the reader stops.
+bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
   // This thread is awake already, so it has the first pick.
-  std::optional<Piece> piece = schedule_->Take(drive, clock_.seconds());
+  worker.piece = schedule_->Take(drive, clock_.seconds());
   Dispatch();
-  if (piece) return piece;
+  if (worker.piece) return true;
 
   Drive& own = drives_[drive];
   ++own.idle_threads;
-  own.wake.wait(lock, [&] { return stopping_ || !own.handed_over.empty(); });
+  own.wake.wait(lock, [&] { return stopping_ || !own.handed_over.empty() || own.wants_probe; });
   --own.idle_threads;
-  if (own.handed_over.empty()) return std::nullopt;
-  piece = std::move(own.handed_over.front());
+  if (own.handed_over.empty()) {
+    worker.is_probing = std::exchange(own.wants_probe, false) && !stopping_;
+    return worker.is_probing;
+  }
+  worker.piece = std::move(own.handed_over.front());
   own.handed_over.pop_front();
-  return piece;
+  return true;
+}
+
+// The system may write to a read's memory at any time until the read returns. So one that another
+// copy could take over lands in the worker's own memory, and only then goes to the image.
+bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
+  const Piece& flying = *worker.piece;
+  const bool has_copies = flying.places.size() > 1;
+  const double begun_s = clock_.seconds();
+  lock.unlock();
+  std::optional<ReadFault> fault;
+  {
+    const Span span(worker.track, NameOf(flying.urgency));
+    // Without the memory for that, it is read like one that has no copies.
+    std::byte* const bounce = has_copies ? worker.bounce.Fit(flying.bytes) : nullptr;
+    worker.may_be_abandoned = bounce != nullptr;
+    fault = ReadPiece(flying, bounce != nullptr ? bounce : flying.into, *worker.disk);
+    if (bounce != nullptr && !worker.may_be_abandoned.exchange(false)) return false;
+    if (bounce != nullptr && !fault) std::memcpy(flying.into, bounce, flying.bytes);
+  }
+  lock.lock();
+  Piece piece = std::move(*worker.piece);
+  worker.piece.reset();
+  ++drives_[drive].landed;
+  drives_[drive].quiet_ticks = 0;
+  schedule_->Land(piece, clock_.seconds());
+  if (fault) {
+    Recover(std::move(piece), *fault, lock);
+  } else {
+    Deliver(piece, begun_s, lock);
+  }
+  return true;
+}
+
+bool Reader::Probe(size_t drive, Worker& worker, Lock& lock) {
+  const bool is_down = schedule_->state(drive) != DriveState::kOk;
+  const std::optional<Piece> trial = drives_[drive].trial;
+  lock.unlock();
+  worker.may_be_abandoned = true;
+  const DriveProbe probe = worker.disk->Probe(drive, is_down);
+  std::optional<ReadFault> trial_fault;
+  if (std::byte* const into = trial ? worker.bounce.Fit(trial->bytes) : nullptr;
+      into != nullptr && probe.state == DriveState::kOk) {
+    trial_fault = ReadPiece(*trial, into, *worker.disk);
+  }
+  if (!worker.may_be_abandoned.exchange(false)) return false;
+  lock.lock();
+  worker.is_probing = false;
+  // A drive that was dropped meanwhile has yet to pass its trial.
+  if (is_down || schedule_->state(drive) == DriveState::kOk) NoteProbe(drive, probe, trial_fault);
+  work_ended_.notify_all();
+  return true;
 }
 
 // Wakes one thread for each piece that may begin: waking more would leave the drives waiting for
@@ -184,7 +257,9 @@ void Reader::Dispatch() {
 void Reader::Deliver(const Piece& piece, double begun_s, Lock& lock) {
   Job& job = *piece.job;
   fault_log_->NoteSuccess(piece);
-  drives_[piece.place().drive].bytes += piece.bytes;
+  Drive& drive = drives_[piece.place().drive];
+  drive.bytes += piece.bytes;
+  if (schedule_->state(piece.place().drive) > DriveState::kFailing) drive.has_news = true;
   if (job.in_demand_since_s) {
     // What a guess had read before it was promoted would flatter the rate.
     const double now_s = clock_.seconds();
@@ -196,8 +271,9 @@ void Reader::Deliver(const Piece& piece, double begun_s, Lock& lock) {
 }
 
 void Reader::Recover(Piece piece, ReadFault fault, Lock& lock) {
+  const bool was_read = piece.place().IsWorthTrying();
   piece.place().Blame(fault);
-  if (fault_log_->NoteFault(piece)) schedule_->Drop(piece.place().drive, clock_.seconds());
+  if (was_read) NoteFault(piece);
   Job& job = *piece.job;
   if (job.error) return EndPieces(job, 1, lock);
   if (piece.IsWorthTrying()) {
@@ -223,7 +299,7 @@ void Reader::EndPieces(Job& job, size_t count, Lock& lock) {
   lock.unlock();
   std::exchange(job.done, nullptr)(job.error);
   lock.lock();
-  if (--open_jobs_ == 0) no_job_is_open_.notify_all();
+  if (--open_jobs_ == 0) work_ended_.notify_all();
 }
 
 }  // namespace deltafin

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <functional>
@@ -11,9 +12,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "io/deadline.h"
 #include "io/disk.h"
 #include "io/read_plan.h"
 
@@ -39,8 +42,13 @@ struct DriveUse {
   uint64_t bytes = 0;
   double busy_s = 0;  // With at least one read in flight.
   size_t faults = 0;  // Reads that failed or gave wrong bytes.
-  bool is_dropped = false;
+  DriveState state = DriveState::kOk;
+  size_t lost_files = 0;
+  bool is_redundant = false;  // All that it holds has a copy on another.
+  bool is_awaited = false;    // A read hangs on it that no other drive can take over.
 };
+
+Health JudgeHealth(std::span<const DriveUse> drives);
 
 class FaultLog;
 class Schedule;
@@ -49,7 +57,9 @@ struct ReadFault;
 
 // Reads weight files in the background, on a few threads for each drive. A read with copies goes to
 // the drive that would deliver it first. One that fails, or does not match its checksum, is tried
-// again and then taken from another copy. Any thread may call it.
+// again and then taken from another copy, and so is one that misses the deadline. One that hangs
+// and has no other copy is waited for, as a Stall. A drive that is down is probed, and taken back
+// when it recovers. Any thread may call it.
 class Reader {
  public:
   static constexpr size_t kReadsPerDrive = 8;
@@ -59,7 +69,11 @@ class Reader {
   // Gets null on success. It runs once, on any thread, after the last write to the image.
   using Callback = std::function<void(std::exception_ptr)>;
 
-  Reader(FileTable table, std::unique_ptr<Disk> disk);
+  // The most memory that it takes, beside its threads' stacks.
+  static size_t WorkingBytes(const FileTable& table);
+
+  Reader(FileTable table, std::unique_ptr<Disk> disk,
+         const Deadline& deadline = Deadline::OfDrives());
   // Waits for the jobs that have not ended.
   ~Reader();
 
@@ -84,18 +98,34 @@ class Reader {
 
  private:
   struct Drive;
+  struct Worker;
   using Lock = std::unique_lock<std::mutex>;
 
-  void Serve(size_t drive);
-  std::optional<Piece> AwaitPiece(size_t drive, Lock& lock);
+  std::shared_ptr<Worker> StartWorker(size_t drive);
+  void Serve(size_t drive, Worker& worker);
+  bool AwaitWork(size_t drive, Worker& worker, Lock& lock);
+  // Both are false if the worker was abandoned meanwhile. The reader may be gone by then.
+  bool Read(size_t drive, Worker& worker, Lock& lock);
+  bool Probe(size_t drive, Worker& worker, Lock& lock);
   void Dispatch();
   void Deliver(const Piece& piece, double begun_s, Lock& lock);
   void Recover(Piece piece, ReadFault fault, Lock& lock);
   void AddToDemand(Job& job);
   void EndPieces(Job& job, size_t count, Lock& lock);
 
+  // In reader_monitor.cc.
+  void Monitor();
+  void WatchWorkers(size_t drive, Lock& lock);
+  void PlanProbe(size_t drive);
+  bool FindWayAround(Piece& piece) const;
+  void NoteFault(const Piece& piece);
+  void NoteProbe(size_t drive, const DriveProbe& probe, std::optional<ReadFault> trial_fault);
+  bool ChangeState(size_t drive, DriveState state);
+
   const FileTable table_;
-  const std::unique_ptr<Disk> disk_;
+  const std::shared_ptr<Disk> disk_;
+  const Deadline deadline_;
+  std::vector<std::atomic<bool>> is_lost_;  // For each file.
   const Stopwatch clock_;
 
   mutable std::mutex mutex_;  // Guards the jobs, and all that follows.
@@ -103,11 +133,14 @@ class Reader {
   std::unique_ptr<FaultLog> fault_log_;
   std::vector<Drive> drives_;
   size_t open_jobs_ = 0;
-  std::condition_variable no_job_is_open_;
+  std::condition_variable work_ended_;  // The last job, or a probe.
   bool stopping_ = false;
   size_t jobs_in_demand_ = 0;
   double demand_since_s_ = 0;
   ReadDemand demand_;
+  std::condition_variable stop_monitor_;
+  bool is_monitor_stopping_ = false;
+  std::thread monitor_;
 };
 
 }  // namespace deltafin

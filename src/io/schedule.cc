@@ -126,25 +126,29 @@ void Schedule::Land(const Piece& piece, double now_s) {
   drive.rate.End(piece.bytes, now_s);
 }
 
-void Schedule::Drop(size_t drive, double now_s) {
-  drives_[drive].dropped = true;
-  for (Lane& lane : drives_[drive].lanes) {
-    std::vector<Piece> pieces(std::make_move_iterator(lane.waiting.begin()),
-                              std::make_move_iterator(lane.waiting.end()));
-    lane.waiting.clear();
-    lane.waiting_bytes = 0;
-    Add(std::move(pieces), now_s);
+void Schedule::SetState(size_t drive, DriveState state, double now_s) {
+  drives_[drive].state = state;
+  // What waits at any drive that is down may have a better place now.
+  for (Drive& each : drives_) {
+    if (each.state == DriveState::kOk) continue;
+    for (Lane& lane : each.lanes) {
+      std::vector<Piece> pieces(std::make_move_iterator(lane.waiting.begin()),
+                                std::make_move_iterator(lane.waiting.end()));
+      lane.waiting.clear();
+      lane.waiting_bytes = 0;
+      Add(std::move(pieces), now_s);
+    }
   }
 }
 
 bool Schedule::IsSound(const Piece::Place& place) const {
-  return place.IsWorthTrying() && !drives_[place.drive].dropped;
+  return place.IsWorthTrying() && state(place.drive) == DriveState::kOk;
 }
 
 void Schedule::ChoosePlace(Piece& piece, double now_s) const {
   const auto cost = [&](const Piece::Place& place) {
     const Drive& drive = drives_[place.drive];
-    return std::tuple(!place.IsWorthTrying(), drive.dropped,
+    return std::tuple(!place.IsWorthTrying(), drive.state,
                       drive.SecondsToDeliver(piece.bytes, piece.urgency, now_s));
   };
   piece.chosen = std::ranges::min_element(piece.places, {}, cost) - piece.places.begin();

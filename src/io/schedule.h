@@ -29,9 +29,9 @@ class Schedule {
   // one, and be avoided in silence before it had failed often enough to be dropped.
   void Land(const Piece& piece, double now_s);
 
-  // From now on the drive gets only the pieces that no other can give.
-  void Drop(size_t drive, double now_s);
-  bool IsDropped(size_t drive) const { return drives_[drive].dropped; }
+  // A drive that is not ok gets only the pieces that no better one can give.
+  void SetState(size_t drive, DriveState state, double now_s);
+  DriveState state(size_t drive) const { return drives_[drive].state; }
 
   const RateTracker& rate(size_t drive) const { return drives_[drive].rate; }
 
@@ -52,7 +52,7 @@ class Schedule {
 
     std::array<Lane, kUrgencies> lanes;
     RateTracker rate;
-    bool dropped = false;
+    DriveState state = DriveState::kOk;
   };
 
   bool IsSound(const Piece::Place& place) const;

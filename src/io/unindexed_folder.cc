@@ -1,16 +1,24 @@
 #include "io/unindexed_folder.h"
 
+#include "io/deadline.h"
+
 namespace deltafin {
 
 namespace fs = std::filesystem;
 
 fs::path UnindexedFolder(const fs::path& folder) {
   fs::path unindexed = fs::path(folder) += ".noindex";
-  std::error_code ignored;
+  const auto exists = [&](const fs::path& path) {
+    const auto look = [path] {
+      std::error_code ignored;
+      return fs::exists(path, ignored);
+    };
+    return CallWithDeadline(folder.parent_path(), look).value_or(false);
+  };
 #ifdef __APPLE__
-  if (!fs::exists(folder, ignored)) return unindexed;
+  if (!exists(folder)) return unindexed;
 #endif
-  return fs::exists(unindexed, ignored) ? unindexed : folder;
+  return exists(unindexed) ? unindexed : folder;
 }
 
 }  // namespace deltafin

@@ -9,6 +9,7 @@
 #include <cstdio>
 
 #include "base/fail.h"
+#include "io/watchdog.h"
 
 #ifdef __linux__
 #include <sys/prctl.h>
@@ -59,7 +60,7 @@ std::string RunInChild(const std::function<void(const Reply&)>& work) {
   std::array<int, 2> ends;
   if (pipe(ends.data()) != 0) Fail(ErrorKind::kIo, "cannot make a pipe: {}", DescribeErrno(errno));
   std::fflush(nullptr);
-  const pid_t child = fork();
+  const pid_t child = Watchdog::Fork();
   if (child == 0) BeChild(ends[1], work);
   const int fork_error = errno;
   close(ends[1]);

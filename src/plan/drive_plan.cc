@@ -59,6 +59,7 @@ std::vector<PlannedDrive> RateDrives(std::span<const std::optional<DriveChoice>>
 std::vector<uint64_t> BytesOnEachDrive(const FileTable& table) {
   std::vector<uint64_t> bytes(table.drives.size());
   for (const FileTable::Entry& file : table.files) {
+    if (file.is_lost) continue;  // Its drive may hang.
     std::error_code error;
     const uint64_t size = std::filesystem::file_size(file.path, error);
     if (!error) bytes[file.drive] += size;

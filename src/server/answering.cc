@@ -8,6 +8,7 @@
 
 #include "api/anthropic_request.h"
 #include "format/digest.h"
+#include "io/watchdog.h"
 #include "text/json_reader.h"
 #include "text/text_file.h"
 
@@ -120,8 +121,12 @@ class AnswerResponder final : public Responder {
 
   HttpOutput PollStream() {
     std::string events = stream_->CatchUp();
-    if (events.empty() && since_output_.seconds() >= kKeepAliveS)
-      events = stream_->KeepAlive(ticket_->progress());
+    if (events.empty() && since_output_.seconds() >= kKeepAliveS) {
+      RequestProgress progress = ticket_->progress();
+      if (const std::vector<std::string> stalls = ListStalls(); !stalls.empty())
+        progress.detail = "waiting " + stalls.front();
+      events = stream_->KeepAlive(progress);
+    }
     return {.bytes = std::move(events), .is_last = answer_->has_ended()};
   }
 

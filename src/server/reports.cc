@@ -55,6 +55,8 @@ Json ModelToJson(std::string_view name, size_t context) {
 
 }  // namespace
 
+std::string FormatHealth(Health health) { return Dump({{"status", NameOf(health)}}); }
+
 std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
   const EngineStats& engine = status.engine;
   Json memory = Json::array();
@@ -66,13 +68,22 @@ std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
                       {"other_bytes", tier.other_bytes}});
   }
   Json drives = Json::array();
-  for (const EngineStats::Drive& drive : engine.drives)
-    drives.push_back({{"path", drive.path}, {"bytes", drive.bytes}, {"busy_s", drive.busy_s}});
+  for (const EngineStats::Drive& drive : engine.drives) {
+    drives.push_back({{"path", drive.path},
+                      {"state", NameOf(drive.state)},
+                      {"bytes", drive.bytes},
+                      {"busy_s", drive.busy_s},
+                      {"faults", drive.faults},
+                      {"lost_files", drive.lost_files}});
+  }
   return Dump(
       {{"model", kModelName},
        {"source", source},
+       {"health", NameOf(status.health)},
+       {"waiting", status.stalls},
        {"device", engine.device},
        {"exact", IsExact(engine.spine, engine.cache_type)},
+       {"verified", engine.is_verified},
        {"context", status.context},
        {"uptime_s", status.uptime_s},
        {"requests",
@@ -131,6 +142,12 @@ std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& res
   metrics.Begin("drive_busy_seconds_total", "The time for which each drive had a read.");
   for (const EngineStats::Drive& drive : engine.drives)
     metrics.Add(Label("drive", drive.path), drive.busy_s);
+  metrics.Begin("drive_up", "1 for each drive that is ok; 0 if it is hung, missing or failing.");
+  for (const EngineStats::Drive& drive : engine.drives)
+    metrics.Add(Label("drive", drive.path), drive.state == DriveState::kOk ? 1 : 0);
+  metrics.Begin("drive_faults_total", "Each drive's reads that failed or gave wrong bytes.");
+  for (const EngineStats::Drive& drive : engine.drives)
+    metrics.Add(Label("drive", drive.path), drive.faults);
   return metrics.text();
 }
 

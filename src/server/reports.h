@@ -12,6 +12,8 @@ namespace deltafin {
 // How many responses each route has given with each status.
 using ResponseCounts = std::map<std::pair<std::string, int>, uint64_t>;
 
+// JSON. It names nothing, since it needs no key.
+std::string FormatHealth(Health health);
 // JSON, for the page.
 std::string FormatStatus(const ServiceStatus& status, std::string_view source);
 // Prometheus's text format.

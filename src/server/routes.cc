@@ -81,8 +81,10 @@ HttpOutput Routes::Refuse(const ClientRequest& request, int status, const std::s
 std::unique_ptr<Responder> Routes::Handle(ClientRequest request, Waker waker) {
   Exchange exchange = Begin(request);
   if (!FindRoute(request.path).takes_post) {
-    exchange.Count(200);  // These are polled, and would drown the log.
-    return std::make_unique<ReadyResponder>(Get(exchange, request.path));
+    HttpOutput output = Get(exchange, request.path);
+    // These are polled, and would drown the log.
+    if (output.head) exchange.Count(output.head->status);
+    return std::make_unique<ReadyResponder>(std::move(output));
   }
   WorkQueue& readers = request.body.size() > kLongBodyBytes ? long_readers_ : readers_;
   if (request.path == kCountPath)
@@ -105,7 +107,12 @@ Exchange Routes::Begin(const ClientRequest& request) {
 }
 
 HttpOutput Routes::Get(const Exchange& exchange, std::string_view path) const {
-  if (path == "/health") return exchange.Whole(kJsonType, R"({"status":"ok"})");
+  if (path == "/health") {
+    const Health health = service_.CheckHealth();
+    HttpHead head = exchange.Head(kJsonType);
+    if (health == Health::kUnavailable) head.status = 503;
+    return {std::move(head), FormatHealth(health), true};
+  }
   if (const std::optional<PageFile> file = FindPageFile(path))
     return exchange.Whole(file->content_type, std::string(file->bytes));
   const ServiceStatus status = service_.Status();

@@ -1,11 +1,13 @@
 #include "server/server.h"
 
 #include <csignal>
+#include <cstdlib>
 #include <future>
 
 #include "base/console.h"
 #include "base/counted.h"
 #include "base/fail.h"
+#include "base/interrupt.h"
 #include "base/sizes.h"
 #include "server/routes.h"
 
@@ -48,13 +50,17 @@ void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer&
   Routes routes(service, options.access, engine_options.model.string());
   std::future<void> serving = std::async(std::launch::async, [&] {
     // However the server ends, the engine must too.
-    const std::shared_ptr<void> stopper(nullptr, [&](void* /*nothing*/) { service.Stop(); });
+    const std::shared_ptr<void> stopper(nullptr, [&](void* /*nothing*/) {
+      service.Stop();
+      RequestStop(EXIT_SUCCESS);  // Only now, so that every client has had its error.
+    });
     server.Run(routes, options.stop_timeout_s, [&] { service.Stop(); });
   });
   try {
     service.Run();
   } catch (...) {
     service.Stop();
+    RequestStop(EXIT_FAILURE);
     std::raise(SIGTERM);  // And the other way round.
     throw;
   }

@@ -7,6 +7,7 @@
 
 #include "base/console.h"
 #include "engine/requests.h"
+#include "io/watchdog.h"
 #include "text/chat_format.h"
 
 namespace deltafin {
@@ -18,6 +19,11 @@ constexpr double kSnapshotIntervalS = 0.2;
 constexpr std::chrono::seconds kRankCheckInterval(1);
 
 ApiError Stopping() { return {503, "the server is stopping"}; }
+
+// A stall other than the reader's may be of no request's concern, such as saving a prefix.
+Health JudgeService(std::span<const DriveUse> drives, std::span<const std::string> stalls) {
+  return std::max(JudgeHealth(drives), stalls.empty() ? Health::kOk : Health::kDegraded);
+}
 
 }  // namespace
 
@@ -91,6 +97,10 @@ size_t Service::CountUnfinished() const {
 
 void Service::RequireRoom(size_t image_bytes) const {
   if (stopping_.is_requested()) throw Stopping();
+  // A drive that is merely missing fails the requests that need it, and holds up no other.
+  if (std::ranges::any_of(engine_.DriveStats(), &DriveUse::is_awaited)) {
+    throw ApiError(503, "a drive does not answer, and no other has its weights; /status names it");
+  }
   for (const std::shared_ptr<Task>& task : held_)
     image_bytes += task->has_ended() ? 0 : task->image_bytes();
   if (image_bytes > options_.image_bytes) {
@@ -225,11 +235,15 @@ void Service::Tend() {
   since_snapshot_ = {};
 }
 
+Health Service::CheckHealth() const { return JudgeService(engine_.DriveStats(), ListStalls()); }
+
 ServiceStatus Service::Status() const {
   const std::scoped_lock lock(mutex_);
   ServiceStatus status = status_;
   status.uptime_s = uptime_.seconds();
   status.engine.drives = engine_.DriveStats();
+  status.stalls = ListStalls();
+  status.health = JudgeService(status.engine.drives, status.stalls);
   for (const std::shared_ptr<Task>& task : held_) {
     if (task->has_ended()) continue;
     ++(task->progress().stage == RequestProgress::Stage::kQueued ? status.queued : status.running);

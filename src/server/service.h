@@ -20,6 +20,8 @@ struct ServiceOptions {
 
 struct ServiceStatus {
   EngineStats engine;
+  Health health = Health::kOk;
+  std::vector<std::string> stalls;
   double uptime_s = 0;
   size_t context = 0;
   size_t parallel = 0;
@@ -52,6 +54,7 @@ class Service {
 
   size_t CountTokens(const ChatRequest& chat) const;
   ServiceStatus Status() const;
+  Health CheckHealth() const;
   const Tokenizer& tokenizer() const { return tokenizer_; }
 
  private:

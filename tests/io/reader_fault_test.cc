@@ -36,10 +36,10 @@ class ReaderFaults : public DriveRig {
 
   // How many of the stripes a drive is asked for depends on timing.
   void ReadUntilDropped(Reader& reader, size_t drive) {
-    for (int round = 0; round < 1000 && !reader.Use()[drive].is_dropped; ++round) {
+    for (int round = 0; round < 1000 && reader.Use()[drive].state == DriveState::kOk; ++round) {
       ExpectAllRight(reader, 2);
     }
-    EXPECT_TRUE(reader.Use()[drive].is_dropped);
+    EXPECT_EQ(reader.Use()[drive].state, DriveState::kFailing);
   }
 
   DiskFaults no_faults;
@@ -110,7 +110,7 @@ TEST_F(ReaderFaults, ADamagedStripeComesFromItsCopy) {
     EXPECT_EQ(reader.Use()[0].faults, 3);
     EXPECT_EQ(reader.Use()[1].bytes, read.from.bytes);
     ExpectAllRight(reader, 2);
-    EXPECT_FALSE(reader.Use()[0].is_dropped);
+    EXPECT_EQ(reader.Use()[0].state, DriveState::kOk);
   });
   EXPECT_THAT(notices, AllOf(HasSubstr(FileOn(0)), HasSubstr("checksum"),
                              HasSubstr("using the copy"), HasSubstr("run the doctor")));
@@ -142,7 +142,7 @@ TEST_F(ReaderFaults, AVanishedDriveIsDroppedWithOneNotice) {
       ExpectAllRight(reader, 2);
       EXPECT_EQ(reader.Use()[gone].faults, faults_when_dropped);
       for (size_t drive = 0; drive < kDrives; ++drive) {
-        EXPECT_EQ(reader.Use()[drive].is_dropped, drive == gone);
+        EXPECT_EQ(reader.Use()[drive].state != DriveState::kOk, drive == gone);
       }
     });
     EXPECT_THAT(notices, AllOf(HasSubstr(DriveAt(gone) + " keeps failing"), HasSubstr("dropped")));

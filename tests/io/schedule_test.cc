@@ -125,7 +125,7 @@ TEST(Schedule, AGuessTakesOnlyADriveThatIsRunningDry) {
 
 TEST(Schedule, ADroppedDriveKeepsOnlyWhatNoOtherHas) {
   Simulation rig;
-  rig.schedule.Drop(0, 0);
+  rig.schedule.SetState(0, DriveState::kFailing, 0);
   std::vector<Piece> layer = MirroredLayer();
   layer.push_back(PiecesOn({0}, 1)[0]);
   rig.Run(layer);

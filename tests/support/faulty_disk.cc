@@ -23,6 +23,8 @@ class FaultyDisk final : public Disk {
     return got;
   }
 
+  DriveProbe Probe(size_t drive, bool is_down) override { return disk_->Probe(drive, is_down); }
+
  private:
   struct Place {
     std::atomic<uint64_t> reads = 0;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "format/store/ownership.h"
+#include "io/deadline.h"
 #include "io/file_stamp.h"
 #include "io/unindexed_folder.h"
 
@@ -89,9 +90,9 @@ std::vector<fs::path> ListPlacesBesideCopy(const Manifest& manifest, const Store
   return places;
 }
 
-void FindDrive(const Manifest& recorded, StoreDrive& drive) {
+StoreDrive FindDrive(const Manifest& recorded, StoreDrive drive, bool may_be_copy) {
   std::vector<fs::path> places;
-  if (!IsWithin(drive.folder, recorded.folder) && MayBeCopy(recorded)) {
+  if (!IsWithin(drive.folder, recorded.folder) && may_be_copy) {
     places = ListPlacesBesideCopy(recorded, drive);
   }
   places.push_back(drive.folder);
@@ -101,7 +102,7 @@ void FindDrive(const Manifest& recorded, StoreDrive& drive) {
   const std::optional<fs::path> found =
       expected != places.end() ? *expected : Search(recorded, drive);
   drive.is_missing = !found;
-  if (!found) return;
+  if (!found) return drive;
 
   const fs::path last_seen = std::exchange(drive.folder, *found);
   JudgeDrive(recorded, drive);
@@ -109,6 +110,7 @@ void FindDrive(const Manifest& recorded, StoreDrive& drive) {
     drive.standing = Standing::kDuplicate;
     drive.original = last_seen;
   }
+  return drive;
 }
 
 }  // namespace
@@ -124,7 +126,13 @@ bool IsDriveAt(const Manifest& manifest, const StoreDrive& drive, const fs::path
 
 void FindDrives(Manifest& manifest) {
   const Manifest recorded = manifest;
-  for (StoreDrive& drive : manifest.drives) FindDrive(recorded, drive);
+  const bool may_be_copy = MayBeCopy(recorded);
+  for (StoreDrive& drive : manifest.drives) {
+    const std::optional<StoreDrive> found =
+        CallWithDeadline(drive.folder, [=] { return FindDrive(recorded, drive, may_be_copy); });
+    drive.is_missing = true;
+    if (found) drive = *found;
+  }
 }
 
 std::vector<fs::path> ListFoldersIn(const fs::path& parent) {

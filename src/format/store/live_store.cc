@@ -6,8 +6,12 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "format/store/drives.h"
 #include "format/store/free_space.h"
+#include "format/store/guard.h"
 #include "io/checksum.h"
+#include "io/deadline.h"
+#include "io/watchdog.h"
 
 namespace deltafin {
 namespace {
@@ -20,20 +24,40 @@ constexpr size_t kMostStaleRecordsPerItem = 3;
 // Opens a group's data files as they are asked for. The store's own are read-only, and uncached.
 class WritableFiles {
  public:
-  explicit WritableFiles(const Group& group) : group_(group) {}
+  explicit WritableFiles(std::vector<std::optional<fs::path>> paths) : paths_(std::move(paths)) {}
 
-  const File& operator[](size_t file) {
-    if (!files_.contains(file)) files_.emplace(file, File::OpenToUpdate(group_.files[file].path));
-    return files_.at(file);
+  // Null for one that is out of reach.
+  const File* Open(size_t file) {
+    const std::optional<fs::path>& path = paths_[file];
+    if (!path) return nullptr;
+    if (!files_.contains(file)) files_.emplace(file, File::OpenToUpdate(*path));
+    return &files_.at(file);
   }
   void Sync() const {
     for (const auto& [number, file] : files_) file.Sync();
   }
 
  private:
-  const Group& group_;
+  std::vector<std::optional<fs::path>> paths_;
   std::map<size_t, File> files_;
 };
+
+[[noreturn]] void FailOutOfReach(const Store& store, const FileTable::Entry& file) {
+  const StoreDrive& drive = store.manifest.drives[file.drive];
+  if (!drive.is_writable()) RequireWritable(store.manifest, drive);  // It says why.
+  Fail(ErrorKind::kNotFound,
+       "cannot write {}: it is gone, or the drive at {} is missing; connect the drive, or else {}",
+       file.path.string(), drive.folder.string(), SuggestRepair(store.folder));
+}
+
+bool IsPlacedWithin(const Item& item, std::span<const size_t> files) {
+  for (const Stripe& stripe : item.stripes) {
+    for (const FilePosition& place : stripe.places) {
+      if (std::ranges::find(files, place.file) == files.end()) return false;
+    }
+  }
+  return true;
+}
 
 bool IsReservedFor(const Item& recorded, const Arrival& arrival) {
   return !recorded.is_present() && recorded.checksum == arrival.item.checksum &&
@@ -51,25 +75,78 @@ void Extend(const fs::path& path, std::string_view bytes, size_t known, bool mus
 
 }  // namespace
 
-LiveStore::LiveStore(Store store) : store_(std::move(store)), seen_(store_.groups.size()) {
-  for (const Group& group : store_.groups) placers_.push_back(MakePlacer(group));
+LiveStore::LiveStore(Store store)
+    : store_(std::move(store)),
+      finder_(store_.manifest),
+      placers_(store_.groups.size()),
+      seen_(store_.groups.size()) {}
+
+// Such a store has promised no copy of any expert, and a reader can do without any one drive.
+bool LiveStore::IsMirroredCache() const {
+  return store_.manifest.is_streamed && store_.manifest.copies == 1;
 }
 
-LiveStore::Placer LiveStore::MakePlacer(const Group& group) const {
+// A streamed store stays open for weeks, and follows its drives. A download needs the very ones
+// with which it began.
+std::optional<StoreDrive> LiveStore::FindDriveToWrite(size_t drive) const {
+  const StoreDrive& opened = store_.manifest.drives[drive];
+  std::optional<StoreDrive> found = finder_.Find(drive);
+  if (!found || !found->is_writable() || (!opened.is_missing && !opened.is_writable())) return {};
+  const bool is_same = found->folder == opened.folder && found->found_inode == opened.found_inode;
+  return is_same || store_.manifest.is_streamed ? found : std::nullopt;
+}
+
+LiveStore::Targets LiveStore::FindTargets(size_t group) const {
+  Targets targets;
+  for (const FileTable::Entry& file : store_.groups[group].files) {
+    std::optional<fs::path>& target = targets.emplace_back();
+    // A reader may not have opened it yet, so it must never get the only copy of anything.
+    if (file.is_lost && !IsMirroredCache()) continue;
+    const std::optional<StoreDrive> drive = FindDriveToWrite(file.drive);
+    if (!drive) continue;
+    const fs::path path = DataFolder(store_.manifest, *drive) / file.path.filename();
+    const auto is_there = [path] {
+      std::error_code ignored;
+      return fs::is_regular_file(path, ignored);
+    };
+    if (CallWithDeadline(drive->folder, is_there).value_or(false)) target = path;
+  }
+  return targets;
+}
+
+void LiveStore::RequireTargets(size_t group, const Targets& targets) const {
+  const std::vector<FileTable::Entry>& files = store_.groups[group].files;
+  const bool has_any =
+      std::ranges::any_of(targets, [](const auto& path) { return path.has_value(); });
+  if (has_any && IsMirroredCache()) return;
+  for (size_t file = 0; file < files.size(); ++file) {
+    if (!targets[file] && !files[file].is_lost) FailOutOfReach(store_, files[file]);
+  }
+  if (!has_any) {
+    Fail(ErrorKind::kNotFound, "no data file of {} is within reach; {}",
+         store_.groups[group].name(), SuggestRepair(store_.folder));
+  }
+}
+
+LiveStore::Placer& LiveStore::PlacerFor(size_t group, const Targets& targets) {
   std::vector<size_t> files;
   std::vector<double> shares;
-  for (size_t file = 0; file < group.files.size(); ++file) {
-    if (group.files[file].is_lost) continue;
+  for (size_t file = 0; file < targets.size(); ++file) {
+    if (!targets[file]) continue;
     files.push_back(file);
-    shares.push_back(store_.manifest.drives[group.files[file].drive].share);
+    shares.push_back(store_.manifest.drives[store_.groups[group].files[file].drive].share);
   }
-  return {std::move(files), Striper(std::move(shares), store_.manifest.copies)};
+  std::optional<Placer>& placer = placers_[group];
+  if (placer && placer->files == files) return *placer;
+  return placer.emplace(
+      Placer{std::move(files), Striper(std::move(shares), store_.manifest.copies)});
 }
 
 std::shared_ptr<const GroupIndex> LiveStore::Refresh(size_t group) {
   const IndexHeader& header = store_.groups[group].index.header();
   const fs::path path = IndexPath(store_.folder, header.group);
   const std::scoped_lock lock(mutex_);
+  const BlockingCall call("read", path);
   std::error_code error;
   Seen now = {nullptr, fs::file_size(path, error), fs::last_write_time(path, error)};
   Seen& seen = seen_[group];
@@ -96,18 +173,17 @@ Item LiveStore::At(ItemAddress address) const {
 // The lock is not held while the drives are busy, so the room is reserved first.
 void LiveStore::Add(size_t group, std::vector<Arrival> arrivals, const RoomMaker& make_room) {
   const File pin = Pin(group);
-  Reserve(group, arrivals, make_room);
+  const Targets targets = FindTargets(group);
+  RequireTargets(group, targets);
+  Reserve(group, targets, arrivals, make_room);
   Write(group, arrivals);
   Confirm(group, arrivals);
 }
 
-void LiveStore::Reserve(size_t group, std::vector<Arrival>& arrivals, const RoomMaker& make_room) {
-  Placer& placer = placers_[group];
-  if (placer.files.empty()) {
-    Fail(ErrorKind::kNotFound, "no data file of {} is within reach; {}",
-         store_.groups[group].name(), SuggestRepair(store_.folder));
-  }
+void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<Arrival>& arrivals,
+                        const RoomMaker& make_room) {
   const IndexLock lock(store_.folder);
+  Placer& placer = PlacerFor(group, targets);
   const std::shared_ptr<const GroupIndex> index = Refresh(group);
   std::erase_if(arrivals,
                 [&](const Arrival& arrival) { return index->At(arrival.number).is_present(); });
@@ -118,7 +194,8 @@ void LiveStore::Reserve(size_t group, std::vector<Arrival>& arrivals, const Room
     Item& item = arrival.item;
     item.state = Item::State::kAbsent;
     // Whoever made it has crashed, or is writing the same bytes to the same places.
-    if (Item recorded = index->At(arrival.number); IsReservedFor(recorded, arrival)) {
+    if (Item recorded = index->At(arrival.number);
+        IsReservedFor(recorded, arrival) && IsPlacedWithin(recorded, placer.files)) {
       item.stripes = std::move(recorded.stripes);
       continue;
     }
@@ -140,13 +217,15 @@ void LiveStore::Reserve(size_t group, std::vector<Arrival>& arrivals, const Room
 }
 
 void LiveStore::Write(size_t group, std::span<const Arrival> arrivals) const {
-  const Group& target = store_.groups[group];
-  WritableFiles files(target);
+  // Found anew, since the wait for the lock may have been long.
+  WritableFiles files(FindTargets(group));
   for (const Arrival& arrival : arrivals) {
     std::span<const std::byte> rest(arrival.payload);
     for (const Stripe& stripe : arrival.item.stripes) {
       for (const auto& [file, offset] : stripe.places) {
-        if (!target.files[file].is_lost) files[file].Write(offset, rest.first(stripe.bytes));
+        const File* target = files.Open(file);
+        if (target == nullptr) FailOutOfReach(store_, store_.groups[group].files[file]);
+        target->Write(offset, rest.first(stripe.bytes));
       }
       rest = rest.subspan(stripe.bytes);
     }
@@ -180,14 +259,13 @@ void LiveStore::Drop(size_t group, std::span<const size_t> numbers, const IndexL
   }
   Replace(group, dropped, lock);
 
-  const Group& target = store_.groups[group];
   const FreeSpace space(*Refresh(group));
-  WritableFiles files(target);
+  WritableFiles files(FindTargets(group));
   for (const Stripe& stripe : stripes) {
     for (const FilePosition& place : stripe.places) {
       // Another item may name the same stripe.
-      if (target.files[place.file].is_lost || !space.IsFree(place, stripe.bytes)) continue;
-      files[place.file].PunchHole(place.offset, RoundUp(stripe.bytes, kBlockBytes));
+      const File* file = space.IsFree(place, stripe.bytes) ? files.Open(place.file) : nullptr;
+      if (file != nullptr) file->PunchHole(place.offset, RoundUp(stripe.bytes, kBlockBytes));
     }
   }
 }
@@ -212,8 +290,9 @@ void LiveStore::Replace(size_t group, std::span<const NumberedItem> items,
   };
   const std::string& name = index.header().group;
   save(IndexPath(store_.folder, name), frees_room);
-  for (const StoreDrive& drive : store_.manifest.drives) {
-    if (drive.keeps_spares()) save(SpareIndexPath(store_.manifest, drive, name), false);
+  for (size_t number = 0; number < store_.manifest.drives.size(); ++number) {
+    const std::optional<StoreDrive> drive = FindDriveToWrite(number);
+    if (drive && drive->keeps_spares()) save(SpareIndexPath(store_.manifest, *drive, name), false);
   }
   Refresh(group);
 }

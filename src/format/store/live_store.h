@@ -5,9 +5,11 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "format/store/drive_finder.h"
 #include "format/store/locks.h"
 #include "format/store/store.h"
 #include "format/store/striper.h"
@@ -27,7 +29,8 @@ struct Arrival {
 };
 
 // A store whose items are added and dropped one by one, by any thread and by other processes. A
-// crash at any point loses only what had not been added yet.
+// crash at any point loses only what had not been added yet. It writes to a drive only where its
+// id is found at the time.
 class LiveStore {
  public:
   // Is told the room that some items are about to take, and may drop others.
@@ -56,19 +59,27 @@ class LiveStore {
     uintmax_t file_bytes = 0;
     std::filesystem::file_time_type time;
   };
-  // Over the data files that are not lost.
+  // For each of a group's data files: where it is now, or nothing if it is not to be written.
+  using Targets = std::vector<std::optional<std::filesystem::path>>;
+  // Over the data files that are within reach.
   struct Placer {
     std::vector<size_t> files;
     Striper striper;
   };
 
-  Placer MakePlacer(const Group& group) const;
-  void Reserve(size_t group, std::vector<Arrival>& arrivals, const RoomMaker& make_room);
+  std::optional<StoreDrive> FindDriveToWrite(size_t drive) const;
+  Targets FindTargets(size_t group) const;
+  void RequireTargets(size_t group, const Targets& targets) const;
+  bool IsMirroredCache() const;
+  Placer& PlacerFor(size_t group, const Targets& targets);
+  void Reserve(size_t group, const Targets& targets, std::vector<Arrival>& arrivals,
+               const RoomMaker& make_room);
   void Write(size_t group, std::span<const Arrival> arrivals) const;
   void Confirm(size_t group, std::span<const Arrival> arrivals);
 
   Store store_;
-  std::vector<Placer> placers_;  // Under the index lock.
+  DriveFinder finder_;
+  std::vector<std::optional<Placer>> placers_;  // Under the index lock.
   mutable std::mutex mutex_;
   std::vector<Seen> seen_;
 };

@@ -1,6 +1,7 @@
 #include "format/store/locks.h"
 
 #include "base/fail.h"
+#include "io/watchdog.h"
 
 namespace deltafin {
 namespace {
@@ -9,6 +10,7 @@ namespace fs = std::filesystem;
 
 File OpenLock(const fs::path& store, std::string_view name) {
   const fs::path folder = store / "locks";
+  const BlockingCall call("open", folder);
   if (!fs::exists(folder)) MakeFolder(folder);
   return File::OpenToLock(folder / name);
 }

@@ -10,7 +10,7 @@
 
 namespace deltafin {
 
-// The right to change the indexes. It waits for its turn.
+// The right to change the indexes. It waits for its turn, as File::Lock does.
 class IndexLock {
  public:
   explicit IndexLock(const std::filesystem::path& store);

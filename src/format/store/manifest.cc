@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "io/checksum.h"
+#include "io/deadline.h"
 #include "io/file.h"
 
 namespace deltafin {
@@ -302,9 +303,13 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 
 fs::path ResolveFolder(const fs::path& folder) {
   const fs::path absolute = fs::absolute(folder.empty() ? "." : folder);
-  std::error_code error;
-  fs::path path = fs::weakly_canonical(absolute, error);
-  if (error) path = absolute.lexically_normal();
+  const fs::path normal = absolute.lexically_normal();
+  const auto resolve = [absolute, normal] {
+    std::error_code error;
+    const fs::path resolved = fs::weakly_canonical(absolute, error);
+    return error ? normal : resolved;
+  };
+  const fs::path path = CallWithDeadline(normal, resolve).value_or(normal);
   return path.has_filename() ? path : path.parent_path();
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "format/store/drives.h"
+#include "io/deadline.h"
 #include "io/file_stamp.h"
 #include "io/mounts.h"
 
@@ -52,8 +53,10 @@ bool MayBeCopy(const Manifest& manifest) {
     return !IsSameFolder(manifest.home->folder, manifest.folder) &&
            manifest.home->inode != FileStamp::Of(manifest.folder).inode;
   }
-  return std::ranges::any_of(
-      manifest.drives, [&](const StoreDrive& drive) { return IsLockYoungerThan(manifest, drive); });
+  return std::ranges::any_of(manifest.drives, [&](const StoreDrive& drive) {
+    const auto compare = [manifest, drive] { return IsLockYoungerThan(manifest, drive); };
+    return CallWithDeadline(drive.folder, compare).value_or(false);
+  });
 }
 
 std::optional<fs::path> FindOriginal(const Manifest& manifest, const StoreHome& home) {

@@ -9,7 +9,9 @@
 #include "base/quoting.h"
 #include "format/store/drives.h"
 #include "io/checksum.h"
+#include "io/deadline.h"
 #include "io/file.h"
+#include "io/timed_file.h"
 
 namespace deltafin {
 namespace {
@@ -66,7 +68,12 @@ bool Group::ReadStripe(const Stripe& stripe, const FilePosition& place,
   const FileTable::Entry& file = files[place.file];
   if (file.is_lost) return false;
   try {
-    file.opened->Read(place.offset, into.first(stripe.bytes));
+    if (stripe.places.size() == 1) {
+      file.opened->Read(place.offset, into.first(stripe.bytes));
+    } else {
+      const fs::path drive = file.path.parent_path().parent_path();
+      ReadWithDeadline(drive, file.opened, place.offset, into.first(stripe.bytes));
+    }
   } catch (const Error&) {
     return false;
   }
@@ -126,7 +133,7 @@ Group Store::OpenGroup(size_t model, GroupIndex index) const {
     DELTAFIN_ASSERT(drive.has_value());
     FileTable::Entry entry = {DataFolder(manifest, manifest.drives[*drive]) / file.name, *drive};
     try {
-      entry.opened = std::make_shared<File>(File::OpenToRead(entry.path));
+      entry.opened = OpenWithDeadline(manifest.drives[*drive].folder, entry.path);
     } catch (const Error&) {
       entry.is_lost = true;
     }
@@ -162,7 +169,7 @@ void Store::RequireWithinReach(const Group& group, const Item& item) const {
 void Store::FailToRead(const Group& group, const Stripe& stripe) const {
   const FileTable::Entry& file = group.files[stripe.places[0].file];
   const StoreDrive& drive = manifest.drives[file.drive];
-  if (drive.is_missing) {
+  if (drive.is_missing || IsHung(drive.folder)) {
     Fail(ErrorKind::kNotFound, "the drive at {} is missing, and {} has no good copy on another; {}",
          drive.folder.string(), file.path.string(), SuggestReconnecting(folder));
   }

@@ -7,11 +7,23 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "format/store/drive_finder.h"
 #include "format/store/item_reads.h"
 #include "format/store/store.h"
+#include "io/deadline.h"
 
 namespace deltafin {
 namespace {
+
+void NoteCopies(const Group& group, const Item& item, FileTable& table) {
+  for (const Stripe& stripe : item.stripes) {
+    if (stripe.places.size() == 1) {
+      table.redundant_drives.erase(group.files[stripe.places[0].file].drive);
+    } else {
+      table.largest_copied_bytes = std::max(table.largest_copied_bytes, stripe.bytes);
+    }
+  }
+}
 
 class StoreLocator final : public Locator {
  public:
@@ -28,7 +40,7 @@ class StoreLocator final : public Locator {
       if (store_.groups[group].model != model) continue;
       const std::vector<FileTable::Entry>& files = store_.groups[group].files;
       catalog.table.files.insert(catalog.table.files.end(), files.begin(), files.end());
-      AddGroup(group, parts);
+      AddGroup(group, parts, catalog.table);
     }
     if (!catalog.share.has_spine()) return;
     for (const TensorSpec& spec : ListSpine(config_)) AddTensor(spec, std::move(parts[spec.name]));
@@ -81,13 +93,16 @@ class StoreLocator final : public Locator {
     return item;
   }
 
-  void AddGroup(size_t number, std::map<std::string, std::vector<Item>>& parts) {
+  void AddGroup(size_t number, std::map<std::string, std::vector<Item>>& parts, FileTable& table) {
     const Group& group = store_.groups[number];
     if (!group.is_stored()) FailUnfinished();
     for (size_t i = 0; i < group.index.size(); ++i) {
       const Item item = group.index.At(i);
       if (item.kind == Item::Kind::kOther || !store_.IsInShare(group, item)) continue;
-      if (item.is_present()) store_.RequireWithinReach(group, item);
+      if (item.is_present()) {
+        store_.RequireWithinReach(group, item);
+        NoteCopies(group, item, table);
+      }
       if (item.kind == Item::Kind::kExpert) {
         AddExpert(item, {number, i});
       } else if (item.is_present()) {
@@ -151,8 +166,9 @@ void WarnOfLostFiles(const FileTable& table, const Store& store) {
     const auto lost = std::ranges::find_if(table.files, [&](const FileTable::Entry& file) {
       return file.drive == number && file.is_lost;
     });
-    if (lost == table.files.end()) continue;
     const StoreDrive& drive = store.manifest.drives[number];
+    // Whoever found it hung has said so.
+    if (lost == table.files.end() || IsHung(drive.folder)) continue;
     Notice(drive.is_missing
                ? fmt::format("the drive at {} is missing, so its data is read from copies; {}",
                              drive.folder.string(), SuggestReconnecting(store.folder))
@@ -171,8 +187,12 @@ Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert) {
                      .identity = stored.identity,
                      .provenance = TraceStore(store, model)};
   if (stored.name == kMainModel) catalog.share = store.manifest.share;
-  for (const StoreDrive& drive : store.manifest.drives)
+  for (const StoreDrive& drive : store.manifest.drives) {
+    catalog.table.redundant_drives.insert(catalog.table.drives.size());  // Until a stripe says no.
     catalog.table.drives.push_back(drive.folder);
+  }
+  catalog.table.find_files = [finder = std::make_shared<DriveFinder>(store.manifest)](
+                                 size_t drive) { return finder->FindDataFolder(drive); };
   const auto locator =
       std::make_shared<StoreLocator>(std::move(store), model, std::move(look_up_expert), catalog);
   WarnOfLostFiles(catalog.table, locator->store());

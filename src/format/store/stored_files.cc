@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "format/store/drives.h"
 
 namespace deltafin {
 namespace {
@@ -53,8 +54,13 @@ void StoredFiles::Read(size_t file, uint64_t offset, std::span<std::byte> into) 
     if (held_stripe_ != run.stripe) {
       held_stripe_.reset();
       held_.resize(stripes_[run.stripe].bytes);
-      if (!group_.ReadStripe(stripes_[run.stripe], held_))
-        store_.FailToRead(group_, stripes_[run.stripe]);
+      if (!group_.ReadStripe(stripes_[run.stripe], held_)) {
+        // A drive may have been away since its files were opened.
+        FindDrives(store_.manifest);
+        group_ = store_.OpenGroup(group_.model, group_.index);
+        if (!group_.ReadStripe(stripes_[run.stripe], held_))
+          store_.FailToRead(group_, stripes_[run.stripe]);
+      }
       held_stripe_ = run.stripe;
     }
     const size_t skipped = offset - found->first.second;

@@ -40,7 +40,9 @@ function showDrives(drives, history) {
     const chart = svg("svg", { class: "chart", "aria-hidden": true });
     return element("li", {},
       row(element("span", { className: "name", title: drive.path }, names[index]),
-        element("span", { className: "note" }, now ? `${percent(now.busy)} busy` : ""),
+        drive.state === "ok"
+          ? element("span", { className: "note" }, now ? `${percent(now.busy)} busy` : "")
+          : element("span", { className: "down" }, drive.state),
         element("span", { className: "rate" }, now ? `${size(now.bytesPerS)}/s` : "–")),
       drawChart(chart, series[index], top));
   })));
