@@ -72,10 +72,9 @@ std::optional<fs::path> FindAsPartOfModel(const fs::path& path, std::span<const 
     if (IsPartOfModel(name)) return name;
   }
   if (!file) return std::nullopt;
+  const auto is_same_file = [file](const fs::path& name) { return IdentifyFile(name) == file; };
   for (const fs::path& model : models) {
-    for (const fs::path& name : ListFilesAround(model)) {
-      if (IdentifyFile(name) == file && IsPartOfModel(name)) return name;
-    }
+    if (auto name = FindPartOfModel(model, is_same_file)) return name;
   }
   return std::nullopt;
 }

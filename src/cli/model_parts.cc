@@ -5,12 +5,14 @@
 #include <initializer_list>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "format/open_model.h"
 #include "format/shard_index.h"
 #include "format/store/drives.h"
 #include "format/store/store.h"
+#include "io/deadline.h"
 #include "io/file.h"
 
 namespace deltafin {
@@ -83,18 +85,46 @@ bool IsPartOfHubCache(const fs::path& folder, const fs::path& name) {
   return Exists(folder / "snapshots") || Exists(folder / ".locks") || folder.filename() == "hub";
 }
 
-std::vector<fs::path> ListFoldersOf(const fs::path& model) {
-  std::vector<fs::path> folders = {ResolveFolder(model)};
-  if (!IsStore(model)) return folders;
+struct Place {
+  fs::path drive;  // What counts as hung if the folder does not answer.
+  fs::path folder;
+};
+
+std::vector<Place> ListPlacesOf(const fs::path& model) {
+  const fs::path home = ResolveFolder(model);
+  std::vector<Place> places = {{home, home}};
+  if (!IsStore(model)) return places;
   try {
     Manifest manifest = ReadStoreManifest(model);
     FindDrives(manifest);
-    for (const StoreDrive& drive : manifest.drives) folders.push_back(DataFolder(manifest, drive));
-    for (const StoredModel& stored : manifest.models) folders.push_back(stored.source);
+    for (const StoreDrive& drive : manifest.drives) {
+      if (!drive.is_missing) places.push_back({drive.folder, DataFolder(manifest, drive)});
+    }
+    for (const StoredModel& stored : manifest.models) {
+      if (!stored.source.empty()) places.push_back({stored.source, stored.source});
+    }
   } catch (const Error&) {
-    return folders;
+    return places;
   }
-  return folders;
+  return places;
+}
+
+std::optional<fs::path> FindUnder(const fs::path& root, const FileTest& is_wanted) {
+  std::deque<std::pair<fs::path, size_t>> folders = {{root, 0}};
+  for (size_t entries = 0; !folders.empty(); folders.pop_front()) {
+    const auto [folder, depth] = folders.front();
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      if (++entries > kMostListedEntries) return std::nullopt;
+      if (std::error_code ignored; !entry->is_directory(ignored)) {
+        if (is_wanted(entry->path()) && IsPartOfModel(entry->path())) return entry->path();
+      } else if (depth < kDeepestFolder) {
+        folders.emplace_back(entry->path(), depth + 1);
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -114,24 +144,12 @@ bool IsPartOfModel(const fs::path& file) {
   return false;
 }
 
-std::vector<fs::path> ListFilesAround(const fs::path& model) {
-  std::deque<std::pair<fs::path, size_t>> folders;
-  for (const fs::path& folder : ListFoldersOf(model)) folders.emplace_back(folder, 0);
-  std::vector<fs::path> files;
-  for (size_t entries = 0; !folders.empty(); folders.pop_front()) {
-    const auto [folder, depth] = folders.front();
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-      if (++entries > kMostListedEntries) return files;
-      if (std::error_code ignored; !entry->is_directory(ignored)) {
-        files.push_back(entry->path());
-      } else if (depth < kDeepestFolder) {
-        folders.emplace_back(entry->path(), depth + 1);
-      }
-    }
+std::optional<fs::path> FindPartOfModel(const fs::path& model, const FileTest& is_wanted) {
+  for (const Place& place : ListPlacesOf(model)) {
+    const auto find = [place, is_wanted] { return FindUnder(place.folder, is_wanted); };
+    if (auto found = CallWithDeadline(place.drive, find).value_or(std::nullopt)) return found;
   }
-  return files;
+  return std::nullopt;
 }
 
 }  // namespace deltafin

@@ -4,7 +4,8 @@
 // for the command to report, so neither function throws for it.
 
 #include <filesystem>
-#include <vector>
+#include <functional>
+#include <optional>
 
 namespace deltafin {
 
@@ -12,7 +13,11 @@ namespace deltafin {
 // take a file of that absolute name. A final link is not followed.
 bool IsPartOfModel(const std::filesystem::path& file);
 
-// The files in and under the model's folder, and for a store also on its drives and in its sources.
-std::vector<std::filesystem::path> ListFilesAround(const std::filesystem::path& model);
+using FileTest = std::function<bool(const std::filesystem::path&)>;
+
+// Looks in and under the model's folder, and for a store also on its drives and in its sources. A
+// hung drive is passed over, so the test must own all that it uses.
+std::optional<std::filesystem::path> FindPartOfModel(const std::filesystem::path& model,
+                                                     const FileTest& is_wanted);
 
 }  // namespace deltafin

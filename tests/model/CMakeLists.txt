@@ -10,6 +10,6 @@ add_dependencies(deltafin_test_models shape_checkpoints)
 
 deltafin_suites(model USES test_models)
 
-deltafin_tests(model USES model_suites test_cpu_backends)
+deltafin_tests(model USES model_suites test_cpu_backends SOURCES spine_wiring.cc)
 deltafin_tests(emulated_device USES model_suites SOURCES emulated_backends.cc emulated_device.cc
                                                        unified_memory.cc)

@@ -62,6 +62,7 @@ std::optional<fs::path> Search(const Manifest& manifest, const StoreDrive& drive
     const fs::path parent = head.parent_path();
     if (parent.has_relative_path() && parent != "/home") AddFoldersIn(parent, roots);
     for (const fs::path& root : roots) {
+      if (root / tail != drive.folder && (IsHung(root) || IsHung(root / tail))) continue;
       // A copy of the whole store has the same ids, and its data is its own.
       if (!IsDriveAt(manifest, drive, root / tail) || fs::exists(root / tail / kManifestName)) {
         continue;
@@ -96,7 +97,9 @@ StoreDrive FindDrive(const Manifest& recorded, StoreDrive drive, bool may_be_cop
     places = ListPlacesBesideCopy(recorded, drive);
   }
   places.push_back(drive.folder);
-  for (const StoreDrive& other : recorded.drives) places.push_back(other.folder);
+  for (const StoreDrive& other : recorded.drives) {
+    if (!IsHung(other.folder)) places.push_back(other.folder);
+  }
   const auto expected = std::ranges::find_if(
       places, [&](const fs::path& place) { return IsDriveAt(recorded, drive, place); });
   const std::optional<fs::path> found =

@@ -303,14 +303,18 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 
 fs::path ResolveFolder(const fs::path& folder) {
   const fs::path absolute = fs::absolute(folder.empty() ? "." : folder);
-  const fs::path normal = absolute.lexically_normal();
+  const auto trim = [](const fs::path& path) {
+    return path.has_filename() ? path : path.parent_path();
+  };
+  fs::path normal = trim(absolute.lexically_normal());
+  // A call about another drive may lead here, and that drive would be blamed for the wait.
+  if (IsHung(normal)) return normal;
   const auto resolve = [absolute, normal] {
     std::error_code error;
     const fs::path resolved = fs::weakly_canonical(absolute, error);
     return error ? normal : resolved;
   };
-  const fs::path path = CallWithDeadline(normal, resolve).value_or(normal);
-  return path.has_filename() ? path : path.parent_path();
+  return trim(CallWithDeadline(normal, resolve).value_or(normal));
 }
 
 }  // namespace deltafin
