@@ -87,7 +87,11 @@ bool FileWatch::HasChangeAfter(std::chrono::nanoseconds time) const {
 
 void FileWatch::RequireUnchanged() const {
   for (const auto& [path, stamp] : files_) {
-    if (FileStamp::Of(path) == stamp) continue;
+    const FileStamp now = FileStamp::Of(path);
+    if (now.HasSizeAndTimesOf(stamp)) continue;
+    if (now == FileStamp()) {
+      Fail(ErrorKind::kIo, "{} is missing; put it back, or connect its drive", path.string());
+    }
     Fail(ErrorKind::kIo, "{} has changed since the model was opened, {}; start Deltafin again",
          path.string(), meaning_);
   }

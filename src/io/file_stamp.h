@@ -29,6 +29,10 @@ struct FileStamp {
   // waits for the step of the last change to end.
   static FileStamp OfSettled(const std::filesystem::path& path);
 
+  // Leaves out the inode, which some file systems number anew each time that they are mounted.
+  bool HasSizeAndTimesOf(const FileStamp& other) const {
+    return bytes == other.bytes && written == other.written && changed == other.changed;
+  }
   bool operator==(const FileStamp&) const = default;
 };
 
@@ -46,7 +50,7 @@ class FileWatch {
   FileStamp Add(const std::filesystem::path& path);
   // Whether a file was last changed after that time, counted from the epoch.
   bool HasChangeAfter(std::chrono::nanoseconds time) const;
-  // Throws kIo, with the file's name and the meaning of its change.
+  // Throws kIo, with the file's name, and that it is missing or the meaning of its change.
   void RequireUnchanged() const;
 
  private:

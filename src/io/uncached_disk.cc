@@ -28,10 +28,8 @@ constexpr size_t kTicksBetweenReopenings = 2;
 // Nor should one condemn the drive when it is probed.
 constexpr size_t kFilesToProbe = 3;
 
-// Not by the inode, which some file systems number anew each time that they are mounted.
 bool IsSameFile(const FileStamp& before, const FileStamp& now) {
-  return before.inode != 0 && before.bytes == now.bytes && before.written == now.written &&
-         before.changed == now.changed;
+  return before.inode != 0 && now.HasSizeAndTimesOf(before);
 }
 
 class UncachedDisk final : public Disk {
