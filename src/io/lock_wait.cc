@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #endif
 
+#include <atomic>
 #include <cerrno>
 #include <fstream>
 #include <future>
@@ -24,6 +25,8 @@ namespace {
 
 // Turns at a lock are short. One that is cut short by Ctrl-C would lose what was fetched for it.
 constexpr size_t kQuietLockTicks = 8;
+// Threads may queue for one lock, and Ctrl-C should not wait for each one's quiet ticks.
+std::atomic<bool> is_any_lock_stuck = false;
 
 // Only Linux tells.
 std::optional<pid_t> FindLockHolder([[maybe_unused]] const File& file) {
@@ -70,10 +73,13 @@ int AwaitLock(const File& file, int operation) {
   std::optional<Stall> stall;
   for (size_t tick = 1; outcome.wait_for(Deadline::OfDrives().tick) != std::future_status::ready;
        ++tick) {
-    if (tick < kQuietLockTicks) continue;
-    if (!stall) stall.emplace("for the lock " + file.path().string(), AdviseOnLock(file));
-    StopRequest().ThrowIfRequested();
+    if (tick >= kQuietLockTicks) is_any_lock_stuck = true;
+    if (is_any_lock_stuck) StopRequest().ThrowIfRequested();
+    if (tick == kQuietLockTicks) {
+      stall.emplace("for the lock " + file.path().string(), AdviseOnLock(file));
+    }
   }
+  is_any_lock_stuck = false;
   return outcome.get();
 }
 

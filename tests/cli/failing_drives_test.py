@@ -269,14 +269,15 @@ class WithoutCopiesTest(StoreOnTwoDrives):
     def test_each_command_says_what_it_waits_for_and_ctrl_c_ends_it(self):
         model = ("--model", self.store)
         fresh = ("--from", MINI, "--model", self.root / "new", "--drive", f"{self.b}:1")
-        for fault, phrase, command in (
-            ("hang_reads", "read", ("doctor", *model)),
-            ("hang_reads", "read", ("export", *model, "--to", self.root / "exported")),
-            ("hang_writes", "write", ("setup", *fresh)),
+        data = data_files(self.b)[0]
+        for fault, place, phrase, command in (
+            ("hang_reads", data, "read", ("doctor", *model)),
+            ("hang_reads", data, "read", ("export", *model, "--to", self.root / "exported")),
+            ("hang_writes", self.b, "write", ("setup", *fresh)),
         ):
             with self.subTest(command[0]):
                 self.heal()
-                self.afflict(fault, self.b)
+                self.afflict(fault, place)
                 process = self.launch(*command)
                 self.await_log(f"waiting to {phrase} {self.b}")
                 process.send_signal(signal.SIGINT)
@@ -323,7 +324,7 @@ class CheckpointTest(Faults, ProgramTest):
             flip_bit(shard, before.st_size - 1)
             os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
         self.plug_in(self.a)
-        self.assert_no_answer(server, "safetensors")
+        self.assert_no_answer(server, "has changed since|safetensors")
 
 
 class StreamedTest(Faults, HubTest):
@@ -376,6 +377,7 @@ class StreamedTest(Faults, HubTest):
         self.afflict("hang_all", self.root / "a 1")
         answers.append(self.answer(server, questions[1]))
         self.heal()
+        (self.root / "a 1").rename(self.a)  # Elsewhere, its copied files pass for a duplicate.
         self.output(*self.command("doctor", "--repair"))
         self.store = MINI
         whole = self.serve()

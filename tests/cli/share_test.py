@@ -88,4 +88,4 @@ class HubShareTest(HubTest):
         requests = len(self.hub.requests)
         logits, notes = self.logits_of_job([MINI, *stores])
         self.assertEqual((logits, len(self.hub.requests)), (self.expected, requests))
-        self.assertIn("only their configs and sizes could be compared", notes)
+        self.assertIn("unverified bytes", notes)

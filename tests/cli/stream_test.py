@@ -55,7 +55,9 @@ class StreamTest(HubTest):
 
     def test_offline_a_missing_expert_names_the_remedy(self):
         phrase = "(?s)lacks .* experts.*HF_HUB_OFFLINE.*setup --full"
-        self.assert_fails(1, phrase, *self.run_command(), env=OFFLINE)
+        done = deltafin(*self.run_command(), env=OFFLINE)
+        self.assertEqual((done.returncode, done.stdout), (1, b""))
+        self.assertRegex(done.stderr.decode(), phrase)
         self.assertEqual(self.logits(), self.expected)
 
     def test_the_upgrade_fetches_only_the_rest(self):

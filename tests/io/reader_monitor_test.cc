@@ -144,6 +144,7 @@ TEST_F(FailingDrives, WhenEveryCopyHangsTheFirstToRecoverServes) {
     outcome.get();
     EXPECT_EQ(std::memcmp(image.data(), stripes[0].data(), stripes[0].size()), 0);
     Heal();
+    for (const size_t drive : {0, 1}) ASSERT_TRUE(Becomes(drive, DriveState::kOk));
   }
 }
 
