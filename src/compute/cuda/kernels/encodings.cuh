@@ -40,7 +40,11 @@ struct PackedWeights {
       end_ = first_ + packed.escapes;
     }
 
-    __device__ void Rewind(const WeightRows& rows, unsigned slice) { Seek(rows, first_, slice); }
+    __device__ void Rewind(const WeightRows& rows, unsigned slice) {
+      batch_ = first_ - kBatchEscapes;
+      own_ = 0;
+      Seek(rows, slice);
+    }
 
     // The high bytes of the lane's weights, in the places that their low bytes have in the group's
     // two pieces.
@@ -56,7 +60,7 @@ struct PackedWeights {
     __device__ void Restore(const WeightRows& rows, unsigned first_group, unsigned lane_row,
                             WeightFragment (&fragments)[kCount]) {
       const unsigned first_column = first_group * kGroupColumns;
-      while (index_ < end_ && escape_.column < first_column + kCount * kGroupColumns) {
+      while (escape_.column < first_column + kCount * kGroupColumns) {
         const unsigned column = escape_.column - first_column;
         const uint32_t mask = 0xFF00U << 16 * (column % 2);
         // Registers cannot be indexed, so each one that holds this row is offered the escape.
@@ -65,28 +69,55 @@ struct PackedWeights {
           uint32_t& pair = fragments[i / 4].halves[i / 2 % 2][i % 2 * 2 + lane_row];
           pair = SelectBits(column / 8 == i ? mask : 0, escape_.high_byte * kEachByte, pair);
         }
-        Seek(rows, index_ + 1, SliceOf(first_group));
+        Seek(rows, SliceOf(first_group));
       }
       __syncwarp();
     }
 
    private:
     static constexpr uint32_t kEachByte = 0x01010101;
+    static constexpr uint32_t kBatchEscapes = 32;
+    static constexpr PackedEscape kNoEscape = {0, 0xFFFFFF};  // Beyond any column.
 
-    __device__ void Seek(const WeightRows& rows, uint32_t index, unsigned slice) {
-      const auto* escapes =
-          reinterpret_cast<const PackedEscape*>(rows.scales + rows.matrix_rows * sizeof(PackedRow));
+    __device__ static const PackedEscape* Escapes(const WeightRows& rows) {
+      return reinterpret_cast<const PackedEscape*>(rows.scales +
+                                                   rows.matrix_rows * sizeof(PackedRow));
+    }
+
+    // One escape in 16 is the lane's own, and the warp waits while any lane searches. So they are
+    // marked a batch at a time, the first of which all lanes go through together.
+    __device__ void Seek(const WeightRows& rows, unsigned slice) {
 #pragma unroll 1
-      for (index_ = index; index_ < end_; ++index_) {
-        escape_ = escapes[index_];
-        const unsigned column = escape_.column;
-        if (SliceOf(column / kGroupColumns) == slice && column % 8 / 2 == threadIdx.x % 4) break;
+      while (own_ == 0 && batch_ + kBatchEscapes < end_) {
+        batch_ += kBatchEscapes;
+        MarkOwn(Escapes(rows) + batch_, min(end_ - batch_, kBatchEscapes), slice);
+      }
+      escape_ = kNoEscape;
+      if (own_ != 0) escape_ = Escapes(rows)[batch_ + __ffs(own_) - 1];
+      own_ &= own_ - 1;
+    }
+
+    __device__ void MarkOwn(const PackedEscape* batch, unsigned count, unsigned slice) {
+      constexpr unsigned kLoadsAtOnce = 4;
+#pragma unroll 1
+      for (unsigned first = 0; first < count; first += kLoadsAtOnce) {
+#pragma unroll
+        for (unsigned i = 0; i < kLoadsAtOnce; ++i) {
+          const unsigned index = min(first + i, count - 1);
+          const PackedEscape escape = batch[index];
+          const unsigned column = escape.column;
+          const bool is_own =
+              SliceOf(column / kGroupColumns) == slice && column % 8 / 2 == threadIdx.x % 4;
+          own_ |= uint32_t{is_own} << index;
+        }
       }
     }
 
     uint32_t bases_;  // In each byte.
-    uint32_t first_, index_, end_;
-    PackedEscape escape_ = {};  // At index_.
+    uint32_t first_, end_;
+    uint32_t batch_;  // The index of its first escape.
+    uint32_t own_;    // A bit for each of the batch's that is the lane's, and comes after escape_.
+    PackedEscape escape_ = {};
   };
 
   __device__ static unsigned Column(unsigned place) { return place; }
