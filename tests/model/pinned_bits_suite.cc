@@ -23,10 +23,12 @@ struct PinnedBits {
 // If a change alters these hashes, raise kArithmeticVersion and replace the whole table.
 constexpr int kPinnedVersion = 1;
 constexpr auto kPinnedBits = std::to_array<PinnedBits>({
+    {"AVX-512", "b9e5ace41dabcc41", "c8e7909ba403aaa5", "9f1463c4b72af0f2", "e946068e51fdf680"},
     {"AVX2", "494bad0041e62593", "b5f43ff6e2d51681", "97a1ad66b11a29f3", "c9b8f208de2654d5"},
     {"SSE4", "8ab37d979ad9a2e0", "c85f36cc11ef1152", "fe17b9101efab43e", "537685b75a38d9d7"},
     {"NEON", "8358148b9b5db948", "22732ebd21194a7a", "d0c85230044f0cd1", "af508cceff9e384c"},
     {"scalar", "4a5f39acdc01a6e2", "55e9bafb8c8105fa", "bf20b7b2c7556a70", "9ce95d87bbea1b29"},
+    {"NVIDIA H200", "1e01a41bc75360dd", "c1d9a4efe67fdce4", "908e2ac3ea8c2b6c", "53f950e3576deb27"},
 });
 
 std::string HashOfValues(std::span<const float> values) {
