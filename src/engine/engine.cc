@@ -203,4 +203,6 @@ EngineStats Engine::Stats() const {
 
 std::vector<EngineStats::Drive> Engine::DriveStats() const { return model_->reader().Use(); }
 
+bool Engine::HasModelChanged() const { return model_->catalog().provenance.watch.has_changed(); }
+
 }  // namespace deltafin

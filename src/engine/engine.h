@@ -68,7 +68,7 @@ struct EngineStats {
 };
 
 // Token ids in, token ids out, for any number of requests. One thread uses it at a time, but any
-// may call Check, images, longest_context and DriveStats.
+// may call Check, images, longest_context, DriveStats and HasModelChanged.
 class Engine {
  public:
   // These keep prefixes and the experts' heat in the cache folder.
@@ -105,6 +105,8 @@ class Engine {
   size_t longest_context() const;
   EngineStats Stats() const;
   std::vector<EngineStats::Drive> DriveStats() const;
+  // Whether a request has found that the model's files changed, after which none can succeed.
+  bool HasModelChanged() const;
 
  private:
   std::unique_ptr<LoadedModel> model_;

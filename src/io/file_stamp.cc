@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr auto kTypesWithChangeTimes = std::to_array<std::string_view>(
+constexpr auto kTypesThatKeepStamps = std::to_array<std::string_view>(
     {"apfs", "bcachefs", "btrfs", "ceph", "ext3", "ext4", "f2fs", "gpfs", "hfs", "lustre", "nfs",
      "nfs4", "overlay", "tmpfs", "xfs", "zfs"});
 
@@ -65,12 +65,14 @@ FileStamp FileStamp::OfSettled(const fs::path& path) {
   return stamp;
 }
 
+bool KeepsStamps(const fs::path& path) {
+  return std::ranges::count(kTypesThatKeepStamps, FindMount(path).type) > 0;
+}
+
 std::optional<std::string> DescribeVersion(const fs::path& path, const FileStamp& stamp) {
   std::error_code error;
   const fs::path target = fs::weakly_canonical(path, error);
-  if (error || std::ranges::count(kTypesWithChangeTimes, FindMount(target).type) == 0) {
-    return std::nullopt;
-  }
+  if (error || !KeepsStamps(target)) return std::nullopt;
   return fmt::format("{} {} {} {} {}", stamp.inode, stamp.bytes, stamp.written.count(),
                      stamp.changed.count(), target.string());
 }
@@ -92,6 +94,7 @@ void FileWatch::RequireUnchanged() const {
     if (now == FileStamp()) {
       Fail(ErrorKind::kIo, "{} is missing; put it back, or connect its drive", path.string());
     }
+    *has_changed_ = true;
     Fail(ErrorKind::kIo, "{} has changed since the model was opened, {}; start Deltafin again",
          path.string(), meaning_);
   }

@@ -2,9 +2,11 @@
 
 // Tells that a file was written to without reading it.
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -36,8 +38,12 @@ struct FileStamp {
   bool operator==(const FileStamp&) const = default;
 };
 
+// Whether the file system keeps inodes and times of change, as exFAT does not. The path is absolute
+// and free of links.
+bool KeepsStamps(const std::filesystem::path& path);
+
 // A text that differs once the file has changed, in any later process too. Nothing on a file system
-// that keeps no time of change, such as exFAT.
+// that does not keep stamps.
 std::optional<std::string> DescribeVersion(const std::filesystem::path& path,
                                            const FileStamp& stamp);
 
@@ -52,10 +58,13 @@ class FileWatch {
   bool HasChangeAfter(std::chrono::nanoseconds time) const;
   // Throws kIo, with the file's name, and that it is missing or the meaning of its change.
   void RequireUnchanged() const;
+  // Whether that has found a change. It touches no drive.
+  bool has_changed() const { return *has_changed_; }
 
  private:
   std::string meaning_;
   std::vector<std::pair<std::filesystem::path, FileStamp>> files_;
+  std::shared_ptr<std::atomic<bool>> has_changed_ = std::make_shared<std::atomic<bool>>();
 };
 
 }  // namespace deltafin

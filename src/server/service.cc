@@ -21,7 +21,9 @@ constexpr std::chrono::seconds kRankCheckInterval(1);
 ApiError Stopping() { return {503, "the server is stopping"}; }
 
 // A stall other than the reader's may be of no request's concern, such as saving a prefix.
-Health JudgeService(std::span<const DriveUse> drives, std::span<const std::string> stalls) {
+Health JudgeService(const Engine& engine, std::span<const DriveUse> drives,
+                    std::span<const std::string> stalls) {
+  if (engine.HasModelChanged()) return Health::kUnavailable;
   return std::max(JudgeHealth(drives), stalls.empty() ? Health::kOk : Health::kDegraded);
 }
 
@@ -235,7 +237,9 @@ void Service::Tend() {
   since_snapshot_ = {};
 }
 
-Health Service::CheckHealth() const { return JudgeService(engine_.DriveStats(), ListStalls()); }
+Health Service::CheckHealth() const {
+  return JudgeService(engine_, engine_.DriveStats(), ListStalls());
+}
 
 ServiceStatus Service::Status() const {
   const std::scoped_lock lock(mutex_);
@@ -243,7 +247,7 @@ ServiceStatus Service::Status() const {
   status.uptime_s = uptime_.seconds();
   status.engine.drives = engine_.DriveStats();
   status.stalls = ListStalls();
-  status.health = JudgeService(status.engine.drives, status.stalls);
+  status.health = JudgeService(engine_, status.engine.drives, status.stalls);
   for (const std::shared_ptr<Task>& task : held_) {
     if (task->has_ended()) continue;
     ++(task->progress().stage == RequestProgress::Stage::kQueued ? status.queued : status.running);
