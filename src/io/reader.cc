@@ -191,7 +191,8 @@ bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
 // The system may write to a read's memory at any time until the read returns. So one that another
 // copy could take over lands in the worker's own memory, and only then goes to the image.
 bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
-  const Piece& flying = *worker.piece;
+  DELTAFIN_ASSERT(worker.piece.has_value());
+  Piece& flying = *worker.piece;
   const bool has_copies = flying.places.size() > 1;
   const double begun_s = clock_.seconds();
   lock.unlock();
@@ -206,7 +207,7 @@ bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
     if (bounce != nullptr && !fault) std::memcpy(flying.into, bounce, flying.bytes);
   }
   lock.lock();
-  Piece piece = std::move(*worker.piece);
+  Piece piece = std::move(flying);
   worker.piece.reset();
   ++drives_[drive].landed;
   drives_[drive].quiet_ticks = 0;
@@ -226,9 +227,9 @@ bool Reader::Probe(size_t drive, Worker& worker, Lock& lock) {
   worker.may_be_abandoned = true;
   const DriveProbe probe = worker.disk->Probe(drive, is_down);
   std::optional<ReadFault> trial_fault;
-  if (std::byte* const into = trial ? worker.bounce.Fit(trial->bytes) : nullptr;
-      into != nullptr && probe.state == DriveState::kOk) {
-    trial_fault = ReadPiece(*trial, into, *worker.disk);
+  if (trial && probe.state == DriveState::kOk) {
+    std::byte* const into = worker.bounce.Fit(trial->bytes);
+    if (into != nullptr) trial_fault = ReadPiece(*trial, into, *worker.disk);
   }
   if (!worker.may_be_abandoned.exchange(false)) return false;
   lock.lock();

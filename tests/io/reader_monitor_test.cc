@@ -166,8 +166,8 @@ TEST_F(FailingDrives, OnePlaceThatHangsKeepsItsDriveOut) {
 TEST_F(FailingDrives, ASlowDriveIsNotHung) {
   Open(1);
   afflictions->delay_ms = 200;  // The last of eight takes longer than the deadline.
-  std::vector<BlockRead> reads;
-  for (size_t i = 0; i < Reader::kReadsPerDrive; ++i) reads.push_back(ReadOf(i * kDrives, 1));
+  std::vector<BlockRead> reads(Reader::kReadsPerDrive);
+  for (size_t i = 0; i < reads.size(); ++i) reads[i] = ReadOf(i * kDrives, 1);
   testing::internal::CaptureStderr();
   reader->ReadNow(reads, image.data());
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
