@@ -139,6 +139,7 @@ struct SetupArgs {
   std::optional<ExpertShare> share;
   std::optional<size_t> workers;
   bool move = false;
+  bool take_over = false;
   bool yes = false;
   bool dry_run = false;
   std::optional<RepositoryChoice> repository;

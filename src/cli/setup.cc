@@ -25,6 +25,7 @@ SetupOptions ChooseOptions(const SetupArgs& args) {
                           .copies = args.copies,
                           .share = args.share,
                           .move = args.move,
+                          .take_over = args.take_over,
                           .dry_run = args.dry_run,
                           .crew = {args.workers, &CatchInterrupt()},
                           .repository = args.repository,

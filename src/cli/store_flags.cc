@@ -69,6 +69,8 @@ void AddSetup(Command& root) {
             "Hold only this host's part: 2/4, 1-2/4 or 4,1/4. A first 1, or a 0, adds the spine",
             args.share, ExpertShare::Parse);
   flags.AddSwitch("--move", "Delete each source shard once its copy is verified", args.move);
+  flags.AddSwitch("--take-over", "Claim drives whose former store is gone for good",
+                  args.take_over);
   flags.AddSwitch("--yes", "Do not ask before a drive leaves the store", args.yes);
   flags.AddSwitch("--dry-run", "Show the plan, and change nothing", args.dry_run);
   flags.Add("--workers", "N",

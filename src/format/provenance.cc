@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 
+#include "base/fail.h"
 #include "base/quoting.h"
 #include "base/sizes.h"
 #include "format/file_digests.h"
@@ -111,8 +112,14 @@ Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> 
 Provenance TraceStore(const Store& store, size_t model) {
   const StoredModel& stored = store.manifest.models[model];
   Provenance provenance = {.is_verified = !stored.hub || IsAllVerified(store, model)};
+  for (const ModelFile& file : stored.files) {
+    if (!file.is_damaged) continue;
+    Fail(ErrorKind::kCorrupt, "the {} that the store {} holds does not have its digest; {}",
+         file.name, store.folder.string(), SuggestReplacingShard(store.folder));
+  }
   if (stored.fingerprint) {
     provenance.fingerprint = *stored.fingerprint;
+    provenance.is_verified = stored.has_digests();
     return provenance;
   }
   const fs::path copies = store.folder / stored.name;

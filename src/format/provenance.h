@@ -30,6 +30,7 @@ uint64_t CombineDigests(std::vector<std::string> shard_digests);
 // Takes well under a second. Throws kCorrupt if it finds that a shard lacks its known digest.
 Provenance TraceCheckpoint(const std::filesystem::path& folder,
                            std::span<const std::string> shard_names);
+// Throws kCorrupt if a shard is marked as damaged.
 Provenance TraceStore(const Store& store, size_t model);
 
 // For bytes from the hub that were wrong, and may have been used. It gives the store a new

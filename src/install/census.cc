@@ -31,7 +31,7 @@ void Count(const Group& group, const Item& item, Census& census) {
   }
 }
 
-// One that is stored lacks items if the share has grown.
+// One that is stored lacks items if the share has grown, or a shard was damaged.
 bool IsFilled(const Store& store, const Group& group) {
   if (!group.is_stored()) return false;
   return store.manifest.models[group.model].hub ||
@@ -62,7 +62,11 @@ bool NeedsWriting(const Store& store, const Group& group) {
 }
 
 bool IsCopiedFromSource(const Store& store, const Group& group, const Item& item) {
-  return !store.manifest.models[group.model].hub && !item.is_present() &&
+  const StoredModel& model = store.manifest.models[group.model];
+  const auto is_damaged = [&](const Extent& extent) {
+    return model.files.at(extent.file).is_damaged;
+  };
+  return !model.hub && (!item.is_present() || std::ranges::any_of(item.source, is_damaged)) &&
          store.IsInShare(group, item);
 }
 

@@ -66,18 +66,23 @@ StoreDrive TakeDriveAt(const Store& store, const fs::path& folder,
 void RequireNoMountPoint(const Store& store, const StoreDrive& chosen,
                          const std::vector<StoreDrive>& unchosen) {
   const auto belongs_there = [&](const StoreDrive& drive) {
-    return !drive.is_retiring && (drive.is_missing ? drive.folder == chosen.folder
-                                                   : drive.standing == Standing::kDuplicate &&
-                                                         drive.original == chosen.folder);
+    return !drive.is_retiring && drive.standing != Standing::kBorrowed &&
+           (drive.is_missing ? drive.folder : drive.last_seen) == chosen.folder;
   };
   if (const fs::path point = FindEmptyMountPoint(chosen.folder);
       chosen.is_missing && !point.empty()) {
     Fail(ErrorKind::kNotFound, "nothing is mounted at {}, where /etc/fstab has a drive; mount it",
          point.string());
   }
-  if (!chosen.is_missing || IsWithin(chosen.folder, store.folder) ||
-      std::ranges::none_of(unchosen, belongs_there)) {
+  const auto former = std::ranges::find_if(unchosen, belongs_there);
+  if (!chosen.is_missing || IsWithin(chosen.folder, store.folder) || former == unchosen.end()) {
     return;
+  }
+  if (!former->is_missing && former->standing != Standing::kDuplicate) {
+    Fail(ErrorKind::kNotFound,
+         "the drive that was at {} is now at {}; give --drive that. If another has taken its "
+         "place, give --drive a new folder on it",
+         chosen.folder.string(), former->folder.string());
   }
   Fail(ErrorKind::kNotFound,
        "the drive at {} is missing; mount it there. If another has taken its place, {} to fill "
@@ -91,6 +96,36 @@ double MeasureRate(const fs::path& folder) {
   return gb_s;
 }
 
+bool IsReplaced(const Manifest& before, const Manifest& next, const std::vector<StoreDrive>& left) {
+  const auto is_changed = [&](const StoreDrive& drive) {
+    const std::optional<size_t> old = before.FindDrive(drive.id);
+    return !old || before.drives[*old].gb_s != drive.gb_s;
+  };
+  return !left.empty() || next.copies != before.copies ||
+         std::ranges::any_of(next.drives, is_changed);
+}
+
+// Data that may be another store's too is never moved. A new drive in the same folder gets a copy.
+void LeaveUnproven(Manifest& manifest, std::vector<StoreDrive>& left) {
+  for (StoreDrive& drive : manifest.drives) {
+    if (drive.standing != Standing::kUnproven) continue;
+    left.push_back(drive);
+    drive = {.id = MakeRandomId(), .folder = drive.folder, .gb_s = drive.gb_s, .is_missing = true};
+  }
+  for (StoreDrive& drive : left) {
+    if (drive.standing != Standing::kUnproven) continue;
+    Notice("copying, and not moving, because " + DescribeDoubt(manifest, drive) +
+           " with these drives");
+    drive.standing = Standing::kBorrowed;
+  }
+}
+
+void TakeOver(std::vector<StoreDrive>& drives) {
+  for (StoreDrive& drive : drives) {
+    if (drive.standing == Standing::kUnproven) drive.standing = Standing::kOwn;
+  }
+}
+
 }  // namespace
 
 bool HoldsData(const Store& store, const StoreDrive& drive) {
@@ -99,11 +134,10 @@ bool HoldsData(const Store& store, const StoreDrive& drive) {
   });
 }
 
-Manifest ChooseDrives(const Store& store, std::span<const DriveChoice> choices,
-                      std::span<const DriveChoice> additions) {
+Manifest ChooseDrives(const Store& store, const SetupOptions& options) {
   std::vector<DriveChoice> wanted =
-      choices.empty() ? ListPresentDrives(store) : std::vector(choices.begin(), choices.end());
-  for (const DriveChoice& addition : additions) {
+      options.drives.empty() ? ListPresentDrives(store) : options.drives;
+  for (const DriveChoice& addition : options.added_drives) {
     // So that the same command can go on after it was stopped.
     const auto listed =
         std::ranges::find(wanted, ResolveFolder(addition.folder), &DriveChoice::folder);
@@ -111,6 +145,7 @@ Manifest ChooseDrives(const Store& store, std::span<const DriveChoice> choices,
   }
   if (wanted.empty()) wanted.push_back({store.folder});
   Manifest manifest = store.manifest;
+  manifest.copies = options.copies.value_or(manifest.copies);
   std::vector<StoreDrive> unchosen = std::exchange(manifest.drives, {});
   for (const DriveChoice& choice : wanted) {
     const fs::path folder = ResolveFolder(choice.folder);
@@ -122,10 +157,14 @@ Manifest ChooseDrives(const Store& store, std::span<const DriveChoice> choices,
   for (StoreDrive& drive : manifest.drives) {
     if (!drive.gb_s && wanted.size() > 1) drive.gb_s = MeasureRate(drive.folder);
   }
+  if (options.take_over) {
+    TakeOver(manifest.drives);
+    TakeOver(unchosen);
+  }
+  if (IsReplaced(store.manifest, manifest, unchosen)) LeaveUnproven(manifest, unchosen);
   for (StoreDrive& drive : unchosen) {
     drive.is_retiring = true;
     drive.share = 0;
-    if (drive.standing == Standing::kUnproven) drive.standing = Standing::kBorrowed;
     manifest.drives.push_back(std::move(drive));
   }
   return manifest;

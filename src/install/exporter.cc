@@ -1,11 +1,12 @@
 #include "install/exporter.h"
 
 #include <atomic>
-#include <deque>
+#include <map>
 #include <set>
 #include <span>
 
 #include "base/fail.h"
+#include "format/file_digests.h"
 #include "format/placement.h"
 #include "install/source.h"
 #include "install/stored_digests.h"
@@ -65,7 +66,15 @@ class Target {
   std::atomic<uint64_t> missing_bytes_;
 };
 
-void RequireWhole(const Store& store, Crew& crew) {
+[[noreturn]] void FailOnPart(const Store& store, const ModelFile& file, std::string_view outcome) {
+  Fail(ErrorKind::kNotFound, "the store {} does not hold all of {}{}; {} to finish it",
+       store.folder.string(), file.name, outcome,
+       SuggestCommand(store.manifest.is_streamed ? "setup --full" : "setup", store.folder));
+}
+
+// Those that the store holds only in part. It may still be the only one to hold the others, if
+// --move was stopped.
+std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
   if (const ExpertShare& share = store.manifest.share; !share.is_whole()) {
     Fail(ErrorKind::kNotFound, "the store {} holds only share {}; {} to make it whole",
          store.folder.string(), share.ToString(),
@@ -85,26 +94,33 @@ void RequireWhole(const Store& store, Crew& crew) {
       store.RequireWithinReach(group, item);
     }
   }
+  std::set<size_t> unfinished;
   for (size_t file = 0; file < files.size(); ++file) {
     if (held[file] == files[file].bytes) continue;
-    Fail(ErrorKind::kNotFound, "the store {} does not hold all of {}; {} to finish it",
-         store.folder.string(), files[file].name,
-         SuggestCommand(store.manifest.is_streamed ? "setup --full" : "setup", store.folder));
+    if (store.manifest.models[store.main_model()].hub) FailOnPart(store, files[file], "");
+    unfinished.insert(file);
   }
   const auto is_unverified = [&](size_t file) { return unverified.contains(file); };
   for (const Problem& problem :
        CheckStoredDigests(store, store.main_model(), is_unverified, crew).problems) {
     Fail(ErrorKind::kCorrupt, "{}; {}", problem.fault, problem.remedy);
   }
+  return unfinished;
+}
+
+bool IsThere(const ModelFile& file, const fs::path& folder, Crew& crew) {
+  const auto go_on = [&](uint64_t /*bytes*/) { crew.stop().ThrowIfRequested(); };
+  return !file.digest.empty() && fs::exists(folder / file.name) &&
+         HashFile(folder / file.name, file.digest, Memo::kUse, go_on) == file.digest;
 }
 
 uint64_t CountAllocatedBytes(const fs::path& path) {
   return fs::exists(path) ? File::OpenToRead(path).AllocatedBytes() : 0;
 }
 
-void RequireRoom(const std::vector<ModelFile>& files, const fs::path& folder) {
+void RequireRoom(const std::map<size_t, ModelFile>& files, const fs::path& folder) {
   uint64_t needed = 0;
-  for (const ModelFile& file : files) {
+  for (const auto& [number, file] : files) {
     const fs::path path = folder / file.name;
     if (!fs::exists(path)) {
       needed += file.bytes - std::min(file.bytes, CountAllocatedBytes(PartialPath(path)));
@@ -122,13 +138,17 @@ void RequireRoom(const std::vector<ModelFile>& files, const fs::path& folder) {
 
 void ExportModel(const Store& store, const fs::path& folder, Crew& crew) {
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
-  RequireWhole(store, crew);
-  RequireRoom(files, folder);
+  const std::set<size_t> unfinished = ListUnfinishedFiles(store, crew);
+  std::map<size_t, ModelFile> whole;
+  for (size_t file = 0; file < files.size(); ++file) {
+    if (!unfinished.contains(file)) whole.emplace(file, files[file]);
+  }
+  RequireRoom(whole, folder);
   MakeFolder(folder);
-  std::deque<Target> targets;
+  std::map<size_t, Target> targets;
   uint64_t total_bytes = 0;
-  for (const ModelFile& file : files) {
-    targets.emplace_back(folder / file.name, file.bytes);
+  for (const auto& [number, file] : whole) {
+    targets.try_emplace(number, folder / file.name, file.bytes);
     total_bytes += file.bytes;
   }
 
@@ -137,15 +157,22 @@ void ExportModel(const Store& store, const fs::path& folder, Crew& crew) {
     if (group.model != store.main_model()) continue;
     crew.ForEach(group.index.size(), [&](size_t number) {
       const Item item = group.index.At(number);
+      if (!item.is_present()) return;
       const Bytes original = RestoreItem(item, store.ReadPayload(group, item));
       std::span<const std::byte> rest(original);
       for (const Extent& extent : item.source) {
-        targets[extent.file].Put(extent.offset, rest.first(extent.bytes));
+        if (const auto target = targets.find(extent.file); target != targets.end()) {
+          target->second.Put(extent.offset, rest.first(extent.bytes));
+          meter.Add(extent.bytes);
+        }
         rest = rest.subspan(extent.bytes);
       }
-      meter.Add(original.size());
     });
     group.ForgetPages();
+  }
+  for (const size_t file : unfinished) {
+    if (IsThere(files[file], folder, crew)) continue;
+    FailOnPart(store, files[file], ", so only the files that it holds whole were written");
   }
 }
 

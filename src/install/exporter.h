@@ -9,7 +9,8 @@
 namespace deltafin {
 
 // Writes the main model's original files, each under its name only when it is whole. A file that is
-// there already is compared, and never changed: one that differs throws.
+// there already is compared, and never changed: one that differs throws. So does one that an
+// unfinished store lacks, after the others are written, unless it is there already.
 void ExportModel(const Store& store, const std::filesystem::path& folder, Crew& crew);
 
 }  // namespace deltafin

@@ -21,6 +21,7 @@
 #include "install/salvage.h"
 #include "install/space_plan.h"
 #include "install/stored_digests.h"
+#include "io/deadline.h"
 
 namespace deltafin {
 namespace {
@@ -90,8 +91,7 @@ Installer::Installer(SetupOptions options)
   }
 
   const Manifest before = store_.manifest;
-  store_.Adopt(ChooseDrives(store_, options_.drives, options_.added_drives));
-  store_.manifest.copies = options_.copies.value_or(before.copies);
+  store_.Adopt(ChooseDrives(store_, options_));
   const fs::path checkpoint = main_model().source;
   if (is_new_ && !checkpoint.empty()) RequireOutside(store_.folder, checkpoint);
   for (const StoreDrive& drive : store_.manifest.drives) {
@@ -240,10 +240,10 @@ void Installer::CountPendingItems() {
     for (const Item& item : group.index.Items()) {
       if (!item.is_present() && !IsCopiedFromSource(store_, group, item)) continue;
       pending_bytes_ += item.original_bytes();
-      if (item.is_present()) {
-        RequireSalvageable(store_, group, item, source);
-      } else {
+      if (IsCopiedFromSource(store_, group, item)) {
         source.Require(item);
+      } else {
+        RequireSalvageable(store_, group, item, source);
       }
     }
   }
@@ -252,7 +252,17 @@ void Installer::CountPendingItems() {
 void Installer::Run() {
   DELTAFIN_ASSERT(!options_.dry_run);
   Begin();
-  WriteGroups();
+  try {
+    WriteGroups();
+  } catch (const Error& error) {
+    // An unmounted drive shows as any of several faults, so the guard names the cause.
+    for (const StoreDrive& drive : store_.manifest.drives) {
+      if (error.kind() != ErrorKind::kCancelled && drive.keeps_spares() && !IsHung(drive.folder)) {
+        RequireWritable(store_.manifest, drive);
+      }
+    }
+    throw;
+  }
   RetireDrives();
   CompleteDigests();
   replacing_lock_.reset();
@@ -310,16 +320,19 @@ Group Installer::WriteHashing(size_t number, const PayloadMaker& make_payload, C
   }
 }
 
-// For a store that version 0.1 began.
+// For a store that version 0.1 began, or whose damaged shards have been copied again.
 void Installer::CompleteDigests() {
-  if (main_model().has_digests()) return;
+  const std::vector<ModelFile>& files = main_model().files;
+  if (main_model().has_digests() && std::ranges::none_of(files, &ModelFile::is_damaged)) return;
   Crew crew(options_.crew);
-  const auto lacks_digest = [&](size_t file) { return main_model().files[file].digest.empty(); };
-  const DigestCheck check = CheckStoredDigests(store_, store_.main_model(), lacks_digest, crew);
+  const auto is_in_doubt = [&](size_t file) {
+    return files[file].digest.empty() || files[file].is_damaged;
+  };
+  const DigestCheck check = CheckStoredDigests(store_, store_.main_model(), is_in_doubt, crew);
+  if (RecordDigests(store_, check, crew)) Save(ListManifestRecords(store_));
   for (const Problem& problem : check.problems) {
     Fail(ErrorKind::kCorrupt, "{}; {}", problem.fault, problem.remedy);
   }
-  if (AddDigests(store_, check, crew)) Save(ListManifestRecords(store_));
 }
 
 void Installer::MakeStoreFolder() {

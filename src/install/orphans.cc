@@ -33,6 +33,11 @@ std::optional<Store> OpenOrphan(const fs::path& spare, const fs::path& folder,
       }
     }
     FindDrives(manifest);
+    // Version 0.1 recorded no home, so only the drives can tell that its folder is still there.
+    if (std::ranges::count(manifest.drives, Standing::kBorrowed, &StoreDrive::standing) > 0 &&
+        !manifest.home) {
+      return std::nullopt;
+    }
     return RecoverWith(std::move(manifest));
   } catch (const Error&) {
     return std::nullopt;  // It was never written far enough to hold weights.
@@ -93,8 +98,8 @@ std::optional<Store> FindOrphan(const fs::path& folder, const SetupOptions& opti
       continue;
     }
     Notice(
-        "the drives hold this model already, from a store whose folder is gone, so that is "
-        "adopted");
+        "the drives hold this model already, from a store whose folder cannot be found, so that "
+        "is adopted");
     return std::move(store);
   }
   return std::nullopt;

@@ -25,6 +25,12 @@ std::vector<fs::path> ListWithExtension(const fs::path& folder, const std::set<f
   return files;
 }
 
+bool IsNamedByStore(const Store& store, const fs::path& file) {
+  const std::string name = file.filename().string();
+  const auto is_of = [&](const Group& group) { return name.starts_with(group.name() + "."); };
+  return name.starts_with(kSpareManifestName) || std::ranges::any_of(store.groups, is_of);
+}
+
 // What is kept only wastes space, and the next sweep tries again.
 void DeleteIfAllowed(const Store& store, const StoreDrive* drive,
                      std::span<const Group* const> holders, std::span<const fs::path> files) {
@@ -113,7 +119,8 @@ std::vector<Record> ListManifestRecords(const Store& store) {
   std::vector<Record> records = {{store.folder / kManifestName, text},
                                  {store.folder / kSpareManifestName, text}};
   for (const StoreDrive& drive : store.manifest.drives) {
-    if (!drive.keeps_spares()) continue;
+    // The spare says whose the drive is.
+    if (!drive.keeps_spares() || drive.standing == Standing::kUnproven) continue;
     records.push_back(
         {DataFolder(store.manifest, drive) / kSpareManifestName, text, &store.manifest, &drive});
   }
@@ -157,6 +164,7 @@ void ClearDrive(const Store& store, const StoreDrive& drive) {
   try {
     RequireWritable(store.manifest, drive);
     std::vector<fs::path> files = ListWithExtension(folder, {".dat", ".idx", ".copy", ".new"});
+    std::erase_if(files, [&](const fs::path& file) { return !IsNamedByStore(store, file); });
     files.push_back(folder);
     DeleteCopied(store, all, files);
   } catch (const Error& error) {

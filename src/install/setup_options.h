@@ -25,6 +25,7 @@ struct SetupOptions {
   std::optional<double> copies;
   std::optional<ExpertShare> share;
   bool move = false;
+  bool take_over = false;
   bool dry_run = false;
   CrewOptions crew;
 

@@ -56,7 +56,10 @@ void Source::RequireUnchanged() {
 
 void Source::Close(size_t file) {
   const std::scoped_lock lock(mutex_);
-  opened_[file].reset();
+  const FileStamp stamp = FileStamp::Of(PathOf(file));
+  for (size_t other = 0; other < opened_.size(); ++other) {
+    if (other == file || stamps_[other] == stamp) opened_[other].reset();
+  }
 }
 
 void Source::Require(const Item& item) {

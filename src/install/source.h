@@ -36,7 +36,7 @@ class Source {
   std::shared_ptr<const File> Open(size_t file);
   // Throws if a file that is open has been written to or replaced since it was opened.
   void RequireUnchanged();
-  // So that deleting it frees its space.
+  // With any links to it, so that deleting it frees its space.
   void Close(size_t file);
   // Throws unless all of the item's files can be opened, or asked for.
   void Require(const Item& item);

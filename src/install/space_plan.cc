@@ -67,7 +67,7 @@ class SpacePlanner {
       }
       total_bytes_ += steps_[number].bytes;
       for (const FileTable::Entry& file : group.files) {
-        if (!file.is_lost && drives_[file.drive].is_writable())
+        if (!file.is_lost && drives_[file.drive].standing == Standing::kOwn)
           steps_[number].old[offers_[file.drive].file_system] += file.opened->AllocatedBytes();
       }
     }

@@ -124,13 +124,13 @@ class StoreDoctor {
                          (store_.folder / kManifestName).string())});
       } else if (drive.standing == Standing::kDuplicate && drive.inode != 0) {
         report_.problems.push_back(
-            {drive.original,
+            {drive.last_seen,
              fmt::format("the drive at {} is missing, and a copy of it at {} was read",
-                         drive.original.string(), folder),
+                         drive.last_seen.string(), folder),
              SuggestReconnecting(store_.folder)});
-      } else if (drive.standing == Standing::kUnproven && !store_.manifest.home) {
-        Notice(fmt::format("if {} is a copy of another store, the drive at {} is the original's",
-                           store_.folder.string(), folder));
+      } else if (drive.standing == Standing::kUnproven) {
+        Notice("this may be no check of a backup, because " +
+               DescribeDoubt(store_.manifest, drive));
       }
     }
   }
@@ -287,18 +287,20 @@ class StoreDoctor {
       const DigestCheck check =
           CheckStoredDigests(store_, model, [](size_t) { return true; }, crew);
       std::ranges::copy(check.problems, std::back_inserter(report_.problems));
-      if (model != store_.main_model() || !check.problems.empty()) continue;
       // Setup hashes the rest of an unfinished store as it goes on.
-      if (report_.census.unstored_groups == 0 && AddDigests(store_, check, crew)) SaveDigests();
+      if (model != store_.main_model() || !std::ranges::all_of(store_.groups, &Group::is_stored)) {
+        continue;
+      }
+      if (RecordDigests(store_, check, crew) || !store_.manifest.home) SaveManifest();
     }
   }
 
-  void SaveDigests() {
+  void SaveManifest() {
     ClaimIfSure();
     try {
       for (const Record& record : ListManifestRecords(store_)) Refresh(record);
     } catch (const Error& error) {
-      Notice(fmt::format("the store's digests are not recorded: {}", error.what()));
+      Notice(fmt::format("the store's manifest is not brought up to date: {}", error.what()));
     }
   }
 

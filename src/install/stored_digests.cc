@@ -2,24 +2,50 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "format/file_digests.h"
 #include "install/file_layout.h"
 #include "install/source_digests.h"
+#include "io/checksum.h"
 
 namespace deltafin {
 namespace {
 
+bool SeemsInSource(const StoredModel& model, const ModelFile& file) {
+  try {
+    return LooksLike(File::OpenToRead(model.source / file.name), file);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 // A store of version 0.1 has no digests of its own, but the hub's cache may still name them.
 std::string ExpectedDigest(const StoredModel& model, const ModelFile& file) {
-  if (!file.digest.empty()) return file.digest;
-  try {
-    if (!LooksLike(File::OpenToRead(model.source / file.name), file)) return "";
-  } catch (const Error&) {
-    return "";
-  }
+  if (!file.digest.empty() || !SeemsInSource(model, file)) return file.digest;
   return FindKnownDigest(model.source, file.name).value_or(KnownDigest()).digest;
+}
+
+// Version 0.1 could be resumed from other weights. But the source may as well have changed since.
+void CompareWithSource(const StoredModel& model, const DigestCheck& check, Crew& crew) {
+  std::vector<std::string> names, digests;
+  for (size_t number = 0; number < model.files.size(); ++number) {
+    const ModelFile& file = model.files[number];
+    if (file.is_shard && !check.digests[number].empty() && ExpectedDigest(model, file).empty() &&
+        SeemsInSource(model, file)) {
+      names.push_back(file.name);
+      digests.push_back(check.digests[number]);
+    }
+  }
+  if (names.empty()) return;
+  const std::vector<std::string> found = HashFiles(model.source, names, Memo::kUse, crew);
+  const size_t first = std::ranges::mismatch(digests, found).in1 - digests.begin();
+  if (first == names.size()) return;
+  Notice(fmt::format(
+      "the store's {} differs from the one in its source, {}. Unless you have changed that since, "
+      "the store mixes two checkpoints; make a new one",
+      names[first], model.source.string()));
 }
 
 }  // namespace
@@ -47,28 +73,34 @@ DigestCheck CheckStoredDigests(const Store& store, size_t model,
       meter.Add(hashed);
     });
     const std::scoped_lock lock(mutex);
-    if (expected.empty() || found == expected) {
-      check.digests[files[number]] = found;
-      return;
-    }
-    check.problems.push_back(
-        {store.folder,
-         fmt::format("the {} that the store {} holds does not have its digest", file.name,
-                     store.folder.string()),
-         stored.hub ? SuggestCommand("setup", store.folder) + " to fetch it again"
-                    : "the checkpoint was damaged, so download that file again and make a new "
-                      "store"});
+    check.digests[files[number]] = expected.empty() ? found : expected;
+    if (check.digests[files[number]] == found) return;
+    check.wrong_files.insert(files[number]);
+    check.problems.push_back({store.folder,
+                              fmt::format("the {} that the store {} holds does not have its digest",
+                                          file.name, store.folder.string()),
+                              stored.hub
+                                  ? SuggestCommand("setup", store.folder) + " to fetch it again"
+                              : file.is_shard ? SuggestReplacingShard(store.folder)
+                                              : "download that file again, and make a new store"});
   });
   return check;
 }
 
-bool AddDigests(Store& store, const DigestCheck& check, Crew& crew) {
+bool RecordDigests(Store& store, const DigestCheck& check, Crew& crew) {
   StoredModel& model = store.manifest.models[store.main_model()];
+  if (model.hub) return false;
+  CompareWithSource(model, check, crew);
   bool is_news = false;
-  for (size_t file = 0; file < model.files.size(); ++file) {
-    if (!model.files[file].digest.empty() || check.digests[file].empty()) continue;
-    model.files[file].digest = check.digests[file];
-    is_news = true;
+  for (size_t number = 0; number < model.files.size(); ++number) {
+    ModelFile& file = model.files[number];
+    const bool is_wrong = check.wrong_files.contains(number);
+    if (check.digests[number].empty() || (is_wrong && !file.is_shard)) continue;
+    is_news |= file.digest.empty() || file.is_damaged != is_wrong;
+    // The prefixes that wrong bytes made must not outlive them.
+    if (is_wrong && !file.is_damaged) model.fingerprint = Checksum(MakeRandomId() + MakeRandomId());
+    file.digest = check.digests[number];
+    file.is_damaged = is_wrong;
   }
   if (model.has_digests() || store.manifest.share.is_whole()) return is_news;
 

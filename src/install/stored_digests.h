@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <functional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "base/crew.h"
@@ -12,19 +14,20 @@
 
 namespace deltafin {
 
-// Hashes those of a model's files that the store holds whole, and that `is_wanted` picks. Returns
-// those that have another digest than they should. The others that had none get theirs in
-// `digests`, which is indexed by file. A file that cannot be read throws.
 struct DigestCheck {
-  std::vector<Problem> problems;
+  std::vector<Problem> problems;  // One for each file that has another digest than it should.
+  // By file, for those that were hashed: the digest that it should have, or else the one it has.
   std::vector<std::string> digests;
+  std::set<size_t> wrong_files;
 };
+// Hashes those of a model's files that the store holds whole, and that `is_wanted` picks. A file
+// that cannot be read throws.
 DigestCheck CheckStoredDigests(const Store& store, size_t model,
                                const std::function<bool(size_t file)>& is_wanted, Crew& crew);
 
-// Records what the check of the main model found. A file of which a share holds only a part is
-// hashed in the source, if that is there and agrees with the part. Returns whether any digest was
-// added.
-bool AddDigests(Store& store, const DigestCheck& check, Crew& crew);
+// Puts what the check of the main model found in the manifest, and returns whether that is news. A
+// file of which a share holds only a part is hashed in the source, if that is there and agrees with
+// the part.
+bool RecordDigests(Store& store, const DigestCheck& check, Crew& crew);
 
 }  // namespace deltafin

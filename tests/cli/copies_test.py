@@ -8,9 +8,9 @@ import subprocess
 import tarfile
 
 from checkpoints import add_snapshot, shards
-from harness import DATA, PROGRAM, deltafin
+from harness import DATA, PROGRAM, TINY, deltafin
 from hub_harness import HubTest
-from store_harness import StoreTest, data_files, digests, flip_bit
+from store_harness import StoreTest, data_files, date_back, digests, flip_bit
 
 
 class CopyTest(StoreTest):
@@ -64,6 +64,70 @@ class CopyTest(StoreTest):
         self.output("setup", "--model", copy, "--drive", self.c)
         self.assertEqual([self.logits(old), self.logits(copy)], [expected] * 2)
 
+    def assert_harms_nothing(self, original, *flags):
+        """The store is given other drives in every way, and is then deleted."""
+        before = self.held()
+        deltafin(*self.setup_command(*flags, a=1, b=1))
+        deltafin("doctor", "--repair", "--model", self.store)
+        self.setup(a=1, c=1)
+        self.setup(c=1)
+        self.assert_whole()
+        self.assertEqual(self.held(), before)
+        shutil.rmtree(self.store)
+        shutil.rmtree(self.c)
+        self.store = original
+        self.assert_whole()
+        self.setup(c=1)
+        self.assertEqual(self.held(), [{}, {}])
+
+    def hide(self):
+        (self.root / "far").mkdir()
+        return self.first.rename(self.root / "far/away")
+
+    def test_a_copy_in_the_originals_place(self):
+        original = self.first.rename(self.root / "store.orig")
+        shutil.copytree(original, self.store)
+        self.assert_harms_nothing(original)
+
+    def test_a_copy_in_the_place_of_an_original_that_is_out_of_sight(self):
+        original = self.hide()
+        shutil.copytree(original, self.store)
+        self.assert_harms_nothing(original)
+
+    def test_a_copy_of_an_original_that_is_out_of_sight(self):
+        original = self.hide()
+        self.store = shutil.copytree(original, self.root / "copy")
+        self.assert_harms_nothing(original)
+
+    def test_a_copy_of_an_original_of_version_01_that_is_out_of_sight(self):
+        self.date_back()
+        original = self.hide()
+        self.store = shutil.copytree(original, self.root / "copy")
+        self.assert_harms_nothing(original)
+
+    def test_a_store_that_adopts_the_data_of_one_that_is_out_of_sight(self):
+        original = self.hide()
+        self.store = self.root / "new"
+        self.assert_harms_nothing(original, "--from", TINY)
+
+    def test_no_source_is_deleted_for_data_that_may_be_another_stores(self):
+        self.hide()
+        self.store = self.root / "new"
+        source = shutil.copytree(TINY, self.root / "again")
+        command = self.setup_command("--from", source, "--move", a=1, b=1)
+        self.assertIn(b"nothing is deleted", deltafin(*command).stderr)
+        self.assertEqual(digests(source), self.original)
+        self.output(*command, "--take-over")
+        self.assertEqual(shards(source), [])
+
+    def test_a_store_of_version_01_is_found_beside_its_copy_and_beside_a_new_store(self):
+        self.date_back()
+        copy = shutil.copytree(self.first, self.root / "copy")
+        self.assertIn(b"cannot be checked as a backup", deltafin("doctor", "--model", copy).stderr)
+        self.store = self.root / "new"
+        self.setup("--from", TINY, a=1, b=1)
+        self.assertEqual(len(list(self.a.iterdir())), 2)
+
     def test_a_store_that_has_moved_still_clears_its_drives(self):
         self.store = self.first.rename(self.root / "moved")
         self.setup(c=1)
@@ -73,7 +137,8 @@ class CopyTest(StoreTest):
     def test_a_copy_takes_over_once_the_original_is_deleted(self):
         self.store = shutil.copytree(self.first, self.root / "copy")
         shutil.rmtree(self.first)
-        self.setup("--copies", "full")
+        self.assertIn(b"--take-over", deltafin("doctor", "--model", self.store).stderr)
+        self.setup("--take-over", "--copies", "full")
         self.setup(b=1)
         self.assertEqual(digests(self.a), {})
         self.assert_whole()
@@ -170,6 +235,27 @@ class LostPartTest(StoreTest):
         self.assertEqual(digests(self.source), self.original)
         self.assertFalse(self.a.exists())
 
+    def test_nor_is_it_when_its_drive_is_mounted_elsewhere(self):
+        self.create(a=1, b=1)
+        self.a.parent.rename(self.root / "a 1")
+        self.assert_fails(1, "is now at .*a 1", *self.setup_command("--move", a=1, b=1))
+        self.assertFalse(self.a.parent.exists())
+
+    def test_a_copy_does_not_own_data_that_is_linked_into_the_store(self):
+        self.create("--move")
+        inside = next(self.store.glob("deltafin-*"))
+        inside.symlink_to(inside.rename(self.root / "data"))
+        copy = shutil.copytree(self.store, self.root / "copy", symlinks=True)
+        self.output("setup", "--model", copy, "--drive", self.c)
+        self.assert_whole()
+
+    def test_a_drive_that_leaves_keeps_the_users_files(self):
+        self.create(a=1)
+        mine = next(self.a.iterdir()) / "my.dat"
+        mine.write_text("mine")
+        self.setup(b=1)
+        self.assertEqual(list(mine.parent.iterdir()), [mine])
+
     def test_repair_does_not_fill_the_disk_under_a_mount_point(self):
         self.create(a=1, b=1)
         manifest = self.manifest()
@@ -201,6 +287,12 @@ class HubCopyTest(HubTest):
         self.setup(*self.drives(a=1, b=1))
         self.assertEqual(len(self.hub.requests), requests)
         self.assert_complete()
+
+    def test_doctor_records_the_home_of_a_store_of_version_01(self):
+        self.setup("--full", *self.drives(a=1))
+        date_back(self.store)
+        self.output(*self.command("doctor"))
+        self.assertIn("home", json.loads((self.store / "store.json").read_text()))
 
     def test_a_copy_of_a_streamed_store_fetches_nothing_onto_the_originals_drives(self):
         self.setup("--stream", *self.drives(a=1))

@@ -16,7 +16,7 @@ from checkpoints import (
 from harness import DATA, TINY, deltafin
 from hub_harness import MINI, HubTest
 from server_harness import Server, chat
-from store_harness import FAULTS, StoreTest, data_files
+from store_harness import FAULTS, StoreTest, data_files, digests
 
 from tools.mock_hub.faults import Faults
 
@@ -85,6 +85,7 @@ class InPlaceTest(StoreTest):
         status, reply = server.call("/v1/chat/completions", request)
         self.assertEqual(status, 500)
         self.assertRegex(str(reply) + server.log(), "00002.* has changed since")
+        self.assertEqual(server.call("/health"), (503, {"status": "unavailable"}))
 
 
 class KnownDigestTest(StoreTest):
@@ -200,13 +201,53 @@ class SetupIdentityTest(StoreTest):
                 tar.extraction_filter = getattr(tarfile, "data_filter", None)
                 tar.extractall(self.folder / command)
                 self.store = self.folder / command / "store"
-                before = ask(self, self.store)[1]
+                stats, before, _ = ask(self, self.store)
+                self.assertFalse(stats["verified"])
                 self.output(command, "--model", self.store)
                 files = self.manifest()["models"][0]["contents"]["files"]
                 expected = json.loads((self.folder / command / "expected.json").read_text())
                 self.assertEqual({f["name"]: f.get("digest") for f in files}, expected["sha256"])
                 stats, logits, _ = ask(self, self.store)
                 self.assertEqual((stats["cached_tokens"], logits), (3, before))
+                self.assertTrue(stats["verified"])
+
+    def test_a_store_of_version_01_with_a_damaged_shard_is_refused_until_that_is_replaced(self):
+        tune(self.source, 1)
+        self.create(a=1)
+        self.date_back()
+        self.assertNotEqual(ask(self, self.store)[1], self.expected)
+        tune(self.source, 1)
+        add_download_notes(self.source)
+        self.assertEqual(deltafin("doctor", "--model", self.store).returncode, 1)
+        self.assert_fails(1, "00002.* does not have its digest", *self.run_command())
+        self.setup()
+        self.assertEqual(ask(self, self.store)[1], self.expected)
+        self.assert_whole()
+
+    def test_doctor_tells_when_a_store_of_version_01_differs_from_its_source(self):
+        self.create(a=1)
+        self.date_back()
+        tune(self.source, 3)
+        done = deltafin("doctor", "--model", self.store)
+        self.assertRegex(done.stderr.decode(), "00004.* differs from the one in its source")
+        self.assert_whole()
+
+    def test_export_undoes_an_interrupted_move(self):
+        self.interrupt("--move")
+        gone = set(self.original) - set(digests(self.source))
+        self.assertTrue(gone)
+        export = ("export", "--model", self.store, "--to")
+        self.assertEqual(deltafin(*export, self.root / "part").returncode, 1)
+        part = digests(self.root / "part")
+        self.assertLess(gone, set(part))
+        self.assertLess(part.items(), self.original.items())
+        self.output(*export, self.source)
+        self.assertEqual(digests(self.source), self.original)
+
+    def test_a_link_to_a_shard_does_not_stop_a_move(self):
+        (self.source / "link").symlink_to(shards(self.source)[2].name)
+        self.create("--move", a=1)
+        self.assertEqual(self.logits(), self.expected)
 
 
 class StreamedIdentityTest(HubTest):

@@ -1,5 +1,6 @@
 """A copy of tiny-k3, and a store to make of it."""
 
+import ctypes.util
 import hashlib
 import json
 import os
@@ -34,6 +35,29 @@ def flip_bit(path, offset=0):
     contents = bytearray(path.read_bytes())
     contents[offset] ^= 4
     path.write_bytes(contents)
+
+
+def date_back(store):
+    """Takes from the manifests what version 0.1 did not write."""
+    manifest = json.loads((store / "store.json").read_text())
+    del manifest["home"]
+    for drive in manifest["drives"]:
+        del drive["inode"], drive["mount"]
+    for model in manifest["models"]:
+        contents = model["contents"]
+        for file in [] if "hub" in contents else contents["files"]:
+            del file["digest"]
+        text = json.dumps(contents, separators=(",", ":"), ensure_ascii=False)
+        model["checksum"] = checksum(text.encode())
+    folders = [next((store / drive["path"]).glob("deltafin-*")) for drive in manifest["drives"]]
+    for path in [store / "store.json", *(f / "store.json.copy" for f in [store, *folders])]:
+        path.write_text(json.dumps(manifest))
+
+
+def checksum(contents):
+    xxh3 = ctypes.CDLL(ctypes.util.find_library("xxhash")).XXH3_64bits
+    xxh3.restype = ctypes.c_uint64
+    return f"{xxh3(contents, ctypes.c_size_t(len(contents))):016x}"
 
 
 class StoreTest(ProgramTest):
@@ -80,6 +104,9 @@ class StoreTest(ProgramTest):
 
     def manifest(self):
         return json.loads((self.store / "store.json").read_text())
+
+    def date_back(self):
+        date_back(self.store)
 
     def assert_whole(self, **options):
         """The store gives the checkpoint's logits and files, and doctor finds nothing."""

@@ -107,11 +107,11 @@ StoreDrive FindDrive(const Manifest& recorded, StoreDrive drive, bool may_be_cop
   drive.is_missing = !found;
   if (!found) return drive;
 
-  const fs::path last_seen = std::exchange(drive.folder, *found);
+  if (*found != drive.folder) drive.last_seen = std::exchange(drive.folder, *found);
   JudgeDrive(recorded, drive);
-  if (expected == places.end() && drive.is_writable() && drive.found_inode != drive.inode) {
+  if (expected == places.end() && !drive.last_seen.empty() && drive.is_writable() &&
+      drive.found_inode != drive.inode) {
     drive.standing = Standing::kDuplicate;
-    drive.original = last_seen;
   }
   return drive;
 }

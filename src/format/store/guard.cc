@@ -29,11 +29,18 @@ void RequireWritable(const Manifest& manifest, const StoreDrive& drive) {
     Fail(ErrorKind::kIo,
          "the drive at {} is missing, and the one at {} may be a backup of it, so that is only "
          "read; {}",
-         drive.original.string(), folder, SuggestReconnecting(manifest.folder));
+         drive.last_seen.string(), folder, SuggestReconnecting(manifest.folder));
   }
   if (FileStamp::Of(DataFolder(manifest, drive)).inode != drive.found_inode) {
     Fail(ErrorKind::kIo, "the drive at {} was unmounted or replaced; mount it there again", folder);
   }
+}
+
+std::string DescribeDoubt(const Manifest& manifest, const StoreDrive& drive) {
+  return fmt::format(
+      "the data at {} may still be that of another store's folder, which cannot be found. If that "
+      "is gone for good, or has become this one, {}",
+      drive.folder.string(), SuggestCommand("setup --take-over", manifest.folder));
 }
 
 FolderAnchor::FolderAnchor(const fs::path& folder)
@@ -100,7 +107,15 @@ void RequireInPlace(const Store& store, const Group& group) {
 
 void DeleteCopied(const Store& store, std::span<const Group* const> holders,
                   std::span<const fs::path> files) {
-  for (const Group* group : holders) RequireInPlace(store, *group);
+  for (const Group* group : holders) {
+    RequireInPlace(store, *group);
+    for (const FileTable::Entry& file : group->files) {
+      const StoreDrive& drive = store.manifest.drives[file.drive];
+      if (drive.standing != Standing::kUnproven) continue;
+      Fail(ErrorKind::kUsage, "nothing is deleted, because {}",
+           DescribeDoubt(store.manifest, drive));
+    }
+  }
   for (const fs::path& path : files) {
     std::error_code error;
     fs::remove(path, error);

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "base/error.h"
 #include "format/store/store.h"
@@ -15,6 +16,8 @@ namespace deltafin {
 // Throws unless the drive is this store's, and is still where it was found. Nothing else makes a
 // data folder, so a write that comes too late finds no folder under the empty mount point.
 void RequireWritable(const Manifest& manifest, const StoreDrive& drive);
+// Why a drive is unproven, and the remedy.
+std::string DescribeDoubt(const Manifest& manifest, const StoreDrive& drive);
 // Makes the data folder of a drive that is new, or is to be filled anew. `anchor` is the nearest
 // folder that existed when the drive was chosen, and it must be the same folder still.
 struct FolderAnchor {
@@ -33,8 +36,8 @@ std::optional<std::filesystem::path> FindLostFile(const Group& group);
 // Throws unless all of the group's data lies on drives that are this store's to keep.
 void RequireInPlace(const Store& store, const Group& group);
 
-// Deletes files whose bytes those groups hold, and throws first unless they are all in place.
-// Throws kIo if a file cannot be deleted.
+// Deletes files whose bytes those groups hold, and throws first unless they are all in place, on
+// drives that are surely this store's. Throws kIo if a file cannot be deleted.
 void DeleteCopied(const Store& store, std::span<const Group* const> holders,
                   std::span<const std::filesystem::path> files);
 

@@ -64,7 +64,7 @@ double ReadShare(const Json& json) {
 }
 
 Json ToJson(const StoreDrive& drive, const fs::path& store) {
-  const fs::path& folder = drive.standing == Standing::kDuplicate ? drive.original : drive.folder;
+  const fs::path& folder = drive.standing == Standing::kDuplicate ? drive.last_seen : drive.folder;
   const fs::path path = IsWithin(folder, store) ? folder.lexically_relative(store) : folder;
   Json json = {{"id", drive.id}, {"path", path.string()}};
   if (drive.gb_s) json["gb_s"] = *drive.gb_s;
@@ -99,6 +99,7 @@ Json ToJson(const StoredModel& model) {
     if (file.is_shard) json["shard"] = true;
     if (file.copy_checksum) json["copy"] = ToHex(*file.copy_checksum);
     if (!file.digest.empty()) json["digest"] = file.digest;
+    if (file.is_damaged) json["damaged"] = true;
     contents["files"].push_back(std::move(json));
   }
   if (model.fingerprint) contents["fingerprint"] = ToHex(*model.fingerprint);
@@ -121,6 +122,7 @@ ModelFile ReadModelFile(const Json& json) {
           "a file's name leads out of its folder");
   if (json.contains("copy")) file.copy_checksum = FromHex(json["copy"]);
   file.is_shard = json.value("shard", false);
+  file.is_damaged = json.value("damaged", false);
   file.digest = json.value("digest", "");
   Require(file.digest.empty() || IsDigest(file.digest), "a file's digest is not one");
   return file;

@@ -29,7 +29,7 @@ inline constexpr std::string_view kLargeQwenModel = "qwen-large";
 // Whose data a drive holds. Copies of a store or of a drive carry the same ids as the original.
 enum class Standing {
   kOwn,
-  kUnproven,   // The store's folder may be a copy, but no original can be found.
+  kUnproven,   // The store's folder may be a copy of one that is out of sight. Nothing is deleted.
   kBorrowed,   // The store's folder is a copy, and the drive is the original's.
   kDuplicate,  // The drive was found by searching, and may be a backup of the one that is missing.
 };
@@ -48,7 +48,8 @@ struct StoreDrive {
   bool is_missing = false;
   uint64_t found_inode = 0;
   Standing standing = Standing::kOwn;
-  std::filesystem::path original;  // The store that it is borrowed from, or a duplicate's drive.
+  std::filesystem::path original;   // The store that it is borrowed from.
+  std::filesystem::path last_seen;  // The recorded path, if it was found at another.
 
   bool is_writable() const {
     return !is_missing && (standing == Standing::kOwn || standing == Standing::kUnproven);
@@ -75,6 +76,7 @@ struct ModelFile {
   // In hexadecimal: the SHA-256, or Git's SHA-1 where the hub gave that. Empty until a file from a
   // checkpoint has been hashed.
   std::string digest;
+  bool is_damaged = false;  // The stored bytes of this shard were found not to have that digest.
 };
 
 struct HubOrigin {
@@ -98,7 +100,8 @@ struct StoredModel {
   std::vector<std::string> groups;
   std::vector<ModelFile> files;
   std::optional<HubOrigin> hub;  // Then `source` is empty, unless some files are also in a folder.
-  // Set if version 0.1 made it from a checkpoint: the one that its prefixes and journals bear.
+  // What its prefixes and journals bear, if version 0.1 made it from a checkpoint, or if it has
+  // held a damaged shard.
   std::optional<uint64_t> fingerprint;
 
   // Whether every shard has one.

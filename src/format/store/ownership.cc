@@ -31,44 +31,68 @@ bool IsSameFolder(const fs::path& one, const fs::path& other) {
   return one == other || fs::equivalent(one, other, error);
 }
 
+// A move keeps the inode. The path alone proves little, since a copy can be put there.
+bool IsHome(const fs::path& folder, const StoreHome& home) {
+  return FileStamp::Of(folder).inode == home.inode ||
+         (IsSameFolder(home.folder, folder) && !KeepsStamps(folder));
+}
+
 // Version 0.1 recorded no home. It made its lock before it wrote to any drive, and a copy of the
 // lock is younger than that.
-bool IsLockYoungerThan(const Manifest& manifest, const StoreDrive& drive) {
-  const FileStamp lock = FileStamp::Of(manifest.folder / kLockName);
-  const FileStamp spare = FileStamp::Of(DataFolder(manifest, drive) / kSpareManifestName);
-  return lock.inode == 0 || lock.changed > spare.changed;
+bool IsHomeByLock(const fs::path& folder, const fs::path& data_folder) {
+  const FileStamp lock = FileStamp::Of(folder / kLockName);
+  return lock.inode != 0 && lock.changed <= FileStamp::Of(data_folder / kSpareManifestName).changed;
+}
+
+template <typename Test>
+std::optional<fs::path> FindSameStoreIn(const Manifest& manifest, const fs::path& parent,
+                                        Test is_wanted) {
+  for (const fs::path& folder : ListFoldersIn(parent)) {
+    if (!IsHung(folder) && is_wanted(folder) && !IsSameFolder(folder, manifest.folder) &&
+        ReadSameStore(manifest, folder)) {
+      return folder;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> FindOriginalByLock(const Manifest& manifest, const fs::path& data_folder) {
+  const auto is_home = [&](const fs::path& folder) { return IsHomeByLock(folder, data_folder); };
+  if (is_home(manifest.folder)) return std::nullopt;
+  return FindSameStoreIn(manifest, manifest.folder.parent_path(), is_home);
 }
 
 bool IsDriveOf(const Manifest& other, const StoreDrive& drive) {
   return std::ranges::any_of(other.drives, [&](const StoreDrive& theirs) {
     return theirs.id == drive.id &&
-           (IsSameFolder(theirs.folder, drive.folder) || theirs.inode == drive.found_inode);
+           (IsSameFolder(DataFolder(other, theirs), DataFolder(other, drive)) ||
+            theirs.inode == drive.found_inode);
   });
 }
 
 }  // namespace
 
 bool MayBeCopy(const Manifest& manifest) {
-  if (manifest.home) {
-    return !IsSameFolder(manifest.home->folder, manifest.folder) &&
-           manifest.home->inode != FileStamp::Of(manifest.folder).inode;
-  }
+  if (manifest.home) return !IsHome(manifest.folder, *manifest.home);
   return std::ranges::any_of(manifest.drives, [&](const StoreDrive& drive) {
-    const auto compare = [manifest, drive] { return IsLockYoungerThan(manifest, drive); };
+    const auto compare = [manifest, drive] {
+      return !IsHomeByLock(manifest.folder, DataFolder(manifest, drive));
+    };
     return CallWithDeadline(drive.folder, compare).value_or(false);
   });
 }
 
 std::optional<fs::path> FindOriginal(const Manifest& manifest, const StoreHome& home) {
-  if (IsSameFolder(home.folder, manifest.folder)) return std::nullopt;
-  if (ReadSameStore(manifest, home.folder)) return home.folder;
-  for (const fs::path& renamed : ListFoldersIn(home.folder.parent_path())) {
-    if (FileStamp::Of(renamed).inode == home.inode && !IsSameFolder(renamed, manifest.folder) &&
-        ReadSameStore(manifest, renamed)) {
-      return renamed;
-    }
+  const auto has_inode = [&](const fs::path& folder) {
+    return FileStamp::Of(folder).inode == home.inode;
+  };
+  // Two file systems may use one number, and then the path decides.
+  if (has_inode(manifest.folder) && !has_inode(home.folder)) return std::nullopt;
+  if (!IsSameFolder(home.folder, manifest.folder) && ReadSameStore(manifest, home.folder)) {
+    return home.folder;
   }
-  return std::nullopt;
+  if (IsHome(manifest.folder, home)) return std::nullopt;
+  return FindSameStoreIn(manifest, home.folder.parent_path(), has_inode);
 }
 
 void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
@@ -77,29 +101,28 @@ void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
   drive.found_inode = FileStamp::Of(data_folder).inode;
   if (drive.is_retiring && drive.standing == Standing::kBorrowed) return;
   drive.standing = Standing::kOwn;
-  if (IsWithin(drive.folder, manifest.folder)) return;
+  if (IsWithin(ResolveFolder(data_folder), manifest.folder)) return;
 
   const std::optional<Manifest> spare = ReadSameStore(manifest, data_folder);
-  const std::optional<StoreHome>& home = spare && spare->home ? spare->home : manifest.home;
-  if (!home) {
-    if (IsLockYoungerThan(manifest, drive)) drive.standing = Standing::kUnproven;
-  } else if (const std::optional<fs::path> original = FindOriginal(manifest, *home)) {
+  const std::optional<StoreHome>& home = spare ? spare->home : manifest.home;
+  if (const std::optional<fs::path> original =
+          home ? FindOriginal(manifest, *home) : FindOriginalByLock(manifest, data_folder)) {
     // A drive that the original does not use was copied along with this folder.
     const std::optional<Manifest> theirs = ReadSameStore(manifest, *original);
     if (theirs && !IsDriveOf(*theirs, drive)) return;
     drive.standing = Standing::kBorrowed;
     drive.original = *original;
-  } else if (!IsSameFolder(home->folder, manifest.folder) &&
-             home->inode != FileStamp::Of(manifest.folder).inode) {
+  } else if (home ? !IsHome(manifest.folder, *home) : !IsHomeByLock(manifest.folder, data_folder)) {
     drive.standing = Standing::kUnproven;
   }
 }
 
 void ClaimDrives(Manifest& manifest) {
-  manifest.home = {manifest.folder, FileStamp::Of(manifest.folder).inode};
+  if (std::ranges::count(manifest.drives, Standing::kUnproven, &StoreDrive::standing) == 0) {
+    manifest.home = {manifest.folder, FileStamp::Of(manifest.folder).inode};
+  }
   for (StoreDrive& drive : manifest.drives) {
     if (!drive.keeps_spares()) continue;
-    drive.standing = Standing::kOwn;
     drive.inode = drive.found_inode;
     drive.mount = FindMount(drive.folder).point;
   }

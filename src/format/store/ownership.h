@@ -18,7 +18,7 @@ std::optional<std::filesystem::path> FindOriginal(const Manifest& manifest, cons
 // For a drive whose data folder is in `drive.folder`: sets all that FindDrives does.
 void JudgeDrive(const Manifest& manifest, StoreDrive& drive);
 // Makes the store's folder the home of all its writable drives that stay, once the manifest is
-// saved.
+// saved. With an unproven drive the home stays as it is.
 void ClaimDrives(Manifest& manifest);
 
 }  // namespace deltafin

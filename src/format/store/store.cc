@@ -237,6 +237,11 @@ std::string SuggestCommand(std::string_view command, const fs::path& store) {
   return fmt::format("run `deltafin {} --model {}`", command, QuoteForShell(store.string()));
 }
 
+std::string SuggestReplacingShard(const fs::path& store) {
+  return fmt::format("download that shard again, and {}, with --from if the checkpoint has moved",
+                     SuggestCommand("setup", store));
+}
+
 std::string SuggestReconnecting(const fs::path& store) {
   return fmt::format("connect it, or {} with a --drive for each drive that you have now",
                      SuggestCommand("setup", store));

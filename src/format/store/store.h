@@ -77,6 +77,8 @@ std::string SuggestCommand(std::string_view command, const std::filesystem::path
 inline std::string SuggestRepair(const std::filesystem::path& store) {
   return SuggestCommand("doctor --repair", store);
 }
+// What to do about a shard that was damaged before it was stored.
+std::string SuggestReplacingShard(const std::filesystem::path& store);
 // What to do about a missing drive.
 std::string SuggestReconnecting(const std::filesystem::path& store);
 

@@ -184,8 +184,9 @@ Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert) {
   Catalog catalog = {.config = LoadConfig(FindCopies(store.folder, stored)),
                      .table = {.remedy = SuggestRepair(store.folder)},
                      .expert_encoding = stored.expert_encoding,
-                     .identity = stored.identity,
-                     .provenance = TraceStore(store, model)};
+                     .identity = stored.identity};
+  // Apart, since GCC 12 destroys a nested aggregate twice if a later initializer throws.
+  catalog.provenance = TraceStore(store, model);
   if (stored.name == kMainModel) catalog.share = store.manifest.share;
   for (const StoreDrive& drive : store.manifest.drives) {
     catalog.table.redundant_drives.insert(catalog.table.drives.size());  // Until a stripe says no.
