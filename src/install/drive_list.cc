@@ -120,8 +120,13 @@ void LeaveUnproven(Manifest& manifest, std::vector<StoreDrive>& left) {
   }
 }
 
-void TakeOver(std::vector<StoreDrive>& drives) {
+// One that a stopped setup began to leave is judged anew.
+void TakeOver(const Manifest& manifest, std::vector<StoreDrive>& drives) {
   for (StoreDrive& drive : drives) {
+    if (drive.is_retiring && drive.standing == Standing::kBorrowed && !drive.is_missing) {
+      drive.standing = Standing::kUnproven;
+      JudgeDrive(manifest, drive);
+    }
     if (drive.standing == Standing::kUnproven) drive.standing = Standing::kOwn;
   }
 }
@@ -158,8 +163,8 @@ Manifest ChooseDrives(const Store& store, const SetupOptions& options) {
     if (!drive.gb_s && wanted.size() > 1) drive.gb_s = MeasureRate(drive.folder);
   }
   if (options.take_over) {
-    TakeOver(manifest.drives);
-    TakeOver(unchosen);
+    TakeOver(store.manifest, manifest.drives);
+    TakeOver(store.manifest, unchosen);
   }
   if (IsReplaced(store.manifest, manifest, unchosen)) LeaveUnproven(manifest, unchosen);
   for (StoreDrive& drive : unchosen) {

@@ -67,12 +67,17 @@ class Target {
 };
 
 [[noreturn]] void FailOnPart(const Store& store, const ModelFile& file, std::string_view outcome) {
+  if (file.is_damaged) {
+    Fail(ErrorKind::kCorrupt, "the {} that the store {} holds is damaged{}; {}", file.name,
+         store.folder.string(), outcome, SuggestReplacingShard(store.folder));
+  }
   Fail(ErrorKind::kNotFound, "the store {} does not hold all of {}{}; {} to finish it",
        store.folder.string(), file.name, outcome,
        SuggestCommand(store.manifest.is_streamed ? "setup --full" : "setup", store.folder));
 }
 
-// Those that the store holds only in part. It may still be the only one to hold the others, if
+// Those that the store holds damaged or in part. It may still be the only one to hold the others,
+// if
 // --move was stopped.
 std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
   if (const ExpertShare& share = store.manifest.share; !share.is_whole()) {
@@ -96,7 +101,7 @@ std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
   }
   std::set<size_t> unfinished;
   for (size_t file = 0; file < files.size(); ++file) {
-    if (held[file] == files[file].bytes) continue;
+    if (held[file] == files[file].bytes && !files[file].is_damaged) continue;
     if (store.manifest.models[store.main_model()].hub) FailOnPart(store, files[file], "");
     unfinished.insert(file);
   }
@@ -110,8 +115,9 @@ std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
 
 bool IsThere(const ModelFile& file, const fs::path& folder, Crew& crew) {
   const auto go_on = [&](uint64_t /*bytes*/) { crew.stop().ThrowIfRequested(); };
-  return !file.digest.empty() && fs::exists(folder / file.name) &&
-         HashFile(folder / file.name, file.digest, Memo::kUse, go_on) == file.digest;
+  const fs::path path = folder / file.name;
+  return fs::exists(path) && LooksLike(File::OpenToRead(path), file) &&
+         (file.digest.empty() || HashFile(path, file.digest, Memo::kUse, go_on) == file.digest);
 }
 
 uint64_t CountAllocatedBytes(const fs::path& path) {

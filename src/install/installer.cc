@@ -364,6 +364,7 @@ void Installer::Begin() {
   for (const Group& group : store_.groups) ListIndexRecords(store_, group)[0].Save();
   Save(ListManifestRecords(store_));
   for (const Group& group : store_.groups) Save(ListIndexRecords(store_, group));
+  if (options_.take_over) Sweep(store_);
 }
 
 Bytes Installer::MakePayload(const Group& group, Item& item) {

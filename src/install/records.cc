@@ -63,6 +63,14 @@ void SweepDrive(const Store& store, const StoreDrive& drive) {
 
 }  // namespace
 
+bool IsNewer(const GroupIndex& index, const GroupIndex& other) {
+  if (index.header().generation != other.header().generation) {
+    return index.header().generation > other.header().generation;
+  }
+  return index.file_bytes().size() > other.file_bytes().size() &&
+         index.file_bytes().starts_with(other.file_bytes());
+}
+
 File LockStore(const fs::path& store) {
   File lock = File::OpenToLock(store / kLockName);
   if (!lock.TryToLock()) {
@@ -80,9 +88,7 @@ std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_v
     try {
       GroupIndex spare =
           ReadGroupIndex(SpareIndexPath(manifest, drive, group_name), manifest, group_name);
-      if (!newest || spare.header().generation > newest->header().generation) {
-        newest = std::move(spare);
-      }
+      if (!newest || IsNewer(spare, *newest)) newest = std::move(spare);
     } catch (const Error&) {
       continue;  // Another drive may have a sound one.
     }
@@ -93,7 +99,7 @@ std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_v
 void RequireCurrent(const Store& store) {
   for (const Group& group : store.groups) {
     const std::optional<GroupIndex> spare = ReadSpareIndex(store.manifest, group.name());
-    if (spare && spare->header().generation > group.index.header().generation) {
+    if (spare && IsNewer(*spare, group.index)) {
       Fail(ErrorKind::kCorrupt, "{} is older than the data on the drives; {}",
            IndexPath(store.folder, group.name()).string(), SuggestRepair(store.folder));
     }
@@ -155,7 +161,7 @@ void ClearDrive(const Store& store, const StoreDrive& drive) {
   const fs::path folder = DataFolder(store.manifest, drive);
   if (drive.standing != Standing::kOwn) {
     return Notice(fmt::format(
-        "the store no longer needs {}, which stays, since {}", folder.string(),
+        "the store no longer needs {}, which stays, since {}; if not, delete it", folder.string(),
         drive.standing == Standing::kDuplicate ? "it may be a backup"
                                                : "another copy of the store may use it"));
   }

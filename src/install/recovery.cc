@@ -23,10 +23,7 @@ GroupIndex RecoverIndex(const Store& store, const std::string& name) {
   std::optional<GroupIndex> best = ReadSpareIndex(store.manifest, name);
   try {
     GroupIndex own = ReadGroupIndex(path, store.manifest, name);
-    const bool is_outdone = best && (own.header().generation < best->header().generation ||
-                                     (own.header().generation == best->header().generation &&
-                                      best->file_bytes().starts_with(own.file_bytes())));
-    if (!is_outdone) best = std::move(own);
+    if (!best || !IsNewer(*best, own)) best = std::move(own);
   } catch (const Error& error) {
     if (!best) Fail(error.kind(), "{}, and no drive has a spare", error.what());
   }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "format/file_digests.h"
 #include "format/placement.h"
 #include "format/store/drives.h"
 #include "format/store/guard.h"
@@ -70,6 +71,7 @@ class StoreDoctor {
     CheckData();
     CheckPlainCopies();
     if (std::ranges::all_of(report_.problems, &Problem::is_repaired)) CheckDigests();
+    if (options_.from) CheckKnownDigests(*options_.from);
     const Census& census = report_.census;
     const bool awaits_hashes = store_.manifest.uses_hub() && !store_.manifest.is_streamed &&
                                store_.manifest.share.is_whole() && census.unverified_bytes > 0;
@@ -292,6 +294,19 @@ class StoreDoctor {
         continue;
       }
       if (RecordDigests(store_, check, crew) || !store_.manifest.home) SaveManifest();
+    }
+  }
+
+  // A store of version 0.1 whose source was gone took its digests from its own bytes.
+  void CheckKnownDigests(const fs::path& source) {
+    for (const ModelFile& file : store_.manifest.models[store_.main_model()].files) {
+      const std::string known = FindKnownDigest(source, file.name).value_or(KnownDigest()).digest;
+      if (!file.is_shard || known.size() != file.digest.size() || known == file.digest) continue;
+      report_.problems.push_back(
+          {store_.folder,
+           fmt::format("the store's {} does not have the digest that the hub gave the one in {}",
+                       file.name, source.string()),
+           "unless that is another model, the store was made from a damaged file; make a new one"});
     }
   }
 

@@ -1,5 +1,6 @@
 #include "io/file_stamp.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -63,6 +64,22 @@ FileStamp FileStamp::OfSettled(const fs::path& path) {
   const auto age = std::chrono::system_clock::now().time_since_epoch() - stamp.changed;
   if (std::chrono::abs(age) < step) std::this_thread::sleep_for(step - age);
   return stamp;
+}
+
+std::chrono::nanoseconds BirthTime(const fs::path& path) {
+  const BlockingCall call("examine", path);
+#ifdef __APPLE__
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {};
+  return SinceEpoch(status.st_birthtimespec);
+#else
+  struct statx status{};
+  if (statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &status) != 0 ||
+      (status.stx_mask & STATX_BTIME) == 0) {
+    return {};
+  }
+  return SinceEpoch({.tv_sec = status.stx_btime.tv_sec, .tv_nsec = status.stx_btime.tv_nsec});
+#endif
 }
 
 bool KeepsStamps(const fs::path& path) {

@@ -38,6 +38,9 @@ struct FileStamp {
   bool operator==(const FileStamp&) const = default;
 };
 
+// When the file was made. Zero if it is absent, or its file system does not say.
+std::chrono::nanoseconds BirthTime(const std::filesystem::path& path);
+
 // Whether the file system keeps inodes and times of change, as exFAT does not. The path is absolute
 // and free of links.
 bool KeepsStamps(const std::filesystem::path& path);

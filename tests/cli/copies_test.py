@@ -103,7 +103,25 @@ class CopyTest(StoreTest):
         self.date_back()
         original = self.hide()
         self.store = shutil.copytree(original, self.root / "copy")
+        for path in [*self.a.rglob("*"), *self.b.rglob("*")]:
+            path.chmod(0o755)  # Now they have changed since the copy was made.
         self.assert_harms_nothing(original)
+
+    def test_a_copy_that_has_the_originals_inode(self):
+        manifest = self.manifest()
+        original = self.hide()
+        self.store = shutil.copytree(original, self.root / "copy")
+        mark = int(manifest["home"]["mark"], 16)
+        self.assertNotEqual(mark, original.stat().st_ino)
+        # As if the original had had the copy's number, and its own time of birth.
+        manifest["home"]["mark"] = (
+            f"{mark ^ original.stat().st_ino ^ self.store.stat().st_ino:016x}"
+        )
+        for spare in [self.store / "store.json", *self.root.glob("?/k3/*/store.json.copy")]:
+            spare.write_text(json.dumps(manifest))
+        before = self.held()
+        self.setup(c=1)
+        self.assertEqual(self.held(), before)
 
     def test_a_store_that_adopts_the_data_of_one_that_is_out_of_sight(self):
         original = self.hide()
@@ -301,3 +319,32 @@ class HubCopyTest(HubTest):
         done = deltafin(*self.run_command(copy))
         self.assertEqual((done.returncode, digests(self.folder / "a")), (1, before))
         self.assertIn(b"is a copy of", done.stderr)
+
+    def hide_and_copy(self):
+        copy = shutil.copytree(self.store, self.folder / "copy")
+        (self.folder / "far").mkdir()
+        self.store = self.store.rename(self.folder / "far/away")
+        return copy
+
+    def test_a_store_that_may_be_a_copy_fetches_only_while_it_is_up_to_date(self):
+        self.setup("--stream", *self.drives(a=1))
+        copy = self.hide_and_copy()
+        self.output(*self.run_command(copy))
+        self.assertEqual(self.logits(), self.expected)
+        self.setup("--full")
+        self.store.rename(self.folder / "out of sight")
+        before = digests(self.folder / "a")
+        done = deltafin("warm", "--fetch", 1000, "--model", copy)
+        self.assertEqual((done.returncode, digests(self.folder / "a")), (1, before))
+        self.assertIn(b"--take-over", done.stderr)
+
+    def test_a_restored_folder_learns_of_the_experts_that_were_fetched_since(self):
+        self.setup("--stream", *self.drives(a=1))
+        backup = shutil.copytree(self.store, self.folder / "backup")
+        self.logits()
+        shutil.rmtree(self.store)
+        self.store = backup
+        self.assert_fails(1, "older than the data", *self.command("setup", "--take-over"))
+        self.output(*self.command("doctor", "--repair"))
+        self.setup("--take-over")
+        self.assertEqual(self.logits(env={"HF_HUB_OFFLINE": "1"}), self.expected)

@@ -51,7 +51,7 @@ class DriveSwapTest(StoreTest):
         return int(re.search(rb"calls: (\d+)", done.stderr)[1])
 
     def start(self, command, fault, point):
-        """Returns the process once it has reached the fault."""
+        """Returns the process once it has reached the fault, or None if it ended before that."""
         process = subprocess.Popen(
             [PROGRAM, *map(str, command)],
             env={**os.environ, **FAULTS, "FAULT": fault, "FAULT_AT": str(point)},
@@ -59,8 +59,12 @@ class DriveSwapTest(StoreTest):
             stderr=subprocess.PIPE,
         )
         self.addCleanup(process.kill)
-        self.assertTrue(os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1]))
-        return process
+        status = os.waitpid(process.pid, os.WUNTRACED)[1]
+        if os.WIFSTOPPED(status):
+            return process
+        process.communicate()
+        self.assertEqual(status, 0)
+        return None
 
     def finish(self, process):
         process.send_signal(signal.SIGCONT)
@@ -96,8 +100,13 @@ class DriveSwapTest(StoreTest):
             self.assertEqual(file.read_bytes(), self.expected)
 
     def play(self, dice, job, kind, calls):
-        command, drives = self.prepare(job)
-        process = self.start(command, "hang" if kind == "hang" else "stop", dice.randrange(calls))
+        # The count varies with the order of the threads, so a late point may never come.
+        for _ in range(5):
+            command, drives = self.prepare(job)
+            fault = "hang" if kind == "hang" else "stop"
+            if process := self.start(command, fault, dice.randrange(calls)):
+                break
+        self.assertIsNotNone(process)
         if kind == "hang":
             process.send_signal(dice.choice([signal.SIGINT, signal.SIGTERM]))
             self.assertNotEqual(self.finish(process)[0], 0)
@@ -128,7 +137,6 @@ class DriveSwapTest(StoreTest):
         for seed in SEEDS:
             job, kind = JOBS[seed % len(JOBS)], UPSETS[seed % len(UPSETS)]
             with self.subTest(seed=seed, job=job, upset=kind):
-                # The count varies a little with the order of the threads.
-                command = self.play(random.Random(seed), job, kind, calls[job] - 4)
+                command = self.play(random.Random(seed), job, kind, calls[job])
                 self.output(*command, env=FAULTS)
                 self.assert_whole(env=FAULTS)

@@ -220,6 +220,8 @@ class SetupIdentityTest(StoreTest):
         add_download_notes(self.source)
         self.assertEqual(deltafin("doctor", "--model", self.store).returncode, 1)
         self.assert_fails(1, "00002.* does not have its digest", *self.run_command())
+        export = deltafin("export", "--model", self.store, "--to", self.root / "part")
+        self.assertEqual((export.returncode, len(shards(self.root / "part"))), (1, 11))
         self.setup()
         self.assertEqual(ask(self, self.store)[1], self.expected)
         self.assert_whole()
@@ -243,6 +245,25 @@ class SetupIdentityTest(StoreTest):
         self.assertLess(part.items(), self.original.items())
         self.output(*export, self.source)
         self.assertEqual(digests(self.source), self.original)
+
+    def test_taking_over_clears_a_drive_that_a_stopped_setup_began_to_leave(self):
+        self.create(a=1)
+        first, self.store = self.store, shutil.copytree(self.store, self.root / "copy")
+        shutil.rmtree(first)
+        fault = {**FAULTS, "FAULT": "kill", "FAULT_AT": "10"}
+        while not data_files(self.c):
+            self.assertLess(deltafin(*self.setup_command(c=1), env=fault).returncode, 0)
+            fault["FAULT_AT"] = str(int(fault["FAULT_AT"]) + 5)
+        self.setup("--take-over")
+        self.assertEqual(digests(self.a), {})
+        self.assert_whole()
+
+    def test_doctor_compares_the_digests_that_are_known_in_another_folder(self):
+        self.create(a=1)
+        other = self.other_weights(1)
+        add_download_notes(other)
+        done = deltafin("doctor", "--repair", "--model", self.store, "--from", other)
+        self.assertRegex(done.stderr.decode(), "00002.* does not have the digest that the hub")
 
     def test_a_link_to_a_shard_does_not_stop_a_move(self):
         (self.source / "link").symlink_to(shards(self.source)[2].name)

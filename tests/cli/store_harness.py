@@ -50,6 +50,9 @@ def date_back(store):
         text = json.dumps(contents, separators=(",", ":"), ensure_ascii=False)
         model["checksum"] = checksum(text.encode())
     folders = [next((store / drive["path"]).glob("deltafin-*")) for drive in manifest["drives"]]
+    for folder in folders:  # It made them after the lock.
+        shutil.copytree(folder.rename(folder.with_name("old")), folder)
+        shutil.rmtree(folder.with_name("old"))
     for path in [store / "store.json", *(f / "store.json.copy" for f in [store, *folders])]:
         path.write_text(json.dumps(manifest))
 

@@ -20,8 +20,8 @@ void RequireWritable(const Manifest& manifest, const StoreDrive& drive) {
   }
   if (drive.standing == Standing::kBorrowed) {
     Fail(ErrorKind::kIo,
-         "{} is a copy of {}, and only reads that store's drive at {}; use the original, delete "
-         "it, or {} with a --drive for each drive that the copy should have",
+         "{} is a copy of {}, and only reads that store's drive at {}; use that store, or {} "
+         "with a --drive for each drive that the copy should have",
          manifest.folder.string(), drive.original.empty() ? "a store" : drive.original.string(),
          folder, SuggestCommand("setup", manifest.folder));
   }

@@ -128,6 +128,19 @@ void LiveStore::RequireTargets(size_t group, const Targets& targets) const {
   }
 }
 
+// Another store's items may lie where a stale index sees a gap, and it may need those that are
+// dropped here.
+void LiveStore::RequireNoHarm(const GroupIndex& index, bool frees_room) const {
+  for (const StoreDrive& drive : store_.manifest.drives) {
+    if (drive.standing != Standing::kUnproven || !drive.keeps_spares()) continue;
+    const fs::path spare = SpareIndexPath(store_.manifest, drive, index.header().group);
+    if (frees_room || !index.file_bytes().starts_with(ReadWholeFile(spare, SIZE_MAX))) {
+      Fail(ErrorKind::kIo, "nothing is {}, because {}", frees_room ? "evicted" : "fetched",
+           DescribeDoubt(store_.manifest, drive));
+    }
+  }
+}
+
 LiveStore::Placer& LiveStore::PlacerFor(size_t group, const Targets& targets) {
   std::vector<size_t> files;
   std::vector<double> shares;
@@ -284,6 +297,7 @@ void LiveStore::Replace(size_t group, std::span<const NumberedItem> items,
   // takes only has its item fetched or hashed again.
   const bool frees_room = std::ranges::any_of(
       items, [](const NumberedItem& numbered) { return numbered.item.stripes.empty(); });
+  RequireNoHarm(*before, frees_room);
   const auto save = [&](const fs::path& path, bool must_last) {
     if (is_bloated) return ReplaceWholeFile(path, index.file_bytes());
     Extend(path, index.file_bytes(), before->file_bytes().size(), must_last);

@@ -70,6 +70,7 @@ class LiveStore {
   std::optional<StoreDrive> FindDriveToWrite(size_t drive) const;
   Targets FindTargets(size_t group) const;
   void RequireTargets(size_t group, const Targets& targets) const;
+  void RequireNoHarm(const GroupIndex& index, bool frees_room) const;
   bool IsMirroredCache() const;
   Placer& PlacerFor(size_t group, const Targets& targets);
   void Reserve(size_t group, const Targets& targets, std::vector<Arrival>& arrivals,

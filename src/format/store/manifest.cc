@@ -186,7 +186,7 @@ Manifest ParseManifest(const std::string& text, const fs::path& store) {
   manifest.folder = store;
   if (json.contains("home")) {
     const Json& home = json["home"];
-    manifest.home = {home.at("path").get<std::string>(), FromHex(home.at("inode"))};
+    manifest.home = {home.at("path").get<std::string>(), FromHex(home.at("mark"))};
   }
   for (StoredModel& model : manifest.models) {
     const bool is_of_version_01 = !manifest.home && !model.hub && !model.has_digests();
@@ -269,8 +269,7 @@ std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
   if (manifest.is_streamed) json["stream"] = true;
   if (manifest.cap_bytes) json["cap"] = *manifest.cap_bytes;
   if (manifest.home) {
-    json["home"] = {{"path", manifest.home->folder.string()},
-                    {"inode", ToHex(manifest.home->inode)}};
+    json["home"] = {{"path", manifest.home->folder.string()}, {"mark", ToHex(manifest.home->mark)}};
   }
   for (const StoreDrive& drive : manifest.drives) json["drives"].push_back(ToJson(drive, store));
   for (const StoredModel& model : manifest.models) json["models"].push_back(ToJson(model));

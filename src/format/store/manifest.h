@@ -58,10 +58,10 @@ struct StoreDrive {
   bool keeps_spares() const { return is_writable() && !is_retiring; }
 };
 
-// The store's folder that last claimed a drive. A move within a file system keeps the inode.
+// The store's folder that last claimed a drive.
 struct StoreHome {
   std::filesystem::path folder;
-  uint64_t inode = 0;
+  uint64_t mark = 0;  // A move within a file system keeps it, and a copy has another.
 };
 
 // A file of the original checkpoint.

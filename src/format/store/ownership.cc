@@ -31,17 +31,27 @@ bool IsSameFolder(const fs::path& one, const fs::path& other) {
   return one == other || fs::equivalent(one, other, error);
 }
 
-// A move keeps the inode. The path alone proves little, since a copy can be put there.
-bool IsHome(const fs::path& folder, const StoreHome& home) {
-  return FileStamp::Of(folder).inode == home.inode ||
-         (IsSameFolder(home.folder, folder) && !KeepsStamps(folder));
+// The inode alone would not do: numbers are reused, and two file systems have the same ones.
+uint64_t MarkOf(const fs::path& folder) {
+  return FileStamp::Of(folder).inode ^ static_cast<uint64_t>(BirthTime(folder).count());
 }
 
-// Version 0.1 recorded no home. It made its lock before it wrote to any drive, and a copy of the
-// lock is younger than that.
-bool IsHomeByLock(const fs::path& folder, const fs::path& data_folder) {
+// The path alone proves little, since a copy can be put there.
+bool IsHome(const fs::path& folder, const StoreHome& home) {
+  return MarkOf(folder) == home.mark || (IsSameFolder(home.folder, folder) && !KeepsStamps(folder));
+}
+
+// Version 0.1 recorded no home. It made its lock before any data folder, and a copy of the lock is
+// younger than all but those that the original has added since.
+bool IsHomeByLock(const Manifest& manifest, const StoreDrive& drive, const fs::path& folder) {
   const FileStamp lock = FileStamp::Of(folder / kLockName);
-  return lock.inode != 0 && lock.changed <= FileStamp::Of(data_folder / kSpareManifestName).changed;
+  const auto is_older = [&](const StoreDrive& other) {
+    if (IsHung(other.folder) || !IsDriveAt(manifest, other, other.folder)) return false;
+    const std::chrono::nanoseconds birth = BirthTime(DataFolder(manifest, other));
+    return birth.count() != 0 && birth < lock.changed;
+  };
+  return lock.inode != 0 && lock.changed <= BirthTime(DataFolder(manifest, drive)) &&
+         std::ranges::none_of(manifest.drives, is_older);
 }
 
 template <typename Test>
@@ -56,8 +66,10 @@ std::optional<fs::path> FindSameStoreIn(const Manifest& manifest, const fs::path
   return std::nullopt;
 }
 
-std::optional<fs::path> FindOriginalByLock(const Manifest& manifest, const fs::path& data_folder) {
-  const auto is_home = [&](const fs::path& folder) { return IsHomeByLock(folder, data_folder); };
+std::optional<fs::path> FindOriginalByLock(const Manifest& manifest, const StoreDrive& drive) {
+  const auto is_home = [&](const fs::path& folder) {
+    return IsHomeByLock(manifest, drive, folder);
+  };
   if (is_home(manifest.folder)) return std::nullopt;
   return FindSameStoreIn(manifest, manifest.folder.parent_path(), is_home);
 }
@@ -76,23 +88,19 @@ bool MayBeCopy(const Manifest& manifest) {
   if (manifest.home) return !IsHome(manifest.folder, *manifest.home);
   return std::ranges::any_of(manifest.drives, [&](const StoreDrive& drive) {
     const auto compare = [manifest, drive] {
-      return !IsHomeByLock(manifest.folder, DataFolder(manifest, drive));
+      return !IsHomeByLock(manifest, drive, manifest.folder);
     };
     return CallWithDeadline(drive.folder, compare).value_or(false);
   });
 }
 
 std::optional<fs::path> FindOriginal(const Manifest& manifest, const StoreHome& home) {
-  const auto has_inode = [&](const fs::path& folder) {
-    return FileStamp::Of(folder).inode == home.inode;
-  };
-  // Two file systems may use one number, and then the path decides.
-  if (has_inode(manifest.folder) && !has_inode(home.folder)) return std::nullopt;
+  if (IsHome(manifest.folder, home)) return std::nullopt;
   if (!IsSameFolder(home.folder, manifest.folder) && ReadSameStore(manifest, home.folder)) {
     return home.folder;
   }
-  if (IsHome(manifest.folder, home)) return std::nullopt;
-  return FindSameStoreIn(manifest, home.folder.parent_path(), has_inode);
+  const auto is_renamed = [&](const fs::path& folder) { return MarkOf(folder) == home.mark; };
+  return FindSameStoreIn(manifest, home.folder.parent_path(), is_renamed);
 }
 
 void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
@@ -106,20 +114,21 @@ void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
   const std::optional<Manifest> spare = ReadSameStore(manifest, data_folder);
   const std::optional<StoreHome>& home = spare ? spare->home : manifest.home;
   if (const std::optional<fs::path> original =
-          home ? FindOriginal(manifest, *home) : FindOriginalByLock(manifest, data_folder)) {
+          home ? FindOriginal(manifest, *home) : FindOriginalByLock(manifest, drive)) {
     // A drive that the original does not use was copied along with this folder.
     const std::optional<Manifest> theirs = ReadSameStore(manifest, *original);
     if (theirs && !IsDriveOf(*theirs, drive)) return;
     drive.standing = Standing::kBorrowed;
     drive.original = *original;
-  } else if (home ? !IsHome(manifest.folder, *home) : !IsHomeByLock(manifest.folder, data_folder)) {
+  } else if (home ? !IsHome(manifest.folder, *home)
+                  : !IsHomeByLock(manifest, drive, manifest.folder)) {
     drive.standing = Standing::kUnproven;
   }
 }
 
 void ClaimDrives(Manifest& manifest) {
   if (std::ranges::count(manifest.drives, Standing::kUnproven, &StoreDrive::standing) == 0) {
-    manifest.home = {manifest.folder, FileStamp::Of(manifest.folder).inode};
+    manifest.home = {manifest.folder, MarkOf(manifest.folder)};
   }
   for (StoreDrive& drive : manifest.drives) {
     if (!drive.keeps_spares()) continue;
