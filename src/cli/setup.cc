@@ -11,6 +11,7 @@
 #include "cli/output.h"
 #include "cli/plan_report.h"
 #include "cli/store_tables.h"
+#include "format/store/guard.h"
 #include "install/census.h"
 #include "install/installer.h"
 #include "io/file.h"
@@ -115,6 +116,12 @@ void WarnOfAbsentFolders(const Store& store) {
   }
 }
 
+void WarnOfUnprovenDrives(const Manifest& manifest) {
+  const auto drive = std::ranges::find(manifest.drives, Standing::kUnproven, &StoreDrive::standing);
+  if (drive == manifest.drives.end()) return;
+  Notice("nothing will be evicted or deleted, because " + DescribeDoubt(manifest, *drive));
+}
+
 // --drive names all drives, and it is easy to take it for one more. A script is not asked.
 void ConfirmLeaving(const std::vector<StoreDrive>& leaving) {
   if (leaving.empty() || isatty(STDIN_FILENO) == 0) return;
@@ -163,6 +170,7 @@ int Setup(const SetupArgs& args) {
     Fail(error.kind(), "{}\nNothing is lost: the same command goes on from where it stopped.",
          error.what());
   }
+  WarnOfUnprovenDrives(store.manifest);
   const Census census = TakeCensus(store);
   if ((args.stream || args.cap_bytes) && census.absent_experts == 0) {
     Notice("the store has every expert and keeps them: only a fetch evicts, and it needs none");

@@ -83,6 +83,10 @@ Installer::Installer(SetupOptions options)
       store_ = std::move(*orphan);
       is_new_ = false;
       is_adopted_ = true;
+    } else if (options_.take_over) {
+      Fail(ErrorKind::kUsage,
+           "there is nothing to take over: {} is no store, and no --drive holds one's data",
+           store_.folder.string());
     } else {
       store_.manifest.id = MakeRandomId();
       store_.manifest.folder = store_.folder;

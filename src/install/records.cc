@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "format/store/drives.h"
 #include "format/store/guard.h"
+#include "format/store/spare_indexes.h"
 
 namespace deltafin {
 namespace {
@@ -63,14 +64,6 @@ void SweepDrive(const Store& store, const StoreDrive& drive) {
 
 }  // namespace
 
-bool IsNewer(const GroupIndex& index, const GroupIndex& other) {
-  if (index.header().generation != other.header().generation) {
-    return index.header().generation > other.header().generation;
-  }
-  return index.file_bytes().size() > other.file_bytes().size() &&
-         index.file_bytes().starts_with(other.file_bytes());
-}
-
 File LockStore(const fs::path& store) {
   File lock = File::OpenToLock(store / kLockName);
   if (!lock.TryToLock()) {
@@ -80,29 +73,10 @@ File LockStore(const fs::path& store) {
   return lock;
 }
 
-std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_view group_name) {
-  std::optional<GroupIndex> newest;
-  for (const StoreDrive& drive : manifest.drives) {
-    // The original of a copy goes its own way from the moment that the copy leaves its drives.
-    if (drive.is_retiring && drive.standing == Standing::kBorrowed) continue;
-    try {
-      GroupIndex spare =
-          ReadGroupIndex(SpareIndexPath(manifest, drive, group_name), manifest, group_name);
-      if (!newest || IsNewer(spare, *newest)) newest = std::move(spare);
-    } catch (const Error&) {
-      continue;  // Another drive may have a sound one.
-    }
-  }
-  return newest;
-}
-
 void RequireCurrent(const Store& store) {
   for (const Group& group : store.groups) {
-    const std::optional<GroupIndex> spare = ReadSpareIndex(store.manifest, group.name());
-    if (spare && IsNewer(*spare, group.index)) {
-      Fail(ErrorKind::kCorrupt, "{} is older than the data on the drives; {}",
-           IndexPath(store.folder, group.name()).string(), SuggestRepair(store.folder));
-    }
+    const std::optional<GroupIndex> spare = ReadNewestSpareIndex(store, group.name());
+    if (spare) RequireNotSuperseded(store, *spare, group.index);
   }
 }
 
@@ -159,6 +133,9 @@ void Sweep(const Store& store) {
 void ClearDrive(const Store& store, const StoreDrive& drive) {
   if (drive.is_missing) return;
   const fs::path folder = DataFolder(store.manifest, drive);
+  if (!drive.original.empty()) {
+    return Notice(fmt::format("{} stays, for {}", folder.string(), drive.original.string()));
+  }
   if (drive.standing != Standing::kOwn) {
     return Notice(fmt::format(
         "the store no longer needs {}, which stays, since {}; if not, delete it", folder.string(),

@@ -4,7 +4,6 @@
 // that opens. The caller holds the lock.
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,10 +15,6 @@ namespace deltafin {
 // Keeps other writers out while the file is open. Throws if one is at work. Readers take no lock.
 File LockStore(const std::filesystem::path& store);
 
-// Whether it is of a later generation, or has the other's records and more.
-bool IsNewer(const GroupIndex& index, const GroupIndex& other);
-// The newest sound spare on any drive.
-std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, std::string_view group_name);
 // Throws if the drives hold a newer index than the store's folder does, as when that folder
 // was restored from a backup. Sweeping would then delete the only data.
 void RequireCurrent(const Store& store);

@@ -10,7 +10,7 @@
 #include "format/open_model.h"
 #include "format/store/drives.h"
 #include "format/store/ownership.h"
-#include "install/records.h"
+#include "format/store/spare_indexes.h"
 
 namespace deltafin {
 namespace {
@@ -20,10 +20,10 @@ namespace fs = std::filesystem;
 // Throws unless there is a sound one that agrees with the manifest.
 GroupIndex RecoverIndex(const Store& store, const std::string& name) {
   const fs::path path = IndexPath(store.folder, name);
-  std::optional<GroupIndex> best = ReadSpareIndex(store.manifest, name);
+  std::optional<GroupIndex> best = ReadNewestSpareIndex(store, name);
   try {
     GroupIndex own = ReadGroupIndex(path, store.manifest, name);
-    if (!best || !IsNewer(*best, own)) best = std::move(own);
+    if (!best || !Supersedes(store, *best, own)) best = std::move(own);
   } catch (const Error& error) {
     if (!best) Fail(error.kind(), "{}, and no drive has a spare", error.what());
   }

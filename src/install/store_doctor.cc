@@ -130,8 +130,19 @@ class StoreDoctor {
              fmt::format("the drive at {} is missing, and a copy of it at {} was read",
                          drive.last_seen.string(), folder),
              SuggestReconnecting(store_.folder)});
+      } else if (WasLeftBehind(store_.manifest, drive)) {
+        report_.problems.push_back(
+            {drive.folder,
+             fmt::format("{} was copied without the drive at {}, and cannot be checked as a "
+                         "backup: the original's drive was read",
+                         store_.folder.string(), folder),
+             fmt::format("if you have a copy of that drive, put its path in {}. If the original "
+                         "is gone for good, {}",
+                         (store_.folder / kManifestName).string(),
+                         SuggestCommand("setup --take-over", store_.folder))});
       } else if (drive.standing == Standing::kUnproven) {
-        Notice("this may be no check of a backup, because " +
+        // Version 0.1 did not record what would tell a drive from its copy.
+        Notice((drive.inode == 0 ? "this may be no check of a backup, because " : "") +
                DescribeDoubt(store_.manifest, drive));
       }
     }

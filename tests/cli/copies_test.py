@@ -1,15 +1,17 @@
 """Copies, backups and lost parts of a store: nothing that another needs is touched."""
 
+import itertools
 import json
 import os
 import pty
 import shutil
 import subprocess
 import tarfile
+import time
 
 from checkpoints import add_snapshot, shards
 from harness import DATA, PROGRAM, TINY, deltafin
-from hub_harness import HubTest
+from hub_harness import MINI, HubTest
 from store_harness import StoreTest, data_files, date_back, digests, flip_bit
 
 
@@ -182,6 +184,38 @@ class CopyTest(StoreTest):
             self.assertIn(b"cannot be checked as a backup", done.stderr)
         self.assertEqual(self.held(), before)
 
+    def test_nor_does_it_pass_one_after_the_original_has_moved(self):
+        copy = shutil.copytree(self.first, self.folder / "backup")
+        self.hide()
+        done = deltafin("doctor", "--json", "--model", copy)
+        self.assertEqual((done.returncode, json.loads(done.stdout)["ok"]), (1, False))
+        self.assertIn(b"cannot be checked as a backup", done.stdout)
+
+    def test_a_copy_of_a_backups_folder_leaves_the_backups_drives(self):
+        backup = shutil.copytree(self.root, self.folder / "backup")
+        before = [digests(backup / drive) for drive in "ab"]
+        self.store = shutil.copytree(backup / "store", backup / "copy")
+        self.setup(c=1)
+        self.assertEqual([digests(backup / drive) for drive in "ab"], before)
+        self.assert_whole()
+
+    def test_a_copy_of_a_store_of_version_01_whose_disks_were_exchanged_since(self):
+        self.date_back()
+        self.store = shutil.copytree(self.first, self.root / "copy", copy_function=shutil.copy)
+        time.sleep(0.05)  # File times move in steps.
+        for drive in (self.a, self.b):
+            shutil.copytree(drive.rename(self.root / "old"), drive, copy_function=shutil.copy)
+            shutil.rmtree(self.root / "old")
+        before = self.held()
+        self.setup(c=1)
+        self.assertEqual(self.held(), before)
+
+    def test_there_is_nothing_to_take_over_in_a_mistyped_folder(self):
+        self.store = self.root / "stroe"
+        command = self.setup_command("--take-over", "--from", TINY)
+        self.assert_fails(2, "nothing to take over", *command)
+        self.assertFalse(self.store.exists())
+
     def test_a_backup_of_a_missing_drive_is_read_but_never_changed(self):
         backup = shutil.copytree(self.a.parent, self.root / "backup of a")
         shutil.rmtree(self.a)
@@ -297,6 +331,8 @@ class LostPartTest(StoreTest):
 
 
 class HubCopyTest(HubTest):
+    PROMPTS = ("11,222,33,444,55,66,777,88", "900,12,345,678,91,23,45,67")
+
     def test_a_lost_folder_costs_no_download(self):
         self.setup("--full", *self.drives(a=1, b=1))
         shutil.rmtree(self.store)
@@ -326,24 +362,64 @@ class HubCopyTest(HubTest):
         self.store = self.store.rename(self.folder / "far/away")
         return copy
 
-    def test_a_store_that_may_be_a_copy_fetches_only_while_it_is_up_to_date(self):
+    def outgrow(self):
+        """Evicts until indexes have been written anew, and then fetches every expert."""
+        for ids in self.PROMPTS:
+            self.logits(ids=ids)
+        self.setup("--full")
+
+    def begin_capped(self, *drives):
+        self.setup("--stream", "--cap", "1600K", *drives)
+        self.logits()
+
+    def test_a_copy_and_its_hidden_original_fetch_in_turn(self):
         self.setup("--stream", *self.drives(a=1))
         copy = self.hide_and_copy()
-        self.output(*self.run_command(copy))
-        self.assertEqual(self.logits(), self.expected)
-        self.setup("--full")
-        self.store.rename(self.folder / "out of sight")
-        before = digests(self.folder / "a")
-        done = deltafin("warm", "--fetch", 1000, "--model", copy)
-        self.assertEqual((done.returncode, digests(self.folder / "a")), (1, before))
-        self.assertIn(b"--take-over", done.stderr)
+        for store, ids in zip([copy, self.store], self.PROMPTS, strict=True):
+            self.logits(store, ids=ids)
+        for store, ids in itertools.product([copy, self.store], self.PROMPTS):
+            logits = self.logits(store, ids=ids, env={"HF_HUB_OFFLINE": "1"})
+            self.assertEqual(logits, self.logits(MINI, ids=ids))
+
+    def test_repairing_a_stale_copy_leaves_its_hidden_original_whole(self):
+        self.begin_capped(*self.drives(a=1, b=1))
+        copy = self.hide_and_copy()
+        self.outgrow()
+        self.store = (self.folder / "far").rename(self.folder / "further") / "away"
+        before = [digests(self.folder / drive) for drive in "ab"]
+        deltafin("doctor", "--repair", "--model", copy)
+        self.assertEqual([digests(self.folder / drive) for drive in "ab"], before)
+        self.assert_complete()
+
+    def test_an_old_backup_of_the_folder_costs_no_expert(self):
+        self.begin_capped(*self.drives(a=1, b=1))
+        backup = shutil.copytree(self.store, self.folder / "backup")
+        self.outgrow()
+        for is_new_folder, runs_first in itertools.product([False, True], repeat=2):
+            with self.subTest(is_new_folder=is_new_folder, runs_first=runs_first):
+                if is_new_folder:
+                    shutil.rmtree(self.store)
+                shutil.copytree(backup, self.store, dirs_exist_ok=True)
+                if runs_first:
+                    self.logits(ids=self.PROMPTS[0])
+                self.output(*self.command("doctor", "--repair"))
+                self.assert_complete()
+
+    def test_a_copy_made_of_hard_links_writes_nothing_into_the_original(self):
+        self.begin_capped()
+        copy = shutil.copytree(self.store, self.folder / "copy", copy_function=os.link)
+        before = digests(self.store)
+        done = deltafin(*self.run_command(copy, self.PROMPTS[0]))
+        self.assertEqual((done.returncode, digests(self.store)), (1, before))
+        self.assertIn(b"is a copy of", done.stderr)
+        self.logits(ids=self.PROMPTS[1])
 
     def test_a_restored_folder_learns_of_the_experts_that_were_fetched_since(self):
         self.setup("--stream", *self.drives(a=1))
         backup = shutil.copytree(self.store, self.folder / "backup")
         self.logits()
         shutil.rmtree(self.store)
-        self.store = backup
+        backup.rename(self.store)
         self.assert_fails(1, "older than the data", *self.command("setup", "--take-over"))
         self.output(*self.command("doctor", "--repair"))
         self.setup("--take-over")

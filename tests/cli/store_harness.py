@@ -53,6 +53,8 @@ def date_back(store):
     for folder in folders:  # It made them after the lock.
         shutil.copytree(folder.rename(folder.with_name("old")), folder)
         shutil.rmtree(folder.with_name("old"))
+    for index in (store / "index").iterdir():  # And these after the data folders.
+        index.touch()
     for path in [store / "store.json", *(f / "store.json.copy" for f in [store, *folders])]:
         path.write_text(json.dumps(manifest))
 

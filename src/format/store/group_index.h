@@ -14,6 +14,8 @@ namespace deltafin {
 struct DataFile {
   std::string drive_id;
   std::string name;  // Within the drive's data folder.
+
+  bool operator==(const DataFile&) const = default;
 };
 
 struct IndexHeader {

@@ -38,8 +38,8 @@ void RequireWritable(const Manifest& manifest, const StoreDrive& drive) {
 
 std::string DescribeDoubt(const Manifest& manifest, const StoreDrive& drive) {
   return fmt::format(
-      "the data at {} may still be that of another store's folder, which cannot be found. If that "
-      "is gone for good, or has become this one, {}",
+      "the data at {} may still be that of another copy of the store's folder. If no other uses "
+      "it, {}",
       drive.folder.string(), SuggestCommand("setup --take-over", manifest.folder));
 }
 

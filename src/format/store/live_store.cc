@@ -9,6 +9,7 @@
 #include "format/store/drives.h"
 #include "format/store/free_space.h"
 #include "format/store/guard.h"
+#include "format/store/spare_indexes.h"
 #include "io/checksum.h"
 #include "io/deadline.h"
 #include "io/watchdog.h"
@@ -79,7 +80,28 @@ LiveStore::LiveStore(Store store)
     : store_(std::move(store)),
       finder_(store_.manifest),
       placers_(store_.groups.size()),
-      seen_(store_.groups.size()) {}
+      seen_(store_.groups.size()) {
+  for (size_t group = 0; group < store_.groups.size(); ++group) CatchUp(group);
+}
+
+// A later generation has other files, which only a repair can open.
+void LiveStore::CatchUp(size_t group) {
+  const std::string& name = store_.groups[group].name();
+  const auto find_newer = [&](const GroupIndex& own) {
+    std::optional<GroupIndex> spare = ReadNewestSpareIndex(store_, name);
+    const bool is_newer = spare && spare->header().generation == own.header().generation &&
+                          Supersedes(store_, *spare, own);
+    return is_newer ? spare : std::nullopt;
+  };
+  const bool is_writable = std::ranges::any_of(store_.manifest.drives, &StoreDrive::is_writable);
+  if (!is_writable || !find_newer(store_.groups[group].index)) return;
+  // Another process may have been adding to both.
+  const IndexLock lock(store_.folder);
+  if (const std::optional<GroupIndex> newer = find_newer(*Refresh(group))) {
+    ReplaceWholeFile(IndexPath(store_.folder, name), newer->file_bytes());
+    Refresh(group);
+  }
+}
 
 // Such a store has promised no copy of any expert, and a reader can do without any one drive.
 bool LiveStore::IsMirroredCache() const {
@@ -131,13 +153,16 @@ void LiveStore::RequireTargets(size_t group, const Targets& targets) const {
 // Another store's items may lie where a stale index sees a gap, and it may need those that are
 // dropped here.
 void LiveStore::RequireNoHarm(const GroupIndex& index, bool frees_room) const {
-  for (const StoreDrive& drive : store_.manifest.drives) {
-    if (drive.standing != Standing::kUnproven || !drive.keeps_spares()) continue;
-    const fs::path spare = SpareIndexPath(store_.manifest, drive, index.header().group);
-    if (frees_room || !index.file_bytes().starts_with(ReadWholeFile(spare, SIZE_MAX))) {
-      Fail(ErrorKind::kIo, "nothing is {}, because {}", frees_room ? "evicted" : "fetched",
-           DescribeDoubt(store_.manifest, drive));
+  for (size_t number = 0; number < store_.manifest.drives.size(); ++number) {
+    const std::optional<StoreDrive> drive = FindDriveToWrite(number);
+    if (!drive || !drive->keeps_spares()) continue;
+    if (frees_room && drive->standing == Standing::kUnproven) {
+      Fail(ErrorKind::kIo, "nothing is evicted, because {}",
+           DescribeDoubt(store_.manifest, *drive));
     }
+    const std::optional<GroupIndex> spare =
+        ReadSpareIndex(store_.manifest, *drive, index.header().group);
+    if (spare) RequireNotSuperseded(store_, *spare, index);
   }
 }
 

@@ -36,6 +36,7 @@ class LiveStore {
   // Is told the room that some items are about to take, and may drop others.
   using RoomMaker = std::function<void(uint64_t bytes, const IndexLock& lock)>;
 
+  // Takes over the indexes on the drives where those are newer.
   explicit LiveStore(Store store);
 
   // Its indexes are out of date.
@@ -67,6 +68,7 @@ class LiveStore {
     Striper striper;
   };
 
+  void CatchUp(size_t group);
   std::optional<StoreDrive> FindDriveToWrite(size_t drive) const;
   Targets FindTargets(size_t group) const;
   void RequireTargets(size_t group, const Targets& targets) const;

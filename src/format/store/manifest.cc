@@ -187,6 +187,7 @@ Manifest ParseManifest(const std::string& text, const fs::path& store) {
   if (json.contains("home")) {
     const Json& home = json["home"];
     manifest.home = {home.at("path").get<std::string>(), FromHex(home.at("mark"))};
+    if (home.contains("setup_mark")) manifest.setup_mark = FromHex(home["setup_mark"]);
   }
   for (StoredModel& model : manifest.models) {
     const bool is_of_version_01 = !manifest.home && !model.hub && !model.has_digests();
@@ -270,6 +271,7 @@ std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
   if (manifest.cap_bytes) json["cap"] = *manifest.cap_bytes;
   if (manifest.home) {
     json["home"] = {{"path", manifest.home->folder.string()}, {"mark", ToHex(manifest.home->mark)}};
+    if (manifest.setup_mark != 0) json["home"]["setup_mark"] = ToHex(manifest.setup_mark);
   }
   for (const StoreDrive& drive : manifest.drives) json["drives"].push_back(ToJson(drive, store));
   for (const StoredModel& model : manifest.models) json["models"].push_back(ToJson(model));

@@ -119,6 +119,7 @@ struct Manifest {
   bool is_streamed = false;
   std::optional<uint64_t> cap_bytes;
   std::optional<StoreHome> home;  // Version 0.1 recorded none.
+  uint64_t setup_mark = 0;        // Of the folder that setup last ran in, if that is not the home.
   std::filesystem::path folder;   // Not stored: that of the store for which it was read.
 
   bool uses_hub() const;

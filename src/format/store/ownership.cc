@@ -1,9 +1,11 @@
 #include "format/store/ownership.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "format/store/drives.h"
+#include "format/store/store.h"
 #include "io/deadline.h"
 #include "io/file_stamp.h"
 #include "io/mounts.h"
@@ -41,8 +43,9 @@ bool IsHome(const fs::path& folder, const StoreHome& home) {
   return MarkOf(folder) == home.mark || (IsSameFolder(home.folder, folder) && !KeepsStamps(folder));
 }
 
-// Version 0.1 recorded no home. It made its lock before any data folder, and a copy of the lock is
-// younger than all but those that the original has added since.
+// Version 0.1 recorded no home. It made its lock before any data folder, and never touched it. A
+// copy of the lock is younger than all but those that the original has added since, or has two
+// times.
 bool IsHomeByLock(const Manifest& manifest, const StoreDrive& drive, const fs::path& folder) {
   const FileStamp lock = FileStamp::Of(folder / kLockName);
   const auto is_older = [&](const StoreDrive& other) {
@@ -50,7 +53,8 @@ bool IsHomeByLock(const Manifest& manifest, const StoreDrive& drive, const fs::p
     const std::chrono::nanoseconds birth = BirthTime(DataFolder(manifest, other));
     return birth.count() != 0 && birth < lock.changed;
   };
-  return lock.inode != 0 && lock.changed <= BirthTime(DataFolder(manifest, drive)) &&
+  return lock.inode != 0 && lock.written == lock.changed &&
+         lock.changed <= BirthTime(DataFolder(manifest, drive)) &&
          std::ranges::none_of(manifest.drives, is_older);
 }
 
@@ -74,11 +78,39 @@ std::optional<fs::path> FindOriginalByLock(const Manifest& manifest, const Store
   return FindSameStoreIn(manifest, manifest.folder.parent_path(), is_home);
 }
 
-bool IsDriveOf(const Manifest& other, const StoreDrive& drive) {
+// A data folder that was copied to a new disk is younger than the lock of every copy of the store.
+bool IsYoungerThanIndex(const Manifest& manifest, const fs::path& data_folder) {
+  const FileStamp index = FileStamp::Of(IndexPath(manifest.folder, "main.files"));
+  return index.inode != 0 && index.written < BirthTime(data_folder);
+}
+
+// As `cp -l` leaves them.
+bool HasHardLinks(const fs::path& folder) {
+  return std::ranges::any_of(ListFoldersIn(folder), [](const fs::path& file) {
+    std::error_code error;
+    return fs::hard_link_count(file, error) > 1 && !error;
+  });
+}
+
+bool HaveFileInCommon(const fs::path& folder, const fs::path& other) {
+  return std::ranges::any_of(ListFoldersIn(folder), [&](const fs::path& file) {
+    std::error_code error;
+    return fs::equivalent(file, other / file.filename(), error);
+  });
+}
+
+// A copy that keeps times is younger than the files in it.
+bool IsYoungerThanItsSpare(const fs::path& data_folder) {
+  const FileStamp spare = FileStamp::Of(data_folder / kSpareManifestName);
+  return spare.inode != 0 && spare.written < BirthTime(data_folder);
+}
+
+bool IsDriveOf(const Manifest& other, const StoreDrive& drive, bool is_inside) {
   return std::ranges::any_of(other.drives, [&](const StoreDrive& theirs) {
     return theirs.id == drive.id &&
-           (IsSameFolder(DataFolder(other, theirs), DataFolder(other, drive)) ||
-            theirs.inode == drive.found_inode);
+           (HaveFileInCommon(DataFolder(other, drive), DataFolder(other, theirs)) ||
+            IsSameFolder(DataFolder(other, theirs), DataFolder(other, drive)) ||
+            (!is_inside && theirs.inode == drive.found_inode));
   });
 }
 
@@ -109,26 +141,38 @@ void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
   drive.found_inode = FileStamp::Of(data_folder).inode;
   if (drive.is_retiring && drive.standing == Standing::kBorrowed) return;
   drive.standing = Standing::kOwn;
-  if (IsWithin(ResolveFolder(data_folder), manifest.folder)) return;
+  const bool is_inside = IsWithin(ResolveFolder(data_folder), manifest.folder);
+  if (is_inside && !HasHardLinks(data_folder)) return;
 
   const std::optional<Manifest> spare = ReadSameStore(manifest, data_folder);
   const std::optional<StoreHome>& home = spare ? spare->home : manifest.home;
-  if (const std::optional<fs::path> original =
-          home ? FindOriginal(manifest, *home) : FindOriginalByLock(manifest, drive)) {
-    // A drive that the original does not use was copied along with this folder.
-    const std::optional<Manifest> theirs = ReadSameStore(manifest, *original);
-    if (theirs && !IsDriveOf(*theirs, drive)) return;
+  const std::optional<fs::path> original =
+      home ? FindOriginal(manifest, *home) : FindOriginalByLock(manifest, drive);
+  const std::optional<Manifest> theirs =
+      original ? ReadSameStore(manifest, *original) : std::nullopt;
+  if (theirs && IsDriveOf(*theirs, drive, is_inside)) {
     drive.standing = Standing::kBorrowed;
-    drive.original = *original;
-  } else if (home ? !IsHome(manifest.folder, *home)
-                  : !IsHomeByLock(manifest, drive, manifest.folder)) {
-    drive.standing = Standing::kUnproven;
+    drive.original = theirs->folder;
+    return;
   }
+  // A drive that the original does not use was copied, but perhaps for another copy of the folder.
+  const bool is_home = home ? IsHome(manifest.folder, *home)
+                            : IsHomeByLock(manifest, drive, manifest.folder) &&
+                                  !IsYoungerThanIndex(manifest, data_folder);
+  if (!is_inside && !is_home) drive.standing = Standing::kUnproven;
+}
+
+bool WasLeftBehind(const Manifest& manifest, const StoreDrive& drive) {
+  const bool is_restored = manifest.home && manifest.home->folder == manifest.folder;
+  return drive.standing == Standing::kUnproven && !is_restored &&
+         drive.inode == drive.found_inode && !IsYoungerThanItsSpare(DataFolder(manifest, drive)) &&
+         manifest.setup_mark != MarkOf(manifest.folder);
 }
 
 void ClaimDrives(Manifest& manifest) {
+  manifest.setup_mark = MarkOf(manifest.folder);
   if (std::ranges::count(manifest.drives, Standing::kUnproven, &StoreDrive::standing) == 0) {
-    manifest.home = {manifest.folder, MarkOf(manifest.folder)};
+    manifest.home = {manifest.folder, std::exchange(manifest.setup_mark, 0)};
   }
   for (StoreDrive& drive : manifest.drives) {
     if (!drive.keeps_spares()) continue;

@@ -17,6 +17,9 @@ std::optional<std::filesystem::path> FindOriginal(const Manifest& manifest, cons
 
 // For a drive whose data folder is in `drive.folder`: sets all that FindDrives does.
 void JudgeDrive(const Manifest& manifest, StoreDrive& drive);
+// Whether the store's folder was copied to another path without this drive, and has not been set up
+// with it since.
+bool WasLeftBehind(const Manifest& manifest, const StoreDrive& drive);
 // Makes the store's folder the home of all its writable drives that stay, once the manifest is
 // saved. With an unproven drive the home stays as it is.
 void ClaimDrives(Manifest& manifest);
