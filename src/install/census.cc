@@ -31,13 +31,24 @@ void Count(const Group& group, const Item& item, Census& census) {
   }
 }
 
+// A streamed store fetches onto the drives that answer, and promises no copies.
+bool LacksCopies(const Store& store, const Group& group) {
+  if (store.manifest.is_streamed || store.manifest.copies < 1) return false;
+  const auto is_short = [&](const Stripe& stripe) {
+    return stripe.places.size() < group.files.size();
+  };
+  return std::ranges::any_of(group.index.Items(), [&](const Item& item) {
+    return item.is_present() && std::ranges::any_of(item.stripes, is_short);
+  });
+}
+
 // One that is stored lacks items if the share has grown, or a shard was damaged.
 bool IsFilled(const Store& store, const Group& group) {
   if (!group.is_stored()) return false;
-  return store.manifest.models[group.model].hub ||
-         std::ranges::none_of(group.index.Items(), [&](const Item& item) {
-           return IsCopiedFromSource(store, group, item);
-         });
+  if (store.manifest.models[group.model].hub) return !LacksCopies(store, group);
+  return std::ranges::none_of(group.index.Items(), [&](const Item& item) {
+    return IsCopiedFromSource(store, group, item);
+  });
 }
 
 }  // namespace

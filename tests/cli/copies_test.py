@@ -12,7 +12,7 @@ import time
 from checkpoints import add_snapshot, shards
 from harness import DATA, PROGRAM, TINY, deltafin
 from hub_harness import MINI, HubTest
-from store_harness import StoreTest, data_files, date_back, digests, flip_bit
+from store_harness import StoreTest, data_files, date_back, digests, flip_bit, forget_compactions
 
 
 class CopyTest(StoreTest):
@@ -210,6 +210,13 @@ class CopyTest(StoreTest):
         self.setup(c=1)
         self.assertEqual(self.held(), before)
 
+    def test_a_store_of_version_01_owns_a_drive_that_was_filled_anew(self):
+        self.date_back()
+        time.sleep(0.05)  # File times move in steps.
+        shutil.copytree(self.b.rename(self.root / "old"), self.b, copy_function=shutil.copy)
+        self.setup(c=1)
+        self.assertEqual(self.held(), [{}, {}])
+
     def test_there_is_nothing_to_take_over_in_a_mistyped_folder(self):
         self.store = self.root / "stroe"
         command = self.setup_command("--take-over", "--from", TINY)
@@ -404,6 +411,37 @@ class HubCopyTest(HubTest):
                     self.logits(ids=self.PROMPTS[0])
                 self.output(*self.command("doctor", "--repair"))
                 self.assert_complete()
+
+    def test_nor_does_one_of_a_store_of_version_01(self):
+        self.begin_capped(*self.drives(a=1, b=1))
+        backup = shutil.copytree(self.store, self.folder / "backup")
+        self.outgrow()
+        shutil.copytree(backup, self.store, dirs_exist_ok=True)
+        for index in self.folder.rglob("*.idx"):
+            forget_compactions(index)
+        self.output(*self.command("doctor", "--repair"))
+        self.assert_complete()
+
+    def test_an_old_spare_does_not_win_by_the_experts_that_are_still_in_place(self):
+        """As when a kill comes between the compaction of an index and that of its spares."""
+        self.begin_capped(*self.drives(a=1))
+        old = shutil.copytree(self.folder / "a", self.folder / "far/away/a")
+        for ids in self.PROMPTS:
+            self.logits(ids=ids)
+        shutil.copytree(old, self.folder / "a", dirs_exist_ok=True)
+        before = digests(self.store / "index")
+        self.setup()
+        self.assertEqual(digests(self.store / "index"), before)
+
+    def test_full_makes_the_copies_that_an_absent_drive_missed(self):
+        self.setup("--stream", "--copies", "full", *self.drives(a=1, b=1))
+        (self.folder / "far/away").mkdir(parents=True)
+        away = (self.folder / "b").rename(self.folder / "far/away/drive")
+        self.logits()
+        away.rename(self.folder / "b")
+        self.setup("--full")
+        shutil.rmtree(self.folder / "a")
+        self.assertEqual(self.logits(env={"HF_HUB_OFFLINE": "1"}), self.expected)
 
     def test_a_copy_made_of_hard_links_writes_nothing_into_the_original(self):
         self.begin_capped()

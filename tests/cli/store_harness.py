@@ -2,6 +2,7 @@
 
 import ctypes.util
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -57,6 +58,28 @@ def date_back(store):
         index.touch()
     for path in [store / "store.json", *(f / "store.json.copy" for f in [store, *folders])]:
         path.write_text(json.dumps(manifest))
+
+
+def forget_compactions(path):
+    """Takes from an index's header the count that version 0.1 did not write."""
+    magic, rest = path.read_bytes().split(b"\n", 1)
+    length = int.from_bytes(rest[:4], "little")
+    body = io.BytesIO(rest[4 : 4 + length])
+
+    def number():
+        byte = body.read(1)[0]
+        return byte if byte < 128 else byte - 128 + 128 * number()
+
+    for _ in ("store id", "group"):
+        body.read(number())
+    number()  # The generation.
+    body.read(8)  # The layout.
+    for _ in range(2 * number()):
+        body.read(number())
+    number()  # The items.
+    header = body.tell().to_bytes(4, "little") + body.getvalue()[: body.tell()]
+    sealed = header + bytes.fromhex(checksum(header))[::-1]
+    path.write_bytes(magic + b"\n" + sealed + rest[4 + length + 8 :])
 
 
 def checksum(contents):

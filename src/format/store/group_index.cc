@@ -96,6 +96,7 @@ class RecordReader {
   }
   uint64_t Hash() { return LoadWord<uint64_t>(Take(sizeof(uint64_t))); }
   std::string Text() { return std::string(Take(Number())); }
+  bool is_at_end() const { return body_.empty(); }
 
  private:
   std::string_view Take(size_t bytes) {
@@ -119,6 +120,7 @@ std::string EncodeIndex(const IndexHeader& header, const std::vector<Item>& item
     out.Text(file.name);
   }
   out.Number(items.size());
+  if (header.compactions > 0) out.Number(header.compactions);
   std::string bytes = std::string(kMagic) + out.Finish();
   for (size_t number = 0; number < items.size(); ++number) {
     bytes += EncodeItemRecord(number, items[number]);
@@ -190,6 +192,7 @@ GroupIndex::GroupIndex(std::string bytes, fs::path path)
   RecordReader in(all.substr(kMagic.size()), path_);
   header_ = DecodeHeader(in, path_);
   const size_t items = in.Below(all.size());
+  if (!in.is_at_end()) header_.compactions = in.Number();
 
   size_t offset = kMagic.size() + *header_bytes;
   while (const std::optional<size_t> length = CheckRecord(all.substr(offset))) {

@@ -81,7 +81,12 @@ LiveStore::LiveStore(Store store)
       finder_(store_.manifest),
       placers_(store_.groups.size()),
       seen_(store_.groups.size()) {
-  for (size_t group = 0; group < store_.groups.size(); ++group) CatchUp(group);
+  try {
+    for (size_t group = 0; group < store_.groups.size(); ++group) CatchUp(group);
+  } catch (const Error& error) {
+    // A store that cannot be written to may still have all that a run needs.
+    if (error.kind() == ErrorKind::kCancelled) throw;
+  }
 }
 
 // A later generation has other files, which only a repair can open.
@@ -316,7 +321,11 @@ void LiveStore::Replace(size_t group, std::span<const NumberedItem> items,
   for (const auto& [number, item] : items) records += EncodeItemRecord(number, item);
   GroupIndex index = before->With(records);
   const bool is_bloated = index.stale_records() > kMostStaleRecordsPerItem * index.size();
-  if (is_bloated) index = GroupIndex(index.header(), index.Items());
+  if (is_bloated) {
+    IndexHeader header = index.header();
+    ++header.compactions;
+    index = GroupIndex(header, index.Items());
+  }
 
   // Room is reused only after the record that frees it is safe. Any other record that a power cut
   // takes only has its item fetched or hashed again.

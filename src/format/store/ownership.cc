@@ -78,10 +78,15 @@ std::optional<fs::path> FindOriginalByLock(const Manifest& manifest, const Store
   return FindSameStoreIn(manifest, manifest.folder.parent_path(), is_home);
 }
 
-// A data folder that was copied to a new disk is younger than the lock of every copy of the store.
-bool IsYoungerThanIndex(const Manifest& manifest, const fs::path& data_folder) {
+// Data folders that were all copied to new disks are younger than the lock of every copy of the
+// store, and so prove nothing.
+bool HasFirstDataFolder(const Manifest& manifest, const StoreDrive& drive) {
   const FileStamp index = FileStamp::Of(IndexPath(manifest.folder, "main.files"));
-  return index.inode != 0 && index.written < BirthTime(data_folder);
+  const auto is_older_than_index = [&](const StoreDrive& other) {
+    return !IsHung(other.folder) && IsDriveAt(manifest, other, other.folder) &&
+           (index.inode == 0 || BirthTime(DataFolder(manifest, other)) <= index.written);
+  };
+  return is_older_than_index(drive) || std::ranges::any_of(manifest.drives, is_older_than_index);
 }
 
 // As `cp -l` leaves them.
@@ -156,9 +161,9 @@ void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
     return;
   }
   // A drive that the original does not use was copied, but perhaps for another copy of the folder.
-  const bool is_home = home ? IsHome(manifest.folder, *home)
-                            : IsHomeByLock(manifest, drive, manifest.folder) &&
-                                  !IsYoungerThanIndex(manifest, data_folder);
+  const bool is_home =
+      home ? IsHome(manifest.folder, *home)
+           : IsHomeByLock(manifest, drive, manifest.folder) && HasFirstDataFolder(manifest, drive);
   if (!is_inside && !is_home) drive.standing = Standing::kUnproven;
 }
 

@@ -49,12 +49,15 @@ std::pair<size_t, size_t> Weigh(const Store& store, const GroupIndex& index,
           std::ranges::count(index.Items(), Item::State::kVerified, &Item::state)};
 }
 
-// An index that was written anew no longer shows its past, so then the data decides.
+// Of two that version 0.1 compacted neither may continue the other, and then the data decides.
 bool IsNewerIndex(const Store& store, const GroupIndex& index, const GroupIndex& other) {
   if (index.header().generation != other.header().generation) {
     return index.header().generation > other.header().generation;
   }
   if (Continues(other, index) || !DescribeSameFiles(store, index, other)) return false;
+  if (index.header().compactions != other.header().compactions) {
+    return index.header().compactions > other.header().compactions;
+  }
   return Continues(index, other) || Weigh(store, index, other) > Weigh(store, other, index);
 }
 
@@ -87,7 +90,9 @@ bool Supersedes(const Store& store, const GroupIndex& spare, const GroupIndex& o
   // A folder that may be a copy never wins against the drives.
   const bool may_be_copy =
       std::ranges::count(store.manifest.drives, Standing::kUnproven, &StoreDrive::standing) > 0;
-  if (may_be_copy && DescribeSameFiles(store, spare, own)) return !Continues(own, spare);
+  if (may_be_copy && DescribeSameFiles(store, spare, own)) {
+    return spare.header().compactions >= own.header().compactions && !Continues(own, spare);
+  }
   return IsNewerIndex(store, spare, own);
 }
 
