@@ -117,8 +117,8 @@ void WarnOfAbsentFolders(const Store& store) {
 }
 
 void WarnOfUnprovenDrives(const Manifest& manifest) {
-  const auto drive = std::ranges::find(manifest.drives, Standing::kUnproven, &StoreDrive::standing);
-  if (drive == manifest.drives.end()) return;
+  const StoreDrive* drive = manifest.FindUnprovenDrive();
+  if (drive == nullptr) return;
   Notice("nothing will be evicted or deleted, because " + DescribeDoubt(manifest, *drive));
 }
 

@@ -96,7 +96,8 @@ double MeasureRate(const fs::path& folder) {
   return gb_s;
 }
 
-bool IsReplaced(const Manifest& before, const Manifest& next, const std::vector<StoreDrive>& left) {
+bool ChangesPlacement(const Manifest& before, const Manifest& next,
+                      const std::vector<StoreDrive>& left) {
   const auto is_changed = [&](const StoreDrive& drive) {
     const std::optional<size_t> old = before.FindDrive(drive.id);
     return !old || before.drives[*old].gb_s != drive.gb_s;
@@ -166,7 +167,7 @@ Manifest ChooseDrives(const Store& store, const SetupOptions& options) {
     TakeOver(store.manifest, manifest.drives);
     TakeOver(store.manifest, unchosen);
   }
-  if (IsReplaced(store.manifest, manifest, unchosen)) LeaveUnproven(manifest, unchosen);
+  if (ChangesPlacement(store.manifest, manifest, unchosen)) LeaveUnproven(manifest, unchosen);
   for (StoreDrive& drive : unchosen) {
     drive.is_retiring = true;
     drive.share = 0;

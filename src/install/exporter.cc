@@ -76,9 +76,8 @@ class Target {
        SuggestCommand(store.manifest.is_streamed ? "setup --full" : "setup", store.folder));
 }
 
-// Those that the store holds damaged or in part. It may still be the only one to hold the others,
-// if
-// --move was stopped.
+// The files that the store holds damaged or in part. The others are exported all the same, since
+// after a stopped --move the store may have their only copy.
 std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
   if (const ExpertShare& share = store.manifest.share; !share.is_whole()) {
     Fail(ErrorKind::kNotFound, "the store {} holds only share {}; {} to make it whole",

@@ -27,6 +27,12 @@ std::string ExpectedDigest(const StoredModel& model, const ModelFile& file) {
   return FindKnownDigest(model.source, file.name).value_or(KnownDigest()).digest;
 }
 
+std::string SuggestReplacing(const Store& store, const StoredModel& model, const ModelFile& file) {
+  if (model.hub) return SuggestCommand("setup", store.folder) + " to fetch it again";
+  if (file.is_shard) return SuggestReplacingShard(store.folder);
+  return "download that file again, and make a new store";
+}
+
 // Version 0.1 could be resumed from other weights. But the source may as well have changed since.
 void CompareWithSource(const StoredModel& model, const DigestCheck& check, Crew& crew) {
   std::vector<std::string> names, digests;
@@ -79,10 +85,7 @@ DigestCheck CheckStoredDigests(const Store& store, size_t model,
     check.problems.push_back({store.folder,
                               fmt::format("the {} that the store {} holds does not have its digest",
                                           file.name, store.folder.string()),
-                              stored.hub
-                                  ? SuggestCommand("setup", store.folder) + " to fetch it again"
-                              : file.is_shard ? SuggestReplacingShard(store.folder)
-                                              : "download that file again, and make a new store"});
+                              SuggestReplacing(store, stored, file)});
   });
   return check;
 }

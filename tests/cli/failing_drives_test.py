@@ -324,7 +324,7 @@ class CheckpointTest(Faults, ProgramTest):
             flip_bit(shard, before.st_size - 1)
             os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
         self.plug_in(self.a)
-        self.assert_no_answer(server, "has changed since|safetensors")
+        self.assert_no_answer(server, r"config\.json has changed since|safetensors")
 
 
 class StreamedTest(Faults, HubTest):

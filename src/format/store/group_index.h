@@ -24,8 +24,8 @@ struct IndexHeader {
   uint64_t generation = 0;  // 0 until the group is first stored, and one more with each rewrite.
   uint64_t layout = 0;      // The Manifest::Layout by which it was placed.
   std::vector<DataFile> files;
-  uint64_t compactions =
-      0;  // Times that its replaced records were dropped. Version 0.1 kept no count.
+  // How often the index was written anew without its replaced records. Version 0.1 kept no count.
+  uint64_t compactions = 0;
 };
 
 // The items of one group, and where they lie. They stay encoded, which for K3 takes a fifth of the

@@ -157,7 +157,7 @@ void LiveStore::RequireTargets(size_t group, const Targets& targets) const {
 
 // Another store's items may lie where a stale index sees a gap, and it may need those that are
 // dropped here.
-void LiveStore::RequireNoHarm(const GroupIndex& index, bool frees_room) const {
+void LiveStore::RequireSafeToChange(const GroupIndex& index, bool frees_room) const {
   for (size_t number = 0; number < store_.manifest.drives.size(); ++number) {
     const std::optional<StoreDrive> drive = FindDriveToWrite(number);
     if (!drive || !drive->keeps_spares()) continue;
@@ -331,7 +331,7 @@ void LiveStore::Replace(size_t group, std::span<const NumberedItem> items,
   // takes only has its item fetched or hashed again.
   const bool frees_room = std::ranges::any_of(
       items, [](const NumberedItem& numbered) { return numbered.item.stripes.empty(); });
-  RequireNoHarm(*before, frees_room);
+  RequireSafeToChange(*before, frees_room);
   const auto save = [&](const fs::path& path, bool must_last) {
     if (is_bloated) return ReplaceWholeFile(path, index.file_bytes());
     Extend(path, index.file_bytes(), before->file_bytes().size(), must_last);

@@ -36,7 +36,7 @@ class LiveStore {
   // Is told the room that some items are about to take, and may drop others.
   using RoomMaker = std::function<void(uint64_t bytes, const IndexLock& lock)>;
 
-  // Takes over the indexes on the drives where those are newer.
+  // First replaces each index that is older than its spares on the drives.
   explicit LiveStore(Store store);
 
   // Its indexes are out of date.
@@ -72,7 +72,7 @@ class LiveStore {
   std::optional<StoreDrive> FindDriveToWrite(size_t drive) const;
   Targets FindTargets(size_t group) const;
   void RequireTargets(size_t group, const Targets& targets) const;
-  void RequireNoHarm(const GroupIndex& index, bool frees_room) const;
+  void RequireSafeToChange(const GroupIndex& index, bool frees_room) const;
   bool IsMirroredCache() const;
   Placer& PlacerFor(size_t group, const Targets& targets);
   void Reserve(size_t group, const Targets& targets, std::vector<Arrival>& arrivals,

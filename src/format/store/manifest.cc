@@ -253,6 +253,11 @@ std::optional<size_t> Manifest::FindDrive(std::string_view drive_id) const {
   return found - drives.begin();
 }
 
+const StoreDrive* Manifest::FindUnprovenDrive() const {
+  const auto found = std::ranges::find(drives, Standing::kUnproven, &StoreDrive::standing);
+  return found == drives.end() ? nullptr : &*found;
+}
+
 std::optional<size_t> Manifest::FindModel(std::string_view name) const {
   const auto found = std::ranges::find(models, name, &StoredModel::name);
   if (found == models.end()) return std::nullopt;

@@ -130,6 +130,8 @@ struct Manifest {
   // Changes with whatever decides where bytes go, and not with the drives' order or paths.
   uint64_t Layout() const;
   std::optional<size_t> FindDrive(std::string_view drive_id) const;
+  // The first one, or null.
+  const StoreDrive* FindUnprovenDrive() const;
   std::optional<size_t> FindModel(std::string_view name) const;
 };
 

@@ -1,7 +1,6 @@
 #include "format/store/ownership.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/error.h"
 #include "format/store/drives.h"
@@ -43,9 +42,9 @@ bool IsHome(const fs::path& folder, const StoreHome& home) {
   return MarkOf(folder) == home.mark || (IsSameFolder(home.folder, folder) && !KeepsStamps(folder));
 }
 
-// Version 0.1 recorded no home. It made its lock before any data folder, and never touched it. A
-// copy of the lock is younger than all but those that the original has added since, or has two
-// times.
+// Version 0.1 recorded no home, but it made store.lock before any data folder and never wrote to
+// it. So a lock is a copy if it is younger than a data folder, or if its change time is not its
+// modification time, as after `cp -a`.
 bool IsHomeByLock(const Manifest& manifest, const StoreDrive& drive, const fs::path& folder) {
   const FileStamp lock = FileStamp::Of(folder / kLockName);
   const auto is_older = [&](const StoreDrive& other) {
@@ -80,7 +79,7 @@ std::optional<fs::path> FindOriginalByLock(const Manifest& manifest, const Store
 
 // Data folders that were all copied to new disks are younger than the lock of every copy of the
 // store, and so prove nothing.
-bool HasFirstDataFolder(const Manifest& manifest, const StoreDrive& drive) {
+bool HasUncopiedDataFolder(const Manifest& manifest, const StoreDrive& drive) {
   const FileStamp index = FileStamp::Of(IndexPath(manifest.folder, "main.files"));
   const auto is_older_than_index = [&](const StoreDrive& other) {
     return !IsHung(other.folder) && IsDriveAt(manifest, other, other.folder) &&
@@ -113,9 +112,9 @@ bool IsYoungerThanItsSpare(const fs::path& data_folder) {
 bool IsDriveOf(const Manifest& other, const StoreDrive& drive, bool is_inside) {
   return std::ranges::any_of(other.drives, [&](const StoreDrive& theirs) {
     return theirs.id == drive.id &&
-           (HaveFileInCommon(DataFolder(other, drive), DataFolder(other, theirs)) ||
+           ((!is_inside && theirs.inode == drive.found_inode) ||
             IsSameFolder(DataFolder(other, theirs), DataFolder(other, drive)) ||
-            (!is_inside && theirs.inode == drive.found_inode));
+            HaveFileInCommon(DataFolder(other, drive), DataFolder(other, theirs)));
   });
 }
 
@@ -161,9 +160,9 @@ void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
     return;
   }
   // A drive that the original does not use was copied, but perhaps for another copy of the folder.
-  const bool is_home =
-      home ? IsHome(manifest.folder, *home)
-           : IsHomeByLock(manifest, drive, manifest.folder) && HasFirstDataFolder(manifest, drive);
+  const bool is_home = home ? IsHome(manifest.folder, *home)
+                            : IsHomeByLock(manifest, drive, manifest.folder) &&
+                                  HasUncopiedDataFolder(manifest, drive);
   if (!is_inside && !is_home) drive.standing = Standing::kUnproven;
 }
 
@@ -175,9 +174,11 @@ bool WasLeftBehind(const Manifest& manifest, const StoreDrive& drive) {
 }
 
 void ClaimDrives(Manifest& manifest) {
-  manifest.setup_mark = MarkOf(manifest.folder);
-  if (std::ranges::count(manifest.drives, Standing::kUnproven, &StoreDrive::standing) == 0) {
-    manifest.home = {manifest.folder, std::exchange(manifest.setup_mark, 0)};
+  if (manifest.FindUnprovenDrive() != nullptr) {
+    manifest.setup_mark = MarkOf(manifest.folder);
+  } else {
+    manifest.home = {manifest.folder, MarkOf(manifest.folder)};
+    manifest.setup_mark = 0;
   }
   for (StoreDrive& drive : manifest.drives) {
     if (!drive.keeps_spares()) continue;

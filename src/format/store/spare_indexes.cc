@@ -23,8 +23,9 @@ bool DescribeSameFiles(const Store& store, const GroupIndex& one, const GroupInd
          std::ranges::all_of(one.header().files, is_listed);
 }
 
-// Of the items that the other index lacks or has elsewhere, those that are where `index` says.
-size_t CountBorneOut(const Store& store, const GroupIndex& index, const GroupIndex& other) {
+// Counts the items that `other` lacks or has elsewhere, and whose first stripe is found on the
+// drives where `index` puts it.
+size_t CountItemsInPlace(const Store& store, const GroupIndex& index, const GroupIndex& other) {
   const Group group = store.OpenGroup(0, index);
   size_t count = 0;
   Bytes bytes;
@@ -43,13 +44,14 @@ size_t CountBorneOut(const Store& store, const GroupIndex& index, const GroupInd
   return count;
 }
 
-std::pair<size_t, size_t> Weigh(const Store& store, const GroupIndex& index,
-                                const GroupIndex& other) {
-  return {CountBorneOut(store, index, other),
+std::pair<size_t, size_t> ScoreAgainstData(const Store& store, const GroupIndex& index,
+                                           const GroupIndex& other) {
+  return {CountItemsInPlace(store, index, other),
           std::ranges::count(index.Items(), Item::State::kVerified, &Item::state)};
 }
 
-// Of two that version 0.1 compacted neither may continue the other, and then the data decides.
+// Version 0.1 did not count compactions, so two of its indexes may show no order. Then the one
+// that matches the data better is the newer.
 bool IsNewerIndex(const Store& store, const GroupIndex& index, const GroupIndex& other) {
   if (index.header().generation != other.header().generation) {
     return index.header().generation > other.header().generation;
@@ -58,7 +60,8 @@ bool IsNewerIndex(const Store& store, const GroupIndex& index, const GroupIndex&
   if (index.header().compactions != other.header().compactions) {
     return index.header().compactions > other.header().compactions;
   }
-  return Continues(index, other) || Weigh(store, index, other) > Weigh(store, other, index);
+  return Continues(index, other) ||
+         ScoreAgainstData(store, index, other) > ScoreAgainstData(store, other, index);
 }
 
 }  // namespace
@@ -88,9 +91,7 @@ std::optional<GroupIndex> ReadNewestSpareIndex(const Store& store, std::string_v
 
 bool Supersedes(const Store& store, const GroupIndex& spare, const GroupIndex& own) {
   // A folder that may be a copy never wins against the drives.
-  const bool may_be_copy =
-      std::ranges::count(store.manifest.drives, Standing::kUnproven, &StoreDrive::standing) > 0;
-  if (may_be_copy && DescribeSameFiles(store, spare, own)) {
+  if (store.manifest.FindUnprovenDrive() != nullptr && DescribeSameFiles(store, spare, own)) {
     return spare.header().compactions >= own.header().compactions && !Continues(own, spare);
   }
   return IsNewerIndex(store, spare, own);
