@@ -44,6 +44,7 @@ int Batch(const BatchArgs& args) {
     if (output.is_resumable()) journal = std::filesystem::path(args.output) += ".partial";
     const Stopwatch clock;
     BatchRun run(engine, tokenizer, output, args.defaults, journal);
+    CatchTermination();
     try {
       counts = run.Run(to_run, CatchInterrupt());
     } catch (const Error& error) {

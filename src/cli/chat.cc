@@ -15,6 +15,7 @@
 #include "cli/prompt.h"
 #include "cli/reply_printer.h"
 #include "cli/run_report.h"
+#include "cli/turn_saver.h"
 #include "engine/ranks.h"
 #include "engine/requests.h"
 #include "text/text_file.h"
@@ -69,6 +70,11 @@ void ShowHistory(const ChatRequest& request) {
   }
 }
 
+// A reply's first tokens may be markup, or a part of a character.
+bool HasBegun(const Reply& reply) {
+  return !reply.reasoning.empty() || !reply.content.empty() || !reply.tool_calls.empty();
+}
+
 class ChatSession {
  public:
   // The file comes before the model, so that trouble with it shows at once.
@@ -80,10 +86,12 @@ class ChatSession {
 
   // Returns whether all went well.
   bool Run() {
+    CatchTermination();
     if (editor_.is_terminal()) Show("/help lists the commands. Ctrl-D leaves.\n\n");
     Introduce();
     bool went_well = true;
     while (const std::optional<std::string> message = editor_.ReadMessage()) {
+      if (TerminationStatus()) break;  // The message was read ahead, or is only half typed.
       try {
         if (!Handle(DecodeText(*message, "the message"))) return went_well;
       } catch (const Error& error) {
@@ -92,6 +100,7 @@ class ChatSession {
         went_well = editor_.is_terminal();
       }
       ReleaseInterrupt();
+      if (TerminationStatus()) break;
     }
     if (editor_.is_terminal()) Show("\n");
     return went_well;
@@ -110,7 +119,12 @@ class ChatSession {
   }
 
   void Introduce() const {
-    if (editor_.is_terminal()) ShowHistory(conversation_.ToRequest());
+    if (!editor_.is_terminal()) return;
+    const ChatRequest request = conversation_.ToRequest();
+    ShowHistory(request);
+    if (!request.messages.empty() && request.messages.back().role == ChatRole::kUser) {
+      Notice("your last message has no reply; /retry answers it");
+    }
   }
 
   // Returns whether to go on.
@@ -194,7 +208,7 @@ class ChatSession {
     if (file_) file_->Save(conversation_);
   }
 
-  // `asked` becomes the conversation, unless it gets no token and fails, or would replace a turn.
+  // `asked` becomes the conversation, unless it gets no reply and fails, or would replace a turn.
   void Answer(Conversation asked, bool replaces) {
     const KeepAwake awake;
     ChatRequest request = asked.ToRequest();
@@ -213,23 +227,33 @@ class ChatSession {
     generation.on_prompt_progress = [&](double share, std::string_view detail) {
       if (progress) progress->Update(share, detail);
     };
+    std::optional<TurnSaver> saver;
     generation.on_token = [&](TokenId token, std::span<const float> /*logits*/) {
       progress.reset();
-      printer.Print(parser.Push(token));
+      const std::vector<ReplyEvent> events = parser.Push(token);
+      if (saver && !events.empty()) saver->Update(parser.reply());
+      printer.Print(events);
       return !parser.stopped();
     };
     Outcome outcome;
     generation.on_end = [&](Outcome ended) { outcome = std::move(ended); };
     engine_.Submit(std::move(generation));
+    // Only now, so that a refused message never reaches the file.
+    if (file_) saver.emplace(*file_, asked, replaces);
     while (engine_.unfinished() > 0) engine_.Step();
+    saver.reset();
     progress.reset();
-    printer.Print(parser.Finish());
-    printer.Finish();
+    const std::vector<ReplyEvent> last_events = parser.Finish();
 
+    const bool was_stopped = outcome.error || outcome.ending == Ending::kCancelled;
+    const bool has_reply = was_stopped ? HasBegun(parser.reply()) : !outcome.tokens.empty();
     // An image that proves damaged would fail every later turn too.
-    if (!outcome.tokens.empty() || (!replaces && !outcome.error)) conversation_ = std::move(asked);
-    if (!outcome.tokens.empty()) conversation_.AddReply(parser.reply());
-    SaveIfNamed();
+    if (has_reply || (!replaces && !outcome.error)) conversation_ = std::move(asked);
+    if (has_reply) conversation_.AddReply(parser.reply());
+    SaveIfNamed();  // Before printing, which throws if the terminal is gone.
+    if (TerminationStatus()) return;
+    printer.Print(last_events);
+    printer.Finish();
     if (outcome.error) std::rethrow_exception(outcome.error);
     if (outcome.ending == Ending::kCancelled)
       Notice("stopped; /retry answers again, and /undo takes the message back");
@@ -257,7 +281,8 @@ int Chat(const ChatArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
   options.parallel = 1;
-  return ChatSession(args, options).Run() ? 0 : kExitFailure;
+  const bool went_well = ChatSession(args, options).Run();
+  return TerminationStatus().value_or(went_well ? 0 : kExitFailure);
 }
 
 }  // namespace deltafin

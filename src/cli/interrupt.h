@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "base/cancellation.h"
 
 namespace deltafin {
@@ -8,5 +10,12 @@ namespace deltafin {
 const Cancellation& CatchInterrupt();
 // From now on the first ends it.
 void ReleaseInterrupt();
+
+// From now on SIGHUP, SIGTERM and SIGPIPE set that flag for good, and put stdin at its end, which
+// wakes the calling thread if it is reading there. A signal that is ignored, as under nohup, stays
+// so. Call it on the main thread.
+void CatchTermination();
+// Once one of those has come, the exit status that a shell reports for it.
+std::optional<int> TerminationStatus();
 
 }  // namespace deltafin

@@ -3,6 +3,7 @@
 
 #include "base/console.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
 #include "io/watchdog.h"
 
 int main(int argc, char** argv) {
@@ -12,6 +13,7 @@ int main(int argc, char** argv) {
     return ParseCommandLine(argc, argv)();
   } catch (const Error& error) {
     Notice(error.what());
+    if (const std::optional<int> status = TerminationStatus()) return *status;
     if (error.kind() == ErrorKind::kCancelled) return kExitInterrupted;
     return error.kind() == ErrorKind::kUsage ? kExitUsage : kExitFailure;
   } catch (const std::bad_alloc&) {

@@ -5,6 +5,7 @@ import subprocess
 import time
 
 from harness import PROGRAM, ProgramTest, deltafin
+from server_harness import wait_until
 
 QUESTIONS = [f"What is {17 + 3 * i} + {40 - i}?" for i in range(17)]
 
@@ -169,6 +170,37 @@ class BatchTest(ProgramTest):
         partial.write_text("mine")
         self.assert_fails(1, "partial exists", *self.arguments(lines))
         self.assertEqual(partial.read_text(), "mine")
+
+    def start_slowly(self, lines, launcher=()):
+        """Returns once the first line has its result."""
+        self.results.unlink()
+        flags = ["--parallel", 2, "--expert-cache", 0, "--pace", 0.02, "--draft", "off"]
+        command = [*launcher, PROGRAM, *map(str, self.arguments(lines, *flags))]
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+        self.addCleanup(process.__exit__, None, None, None)
+        wait_until(lambda: self.results.exists() and "\n" in self.results.read_text(), "a result")
+        return process
+
+    def test_a_hangup_or_a_termination_keeps_every_token_unless_it_is_ignored(self):
+        lines = [
+            chat_line(str(most), "Tell me a story.", max_tokens=most, temperature=2, seed=3)
+            for most in (10, 60)
+        ]
+        expected = self.choices(self.batch(lines))
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            with self.subTest(number):
+                process = self.start_slowly(lines)
+                process.stderr.close()  # As when the terminal is gone.
+                process.send_signal(number)
+                self.assertEqual(process.wait(120), 128 + number)
+                self.assertEqual(self.choices(self.batch(lines)), expected)
+                self.assertLessEqual(int(self.notes.split("; ")[1].split()[0]), 60 - 8)
+
+        process = self.start_slowly(lines, launcher=["nohup"])
+        process.send_signal(signal.SIGHUP)
+        self.assertEqual(process.wait(120), 0)
+        self.assertEqual(self.results.read_text().count("\n"), 2)
 
     def test_an_output_that_is_not_this_batchs_is_left_alone(self):
         lines = [chat_line("a", "Hi", max_tokens=1)]

@@ -4,10 +4,15 @@ import pty
 import re
 import select
 import signal
+import subprocess
+import termios
 
 from harness import PROGRAM, ProgramTest, deltafin
+from server_harness import wait_until
 
 FRANCE, SUM = "What is the capital of France?", "What is 47 + 38?"
+SLOWLY = ["--expert-cache", 0, "--pace", 0.02, "--draft", "off"]
+STUCK_IN_THE_PROMPT = ["--no-prefix-cache", "--expert-cache", 0, "--pace", 0.0002]
 
 
 class Terminal:
@@ -27,6 +32,10 @@ class Terminal:
                 raise AssertionError(f"no {until!r} in {shown!r}")
             shown += os.read(self.descriptor, 4096)
         return shown.decode()
+
+    def wait(self):
+        """Returns the exit status."""
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
 
     def close(self):
         os.kill(self.pid, signal.SIGKILL)
@@ -118,9 +127,7 @@ class ChatTest(ProgramTest):
         self.assertEqual({**saved, "messages": saved["messages"][:-1]}, body)
 
     def test_on_a_terminal_lines_are_edited_and_ctrl_c_stops_only_the_reply(self):
-        terminal = Terminal(
-            "chat", *self.flags, "--expert-cache", 0, "--pace", 0.02, "--draft", "off"
-        )
+        terminal = Terminal("chat", *self.flags, *SLOWLY)
         self.addCleanup(terminal.close)
         terminal.type("", "> ")
         terminal.type("never sent\x03", r"\^C.*> ")
@@ -139,8 +146,7 @@ class ChatTest(ProgramTest):
     def test_a_retry_that_is_stopped_before_its_first_token_keeps_the_old_reply(self):
         self.chat(FRANCE)
         before = self.messages()
-        slowly = ["--no-prefix-cache", "--expert-cache", 0, "--pace", 0.0002]
-        terminal = Terminal("chat", *self.flags, *slowly)
+        terminal = Terminal("chat", *self.flags, *STUCK_IN_THE_PROMPT)
         self.addCleanup(terminal.close)
         terminal.type("", "Paris.*> ")
         terminal.type("/retry\r", "Reading the prompt")
@@ -155,3 +161,114 @@ class ChatTest(ProgramTest):
         terminal.type(SUM + "\r", r"goes on in .*chat-2.json.*> ")
         self.assertEqual(self.messages()[0]["content"], FRANCE)
         self.assertIn(SUM, (self.folder / "chat-2.json").read_text())
+
+    def start(self, message, *flags, launcher=()):
+        """Its stdin stays open, so that only a signal ends it."""
+        command = [*launcher, PROGRAM, "chat", *map(str, [*self.flags, *flags])]
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        process.stdin.write(message.encode() + b"\n")
+        return process
+
+    def read_until(self, stream, pattern):
+        shown = b""
+        while not re.search(pattern.encode(), shown):
+            more = stream.read(4096)
+            self.assertTrue(more, shown)
+            shown += more
+        return shown
+
+    def saved_thinking(self):
+        messages = self.messages() if self.file.exists() else []
+        return messages[-1].get("reasoning_content", "") if messages else ""
+
+    def test_a_kill_while_the_prompt_is_read_keeps_the_question_or_the_old_reply(self):
+        process = self.start(FRANCE, *STUCK_IN_THE_PROMPT)
+        wait_until(lambda: self.file.exists() and self.messages(), "the question")
+        process.kill()
+        process.wait()
+        self.assertEqual(self.messages(), [{"role": "user", "content": FRANCE}])
+        self.chat("/retry")
+        before = self.messages()
+        self.assertIn("Paris", before[1]["content"])
+
+        terminal = Terminal("chat", *self.flags, *STUCK_IN_THE_PROMPT)
+        terminal.type("", "Paris.*> ")
+        terminal.type("/retry\r", "Reading the prompt")
+        terminal.close()
+        self.assertEqual(self.messages(), before)
+
+    def test_a_kill_keeps_the_reply_so_far_also_of_a_retry(self):
+        self.chat(SUM)
+        whole = self.saved_thinking()
+        for message, count in [("/retry", 2), (SUM, 4)]:
+            process = self.start(message, "--expert-cache", 0, "--pace", 0.005, "--draft", "off")
+            wait_until(lambda: self.saved_thinking() not in ("", whole), "a part of the reply")
+            process.kill()
+            process.wait()
+            self.assertEqual((len(self.messages()), self.messages()[-1]["content"]), (count, ""))
+            if message == "/retry":
+                self.assertTrue(whole.startswith(self.saved_thinking()))
+                self.chat("/retry")
+                self.assertEqual(self.saved_thinking(), whole)
+
+    def test_a_hangup_or_a_termination_saves_all_that_was_shown_and_reads_no_further(self):
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            with self.subTest(number):
+                self.file.unlink(missing_ok=True)
+                process = self.start(f"{SUM}\n/undo", *SLOWLY)
+                shown = self.read_until(process.stderr, r"Thinking: \S+ \S")
+                process.send_signal(number)
+                process.send_signal(number)
+                self.assertEqual(process.wait(120), 128 + number)
+                shown += process.stderr.read()
+                thinking = shown.decode().partition("Thinking: ")[2]
+                self.assertEqual(self.saved_thinking().strip(), thinking.strip())
+
+    def test_a_termination_ends_the_wait_for_a_message(self):
+        process = self.start(FRANCE, "--stats")
+        self.read_until(process.stderr, "reply: ")
+        process.terminate()
+        self.assertEqual(process.wait(120), 143)
+
+        terminal = Terminal("chat", *self.flags)
+        self.addCleanup(os.close, terminal.descriptor)
+        terminal.type("", "Paris.*> ")
+        terminal.type("half typed", "typed")
+        os.kill(terminal.pid, signal.SIGTERM)
+        self.assertEqual(terminal.wait(), 143)
+        self.assertTrue(termios.tcgetattr(terminal.descriptor)[3] & termios.ECHO)
+        self.assertEqual(len(self.messages()), 2)
+
+    def test_a_terminal_or_a_pipe_that_closes_loses_nothing(self):
+        terminal = Terminal("chat", *self.flags, *SLOWLY, "--reasoning-effort", "none")
+        terminal.type("", "> ")
+        terminal.type(FRANCE + "\r", "The capital")
+        os.close(terminal.descriptor)
+        self.assertEqual(terminal.wait(), 129)
+        self.assertIn("The capital", self.messages()[1]["content"])
+
+        process = self.start(FRANCE)
+        process.stdout.close()
+        self.assertEqual(process.wait(120), 141)
+        self.assertTrue(self.messages()[3]["content"])
+
+    def test_under_nohup_a_hangup_changes_nothing(self):
+        process = self.start(FRANCE, *SLOWLY, launcher=["nohup"])
+        self.read_until(process.stderr, "Thinking")
+        process.send_signal(signal.SIGHUP)
+        process.stdin.close()
+        self.assertEqual(process.wait(120), 0)
+        self.assertIn("Paris", self.messages()[1]["content"])
+
+    def test_an_ignored_hangup_does_not_end_the_wait_on_a_terminal(self):
+        self.addCleanup(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_IGN))
+        terminal = Terminal("chat", *self.flags)
+        self.addCleanup(terminal.close)
+        terminal.type("", "> ")
+        terminal.type(SUM, "38")
+        os.kill(terminal.pid, signal.SIGHUP)
+        terminal.type("\r", r"85.*\n> ")
+        self.assertEqual(self.messages()[0]["content"], SUM)

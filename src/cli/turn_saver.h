@@ -1,0 +1,42 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "cli/conversation_file.h"
+
+namespace deltafin {
+
+// Keeps a turn in its file while it is answered, so that a kill loses little of it. It writes on a
+// thread of its own, at most twice a second, so the reply never waits for the drive. A failure
+// gives one notice. The last save is the caller's, after this is destroyed.
+class TurnSaver {
+ public:
+  // `asked` ends with the user's message, and is saved at once unless it `replaces` a turn, which
+  // then stays in the file until the first Update. Nothing else may use `file` or `asked`
+  // meanwhile.
+  TurnSaver(ConversationFile& file, Conversation& asked, bool replaces);
+  TurnSaver(const TurnSaver&) = delete;
+  TurnSaver& operator=(const TurnSaver&) = delete;
+  ~TurnSaver();
+
+  void Update(Reply so_far);
+
+ private:
+  void SaveUpdates();
+  void Save(const std::optional<Reply>& reply);
+
+  ConversationFile& file_;
+  Conversation& asked_;
+  bool has_failed_ = false;
+
+  std::mutex mutex_;  // Guards the two fields after the next.
+  std::condition_variable changed_;
+  std::optional<Reply> unsaved_;
+  bool is_ending_ = false;
+  std::thread thread_;
+};
+
+}  // namespace deltafin
