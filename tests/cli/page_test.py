@@ -32,6 +32,44 @@ MARKDOWN = {
     "[a](mailto:b@a.test)": '<p><a href="mailto:b@a.test">a</a></p>',
 }
 
+FORMULAS = [
+    r"$$x^2\,dx$$",
+    r"$x^2\,dx$",
+    r"$a *b* c$",
+    r"$2\,x *y*$",
+    r"$ \{a\}_i + \{b\}_ j $",
+    r"$a\,b$$c\,d$",
+    r"\(a *b* \\ [c](http://d)\)",
+    r"\[|a| ~~b~~ \$ <img src=x>\]",
+    "$x_1\\,\n- y$",
+    "$$a \\\\\n  - b\n# c\n> d\n---\n1. e$$",
+]
+# Set apart from the text, a formula may also have blank lines.
+DISPLAYED = ["$$\na|b\n-|-\n\n  * c \\\\[2pt]\n$$", "\\[\\sum_i\n\n+ *a*\n\\]"]
+AROUND_MATHS = {
+    "$5 and *not* $10": "<p>$5 and <em>not</em> $10</p>",
+    "**$5**-**$10**, *or* 7$": "<p><strong>$5</strong>-<strong>$10</strong>, <em>or</em> 7$</p>",
+    r"$5 *for* $a\,b$": r"<p>$5 <em>for</em> $a\,b$</p>",
+    "- $5\n- *6*$": "<ul><li><p>$5</p></li><li><p><em>6</em>$</p></li></ul>",
+    "**$HOME** and **$PATH**": "<p><strong>$HOME</strong> and <strong>$PATH</strong></p>",
+    "($) *a* ($) $$$ *b*": "<p>($) <em>a</em> ($) $$$ <em>b</em></p>",
+    "$$ means *it*\n\n*a* $$": "<p>$$ means <em>it</em></p><p><em>a</em> $$</p>",
+    "Price: $$\n*Other*: $$": "<p>Price: $$\n<em>Other</em>: $$</p>",
+    "So $$\n*a*\n\n- b\n$$ *c*": "<p>So $$\n*a*\n\n- b\n$$ <em>c</em></p>",
+    r"\$a *b*\$": "<p>$a <em>b</em>$</p>",
+    "`$a` *b* `c$`": "<p><code>$a</code> <em>b</em> <code>c$</code></p>",
+    "$a *b* `c$`": "<p>$a <em>b</em> <code>c$</code></p>",
+    "~~~\n$$\n~~~\n*a* $$": '<figure><figcaption><span></span><button class="quiet copy">Copy'
+    "</button></figcaption><pre><code>$$</code></pre></figure><p><em>a</em> $$</p>",
+    "[a](http://b.test/$c$)": '<p><a href="http://b.test/$c$">a</a></p>',
+    r"**$a\,*$**": r"<p><strong>$a\,*$</strong></p>",
+    "> $$\n> a\\,\n>\n> - b\n> $$": "<blockquote><p>$$\na\\,\n\n- b\n$$</p></blockquote>",
+    "1. $$\n   a\n    - b\n+ c\n   $$": '<ol start="1"><li><p>$$\na\n - b\n+ c\n$$</p></li></ol>',
+    "$|a|$|$5\n-|-\n$\\|b\\|$|$6": '<div class="table"><table><thead><tr><th>$|a|$</th><th>$5</th>'
+    "</tr></thead><tbody><tr><td>$\\|b\\|$</td><td>$6</td></tr></tbody></table></div>",
+    "\x000\x00 $a$": "<p>\ufffd0\ufffd $a$</p>",
+}
+
 
 class PageTest(BrowserTest):
     def test_a_chat_folds_its_thinking_and_sends_it_back(self):
@@ -172,9 +210,33 @@ class PageTest(BrowserTest):
             box.append(markdown.renderMarkdown(arguments[0]));
             return box.innerHTML.replace(/ (title|target|rel|dir|type|tabindex)="[^"]*"| class=""/g,
                                          '');"""
-        for text, html in MARKDOWN.items():
+        for text, html in (MARKDOWN | AROUND_MATHS).items():
             with self.subTest(text):
                 self.assertEqual(self.with_module("markdown", body, text), html)
+
+    def test_maths_stays_whole_also_while_it_streams(self):
+        body = """
+            const [before, formula, after] = arguments;
+            const render = (text) => markdown.renderMarkdown(text);
+            const prefixes = [...formula].map((_, end) => formula.slice(0, end + 1).trimEnd());
+            const whole = render(before + formula + after);
+            return [
+                prefixes.filter((part) => !render(before + part).textContent.endsWith(part)),
+                whole.textContent,
+                [...whole.querySelectorAll('*')].map((node) => node.localName),
+            ];"""
+        for formula in FORMULAS:
+            with self.subTest(formula):
+                self.assertEqual(
+                    self.with_module("markdown", body, "*So* ", formula, " *holds*"),
+                    [[], f"So {formula} holds", ["p", "em", "em"]],
+                )
+        for formula in FORMULAS + DISPLAYED:
+            with self.subTest(formula):
+                self.assertEqual(
+                    self.with_module("markdown", body, "# So\n", formula, "\n\n*holds*"),
+                    [[], f"So{formula}holds", ["h3", "p", "p", "em"]],
+                )
 
     def test_streamed_markdown_ends_as_if_rendered_at_once_and_keeps_its_nodes(self):
         body = """return import('./page/dom.js').then(({patch}) => {

@@ -6,9 +6,10 @@ import { element } from "./dom.js";
 const MAX_OPEN_MARKS = 16;
 const TOKEN = new RegExp([
   /\\[!-/:-@[-`{-~]/, /`+|\*+|_+|~+/, /!?\[|\]/,
-  /<(?:https?:\/\/|mailto:)[^\s<>]+>/, /\bhttps?:\/\//,
+  /<(?:https?:\/\/|mailto:)[^\s<>\0]+>/, /\bhttps?:\/\//,
 ].map((part) => part.source).join("|"), "g");
-const DESTINATION = /\(((?:[^\s()]|\([^\s()]*\)){1,2000})(?: +"[^"\n]*")?\)/y;
+// No address holds a NUL, which marks the place of a formula.
+const DESTINATION = /\(((?:[^\s()\0]|\([^\s()\0]*\)){1,2000})(?: +"[^"\n]*")?\)/y;
 // Ends at anything but ASCII, since Chinese and Japanese put no space after an address.
 const BARE_ADDRESS = /(?:[\w\-.~:/?#@!$&'+,;=%]|\([\w\-.,%]*\)){1,2000}/y;
 const SCHEMES = ["http:", "https:", "mailto:"];
@@ -27,7 +28,7 @@ function makeLink(address) {
 }
 
 // Maps the start of each run of backticks to that of the next run of its length.
-function pairBackticks(text) {
+export function pairBackticks(text) {
   const pairs = new Map();
   const lastOfLength = new Map();
   for (const { 0: run, index } of text.matchAll(/`+/g)) {

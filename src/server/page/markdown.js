@@ -3,6 +3,7 @@
 
 import { copyButton, element } from "./dom.js";
 import { renderInline } from "./inline.js";
+import { hideMaths } from "./maths.js";
 
 const MAX_DEPTH = 12;
 const FENCE = /^( *)(`{3,}(?!`)(?=[^`]*$)|~{3,})(.*)/s;
@@ -147,4 +148,7 @@ class BlockParser {
   }
 }
 
-export const renderMarkdown = (text) => new BlockParser(text.split(/\r\n?|\n/), 0).parse();
+export function renderMarkdown(source) {
+  const [text, restoreMaths] = hideMaths(source.replace(/\r\n?/g, "\n"));
+  return restoreMaths(new BlockParser(text.split("\n"), 0).parse());
+}
