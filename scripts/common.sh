@@ -11,7 +11,7 @@ build_packages=(
   libcurl4-openssl-dev: libssl-dev:openssl@3 ca-certificates:
   libboost-dev:boost libedit-dev: libxxhash-dev:xxhash nlohmann-json3-dev:nlohmann-json
   libutf8proc-dev:utf8proc
-  libpng-dev:libpng libjpeg-dev:jpeg-turbo libwebp-dev:webp
+  libpng-dev:libpng libjpeg-dev:jpeg-turbo libwebp-dev:webp libgif-dev:giflib
 )
 test_packages=(
   libgtest-dev:googletest libgmock-dev: python3-numpy:numpy python3-venv:python

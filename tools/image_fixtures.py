@@ -5,6 +5,7 @@
 
 import argparse
 import io
+import itertools
 import json
 import math
 import struct
@@ -60,6 +61,55 @@ def as_ycck(cmyk_jpeg: bytes) -> bytes:
     return cmyk_jpeg[:transform] + b"\2" + cmyk_jpeg[transform + 1 :]
 
 
+def placed_gif(gif: bytes, left: int, top: int, screen: tuple[int, int]) -> bytes:
+    """Moves the only frame, and names a background colour. Pillow's frames fill the screen."""
+    frame = gif.index(b",\0\0\0\0" + gif[6:10])
+    start = gif[:6] + struct.pack("<HH", *screen) + gif[10:11] + b"\5" + gif[12:frame]
+    return start + b"," + struct.pack("<HH", left, top) + gif[frame + 5 :]
+
+
+def blacken_global_palette(gif: bytes) -> bytes:
+    length = 3 * (2 << (gif[10] & 7))
+    return gif[:13] + bytes(length) + gif[13 + length :]
+
+
+def bmp(
+    size: tuple[int, int],
+    depth: int,
+    pixels: bytes,
+    compression: int = 0,
+    table: bytes = b"",
+    header_bytes: int = 40,
+) -> bytes:
+    """Pillow writes few kinds. `table` is a palette, or the masks, which a long header holds."""
+    if header_bytes == 12:
+        header = struct.pack("<IHHHH", 12, *size, 1, depth) + table
+    else:
+        colours = len(table) // 4 if depth <= 8 else 0
+        fields = (header_bytes, *size, 1, depth, compression, len(pixels), colours)
+        header = struct.pack("<IiiHHII8xI4x", *fields)
+        header = header.ljust(header_bytes, b"\0") + table if colours else header + table
+        header = header.ljust(header_bytes, b"\0")
+    start = 14 + len(header)
+    return b"BM" + struct.pack("<I4xI", start + len(pixels), start) + header + pixels
+
+
+def run_lengths(indices: NDArray[np.int64], depth: int) -> bytes:
+    """Each row has six indices as they are, and then runs."""
+    codes = b""
+    for row in indices.tolist():
+        literal = (
+            bytes(row[:6])
+            if depth == 8
+            else bytes.fromhex("".join(f"{i:x}" for i in row[:6]) + "00")
+        )
+        codes += b"\0\6" + literal
+        for index, run in itertools.groupby(row[6:]):
+            codes += bytes([len(list(run)), index if depth == 8 else index << 4 | 15 - index])
+        codes += b"\0\0"
+    return codes + b"\0\1"
+
+
 def make_files(width: int, height: int, seed: int) -> dict[str, bytes]:
     random = np.random.default_rng(seed)
 
@@ -73,7 +123,21 @@ def make_files(width: int, height: int, seed: int) -> dict[str, bytes]:
         values = random.integers(0, 1 << depth, (height, width, channels))
         return interlaced_png(values, colour_type, depth, last)
 
+    def raw_bmp(depth: int, table: bytes = b"", header_bytes: int = 40, sign: int = 1) -> bytes:
+        pixels = random.bytes(height * ((width * depth + 31) // 32 * 4))
+        compression = 3 if table and depth > 8 else 0
+        return bmp((width, sign * height), depth, pixels, compression, table, header_bytes)
+
+    def rle_bmp(depth: int) -> bytes:
+        indices = random.integers(0, 16, (height, width)).repeat(3, axis=1)[:, :width]
+        codes = run_lengths(indices, depth)
+        return bmp((width, height), depth, codes, 1 if depth == 8 else 2, random.bytes(64))
+
+    def masks(*values: int) -> bytes:
+        return struct.pack(f"<{len(values)}I", *values)
+
     palette = noise("RGB").quantize(16)
+    small = palette.crop((8, 4, 19, 11))
     return {
         "rgba.png": save(noise("RGBA"), "PNG"),
         "rgb-key.png": save(noise("RGB"), "PNG", transparency=(0, 0, 0)),
@@ -100,6 +164,39 @@ def make_files(width: int, height: int, seed: int) -> dict[str, bytes]:
             save_all=True,
             append_images=[noise("RGBA")],
         ),
+        "palette.gif": save(palette, "GIF"),
+        # Pillow interlaces only if both sides have 16 pixels.
+        "interlaced.gif": save(noise("RGB").resize((width, 19)).quantize(16), "GIF", interlace=1),
+        "grey.gif": save(noise("L"), "GIF", optimize=False),
+        "grey-key.gif": save(noise("L"), "GIF", optimize=False, transparency=0),
+        "animation.gif": save(
+            palette,
+            "GIF",
+            save_all=True,
+            append_images=[noise("RGB").quantize(4)],
+            comment=b"long " * 60,
+            loop=0,
+            transparency=3,
+        ),
+        "local-palette.gif": blacken_global_palette(save(palette, "GIF", include_color_table=True)),
+        "inset.gif": placed_gif(save(small, "GIF"), 4, 3, (width, height)),
+        "inset-clear.gif": placed_gif(save(small, "GIF", transparency=2), 4, 3, (width, height)),
+        "jutting.gif": placed_gif(save(small, "GIF"), 10, 6, (12, 8)),
+        "black-white.bmp": save(noise("L").convert("1"), "BMP"),
+        "grey.bmp": save(noise("L"), "BMP"),
+        "palette-1.bmp": raw_bmp(1, random.bytes(8)),
+        "palette-4-os2.bmp": raw_bmp(4, random.bytes(48), header_bytes=12),
+        "palette-8-short.bmp": raw_bmp(8, random.bytes(4 * 200), header_bytes=108, sign=-1),
+        "rle-4.bmp": rle_bmp(4),
+        "rle-8.bmp": rle_bmp(8),
+        "rgb-555.bmp": raw_bmp(16),
+        "rgb-565.bmp": raw_bmp(16, masks(0xF800, 0x7E0, 0x1F)),
+        "rgb-1555.bmp": raw_bmp(16, masks(0x7C00, 0x3E0, 0x1F, 0x8000), header_bytes=56),
+        "rgb.bmp": save(noise("RGB"), "BMP"),
+        "rgb-top-down.bmp": raw_bmp(24, header_bytes=124, sign=-1),
+        "rgbx.bmp": raw_bmp(32),
+        "xbgr.bmp": raw_bmp(32, masks(0xFF000000, 0xFF0000, 0xFF00), header_bytes=108),
+        "rgba.bmp": raw_bmp(32, masks(0xFF0000, 0xFF00, 0xFF, 0xFF000000), header_bytes=124),
     }
 
 

@@ -29,9 +29,10 @@ void AddPromptFlags(Command& command, PromptArgs& prompt, bool takes_ids) {
     flags.Add("--prompt-ids", "1,2,3", "Token ids; needs no tokenizer", prompt.ids, ParseIds)
         .MakeAlternative();
   }
-  flags.AddEach("--image", "F",
-                "A PNG, JPEG or WebP file, at the text's next placeholder or else before it",
-                prompt.images, std::identity());
+  flags.AddEach(
+      "--image", "F",
+      "A PNG, JPEG, WebP, GIF or BMP file, at the text's next placeholder or else before it",
+      prompt.images, std::identity());
   flags.AddSwitch("--chat", "Send the text as a user's message, not as a text to continue",
                   prompt.chat);
   flags.AddText("--system", "TEXT", "A system message, with --chat", prompt.system);

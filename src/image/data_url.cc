@@ -103,6 +103,8 @@ std::string ReadDataUrl(std::string_view url, std::string_view name) {
 
 std::string MakeDataUrl(std::string_view bytes) {
   const char* type = bytes.starts_with("RIFF")   ? "webp"
+                     : bytes.starts_with("GIF")  ? "gif"
+                     : bytes.starts_with("BM")   ? "bmp"
                      : bytes.starts_with('\xFF') ? "jpeg"
                                                  : "png";
   std::string url = fmt::format("data:image/{};base64,", type);

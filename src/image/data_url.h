@@ -15,7 +15,7 @@ std::string DecodeBase64(std::string_view text, std::string_view name = "the ima
 // URL, a path or data that is not base64, and kInvalidInput if it is malformed.
 std::string ReadDataUrl(std::string_view url, std::string_view name = "the image");
 
-// For a PNG, JPEG or WebP file.
+// For a PNG, JPEG, WebP, GIF or BMP file.
 std::string MakeDataUrl(std::string_view bytes);
 
 }  // namespace deltafin

@@ -42,5 +42,7 @@ class ImageDecoder {
 std::unique_ptr<ImageDecoder> MakePngDecoder(std::string_view bytes, std::string_view name);
 std::unique_ptr<ImageDecoder> MakeJpegDecoder(std::string_view bytes, std::string_view name);
 std::unique_ptr<ImageDecoder> MakeWebpDecoder(std::string_view bytes, std::string_view name);
+std::unique_ptr<ImageDecoder> MakeGifDecoder(std::string_view bytes, std::string_view name);
+std::unique_ptr<ImageDecoder> MakeBmpDecoder(std::string_view bytes, std::string_view name);
 
 }  // namespace deltafin

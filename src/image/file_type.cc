@@ -19,6 +19,8 @@ constexpr Signature kSignatures[] = {
     {"RIFF????WEBP", "WebP"},
     {"GIF8?a", "GIF"},
     {"BM????\0\0\0\0"sv, "BMP"},
+    {"BM?????????????\0\0\0"sv,
+     "BMP"},  // By its header's length, if the reserved bytes are in use.
     {"II*\0"sv, "TIFF"},
     {"MM\0*"sv, "TIFF"},
     {"????ftypavi", "AVIF"},

@@ -4,7 +4,7 @@
 
 namespace deltafin {
 
-// "PNG", "JPEG", "WebP", another format that people use for pictures, or "" if it is none of them.
+// The name of a format that people use for pictures, such as "PNG" or "WebP", or else "".
 std::string_view NameFileType(std::string_view bytes);
 
 }  // namespace deltafin

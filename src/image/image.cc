@@ -12,16 +12,17 @@ namespace deltafin {
 namespace {
 
 std::unique_ptr<ImageDecoder> ChooseDecoder(std::string_view bytes, std::string_view name) {
-  if (bytes.empty()) {
-    Fail(ErrorKind::kInvalidInput, "{} is empty; use a PNG, JPEG or WebP image", name);
-  }
+  constexpr std::string_view kFormats = "PNG, JPEG, WebP, GIF or BMP";
+  if (bytes.empty()) Fail(ErrorKind::kInvalidInput, "{} is empty; use a {} image", name, kFormats);
   const std::string_view type = NameFileType(bytes);
   if (type == "PNG") return MakePngDecoder(bytes, name);
   if (type == "JPEG") return MakeJpegDecoder(bytes, name);
   if (type == "WebP") return MakeWebpDecoder(bytes, name);
-  if (type.empty()) Fail(ErrorKind::kUnsupported, "{} is not a PNG, JPEG or WebP image", name);
-  Fail(ErrorKind::kUnsupported,
-       "{} is in {} format, which is not supported; convert it to PNG, JPEG or WebP", name, type);
+  if (type == "GIF") return MakeGifDecoder(bytes, name);
+  if (type == "BMP") return MakeBmpDecoder(bytes, name);
+  if (type.empty()) Fail(ErrorKind::kUnsupported, "{} is not a {} image", name, kFormats);
+  Fail(ErrorKind::kUnsupported, "{} is in {} format, which is not supported; convert it to {}",
+       name, type, kFormats);
 }
 
 }  // namespace

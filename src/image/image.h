@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads PNG, JPEG and WebP files, told by their content. Any thread may call these functions.
+// Reads PNG, JPEG, WebP, GIF and BMP files, told by their content. Any thread may call these.
 
 #include <array>
 #include <cstddef>

@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from harness import TINY, ProgramTest, deltafin
+from harness import DATA, TINY, ProgramTest, deltafin
 from seeing_mini import FIRST, ROWS, SECOND, data_url, encoded, make_seeing_mini
 from server_harness import Server, chat
 
@@ -67,13 +67,23 @@ class ImageTest(ProgramTest):
     def test_what_cannot_be_seen_is_refused_with_the_cause(self):
         for phrase, model, image in [
             ("no vision tower", "mini", FIRST),
-            ("a.png.*GIF", self.model, self.write("a.png", b"GIF89a" + bytes(40))),
+            ("a.png.*TIFF", self.model, self.write("a.png", b"II*\0" + bytes(40))),
+            ("b.png.*truncated GIF", self.model, self.write("b.png", b"GIF89a" + bytes(4))),
             ("image 1.*damaged", self.model, self.damaged),
             ("nothing.png", self.model, self.folder / "nothing.png"),
         ]:
             self.assert_fails(
                 1, phrase, "run", "--model", model, "--chat", "--prompt", "Hi", "--image", image
             )
+
+    def test_a_chat_takes_a_failed_message_out_of_its_file_again(self):
+        file = self.folder / "chat.json"
+        flags = ("--model", self.model, "--conversation", file, "--max-new", 2)
+        self.output("chat", *flags, stdin=b"Hi")
+        before = file.read_bytes()
+        done = deltafin("chat", *flags, stdin=f"/image {self.damaged}\nAnd this?".encode())
+        self.assertIn(b"damaged", done.stderr)
+        self.assertEqual(file.read_bytes(), before)
 
     def test_a_chat_keeps_its_images_and_drops_a_damaged_one(self):
         file = self.folder / "chat.json"
@@ -102,6 +112,12 @@ class ImageTest(ProgramTest):
         self.assertEqual(asked, showing(data_url(FIRST))["messages"][0])
         self.logits("--chat", "--prompt", QUESTION, "--image", FIRST)
         self.assertEqual(reply, self.report["message"])
+
+    def test_a_gif_and_a_bmp_are_seen_as_their_pixels(self):
+        ask = ("--chat", "--prompt", QUESTION, "--image")
+        gif, png, bmp = (DATA / "images" / n for n in ("palette.gif", "palette.png", "rgb.bmp"))
+        self.assertEqual(self.logits(*ask, gif), self.logits(*ask, png))
+        self.assertNotEqual(self.logits(*ask, bmp), self.logits(*ask, png))
 
     def test_a_damaged_image_fails_only_its_line_of_a_batch(self):
         lines = [

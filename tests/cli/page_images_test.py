@@ -140,9 +140,10 @@ class PageImagesTest(BrowserTest):
     def test_a_file_is_told_by_its_content_and_its_name_stays_text(self):
         self.script(RECORD_REQUESTS)
         self.drop(self.write("<b>notes.png", b"Not an image."))
-        self.see("#problem", "<b>notes.png is not a PNG, JPEG or WebP image.")
+        self.see("#problem", "<b>notes.png is not a PNG, JPEG, WebP, GIF or BMP image.")
         self.assertEqual(len(self.browser.window_handles), 1)
         files = {"jpeg": SAMPLES / "rgb.jpg", "webp": SAMPLES / "lossy.webp"}
+        files |= {"gif": SAMPLES / "animation.gif", "bmp": SAMPLES / "rgb.bmp"}
         self.attach(*(self.write(f"<b>{kind}.txt", f.read_bytes()) for kind, f in files.items()))
         self.send("")
         self.assert_answered()

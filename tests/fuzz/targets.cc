@@ -52,7 +52,10 @@ std::span<const Target> Targets() {
        TryImage,
        {"images/animation.webp", "images/cmyk.jpg", "images/grey-2-turned.png",
         "images/grey-16.png", "images/lossless-turned.webp", "images/lossy-alpha.webp",
-        "images/palette-alpha.png", "images/progressive-turned.jpg", "images/rgb-key.png"}},
+        "images/palette-alpha.png", "images/progressive-turned.jpg", "images/rgb-key.png",
+        "images/animation.gif", "images/interlaced.gif", "images/inset-clear.gif",
+        "images/local-palette.gif", "images/palette-4-os2.bmp", "images/rle-4.bmp",
+        "images/rle-8.bmp", "images/rgb-565.bmp", "images/rgba.bmp"}},
   };
   return targets;
 }

@@ -25,6 +25,11 @@ inline std::string BigEndian(size_t value, size_t bytes) {
   return digits;
 }
 
+inline std::string LittleEndian(size_t value, size_t bytes) {
+  const std::string digits = BigEndian(value, bytes);
+  return {digits.rbegin(), digits.rend()};
+}
+
 inline std::string PngChunk(const std::string& type, const std::string& data) {
   return BigEndian(data.size(), 4) + type + data + BigEndian(Crc32(type + data), 4);
 }

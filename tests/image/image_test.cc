@@ -12,8 +12,10 @@ using namespace std::string_literals;
 using testing::ElementsAre;
 
 constexpr const char* kSamples[] = {
-    "rgba.png",         "grey-2-turned.png",    "rgb.jpg",       "progressive-turned.jpg",
-    "lossy-alpha.webp", "lossless-turned.webp", "animation.webp"};
+    "rgba.png",         "grey-2-turned.png",    "rgb.jpg",           "progressive-turned.jpg",
+    "lossy-alpha.webp", "lossless-turned.webp", "animation.webp",    "interlaced.gif",
+    "inset-clear.gif",  "local-palette.gif",    "palette-4-os2.bmp", "rle-4.bmp",
+    "rle-8.bmp",        "rgb-565.bmp",          "rgba.bmp"};
 
 void ExpectHeaderRefused(const std::string& file, ErrorKind kind, std::string_view phrase) {
   EXPECT_TRUE(FailsWith(kind, {"my file", phrase}, [&] { MeasureImage(file, "my file"); }));
@@ -52,8 +54,6 @@ std::string ProgressiveJpeg(size_t coefficients) {
 
 TEST(Bitmap, NamesOtherFormats) {
   for (const auto& [start, format] : std::vector<std::pair<std::string, std::string>>{
-           {"GIF89a", "GIF"},
-           {"BM\x46\0\0\0\0\0\0\0"s, "BMP"},
            {"II*\0"s, "TIFF"},
            {"MM\0*"s, "TIFF"},
            {"\0\0\0\030ftypheic"s, "HEIC"},
@@ -63,7 +63,8 @@ TEST(Bitmap, NamesOtherFormats) {
     ExpectHeaderRefused(start + "and so on", ErrorKind::kUnsupported, "in " + format + " format");
   }
   for (const char* text : {"BMW makes cars", "about <svg>", "RIFF1234WAVE", "\xFF"}) {
-    ExpectHeaderRefused(text, ErrorKind::kUnsupported, "is not a PNG, JPEG or WebP image");
+    ExpectHeaderRefused(text, ErrorKind::kUnsupported,
+                        "is not a PNG, JPEG, WebP, GIF or BMP image");
   }
 }
 
@@ -87,8 +88,11 @@ TEST(Bitmap, RefusesAFileCutAnywhere) {
   constexpr size_t kLongestSignature = 12;
   for (const std::string name : kSamples) {
     const std::string file = ImageFixture(name);
-    // A JPEG that lacks only its end marker may already have given all of its pixels.
-    const size_t needed = file.size() - (name.ends_with(".jpg") ? 2 : 0);
+    // End markers, and the padding of a BMP's last row, come after all of the pixels.
+    const size_t needed = file.size() - (name.ends_with(".jpg")   ? 2
+                                         : name.ends_with(".gif") ? 1
+                                         : name.ends_with(".bmp") ? 4
+                                                                  : 0);
     for (size_t length = kLongestSignature; length < needed; ++length) {
       ASSERT_TRUE(IsInvalid(file.substr(0, length), "truncated")) << name << " cut to " << length;
     }

@@ -59,7 +59,7 @@ TEST(ImageFiles, GivePillowsPixelsWholeAndShrunk) {
     EXPECT_EQ(Crc32(Preprocess(image, {.patch_size = 4, .patch_limit = 6}).pixels),
               expected.at("shrunk").get<uint32_t>());
   }
-  EXPECT_EQ(files, 19);
+  EXPECT_EQ(files, 43);
 }
 
 }  // namespace

@@ -5,8 +5,10 @@ const SIGNATURES = {
   "image/png": /^\x89PNG/,
   "image/jpeg": /^\xff\xd8\xff/,
   "image/webp": /^RIFF.{4}WEBP/s,
+  "image/gif": /^GIF8.a/s,
+  "image/bmp": /^BM(?:.{4}\0{4}|.{13}\0{3})/s,
 };
-const SIGNATURE_BYTES = 12;
+const SIGNATURE_BYTES = 18;
 
 export class ChatImage {
   // `url` is undefined until the image store has given it back, and for good if that has lost it.
@@ -44,7 +46,7 @@ export async function readImage(file) {
     throw new Error(`${file.name} cannot be read.`);
   };
   const type = await typeOf(file).catch(unreadable);
-  if (!type) throw new Error(`${file.name} is not a PNG, JPEG or WebP image.`);
+  if (!type) throw new Error(`${file.name} is not a PNG, JPEG, WebP, GIF or BMP image.`);
   const url = await dataUrlOf(file.slice(0, file.size, type)).catch(unreadable);
   return new ChatImage({ id: newId(), name: file.name }, url);
 }
