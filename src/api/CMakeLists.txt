@@ -1,2 +1,2 @@
 find_package(nlohmann_json REQUIRED)
-deltafin_layer(api USES base engine io text LIBRARIES nlohmann_json::nlohmann_json)
+deltafin_layer(api USES base engine format io text LIBRARIES nlohmann_json::nlohmann_json)

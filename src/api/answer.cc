@@ -7,26 +7,24 @@
 #include <ctime>
 #include <numeric>
 
+#include "api/tool_set.h"
 #include "base/random.h"
 #include "engine/requests.h"
 
 namespace deltafin {
 namespace {
 
-void AddEvents(const std::vector<ReplyEvent>& events, std::vector<ReplyPart>& parts) {
-  using Kind = ReplyPart::Kind;
-  for (const ReplyEvent& event : events) {
-    if (event.kind == ReplyEvent::Kind::kCallBegun) {
-      parts.push_back({Kind::kCall, "", event.call});
-      continue;
-    }
-    if (event.kind == ReplyEvent::Kind::kReasoning || event.kind == ReplyEvent::Kind::kContent) {
-      const Kind kind =
-          event.kind == ReplyEvent::Kind::kReasoning ? Kind::kReasoning : Kind::kContent;
-      if (parts.empty() || parts.back().kind != kind) parts.push_back({kind});
-    }
-    parts.back().text += event.text;
-  }
+void UpdateCustomInput(Choice& choice, bool is_finished) {
+  if (choice.parts.empty() || !choice.parts.back().is_custom_call()) return;
+  ReplyPart& part = choice.parts.back();
+  std::optional<std::string> input =
+      CustomInput(choice.reply().tool_calls[part.call].arguments, is_finished);
+  if (input && input->starts_with(part.text)) part.text = std::move(*input);
+}
+
+void AddText(ReplyPart::Kind kind, const std::string& text, std::vector<ReplyPart>& parts) {
+  if (parts.empty() || parts.back().kind != kind) parts.push_back({kind});
+  parts.back().text += text;
 }
 
 }  // namespace
@@ -61,25 +59,56 @@ Answer::Answer(std::string id, std::shared_ptr<const ApiRequest> request,
   for (size_t index = 0; index < chat.options.answers; ++index) {
     Choice& choice =
         choices_.emplace_back(Choice{{tokenizer, chat, fmt::format("call_{}_{}_", id_, index)}});
-    if (chat.is_chat() && chat.effort != ReasoningEffort::kNone)
+    if (chat.BeginsInThinking() && chat.options.max_tokens != 0)
       choice.parts.push_back({ReplyPart::Kind::kReasoning});
+  }
+}
+
+void Answer::AddEvents(const std::vector<ReplyEvent>& events, Choice& choice) const {
+  using Kind = ReplyPart::Kind;
+  for (const ReplyEvent& event : events) {
+    switch (event.kind) {
+      case ReplyEvent::Kind::kReasoning:
+        AddText(Kind::kReasoning, event.text, choice.parts);
+        break;
+      case ReplyEvent::Kind::kReasoningWasContent:
+        // A stream cannot take back what it has sent.
+        if (!request_->streams && !choice.parts.empty()) choice.parts.back().text.clear();
+        choice.scores = std::exchange(choice.reasoning_scores, {});
+        choice.reasoning_tokens = 0;
+        break;
+      case ReplyEvent::Kind::kContent:
+        AddText(Kind::kContent, event.text, choice.parts);
+        break;
+      case ReplyEvent::Kind::kCallBegun:
+        choice.parts.push_back(
+            {Kind::kCall, "", event.call, FindOrigin(request_->chat, event.text)});
+        break;
+      case ReplyEvent::Kind::kArguments:
+      case ReplyEvent::Kind::kCallCompleted:
+        if (!choice.parts.back().is_custom_call()) choice.parts.back().text += event.text;
+        UpdateCustomInput(choice, event.kind == ReplyEvent::Kind::kCallCompleted);
+        break;
+    }
   }
 }
 
 bool Answer::Push(size_t choice, const DrawnToken& token) {
   Choice& to = choices_[choice];
-  AddEvents(to.parser.Push(token.id), to.parts);
+  AddEvents(to.parser.Push(token.id), to);
   ++to.tokens;
   if (to.parser.was_reasoning()) ++to.reasoning_tokens;
-  if (to.parser.was_content() && request_->logprobs) to.scores.push_back(token);
+  if (request_->logprobs && to.parser.was_reasoning()) to.reasoning_scores.push_back(token);
+  if (request_->logprobs && to.parser.was_content()) to.scores.push_back(token);
   return !to.parser.stopped();
 }
 
-void Answer::End(size_t choice, Ending ending, size_t cached_tokens) {
+void Answer::End(size_t choice, Ending ending) {
   Choice& ended = choices_[choice];
-  AddEvents(ended.parser.Finish(), ended.parts);
+  AddEvents(ended.parser.Finish(), ended);
+  UpdateCustomInput(ended, /*is_finished=*/true);
+  ended.reasoning_scores = {};
   ended.finish_reason = FinishReasonOf({.ending = ending}, &ended.parser);
-  if (choice == 0) cached_tokens_ = std::min(cached_tokens, prompt_tokens_);
 }
 
 bool Answer::has_ended() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -29,14 +30,18 @@ struct DrawnToken : ScoredToken {
 struct ReplyPart {
   enum class Kind { kReasoning, kContent, kCall };
   Kind kind = Kind::kContent;
-  std::string text;  // For a call, its arguments.
-  size_t call = 0;   // Its place in Reply::tool_calls.
+  std::string text;                  // For a call, its arguments, or a custom tool's input.
+  size_t call = 0;                   // Its place in Reply::tool_calls.
+  const ToolOrigin* tool = nullptr;  // Of a call, if the request has one for it.
+
+  bool is_custom_call() const { return tool != nullptr && tool->type == "custom"; }
 };
 
 struct Choice {
   ReplyParser parser;
-  std::vector<ReplyPart> parts;    // With thinking on, the first is reasoning, even if empty.
+  std::vector<ReplyPart> parts;    // If it begins in thinking, the first is that, even if empty.
   std::vector<DrawnToken> scores;  // Of the content's tokens, if wanted.
+  std::vector<DrawnToken> reasoning_scores;  // Kept while the reasoning may prove to be the answer.
   size_t tokens = 0;
   size_t reasoning_tokens = 0;
   std::optional<FinishReason> finish_reason;
@@ -53,7 +58,8 @@ class Answer {
 
   // Returns whether that choice goes on.
   bool Push(size_t choice, const DrawnToken& token);
-  void End(size_t choice, Ending ending, size_t cached_tokens);
+  void End(size_t choice, Ending ending);
+  void set_cached_tokens(size_t tokens) { cached_tokens_ = std::min(tokens, prompt_tokens_); }
 
   bool has_ended() const;
   const std::string& id() const { return id_; }
@@ -68,6 +74,8 @@ class Answer {
   size_t reasoning_tokens() const;
 
  private:
+  void AddEvents(const std::vector<ReplyEvent>& events, Choice& choice) const;
+
   std::string id_;
   int64_t created_;
   std::shared_ptr<const ApiRequest> request_;

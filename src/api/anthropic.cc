@@ -11,8 +11,15 @@ namespace {
 
 using Kind = ReplyPart::Kind;
 
-// Clients drop thinking that has none. It is never checked.
-constexpr std::string_view kSignature = "deltafin";
+// Clients drop thinking that has none. If the thinking is not to be shown, it comes back in this.
+std::string SignatureOf(const Answer& answer, const ReplyPart& thinking) {
+  if (!answer.request().hides_reasoning) return "deltafin";
+  return std::string(kOpaqueReasoningPrefix) + thinking.text;
+}
+
+std::string_view ShownOf(const Answer& answer, std::string_view thinking) {
+  return answer.request().hides_reasoning ? "" : thinking;
+}
 
 // A call that was cut off has no arguments that could be given.
 Json InputOf(const ReplyPart& call) {
@@ -24,7 +31,9 @@ Json BlockOf(const Answer& answer, const ReplyPart& part, bool is_done) {
   const std::string_view text = is_done ? std::string_view(part.text) : "";
   if (part.kind == Kind::kContent) return {{"type", "text"}, {"text", text}};
   if (part.kind == Kind::kReasoning)
-    return {{"type", "thinking"}, {"thinking", text}, {"signature", is_done ? kSignature : ""}};
+    return {{"type", "thinking"},
+            {"thinking", ShownOf(answer, text)},
+            {"signature", is_done ? SignatureOf(answer, part) : ""}};
   const ToolCall& call = ChoiceOf(answer).reply().tool_calls[part.call];
   return {{"type", "tool_use"},
           {"id", call.id},
@@ -120,15 +129,15 @@ class MessageStream final : public PartStream {
 
   std::string Add(size_t index, std::string_view text) override {
     if (Part(index).kind == Kind::kReasoning)
-      return BlockDelta(index, "thinking_delta", "thinking", text);
+      return BlockDelta(index, "thinking_delta", "thinking", ShownOf(answer(), text));
     if (Part(index).kind == Kind::kContent) return BlockDelta(index, "text_delta", "text", text);
     return BlockDelta(index, "input_json_delta", "partial_json", text);
   }
 
   std::string Close(size_t index) override {
-    return (Part(index).kind == Kind::kReasoning
-                ? BlockDelta(index, "signature_delta", "signature", kSignature)
-                : "") +
+    return (Part(index).kind == Kind::kReasoning ? BlockDelta(index, "signature_delta", "signature",
+                                                              SignatureOf(answer(), Part(index)))
+                                                 : "") +
            FormatEvent({{"type", "content_block_stop"}, {"index", index}});
   }
 

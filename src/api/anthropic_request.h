@@ -4,8 +4,8 @@
 
 namespace deltafin {
 
-// All that shapes the prompt, which is what tokens are counted for.
-ChatRequest ReadMessagesPrompt(const JsonField& body);
 ApiRequest ParseMessagesRequest(const JsonField& body);
+// For count_tokens, which reads only what shapes the prompt.
+ApiRequest ParseCountRequest(const JsonField& body);
 
 }  // namespace deltafin

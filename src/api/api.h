@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "api/api_error.h"
 #include "text/chat_request.h"
@@ -24,7 +26,11 @@ struct ApiRequest {
   std::optional<size_t>
       logprobs;  // If wanted: of how many of the likeliest, beside the drawn token.
   bool wants_opaque_reasoning = false;
-  std::string echo;  // A JSON object of the fields that the reply repeats.
+  bool hides_reasoning = false;                           // It comes only in opaque form.
+  std::vector<std::pair<std::string, std::string>> echo;  // The keys and JSON that a reply repeats.
+  // The end user and the salt that it names, if any. Saved prefixes are kept apart by them.
+  std::string tenant;
+  std::vector<std::pair<std::string, std::string>> headers;  // For the reply, once it is prepared.
 };
 
 struct RequestProgress {
@@ -34,7 +40,10 @@ struct RequestProgress {
   std::string detail;
 };
 
-// Writes an answer as server-sent events. The answer must outlive it.
+// Marks reasoning that a client is to treat as opaque, and to send back.
+inline constexpr std::string_view kOpaqueReasoningPrefix = "deltafin:";
+
+// Writes an answer as server-sent events, for a ReplyText. The answer must outlive it.
 class EventStream {
  public:
   virtual ~EventStream() = default;
@@ -49,7 +58,7 @@ struct Api {
   std::string_view path;
   // Throws as ParseChatRequest does.
   ApiRequest (*parse)(const JsonField& body);
-  std::string (*format)(const Answer& answer);  // Once it has ended.
+  std::string (*format)(const Answer& answer);  // Once it has ended. For a ReplyText.
   std::unique_ptr<EventStream> (*stream)(const Answer& answer);
   std::string (*format_error)(const ApiError& error);
 };

@@ -1,6 +1,6 @@
 #include "api/api_error.h"
 
-#include "base/error.h"
+#include "engine/requests.h"
 
 namespace deltafin {
 
@@ -9,6 +9,8 @@ ApiError ApiError::From(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (const ApiError& known) {
     return known;
+  } catch (const PromptTooLong& known) {
+    return {400, known.what(), "context_length_exceeded"};
   } catch (const Error& known) {
     if (known.kind() == ErrorKind::kUnsupported)
       return {400, known.what(), "unsupported_parameter"};

@@ -99,10 +99,16 @@ std::string BatchOutput::KeepResults(std::string_view old, std::span<const Batch
   return kept;
 }
 
-void BatchOutput::WriteResult(const BatchLine& line, std::string_view body) {
-  Write(line,
-        fmt::format(R"({{"status_code": 200, "request_id": "req_{}", "body": {}}})", line.id, body),
-        "null");
+void BatchOutput::WriteResult(const BatchLine& line, std::string_view body,
+                              const ApiRequest& request) {
+  JsonValue headers = JsonObject();
+  for (const auto& [name, value] : request.headers) headers.Set(name, JsonString(value));
+  Write(
+      line,
+      fmt::format(
+          R"({{"status_code": 200, "request_id": "req_{}", {}"body": {}}})", line.id,
+          headers.keys.empty() ? "" : fmt::format(R"("headers": {}, )", SpacedJson(headers)), body),
+      "null");
   if (file_) file_->Sync();
 }
 

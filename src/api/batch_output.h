@@ -24,7 +24,7 @@ class BatchOutput {
   bool is_new() const { return is_new_; }
   bool HasResultOf(const BatchLine& line) const { return answered_.contains(line.id); }
 
-  void WriteResult(const BatchLine& line, std::string_view body);
+  void WriteResult(const BatchLine& line, std::string_view body, const ApiRequest& request);
   void WriteError(const BatchLine& line, const Error& error);
 
  private:

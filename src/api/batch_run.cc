@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "api/preparation.h"
+#include "api/reply_text.h"
 #include "base/console.h"
-#include "engine/requests.h"
+#include "base/sizes.h"
 #include "io/checksum.h"
 
 namespace deltafin {
@@ -16,17 +18,24 @@ constexpr double kJournalIntervalS = 5;
 // Lines are queued this far ahead, so that the engine can see which begin alike.
 constexpr size_t kQueuedLines = 64;
 
-uint64_t SignatureOf(const Engine& engine, const RequestOptions& defaults) {
-  return Checksum(fmt::format("{} {} {} {} {} {}", engine.Signature(),
-                              defaults.temperature.value_or(0), defaults.top_p.value_or(1),
-                              defaults.top_k.value_or(0), defaults.min_p.value_or(0),
-                              defaults.seed ? std::to_string(*defaults.seed) : ""));
+// Enough for a photo. Damage in a larger image of a history fails its line.
+constexpr size_t kBytesToTryImage = 64 * kMiB;
+
+uint64_t SignatureOf(const Engine& engine, const RequestDefaults& defaults) {
+  const RequestOptions& options = defaults.options;
+  std::string text =
+      fmt::format("{} {} {} {} {} {}", engine.Signature(), options.temperature.value_or(0),
+                  options.top_p.value_or(1), options.top_k.value_or(0), options.min_p.value_or(0),
+                  options.seed ? std::to_string(*options.seed) : "");
+  if (defaults.effort) text += fmt::format(" effort {}", ReasoningEffortName(*defaults.effort));
+  if (options.thinking_budget) text += fmt::format(" budget {}", *options.thinking_budget);
+  return Checksum(text);
 }
 
 }  // namespace
 
 BatchRun::BatchRun(Engine& engine, const Tokenizer& tokenizer, BatchOutput& output,
-                   const RequestOptions& defaults,
+                   const RequestDefaults& defaults,
                    std::optional<std::filesystem::path> journal_path)
     : engine_(engine),
       tokenizer_(tokenizer),
@@ -71,9 +80,8 @@ BatchCounts BatchRun::Run(std::span<const BatchLine* const> lines,
 
 void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) try {
   auto [api, request] = ParseBatchLine(line);
-  FillIn(request.chat.options, defaults_);
   Generation generation =
-      MakeGeneration(&tokenizer_, engine_.images(), request.chat, Unenforceable::kThrows);
+      Prepare({tokenizer_, engine_.images(), defaults_, "", {}, kBytesToTryImage}, request);
   try {
     engine_.Check(generation);
   } catch (const Error& error) {
@@ -105,6 +113,8 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
           ? 0
           : std::min(generation.max_new, engine_.longest_context() - generation.prompt.size());
   begun.tokens.resize(std::max<size_t>(std::min(begun.tokens.size(), most), 1) - 1);
+  // An earlier version may have held the reply to less of its request.
+  begun.tokens.resize(generation.steering.CountAllowed(begun.tokens, engine_.vocabulary_size()));
   if (begun.tokens.empty()) begun.seed = generation.sampling.seed;
   generation.sampling.seed = begun.seed;
   ResumeFrom(begun.tokens, generation);
@@ -119,9 +129,10 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
   generation.on_end = [this, answer, choice, &line, &api](const Outcome& outcome) {
     if (outcome.error) return FailLine(line, outcome.error);
     if (outcome.ending == Ending::kCancelled) return;
-    answer->End(choice, outcome.ending, outcome.cached_tokens);
+    if (choice == 0) answer->set_cached_tokens(outcome.cached_tokens);
+    answer->End(choice, outcome.ending);
     if (!answer->has_ended()) return;
-    output_.WriteResult(line, api.format(*answer));
+    output_.WriteResult(line, FormatWhole(api, *answer), answer->request());
     for (size_t each = 0; each < answer->choices().size(); ++each)
       journal_.entries.erase({line.id, each});
     ++counts_.answered;

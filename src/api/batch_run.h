@@ -8,7 +8,7 @@
 #include "api/batch_journal.h"
 #include "api/batch_output.h"
 #include "engine/engine.h"
-#include "text/tokenizer.h"
+#include "engine/requests.h"
 
 namespace deltafin {
 
@@ -23,7 +23,7 @@ class BatchRun {
  public:
   // `defaults` are for what a request leaves out. Without a journal's path nothing is resumed.
   BatchRun(Engine& engine, const Tokenizer& tokenizer, BatchOutput& output,
-           const RequestOptions& defaults, std::optional<std::filesystem::path> journal_path);
+           const RequestDefaults& defaults, std::optional<std::filesystem::path> journal_path);
 
   // A line that cannot be run gets an error line. A failure of the engine throws, and so does the
   // cancellation, once the journal is saved.
@@ -39,7 +39,7 @@ class BatchRun {
   Engine& engine_;
   const Tokenizer& tokenizer_;
   BatchOutput& output_;
-  const RequestOptions& defaults_;
+  const RequestDefaults& defaults_;
   std::optional<std::filesystem::path> journal_path_;
   BatchJournal journal_;
   BatchCounts counts_;

@@ -5,11 +5,20 @@
 namespace deltafin {
 namespace {
 
-Json ToJson(const ScoredToken& token, const Tokenizer& tokenizer) {
-  const std::string_view bytes = tokenizer.TokenBytes(token.id);
-  return {{"token", bytes},
-          {"logprob", token.logprob},
-          {"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
+void DumpInto(const Json& json, std::string& out) {
+  if (json.is_binary()) {
+    out.append(json.get_binary().begin(), json.get_binary().end());
+  } else if (json.is_structured()) {
+    out += json.is_object() ? '{' : '[';
+    for (auto member = json.begin(); member != json.end(); ++member) {
+      if (member != json.begin()) out += ',';
+      if (json.is_object()) out += Dump(member.key()) + ':';
+      DumpInto(*member, out);
+    }
+    out += json.is_object() ? '}' : ']';
+  } else {
+    out += json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
 }
 
 const char* OpenAiErrorType(int status) {
@@ -20,7 +29,13 @@ const char* OpenAiErrorType(int status) {
 }  // namespace
 
 std::string Dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string out;
+  DumpInto(json, out);
+  return out;
+}
+
+Json Verbatim(std::string_view text) {
+  return Json::binary(std::vector<uint8_t>(text.begin(), text.end()));
 }
 
 std::string FormatEvent(const Json& json) {
@@ -34,15 +49,6 @@ Json ToJson(const RequestProgress& progress) {
   return {{"stage", kStages[static_cast<size_t>(progress.stage)]},
           {"share", progress.share},
           {"detail", progress.detail}};
-}
-
-Json ScoresToJson(std::span<const DrawnToken> scores, const Tokenizer& tokenizer) {
-  Json list = Json::array();
-  for (const DrawnToken& drawn : scores) {
-    Json& likeliest = list.emplace_back(ToJson(drawn, tokenizer))["top_logprobs"] = Json::array();
-    for (const ScoredToken& other : drawn.likeliest) likeliest.push_back(ToJson(other, tokenizer));
-  }
-  return list;
 }
 
 Json OpenAiErrorToJson(const ApiError& error) {

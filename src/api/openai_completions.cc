@@ -5,6 +5,7 @@
 #include "api/json.h"
 #include "api/request_fields.h"
 #include "base/fail.h"
+#include "text/tool_declarations.h"
 
 namespace deltafin {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 ApiRequest ReadBody(const JsonField& body, const char* key) {
   if (!body[key].present()) body[key].Refuse("given");
   RefuseFields(body, {"audio", "web_search_options"}, "remove it");
+  RequireSoundDeclarations(body);
   for (const JsonField& modality : body["modalities"].Items()) {
     if (modality.String() != "text") modality.Refuse("text");
   }
@@ -27,7 +29,9 @@ ApiRequest ReadBody(const JsonField& body, const char* key) {
 ApiRequest ParseChat(const JsonField& body) {
   ApiRequest request = ReadBody(body, "messages");
   const JsonField likeliest = body["top_logprobs"];
-  if (body["logprobs"].IsTrue())
+  const bool is_implied =
+      !body["logprobs"].present() && likeliest.present() && likeliest.Number() > 0;
+  if (body["logprobs"].IsTrue() || is_implied)
     request.logprobs = likeliest.present() ? likeliest.Integer(0, kMostLogprobs) : 0;
   return request;
 }
@@ -51,34 +55,53 @@ Json Envelope(const Answer& answer, bool is_chunk, Json choices) {
           {"choices", std::move(choices)}};
 }
 
-Json UsageOf(const Answer& answer) {
+Json UsageOf(const Answer& answer, size_t reply_tokens, size_t reasoning_tokens) {
   return {{"prompt_tokens", answer.prompt_tokens()},
-          {"completion_tokens", answer.reply_tokens()},
-          {"total_tokens", answer.prompt_tokens() + answer.reply_tokens()},
+          {"completion_tokens", reply_tokens},
+          {"total_tokens", answer.prompt_tokens() + reply_tokens},
           {"prompt_tokens_details", {{"cached_tokens", answer.cached_tokens()}}},
-          {"completion_tokens_details", {{"reasoning_tokens", answer.reasoning_tokens()}}}};
+          {"completion_tokens_details", {{"reasoning_tokens", reasoning_tokens}}}};
 }
 
-// `offset` counts the characters of the text before them, and is advanced.
-Json LogprobsOf(const Answer& answer, std::span<const DrawnToken> scores, size_t& offset) {
-  const Tokenizer& tokenizer = answer.tokenizer();
+Json UsageOf(const Answer& answer) {
+  return UsageOf(answer, answer.reply_tokens(), answer.reasoning_tokens());
+}
+
+Json LogprobsOf(const Answer& answer, ScoreList list) {
+  using enum ScoreList::Form;
   if (!answer.request().logprobs) return nullptr;
-  if (IsChat(answer)) return {{"content", ScoresToJson(scores, tokenizer)}, {"refusal", nullptr}};
-  Json json;
-  for (const char* key : {"tokens", "token_logprobs", "top_logprobs", "text_offset"})
-    json[key] = Json::array();
-  for (const DrawnToken& drawn : scores) {
-    const std::string_view bytes = tokenizer.TokenBytes(drawn.id);
-    json["tokens"].push_back(bytes);
-    json["token_logprobs"].push_back(drawn.logprob);
-    json["text_offset"].push_back(offset);
-    offset += std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
-    Json& likeliest = json["top_logprobs"].emplace_back(Json::object());
-    for (const ScoredToken& other : drawn.likeliest)
-      likeliest.emplace(tokenizer.Decode({&other.id, 1}), other.logprob);
-    likeliest.emplace(tokenizer.Decode({&drawn.id, 1}), drawn.logprob);
+  const auto as = [&](ScoreList::Form form) {
+    list.form = form;
+    return Verbatim(list.Mark());
+  };
+  if (IsChat(answer)) return {{"content", as(kObjects)}, {"refusal", nullptr}};
+  return {{"tokens", as(kTokens)},
+          {"token_logprobs", as(kLogprobs)},
+          {"top_logprobs", as(kLikeliest)},
+          {"text_offset", as(kOffsets)}};
+}
+
+// With `text` as its arguments or its input. Only a stream's first piece of it has the rest.
+Json CallOf(const Choice& choice, const ReplyPart& part, std::string_view text, bool is_first) {
+  const char* type = part.is_custom_call() ? "custom" : "function";
+  Json call;
+  if (is_first) {
+    const ToolCall& made = choice.reply().tool_calls[part.call];
+    call = {{"id", made.id}, {"type", type}, {type, {{"name", made.name}}}};
   }
-  return json;
+  call[type][part.is_custom_call() ? "input" : "arguments"] = text;
+  return call;
+}
+
+Json MessageOf(const Choice& choice) {
+  const Reply& reply = choice.reply();
+  Json message = {{"role", "assistant"}, {"content", reply.content}};
+  if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
+  for (const ReplyPart& part : choice.parts) {
+    if (part.kind == ReplyPart::Kind::kCall)
+      message["tool_calls"].push_back(CallOf(choice, part, part.text, true));
+  }
+  return message;
 }
 
 Json ChoiceOf(size_t index, const char* key, Json value, Json logprobs = {},
@@ -92,11 +115,11 @@ Json ChoiceOf(size_t index, const char* key, Json value, Json logprobs = {},
 std::string FormatCompletion(const Answer& answer) {
   Json choices = Json::array();
   for (const Choice& choice : answer.choices()) {
-    size_t offset = 0;
-    choices.push_back(ChoiceOf(
-        choices.size(), IsChat(answer) ? "message" : "text",
-        IsChat(answer) ? Json::parse(ReplyToJson(choice.reply())) : Json(choice.reply().content),
-        LogprobsOf(answer, choice.scores, offset), choice.finish_reason));
+    const size_t index = choices.size();
+    choices.push_back(ChoiceOf(index, IsChat(answer) ? "message" : "text",
+                               IsChat(answer) ? MessageOf(choice) : Json(choice.reply().content),
+                               LogprobsOf(answer, {.choice = index, .count = choice.scores.size()}),
+                               choice.finish_reason));
   }
   Json json = Envelope(answer, false, std::move(choices));
   json["usage"] = UsageOf(answer);
@@ -155,20 +178,30 @@ class ChunkStream final : public EventStream {
     if (part.kind == ReplyPart::Kind::kReasoning) return {{"reasoning_content", text}};
     if (part.kind == ReplyPart::Kind::kContent) return {{"content", text}};
     Json call = {{"index", part.call}};
-    if (is_first) {
-      const ToolCall& made = choice.reply().tool_calls[part.call];
-      call.update({{"id", made.id}, {"type", "function"}, {"function", {{"name", made.name}}}});
-    }
-    call["function"]["arguments"] = text;
+    call.update(CallOf(choice, part, text, is_first));
     return {{"tool_calls", Json::array({call})}};
   }
 
   // Those that are not yet sent.
-  Json TakeLogprobs(const Choice& choice, Sent& sent) const {
-    if (sent.scores == choice.scores.size()) return nullptr;
-    return LogprobsOf(
-        answer_, std::span(choice.scores).subspan(std::exchange(sent.scores, choice.scores.size())),
-        sent.score_offset);
+  Json TakeLogprobs(size_t index) {
+    const std::vector<DrawnToken>& scores = answer_.choices()[index].scores;
+    Sent& sent = sent_[index];
+    const ScoreList list = {.choice = index,
+                            .first = sent.scores,
+                            .count = scores.size() - sent.scores,
+                            .offset = sent.score_offset};
+    for (; sent.scores < scores.size(); ++sent.scores)
+      sent.score_offset += CountCharacters(answer_.tokenizer().TokenBytes(scores[sent.scores].id));
+    return list.count > 0 ? LogprobsOf(answer_, list) : Json();
+  }
+
+  // As in Moonshot's API, a choice ends with its own usage, whatever `stream_options` says.
+  Json LastChunk(size_t index) {
+    const Choice& choice = answer_.choices()[index];
+    Json chunk = Chunk(index, Nothing(), TakeLogprobs(index), choice.finish_reason);
+    if (IsChat(answer_))
+      chunk["choices"][0]["usage"] = UsageOf(answer_, choice.tokens, choice.reasoning_tokens);
+    return chunk;
   }
 
   std::string CatchUpWith(size_t index) {
@@ -185,15 +218,13 @@ class ChunkStream final : public EventStream {
       if (!text.empty() || (!sent.bytes && part.kind == ReplyPart::Kind::kCall)) {
         const bool is_content = part.kind == ReplyPart::Kind::kContent;
         events += FormatEvent(Chunk(index, Delta(choice, part, text, !sent.bytes),
-                                    is_content ? TakeLogprobs(choice, sent) : Json()));
+                                    is_content ? TakeLogprobs(index) : Json()));
       }
       sent.bytes = part.text.size();
       if (sent.part + 1 == choice.parts.size()) break;
     }
     sent.has_ended = choice.finish_reason.has_value();
-    if (sent.has_ended)
-      events +=
-          FormatEvent(Chunk(index, Nothing(), TakeLogprobs(choice, sent), choice.finish_reason));
+    if (sent.has_ended) events += FormatEvent(LastChunk(index));
     return events;
   }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "api/built_in_tools.h"
 #include "api/json.h"
 #include "api/openai_responses_request.h"
 #include "api/part_stream.h"
@@ -17,22 +18,49 @@ bool IsCutOff(const Answer& answer) {
   return ChoiceOf(answer).finish_reason == FinishReason::kLength;
 }
 
+const BuiltInItems* BuiltInOf(const ReplyPart& part) {
+  return part.tool != nullptr ? FindBuiltInTool(part.tool->type) : nullptr;
+}
+
 std::string ItemId(const Answer& answer, size_t index) {
   constexpr std::array kPrefixes = {"rs", "msg", "fc"};
-  return fmt::format("{}_{}_{}", kPrefixes[static_cast<size_t>(ChoiceOf(answer).parts[index].kind)],
+  const ReplyPart& part = ChoiceOf(answer).parts[index];
+  return fmt::format("{}_{}_{}",
+                     part.is_custom_call() ? "ctc" : kPrefixes[static_cast<size_t>(part.kind)],
                      answer.id(), index);
+}
+
+Json CallItemOf(const Answer& answer, const ReplyPart& part, bool is_done) {
+  const ToolCall& call = ChoiceOf(answer).reply().tool_calls[part.call];
+  if (const BuiltInItems* built_in = BuiltInOf(part)) {
+    Json arguments = Json::parse(built_in->defaults);
+    const Json given = Json::parse(part.text, nullptr, /*allow_exceptions=*/false);
+    if (given.is_object()) arguments.update(given);
+    Json item = {{"type", fmt::format("{}_call", built_in->type)}, {"call_id", call.id}};
+    item[std::string(built_in->key)] = std::move(arguments);
+    if (built_in->type == "tool_search") item["execution"] = "client";
+    // A patch that was cut off has no other status to say so by.
+    if (built_in->type == "apply_patch" && !given.is_object()) item["status"] = "in_progress";
+    return item;
+  }
+  Json item = {{"type", part.is_custom_call() ? "custom_tool_call" : "function_call"},
+               {"call_id", call.id},
+               {"name", part.tool != nullptr ? part.tool->name : call.name},
+               {part.is_custom_call() ? "input" : "arguments", is_done ? part.text : ""}};
+  if (part.tool != nullptr && !part.tool->name_space.empty())
+    item["namespace"] = part.tool->name_space;
+  return item;
 }
 
 // The part's reasoning or text, with nothing in it yet or with all.
 Json ContentOf(const Answer& answer, const ReplyPart& part, bool is_done) {
   const std::string_view text = is_done ? std::string_view(part.text) : "";
   if (part.kind == Kind::kReasoning) return {{"type", "reasoning_text"}, {"text", text}};
-  const std::span<const DrawnToken> scores = ChoiceOf(answer).scores;
-  return {
-      {"type", "output_text"},
-      {"text", text},
-      {"annotations", Json::array()},
-      {"logprobs", ScoresToJson(scores.first(is_done ? scores.size() : 0), answer.tokenizer())}};
+  const ScoreList scores = {.count = is_done ? ChoiceOf(answer).scores.size() : 0};
+  return {{"type", "output_text"},
+          {"text", text},
+          {"annotations", Json::array()},
+          {"logprobs", Verbatim(scores.Mark())}};
 }
 
 Json ItemOf(const Answer& answer, size_t index, bool is_done) {
@@ -42,11 +70,7 @@ Json ItemOf(const Answer& answer, size_t index, bool is_done) {
       IsCutOff(answer) && index + 1 == choice.parts.size() ? "incomplete" : "completed";
   Json item = {{"id", ItemId(answer, index)}, {"status", is_done ? status : "in_progress"}};
   if (part.kind == Kind::kCall) {
-    const ToolCall& call = choice.reply().tool_calls[part.call];
-    item.update({{"type", "function_call"},
-                 {"call_id", call.id},
-                 {"name", call.name},
-                 {"arguments", is_done ? part.text : ""}});
+    item.update(CallItemOf(answer, part, is_done));
     return item;
   }
   item["content"] = is_done ? Json::array({ContentOf(answer, part, true)}) : Json::array();
@@ -80,8 +104,7 @@ Json BareResponse(const Answer& answer, const char* status) {
 
 Json EchoingResponse(const Answer& answer, const char* status) {
   Json response = BareResponse(answer, status);
-  const Json echo = Json::parse(answer.request().echo, nullptr, /*allow_exceptions=*/false);
-  if (echo.is_object()) response.update(echo);
+  for (const auto& [key, json] : answer.request().echo) response[key] = Verbatim(json);
   return response;
 }
 
@@ -104,7 +127,8 @@ class ResponseStream final : public PartStream {
   using PartStream::PartStream;
 
   std::string KeepAlive(const RequestProgress& progress) override {
-    if (progress.stage == RequestProgress::Stage::kReply && opened_parts() > 0)
+    if (progress.stage == RequestProgress::Stage::kReply && opened_parts() > 0 &&
+        !BuiltInOf(Part(opened_parts() - 1)))
       return Add(opened_parts() - 1, "");
     return Event("in_progress", {{"response", BareResponse(answer(), "in_progress")},
                                  {"progress", ToJson(progress)}});
@@ -132,8 +156,10 @@ class ResponseStream final : public PartStream {
 
   std::string TextEvent(size_t index, std::string_view step, const Json& fields) {
     constexpr std::array kNames = {"reasoning_text", "output_text", "function_call_arguments"};
-    return PartEvent(fmt::format("{}.{}", kNames[static_cast<size_t>(Part(index).kind)], step),
-                     index, fields);
+    const ReplyPart& part = Part(index);
+    const char* name =
+        part.is_custom_call() ? "custom_tool_call_input" : kNames[static_cast<size_t>(part.kind)];
+    return PartEvent(fmt::format("{}.{}", name, step), index, fields);
   }
 
   std::string Begin() override {
@@ -151,11 +177,12 @@ class ResponseStream final : public PartStream {
   }
 
   std::string Add(size_t index, std::string_view text) override {
+    if (BuiltInOf(Part(index))) return "";  // Its arguments come whole, when it is closed.
     Json fields = {{"delta", text}};
     if (Part(index).kind == Kind::kContent) {
-      const std::span<const DrawnToken> scores = ChoiceOf(answer()).scores;
-      fields["logprobs"] = ScoresToJson(scores.subspan(std::exchange(sent_scores_, scores.size())),
-                                        answer().tokenizer());
+      const size_t first = std::exchange(sent_scores_, ChoiceOf(answer()).scores.size());
+      fields["logprobs"] =
+          Verbatim(ScoreList{.first = first, .count = sent_scores_ - first}.Mark());
     }
     return TextEvent(index, "delta", fields);
   }
@@ -164,8 +191,11 @@ class ResponseStream final : public PartStream {
     const ReplyPart& part = Part(index);
     const Json item = ItemOf(answer(), index, true);
     std::string events;
-    if (part.kind == Kind::kCall) {
-      events += TextEvent(index, "done", {{"name", item["name"]}, {"arguments", part.text}});
+    if (part.is_custom_call()) {
+      events += TextEvent(index, "done", {{"input", part.text}});
+    } else if (part.kind == Kind::kCall) {
+      if (!BuiltInOf(part))
+        events += TextEvent(index, "done", {{"name", item["name"]}, {"arguments", part.text}});
     } else {
       const Json& content = item["content"][0];
       Json fields = {{"text", part.text}};

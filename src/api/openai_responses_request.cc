@@ -1,106 +1,57 @@
 #include "api/openai_responses_request.h"
 
-#include <fmt/format.h>
+#include <algorithm>
 
+#include "api/openai_responses_input.h"
+#include "api/openai_responses_tools.h"
 #include "api/request_fields.h"
+#include "text/history.h"
 #include "text/request_options.h"
+#include "text/thinking_fields.h"
 
 namespace deltafin {
 namespace {
 
-using Type = JsonValue::Type;
-
-std::vector<ContentPart> ReadContent(const JsonField& content) {
-  if (content.Is(Type::kString)) return {{content.String()}};
-  std::vector<ContentPart> parts;
-  for (const JsonField& part : content.Items()) {
-    const std::string& type = part["type"].String();
-    if (type == "input_image") {
-      RefuseFields(part, {"file_id"}, "no file is stored, so send a data URL as `image_url`");
-      parts.push_back({part["image_url"].String(), /*is_image=*/true});
-    } else if (const JsonField text = part["text"].Or(part["refusal"]); text.present()) {
-      parts.push_back({text.String()});
-    } else {
-      part["type"].Refuse("one of input_text, input_image, output_text");
-    }
-  }
-  return parts;
-}
-
-std::string JoinTexts(const JsonField& parts) {
-  std::string text;
-  for (const JsonField& part : parts.Items()) text += part["text"].String();
-  return text;
-}
-
-// A summary is not what the model thought, and it would imitate one.
-std::string ReadReasoning(const JsonField& item) {
-  if (std::string text = JoinTexts(item["content"]); !text.empty()) return text;
-  const std::string opaque = item["encrypted_content"].StringOrEmpty();
-  return opaque.starts_with(kOpaqueReasoningPrefix) ? opaque.substr(kOpaqueReasoningPrefix.size())
-                                                    : "";
-}
-
-// One of the assistant's turns comes as several items: its reasoning, its text, and its calls.
-ChatMessage& TurnFor(std::string_view type, std::vector<ChatMessage>& messages) {
-  bool goes_on = !messages.empty() && messages.back().role == ChatRole::kAssistant;
-  if (goes_on && type != "function_call") {
-    const ChatMessage& turn = messages.back();
-    goes_on = type == "message" && turn.content.empty();
-  }
-  return goes_on ? messages.back() : messages.emplace_back(ChatMessage{ChatRole::kAssistant});
-}
-
-void ReadMessage(const JsonField& item, std::vector<ChatMessage>& messages) {
-  const std::string& role = item["role"].String();
-  std::vector<ContentPart> content = ReadContent(item["content"]);
-  if (role == "assistant") {
-    TurnFor("message", messages).content = std::move(content);
-  } else if (role == "user" || role == "system" || role == "developer") {
-    messages.push_back({role == "user" ? ChatRole::kUser : ChatRole::kSystem, std::move(content)});
-  } else {
-    item["role"].Refuse("one of user, assistant, system, developer");
-  }
-}
-
-void ReadItem(const JsonField& item, std::vector<ChatMessage>& messages) {
-  const std::string type = item["type"].present() ? item["type"].String() : "message";
-  if (type == "message") {
-    ReadMessage(item, messages);
-  } else if (type == "reasoning") {
-    TurnFor(type, messages).reasoning = ReadReasoning(item);
-  } else if (type == "function_call") {
-    TurnFor(type, messages)
-        .tool_calls.push_back(
-            {item["call_id"].String(), item["name"].String(), item["arguments"].StringOrEmpty()});
-  } else if (type == "function_call_output") {
-    messages.push_back({.role = ChatRole::kTool,
-                        .content = ReadContent(item["output"]),
-                        .tool_call_id = item["call_id"].String()});
-  } else {
-    item["type"].Refuse("one of message, reasoning, function_call, function_call_output");
-  }
-}
-
-ToolChoice ReadToolChoice(const JsonField& field) {
-  using enum ToolChoice::Kind;
-  if (field.Is(Type::kObject)) {
-    if (field["type"].String() != "function") field["type"].Refuse("function");
-    return {kNamed, field["name"].String()};
-  }
-  if (!field.present() || field.String() == "auto") return {};
-  if (field.String() != "none" && field.String() != "required")
-    field.Refuse("one of auto, none, required");
-  return {field.String() == "none" ? kNone : kRequired};
-}
-
 ResponseFormat ReadFormat(const JsonField& format) {
   if (!format.present() || format["type"].String() == "text") return {};
-  if (format["type"].String() == "json_object") return {ResponseFormat::Kind::kJsonObject};
+  if (format["type"].String() == "json_object")
+    return {.kind = ResponseFormat::Kind::kJsonObject, .path = format.path()};
   if (format["type"].String() != "json_schema")
     format["type"].Refuse("one of text, json_object, json_schema");
-  if (!format["schema"].Is(Type::kObject)) format["schema"].Refuse("an object");
-  return {ResponseFormat::Kind::kJsonSchema, format["schema"].value()};
+  return ReadSchemaFormat(format, format);
+}
+
+// A last item of the assistant's that a limit cut off is there to be finished.
+void ReadLastItem(const JsonField& body, ChatRequest& chat) {
+  const JsonField input = body["input"];
+  const size_t count = input.value().items.size();
+  const JsonField last = count > 0 ? input.Item(count - 1) : body;
+  ReadContinuation(body, last, chat);
+  const std::string& status = last["status"].value().text;
+  const ChatMessage& message = chat.messages.back();
+  if ((status == "incomplete" || status == "in_progress") && message.role == ChatRole::kAssistant &&
+      message.tool_calls.empty() && !IsHostedItem(last["type"].value().text)) {
+    ContinueLastMessage(last["status"], chat);
+  }
+}
+
+void ReadReasoningFields(const JsonField& body, const UpdatedSettings& updated, ChatRequest& chat) {
+  const JsonField reasoning = body["reasoning"];
+  RefuseFields(reasoning["experimental"], {"persistent"}, "set `reasoning.effort`");
+  if (reasoning["mode"].present() && reasoning["mode"].String() != "standard")
+    reasoning["mode"].Lack("set `reasoning.effort`");
+  ReadThinking(body, {.effort = updated.effort.value_or(reasoning["effort"])}, chat);
+  if (reasoning["context"].StringOrEmpty() != "current_turn") return;
+  bool is_past = false;
+  for (auto message = chat.messages.rbegin(); message != chat.messages.rend(); ++message) {
+    is_past |= message->role == ChatRole::kUser;
+    if (is_past) message->reasoning.clear();
+  }
+}
+
+bool CanSearchForTools(const ChatRequest& chat) {
+  return std::ranges::any_of(chat.tool_origins,
+                             [](const auto& tool) { return tool.second.type == "tool_search"; });
 }
 
 ChatRequest ReadChat(const JsonField& body) {
@@ -109,46 +60,43 @@ ChatRequest ReadChat(const JsonField& body) {
       !instructions.empty()) {
     chat.messages.push_back({ChatRole::kSystem, {{instructions}}});
   }
-  if (const JsonField input = body["input"]; input.Is(Type::kString)) {
-    chat.messages.push_back({ChatRole::kUser, {{input.String()}}});
-  } else {
-    for (const JsonField& item : input.Items()) ReadItem(item, chat.messages);
-    if (chat.messages.empty()) input.Refuse("a string or at least one item");
-  }
-  // Agents offer hosted tools as a matter of course, and do without if the model never calls them.
-  chat.tools.type = Type::kArray;
-  for (const JsonField& tool : body["tools"].Items()) {
-    if (tool["type"].String() == "function")
-      chat.tools.items.push_back(ToFunctionTool(tool, "parameters"));
-  }
-  chat.tool_choice = ReadToolChoice(body["tool_choice"]);
+  ToolSet tools(chat);
+  AddResponsesTools(body["tools"], Deferral::kHonoured, tools, chat);
+  if (!CanSearchForTools(chat)) tools.OfferDeferred();
+  tools.ShowAtHead();
+  const UpdatedSettings updated = ReadResponsesInput(body["input"], tools, chat);
+  if (chat.messages.empty()) body["input"].Refuse("a string or at least one item");
+  chat.tool_choice = ReadResponsesToolChoice(body["tool_choice"], tools);
+  if (!CanSearchForTools(chat) || chat.tool_choice.allowed || !chat.tool_choice.name.empty())
+    tools.OfferDeferred();
+  tools.ShowAtHead();
+  tools.LimitChoice();
   RequireToolsForChoice(chat, body["tool_choice"]);
   chat.parallel_tool_calls =
       !body["parallel_tool_calls"].present() || body["parallel_tool_calls"].Boolean();
-  chat.response_format = ReadFormat(body["text"]["format"]);
-  if (const JsonField effort = body["reasoning"]["effort"]; effort.present())
-    chat.effort = ReadReasoningEffort(effort);
+
+  chat.response_format = ReadFormat(updated.format.value_or(body["text"]["format"]));
+  chat.style = ReadStyle(body["text"]["verbosity"]);
+  ReadLastItem(body, chat);
+  ReadReasoningFields(body, updated, chat);
+  RefuseUnreadableAttachments(chat);
   chat.options = ReadRequestOptions(body, {.limit = "max_output_tokens"});
   if (chat.options.answers > 1) body["n"].Refuse("1");
+  if (body["prompt_cache_options"]["prewarm"].IsTrue()) chat.options.max_tokens = 0;
+  if (!body["context_management"].Items().empty()) chat.left_out.emplace_back("context_management");
   return chat;
-}
-
-std::string Echo(const JsonField& body) {
-  JsonValue echo = {Type::kObject};
-  for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls",
-                          "reasoning", "temperature", "text", "tool_choice", "tools", "top_p"}) {
-    if (!body[key].present()) continue;
-    echo.keys.emplace_back(key);
-    echo.items.push_back(body[key].value());
-  }
-  return SpacedJson(echo);
 }
 
 }  // namespace
 
 ApiRequest ParseResponsesRequest(const JsonField& body) {
-  RefuseFields(body, {"previous_response_id", "conversation", "prompt", "background"},
-               "no response is stored, so send the whole conversation in `input`");
+  RefuseFields(
+      body, {"previous_response_id", "conversation", "prompt"},
+      "nothing is stored, so set `store: false` and send the whole conversation in `input`");
+  RefuseFields(body, {"background"}, "wait for the reply, with `stream` if it is long");
+  RefuseFields(body["background_options"], {"continuation_id"}, "send the whole `input`");
+  RefuseFields(body, {"response_format"}, "this API has `text.format`");
+  RefuseFields(body, {"messages"}, "this API has `input`");
   ApiRequest request = MakeApiRequest(body, ReadChat(body));
   for (const JsonField& extra : body["include"].Items()) {
     request.wants_opaque_reasoning |= extra.String() == "reasoning.encrypted_content";
@@ -158,7 +106,10 @@ ApiRequest ParseResponsesRequest(const JsonField& body) {
     if (const size_t count = likeliest.Integer(0, kMostLogprobs); count > 0)
       request.logprobs = count;
   }
-  request.echo = Echo(body);
+  for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls",
+                          "reasoning", "temperature", "text", "tool_choice", "tools", "top_p"}) {
+    if (body[key].present()) request.echo.emplace_back(key, FaithfulJson(body[key].value()));
+  }
   return request;
 }
 

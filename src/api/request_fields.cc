@@ -1,27 +1,32 @@
 #include "api/request_fields.h"
 
+#include "api/api.h"
 #include "base/fail.h"
+#include "text/utf8.h"
 
 namespace deltafin {
 namespace {
 
 using Type = JsonValue::Type;
 
-}  // namespace
+constexpr size_t kLongestNoteBytes = 2000;
 
-JsonValue ToFunctionTool(const JsonField& tool, std::string_view schema_key) {
-  JsonValue function = {Type::kObject, "", {{Type::kString, tool["name"].String()}}, {"name"}};
-  const auto copy = [&](std::string_view from, const char* to) {
-    if (!tool[from].present()) return;
-    function.keys.emplace_back(to);
-    function.items.push_back(tool[from].value());
-  };
-  copy("description", "description");
-  copy(schema_key, "parameters");
-  if (tool["strict"].IsTrue()) copy("strict", "strict");
-  return {
-      Type::kObject, "", {{Type::kString, "function"}, std::move(function)}, {"type", "function"}};
+// Ids and encoded data, which tell the model nothing.
+void RemoveNoise(JsonValue& value) {
+  for (const char* key : {"id", "call_id", "tool_use_id", "cache_control", "caller", "fingerprint",
+                          "encrypted_content", "encrypted_stdout", "image_url", "audio_url"}) {
+    value.Erase(key);
+  }
+  if (const JsonValue* type = value.Find("type")) {
+    if (type->text == "base64")
+      value.Erase("data");
+    else if (type->text == "image_generation_call")
+      value.Erase("result");
+  }
+  for (JsonValue& item : value.items) RemoveNoise(item);
 }
+
+}  // namespace
 
 void RefuseFields(const JsonField& body, std::initializer_list<std::string_view> keys,
                   std::string_view remedy) {
@@ -29,8 +34,31 @@ void RefuseFields(const JsonField& body, std::initializer_list<std::string_view>
     const JsonField field = body[key];
     const bool is_empty = field.Is(Type::kArray) && field.value().items.empty();
     if (!field.present() || is_empty || (field.Is(Type::kBoolean) && !field.Boolean())) continue;
-    Fail(ErrorKind::kUnsupported, "`{}` is not supported; {}", key, remedy);
+    Fail(ErrorKind::kUnsupported, "`{}` is not supported; {}", field.path(), remedy);
   }
+}
+
+std::string ReadOpaqueReasoning(const JsonField& opaque) {
+  const std::string& text = opaque.value().text;
+  return text.starts_with(kOpaqueReasoningPrefix) ? text.substr(kOpaqueReasoningPrefix.size()) : "";
+}
+
+bool IsHostedItem(std::string_view type) {
+  return type.ends_with("_call") || type.ends_with("_output") || type.ends_with("_tool_use") ||
+         type.ends_with("_tool_result") || type.starts_with("mcp_") || type == "program" ||
+         type == "container_upload";
+}
+
+void AddNoteOnHostedItem(const JsonField& item, std::vector<ChatMessage>& messages) {
+  JsonValue gist = item.value();
+  RemoveNoise(gist);
+  std::string text = SpacedJson(gist);
+  if (text.size() > kLongestNoteBytes)
+    text = Utf8Stream().Push(text.substr(0, kLongestNoteBytes)) + "...";
+  const bool is_in_turn = !messages.empty() && messages.back().role == ChatRole::kAssistant;
+  messages.insert(
+      messages.end() - (is_in_turn ? 1 : 0),
+      {ChatRole::kSystem, {{fmt::format("[From a tool that is not available now: {}]", text)}}});
 }
 
 }  // namespace deltafin

@@ -10,6 +10,9 @@
 #else
 #include <sched.h>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -221,5 +224,11 @@ size_t PeakResidentBytes() {
 }
 
 #endif
+
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 }  // namespace deltafin

@@ -27,6 +27,8 @@ std::filesystem::path ProgramPath();
 size_t ResidentBytes();
 // The kernel's high-water mark.
 size_t PeakResidentBytes();
+// Gives the system back what the heap holds unused. Only glibc needs telling.
+void ReturnFreedMemory();
 
 // The tightest limits of the process's control groups (v1 or v2) and their ancestors.
 struct GroupLimits {

@@ -18,6 +18,7 @@
 #include "cli/turn_saver.h"
 #include "engine/ranks.h"
 #include "engine/requests.h"
+#include "text/history.h"
 #include "text/text_file.h"
 
 namespace deltafin {
@@ -217,6 +218,8 @@ class ChatSession {
     engine_.SetAside(kCopiesOfImages * image_bytes, "the conversation's images");
     RefuseFurtherAnswers(request);
     Override(request.options, args_.overrides);
+    request.add_generation_prompt = true;  // Whatever a file that was made for `tokenize` says.
+    MendHistory(request);
     Generation generation =
         MakeGeneration(&tokenizer_, engine_.images(), request, Unenforceable::kIsOnlyAskedFor);
     const size_t prompt_tokens = generation.prompt.size();

@@ -63,7 +63,7 @@ struct BatchArgs {
   std::optional<std::string> model;
   EngineOptions engine;
   std::filesystem::path input, output;
-  RequestOptions defaults;  // For what a request leaves out.
+  RequestDefaults defaults;
 };
 int Batch(const BatchArgs& args);
 

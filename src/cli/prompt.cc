@@ -7,7 +7,9 @@
 #include "base/fail.h"
 #include "image/data_url.h"
 #include "image/image.h"
+#include "text/json_reader.h"
 #include "text/text_file.h"
+#include "text/tool_declarations.h"
 
 namespace deltafin {
 namespace {
@@ -25,7 +27,9 @@ std::string ReadPromptText(const PromptArgs& args) {
 ChatRequest ReadRequestFile(const std::filesystem::path& path) {
   const std::string body = ReadTextFile(path);
   try {
-    return ParseChatRequest(body);
+    const JsonValue root = ParseJson(body, "the request");
+    RequireSoundDeclarations(JsonField(root));
+    return ParseChatRequest(JsonField(root));
   } catch (const Error& error) {
     Fail(error.kind(), "{}: {}", path.string(), error.what());
   }

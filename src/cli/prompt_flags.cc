@@ -43,6 +43,8 @@ void AddPromptFlags(Command& command, PromptArgs& prompt, bool takes_ids) {
 void AddSamplingFlags(const Flags& flags, RequestOptions& options) {
   flags.Add("--max-new", "N", "Stop after N tokens (default: at the stop token)",
             options.max_tokens, Count(1));
+  flags.Add("--reasoning-budget", "N", "End the thinking after N tokens, and go on to the answer",
+            options.thinking_budget, Count(0));
   flags.Add("--temperature", "T", "Sample at this temperature (default: greedy)",
             options.temperature, Number(0, 100));
   flags.Add("--top-k", "K", "Sample from the K likeliest tokens", options.top_k,
@@ -52,6 +54,13 @@ void AddSamplingFlags(const Flags& flags, RequestOptions& options) {
   flags.Add("--min-p", "P", "Sample from those at least P times as likely as the best",
             options.min_p, Number(0, 1));
   flags.Add("--seed", "N", "Make sampling repeatable (default: random)", options.seed, ParseSeed);
+}
+
+void AddDefaultFlags(Command& command, RequestDefaults& defaults) {
+  const Flags flags(command, "Decoding, where a request does not say");
+  flags.Add("--reasoning-effort", "E", "How much it thinks: low, high, max (default) or none",
+            defaults.effort, ParseEffort, {"low", "high", "max", "none"});
+  AddSamplingFlags(flags, defaults.options);
 }
 
 void AddRun(Command& root) {
@@ -109,7 +118,7 @@ void AddBatch(Command& root) {
   const Flags model(command, "Model");
   AddModelFlag(model, args.model);
   AddEngineFlags(model, args.engine);
-  AddSamplingFlags({command, "Decoding, where a request does not say"}, args.defaults);
+  AddDefaultFlags(command, args.defaults);
   AddRankFlags(command, args.engine);
 }
 
@@ -122,8 +131,8 @@ void AddServe(Command& root) {
   access.AddText("--host", "H", "The address to listen on. Default 127.0.0.1", server.host);
   access.Add("--port", "N", "To listen on. Default 8000; 0 takes any that is free", server.port,
              Count(0, UINT16_MAX));
-  access.AddText("--api-key", "K", "What clients must send (default: $DELTAFIN_API_KEY)",
-                 server.access.api_key);
+  access.AddEach("--api-key", "K", "A key that clients may send (default: $DELTAFIN_API_KEY)",
+                 server.access.api_keys, std::identity());
   access.AddSwitch("--allow-no-key", "Listen beyond loopback without a key", server.allows_no_key);
   access.AddEach("--allow-host", "NAME", "A name by which clients without a key reach it",
                  server.access.hosts, std::identity());
@@ -148,7 +157,7 @@ void AddServe(Command& root) {
   const Flags model(command, "Model");
   AddModelFlag(model, args.model);
   AddEngineFlags(model, args.engine);
-  AddSamplingFlags({command, "Decoding, where a request does not say"}, server.service.defaults);
+  AddDefaultFlags(command, server.service.defaults);
   AddRankFlags(command, args.engine);
 }
 

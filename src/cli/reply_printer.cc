@@ -25,6 +25,8 @@ void ReplyPrinter::Print(std::span<const ReplyEvent> events) {
       case ReplyEvent::Kind::kReasoning:
         PrintThinking(event.text);
         break;
+      case ReplyEvent::Kind::kReasoningWasContent:
+        break;
       case ReplyEvent::Kind::kContent:
       case ReplyEvent::Kind::kArguments:
         PrintAnswer(event.text);

@@ -17,6 +17,7 @@
 #include "engine/requests.h"
 #include "format/open_model.h"
 #include "io/output_file.h"
+#include "text/history.h"
 #include "text/reply_parser.h"
 
 namespace deltafin {
@@ -118,6 +119,7 @@ int Run(const RunArgs& args) {
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
   ChatRequest request = ReadRequest(args.prompt);
   Override(request.options, args.overrides);
+  MendHistory(request);
 
   const Stopwatch clock;
   const std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, request);

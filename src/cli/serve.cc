@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <sstream>
 
 #include "base/fail.h"
 #include "cli/commands.h"
@@ -6,18 +7,38 @@
 #include "engine/ranks.h"
 
 namespace deltafin {
+namespace {
+
+// A key may come from a file.
+std::string WithoutTrailingBlanks(const std::string& key) {
+  return key.substr(0, key.find_last_not_of(" \t\r\n") + 1);
+}
+
+// One on each line.
+std::vector<std::string> ReadKeysFromEnvironment() {
+  const char* variable = std::getenv("DELTAFIN_API_KEY");
+  if (variable == nullptr || *variable == '\0') return {};
+  std::vector<std::string> keys;
+  std::istringstream lines(variable);
+  for (std::string line; std::getline(lines, line);) {
+    if (std::string key = WithoutTrailingBlanks(line); !key.empty()) keys.push_back(std::move(key));
+  }
+  if (keys.empty()) Fail(ErrorKind::kUsage, "the API key is empty; give one, or leave it out");
+  return keys;
+}
+
+}  // namespace
 
 int ServeCommand(const ServeArgs& args) {
   EngineOptions engine = args.engine;
   if (!TakeRank(engine, [&] { return FindModel(args.model); })) return 0;
   ServerOptions options = args.server;
-  std::optional<std::string>& key = options.access.api_key;
-  if (const char* variable = std::getenv("DELTAFIN_API_KEY");
-      !key && variable != nullptr && *variable != '\0')
-    key = variable;
-  if (key) key->erase(key->find_last_not_of(" \t\r\n") + 1);  // As it may come from a file.
-  if (key && key->empty())
-    Fail(ErrorKind::kUsage, "the API key is empty; give one, or leave it out");
+  std::vector<std::string>& keys = options.access.api_keys;
+  for (std::string& key : keys) {
+    key = WithoutTrailingBlanks(key);
+    if (key.empty()) Fail(ErrorKind::kUsage, "the API key is empty; give one, or leave it out");
+  }
+  if (keys.empty()) keys = ReadKeysFromEnvironment();
   Serve(options, engine, LoadTokenizer(engine.model));
   return 0;
 }

@@ -93,7 +93,6 @@ Engine::Engine(std::unique_ptr<LoadedModel> model, size_t parallel, Drafting dra
 Engine::~Engine() = default;
 
 void Engine::Check(const Generation& generation) const {
-  DELTAFIN_ASSERT(generation.max_new > 0);
   model_->catalog().provenance.watch.RequireUnchanged();
   const ModelConfig& config = model_->config();
   if (generation.prompt.empty()) {
@@ -132,6 +131,7 @@ void Engine::SetAside(size_t bytes, std::string_view purpose) {
   const MemoryNeed need = model_->NeedOfPass(1, 1) + MemoryNeed{.host_bytes = bytes};
   model_->RequireRoom(need, purpose);
   set_aside_ = {};
+  if (bytes == 0) return;
   scheduler_->MakeRoom([&] { return model_->model().HasRoom({}, need); });
   set_aside_ = model_->backend().host_memory().Reserve(bytes, purpose);
 }
@@ -149,6 +149,7 @@ Outcome Engine::Generate(Generation generation) {
 const ImageIntake& Engine::images() const { return sight_->intake(); }
 size_t Engine::unfinished() const { return scheduler_->unfinished(); }
 size_t Engine::longest_context() const { return model_->longest_context(); }
+size_t Engine::vocabulary_size() const { return model_->config().vocab; }
 size_t Engine::parallel() const { return scheduler_->parallel(); }
 
 EngineStats Engine::Stats() const {

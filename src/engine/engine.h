@@ -85,7 +85,7 @@ class Engine {
   void Check(const Generation& generation) const;
   // Checks a request, and queues it.
   void Submit(Generation generation);
-  // Lets requests join and leave, and runs one pass. If that fails, so does each request in it.
+  // Lets requests join and leave, and runs one pass. Only a request that fails alone has failed.
   // `meanwhile` is called several times in each layer, and may use the const functions. Throws like
   // RequireRanks.
   void Step(const std::function<void()>& meanwhile = {});
@@ -103,6 +103,7 @@ class Engine {
   // Changes with whatever can change a logit: the weights, and the arithmetic.
   uint64_t Signature() const { return signature_; }
   size_t longest_context() const;
+  size_t vocabulary_size() const;
   EngineStats Stats() const;
   std::vector<EngineStats::Drive> DriveStats() const;
   // Whether a request has found that the model's files changed, after which none can succeed.

@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -29,18 +30,30 @@ struct Outcome {
   double DecodeRate() const { return decode_s > 0 ? (tokens.size() - 1) / decode_s : 0; }
 };
 
+// Who a generation is for. Clients take turns, and so do the requests of each. Those that have no
+// requester run in the order of their arrival.
+struct Requester {
+  size_t client = 0;
+  uint64_t request = 0;
+};
+
 // One request to the engine. Its functions are called on the engine's thread.
 struct Generation {
   std::vector<TokenId> prompt;
   std::vector<PromptImage> images;  // In order.
-  size_t max_new = SIZE_MAX;
+  size_t max_new = SIZE_MAX;        // With 0, the prompt is only computed and saved.
   Sampling sampling;
   Steering steering;
   const Cancellation* cancellation = nullptr;
   // Ascending lengths of the prompt at which later prompts are likely to leave it.
   std::vector<size_t> save_at;
   bool saves_ends = true;  // Of the prompt and of the reply.
+  // Only requests of the same scope share saved prefixes. It is a digest, or empty.
+  std::string prefix_scope;
+  Requester requester;
 
+  // Once, with how many tokens of the prompt a saved prefix holds.
+  std::function<void(size_t cached_tokens)> on_start;
   std::function<void(double share_done, std::string_view detail)> on_prompt_progress;
   // In order of position and then layer, with the best expert first. It sees every position, so no
   // saved prefix is used.

@@ -8,6 +8,7 @@
 #include "format/open_model.h"
 #include "image/data_url.h"
 #include "io/file.h"
+#include "text/history.h"
 
 namespace deltafin {
 namespace {
@@ -39,19 +40,49 @@ const VisionSpec& ImageIntake::spec() const {
   return spec_ ? *spec_ : spec_.emplace(LoadSpec(model_));
 }
 
+PromptImage ImageIntake::Read(std::string_view url, std::string name, std::string path) const {
+  PromptImage image = {.name = std::move(name), .path = std::move(path)};
+  image.file = std::make_shared<const std::string>(ReadDataUrl(url, image.NameInErrors()));
+  const PreprocessConfig& config = spec().preprocess;
+  image.size = MeasureImage(*image.file, image.NameInErrors());
+  const PatchGrid grid = GridOf(image.size, config);
+  image.rows = grid.patches() / (config.merge_size * config.merge_size);
+  image.digest = fmt::format("{} {}x{}", Sha256(*image.file), grid.columns, grid.rows);
+  return image;
+}
+
 std::vector<PromptImage> ImageIntake::Read(const ChatRequest& request) const {
   std::vector<PromptImage> images;
-  for (const std::string_view url : ImageUrls(request)) {
-    PromptImage image = {.name = fmt::format("image {}", images.size() + 1)};
-    image.file = std::make_shared<const std::string>(ReadDataUrl(url, image.name));
-    const PreprocessConfig& config = spec().preprocess;
-    image.size = MeasureImage(*image.file, image.name);
-    const PatchGrid grid = GridOf(image.size, config);
-    image.rows = grid.patches() / (config.merge_size * config.merge_size);
-    image.digest = fmt::format("{} {}x{}", Sha256(*image.file), grid.columns, grid.rows);
-    images.push_back(std::move(image));
+  const auto add = [&](std::string_view url, const std::string& path) {
+    images.push_back(Read(url, fmt::format("image {}", images.size() + 1), path));
+  };
+  if (request.raw) {
+    for (const std::string& url : request.raw->image_urls) add(url, "");
+  }
+  for (const ChatMessage& message : request.messages) {
+    for (const ContentPart& part : message.content) {
+      if (part.is_image) add(part.text, part.path);
+    }
   }
   return images;
+}
+
+void ImageIntake::ReplaceUnreadable(ChatRequest& request, size_t most_bytes) const {
+  const ChatMessage* newest = FindNewUserMessage(request);
+  for (ChatMessage& message : request.messages) {
+    for (ContentPart& part : message.content) {
+      if (!part.is_image || &message == newest) continue;
+      try {
+        const PromptImage image = Read(part.text, "it", "");
+        if (PeakBytesToDecode(image.size) <= most_bytes) DecodeImage(*image.file, image.name);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::kInvalidInput && error.kind() != ErrorKind::kUnsupported)
+          throw;
+        request.left_out.push_back(part.path);
+        part = {NoteOnUnreadable("An image")};
+      }
+    }
+  }
 }
 
 std::vector<ImageSize> SizesOf(std::span<const PromptImage> images) {

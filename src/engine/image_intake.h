@@ -17,7 +17,7 @@ struct VisionSpec {
   PreprocessConfig preprocess;
 };
 
-// Takes the images of requests to one model, by their headers alone. Any thread may use it.
+// Takes the images of requests to one model. Any thread may use it.
 class ImageIntake {
  public:
   // It reads nothing until an image comes.
@@ -27,10 +27,17 @@ class ImageIntake {
   // Throws kUnsupported if the model has no tower.
   const VisionSpec& spec() const;
 
-  // Each of ImageUrls(request), with no position yet. Throws as ReadDataUrl and MeasureImage do.
+  // Each of ImageUrls(request) by its header alone, with no position yet. Throws as ReadDataUrl and
+  // MeasureImage do.
   std::vector<PromptImage> Read(const ChatRequest& request) const;
+  // Puts a note in place of each image of the history that cannot be read, such as one that a tool
+  // brought in. Damage shows only in decoding, which is tried where that takes at most
+  // `most_bytes`.
+  void ReplaceUnreadable(ChatRequest& request, size_t most_bytes) const;
 
  private:
+  PromptImage Read(std::string_view url, std::string name, std::string path) const;
+
   std::filesystem::path model_;
   mutable std::mutex mutex_;
   mutable std::optional<VisionSpec> spec_;

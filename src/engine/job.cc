@@ -45,7 +45,10 @@ void Job::Start() {
     }
     state_ = prefix ? std::move(prefix->state) : model_.NewSequence();
     restored_rows_ = computed_rows();
-    if (!std::exchange(has_started_, true)) outcome_.cached_tokens = restored_rows_;
+    if (!std::exchange(has_started_, true)) {
+      outcome_.cached_tokens = restored_rows_;
+      if (generation_.on_start) generation_.on_start(restored_rows_);
+    }
     if (prefix && pending_rows() == 0) Deliver(prefix->logits);
   });
 }
@@ -67,8 +70,16 @@ void Job::See(Sight& sight, const std::function<void()>& meanwhile) {
 
 void Job::Suspend() {
   seen_.clear();
-  Guard([&] { SaveState({}, true); });
+  if (has_sound_state()) {
+    if (!trial()) trial_end_ = 0;  // Or losing the state would put it back on trial.
+    Guard([&] { SaveState({}, true); });
+  }
   state_.reset();
+}
+
+void Job::PutOnTrial(uint64_t trial, size_t rows) {
+  trial_ = trial;
+  trial_end_ = std::max(trial_end_, computed_rows() + rows);
 }
 
 void Job::SaveAlsoAt(size_t length) {
@@ -166,7 +177,7 @@ void Job::SaveAfterPass(std::span<SequenceState> copies, std::span<const float> 
 
 void Job::Cancel() {
   End(Ending::kCancelled);
-  const bool has_replied = state_ && state_->is_intact() && computed_rows() > prompt_size_;
+  const bool has_replied = has_sound_state() && computed_rows() > prompt_size_;
   if (has_replied && generation_.saves_ends) Guard([&] { SaveState({}, false); });
 }
 
@@ -228,6 +239,7 @@ void Job::ReportRoutes(size_t end) {
 
 void Job::Deliver(std::span<const float> logits) {
   const ModelConfig& config = model_.config();
+  if (generation_.max_new == 0) return End(Ending::kLength);
   Steering& steering = generation_.steering;
   std::vector<float> steered;
   if (!steering.is_neutral()) {

@@ -27,6 +27,14 @@ class Job {
   // Gives its state up, saving it if it can, until it is started again.
   void Suspend();
   void SaveAlsoAt(size_t length);
+  // After a shared pass has failed on its next `rows`. Until it has got past those, it shares
+  // passes only with the jobs of the same trial.
+  void PutOnTrial(uint64_t trial, size_t rows);
+  std::optional<uint64_t> trial() const {
+    return computed_rows() < trial_end_ ? std::optional(trial_) : std::nullopt;
+  }
+  // A pass that fails leaves the states of its jobs unsound.
+  bool has_sound_state() const { return state_ && state_->is_intact(); }
 
   // While it decodes.
   DraftText TextToContinue();
@@ -60,7 +68,8 @@ class Job {
   bool has_ended() const { return has_ended_; }
   bool is_decoding() const { return pending_rows() == 1 && !outcome_.tokens.empty(); }
   std::span<const TokenId> tokens() const { return tokens_; }
-  SequenceInput input() const { return {tokens_, generation_.images}; }
+  SequenceInput input() const { return {tokens_, generation_.images, generation_.prefix_scope}; }
+  const Requester& requester() const { return generation_.requester; }
   size_t computed_rows() const { return state_ ? state_->length() : 0; }
   size_t pending_rows() const { return tokens_.size() - computed_rows(); }
   size_t tokens_to_come() const { return generation_.max_new - outcome_.tokens.size(); }
@@ -89,6 +98,8 @@ class Job {
   std::vector<ImageRows> seen_;  // Until they have been computed.
   size_t restored_rows_ = 0;
   size_t progress_saved_at_ = 0;  // A prefix that is saved only until it has got further.
+  uint64_t trial_ = 0;
+  size_t trial_end_ = 0;
 
   Buffer routes_reserve_;
   std::vector<std::vector<uint32_t>> routes_;  // Of the last pass, for each routed layer.

@@ -15,6 +15,16 @@ bool HasDrafts(std::span<const Part> parts) {
 
 size_t CountRows(const Part& part) { return part.rows + part.drafts.size(); }
 
+bool IsOfAllJobs(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Error& known) {
+    return known.kind() == ErrorKind::kCancelled || known.kind() == ErrorKind::kDevice;
+  } catch (...) {
+    return false;
+  }
+}
+
 // What a part that stayed in its pass got out of it.
 struct Share {
   const Part* part = nullptr;
@@ -51,8 +61,7 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
   } catch (...) {
     // Only a wrong draft may have needed what failed. The states are as they were.
     have_drafts_failed_ = HasDrafts(parts);
-    if (have_drafts_failed_) return;
-    for (const Part& part : parts) part.job->Fail(std::current_exception());
+    if (!have_drafts_failed_) Blame(parts, std::current_exception());
     return;
   }
   try {
@@ -68,6 +77,19 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
     drafting_.RecordPass(rows, clock.seconds());
   }
   Distribute(parts, result);
+}
+
+// Any one job may be the cause, as when it alone needs an expert that cannot be had. So the two
+// halves of the pass are tried apart, and a job fails only when it has been alone.
+void PassRunner::Blame(std::span<const Part> parts, const std::exception_ptr& error) {
+  if (parts.size() == 1 || IsOfAllJobs(error)) {
+    for (const Part& part : parts) part.job->Fail(error);
+    return;
+  }
+  for (size_t index = 0; index < parts.size(); ++index) {
+    if (index == 0 || index == parts.size() / 2) ++trials_;
+    parts[index].job->PutOnTrial(trials_, parts[index].rows);
+  }
 }
 
 void PassRunner::AddDrafts(std::vector<Part>& parts) {

@@ -33,13 +33,14 @@ class PassRunner {
 
   // Whether they would fit, with that much more, if all kept weights gave way.
   bool HasRoom(std::span<const Part> parts, const MemoryNeed& besides = {});
-  // A failure ends the jobs, and is not thrown.
+  // A failure is not thrown. It ends the jobs, or puts them on trial.
   void Run(std::vector<Part> parts, const std::function<void()>& meanwhile);
 
   Drafting& drafting() { return drafting_; }
   const PassCounts& counts() const { return counts_; }
 
  private:
+  void Blame(std::span<const Part> parts, const std::exception_ptr& error);
   void AddDrafts(std::vector<Part>& parts);
   MemoryNeed NeedOfTaps(std::span<const Part> parts);
   PassRequest MakeRequest(std::span<const Part> parts, const std::function<void()>& meanwhile);
@@ -48,6 +49,7 @@ class PassRunner {
   LoadedModel& model_;
   Drafting drafting_;
   PassCounts counts_;
+  uint64_t trials_ = 0;
   bool have_drafts_failed_ = false;
 };
 

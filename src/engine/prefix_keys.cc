@@ -9,7 +9,8 @@
 
 namespace deltafin {
 
-PrefixKeys::PrefixKeys(const SequenceInput& input) : input_(input), block_starts_(1) {
+PrefixKeys::PrefixKeys(const SequenceInput& input)
+    : input_(input), block_starts_(1, std::string(input.scope)) {
   for (size_t end = kCacheBlockPositions; end < size(); end += kCacheBlockPositions) {
     block_starts_.push_back(Of(end));
   }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "base/image_size.h"
 #include "base/token.h"
@@ -17,7 +18,9 @@ struct PromptImage {
   std::string name;                         // For messages.
   std::shared_ptr<const std::string> file;  // Not yet decoded.
   std::string digest;                       // Of all that its rows depend on, beside the weights.
+  std::string path;                         // Its place in the request, if it has one.
 
+  std::string NameInErrors() const { return path.empty() ? name : "`" + path + "`: " + name; }
   size_t end() const { return position + rows; }
 };
 
@@ -25,8 +28,9 @@ struct PromptImage {
 struct SequenceInput {
   std::span<const TokenId> tokens;
   std::span<const PromptImage> images;  // In order. Some may lie beyond the tokens.
+  std::string_view scope;               // Changes no value, but keeps saved prefixes apart.
 
-  SequenceInput First(size_t length) const { return {tokens.first(length), images}; }
+  SequenceInput First(size_t length) const { return {tokens.first(length), images, scope}; }
 };
 
 }  // namespace deltafin

@@ -1,6 +1,7 @@
 #include "engine/requests.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <random>
@@ -8,21 +9,28 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "text/chat_format.h"
+#include "text/thinking_fields.h"
 
 namespace deltafin {
 namespace {
 
 std::optional<ReplyConstraint> Constrain(const Tokenizer* tokenizer, const ChatRequest& request,
-                                         Unenforceable unenforceable) {
-  if (tokenizer == nullptr || !request.is_chat() || !request.add_generation_prompt)
-    return std::nullopt;
+                                         Unenforceable unenforceable, size_t most_steps) {
+  if (tokenizer == nullptr || !request.is_chat()) return std::nullopt;
   try {
-    return ReplyConstraint::For(*tokenizer, request);
+    return ReplyConstraint::For(*tokenizer, request, most_steps);
   } catch (const Error& error) {
     if (unenforceable == Unenforceable::kThrows) throw;
     Notice(fmt::format("the reply's form is asked for, but not guaranteed: {}", error.what()));
     return std::nullopt;
   }
+}
+
+std::optional<ThinkingBudget> BudgetThinking(const Tokenizer* tokenizer,
+                                             const ChatRequest& request) {
+  const size_t tokens = request.options.thinking_budget.value_or(SIZE_MAX);
+  if (tokenizer == nullptr || !request.is_chat() || tokens == SIZE_MAX) return std::nullopt;
+  return ThinkingBudget(*tokenizer, tokens, request.BeginsInThinking());
 }
 
 // Each placeholder becomes as many as its image has rows.
@@ -53,17 +61,31 @@ void Override(RequestOptions& options, const RequestOptions& overrides) {
   const auto take = [&](auto... fields) {
     ((options.*fields = overrides.*fields ? overrides.*fields : options.*fields), ...);
   };
-  take(&RequestOptions::max_tokens, &RequestOptions::temperature, &RequestOptions::top_p,
-       &RequestOptions::top_k, &RequestOptions::min_p, &RequestOptions::seed);
+  take(&RequestOptions::max_tokens, &RequestOptions::thinking_budget, &RequestOptions::temperature,
+       &RequestOptions::top_p, &RequestOptions::top_k, &RequestOptions::min_p,
+       &RequestOptions::seed);
 }
 
-void FillIn(RequestOptions& options, RequestOptions defaults) {
-  Override(defaults, options);
-  Override(options, defaults);
+void FillIn(ChatRequest& request, const RequestDefaults& defaults) {
+  RequestOptions both = defaults.options;
+  Override(both, request.options);
+  Override(request.options, both);
+  if (defaults.effort) ApplyDefaultEffort(*defaults.effort, request);
 }
+
+// Agents know this wording, and answer it by shortening their history.
+PromptTooLong::PromptTooLong(size_t tokens, size_t most)
+    : Error(ErrorKind::kInvalidInput,
+            fmt::format("prompt is too long: {} tokens > {} maximum", tokens, most)) {}
 
 Generation MakeGeneration(const Tokenizer* tokenizer, const ImageIntake& intake,
-                          const ChatRequest& request, Unenforceable unenforceable) {
+                          const ChatRequest& request, Unenforceable unenforceable,
+                          const PreparationLimits& limits) {
+  if (!request.add_generation_prompt) {
+    Fail(ErrorKind::kInvalidInput,
+         "`add_generation_prompt` is false, so no reply would be begun; remove it, or add "
+         "`continue_final_message` to go on from the assistant's last message");
+  }
   const RequestOptions& options = request.options;
   Generation generation = {.max_new = options.max_tokens.value_or(SIZE_MAX),
                            .sampling = {.temperature = options.temperature.value_or(0),
@@ -74,17 +96,35 @@ Generation MakeGeneration(const Tokenizer* tokenizer, const ImageIntake& intake,
   const std::vector<PromptImage> images = intake.Read(request);
   EncodedPrompt prompt;
   if (tokenizer != nullptr) {
-    prompt = EncodeWithBoundaries(*tokenizer, request, SizesOf(images));
+    prompt = EncodeWithBoundaries(*tokenizer, request, SizesOf(images), limits.prompt_tokens);
   } else if (request.raw) {
     prompt.ids = request.raw->ids;
     while (prompt.images.size() < images.size()) prompt.images.push_back(prompt.images.size());
   }
+  // First, since shortening the prompt would not mend a schema.
+  std::optional<ReplyConstraint> constraint =
+      Constrain(tokenizer, request, unenforceable, limits.schema_steps);
+  size_t rows = prompt.length;
+  for (const PromptImage& image : images) rows += image.rows - 1;
+  if (rows > limits.prompt_tokens) throw PromptTooLong(rows, limits.prompt_tokens);
   generation.prompt = std::move(prompt.ids);
   generation.save_at = std::move(prompt.boundaries);
   for (const size_t index : prompt.images) generation.images.push_back(images[index]);
   if (!generation.images.empty()) PlaceImages(intake.spec().tower.placeholder, generation);
-  generation.steering = {options, generation.prompt, Constrain(tokenizer, request, unenforceable)};
+  generation.steering = {options, generation.prompt, std::move(constraint),
+                         BudgetThinking(tokenizer, request)};
+  if (unenforceable == Unenforceable::kIsOnlyAskedFor) {
+    if (const std::vector<std::string> paths = ListUnenforced(request, generation); !paths.empty())
+      Notice(fmt::format("left to the model, and not enforced: {}", fmt::join(paths, ", ")));
+  }
   return generation;
+}
+
+std::vector<std::string> ListUnenforced(const ChatRequest& request, const Generation& generation) {
+  std::vector<std::string> paths = request.unenforced;
+  if (const std::optional<ReplyConstraint>& constraint = generation.steering.constraint())
+    paths.insert(paths.end(), constraint->unenforced().begin(), constraint->unenforced().end());
+  return paths;
 }
 
 std::vector<TokenId> PromptAsWritten(const Generation& generation) {

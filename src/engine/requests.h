@@ -8,18 +8,37 @@
 
 namespace deltafin {
 
-// For the limit and the sampling: each that `overrides` has wins, or each that `defaults` has fills
-// a gap.
+// For the limits and the sampling: each that `overrides` has wins.
 void Override(RequestOptions& options, const RequestOptions& overrides);
-void FillIn(RequestOptions& options, RequestOptions defaults);
+
+// For what a request leaves out.
+struct RequestDefaults {
+  RequestOptions options;
+  std::optional<ReasoningEffort> effort;
+};
+void FillIn(ChatRequest& request, const RequestDefaults& defaults);
 
 // What becomes of a format or a choice of tools that cannot be guaranteed.
 enum class Unenforceable { kThrows, kIsOnlyAskedFor };
 
+// Bounds on the work for a request that may be of any size.
+struct PreparationLimits {
+  size_t prompt_tokens = SIZE_MAX;
+  size_t schema_steps = grammar::WorkBudget::kMostSteps;
+};
+
+struct PromptTooLong : Error {
+  PromptTooLong(size_t tokens, size_t most);
+};
+
 // Greedy unless it has a temperature, and then with a random seed unless it has one. Without a
-// tokenizer its prompt must be ids. Throws as EncodePrompt and the intake do.
+// tokenizer its prompt must be ids. Throws PromptTooLong, and as EncodePrompt and the intake do.
 Generation MakeGeneration(const Tokenizer* tokenizer, const ImageIntake& intake,
-                          const ChatRequest& request, Unenforceable unenforceable);
+                          const ChatRequest& request, Unenforceable unenforceable,
+                          const PreparationLimits& limits = {});
+
+// The places in a request that its generation shows to the model, but does not hold it to.
+std::vector<std::string> ListUnenforced(const ChatRequest& request, const Generation& generation);
 
 // Its prompt as it was written, with one placeholder for each image.
 std::vector<TokenId> PromptAsWritten(const Generation& generation);

@@ -8,6 +8,7 @@
 #include "base/bisect.h"
 #include "base/console.h"
 #include "base/sizes.h"
+#include "engine/turns.h"
 
 namespace deltafin {
 namespace {
@@ -17,6 +18,7 @@ constexpr size_t kLeastPieceRows = 1024;
 constexpr size_t kHeadroomTokens = 256;
 
 size_t CountShared(const SequenceInput& a, const SequenceInput& b) {
+  if (a.scope != b.scope) return 0;
   size_t shared = std::ranges::mismatch(a.tokens, b.tokens).in1 - a.tokens.begin();
   const auto [in_a, in_b] =
       std::ranges::mismatch(a.images, b.images, {}, &PromptImage::digest, &PromptImage::digest);
@@ -55,6 +57,19 @@ void Scheduler::Step(const std::function<void()>& meanwhile) {
   if (prefixes_) prefixes_->Trim();
   runner_.Run(PlanPass(), meanwhile);
   CloseEnded();
+  for (auto job = running_.end(); job != running_.begin();) {
+    const auto last = std::prev(job);
+    if (last->has_sound_state()) {
+      job = last;
+    } else {
+      Suspend(last);
+    }
+  }
+}
+
+void Scheduler::Suspend(std::list<Job>::iterator job) {
+  job->Suspend();
+  waiting_.splice(waiting_.begin(), running_, job);
 }
 
 void Scheduler::CloseEnded() {
@@ -66,16 +81,23 @@ void Scheduler::CloseEnded() {
       ended.splice(ended.end(), *jobs, job);
       leads_.erase(job->number());
       runner_.drafting().Forget(job->number());
+      if (jobs == &running_) SendToBack(job->requester(), waiting_);
       job->Close();
     }
   }
 }
 
 void Scheduler::Admit(const std::function<void()>& meanwhile) {
-  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < parallel_;) {
-    const auto job = next++;
-    if (AwaitsLeader(*job)) continue;
-    if (!running_.empty() && !HasRoomToJoin(*job)) break;
+  const auto is_eligible = [&](const Job& job) { return !job.has_ended() && !AwaitsLeader(job); };
+  while (true) {
+    const auto job = ChooseNext(waiting_, running_, is_eligible);
+    if (job == waiting_.end()) break;
+    if (running_.size() >= parallel_ || (!running_.empty() && !HasRoomToJoin(*job))) {
+      const auto yielding = ChooseToYield(running_, job->requester());
+      if (yielding == running_.end() || yielding->has_ended()) break;
+      Suspend(yielding);
+      if (!HasRoomToJoin(*job)) continue;
+    }
     running_.splice(running_.end(), waiting_, job);
     Start(*job, meanwhile);
   }
@@ -145,8 +167,7 @@ void Scheduler::FindFollowers(Job& leader) {
 std::vector<Part> Scheduler::PlanPass() {
   std::vector<Part> parts = PlanLeastPass();
   while (!Fits(parts) && running_.size() > 1) {
-    running_.back().Suspend();
-    waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
+    Suspend(std::prev(running_.end()));
     parts = PlanLeastPass();
   }
   std::erase_if(parts, [](const Part& part) { return !part.job->is_decoding(); });
@@ -174,25 +195,37 @@ void Scheduler::EndAtUncopiedSavePoint(Part& part) const {
   }
 }
 
+// The jobs of the oldest trial go alone, so that a failure tells something. Without one, all may.
+std::vector<Job*> Scheduler::JobsForPass() {
+  const auto tried =
+      std::ranges::find_if(running_, [](const Job& job) { return job.trial().has_value(); });
+  std::vector<Job*> jobs;
+  for (Job& job : running_) {
+    if (tried == running_.end() || job.trial() == tried->trial()) jobs.push_back(&job);
+  }
+  return jobs;
+}
+
 // A row for each job that decodes, or else for the oldest prompt.
 std::vector<Part> Scheduler::PlanLeastPass() {
+  const std::vector<Job*> jobs = JobsForPass();
   std::vector<Part> parts;
-  for (Job& job : running_) {
-    if (job.is_decoding()) parts.push_back({&job, 1});
+  for (Job* job : jobs) {
+    if (job->is_decoding()) parts.push_back({job, 1});
   }
-  if (parts.empty()) parts.push_back({&running_.front(), 1});
+  if (parts.empty()) parts.push_back({jobs.front(), 1});
   return parts;
 }
 
 void Scheduler::AddPrompts(std::vector<Part>& parts) {
   const size_t piece_rows = parts.empty() ? SIZE_MAX : PieceRows(model_.backend());
   size_t prompt_rows = 0;
-  for (Job& job : running_) {
-    if (job.is_decoding() || prompt_rows >= piece_rows) continue;
-    const size_t pending = job.pending_rows();
+  for (Job* job : JobsForPass()) {
+    if (job->is_decoding() || prompt_rows >= piece_rows) continue;
+    const size_t pending = job->pending_rows();
     const size_t wanted = pending / std::max<size_t>(pending / piece_rows, 1);
     const bool is_alone = parts.empty();
-    Part& part = parts.emplace_back(Part{&job, wanted});
+    Part& part = parts.emplace_back(Part{job, wanted});
     if (Fits(parts)) {
       prompt_rows += wanted;
       continue;

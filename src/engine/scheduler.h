@@ -36,6 +36,7 @@ class Scheduler {
     size_t length = 0;
   };
 
+  void Suspend(std::list<Job>::iterator job);
   void CloseEnded();
   void Admit(const std::function<void()>& meanwhile);
   void Start(Job& job, const std::function<void()>& meanwhile);
@@ -43,6 +44,7 @@ class Scheduler {
   bool AwaitsLeader(const Job& job) const;
   void FindFollowers(Job& leader);
 
+  std::vector<Job*> JobsForPass();
   std::vector<Part> PlanPass();
   std::vector<Part> PlanLeastPass();
   void AddPrompts(std::vector<Part>& parts);

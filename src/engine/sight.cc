@@ -38,7 +38,7 @@ std::vector<ImageRows> Sight::See(std::span<const PromptImage> images,
   for (const PromptImage& image : images) {
     const PreprocessConfig& config = intake_.spec().preprocess;
     const Buffer decoding = host.Reserve(PeakBytesToPreprocess(image.size, config), image.name);
-    Patches patches = Preprocess(DecodeImage(*image.file, image.name), config);
+    Patches patches = Preprocess(DecodeImage(*image.file, image.NameInErrors()), config);
     Buffer reserve = host.Reserve(PaddedBytes(patches.grid, config), image.name);
     decoded.emplace_back(std::move(patches), std::move(reserve));
   }

@@ -1,21 +1,47 @@
 #include "engine/steering.h"
 
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
 #include "base/fail.h"
 
 namespace deltafin {
 
 Steering::Steering(const RequestOptions& options, std::span<const TokenId> prompt,
-                   std::optional<ReplyConstraint> constraint)
+                   std::optional<ReplyConstraint> constraint, std::optional<ThinkingBudget> budget)
     : frequency_(options.frequency_penalty),
       presence_(options.presence_penalty),
       repetition_(options.repetition_penalty),
       biases_(options.logit_bias),
-      constraint_(std::move(constraint)) {
+      constraint_(std::move(constraint)),
+      budget_(std::move(budget)) {
   if (repetition_ == 1) return;
   for (const TokenId token : prompt) counts_.try_emplace(token);
 }
 
-bool Steering::is_neutral() const { return !has_penalties() && biases_.empty() && !constraint_; }
+bool Steering::is_neutral() const {
+  return !has_penalties() && biases_.empty() && !constraint_ && !budget_;
+}
+
+size_t Steering::CopyBytes() const {
+  constexpr size_t kBytesPerCount = 64;
+  return counts_.size() * kBytesPerCount + biases_.size() * sizeof(biases_[0]);
+}
+
+size_t Steering::CountAllowed(std::span<const TokenId> tokens, size_t vocab) const {
+  if (!constraint_ && !budget_) return tokens.size();
+  Steering trial = *this;
+  std::vector<float> logits;
+  for (size_t count = 0; count < tokens.size(); ++count) {
+    logits.assign(vocab, 0);
+    trial.Apply(logits);
+    if (static_cast<size_t>(tokens[count]) >= vocab || std::isinf(logits[tokens[count]]))
+      return count;
+    trial.Push(tokens[count]);
+  }
+  return tokens.size();
+}
 
 void Steering::RequireWithin(size_t vocab) const {
   for (const auto& [token, bias] : biases_) {
@@ -32,12 +58,18 @@ void Steering::Apply(std::span<float> logits) const {
     if (count > 0) logit -= presence_ + frequency_ * count;
   }
   for (const auto& [token, bias] : biases_) logits[token] += bias;
-  if (constraint_) constraint_->Mask(logits);
+  if (const std::optional<TokenId> dictated = budget_ ? budget_->Dictated() : std::nullopt) {
+    std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
+    logits[*dictated] = 0;
+  } else if (constraint_) {
+    constraint_->Mask(logits);
+  }
 }
 
 void Steering::Push(TokenId token) {
   if (has_penalties()) ++counts_[token];
   if (constraint_) constraint_->Push(token);
+  if (budget_) budget_->Push(token);
 }
 
 }  // namespace deltafin

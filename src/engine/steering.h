@@ -7,20 +7,27 @@
 
 #include "text/chat_request.h"
 #include "text/grammar/reply_constraint.h"
+#include "text/thinking_budget.h"
 
 namespace deltafin {
 
 // What a request does to the logits before a token is drawn: its penalties and biases, and then its
-// constraint. A copy goes its own way.
+// constraint and its budget for thinking. A copy goes its own way.
 class Steering {
  public:
   Steering() = default;
   Steering(const RequestOptions& options, std::span<const TokenId> prompt,
-           std::optional<ReplyConstraint> constraint);
+           std::optional<ReplyConstraint> constraint, std::optional<ThinkingBudget> budget = {});
 
   bool is_neutral() const;
   // Throws kInvalidInput if a bias is for no token.
   void RequireWithin(size_t vocab) const;
+
+  const std::optional<ReplyConstraint>& constraint() const { return constraint_; }
+  // What a copy takes, beside the constraint's schemas.
+  size_t CopyBytes() const;
+  // How many of those tokens, from the first, it could have drawn.
+  size_t CountAllowed(std::span<const TokenId> tokens, size_t vocab) const;
 
   void Apply(std::span<float> logits) const;
   // Each token of the reply.
@@ -35,6 +42,7 @@ class Steering {
   std::vector<std::pair<TokenId, float>> biases_;
   std::map<TokenId, size_t> counts_;  // In the reply. Those that only the prompt has count 0.
   std::optional<ReplyConstraint> constraint_;
+  std::optional<ThinkingBudget> budget_;
 };
 
 }  // namespace deltafin

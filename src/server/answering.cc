@@ -7,10 +7,11 @@
 #include <variant>
 
 #include "api/anthropic_request.h"
+#include "api/reply_text.h"
+#include "base/sizes.h"
 #include "format/digest.h"
 #include "io/watchdog.h"
-#include "text/json_reader.h"
-#include "text/text_file.h"
+#include "server/reading.h"
 
 namespace deltafin {
 namespace {
@@ -20,18 +21,11 @@ constexpr double kKeepAliveS = 0.9;
 // A whole reply keeps its status open for this long. Then blanks go ahead of its JSON.
 constexpr double kSilenceOfWholeReplyS = 5;
 constexpr int kClientLeft = 499;
+constexpr size_t kScoreBytesAtOnce = 32 * kKiB;
 
 std::string MakeId() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}", random(), random());
-}
-
-JsonValue ReadJson(const ClientRequest& request) {
-  if (const std::string_view coding = request.Header("content-encoding");
-      !coding.empty() && coding != "identity") {
-    throw ApiError(415, "the body is compressed; send it without a Content-Encoding");
-  }
-  return ParseJson(DecodeText(request.body, "the request"), "the request", kMostJsonValues);
 }
 
 // The result of work on another thread, which is skipped if nobody waits for it any more.
@@ -69,21 +63,20 @@ class Later {
 
 class AnswerResponder final : public Responder {
  public:
-  AnswerResponder(Exchange exchange, ClientRequest request, Waker waker, Service& service,
-                  WorkQueue& readers)
+  AnswerResponder(Exchange exchange, ClientRequest request, Client client, Waker waker,
+                  Service& service, WorkQueue& readers)
       : exchange_(std::move(exchange)),
         tokenizer_(service.tokenizer()),
-        readers_(readers),
-        waker_(waker),
-        submitted_(
-            readers, std::move(request), std::move(waker),
-            [&service, &api = exchange_.api()](const ClientRequest& posted, const Waker& wake) {
-              ApiRequest parsed = api.parse(JsonField(ReadJson(posted)));
-              // OpenAI's and Anthropic's SDKs count their retries in this header.
-              const std::string_view retries = posted.Header("x-stainless-retry-count");
-              return service.Submit(std::move(parsed), posted.path + Sha256(posted.body),
-                                    !retries.empty() && retries != "0", wake);
-            }) {}
+        submitted_(readers, std::move(request), std::move(waker),
+                   [&service, &api = exchange_.api(), client = std::move(client)](
+                       const ClientRequest& posted, const Waker& wake) {
+                     const Reading reading(posted, client, service);
+                     // OpenAI's and Anthropic's SDKs count their retries in this header.
+                     const std::string_view retries = posted.Header("x-stainless-retry-count");
+                     return service.Submit(reading.Parse(api.parse), reading.intake(),
+                                           posted.path + Sha256(posted.body),
+                                           !retries.empty() && retries != "0", wake);
+                   }) {}
 
   AnswerResponder(const AnswerResponder&) = delete;
   AnswerResponder& operator=(const AnswerResponder&) = delete;
@@ -95,8 +88,9 @@ class AnswerResponder final : public Responder {
     HttpOutput output;
     try {
       if (!answer_ && !Begin()) return {};
-      if (!formatted_) ticket_->Update(*answer_);
-      output = stream_ ? PollStream() : PollWhole();
+      if (text_->empty()) Write();
+      output.bytes = text_->Take(kScoreBytesAtOnce);
+      output.is_last = is_written_ && text_->empty();
     } catch (const ApiError& error) {
       return Fail(error);
     }
@@ -105,7 +99,7 @@ class AnswerResponder final : public Responder {
       output.head = exchange_.Head(stream_ ? "text/event-stream; charset=utf-8" : kJsonType);
     }
     is_logged_ = output.is_last;
-    if (is_logged_) exchange_.Log(200, Describe());
+    if (is_logged_) exchange_.Log(failure_status_.value_or(200), Describe());
     return output;
   }
 
@@ -113,81 +107,85 @@ class AnswerResponder final : public Responder {
   bool Begin() {
     ticket_ = submitted_.Take().value_or(nullptr);
     if (!ticket_) return false;
-    answer_ = std::make_shared<Answer>(MakeId(), ticket_->request(), tokenizer_,
+    answer_ = std::make_unique<Answer>(MakeId(), ticket_->request(), tokenizer_,
                                        ticket_->prompt_tokens());
+    text_ = std::make_unique<ReplyText>(*answer_);
     if (ticket_->request()->streams) stream_ = exchange_.api().stream(*answer_);
+    for (const auto& [name, value] : ticket_->request()->headers) exchange_.AddHeader(name, value);
     return true;
   }
 
-  HttpOutput PollStream() {
+  // Only when all before has been taken, so that a slow reader piles nothing up.
+  void Write() {
+    try {
+      ticket_->Update(*answer_);
+    } catch (const ApiError& error) {
+      if (!stream_ || !has_sent_head_) throw;
+      failure_status_ = error.status;
+      text_->Append(stream_->CatchUp());
+      text_->Append(stream_->Fail(error));
+      is_written_ = true;
+      return;
+    }
+    is_written_ = answer_->has_ended();
+    text_->Append(stream_ ? NextEvents() : NextOfWhole());
+  }
+
+  std::string NextEvents() {
     std::string events = stream_->CatchUp();
-    if (events.empty() && since_output_.seconds() >= kKeepAliveS) {
-      RequestProgress progress = ticket_->progress();
-      if (const std::vector<std::string> stalls = ListStalls(); !stalls.empty())
-        progress.detail = "waiting " + stalls.front();
-      events = stream_->KeepAlive(progress);
-    }
-    return {.bytes = std::move(events), .is_last = answer_->has_ended()};
+    if (!events.empty() || since_output_.seconds() < kKeepAliveS) return events;
+    RequestProgress progress = ticket_->progress();
+    if (const std::vector<std::string> stalls = ListStalls(); !stalls.empty())
+      progress.detail = "waiting " + stalls.front();
+    return stream_->KeepAlive(progress);
   }
 
-  HttpOutput PollWhole() {
-    // With many scores that takes long enough to hold up other connections.
-    if (answer_->has_ended() && !formatted_) {
-      formatted_.emplace(readers_, ClientRequest(), waker_,
-                         [answer = answer_, &api = exchange_.api()](const ClientRequest& /*none*/,
-                                                                    const Waker& /*waker*/) {
-                           return api.format(*answer);
-                         });
-    }
-    if (std::optional<std::string> body = formatted_ ? formatted_->Take() : std::nullopt) {
-      return {.bytes = std::move(*body), .is_last = true};
-    }
-    return {.bytes =
-                since_output_.seconds() >= (has_sent_head_ ? kKeepAliveS : kSilenceOfWholeReplyS)
-                    ? "\n"
-                    : ""};
+  std::string NextOfWhole() const {
+    if (answer_->has_ended()) return exchange_.api().format(*answer_);
+    const double silence_s = has_sent_head_ ? kKeepAliveS : kSilenceOfWholeReplyS;
+    return since_output_.seconds() >= silence_s ? "\n" : "";
   }
 
+  // For all but a stream that has begun, which tells of it in an event.
   HttpOutput Fail(const ApiError& error) {
     is_logged_ = true;
     if (!has_sent_head_) return exchange_.Refusal(error);
     exchange_.Log(error.status, Describe());
-    if (!stream_)
-      return {.bytes = exchange_.api().format_error(error), .is_last = true, .is_cut_short = true};
-    const std::string events = stream_->CatchUp();
-    return {.bytes = events + stream_->Fail(error), .is_last = true};
+    return {.bytes = exchange_.api().format_error(error), .is_last = true, .is_cut_short = true};
   }
 
   std::string Describe() const {
     if (!answer_) return "";
     const std::optional<FinishReason> reason = answer_->choices().front().finish_reason;
     return fmt::format("prompt {} ({} cached), reply {}, {}", answer_->prompt_tokens(),
-                       answer_->cached_tokens(), answer_->reply_tokens(),
+                       ticket_->cached_tokens(), answer_->reply_tokens(),
                        reason ? FinishReasonName(*reason) : "unfinished");
   }
 
   Exchange exchange_;
   const Tokenizer& tokenizer_;
-  WorkQueue& readers_;
-  Waker waker_;
   Later<Service::Ticket> submitted_;
   Service::Ticket ticket_;
-  std::shared_ptr<Answer> answer_;
-  std::optional<Later<std::string>> formatted_;
+  std::unique_ptr<Answer> answer_;
+  std::unique_ptr<ReplyText> text_;
   std::unique_ptr<EventStream> stream_;
   Stopwatch since_output_;
   bool has_sent_head_ = false;
+  bool is_written_ = false;  // To its end, though not all may have been taken.
+  std::optional<int> failure_status_;
   bool is_logged_ = false;
 };
 
 class CountResponder final : public Responder {
  public:
-  CountResponder(Exchange exchange, ClientRequest request, Waker waker, const Service& service,
-                 WorkQueue& readers)
+  CountResponder(Exchange exchange, ClientRequest request, Client client, Waker waker,
+                 Service& service, WorkQueue& readers)
       : exchange_(std::move(exchange)),
         count_(readers, std::move(request), std::move(waker),
-               [&service](const ClientRequest& posted, const Waker& /*waker*/) {
-                 return service.CountTokens(ReadMessagesPrompt(JsonField(ReadJson(posted))));
+               [&service, client = std::move(client)](const ClientRequest& posted,
+                                                      const Waker& /*waker*/) {
+                 const Reading reading(posted, client, service);
+                 return service.CountTokens(reading.Parse(ParseCountRequest), reading.intake());
                }) {}
 
   HttpOutput Poll() override {
@@ -208,16 +206,16 @@ class CountResponder final : public Responder {
 
 }  // namespace
 
-std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Waker waker,
-                                         Service& service, WorkQueue& readers) {
+std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Client client,
+                                         Waker waker, Service& service, WorkQueue& readers) {
   return std::make_unique<AnswerResponder>(std::move(exchange), std::move(request),
-                                           std::move(waker), service, readers);
+                                           std::move(client), std::move(waker), service, readers);
 }
 
-std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Waker waker,
-                                       const Service& service, WorkQueue& readers) {
-  return std::make_unique<CountResponder>(std::move(exchange), std::move(request), std::move(waker),
-                                          service, readers);
+std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
+                                       Waker waker, Service& service, WorkQueue& readers) {
+  return std::make_unique<CountResponder>(std::move(exchange), std::move(request),
+                                          std::move(client), std::move(waker), service, readers);
 }
 
 }  // namespace deltafin

@@ -8,15 +8,13 @@
 
 namespace deltafin {
 
-inline constexpr size_t kMostJsonValues = 2'000'000;
-
 // Both read the body on `readers`, since a long one would hold up all other connections.
 
 // Gives the answer of the exchange's API, whole or streamed.
-std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Waker waker,
-                                         Service& service, WorkQueue& readers);
+std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Client client,
+                                         Waker waker, Service& service, WorkQueue& readers);
 // For Anthropic's count_tokens.
-std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Waker waker,
-                                       const Service& service, WorkQueue& readers);
+std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
+                                       Waker waker, Service& service, WorkQueue& readers);
 
 }  // namespace deltafin

@@ -21,6 +21,9 @@ class Exchange {
   const Api& api() const { return *api_; }
   double seconds() const { return clock_.seconds(); }
 
+  void AddHeader(std::string name, std::string value) {
+    head_.headers.emplace_back(std::move(name), std::move(value));
+  }
   HttpHead Head(std::string_view content_type) const;
   HttpOutput Whole(std::string_view content_type, std::string bytes) const;
   // It is logged.

@@ -32,7 +32,7 @@ std::optional<ApiError> Guard::Check(const ClientRequest& request, bool needs_ke
     return ApiError(403,
                     "a page of that Origin may not call this server; --allow-origin can add one");
   }
-  if (needs_key && !HasKey(request)) {
+  if (needs_key && !Identify(request)) {
     return ApiError(
         401,
         "the API key is missing or wrong; send it as Authorization: Bearer KEY, or as x-api-key",
@@ -44,8 +44,9 @@ std::optional<ApiError> Guard::Check(const ClientRequest& request, bool needs_ke
 void Guard::AddCorsHeaders(const ClientRequest& request, HttpHead& head) const {
   const std::string origin = ToLower(request.Header("origin"));
   if (!ListsOrigin(origin)) return;
-  head.headers.insert(head.headers.end(),
-                      {{"Access-Control-Allow-Origin", origin}, {"Vary", "Origin"}});
+  head.headers.insert(head.headers.end(), {{"Access-Control-Allow-Origin", origin},
+                                           {"Vary", "Origin"},
+                                           {"Access-Control-Expose-Headers", "*"}});
   if (request.method != "OPTIONS") return;
   head.headers.insert(head.headers.end(), {{"Access-Control-Allow-Methods", "GET, POST"},
                                            {"Access-Control-Allow-Headers", "Authorization, *"},
@@ -56,7 +57,7 @@ void Guard::AddCorsHeaders(const ClientRequest& request, HttpHead& head) const {
 // do that with an address. A server with a key goes by any name, since such a page lacks the key.
 bool Guard::AllowsHost(std::string_view host) const {
   const std::string name = NameOfHost(host);
-  return rules_.api_key || host.empty() || name == "localhost" || IsIpAddress(name) ||
+  return !rules_.api_keys.empty() || host.empty() || name == "localhost" || IsIpAddress(name) ||
          std::ranges::count(rules_.hosts, name) > 0;
 }
 
@@ -65,14 +66,19 @@ bool Guard::ListsOrigin(std::string_view origin) const {
 }
 
 // Digests are compared, so that the time taken tells nothing of the key.
-bool Guard::HasKey(const ClientRequest& request) const {
-  if (!rules_.api_key) return true;
+std::optional<Client> Guard::Identify(const ClientRequest& request) const {
+  if (rules_.api_keys.empty()) return Client{.name = "anyone"};
   constexpr std::string_view kScheme = "bearer ";
-  const std::string expected = Sha256(*rules_.api_key);
   const std::string_view header = request.Header("authorization");
   const bool is_bearer = ToLower(header.substr(0, kScheme.size())) == kScheme;
-  return (is_bearer && Sha256(header.substr(kScheme.size())) == expected) ||
-         Sha256(request.Header("x-api-key")) == expected;
+  for (const std::string_view sent :
+       {is_bearer ? header.substr(kScheme.size()) : "", request.Header("x-api-key")}) {
+    const std::string digest = Sha256(sent);
+    for (size_t number = 0; number < rules_.api_keys.size(); ++number) {
+      if (Sha256(rules_.api_keys[number]) == digest) return Client{number, digest};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace deltafin

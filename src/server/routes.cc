@@ -87,11 +87,10 @@ std::unique_ptr<Responder> Routes::Handle(ClientRequest request, Waker waker) {
     return std::make_unique<ReadyResponder>(std::move(output));
   }
   WorkQueue& readers = request.body.size() > kLongBodyBytes ? long_readers_ : readers_;
-  if (request.path == kCountPath)
-    return CountTokens(std::move(exchange), std::move(request), std::move(waker), service_,
-                       readers);
-  return AnswerRequest(std::move(exchange), std::move(request), std::move(waker), service_,
-                       readers);
+  const auto respond = request.path == kCountPath ? CountTokens : AnswerRequest;
+  Client client = guard_.Identify(request).value_or(Client());  // Screen has seen its key.
+  return respond(std::move(exchange), std::move(request), std::move(client), std::move(waker),
+                 service_, readers);
 }
 
 Exchange Routes::Begin(const ClientRequest& request) {

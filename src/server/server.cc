@@ -9,20 +9,30 @@
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "base/sizes.h"
+#include "engine/load.h"
 #include "server/routes.h"
 
 namespace deltafin {
 namespace {
 
-// A long body is there as text, as JSON, as a request and as ids.
-constexpr size_t kCopiesOfBody = 4;
-constexpr size_t kBodiesOfImages = 4;
 constexpr size_t kBytesPerConnection = 32 * kKiB;
+
+// For reading requests, and as much again for holding them. It grows with the RAM budget, as the
+// contexts that clients fill do.
+size_t BytesForRequests(const HttpLimits& limits, const EngineOptions& engine) {
+  constexpr size_t kLargestBodies = 4;
+  constexpr size_t kLeastBytes = 4 * kMiB;
+  constexpr size_t kDivisorOfRam = 256;
+  constexpr size_t kMostOfRam = 256 * kMiB;
+  const size_t ram_bytes = engine.ram_bytes.value_or(DefaultRamBytes());
+  return std::max(kLargestBodies * limits.body_bytes, kLeastBytes) +
+         std::min(ram_bytes / kDivisorOfRam, kMostOfRam);
+}
 
 }  // namespace
 
 void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer& tokenizer) {
-  if (!options.access.api_key && !options.allows_no_key && !IsLoopback(options.host)) {
+  if (options.access.api_keys.empty() && !options.allows_no_key && !IsLoopback(options.host)) {
     Fail(ErrorKind::kUsage,
          "anyone who reaches {} could use the server; give --api-key or DELTAFIN_API_KEY, or else "
          "--allow-no-key",
@@ -31,9 +41,11 @@ void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer&
   options.access.hosts.push_back(options.host);
   // First, so that a port which is taken shows before the model is loaded.
   HttpServer server(options.host, options.port, options.limits);
-  options.service.image_bytes = kBodiesOfImages * options.limits.body_bytes;
-  engine_options.caller_bytes = options.service.image_bytes +
-                                (HttpLimits::kBodies + kCopiesOfBody) * options.limits.body_bytes +
+  options.service.clients = std::max<size_t>(options.access.api_keys.size(), 1);
+  options.service.reading_bytes = BytesForRequests(options.limits, engine_options);
+  options.service.holding_bytes = options.service.reading_bytes;
+  engine_options.caller_bytes = options.service.reading_bytes + options.service.holding_bytes +
+                                HttpLimits::kBodies * options.limits.body_bytes +
                                 options.limits.connections * kBytesPerConnection;
   Engine engine(engine_options);
   Notice(fmt::format("{} on {}: up to {} tokens, and {} at a time", engine_options.model.string(),

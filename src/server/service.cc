@@ -6,9 +6,9 @@
 #include <chrono>
 
 #include "base/console.h"
-#include "engine/requests.h"
+#include "base/sizes.h"
 #include "io/watchdog.h"
-#include "text/chat_format.h"
+#include "server/request_sizes.h"
 
 namespace deltafin {
 namespace {
@@ -18,6 +18,16 @@ constexpr double kSnapshotIntervalS = 0.2;
 // An idle server that has lost a rank should not go on looking healthy.
 constexpr std::chrono::seconds kRankCheckInterval(1);
 
+// Of the memory for held requests: how much may be in use when another is let in, and when one gets
+// a further lane; the most for one of several clients; and the most for one request's tokens.
+constexpr double kShareToAdmit = 0.75;
+constexpr double kShareToAddLane = 0.25;
+constexpr double kShareOfClient = 0.5;
+constexpr double kShareOfReply = 0.5;
+// Beyond this, only replies that have less than their part of the rest go on.
+constexpr double kShareToGrowFreely = 0.875;
+
+ApiError Busy(const std::string& message) { return {429, message, "rate_limit_exceeded"}; }
 ApiError Stopping() { return {503, "the server is stopping"}; }
 
 // A stall other than the reader's may be of no request's concern, such as saving a prefix.
@@ -34,19 +44,24 @@ Service::Service(Engine& engine, const Tokenizer& tokenizer, ServiceOptions opti
       tokenizer_(tokenizer),
       options_(std::move(options)),
       parallel_(engine.parallel()),
+      reading_(options_.reading_bytes),
+      holding_(options_.holding_bytes),
       status_{
           .engine = engine.Stats(), .context = engine.longest_context(), .parallel = parallel_} {}
 
 void Service::Run() {
   while (true) {
-    std::deque<Order> orders;
+    std::deque<std::shared_ptr<Order>> orders;
     {
       std::unique_lock lock(mutex_);
       if (engine_.unfinished() == 0) {
-        const auto has_news = [&] { return !inbox_.empty() || stopping_.is_requested(); };
+        const auto has_news = [&] {
+          return !inbox_.empty() || loan_ == Loan::kAskedFor || stopping_.is_requested();
+        };
         while (!wake_.wait_for(lock, kRankCheckInterval, has_news)) engine_.RequireRanks();
-        if (inbox_.empty()) return;
+        if (inbox_.empty() && stopping_.is_requested()) return;
       }
+      if (loan_ == Loan::kAskedFor) Lend(lock);
       orders.swap(inbox_);
     }
     for (; !orders.empty(); orders.pop_front()) Start(orders.front());
@@ -57,26 +72,68 @@ void Service::Run() {
   }
 }
 
+std::shared_ptr<void> Service::Borrow(size_t bytes) {
+  std::unique_lock lock(mutex_);
+  loan_ = Loan::kAskedFor;
+  loan_bytes_ = bytes;
+  wake_.notify_all();
+  wake_.wait(lock, [&] { return loan_ != Loan::kAskedFor || stopping_.is_requested(); });
+  if (loan_ == Loan::kGranted) {
+    return {this, [](Service* service) {
+              const std::scoped_lock returning(service->mutex_);
+              service->loan_ = Loan::kNone;
+              service->wake_.notify_all();
+            }};
+  }
+  const Loan answer = std::exchange(loan_, Loan::kNone);
+  if (answer == Loan::kAskedFor) throw Stopping();
+  const std::string lack =
+      fmt::format("reading the request needs {} more memory than --ram leaves", FormatBytes(bytes));
+  if (answer == Loan::kNotNow) throw Busy(lack + " now; send fewer values, or try again later");
+  throw ApiError(413, lack + "; send fewer values");
+}
+
+// No pass runs meanwhile, since one that found the memory gone would cut its replies short.
+void Service::Lend(std::unique_lock<std::mutex>& lock) {
+  const size_t bytes = loan_bytes_;
+  lock.unlock();
+  Loan answer = Loan::kGranted;
+  try {
+    engine_.SetAside(bytes, "reading a request");
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kOutOfMemory) throw;
+    answer = engine_.unfinished() > 0 ? Loan::kNotNow : Loan::kNever;
+  }
+  lock.lock();
+  if (loan_ == Loan::kAskedFor) loan_ = answer;
+  wake_.notify_all();
+  wake_.wait(lock, [&] { return loan_ != Loan::kGranted; });
+  if (answer == Loan::kGranted) engine_.SetAside(0, "nothing");
+}
+
 void Service::Stop() {
   const std::scoped_lock lock(mutex_);
   stopping_.Request();
   for (const std::shared_ptr<Task>& task : held_) {
     if (!task->has_ended()) task->Fail(Stopping());
   }
-  wake_.notify_one();
+  wake_.notify_all();
 }
 
-Service::Ticket Service::Submit(ApiRequest request, std::string digest, bool is_retry,
-                                Waker waker) {
+Service::Ticket Service::Submit(ApiRequest request, const Intake& intake, std::string digest,
+                                bool is_retry, Waker waker) {
+  const size_t client = intake.client.number;
   {
     const std::scoped_lock lock(mutex_);
-    RequireRoom(0);
+    RequirePlace(client);
   }
-  Generation generation = Prepare(request);
+  Generation generation = PrepareAndCheck(request, intake);
   const bool is_repeatable = generation.sampling.temperature == 0 || request.chat.options.seed;
+  const size_t bytes = BytesToHold(request, generation) + BytesOfJob(request, generation);
+  digest += generation.prefix_scope;
 
   const std::scoped_lock lock(mutex_);
-  RequireRoom(generation.ImageBytes());
+  RequirePlace(client);
   std::shared_ptr<Task> earlier;
   if (const auto same = std::ranges::find(abandoned_, digest, &Task::digest);
       same != abandoned_.end()) {
@@ -84,12 +141,18 @@ Service::Ticket Service::Submit(ApiRequest request, std::string digest, bool is_
     abandoned_.erase(same);
     if (earlier->Attach(waker)) return TicketFor(earlier);
   }
+  RequireMemory(client, bytes);
+  generation.requester = {client, ++requests_};
   const auto task = std::make_shared<Task>(std::make_shared<ApiRequest>(std::move(request)),
-                                           std::move(digest), generation, stopping_,
-                                           is_repeatable || is_retry ? earlier.get() : nullptr);
+                                           std::move(digest), generation, stopping_, holding_);
+  task->lease().Grow(bytes);
+  if (earlier && (is_repeatable || is_retry)) task->TakeOver(*earlier);
   task->Attach(std::move(waker));
-  inbox_.push_back({task, std::move(generation)});
-  wake_.notify_one();
+  const auto order = std::make_shared<Order>();
+  order->task = task;
+  order->generation = std::move(generation);
+  inbox_.push_back(order);
+  wake_.notify_all();
   return TicketFor(task);
 }
 
@@ -97,46 +160,56 @@ size_t Service::CountUnfinished() const {
   return std::ranges::count_if(held_, [](const auto& task) { return !task->has_ended(); });
 }
 
-void Service::RequireRoom(size_t image_bytes) const {
+// However full others have made the queue, each client can have one request.
+void Service::RequirePlace(size_t client) const {
   if (stopping_.is_requested()) throw Stopping();
   // A drive that is merely missing fails the requests that need it, and holds up no other.
   if (std::ranges::any_of(engine_.DriveStats(), &DriveUse::is_awaited)) {
     throw ApiError(503, "a drive does not answer, and no other has its weights; /status names it");
   }
-  for (const std::shared_ptr<Task>& task : held_)
-    image_bytes += task->has_ended() ? 0 : task->image_bytes();
-  if (image_bytes > options_.image_bytes) {
-    throw ApiError(429,
-                   "the server holds as many images as it has room for; try again later, or raise "
-                   "--max-request-bytes",
-                   "rate_limit_exceeded");
-  }
   const size_t unfinished = CountUnfinished();
-  if (unfinished < parallel_ + options_.queue) return;
-  throw ApiError(
-      429,
-      fmt::format("the server is full, with {} requests; try again later, or raise --queue",
-                  unfinished),
-      "rate_limit_exceeded");
+  const bool has_one = std::ranges::any_of(
+      held_, [&](const auto& task) { return task->client() == client && !task->has_ended(); });
+  if (unfinished < parallel_ + options_.queue || !has_one) return;
+  throw Busy(fmt::format("the server is full, with {} requests; try again later, or raise --queue",
+                         unfinished));
 }
 
-Generation Service::Prepare(ApiRequest& request) const {
-  FillIn(request.chat.options, options_.defaults);
-  Generation generation =
-      MakeGeneration(&tokenizer_, engine_.images(), request.chat, Unenforceable::kThrows);
-  for (ChatMessage& message : request.chat.messages) {
-    std::erase_if(message.content, [](const ContentPart& part) {
-      return part.is_image;
-    });  // The generation has them.
+void Service::RequireMemory(size_t client, size_t bytes) {
+  const double room = kShareToAdmit * holding_.capacity();
+  if (bytes > room) {
+    throw ApiError(413,
+                   fmt::format("the request needs {} while it waits, and the server has {} for "
+                               "that; send less, or raise --max-request-bytes",
+                               FormatBytes(bytes), FormatBytes(room)));
   }
+  while (holding_.used() + bytes > room && !abandoned_.empty()) ForgetOldestAbandoned();
+  size_t own_bytes = 0;
+  for (const std::shared_ptr<Task>& task : held_)
+    own_bytes += task->client() == client ? task->lease().bytes() : 0;
+  const bool has_its_share = options_.clients > 1 && own_bytes > 0 &&
+                             own_bytes + bytes > kShareOfClient * holding_.capacity();
+  if (holding_.used() + bytes <= room && !has_its_share) return;
+  throw Busy(
+      "the server holds as many prompts, images and replies as it has room for; try again later, "
+      "or raise --max-request-bytes");
+}
+
+void Service::ForgetOldestAbandoned() {
+  abandoned_.back()->Fail({503, "nobody waits for it"});
+  abandoned_.pop_back();
+}
+
+Preparation Service::PreparationFor(const Intake& intake) const {
+  // Strict schemas and loose ones have a budget each.
+  const size_t steps = std::min(intake.spare_bytes / 2, grammar::WorkBudget::kMostSteps);
+  return {tokenizer_,         engine_.images(),   options_.defaults,
+          intake.client.name, {context(), steps}, intake.spare_bytes};
+}
+
+Generation Service::PrepareAndCheck(ApiRequest& request, const Intake& intake) const {
+  Generation generation = Prepare(PreparationFor(intake), request);
   generation.max_new = std::min(generation.max_new, options_.max_tokens.value_or(SIZE_MAX));
-  if (generation.prompt.size() > engine_.longest_context()) {
-    // Agents know this wording, and answer it by shortening their history.
-    throw ApiError(400,
-                   fmt::format("prompt is too long: {} tokens > {} maximum",
-                               generation.prompt.size(), engine_.longest_context()),
-                   "context_length_exceeded");
-  }
   try {
     engine_.Check(generation);
   } catch (const Error& error) {
@@ -146,11 +219,8 @@ Generation Service::Prepare(ApiRequest& request) const {
   return generation;
 }
 
-size_t Service::CountTokens(const ChatRequest& chat) const {
-  const std::vector<PromptImage> images = engine_.images().Read(chat);
-  size_t count = EncodePrompt(tokenizer_, chat, SizesOf(images)).size();
-  for (const PromptImage& image : images) count += image.rows - 1;
-  return count;
+size_t Service::CountTokens(ApiRequest request, const Intake& intake) const {
+  return CountPromptTokens(PreparationFor(intake), std::move(request));
 }
 
 Service::Ticket Service::TicketFor(const std::shared_ptr<Task>& task) {
@@ -162,60 +232,96 @@ void Service::Release(const std::shared_ptr<Task>& task) {
   const std::scoped_lock lock(mutex_);
   held_.remove(task);
   task->Detach();
-  std::erase_if(inbox_, [&](const Order& order) { return order.task == task; });
+  std::erase_if(inbox_, [&](const auto& order) { return order->task == task; });
   if (task->has_ended() || task->progress().stage == RequestProgress::Stage::kQueued) return;
   abandoned_.push_front(task);
-  if (abandoned_.size() <= kMostAbandoned) return;
-  abandoned_.back()->Fail({503, "nobody waits for it"});
-  abandoned_.pop_back();
+  if (abandoned_.size() > kMostAbandoned) ForgetOldestAbandoned();
 }
 
-void Service::Start(const Order& order) {
-  const std::vector<Task::Choice> choices = order.task->choices();
+void Service::Start(const std::shared_ptr<Order>& order) {
+  Task& task = *order->task;
   try {
-    for (size_t choice = 0; choice < choices.size(); ++choice) {
-      if (!choices[choice].end) StartChoice(order, choice, choices[choice].tokens);
+    for (; order->next_choice < task.request()->chat.options.answers; ++order->next_choice) {
+      const std::optional<std::vector<TokenId>> begun = task.BegunTokens(order->next_choice);
+      if (!begun) continue;
+      if (task.cancellation().is_requested() || !TakeLane(*order)) return;
+      StartChoice(order, order->next_choice, *begun);
     }
   } catch (...) {
-    order.task->Fail(ApiError::From(std::current_exception()));
+    task.Fail(ApiError::From(std::current_exception()));
   }
 }
 
-void Service::StartChoice(const Order& order, size_t choice, std::span<const DrawnToken> begun) {
-  const std::shared_ptr<Task>& task = order.task;
-  Generation generation = order.generation;
-  generation.sampling.seed = task->seed();
-  generation = ForChoice(choice, std::move(generation));
-  generation.cancellation = &task->cancellation();
-  // The connection has a parser of its own, which may be far behind.
-  const auto parser = std::make_shared<ReplyParser>(tokenizer_, task->request()->chat);
-  for (const DrawnToken& token : begun) {
-    ResumeFrom({&token.id, 1}, generation);
-    parser->Push(token.id);
-  }
-  generation.on_prompt_progress = [task](double share, std::string_view detail) {
-    task->SetProgress(share, detail);
-  };
-  generation.on_token = [this, task, choice, parser](TokenId token, std::span<const float> logits) {
-    DrawnToken drawn = DrawnToken::From(token, logits, task->request()->logprobs);
-    parser->Push(token);
+bool Service::TakeLane(Order& order) {
+  if (order.busy_lanes == order.lanes) {
+    const size_t bytes = BytesOfJob(*order.task->request(), order.generation);
     const std::scoped_lock lock(mutex_);
-    ++status_.generated_tokens;
-    task->AddToken(choice, std::move(drawn));
+    if (order.lanes == parallel_ || holding_.used() + bytes > kShareToAddLane * holding_.capacity())
+      return false;
+    order.task->lease().Grow(bytes);
+    ++order.lanes;
+  }
+  ++order.busy_lanes;
+  return true;
+}
+
+void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
+                          std::span<const TokenId> begun) {
+  Task& task = *order->task;  // The order keeps it alive, and `on_end` the order.
+  Generation generation = order->generation;
+  generation.sampling.seed = task.seed();
+  generation = ForChoice(choice, std::move(generation));
+  generation.cancellation = &task.cancellation();
+  // The connection has a parser of its own, which may be far behind.
+  const auto parser = std::make_shared<ReplyParser>(tokenizer_, task.request()->chat);
+  ResumeFrom(begun, generation);
+  for (const TokenId token : begun) parser->Push(token);
+  generation.on_start = [&task](size_t cached_tokens) { task.SetCachedTokens(cached_tokens); };
+  generation.on_prompt_progress = [&task](double share, std::string_view detail) {
+    task.SetProgress(share, detail);
+  };
+  generation.on_token = [this, &task, choice, parser](TokenId token,
+                                                      std::span<const float> logits) {
+    parser->Push(token);
+    const bool has_room =
+        AddToken(task, choice, DrawnToken::From(token, logits, task.request()->logprobs));
+    if (!has_room && !parser->stopped()) {
+      throw Error(
+          ErrorKind::kOutOfMemory,
+          "the reply fills its part of the server's memory; --max-request-bytes raises that");
+    }
     return !parser->stopped();
   };
-  generation.on_end = [this, task, choice](const Outcome& outcome) {
-    EndChoice(*task, choice, outcome);
+  generation.on_end = [this, order, choice](const Outcome& outcome) {
+    EndChoice(order, choice, outcome);
   };
   engine_.Submit(std::move(generation));
 }
 
-void Service::EndChoice(Task& task, size_t choice, const Outcome& outcome) {
+// Returns whether there is memory for the reply to go on.
+bool Service::AddToken(Task& task, size_t choice, DrawnToken token) {
+  const size_t bytes = BytesOfToken(token, tokenizer_);
+  const std::scoped_lock lock(mutex_);
+  ++status_.generated_tokens;
+  task.AddToken(choice, std::move(token));
+  task.lease().Grow(bytes);
+  task.reply_bytes() += bytes;
+  const double room = holding_.capacity();
+  while (holding_.used() > kShareToGrowFreely * room && !abandoned_.empty())
+    ForgetOldestAbandoned();
+  const double own_part = (1 - kShareToGrowFreely) * room / std::max<size_t>(held_.size(), 1);
+  const double most_in_use = task.reply_bytes() < own_part ? room : kShareToGrowFreely * room;
+  return holding_.used() <= most_in_use && task.reply_bytes() <= kShareOfReply * room;
+}
+
+void Service::EndChoice(const std::shared_ptr<Order>& order, size_t choice,
+                        const Outcome& outcome) {
+  Task& task = *order->task;
   const std::scoped_lock lock(mutex_);
   status_.engine = engine_.Stats();  // Whoever sees the end sees its counts too.
   if (choice == 0 && !outcome.tokens.empty()) {
     status_.prompt_tokens += task.prompt_tokens();
-    status_.cached_tokens += std::min(outcome.cached_tokens, task.prompt_tokens());
+    status_.cached_tokens += task.cached_tokens();
     status_.first_token_s += outcome.first_token_s;
     ++status_.first_tokens;
   }
@@ -224,7 +330,9 @@ void Service::EndChoice(Task& task, size_t choice, const Outcome& outcome) {
     if (error.status >= 500) Notice(error.what());
     task.Fail(error);
   } else if (outcome.ending != Ending::kCancelled) {
-    task.EndChoice(choice, {outcome.ending, outcome.cached_tokens});
+    task.EndChoice(choice, outcome.ending);
+    --order->busy_lanes;
+    if (order->next_choice < task.request()->chat.options.answers) inbox_.push_back(order);
   }
 }
 

@@ -6,7 +6,9 @@
 #include <memory>
 #include <mutex>
 
+#include "api/preparation.h"
 #include "engine/engine.h"
+#include "server/guard.h"
 #include "server/task.h"
 
 namespace deltafin {
@@ -14,8 +16,17 @@ namespace deltafin {
 struct ServiceOptions {
   size_t queue = 64;                 // Requests that may wait, beyond those that share a pass.
   std::optional<size_t> max_tokens;  // For any reply.
-  size_t image_bytes = SIZE_MAX;     // For the files of all unfinished requests together.
-  RequestOptions defaults;           // For what a request leaves out.
+  RequestDefaults defaults;
+  size_t clients = 1;  // One for each API key.
+  // Parts of the RAM budget: for the requests that are being read, and for those that are held.
+  size_t reading_bytes = 0;
+  size_t holding_bytes = 0;
+};
+
+// Who has sent a request, and how much memory its reading has to spare.
+struct Intake {
+  Client client;
+  size_t spare_bytes = 0;
 };
 
 struct ServiceStatus {
@@ -50,27 +61,48 @@ class Service {
   // Throws for a request that cannot be run, or not now. Work whose client has gone is taken up by
   // a request of the same digest, unless that may want another sample: `is_retry` says that it does
   // not.
-  Ticket Submit(ApiRequest request, std::string digest, bool is_retry, Waker waker);
+  Ticket Submit(ApiRequest request, const Intake& intake, std::string digest, bool is_retry,
+                Waker waker);
 
-  size_t CountTokens(const ChatRequest& chat) const;
+  size_t CountTokens(ApiRequest request, const Intake& intake) const;
+  // For a reading that its pool cannot hold: takes that much from the engine's cache, and holds the
+  // engine still until the result is dropped. It waits for the pass under way, and throws an
+  // ApiError if the budget lacks the room. One thread may call it at a time.
+  std::shared_ptr<void> Borrow(size_t bytes);
+  BytePool& reading_pool() { return reading_; }
+  size_t context() const { return engine_.longest_context(); }
   ServiceStatus Status() const;
   Health CheckHealth() const;
   const Tokenizer& tokenizer() const { return tokenizer_; }
 
  private:
+  // A task's choices go to the engine a few at a time, each in a lane of its own, since each job
+  // holds a copy of the prompt. One that ends leaves its lane to the next.
   struct Order {
     std::shared_ptr<Task> task;
     Generation generation;
+    size_t next_choice = 0;
+    size_t lanes = 1;
+    size_t busy_lanes = 0;
   };
 
+  enum class Loan { kNone, kAskedFor, kGranted, kNotNow, kNever };
+
+  void Lend(std::unique_lock<std::mutex>& lock);
+  Preparation PreparationFor(const Intake& intake) const;
+  Generation PrepareAndCheck(ApiRequest& request, const Intake& intake) const;
   size_t CountUnfinished() const;
-  void RequireRoom(size_t image_bytes) const;
-  Generation Prepare(ApiRequest& request) const;
+  void RequirePlace(size_t client) const;
+  void RequireMemory(size_t client, size_t bytes);
+  void ForgetOldestAbandoned();
   Ticket TicketFor(const std::shared_ptr<Task>& task);
   void Release(const std::shared_ptr<Task>& task);
-  void Start(const Order& order);
-  void StartChoice(const Order& order, size_t choice, std::span<const DrawnToken> begun);
-  void EndChoice(Task& task, size_t choice, const Outcome& outcome);
+  void Start(const std::shared_ptr<Order>& order);
+  bool TakeLane(Order& order);
+  void StartChoice(const std::shared_ptr<Order>& order, size_t choice,
+                   std::span<const TokenId> begun);
+  bool AddToken(Task& task, size_t choice, DrawnToken token);
+  void EndChoice(const std::shared_ptr<Order>& order, size_t choice, const Outcome& outcome);
   void Tend();
 
   Engine& engine_;
@@ -80,10 +112,14 @@ class Service {
   const Stopwatch uptime_;
   Cancellation stopping_;
   Stopwatch since_snapshot_;
+  BytePool reading_, holding_;
 
   mutable std::mutex mutex_;
   std::condition_variable wake_;
-  std::deque<Order> inbox_;
+  std::deque<std::shared_ptr<Order>> inbox_;
+  uint64_t requests_ = 0;
+  Loan loan_ = Loan::kNone;
+  size_t loan_bytes_ = 0;
   std::list<std::shared_ptr<Task>> held_;       // By a client.
   std::list<std::shared_ptr<Task>> abandoned_;  // The latest few, for a retry.
   ServiceStatus status_;

@@ -13,19 +13,31 @@ constexpr double kWaitForRetryShare = 0.1;  // Of its own wait, while that holds
 }  // namespace
 
 Task::Task(std::shared_ptr<const ApiRequest> request, std::string digest,
-           const Generation& generation, const Cancellation& stopping, const Task* earlier)
+           const Generation& generation, const Cancellation& stopping, BytePool& pool)
     : request_(std::move(request)),
       digest_(std::move(digest)),
       prompt_tokens_(generation.prompt.size()),
-      image_bytes_(generation.ImageBytes()),
-      seed_(earlier != nullptr ? earlier->seed() : generation.sampling.seed),
+      client_(generation.requester.client),
+      seed_(generation.sampling.seed),
       cancellation_(&stopping),
-      choices_(earlier != nullptr ? earlier->choices()
-                                  : std::vector<Choice>(request_->chat.options.answers)) {
+      lease_(pool),
+      choices_(request_->chat.options.answers) {}
+
+void Task::TakeOver(const Task& earlier) {
+  const std::scoped_lock lock(mutex_, earlier.mutex_);
+  seed_ = earlier.seed_;
+  choices_ = earlier.choices_;
+  reply_bytes_ = earlier.reply_bytes_;
+  lease_.Grow(reply_bytes_);
   // The last token may end its reply, which only drawing it again can tell.
   for (Choice& choice : choices_) {
-    if (!choice.end && !choice.tokens.empty()) choice.tokens.pop_back();
+    if (!choice.ending && !choice.tokens.empty()) choice.tokens.pop_back();
   }
+}
+
+void Task::SetCachedTokens(size_t tokens) {
+  const std::scoped_lock lock(mutex_);
+  if (!cached_tokens_) cached_tokens_ = std::min(tokens, prompt_tokens_);
 }
 
 void Task::SetProgress(double share, std::string_view detail) {
@@ -41,9 +53,9 @@ void Task::AddToken(size_t choice, DrawnToken token) {
   if (waker_) waker_();
 }
 
-void Task::EndChoice(size_t choice, const End& end) {
+void Task::EndChoice(size_t choice, Ending ending) {
   const std::scoped_lock lock(mutex_);
-  choices_[choice].end = end;
+  choices_[choice].ending = ending;
   if (waker_) waker_();
 }
 
@@ -78,19 +90,27 @@ void Task::StopIfNobodyCame(bool do_others_wait) {
 
 void Task::Update(Answer& answer) const {
   const std::scoped_lock lock(mutex_);
+  answer.set_cached_tokens(cached_tokens_.value_or(0));
   for (size_t index = 0; index < choices_.size(); ++index) {
-    const auto& [tokens, end] = choices_[index];
+    const auto& [tokens, ending] = choices_[index];
     for (const DrawnToken& token : std::span(tokens).subspan(answer.choices()[index].tokens))
       answer.Push(index, token);
-    if (end && !answer.choices()[index].finish_reason)
-      answer.End(index, end->ending, end->cached_tokens);
+    if (ending && !answer.choices()[index].finish_reason) answer.End(index, *ending);
   }
   if (error_) throw ApiError(*error_);
 }
 
-std::vector<Task::Choice> Task::choices() const {
+std::optional<std::vector<TokenId>> Task::BegunTokens(size_t choice) const {
   const std::scoped_lock lock(mutex_);
-  return choices_;
+  if (choices_[choice].ending) return std::nullopt;
+  std::vector<TokenId> ids;
+  for (const DrawnToken& token : choices_[choice].tokens) ids.push_back(token.id);
+  return ids;
+}
+
+size_t Task::cached_tokens() const {
+  const std::scoped_lock lock(mutex_);
+  return cached_tokens_.value_or(0);
 }
 
 RequestProgress Task::progress() const {
@@ -100,8 +120,8 @@ RequestProgress Task::progress() const {
 
 bool Task::has_ended() const {
   const std::scoped_lock lock(mutex_);
-  return error_ ||
-         std::ranges::all_of(choices_, [](const Choice& choice) { return choice.end.has_value(); });
+  return error_ || std::ranges::all_of(
+                       choices_, [](const Choice& choice) { return choice.ending.has_value(); });
 }
 
 }  // namespace deltafin

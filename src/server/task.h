@@ -8,6 +8,7 @@
 
 #include "api/answer.h"
 #include "base/stopwatch.h"
+#include "server/byte_pool.h"
 #include "server/http.h"
 
 namespace deltafin {
@@ -16,29 +17,33 @@ namespace deltafin {
 // connection, which reads them at its own pace. Any thread may call it.
 class Task {
  public:
-  struct End {
-    Ending ending = Ending::kStop;
-    size_t cached_tokens = 0;
-  };
   struct Choice {
     std::vector<DrawnToken> tokens;
-    std::optional<End> end;
+    std::optional<Ending> ending;
   };
 
-  // `earlier` is a stopped task of the same request, whose tokens it takes over, or null.
+  // Its memory counts in `pool`, which must outlive it.
   Task(std::shared_ptr<const ApiRequest> request, std::string digest, const Generation& generation,
-       const Cancellation& stopping, const Task* earlier);
+       const Cancellation& stopping, BytePool& pool);
+  // Takes over the seed and the tokens of a stopped task of the same request.
+  void TakeOver(const Task& earlier);
 
   const std::shared_ptr<const ApiRequest>& request() const { return request_; }
   const std::string& digest() const { return digest_; }  // Equal for equal requests.
   size_t prompt_tokens() const { return prompt_tokens_; }
-  size_t image_bytes() const { return image_bytes_; }
+  size_t client() const { return client_; }
   uint64_t seed() const { return seed_; }
   const Cancellation& cancellation() const { return cancellation_; }
 
+  // The service's lock guards these two.
+  BytePool::Lease& lease() { return lease_; }
+  size_t& reply_bytes() { return reply_bytes_; }  // The part of the lease that its tokens take.
+
+  // The first call counts.
+  void SetCachedTokens(size_t tokens);
   void SetProgress(double share, std::string_view detail);
   void AddToken(size_t choice, DrawnToken token);
-  void EndChoice(size_t choice, const End& end);
+  void EndChoice(size_t choice, Ending ending);
   void Fail(const ApiError& error);
 
   // A client begins to read. False if the work has been stopped, or another reads it.
@@ -49,7 +54,9 @@ class Task {
 
   // Hands over all that the answer lacks, and throws the ApiError if the work has failed.
   void Update(Answer& answer) const;
-  std::vector<Choice> choices() const;
+  // Nothing if that choice has ended.
+  std::optional<std::vector<TokenId>> BegunTokens(size_t choice) const;
+  size_t cached_tokens() const;
   RequestProgress progress() const;
   bool has_ended() const;
 
@@ -57,13 +64,16 @@ class Task {
   const std::shared_ptr<const ApiRequest> request_;
   const std::string digest_;
   const size_t prompt_tokens_;
-  const size_t image_bytes_;
-  const uint64_t seed_;
+  const size_t client_;
+  uint64_t seed_;
   const Stopwatch age_;
   Cancellation cancellation_;
+  BytePool::Lease lease_;
+  size_t reply_bytes_ = 0;
 
   mutable std::mutex mutex_;
   std::vector<Choice> choices_;
+  std::optional<size_t> cached_tokens_;
   RequestProgress progress_;
   std::optional<ApiError> error_;
   Waker waker_;               // Set while a client reads.

@@ -51,7 +51,7 @@ struct Attribute {
 class ChatRenderer {
  public:
   ChatRenderer(const ChatRequest& request, std::span<const ImageSize> images)
-      : request_(request), images_(images), thinking_(request.effort != ReasoningEffort::kNone) {
+      : request_(request), images_(images), thinking_(request.thinks()) {
     size_t count = 0;
     for (const ChatMessage& message : request.messages) {
       first_images_.push_back(count);
@@ -78,8 +78,13 @@ class ChatRenderer {
     size_t i = 0;
     while (i < request_.messages.size() && request_.messages[i].role == ChatRole::kSystem)
       Message(i++);
+    if (!request_.style.empty()) {
+      Open("message", {{"role", "system"}});
+      Text(request_.style);
+      EndMessage();
+    }
     if (!segments_.empty()) segments_.back().ends_head = true;
-    while (i < request_.messages.size()) {
+    while (i < request_.messages.size() - (request_.continues ? 1 : 0)) {
       if (request_.messages[i].role == ChatRole::kTool) {
         i = ToolResults(i);
       } else {
@@ -89,7 +94,9 @@ class ChatRenderer {
       flush();
     }
     ClosingNotes();
-    if (request_.add_generation_prompt) {
+    if (request_.continues) {
+      UnfinishedMessage(i);
+    } else if (request_.add_generation_prompt) {
       Open("message", {{"role", "assistant"}});
       Open(thinking_ ? "think" : "response");
     }
@@ -122,18 +129,37 @@ class ChatRenderer {
       Note("tool-declare", WithJsonBlock(kMoreToolsNote, message.tools));
       return;
     }
-    const Attribute role = {"role", ChatRoleName(message.role)};
-    if (message.name.empty()) {
-      Open("message", {role});
-    } else {
-      Open("message", {role, {"name", message.name}});
-    }
+    OpenMessage(message);
     if (message.role == ChatRole::kAssistant) {
       AssistantBody(index);
     } else {
       Content(index);
     }
     EndMessage();
+  }
+
+  void OpenMessage(const ChatMessage& message) {
+    const Attribute role = {"role", ChatRoleName(message.role)};
+    if (message.name.empty()) {
+      Open("message", {role});
+    } else {
+      Open("message", {role, {"name", message.name}});
+    }
+  }
+
+  // Unlike a finished message it has no think channel if that would be empty, as the prompt sizes
+  // of Moonshot's API show.
+  void UnfinishedMessage(size_t index) {
+    const ChatMessage& message = request_.messages[index];
+    OpenMessage(message);
+    if (request_.BeginsInThinking()) {
+      Open("think");
+      Text(message.reasoning);
+      return;
+    }
+    if (thinking_ && !message.reasoning.empty()) Element("think", {}, message.reasoning);
+    Open("response");
+    Content(index);
   }
 
   void AssistantBody(size_t index) {
@@ -273,9 +299,17 @@ void RequireMarkers(const Tokenizer& tokenizer, std::string_view segment) {
   }
 }
 
+void Append(const Tokenizer& tokenizer, std::string_view text, Mode mode, size_t most_ids,
+            EncodedPrompt& prompt) {
+  tokenizer.EncodeInParts(text, mode, [&](std::span<const TokenId> ids) {
+    prompt.length += ids.size();
+    if (prompt.length <= most_ids) prompt.ids.insert(prompt.ids.end(), ids.begin(), ids.end());
+  });
+}
+
 EncodedPrompt EncodeRaw(const Tokenizer& tokenizer, const RawPrompt& raw,
-                        std::span<const ImageSize> images) {
-  EncodedPrompt prompt = {raw.ids};
+                        std::span<const ImageSize> images, size_t most_ids) {
+  EncodedPrompt prompt = {.ids = raw.ids, .length = raw.ids.size()};
   std::string markup;
   for (const ImageSize& size : images) {
     prompt.images.push_back(prompt.images.size());
@@ -284,7 +318,7 @@ EncodedPrompt EncodeRaw(const Tokenizer& tokenizer, const RawPrompt& raw,
   }
   if (!raw.ids.empty()) return prompt;
   RequireMarkers(tokenizer, markup);
-  prompt.ids = tokenizer.Encode(markup + raw.text, Mode::kSpecial);
+  Append(tokenizer, markup + raw.text, Mode::kSpecial, most_ids, prompt);
   return prompt;
 }
 
@@ -306,14 +340,13 @@ std::vector<TokenId> EncodePrompt(const Tokenizer& tokenizer, const ChatRequest&
 }
 
 EncodedPrompt EncodeWithBoundaries(const Tokenizer& tokenizer, const ChatRequest& request,
-                                   std::span<const ImageSize> images) {
-  if (request.raw) return EncodeRaw(tokenizer, *request.raw, images);
+                                   std::span<const ImageSize> images, size_t most_ids) {
+  if (request.raw) return EncodeRaw(tokenizer, *request.raw, images, most_ids);
   EncodedPrompt prompt;
   std::vector<size_t> message_ends;
   ChatRenderer(request, images).Render([&](const PromptSegment& segment) {
     if (segment.mode == Mode::kSpecial) RequireMarkers(tokenizer, segment.text);
-    const std::vector<TokenId> more = tokenizer.Encode(segment.text, segment.mode);
-    prompt.ids.insert(prompt.ids.end(), more.begin(), more.end());
+    Append(tokenizer, segment.text, segment.mode, most_ids, prompt);
     if (segment.image >= 0) prompt.images.push_back(segment.image);
     if (segment.ends_head) prompt.boundaries.push_back(prompt.ids.size());
     if (segment.ends_message) message_ends.push_back(prompt.ids.size());

@@ -36,12 +36,14 @@ std::vector<TokenId> EncodePrompt(const Tokenizer& tokenizer, const ChatRequest&
 
 struct EncodedPrompt {
   std::vector<TokenId> ids;
+  size_t length = 0;  // If that is beyond `most_ids`, the rest were only counted.
   // Ascending lengths at which a chat's later prompts are likely to leave it: after its head, and
   // after each of its last two messages.
   std::vector<size_t> boundaries;
   std::vector<size_t> images;  // In the order of the pads: their places in ImageUrls().
 };
 EncodedPrompt EncodeWithBoundaries(const Tokenizer& tokenizer, const ChatRequest& request,
-                                   std::span<const ImageSize> images = {});
+                                   std::span<const ImageSize> images = {},
+                                   size_t most_ids = SIZE_MAX);
 
 }  // namespace deltafin

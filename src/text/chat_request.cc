@@ -6,20 +6,17 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "text/history.h"
 #include "text/json_field.h"
 #include "text/json_reader.h"
 #include "text/request_options.h"
+#include "text/thinking_fields.h"
+#include "text/tool_declarations.h"
 
 namespace deltafin {
 namespace {
 
 using Type = JsonValue::Type;
-
-template <typename Value>
-struct Named {
-  std::string_view name;
-  Value value;
-};
 
 // The first name of each value is the one that K3 knows.
 constexpr auto kEfforts = std::to_array<Named<ReasoningEffort>>({
@@ -37,11 +34,12 @@ constexpr auto kRoles = std::to_array<Named<ChatRole>>({
     {"assistant", ChatRole::kAssistant},
     {"tool", ChatRole::kTool},
     {"developer", ChatRole::kSystem},
+    {"function", ChatRole::kTool},
 });
-constexpr auto kThinkingTypes = std::to_array<Named<bool>>({
-    {"enabled", true},
-    {"disabled", false},
-    {"adaptive", true},
+constexpr auto kStyles = std::to_array<Named<std::string_view>>({
+    {"low", "Be brief."},
+    {"medium", ""},
+    {"high", "Answer thoroughly and in detail."},
 });
 constexpr auto kToolChoices = std::to_array<Named<ToolChoice::Kind>>({
     {"auto", ToolChoice::Kind::kAuto},
@@ -54,24 +52,18 @@ constexpr auto kResponseFormats = std::to_array<Named<ResponseFormat::Kind>>({
     {"json_schema", ResponseFormat::Kind::kJsonSchema},
 });
 
-template <typename Value, size_t N>
-Value ReadChoice(const JsonField& field, const std::array<Named<Value>, N>& choices) {
-  for (const auto& [name, value] : choices) {
-    if (field.Is(Type::kString) && field.String() == name) return value;
-  }
-  std::string names;
-  for (const auto& choice : choices) names.append(names.empty() ? "" : ", ").append(choice.name);
-  field.Refuse("one of " + names);
-}
-
 ContentPart ReadPart(const JsonField& part) {
   if (part.Is(Type::kString)) return {part.String()};
   const std::string type = part["type"].StringOrEmpty();
   if (type == "image_url" || type == "image") {
     const JsonField image = part["image_url"].Or(part["image"]).Or(part["url"]);
     if (!image.present()) part["image_url"].Refuse("an object with a `url`");
-    return {(image.Is(Type::kString) ? image : image["url"]).String(), /*is_image=*/true};
+    return ImagePart(part, (image.Is(Type::kString) ? image : image["url"]).String());
   }
+  if (type == "refusal") return {part["refusal"].String()};
+  if (type == "file") return UnreadablePart(part, Unreadable::kFile, "text");
+  if (type == "input_audio" || type == "audio_url" || type == "video_url")
+    return UnreadablePart(part, Unreadable::kRecording, "text");
   if (!part["text"].present() && !type.empty() && type != "text") {
     part["type"].Refuse("text or image_url");
   }
@@ -88,39 +80,63 @@ std::vector<ContentPart> ReadContent(const JsonField& content) {
   return parts;
 }
 
-ToolCall ReadToolCall(const JsonField& call) {
-  const JsonField function = call["function"];
+ToolCall ReadFunctionCall(std::string id, const JsonField& function) {
   const JsonField arguments = function["arguments"];
   if (arguments.present() && !arguments.Is(Type::kString) && !arguments.Is(Type::kObject)) {
     arguments.Refuse("a string or an object");
   }
-  return {.id = call["id"].StringOrEmpty(),
+  return {.id = std::move(id),
           .name = function["name"].String(),
           .arguments = arguments.Is(Type::kObject) ? SpacedJson(arguments.value())
                                                    : arguments.StringOrEmpty()};
 }
 
-// The model sees tools as they were sent, so they are kept whole and barely checked.
-JsonValue ReadTools(const JsonField& tools) {
-  for (const JsonField& tool : tools.Items()) {
-    if (!tool.Is(Type::kObject)) tool.Refuse("an object");
-  }
-  return tools.value();
+ToolCall ReadToolCall(const JsonField& call) {
+  const JsonField custom = call["custom"];
+  if (!custom.present()) return ReadFunctionCall(call["id"].StringOrEmpty(), call["function"]);
+  return {call["id"].StringOrEmpty(), custom["name"].String(),
+          CustomArguments(custom["input"].String())};
 }
 
-ChatMessage ReadMessage(const JsonField& field) {
-  ChatMessage message{.role = ReadChoice(field["role"], kRoles),
+// The model sees functions as they were sent, so they are kept whole.
+JsonValue ReadTools(const JsonField& tools, ChatRequest& request) {
+  JsonValue declared = {tools.value().type};
+  for (const JsonField& tool : tools.Items()) {
+    const JsonField custom = tool["custom"];
+    if (!tool.present()) tool.Refuse("an object");
+    if (!custom.present()) {
+      declared.items.push_back(tool.value());
+      continue;
+    }
+    DeclaredTool function = DeclareCustomTool(custom, custom["format"]["grammar"], request);
+    declared.items.push_back(function.Wrapped());
+    request.tool_origins[function.origin.name] = function.origin;
+  }
+  return declared;
+}
+
+void ReadAssistantFields(const JsonField& field, ChatMessage& message) {
+  message.reasoning = field["reasoning_content"].StringOrEmpty();
+  if (message.reasoning.empty()) message.reasoning = field["reasoning"].StringOrEmpty();
+  if (field["refusal"].Is(Type::kString)) message.content.push_back({field["refusal"].String()});
+  if (field["audio"].present())
+    message.content.push_back(UnreadablePart(field["audio"], Unreadable::kRecording, "text"));
+  for (const JsonField& call : field["tool_calls"].Items()) {
+    message.tool_calls.push_back(ReadToolCall(call));
+  }
+  if (message.tool_calls.empty() && field["function_call"].present())
+    message.tool_calls.push_back(ReadFunctionCall("", field["function_call"]));
+}
+
+ChatMessage ReadMessage(const JsonField& field, ChatRequest& request) {
+  ChatMessage message{.role = field["role"].Choice(kRoles),
                       .content = ReadContent(field["content"]),
                       .name = field["name"].StringOrEmpty()};
   if (message.role == ChatRole::kSystem) {
-    message.tools = ReadTools(field["tools"]);
+    message.tools = ReadTools(field["tools"], request);
     if (!message.tools.items.empty()) message.content.clear();
   } else if (message.role == ChatRole::kAssistant) {
-    message.reasoning = field["reasoning_content"].StringOrEmpty();
-    if (message.reasoning.empty()) message.reasoning = field["reasoning"].StringOrEmpty();
-    for (const JsonField& call : field["tool_calls"].Items()) {
-      message.tool_calls.push_back(ReadToolCall(call));
-    }
+    ReadAssistantFields(field, message);
   } else if (message.role == ChatRole::kTool) {
     message.name = field["tool"].Or(field["name"]).StringOrEmpty();
     message.tool_call_id = field["tool_call_id"].Or(field["id"]).StringOrEmpty();
@@ -128,13 +144,22 @@ ChatMessage ReadMessage(const JsonField& field) {
   return message;
 }
 
+const std::string& ReadChosenName(const JsonField& choice) {
+  const JsonField tool = choice["custom"].Or(choice["function"]);
+  if (!tool.present() && choice["type"].present() && choice["type"].String() != "function")
+    choice["type"].Refuse("one of function, custom, allowed_tools");
+  return tool["name"].String();
+}
+
 ToolChoice ReadToolChoice(const JsonField& field) {
   if (!field.present()) return {};
-  if (!field.Is(Type::kObject)) return {ReadChoice(field, kToolChoices)};
-  if (!field["function"].present() && field["type"].present() &&
-      field["type"].String() != "function")
-    field["type"].Refuse("function");
-  return {ToolChoice::Kind::kNamed, field["function"]["name"].String()};
+  if (!field.Is(Type::kObject)) return {field.Choice(kToolChoices)};
+  if (field["type"].StringOrEmpty() != "allowed_tools")
+    return {ToolChoice::Kind::kNamed, ReadChosenName(field)};
+  const JsonField allowed = field["allowed_tools"];
+  std::set<std::string> names;
+  for (const JsonField& tool : allowed["tools"].Items()) names.insert(ReadChosenName(tool));
+  return {.kind = allowed["mode"].Choice(kToolChoices), .allowed = std::move(names)};
 }
 
 bool HasTools(const ChatRequest& request) {
@@ -146,24 +171,13 @@ bool HasTools(const ChatRequest& request) {
 
 ResponseFormat ReadResponseFormat(const JsonField& field) {
   if (!field.present()) return {};
-  ResponseFormat format{ReadChoice(field["type"], kResponseFormats)};
-  if (format.kind == ResponseFormat::Kind::kJsonSchema) {
-    const JsonField wrapper = field["json_schema"];
-    const JsonField schema = wrapper["schema"].Or(wrapper["json_schema"]).Or(wrapper);
-    if (!schema.Is(Type::kObject)) schema.Refuse("an object");
-    format.schema = schema.value();
-  }
-  return format;
-}
-
-ReasoningEffort ReadEffort(const JsonField& body) {
-  const JsonField thinking = body["thinking"];
-  if (thinking["type"].present() && !ReadChoice(thinking["type"], kThinkingTypes)) {
-    return ReasoningEffort::kNone;
-  }
-  const JsonField effort =
-      thinking["effort"].Or(body["reasoning_effort"]).Or(body["reasoning"]["effort"]);
-  return effort.present() ? ReadChoice(effort, kEfforts) : ReasoningEffort::kMax;
+  const ResponseFormat::Kind kind = field["type"].Choice(kResponseFormats);
+  if (kind != ResponseFormat::Kind::kJsonSchema) return {kind};
+  const JsonField wrapper = field["json_schema"];
+  if (wrapper["schema"].present()) return ReadSchemaFormat(field, wrapper);
+  const JsonField schema = wrapper["json_schema"].Or(wrapper);
+  if (!schema.Is(Type::kObject)) schema.Refuse("an object");
+  return {kind, schema.value(), wrapper["strict"].IsTrue(), field.path(), schema.path()};
 }
 
 RawPrompt ReadRawPrompt(const JsonField& field) {
@@ -171,12 +185,12 @@ RawPrompt ReadRawPrompt(const JsonField& field) {
   const std::vector<JsonValue>& items = field.value().items;
   const bool is_list = field.Is(Type::kArray) && !items.empty();
   if (is_list && items.size() == 1 && items[0].type != Type::kNumber) {
-    return ReadRawPrompt(field.Items()[0]);  // A batch of one.
+    return ReadRawPrompt(field.Item(0));  // A batch of one.
   }
   if (!is_list || items[0].type != Type::kNumber) field.Refuse("one string or one array of ids");
   RawPrompt prompt;
-  for (const JsonField& id : field.Items()) {
-    prompt.ids.push_back(id.Integer(0, std::numeric_limits<TokenId>::max()));
+  for (size_t index = 0; index < items.size(); ++index) {
+    prompt.ids.push_back(field.Item(index).Integer(0, std::numeric_limits<TokenId>::max()));
   }
   return prompt;
 }
@@ -202,21 +216,32 @@ ChatRequest ReadChat(const JsonField& body) {
   }
   ChatRequest request;
   for (const JsonField& message : messages.Items())
-    request.messages.push_back(ReadMessage(message));
+    request.messages.push_back(ReadMessage(message, request));
   if (request.messages.empty()) messages.Refuse("at least one message");
-  request.tools = ReadTools(body["tools"]);
+  request.tools = ReadTools(body["tools"], request);
   request.tool_choice = ReadToolChoice(body["tool_choice"]);
   RequireToolsForChoice(request, body["tool_choice"]);
   request.parallel_tool_calls = body["parallel_tool_calls"].value().text != "false";
   request.response_format = ReadResponseFormat(body["response_format"]);
-  request.effort = ReadEffort(body);
+  request.style = ReadStyle(body["verbosity"]);
   if (const JsonField field = body["add_generation_prompt"]; field.present()) {
     request.add_generation_prompt = field.Boolean();
   }
+  ReadContinuation(body, messages.Item(request.messages.size() - 1), request);
+  ReadThinking(body, {}, request);
+  RefuseUnreadableAttachments(request);
+  PairResults(request.messages, Orphans::kLeave);
   return request;
 }
 
 }  // namespace
+
+std::string ChatRequest::ContinuedContent() const {
+  std::string text;
+  if (!continues) return text;
+  for (const ContentPart& part : messages.back().content) text += part.text;
+  return text;
+}
 
 std::optional<ReasoningEffort> FindReasoningEffort(std::string_view name) {
   const auto found = std::ranges::find(kEfforts, name, &Named<ReasoningEffort>::name);
@@ -248,7 +273,25 @@ void RefuseFurtherAnswers(const ChatRequest& request) {
        request.options.answers);
 }
 
-ReasoningEffort ReadReasoningEffort(const JsonField& field) { return ReadChoice(field, kEfforts); }
+ReasoningEffort ReadReasoningEffort(const JsonField& field) { return field.Choice(kEfforts); }
+
+std::string_view ReadStyle(const JsonField& verbosity) {
+  return verbosity.present() ? verbosity.Choice(kStyles) : "";
+}
+
+ResponseFormat ReadSchemaFormat(const JsonField& format, const JsonField& holder) {
+  const JsonField schema = holder["schema"];
+  if (!schema.Is(Type::kObject)) schema.Refuse("an object");
+  ResponseFormat read = {ResponseFormat::Kind::kJsonSchema, schema.value(),
+                         holder["strict"].IsTrue(), format.path(), schema.path()};
+  // The prompt shows only the schema, so what the format is for goes into that.
+  std::string description = holder["description"].StringOrEmpty();
+  if (description.empty()) return read;
+  const std::string& own = schema["description"].value().text;
+  if (!own.empty() && own != description) description += "\n\n" + own;
+  read.schema.Set("description", JsonString(std::move(description)));
+  return read;
+}
 
 void RequireToolsForChoice(const ChatRequest& request, const JsonField& field) {
   const ToolChoice::Kind kind = request.tool_choice.kind;

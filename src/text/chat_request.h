@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -25,6 +27,9 @@ std::string_view ChatRoleName(ChatRole role);
 struct ContentPart {
   std::string text;  // For an image, its URL.
   bool is_image = false;
+  std::string path;  // Of an image or an unreadable file: its place in the request, if it has one.
+  // Set for a file that cannot be read. `text` is then a note that stands in for it.
+  std::string refusal;
 };
 
 struct ToolCall {
@@ -48,6 +53,17 @@ struct ToolChoice {
 
   Kind kind = Kind::kAuto;
   std::string name;
+  // If set, no other declared tool may be called.
+  std::optional<std::set<std::string>> allowed;
+};
+
+// The model knows only functions with plain names. This is the tool that one of them stands for.
+struct ToolOrigin {
+  std::string type = "function";  // Or "custom", or that of a tool which an API defines.
+  std::string name;
+  std::string name_space;
+  std::string schema_path;      // For messages.
+  bool is_always_held = false;  // To its schema, even though it is not strict.
 };
 
 struct ResponseFormat {
@@ -55,18 +71,24 @@ struct ResponseFormat {
 
   Kind kind = Kind::kText;
   JsonValue schema;
+  bool is_strict = false;
+  // Their places in the request, for messages.
+  std::string path = "response_format";
+  std::string schema_path = "response_format.json_schema.schema";
 };
 
 // Each is empty, or changes nothing, unless the request gave it.
 struct RequestOptions {
-  std::optional<size_t> max_tokens;   // 1 or more.
-  std::optional<double> temperature;  // 0 or more.
-  std::optional<double> top_p;        // Above 0, up to 1.
-  std::optional<int> top_k;           // 0 for no limit.
-  std::optional<double> min_p;        // 0 to 1.
+  std::optional<size_t> max_tokens;       // With 0, only the prompt is computed.
+  std::optional<size_t> thinking_budget;  // In tokens.
+  std::optional<double> temperature;      // 0 or more.
+  std::optional<double> top_p;            // 0 to 1.
+  std::optional<int> top_k;               // 0 for no limit.
+  std::optional<double> min_p;            // 0 to 1.
   std::optional<uint64_t> seed;
   std::vector<std::string> stop;
-  double frequency_penalty = 0;  // -2 to 2, as is the next.
+  std::string_view stop_key = "stop";  // For messages.
+  double frequency_penalty = 0;        // -2 to 2, as is the next.
   double presence_penalty = 0;
   double repetition_penalty = 1;                      // Above 0.
   std::vector<std::pair<TokenId, float>> logit_bias;  // Each -100 to 100.
@@ -80,6 +102,9 @@ struct RawPrompt {
   std::vector<std::string> image_urls;
 };
 
+// How much of its thinking a request has settled. Defaults fill in the rest.
+enum class StatedThinking { kNothing, kThatItThinks, kEffort };
+
 // What to generate from, whichever API or flag it came by.
 struct ChatRequest {
   // Set for a plain completion, in which only `options` matters besides.
@@ -87,19 +112,33 @@ struct ChatRequest {
 
   std::vector<ChatMessage> messages;
   JsonValue tools;  // The array as the client sent it, unknown fields included, or null.
+  // By the name that the model knows. A function of a chat completion needs none.
+  std::map<std::string, ToolOrigin, std::less<>> tool_origins;
   ToolChoice tool_choice;
   bool parallel_tool_calls = true;
   ResponseFormat response_format;
   ReasoningEffort effort = ReasoningEffort::kMax;
+  StatedThinking stated_thinking = StatedThinking::kNothing;
+  std::string_view style;  // An instruction on the answers' length. It lives for ever.
   bool add_generation_prompt = true;
+  bool continues = false;  // The reply goes on from the last message, which is the assistant's.
   RequestOptions options;
 
+  // Places in the request of which the client is told: what the model does not get, and what it
+  // sees but is not held to.
+  std::vector<std::string> left_out, unenforced;
+
   bool is_chat() const { return !raw.has_value(); }
+  bool thinks() const { return effort != ReasoningEffort::kNone; }
+  // The content that the reply goes on from, or nothing.
+  std::string ContinuedContent() const;
+  bool BeginsInThinking() const { return is_chat() && thinks() && ContinuedContent().empty(); }
 };
 
 // Reads a chat-completions body, or a completions body with `prompt`. Throws kInvalidInput, naming
 // the field or, for bad JSON, the line; or kUnsupported for a field that would change the answer
-// and that we lack. Other unknown fields are ignored.
+// and that we lack. Other unknown fields are ignored. It takes all that Moonshot's renderer does,
+// as saved chats need; RequireSoundDeclarations has the further checks.
 ChatRequest ParseChatRequest(std::string_view json);
 ChatRequest ParseChatRequest(const JsonField& body);
 
@@ -108,6 +147,10 @@ void RefuseFurtherAnswers(const ChatRequest& request);
 
 // Throws kInvalidInput, naming the field, unless it names an effort.
 ReasoningEffort ReadReasoningEffort(const JsonField& field);
+// For OpenAI's `verbosity`.
+std::string_view ReadStyle(const JsonField& verbosity);
+// `holder` has a `schema`, and perhaps `strict` and a `description`. `format` is or holds it.
+ResponseFormat ReadSchemaFormat(const JsonField& format, const JsonField& holder);
 // Throws kInvalidInput, naming the field, if the choice needs tools and the request has none.
 void RequireToolsForChoice(const ChatRequest& request, const JsonField& field);
 

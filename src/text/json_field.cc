@@ -24,13 +24,16 @@ std::vector<JsonField> JsonField::Items() const {
   if (present() && !Is(Type::kArray)) Refuse("an array");
   std::vector<JsonField> items;
   items.reserve(value_->items.size());
-  for (const JsonValue& item : value_->items) {
-    items.push_back({item, fmt::format("{}[{}]", path_, items.size())});
-  }
+  while (items.size() < value_->items.size()) items.push_back(Item(items.size()));
   return items;
 }
 
+JsonField JsonField::Item(size_t index) const {
+  return {value_->items[index], fmt::format("{}[{}]", path_, index)};
+}
+
 std::vector<std::pair<std::string_view, JsonField>> JsonField::Members() const {
+  if (present() && !Is(Type::kObject)) Refuse("an object");
   std::vector<std::pair<std::string_view, JsonField>> members;
   members.reserve(value_->keys.size());
   for (size_t i = 0; i < value_->keys.size(); ++i) {
@@ -43,6 +46,11 @@ std::vector<std::pair<std::string_view, JsonField>> JsonField::Members() const {
 const std::string& JsonField::String() const {
   if (!Is(Type::kString)) Refuse("a string");
   return value_->text;
+}
+
+const std::string& JsonField::Name() const {
+  if (String().empty()) Refuse("a name");
+  return String();
 }
 
 bool JsonField::Boolean() const {
@@ -65,6 +73,11 @@ int64_t JsonField::Integer(int64_t lowest, int64_t highest) const {
     Refuse(fmt::format("a whole number from {} to {}", lowest, highest));
   }
   return static_cast<int64_t>(number);
+}
+
+void JsonField::Lack(std::string_view remedy) const {
+  Fail(ErrorKind::kUnsupported, "`{}` is {}, which is not supported; {}", path_, Describe(),
+       remedy);
 }
 
 void JsonField::Refuse(std::string_view expected) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,6 +10,12 @@
 #include "text/json_value.h"
 
 namespace deltafin {
+
+template <typename Value>
+struct Named {
+  std::string_view name;
+  Value value;
+};
 
 // A place in a request, which may hold nothing. It knows its path, such as `messages[2].role`, so
 // that each reader below can throw a kInvalidInput that names it. The JSON must outlive it.
@@ -20,6 +27,7 @@ class JsonField {
   bool present() const { return !Is(JsonValue::Type::kNull); }
   bool Is(JsonValue::Type type) const { return value_->type == type; }
   const JsonValue& value() const { return *value_; }
+  const std::string& path() const { return path_; }
 
   // A member of this object. Every member of an absent field is absent.
   JsonField operator[](std::string_view key) const;
@@ -28,9 +36,12 @@ class JsonField {
 
   // The items of this array; none if it is absent.
   std::vector<JsonField> Items() const;
+  // One item of this array, without the cost of a path for each of the others.
+  JsonField Item(size_t index) const;
   // The keys and values of this object.
   std::vector<std::pair<std::string_view, JsonField>> Members() const;
   const std::string& String() const;
+  const std::string& Name() const;  // A string that is not empty.
   std::string StringOrEmpty() const { return present() ? String() : std::string(); }
   bool Boolean() const;
   bool IsTrue() const { return present() && Boolean(); }
@@ -38,6 +49,19 @@ class JsonField {
   // Also takes a whole number written like 8.0 or 1e3.
   int64_t Integer(int64_t lowest, int64_t highest) const;
 
+  // The value that this string names among `choices`.
+  template <typename Value, size_t N>
+  Value Choice(const std::array<Named<Value>, N>& choices) const {
+    std::string names;
+    for (const auto& [name, choice] : choices) {
+      if (Is(JsonValue::Type::kString) && String() == name) return choice;
+      names.append(names.empty() ? "" : ", ").append(name);
+    }
+    Refuse("one of " + names);
+  }
+
+  // Throws kUnsupported: "`path` is ..., which is not supported; `remedy`".
+  [[noreturn]] void Lack(std::string_view remedy) const;
   // Throws "`path` must be `expected`, but it is ...".
   [[noreturn]] void Refuse(std::string_view expected) const;
   // The value as a message shows it, shortened.

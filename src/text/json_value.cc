@@ -79,6 +79,23 @@ const JsonValue* JsonValue::Find(std::string_view key) const {
   return found == keys.end() ? nullptr : &items[found - keys.begin()];
 }
 
+JsonValue& JsonValue::Set(std::string_view key, JsonValue value) {
+  const size_t index = std::ranges::find(keys, key) - keys.begin();
+  if (index == keys.size()) {
+    keys.emplace_back(key);
+    items.emplace_back();
+  }
+  items[index] = std::move(value);
+  return *this;
+}
+
+void JsonValue::Erase(std::string_view key) {
+  const auto found = std::ranges::find(keys, key);
+  if (found == keys.end()) return;
+  items.erase(items.begin() + (found - keys.begin()));
+  keys.erase(found);
+}
+
 std::string_view JsonTypeName(Type type) {
   constexpr std::array kNames = {"null", "boolean", "number", "string", "array", "object"};
   return kNames[static_cast<size_t>(type)];

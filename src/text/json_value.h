@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace deltafin {
@@ -19,7 +20,15 @@ struct JsonValue {
 
   // Null unless this is an object with that key. Linear in the number of keys.
   const JsonValue* Find(std::string_view key) const;
+  // Adds a member to this object, or replaces one.
+  JsonValue& Set(std::string_view key, JsonValue value);
+  void Erase(std::string_view key);
 };
+
+inline JsonValue JsonString(std::string text) {
+  return {JsonValue::Type::kString, std::move(text)};
+}
+inline JsonValue JsonObject() { return {JsonValue::Type::kObject}; }
 
 // "null", "boolean", "number", "string", "array" or "object".
 std::string_view JsonTypeName(JsonValue::Type type);

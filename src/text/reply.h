@@ -17,6 +17,7 @@ std::string_view FinishReasonName(FinishReason reason);
 struct ReplyEvent {
   enum class Kind {
     kReasoning,
+    kReasoningWasContent,  // All reasoning so far is withdrawn, and comes again as content.
     kContent,
     kCallBegun,      // `text` is the tool's name.
     kArguments,      // `text` is the next piece of the call's JSON arguments.

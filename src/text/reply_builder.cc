@@ -9,7 +9,10 @@ namespace deltafin {
 
 ReplyBuilder::ReplyBuilder(Place start, std::span<const std::string> stops,
                            std::string call_id_prefix)
-    : place_(start), stops_(stops), call_id_prefix_(std::move(call_id_prefix)) {}
+    : place_(start),
+      has_left_thinking_(start != Place::kThink),
+      stops_(stops),
+      call_id_prefix_(std::move(call_id_prefix)) {}
 
 void ReplyBuilder::Open(std::string_view tag) {
   if (place_ == Place::kEnded) return;
@@ -34,6 +37,8 @@ void ReplyBuilder::Close(std::string_view tag) {
     MoveTo(Place::kTools);
   } else if (InCall() || place_ == Place::kTools) {
     if (name == "tools") MoveTo(Place::kBetweenChannels);
+  } else if (place_ == Place::kThink && name == "response" && !has_left_thinking_) {
+    TakeThinkingForAnswer();
   } else if (nameless || name == "think" || name == "response") {
     MoveTo(Place::kBetweenChannels);
   }
@@ -98,6 +103,16 @@ void ReplyBuilder::MoveTo(Place place) {
   if (InCall()) EndCall();
   held_.clear();
   place_ = place;
+  has_left_thinking_ |= place != Place::kThink;
+}
+
+// After very long prompts K3 sometimes answers at once, inside the channel that the prompt opened.
+void ReplyBuilder::TakeThinkingForAnswer() {
+  const std::string answer = reply_.reasoning;
+  Emit(ReplyEvent::Kind::kReasoningWasContent, "");
+  MoveTo(Place::kResponse);
+  Content(answer);
+  if (place_ != Place::kEnded) MoveTo(Place::kBetweenChannels);
 }
 
 void ReplyBuilder::BeginCall(std::string_view tag) {
@@ -153,11 +168,16 @@ void ReplyBuilder::Content(std::string_view text) {
 }
 
 void ReplyBuilder::Emit(ReplyEvent::Kind kind, std::string text) {
-  if (text.empty() && kind != ReplyEvent::Kind::kCallCompleted) return;
+  const bool is_mark =
+      kind == ReplyEvent::Kind::kCallCompleted || kind == ReplyEvent::Kind::kReasoningWasContent;
+  if (text.empty() && !is_mark) return;
   std::vector<ToolCall>& calls = reply_.tool_calls;
   switch (kind) {
     case ReplyEvent::Kind::kReasoning:
       reply_.reasoning += text;
+      break;
+    case ReplyEvent::Kind::kReasoningWasContent:
+      reply_.reasoning.clear();
       break;
     case ReplyEvent::Kind::kContent:
       reply_.content += text;

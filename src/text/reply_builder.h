@@ -51,6 +51,7 @@ class ReplyBuilder {
   bool InCall() const;
 
   void MoveTo(Place place);
+  void TakeThinkingForAnswer();
   void BeginCall(std::string_view tag);
   void BeginArgument(std::string_view tag);
   void BeginJsonBody();
@@ -60,6 +61,7 @@ class ReplyBuilder {
   void Emit(ReplyEvent::Kind kind, std::string text);
 
   Place place_;
+  bool has_left_thinking_;
   StopStrings stops_;
   std::string call_id_prefix_;
   std::string held_;  // A value that is not a string, or blank text between channels.

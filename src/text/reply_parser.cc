@@ -14,9 +14,7 @@ using Place = ReplyBuilder::Place;
 
 // The model continues inside the channel that the prompt opened.
 Place StartingPlace(const ChatRequest& request) {
-  if (!request.is_chat()) return Place::kResponse;
-  if (!request.add_generation_prompt) return Place::kBetweenChannels;
-  return request.effort == ReasoningEffort::kNone ? Place::kResponse : Place::kThink;
+  return request.BeginsInThinking() ? Place::kThink : Place::kResponse;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "text/thinking_fields.h"
 
 namespace deltafin {
 namespace {
@@ -30,11 +31,9 @@ constexpr auto kLackingFields = std::to_array<LackingField>({
     {"best_of", 1},
     {"min_tokens"},
     {"ignore_eos"},
-    {"stop_token_ids", 0, "use `stop`"},
+    {"stop_token_ids"},
     {"echo"},
     {"suffix"},
-    {"continue_final_message"},
-    {"chat_template_kwargs", 0, "use `reasoning_effort` to control thinking"},
     {"functions", 0, "use `tools`"},
     {"function_call", 0, "use `tool_choice`"},
 });
@@ -62,9 +61,9 @@ uint64_t ReadSeed(const JsonField& field) {
   const char* last = text.data() + text.size();
   uint64_t seed = 0;
   const auto [end, error] = std::from_chars(text.data() + (negative ? 1 : 0), last, seed);
-  if (!field.Is(Type::kNumber) || error != std::errc() || end != last) {
+  if (!field.Is(Type::kNumber) || error != std::errc())
     field.Refuse("a whole number of up to 64 bits");
-  }
+  if (end != last) return field.Integer(-kLargestCount, kLargestCount);  // Such as 3.0.
   return negative ? -seed : seed;
 }
 
@@ -125,14 +124,16 @@ RequestOptions ReadRequestOptions(const JsonField& body, const OptionNames& name
   RefuseLackingFields(body);
   RequestOptions options;
   if (const JsonField field = body[names.limit].Or(body["max_tokens"]); field.present()) {
-    options.max_tokens = field.Integer(1, kLargestCount);
+    const bool is_unlimited = field.value().text == "-1" && field.Is(Type::kNumber);
+    options.max_tokens = is_unlimited ? SIZE_MAX : field.Integer(names.least_limit, kLargestCount);
   }
+  options.thinking_budget = ReadThinkingBudget(body);
   if (const JsonField field = body["temperature"]; field.present()) {
     if (field.Number() < 0) field.Refuse("0 or more");
     options.temperature = field.Number();
   }
   if (const JsonField field = body["top_p"]; field.present()) {
-    if (field.Number() <= 0 || field.Number() > 1) field.Refuse("above 0 and at most 1");
+    if (field.Number() < 0 || field.Number() > 1) field.Refuse("from 0 to 1");
     options.top_p = field.Number();
   }
   if (const JsonField field = body["top_k"]; field.present()) {
@@ -144,6 +145,7 @@ RequestOptions ReadRequestOptions(const JsonField& body, const OptionNames& name
   }
   if (const JsonField field = body["seed"]; field.present()) options.seed = ReadSeed(field);
   options.stop = ReadStopStrings(body[names.stop]);
+  options.stop_key = names.stop;
   ReadSteering(body, options);
   return options;
 }

@@ -5,10 +5,11 @@
 
 namespace deltafin {
 
-// What the APIs call differently.
+// Where the APIs differ.
 struct OptionNames {
   std::string_view limit = "max_completion_tokens";  // Each also has max_tokens.
   std::string_view stop = "stop";
+  int least_limit = 1;
 };
 
 // The limit, the sampling fields and the stop strings of a request's body. Throws kInvalidInput, or

@@ -36,6 +36,15 @@ Tokenizer::Tokenizer(TokenizerFiles files) : files_(std::move(files)) {
 }
 
 std::vector<TokenId> Tokenizer::Encode(std::string_view text, Mode mode) const {
+  std::vector<TokenId> all;
+  EncodeInParts(text, mode, [&](std::span<const TokenId> ids) {
+    all.insert(all.end(), ids.begin(), ids.end());
+  });
+  return all;
+}
+
+void Tokenizer::EncodeInParts(std::string_view text, Mode mode,
+                              const std::function<void(std::span<const TokenId>)>& take) const {
   if (const std::optional<size_t> offset = FindInvalidUtf8(text)) {
     Fail(ErrorKind::kInvalidInput,
          "the text is not valid UTF-8: byte {} is 0x{:02X}; convert it to UTF-8, or set the "
@@ -57,8 +66,9 @@ std::vector<TokenId> Tokenizer::Encode(std::string_view text, Mode mode) const {
       }
     }
     EncodeOrdinary(part.substr(start), merger, ids);
+    take(ids);
+    ids.clear();
   }
-  return ids;
 }
 
 std::string Tokenizer::Decode(std::span<const TokenId> ids) const {

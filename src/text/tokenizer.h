@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,6 +28,9 @@ class Tokenizer {
 
   // Adds no BOS. Throws kInvalidInput unless `text` is valid UTF-8.
   std::vector<TokenId> Encode(std::string_view text, Mode mode) const;
+  // The same ids, handed over for at most 400,000 characters at a time.
+  void EncodeInParts(std::string_view text, Mode mode,
+                     const std::function<void(std::span<const TokenId>)>& take) const;
 
   // Always valid UTF-8: bytes that form no character become U+FFFD.
   std::string Decode(std::span<const TokenId> ids) const;

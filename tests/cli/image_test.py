@@ -208,12 +208,14 @@ class ImageTest(ProgramTest):
             )
 
     def test_waiting_images_are_bounded(self):
-        size = FIRST.stat().st_size
+        heavy = self.write("heavy.png", FIRST.read_bytes() + bytes(700_000))
         server = Server(
             "--model",
             self.model,
             "--max-request-bytes",
-            int(1.4 * size) + 400,
+            "1M",
+            "--ram",
+            "200M",
             "--parallel",
             1,
             "--expert-cache",
@@ -226,7 +228,7 @@ class ImageTest(ProgramTest):
         self.addCleanup(server.close)
         statuses = []
         for _ in range(7):
-            response = server.stream(showing(data_url(FIRST)))
+            response = server.stream(showing(data_url(heavy)))
             self.addCleanup(response.close)
             statuses.append(response.status)
         self.assertEqual(statuses, [200] * 5 + [429] * 2)

@@ -54,7 +54,8 @@ class LargeInputs(ProgramTest):
 
         def wide(count):
             schema = {"properties": {f"p{n}": {"type": "string"} for n in range(count)}}
-            return chat(response_format={"type": "json_schema", "json_schema": {"schema": schema}})
+            strict = {"schema": schema, "strict": True}
+            return chat(response_format={"type": "json_schema", "json_schema": strict})
 
         server = Server("--threads", 1)
         self.addCleanup(server.close)

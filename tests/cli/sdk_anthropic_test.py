@@ -129,6 +129,68 @@ class MessagesTest(unittest.TestCase):
         ).content
         jsonschema.validate(json.loads(text.text), schema)
 
+    def test_a_last_message_of_the_assistants_is_continued(self):
+        def going_on(content, **fields):
+            messages = [*chat()["messages"], {"role": "assistant", "content": content}]
+            return self.ask(messages=messages, **fields).content
+
+        for fields in ({}, {"thinking": THINKING}):
+            (text,) = going_on("The capital of France is", **fields)
+            self.assertEqual(text.text, " Paris.")
+        thought, text = self.ask(**chat(thinking=THINKING)).content
+        begun, space, rest = thought.thinking.partition(" capital")
+        more = going_on([{"type": "thinking", "thinking": begun, "signature": ""}])
+        self.assertEqual((more[0].thinking, more[1].text), (space + rest, text.text))
+
+    def test_omitted_thinking_comes_back_through_its_signature(self):
+        request = chat("What is 12 + 30?", thinking={**THINKING, "display": "omitted"})
+        first = self.ask(**request)
+        self.assertEqual(first.content[0].thinking, "")
+        request["messages"] += [
+            {"role": "assistant", "content": first.content},
+            *chat()["messages"],
+        ]
+        self.assertEqual(
+            self.ask(**request).usage.cache_read_input_tokens,
+            prompt_tokens(first) + first.usage.output_tokens - 1,
+        )
+
+    def test_no_tokens_only_saves_the_prompt(self):
+        request = chat("What is the capital of Chad?", thinking=THINKING)
+        warmed = self.ask(**request, max_tokens=0)
+        self.assertEqual(
+            (warmed.content, warmed.stop_reason, warmed.usage.output_tokens), ([], "max_tokens", 0)
+        )
+        self.assertEqual(self.ask(**request).usage.cache_read_input_tokens, prompt_tokens(warmed))
+
+    def test_thinking_between_tools_waits_for_a_result(self):
+        request = chat("What is the weather in Paris?", tools=TOOLS)
+        first = self.ask(**request, thinking={"type": "between_tools"})
+        thought, call = first.content
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": REPORTS["Paris"]}
+        request["messages"] += [
+            {"role": "assistant", "content": first.content},
+            {"role": "user", "content": [result]},
+        ]
+        second = self.ask(**request, thinking={"type": "between_tools"})
+        self.assertEqual((bool(thought.thinking), bool(second.content[0].thinking)), (False, True))
+        self.assertGreater(second.usage.cache_read_input_tokens, prompt_tokens(first))
+
+    def test_a_deferred_tool_is_declared_where_it_is_found_so_the_prefix_holds(self):
+        search = {"name": "search", "input_schema": {"additionalProperties": False}}
+        request = chat("What is the weather in Tokyo?", tools=[search])
+        first = self.ask(**request, tool_choice={"type": "tool", "name": "search"})
+        found = [{"type": "tool_reference", "tool_name": "get_weather"}]
+        result = {"type": "tool_result", "tool_use_id": first.content[0].id, "content": found}
+        request["tools"].append({**TOOLS[0], "defer_loading": True})
+        request["messages"] += [
+            {"role": "assistant", "content": first.content},
+            {"role": "user", "content": [result]},
+        ]
+        second = self.ask(**request, tool_choice={"type": "tool", "name": "get_weather"})
+        self.assertEqual(second.content[0].name, "get_weather")
+        self.assertGreater(second.usage.cache_read_input_tokens, prompt_tokens(first))
+
     def test_each_ending_has_its_reason(self):
         stopped = self.ask(**chat(stop_sequences=[" is "]))
         self.assertEqual(
@@ -138,9 +200,10 @@ class MessagesTest(unittest.TestCase):
         self.assertEqual(self.ask(**chat(max_tokens=2)).stop_reason, "max_tokens")
 
     def test_errors_are_anthropics_own(self):
-        prefilled = [*chat()["messages"], {"role": "assistant", "content": "It is"}]
+        call = {"type": "tool_use", "id": "a", "name": "f", "input": {}}
+        unanswered = [*chat()["messages"], {"role": "assistant", "content": [call]}]
         for request, phrase in [
-            ({"messages": prefilled}, "`messages` ends"),
+            ({"messages": unanswered}, "`messages` .* has called tools"),
             (chat("a b " * 2000), r"prompt is too long: \d+ tokens > 1024 maximum"),
         ]:
             with self.assertRaisesRegex(anthropic.BadRequestError, phrase) as caught:

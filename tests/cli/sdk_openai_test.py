@@ -235,7 +235,11 @@ class ResponsesTest(unittest.TestCase):
             ),
             (
                 "function_call_arguments",
-                "".join(getattr(item, "arguments", "") for item in whole.output),
+                "".join(item.arguments for item in whole.output if item.type == "function_call"),
+            ),
+            (
+                "custom_tool_call_input",
+                "".join(getattr(item, "input", "") for item in whole.output),
             ),
         ]:
             self.assertEqual(
@@ -283,6 +287,63 @@ class ResponsesTest(unittest.TestCase):
         self.assertGreaterEqual(
             second.usage.input_tokens_details.cached_tokens, first.usage.total_tokens - 1
         )
+
+    def answer_call(self, question, first, output, **request):
+        """The next reply, which must find the first one's tools and question saved."""
+        result = {"type": first.output[-1].type + "_output", "call_id": first.output[-1].call_id}
+        history = [{"role": "user", "content": question}, *first.output, {**result, **output}]
+        second = self.ask(input=history, **request)
+        self.assertGreater(
+            second.usage.input_tokens_details.cached_tokens, 0.7 * first.usage.input_tokens
+        )
+        return second
+
+    def test_a_namespaced_tool_makes_the_round_trip(self):
+        def space(name):
+            return {"type": "namespace", "name": name, "description": "", "tools": FLAT_TOOLS}
+
+        question = "What is the weather in Paris?"
+        first = self.ask(input=question, tools=[space("mcp__sky")])
+        call = first.output[-1]
+        self.assertEqual((call.namespace, call.name), ("mcp__sky", "get_weather"))
+        output = {"output": REPORTS["Paris"]}
+        second = self.answer_call(question, first, output, tools=[space("mcp__sky")])
+        self.assertIn("18", second.output_text)
+        for name in ("one", "two"):
+            choice = {"type": "function", "name": "get_weather", "namespace": name}
+            tools = [space("one"), *FLAT_TOOLS, space("two")]
+            call = self.ask(input=question, tools=tools, tool_choice=choice).output[-1]
+            self.assertEqual((call.namespace, call.name), (name, "get_weather"))
+
+    def test_a_custom_tool_makes_the_round_trip_within_its_regex(self):
+        grammar = {"type": "grammar", "syntax": "regex", "definition": r'"[a-c]{3}\n'}
+        tool = {"type": "custom", "name": "spell"}
+        request = {"tools": [{**tool, "format": grammar}], "max_output_tokens": 200}
+        first = self.ask(input=FRANCE, tool_choice=tool, **request)
+        self.assertEqual(first.output[-1].type, "custom_tool_call")
+        self.assertRegex(first.output[-1].input, r'\A"[a-c]{3}\n\Z')
+        self.answer_call(FRANCE, first, {"output": "done"}, **request)
+
+    def test_tools_that_a_client_searches_for_can_be_called(self):
+        none = {"type": "object", "additionalProperties": False}
+        search = {"type": "tool_search", "execution": "client", "parameters": none}
+        only = {"type": "allowed_tools", "mode": "required", "tools": [search]}
+        first = self.ask(input=WEATHER, tools=[search], tool_choice=only, parallel_tool_calls=False)
+        call = first.output[-1]
+        self.assertEqual(
+            (call.type, call.execution, call.arguments), ("tool_search_call", "client", {})
+        )
+        found = {"type": "tool_search_output", "execution": "client", "tools": FLAT_TOOLS}
+        choice = {"type": "function", "name": "get_weather"}
+        second = self.answer_call(WEATHER, first, found, tools=[search], tool_choice=choice)
+        self.assertEqual(second.output[-1].name, "get_weather")
+
+    def test_built_in_tools_are_called_by_items_of_their_own(self):
+        for kind in ("apply_patch", "shell", "local_shell"):
+            tool = {"type": kind}
+            request = {"tools": [tool], "tool_choice": "required", "reasoning": {"effort": "none"}}
+            call = self.ask(input=FRANCE, max_output_tokens=60, **request).output[0]
+            self.assertEqual(call.type, f"{kind}_call")
 
     def test_formats_limits_and_what_is_lacking(self):
         self.assertIsInstance(

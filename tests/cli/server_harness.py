@@ -20,6 +20,9 @@ CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required"
 GET_WEATHER = {"name": "get_weather", "description": "Get the weather in a city."}
 SLOWLY = ("--expert-cache", 0, "--pace", 0.02, "--draft", "off")
 PATIENCE_S = 240
+MINI = Path(__file__).resolve().parents[2] / "models/mini-k3"
+# With it the miniature never draws the tokens that would end its reply.
+NO_END = {"2305": -100, "2306": -100, "2308": -100}
 
 
 def wait_until(find, what):
@@ -33,6 +36,15 @@ def wait_until(find, what):
 
 def chat(text=FRANCE, **fields):
     return {"messages": [{"role": "user", "content": text}], **fields}
+
+
+def make_long_mini(folder):
+    """The miniature, with the context of two million tokens in place of its own."""
+    model = shutil.copytree(MINI, folder / "long-mini")
+    config = json.loads((model / "config.json").read_text())
+    config["text_config"]["max_position_embeddings"] = 2**21
+    (model / "config.json").write_text(json.dumps(config))
+    return model
 
 
 def events(response):

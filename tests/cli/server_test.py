@@ -4,15 +4,12 @@ import http.client
 import json
 import shutil
 import signal
-from pathlib import Path
 
 from harness import ProgramTest
-from server_harness import SLOWLY, Server, chat, events, wait_until
+from server_harness import MINI, NO_END, SLOWLY, Server, chat, events, wait_until
 
 CHAT = "/v1/chat/completions"
-MINI = Path(__file__).resolve().parents[2] / "models/mini-k3"
-# It never draws the tokens that would end it.
-ENDLESS = chat(logit_bias={"2305": -100, "2306": -100, "2308": -100})
+ENDLESS = chat(logit_bias=NO_END)
 
 
 def read_response(connection):

@@ -80,8 +80,8 @@ TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
     Engine engine =
         WithOracle(LoadEndless(GetParam()),
                    {{TextOf(generation)}, [](size_t n) { return n % (kWidth + 1); }}, kWidth);
-    const Recording drafted = Record(engine, generation);
-    ExpectSame(drafted, Record(plain, generation));
+    const Recording drafted = RunAndRecord(engine, generation);
+    ExpectSame(drafted, RunAndRecord(plain, generation));
     EXPECT_EQ(drafted.outcome.accepted, 2 * 28);
     EXPECT_EQ(engine.Stats().passes, 1 + 2 * 8);
   }
@@ -89,7 +89,7 @@ TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
 
 TEST_P(Drafts, SixtyFourRowsAreTakenBackToAnyOfThem) {
   const Generation generation = {.prompt = RandomTokens(5, 2), .max_new = 66};
-  const Recording expected = Record(plain, generation);
+  const Recording expected = RunAndRecord(plain, generation);
   // Each request's first pass is as wide as can be, and it ends two tokens later.
   size_t right = 0;
   Engine probing =
@@ -116,7 +116,7 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
   Engine engine = WithOracle(LoadEndless(GetParam()), {{text}, always}, 4);
   for (size_t limit = 1; limit < 9; ++limit) {
     const Generation generation = {.prompt = endless.prompt, .max_new = limit};
-    ExpectSame(Record(engine, generation), Record(plain, generation));
+    ExpectSame(RunAndRecord(engine, generation), RunAndRecord(plain, generation));
   }
   for (const auto& edit : std::array<std::function<void(Catalog&)>, 2>{
            [](Catalog& catalog) { catalog.config.context = 13; },
@@ -124,8 +124,8 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
     Engine drafting = WithOracle(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}),
                                  {{text}, always}, 7);
     Engine other(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}));
-    const Recording drafted = Record(drafting, endless);
-    ExpectSame(drafted, Record(other, endless));
+    const Recording drafted = RunAndRecord(drafting, endless);
+    ExpectSame(drafted, RunAndRecord(other, endless));
     EXPECT_LT(drafted.outcome.tokens.size(), 10);
   }
 }
@@ -161,7 +161,7 @@ TEST_P(Drafts, RequestsInCompanyOrShortOfMemoryGetTheSameBits) {
     std::array<Recording, 4> all;
     for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generations[i]);
     Drain(engine);
-    for (size_t i = 0; i < all.size(); ++i) ExpectSame(all[i], Record(plain, generations[i]));
+    for (size_t i = 0; i < all.size(); ++i) ExpectSame(all[i], RunAndRecord(plain, generations[i]));
     EXPECT_GT(engine.Stats().accepted, 0);
   }
 }
@@ -186,7 +186,7 @@ TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
   EXPECT_EQ(engine.Stats().passes, 1);
   faults.reads_until_failure = DiskFaults::kNever;
   Drain(engine);
-  ExpectSame(drafted, Record(plain, generation));
+  ExpectSame(drafted, RunAndRecord(plain, generation));
 }
 
 TEST_P(Drafts, GrammarsAndPenaltiesSeeEachToken) {
@@ -198,17 +198,17 @@ TEST_P(Drafts, GrammarsAndPenaltiesSeeEachToken) {
   const Generation generation =
       MakeGeneration(&tokenizer, ImageIntake(MiniPath("")), request, Unenforceable::kThrows);
   Engine off = Mini({DraftMode::kOff});
-  const Recording expected = Record(off, generation);
+  const Recording expected = RunAndRecord(off, generation);
   EXPECT_NE(tokenizer.Decode(expected.outcome.tokens).find("city"), std::string::npos);
   Engine oracle = WithOracle(
       LoadTestModel(GetParam(), MiniPath("")),
       {{Joined(generation.prompt, expected.outcome.tokens)}, [](size_t n) { return n % 6; }}, 7);
-  ExpectSame(Record(oracle, generation), expected);
+  ExpectSame(RunAndRecord(oracle, generation), expected);
   for (const DraftOptions& options : {DraftOptions{DraftMode::kDspark},
                                       {DraftMode::kLookup},
                                       {DraftMode::kQwen, GoldenPath("tiny-qwen")}}) {
     Engine engine = Mini(options);
-    ExpectSame(Record(engine, generation), expected);
+    ExpectSame(RunAndRecord(engine, generation), expected);
     EXPECT_GT(engine.Stats().drafted, 0);
   }
 }
@@ -234,10 +234,11 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
   const Generation whole = {.prompt = prompt, .max_new = 40};
   const Recording fresh = [&] {
     Engine engine = Mini({DraftMode::kDspark});
-    return Record(engine, whole);
+    return RunAndRecord(engine, whole);
   }();
   const auto expect_as_fresh = [&](Engine& engine, size_t cached) {
-    const Recording again = Record(engine, {.prompt = prompt, .max_new = 40, .saves_ends = false});
+    const Recording again =
+        RunAndRecord(engine, {.prompt = prompt, .max_new = 40, .saves_ends = false});
     ExpectSame(again, fresh);
     EXPECT_EQ(again.outcome.cached_tokens, cached);
     return again.outcome.accepted == fresh.outcome.accepted &&

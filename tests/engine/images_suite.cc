@@ -81,7 +81,7 @@ TEST_P(Images, TheGoldenCasesPass) {
                        ReadGoldenFloats(tiny, name + ".logits"), 1e-3));
 
     Engine engine = Start();
-    const Recording reply = Record(engine, generation);
+    const Recording reply = RunAndRecord(engine, generation);
     EXPECT_EQ(reply.outcome.tokens, numbers("greedy_ids"));
     EXPECT_TRUE(Within(reply.logits, ReadGoldenFloats(tiny, name + ".greedy_logits"), 1e-3));
   }
@@ -94,8 +94,8 @@ TEST_P(Images, PromptsThatDifferOnlyInAnImageShareNothingPastIt) {
   const auto cached = [&](Engine& engine, const std::vector<std::string>& files) {
     Generation generation = Ask(ids, files, 2);
     generation.save_at = {250, 251, 258, 400};
-    const Recording reply = Record(engine, generation);
-    EXPECT_TRUE(SameBytes(reply.logits, Record(plain, generation).logits));
+    const Recording reply = RunAndRecord(engine, generation);
+    EXPECT_TRUE(SameBytes(reply.logits, RunAndRecord(plain, generation).logits));
     return reply.outcome.cached_tokens;
   };
   Engine engine = Start({}, true);
@@ -112,8 +112,8 @@ TEST_P(Images, APrefixMayEndInsideAnImage) {
   generation.save_at = {7};
   generation.saves_ends = false;
   Engine engine = Start({}, true);
-  const Recording fresh = Record(engine, generation);
-  const Recording resumed = Record(engine, generation);
+  const Recording fresh = RunAndRecord(engine, generation);
+  const Recording resumed = RunAndRecord(engine, generation);
   EXPECT_EQ(resumed.outcome.cached_tokens, 7);
   EXPECT_TRUE(SameBytes(resumed.logits, fresh.logits));
 }
@@ -130,7 +130,7 @@ TEST_P(Images, InCompanyEachGetsItsOwnBitsAndADamagedOneFailsAlone) {
   Drain(engine);
   Engine plain = Start();
   for (const size_t i : {0, 2, 3})
-    EXPECT_TRUE(SameBytes(all[i].logits, Record(plain, generations[i]).logits)) << i;
+    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, generations[i]).logits)) << i;
   ASSERT_TRUE(all[1].outcome.error);
   EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"image 1"},
                         [&] { std::rethrow_exception(all[1].outcome.error); }));
@@ -161,7 +161,8 @@ TEST_P(Images, AStoreSeesTheSame) {
   Engine stored(LoadTestModel(GetParam(), store.path()),
                 {.model = store.path(), .cache_dir = cache.path(), .no_prefix_cache = true});
   Engine direct = Start();
-  EXPECT_TRUE(SameBytes(Record(stored, generation).logits, Record(direct, generation).logits));
+  EXPECT_TRUE(
+      SameBytes(RunAndRecord(stored, generation).logits, RunAndRecord(direct, generation).logits));
 }
 
 RUN_ON_EVERY_BACKEND(Images);

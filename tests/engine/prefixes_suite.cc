@@ -18,9 +18,9 @@ class Prefixes : public BackendTest {
   // Checks the bytes against those of an engine that saves nothing, and returns what was cached.
   size_t Ask(Engine& engine, const Generation& generation) {
     testing::internal::CaptureStderr();
-    last = Record(engine, generation);
+    last = RunAndRecord(engine, generation);
     notices = testing::internal::GetCapturedStderr();
-    EXPECT_TRUE(SameBytes(last.logits, Record(plain, generation).logits));
+    EXPECT_TRUE(SameBytes(last.logits, RunAndRecord(plain, generation).logits));
     return last.outcome.cached_tokens;
   }
   size_t AskAfterRestart(const Generation& generation) {
@@ -136,9 +136,9 @@ TEST_P(Prefixes, ARoundedCacheComesBackWhole) {
   const TestModelOptions rounded = {
       .edit_catalog = [](Catalog& catalog) { catalog.config.mla.cache_type = CacheType::kBf16; }};
   Engine first = Start(rounded);
-  const Recording fresh = Record(first, turn);
+  const Recording fresh = RunAndRecord(first, turn);
   Engine second = Start(rounded);
-  const Recording restored = Record(second, turn);
+  const Recording restored = RunAndRecord(second, turn);
   EXPECT_EQ(restored.outcome.cached_tokens, 530);
   EXPECT_TRUE(SameBytes(restored.logits, fresh.logits));
 }
@@ -188,7 +188,7 @@ TEST_P(Prefixes, SavingCostsNoPassWhenMemoryIsTight) {
   Engine saving = Start(tight);
   Engine other(LoadEndless(GetParam(), tight));
   Ask(saving, turn);
-  EXPECT_EQ(last.passes, Record(other, turn).passes);
+  EXPECT_EQ(last.passes, RunAndRecord(other, turn).passes);
   EXPECT_EQ(Ask(saving, turn), 530);
 }
 
@@ -204,7 +204,7 @@ TEST_P(Prefixes, RequestsThatBeginAlikeComputeThatPartOnce) {
   Drain(engine);
   for (size_t i = 0; i < all.size(); ++i) {
     EXPECT_EQ(all[i].outcome.cached_tokens, i == 0 || i == 2 ? 0 : 500) << i;
-    EXPECT_TRUE(SameBytes(all[i].logits, Record(plain, generation(i)).logits)) << i;
+    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, generation(i)).logits)) << i;
   }
   EXPECT_EQ(all[2].passes.front(), 1);
   EXPECT_EQ(Files(".state").size(), 1);

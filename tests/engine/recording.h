@@ -39,7 +39,7 @@ inline void Drain(Engine& engine) {
   while (engine.unfinished() > 0) engine.Step();
 }
 
-inline Recording Record(Engine& engine, Generation generation) {
+inline Recording RunAndRecord(Engine& engine, Generation generation) {
   Recording recording;
   recording.Submit(engine, std::move(generation));
   Drain(engine);

@@ -11,7 +11,7 @@ class Scheduling : public BackendTest {
  protected:
   static Recording Alone(const Generation& generation) {
     Engine engine(LoadEndless(GetParam()));
-    return Record(engine, generation);
+    return RunAndRecord(engine, generation);
   }
 };
 
@@ -34,7 +34,7 @@ TEST_P(Scheduling, ARequestHasTheSameBytesAloneAndAmongSixteenOthers) {
 
   Engine lone(LoadEndless(GetParam()));
   for (size_t i = 0; i < generations.size(); ++i) {
-    EXPECT_TRUE(SameBytes(together[i].logits, Record(lone, generations[i]).logits)) << i;
+    EXPECT_TRUE(SameBytes(together[i].logits, RunAndRecord(lone, generations[i]).logits)) << i;
   }
 }
 
@@ -47,6 +47,36 @@ TEST_P(Scheduling, PastTheLimitRequestsWaitInTheirOrder) {
   EXPECT_EQ(all[1].passes, (std::vector<uint64_t>{1, 2, 3}));
   EXPECT_EQ(all[2].passes, (std::vector<uint64_t>{3, 4, 5, 6}));
   EXPECT_EQ(all[3].passes.front(), 4);
+}
+
+TEST_P(Scheduling, ARequestThatFillsThePassGivesWayToAnother) {
+  Engine engine(LoadEndless(GetParam()), 3);
+  const auto generation = [](size_t i, Requester requester) {
+    return Generation{.prompt = RandomTokens(3, i), .max_new = 6, .requester = requester};
+  };
+  std::array<Recording, 4> many;
+  for (size_t i = 0; i < many.size(); ++i) many[i].Submit(engine, generation(i, {0, 1}));
+  engine.Step();
+  Recording same_client, other_client;
+  same_client.Submit(engine, generation(4, {0, 2}));
+  other_client.Submit(engine, generation(5, {1, 3}));
+  Drain(engine);
+  EXPECT_EQ(same_client.passes.front(), 2);
+  EXPECT_EQ(other_client.passes.front(), 2);
+  EXPECT_EQ(many[0].passes.back(), 6);
+  for (size_t i = 0; i < many.size(); ++i)
+    EXPECT_TRUE(SameBytes(many[i].logits, Alone(generation(i, {})).logits)) << i;
+}
+
+TEST_P(Scheduling, ClientsAlternateWhenOneRunsAtATime) {
+  Engine engine(LoadEndless(GetParam()), 1);
+  std::array<Recording, 5> all;
+  for (size_t i = 0; i < all.size(); ++i)
+    all[i].Submit(engine, {.prompt = {1}, .max_new = 1, .requester = {i / 3, i + 1}});
+  Drain(engine);
+  std::vector<uint64_t> turns;
+  for (const Recording& each : all) turns.push_back(each.passes.at(0));
+  EXPECT_EQ(turns, (std::vector<uint64_t>{1, 3, 5, 2, 4}));
 }
 
 TEST_P(Scheduling, ALongPromptJoinsInPiecesWhileOthersDecode) {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "engine/engine.h"
+#include "engine/recording.h"
 #include "format/store/live_store.h"
 #include "install/records.h"
 #include "install/test_store.h"
@@ -22,13 +22,14 @@ std::string Sha256(const std::string& bytes) {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-TEST(StreamedStore, AnEngineOutlivesARequestThatFailsOffline) {
+TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
   const TempFolder folder;
   setenv("HF_HUB_OFFLINE", "1", 1);
   setenv("HF_HUB_CACHE", folder.path().c_str(), 1);
   EngineOptions options = {.model = GoldenPath("tiny-k3"),
                            .device = {Device::Kind::kCpu},
                            .expert_cache_bytes = 0,
+                           .parallel = 5,
                            .cache_dir = folder / "heat",
                            .no_prefix_cache = true};
   const auto logits_of = [](Engine& engine, Generation generation) {
@@ -77,6 +78,23 @@ TEST(StreamedStore, AnEngineOutlivesARequestThatFailsOffline) {
   EXPECT_TRUE(FailsWith(ErrorKind::kNetwork, {"lacks", "HF_HUB_OFFLINE", "setup --full"},
                         [&] { logits_of(engine, lengthy); }));
   EXPECT_EQ(logits_of(engine, brief), brief_logits);
+
+  // One is decoding when the pass fails, and the others are in their prompts.
+  brief.max_new = 4;
+  connect();
+  const Recording alone = RunAndRecord(engine, brief);
+  remove(snapshot);
+  std::array<Recording, 4> sound;
+  Recording failing;
+  sound[0].Submit(engine, brief);
+  engine.Step();
+  sound[1].Submit(engine, brief);
+  failing.Submit(engine, lengthy);
+  for (Recording& later : std::span(sound).subspan(2)) later.Submit(engine, brief);
+  Drain(engine);
+  EXPECT_EQ(failing.outcome.ending, Ending::kFailed);
+  for (const Recording& each : sound) EXPECT_TRUE(SameBytes(each.logits, alone.logits));
+
   connect();
   EXPECT_EQ(logits_of(engine, lengthy), logits_of(whole, lengthy));
 }

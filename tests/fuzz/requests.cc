@@ -6,6 +6,7 @@
 
 #include "api/answer.h"
 #include "api/batch_input.h"
+#include "api/reply_text.h"
 #include "fuzz/targets.h"
 #include "text/chat_format.h"
 #include "text/conversation.h"
@@ -45,7 +46,12 @@ std::vector<TokenId> ReadScript(std::string_view script) {
   return ids;
 }
 
-void CheckEvents(std::string_view events) {
+void CheckEvents(const Answer& answer, const std::string& written) {
+  ReplyText text(answer);
+  text.Append(written);
+  std::string spelled;
+  while (!text.empty()) spelled += text.Take(50);
+  std::string_view events = spelled;
   DELTAFIN_ASSERT(events.empty() || events.ends_with("\n\n"));
   for (size_t end = 0; !events.empty(); events.remove_prefix(end + 1)) {
     const std::string_view line = events.substr(0, end = events.find('\n'));
@@ -62,12 +68,12 @@ void CheckAnswer(const Api& api, ApiRequest request, std::span<const TokenId> id
     bool goes_on = true;
     for (size_t i = 0; i < ids.size() && goes_on; ++i) {
       goes_on = answer.Push(choice, {{ids[i], -1}, {{ids[i], -1}}});
-      if (i % 29 == 3) CheckEvents(stream->CatchUp());
+      if (i % 29 == 3) CheckEvents(answer, stream->CatchUp());
     }
-    answer.End(choice, goes_on ? Ending::kLength : Ending::kStop, 0);
+    answer.End(choice, goes_on ? Ending::kLength : Ending::kStop);
   }
-  CheckEvents(stream->CatchUp());
-  DELTAFIN_ASSERT(IsValidJson(api.format(answer)));
+  CheckEvents(answer, stream->CatchUp());
+  DELTAFIN_ASSERT(IsValidJson(FormatWhole(api, answer)));
 }
 
 bool TryApi(const Api& api, const JsonValue& body) {
@@ -106,6 +112,7 @@ void CheckAssembly(const std::vector<ReplyEvent>& events, const Reply& whole) {
   for (const auto& [kind, text, call] : events) {
     DELTAFIN_ASSERT(!FindInvalidUtf8(text));
     if (kind == Kind::kReasoning) reply.reasoning += text;
+    if (kind == Kind::kReasoningWasContent) reply.reasoning.clear();
     if (kind == Kind::kContent) reply.content += text;
     if (kind == Kind::kCallBegun) reply.tool_calls.push_back({whole.tool_calls.at(call).id, text});
     if (kind == Kind::kArguments) reply.tool_calls.at(call).arguments += text;

@@ -120,16 +120,18 @@ bool TrySchema(std::string_view input) {
   JsonValue json;
   if (!Accepts([&] { json = ParseJson(input, "it"); })) return false;
   bool accepted = false;
-  for (const bool lenient : {false, true}) {
+  using enum grammar::Rigour;
+  for (const grammar::Rigour rigour : {kStrict, kLooseFormat, kLooseTool}) {
     std::shared_ptr<const grammar::Schema> schema;
-    grammar::WorkBudget budget;
-    budget.Spend(19'000'000);  // The whole of it takes seconds under the sanitizers.
-    if (!Accepts([&] { schema = grammar::CompileSchema(json, {.lenient = lenient}, budget); }))
+    grammar::WorkBudget budget(1'000'000);  // The usual one takes seconds under the sanitizers.
+    if (!Accepts([&] { schema = grammar::CompileSchema(json, {.rigour = rigour}, budget); }))
       continue;
-    accepted |= !lenient;
-    if (const std::optional<std::string> text = Walk(*schema, {Checksum(input), lenient})) {
+    accepted |= rigour == kStrict;
+    DELTAFIN_ASSERT(rigour != kStrict || schema->unenforced.empty());
+    const auto stream = static_cast<uint64_t>(rigour);
+    if (const std::optional<std::string> text = Walk(*schema, {Checksum(input), stream})) {
       const JsonValue value = ParseJson(*text, "the reply");
-      DELTAFIN_ASSERT(lenient || MayFit(value, json));
+      DELTAFIN_ASSERT(rigour != kStrict || MayFit(value, json));
     }
   }
   return accepted;

@@ -66,6 +66,9 @@ TEST(ChatRequest, ReadsTheOptions) {
   EXPECT_EQ(options.seed, ~uint64_t{0});
   EXPECT_EQ(options.stop, std::vector<std::string>{"a"});
   EXPECT_EQ(ParseChatRequest(HiWith(R"("seed": -2)")).options.seed, ~uint64_t{1});
+  EXPECT_EQ(ParseChatRequest(HiWith(R"("seed": 3.0)")).options.seed, 3);
+  EXPECT_EQ(ParseChatRequest(HiWith(R"("seed": -2e0)")).options.seed, ~uint64_t{1});
+  EXPECT_EQ(ParseChatRequest(HiWith(R"("max_tokens": -1)")).options.max_tokens, SIZE_MAX);
   EXPECT_EQ(ParseChatRequest(HiWith(R"("temperature": null)")).options.temperature, std::nullopt);
 }
 
@@ -106,7 +109,9 @@ TEST(ChatRequest, NamesABadField) {
            {R"("max_tokens": "9")", R"(but it is "9")"},
            {R"("temperature": -1)", "`temperature` must be 0 or more"},
            {R"("temperature": 1e999)", "`temperature` must be a finite number"},
-           {R"("top_p": 0)", "`top_p`"},
+           {R"("top_p": 1.5)", "`top_p`"},
+           {R"("max_tokens": -2)", "`max_tokens`"},
+           {R"("seed": 3.5)", "`seed`"},
            {R"("top_k": 1e30)", "`top_k`"},
            {R"("min_p": 2)", "`min_p`"},
            {R"("seed": 18446744073709551616)", "`seed`"},
@@ -136,7 +141,7 @@ TEST(ChatRequest, NamesABadMessage) {
            {R"({"content": "Hi"})", "`messages[0].role`"},
            {R"({"role": "user", "content": 7})", "`messages[0].content`"},
            {R"({"role": "user", "content": [{"type": "text"}]})", "`messages[0].content[0].text`"},
-           {R"({"role": "user", "content": [{"type": "input_audio"}]})", "text or image_url"},
+           {R"({"role": "user", "content": [{"type": "hologram"}]})", "text or image_url"},
            {R"({"role": "user", "content": [{"type": "image_url"}]})", "content[0].image_url`"},
            {R"({"role": "assistant", "tool_calls": [{}]})", "tool_calls[0].function.name`"},
        }) {

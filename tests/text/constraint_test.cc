@@ -6,10 +6,12 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <sstream>
 
 #include "support/errors.h"
 #include "text/chat_format.h"
 #include "text/grammar/reply_constraint.h"
+#include "text/json_reader.h"
 #include "text/reply_parser.h"
 #include "text/tokenizers.h"
 
@@ -24,10 +26,11 @@ ChatRequest Request(std::string_view fields) {
   return ParseChatRequest(fmt::format(R"({{"messages":[{{"role":"user"}}],{}}})", fields));
 }
 
-ChatRequest SchemaRequest(std::string_view schema) {
-  return Request(fmt::format(R"("reasoning_effort":"none","response_format":)"
-                             R"({{"type":"json_schema","json_schema":{{"schema":{}}}}})",
-                             schema));
+ChatRequest SchemaRequest(std::string_view schema, bool strict = true) {
+  return Request(
+      fmt::format(R"("reasoning_effort":"none","response_format":)"
+                  R"({{"type":"json_schema","json_schema":{{"strict":{},"schema":{}}}}})",
+                  strict, schema));
 }
 
 ChatRequest ToolRequest(std::string_view parameters, std::string_view choice, bool strict = true) {
@@ -250,7 +253,6 @@ TEST(Constraint, BadSchemasAreRefusedUnlessTheToolIsLoose) {
       {R"({"oneOf":[{"const":"x"},{"type":"object","required":["t"],"properties":{"t":{"const":1}}},
            {"type":"object","properties":{"t":{"enum":[1,2]}}}]})",
        kLacking, "1 and 2"},
-      {R"({"format":"iri"})", kLacking, "properties.a.format"},
       {R"({"pattern":"(?P<n>a)(?P=n)b"})", kLacking, "back reference"},
       {R"({"pattern":"(?<=a)b"})", kLacking, "lookaround"},
       {R"({"pattern":"(?P<>a)b"})", kInvalid, "name"},
@@ -275,7 +277,76 @@ TEST(Constraint, BadSchemasAreRefusedUnlessTheToolIsLoose) {
                           [&] { Constrain(ToolRequest(schema, R"("auto")")); }));
     EXPECT_TRUE(Takes(Constrain(ToolRequest(schema, R"("required")", false)),
                       Rendered("", {{"", "f", R"({"a": "x"})"}})));
+    if (kind != kLacking) continue;
+    const ReplyConstraint loose = Constrain(SchemaRequest(schema, false));
+    ASSERT_EQ(loose.unenforced().size(), 1) << member;
+    EXPECT_TRUE(
+        loose.unenforced()[0].starts_with("response_format.json_schema.schema.properties.a."));
+    EXPECT_TRUE(Takes(loose, Encode(R"({"a":"x"}<|close|>)"))) << member;
+    EXPECT_FALSE(Takes(loose, Encode("{}"))) << member;
   }
+}
+
+bool TakesWhole(const ReplyConstraint& constraint, const std::string& json) {
+  return Takes(constraint, Encode(json + "<|close|>"));
+}
+
+TEST(Constraint, TheRestOfALooseSchemaIsEnforced) {
+  const ReplyConstraint loose = Constrain(SchemaRequest(R"({"type":"object","properties":{
+      "far":{"type":"integer","$ref":"https://example.com/a"},
+      "long":{"type":"string","minLength":1e9,"pattern":"^a"},
+      "more":{"type":"object","properties":{"n":{"const":1}},"patternProperties":{"^x":{}}},
+      "next":{"type":"string","pattern":"^b"}}})",
+                                                        false));
+  EXPECT_EQ(loose.unenforced().size(), 3);
+  EXPECT_TRUE(TakesWhole(loose, R"({"far":1,"long":"a","more":{"n":1,"x":2},"next":"b"})"));
+  for (const char* json : {R"({"far":"1"})", R"({"long":"b"})", R"({"more":{"n":2}})",
+                           R"({"next":"a"})", R"({"other":1})"}) {
+    EXPECT_FALSE(TakesWhole(loose, json)) << json;
+  }
+  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"schema.type"},
+                        [] { Constrain(SchemaRequest(R"({"type":"text"})", false)); }));
+}
+
+TEST(Constraint, UnknownFormatsAreAnnotationsAndDraftFourBoundsHold) {
+  const ReplyConstraint secret =
+      Constrain(SchemaRequest(R"({"type":"string","format":"password","maxLength":2})"));
+  EXPECT_TRUE(secret.unenforced().empty());
+  EXPECT_TRUE(TakesWhole(secret, R"("ab")"));
+  EXPECT_FALSE(TakesWhole(secret, R"("abc")"));
+  const ReplyConstraint bounded = Constrain(SchemaRequest(
+      R"({"minimum":1,"exclusiveMinimum":true,"maximum":3,"exclusiveMaximum":false})"));
+  EXPECT_FALSE(TakesWhole(bounded, "1"));
+  EXPECT_TRUE(TakesWhole(bounded, "3"));
+}
+
+TEST(Constraint, AContinuedReplyGoesOnInsideItsSchema) {
+  ChatRequest request = SchemaRequest(R"({"properties":{"a":{"enum":["xy"]}},"required":["a"]})");
+  request.messages.push_back({ChatRole::kAssistant, {{R"({"a":"x)"}}});
+  request.continues = true;
+  EXPECT_TRUE(TakesWhole(Constrain(request), R"(y"})"));
+  EXPECT_FALSE(TakesWhole(Constrain(request), R"({"a":"xy"})"));
+  request.messages.back().content = {{"Sure"}};
+  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"`response_format`", "continued"},
+                        [&] { Constrain(request); }));
+}
+
+TEST(Constraint, EveryRealSchemaIsAcceptedWhenLoose) {
+  SKIP_WITHOUT_RELEASED_FILES();
+  std::istringstream lines(Slurp(ReleasedPath("../../cases/schemas.jsonl")));
+  size_t count = 0;
+  for (std::string line; std::getline(lines, line); ++count) {
+    const std::string schema = FaithfulJson(*ParseJson(line, "it").Find("schema"));
+    bool is_enforced_whole = true;
+    try {
+      Constrain(SchemaRequest(schema));
+    } catch (const Error&) {
+      is_enforced_whole = false;
+    }
+    EXPECT_EQ(Constrain(SchemaRequest(schema, false)).unenforced().empty(), is_enforced_whole)
+        << line.substr(0, 60);
+  }
+  EXPECT_EQ(count, 150);
 }
 
 constexpr std::string_view kNamed = R"({"function":{"name":"f"}})";
@@ -382,21 +453,53 @@ TEST(Constraint, AlternativesAreCapped) {
   EXPECT_TRUE(Takes(Constrain(SchemaRequest(AnyOf(256, number))), Encode("255<|close|>")));
   EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"256 alternatives"},
                         [&] { Constrain(SchemaRequest(AnyOf(257, number))); }));
+  const std::string integers = R"({"type":"integer",)" + AnyOf(257, number).substr(1);
+  EXPECT_TRUE(TakesWhole(Constrain(SchemaRequest(integers, false)), "256"));
+  EXPECT_FALSE(TakesWhole(Constrain(SchemaRequest(integers, false)), "null"));
 }
 
-TEST(Constraint, AlternativesThatMultiplyAreDroppedWithoutADeadEnd) {
-  const ChatRequest request = SchemaRequest(AnyOf(20, [](int outer) {
-    const auto pair = [&](int inner) {
-      return fmt::format(R"({{"const":[{},{}]}})", outer, inner);
-    };
-    return fmt::format(R"({{"type":"array","minItems":1,"maxItems":1,"items":{}}})",
-                       AnyOf(20, pair));
-  }));
-  EXPECT_TRUE(Takes(Constrain(request), Encode("[[0,19]]<|close|>")));
-  EXPECT_FALSE(Takes(Constrain(request), Encode("[[19,19]]<|close|>")));
-  for (unsigned seed = 0; seed < 5; ++seed) {
-    EXPECT_EQ(Json::parse(Walk(request, Constrain(request), seed).content).at(0).size(), 2U);
-  }
+// Its tags come last, so every alternative stays open for as long as it can.
+std::string TaggedWithinTagged(int count) {
+  const auto tagged = [](const std::string& value, const std::string& tag) {
+    return fmt::format(R"({{"type":"object","properties":{{"v":{},"t":{{"const":"{}"}}}},)"
+                       R"("required":["v","t"]}})",
+                       value, tag);
+  };
+  return AnyOf(count, [&](int outer) {
+    const auto leaf = [&](int inner) { return tagged("{}", fmt::format("{}.{}", outer, inner)); };
+    return tagged(AnyOf(count, leaf), std::to_string(outer));
+  });
+}
+
+TEST(Constraint, AlternativesThatMultiplyAreAllKeptOrRefused) {
+  const auto value = [](int outer, int inner, int tag) {
+    return fmt::format(R"({{"v":{{"v":[],"t":"{}.{}"}},"t":"{}"}})", outer, inner, tag);
+  };
+  const ReplyConstraint kept = Constrain(SchemaRequest(TaggedWithinTagged(17)));
+  EXPECT_TRUE(TakesWhole(kept, value(0, 0, 0)));
+  EXPECT_TRUE(TakesWhole(kept, value(16, 16, 16)));
+  EXPECT_FALSE(TakesWhole(kept, value(16, 16, 15)));
+  const ReplyConstraint call = Constrain(ToolRequest(TaggedWithinTagged(17), kNamed));
+  EXPECT_TRUE(Takes(call, Rendered("", {{"", "f", value(16, 16, 16)}})));
+  EXPECT_FALSE(Takes(call, Rendered("", {{"", "f", value(16, 16, 15)}})));
+
+  EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"multiply to more than 1024"},
+                        [] { Constrain(SchemaRequest(TaggedWithinTagged(33))); }));
+  const ReplyConstraint loose = Constrain(SchemaRequest(TaggedWithinTagged(33), false));
+  EXPECT_FALSE(loose.unenforced().empty());
+  EXPECT_TRUE(TakesWhole(loose, value(32, 32, 32)));
+}
+
+TEST(Constraint, RecursiveAlternativesDoNotMultiplyWithTheDepth) {
+  const ReplyConstraint tree = Constrain(SchemaRequest(AnyOf(4, [](int tag) {
+    return fmt::format(R"({{"type":"array","prefixItems":[{{"anyOf":[{{"$ref":"#"}},)"
+                       R"({{"type":"null"}}]}},{{"const":{}}}],"minItems":2,"maxItems":2}})",
+                       tag);
+  })));
+  std::string json = "null";
+  for (int depth = 0; depth < 30; ++depth) json = fmt::format("[{},3]", json);
+  EXPECT_TRUE(TakesWhole(tree, json));
+  EXPECT_FALSE(TakesWhole(tree, fmt::format("[{},4]", json)));
 }
 
 void ExpectFitsParameters(const std::string& text) {

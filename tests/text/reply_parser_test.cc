@@ -76,10 +76,20 @@ TEST(ReplyParser, ToleratesIrregularTags) {
 TEST(ReplyParser, StartsInTheChannelThatThePromptOpened) {
   ChatRequest request = MakeChatRequest("Hi", "", ReasoningEffort::kNone);
   EXPECT_EQ(Summary(" b^response>$", request), "| b|stop");
-  request.add_generation_prompt = false;
-  EXPECT_EQ(Summary(R"(<message role="assistant"><think>a^think><response>b$)", request),
-            "a|b|stop");
+  request = MakeChatRequest("Hi");
+  request.messages.push_back({ChatRole::kAssistant, {{"It is"}}});
+  request.continues = true;
+  EXPECT_EQ(Summary(" b^response>$", request), "| b|stop");
   EXPECT_EQ(Summary(" a^b$", MakeRawRequest("Hi")), "| a<|close|>b|stop");
+}
+
+TEST(ReplyParser, TakesThinkingThatIsClosedAsAResponseForTheAnswer) {
+  EXPECT_EQ(Summary("b^response>^message>$"), "|b|stop");
+  EXPECT_EQ(Summary(R"(b^response><tools><call tool="f">$)"), "|b|f {}|tool_calls");
+  EXPECT_EQ(Summary("a^think><response>b<think>c^response>$"), "ac|b|stop");
+  ChatRequest request = MakeChatRequest("Hi");
+  request.options.stop = {"!"};
+  EXPECT_EQ(Summary("b!c^response>", request), "|b|stop");
 }
 
 TEST(ReplyParser, NeverShowsATagThatWasCutOff) {
@@ -189,6 +199,7 @@ Reply Assemble(const std::vector<ReplyEvent>& events) {
   for (const auto& [kind, text, call] : events) {
     EXPECT_EQ(FindInvalidUtf8(text), std::nullopt);
     if (kind == Kind::kReasoning) reply.reasoning += text;
+    if (kind == Kind::kReasoningWasContent) reply.reasoning.clear();
     if (kind == Kind::kContent) reply.content += text;
     if (kind == Kind::kCallBegun)
       reply.tool_calls.push_back({fmt::format("call_{}", call + 1), text});

@@ -51,6 +51,17 @@ async function* dataLines(body) {
   }
 }
 
+// The server refuses a bad image only in the last message, and leaves one in an earlier message out.
+// If that question has had no answer either, the user can still mend it, and must be told.
+function refuseUnansweredImage(messages, leftOut) {
+  const answered = messages.findLastIndex(({ role }) => role === "assistant");
+  const paths = messages.flatMap(({ content }, turn) =>
+    (Array.isArray(content) ? content : []).flatMap(({ type }, part) =>
+      (type === "image_url" ? { turn, path: `messages[${turn}].content[${part}]` } : [])));
+  const index = paths.findIndex(({ turn, path }) => turn > answered && leftOut.includes(path));
+  if (index >= 0) throw new ApiError(`image ${index + 1} cannot be read; remove it`, 400);
+}
+
 // Yields the chunks of a reply, and throws unless it is complete. Aborting `signal` stops the work.
 export async function* streamChat(fields, signal) {
   const response = await request("v1/chat/completions", {
@@ -59,6 +70,12 @@ export async function* streamChat(fields, signal) {
     body: JSON.stringify({ ...fields, stream: true, stream_options: { include_usage: true } }),
     signal,
   });
+  try {
+    refuseUnansweredImage(fields.messages, response.headers.get("Deltafin-Left-Out") ?? "");
+  } catch (error) {
+    response.body.cancel();
+    throw error;
+  }
   for await (const data of dataLines(response.body)) {
     if (data === "[DONE]") return;
     const chunk = JSON.parse(data);

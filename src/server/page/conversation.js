@@ -38,7 +38,7 @@ function questionContent(text, images = []) {
 // The server knows an image only by its number among all those of the request.
 function withFileName(message, turns) {
   const sent = imagesOf(turns).filter(({ url }) => url);
-  return message.replace(/\bimage (\d+)/, (words, number) =>
+  return message.replace(/^`messages\S+`: /, "").replace(/\bimage (\d+)/, (words, number) =>
     (sent[number - 1] ? `${words} (${sent[number - 1].name})` : words));
 }
 

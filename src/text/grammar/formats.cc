@@ -86,13 +86,10 @@ Formats CompileFormats() {
 
 }  // namespace
 
-const StringFormat& FormatNamed(std::string_view name) {
+const StringFormat* FindFormat(std::string_view name) {
   static const Formats formats = CompileFormats();
-  if (const auto found = formats.find(name); found != formats.end()) return found->second;
-  std::string names;
-  for (const auto& entry : formats) names.append(names.empty() ? "" : ", ").append(entry.first);
-  Fail(ErrorKind::kUnsupported, "`{:.40}` cannot be enforced; use a `pattern`, or one of {}", name,
-       names);
+  const auto found = formats.find(name);
+  return found == formats.end() ? nullptr : &found->second;
 }
 
 }  // namespace deltafin::grammar

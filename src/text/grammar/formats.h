@@ -13,7 +13,7 @@ struct StringFormat {
   size_t max_length = kUnbounded;
 };
 
-// Lives as long as the program. Throws kUnsupported for an unknown name.
-const StringFormat& FormatNamed(std::string_view name);
+// Null for an unknown name, which JSON Schema makes an annotation. It lives as long as the program.
+const StringFormat* FindFormat(std::string_view name);
 
 }  // namespace deltafin::grammar

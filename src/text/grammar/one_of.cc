@@ -105,7 +105,9 @@ void CheckBranches(SchemaSource& source, const OneOfBranches& one_of) {
 
 void RequireDisjointBranches(SchemaSource& source) {
   while (const std::optional<OneOfBranches> one_of = source.TakeUncheckedOneOf()) {
-    CheckBranches(source, *one_of);
+    const size_t spent = source.budget().spent();
+    if (!source.Attempt(*one_of->list, [&] { CheckBranches(source, *one_of); }))
+      source.budget().RefundTo(spent);
   }
 }
 

@@ -5,7 +5,7 @@
 namespace deltafin::grammar {
 
 // A `oneOf` is expanded like an `anyOf`, which is right only if no value fits two branches. Refuses
-// as unsupported each that `source` has met whose branches are not told apart by their types, by
+// or passes over each that `source` has met whose branches are not told apart by their types, by
 // their listed values, or by the listed values of a required property.
 void RequireDisjointBranches(SchemaSource& source);
 

@@ -15,7 +15,7 @@ namespace {
 using grammar::MarkupIds;
 using grammar::ReplyPlan;
 
-enum class Stage { kStart, kThink, kResponse, kTools, kCall, kKey, kType, kValue, kEnded };
+enum class Stage { kThink, kResponse, kTools, kCall, kKey, kType, kValue, kEnded };
 
 // Markup that leads out of a stage. No exit's ids begin with all those of another.
 struct Exit {
@@ -37,13 +37,24 @@ size_t CountOrdinary(const Tokenizer& tokenizer) {
 // A reply alternates between text, which is matched by its bytes, and markup, whose ids are fixed.
 class ReplyConstraint::State {
  public:
-  State(const Tokenizer& tokenizer, ReplyPlan plan, bool prompt_opened_channel)
+  State(const Tokenizer& tokenizer, ReplyPlan plan, const ChatRequest& request)
       : tokenizer_(tokenizer),
         ordinary_count_(CountOrdinary(tokenizer)),
         plan_(std::make_shared<const ReplyPlan>(std::move(plan))) {
     Markup().Open("message").EndMessage();  // Refuses a tokenizer without the markers at once.
-    if (prompt_opened_channel) Enter({.to = FirstChannel()});
+    Enter({.to = request.BeginsInThinking() ? Stage::kThink : Stage::kResponse});
+    if (const std::string begun = request.ContinuedContent(); text_.alive() && !begun.empty()) {
+      text_ = text_.After(begun);
+      has_text_ = true;
+      if (text_.alive()) return;
+      Fail(ErrorKind::kInvalidInput,
+           "`{}` asks for JSON that cannot begin as the message to be continued does; change one "
+           "of them",
+           request.response_format.path);
+    }
   }
+
+  const ReplyPlan& plan() const { return *plan_; }
 
   void Mask(std::span<float> logits) const {
     DELTAFIN_ASSERT(logits.size() >= tokenizer_.size());
@@ -88,7 +99,6 @@ class ReplyConstraint::State {
 
  private:
   MarkupIds Markup() const { return MarkupIds(tokenizer_); }
-  Stage FirstChannel() const { return plan_->thinks ? Stage::kThink : Stage::kResponse; }
 
   // A key is text and markup at once, until it is known whether it is a declared one.
   bool InMarkup() const { return !markup_.empty() && stage_ != Stage::kKey; }
@@ -127,15 +137,6 @@ class ReplyConstraint::State {
       return exits.back();
     };
     switch (stage_) {
-      case Stage::kStart:
-        add(Markup()
-                .BeginOpen("message")
-                .Key("role")
-                .Value("assistant")
-                .EndTag()
-                .Open(plan_->thinks ? "think" : "response"),
-            FirstChannel());
-        break;
       case Stage::kThink:
         add(Markup().Close("think").Open("response"), Stage::kResponse);
         break;
@@ -191,7 +192,7 @@ class ReplyConstraint::State {
   size_t ordinary_count_;
   std::shared_ptr<const ReplyPlan> plan_;
 
-  Stage stage_ = Stage::kStart;
+  Stage stage_ = Stage::kThink;
   std::vector<TokenId> markup_;  // The ids so far of an exit.
   bool free_text_ = false;
   grammar::ValueMatcher text_;  // Dead where text is free, or there is none.
@@ -205,12 +206,17 @@ class ReplyConstraint::State {
 ReplyConstraint::ReplyConstraint(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 std::optional<ReplyConstraint> ReplyConstraint::For(const Tokenizer& tokenizer,
-                                                    const ChatRequest& request) {
-  std::optional<ReplyPlan> plan = grammar::PlanReply(request);
+                                                    const ChatRequest& request, size_t most_steps) {
+  std::optional<ReplyPlan> plan = grammar::PlanReply(request, most_steps);
   if (!plan) return std::nullopt;
-  return ReplyConstraint(
-      std::make_shared<const State>(tokenizer, std::move(*plan), request.add_generation_prompt));
+  return ReplyConstraint(std::make_shared<const State>(tokenizer, std::move(*plan), request));
 }
+
+const std::vector<std::string>& ReplyConstraint::unenforced() const {
+  return state_->plan().unenforced;
+}
+
+size_t ReplyConstraint::shared_bytes() const { return state_->plan().steps; }
 
 void ReplyConstraint::Mask(std::span<float> logits) const { state_->Mask(logits); }
 

@@ -3,9 +3,12 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "base/token.h"
 #include "text/chat_request.h"
+#include "text/grammar/schema_limits.h"
 #include "text/tokenizer.h"
 
 namespace deltafin {
@@ -18,8 +21,14 @@ class ReplyConstraint {
   // Nothing if the request leaves the reply free. The tokenizer must outlive it; the request need
   // not. Throws kInvalidInput for a malformed or unsatisfiable schema, an undeclared tool or
   // stop strings beside a JSON format, and kUnsupported for a schema that must be enforced and
-  // cannot be.
-  static std::optional<ReplyConstraint> For(const Tokenizer& tokenizer, const ChatRequest& request);
+  // cannot be. Compiling takes at most about twice `most_steps` bytes.
+  static std::optional<ReplyConstraint> For(const Tokenizer& tokenizer, const ChatRequest& request,
+                                            size_t most_steps = grammar::WorkBudget::kMostSteps);
+
+  // The paths of what loose schemas had to pass over.
+  const std::vector<std::string>& unenforced() const;
+  // A bound on what all its copies hold together.
+  size_t shared_bytes() const;
 
   // Sets the logit of every token that may not come next to -infinity. At least one stays.
   // `logits` may be longer than the tokenizer's size.

@@ -45,7 +45,13 @@ std::set<std::string_view> ReadTypeNames(SchemaSource& source, const JsonValue& 
 }
 
 void ReadNumberKeywords(SchemaSource& source, const JsonValue& schema, NumberRule& rule) {
-  for (const auto& [name, lower, exclusive] : kBounds) {
+  for (auto [name, lower, exclusive] : kBounds) {
+    // In draft 4 the exclusive keywords were switches on the inclusive ones.
+    const JsonValue* flag = source.Find(schema, lower ? "exclusiveMinimum" : "exclusiveMaximum");
+    if (flag && flag->type == Type::kBoolean) {
+      if (exclusive) continue;
+      exclusive = flag->text == "true";
+    }
     const JsonValue* keyword = source.Find(schema, name, Type::kNumber);
     if (!keyword) continue;
     const Rounded bound = RoundToFixed(keyword->text);
@@ -65,6 +71,19 @@ void ReadNumberKeywords(SchemaSource& source, const JsonValue& schema, NumberRul
     rule.MultipleOf(step.up);
   } else {
     source.Lack(*keyword, TooManyDigits(*keyword));
+  }
+}
+
+// In a loose schema even a pattern that seems malformed is passed over: it may be in another
+// language's dialect.
+void Narrow(SchemaSource& source, const JsonValue& keyword, const std::function<void()>& work) {
+  const size_t spent = source.budget().spent();
+  try {
+    work();
+  } catch (const Error& error) {
+    if (source.rigour() == Rigour::kStrict) source.Refuse(error.kind(), keyword, error.what());
+    source.PassOver(keyword);
+    source.budget().RefundTo(spent);
   }
 }
 
@@ -105,26 +124,32 @@ std::shared_ptr<const TextRule> ReadTextRule(SchemaSource& source, const JsonLis
   Automaton automaton = AnyText();
   size_t min_length = 0;
   size_t max_length = kUnbounded;
+  const JsonValue* longest_minimum = nullptr;
   for (const JsonValue* schema : schemas) {
-    min_length = std::max(min_length, source.Count(*schema, "minLength").value_or(0));
+    if (const size_t least = source.Count(*schema, "minLength").value_or(0); least > min_length) {
+      min_length = least;
+      longest_minimum = source.Find(*schema, "minLength");
+    }
     max_length = std::min(max_length, source.Count(*schema, "maxLength").value_or(kUnbounded));
-    for (const std::string_view name : {"pattern", "format"}) {
-      const JsonValue* keyword = source.Find(*schema, name, Type::kString);
-      if (!keyword) continue;
-      try {
-        if (name == "pattern") {
-          automaton = Intersect(automaton, CompilePattern(keyword->text, budget), budget);
-        } else {
-          const StringFormat& format = FormatNamed(keyword->text);
-          automaton = Intersect(automaton, format.automaton, budget);
-          max_length = std::min(max_length, format.max_length);
-        }
-      } catch (const Error& error) {
-        if (!source.lenient()) source.Refuse(error.kind(), *keyword, error.what());
-      }
+    if (const JsonValue* pattern = source.Find(*schema, "pattern", Type::kString)) {
+      Narrow(source, *pattern, [&] {
+        automaton = Intersect(automaton, CompilePattern(pattern->text, budget), budget);
+      });
+    }
+    const JsonValue* name = source.Find(*schema, "format", Type::kString);
+    if (const StringFormat* format = name ? FindFormat(name->text) : nullptr) {
+      Narrow(source, *name, [&] { automaton = Intersect(automaton, format->automaton, budget); });
+      max_length = std::min(max_length, format->max_length);
     }
   }
-  return std::make_shared<const TextRule>(std::move(automaton), min_length, max_length, budget);
+  std::shared_ptr<const TextRule> rule;
+  if (longest_minimum) {
+    Narrow(source, *longest_minimum, [&] {
+      rule = std::make_shared<const TextRule>(automaton, min_length, max_length, budget);
+    });
+  }
+  return rule ? rule
+              : std::make_shared<const TextRule>(std::move(automaton), 0, max_length, budget);
 }
 
 }  // namespace deltafin::grammar

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "text/grammar/one_of.h"
+#include "text/grammar/open_alternatives.h"
 #include "text/grammar/scalar_keywords.h"
 #include "text/grammar/schema_source.h"
 
@@ -52,20 +53,44 @@ class SchemaCompiler {
     schema_->nodes.emplace_back();
     demands_.push_back({.schemas = {&root_}});
     for (size_t i = 0; i < demands_.size(); ++i) {
-      try {
-        Fill(i);
-        RequireDisjointBranches(source_);
-      } catch (const Error& error) {
-        if (source_.refused()) throw;
-        source_.Refuse(error.kind(), PlaceOf(i), error.what());
-      }
+      if (!TryToFill(i, Alternatives::kKept) && !TryToFill(i, Alternatives::kPassedOver)) Loosen(i);
+      RequireDisjointBranches(source_);
     }
+    // Inner values first, so that as little as possible is passed over.
+    OpenAlternatives open(source_.budget());
+    for (size_t i = demands_.size(); i-- > 0;) {
+      const size_t spent = source_.budget().spent();
+      if (source_.Attempt(PlaceOf(i), [&] { open.RequireFew(schema_->nodes[i]); })) continue;
+      source_.budget().RefundTo(spent);
+      Loosen(i);
+    }
+    schema_->unenforced.assign(source_.unenforced().begin(), source_.unenforced().end());
     SettleNesting(*schema_);
     if (!schema_->root().possible()) RefuseImpossible();
     return std::move(schema_);
   }
 
  private:
+  using Alternatives = SchemaSource::Alternatives;
+
+  bool TryToFill(size_t index, Alternatives alternatives) {
+    const size_t spent = source_.budget().spent();
+    const size_t nodes = demands_.size();
+    if (source_.Attempt(PlaceOf(index), [&] { Fill(index, alternatives); })) return true;
+    schema_->nodes[index].shapes = {};
+    if (demands_.size() == nodes) source_.budget().RefundTo(spent);
+    return false;
+  }
+
+  // Lets the node be any value.
+  void Loosen(size_t index) {
+    static const std::shared_ptr<const Schema> any = [] {
+      WorkBudget budget;
+      return CompileSchema(JsonObject(), {}, budget);
+    }();
+    schema_->nodes[index].shapes = (index == 0 && object_only_ ? AnyObject() : any)->root().shapes;
+  }
+
   const JsonValue& PlaceOf(size_t node) const {
     return demands_[node].schemas.empty() ? root_ : *demands_[node].schemas[0];
   }
@@ -102,10 +127,10 @@ class SchemaCompiler {
     return entry->second;
   }
 
-  void Fill(size_t index) {
+  void Fill(size_t index, Alternatives alternatives) {
     std::vector<Shape>& shapes = schema_->nodes[index].shapes;
     std::set<std::u32string> words;  // One shape for all, however many alternatives list them.
-    for (const Conjunction& way : source_.Expand(demands_[index])) {
+    for (const Conjunction& way : source_.Expand(demands_[index], alternatives)) {
       const AllowedTypes allowed = ReadTypes(source_, way.schemas);
       for (const Type type : allowed.types) {
         if (index == 0 && object_only_ && type != Type::kObject) continue;
@@ -261,7 +286,7 @@ class SchemaCompiler {
         continue;
       }
       const JsonValue* others = source_.Find(*schema, "additionalProperties");
-      // Patterns that leniency let through could admit any key.
+      // Patterns that were passed over could admit any key.
       if (others && !schema->Find("patternProperties")) found.push_back(others);
     }
     return found;
@@ -274,7 +299,11 @@ class SchemaCompiler {
         return source_.Find(*schema, keyword) != nullptr;
       });
     };
-    return !source_.lenient() && any_has("properties") && !any_has("additionalProperties");
+    const auto is_partly_read = [&](const JsonValue* schema) {
+      return source_.IsPartlyRead(*schema);
+    };
+    return source_.rigour() != Rigour::kLooseTool && any_has("properties") &&
+           !any_has("additionalProperties") && std::ranges::none_of(schemas, is_partly_read);
   }
 
   Shape ObjectShape(const JsonList& schemas, const JsonValue* constant) {
@@ -284,7 +313,7 @@ class SchemaCompiler {
                                     ? Nothing()
                                     : NodeFor(MemberSchemas(schemas, demand), demand.constant);
       // The prompt shows keys sorted, so a model that goes by it could skip optional ones for good.
-      const size_t rank = source_.lenient() ? 0 : demand.position;
+      const size_t rank = source_.rigour() == Rigour::kLooseTool ? 0 : demand.position;
       shape.properties.push_back({std::string(key), value, demand.required, rank});
       shape.words.push_back(ToCodePoints(key));
     }

@@ -58,21 +58,28 @@ struct SchemaNode {
 // It never changes, and does not refer to the JSON it was made from.
 struct Schema {
   std::deque<SchemaNode> nodes;
+  std::vector<std::string> unenforced;  // The paths of what was passed over.
 
   const SchemaNode& root() const { return nodes.front(); }
+};
+
+enum class Rigour {
+  // Properties keep their order, and `properties` without `additionalProperties` admits no others.
+  kStrict,
+  // The same, but what cannot be enforced is passed over.
+  kLooseFormat,
+  // So is what is malformed, and objects are narrowed no further than the schema says.
+  kLooseTool,
 };
 
 struct SchemaOptions {
   std::string path;          // Where the schema is in the request, for errors.
   bool object_only = false;  // Whether the root must also be an object.
-  // Whether to pass over keywords that cannot be enforced, and to narrow objects no further than
-  // the schema does. Otherwise properties keep their order, and `properties` without
-  // `additionalProperties` admits no other keys.
-  bool lenient = false;
+  Rigour rigour = Rigour::kStrict;
 };
 
-// Throws kInvalidInput if it is malformed or nothing fits it, and kUnsupported for a keyword that
-// cannot be enforced or a size beyond the limits.
+// Throws kInvalidInput if nothing fits it or, but for a loose tool, if it is malformed. If strict,
+// throws kUnsupported for a keyword that cannot be enforced or a size beyond the limits.
 std::shared_ptr<const Schema> CompileSchema(const JsonValue& json, const SchemaOptions& options,
                                             WorkBudget& budget);
 

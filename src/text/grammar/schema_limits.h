@@ -10,21 +10,36 @@ namespace deltafin::grammar {
 
 inline constexpr int kMaxNesting = 64;  // Of values, of references and of a pattern's groups.
 inline constexpr size_t kMaxAlternatives = 256;
+inline constexpr size_t kMaxOpenAlternatives = 1024;  // At one place, under all that enclose it.
 inline constexpr size_t kMaxPatternStates = 4096;
 
 // Bounds the time and memory of compiling. A step is roughly a byte kept or an edge followed.
 class WorkBudget {
  public:
+  static constexpr size_t kMostSteps = 20'000'000;
+
+  explicit WorkBudget(size_t steps = kMostSteps) : steps_(steps) {}
+
   // Throws kUnsupported once it is used up, and from then on.
   void Spend(size_t steps) {
     spent_ += steps;
-    if (spent_ > kSteps) Fail(ErrorKind::kUnsupported, "it is too large to enforce; simplify it");
+    if (spent_ > steps_) Fail(ErrorKind::kUnsupported, "it is too large to enforce; simplify it");
   }
 
- private:
-  static constexpr size_t kSteps = 20'000'000;
+  // For work that has used it up and kept nothing, so that the rest of a loose schema can still be
+  // enforced. The time is not got back, so this works only a few times.
+  void RefundTo(size_t spent) {
+    if (spent_ <= steps_ || spent > steps_ || refunds_left_ == 0) return;
+    --refunds_left_;
+    spent_ = spent;
+  }
 
+  size_t spent() const { return spent_; }
+
+ private:
+  size_t steps_;
   size_t spent_ = 0;
+  int refunds_left_ = 3;
 };
 
 }  // namespace deltafin::grammar

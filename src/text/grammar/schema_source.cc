@@ -43,9 +43,10 @@ std::string UnescapeStep(std::string_view step) {
 }  // namespace
 
 SchemaSource::SchemaSource(const JsonValue& root, const SchemaOptions& options, WorkBudget& budget)
-    : root_(root), lenient_(options.lenient), budget_(budget), paths_{{&root, options.path}} {}
+    : root_(root), rigour_(options.rigour), budget_(budget), paths_{{&root, options.path}} {}
 
-std::vector<Conjunction> SchemaSource::Expand(const Conjunction& all) {
+std::vector<Conjunction> SchemaSource::Expand(const Conjunction& all, Alternatives alternatives) {
+  alternatives_ = alternatives;
   Ways ways = {Conjunction{.values = all.values}};
   for (const JsonValue* schema : all.schemas) ways = Combine(ways, ExpandSchema(*schema));
   return ways;
@@ -73,17 +74,29 @@ SchemaSource::Ways SchemaSource::ExpandSchema(const JsonValue& schema) {
     ways = Combine(ways, {Conjunction{.values = std::move(values)}});
   }
   if (const JsonValue* reference = Find(schema, "$ref", Type::kString)) {
-    ways = Combine(ways, ExpandSchema(Resolve(*reference)));
+    const JsonValue* target = nullptr;
+    if (Attempt(*reference, [&] { target = &Resolve(*reference); })) {
+      ways = Combine(ways, ExpandSchema(*target));
+    } else {
+      partly_read_.insert(&schema);
+    }
   }
   if (const JsonValue* list = FindList(schema, "allOf")) {
     for (size_t i = 0; i < list->items.size(); ++i) {
       ways = Combine(ways, ExpandSchema(Child(*list, i)));
     }
   }
-  if (const JsonValue* list = FindList(schema, "anyOf")) {
-    ways = Combine(ways, ExpandAlternatives(*list));
+  for (const std::string_view keyword : {"anyOf", "oneOf"}) {
+    const JsonValue* list = FindList(schema, keyword);
+    if (!list) continue;
+    if (alternatives_ == Alternatives::kPassedOver) {
+      PassOver(*list);
+      partly_read_.insert(&schema);
+    } else {
+      ways =
+          keyword == "anyOf" ? Combine(ways, ExpandAlternatives(*list)) : ExpandOneOf(ways, *list);
+    }
   }
-  if (const JsonValue* list = FindList(schema, "oneOf")) ways = ExpandOneOf(ways, *list);
   expanding_.pop_back();
   return ways;
 }
@@ -103,8 +116,7 @@ SchemaSource::Ways SchemaSource::ExpandOneOf(const Ways& beside, const JsonValue
     const Ways& branch = one_of.ways.emplace_back(Combine(beside, ExpandSchema(Child(list, i))));
     ways.insert(ways.end(), branch.begin(), branch.end());
   }
-  if (!lenient_ && met_one_ofs_.insert(&list).second)
-    unchecked_one_ofs_.push_back(std::move(one_of));
+  if (met_one_ofs_.insert(&list).second) unchecked_one_ofs_.push_back(std::move(one_of));
   return ways;
 }
 
@@ -180,6 +192,7 @@ void SchemaSource::CheckKeywords(const JsonValue& schema) {
     const bool lacking = std::ranges::count(kLackingKeywords, keyword) > 0;
     if (lacking && !SaysNothing(keyword, schema.items[i])) {
       Lack(Child(schema, i), fmt::format("`{}` cannot be enforced; remove it", keyword));
+      partly_read_.insert(&schema);
     }
   }
 }
@@ -192,12 +205,17 @@ const JsonValue* SchemaSource::Find(const JsonValue& object, std::string_view ke
 
 const JsonValue* SchemaSource::Find(const JsonValue& object, std::string_view key, Type type) {
   const JsonValue* member = Find(object, key);
-  if (member && member->type != type) {
-    Refuse(ErrorKind::kInvalidInput, *member,
-           fmt::format("its type must be {}, but is {}", JsonTypeName(type),
-                       JsonTypeName(member->type)));
+  if (!member || member->type == type) return member;
+  // In draft 3 a property said so of itself.
+  if (key == "required" && member->type == Type::kBoolean) {
+    if (member->text == "true") Lack(*member, "list the property in its object's `required`");
+    return nullptr;
   }
-  return member;
+  Attempt(*member, [&] {
+    Fail(ErrorKind::kInvalidInput, "its type must be {}, but is {}", JsonTypeName(type),
+         JsonTypeName(member->type));
+  });
+  return nullptr;
 }
 
 const JsonValue* SchemaSource::FindList(const JsonValue& schema, std::string_view keyword) {
@@ -230,12 +248,30 @@ std::optional<size_t> SchemaSource::Count(const JsonValue& schema, std::string_v
 }
 
 void SchemaSource::Refuse(ErrorKind kind, const JsonValue& place, std::string_view fault) {
-  refused_ = true;
+  refused_ = &place;
   Fail(kind, "`{}`: {}", PathOf(place), fault);
 }
 
 void SchemaSource::Lack(const JsonValue& place, std::string_view fault) {
-  if (!lenient_) Refuse(ErrorKind::kUnsupported, place, fault);
+  if (rigour_ == Rigour::kStrict) Refuse(ErrorKind::kUnsupported, place, fault);
+  PassOver(place);
+}
+
+bool SchemaSource::Attempt(const JsonValue& place, const std::function<void()>& work) {
+  const size_t depth = expanding_.size();
+  try {
+    work();
+    return true;
+  } catch (const Error& error) {
+    const bool is_passed_over =
+        rigour_ == Rigour::kLooseTool ||
+        (rigour_ == Rigour::kLooseFormat && error.kind() == ErrorKind::kUnsupported);
+    if (!is_passed_over && refused_) throw;
+    if (!is_passed_over) Refuse(error.kind(), place, error.what());
+    PassOver(refused_ ? *std::exchange(refused_, nullptr) : place);
+    expanding_.resize(depth);
+    return false;
+  }
 }
 
 }  // namespace deltafin::grammar

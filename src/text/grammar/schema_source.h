@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -29,16 +30,18 @@ class SchemaSource {
  public:
   SchemaSource(const JsonValue& root, const SchemaOptions& options, WorkBudget& budget);
 
+  enum class Alternatives { kKept, kPassedOver };  // Those of `anyOf` and `oneOf`.
+
   // The ways to satisfy all of `all`.
-  std::vector<Conjunction> Expand(const Conjunction& all);
-  // Hands out, once each, the `oneOf` lists that Expand() took for `anyOf`; none if lenient.
-  // Checking one expands its properties, which may refer back to it and so must wait for Expand()
-  // to return.
+  std::vector<Conjunction> Expand(const Conjunction& all,
+                                  Alternatives alternatives = Alternatives::kKept);
+  // Hands out, once each, the `oneOf` lists that Expand() took for `anyOf`. Checking one expands
+  // its properties, which may refer back to it and so must wait for Expand() to return.
   std::optional<OneOfBranches> TakeUncheckedOneOf();
 
   // A member that Refuse() can name, or null. `object` must be the root or come from this class.
   const JsonValue* Find(const JsonValue& object, std::string_view key);
-  // The same, but refuses a member of another type.
+  // The same, but a member of another type is refused or, in a loose tool, passed over.
   const JsonValue* Find(const JsonValue& object, std::string_view key, JsonValue::Type type);
   const JsonValue& Child(const JsonValue& parent, size_t index);
   // A keyword whose value is a whole number, 0 or more.
@@ -47,12 +50,17 @@ class SchemaSource {
 
   const std::string& PathOf(const JsonValue& place) const { return paths_.at(&place); }
   [[noreturn]] void Refuse(ErrorKind kind, const JsonValue& place, std::string_view fault);
-  // Refuses `place` as unsupported, unless lenient.
+  // Refuses `place` as unsupported if the schema is strict, and else passes it over.
   void Lack(const JsonValue& place, std::string_view fault);
-  // Whether an error has named its place already.
-  bool refused() const { return refused_; }
+  void PassOver(const JsonValue& place) { unenforced_.insert(PathOf(place)); }
+  // Does `work`, whose errors are `place`'s unless they name another. Returns false if that failed
+  // in a way that the schema's rigour passes over.
+  bool Attempt(const JsonValue& place, const std::function<void()>& work);
+  // Whether a keyword of that schema was passed over, which may have declared more keys.
+  bool IsPartlyRead(const JsonValue& schema) const { return partly_read_.contains(&schema); }
+  const std::set<std::string>& unenforced() const { return unenforced_; }
 
-  bool lenient() const { return lenient_; }
+  Rigour rigour() const { return rigour_; }
   WorkBudget& budget() { return budget_; }
 
  private:
@@ -67,13 +75,16 @@ class SchemaSource {
   void CheckKeywords(const JsonValue& schema);
 
   const JsonValue& root_;
-  bool lenient_;
+  Rigour rigour_;
+  Alternatives alternatives_ = Alternatives::kKept;
   WorkBudget& budget_;
   std::map<const JsonValue*, std::string> paths_;
   JsonList expanding_;  // The schemas being expanded, outermost first.
   std::set<const JsonValue*> met_one_ofs_;
   std::vector<OneOfBranches> unchecked_one_ofs_;
-  bool refused_ = false;
+  std::set<const JsonValue*> partly_read_;
+  std::set<std::string> unenforced_;
+  const JsonValue* refused_ = nullptr;  // The place that the error on its way has named.
 };
 
 }  // namespace deltafin::grammar

@@ -11,7 +11,7 @@ void ValueMatcher::ExpectDocument(const SchemaNode& node) {
 
 void ValueMatcher::ExpectArgument(const SchemaNode& node, JsonValue::Type type, int origin) {
   for (const Shape& shape : node.shapes) {
-    if (shape.type == type && shape.nesting != kImpossible && parses_.size() <= kMaxAlternatives) {
+    if (shape.type == type && shape.nesting != kImpossible) {
       parses_.push_back(ValueParse::Argument(shape, origin));
     }
   }
@@ -19,11 +19,8 @@ void ValueMatcher::ExpectArgument(const SchemaNode& node, JsonValue::Type type, 
 
 ValueMatcher ValueMatcher::After(char byte) const {
   ValueMatcher next;
-  for (const ValueParse& parse : parses_) {
-    // Each parse can be finished by itself, so dropping some narrows the choice but is safe.
-    if (next.parses_.size() > kMaxAlternatives) break;
-    parse.Step(byte, next.parses_);
-  }
+  for (const ValueParse& parse : parses_) parse.Step(byte, next.parses_);
+  if (byte == '{' || byte == '[') ValueParse::ShareOpened(next.parses_);
   return next;
 }
 

@@ -1,6 +1,7 @@
 #include "text/grammar/value_parse.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "text/grammar/object_progress.h"
@@ -23,12 +24,18 @@ void AppendUnlessPresent(ValueParse parse, std::vector<ValueParse>& parses) {
 
 }  // namespace
 
+// A reading of all that is around an array or an object.
+struct ValueParse::Outer {
+  Stack stack;
+  int origin;
+};
+
 struct ValueParse::Container {
   const Shape* shape;
   int depth;
   size_t items = 0;     // Begun so far.
   ObjectProgress keys;  // Of an object.
-  Stack outer;
+  std::shared_ptr<const std::vector<Outer>> outers;
 
   bool operator==(const Container&) const = default;
 
@@ -63,15 +70,38 @@ void ValueParse::Step(char byte, std::vector<ValueParse>& next) const {
       parse = *this;
       if (Fits(shape.nesting) && parse.BeginValue(shape, byte)) next.push_back(parse);
     }
-  } else if (parse.Take(byte)) {
-    const bool ends_value =
-        parse.place_ != Place::kInScalar && (place_ == Place::kInScalar || parse.Depth() < Depth());
-    if (ends_value) {
-      AppendUnlessPresent(std::move(parse), next);
-    } else {
-      next.push_back(std::move(parse));
+  } else if (!parse.Take(byte)) {
+    return;
+  } else if (parse.place_ == Place::kAtClosing) {
+    parse.EndValue();
+    for (const Outer& outer : *stack_.top->outers) {
+      parse.stack_ = outer.stack;
+      parse.origin_ = outer.origin;
+      AppendUnlessPresent(parse, next);
     }
+  } else if (place_ == Place::kInScalar && parse.place_ != Place::kInScalar) {
+    AppendUnlessPresent(std::move(parse), next);
+  } else {
+    next.push_back(std::move(parse));
   }
+}
+
+void ValueParse::ShareOpened(std::vector<ValueParse>& parses) {
+  if (parses.size() < 2 || parses.front().place_ != Place::kAfterOpening) return;
+  std::map<const Shape*, std::shared_ptr<std::vector<Outer>>> outers_by_shape;
+  std::vector<ValueParse> shared;
+  for (const ValueParse& parse : parses) {
+    const Container& opened = *parse.stack_.top;
+    std::shared_ptr<std::vector<Outer>>& outers = outers_by_shape[opened.shape];
+    if (!outers) {
+      outers = std::make_shared<std::vector<Outer>>();
+      auto container = std::make_shared<Container>(opened);
+      container->outers = outers;
+      shared.emplace_back(parse).stack_.top = std::move(container);
+    }
+    outers->push_back(opened.outers->front());
+  }
+  parses = std::move(shared);
 }
 
 bool ValueParse::Take(char byte) {
@@ -100,8 +130,7 @@ bool ValueParse::TakePunctuation(char byte) {
     return InArray() ? BeginItem() : HasKeyLeft();
   }
   if (byte != (InArray() ? ']' : '}') || !stack_.top->CanClose()) return false;
-  stack_ = Stack(stack_.top->outer);
-  EndValue();
+  place_ = Place::kAtClosing;
   return true;
 }
 
@@ -174,8 +203,9 @@ bool ValueParse::BeginItem() {
 }
 
 void ValueParse::Open(const Shape& shape) {
-  auto container = std::make_shared<Container>(
-      Container{.shape = &shape, .depth = Depth() + 1, .outer = stack_});
+  auto container = std::make_shared<Container>(Container{.shape = &shape, .depth = Depth() + 1});
+  container->outers =
+      std::make_shared<std::vector<Outer>>(1, Outer{stack_, std::exchange(origin_, 0)});
   stack_.top = container;
   if (shape.type == Type::kObject) container->keys = ObjectProgress(shape, kMaxNesting - Depth());
   shape_ = nullptr;

@@ -8,7 +8,7 @@
 
 namespace deltafin::grammar {
 
-// One reading of the bytes so far, in which every value begun has been given one shape. A step is
+// One reading of the bytes so far, in which the innermost value has been given one shape. A step is
 // taken only if this reading can then still be finished.
 class ValueParse {
  public:
@@ -17,6 +17,9 @@ class ValueParse {
 
   // Appends the readings that take `byte` too.
   void Step(char byte, std::vector<ValueParse>& next) const;
+  // After a byte that opened an array or an object: joins the readings that give it the same shape.
+  // Otherwise a recursive schema's would double with each level.
+  static void ShareOpened(std::vector<ValueParse>& parses);
   bool Finished() const;
 
   int origin() const { return origin_; }
@@ -25,6 +28,7 @@ class ValueParse {
 
  private:
   struct Container;
+  struct Outer;
 
   // The open arrays and objects. They never change, so parses share them.
   struct Stack {
@@ -41,6 +45,7 @@ class ValueParse {
     kBeforeColon,
     kInScalar,
     kAfterValue,
+    kAtClosing,  // Only within Step().
   };
 
   // Each moves on by one byte, or returns false and leaves the parse of no use.
@@ -70,7 +75,7 @@ class ValueParse {
   uint8_t letters_ = 0;  // Of null, true or false.
   uint16_t blanks_ = 0;  // In a row.
   bool is_argument_ = false;
-  int origin_ = 0;
+  int origin_ = 0;                    // While no array or object is open.
   const SchemaNode* node_ = nullptr;  // Of the coming value.
   const Shape* shape_ = nullptr;      // Of the scalar being read, or of the coming argument.
   Stack stack_;

@@ -1,0 +1,208 @@
+#include "api/openai_responses_input.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "api/built_in_tools.h"
+#include "api/openai_responses_tools.h"
+#include "api/request_fields.h"
+#include "base/fail.h"
+#include "text/history.h"
+
+namespace deltafin {
+namespace {
+
+using Type = JsonValue::Type;
+
+ContentPart ReadInputPart(const JsonField& part) {
+  const std::string& type = part["type"].String();
+  if (type == "input_image") {
+    if (part["file_id"].present() && !part["image_url"].present())
+      return UnreadablePart(part, Unreadable::kLinkedImage, "input_text");
+    return ImagePart(part, part["image_url"].String());
+  }
+  if (type == "input_file") return UnreadablePart(part, Unreadable::kFile, "input_text");
+  if (type.starts_with("input_audio") || type.starts_with("input_video"))
+    return UnreadablePart(part, Unreadable::kRecording, "input_text");
+  const JsonField text = part["text"].Or(part["refusal"]);
+  if (!text.present()) part["type"].Refuse("one of input_text, input_image, output_text");
+  return {text.String()};
+}
+
+std::vector<ContentPart> ReadContent(const JsonField& content) {
+  if (content.Is(Type::kString)) return {{content.String()}};
+  std::vector<ContentPart> parts;
+  for (const JsonField& part : content.Items()) parts.push_back(ReadInputPart(part));
+  return parts;
+}
+
+// A summary is not what the model thought, and it would imitate one.
+std::string ReadReasoning(const JsonField& item) {
+  std::string text;
+  for (const JsonField& part : item["content"].Items()) text += part["text"].String();
+  return text.empty() ? ReadOpaqueReasoning(item["encrypted_content"]) : text;
+}
+
+// A tool search is the client's unless it says otherwise or has no call id.
+bool RanOnClient(const JsonField& item) {
+  return item["execution"].StringOrEmpty() != "server" &&
+         !item["environment"]["type"].StringOrEmpty().starts_with("container") &&
+         item["call_id"].Or(item["id"]).present();
+}
+
+class InputReader {
+ public:
+  InputReader(ToolSet& tools, ChatRequest& request)
+      : tools_(tools), request_(request), messages_(request.messages) {}
+
+  UpdatedSettings Read(const JsonField& input) && {
+    for (const JsonField& item : input.Items()) {
+      const std::string type = TypeOf(item);
+      // Not between results, which the model expects side by side.
+      if (!type.ends_with("_output")) tools_.ShowHere();
+      ReadItem(type, item);
+    }
+    tools_.ShowHere();
+    return settings_;
+  }
+
+ private:
+  static std::string TypeOf(const JsonField& item) {
+    if (item["type"].present()) return item["type"].String();
+    return item["id"].present() && !item["role"].present() ? "item_reference" : "message";
+  }
+
+  void ReadItem(const std::string& type, const JsonField& item) {
+    if (type == "message") return ReadMessage(item);
+    if (type == "reasoning") {
+      TurnFor(type).reasoning = ReadReasoning(item);
+    } else if (type == "additional_tools") {
+      ReadAdditionalTools(item);
+    } else if (type == "configuration_update") {
+      ReadUpdate(item);
+    } else if (type == "current_time_reminder") {
+      AddNote(fmt::format("[The time is {}.]", item["current_time"].String()));
+    } else if (type == "compaction") {
+      AddNote(NoteOnUnreadable("A summary of the earlier conversation"));
+      request_.left_out.push_back(item.path());
+    } else if (type == "reasoning_deadline") {
+      request_.left_out.push_back(item.path());
+    } else if (type == "item_reference") {
+      Fail(ErrorKind::kUnsupported,
+           "`{}` refers to an item, and none is stored; set `store: false` and send whole items",
+           item.path());
+    } else if (type == "compaction_trigger") {
+      item["type"].Lack("ask for a summary in a `message`, and begin again from that");
+    } else if (!ReadCall(type, item) && !ReadResult(type, item)) {
+      if (!IsHostedItem(type))
+        item["type"].Refuse("one of the API's, such as message, reasoning or function_call");
+      AddNoteOnHostedItem(item, messages_);
+    }
+  }
+
+  void AddNote(std::string text) { messages_.push_back({ChatRole::kSystem, {{std::move(text)}}}); }
+
+  // One of the assistant's turns comes as several items: its reasoning, its text, and its calls.
+  ChatMessage& TurnFor(std::string_view type) {
+    bool goes_on = !messages_.empty() && messages_.back().role == ChatRole::kAssistant;
+    if (goes_on && type != "call") goes_on = type == "message" && messages_.back().content.empty();
+    return goes_on ? messages_.back() : messages_.emplace_back(ChatMessage{ChatRole::kAssistant});
+  }
+
+  void ReadMessage(const JsonField& item) {
+    const std::string& role = item["role"].String();
+    std::vector<ContentPart> content = ReadContent(item["content"]);
+    if (role == "assistant") {
+      TurnFor("message").content = std::move(content);
+    } else if (role == "user" || role == "system" || role == "developer") {
+      messages_.push_back(
+          {role == "user" ? ChatRole::kUser : ChatRole::kSystem, std::move(content)});
+    } else {
+      item["role"].Refuse("one of user, assistant, system, developer");
+    }
+  }
+
+  std::string ToolOf(const JsonField& item) const {
+    return tools_.NameOf(item["namespace"].StringOrEmpty(), item["name"].String());
+  }
+
+  bool ReadCall(const std::string& type, const JsonField& item) {
+    ToolCall call;
+    if (type == "function_call") {
+      call = {item["call_id"].String(), ToolOf(item), item["arguments"].StringOrEmpty()};
+    } else if (type == "custom_tool_call") {
+      call = {item["call_id"].String(), ToolOf(item), CustomArguments(item["input"].String())};
+    } else if (const BuiltInItems* built_in = FindBuiltInCall(type);
+               built_in && RanOnClient(item)) {
+      call = {item["call_id"].Or(item["id"]).String(),
+              tools_.NameOf("", std::string(built_in->type)),
+              SpacedJson(item[built_in->key].value())};
+      built_in_calls_.insert(call.id);
+    } else {
+      return false;
+    }
+    TurnFor("call").tool_calls.push_back(std::move(call));
+    return true;
+  }
+
+  bool ReadResult(const std::string& type, const JsonField& item) {
+    if (!type.ends_with("_output")) return false;
+    ChatMessage result = {.role = ChatRole::kTool,
+                          .tool_call_id = item["call_id"].Or(item["id"]).StringOrEmpty()};
+    const bool answers_built_in = built_in_calls_.contains(result.tool_call_id);
+    if (type == "function_call_output" || type == "custom_tool_call_output") {
+      result.tool_call_id = item["call_id"].StringOrEmpty();
+      result.content = ReadContent(item["output"]);
+      if (item["name"].present()) result.name = ToolOf(item);
+    } else if (type == "tool_search_output") {
+      const std::vector<std::string> found =
+          AddResponsesTools(item["tools"], Deferral::kIgnored, tools_, request_);
+      if (!answers_built_in) return true;
+      result.content = {{found.empty() ? "No tool was found."
+                                       : fmt::format("Now available: {}", fmt::join(found, ", "))}};
+    } else if (answers_built_in) {
+      const JsonField output = item["output"].Or(item["status"]);
+      const bool has_failed = item["status"].StringOrEmpty() == "failed";
+      result.content = {
+          {(has_failed ? "Error: " : "") +
+           (output.Is(Type::kString) ? output.String() : SpacedJson(output.value()))}};
+    } else {
+      return false;
+    }
+    messages_.push_back(std::move(result));
+    return true;
+  }
+
+  // Some clients declare all their tools in this way, ahead of the conversation.
+  void ReadAdditionalTools(const JsonField& item) {
+    AddResponsesTools(item["tools"], Deferral::kHonoured, tools_, request_);
+    if (request_.tools.items.empty() && messages_.size() <= 1 &&
+        std::ranges::count(messages_, ChatRole::kSystem, &ChatMessage::role) ==
+            std::ssize(messages_))
+      tools_.ShowAtHead();
+  }
+
+  void ReadUpdate(const JsonField& item) {
+    RefuseFields(item["reasoning"]["experimental"], {"persistent"}, "set `reasoning.effort`");
+    if (item["reasoning"]["effort"].present()) settings_.effort = item["reasoning"]["effort"];
+    if (item["text"]["format"].present()) settings_.format = item["text"]["format"];
+    UpdateResponsesTools(item["tools"], tools_, request_);
+  }
+
+  ToolSet& tools_;
+  ChatRequest& request_;
+  std::vector<ChatMessage>& messages_;
+  std::set<std::string> built_in_calls_;  // Their ids.
+  UpdatedSettings settings_;
+};
+
+}  // namespace
+
+UpdatedSettings ReadResponsesInput(const JsonField& input, ToolSet& tools, ChatRequest& request) {
+  if (!input.Is(Type::kString)) return InputReader(tools, request).Read(input);
+  request.messages.push_back({ChatRole::kUser, {{input.String()}}});
+  return {};
+}
+
+}  // namespace deltafin

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "api/tool_set.h"
+
+namespace deltafin {
+
+// The latest of what `configuration_update` items have set.
+struct UpdatedSettings {
+  std::optional<JsonField> effort;
+  std::optional<JsonField> format;
+};
+
+// Adds the `input` of a request to /v1/responses to the request's messages and tools.
+UpdatedSettings ReadResponsesInput(const JsonField& input, ToolSet& tools, ChatRequest& request);
+
+}  // namespace deltafin

@@ -1,0 +1,127 @@
+#include "api/openai_responses_tools.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "api/built_in_tools.h"
+
+namespace deltafin {
+namespace {
+
+// Agents offer these as a matter of course, and do without if the model never calls them.
+constexpr auto kHostedToolTypes = std::to_array<std::string_view>(
+    {"web_search", "file_search", "code_interpreter", "image_generation", "tool_search", "shell",
+     "programmatic_tool_calling", "clock", "video_read"});
+
+constexpr auto kChoiceModes = std::to_array<Named<ToolChoice::Kind>>({
+    {"auto", ToolChoice::Kind::kAuto},
+    {"none", ToolChoice::Kind::kNone},
+    {"required", ToolChoice::Kind::kRequired},
+});
+
+std::optional<DeclaredTool> DeclareResponsesTool(const JsonField& tool, ChatRequest& request) {
+  const std::string& type = tool["type"].String();
+  if (type == "function") return DeclareFunction(tool, "parameters");
+  if (type == "custom") return DeclareCustomTool(tool, tool["format"], request);
+  if (std::optional<DeclaredTool> built_in = DeclareResponsesBuiltIn(tool)) return built_in;
+  const auto is_of = [&](std::string_view hosted) { return type.starts_with(hosted); };
+  if (std::ranges::none_of(kHostedToolTypes, is_of))
+    tool["type"].Lack("run the tool on the client, and declare it as a `function`");
+  request.left_out.push_back(tool.path());
+  return std::nullopt;
+}
+
+class ToolListReader {
+ public:
+  ToolListReader(Deferral deferral, ToolSet& tools, ChatRequest& request)
+      : deferral_(deferral), tools_(tools), request_(request) {}
+
+  void Read(const JsonField& tool) {
+    if (tool["type"].String() != "namespace") return Add(tool, "", "");
+    // Once, since it can be a server's whole manual.
+    std::string about = tool["description"].StringOrEmpty();
+    const std::string& name_space = tool["name"].Name();
+    if (!about.empty()) about = fmt::format("About the {} tools: {}", name_space, about);
+    if (!tool["tools"].present()) tool["tools"].Refuse("an array");
+    for (const JsonField& inner : tool["tools"].Items())
+      Add(inner, name_space, std::exchange(about, {}));
+  }
+
+  std::vector<std::string> names() const { return {names_.begin(), names_.end()}; }
+
+ private:
+  void Add(const JsonField& tool, const std::string& name_space, const std::string& about) {
+    std::optional<DeclaredTool> declared = DeclareResponsesTool(tool, request_);
+    if (!declared) return;
+    declared->origin.name_space = name_space;
+    if (!about.empty()) {
+      const std::string own = tool["description"].StringOrEmpty();
+      declared->function.Set("description", JsonString(own + (own.empty() ? "" : "\n\n") + about));
+    }
+    const std::string name = tools_.Define(std::move(*declared));
+    if (!names_.insert(name).second && deferral_ == Deferral::kHonoured)
+      tool["name"].Or(tool["type"]).Refuse("the name of no other tool");
+    if (deferral_ == Deferral::kIgnored || !tool["defer_loading"].IsTrue()) tools_.Offer(name);
+  }
+
+  Deferral deferral_;
+  ToolSet& tools_;
+  ChatRequest& request_;
+  std::set<std::string> names_;
+};
+
+// None for a hosted tool.
+std::vector<std::string> Resolve(const JsonField& reference, const ToolSet& tools) {
+  const std::string& type = reference["type"].String();
+  if (type == "namespace") return tools.NamesIn(reference["name"].Name());
+  if (type == "function" || type == "custom")
+    return {tools.NameOf(reference["namespace"].StringOrEmpty(), reference["name"].String())};
+  if (FindBuiltInTool(type) != nullptr) return {tools.NameOf("", type)};
+  return {};
+}
+
+}  // namespace
+
+std::vector<std::string> AddResponsesTools(const JsonField& list, Deferral deferral, ToolSet& tools,
+                                           ChatRequest& request) {
+  ToolListReader reader(deferral, tools, request);
+  for (const JsonField& tool : list.Items()) reader.Read(tool);
+  return reader.names();
+}
+
+void UpdateResponsesTools(const JsonField& update, ToolSet& tools, ChatRequest& request) {
+  if (update["replace"].present()) {
+    for (const std::string& name : tools.AllNames()) tools.Withdraw(name);
+  }
+  for (const JsonField& entry : update["replace"].Or(update["add"]).Items()) {
+    if (entry["definition"].present()) {
+      ToolListReader(Deferral::kIgnored, tools, request).Read(entry["definition"]);
+      continue;
+    }
+    for (const std::string& name : Resolve(entry["reference"], tools)) tools.Offer(name);
+  }
+  for (const JsonField& reference : update["remove"].Items()) {
+    for (const std::string& name : Resolve(reference, tools)) tools.Withdraw(name);
+  }
+}
+
+ToolChoice ReadResponsesToolChoice(const JsonField& field, const ToolSet& tools) {
+  if (!field.present()) return {};
+  if (!field.Is(JsonValue::Type::kObject)) return {field.Choice(kChoiceModes)};
+  const std::string& type = field["type"].String();
+  if (type == "allowed_tools") {
+    std::set<std::string> allowed;
+    for (const JsonField& reference : field["tools"].Items()) {
+      for (std::string& name : Resolve(reference, tools)) allowed.insert(std::move(name));
+    }
+    return {.kind = field["mode"].Choice(kChoiceModes), .allowed = std::move(allowed)};
+  }
+  const std::vector<std::string> names = Resolve(field, tools);
+  if (names.empty() || type == "namespace")
+    field["type"].Lack("choose a `function` or a `custom` tool, or `auto`");
+  return {ToolChoice::Kind::kNamed, names.front()};
+}
+
+}  // namespace deltafin

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "text/tool_declarations.h"
+
+namespace deltafin {
+
+// The tools of a request as its history declares, loads and withdraws them. Each gets one plain
+// name for the model, and is shown where it became available, so that earlier prompts stay
+// prefixes.
+class ToolSet {
+ public:
+  // It fills in that request's tools, which must outlive it.
+  explicit ToolSet(ChatRequest& request) : request_(request) {}
+
+  // Returns the model's name for it. It replaces an earlier definition, and is not yet shown.
+  std::string Define(DeclaredTool tool);
+  // The model's name for a tool that a call or a choice names. The namespace may be left out if
+  // that leaves no doubt. The tool need not be declared any more.
+  std::string NameOf(const std::string& name_space, const std::string& name) const;
+  std::vector<std::string> NamesIn(std::string_view name_space) const;
+  std::vector<std::string> AllNames() const;
+
+  // Both do nothing for a name that is not defined.
+  void Offer(const std::string& name);
+  void Withdraw(const std::string& name);
+
+  // Shows what has been offered since the last of these calls: ahead of all messages,
+  void ShowAtHead();
+  // or in a message after those so far, with a note on what has been withdrawn.
+  void ShowHere();
+  // For deferred tools that nothing has loaded, and that the model has no way to search for.
+  void OfferDeferred();
+  // Once the request's `tool_choice` has been read, narrows that to what is not withdrawn.
+  void LimitChoice();
+
+ private:
+  enum class Status { kDeferred, kOffered, kWithdrawn };
+  struct Entry {
+    JsonValue tool;
+    Status status = Status::kDeferred;
+  };
+
+  JsonValue TakeOffered();
+
+  ChatRequest& request_;
+  std::map<std::pair<std::string, std::string>, std::string> names_;  // By own name and namespace.
+  std::map<std::string, Entry> entries_;                              // By the model's name.
+  std::vector<std::string> unshown_, unreported_;                     // Offered, and withdrawn.
+};
+
+// The tool that the model means by that name. Null for a plain function, or if it is not declared.
+const ToolOrigin* FindOrigin(const ChatRequest& request, std::string_view name);
+
+}  // namespace deltafin

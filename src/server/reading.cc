@@ -1,0 +1,52 @@
+#include "server/reading.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "server/request_sizes.h"
+#include "text/json_reader.h"
+#include "text/text_file.h"
+
+namespace deltafin {
+namespace {
+
+constexpr size_t kMostJsonValues = 2'000'000;
+constexpr size_t kBytesForSchemas = 2 * grammar::WorkBudget::kMostSteps;
+
+}  // namespace
+
+Reading::Reading(const ClientRequest& request, const Client& client, Service& service)
+    : request_(request),
+      values_(CountJsonValues(request.body)),
+      lease_(service.reading_pool()),
+      intake_{client} {
+  if (const std::string_view coding = request.Header("content-encoding");
+      !coding.empty() && coding != "identity") {
+    throw ApiError(415, "the body is compressed; send it without a Content-Encoding");
+  }
+  if (values_ > kMostJsonValues)
+    throw ApiError(400, fmt::format("the request has more than {} values", kMostJsonValues));
+  const size_t capacity = service.reading_pool().capacity();
+  const size_t needed = BytesToRead(request.body.size(), values_,
+                                    request.path == kCompletionsApi.path, service.context());
+  lease_.GrowWhenSpare(std::min(needed + std::max(kBytesForSchemas, capacity / 3), capacity));
+  // Having the whole pool, it is the only one to borrow.
+  if (needed > capacity) loan_ = service.Borrow(needed - capacity);
+  // Its JSON is gone by the time that schemas are compiled and images are tried.
+  intake_.spare_bytes = std::max(lease_.bytes(), needed) - needed / 2;
+  // Anthropic's SDK names an end user in a header.
+  intake_.client.name += request.Header("anthropic-user-profile-id");
+}
+
+// The heap is one for each thread, so what this one has freed would not serve the next.
+Reading::~Reading() { ReturnFreedMemory(); }
+
+ApiRequest Reading::Parse(ApiRequest (*parse)(const JsonField& body)) const {
+  const JsonValue body =
+      ParseJson(DecodeText(request_.body, "the request"), "the request", values_);
+  return parse(JsonField(body));
+}
+
+}  // namespace deltafin

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "server/service.h"
+
+namespace deltafin {
+
+// The reading of one request's body, and the memory for it, which it holds for as long as it lives.
+class Reading {
+ public:
+  // Waits until other readings leave room. Throws an ApiError if the budget lacks it. The
+  // request must outlive it.
+  Reading(const ClientRequest& request, const Client& client, Service& service);
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+  ~Reading();
+
+  ApiRequest Parse(ApiRequest (*parse)(const JsonField& body)) const;
+  const Intake& intake() const { return intake_; }
+
+ private:
+  const ClientRequest& request_;
+  size_t values_;
+  BytePool::Lease lease_;
+  std::shared_ptr<void> loan_;
+  Intake intake_;
+};
+
+}  // namespace deltafin

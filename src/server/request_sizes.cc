@@ -1,0 +1,90 @@
+#include "server/request_sizes.h"
+
+#include <algorithm>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+// A parsed value with its key, in vectors that double; and then in the copies that tools go
+// through.
+constexpr size_t kBytesPerId = 200;
+constexpr size_t kBytesPerValue = 700;
+// Ids are in a vector that doubles, and are copied once.
+constexpr size_t kBytesPerPromptId = 3 * sizeof(TokenId);
+
+constexpr size_t kBytesPerRequest = 16 * kKiB;
+constexpr size_t kBytesPerAnswer = 2 * kKiB;
+constexpr size_t kBytesPerTool = 512;
+constexpr size_t kBytesForScoresInFlight = 128 * kKiB;
+// A reply's text is in two parsers and in the answer, and its last events repeat it four times,
+// each as a JSON value, as text and as a chunk.
+constexpr size_t kCopiesOfText = 16;
+constexpr size_t kCopiesOfEcho = 6;
+
+// With the table by which each is searched for.
+size_t BytesOfParser(const ApiRequest& request) {
+  size_t bytes = kBytesPerAnswer;
+  for (const std::string& stop : request.chat.options.stop)
+    bytes += 128 + stop.size() * (2 + sizeof(size_t));
+  return bytes;
+}
+
+size_t BytesOfGeneration(const Generation& generation) {
+  return generation.prompt.size() * sizeof(TokenId) + generation.steering.CopyBytes() +
+         generation.images.size() * kKiB;
+}
+
+}  // namespace
+
+size_t CountJsonValues(std::string_view text) {
+  size_t values = 1;
+  bool is_in_string = false;
+  char last = 0;  // But for blanks.
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (is_in_string && byte == '\\') ++at;
+    if (byte == '"') is_in_string = !is_in_string;
+    if (is_in_string || static_cast<uint8_t>(byte) <= ' ') continue;
+    if (byte == ',' || byte == '[' || byte == '{') ++values;
+    if ((last == '[' && byte == ']') || (last == '{' && byte == '}')) --values;
+    last = byte;
+  }
+  return values;
+}
+
+// A long string is there as text, as JSON and in the request, and one of those may be growing.
+size_t BytesToRead(size_t body_bytes, size_t values, bool is_plain, size_t context) {
+  return body_bytes * 7 / 2 + values * (is_plain ? kBytesPerId : kBytesPerValue) +
+         std::min(body_bytes, context) * kBytesPerPromptId;
+}
+
+size_t BytesToHold(const ApiRequest& request, const Generation& generation) {
+  size_t bytes = kBytesPerRequest + BytesOfGeneration(generation) + generation.ImageBytes() +
+                 generation.steering.CopyBytes() +
+                 (1 + request.chat.options.answers) * BytesOfParser(request);
+  if (const auto& constraint = generation.steering.constraint())
+    bytes += constraint->shared_bytes();
+  if (request.logprobs) bytes += kBytesForScoresInFlight;
+  for (const auto& [key, json] : request.echo) bytes += kCopiesOfEcho * json.size();
+  for (const auto& [name, origin] : request.chat.tool_origins)
+    bytes += kBytesPerTool + 2 * name.size() + origin.name_space.size();
+  return bytes;
+}
+
+// Its vector of ids doubles at the first token.
+size_t BytesOfJob(const ApiRequest& request, const Generation& generation) {
+  return BytesOfGeneration(generation) + generation.prompt.size() * sizeof(TokenId) +
+         BytesOfParser(request);
+}
+
+// The task and the answer each keep the token, in a vector that doubles.
+size_t BytesOfToken(const DrawnToken& token, const Tokenizer& tokenizer) {
+  const size_t scores =
+      token.likeliest.empty() ? 0 : 16 + token.likeliest.size() * sizeof(ScoredToken);
+  return 2 * (2 * sizeof(DrawnToken) + scores) +
+         kCopiesOfText * tokenizer.TokenBytes(token.id).size();
+}
+
+}  // namespace deltafin

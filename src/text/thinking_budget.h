@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/tokenizer.h"
+
+namespace deltafin {
+
+// Ends a reply's thinking after so many tokens, by dictating the tags that lead to its answer. A
+// copy goes its own way. The tokenizer must outlive it.
+class ThinkingBudget {
+ public:
+  ThinkingBudget(const Tokenizer& tokenizer, size_t tokens, bool begins_in_thinking);
+
+  // The only token that may come next, if it is not the model's to choose.
+  std::optional<TokenId> Dictated() const;
+  // Each token of the reply.
+  void Push(TokenId token);
+
+ private:
+  void EndTag();
+
+  const Tokenizer* tokenizer_;
+  TokenId open_, close_, separator_;
+  std::vector<TokenId> to_answer_;
+  size_t dictated_ = 0;  // Of those.
+  size_t tokens_left_;
+  bool is_thinking_;
+  std::optional<TokenId> tag_marker_;  // While inside a tag, the marker that began it.
+  std::string tag_;
+};
+
+}  // namespace deltafin
