@@ -167,7 +167,7 @@ class Builder:
             index = items.index(HERE)
             new = [] if value is ABSENT else [in_lists(value, step.form.depth - 1)]
             value = [*items[:index], *new, *items[index + 1 :]]
-            value = value if value or step.is_required else ABSENT
+            value = value if value or step.is_required or step.key in scene else ABSENT
             where += f"[{index}]" if step.form.is_object else ""
         built[step.key] = value
         built = {key: each for key, each in built.items() if each is not ABSENT}

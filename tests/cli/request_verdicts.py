@@ -26,7 +26,7 @@ class Verdict(enum.Enum):
     HONOURED = "changes the prompt, the reply or its form"
     KEPT_APART = "has saved prefixes of its own"
     HARMLESS = "changes nothing, and need not"
-    LEFT_OUT = "is not in the prompt, and a header says so"
+    LEFT_OUT = "is not acted on, and a header says so"
     NOT_ENFORCED = "does not bind the reply, and a header says so"
     NOTE = "becomes a note to the model"
     UNREADABLE = "becomes a note that it cannot be read, and a header says so"
@@ -67,9 +67,16 @@ HI, IMAGE, LINK = said("Hi"), data_url(FIRST), "https://images.invalid/a.png"
 OPAQUE = "deltafin:The user greets me."
 LOOSE_SCHEMA = {"type": "array", "uniqueItems": True}  # More than the server can enforce.
 EXAMPLES = {
-    **{str: "Rome", int: 2, float: 0.5, bool: True, dict: CITY},
+    str: "Rome",
+    int: 2,
+    float: 0.5,
+    bool: True,
+    dict: CITY,
     **dict.fromkeys(["id", "call_id", "tool_call_id", "tool_use_id"], ID),
-    **{"name": NAME, "tool_name": NAME, "arguments": json.dumps(PARIS), "budget_tokens": 1024},
+    "name": NAME,
+    "tool_name": NAME,
+    "arguments": json.dumps(PARIS),
+    "budget_tokens": 1024,
 }
 USUAL = {
     "image_url": {"image_url": {"url": IMAGE}},
@@ -119,7 +126,8 @@ STEERING = [
 
 COMPLETIONS = [
     *STEERING,
-    honoured("prompt[{str,strs,ints,intss}]"),
+    honoured("prompt[{str,strs}]", other="The capital of Italy is"),
+    honoured("prompt[{ints,intss}]", other=1000),
     refused("prompt[strs]", scene={"prompt": ["Hello", HERE]}),
     refused("prompt[intss]", scene={"prompt": [[1], HERE]}),
     honoured("stop[{str,strs}]", "Paris"),
@@ -139,7 +147,7 @@ def attachments(pattern, history, **details):
 
 
 def efforts(path, scene, lower="none,minimal,low"):
-    """The default is the most. Prompts of a size with its own show only in a longer reply."""
+    """The prompts for `high` and for the default are of one size, so the thinking must tell."""
     return [
         honoured(f"{path}={{{lower},medium,high}}", scene=scene),
         honoured(path + "={xhigh,max}", other="high", scene=scene),
@@ -251,10 +259,7 @@ LOADED = "**(tool_search_output].tools|definition)([namespace].tools|)"
 UPDATE = "input[configuration_update]"
 FORMAT = f"({UPDATE}.|)text.format"
 CALLS = "function_call|custom_tool_call|local_shell_call|shell_call|apply_patch_call"
-HOSTED = (
-    "web_search*,file_search,code_interpreter,image_generation,programmatic_tool_calling,clock,"
-    "video_read"
-)
+HOSTED = "web_search*,file_search,code_interpreter,image_generation,programmatic_tool_calling,clock"
 
 
 def exchange(call_type, result_type):
@@ -329,7 +334,8 @@ RESPONSES = [
     honoured("input[assistant].status={in_progress,incomplete}", other="completed", scene=LAST),
     harmless("input[{reasoning,assistant}].status=completed", DEFAULT),
     # Messages.
-    honoured("input[{str,user,assistant,system,developer}]", scene={"input": [HI, HERE]}),
+    honoured("input[str]", other=FRANCE),
+    honoured("input[{user,assistant,system,developer}]"),
     harmless(MESSAGE + ".type=message", DEFAULT),
     harmless("input[{user,system,developer}].status...", "what was said stands"),
     harmless(MESSAGE + ".phase...", "K3's format has no phases, and calls mark a turn as open"),
@@ -433,7 +439,7 @@ RESPONSES = [
     left_out(TOOL + "[shell].environment[container_{auto,reference}]..."),
     honoured(TOOL + "[tool_search].execution=client"),
     left_out(TOOL + "[tool_search].execution=server"),
-    left_out(f"{TOOL}[{{{HOSTED}}}]..."),
+    left_out(f"{TOOL}[{{{HOSTED},video_read}}]..."),
     refused(TOOL + "[{mcp,computer,computer_use_preview}]..."),
     honoured("parallel_tool_calls", False, scene=FLAT_WEATHER),
     harmless("tool_choice=auto", DEFAULT, scene=FLAT_TOOLS),
@@ -459,7 +465,7 @@ OWN_TOOL = {"tools": [OWN]}
 DEFERRED = {"tools": [{**OWN, "defer_loading": True}]}
 OWN_WEATHER = {**OWN_TOOL, "messages": [said(WEATHER)], "max_tokens": 90}
 USE = {"type": "tool_use", "id": ID, "name": NAME, "input": PARIS}
-USED = {"messages": [HI, said([USE], "assistant"), HERE]}
+USED = {"messages": [HI, said([USE], "assistant"), HERE, HI]}
 ANSWERED = {"messages": [HI, HERE, said([{"type": "tool_result", "tool_use_id": ID}])]}
 ADAPTIVE = {"thinking": {"type": "adaptive"}}
 PONDERING = {**ADAPTIVE, "messages": [HERE, said(FRANCE)], "max_tokens": 40}
@@ -521,6 +527,7 @@ MESSAGES = [
     harmless("thinking[*].display={summarized,updates,titles}", "the whole thinking is shown"),
     harmless("thinking[*].block_binding...", "thinking is bound to no prefix"),
     *efforts("(**.|)output_config.effort", PONDERING, lower="low"),
+    left_out("output_config.effort=high"),  # Without `thinking`, K3 is told no effort.
     honoured("messages[assistant].content[thinking]{,.thinking}", scene=ADAPTIVE),
     honoured(
         "messages[assistant].content[thinking].signature",
@@ -538,7 +545,8 @@ MESSAGES = [
     honoured("messages[{user,assistant,system}]"),
     honoured("messages[system].clear_at=next_user_message"),
     harmless("messages[system].clear_at=never", DEFAULT),
-    honoured(BLOCK + "[{str,text,image,search_result}]"),
+    honoured(BLOCK + "[str]", other=FRANCE),
+    honoured(BLOCK + "[{text,image,search_result}]"),
     honoured("**.content([text]|).text"),
     harmless("(**[text]|**[search_result].content).citations...", "about a past reply"),
     honoured("**[image].source[base64]"),
