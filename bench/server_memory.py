@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,8 +19,9 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 CHAT = "/v1/chat/completions"
-USUAL = ("--ram", "330M")
+USUAL = ("--ram", "330M", "--parallel", "1")
 SMALL = ("--ram", "60M", "--max-request-bytes", "1M", "--max-connections", "16")
+SETTLING_S = 3
 
 Body = dict[str, Any]
 Load = tuple[str, tuple[str, ...], str, list[Body]]
@@ -32,28 +34,28 @@ def list_loads(harness: Any) -> list[Load]:  # noqa: ANN401
     scored = {"logit_bias": harness.NO_END, "top_logprobs": 20, "reasoning_effort": "none"}
     patterns = {f"p{n}": {"pattern": f"^[a-z]{{{n % 200},300}}$"} for n in range(2000)}
     wanted = {"type": "json_schema", "json_schema": {"schema": {"properties": patterns}}}
-    tools = [{"type": "function", "name": f"f{n}", "parameters": harness.CITY} for n in range(6000)]
+    tools = [{"type": "function", "name": f"f{n}", "parameters": harness.CITY} for n in range(1000)]
     return [
         ("60 prompts of 130 kB, n 64", USUAL, CHAT, queued),
         ("8 texts of 15 MB", USUAL, CHAT, [chat("a b " * 3_750_000, stream=True)] * 8),
         ("8 of 1.9 million values", USUAL, CHAT, [chat(padding=[[]] * 950_000, stream=True)] * 8),
         ("20 of 2,000 patterns", USUAL, CHAT, [chat(response_format=wanted, stream=True)] * 20),
         (
-            "20 of 6,000 tools",
+            "60 of 1,000 tools",
             USUAL,
             "/v1/responses",
-            [{"input": "Hi", "tools": tools, "stream": True}] * 20,
+            [{"input": "Hi", "tools": tools, "stream": True}] * 60,
         ),
         (
-            "3,000 tokens, 20 scores each",
+            "4,000 tokens, 20 scores each",
             SMALL,
             CHAT,
-            [chat(max_tokens=3000, logprobs=True, **scored)],
+            [chat(max_tokens=4000, logprobs=True, **scored)],
         ),
     ]
 
 
-def send_all(server: Any, route: str, bodies: list[Body]) -> Counter[int]:  # noqa: ANN401
+def send_all(server: Any, route: str, bodies: list[Body], endless: Body) -> Counter[int]:  # noqa: ANN401
     """Streams stay open until all have their status, and whole replies are read."""
     with contextlib.ExitStack() as held, ThreadPoolExecutor(4) as pool:
 
@@ -63,7 +65,12 @@ def send_all(server: Any, route: str, bodies: list[Body]) -> Counter[int]:  # no
                 response.read()
             return int(response.status)
 
-        return Counter(pool.map(send, bodies))
+        # Ahead of them one reply runs on, so that the engine queues the rest between its passes.
+        if bodies[0].get("stream"):
+            held.enter_context(server.stream(endless))
+        statuses = Counter(pool.map(send, bodies))
+        time.sleep(SETTLING_S)
+        return statuses
 
 
 def main() -> None:
@@ -82,7 +89,7 @@ def main() -> None:
         for name, flags, route, bodies in list_loads(harness):
             server = harness.Server("--model", model, "--stop-timeout", 0, *flags)
             try:
-                statuses = send_all(server, route, bodies)
+                statuses = send_all(server, route, bodies, harness.chat(logit_bias=harness.NO_END))
                 status = Path(f"/proc/{server.process.pid}/status").read_text()
             finally:
                 server.close()
