@@ -63,10 +63,13 @@ class HistoryReader {
     const std::string type = tool["type"].StringOrEmpty();
     if (type.empty() || type == "custom" || tool["input_schema"].present()) {
       if (!tool["input_schema"].present()) tool["input_schema"].Refuse("an object");
+      NoteIndirectTool(tool, request_);
       return tools_.Define(DeclareFunction(tool, "input_schema"));
     }
-    if (std::optional<DeclaredTool> built_in = DeclareMessagesBuiltIn(tool))
+    if (std::optional<DeclaredTool> built_in = DeclareMessagesBuiltIn(tool)) {
+      NoteIndirectTool(tool, request_);
       return tools_.Define(std::move(*built_in));
+    }
     const auto is_of = [&](std::string_view hosted) { return type.starts_with(hosted); };
     if (std::ranges::none_of(kServerToolTypes, is_of))
       tool["type"].Lack("run the tool on the client, and declare it with an `input_schema`");
@@ -95,14 +98,12 @@ class HistoryReader {
   }
 
   static ContentPart ReadImage(const JsonField& block) {
-    if (const JsonField oversized = block["transformations"]["oversized_image"];
-        oversized.StringOrEmpty() == "error") {
-      oversized.Lack("set it to `downsize`");
-    }
     const JsonField source = block["source"];
     if (source["type"].String() != "base64")
       return UnreadablePart(block, Unreadable::kLinkedImage, "text");
-    return ImagePart(block, "data:;base64," + source["data"].String());
+    ContentPart image = ImagePart(block, "data:;base64," + source["data"].String());
+    image.may_shrink = block["transformations"]["oversized_image"].StringOrEmpty() != "error";
+    return image;
   }
 
   // A document or a search result.

@@ -31,6 +31,7 @@ void ReadEffort(const JsonField& body, const JsonField& effort, ChatRequest& cha
   if (body["thinking"].present() && !body["thinking"]["type"].present())
     body["thinking"]["type"].Refuse("one of enabled, adaptive, between_tools, disabled");
   ReadThinking(body, {.effort = effort, .is_on_by_default = false}, chat);
+  if (effort.present() && !chat.thinks()) chat.left_out.push_back(effort.path());
   if (chat.stated_thinking == StatedThinking::kEffort) return;
   const size_t budget = ThinksBetweenTools(body) ? 0 : ReadThinkingBudget(body).value_or(SIZE_MAX);
   if (budget < kLeastMaxBudget) chat.effort = ReasoningEffort::kHigh;
@@ -52,7 +53,7 @@ ChatRequest ReadPrompt(const JsonField& body) {
   const std::optional<JsonField> later_effort = ReadMessagesHistory(body, tools, chat);
   chat.tool_choice = ReadAnthropicToolChoice(body["tool_choice"]);
   tools.LimitChoice();
-  RequireToolsForChoice(chat, body["tool_choice"]);
+  RequireCallableChoice(body, chat);
   chat.parallel_tool_calls = !body["tool_choice"]["disable_parallel_tool_use"].IsTrue();
   chat.response_format =
       ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]));
@@ -76,7 +77,9 @@ bool AnswersResults(const ChatRequest& chat) {
 // Advice on saving context, without which the model only sees more.
 void NoteIgnoredAdvice(const JsonField& body, ChatRequest& chat) {
   for (const JsonField& edit : body["context_management"]["edits"].Items()) {
-    if (edit["keep"].value().text != "all") chat.left_out.push_back(edit.path());
+    const JsonField keep = edit["keep"];
+    if ((keep.Is(JsonValue::Type::kObject) ? keep["type"] : keep).value().text != "all")
+      chat.left_out.push_back(edit.path());
   }
   if (const JsonField budget = body["output_config"]["task_budget"]; budget.present())
     chat.left_out.push_back(budget.path());
@@ -99,6 +102,8 @@ ApiRequest ParseMessagesRequest(const JsonField& body) {
   // Turning thinking off for this turn would change the prompt's start, and lose its saved state.
   if (ThinksBetweenTools(body) && !AnswersResults(chat)) chat.options.thinking_budget = 0;
   NoteIgnoredAdvice(body, chat);
+  if (body["resumption"]["type"].StringOrEmpty() == "enabled")
+    chat.left_out.emplace_back("resumption");
   ApiRequest request = MakeApiRequest(body, std::move(chat));
   request.hides_reasoning = body["thinking"]["display"].StringOrEmpty() == "omitted";
   return request;

@@ -74,7 +74,8 @@ constexpr auto kMessagesFunctions = std::to_array<BuiltInFunction>({
          "insert_text": {"type": "string"}, "old_path": {"type": "string"},
          "new_path": {"type": "string"}})",
      R"(["command"])"},
-    {"wait_", "Waits until a tool call that is still running has a result.", "{}", "[]"},
+    {"wait_", "Waits until a tool call that is still running has a result.",
+     R"({"timeout_seconds": {"type": "integer"}})", "[]"},
 });
 
 DeclaredTool DeclareBuiltIn(const JsonField& tool, const BuiltInFunction& known, std::string type,
@@ -86,7 +87,8 @@ DeclaredTool DeclareBuiltIn(const JsonField& tool, const BuiltInFunction& known,
                            JsonObject()};
   declared.function.Set("description", JsonString(std::string(known.description)));
   declared.function.Set("parameters", std::move(parameters));
-  for (const char* key : {"description", "parameters", "input_examples", "strict"}) {
+  for (const char* key :
+       {"description", "parameters", "input_examples", "strict", "max_wait_seconds"}) {
     if (tool[key].present()) declared.function.Set(key, tool[key].value());
   }
   return declared;
@@ -108,9 +110,10 @@ const BuiltInItems* FindBuiltInCall(std::string_view item_type) {
 std::optional<DeclaredTool> DeclareResponsesBuiltIn(const JsonField& tool) {
   const std::string& type = tool["type"].String();
   const auto known = std::ranges::find(kResponsesFunctions, type, &BuiltInFunction::type);
+  if (known == kResponsesFunctions.end()) return std::nullopt;
   const bool is_hosted = tool["environment"]["type"].StringOrEmpty().starts_with("container") ||
                          (type == "tool_search" && tool["execution"].StringOrEmpty() != "client");
-  if (known == kResponsesFunctions.end() || is_hosted) return std::nullopt;
+  if (is_hosted) return std::nullopt;
   DeclaredTool declared = DeclareBuiltIn(tool, *known, type, type);
   declared.origin.is_always_held = true;  // The arguments become an item that clients check.
   if (const JsonField skills = tool["environment"]["skills"]; skills.present())

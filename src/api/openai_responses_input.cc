@@ -157,7 +157,7 @@ class InputReader {
       if (item["name"].present()) result.name = ToolOf(item);
     } else if (type == "tool_search_output") {
       const std::vector<std::string> found =
-          AddResponsesTools(item["tools"], Deferral::kIgnored, tools_, request_);
+          AddResponsesTools(item["tools"], ToolSource::kHistory, tools_, request_);
       if (!answers_built_in) return true;
       result.content = {{found.empty() ? "No tool was found."
                                        : fmt::format("Now available: {}", fmt::join(found, ", "))}};
@@ -176,7 +176,7 @@ class InputReader {
 
   // Some clients declare all their tools in this way, ahead of the conversation.
   void ReadAdditionalTools(const JsonField& item) {
-    AddResponsesTools(item["tools"], Deferral::kHonoured, tools_, request_);
+    AddResponsesTools(item["tools"], ToolSource::kDeclaration, tools_, request_);
     if (request_.tools.items.empty() && messages_.size() <= 1 &&
         std::ranges::count(messages_, ChatRole::kSystem, &ChatMessage::role) ==
             std::ssize(messages_))

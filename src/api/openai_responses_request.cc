@@ -1,6 +1,7 @@
 #include "api/openai_responses_request.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "api/openai_responses_input.h"
 #include "api/openai_responses_tools.h"
@@ -43,9 +44,9 @@ void ReadReasoningFields(const JsonField& body, const UpdatedSettings& updated, 
   ReadThinking(body, {.effort = updated.effort.value_or(reasoning["effort"])}, chat);
   if (reasoning["context"].StringOrEmpty() != "current_turn") return;
   bool is_past = false;
-  for (auto message = chat.messages.rbegin(); message != chat.messages.rend(); ++message) {
-    is_past |= message->role == ChatRole::kUser;
-    if (is_past) message->reasoning.clear();
+  for (ChatMessage& message : std::views::reverse(chat.messages)) {
+    is_past |= message.role == ChatRole::kUser;
+    if (is_past) message.reasoning.clear();
   }
 }
 
@@ -61,7 +62,7 @@ ChatRequest ReadChat(const JsonField& body) {
     chat.messages.push_back({ChatRole::kSystem, {{instructions}}});
   }
   ToolSet tools(chat);
-  AddResponsesTools(body["tools"], Deferral::kHonoured, tools, chat);
+  AddResponsesTools(body["tools"], ToolSource::kDeclaration, tools, chat);
   if (!CanSearchForTools(chat)) tools.OfferDeferred();
   tools.ShowAtHead();
   const UpdatedSettings updated = ReadResponsesInput(body["input"], tools, chat);
@@ -71,7 +72,7 @@ ChatRequest ReadChat(const JsonField& body) {
     tools.OfferDeferred();
   tools.ShowAtHead();
   tools.LimitChoice();
-  RequireToolsForChoice(chat, body["tool_choice"]);
+  RequireCallableChoice(body, chat);
   chat.parallel_tool_calls =
       !body["parallel_tool_calls"].present() || body["parallel_tool_calls"].Boolean();
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "api/built_in_tools.h"
+#include "api/request_fields.h"
 
 namespace deltafin {
 namespace {
@@ -21,13 +22,14 @@ constexpr auto kChoiceModes = std::to_array<Named<ToolChoice::Kind>>({
     {"required", ToolChoice::Kind::kRequired},
 });
 
-std::optional<DeclaredTool> DeclareResponsesTool(const JsonField& tool, ChatRequest& request) {
+std::optional<DeclaredTool> DeclareResponsesTool(const JsonField& tool, ToolSource source,
+                                                 ChatRequest& request) {
   const std::string& type = tool["type"].String();
   if (type == "function") return DeclareFunction(tool, "parameters");
   if (type == "custom") return DeclareCustomTool(tool, tool["format"], request);
   if (std::optional<DeclaredTool> built_in = DeclareResponsesBuiltIn(tool)) return built_in;
   const auto is_of = [&](std::string_view hosted) { return type.starts_with(hosted); };
-  if (std::ranges::none_of(kHostedToolTypes, is_of))
+  if (source == ToolSource::kDeclaration && std::ranges::none_of(kHostedToolTypes, is_of))
     tool["type"].Lack("run the tool on the client, and declare it as a `function`");
   request.left_out.push_back(tool.path());
   return std::nullopt;
@@ -35,8 +37,8 @@ std::optional<DeclaredTool> DeclareResponsesTool(const JsonField& tool, ChatRequ
 
 class ToolListReader {
  public:
-  ToolListReader(Deferral deferral, ToolSet& tools, ChatRequest& request)
-      : deferral_(deferral), tools_(tools), request_(request) {}
+  ToolListReader(ToolSource source, ToolSet& tools, ChatRequest& request)
+      : source_(source), tools_(tools), request_(request) {}
 
   void Read(const JsonField& tool) {
     if (tool["type"].String() != "namespace") return Add(tool, "", "");
@@ -53,20 +55,21 @@ class ToolListReader {
 
  private:
   void Add(const JsonField& tool, const std::string& name_space, const std::string& about) {
-    std::optional<DeclaredTool> declared = DeclareResponsesTool(tool, request_);
+    std::optional<DeclaredTool> declared = DeclareResponsesTool(tool, source_, request_);
     if (!declared) return;
+    NoteIndirectTool(tool, request_);
     declared->origin.name_space = name_space;
     if (!about.empty()) {
       const std::string own = tool["description"].StringOrEmpty();
       declared->function.Set("description", JsonString(own + (own.empty() ? "" : "\n\n") + about));
     }
     const std::string name = tools_.Define(std::move(*declared));
-    if (!names_.insert(name).second && deferral_ == Deferral::kHonoured)
+    if (!names_.insert(name).second && source_ == ToolSource::kDeclaration)
       tool["name"].Or(tool["type"]).Refuse("the name of no other tool");
-    if (deferral_ == Deferral::kIgnored || !tool["defer_loading"].IsTrue()) tools_.Offer(name);
+    if (source_ == ToolSource::kHistory || !tool["defer_loading"].IsTrue()) tools_.Offer(name);
   }
 
-  Deferral deferral_;
+  ToolSource source_;
   ToolSet& tools_;
   ChatRequest& request_;
   std::set<std::string> names_;
@@ -84,9 +87,9 @@ std::vector<std::string> Resolve(const JsonField& reference, const ToolSet& tool
 
 }  // namespace
 
-std::vector<std::string> AddResponsesTools(const JsonField& list, Deferral deferral, ToolSet& tools,
+std::vector<std::string> AddResponsesTools(const JsonField& list, ToolSource source, ToolSet& tools,
                                            ChatRequest& request) {
-  ToolListReader reader(deferral, tools, request);
+  ToolListReader reader(source, tools, request);
   for (const JsonField& tool : list.Items()) reader.Read(tool);
   return reader.names();
 }
@@ -97,7 +100,7 @@ void UpdateResponsesTools(const JsonField& update, ToolSet& tools, ChatRequest& 
   }
   for (const JsonField& entry : update["replace"].Or(update["add"]).Items()) {
     if (entry["definition"].present()) {
-      ToolListReader(Deferral::kIgnored, tools, request).Read(entry["definition"]);
+      ToolListReader(ToolSource::kHistory, tools, request).Read(entry["definition"]);
       continue;
     }
     for (const std::string& name : Resolve(entry["reference"], tools)) tools.Offer(name);

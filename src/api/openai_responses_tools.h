@@ -9,10 +9,12 @@
 
 namespace deltafin {
 
-enum class Deferral { kHonoured, kIgnored };
+// A tool that the history loads is deferred no longer, and is left out where a declared one would
+// be refused.
+enum class ToolSource { kDeclaration, kHistory };
 
 // Defines and offers each of a list of tools. Returns the model's names for them.
-std::vector<std::string> AddResponsesTools(const JsonField& list, Deferral deferral, ToolSet& tools,
+std::vector<std::string> AddResponsesTools(const JsonField& list, ToolSource source, ToolSet& tools,
                                            ChatRequest& request);
 
 // The `tools` of a `configuration_update`.

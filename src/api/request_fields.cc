@@ -1,5 +1,7 @@
 #include "api/request_fields.h"
 
+#include <algorithm>
+
 #include "api/api.h"
 #include "base/fail.h"
 #include "text/utf8.h"
@@ -36,6 +38,29 @@ void RefuseFields(const JsonField& body, std::initializer_list<std::string_view>
     if (!field.present() || is_empty || (field.Is(Type::kBoolean) && !field.Boolean())) continue;
     Fail(ErrorKind::kUnsupported, "`{}` is not supported; {}", field.path(), remedy);
   }
+}
+
+void RequireCallableChoice(const JsonField& body, const ChatRequest& chat) {
+  const ToolChoice& choice = chat.tool_choice;
+  const bool lacks_tool =
+      choice.kind == ToolChoice::Kind::kNamed
+          ? !chat.tool_origins.contains(choice.name)
+          : choice.kind == ToolChoice::Kind::kRequired && chat.tool_origins.empty();
+  const auto is_tool = [](const std::string& path) { return path.starts_with("tools["); };
+  if (lacks_tool && std::ranges::any_of(chat.left_out, is_tool)) {
+    Fail(
+        ErrorKind::kUnsupported,
+        "`tool_choice` demands a call that none of the client's tools can answer, and hosted tools "
+        "are not run here; choose another, or `auto`");
+  }
+  RequireToolsForChoice(chat, body["tool_choice"]);
+}
+
+void NoteIndirectTool(const JsonField& tool, ChatRequest& chat) {
+  const JsonField callers = tool["allowed_callers"];
+  if (callers.present() &&
+      std::ranges::count(callers.value().items, "direct", &JsonValue::text) == 0)
+    chat.unenforced.push_back(callers.path());
 }
 
 std::string ReadOpaqueReasoning(const JsonField& opaque) {

@@ -17,6 +17,12 @@ inline constexpr int kMostLogprobs = 20;
 void RefuseFields(const JsonField& body, std::initializer_list<std::string_view> keys,
                   std::string_view remedy);
 
+// Throws if the request's `tool_choice` demands a call that only a hosted tool could answer, or
+// none.
+void RequireCallableChoice(const JsonField& body, const ChatRequest& chat);
+// No tool runs code here, so one that only code may call is offered to the model itself.
+void NoteIndirectTool(const JsonField& tool, ChatRequest& chat);
+
 // The reasoning that a reply gave in opaque form. Nothing if another server made it.
 std::string ReadOpaqueReasoning(const JsonField& opaque);
 

@@ -40,11 +40,17 @@ const VisionSpec& ImageIntake::spec() const {
   return spec_ ? *spec_ : spec_.emplace(LoadSpec(model_));
 }
 
-PromptImage ImageIntake::Read(std::string_view url, std::string name, std::string path) const {
-  PromptImage image = {.name = std::move(name), .path = std::move(path)};
-  image.file = std::make_shared<const std::string>(ReadDataUrl(url, image.NameInErrors()));
+PromptImage ImageIntake::Read(const ContentPart& part, std::string name) const {
+  PromptImage image = {.name = std::move(name), .path = part.path};
+  image.file = std::make_shared<const std::string>(ReadDataUrl(part.text, image.NameInErrors()));
   const PreprocessConfig& config = spec().preprocess;
   image.size = MeasureImage(*image.file, image.NameInErrors());
+  if (const ImageSize fitted = FitToLimits(image.size, config);
+      !part.may_shrink && fitted.pixels() < image.size.pixels()) {
+    Fail(ErrorKind::kInvalidInput,
+         "{} is {}x{}, and its `oversized_image` is error; scale it to {}x{}", image.NameInErrors(),
+         image.size.width, image.size.height, fitted.width, fitted.height);
+  }
   const PatchGrid grid = GridOf(image.size, config);
   image.rows = grid.patches() / (config.merge_size * config.merge_size);
   image.digest = fmt::format("{} {}x{}", Sha256(*image.file), grid.columns, grid.rows);
@@ -53,15 +59,15 @@ PromptImage ImageIntake::Read(std::string_view url, std::string name, std::strin
 
 std::vector<PromptImage> ImageIntake::Read(const ChatRequest& request) const {
   std::vector<PromptImage> images;
-  const auto add = [&](std::string_view url, const std::string& path) {
-    images.push_back(Read(url, fmt::format("image {}", images.size() + 1), path));
+  const auto add = [&](const ContentPart& part) {
+    images.push_back(Read(part, fmt::format("image {}", images.size() + 1)));
   };
   if (request.raw) {
-    for (const std::string& url : request.raw->image_urls) add(url, "");
+    for (const std::string& url : request.raw->image_urls) add({url});
   }
   for (const ChatMessage& message : request.messages) {
     for (const ContentPart& part : message.content) {
-      if (part.is_image) add(part.text, part.path);
+      if (part.is_image) add(part);
     }
   }
   return images;
@@ -73,7 +79,7 @@ void ImageIntake::ReplaceUnreadable(ChatRequest& request, size_t most_bytes) con
     for (ContentPart& part : message.content) {
       if (!part.is_image || &message == newest) continue;
       try {
-        const PromptImage image = Read(part.text, "it", "");
+        const PromptImage image = Read(part, "it");
         if (PeakBytesToDecode(image.size) <= most_bytes) DecodeImage(*image.file, image.name);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::kInvalidInput && error.kind() != ErrorKind::kUnsupported)

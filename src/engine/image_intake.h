@@ -36,7 +36,7 @@ class ImageIntake {
   void ReplaceUnreadable(ChatRequest& request, size_t most_bytes) const;
 
  private:
-  PromptImage Read(std::string_view url, std::string name, std::string path) const;
+  PromptImage Read(const ContentPart& part, std::string name) const;
 
   std::filesystem::path model_;
   mutable std::mutex mutex_;

@@ -10,20 +10,6 @@
 namespace deltafin {
 namespace {
 
-ImageSize FitToLimits(ImageSize size, const PreprocessConfig& config) {
-  DELTAFIN_ASSERT(size.pixels() > 0);
-  const size_t whole_patches = std::max<size_t>(1, size.width / config.patch_size) *
-                               std::max<size_t>(1, size.height / config.patch_size);
-  const double longest_side = config.side_patch_limit * config.patch_size;
-  const double scale =
-      std::min({1.0, std::sqrt(static_cast<double>(config.patch_limit) / whole_patches),
-                longest_side / size.width, longest_side / size.height});
-  const auto fit = [&](size_t side) {
-    return static_cast<size_t>(std::clamp(side * scale, 1.0, longest_side));
-  };
-  return {fit(size.width), fit(size.height)};
-}
-
 Rgb ColourOf(const uint8_t* pixel, PixelFormat format) {
   if (format == PixelFormat::kGrey || format == PixelFormat::kGreyAlpha) {
     return {pixel[0], pixel[0], pixel[0]};
@@ -53,6 +39,20 @@ Rgb OpaqueColourAt(const Bitmap& image, size_t x, size_t y, const Chessboard& bo
 }
 
 }  // namespace
+
+ImageSize FitToLimits(ImageSize size, const PreprocessConfig& config) {
+  DELTAFIN_ASSERT(size.pixels() > 0);
+  const size_t whole_patches = std::max<size_t>(1, size.width / config.patch_size) *
+                               std::max<size_t>(1, size.height / config.patch_size);
+  const double longest_side = config.side_patch_limit * config.patch_size;
+  const double scale =
+      std::min({1.0, std::sqrt(static_cast<double>(config.patch_limit) / whole_patches),
+                longest_side / size.width, longest_side / size.height});
+  const auto fit = [&](size_t side) {
+    return static_cast<size_t>(std::clamp(side * scale, 1.0, longest_side));
+  };
+  return {fit(size.width), fit(size.height)};
+}
 
 PatchGrid GridOf(ImageSize size, const PreprocessConfig& config) {
   const ImageSize fitted = FitToLimits(size, config);

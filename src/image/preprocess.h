@@ -47,7 +47,8 @@ struct PatchGrid {
   bool operator==(const PatchGrid&) const = default;
 };
 
-// The grid that Preprocess gives an image of that size.
+// The size to which Preprocess shrinks an image of that size, and the grid that it gives it.
+ImageSize FitToLimits(ImageSize size, const PreprocessConfig& config);
 PatchGrid GridOf(ImageSize size, const PreprocessConfig& config);
 
 // The size of Patches::pixels.

@@ -27,6 +27,7 @@ std::string_view ChatRoleName(ChatRole role);
 struct ContentPart {
   std::string text;  // For an image, its URL.
   bool is_image = false;
+  bool may_shrink = true;  // To the size that the model takes.
   std::string path;  // Of an image or an unreadable file: its place in the request, if it has one.
   // Set for a file that cannot be read. `text` is then a note that stands in for it.
   std::string refusal;

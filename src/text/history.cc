@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <span>
 #include <utility>
@@ -18,8 +19,8 @@ using CallsById = std::map<std::string_view, const ToolCall*>;
 // Ids may repeat. A result then answers the latest message that has its id, and the first such call
 // in that.
 void AddCalls(const ChatMessage& message, CallsById& calls) {
-  for (auto call = message.tool_calls.rbegin(); call != message.tool_calls.rend(); ++call) {
-    if (!call->id.empty()) calls[call->id] = &*call;
+  for (const ToolCall& call : std::views::reverse(message.tool_calls)) {
+    if (!call.id.empty()) calls[call.id] = &call;
   }
 }
 
@@ -48,7 +49,7 @@ ContentPart UnreadablePart(const JsonField& part, Unreadable what, std::string_v
                        .path = part.path(),
                        .refusal = fmt::format("`{}` is {}", part.path(), refusal)};
   };
-  const std::string remedy = fmt::format("send its text in a `{}` part", text_type);
+  const std::string remedy = fmt::format("send its text in a part of type `{}`", text_type);
   if (what == Unreadable::kFile)
     return make("A file", "a file, and PDFs and other files are not read; " + remedy);
   if (what == Unreadable::kRecording)
@@ -80,8 +81,7 @@ void RefuseUnreadableAttachments(const ChatRequest& request) {
 void PairResults(std::vector<ChatMessage>& messages, Orphans orphans) {
   CallsById calls;
   // A result that comes ahead of its call answers the first that has its id.
-  for (auto message = messages.rbegin(); message != messages.rend(); ++message)
-    AddCalls(*message, calls);
+  for (const ChatMessage& message : std::views::reverse(messages)) AddCalls(message, calls);
   const auto has_call = [&](const ChatMessage& result) {
     return calls.contains(result.tool_call_id);
   };

@@ -75,6 +75,7 @@ TEST_P(Scheduling, ClientsAlternateWhenOneRunsAtATime) {
     all[i].Submit(engine, {.prompt = {1}, .max_new = 1, .requester = {i / 3, i + 1}});
   Drain(engine);
   std::vector<uint64_t> turns;
+  turns.reserve(all.size());
   for (const Recording& each : all) turns.push_back(each.passes.at(0));
   EXPECT_EQ(turns, (std::vector<uint64_t>{1, 3, 5, 2, 4}));
 }
