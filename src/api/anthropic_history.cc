@@ -99,6 +99,7 @@ class HistoryReader {
 
   static ContentPart ReadImage(const JsonField& block) {
     const JsonField source = block["source"];
+    if (block["data"].present()) return UnreadablePart(block, Unreadable::kUnknown, "text");
     if (source["type"].String() != "base64")
       return UnreadablePart(block, Unreadable::kLinkedImage, "text");
     ContentPart image = ImagePart(block, "data:;base64," + source["data"].String());
@@ -143,10 +144,12 @@ class HistoryReader {
       parts.push_back({SpacedJson(block.value())});
     } else if (type == "container_upload") {
       parts.push_back(UnreadablePart(block, Unreadable::kFile, "text"));
+    } else if (type == "thinking" || type == "tool_use" || type == "tool_result") {
+      block["type"].Refuse("one that this role can have, such as text or image");
     } else if (IsHostedItem(type)) {
       AddNoteOnHostedItem(block, messages_);
     } else if (type != "fallback" && type != "redacted_thinking") {
-      block["type"].Refuse("one that this role can have, such as text or image");
+      parts.push_back(UnreadablePart(block, Unreadable::kUnknown, "text"));
     }
   }
 
@@ -176,9 +179,8 @@ class HistoryReader {
   }
 
   void ReadAssistant(const JsonField& content) {
-    if (content.Is(Type::kString))
-      return messages_.push_back({ChatRole::kAssistant, {{content.String()}}});
     ChatMessage message = {ChatRole::kAssistant};
+    if (content.Is(Type::kString)) return AddReply({ChatRole::kAssistant, {{content.String()}}});
     for (const JsonField& block : content.Items()) {
       const std::string& type = block["type"].String();
       if (type == "thinking") {
@@ -192,6 +194,14 @@ class HistoryReader {
         Add(block, message.content);
       }
     }
+    AddReply(std::move(message));
+  }
+
+  // As in Anthropic's API, the assistant's messages in a row are one reply.
+  void AddReply(ChatMessage message) {
+    const bool goes_on = !messages_.empty() && messages_.back().role == ChatRole::kAssistant &&
+                         messages_.back().tool_calls.empty();
+    if (goes_on) return AppendPiece(std::move(message), messages_.back());
     messages_.push_back(std::move(message));
   }
 

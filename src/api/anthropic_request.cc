@@ -54,9 +54,11 @@ ChatRequest ReadPrompt(const JsonField& body) {
   chat.tool_choice = ReadAnthropicToolChoice(body["tool_choice"]);
   tools.LimitChoice();
   RequireCallableChoice(body, chat);
-  chat.parallel_tool_calls = !body["tool_choice"]["disable_parallel_tool_use"].IsTrue();
+  chat.parallel_tool_calls = !body["tool_choice"]["disable_parallel_tool_use"].IsTrue() &&
+                             body["parallel_tool_calls"].value().text != "false";
   chat.response_format =
       ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]));
+  ReadContinuation(body, body["messages"].Item(body["messages"].value().items.size() - 1), chat);
   if (const ChatMessage& last = chat.messages.back();
       last.role == ChatRole::kAssistant && last.tool_calls.empty()) {
     ContinueLastMessage(body["messages"], chat);
@@ -104,7 +106,7 @@ ApiRequest ParseMessagesRequest(const JsonField& body) {
   NoteIgnoredAdvice(body, chat);
   if (body["resumption"]["type"].StringOrEmpty() == "enabled")
     chat.left_out.emplace_back("resumption");
-  ApiRequest request = MakeApiRequest(body, std::move(chat));
+  ApiRequest request = MakeApiRequest(body, std::move(chat), {"instructions", "input", "text"});
   request.hides_reasoning = body["thinking"]["display"].StringOrEmpty() == "omitted";
   return request;
 }

@@ -38,12 +38,16 @@ const Api* FindApi(std::string_view path) {
   return nullptr;
 }
 
-ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat) {
+ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat,
+                          std::initializer_list<const char*> foreign_keys) {
   RefuseFields(body,
                {"grammar", "json_schema", "structured_outputs", "guided_json", "guided_regex",
                 "guided_choice", "guided_grammar", "regex", "ebnf"},
                "give a JSON schema as the reply's format");
   RefuseFields(body, {"moderation", "prompt_logprobs"}, "remove it");
+  for (const char* key : foreign_keys) {
+    if (body[key].present()) chat.left_out.emplace_back(key);
+  }
   MendHistory(chat);
   constexpr size_t kLongestName = 256;  // Every event repeats it.
   const JsonField model = body["model"];

@@ -2,6 +2,7 @@
 
 // Each API reads its requests into one type, and writes its replies from one.
 
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -71,7 +72,8 @@ extern const Api kMessagesApi;
 // Null if there is none at that path.
 const Api* FindApi(std::string_view path);
 
-// The fields that all have alike.
-ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat);
+// Reads the fields that all have alike. `foreign_keys` are other APIs' fields, which are left out.
+ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat,
+                          std::initializer_list<const char*> foreign_keys = {});
 
 }  // namespace deltafin

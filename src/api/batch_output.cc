@@ -32,7 +32,8 @@ bool IsCutShort(std::string_view line) {
 
 std::string_view CodeOf(const Error& error) {
   if (error.kind() == ErrorKind::kOutOfMemory) return "context_length_exceeded";
-  return error.kind() == ErrorKind::kUnsupported ? "unsupported" : "invalid_request";
+  if (error.kind() == ErrorKind::kUnsupported) return "unsupported";
+  return error.kind() == ErrorKind::kInvalidInput ? "invalid_request" : "server_error";
 }
 
 }  // namespace

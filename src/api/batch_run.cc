@@ -8,7 +8,6 @@
 #include "api/preparation.h"
 #include "api/reply_text.h"
 #include "base/console.h"
-#include "base/sizes.h"
 #include "io/checksum.h"
 
 namespace deltafin {
@@ -17,9 +16,6 @@ namespace {
 constexpr double kJournalIntervalS = 5;
 // Lines are queued this far ahead, so that the engine can see which begin alike.
 constexpr size_t kQueuedLines = 64;
-
-// Enough for a photo. Damage in a larger image of a history fails its line.
-constexpr size_t kBytesToTryImage = 64 * kMiB;
 
 uint64_t SignatureOf(const Engine& engine, const RequestDefaults& defaults) {
   const RequestOptions& options = defaults.options;
@@ -75,13 +71,23 @@ BatchCounts BatchRun::Run(std::span<const BatchLine* const> lines,
     throw;
   }
   SaveJournal();
+  if (machine_failure_) std::rethrow_exception(machine_failure_);
   return counts_;
 }
 
 void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) try {
   auto [api, request] = ParseBatchLine(line);
+  const auto make_room = [this](const PromptImage& image, size_t bytes) -> ImageIntake::Room {
+    engine_.RequireRoomFor(image);
+    try {
+      engine_.SetAside(bytes, image.name);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    return std::shared_ptr<void>(&engine_, [](Engine* engine) { engine->SetAside(0, ""); });
+  };
   Generation generation =
-      Prepare({tokenizer_, engine_.images(), defaults_, "", {}, kBytesToTryImage}, request);
+      Prepare({tokenizer_, engine_.images(), defaults_, "", {}, make_room}, request);
   try {
     engine_.Check(generation);
   } catch (const Error& error) {
@@ -140,12 +146,16 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
   engine_.Submit(std::move(generation));
 }
 
-// Such as for an image that proves damaged. Any failure that is not the line's own ends the batch.
+// An image may prove damaged, or an expert that only this line needs may be out of reach.
 void BatchRun::FailLine(const BatchLine& line, const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kInvalidInput && error.kind() != ErrorKind::kUnsupported) throw;
+    const ErrorKind kind = error.kind();
+    if (kind == ErrorKind::kDevice || kind == ErrorKind::kOutOfMemory || engine_.HasModelChanged())
+      throw;
+    if (kind != ErrorKind::kInvalidInput && kind != ErrorKind::kUnsupported && !machine_failure_)
+      machine_failure_ = failure;
     if (!failed_lines_.insert(line.number).second) return;
     output_.WriteError(line, error);
     ++counts_.failed;

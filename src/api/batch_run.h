@@ -25,8 +25,8 @@ class BatchRun {
   BatchRun(Engine& engine, const Tokenizer& tokenizer, BatchOutput& output,
            const RequestDefaults& defaults, std::optional<std::filesystem::path> journal_path);
 
-  // A line that cannot be run gets an error line. A failure of the engine throws, and so does the
-  // cancellation, once the journal is saved.
+  // A line that cannot be run gets an error line. If the machine is at fault, that throws once the
+  // other lines have had their turn. The cancellation throws at once. Both save the journal first.
   BatchCounts Run(std::span<const BatchLine* const> lines, const Cancellation& cancellation);
 
  private:
@@ -43,7 +43,8 @@ class BatchRun {
   std::optional<std::filesystem::path> journal_path_;
   BatchJournal journal_;
   BatchCounts counts_;
-  std::set<size_t> failed_lines_;  // So that one with several choices fails once.
+  std::exception_ptr machine_failure_;  // The first.
+  std::set<size_t> failed_lines_;       // So that one with several choices fails once.
 };
 
 }  // namespace deltafin

@@ -17,7 +17,9 @@ ApiRequest ReadBody(const JsonField& body, const char* key) {
   for (const JsonField& modality : body["modalities"].Items()) {
     if (modality.String() != "text") modality.Refuse("text");
   }
-  ApiRequest request = MakeApiRequest(body, ParseChatRequest(body));
+  ApiRequest request = MakeApiRequest(
+      body, ParseChatRequest(body),
+      {"system", "instructions", "input", "text", "stop_sequences", "output_config"});
   for (const JsonField& message : body["messages"].Items()) {
     if (message["role"].String() == "user" && !message["content"].present())
       message["content"].Refuse("a string or an array of parts");

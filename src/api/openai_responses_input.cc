@@ -26,7 +26,8 @@ ContentPart ReadInputPart(const JsonField& part) {
   if (type.starts_with("input_audio") || type.starts_with("input_video"))
     return UnreadablePart(part, Unreadable::kRecording, "input_text");
   const JsonField text = part["text"].Or(part["refusal"]);
-  if (!text.present()) part["type"].Refuse("one of input_text, input_image, output_text");
+  if (!text.present() && type.ends_with("_text")) part["text"].Refuse("a string");
+  if (!text.present()) return UnreadablePart(part, Unreadable::kUnknown, "input_text");
   return {text.String()};
 }
 
@@ -62,6 +63,7 @@ class InputReader {
       // Not between results, which the model expects side by side.
       if (!type.ends_with("_output")) tools_.ShowHere();
       ReadItem(type, item);
+      follows_piece_ = IsCutOffPiece(item);
     }
     tools_.ShowHere();
     return settings_;
@@ -76,14 +78,18 @@ class InputReader {
   void ReadItem(const std::string& type, const JsonField& item) {
     if (type == "message") return ReadMessage(item);
     if (type == "reasoning") {
-      TurnFor(type).reasoning = ReadReasoning(item);
+      AppendPiece({.reasoning = ReadReasoning(item)}, TurnFor(type));
+    } else if (type == "agent_message") {  // Codex's, between its agents.
+      messages_.push_back({ChatRole::kUser, ReadContent(item["content"])});
+      for (ContentPart& part : messages_.back().content) part.refusal.clear();
     } else if (type == "additional_tools") {
       ReadAdditionalTools(item);
     } else if (type == "configuration_update") {
       ReadUpdate(item);
     } else if (type == "current_time_reminder") {
       AddNote(fmt::format("[The time is {}.]", item["current_time"].String()));
-    } else if (type == "compaction") {
+    } else if (type == "compaction" || type == "compaction_summary" ||
+               type == "context_compaction") {
       AddNote(NoteOnUnreadable("A summary of the earlier conversation"));
       request_.left_out.push_back(item.path());
     } else if (type == "reasoning_deadline") {
@@ -95,10 +101,18 @@ class InputReader {
     } else if (type == "compaction_trigger") {
       item["type"].Lack("ask for a summary in a `message`, and begin again from that");
     } else if (!ReadCall(type, item) && !ReadResult(type, item)) {
-      if (!IsHostedItem(type))
-        item["type"].Refuse("one of the API's, such as message, reasoning or function_call");
-      AddNoteOnHostedItem(item, messages_);
+      ReadOtherItem(type, item);
     }
+  }
+
+  // Once a conversation is under way, even an item of an unknown type must not end it.
+  void ReadOtherItem(const std::string& type, const JsonField& item) {
+    if (!IsHostedItem(type)) {
+      if (std::ranges::find(messages_, ChatRole::kAssistant, &ChatMessage::role) == messages_.end())
+        item["type"].Refuse("one of the API's, such as message, reasoning or function_call");
+      request_.left_out.push_back(item.path());
+    }
+    AddNoteOnHostedItem(item, messages_);
   }
 
   void AddNote(std::string text) { messages_.push_back({ChatRole::kSystem, {{std::move(text)}}}); }
@@ -106,7 +120,8 @@ class InputReader {
   // One of the assistant's turns comes as several items: its reasoning, its text, and its calls.
   ChatMessage& TurnFor(std::string_view type) {
     bool goes_on = !messages_.empty() && messages_.back().role == ChatRole::kAssistant;
-    if (goes_on && type != "call") goes_on = type == "message" && messages_.back().content.empty();
+    if (goes_on && type != "call" && !follows_piece_)
+      goes_on = type == "message" && messages_.back().content.empty();
     return goes_on ? messages_.back() : messages_.emplace_back(ChatMessage{ChatRole::kAssistant});
   }
 
@@ -114,7 +129,7 @@ class InputReader {
     const std::string& role = item["role"].String();
     std::vector<ContentPart> content = ReadContent(item["content"]);
     if (role == "assistant") {
-      TurnFor("message").content = std::move(content);
+      AppendPiece({.content = std::move(content)}, TurnFor("message"));
     } else if (role == "user" || role == "system" || role == "developer") {
       messages_.push_back(
           {role == "user" ? ChatRole::kUser : ChatRole::kSystem, std::move(content)});
@@ -195,9 +210,17 @@ class InputReader {
   std::vector<ChatMessage>& messages_;
   std::set<std::string> built_in_calls_;  // Their ids.
   UpdatedSettings settings_;
+  bool follows_piece_ = false;
 };
 
 }  // namespace
+
+bool IsCutOffPiece(const JsonField& item) {
+  const std::string& status = item["status"].value().text;
+  const bool is_text =
+      item["role"].value().text == "assistant" || item["type"].value().text == "reasoning";
+  return is_text && (status == "incomplete" || status == "in_progress" || item["partial"].IsTrue());
+}
 
 UpdatedSettings ReadResponsesInput(const JsonField& input, ToolSet& tools, ChatRequest& request) {
   if (!input.Is(Type::kString)) return InputReader(tools, request).Read(input);

@@ -12,6 +12,9 @@ struct UpdatedSettings {
   std::optional<JsonField> format;
 };
 
+// Whether an item is reasoning or text of the assistant's that stops short of its end.
+bool IsCutOffPiece(const JsonField& item);
+
 // Adds the `input` of a request to /v1/responses to the request's messages and tools.
 UpdatedSettings ReadResponsesInput(const JsonField& input, ToolSet& tools, ChatRequest& request);
 

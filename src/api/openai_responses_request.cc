@@ -28,12 +28,8 @@ void ReadLastItem(const JsonField& body, ChatRequest& chat) {
   const size_t count = input.value().items.size();
   const JsonField last = count > 0 ? input.Item(count - 1) : body;
   ReadContinuation(body, last, chat);
-  const std::string& status = last["status"].value().text;
-  const ChatMessage& message = chat.messages.back();
-  if ((status == "incomplete" || status == "in_progress") && message.role == ChatRole::kAssistant &&
-      message.tool_calls.empty() && !IsHostedItem(last["type"].value().text)) {
-    ContinueLastMessage(last["status"], chat);
-  }
+  if (IsCutOffPiece(last) && chat.messages.back().tool_calls.empty())
+    ContinueLastMessage(last, chat);
 }
 
 void ReadReasoningFields(const JsonField& body, const UpdatedSettings& updated, ChatRequest& chat) {
@@ -98,7 +94,8 @@ ApiRequest ParseResponsesRequest(const JsonField& body) {
   RefuseFields(body["background_options"], {"continuation_id"}, "send the whole `input`");
   RefuseFields(body, {"response_format"}, "this API has `text.format`");
   RefuseFields(body, {"messages"}, "this API has `input`");
-  ApiRequest request = MakeApiRequest(body, ReadChat(body));
+  ApiRequest request =
+      MakeApiRequest(body, ReadChat(body), {"system", "stop_sequences", "output_config"});
   for (const JsonField& extra : body["include"].Items()) {
     request.wants_opaque_reasoning |= extra.String() == "reasoning.encrypted_content";
     if (extra.String() == "message.output_text.logprobs") request.logprobs = 0;

@@ -36,9 +36,14 @@ void AddHeader(std::string_view name, const std::vector<std::string>& paths, Api
   if (!value.empty()) request.headers.emplace_back(name, std::move(value));
 }
 
-void Complete(const Preparation& with, ChatRequest& chat) {
-  FillIn(chat, with.defaults);
-  with.images.ReplaceUnreadable(chat, with.spare_bytes);
+std::string ScopeOf(std::string_view owner, const ApiRequest& request) {
+  if (owner.empty() && request.tenant.empty()) return "";
+  return Sha256(fmt::format("scope\n{}\n{}", owner, request.tenant));
+}
+
+void Complete(const Preparation& with, ApiRequest& request) {
+  FillIn(request.chat, with.defaults);
+  with.images.ReplaceUnreadable(request.chat, ScopeOf(with.owner, request), with.make_room);
 }
 
 // A queued request would otherwise hold its prompt twice.
@@ -54,12 +59,11 @@ ChatRequest WhatTheReplyNeeds(ChatRequest chat) {
 
 Generation Prepare(const Preparation& with, ApiRequest& request) {
   ChatRequest& chat = request.chat;
-  Complete(with, chat);
+  Complete(with, request);
   Generation generation =
       MakeGeneration(&with.tokenizer, with.images, chat, Unenforceable::kThrows, with.limits);
   generation.prompt.shrink_to_fit();
-  if (!with.owner.empty() || !request.tenant.empty())
-    generation.prefix_scope = Sha256(fmt::format("scope\n{}\n{}", with.owner, request.tenant));
+  generation.prefix_scope = ScopeOf(with.owner, request);
   AddHeader(kLeftOutHeader, chat.left_out, request);
   AddHeader(kUnenforcedHeader, ListUnenforced(chat, generation), request);
   chat = WhatTheReplyNeeds(std::move(chat));
@@ -67,7 +71,7 @@ Generation Prepare(const Preparation& with, ApiRequest& request) {
 }
 
 size_t CountPromptTokens(const Preparation& with, ApiRequest request) {
-  Complete(with, request.chat);
+  Complete(with, request);
   const std::vector<PromptImage> images = with.images.Read(request.chat);
   size_t count =
       EncodeWithBoundaries(with.tokenizer, request.chat, SizesOf(images), /*most_ids=*/0).length;

@@ -19,7 +19,7 @@ struct Preparation {
   const RequestDefaults& defaults;
   std::string_view owner;  // Of its saved prefixes, beside its tenant. Empty for the command line.
   PreparationLimits limits;
-  size_t spare_bytes = 0;  // For trying whether the images of its history can be decoded.
+  ImageIntake::MakeRoom make_room;
 };
 
 // The generation for the request's first answer. Afterwards the request has its headers, and keeps

@@ -220,6 +220,7 @@ class ChatSession {
     Override(request.options, args_.overrides);
     request.add_generation_prompt = true;  // Whatever a file that was made for `tokenize` says.
     MendHistory(request);
+    engine_.images().ReplaceUnreadable(request);
     Generation generation =
         MakeGeneration(&tokenizer_, engine_.images(), request, Unenforceable::kIsOnlyAskedFor);
     const size_t prompt_tokens = generation.prompt.size();

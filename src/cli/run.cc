@@ -120,6 +120,7 @@ int Run(const RunArgs& args) {
   ChatRequest request = ReadRequest(args.prompt);
   Override(request.options, args.overrides);
   MendHistory(request);
+  ImageIntake(options.model).ReplaceUnreadable(request);
 
   const Stopwatch clock;
   const std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, request);

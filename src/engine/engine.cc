@@ -111,6 +111,10 @@ void Engine::Check(const Generation& generation) const {
   generation.steering.RequireWithin(config.vocab);
 }
 
+void Engine::RequireRoomFor(const PromptImage& image) const {
+  model_->RequireRoom(model_->NeedOfPass(1, image.rows) + sight_->Need({&image, 1}), image.name);
+}
+
 void Engine::Submit(Generation generation) {
   Check(generation);
   scheduler_->Add(std::move(generation));
@@ -129,7 +133,7 @@ void Engine::RequireRanks() const {
 
 void Engine::SetAside(size_t bytes, std::string_view purpose) {
   const MemoryNeed need = model_->NeedOfPass(1, 1) + MemoryNeed{.host_bytes = bytes};
-  model_->RequireRoom(need, purpose);
+  if (bytes > 0) model_->RequireRoom(need, purpose);
   set_aside_ = {};
   if (bytes == 0) return;
   scheduler_->MakeRoom([&] { return model_->model().HasRoom({}, need); });

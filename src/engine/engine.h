@@ -68,7 +68,7 @@ struct EngineStats {
 };
 
 // Token ids in, token ids out, for any number of requests. One thread uses it at a time, but any
-// may call Check, images, longest_context, DriveStats and HasModelChanged.
+// may call Check, RequireRoomFor, images, longest_context, DriveStats and HasModelChanged.
 class Engine {
  public:
   // These keep prefixes and the experts' heat in the cache folder.
@@ -83,6 +83,8 @@ class Engine {
   // kOutOfMemory for one that the budgets cannot hold. Running out of either later only ends the
   // text.
   void Check(const Generation& generation) const;
+  // Throws kOutOfMemory if the budgets could not hold even a prompt of that image alone.
+  void RequireRoomFor(const PromptImage& image) const;
   // Checks a request, and queues it.
   void Submit(Generation generation);
   // Lets requests join and leave, and runs one pass. Only a request that fails alone has failed.

@@ -14,6 +14,7 @@ namespace deltafin {
 namespace {
 
 constexpr size_t kLargestConfigBytes = 4 * kMiB;
+constexpr size_t kMostVerdicts = 1024;
 
 VisionSpec LoadSpec(const std::filesystem::path& model) {
   const std::filesystem::path folder = FindModelFiles(model);
@@ -73,20 +74,44 @@ std::vector<PromptImage> ImageIntake::Read(const ChatRequest& request) const {
   return images;
 }
 
-void ImageIntake::ReplaceUnreadable(ChatRequest& request, size_t most_bytes) const {
+bool ImageIntake::CanDecode(const PromptImage& image, std::string_view scope,
+                            const MakeRoom& make_room) const {
+  const std::string key = std::string(scope) + image.digest;
+  std::unique_lock lock(mutex_);
+  if (const auto known = can_decode_.find(key); known != can_decode_.end()) return known->second;
+  lock.unlock();
+  const Room room = make_room ? make_room(image, PeakBytesToDecode(image.size)) : Room(nullptr);
+  if (!room) return true;  // A sound image must not be lost for want of memory.
+  bool is_sound = true;
+  try {
+    DecodeImage(*image.file, image.name);
+  } catch (const Error&) {
+    is_sound = false;
+  }
+  lock.lock();
+  if (can_decode_.size() == kMostVerdicts) can_decode_.clear();
+  return can_decode_[key] = is_sound;
+}
+
+void ImageIntake::ReplaceUnreadable(ChatRequest& request, std::string_view scope,
+                                    const MakeRoom& make_room) const {
+  const auto is_readable = [&](const ContentPart& part) {
+    try {
+      return CanDecode(Read(part, "an image"), scope, make_room);
+    } catch (const Error& error) {
+      using enum ErrorKind;
+      const ErrorKind kind = error.kind();
+      if (kind != kInvalidInput && kind != kUnsupported && kind != kOutOfMemory) throw;
+      return false;
+    }
+  };
   const ChatMessage* newest = FindNewUserMessage(request);
   for (ChatMessage& message : request.messages) {
     for (ContentPart& part : message.content) {
-      if (!part.is_image || &message == newest) continue;
-      try {
-        const PromptImage image = Read(part, "it");
-        if (PeakBytesToDecode(image.size) <= most_bytes) DecodeImage(*image.file, image.name);
-      } catch (const Error& error) {
-        if (error.kind() != ErrorKind::kInvalidInput && error.kind() != ErrorKind::kUnsupported)
-          throw;
-        request.left_out.push_back(part.path);
-        part = {NoteOnUnreadable("An image")};
-      }
+      // One without a path was given by a flag just now.
+      if (!part.is_image || &message == newest || part.path.empty() || is_readable(part)) continue;
+      request.left_out.push_back(part.path);
+      part = {NoteOnUnreadable("An image")};
     }
   }
 }

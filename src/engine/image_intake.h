@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -30,17 +32,23 @@ class ImageIntake {
   // Each of ImageUrls(request) by its header alone, with no position yet. Throws as ReadDataUrl and
   // MeasureImage do.
   std::vector<PromptImage> Read(const ChatRequest& request) const;
+  // Gives `bytes` for decoding an image until its result is dropped, or nothing if they cannot be
+  // had now. Throws kOutOfMemory if the model could never take that image.
+  using Room = std::optional<std::shared_ptr<void>>;
+  using MakeRoom = std::function<Room(const PromptImage& image, size_t bytes)>;
   // Puts a note in place of each image of the history that cannot be read, such as one that a tool
-  // brought in. Damage shows only in decoding, which is tried where that takes at most
-  // `most_bytes`.
-  void ReplaceUnreadable(ChatRequest& request, size_t most_bytes) const;
+  // brought in. Damage shows only in decoding, so each is decoded once for each `scope`.
+  void ReplaceUnreadable(ChatRequest& request, std::string_view scope = {},
+                         const MakeRoom& make_room = {}) const;
 
  private:
   PromptImage Read(const ContentPart& part, std::string name) const;
+  bool CanDecode(const PromptImage& image, std::string_view scope, const MakeRoom& make_room) const;
 
   std::filesystem::path model_;
   mutable std::mutex mutex_;
   mutable std::optional<VisionSpec> spec_;
+  mutable std::map<std::string, bool> can_decode_;  // By scope and digest.
 };
 
 std::vector<ImageSize> SizesOf(std::span<const PromptImage> images);

@@ -20,7 +20,7 @@ std::optional<ReplyConstraint> Constrain(const Tokenizer* tokenizer, const ChatR
   try {
     return ReplyConstraint::For(*tokenizer, request, most_steps);
   } catch (const Error& error) {
-    if (unenforceable == Unenforceable::kThrows) throw;
+    if (unenforceable == Unenforceable::kThrows || error.kind() == ErrorKind::kUnsupported) throw;
     Notice(fmt::format("the reply's form is asked for, but not guaranteed: {}", error.what()));
     return std::nullopt;
   }
@@ -114,6 +114,9 @@ Generation MakeGeneration(const Tokenizer* tokenizer, const ImageIntake& intake,
   generation.steering = {options, generation.prompt, std::move(constraint),
                          BudgetThinking(tokenizer, request)};
   if (unenforceable == Unenforceable::kIsOnlyAskedFor) {
+    if (!request.left_out.empty())
+      Notice(fmt::format("not readable, and replaced by a note: {}",
+                         fmt::join(request.left_out, ", ")));
     if (const std::vector<std::string> paths = ListUnenforced(request, generation); !paths.empty())
       Notice(fmt::format("left to the model, and not enforced: {}", fmt::join(paths, ", ")));
   }

@@ -18,7 +18,8 @@ struct RequestDefaults {
 };
 void FillIn(ChatRequest& request, const RequestDefaults& defaults);
 
-// What becomes of a format or a choice of tools that cannot be guaranteed.
+// What becomes of a format or a choice of tools that is at odds with itself. The second also gives
+// notices on what is passed over. Both throw for a strict schema that cannot be enforced.
 enum class Unenforceable { kThrows, kIsOnlyAskedFor };
 
 // Bounds on the work for a request that may be of any size.

@@ -119,7 +119,9 @@ void Connection::OnBody(const ErrorCode& error) {
   auto& parser = *parser_;
   const size_t all_bodies =
       static_cast<BodyLease*>(request_.body_lease.get())->GrowTo(parser.get().body().size());
-  if (all_bodies > HttpLimits::kBodies * commons_.limits.body_bytes) {
+  const bool is_small = parser.content_length().value_or(SIZE_MAX) <=
+                        std::min(HttpLimits::kSmallBodyBytes, commons_.limits.body_bytes / 16);
+  if (all_bodies > commons_.limits.BytesOfAllBodies(is_small)) {
     return Refuse(503, "too many large requests are arriving at once; try again");
   }
   parser.is_done() ? Handle() : ReadBody();

@@ -18,10 +18,16 @@ struct HttpLimits {
   static constexpr size_t kHeadBytes = 16'384;
   // The bodies that are being received or read may together be so many times the largest.
   static constexpr size_t kBodies = 4;
+  static constexpr size_t kSmallBodyBytes = 262'144;
 
   size_t body_bytes = 16'000'000;
   size_t connections = 512;
   size_t idle_s = 60;  // Waiting for a request's head, for more of its body, or for a reader.
+
+  // Small bodies have some room beyond that, so that slow uploads cannot shut them out.
+  size_t BytesOfAllBodies(bool is_small) const {
+    return kBodies * body_bytes + (is_small ? body_bytes / 4 : 0);
+  }
 };
 
 struct ClientRequest {

@@ -32,8 +32,8 @@ Reading::Reading(const ClientRequest& request, const Client& client, Service& se
   const size_t needed = BytesToRead(request.body.size(), values_,
                                     request.path == kCompletionsApi.path, service.context());
   lease_.GrowWhenSpare(std::min(needed + std::max(kBytesForSchemas, capacity / 3), capacity));
-  // Having the whole pool, it is the only one to borrow.
-  if (needed > capacity) loan_ = service.Borrow(needed - capacity);
+  intake_.has_borrowed = needed > capacity;
+  if (intake_.has_borrowed) loan_ = service.Borrow(needed - capacity);
   // Its JSON is gone by the time that schemas are compiled and images are tried.
   intake_.spare_bytes = std::max(lease_.bytes(), needed) - needed / 2;
   // Anthropic's SDK names an end user in a header.

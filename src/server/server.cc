@@ -45,7 +45,7 @@ void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer&
   options.service.reading_bytes = BytesForRequests(options.limits, engine_options);
   options.service.holding_bytes = options.service.reading_bytes;
   engine_options.caller_bytes = options.service.reading_bytes + options.service.holding_bytes +
-                                HttpLimits::kBodies * options.limits.body_bytes +
+                                options.limits.BytesOfAllBodies(/*is_small=*/true) +
                                 options.limits.connections * kBytesPerConnection;
   Engine engine(engine_options);
   Notice(fmt::format("{} on {}: up to {} tokens, and {} at a time", engine_options.model.string(),

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "base/console.h"
+#include "base/machine.h"
 #include "base/sizes.h"
 #include "io/watchdog.h"
 #include "server/request_sizes.h"
@@ -74,6 +75,7 @@ void Service::Run() {
 
 std::shared_ptr<void> Service::Borrow(size_t bytes) {
   std::unique_lock lock(mutex_);
+  wake_.wait(lock, [&] { return loan_ == Loan::kNone; });
   loan_ = Loan::kAskedFor;
   loan_bytes_ = bytes;
   wake_.notify_all();
@@ -86,6 +88,7 @@ std::shared_ptr<void> Service::Borrow(size_t bytes) {
             }};
   }
   const Loan answer = std::exchange(loan_, Loan::kNone);
+  wake_.notify_all();
   if (answer == Loan::kAskedFor) throw Stopping();
   const std::string lack =
       fmt::format("reading the request needs {} more memory than --ram leaves", FormatBytes(bytes));
@@ -190,6 +193,9 @@ void Service::RequireMemory(size_t client, size_t bytes) {
   const bool has_its_share = options_.clients > 1 && own_bytes > 0 &&
                              own_bytes + bytes > kShareOfClient * holding_.capacity();
   if (holding_.used() + bytes <= room && !has_its_share) return;
+  // What lies between these two shares is kept, in equal parts, for clients that hold nothing.
+  const double kept = (kShareToGrowFreely - kShareToAdmit) * holding_.capacity() / options_.clients;
+  if (own_bytes == 0 && bytes <= kept && holding_.used() + bytes <= holding_.capacity()) return;
   throw Busy(
       "the server holds as many prompts, images and replies as it has room for; try again later, "
       "or raise --max-request-bytes");
@@ -200,14 +206,27 @@ void Service::ForgetOldestAbandoned() {
   abandoned_.pop_back();
 }
 
-Preparation Service::PreparationFor(const Intake& intake) const {
+Preparation Service::PreparationFor(const Intake& intake) {
   // Strict schemas and loose ones have a budget each.
   const size_t steps = std::min(intake.spare_bytes / 2, grammar::WorkBudget::kMostSteps);
+  const auto make_room = [this, &intake](const PromptImage& image,
+                                         size_t bytes) -> ImageIntake::Room {
+    engine_.RequireRoomFor(image);
+    if (bytes <= intake.spare_bytes) return nullptr;
+    if (intake.has_borrowed) return std::nullopt;
+    try {
+      // The heap must shrink before the engine takes its memory back.
+      return std::shared_ptr<void>(nullptr, [loan = Borrow(bytes - intake.spare_bytes)](
+                                                void* /*none*/) { ReturnFreedMemory(); });
+    } catch (const ApiError&) {
+      return std::nullopt;
+    }
+  };
   return {tokenizer_,         engine_.images(),   options_.defaults,
-          intake.client.name, {context(), steps}, intake.spare_bytes};
+          intake.client.name, {context(), steps}, make_room};
 }
 
-Generation Service::PrepareAndCheck(ApiRequest& request, const Intake& intake) const {
+Generation Service::PrepareAndCheck(ApiRequest& request, const Intake& intake) {
   Generation generation = Prepare(PreparationFor(intake), request);
   generation.max_new = std::min(generation.max_new, options_.max_tokens.value_or(SIZE_MAX));
   try {
@@ -219,7 +238,7 @@ Generation Service::PrepareAndCheck(ApiRequest& request, const Intake& intake) c
   return generation;
 }
 
-size_t Service::CountTokens(ApiRequest request, const Intake& intake) const {
+size_t Service::CountTokens(ApiRequest request, const Intake& intake) {
   return CountPromptTokens(PreparationFor(intake), std::move(request));
 }
 

@@ -27,6 +27,7 @@ struct ServiceOptions {
 struct Intake {
   Client client;
   size_t spare_bytes = 0;
+  bool has_borrowed = false;
 };
 
 struct ServiceStatus {
@@ -64,10 +65,10 @@ class Service {
   Ticket Submit(ApiRequest request, const Intake& intake, std::string digest, bool is_retry,
                 Waker waker);
 
-  size_t CountTokens(ApiRequest request, const Intake& intake) const;
+  size_t CountTokens(ApiRequest request, const Intake& intake);
   // For a reading that its pool cannot hold: takes that much from the engine's cache, and holds the
   // engine still until the result is dropped. It waits for the pass under way, and throws an
-  // ApiError if the budget lacks the room. One thread may call it at a time.
+  // ApiError if the budget lacks the room. A thread may hold only one.
   std::shared_ptr<void> Borrow(size_t bytes);
   BytePool& reading_pool() { return reading_; }
   size_t context() const { return engine_.longest_context(); }
@@ -89,8 +90,8 @@ class Service {
   enum class Loan { kNone, kAskedFor, kGranted, kNotNow, kNever };
 
   void Lend(std::unique_lock<std::mutex>& lock);
-  Preparation PreparationFor(const Intake& intake) const;
-  Generation PrepareAndCheck(ApiRequest& request, const Intake& intake) const;
+  Preparation PreparationFor(const Intake& intake);
+  Generation PrepareAndCheck(ApiRequest& request, const Intake& intake);
   size_t CountUnfinished() const;
   void RequirePlace(size_t client) const;
   void RequireMemory(size_t client, size_t bytes);

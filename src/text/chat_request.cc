@@ -12,6 +12,7 @@
 #include "text/request_options.h"
 #include "text/thinking_fields.h"
 #include "text/tool_declarations.h"
+#include "text/tool_results.h"
 
 namespace deltafin {
 namespace {
@@ -57,6 +58,7 @@ ContentPart ReadPart(const JsonField& part) {
   const std::string type = part["type"].StringOrEmpty();
   if (type == "image_url" || type == "image") {
     const JsonField image = part["image_url"].Or(part["image"]).Or(part["url"]);
+    if (part["data"].present()) return UnreadablePart(part, Unreadable::kUnknown, "text");
     if (!image.present()) part["image_url"].Refuse("an object with a `url`");
     return ImagePart(part, (image.Is(Type::kString) ? image : image["url"]).String());
   }
@@ -64,9 +66,8 @@ ContentPart ReadPart(const JsonField& part) {
   if (type == "file") return UnreadablePart(part, Unreadable::kFile, "text");
   if (type == "input_audio" || type == "audio_url" || type == "video_url")
     return UnreadablePart(part, Unreadable::kRecording, "text");
-  if (!part["text"].present() && !type.empty() && type != "text") {
-    part["type"].Refuse("text or image_url");
-  }
+  if (!part["text"].present() && !type.empty() && type != "text")
+    return UnreadablePart(part, Unreadable::kUnknown, "text");
   return {part["text"].String()};
 }
 
@@ -215,8 +216,17 @@ ChatRequest ReadChat(const JsonField& body) {
          R"({"messages": [{"role": "user", "content": "Hello"}]})");
   }
   ChatRequest request;
-  for (const JsonField& message : messages.Items())
-    request.messages.push_back(ReadMessage(message, request));
+  bool follows_piece = false;
+  for (const JsonField& field : messages.Items()) {
+    ChatMessage message = ReadMessage(field, request);
+    const bool is_reply = message.role == ChatRole::kAssistant;
+    if (is_reply && follows_piece) {
+      AppendPiece(std::move(message), request.messages.back());
+    } else {
+      request.messages.push_back(std::move(message));
+    }
+    follows_piece = is_reply && field["partial"].value().text == "true";
+  }
   if (request.messages.empty()) messages.Refuse("at least one message");
   request.tools = ReadTools(body["tools"], request);
   request.tool_choice = ReadToolChoice(body["tool_choice"]);
@@ -224,13 +234,10 @@ ChatRequest ReadChat(const JsonField& body) {
   request.parallel_tool_calls = body["parallel_tool_calls"].value().text != "false";
   request.response_format = ReadResponseFormat(body["response_format"]);
   request.style = ReadStyle(body["verbosity"]);
-  if (const JsonField field = body["add_generation_prompt"]; field.present()) {
-    request.add_generation_prompt = field.Boolean();
-  }
-  ReadContinuation(body, messages.Item(request.messages.size() - 1), request);
+  ReadContinuation(body, messages.Item(messages.value().items.size() - 1), request);
   ReadThinking(body, {}, request);
   RefuseUnreadableAttachments(request);
-  PairResults(request.messages, Orphans::kLeave);
+  NameResults(request.messages);
   return request;
 }
 

@@ -42,6 +42,7 @@ Conversation Conversation::Parse(std::string_view text) {
   Conversation conversation;
   if (text.find_first_not_of(" \t\n") == std::string::npos) return conversation;
   conversation.body_ = ParseJson(text, "the conversation");
+  conversation.body_.Erase("continue_final_message");  // A chat adds messages.
   const JsonField body(conversation.body_);
   if (const JsonField version = body[kVersionKey];
       version.present() && version.Number() != kVersion) {

@@ -1,39 +1,12 @@
 #include "text/history.h"
 
 #include <algorithm>
-#include <map>
-#include <ranges>
-#include <set>
-#include <span>
 #include <utility>
 
 #include "base/fail.h"
+#include "text/tool_results.h"
 
 namespace deltafin {
-namespace {
-
-constexpr std::string_view kStandInTool = "unknown_tool";
-
-using CallsById = std::map<std::string_view, const ToolCall*>;
-
-// Ids may repeat. A result then answers the latest message that has its id, and the first such call
-// in that.
-void AddCalls(const ChatMessage& message, CallsById& calls) {
-  for (const ToolCall& call : std::views::reverse(message.tool_calls)) {
-    if (!call.id.empty()) calls[call.id] = &call;
-  }
-}
-
-// Where ids cannot tell, the latest calls that are still unanswered are answered in their order.
-void NameByPosition(ChatMessage& result, std::span<const ToolCall>& latest,
-                    const std::set<const ToolCall*>& answered) {
-  while (!latest.empty() && answered.contains(latest.data())) latest = latest.subspan(1);
-  const bool fits = !latest.empty() && (latest[0].id.empty() || result.tool_call_id.empty());
-  if (result.name.empty()) result.name = fits ? latest[0].name : kStandInTool;
-  if (fits) latest = latest.subspan(1);
-}
-
-}  // namespace
 
 ContentPart ImagePart(const JsonField& part, std::string url) {
   return {.text = std::move(url), .is_image = true, .path = part.path()};
@@ -50,6 +23,9 @@ ContentPart UnreadablePart(const JsonField& part, Unreadable what, std::string_v
                        .refusal = fmt::format("`{}` is {}", part.path(), refusal)};
   };
   const std::string remedy = fmt::format("send its text in a part of type `{}`", text_type);
+  if (what == Unreadable::kUnknown)
+    return make("Something", fmt::format("of the type {}, which is not read; {}",
+                                         part["type"].Describe(), remedy));
   if (what == Unreadable::kFile)
     return make("A file", "a file, and PDFs and other files are not read; " + remedy);
   if (what == Unreadable::kRecording)
@@ -78,40 +54,8 @@ void RefuseUnreadableAttachments(const ChatRequest& request) {
   }
 }
 
-void PairResults(std::vector<ChatMessage>& messages, Orphans orphans) {
-  CallsById calls;
-  // A result that comes ahead of its call answers the first that has its id.
-  for (const ChatMessage& message : std::views::reverse(messages)) AddCalls(message, calls);
-  const auto has_call = [&](const ChatMessage& result) {
-    return calls.contains(result.tool_call_id);
-  };
-  std::span<const ToolCall> latest;
-  std::set<const ToolCall*> answered;
-  for (auto next = messages.begin(); next != messages.end();) {
-    if (next->role != ChatRole::kTool) {
-      if (next->role == ChatRole::kAssistant) latest = next->tool_calls;
-      AddCalls(*next++, calls);
-      continue;
-    }
-    const std::span<ChatMessage> run(next, std::find_if(next, messages.end(), [](const auto& each) {
-                                       return each.role != ChatRole::kTool;
-                                     }));
-    next += run.size();
-    if (orphans == Orphans::kLeave && !std::ranges::all_of(run, has_call)) continue;
-    for (ChatMessage& result : run) {
-      if (!has_call(result)) continue;
-      const ToolCall* call = calls.at(result.tool_call_id);
-      result.name = call->name;
-      answered.insert(call);
-    }
-    for (ChatMessage& result : run) {
-      if (!has_call(result)) NameByPosition(result, latest, answered);
-    }
-  }
-}
-
 void MendHistory(ChatRequest& request) {
-  PairResults(request.messages, Orphans::kStandIn);
+  ArrangeResults(request.messages);
   for (const ChatMessage& message : request.messages) {
     for (const ContentPart& part : message.content) {
       if (!part.refusal.empty()) request.left_out.push_back(part.path);
@@ -119,7 +63,21 @@ void MendHistory(ChatRequest& request) {
   }
 }
 
+void AppendPiece(ChatMessage piece, ChatMessage& reply) {
+  reply.reasoning += piece.reasoning;
+  // As one text, since a word that is encoded in two halves gets other tokens.
+  if (!reply.content.empty() && !piece.content.empty() && reply.content.back().path.empty() &&
+      piece.content.front().path.empty()) {
+    reply.content.back().text += piece.content.front().text;
+    piece.content.erase(piece.content.begin());
+  }
+  std::ranges::move(piece.content, std::back_inserter(reply.content));
+  std::ranges::move(piece.tool_calls, std::back_inserter(reply.tool_calls));
+}
+
 void ReadContinuation(const JsonField& body, const JsonField& last, ChatRequest& request) {
+  if (const JsonField field = body["add_generation_prompt"]; field.present())
+    request.add_generation_prompt = field.Boolean();
   const JsonField asked = body["continue_final_message"];
   if (asked.IsTrue() && body["add_generation_prompt"].IsTrue())
     body["add_generation_prompt"].Refuse("false with `continue_final_message`");

@@ -16,7 +16,7 @@ ContentPart ImagePart(const JsonField& part, std::string url);
 // Such as for "A file".
 std::string NoteOnUnreadable(std::string_view thing);
 
-enum class Unreadable { kFile, kRecording, kLinkedImage };
+enum class Unreadable { kFile, kRecording, kLinkedImage, kUnknown };
 // A note in place of `part`. `text_type` is the API's name for a part of text, for the remedy.
 ContentPart UnreadablePart(const JsonField& part, Unreadable what, std::string_view text_type);
 
@@ -26,19 +26,15 @@ const ChatMessage* FindNewUserMessage(const ChatRequest& request);
 // Throws kUnsupported if that message has an unreadable part.
 void RefuseUnreadableAttachments(const ChatRequest& request);
 
-// What becomes of a run of results in which one answers no call of the history.
-enum class Orphans {
-  kLeave,    // It stays as it is, for Moonshot's rule: by name, then by position, then an error.
-  kStandIn,  // The others are paired by id, and the orphan gets a stand-in unless it has a name.
-};
-// Names each tool result after the call that has its id, wherever in the history that is.
-void PairResults(std::vector<ChatMessage>& messages, Orphans orphans);
-
-// The last step before a reply is generated: no result stays nameless, and `left_out` lists the
+// The last step before a reply is generated: results are arranged, and `left_out` lists the
 // unreadable parts.
 void MendHistory(ChatRequest& request);
 
-// Reads `continue_final_message`, and Moonshot's `partial` on the last of the messages.
+// For a reply that came in pieces, as when it was cut off and continued.
+void AppendPiece(ChatMessage piece, ChatMessage& reply);
+
+// Reads `add_generation_prompt`, `continue_final_message`, and Moonshot's `partial` on the last of
+// the messages.
 void ReadContinuation(const JsonField& body, const JsonField& last, ChatRequest& request);
 // Makes the reply go on from the last message. Throws kInvalidInput, naming `cause`, if that is not
 // the assistant's, or has calls or images.

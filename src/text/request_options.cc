@@ -123,7 +123,11 @@ void ReadSteering(const JsonField& body, RequestOptions& options) {
 RequestOptions ReadRequestOptions(const JsonField& body, const OptionNames& names) {
   RefuseLackingFields(body);
   RequestOptions options;
-  if (const JsonField field = body[names.limit].Or(body["max_tokens"]); field.present()) {
+  if (const JsonField field = body[names.limit]
+                                  .Or(body["max_tokens"])
+                                  .Or(body["max_completion_tokens"])
+                                  .Or(body["max_output_tokens"]);
+      field.present()) {
     const bool is_unlimited = field.value().text == "-1" && field.Is(Type::kNumber);
     options.max_tokens = is_unlimited ? SIZE_MAX : field.Integer(names.least_limit, kLargestCount);
   }

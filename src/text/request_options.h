@@ -7,7 +7,7 @@ namespace deltafin {
 
 // Where the APIs differ.
 struct OptionNames {
-  std::string_view limit = "max_completion_tokens";  // Each also has max_tokens.
+  std::string_view limit = "max_completion_tokens";  // It comes before the others' names.
   std::string_view stop = "stop";
   int least_limit = 1;
 };

@@ -34,6 +34,11 @@ void RequirePlainName(const JsonField& name) {
   }
 }
 
+// An empty array counts as nothing, since PHP writes an empty object so.
+bool IsFilled(const JsonField& field) {
+  return !field.value().text.empty() || !field.value().items.empty();
+}
+
 void RequireSoundTools(const JsonField& tools, bool is_in_message, std::set<std::string>& names) {
   for (const JsonField& tool : tools.Items()) {
     const JsonField type = tool["type"];
@@ -45,22 +50,19 @@ void RequireSoundTools(const JsonField& tools, bool is_in_message, std::set<std:
       function["name"].Refuse("the name of no other tool");
     if (is_in_message) RequirePlainName(function["name"]);
     if (const JsonField parameters = function["parameters"];
-        parameters.present() && !parameters.Is(Type::kObject)) {
+        !parameters.Is(Type::kObject) && IsFilled(parameters)) {
       parameters.Refuse("an object");
     }
     function["strict"].IsTrue();  // It must be a boolean.
   }
 }
 
-bool HasText(const JsonField& content) {
-  return !content.value().text.empty() || !content.value().items.empty();
-}
-
 void RequireSchema(const JsonField& format) {
   if (format["type"].StringOrEmpty() != "json_schema") return;
   const JsonField wrapper = format["json_schema"];
   // Moonshot's renderer also finds a schema in a second `json_schema`, or takes the whole for one.
-  for (const char* key : {"schema", "json_schema", "type", "properties", "anyOf", "$ref"}) {
+  for (const char* key : {"schema", "json_schema", "type", "properties", "enum", "const", "anyOf",
+                          "oneOf", "allOf", "$ref"}) {
     if (wrapper[key].present()) return;
   }
   wrapper["schema"].Refuse("an object");
@@ -148,7 +150,7 @@ void RequireSoundDeclarations(const JsonField& body) {
     const JsonField tools = message["tools"];
     if (tools.Items().empty()) continue;
     if (role != "system" && role != "developer") tools.Refuse("in a system message");
-    if (HasText(message["content"]))
+    if (IsFilled(message["content"]))
       message["content"].Refuse("empty beside `tools`, which need a system message of their own");
     RequireSoundTools(tools, /*is_in_message=*/true, names);
   }

@@ -131,6 +131,22 @@ class MemoryTest(ApartTest):
         wait_until(lambda: server.log().count(" 499 ") > statuses.count(200), "the clients leave")
         wait_until(lambda: self.hold(body, ANN).status == 200, "room again")
 
+    def test_one_large_request_leaves_room_for_another_keys_small_one(self):
+        server = self.serve(*KEYS, *self.SMALL, *SLOWLY)
+        for size in range(700_000, 0, -5000):
+            body = {
+                "input": "Hi",
+                "logit_bias": NO_END,
+                "metadata": {"a": "x" * size},
+                "stream": True,
+            }
+            large = server.open("/v1/responses", body, ANN)
+            self.addCleanup(large.close)
+            if large.status == 200:
+                break
+        self.assertLess(size, 700_000)
+        server.ask(chat(max_tokens=1, n=32), BOB)
+
     def test_a_request_that_could_never_fit_is_told_so(self):
         server = self.serve(*self.SMALL)
         for body, remedy in [

@@ -2,11 +2,12 @@
 
 import base64
 import json
+import struct
 import tempfile
 import unittest
 from pathlib import Path
 
-from harness import DATA, ProgramTest
+from harness import DATA, ProgramTest, deltafin
 from seeing_mini import FIRST, make_seeing_mini
 from server_harness import CITY, FRANCE, GET_WEATHER, Server, chat, events
 
@@ -135,6 +136,26 @@ class HistoryTest(RequestTest):
             reply = self.post(CHAT, {"messages": body["messages"] + chat()["messages"]})
             self.assertEqual(reply["headers"]["Deltafin-Left-Out"], "messages[0].content[0]")
 
+    def test_a_large_damaged_image_of_a_tools_is_a_note_too(self):
+        header = b"BM" + bytes(8) + struct.pack("<IIiiHH", 54, 40, 5000, 5000, 1, 24) + bytes(24)
+        url = "data:;base64," + base64.b64encode(header).decode()
+        image = {"type": "image_url", "image_url": {"url": url}}
+        body = {
+            "messages": [{"role": "tool", "name": "f", "content": [image]}, *chat()["messages"]]
+        }
+        self.assertEqual(
+            self.post(CHAT, body)["headers"]["Deltafin-Left-Out"], "messages[0].content[0]"
+        )
+        done = deltafin("run", "--model", "mini", "--request", self.write("r", body))
+        self.assertIn(b"Paris", done.stdout)
+        self.assertIn(b"messages[0].content[0]", done.stderr)
+
+    def test_swapped_results_of_split_calls_reach_the_right_call(self):
+        body = [case["body"] for case in CASES if case["kind"] == "calls-split-by-an-item"][1]
+        *before, first, second = body["input"]
+        reply = self.post(RESPONSES, {**body, "input": [*before, second, first]})
+        self.assertRegex(text_of(reply), "Paris: sunny.*Rome: rainy")
+
     def test_a_hosted_call_becomes_a_short_note(self):
         def tokens(*items):
             body = {"input": [*items, *chat()["messages"]], "max_output_tokens": 1}
@@ -172,15 +193,31 @@ class ContinuingTest(RequestTest):
             reply = self.post(CHAT, {"messages": messages, "continue_final_message": True})
             self.assertEqual((thinking_of(reply), text_of(reply)), rest)
 
-    def test_responses_continues_an_incomplete_item(self):
-        request = {"reasoning": {"effort": "none"}, "input": chat()["messages"]}
-        first = self.post(RESPONSES, {**request, "max_output_tokens": 3})
-        second = self.post(RESPONSES, {**request, "input": request["input"] + first["output"]})
-        self.assertEqual(text_of(first) + text_of(second), text_of(self.post(RESPONSES, request)))
+    def test_a_reply_can_be_fetched_in_many_pieces(self):
+        asked = chat("Tell me a story about a fox.")["messages"]
+        whole = text_of(self.post(MESSAGES, {"messages": asked, "max_tokens": 28}))
+        for route, key, as_items in [
+            (RESPONSES, "input", lambda reply: reply["output"]),
+            (
+                MESSAGES,
+                "messages",
+                lambda reply: [{"role": "assistant", "content": reply["content"]}],
+            ),
+            (CHAT, "messages", lambda reply: [{**reply["choices"][0]["message"], "partial": True}]),
+        ]:
+            history, pieces = list(asked), ""
+            for _ in range(4):
+                reply = self.post(
+                    route, {key: history, "reasoning_effort": "none", "max_tokens": 7}
+                )
+                pieces += text_of(reply)
+                history += as_items(reply)
+            self.assertEqual(pieces, whole, route)
 
     def test_a_prompt_that_begins_no_reply_is_only_for_tokenize(self):
         body = chat(add_generation_prompt=False)
         self.assertIn("`continue_final_message`", self.refusal(CHAT, body))
+        self.assertIn("`add_generation_prompt`", self.refusal(MESSAGES, body))
         self.assertLess(len(self.ids(body)), len(self.ids(chat())))
 
 

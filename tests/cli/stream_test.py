@@ -53,6 +53,28 @@ class StreamTest(HubTest):
         resolved = [request.path for request in self.hub.requests if request.is_for_hub]
         self.assertTrue(0 < len(resolved) == len(set(resolved)), resolved)
 
+    def test_offline_a_batch_answers_the_lines_whose_experts_it_has(self):
+        self.logits(ids="5")
+        prompts = {"lacking": list(range(100, 160)), "sound": [5], "lacking too": [200, 300, 400]}
+        lines = [
+            json.dumps({"custom_id": name, "body": {"prompt": prompt, "max_tokens": 1}})
+            for name, prompt in prompts.items()
+        ]
+        source, results = self.write("in", "\n".join(lines).encode()), self.folder / "out"
+        flags = ("--input", source, "--output", results, "--parallel", 3)
+
+        def errors():
+            lines = map(json.loads, results.read_text().splitlines())
+            return {line["custom_id"]: line["error"]["code"] for line in lines if line["error"]}
+
+        done = deltafin(*self.command("batch", *flags), env=OFFLINE)
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr.decode(), "(?s)lacks.*resumes")
+        self.assertEqual(errors(), {"lacking": "server_error", "lacking too": "server_error"})
+        self.assertIn('"sound"', results.read_text())
+        self.output(*self.command("batch", *flags))
+        self.assertEqual(errors(), {})
+
     def test_offline_a_missing_expert_names_the_remedy(self):
         phrase = "(?s)lacks .* experts.*HF_HUB_OFFLINE.*setup --full"
         done = deltafin(*self.run_command(), env=OFFLINE)

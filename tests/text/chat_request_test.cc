@@ -141,7 +141,6 @@ TEST(ChatRequest, NamesABadMessage) {
            {R"({"content": "Hi"})", "`messages[0].role`"},
            {R"({"role": "user", "content": 7})", "`messages[0].content`"},
            {R"({"role": "user", "content": [{"type": "text"}]})", "`messages[0].content[0].text`"},
-           {R"({"role": "user", "content": [{"type": "hologram"}]})", "text or image_url"},
            {R"({"role": "user", "content": [{"type": "image_url"}]})", "content[0].image_url`"},
            {R"({"role": "assistant", "tool_calls": [{}]})", "tool_calls[0].function.name`"},
        }) {

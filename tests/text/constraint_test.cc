@@ -308,6 +308,23 @@ TEST(Constraint, TheRestOfALooseSchemaIsEnforced) {
                         [] { Constrain(SchemaRequest(R"({"type":"text"})", false)); }));
 }
 
+TEST(Constraint, AKeywordThatIsPassedOverMayStillGetItsKeys) {
+  const std::string items = R"("items":{"type":"object","properties":{"a":{}}})";
+  const auto takes_other_key = [&](std::string_view keyword) {
+    return TakesWhole(Constrain(SchemaRequest(fmt::format("{{{},{}}}", items, keyword), false)),
+                      R"([{"b":1}])");
+  };
+  EXPECT_TRUE(takes_other_key(R"("contains":{"required":["b"]})"));
+  EXPECT_FALSE(takes_other_key(R"("uniqueItems":true)"));
+}
+
+TEST(Constraint, AReferenceBeginsAtTheNearestId) {
+  const ReplyConstraint inner = Constrain(SchemaRequest(R"({"$ref":"#/$defs/w","$defs":{
+      "t":{"type":"integer"},"w":{"$id":"w","$defs":{"t":{"type":"string"}},"$ref":"#/$defs/t"}}})"));
+  EXPECT_TRUE(TakesWhole(inner, R"("s")"));
+  EXPECT_FALSE(TakesWhole(inner, "5"));
+}
+
 TEST(Constraint, UnknownFormatsAreAnnotationsAndDraftFourBoundsHold) {
   const ReplyConstraint secret =
       Constrain(SchemaRequest(R"({"type":"string","format":"password","maxLength":2})"));

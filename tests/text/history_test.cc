@@ -6,6 +6,7 @@
 
 #include "support/errors.h"
 #include "text/chat_format.h"
+#include "text/tool_results.h"
 
 namespace deltafin {
 namespace {
@@ -19,37 +20,57 @@ ChatMessage ResultOf(std::string id, std::string name = "") {
   return {.role = ChatRole::kTool, .name = std::move(name), .tool_call_id = std::move(id)};
 }
 
-std::string PairedNames(std::vector<ChatMessage> messages, Orphans orphans = Orphans::kStandIn) {
-  PairResults(messages, orphans);
-  std::vector<std::string> names;
+// Each result's tool and text. That is its id, at first.
+std::string Arranged(std::vector<ChatMessage> messages,
+                     void (*arrange)(std::vector<ChatMessage>&) = ArrangeResults) {
+  for (ChatMessage& message : messages) message.content = {{message.tool_call_id}};
+  arrange(messages);
+  std::vector<std::string> shown;
   for (const ChatMessage& message : messages) {
-    if (message.role == ChatRole::kTool) names.push_back(message.name);
+    std::string& text = shown.emplace_back(ChatRoleName(message.role));
+    if (message.role != ChatRole::kTool) continue;
+    text = message.name + ":";
+    for (const ContentPart& part : message.content) text += part.text;
   }
-  return fmt::format("{}", fmt::join(names, ","));
+  return fmt::format("{}", fmt::join(shown, " "));
 }
 
-TEST(History, ResultsArePairedByIdOverTheWholeHistory) {
+TEST(History, ResultsAreNamedByIdOverTheWholeHistory) {
   const ChatMessage f = Calling({{"a", "f"}});
   const ChatMessage g = Calling({{"b", "g"}});
-  EXPECT_EQ(PairedNames({f, g, ResultOf("a", "stale"), ResultOf("b")}, Orphans::kLeave), "f,g");
-  EXPECT_EQ(PairedNames({ResultOf("b"), f, g}), "g");
-  EXPECT_EQ(PairedNames({f, ResultOf("a"), Calling({{"a", "h"}, {"a", "i"}}), ResultOf("a")}),
-            "f,h");
+  EXPECT_EQ(Arranged({f, g, ResultOf("a", "stale"), ResultOf("b")}, NameResults),
+            "assistant assistant f:a g:b");
+  EXPECT_EQ(Arranged({ResultOf("b"), f, g}), "g:b assistant assistant");
+  EXPECT_EQ(
+      Arranged({f, ResultOf("a"), Calling({{"a", "h"}, {"a", "i"}}), ResultOf("a"), ResultOf("a")}),
+      "assistant f:a assistant h:a i:a");
 }
 
-TEST(History, AResultWithoutACallTakesNoOtherToolsName) {
-  const ChatMessage both = Calling({{"a", "f"}, {"b", "g"}});
-  const std::vector<ChatMessage> mixed = {both, ResultOf("b"), ResultOf("lost"),
-                                          ResultOf("x", "h")};
-  EXPECT_EQ(PairedNames(mixed), "g,unknown_tool,h");
-  EXPECT_EQ(PairedNames(mixed, Orphans::kLeave), ",,h");
+TEST(History, AResultWithoutACallTakesNoOtherCallsNameOrPlace) {
+  const std::vector<ChatMessage> mixed = {Calling({{"a", "f"}, {"b", "g"}}), ResultOf("lost"),
+                                          ResultOf("b"), ResultOf("x", "h")};
+  EXPECT_EQ(Arranged(mixed), "assistant g:b unknown_tool:lost h:x");
+  EXPECT_EQ(Arranged(mixed, NameResults), "assistant :lost :b h:x");
+}
+
+TEST(History, ResultsOfOneToolCannotBeMixedUp) {
+  const ChatMessage both = Calling({{"a", "f"}, {"b", "f"}});
+  const ChatMessage first = Calling({{"a", "f", "{1}"}});
+  const ChatMessage second = Calling({{"b", "f"}});
+  const ChatMessage user = {ChatRole::kUser};
+  EXPECT_EQ(Arranged({both, ResultOf("b"), user, ResultOf("a")}), "assistant f:a f:b user");
+  EXPECT_EQ(Arranged({first, second, ResultOf("b"), ResultOf("a")}), "assistant f:a f:b");
+  EXPECT_EQ(Arranged({both, ResultOf("b")}), "assistant f:[No result.] f:b");
+  EXPECT_EQ(Arranged({both, ResultOf("a")}), "assistant f:a");
+  EXPECT_EQ(Arranged({first, user, second, ResultOf("a")}),
+            "assistant user assistant f:[For the call with {1}]\na");
 }
 
 TEST(History, WithoutIdsResultsAnswerTheCallsThatAreLeft) {
-  EXPECT_EQ(
-      PairedNames({Calling({{"", "f"}, {"", "g"}}), ResultOf("1"), ResultOf(""), ResultOf("")}),
-      "f,g,unknown_tool");
-  EXPECT_EQ(PairedNames({Calling({{"a", "f"}, {"b", "g"}}), ResultOf(""), ResultOf("a")}), "g,f");
+  EXPECT_EQ(Arranged({Calling({{"", "f"}, {"", "g"}}), ResultOf("1"), ResultOf(""), ResultOf("")}),
+            "assistant f:1 g: unknown_tool:");
+  EXPECT_EQ(Arranged({Calling({{"a", "f"}, {"b", "g"}}), ResultOf(""), ResultOf("a")}),
+            "assistant f:a g:");
 }
 
 std::string PromptOf(std::string_view messages, std::string_view fields = "") {
@@ -63,6 +84,9 @@ TEST(History, OnlyAFileThatTheUserHasJustSentIsRefused) {
   const std::string file = R"({"role": "user", "content": [{"type": "file", "file": {}}]})";
   EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"`messages[0].content[0]`", "PDFs"},
                         [&] { PromptOf(file + R"(, {"role": "system", "content": "Hm"})"); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"`messages[0].content[0]`", "hologram"}, [] {
+    PromptOf(R"({"role": "user", "content": [{"type": "hologram"}]})");
+  }));
   for (const std::string& history : {file + R"(, {"role": "user", "content": "Hi"})",
                                      R"({"role": "tool", "name": "read"}, )" + file}) {
     EXPECT_NE(PromptOf(history).find(NoteOnUnreadable("A file")), std::string::npos);

@@ -127,7 +127,12 @@ std::optional<ReplyPlan> PlanReply(const ChatRequest& request, size_t most_steps
   for (const auto& [name, tool] : CallableTools(request, std::move(declared))) {
     plan.tools[name] =
         CompileParameters(tool, tool.strict ? strict_budget : loose_budget, plan.unenforced);
-    note_unenforced(*plan.tools[name]);
+    // The paths within a schema that we wrote would mean nothing to the client.
+    if (tool.is_held && !tool.strict && !plan.tools[name]->unenforced.empty()) {
+      plan.unenforced.push_back(tool.path);
+    } else {
+      note_unenforced(*plan.tools[name]);
+    }
   }
   plan.steps =
       std::min(strict_budget.spent(), most_steps) + std::min(loose_budget.spent(), most_steps);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "text/grammar/one_of.h"
@@ -118,10 +119,11 @@ class SchemaCompiler {
 
   const SchemaNode* NodeFor(JsonList schemas, const JsonValue* constant = nullptr) {
     source_.budget().Spend(sizeof(SchemaNode) + 16 * schemas.size());
-    const auto [entry, is_new] = nodes_.try_emplace({schemas, constant});
+    const auto [entry, is_new] = nodes_.try_emplace({schemas, constant, may_need_more_keys_});
     if (is_new) {
       entry->second = &schema_->nodes.emplace_back();
-      demands_.push_back({.schemas = std::move(schemas)});
+      demands_.push_back(
+          {.schemas = std::move(schemas), .may_need_more_keys = may_need_more_keys_});
       if (constant) demands_.back().values = JsonList{constant};
     }
     return entry->second;
@@ -131,6 +133,11 @@ class SchemaCompiler {
     std::vector<Shape>& shapes = schema_->nodes[index].shapes;
     std::set<std::u32string> words;  // One shape for all, however many alternatives list them.
     for (const Conjunction& way : source_.Expand(demands_[index], alternatives)) {
+      may_need_more_keys_ =
+          source_.rigour() == Rigour::kLooseFormat &&
+          (demands_[index].may_need_more_keys || std::ranges::any_of(way.schemas, [&](auto* each) {
+             return source_.IsPartlyRead(*each);
+           }));
       const AllowedTypes allowed = ReadTypes(source_, way.schemas);
       for (const Type type : allowed.types) {
         if (index == 0 && object_only_ && type != Type::kObject) continue;
@@ -299,11 +306,8 @@ class SchemaCompiler {
         return source_.Find(*schema, keyword) != nullptr;
       });
     };
-    const auto is_partly_read = [&](const JsonValue* schema) {
-      return source_.IsPartlyRead(*schema);
-    };
     return source_.rigour() != Rigour::kLooseTool && any_has("properties") &&
-           !any_has("additionalProperties") && std::ranges::none_of(schemas, is_partly_read);
+           !any_has("additionalProperties") && !may_need_more_keys_;
   }
 
   Shape ObjectShape(const JsonList& schemas, const JsonValue* constant) {
@@ -335,8 +339,9 @@ class SchemaCompiler {
   SchemaSource source_;
   std::shared_ptr<Schema> schema_ = std::make_shared<Schema>();
   std::deque<Conjunction> demands_;  // By node.
-  std::map<std::pair<JsonList, const JsonValue*>, const SchemaNode*> nodes_;
+  std::map<std::tuple<JsonList, const JsonValue*, bool>, const SchemaNode*> nodes_;
   const SchemaNode* nothing_ = nullptr;
+  bool may_need_more_keys_ = false;  // In the way that is being filled in.
 };
 
 }  // namespace

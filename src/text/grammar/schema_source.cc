@@ -43,7 +43,10 @@ std::string UnescapeStep(std::string_view step) {
 }  // namespace
 
 SchemaSource::SchemaSource(const JsonValue& root, const SchemaOptions& options, WorkBudget& budget)
-    : root_(root), rigour_(options.rigour), budget_(budget), paths_{{&root, options.path}} {}
+    : root_(root),
+      rigour_(options.rigour),
+      budget_(budget),
+      places_{{&root, {options.path, &root}}} {}
 
 std::vector<Conjunction> SchemaSource::Expand(const Conjunction& all, Alternatives alternatives) {
   alternatives_ = alternatives;
@@ -160,29 +163,34 @@ bool SchemaSource::Equal(const JsonValue& a, const JsonValue& b) {
   return a.text == b.text;
 }
 
-const JsonValue& SchemaSource::Resolve(const JsonValue& reference) {
-  std::string_view rest = reference.text;
-  budget_.Spend(rest.size());
-  if (rest != "#" && !rest.starts_with("#/")) {
-    Refuse(ErrorKind::kUnsupported, reference,
-           "only `#` and `#/...` can be followed; put the schema under `$defs`");
-  }
-  const JsonValue* place = &root_;
-  for (rest.remove_prefix(1); !rest.empty();) {
-    const std::string_view step = rest.substr(1, rest.find('/', 1) - 1);
-    rest.remove_prefix(1 + step.size());
+const JsonValue* SchemaSource::Follow(const JsonValue& start, std::string_view pointer) {
+  const JsonValue* place = &start;
+  while (place && !pointer.empty()) {
+    const std::string_view step = pointer.substr(1, pointer.find('/', 1) - 1);
+    pointer.remove_prefix(1 + step.size());
     const JsonValue& parent = *place;
     place = Find(parent, UnescapeStep(step));
     for (size_t i = 0; parent.type == Type::kArray && !place && i < parent.items.size(); ++i) {
       budget_.Spend(1);
       if (step == std::to_string(i)) place = &Child(parent, i);
     }
-    if (!place) {
-      Refuse(ErrorKind::kInvalidInput, reference,
-             fmt::format("the schema has nothing at `{:.80}`", reference.text));
-    }
   }
-  return *place;
+  return place;
+}
+
+const JsonValue& SchemaSource::Resolve(const JsonValue& reference) {
+  const std::string_view text = reference.text;
+  budget_.Spend(text.size());
+  if (text != "#" && !text.starts_with("#/")) {
+    Refuse(ErrorKind::kUnsupported, reference,
+           "only `#` and `#/...` can be followed; put the schema under `$defs`");
+  }
+  // Generators give every subschema an `$id`, and still mean the root.
+  for (const JsonValue* start : {places_.at(&reference).resource, &root_}) {
+    if (const JsonValue* target = Follow(*start, text.substr(1))) return *target;
+  }
+  Refuse(ErrorKind::kInvalidInput, reference,
+         fmt::format("the schema has nothing at `{:.80}`", reference.text));
 }
 
 void SchemaSource::CheckKeywords(const JsonValue& schema) {
@@ -192,7 +200,7 @@ void SchemaSource::CheckKeywords(const JsonValue& schema) {
     const bool lacking = std::ranges::count(kLackingKeywords, keyword) > 0;
     if (lacking && !SaysNothing(keyword, schema.items[i])) {
       Lack(Child(schema, i), fmt::format("`{}` cannot be enforced; remove it", keyword));
-      partly_read_.insert(&schema);
+      if (keyword != "uniqueItems") partly_read_.insert(&schema);
     }
   }
 }
@@ -227,11 +235,14 @@ const JsonValue* SchemaSource::FindList(const JsonValue& schema, std::string_vie
 const JsonValue& SchemaSource::Child(const JsonValue& parent, size_t index) {
   const JsonValue& child = parent.items[index];
   budget_.Spend(child.text.size());  // For the caller's reading of it.
-  if (const auto [entry, is_new] = paths_.try_emplace(&child); is_new) {
-    entry->second = parent.type == Type::kArray
-                        ? fmt::format("{}[{}]", PathOf(parent), index)
-                        : fmt::format("{}.{:.80}", PathOf(parent), parent.keys[index]);
-    budget_.Spend(entry->second.size());
+  if (const auto [entry, is_new] = places_.try_emplace(&child); is_new) {
+    const JsonValue* id = child.Find("$id");
+    const bool is_resource = id && !id->text.empty() && !id->text.starts_with('#');
+    entry->second = {parent.type == Type::kArray
+                         ? fmt::format("{}[{}]", PathOf(parent), index)
+                         : fmt::format("{}.{:.80}", PathOf(parent), parent.keys[index]),
+                     is_resource ? &child : places_.at(&parent).resource};
+    budget_.Spend(entry->second.path.size());
   }
   return child;
 }

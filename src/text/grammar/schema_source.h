@@ -15,8 +15,9 @@ using JsonList = std::vector<const JsonValue*>;
 
 // One way to satisfy some schemas, with `$ref`, `allOf`, `anyOf`, `enum` and `const` worked out.
 struct Conjunction {
-  JsonList schemas;                // The other keywords of all of these must hold.
-  std::optional<JsonList> values;  // If given, the value must be among them too.
+  JsonList schemas;                 // The other keywords of all of these must hold.
+  std::optional<JsonList> values;   // If given, the value must be among them too.
+  bool may_need_more_keys = false;  // By a keyword that was passed over, further out.
 };
 
 struct OneOfBranches {
@@ -48,7 +49,7 @@ class SchemaSource {
   std::optional<size_t> Count(const JsonValue& schema, std::string_view keyword);
   bool Equal(const JsonValue& a, const JsonValue& b);
 
-  const std::string& PathOf(const JsonValue& place) const { return paths_.at(&place); }
+  const std::string& PathOf(const JsonValue& place) const { return places_.at(&place).path; }
   [[noreturn]] void Refuse(ErrorKind kind, const JsonValue& place, std::string_view fault);
   // Refuses `place` as unsupported if the schema is strict, and else passes it over.
   void Lack(const JsonValue& place, std::string_view fault);
@@ -56,7 +57,7 @@ class SchemaSource {
   // Does `work`, whose errors are `place`'s unless they name another. Returns false if that failed
   // in a way that the schema's rigour passes over.
   bool Attempt(const JsonValue& place, const std::function<void()>& work);
-  // Whether a keyword of that schema was passed over, which may have declared more keys.
+  // Whether a keyword of that schema was passed over, which may ask for more keys, at any depth.
   bool IsPartlyRead(const JsonValue& schema) const { return partly_read_.contains(&schema); }
   const std::set<std::string>& unenforced() const { return unenforced_; }
 
@@ -65,11 +66,16 @@ class SchemaSource {
 
  private:
   using Ways = std::vector<Conjunction>;
+  struct Place {
+    std::string path;
+    const JsonValue* resource = nullptr;  // What `#` means there: the nearest schema with an `$id`.
+  };
 
   Ways ExpandSchema(const JsonValue& schema);
   Ways ExpandAlternatives(const JsonValue& list);
   Ways ExpandOneOf(const Ways& beside, const JsonValue& list);
   Ways Combine(const Ways& left, const Ways& right);
+  const JsonValue* Follow(const JsonValue& start, std::string_view pointer);
   const JsonValue& Resolve(const JsonValue& reference);
   const JsonValue* FindList(const JsonValue& schema, std::string_view keyword);
   void CheckKeywords(const JsonValue& schema);
@@ -78,7 +84,7 @@ class SchemaSource {
   Rigour rigour_;
   Alternatives alternatives_ = Alternatives::kKept;
   WorkBudget& budget_;
-  std::map<const JsonValue*, std::string> paths_;
+  std::map<const JsonValue*, Place> places_;
   JsonList expanding_;  // The schemas being expanded, outermost first.
   std::set<const JsonValue*> met_one_ofs_;
   std::vector<OneOfBranches> unchecked_one_ofs_;

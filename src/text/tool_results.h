@@ -1,0 +1,23 @@
+#pragma once
+
+// The model never sees call ids. It knows a result by its tool's name and by its place after the
+// calls, so ids have to be turned into those.
+
+#include <vector>
+
+#include "text/chat_request.h"
+
+namespace deltafin {
+
+// Names each result after the call that has its id, wherever in the history that is. A run in which
+// one result answers no call stays as it is, for Moonshot's renderer to deal with.
+void NameResults(std::vector<ChatMessage>& messages);
+
+// Goes further than that renderer, so that no result can be taken for another call's:
+// - A turn's results are put together, in the order of its calls. A missing one gets a note, if
+//   a later one of the same tool would otherwise take its place.
+// - One that comes after a later turn says which call it answers, if its tool's name does not.
+// - One without a call comes last, under a stand-in unless it has a name.
+void ArrangeResults(std::vector<ChatMessage>& messages);
+
+}  // namespace deltafin
