@@ -28,8 +28,9 @@ void ReadLastItem(const JsonField& body, ChatRequest& chat) {
   const size_t count = input.value().items.size();
   const JsonField last = count > 0 ? input.Item(count - 1) : body;
   ReadContinuation(body, last, chat);
-  if (IsCutOffPiece(last) && chat.messages.back().tool_calls.empty())
-    ContinueLastMessage(last, chat);
+  const bool is_cut_off_call =
+      !chat.messages.back().tool_calls.empty() && last["status"].value().text == "incomplete";
+  if (IsCutOffPiece(last) || is_cut_off_call) ContinueLastMessage(last, chat);
 }
 
 void ReadReasoningFields(const JsonField& body, const UpdatedSettings& updated, ChatRequest& chat) {

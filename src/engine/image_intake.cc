@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kLargestConfigBytes = 4 * kMiB;
 constexpr size_t kMostVerdicts = 1024;
+constexpr std::string_view kDamaged = "damaged";  // In place of a scope.
 
 VisionSpec LoadSpec(const std::filesystem::path& model) {
   const std::filesystem::path folder = FindModelFiles(model);
@@ -79,6 +80,7 @@ bool ImageIntake::CanDecode(const PromptImage& image, std::string_view scope,
   const std::string key = std::string(scope) + image.digest;
   std::unique_lock lock(mutex_);
   if (const auto known = can_decode_.find(key); known != can_decode_.end()) return known->second;
+  if (can_decode_.contains(std::string(kDamaged) + image.digest)) return false;
   lock.unlock();
   const Room room = make_room ? make_room(image, PeakBytesToDecode(image.size)) : Room(nullptr);
   if (!room) return true;  // A sound image must not be lost for want of memory.
@@ -88,9 +90,18 @@ bool ImageIntake::CanDecode(const PromptImage& image, std::string_view scope,
   } catch (const Error&) {
     is_sound = false;
   }
-  lock.lock();
+  Remember(key, is_sound);
+  return is_sound;
+}
+
+void ImageIntake::NoteDamaged(const PromptImage& image) const {
+  Remember(std::string(kDamaged) + image.digest, false);
+}
+
+void ImageIntake::Remember(const std::string& key, bool can_decode) const {
+  const std::scoped_lock lock(mutex_);
   if (can_decode_.size() == kMostVerdicts) can_decode_.clear();
-  return can_decode_[key] = is_sound;
+  can_decode_[key] = can_decode;
 }
 
 void ImageIntake::ReplaceUnreadable(ChatRequest& request, std::string_view scope,

@@ -40,8 +40,11 @@ class ImageIntake {
   // brought in. Damage shows only in decoding, so each is decoded once for each `scope`.
   void ReplaceUnreadable(ChatRequest& request, std::string_view scope = {},
                          const MakeRoom& make_room = {}) const;
+  // For damage that only a request's own work has found, so that its next try gets a note.
+  void NoteDamaged(const PromptImage& image) const;
 
  private:
+  void Remember(const std::string& key, bool can_decode) const;
   PromptImage Read(const ContentPart& part, std::string name) const;
   bool CanDecode(const PromptImage& image, std::string_view scope, const MakeRoom& make_room) const;
 

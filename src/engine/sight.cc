@@ -31,6 +31,15 @@ MemoryNeed Sight::Need(std::span<const PromptImage> images) {
   return peak + MemoryNeed{.host_bytes = held_bytes};
 }
 
+Bitmap Sight::Decode(const PromptImage& image) const {
+  try {
+    return DecodeImage(*image.file, image.NameInErrors());
+  } catch (const Error&) {
+    intake_.NoteDamaged(image);
+    throw;
+  }
+}
+
 std::vector<ImageRows> Sight::See(std::span<const PromptImage> images,
                                   const OnProgress& on_progress) {
   MemoryPool& host = model_.backend().host_memory();
@@ -38,7 +47,7 @@ std::vector<ImageRows> Sight::See(std::span<const PromptImage> images,
   for (const PromptImage& image : images) {
     const PreprocessConfig& config = intake_.spec().preprocess;
     const Buffer decoding = host.Reserve(PeakBytesToPreprocess(image.size, config), image.name);
-    Patches patches = Preprocess(DecodeImage(*image.file, image.NameInErrors()), config);
+    Patches patches = Preprocess(Decode(image), config);
     Buffer reserve = host.Reserve(PaddedBytes(patches.grid, config), image.name);
     decoded.emplace_back(std::move(patches), std::move(reserve));
   }

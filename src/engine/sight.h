@@ -33,6 +33,7 @@ class Sight {
 
  private:
   VisionTower& tower();
+  Bitmap Decode(const PromptImage& image) const;
 
   LoadedModel& model_;
   ImageIntake intake_;

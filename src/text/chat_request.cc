@@ -58,7 +58,8 @@ ContentPart ReadPart(const JsonField& part) {
   const std::string type = part["type"].StringOrEmpty();
   if (type == "image_url" || type == "image") {
     const JsonField image = part["image_url"].Or(part["image"]).Or(part["url"]);
-    if (part["data"].present()) return UnreadablePart(part, Unreadable::kUnknown, "text");
+    if (part["data"].Or(part["source"]).present())
+      return UnreadablePart(part, Unreadable::kUnknown, "text");
     if (!image.present()) part["image_url"].Refuse("an object with a `url`");
     return ImagePart(part, (image.Is(Type::kString) ? image : image["url"]).String());
   }

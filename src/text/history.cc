@@ -8,6 +8,21 @@
 
 namespace deltafin {
 
+namespace {
+
+void JoinLastPieces(std::vector<ChatMessage>& messages) {
+  auto first = messages.end();
+  while (first != messages.begin() && first[-1].role == ChatRole::kAssistant &&
+         first[-1].tool_calls.empty())
+    --first;
+  if (first == messages.end()) return;
+  for (auto piece = first + 1; piece != messages.end(); ++piece)
+    AppendPiece(std::move(*piece), *first);
+  messages.erase(first + 1, messages.end());
+}
+
+}  // namespace
+
 ContentPart ImagePart(const JsonField& part, std::string url) {
   return {.text = std::move(url), .is_image = true, .path = part.path()};
 }
@@ -81,7 +96,10 @@ void ReadContinuation(const JsonField& body, const JsonField& last, ChatRequest&
   const JsonField asked = body["continue_final_message"];
   if (asked.IsTrue() && body["add_generation_prompt"].IsTrue())
     body["add_generation_prompt"].Refuse("false with `continue_final_message`");
-  if (asked.IsTrue()) return ContinueLastMessage(asked, request);
+  if (asked.IsTrue()) {
+    JoinLastPieces(request.messages);
+    return ContinueLastMessage(asked, request);
+  }
   if (last["partial"].IsTrue()) ContinueLastMessage(last["partial"], request);
 }
 

@@ -59,8 +59,9 @@ class ReplyParser::State {
     }
   }
 
+  // A chat's reply leaves out a character that its limit has cut, so that it can be continued.
   void Finish() {
-    Text(decoder_.Finish());
+    if (!open_id_) Text(decoder_.Finish());
     builder.Flush();
   }
 

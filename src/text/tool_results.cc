@@ -51,11 +51,12 @@ class CallIndex {
   std::map<std::string_view, std::vector<const ToolCall*>> calls_;  // Each list is last call first.
 };
 
-bool CallOneToolTwice(Messages turns) {
+// Whether only their order could tell some of their calls apart.
+bool NeedOneOrder(Messages turns) {
   std::set<std::string_view> tools;
   for (const ChatMessage& turn : turns) {
     for (const ToolCall& call : turn.tool_calls) {
-      if (!tools.insert(call.name).second) return true;
+      if (call.id.empty() || !tools.insert(call.name).second) return true;
     }
   }
   return false;
@@ -69,21 +70,30 @@ void AddTurn(ChatMessage more, ChatMessage& turn) {
   std::ranges::move(more.tool_calls, std::back_inserter(turn.tool_calls));
 }
 
-// Assistant messages in a row that call the same tool become one turn, whose calls have an order.
+// Such assistant messages in a row become one turn. System messages among them go ahead of it.
 void MergeSplitTurns(std::vector<ChatMessage>& messages) {
+  const auto ends_row = [](const ChatMessage& message) {
+    return !IsTurn(message) && message.role != ChatRole::kSystem;
+  };
   std::vector<ChatMessage> merged;
   for (auto next = messages.begin(); next != messages.end();) {
-    const auto end = IsTurn(*next) ? std::find_if_not(next, messages.end(), IsTurn) : next + 1;
+    const Messages row(next,
+                       IsTurn(*next) ? std::find_if(next, messages.end(), ends_row) : next + 1);
+    next += std::ssize(row);
     // The last messages have no results to be put in order, and one may be being continued.
-    const bool is_split = end != messages.end() && CallOneToolTwice({next, end});
-    merged.push_back(std::move(*next));
-    while (++next != end) {
-      if (is_split) {
-        AddTurn(std::move(*next), merged.back());
+    if (next == messages.end() || std::ranges::count_if(row, IsTurn) < 2 || !NeedOneOrder(row)) {
+      std::ranges::move(row, std::back_inserter(merged));
+      continue;
+    }
+    ChatMessage turn = {.role = ChatRole::kAssistant, .name = row.front().name};
+    for (ChatMessage& message : row) {
+      if (IsTurn(message)) {
+        AddTurn(std::move(message), turn);
       } else {
-        merged.push_back(std::move(*next));
+        merged.push_back(std::move(message));
       }
     }
+    merged.push_back(std::move(turn));
   }
   messages = std::move(merged);
 }
@@ -131,7 +141,7 @@ class ResultArranger {
       }
     }
     PairByPosition(answers, unpaired);
-    AddInOrder(answers);
+    AddInOrder(answers, late);
     for (ChatMessage* result : late) Add(std::move(*result));
     for (ChatMessage* result : unpaired) Add(std::move(*result));
     for (ChatMessage& other : stretch) {
@@ -166,13 +176,17 @@ class ResultArranger {
     unpaired = std::move(orphans);
   }
 
-  void AddInOrder(const std::map<const ToolCall*, ChatMessage*>& answers) {
+  void AddInOrder(const std::map<const ToolCall*, ChatMessage*>& answers,
+                  std::span<ChatMessage* const> late) {
     std::map<std::string_view, size_t> results_left;
+    for (const ChatMessage* result : late) ++results_left[result->name];
+    const std::map<std::string_view, size_t> late_by_tool = results_left;
     for (const auto& [call, result] : answers)
       results_left[call->name] += result != nullptr ? 1 : 0;
     for (const auto& [call, result] : answers) {
       if (result != nullptr) {
         --results_left[call->name];
+        if (late_by_tool.contains(call->name)) SayWhichCall(*call, *result);
         Add(std::move(*result));
       } else if (results_left[call->name] > 0) {
         Add({.role = ChatRole::kTool, .content = {{"[No result.]"}}, .name = call->name});

@@ -16,7 +16,8 @@ void NameResults(std::vector<ChatMessage>& messages);
 // Goes further than that renderer, so that no result can be taken for another call's:
 // - A turn's results are put together, in the order of its calls. A missing one gets a note, if
 //   a later one of the same tool would otherwise take its place.
-// - One that comes after a later turn says which call it answers, if its tool's name does not.
+// - One that comes after a later turn says which call it answers, if its tool's name does not,
+//   and so do that tool's other results there.
 // - One without a call comes last, under a stand-in unless it has a name.
 void ArrangeResults(std::vector<ChatMessage>& messages);
 

@@ -5,6 +5,7 @@ import json
 import struct
 import tempfile
 import unittest
+import zlib
 from pathlib import Path
 
 from harness import DATA, ProgramTest, deltafin
@@ -35,6 +36,15 @@ def text_of(reply):
 
 def thinking_of(reply):
     return reply["choices"][0]["message"].get("reasoning_content", "")
+
+
+def damaged_image(width, height):
+    """A part with a PNG whose header is sound, so that only decoding shows the damage."""
+    png = b"\x89PNG\r\n\x1a\n"
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    for chunk in (header, b"IDAT" + bytes(9), b"IEND"):
+        png += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return {"type": "image_url", "image_url": "data:;base64," + base64.b64encode(png).decode()}
 
 
 class RequestTest(ProgramTest):
@@ -137,9 +147,7 @@ class HistoryTest(RequestTest):
             self.assertEqual(reply["headers"]["Deltafin-Left-Out"], "messages[0].content[0]")
 
     def test_a_large_damaged_image_of_a_tools_is_a_note_too(self):
-        header = b"BM" + bytes(8) + struct.pack("<IIiiHH", 54, 40, 5000, 5000, 1, 24) + bytes(24)
-        url = "data:;base64," + base64.b64encode(header).decode()
-        image = {"type": "image_url", "image_url": {"url": url}}
+        image = damaged_image(3000, 3000)
         body = {
             "messages": [{"role": "tool", "name": "f", "content": [image]}, *chat()["messages"]]
         }
@@ -149,6 +157,21 @@ class HistoryTest(RequestTest):
         done = deltafin("run", "--model", "mini", "--request", self.write("r", body))
         self.assertIn(b"Paris", done.stdout)
         self.assertIn(b"messages[0].content[0]", done.stderr)
+
+    def test_damage_that_there_was_no_room_to_look_for_fails_only_one_try(self):
+        small = Server(
+            "--model", make_seeing_mini(self.folder), "--max-request-bytes", "1M", "--ram", "600M"
+        )
+        self.addCleanup(small.close)
+        image = damaged_image(2800, 250)
+        result = {"role": "tool", "name": "f", "content": [image]}
+        body = {
+            "messages": [result],
+            "reasoning_effort": "none",
+            "max_tokens": 1,
+            "x": [0] * 12_000,
+        }
+        self.assertEqual([small.call(CHAT, body)[0] for _ in range(2)], [400, 200])
 
     def test_swapped_results_of_split_calls_reach_the_right_call(self):
         body = [case["body"] for case in CASES if case["kind"] == "calls-split-by-an-item"][1]
@@ -213,6 +236,10 @@ class ContinuingTest(RequestTest):
                 pieces += text_of(reply)
                 history += as_items(reply)
             self.assertEqual(pieces, whole, route)
+
+    def test_a_call_that_was_cut_off_is_not_answered_for_the_tool(self):
+        call = {"type": "function_call", "call_id": "a", "name": "f", "status": "incomplete"}
+        self.assertIn("`input[1]`", self.refusal(RESPONSES, {"input": [*chat()["messages"], call]}))
 
     def test_a_prompt_that_begins_no_reply_is_only_for_tokenize(self):
         body = chat(add_generation_prompt=False)

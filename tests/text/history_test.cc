@@ -56,14 +56,20 @@ TEST(History, AResultWithoutACallTakesNoOtherCallsNameOrPlace) {
 TEST(History, ResultsOfOneToolCannotBeMixedUp) {
   const ChatMessage both = Calling({{"a", "f"}, {"b", "f"}});
   const ChatMessage first = Calling({{"a", "f", "{1}"}});
-  const ChatMessage second = Calling({{"b", "f"}});
+  const ChatMessage second = Calling({{"b", "f", "{2}"}});
   const ChatMessage user = {ChatRole::kUser};
   EXPECT_EQ(Arranged({both, ResultOf("b"), user, ResultOf("a")}), "assistant f:a f:b user");
   EXPECT_EQ(Arranged({first, second, ResultOf("b"), ResultOf("a")}), "assistant f:a f:b");
   EXPECT_EQ(Arranged({both, ResultOf("b")}), "assistant f:[No result.] f:b");
   EXPECT_EQ(Arranged({both, ResultOf("a")}), "assistant f:a");
   EXPECT_EQ(Arranged({first, user, second, ResultOf("a")}),
-            "assistant user assistant f:[For the call with {1}]\na");
+            "assistant user assistant f:[No result.] f:[For the call with {1}]\na");
+  EXPECT_EQ(Arranged({first, user, second, ResultOf("a"), ResultOf("b")}),
+            "assistant user assistant f:[For the call with {2}]\nb f:[For the call with {1}]\na");
+  EXPECT_EQ(Arranged({first, {ChatRole::kSystem}, second, ResultOf("a"), ResultOf("b")}),
+            "system assistant f:a f:b");
+  EXPECT_EQ(Arranged({Calling({{"", "f"}}), Calling({{"", "g"}}), ResultOf(""), ResultOf("")}),
+            "assistant f: g:");
 }
 
 TEST(History, WithoutIdsResultsAnswerTheCallsThatAreLeft) {
@@ -108,6 +114,9 @@ TEST(History, AContinuedMessageIsLeftOpenAfterTheClosingNotes) {
   EXPECT_EQ(ending(R"("content": "b")", R"(, "continue_final_message": true,
                    "add_generation_prompt": false, "response_format": {"type": "json_object"})"),
             "<|open|>response<|sep|>b");
+  EXPECT_EQ(ending(R"("content": "a"}, {"role": "assistant", "content": "b")",
+                   R"(, "continue_final_message": true)"),
+            "<|open|>response<|sep|>ab");
 }
 
 TEST(History, WhatCannotBeContinuedIsRefused) {

@@ -92,6 +92,13 @@ TEST(ReplyParser, TakesThinkingThatIsClosedAsAResponseForTheAnswer) {
   EXPECT_EQ(Summary("b!c^response>", request), "|b|stop");
 }
 
+TEST(ReplyParser, AChatLeavesOutACharacterThatWasCutOff) {
+  Ids ids = Script("a🐟");
+  ids.pop_back();
+  EXPECT_EQ(Parse(ids).reply.reasoning, "a");
+  EXPECT_EQ(Parse(ids, MakeRawRequest("Hi")).reply.content, "a\uFFFD");
+}
+
 TEST(ReplyParser, NeverShowsATagThatWasCutOff) {
   EXPECT_EQ(Summary("a^thi"), "a||length");
   EXPECT_EQ(Summary("a<response>b<tools><call tool=\"f"), "a|b|length");

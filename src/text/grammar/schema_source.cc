@@ -23,6 +23,11 @@ bool SaysNothing(std::string_view keyword, const JsonValue& value) {
   return keyword == "propertyNames" && SortedJson(value) == R"({"type":"string"})";
 }
 
+std::string_view IdKeywordOf(const JsonValue& root) {
+  const JsonValue* dialect = root.Find("$schema");
+  return dialect && dialect->text.find("draft-04") != std::string::npos ? "id" : "$id";
+}
+
 // Undoes the escapes of a URI fragment, and then those of a JSON pointer.
 std::string UnescapeStep(std::string_view step) {
   std::string text;
@@ -45,6 +50,7 @@ std::string UnescapeStep(std::string_view step) {
 SchemaSource::SchemaSource(const JsonValue& root, const SchemaOptions& options, WorkBudget& budget)
     : root_(root),
       rigour_(options.rigour),
+      id_keyword_(IdKeywordOf(root)),
       budget_(budget),
       places_{{&root, {options.path, &root}}} {}
 
@@ -183,7 +189,7 @@ const JsonValue& SchemaSource::Resolve(const JsonValue& reference) {
   budget_.Spend(text.size());
   if (text != "#" && !text.starts_with("#/")) {
     Refuse(ErrorKind::kUnsupported, reference,
-           "only `#` and `#/...` can be followed; put the schema under `$defs`");
+           "only `#` and `#/...` can be followed; write it like `#/$defs/NAME`");
   }
   // Generators give every subschema an `$id`, and still mean the root.
   for (const JsonValue* start : {places_.at(&reference).resource, &root_}) {
@@ -236,7 +242,7 @@ const JsonValue& SchemaSource::Child(const JsonValue& parent, size_t index) {
   const JsonValue& child = parent.items[index];
   budget_.Spend(child.text.size());  // For the caller's reading of it.
   if (const auto [entry, is_new] = places_.try_emplace(&child); is_new) {
-    const JsonValue* id = child.Find("$id");
+    const JsonValue* id = child.Find(id_keyword_);
     const bool is_resource = id && !id->text.empty() && !id->text.starts_with('#');
     entry->second = {parent.type == Type::kArray
                          ? fmt::format("{}[{}]", PathOf(parent), index)

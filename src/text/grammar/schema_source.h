@@ -82,6 +82,7 @@ class SchemaSource {
 
   const JsonValue& root_;
   Rigour rigour_;
+  std::string_view id_keyword_;
   Alternatives alternatives_ = Alternatives::kKept;
   WorkBudget& budget_;
   std::map<const JsonValue*, Place> places_;
