@@ -62,6 +62,7 @@ void CheckEvents(const Answer& answer, const std::string& written) {
 
 void CheckAnswer(const Api& api, ApiRequest request, std::span<const TokenId> ids) {
   request.chat.options.answers = std::min<size_t>(request.chat.options.answers, 2);
+  request.streams = true;
   Answer answer("1", std::make_shared<const ApiRequest>(std::move(request)), MiniTokenizer(), 1);
   const std::unique_ptr<EventStream> stream = api.stream(answer);
   for (size_t choice = 0; choice < answer.choices().size(); ++choice) {
