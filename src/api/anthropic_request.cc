@@ -96,6 +96,7 @@ ApiRequest ParseMessagesRequest(const JsonField& body) {
   RefuseFields(body["resumption"], {"token"}, kSendAll);
   RefuseFields(body, {"stop"}, "this API has `stop_sequences`");
   ChatRequest chat = ReadPrompt(body);
+  // ReadPrompt lets a last message with calls pass, since it can be counted. Here it is refused.
   if (chat.messages.back().role == ChatRole::kAssistant)
     ContinueLastMessage(body["messages"], chat);
   chat.options =

@@ -43,7 +43,7 @@ class BatchRun {
   std::optional<std::filesystem::path> journal_path_;
   BatchJournal journal_;
   BatchCounts counts_;
-  std::exception_ptr machine_failure_;  // The first.
+  std::exception_ptr machine_failure_;  // The first that was no line's own fault.
   std::set<size_t> failed_lines_;       // So that one with several choices fails once.
 };
 

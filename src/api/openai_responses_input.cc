@@ -45,7 +45,7 @@ std::string ReadReasoning(const JsonField& item) {
   return text.empty() ? ReadOpaqueReasoning(item["encrypted_content"]) : text;
 }
 
-// A tool search is the client's unless it says otherwise or has no call id.
+// An item is the client's unless it names the server or a container, or has no id to answer.
 bool RanOnClient(const JsonField& item) {
   return item["execution"].StringOrEmpty() != "server" &&
          !item["environment"]["type"].StringOrEmpty().starts_with("container") &&

@@ -16,12 +16,6 @@ constexpr auto kHostedToolTypes = std::to_array<std::string_view>(
     {"web_search", "file_search", "code_interpreter", "image_generation", "tool_search", "shell",
      "programmatic_tool_calling", "clock", "video_read"});
 
-constexpr auto kChoiceModes = std::to_array<Named<ToolChoice::Kind>>({
-    {"auto", ToolChoice::Kind::kAuto},
-    {"none", ToolChoice::Kind::kNone},
-    {"required", ToolChoice::Kind::kRequired},
-});
-
 std::optional<DeclaredTool> DeclareResponsesTool(const JsonField& tool, ToolSource source,
                                                  ChatRequest& request) {
   const std::string& type = tool["type"].String();
@@ -112,14 +106,14 @@ void UpdateResponsesTools(const JsonField& update, ToolSet& tools, ChatRequest& 
 
 ToolChoice ReadResponsesToolChoice(const JsonField& field, const ToolSet& tools) {
   if (!field.present()) return {};
-  if (!field.Is(JsonValue::Type::kObject)) return {field.Choice(kChoiceModes)};
+  if (!field.Is(JsonValue::Type::kObject)) return {ReadToolChoiceMode(field)};
   const std::string& type = field["type"].String();
   if (type == "allowed_tools") {
     std::set<std::string> allowed;
     for (const JsonField& reference : field["tools"].Items()) {
       for (std::string& name : Resolve(reference, tools)) allowed.insert(std::move(name));
     }
-    return {.kind = field["mode"].Choice(kChoiceModes), .allowed = std::move(allowed)};
+    return {.kind = ReadToolChoiceMode(field["mode"]), .allowed = std::move(allowed)};
   }
   const std::vector<std::string> names = Resolve(field, tools);
   if (names.empty() || type == "namespace")

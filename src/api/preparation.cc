@@ -41,9 +41,9 @@ std::string ScopeOf(std::string_view owner, const ApiRequest& request) {
   return Sha256(fmt::format("scope\n{}\n{}", owner, request.tenant));
 }
 
-void Complete(const Preparation& with, ApiRequest& request) {
-  FillIn(request.chat, with.defaults);
-  with.images.ReplaceUnreadable(request.chat, ScopeOf(with.owner, request), with.make_room);
+void Complete(const Preparation& with, const std::string& scope, ChatRequest& chat) {
+  FillIn(chat, with.defaults);
+  with.images.ReplaceUnreadable(chat, scope, with.make_room);
 }
 
 // A queued request would otherwise hold its prompt twice.
@@ -59,11 +59,12 @@ ChatRequest WhatTheReplyNeeds(ChatRequest chat) {
 
 Generation Prepare(const Preparation& with, ApiRequest& request) {
   ChatRequest& chat = request.chat;
-  Complete(with, request);
+  const std::string scope = ScopeOf(with.owner, request);
+  Complete(with, scope, chat);
   Generation generation =
       MakeGeneration(&with.tokenizer, with.images, chat, Unenforceable::kThrows, with.limits);
   generation.prompt.shrink_to_fit();
-  generation.prefix_scope = ScopeOf(with.owner, request);
+  generation.prefix_scope = scope;
   AddHeader(kLeftOutHeader, chat.left_out, request);
   AddHeader(kUnenforcedHeader, ListUnenforced(chat, generation), request);
   chat = WhatTheReplyNeeds(std::move(chat));
@@ -71,12 +72,10 @@ Generation Prepare(const Preparation& with, ApiRequest& request) {
 }
 
 size_t CountPromptTokens(const Preparation& with, ApiRequest request) {
-  Complete(with, request);
+  Complete(with, ScopeOf(with.owner, request), request.chat);
   const std::vector<PromptImage> images = with.images.Read(request.chat);
-  size_t count =
-      EncodeWithBoundaries(with.tokenizer, request.chat, SizesOf(images), /*most_ids=*/0).length;
-  for (const PromptImage& image : images) count += image.rows - 1;
-  return count;
+  return CountRows(
+      EncodeWithBoundaries(with.tokenizer, request.chat, SizesOf(images), /*most_ids=*/0), images);
 }
 
 }  // namespace deltafin

@@ -40,7 +40,7 @@ class ReplyText {
 
   const Answer& answer_;
   std::string text_;
-  size_t taken_ = 0;               // Of that.
+  size_t taken_ = 0;               // Bytes of `text_`.
   std::optional<ScoreList> list_;  // What is left of the one that has been begun.
 };
 

@@ -78,8 +78,7 @@ void AddNoteOnHostedItem(const JsonField& item, std::vector<ChatMessage>& messag
   JsonValue gist = item.value();
   RemoveNoise(gist);
   std::string text = SpacedJson(gist);
-  if (text.size() > kLongestNoteBytes)
-    text = Utf8Stream().Push(text.substr(0, kLongestNoteBytes)) + "...";
+  if (text.size() > kLongestNoteBytes) text = Utf8Prefix(text, kLongestNoteBytes) + "...";
   const bool is_in_turn = !messages.empty() && messages.back().role == ChatRole::kAssistant;
   messages.insert(
       messages.end() - (is_in_turn ? 1 : 0),

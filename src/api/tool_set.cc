@@ -23,8 +23,9 @@ std::string ToolSet::Define(DeclaredTool tool) {
   }
   tool.function.Set("name", JsonString(name));
   JsonValue wrapped = tool.Wrapped();
-  if (Entry& entry = entries_[name]; SortedJson(entry.tool) != SortedJson(wrapped))
-    entry = {std::move(wrapped)};
+  const auto [entry, is_new] = entries_.try_emplace(name);
+  if (is_new || SortedJson(entry->second.tool) != SortedJson(wrapped))
+    entry->second = {std::move(wrapped)};
   request_.tool_origins[name] = std::move(tool.origin);
   return name;
 }

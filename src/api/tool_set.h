@@ -54,7 +54,7 @@ class ToolSet {
   std::vector<std::string> unshown_, unreported_;                     // Offered, and withdrawn.
 };
 
-// The tool that the model means by that name. Null for a plain function, or if it is not declared.
+// The tool that the model means by that name. Null if the request records no origin for it.
 const ToolOrigin* FindOrigin(const ChatRequest& request, std::string_view name);
 
 }  // namespace deltafin

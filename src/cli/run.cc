@@ -120,13 +120,13 @@ int Run(const RunArgs& args) {
   ChatRequest request = ReadRequest(args.prompt);
   Override(request.options, args.overrides);
   MendHistory(request);
-  ImageIntake(options.model).ReplaceUnreadable(request);
+  const ImageIntake intake(options.model);
+  intake.ReplaceUnreadable(request);
 
   const Stopwatch clock;
   const std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, request);
-  Generation generation =
-      MakeGeneration(tokenizer ? &*tokenizer : nullptr, ImageIntake(options.model), request,
-                     Unenforceable::kIsOnlyAskedFor);
+  Generation generation = MakeGeneration(tokenizer ? &*tokenizer : nullptr, intake, request,
+                                         Unenforceable::kIsOnlyAskedFor);
   RunReport report = {.prompt = PromptAsWritten(generation),
                       .prompt_rows = generation.prompt.size(),
                       .sampling = generation.sampling};

@@ -87,9 +87,9 @@ class Engine {
   void RequireRoomFor(const PromptImage& image) const;
   // Checks a request, and queues it.
   void Submit(Generation generation);
-  // Lets requests join and leave, and runs one pass. Only a request that fails alone has failed.
-  // `meanwhile` is called several times in each layer, and may use the const functions. Throws like
-  // RequireRanks.
+  // Lets requests join and leave, and runs one pass. If a shared pass fails, its requests are
+  // retried, and only one that also fails by itself ends with the error. `meanwhile` is called
+  // several times in each layer, and may use the const functions. Throws like RequireRanks.
   void Step(const std::function<void()>& meanwhile = {});
   // Throws kNetwork once a rank of the job is lost, after which nothing more can run.
   void RequireRanks() const;

@@ -78,6 +78,12 @@ PromptTooLong::PromptTooLong(size_t tokens, size_t most)
     : Error(ErrorKind::kInvalidInput,
             fmt::format("prompt is too long: {} tokens > {} maximum", tokens, most)) {}
 
+size_t CountRows(const EncodedPrompt& prompt, std::span<const PromptImage> images) {
+  size_t rows = prompt.length;
+  for (const PromptImage& image : images) rows += image.rows - 1;
+  return rows;
+}
+
 Generation MakeGeneration(const Tokenizer* tokenizer, const ImageIntake& intake,
                           const ChatRequest& request, Unenforceable unenforceable,
                           const PreparationLimits& limits) {
@@ -104,8 +110,7 @@ Generation MakeGeneration(const Tokenizer* tokenizer, const ImageIntake& intake,
   // First, since shortening the prompt would not mend a schema.
   std::optional<ReplyConstraint> constraint =
       Constrain(tokenizer, request, unenforceable, limits.schema_steps);
-  size_t rows = prompt.length;
-  for (const PromptImage& image : images) rows += image.rows - 1;
+  const size_t rows = CountRows(prompt, images);
   if (rows > limits.prompt_tokens) throw PromptTooLong(rows, limits.prompt_tokens);
   generation.prompt = std::move(prompt.ids);
   generation.save_at = std::move(prompt.boundaries);

@@ -4,6 +4,7 @@
 
 #include "engine/generation.h"
 #include "engine/image_intake.h"
+#include "text/chat_format.h"
 #include "text/reply_parser.h"
 
 namespace deltafin {
@@ -38,7 +39,10 @@ Generation MakeGeneration(const Tokenizer* tokenizer, const ImageIntake& intake,
                           const ChatRequest& request, Unenforceable unenforceable,
                           const PreparationLimits& limits = {});
 
-// The places in a request that its generation shows to the model, but does not hold it to.
+// The prompt's length once each image's placeholder has become that image's rows.
+size_t CountRows(const EncodedPrompt& prompt, std::span<const PromptImage> images);
+
+// The paths of the request's fields that the model is shown, but that do not bind its reply.
 std::vector<std::string> ListUnenforced(const ChatRequest& request, const Generation& generation);
 
 // Its prompt as it was written, with one placeholder for each image.

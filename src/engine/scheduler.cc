@@ -57,6 +57,7 @@ void Scheduler::Step(const std::function<void()>& meanwhile) {
   if (prefixes_) prefixes_->Trim();
   runner_.Run(PlanPass(), meanwhile);
   CloseEnded();
+  // Jobs that a failed pass left unsound wait again. Going backwards keeps their order.
   for (auto job = running_.end(); job != running_.begin();) {
     const auto last = std::prev(job);
     if (last->has_sound_state()) {

@@ -16,6 +16,7 @@ std::string NameOfHost(std::string_view host) {
 }  // namespace
 
 Guard::Guard(AccessRules rules) : rules_(std::move(rules)) {
+  for (const std::string& key : rules_.api_keys) key_digests_.push_back(Sha256(key));
   for (std::string& host : rules_.hosts) host = NameOfHost(host);
   for (std::string& origin : rules_.origins)
     origin = ToLower(origin.substr(0, origin.find_last_not_of('/') + 1));
@@ -74,8 +75,8 @@ std::optional<Client> Guard::Identify(const ClientRequest& request) const {
   for (const std::string_view sent :
        {is_bearer ? header.substr(kScheme.size()) : "", request.Header("x-api-key")}) {
     const std::string digest = Sha256(sent);
-    for (size_t number = 0; number < rules_.api_keys.size(); ++number) {
-      if (Sha256(rules_.api_keys[number]) == digest) return Client{number, digest};
+    for (size_t number = 0; number < key_digests_.size(); ++number) {
+      if (key_digests_[number] == digest) return Client{number, digest};
     }
   }
   return std::nullopt;

@@ -37,6 +37,7 @@ class Guard {
   bool ListsOrigin(std::string_view origin) const;
 
   AccessRules rules_;
+  std::vector<std::string> key_digests_;  // Comparing digests tells nothing of a key by its timing.
 };
 
 }  // namespace deltafin

@@ -7,9 +7,9 @@
 namespace deltafin {
 namespace {
 
-// A parsed value with its key, in vectors that double; and then in the copies that tools go
-// through.
-constexpr size_t kBytesPerId = 200;
+// A parsed value with its key, in vectors that double.
+constexpr size_t kBytesPerPlainValue = 200;
+// The same, with the copies that tools go through.
 constexpr size_t kBytesPerValue = 700;
 // Ids are in a vector that doubles, and are copied once.
 constexpr size_t kBytesPerPromptId = 3 * sizeof(TokenId);
@@ -23,7 +23,7 @@ constexpr size_t kBytesForScoresInFlight = 128 * kKiB;
 constexpr size_t kCopiesOfText = 16;
 constexpr size_t kCopiesOfEcho = 6;
 
-// With the table by which each is searched for.
+// A reply parser holds each stop string, with the table by which it is searched for.
 size_t BytesOfParser(const ApiRequest& request) {
   size_t bytes = kBytesPerAnswer;
   for (const std::string& stop : request.chat.options.stop)
@@ -56,7 +56,7 @@ size_t CountJsonValues(std::string_view text) {
 
 // A long string is there as text, as JSON and in the request, and one of those may be growing.
 size_t BytesToRead(size_t body_bytes, size_t values, bool is_plain, size_t context) {
-  return body_bytes * 7 / 2 + values * (is_plain ? kBytesPerId : kBytesPerValue) +
+  return body_bytes * 7 / 2 + values * (is_plain ? kBytesPerPlainValue : kBytesPerValue) +
          std::min(body_bytes, context) * kBytesPerPromptId;
 }
 

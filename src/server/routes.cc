@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/sizes.h"
 #include "server/answering.h"
 #include "server/page.h"
 
@@ -12,7 +11,6 @@ namespace {
 constexpr std::string_view kCountPath = "/v1/messages/count_tokens";
 constexpr std::string_view kModelsPath = "/v1/models";
 constexpr std::string_view kModelFolder = "/v1/models/";
-constexpr size_t kLongBodyBytes = 256 * kKiB;
 
 struct Route {
   std::string_view name;  // Empty if there is none.
@@ -86,7 +84,7 @@ std::unique_ptr<Responder> Routes::Handle(ClientRequest request, Waker waker) {
     if (output.head) exchange.Count(output.head->status);
     return std::make_unique<ReadyResponder>(std::move(output));
   }
-  WorkQueue& readers = request.body.size() > kLongBodyBytes ? long_readers_ : readers_;
+  WorkQueue& readers = request.body.size() > HttpLimits::kSmallBodyBytes ? long_readers_ : readers_;
   const auto respond = request.path == kCountPath ? CountTokens : AnswerRequest;
   Client client = guard_.Identify(request).value_or(Client());  // Screen has seen its key.
   return respond(std::move(exchange), std::move(request), std::move(client), std::move(waker),

@@ -155,13 +155,13 @@ const std::string& ReadChosenName(const JsonField& choice) {
 
 ToolChoice ReadToolChoice(const JsonField& field) {
   if (!field.present()) return {};
-  if (!field.Is(Type::kObject)) return {field.Choice(kToolChoices)};
+  if (!field.Is(Type::kObject)) return {ReadToolChoiceMode(field)};
   if (field["type"].StringOrEmpty() != "allowed_tools")
     return {ToolChoice::Kind::kNamed, ReadChosenName(field)};
   const JsonField allowed = field["allowed_tools"];
   std::set<std::string> names;
   for (const JsonField& tool : allowed["tools"].Items()) names.insert(ReadChosenName(tool));
-  return {.kind = allowed["mode"].Choice(kToolChoices), .allowed = std::move(names)};
+  return {.kind = ReadToolChoiceMode(allowed["mode"]), .allowed = std::move(names)};
 }
 
 bool HasTools(const ChatRequest& request) {
@@ -282,6 +282,8 @@ void RefuseFurtherAnswers(const ChatRequest& request) {
 }
 
 ReasoningEffort ReadReasoningEffort(const JsonField& field) { return field.Choice(kEfforts); }
+
+ToolChoice::Kind ReadToolChoiceMode(const JsonField& field) { return field.Choice(kToolChoices); }
 
 std::string_view ReadStyle(const JsonField& verbosity) {
   return verbosity.present() ? verbosity.Choice(kStyles) : "";

@@ -120,7 +120,7 @@ struct ChatRequest {
   ResponseFormat response_format;
   ReasoningEffort effort = ReasoningEffort::kMax;
   StatedThinking stated_thinking = StatedThinking::kNothing;
-  std::string_view style;  // An instruction on the answers' length. It lives for ever.
+  std::string_view style;  // An instruction on the answers' length, in a string literal.
   bool add_generation_prompt = true;
   bool continues = false;  // The reply goes on from the last message, which is the assistant's.
   RequestOptions options;
@@ -148,6 +148,8 @@ void RefuseFurtherAnswers(const ChatRequest& request);
 
 // Throws kInvalidInput, naming the field, unless it names an effort.
 ReasoningEffort ReadReasoningEffort(const JsonField& field);
+// Likewise, unless it is "auto", "none" or "required".
+ToolChoice::Kind ReadToolChoiceMode(const JsonField& field);
 // For OpenAI's `verbosity`.
 std::string_view ReadStyle(const JsonField& verbosity);
 // `holder` has a `schema`, and perhaps `strict` and a `description`. `format` is or holds it.

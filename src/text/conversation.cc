@@ -9,24 +9,11 @@
 namespace deltafin {
 namespace {
 
-using Type = JsonValue::Type;
-
 constexpr std::string_view kVersionKey = "deltafin_chat";
 constexpr int kVersion = 1;
 
-JsonValue& Member(JsonValue& object, std::string_view key) {
-  const size_t index = std::ranges::find(object.keys, key) - object.keys.begin();
-  if (index == object.keys.size()) {
-    object.keys.emplace_back(key);
-    object.items.emplace_back();
-  }
-  return object.items[index];
-}
-
-JsonValue MakeMessage(std::string_view role, const std::string& text) {
-  return {.type = Type::kObject,
-          .items = {{Type::kString, std::string(role)}, {Type::kString, text}},
-          .keys = {"role", "content"}};
+JsonValue MakeMessage(const std::string& role, const std::string& text) {
+  return JsonObject().Set("role", JsonString(role)).Set("content", JsonString(text));
 }
 
 bool HasRole(const JsonValue& message, std::string_view role) {
@@ -78,9 +65,8 @@ void Conversation::SetSystem(const std::string& text) {
 }
 
 void Conversation::SetEffort(ReasoningEffort effort) {
-  Member(body_, "reasoning_effort") = {JsonValue::Type::kString,
-                                       std::string(ReasoningEffortName(effort))};
-  if (body_.Find("thinking") != nullptr) Member(body_, "thinking") = {};  // It would have the say.
+  body_.Set("reasoning_effort", JsonString(std::string(ReasoningEffortName(effort))));
+  if (body_.Find("thinking") != nullptr) body_.Set("thinking", {});  // It would have the say.
 }
 
 void Conversation::AddUserMessage(const std::string& text,
@@ -91,8 +77,8 @@ void Conversation::AddUserMessage(const std::string& text,
   for (const std::string& url : image_urls)
     parts +=
         fmt::format(R"({{"type": "image_url", "image_url": {{"url": {}}}}}, )", QuoteJson(url));
-  Member(message, "content") = ParseJson(
-      fmt::format(R"([{}{{"type": "text", "text": {}}}])", parts, QuoteJson(text)), "the message");
+  parts += fmt::format(R"({{"type": "text", "text": {}}})", QuoteJson(text));
+  message.Set("content", ParseJson("[" + parts + "]", "the message"));
 }
 
 void Conversation::AddReply(const Reply& reply) {
@@ -119,6 +105,6 @@ ChatRequest Conversation::ToRequest() const {
   return ParseChatRequest(JsonField(body_));
 }
 
-std::vector<JsonValue>& Conversation::messages() { return Member(body_, "messages").items; }
+std::vector<JsonValue>& Conversation::messages() { return body_.Member("messages").items; }
 
 }  // namespace deltafin

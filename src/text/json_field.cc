@@ -90,7 +90,7 @@ std::string JsonField::Describe() const {
   if (!present()) return "missing or null";
   std::string text = Is(Type::kNumber) ? value_->text : SpacedJson(*value_);
   if (text.size() <= kShownBytes) return text;
-  return Utf8Stream().Push(text.substr(0, kShownBytes)) + "...";  // Whole characters only.
+  return Utf8Prefix(text, kShownBytes) + "...";
 }
 
 }  // namespace deltafin

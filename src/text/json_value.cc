@@ -79,13 +79,17 @@ const JsonValue* JsonValue::Find(std::string_view key) const {
   return found == keys.end() ? nullptr : &items[found - keys.begin()];
 }
 
-JsonValue& JsonValue::Set(std::string_view key, JsonValue value) {
+JsonValue& JsonValue::Member(std::string_view key) {
   const size_t index = std::ranges::find(keys, key) - keys.begin();
   if (index == keys.size()) {
     keys.emplace_back(key);
     items.emplace_back();
   }
-  items[index] = std::move(value);
+  return items[index];
+}
+
+JsonValue& JsonValue::Set(std::string_view key, JsonValue value) {
+  Member(key) = std::move(value);
   return *this;
 }
 

@@ -20,6 +20,8 @@ struct JsonValue {
 
   // Null unless this is an object with that key. Linear in the number of keys.
   const JsonValue* Find(std::string_view key) const;
+  // This object's member of that key, which is added as null if it is missing.
+  JsonValue& Member(std::string_view key);
   // Adds a member to this object, or replaces one.
   JsonValue& Set(std::string_view key, JsonValue value);
   void Erase(std::string_view key);

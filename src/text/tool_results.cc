@@ -151,7 +151,7 @@ class ResultArranger {
 
   ChatMessage& SayWhichCall(const ToolCall& call, ChatMessage& result) {
     if (calls_by_tool_[call.name] <= 1) return result;
-    const std::string quoted = Utf8Stream().Push(call.arguments.substr(0, kQuotedArgumentBytes));
+    const std::string quoted = Utf8Prefix(call.arguments, kQuotedArgumentBytes);
     result.content.insert(result.content.begin(),
                           {fmt::format("[For the call with {}]\n", quoted)});
     return result;

@@ -35,6 +35,10 @@ std::optional<size_t> FindInvalidUtf8(std::string_view bytes) {
   return std::nullopt;
 }
 
+std::string Utf8Prefix(std::string_view text, size_t bytes) {
+  return Utf8Stream().Push(text.substr(0, bytes));
+}
+
 void AppendUtf8(char32_t code, std::string& text) {
   if (code < 0x80) {
     text += static_cast<char>(code);

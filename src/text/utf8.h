@@ -23,6 +23,9 @@ Utf8Character FirstCharacter(std::string_view bytes);
 // The offset of the first byte that is not part of a valid character.
 std::optional<size_t> FindInvalidUtf8(std::string_view bytes);
 
+// The whole characters within the first `bytes` of `text`.
+std::string Utf8Prefix(std::string_view text, size_t bytes);
+
 void AppendUtf8(char32_t code, std::string& text);
 
 constexpr bool IsSurrogate(char32_t unit) { return unit >= 0xD800 && unit <= 0xDFFF; }
