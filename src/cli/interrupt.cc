@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -15,9 +16,16 @@ namespace deltafin {
 namespace {
 
 constexpr int kExitBySignal = 128;  // Plus the signal's number.
+constexpr std::array kTerminations = {SIGHUP, SIGTERM, SIGPIPE};
 
 std::atomic<int> termination_status = 0;
 std::atomic<pthread_t> stdin_reader;
+
+bool IsIgnored(int signal) {
+  struct sigaction action = {};
+  sigaction(signal, nullptr, &action);
+  return action.sa_handler == SIG_IGN;
+}
 
 void OnTermination(int signal) {
   const int saved_errno = errno;
@@ -56,20 +64,20 @@ void ReleaseInterrupt() {
   WithdrawInterrupt();
 }
 
+void BlockIgnoredTerminations() {
+  sigset_t ignored;
+  sigemptyset(&ignored);
+  for (const int signal : kTerminations) {
+    if (IsIgnored(signal)) sigaddset(&ignored, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &ignored, nullptr);
+}
+
 void CatchTermination() {
   stdin_reader = pthread_self();
-  for (const int signal : {SIGHUP, SIGTERM, SIGPIPE}) {
+  for (const int signal : kTerminations) {
+    if (IsIgnored(signal)) continue;
     struct sigaction action = {};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler == SIG_IGN) {
-      // libedit catches even an ignored signal, and would take the broken read for the input's end.
-      sigset_t ignored;
-      sigemptyset(&ignored);
-      sigaddset(&ignored, signal);
-      pthread_sigmask(SIG_BLOCK, &ignored, nullptr);
-      continue;
-    }
-    action = {};
     action.sa_handler = OnTermination;
     // The handler stays, since a closing terminal sends SIGHUP twice: by the shell and the kernel.
     action.sa_flags = SA_RESTART;

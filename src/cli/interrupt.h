@@ -11,6 +11,10 @@ const Cancellation& CatchInterrupt();
 // From now on the first ends it.
 void ReleaseInterrupt();
 
+// libedit catches even an ignored SIGHUP or SIGTERM. Its handler would end the read, or on another
+// thread race with the editor and crash. Call this before any thread starts.
+void BlockIgnoredTerminations();
+
 // From now on SIGHUP, SIGTERM and SIGPIPE set that flag for good, and put stdin at its end, which
 // wakes the calling thread if it is reading there. A signal that is ignored, as under nohup, stays
 // so. Call it on the main thread.

@@ -8,6 +8,7 @@
 
 int main(int argc, char** argv) {
   using namespace deltafin;
+  BlockIgnoredTerminations();
   try {
     const Watchdog watchdog;
     return ParseCommandLine(argc, argv)();

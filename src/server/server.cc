@@ -32,6 +32,11 @@ size_t BytesForRequests(const HttpLimits& limits, const EngineOptions& engine) {
 }  // namespace
 
 void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer& tokenizer) {
+  // The server stops by SIGTERM, even if that was ignored at the start and has been blocked.
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGTERM);
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   if (options.access.api_keys.empty() && !options.allows_no_key && !IsLoopback(options.host)) {
     Fail(ErrorKind::kUsage,
          "anyone who reaches {} could use the server; give --api-key or DELTAFIN_API_KEY, or else "

@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import termios
+import time
 
 from harness import PROGRAM, ProgramTest, deltafin
 from server_harness import wait_until
@@ -269,6 +270,10 @@ class ChatTest(ProgramTest):
         self.addCleanup(terminal.close)
         terminal.type("", "> ")
         terminal.type(SUM, "38")
+        editing = termios.tcgetattr(terminal.descriptor)
+        os.kill(terminal.pid, signal.SIGHUP)
+        time.sleep(0.5)  # libedit's handler, if any thread ran it, would reset the terminal.
+        self.assertEqual(termios.tcgetattr(terminal.descriptor), editing)
         os.kill(terminal.pid, signal.SIGHUP)
         terminal.type("\r", r"85.*\n> ")
         self.assertEqual(self.messages()[0]["content"], SUM)
