@@ -14,8 +14,8 @@
 
 #include "base/memory_pool.h"
 #include "base/sizes.h"
-#include "measure/kernel_benchmark.h"
-#include "measure/synth_values.h"
+#include "measure/kernels/kernel_benchmark.h"
+#include "measure/synth/synth_values.h"
 
 namespace deltafin {
 namespace {
@@ -36,7 +36,7 @@ void Fill(ggml_tensor& weights) {
   const int64_t cols = weights.ne[0];
   RandomStream random(0, 0);
   std::vector<float> values(kRows * cols);
-  for (float& value : values) value = DrawParameter(random, Role::kRouterBias);
+  for (float& value : values) value = measure::DrawParameter(random, Role::kRouterBias);
   const size_t bytes =
       ggml_quantize_chunk(weights.type, values.data(), weights.data, 0, kRows, cols, {}, {});
   for (size_t at = bytes; at < ggml_nbytes(&weights); at += bytes) {
@@ -46,7 +46,7 @@ void Fill(ggml_tensor& weights) {
 
 class GgmlWorkload {
  public:
-  GgmlWorkload(const Matrices& matrices, const KernelBenchmarkOptions& options) {
+  GgmlWorkload(const Matrices& matrices, const measure::KernelBenchmarkOptions& options) {
     const auto& [name, type, rows, cols, count] = matrices;
     const size_t stored_bytes = count * rows * ggml_row_size(type, cols);
     // Huge pages, as ours have.
@@ -75,7 +75,7 @@ class GgmlWorkload {
                    }};
   }
 
-  const Contestant& contestant() const { return contestant_; }
+  const measure::Contestant& contestant() const { return contestant_; }
 
  private:
   struct Graph {
@@ -88,7 +88,7 @@ class GgmlWorkload {
   Buffer memory_;
   std::unique_ptr<ggml_context, void (*)(ggml_context*)> context_{nullptr, ggml_free};
   std::map<size_t, Graph> graphs_;
-  Contestant contestant_;
+  measure::Contestant contestant_;
 };
 
 }  // namespace
@@ -101,14 +101,14 @@ int main(int count, char** args) try {
     std::fputs("Usage: against_ggml THREADS [TARGET]\n", stderr);
     return 2;
   }
-  KernelBenchmarkOptions options = {
+  measure::KernelBenchmarkOptions options = {
       .threads = threads, .cpu_target = count > 2 ? args[2] : "", .seconds = 20};
   std::vector<std::unique_ptr<GgmlWorkload>> workloads;
   for (const Matrices& matrices : kMatrices) {
     workloads.push_back(std::make_unique<GgmlWorkload>(matrices, options));
     options.peers.push_back(workloads.back()->contestant());
   }
-  fmt::print("{}", FormatAsTable(BenchmarkKernels(options)));
+  fmt::print("{}", measure::FormatAsTable(measure::BenchmarkKernels(options)));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "against_ggml: %s\n", error.what());

@@ -14,9 +14,9 @@
 
 #include "base/sizes.h"
 #include "base/stopwatch.h"
-#include "compute/cuda/cuda_backend.h"
-#include "compute/cuda/runtime.h"
-#include "measure/synth_values.h"
+#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/runtime.h"
+#include "measure/synth/synth_values.h"
 
 namespace deltafin {
 namespace {
@@ -167,7 +167,7 @@ class Benchmark {
  private:
   void MatMul(std::string_view name, Encoding encoding) {
     const auto run = [&](size_t outputs, size_t inputs, size_t rows,
-                         double escapes_per_1024 = kOrdinaryEscapes) {
+                         double escapes_per_1024 = measure::kOrdinaryEscapes) {
       MatrixShape shape = {encoding, outputs, inputs};
       const Buffer escapes = ScatterEscapes(shape, escapes_per_1024);
       const Rows x = inputs_.NextRows(rows, inputs);
@@ -177,18 +177,18 @@ class Benchmark {
              outputs * inputs * rows);
     };
     for (const size_t outputs : {163840, 3584, 896, 128}) run(outputs, kHidden, 1);
-    run(6144, kHidden, 1, kSharedGateOrUpEscapes);
+    run(6144, kHidden, 1, measure::kSharedGateOrUpEscapes);
     for (const size_t inputs : {33792, 12288, 3584}) run(kHidden, inputs, 1);
     run(18432, 1536, 1);
     for (const size_t rows : {1, 4, 8, 16, 32, 64, 512, 4096}) run(12288, kHidden, rows);
     for (const size_t rows : {8, 512, 4096}) run(kHidden, 12288, rows);
     for (const size_t rows : {8, 512}) run(896, kHidden, rows);
-    for (const size_t rows : {1, 8, 32, 512}) run(kHidden, 6144, rows, kSharedDownEscapes);
+    for (const size_t rows : {1, 8, 32, 512}) run(kHidden, 6144, rows, measure::kSharedDownEscapes);
   }
 
   void Expansion(std::string_view name, Encoding encoding) {
     MatrixShape shape = {encoding, kMla.heads * (kMla.key_dim + kMla.value_dim), kMla.latent_dim};
-    const Buffer escapes = ScatterEscapes(shape, kOrdinaryEscapes);
+    const Buffer escapes = ScatterEscapes(shape, measure::kOrdinaryEscapes);
     for (const size_t rows : {1, 512}) {
       const Rows x = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
       const Rows out = outputs_.NextRows(rows, x.width);

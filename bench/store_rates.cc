@@ -7,10 +7,10 @@
 #include <mutex>
 
 #include "base/console.h"
-#include "base/crew.h"
-#include "base/machine.h"
-#include "format/digest.h"
-#include "install/inventory.h"
+#include "base/system/machine.h"
+#include "base/threads/worker_pool.h"
+#include "format/checkpoint/digest.h"
+#include "install/setup/inventory.h"
 #include "install/source.h"
 
 namespace deltafin {
@@ -19,15 +19,15 @@ namespace {
 namespace fs = std::filesystem;
 
 // Reading the items is not timed.
-double MeasureOnAllCores(const Inventory& inventory,
-                         const std::function<void(Item&, Bytes)>& work) {
-  Source source(inventory.model);
-  Crew crew({.workers = UsableCores()});
+double MeasureOnAllCores(const install::Inventory& inventory,
+                         const std::function<void(store::Item&, Bytes)>& work) {
+  install::Source source(inventory.model);
+  WorkerPool workers({.workers = UsableCores()});
   std::mutex mutex;
   double busy_s = 0;
   uint64_t bytes = 0;
-  for (std::vector<Item> items : inventory.groups) {
-    crew.ForEach(items.size(), [&](size_t number) {
+  for (std::vector<store::Item> items : inventory.groups) {
+    workers.ForEach(items.size(), [&](size_t number) {
       Bytes original = source.Read(items[number]);
       const Stopwatch clock;
       work(items[number], std::move(original));
@@ -39,12 +39,12 @@ double MeasureOnAllCores(const Inventory& inventory,
   return bytes / busy_s * UsableCores() / 1e9;
 }
 
-double MeasureWriting(const Inventory& inventory, const fs::path& path) {
+double MeasureWriting(const install::Inventory& inventory, const fs::path& path) {
   uint64_t bytes = 0;
   for (const ModelFile& file : inventory.model.files) bytes += file.bytes;
-  const Bytes block = Source(inventory.model).Read(inventory.groups.back()[0]);
+  const Bytes block = install::Source(inventory.model).Read(inventory.groups.back()[0]);
   const Stopwatch clock;
-  const File file = File::Create(path);
+  const io::File file = io::File::Create(path);
   uint64_t written = 0;
   for (; written < bytes; written += block.size()) file.Write(written, block);
   file.Sync();
@@ -54,12 +54,14 @@ double MeasureWriting(const Inventory& inventory, const fs::path& path) {
 }
 
 void Report(const fs::path& checkpoint, const fs::path& folder) {
-  const Inventory inventory = TakeInventory(checkpoint, kMainModel);
-  const double hashing = MeasureOnAllCores(inventory, [](Item& /*item*/, const Bytes& original) {
-    FileDigest({.digest = std::string(64, '0')}).Add(original);
+  const install::Inventory inventory = install::TakeInventory(checkpoint, store::kMainModel);
+  const double hashing =
+      MeasureOnAllCores(inventory, [](store::Item& /*item*/, const Bytes& original) {
+        FileDigest({.digest = std::string(64, '0')}).Add(original);
+      });
+  const double packing = MeasureOnAllCores(inventory, [](store::Item& item, Bytes original) {
+    store::PackItem(item, std::move(original));
   });
-  const double packing = MeasureOnAllCores(
-      inventory, [](Item& item, Bytes original) { PackItem(item, std::move(original)); });
   fmt::print(R"({{"hashing": {}, "packing": {}, "writing": {}}})", hashing, packing,
              MeasureWriting(inventory, folder / "store_rates.tmp"));
 }

@@ -2,7 +2,7 @@
 //   vision_tower DEVICE FOLDER IMAGE...
 // It writes the weights, 0.9 GB, to the new FOLDER, and removes that again.
 
-#include "model/vision_tower.h"
+#include "model/vision/vision_tower.h"
 
 #include <fmt/format.h>
 
@@ -10,15 +10,15 @@
 #include <cmath>
 #include <cstdio>
 
-#include "base/bf16.h"
 #include "base/fail.h"
-#include "base/machine.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
-#include "engine/device.h"
-#include "format/config.h"
-#include "io/file.h"
-#include "measure/rig.h"
+#include "base/system/machine.h"
+#include "compute/devices.h"
+#include "format/config/config.h"
+#include "io/files/file.h"
+#include "measure/model/rig.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -42,8 +42,8 @@ void WriteRandomTower(const fs::path& folder) {
   for (const DenseTensor& tensor : VisionTower::ListTensors(kTower))
     entries.push_back({tensor.name, "BF16", tensor.shape});
   const std::string header = LayOutSafetensors(entries);
-  WriteWholeFile(folder / "config.json", "{}");
-  const File file = File::Create(folder / "model.safetensors");
+  io::WriteWholeFile(folder / "config.json", "{}");
+  const io::File file = io::File::Create(folder / "model.safetensors");
   file.Write(0, std::as_bytes(std::span(header)));
   RandomStream random(0, 0);
   for (const TensorEntry& entry : entries) {
@@ -57,13 +57,13 @@ void WriteRandomTower(const fs::path& folder) {
 }
 
 void Time(const Device& device, const fs::path& folder, const fs::path& image) {
-  const size_t widest_row = RigConfig(kRigLayers).WidestRow();
+  const size_t widest_row = measure::RigConfig(measure::kRigLayers).WidestRow();
   const std::unique_ptr<Backend> backend = MakeBackend(
       device, {.threads = UsableCores(), .ram_bytes = SIZE_MAX, .widest_row = widest_row});
   const size_t idle_bytes = backend->memory().used_bytes();
   const Stopwatch clock;
-  const Patches patches =
-      Preprocess(DecodeImage(ReadWholeFile(image, SIZE_MAX), image.string()), {});
+  const image::Patches patches =
+      image::Preprocess(image::DecodeImage(io::ReadWholeFile(image, SIZE_MAX), image.string()), {});
   const double decoding_s = clock.seconds();
   VisionTower tower(kTower, std::make_shared<const ModelFiles>(ModelFiles::OpenFolder(folder)),
                     *backend, widest_row);

@@ -24,13 +24,10 @@ endforeach()
 target_link_libraries(tests_headers PRIVATE $<TARGET_NAME_IF_EXISTS:GTest::gmock>)
 
 # What runs for every token is optimised, or the tests would crawl.
-set(optimised deltafin_base deltafin_io deltafin_compute deltafin_weights deltafin_model)
+set(optimised deltafin_base deltafin_io deltafin_tensor deltafin_cpu deltafin_weights deltafin_model)
 foreach(target ${optimised})
   target_compile_options(${target} PRIVATE -O1)
 endforeach()
-set(packing SOURCE src/format/packing.cc TARGET_DIRECTORY deltafin_format)
-set_property(${packing} APPEND PROPERTY COMPILE_OPTIONS -O1)
-set_property(${packing} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 deltafin_list_targets(${PROJECT_SOURCE_DIR} targets)
 list(REMOVE_ITEM targets src_headers tests_headers ${optimised})

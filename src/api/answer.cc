@@ -11,14 +11,14 @@
 #include "base/random.h"
 #include "engine/requests.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 void UpdateCustomInput(Choice& choice, bool is_finished) {
   if (choice.parts.empty() || !choice.parts.back().is_custom_call()) return;
   ReplyPart& part = choice.parts.back();
   std::optional<std::string> input =
-      CustomInput(choice.reply().tool_calls[part.call].arguments, is_finished);
+      text::CustomInput(choice.reply().tool_calls[part.call].arguments, is_finished);
   if (input && input->starts_with(part.text)) part.text = std::move(*input);
 }
 
@@ -49,13 +49,13 @@ DrawnToken DrawnToken::From(TokenId id, std::span<const float> logits,
 }
 
 Answer::Answer(std::string id, std::shared_ptr<const ApiRequest> request,
-               const Tokenizer& tokenizer, size_t prompt_tokens)
+               const text::Tokenizer& tokenizer, size_t prompt_tokens)
     : id_(std::move(id)),
       created_(std::time(nullptr)),
       request_(std::move(request)),
       tokenizer_(&tokenizer),
       prompt_tokens_(prompt_tokens) {
-  const ChatRequest& chat = request_->chat;
+  const text::ChatRequest& chat = request_->chat;
   for (size_t index = 0; index < chat.options.answers; ++index) {
     Choice& choice =
         choices_.emplace_back(Choice{{tokenizer, chat, fmt::format("call_{}_{}_", id_, index)}});
@@ -64,30 +64,30 @@ Answer::Answer(std::string id, std::shared_ptr<const ApiRequest> request,
   }
 }
 
-void Answer::AddEvents(const std::vector<ReplyEvent>& events, Choice& choice) const {
+void Answer::AddEvents(const std::vector<text::ReplyEvent>& events, Choice& choice) const {
   using Kind = ReplyPart::Kind;
-  for (const ReplyEvent& event : events) {
+  for (const text::ReplyEvent& event : events) {
     switch (event.kind) {
-      case ReplyEvent::Kind::kReasoning:
+      case text::ReplyEvent::Kind::kReasoning:
         AddText(Kind::kReasoning, event.text, choice.parts);
         break;
-      case ReplyEvent::Kind::kReasoningWasContent:
+      case text::ReplyEvent::Kind::kReasoningWasContent:
         // A stream cannot take back what it has sent.
         if (!request_->streams && !choice.parts.empty()) choice.parts.back().text.clear();
         choice.scores = std::exchange(choice.reasoning_scores, {});
         choice.reasoning_tokens = 0;
         break;
-      case ReplyEvent::Kind::kContent:
+      case text::ReplyEvent::Kind::kContent:
         AddText(Kind::kContent, event.text, choice.parts);
         break;
-      case ReplyEvent::Kind::kCallBegun:
+      case text::ReplyEvent::Kind::kCallBegun:
         choice.parts.push_back(
             {Kind::kCall, "", event.call, FindOrigin(request_->chat, event.text)});
         break;
-      case ReplyEvent::Kind::kArguments:
-      case ReplyEvent::Kind::kCallCompleted:
+      case text::ReplyEvent::Kind::kArguments:
+      case text::ReplyEvent::Kind::kCallCompleted:
         if (!choice.parts.back().is_custom_call()) choice.parts.back().text += event.text;
-        UpdateCustomInput(choice, event.kind == ReplyEvent::Kind::kCallCompleted);
+        UpdateCustomInput(choice, event.kind == text::ReplyEvent::Kind::kCallCompleted);
         break;
     }
   }
@@ -128,10 +128,10 @@ size_t Answer::reasoning_tokens() const {
   return tokens;
 }
 
-Generation ForChoice(size_t choice, Generation first) {
+GenerateRequest ForChoice(size_t choice, GenerateRequest first) {
   // Not seed + choice, or the requests of neighbouring seeds would share answers.
   if (choice > 0) first.sampling.seed = RandomStream(first.sampling.seed, choice).NextBits();
   return first;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

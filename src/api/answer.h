@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "api/api.h"
-#include "engine/generation.h"
-#include "text/reply_parser.h"
+#include "engine/generate.h"
+#include "text/reply/reply_parser.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 struct ScoredToken {
   TokenId id = 0;
@@ -30,31 +30,31 @@ struct DrawnToken : ScoredToken {
 struct ReplyPart {
   enum class Kind { kReasoning, kContent, kCall };
   Kind kind = Kind::kContent;
-  std::string text;                  // For a call, its arguments, or a custom tool's input.
-  size_t call = 0;                   // Its place in Reply::tool_calls.
-  const ToolOrigin* tool = nullptr;  // Of a call, if the request has one for it.
+  std::string text;                        // For a call, its arguments, or a custom tool's input.
+  size_t call = 0;                         // Its place in Reply::tool_calls.
+  const text::ToolOrigin* tool = nullptr;  // Of a call, if the request has one for it.
 
   bool is_custom_call() const { return tool != nullptr && tool->type == "custom"; }
 };
 
 struct Choice {
-  ReplyParser parser;
+  text::ReplyParser parser;
   std::vector<ReplyPart> parts;    // If it begins in thinking, the first is that, even if empty.
   std::vector<DrawnToken> scores;  // Of the content's tokens, if wanted.
   std::vector<DrawnToken> reasoning_scores;  // Kept while the reasoning may prove to be the answer.
   size_t tokens = 0;
   size_t reasoning_tokens = 0;
-  std::optional<FinishReason> finish_reason;
+  std::optional<text::FinishReason> finish_reason;
 
-  const Reply& reply() const { return parser.reply(); }
+  const text::Reply& reply() const { return parser.reply(); }
 };
 
 // What a request has been given so far. Whole and streamed replies are both written from it, so
 // they cannot differ. The tokenizer must outlive it.
 class Answer {
  public:
-  Answer(std::string id, std::shared_ptr<const ApiRequest> request, const Tokenizer& tokenizer,
-         size_t prompt_tokens);
+  Answer(std::string id, std::shared_ptr<const ApiRequest> request,
+         const text::Tokenizer& tokenizer, size_t prompt_tokens);
 
   // Returns whether that choice goes on.
   bool Push(size_t choice, const DrawnToken& token);
@@ -65,7 +65,7 @@ class Answer {
   const std::string& id() const { return id_; }
   int64_t created() const { return created_; }
   const ApiRequest& request() const { return *request_; }
-  const Tokenizer& tokenizer() const { return *tokenizer_; }
+  const text::Tokenizer& tokenizer() const { return *tokenizer_; }
   std::span<const Choice> choices() const { return choices_; }
 
   size_t prompt_tokens() const { return prompt_tokens_; }
@@ -74,18 +74,18 @@ class Answer {
   size_t reasoning_tokens() const;
 
  private:
-  void AddEvents(const std::vector<ReplyEvent>& events, Choice& choice) const;
+  void AddEvents(const std::vector<text::ReplyEvent>& events, Choice& choice) const;
 
   std::string id_;
   int64_t created_;
   std::shared_ptr<const ApiRequest> request_;
-  const Tokenizer* tokenizer_;
+  const text::Tokenizer* tokenizer_;
   size_t prompt_tokens_;
   size_t cached_tokens_ = 0;
   std::vector<Choice> choices_;
 };
 
 // The generation for another of a request's answers, from that for its first.
-Generation ForChoice(size_t choice, Generation first);
+GenerateRequest ForChoice(size_t choice, GenerateRequest first);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

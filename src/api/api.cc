@@ -1,32 +1,32 @@
 #include "api/api.h"
 
 #include "api/request_fields.h"
-#include "format/digest.h"
-#include "text/history.h"
-#include "text/json_reader.h"
+#include "format/checkpoint/digest.h"
+#include "text/chat/history.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 // Claude Code's id is JSON that also names the session. Its sessions begin with the same long
 // prompt, which each would otherwise compute again.
-JsonValue WithoutSession(const JsonValue& user_id) {
+text::JsonValue WithoutSession(const text::JsonValue& user_id) {
   constexpr size_t kLongestId = 1024;
-  if (user_id.text.size() > kLongestId || !IsValidJson(user_id.text)) return user_id;
-  JsonValue id = ParseJson(user_id.text, "the id");
+  if (user_id.text.size() > kLongestId || !text::IsValidJson(user_id.text)) return user_id;
+  text::JsonValue id = text::ParseJson(user_id.text, "the id");
   if (id.Find("device_id") == nullptr) return user_id;
   id.Erase("session_id");
   return id;
 }
 
-std::string ReadTenant(const JsonField& body) {
-  JsonValue tenant = JsonObject();
+std::string ReadTenant(const text::JsonField& body) {
+  text::JsonValue tenant = text::JsonObject();
   for (const char* key : {"cache_salt", "user", "safety_identifier"}) {
     if (body[key].present()) tenant.Set(key, body[key].value());
   }
-  if (const JsonValue* id = body["metadata"].value().Find("user_id"))
+  if (const text::JsonValue* id = body["metadata"].value().Find("user_id"))
     tenant.Set("user_id", WithoutSession(*id));
-  return tenant.keys.empty() ? "" : Sha256(SortedJson(tenant));
+  return tenant.keys.empty() ? "" : Sha256(text::SortedJson(tenant));
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ const Api* FindApi(std::string_view path) {
   return nullptr;
 }
 
-ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat,
+ApiRequest MakeApiRequest(const text::JsonField& body, text::ChatRequest chat,
                           std::initializer_list<const char*> foreign_keys) {
   RefuseFields(body,
                {"grammar", "json_schema", "structured_outputs", "guided_json", "guided_regex",
@@ -48,9 +48,9 @@ ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat,
   for (const char* key : foreign_keys) {
     if (body[key].present()) chat.left_out.emplace_back(key);
   }
-  MendHistory(chat);
+  text::MendHistory(chat);
   constexpr size_t kLongestName = 256;  // Every event repeats it.
-  const JsonField model = body["model"];
+  const text::JsonField model = body["model"];
   if (model.StringOrEmpty().size() > kLongestName) model.Refuse("at most 256 bytes long");
   return {.chat = std::move(chat),
           .model = model.present() ? model.String() : std::string(kModelName),
@@ -58,4 +58,4 @@ ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat,
           .tenant = ReadTenant(body)};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

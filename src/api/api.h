@@ -11,16 +11,16 @@
 #include <vector>
 
 #include "api/api_error.h"
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 class Answer;
 
 inline constexpr std::string_view kModelName = "deltafin-kimi-k3";
 
 struct ApiRequest {
-  ChatRequest chat;
+  text::ChatRequest chat;
   std::string model;  // Whatever the client calls it.
   bool streams = false;
   bool streams_usage = false;
@@ -58,7 +58,7 @@ class EventStream {
 struct Api {
   std::string_view path;
   // Throws as ParseChatRequest does.
-  ApiRequest (*parse)(const JsonField& body);
+  ApiRequest (*parse)(const text::JsonField& body);
   std::string (*format)(const Answer& answer);  // Once it has ended. For a ReplyText.
   std::unique_ptr<EventStream> (*stream)(const Answer& answer);
   std::string (*format_error)(const ApiError& error);
@@ -73,7 +73,7 @@ extern const Api kMessagesApi;
 const Api* FindApi(std::string_view path);
 
 // Reads the fields that all have alike. `foreign_keys` are other APIs' fields, which are left out.
-ApiRequest MakeApiRequest(const JsonField& body, ChatRequest chat,
+ApiRequest MakeApiRequest(const text::JsonField& body, text::ChatRequest chat,
                           std::initializer_list<const char*> foreign_keys = {});
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -2,7 +2,7 @@
 
 #include "engine/requests.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 ApiError ApiError::From(const std::exception_ptr& error) {
   try {
@@ -26,4 +26,4 @@ std::string ApiError::FindParameter() const {
   return std::string(message.substr(1, message.find('`', 1) - 1));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace deltafin {
+namespace deltafin::api {
 
 // A failure as a client is told of it.
 struct ApiError : std::runtime_error {
@@ -21,4 +21,4 @@ struct ApiError : std::runtime_error {
   const char* code;  // OpenAI's, if it has one for this.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::api

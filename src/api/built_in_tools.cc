@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 constexpr auto kBuiltInItems = std::to_array<BuiltInItems>({
@@ -78,14 +78,15 @@ constexpr auto kMessagesFunctions = std::to_array<BuiltInFunction>({
      R"({"timeout_seconds": {"type": "integer"}})", "[]"},
 });
 
-DeclaredTool DeclareBuiltIn(const JsonField& tool, const BuiltInFunction& known, std::string type,
-                            const std::string& name) {
-  JsonValue parameters = ParseJson(R"({"type": "object", "additionalProperties": false})", "");
-  parameters.Set("properties", ParseJson(known.properties, ""));
-  parameters.Set("required", ParseJson(known.required, ""));
-  DeclaredTool declared = {{.type = std::move(type), .name = name, .schema_path = tool.path()},
-                           JsonObject()};
-  declared.function.Set("description", JsonString(std::string(known.description)));
+text::DeclaredTool DeclareBuiltIn(const text::JsonField& tool, const BuiltInFunction& known,
+                                  std::string type, const std::string& name) {
+  text::JsonValue parameters =
+      text::ParseJson(R"({"type": "object", "additionalProperties": false})", "");
+  parameters.Set("properties", text::ParseJson(known.properties, ""));
+  parameters.Set("required", text::ParseJson(known.required, ""));
+  text::DeclaredTool declared = {
+      {.type = std::move(type), .name = name, .schema_path = tool.path()}, text::JsonObject()};
+  declared.function.Set("description", text::JsonString(std::string(known.description)));
   declared.function.Set("parameters", std::move(parameters));
   for (const char* key :
        {"description", "parameters", "input_examples", "strict", "max_wait_seconds"}) {
@@ -107,21 +108,21 @@ const BuiltInItems* FindBuiltInCall(std::string_view item_type) {
   return FindBuiltInTool(item_type.substr(0, item_type.size() - kSuffix.size()));
 }
 
-std::optional<DeclaredTool> DeclareResponsesBuiltIn(const JsonField& tool) {
+std::optional<text::DeclaredTool> DeclareResponsesBuiltIn(const text::JsonField& tool) {
   const std::string& type = tool["type"].String();
   const auto known = std::ranges::find(kResponsesFunctions, type, &BuiltInFunction::type);
   if (known == kResponsesFunctions.end()) return std::nullopt;
   const bool is_hosted = tool["environment"]["type"].StringOrEmpty().starts_with("container") ||
                          (type == "tool_search" && tool["execution"].StringOrEmpty() != "client");
   if (is_hosted) return std::nullopt;
-  DeclaredTool declared = DeclareBuiltIn(tool, *known, type, type);
+  text::DeclaredTool declared = DeclareBuiltIn(tool, *known, type, type);
   declared.origin.is_always_held = true;  // The arguments become an item that clients check.
-  if (const JsonField skills = tool["environment"]["skills"]; skills.present())
+  if (const text::JsonField skills = tool["environment"]["skills"]; skills.present())
     declared.function.Set("skills", skills.value());
   return declared;
 }
 
-std::optional<DeclaredTool> DeclareMessagesBuiltIn(const JsonField& tool) {
+std::optional<text::DeclaredTool> DeclareMessagesBuiltIn(const text::JsonField& tool) {
   for (const BuiltInFunction& known : kMessagesFunctions) {
     if (tool["type"].String().starts_with(known.type))
       return DeclareBuiltIn(tool, known, "function", tool["name"].Name());
@@ -129,4 +130,4 @@ std::optional<DeclaredTool> DeclareMessagesBuiltIn(const JsonField& tool) {
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string_view>
 
-#include "text/tool_declarations.h"
+#include "text/chat/tool_declarations.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // In Responses each has items of its own: TYPE_call and TYPE_call_output.
 struct BuiltInItems {
@@ -22,7 +22,7 @@ const BuiltInItems* FindBuiltInTool(std::string_view type);
 const BuiltInItems* FindBuiltInCall(std::string_view item_type);
 
 // Nothing unless the tool is one of those.
-std::optional<DeclaredTool> DeclareResponsesBuiltIn(const JsonField& tool);
-std::optional<DeclaredTool> DeclareMessagesBuiltIn(const JsonField& tool);
+std::optional<text::DeclaredTool> DeclareResponsesBuiltIn(const text::JsonField& tool);
+std::optional<text::DeclaredTool> DeclareMessagesBuiltIn(const text::JsonField& tool);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 void DumpInto(const Json& json, std::string& out) {
@@ -63,4 +63,4 @@ std::string FormatOpenAiError(const ApiError& error) {
   return Dump({{"error", OpenAiErrorToJson(error)}});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

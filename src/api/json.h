@@ -8,7 +8,7 @@
 
 #include "api/reply_text.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 using Json = nlohmann::ordered_json;
 
@@ -24,4 +24,4 @@ Json ToJson(const RequestProgress& progress);
 Json OpenAiErrorToJson(const ApiError& error);
 std::string FormatOpenAiError(const ApiError& error);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace deltafin {
+namespace deltafin::api {
 
 std::string PartStream::CatchUp() {
   const std::span<const Choice> choices = answer_.choices();
@@ -24,4 +24,4 @@ std::string PartStream::CatchUp() {
   return events;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

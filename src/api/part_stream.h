@@ -5,7 +5,7 @@
 
 #include "api/answer.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // For the APIs that have only one.
 inline const Choice& ChoiceOf(const Answer& answer) { return answer.choices().front(); }
@@ -36,4 +36,4 @@ class PartStream : public EventStream {
   size_t sent_bytes_ = 0;  // Of the open part.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "format/digest.h"
-#include "text/chat_format.h"
+#include "format/checkpoint/digest.h"
+#include "text/chat/chat_format.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 // Proxies allow a response's whole head as little as 4 kB.
@@ -41,28 +41,29 @@ std::string ScopeOf(std::string_view owner, const ApiRequest& request) {
   return Sha256(fmt::format("scope\n{}\n{}", owner, request.tenant));
 }
 
-void Complete(const Preparation& with, const std::string& scope, ChatRequest& chat) {
+void Complete(const Preparation& with, const std::string& scope, text::ChatRequest& chat) {
   FillIn(chat, with.defaults);
   with.images.ReplaceUnreadable(chat, scope, with.make_room);
 }
 
 // A queued request would otherwise hold its prompt twice.
-ChatRequest WhatTheReplyNeeds(ChatRequest chat) {
-  ChatRequest kept = {.tool_origins = std::move(chat.tool_origins),
-                      .effort = chat.BeginsInThinking() ? chat.effort : ReasoningEffort::kNone,
-                      .options = std::move(chat.options)};
+text::ChatRequest WhatTheReplyNeeds(text::ChatRequest chat) {
+  text::ChatRequest kept = {
+      .tool_origins = std::move(chat.tool_origins),
+      .effort = chat.BeginsInThinking() ? chat.effort : text::ReasoningEffort::kNone,
+      .options = std::move(chat.options)};
   if (chat.raw) kept.raw.emplace();
   return kept;
 }
 
 }  // namespace
 
-Generation Prepare(const Preparation& with, ApiRequest& request) {
-  ChatRequest& chat = request.chat;
+GenerateRequest Prepare(const Preparation& with, ApiRequest& request) {
+  text::ChatRequest& chat = request.chat;
   const std::string scope = ScopeOf(with.owner, request);
   Complete(with, scope, chat);
-  Generation generation =
-      MakeGeneration(&with.tokenizer, with.images, chat, Unenforceable::kThrows, with.limits);
+  GenerateRequest generation =
+      MakeGenerateRequest(&with.tokenizer, with.images, chat, Unenforceable::kThrows, with.limits);
   generation.prompt.shrink_to_fit();
   generation.prefix_scope = scope;
   AddHeader(kLeftOutHeader, chat.left_out, request);
@@ -75,7 +76,8 @@ size_t CountPromptTokens(const Preparation& with, ApiRequest request) {
   Complete(with, ScopeOf(with.owner, request), request.chat);
   const std::vector<PromptImage> images = with.images.Read(request.chat);
   return CountRows(
-      EncodeWithBoundaries(with.tokenizer, request.chat, SizesOf(images), /*most_ids=*/0), images);
+      text::EncodeWithBoundaries(with.tokenizer, request.chat, SizesOf(images), /*most_ids=*/0),
+      images);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

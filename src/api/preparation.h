@@ -7,14 +7,14 @@
 #include "api/api.h"
 #include "engine/requests.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // Headers of a reply, each a list of places in the request.
 inline constexpr std::string_view kLeftOutHeader = "Deltafin-Left-Out";
 inline constexpr std::string_view kUnenforcedHeader = "Deltafin-Not-Enforced";
 
 struct Preparation {
-  const Tokenizer& tokenizer;
+  const text::Tokenizer& tokenizer;
   const ImageIntake& images;
   const RequestDefaults& defaults;
   std::string_view owner;  // Of its saved prefixes, beside its tenant. Empty for the command line.
@@ -23,10 +23,10 @@ struct Preparation {
 };
 
 // The generation for the request's first answer. Afterwards the request has its headers, and keeps
-// only what its reply is read and written by. Throws as MakeGeneration does.
-Generation Prepare(const Preparation& with, ApiRequest& request);
+// only what its reply is read and written by. Throws as MakeGenerateRequest does.
+GenerateRequest Prepare(const Preparation& with, ApiRequest& request);
 
 // The rows of the prompt that it would have.
 size_t CountPromptTokens(const Preparation& with, ApiRequest request);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -5,19 +5,19 @@
 
 #include "api/json.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 constexpr char kListMark = '\x01';  // The list's own bytes follow.
 
-Json ScoreToJson(const ScoredToken& token, const Tokenizer& tokenizer) {
+Json ScoreToJson(const ScoredToken& token, const text::Tokenizer& tokenizer) {
   const std::string_view bytes = tokenizer.TokenBytes(token.id);
   return {{"token", bytes},
           {"logprob", token.logprob},
           {"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
 }
 
-Json ScoreAsObject(const DrawnToken& drawn, const Tokenizer& tokenizer) {
+Json ScoreAsObject(const DrawnToken& drawn, const text::Tokenizer& tokenizer) {
   Json object = ScoreToJson(drawn, tokenizer);
   Json& likeliest = object["top_logprobs"] = Json::array();
   for (const ScoredToken& other : drawn.likeliest)
@@ -25,7 +25,7 @@ Json ScoreAsObject(const DrawnToken& drawn, const Tokenizer& tokenizer) {
   return object;
 }
 
-Json LikeliestByText(const DrawnToken& drawn, const Tokenizer& tokenizer) {
+Json LikeliestByText(const DrawnToken& drawn, const text::Tokenizer& tokenizer) {
   Json likeliest = Json::object();
   for (const ScoredToken& other : drawn.likeliest)
     likeliest.emplace(tokenizer.Decode({&other.id, 1}), other.logprob);
@@ -72,7 +72,7 @@ std::string ReplyText::Take(size_t enough_bytes) {
 }
 
 std::string ReplyText::SpellNextScore(ScoreList& list) const {
-  const Tokenizer& tokenizer = answer_.tokenizer();
+  const text::Tokenizer& tokenizer = answer_.tokenizer();
   const DrawnToken& drawn = answer_.choices()[list.choice].scores[list.first++];
   const std::string_view bytes = tokenizer.TokenBytes(drawn.id);
   Json json;
@@ -102,4 +102,4 @@ std::string FormatWhole(const Api& api, const Answer& answer) {
   return text.Take();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

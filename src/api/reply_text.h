@@ -5,7 +5,7 @@
 
 #include "api/answer.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // Some of a choice's scores, as a JSON array in one of the APIs' forms.
 struct ScoreList {
@@ -47,4 +47,4 @@ class ReplyText {
 // All of the reply to a request that is not streamed.
 std::string FormatWhole(const Api& api, const Answer& answer);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -6,46 +6,46 @@
 #include "base/fail.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
-using Type = JsonValue::Type;
+using Type = text::JsonValue::Type;
 
 constexpr size_t kLongestNoteBytes = 2000;
 
 // Ids and encoded data, which tell the model nothing.
-void RemoveNoise(JsonValue& value) {
+void RemoveNoise(text::JsonValue& value) {
   for (const char* key : {"id", "call_id", "tool_use_id", "cache_control", "caller", "fingerprint",
                           "encrypted_content", "encrypted_stdout", "image_url", "audio_url"}) {
     value.Erase(key);
   }
-  if (const JsonValue* type = value.Find("type")) {
+  if (const text::JsonValue* type = value.Find("type")) {
     if (type->text == "base64")
       value.Erase("data");
     else if (type->text == "image_generation_call")
       value.Erase("result");
   }
-  for (JsonValue& item : value.items) RemoveNoise(item);
+  for (text::JsonValue& item : value.items) RemoveNoise(item);
 }
 
 }  // namespace
 
-void RefuseFields(const JsonField& body, std::initializer_list<std::string_view> keys,
+void RefuseFields(const text::JsonField& body, std::initializer_list<std::string_view> keys,
                   std::string_view remedy) {
   for (const std::string_view key : keys) {
-    const JsonField field = body[key];
+    const text::JsonField field = body[key];
     const bool is_empty = field.Is(Type::kArray) && field.value().items.empty();
     if (!field.present() || is_empty || (field.Is(Type::kBoolean) && !field.Boolean())) continue;
     Fail(ErrorKind::kUnsupported, "`{}` is not supported; {}", field.path(), remedy);
   }
 }
 
-void RequireCallableChoice(const JsonField& body, const ChatRequest& chat) {
-  const ToolChoice& choice = chat.tool_choice;
+void RequireCallableChoice(const text::JsonField& body, const text::ChatRequest& chat) {
+  const text::ToolChoice& choice = chat.tool_choice;
   const bool lacks_tool =
-      choice.kind == ToolChoice::Kind::kNamed
+      choice.kind == text::ToolChoice::Kind::kNamed
           ? !chat.tool_origins.contains(choice.name)
-          : choice.kind == ToolChoice::Kind::kRequired && chat.tool_origins.empty();
+          : choice.kind == text::ToolChoice::Kind::kRequired && chat.tool_origins.empty();
   const auto is_tool = [](const std::string& path) { return path.starts_with("tools["); };
   if (lacks_tool && std::ranges::any_of(chat.left_out, is_tool)) {
     Fail(
@@ -53,17 +53,17 @@ void RequireCallableChoice(const JsonField& body, const ChatRequest& chat) {
         "`tool_choice` demands a call that none of the client's tools can answer, and hosted tools "
         "are not run here; choose another, or `auto`");
   }
-  RequireToolsForChoice(chat, body["tool_choice"]);
+  text::RequireToolsForChoice(chat, body["tool_choice"]);
 }
 
-void NoteIndirectTool(const JsonField& tool, ChatRequest& chat) {
-  const JsonField callers = tool["allowed_callers"];
+void NoteIndirectTool(const text::JsonField& tool, text::ChatRequest& chat) {
+  const text::JsonField callers = tool["allowed_callers"];
   if (callers.present() &&
-      std::ranges::count(callers.value().items, "direct", &JsonValue::text) == 0)
+      std::ranges::count(callers.value().items, "direct", &text::JsonValue::text) == 0)
     chat.unenforced.push_back(callers.path());
 }
 
-std::string ReadOpaqueReasoning(const JsonField& opaque) {
+std::string ReadOpaqueReasoning(const text::JsonField& opaque) {
   const std::string& text = opaque.value().text;
   return text.starts_with(kOpaqueReasoningPrefix) ? text.substr(kOpaqueReasoningPrefix.size()) : "";
 }
@@ -74,15 +74,15 @@ bool IsHostedItem(std::string_view type) {
          type == "container_upload";
 }
 
-void AddNoteOnHostedItem(const JsonField& item, std::vector<ChatMessage>& messages) {
-  JsonValue gist = item.value();
+void AddNoteOnHostedItem(const text::JsonField& item, std::vector<text::ChatMessage>& messages) {
+  text::JsonValue gist = item.value();
   RemoveNoise(gist);
-  std::string text = SpacedJson(gist);
-  if (text.size() > kLongestNoteBytes) text = Utf8Prefix(text, kLongestNoteBytes) + "...";
-  const bool is_in_turn = !messages.empty() && messages.back().role == ChatRole::kAssistant;
-  messages.insert(
-      messages.end() - (is_in_turn ? 1 : 0),
-      {ChatRole::kSystem, {{fmt::format("[From a tool that is not available now: {}]", text)}}});
+  std::string text = text::SpacedJson(gist);
+  if (text.size() > kLongestNoteBytes) text = text::Utf8Prefix(text, kLongestNoteBytes) + "...";
+  const bool is_in_turn = !messages.empty() && messages.back().role == text::ChatRole::kAssistant;
+  messages.insert(messages.end() - (is_in_turn ? 1 : 0),
+                  {text::ChatRole::kSystem,
+                   {{fmt::format("[From a tool that is not available now: {}]", text)}}});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

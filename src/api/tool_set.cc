@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 // As agents spell an MCP server's tools where there are no namespaces: mcp__server__tool.
@@ -15,16 +15,16 @@ std::string JoinName(const std::string& name_space, const std::string& name) {
 
 }  // namespace
 
-std::string ToolSet::Define(DeclaredTool tool) {
+std::string ToolSet::Define(text::DeclaredTool tool) {
   std::string& name = names_[{tool.origin.name, tool.origin.name_space}];
   if (name.empty()) {
     name = JoinName(tool.origin.name_space, tool.origin.name);
     while (entries_.contains(name)) name += fmt::format("_{}", entries_.size());
   }
-  tool.function.Set("name", JsonString(name));
-  JsonValue wrapped = tool.Wrapped();
+  tool.function.Set("name", text::JsonString(name));
+  text::JsonValue wrapped = tool.Wrapped();
   const auto [entry, is_new] = entries_.try_emplace(name);
-  if (is_new || SortedJson(entry->second.tool) != SortedJson(wrapped))
+  if (is_new || text::SortedJson(entry->second.tool) != text::SortedJson(wrapped))
     entry->second = {std::move(wrapped)};
   request_.tool_origins[name] = std::move(tool.origin);
   return name;
@@ -70,8 +70,8 @@ void ToolSet::Withdraw(const std::string& name) {
     unreported_.push_back(name);
 }
 
-JsonValue ToolSet::TakeOffered() {
-  JsonValue tools = {JsonValue::Type::kArray};
+text::JsonValue ToolSet::TakeOffered() {
+  text::JsonValue tools = {text::JsonValue::Type::kArray};
   std::set<std::string> taken;
   for (const std::string& name : std::exchange(unshown_, {})) {
     const Entry& entry = entries_.at(name);
@@ -82,7 +82,7 @@ JsonValue ToolSet::TakeOffered() {
 }
 
 void ToolSet::ShowAtHead() {
-  request_.tools.type = JsonValue::Type::kArray;
+  request_.tools.type = text::JsonValue::Type::kArray;
   std::ranges::move(TakeOffered().items, std::back_inserter(request_.tools.items));
 }
 
@@ -91,13 +91,13 @@ void ToolSet::ShowHere() {
     return entries_.at(name).status != Status::kWithdrawn;
   });
   if (!unreported_.empty()) {
-    request_.messages.push_back({ChatRole::kSystem,
+    request_.messages.push_back({text::ChatRole::kSystem,
                                  {{fmt::format("[These tools are no longer available: {}]",
                                                fmt::join(unreported_, ", "))}}});
     unreported_.clear();
   }
-  if (JsonValue tools = TakeOffered(); !tools.items.empty())
-    request_.messages.push_back({.role = ChatRole::kSystem, .tools = std::move(tools)});
+  if (text::JsonValue tools = TakeOffered(); !tools.items.empty())
+    request_.messages.push_back({.role = text::ChatRole::kSystem, .tools = std::move(tools)});
 }
 
 void ToolSet::OfferDeferred() {
@@ -120,7 +120,7 @@ void ToolSet::LimitChoice() {
   choice = std::move(allowed);
 }
 
-const ToolOrigin* FindOrigin(const ChatRequest& request, std::string_view name) {
+const text::ToolOrigin* FindOrigin(const text::ChatRequest& request, std::string_view name) {
   const auto& origins = request.tool_origins;
   if (const auto found = origins.find(name); found != origins.end()) return &found->second;
   // A client's own prompt may know the tool without its namespace.
@@ -129,4 +129,4 @@ const ToolOrigin* FindOrigin(const ChatRequest& request, std::string_view name) 
   return &std::ranges::find_if(origins, has_name)->second;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "text/tool_declarations.h"
+#include "text/chat/tool_declarations.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // The tools of a request as its history declares, loads and withdraws them. Each gets one plain
 // name for the model, and is shown where it became available, so that earlier prompts stay
@@ -16,10 +16,10 @@ namespace deltafin {
 class ToolSet {
  public:
   // It fills in that request's tools, which must outlive it.
-  explicit ToolSet(ChatRequest& request) : request_(request) {}
+  explicit ToolSet(text::ChatRequest& request) : request_(request) {}
 
   // Returns the model's name for it. It replaces an earlier definition, and is not yet shown.
-  std::string Define(DeclaredTool tool);
+  std::string Define(text::DeclaredTool tool);
   // The model's name for a tool that a call or a choice names. The namespace may be left out if
   // that leaves no doubt. The tool need not be declared any more.
   std::string NameOf(const std::string& name_space, const std::string& name) const;
@@ -42,19 +42,19 @@ class ToolSet {
  private:
   enum class Status { kDeferred, kOffered, kWithdrawn };
   struct Entry {
-    JsonValue tool;
+    text::JsonValue tool;
     Status status = Status::kDeferred;
   };
 
-  JsonValue TakeOffered();
+  text::JsonValue TakeOffered();
 
-  ChatRequest& request_;
+  text::ChatRequest& request_;
   std::map<std::pair<std::string, std::string>, std::string> names_;  // By own name and namespace.
   std::map<std::string, Entry> entries_;                              // By the model's name.
   std::vector<std::string> unshown_, unreported_;                     // Offered, and withdrawn.
 };
 
 // The tool that the model means by that name. Null if the request records no origin for it.
-const ToolOrigin* FindOrigin(const ChatRequest& request, std::string_view name);
+const text::ToolOrigin* FindOrigin(const text::ChatRequest& request, std::string_view name);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -32,9 +32,10 @@ Account& AccountOfThisThread() {
 
 }  // namespace
 
-Doing::Doing(Activity activity) : outer_(SwitchTo(AccountOfThisThread(), activity)) {}
+ScopedActivity::ScopedActivity(Activity activity)
+    : outer_(SwitchTo(AccountOfThisThread(), activity)) {}
 
-Doing::~Doing() { SwitchTo(AccountOfThisThread(), outer_); }
+ScopedActivity::~ScopedActivity() { SwitchTo(AccountOfThisThread(), outer_); }
 
 ActivitySeconds SecondsOfThisThread() {
   Account& account = AccountOfThisThread();

@@ -22,12 +22,12 @@ inline constexpr std::array<std::string_view, 6> kActivityNames = {"drives",  "u
 using ActivitySeconds = std::array<double, kActivityNames.size()>;
 
 // Charges the calling thread's time to an activity, except that of the scopes within it.
-class Doing {
+class ScopedActivity {
  public:
-  explicit Doing(Activity activity);
-  Doing(const Doing&) = delete;
-  Doing& operator=(const Doing&) = delete;
-  ~Doing();
+  explicit ScopedActivity(Activity activity);
+  ScopedActivity(const ScopedActivity&) = delete;
+  ScopedActivity& operator=(const ScopedActivity&) = delete;
+  ~ScopedActivity();
 
  private:
   Activity outer_;

@@ -53,7 +53,7 @@ Buffer::~Buffer() {
 }
 
 void Buffer::Wire() const {
-  const Doing wiring(Activity::kAllocating);
+  const ScopedActivity wiring(Activity::kAllocating);
   if (data_ != nullptr) pool_->allocator_->Wire(data_, size_);
 }
 
@@ -85,7 +85,7 @@ Buffer MemoryPool::Reserve(size_t bytes, std::string_view purpose) {
 
 Buffer MemoryPool::AllocateIfSpare(size_t bytes) {
   if (Footprint(bytes) > spare_bytes()) return {};
-  const Doing allocating(Activity::kAllocating);
+  const ScopedActivity allocating(Activity::kAllocating);
   std::byte* data = allocator_->Allocate(bytes);
   if (data == nullptr) return {};
   Charge(Footprint(bytes));
@@ -118,7 +118,7 @@ void MemoryPool::Charge(size_t bytes) {
 }
 
 void MemoryPool::Release(std::byte* data, size_t size) {
-  const Doing freeing(Activity::kAllocating);
+  const ScopedActivity freeing(Activity::kAllocating);
   if (data != nullptr) allocator_->Free(data, size);
   used_bytes_ -= data != nullptr ? Footprint(size) : size;
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include <filesystem>
 #include <string>
 
 namespace deltafin {
@@ -11,6 +14,11 @@ inline std::string QuoteForShell(const std::string& word) {
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
   return quoted + "'";
+}
+
+// Such as "run `deltafin setup --model MODEL`", quoted for a shell.
+inline std::string SuggestCommand(std::string_view command, const std::filesystem::path& model) {
+  return fmt::format("run `deltafin {} --model {}`", command, QuoteForShell(model.string()));
 }
 
 }  // namespace deltafin

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
+#include <random>
+#include <string>
 
 namespace deltafin {
 
@@ -11,6 +15,9 @@ constexpr uint64_t MixBits(uint64_t bits) {
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
   return bits ^ (bits >> 31);
 }
+
+// Eight hexadecimal digits from the system's entropy, to name a store or a drive.
+inline std::string MakeRandomId() { return fmt::format("{:08x}", std::random_device()()); }
 
 class RandomStream {
  public:

@@ -2,15 +2,16 @@
 #include <new>
 
 #include "base/console.h"
-#include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "io/watchdog.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/interrupt.h"
+#include "io/watchdog/watchdog.h"
 
 int main(int argc, char** argv) {
   using namespace deltafin;
+  using namespace deltafin::cli;
   BlockIgnoredTerminations();
   try {
-    const Watchdog watchdog;
+    const io::Watchdog watchdog;
     return ParseCommandLine(argc, argv)();
   } catch (const Error& error) {
     Notice(error.what());

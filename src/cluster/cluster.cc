@@ -6,7 +6,7 @@
 #include "base/activity.h"
 #include "cluster/own_part.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 // How soon a cancellation is seen while other ranks are awaited.
@@ -18,9 +18,9 @@ Cluster::Cluster(std::shared_ptr<Link> link, Leader leader)
     : link_(std::move(link)),
       leader_(std::move(leader)),
       config_(leader_.experts.catalog().config),
-      roll_(CallRoll(*link_, leader_.experts.catalog(),
-                     MakeGreeting(leader_.experts.catalog(), leader_.mark,
-                                  leader_.host ? leader_.host->backend() : leader_.backend))),
+      roll_(Handshake(*link_, leader_.experts.catalog(),
+                      MakeGreeting(leader_.experts.catalog(), leader_.mark,
+                                   leader_.host ? leader_.host->backend() : leader_.backend))),
       costs_(link_->ranks()),
       readiness_(link_->ranks(), std::vector<Readiness>(config_.expert_count())),
       counts_(link_->ranks()) {}
@@ -55,16 +55,16 @@ Cluster::Parts Cluster::Divide(size_t layer, std::span<const uint32_t> routes) c
   for (const uint32_t expert : routes) {
     if (rows[expert]++ == 0) experts.push_back(expert);
   }
-  std::vector<Chore> chores(experts.size());
+  std::vector<ExpertTask> tasks(experts.size());
   for (size_t index = 0; index < experts.size(); ++index) {
     const size_t number = config_.ExpertNumber(layer, experts[index]);
-    chores[index].rows = rows[experts[index]];
+    tasks[index].rows = rows[experts[index]];
     for (size_t rank = 0; rank < link_->ranks(); ++rank) {
       if (roll_.members[rank].share.Holds(number))
-        chores[index].homes.push_back({rank, readiness_[rank][number]});
+        tasks[index].homes.push_back({rank, readiness_[rank][number]});
     }
   }
-  const std::vector<size_t> ranks = Dispatch(chores, costs_.Costs());
+  const std::vector<size_t> ranks = Dispatch(tasks, costs_.Costs());
   Parts parts(link_->ranks());
   for (size_t index = 0; index < experts.size(); ++index) {
     parts[ranks[index]].push_back(config_.ExpertNumber(layer, experts[index]));
@@ -84,7 +84,7 @@ void Cluster::RunLayer(const ExpertCall& call) {
     awaited_.push_back(rank);
   }
   RunOwn(call, parts);
-  const Doing waiting(Activity::kAwaitingDrives);
+  const ScopedActivity waiting(Activity::kAwaitingDrives);
   while (!awaited_.empty()) {
     if (call.cancellation != nullptr) call.cancellation->ThrowIfRequested();
     Collect(call, kLookIntervalS);
@@ -151,17 +151,17 @@ void Cluster::SendInputs(Rows inputs, const Parts& parts) {
 
 // Takes in one message, and returns whether one came.
 bool Cluster::Collect(const ExpertCall& call, double wait_s) {
-  const std::optional<Letter> letter = link_->Receive(wait_s);
-  if (!letter) return false;
-  const Message message = ReadLetter(*link_, *letter);
+  const std::optional<Frame> frame = link_->Receive(wait_s);
+  if (!frame) return false;
+  const Message message = ReadFrame(*link_, *frame);
   if (const auto* outputs = std::get_if<Outputs>(&message)) {
     Place(call, *outputs);
     return true;
   }
-  std::erase(awaited_, letter->from);
+  std::erase(awaited_, frame->from);
   if (const auto* failure = std::get_if<Failure>(&message))
-    FailForRank(*link_, letter->from, *failure);
-  Learn(letter->from, call.layer, std::get<Report>(message));
+    FailForRank(*link_, frame->from, *failure);
+  Learn(frame->from, call.layer, std::get<Report>(message));
   return true;
 }
 
@@ -191,9 +191,9 @@ void Cluster::Learn(size_t rank, size_t layer, const Report& report) {
 void Cluster::CallOffLayer() {
   link_->Send(awaited_, Encode(CallOff()));
   while (!awaited_.empty()) {
-    const std::optional<Letter> letter = link_->Receive(kLookIntervalS);
-    if (letter && !std::holds_alternative<Outputs>(ReadLetter(*link_, *letter)))
-      std::erase(awaited_, letter->from);
+    const std::optional<Frame> frame = link_->Receive(kLookIntervalS);
+    if (frame && !std::holds_alternative<Outputs>(ReadFrame(*link_, *frame)))
+      std::erase(awaited_, frame->from);
   }
 }
 
@@ -201,4 +201,4 @@ void Cluster::Send(size_t rank, const Message& message) {
   link_->Send({&rank, 1}, Encode(message));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

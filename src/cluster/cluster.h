@@ -6,10 +6,10 @@
 
 #include "cluster/dispatch.h"
 #include "cluster/expert_host.h"
+#include "cluster/handshake.h"
 #include "cluster/link.h"
-#include "cluster/roll_call.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 // The routed experts of all ranks, as rank 0 sees them. Each layer's go to the ranks that hold
 // them, and every output comes back on its own, so that the caller's sum has its usual order.
@@ -19,7 +19,7 @@ class Cluster final : public RoutedExperts {
   struct Leader {
     Backend& backend;
     LocalExperts& experts;
-    const Reader& reader;
+    const io::Reader& reader;
     WeightsMark mark;
     // If set, it runs rank 0's share in place of `backend` and `experts`, as beside a GPU.
     std::unique_ptr<ExpertHost> host;
@@ -32,7 +32,7 @@ class Cluster final : public RoutedExperts {
     Link::Traffic traffic;  // Rank 0's with it.
   };
 
-  // Throws like CallRoll.
+  // Throws like Handshake.
   Cluster(std::shared_ptr<Link> link, Leader leader);
 
   // A rank's own failure is thrown here with its name, and the job can go on. After a rank is lost,
@@ -74,4 +74,4 @@ class Cluster final : public RoutedExperts {
   size_t placed_ = 0;            // Outputs of this layer.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

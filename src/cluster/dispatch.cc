@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 // Of a read that began as a guess. It is below 1, so that no other host reads the expert as well.
@@ -16,7 +16,7 @@ constexpr double kFadePerLayer = 0.99;
 constexpr double kBorrowedAmount = 4;
 constexpr HostCosts kUsualCosts = {.read_s = 3e-3, .work_s = 3e-4};
 
-double CostAt(const Chore::Home& home, size_t rows, const HostCosts& costs) {
+double CostAt(const ExpertTask::Home& home, size_t rows, const HostCosts& costs) {
   const double work_s = WorkOf(rows) * costs.work_s;
   if (home.readiness == Readiness::kInMemory) return work_s;
   return work_s +
@@ -25,12 +25,12 @@ double CostAt(const Chore::Home& home, size_t rows, const HostCosts& costs) {
 
 // Those that are in memory go first, since anywhere else they would be read and cached again. Then
 // come those with the least choice, and the largest.
-std::vector<size_t> OrderChores(std::span<const Chore> chores) {
+std::vector<size_t> OrderTasks(std::span<const ExpertTask> tasks) {
   std::vector<std::tuple<int, size_t, size_t, size_t>> keys;
-  keys.reserve(chores.size());
-  for (const Chore& chore : chores) {
-    const Readiness best = std::ranges::max(chore.homes, {}, &Chore::Home::readiness).readiness;
-    keys.emplace_back(-static_cast<int>(best), chore.homes.size(), SIZE_MAX - chore.rows,
+  keys.reserve(tasks.size());
+  for (const ExpertTask& task : tasks) {
+    const Readiness best = std::ranges::max(task.homes, {}, &ExpertTask::Home::readiness).readiness;
+    keys.emplace_back(-static_cast<int>(best), task.homes.size(), SIZE_MAX - task.rows,
                       keys.size());
   }
   std::ranges::sort(keys);
@@ -60,15 +60,15 @@ void Fade(Effort& record, const Effort& latest) {
 
 }  // namespace
 
-std::vector<size_t> Dispatch(std::span<const Chore> chores, std::span<const HostCosts> costs) {
-  std::vector<size_t> hosts(chores.size());
+std::vector<size_t> Dispatch(std::span<const ExpertTask> tasks, std::span<const HostCosts> costs) {
+  std::vector<size_t> hosts(tasks.size());
   std::vector<double> busy_s(costs.size());
-  for (const size_t index : OrderChores(chores)) {
-    const Chore& chore = chores[index];
-    const auto finish_s = [&](const Chore::Home& home) {
-      return busy_s[home.host] + CostAt(home, chore.rows, costs[home.host]);
+  for (const size_t index : OrderTasks(tasks)) {
+    const ExpertTask& task = tasks[index];
+    const auto finish_s = [&](const ExpertTask::Home& home) {
+      return busy_s[home.host] + CostAt(home, task.rows, costs[home.host]);
     };
-    const Chore::Home home = std::ranges::min(chore.homes, {}, finish_s);
+    const ExpertTask::Home home = std::ranges::min(task.homes, {}, finish_s);
     busy_s[home.host] = finish_s(home);
     hosts[index] = home.host;
   }
@@ -88,4 +88,4 @@ std::vector<HostCosts> CostTracker::Costs() const {
   return costs;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

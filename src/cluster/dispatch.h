@@ -7,13 +7,13 @@
 
 #include "cluster/messages.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 // What running an expert on that many rows takes, in units of going through its weights once.
 inline double WorkOf(double rows) { return 1 + rows / 8; }
 
 // An expert that a layer needs.
-struct Chore {
+struct ExpertTask {
   struct Home {
     size_t host = 0;
     Readiness readiness = Readiness::kOnDrives;
@@ -28,7 +28,7 @@ struct HostCosts {
 };
 
 // For each chore, the home that would finish it first, given all else that the host has to do.
-std::vector<size_t> Dispatch(std::span<const Chore> chores, std::span<const HostCosts> costs);
+std::vector<size_t> Dispatch(std::span<const ExpertTask> tasks, std::span<const HostCosts> costs);
 
 // Follows how fast each host is. One of which little is known counts as average, so that it gets
 // work again after a slow spell.
@@ -44,4 +44,4 @@ class CostTracker {
   std::vector<Effort> reading_, running_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

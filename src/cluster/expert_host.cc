@@ -7,7 +7,7 @@
 
 #include "weights/memory_plan.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 // Room for the inputs of such a pass is kept out of the transit slots' reach.
@@ -21,20 +21,20 @@ size_t BatchBytes(const ModelConfig& config) {
 
 // Also sets the pool's budget.
 LocalExperts::Sizes PlanSlots(const Catalog& catalog, MemoryPool& pool, const HostBudget& budget) {
-  const size_t slot_bytes = pool.Footprint(catalog.LargestExpertImage());
+  const size_t slot_bytes = pool.Footprint(catalog.LargestExpertBytes());
   const size_t least_bytes = slot_bytes + 3 * pool.Footprint(BatchBytes(catalog.config));
   pool.Limit(budget.ram_bytes, least_bytes, "running experts");
   const size_t spare_bytes = pool.spare_bytes() - least_bytes;
   const size_t room_bytes =
       spare_bytes - std::min(spare_bytes / 2, kAmpleRows * RowBytes(catalog.config));
-  return {.slot_bytes = {catalog.LargestExpertImage()},
-          .transit_slots = {std::min(1 + room_bytes / slot_bytes, kMaxTransitSlots)},
+  return {.slot_bytes = {catalog.LargestExpertBytes()},
+          .staging_slots = {std::min(1 + room_bytes / slot_bytes, kMaxStagingSlots)},
           .cache_limit_bytes = budget.expert_cache_bytes};
 }
 
 }  // namespace
 
-ExpertHost::ExpertHost(const Catalog& catalog, Reader& reader, std::unique_ptr<Backend> cpu,
+ExpertHost::ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_ptr<Backend> cpu,
                        const HostBudget& budget)
     : config_(catalog.config),
       cpu_(std::move(cpu)),
@@ -51,7 +51,7 @@ ExpertHost::ExpertHost(const Catalog& catalog, Reader& reader, std::unique_ptr<B
 }
 
 size_t ExpertHost::AmpleBytes(const Catalog& catalog, const MemoryPool& pool) {
-  return pool.used_bytes() + kMaxTransitSlots * pool.Footprint(catalog.LargestExpertImage()) +
+  return pool.used_bytes() + kMaxStagingSlots * pool.Footprint(catalog.LargestExpertBytes()) +
          3 * pool.Footprint(BatchBytes(catalog.config)) + kAmpleRows * RowBytes(catalog.config);
 }
 
@@ -97,4 +97,4 @@ void ExpertHost::RunBatch(std::span<const ExpertJob> jobs, std::span<const uint3
   deliver({choices, {outputs.data, choices.size() * width}});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -6,7 +6,7 @@
 
 #include "cluster/messages.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 struct HostBudget {
   size_t ram_bytes = 0;
@@ -18,7 +18,7 @@ struct HostBudget {
 class ExpertHost {
  public:
   // The catalog and the reader must outlive it. Throws kOutOfMemory, with the budget that would do.
-  ExpertHost(const Catalog& catalog, Reader& reader, std::unique_ptr<Backend> cpu,
+  ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_ptr<Backend> cpu,
              const HostBudget& budget);
   ExpertHost(const ExpertHost&) = delete;
   ExpertHost& operator=(const ExpertHost&) = delete;
@@ -50,4 +50,4 @@ class ExpertHost {
   Buffer inputs_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -1,4 +1,4 @@
-#include "cluster/roll_call.h"
+#include "cluster/handshake.h"
 
 #include <fmt/ranges.h>
 
@@ -8,9 +8,9 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 constexpr double kSecondsUntilNotice = 10;
@@ -20,17 +20,17 @@ std::vector<Greeting> AwaitGreetings(Link& link, const Greeting& own) {
   std::set<size_t> awaited;
   for (size_t rank = 1; rank < link.ranks(); ++rank) awaited.insert(rank);
   for (bool has_told = false; !awaited.empty();) {
-    const std::optional<Letter> letter = link.Receive(kSecondsUntilNotice);
-    if (!letter) {
+    const std::optional<Frame> frame = link.Receive(kSecondsUntilNotice);
+    if (!frame) {
       if (!std::exchange(has_told, true))
         Notice(fmt::format("waiting for {} to open its model", link.NameOf(*awaited.begin())));
       continue;
     }
-    const Message message = ReadLetter(link, *letter);
+    const Message message = ReadFrame(link, *frame);
     if (const auto* failure = std::get_if<Failure>(&message))
-      FailForRank(link, letter->from, *failure);
-    greetings[letter->from] = std::get<Greeting>(message);
-    awaited.erase(letter->from);
+      FailForRank(link, frame->from, *failure);
+    greetings[frame->from] = std::get<Greeting>(message);
+    awaited.erase(frame->from);
   }
   return greetings;
 }
@@ -78,7 +78,7 @@ uint64_t CombineFingerprints(std::span<const Greeting> greetings) {
   std::set<uint64_t> distinct;
   for (const Greeting& greeting : greetings) distinct.insert(greeting.fingerprint);
   return distinct.size() == 1 ? *distinct.begin()
-                              : Checksum(fmt::format("{}", fmt::join(distinct, " ")));
+                              : io::Checksum(fmt::format("{}", fmt::join(distinct, " ")));
 }
 
 std::string FindOneArithmetic(const Link& link, std::span<const Greeting> greetings,
@@ -137,7 +137,7 @@ Greeting MakeGreeting(const Catalog& catalog, const WeightsMark& mark,
           .device = backend_of_experts.Describe()};
 }
 
-Roll CallRoll(Link& link, const Catalog& catalog, const Greeting& own) {
+Roll Handshake(Link& link, const Catalog& catalog, const Greeting& own) {
   DELTAFIN_ASSERT(catalog.expert_count() > 0);
   const std::vector<Greeting> greetings = AwaitGreetings(link, own);
   RequireOneModel(link, greetings);
@@ -152,11 +152,11 @@ Roll CallRoll(Link& link, const Catalog& catalog, const Greeting& own) {
   return roll;
 }
 
-Message ReadLetter(const Link& link, const Letter& letter) {
+Message ReadFrame(const Link& link, const Frame& frame) {
   try {
-    return Decode(letter.bytes);
+    return Decode(frame.bytes);
   } catch (const Error& error) {
-    FailForRank(link, letter.from, {error.kind(), error.what()});
+    FailForRank(link, frame.from, {error.kind(), error.what()});
   }
 }
 
@@ -164,4 +164,4 @@ void FailForRank(const Link& link, size_t rank, const Failure& failure) {
   Fail(failure.kind, "{}: {}", link.NameOf(rank), failure.text);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

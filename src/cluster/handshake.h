@@ -8,7 +8,7 @@
 #include "cluster/link.h"
 #include "cluster/messages.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 Greeting MakeGreeting(const Catalog& catalog, const WeightsMark& mark,
                       const Backend& backend_of_experts);
@@ -27,10 +27,10 @@ struct Roll {
 
 // Waits for every rank's greeting. Throws, naming the rank or the share, unless all have started,
 // have one model and one arithmetic, and hold every expert between them.
-Roll CallRoll(Link& link, const Catalog& catalog, const Greeting& own);
+Roll Handshake(Link& link, const Catalog& catalog, const Greeting& own);
 
 // Decodes a letter to rank 0. An error names its sender.
-Message ReadLetter(const Link& link, const Letter& letter);
+Message ReadFrame(const Link& link, const Frame& frame);
 [[noreturn]] void FailForRank(const Link& link, size_t rank, const Failure& failure);
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -11,17 +11,17 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/stopwatch.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
 
 // Rank 0 takes in no rows while it runs the shared experts, and the others should not stall for
 // that.
-constexpr size_t kInboxBytes = 6 * kLetterBytes;
-constexpr size_t kUnsentBytes = 2 * kLetterBytes;
+constexpr size_t kInboxBytes = 6 * kFrameBytes;
+constexpr size_t kUnsentBytes = 2 * kFrameBytes;
 constexpr double kPulseIntervalS = 0.25;
 
 // MPI cannot wait without spinning, so the thread sleeps between looks, for a share of the time
@@ -63,7 +63,7 @@ Link::~Link() {
 
 // Beside the queues: a letter arriving from each peer, and one or two that the caller holds.
 size_t Link::WorkingBytes() const {
-  return kInboxBytes + kUnsentBytes + ((rank_ == 0 ? ranks() - 1 : 1) + 3) * kLetterBytes;
+  return kInboxBytes + kUnsentBytes + ((rank_ == 0 ? ranks() - 1 : 1) + 3) * kFrameBytes;
 }
 
 void Link::Send(std::span<const size_t> to, Bytes bytes) {
@@ -79,7 +79,7 @@ void Link::Send(std::span<const size_t> to, Bytes bytes) {
   wakes_thread_.notify_one();
 }
 
-std::optional<Letter> Link::Receive(double wait_s) {
+std::optional<Frame> Link::Receive(double wait_s) {
   Lock lock(mutex_);
   wakes_caller_.wait_for(lock, Seconds(wait_s), [&] {
     return !inbox_.empty() || failure_ || std::ranges::any_of(peers_, &Peer::has_left);
@@ -88,10 +88,10 @@ std::optional<Letter> Link::Receive(double wait_s) {
     ThrowIfIncomplete();
     return std::nullopt;
   }
-  Letter letter = std::move(inbox_.front());
+  Frame frame = std::move(inbox_.front());
   inbox_.pop_front();
-  inbox_bytes_ -= letter.bytes.size();
-  return letter;
+  inbox_bytes_ -= frame.bytes.size();
+  return frame;
 }
 
 void Link::RequireAll() const {
@@ -124,7 +124,7 @@ std::shared_ptr<const Bytes> Link::Seal(Kind kind, Bytes bytes) {
   const size_t size = bytes.size();
   bytes.resize(size + kTrailerBytes);
   bytes[size] = static_cast<std::byte>(kind);
-  const uint64_t checksum = Checksum(std::span(bytes).first(size + 1));
+  const uint64_t checksum = io::Checksum(std::span(bytes).first(size + 1));
   std::memcpy(&bytes[size + 1], &checksum, sizeof checksum);
   return std::make_shared<Bytes>(std::move(bytes));
 }
@@ -142,9 +142,9 @@ void Link::Tend() {
 void Link::Exchange() {
   SendToPeers(Kind::kPulse);
   bool has_taken_leave = false;
-  for (Stopwatch since_letter, since_pulse, since_look;;) {
-    if (SendQueued()) since_letter.Restart();
-    if (ReceiveArrived()) since_letter.Restart();
+  for (Stopwatch since_frame, since_pulse, since_look;;) {
+    if (SendQueued()) since_frame.Restart();
+    if (ReceiveArrived()) since_frame.Restart();
     CountSilence(std::min(std::exchange(since_look, {}).seconds(), kLongestCountedGapS));
 
     Lock lock(mutex_);
@@ -158,7 +158,7 @@ void Link::Exchange() {
       continue;
     }
     const bool is_busy = wire_bytes_ > 0 || wire_->is_receiving();
-    const double pause_s = std::clamp(since_letter.seconds() * kPauseShare, kShortestPauseS,
+    const double pause_s = std::clamp(since_frame.seconds() * kPauseShare, kShortestPauseS,
                                       is_busy ? kLongestBusyPauseS : kLongestPauseS);
     if (outbox_.empty()) wakes_thread_.wait_for(lock, Seconds(pause_s));
   }
@@ -175,42 +175,42 @@ void Link::SendToPeers(Kind kind) {
 
 bool Link::SendQueued() {
   Lock lock(mutex_);
-  const std::deque<Outgoing> letters = std::exchange(outbox_, {});
+  const std::deque<Outgoing> frames = std::exchange(outbox_, {});
   wire_bytes_ += std::exchange(outbox_bytes_, 0);
   lock.unlock();
-  for (const Outgoing& letter : letters) wire_->Send(letter.to, letter.bytes);
+  for (const Outgoing& frame : frames) wire_->Send(frame.to, frame.bytes);
   const size_t left = wire_->Flush();
   lock.lock();
   if (std::exchange(wire_bytes_, left) >= kUnsentBytes) wakes_caller_.notify_all();
-  return !letters.empty();
+  return !frames.empty();
 }
 
 bool Link::ReceiveArrived() {
-  bool has_letters = false;
+  bool has_frames = false;
   while (IsListening()) {
-    std::optional<Letter> letter = wire_->Poll();
-    if (!letter) break;
-    has_letters |= Take(std::move(*letter));
+    std::optional<Frame> frame = wire_->Poll();
+    if (!frame) break;
+    has_frames |= Take(std::move(*frame));
   }
-  return has_letters;
+  return has_frames;
 }
 
 // Returns whether it was for the caller.
-bool Link::Take(Letter letter) {
-  Bytes& bytes = letter.bytes;
+bool Link::Take(Frame frame) {
+  Bytes& bytes = frame.bytes;
   const size_t size = bytes.size() - std::min(bytes.size(), kTrailerBytes);
   uint64_t checksum = 0;
   if (bytes.size() >= kTrailerBytes) std::memcpy(&checksum, &bytes[size + 1], sizeof checksum);
-  if (bytes.size() < kTrailerBytes || checksum != Checksum(std::span(bytes).first(size + 1))) {
+  if (bytes.size() < kTrailerBytes || checksum != io::Checksum(std::span(bytes).first(size + 1))) {
     Fail(ErrorKind::kNetwork,
          "a message from {} arrived damaged; check the network, and that host's memory",
-         NameOf(letter.from));
+         NameOf(frame.from));
   }
   const auto kind = static_cast<Kind>(bytes[size]);
   bytes.resize(size);
 
   const Lock lock(mutex_);
-  Peer& peer = peers_[letter.from];
+  Peer& peer = peers_[frame.from];
   peer.silence_s = 0;
   if (kind == Kind::kPulse) {
     peer.host.assign(reinterpret_cast<const char*>(bytes.data()), size);
@@ -221,7 +221,7 @@ bool Link::Take(Letter letter) {
   if (peer.has_left || is_closing_) return false;
   peer.traffic.received_bytes += size + kTrailerBytes;
   inbox_bytes_ += size;
-  inbox_.push_back(std::move(letter));
+  inbox_.push_back(std::move(frame));
   return true;
 }
 
@@ -265,4 +265,4 @@ void Link::ThrowIfIncomplete() const {
     Fail(ErrorKind::kNetwork, "{} has left the job", Name(gone - peers_.begin()));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -12,10 +12,10 @@
 #include "base/sizes.h"
 #include "cluster/wire.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 // The largest letter of rows.
-inline constexpr size_t kLetterBytes = 8 * kMiB;
+inline constexpr size_t kFrameBytes = 8 * kMiB;
 
 // Rank 0's connection to all other ranks, or one of theirs to it. A thread of its own keeps letters
 // moving while the caller computes, checks them, and notices a rank that has fallen silent. One
@@ -43,7 +43,7 @@ class Link {
   // Waits while much is unsent.
   void Send(std::span<const size_t> to, Bytes bytes);
   // Nothing if none came in that time. Those that came before a rank left are still given.
-  std::optional<Letter> Receive(double wait_s);
+  std::optional<Frame> Receive(double wait_s);
   void RequireAll() const;
 
   // Whether rank 0 has ended the job.
@@ -73,7 +73,7 @@ class Link {
   void SendToPeers(Kind kind);
   bool SendQueued();
   bool ReceiveArrived();
-  bool Take(Letter letter);
+  bool Take(Frame frame);
   void CountSilence(double seconds);
   bool IsPeer(size_t rank) const { return (rank == 0) != (rank_ == 0); }
   bool IsListening() const;
@@ -91,11 +91,11 @@ class Link {
   std::deque<Outgoing> outbox_;
   size_t outbox_bytes_ = 0;
   size_t wire_bytes_ = 0;
-  std::deque<Letter> inbox_;
+  std::deque<Frame> inbox_;
   size_t inbox_bytes_ = 0;
   std::optional<Error> failure_;
   bool is_closing_ = false;
   std::thread thread_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

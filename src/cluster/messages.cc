@@ -7,7 +7,7 @@
 
 #include "cluster/link.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 // Raise it with any change to the messages. It always comes first.
@@ -123,7 +123,7 @@ Bytes Encode(const Message& message) {
 Message Decode(const Bytes& bytes) { return Parser(bytes).TakeMessage(); }
 
 size_t RowsPerMessage(size_t width) {
-  return std::clamp<size_t>(kLetterBytes / (width * sizeof(float)), 1, kMostRowsPerMessage);
+  return std::clamp<size_t>(kFrameBytes / (width * sizeof(float)), 1, kMostRowsPerMessage);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -14,10 +14,10 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "compute/arithmetic_version.h"
-#include "format/weights_mark.h"
-#include "weights/local_experts.h"
+#include "open/weights_mark.h"
+#include "weights/experts/local_experts.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 struct Greeting {
   uint64_t arithmetic_version = kArithmeticVersion;
@@ -113,4 +113,4 @@ Message Decode(const Bytes& bytes);
 // How many rows of that width go into one message.
 size_t RowsPerMessage(size_t width);
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -4,10 +4,10 @@
 
 #include "cluster/wire.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 // Loads Open MPI, and joins the job that mpirun has started. Call it at most once. Throws
 // kUnsupported if the program was built without it, or the machine lacks it.
 std::unique_ptr<Wire> OpenMpiWire();
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

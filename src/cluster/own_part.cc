@@ -3,13 +3,13 @@
 #include "base/stopwatch.h"
 #include "cluster/dispatch.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 size_t RoutedLayerAfter(const ModelConfig& config, size_t layer, size_t steps) {
   return config.dense_layers + (layer - config.dense_layers + steps) % config.routed_layers();
 }
 
-Report RunOwnPart(LocalExperts& experts, const Reader& reader, ExpertCall call) {
+Report RunOwnPart(LocalExperts& experts, const io::Reader& reader, ExpertCall call) {
   Report report;
   call.run_jobs = [&report, run = std::move(call.run_jobs)](std::span<const ExpertJob> jobs) {
     const Stopwatch clock;
@@ -17,13 +17,13 @@ Report RunOwnPart(LocalExperts& experts, const Reader& reader, ExpertCall call) 
     report.running.seconds += clock.seconds();
     for (const ExpertJob& job : jobs) report.running.amount += WorkOf(job.choices.size());
   };
-  const ReadDemand before = reader.Demand();
+  const io::ReadDemand before = reader.Demand();
   experts.Run(call);
-  const ReadDemand after = reader.Demand();
+  const io::ReadDemand after = reader.Demand();
 
   const Catalog& catalog = experts.catalog();
   report.counts = experts.counts();
-  report.reading = {static_cast<double>(after.bytes - before.bytes) / catalog.LargestExpertImage(),
+  report.reading = {static_cast<double>(after.bytes - before.bytes) / catalog.LargestExpertBytes(),
                     after.seconds - before.seconds};
   for (size_t steps = 1; steps <= Report::kLayersAhead; ++steps) {
     const std::vector<Readiness> more =
@@ -33,4 +33,4 @@ Report RunOwnPart(LocalExperts& experts, const Reader& reader, ExpertCall call) 
   return report;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

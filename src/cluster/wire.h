@@ -6,9 +6,9 @@
 
 #include "base/bytes.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
-struct Letter {
+struct Frame {
   size_t from = 0;
   Bytes bytes;
 };
@@ -27,7 +27,7 @@ class Wire {
   // Moves what is being sent, and returns the size of the letters that are left.
   virtual size_t Flush() = 0;
   // A letter that has arrived. While it is not called, large ones wait at their senders.
-  virtual std::optional<Letter> Poll() = 0;
+  virtual std::optional<Frame> Poll() = 0;
   // Whether a letter has begun to arrive.
   virtual bool is_receiving() const = 0;
 
@@ -35,4 +35,4 @@ class Wire {
   virtual void Close() = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

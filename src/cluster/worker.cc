@@ -4,10 +4,10 @@
 #include <array>
 #include <utility>
 
+#include "cluster/handshake.h"
 #include "cluster/own_part.h"
-#include "cluster/roll_call.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 // The link wakes it for anything that happens, so this only bounds one wait.
@@ -21,7 +21,7 @@ void SendToLeader(Link& link, const Message& message) {
 
 class Worker {
  public:
-  Worker(Link& link, ExpertHost& host, const Reader& reader)
+  Worker(Link& link, ExpertHost& host, const io::Reader& reader)
       : link_(link), host_(host), reader_(reader) {}
 
   // What belongs to a layer that failed early is passed over here.
@@ -38,9 +38,9 @@ class Worker {
   // Its spans are valid until the next call.
   Message Await() {
     while (true) {
-      std::optional<Letter> letter = link_.Receive(kLongWaitS);
-      if (!letter) continue;
-      latest_ = std::move(letter->bytes);
+      std::optional<Frame> frame = link_.Receive(kLongWaitS);
+      if (!frame) continue;
+      latest_ = std::move(frame->bytes);
       return Decode(latest_);
     }
   }
@@ -103,13 +103,13 @@ class Worker {
 
   Link& link_;
   ExpertHost& host_;
-  const Reader& reader_;
+  const io::Reader& reader_;
   Bytes latest_;
 };
 
 }  // namespace
 
-void RunWorker(Link& link, ExpertHost& host, const Reader& reader, const WeightsMark& mark) {
+void RunWorker(Link& link, ExpertHost& host, const io::Reader& reader, const WeightsMark& mark) {
   try {
     SendToLeader(link, MakeGreeting(host.experts().catalog(), mark, host.backend()));
     Worker(link, host, reader).Run();
@@ -132,4 +132,4 @@ void SendCurrentFailure(Link& link) {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 
-#include "base/layer_shapes.h"
 #include "base/memory_pool.h"
-#include "compute/views.h"
+#include "tensor/layer_shapes.h"
+#include "tensor/views.h"
 
 namespace deltafin {
 
@@ -113,9 +113,10 @@ class Backend {
   virtual void ApplyGelu(Gelu kind, Rows x) = 0;
   // out = weight * x / sqrt(mean(x^2) + eps). `out` may be `x`.
   virtual void RmsNorm(Rows x, const float* weight, float eps, Rows out) = 0;
-  // Rotary positions. `turns` has, for each row, the cosine and the sine for each of some adjacent
-  // pairs of values. They turn that many pairs at the end of each head of `head_dim` values.
-  virtual void Rotate(Rows turns, size_t head_dim, Rows x) = 0;
+  // Rotary positions. `cos_sin` has, for each row, the cosine and the sine for each of some
+  // adjacent pairs of values. They turn that many pairs at the end of each head of `head_dim`
+  // values.
+  virtual void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) = 0;
   // Attention residuals: out = sum_j a_j c_j over any number of candidates c, where
   // a = softmax_j(dot(probe, c_j) / sqrt(mean(c_j^2) + eps)).
   virtual void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,

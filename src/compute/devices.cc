@@ -1,4 +1,4 @@
-#include "engine/device.h"
+#include "compute/devices.h"
 
 #include <algorithm>
 #include <cctype>
@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "compute/cpu/cpu_backend.h"
-#include "compute/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/cuda_backend.h"
 
 namespace deltafin {
 namespace {

@@ -1,4 +1,4 @@
-#include "compute/cpu/routing.h"
+#include "compute/routing.h"
 
 #include <algorithm>
 #include <cmath>

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "base/layer_shapes.h"
+#include "tensor/layer_shapes.h"
 
 namespace deltafin::cpu {
 

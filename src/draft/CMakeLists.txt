@@ -1,1 +1,1 @@
-deltafin_layer(draft USES base model text LIBRARIES deltafin_plan)
+deltafin_layer(draft USES runtime text LIBRARIES deltafin_plan)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 // It remembers about 25 misses, or else 500 hits.
@@ -32,4 +32,4 @@ double Acceptance::Calibrate(double stated_chance) const {
   return 1 - (1 - chance) * (misses_ + kBelief) / (stated_misses + kBelief);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace deltafin {
+namespace deltafin::draft {
 
 // How a drafter's own chances have compared with what K3 then wrote, lately.
 class Acceptance {
@@ -22,4 +22,4 @@ class Acceptance {
   double luck_of_misses_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "base/token.h"
-#include "model/draft_cache.h"
+#include "model/drafters/draft_cache.h"
 #include "weights/memory_plan.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 // A text to be continued. K3 has chosen its last token, and not yet processed it.
 struct DraftText {
@@ -59,4 +59,4 @@ class Drafter {
   virtual bool Unload() { return false; }
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/timeline.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 constexpr size_t kForcedDrafts = 7;
@@ -46,7 +46,7 @@ std::vector<TokenId> Drafting::ChooseFor(DraftText text, size_t sequences,
   double second_rate = 1;
   for (Entry& entry : entries_) {
     Score(entry, text);
-    if (entry.has_failed || entry.back_off.is_resting() ||
+    if (entry.has_failed || entry.cooldown.is_resting() ||
         (sequences > 1 && !entry.drafter->suits_company()))
       continue;
     const size_t usable = is_forced_                      ? most
@@ -64,7 +64,7 @@ std::vector<TokenId> Drafting::ChooseFor(DraftText text, size_t sequences,
   }
   if (best.entry != nullptr) {
     // What the same tokens would have taken without this drafter, less what they take.
-    best.entry->back_off.Credit((best.rate / second_rate - 1) * best.cost *
+    best.entry->cooldown.Credit((best.rate / second_rate - 1) * best.cost *
                                 costs.PlainSeconds().value_or(0));
   }
   return best.drafts;
@@ -95,9 +95,9 @@ Proposal Drafting::Ask(Entry& entry, const DraftText& text, const HasRoom& has_r
   Proposal proposal = drafter.Propose(text);
   const double seconds = setting_.now_s() - start_s;
   if (!was_loaded && drafter.held_bytes() > 0) {
-    entry.back_off.NoteLoading(seconds);
+    entry.cooldown.NoteLoading(seconds);
   } else {
-    entry.back_off.Charge(seconds);
+    entry.cooldown.Charge(seconds);
   }
   if (std::ranges::any_of(proposal, [](const Guess& guess) { return std::isnan(guess.chance); })) {
     throw Error(ErrorKind::kCorrupt, "its results are not finite, so its weights are damaged");
@@ -138,10 +138,10 @@ void Drafting::RecordPass(std::span<const size_t> rows, double seconds) {
   if (!plain_s) return;
   for (Entry& entry : entries_) {
     if (const size_t bytes = entry.drafter->held_bytes(); bytes > 0) {
-      entry.back_off.Charge(std::max(setting_.cost_of_holding(bytes), kLeastCostOfHolding) *
+      entry.cooldown.Charge(std::max(setting_.cost_of_holding(bytes), kLeastCostOfHolding) *
                             seconds);
     }
-    if (!entry.back_off.Settle(seconds, *plain_s * rows.size())) continue;
+    if (!entry.cooldown.Settle(seconds, *plain_s * rows.size())) continue;
     entry.drafter->Rest();
     entry.acceptance = {};
     entry.made.clear();
@@ -196,4 +196,4 @@ void Drafting::GiveUp(Entry& entry, const std::exception& error) {
   Notice(fmt::format("going on without {}: {}", entry.drafter->name(), error.what()));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "draft/acceptance.h"
-#include "draft/back_off.h"
+#include "draft/cooldown.h"
 #include "draft/drafter.h"
 #include "draft/options.h"
 #include "draft/pass_costs.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 using Drafters = std::vector<std::unique_ptr<Drafter>>;
 
@@ -60,7 +60,7 @@ class Drafting {
   struct Entry {
     std::unique_ptr<Drafter> drafter;
     Acceptance acceptance;
-    BackOff back_off;
+    Cooldown cooldown;
     std::map<uint64_t, Made> made;  // By sequence.
     bool has_failed = false;
     bool has_lacked_room = false;
@@ -87,4 +87,4 @@ class Drafting {
   std::map<size_t, PassCosts> costs_;  // By the octave of the number of sequences.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 DsparkConfig Checked(DsparkConfig config, const ModelFiles& files, const ModelConfig& target) {
@@ -54,4 +54,4 @@ Proposal DsparkDrafter::Propose(const DraftText& text) {
   return proposal;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

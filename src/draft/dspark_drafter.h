@@ -1,10 +1,10 @@
 #pragma once
 
 #include "draft/drafter.h"
-#include "model/dspark.h"
-#include "model/loaded_model.h"
+#include "model/drafters/dspark.h"
+#include "runtime/loaded_model.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 class DsparkDrafter final : public Drafter {
  public:
@@ -35,4 +35,4 @@ class DsparkDrafter final : public Drafter {
   Dspark dspark_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 constexpr size_t kShortestMatch = 2;
@@ -32,4 +32,4 @@ Proposal LookupDrafter::Propose(const DraftText& text) {
   return proposal;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

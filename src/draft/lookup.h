@@ -2,7 +2,7 @@
 
 #include "draft/drafter.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 // Finds the longest end of the text that has come before, and proposes what followed it then.
 class LookupDrafter final : public Drafter {
@@ -11,4 +11,4 @@ class LookupDrafter final : public Drafter {
   Proposal Propose(const DraftText& text) override;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

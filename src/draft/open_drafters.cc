@@ -5,11 +5,11 @@
 #include "draft/dspark_drafter.h"
 #include "draft/lookup.h"
 #include "draft/qwen_drafter.h"
-#include "format/open_model.h"
-#include "format/store/manifest.h"
+#include "open/open_model.h"
 #include "plan/displacement.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 namespace fs = std::filesystem;
@@ -46,7 +46,8 @@ class Opener {
     if (dspark != nullptr)
       return std::make_unique<DsparkDrafter>(std::move(*dspark), files, model_);
     if (!tokenizer_)
-      tokenizer_ = std::make_shared<const Tokenizer>(Tokenizer::Load(FindModelFiles(path_)));
+      tokenizer_ =
+          std::make_shared<const text::Tokenizer>(text::Tokenizer::Load(FindModelFiles(path_)));
     return std::make_unique<QwenDrafter>(std::get<QwenConfig>(std::move(config)), files, model_,
                                          tokenizer_);
   }
@@ -54,7 +55,7 @@ class Opener {
   LoadedModel& model_;
   fs::path path_;
   DraftMode mode_;
-  std::shared_ptr<const Tokenizer> tokenizer_;
+  std::shared_ptr<const text::Tokenizer> tokenizer_;
 };
 
 }  // namespace
@@ -76,9 +77,9 @@ Drafters OpenDrafters(LoadedModel& model, const fs::path& path, const DraftOptio
   }
 
   bool has_found = false;
-  for (const auto& [kind, name] : {std::pair(DraftMode::kDspark, kDsparkModel),
-                                   {DraftMode::kQwen, kSmallQwenModel},
-                                   {DraftMode::kQwen, kLargeQwenModel}}) {
+  for (const auto& [kind, name] : {std::pair(DraftMode::kDspark, store::kDsparkModel),
+                                   {DraftMode::kQwen, store::kSmallQwenModel},
+                                   {DraftMode::kQwen, store::kLargeQwenModel}}) {
     if (!opener.Wants(kind) || (!is_auto && !drafters.empty())) continue;
     has_found |=
         opener.Try([&, wanted = name] { return ModelFiles::FindBeside(path, wanted); }, drafters);
@@ -96,7 +97,7 @@ Drafters OpenDrafters(LoadedModel& model, const fs::path& path, const DraftOptio
 DraftSetting SettingOf(LoadedModel& model) {
   return {model.config().router, model.config().vocab,
           [clock = Stopwatch()] { return clock.seconds(); },
-          [&model](size_t bytes) { return DisplacementCost(model, bytes); }};
+          [&model](size_t bytes) { return plan::DisplacementCost(model, bytes); }};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "draft/drafting.h"
-#include "model/loaded_model.h"
+#include "runtime/loaded_model.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 // The drafters that the options call for, of the model at that path. It reads no weights. One that
 // is asked for and missing, or that is there and will not do, costs a notice.
@@ -15,4 +15,4 @@ Drafters OpenDrafters(LoadedModel& model, const std::filesystem::path& path,
 // The model must outlive it.
 DraftSetting SettingOf(LoadedModel& model);
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

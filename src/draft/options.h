@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-namespace deltafin {
+namespace deltafin::draft {
 
 inline constexpr size_t kMostDrafts = 63;  // With the token before them, 64 rows.
 
@@ -17,4 +17,4 @@ struct DraftOptions {
   std::optional<size_t> width;                 // The most drafts of a request in one pass.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -6,7 +6,7 @@
 
 #include "plan/pass_time.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 constexpr size_t kLeastPlainPasses = 2;
@@ -42,8 +42,9 @@ double PassCosts::Fit::Slope(double expected) const {
 }
 
 double PassCosts::Spread(size_t rows) const {
-  return router_.top_k < router_.experts ? ExpectDistinctExperts(router_, rows) / router_.top_k
-                                         : rows;
+  return router_.top_k < router_.experts
+             ? plan::ExpectDistinctExperts(router_, rows) / router_.top_k
+             : rows;
 }
 
 void PassCosts::Record(std::span<const size_t> rows, double seconds) {
@@ -90,4 +91,4 @@ size_t PassCosts::AllowedRows() const {
   return is_plain_due ? 1 : static_cast<size_t>(kWidening * widest_);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -6,9 +6,9 @@
 #include <optional>
 #include <span>
 
-#include "base/layer_shapes.h"
+#include "tensor/layer_shapes.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 // What passes of decoding have taken, by their width, for about one number of sequences. Some share
 // of a pass grows with the distinct experts of its rows. That share is measured for each octave of
@@ -48,4 +48,4 @@ class PassCosts {
   std::array<Fit, 8> octaves_{};
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -2,14 +2,15 @@
 
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 QwenDrafter::QwenDrafter(QwenConfig config, const std::shared_ptr<const ModelFiles>& files,
-                         LoadedModel& model, std::shared_ptr<const Tokenizer> tokenizer)
+                         LoadedModel& model, std::shared_ptr<const text::Tokenizer> tokenizer)
     : name_(fmt::format("Qwen ({})", files->name())),
       qwen_(std::move(config), files, model.backend()),
-      bridge_(std::move(tokenizer), JsonTokenizer::Parse(files->ReadText("tokenizer.json"),
-                                                         "tokenizer.json of " + files->name())) {
+      bridge_(std::move(tokenizer),
+              text::JsonTokenizer::Parse(files->ReadText("tokenizer.json"),
+                                         "tokenizer.json of " + files->name())) {
   const QwenConfig& own = qwen_.config();
   RequireWithinScratch(*files, model.config().WidestRow(), 2 * own.head_dim,
                        std::max({own.hidden, own.mlp_hidden, own.heads * own.head_dim}));
@@ -31,4 +32,4 @@ Proposal QwenDrafter::Propose(const DraftText& text) {
                           [&](std::span<const TokenId> ids) { return qwen_.NextLogits(ids); });
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -1,16 +1,16 @@
 #pragma once
 
 #include "draft/text_bridge.h"
-#include "model/loaded_model.h"
-#include "model/qwen.h"
+#include "model/drafters/qwen.h"
+#include "runtime/loaded_model.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 class QwenDrafter final : public Drafter {
  public:
   // `tokenizer` is that of the model, which must outlive it. Throws if the files will not do.
   QwenDrafter(QwenConfig config, const std::shared_ptr<const ModelFiles>& files, LoadedModel& model,
-              std::shared_ptr<const Tokenizer> tokenizer);
+              std::shared_ptr<const text::Tokenizer> tokenizer);
 
   std::string name() const override { return name_; }
   bool suits_company() const override { return false; }
@@ -26,4 +26,4 @@ class QwenDrafter final : public Drafter {
   TextBridge bridge_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -5,7 +5,7 @@
 
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 constexpr size_t kWindowTokens = 1024;
@@ -24,7 +24,7 @@ Guess Likeliest(std::span<const float> logits) {
 std::vector<TokenId> TextBridge::Translate(std::span<const TokenId> tokens) const {
   const size_t start =
       RoundDown(tokens.size() - std::min(tokens.size(), kWindowTokens), kWindowTokens);
-  StreamDecoder decoder(*ours_);
+  text::StreamDecoder decoder(*ours_);
   std::string text;
   for (const TokenId token : tokens.subspan(start)) text += decoder.Push(token);
   return decoder.Finish().empty() ? theirs_.Encode(text) : std::vector<TokenId>();
@@ -48,8 +48,8 @@ Proposal TextBridge::Continue(std::vector<TokenId> translated, size_t most,
     chances.push_back(guess.chance);
     chances.resize(bytes.size(), 1);
     // K3 has ended a token here, so the new text is encoded alone, and cannot merge with the old.
-    ids = ours_->Encode(bytes.substr(0, FindInvalidUtf8(bytes).value_or(bytes.size())),
-                        Tokenizer::Mode::kSpecial);
+    ids = ours_->Encode(bytes.substr(0, text::FindInvalidUtf8(bytes).value_or(bytes.size())),
+                        text::Tokenizer::Mode::kSpecial);
   }
 
   Proposal proposal;
@@ -62,4 +62,4 @@ Proposal TextBridge::Continue(std::vector<TokenId> translated, size_t most,
   return proposal;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

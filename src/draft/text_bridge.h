@@ -4,17 +4,17 @@
 #include <utility>
 
 #include "draft/drafter.h"
-#include "text/json_tokenizer.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/json_tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 
 // Lets a model with another vocabulary draft for K3, by way of the text.
 class TextBridge {
  public:
   using NextLogits = std::function<std::vector<float>(std::span<const TokenId> text)>;
 
-  TextBridge(std::shared_ptr<const Tokenizer> ours, JsonTokenizer theirs)
+  TextBridge(std::shared_ptr<const text::Tokenizer> ours, text::JsonTokenizer theirs)
       : ours_(std::move(ours)), theirs_(std::move(theirs)) {}
 
   // The other model's tokens for the last one to two thousand of K3's. Their start moves seldom, so
@@ -26,8 +26,8 @@ class TextBridge {
   Proposal Continue(std::vector<TokenId> translated, size_t most, const NextLogits& next) const;
 
  private:
-  std::shared_ptr<const Tokenizer> ours_;
-  JsonTokenizer theirs_;
+  std::shared_ptr<const text::Tokenizer> ours_;
+  text::JsonTokenizer theirs_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -1,1 +1,1 @@
-deltafin_layer(engine USES base draft plan text LIBRARIES deltafin_cluster deltafin_hub deltafin_model deltafin_cuda)
+deltafin_layer(engine USES base draft plan text LIBRARIES deltafin_cluster deltafin_hub)

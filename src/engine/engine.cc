@@ -6,13 +6,13 @@
 #include "base/fail.h"
 #include "cluster/cluster.h"
 #include "draft/open_drafters.h"
-#include "engine/cache_folder.h"
-#include "engine/load.h"
-#include "engine/saved_heat.h"
+#include "engine/loading/cache_folder.h"
+#include "engine/loading/load.h"
+#include "engine/loading/saved_heat.h"
 #include "engine/scheduler.h"
 #include "hub/expert_stream.h"
-#include "model/loaded_model.h"
 #include "plan/sharing.h"
+#include "runtime/loaded_model.h"
 
 namespace deltafin {
 namespace {
@@ -23,7 +23,7 @@ constexpr size_t kUsualContext = 2048;
 size_t ChooseParallel(LoadedModel& model, const EngineOptions& options) {
   if (options.parallel) return *options.parallel;
   const size_t context = std::min(kUsualContext, model.config().context);
-  return ChooseSharing(model, context, options.most_requests).requests;
+  return plan::ChooseSharing(model, context, options.most_requests).requests;
 }
 
 std::unique_ptr<PrefixCache> OpenPrefixCache(LoadedModel& model, const EngineOptions& options,
@@ -41,32 +41,32 @@ std::unique_ptr<PrefixCache> OpenPrefixCache(LoadedModel& model, const EngineOpt
   return std::make_unique<PrefixCache>(model, std::move(folder), options.most_requests > 1);
 }
 
-std::unique_ptr<Scheduler> MakeScheduler(LoadedModel& model, Sight& sight,
+std::unique_ptr<Scheduler> MakeScheduler(LoadedModel& model, VisionEncoder& encoder,
                                          const EngineOptions& options) {
   const size_t parallel = ChooseParallel(model, options);
-  Drafting drafting(OpenDrafters(model, options.model, options.draft), options.draft,
-                    SettingOf(model));
+  draft::Drafting drafting(draft::OpenDrafters(model, options.model, options.draft), options.draft,
+                           draft::SettingOf(model));
   std::unique_ptr<PrefixCache> prefixes = OpenPrefixCache(model, options, drafting.cache_shape());
-  return std::make_unique<Scheduler>(model, sight, parallel, std::move(prefixes),
+  return std::make_unique<Scheduler>(model, encoder, parallel, std::move(prefixes),
                                      std::move(drafting));
 }
 
 }  // namespace
 
 Engine::Engine(const EngineOptions& options)
-    : Engine(LoadModel(OpenModelToRun(options.model), options), options) {}
+    : Engine(LoadModel(hub::OpenModelToRun(options.model), options), options) {}
 
 Engine::Engine(std::unique_ptr<LoadedModel> model, const EngineOptions& options)
     : model_(std::move(model)),
       saved_heat_(std::make_unique<SavedHeat>(options, model_->own_experts())),
-      sight_(std::make_unique<Sight>(*model_, options.model)),
-      scheduler_(MakeScheduler(*model_, *sight_, options)),
+      encoder_(std::make_unique<VisionEncoder>(*model_, options.model)),
+      scheduler_(MakeScheduler(*model_, *encoder_, options)),
       spine_(options.spine),
       pace_gb_s_(options.pace_gb_s),
       demand_of_loading_(model_->reader().Demand()),
       signature_(MakerOf(*model_, spine_).Signature()),
       device_(model_->backend().Describe()) {
-  if (Cluster* cluster = model_->cluster()) cluster->ShareHeat();
+  if (cluster::Cluster* cluster = model_->cluster()) cluster->ShareHeat();
   if (const std::string& caution = model_->catalog().provenance.caution; !caution.empty()) {
     Notice(caution);
   }
@@ -80,19 +80,19 @@ Engine::Engine(std::unique_ptr<LoadedModel> model, const EngineOptions& options)
 }
 
 Engine::Engine(std::unique_ptr<LoadedModel> model, size_t parallel)
-    : Engine(std::move(model), parallel, Drafting()) {}
+    : Engine(std::move(model), parallel, draft::Drafting()) {}
 
-Engine::Engine(std::unique_ptr<LoadedModel> model, size_t parallel, Drafting drafting)
+Engine::Engine(std::unique_ptr<LoadedModel> model, size_t parallel, draft::Drafting drafting)
     : model_(std::move(model)),
-      sight_(std::make_unique<Sight>(*model_, "")),
+      encoder_(std::make_unique<VisionEncoder>(*model_, "")),
       scheduler_(
-          std::make_unique<Scheduler>(*model_, *sight_, parallel, nullptr, std::move(drafting))),
+          std::make_unique<Scheduler>(*model_, *encoder_, parallel, nullptr, std::move(drafting))),
       demand_of_loading_(model_->reader().Demand()),
       device_(model_->backend().Describe()) {}
 
 Engine::~Engine() = default;
 
-void Engine::Check(const Generation& generation) const {
+void Engine::Check(const GenerateRequest& generation) const {
   model_->catalog().provenance.watch.RequireUnchanged();
   const ModelConfig& config = model_->config();
   if (generation.prompt.empty()) {
@@ -105,17 +105,17 @@ void Engine::Check(const Generation& generation) const {
   for (const TokenId token : generation.prompt) config.RequireInVocabulary(token);
   model_->RequireContext(generation.prompt.size());
   if (const std::span<const PromptImage> images = generation.images; !images.empty()) {
-    model_->RequireRoom(model_->NeedOfPass(1, generation.prompt.size()) + sight_->Need(images),
+    model_->RequireRoom(model_->NeedOfPass(1, generation.prompt.size()) + encoder_->Need(images),
                         "this model and the prompt's images");
   }
-  generation.steering.RequireWithin(config.vocab);
+  generation.logits_processor.RequireWithin(config.vocab);
 }
 
 void Engine::RequireRoomFor(const PromptImage& image) const {
-  model_->RequireRoom(model_->NeedOfPass(1, image.rows) + sight_->Need({&image, 1}), image.name);
+  model_->RequireRoom(model_->NeedOfPass(1, image.rows) + encoder_->Need({&image, 1}), image.name);
 }
 
-void Engine::Submit(Generation generation) {
+void Engine::Submit(GenerateRequest generation) {
   Check(generation);
   scheduler_->Add(std::move(generation));
 }
@@ -128,7 +128,7 @@ void Engine::Step(const std::function<void()>& meanwhile) {
 }
 
 void Engine::RequireRanks() const {
-  if (const Cluster* cluster = model_->cluster()) cluster->link().RequireAll();
+  if (const cluster::Cluster* cluster = model_->cluster()) cluster->link().RequireAll();
 }
 
 void Engine::SetAside(size_t bytes, std::string_view purpose) {
@@ -140,17 +140,17 @@ void Engine::SetAside(size_t bytes, std::string_view purpose) {
   set_aside_ = model_->backend().host_memory().Reserve(bytes, purpose);
 }
 
-Outcome Engine::Generate(Generation generation) {
-  const auto ended = std::make_shared<std::optional<Outcome>>();
-  generation.on_end = [ended](Outcome outcome) { *ended = std::move(outcome); };
+GenerateResult Engine::Generate(GenerateRequest generation) {
+  const auto ended = std::make_shared<std::optional<GenerateResult>>();
+  generation.on_end = [ended](GenerateResult outcome) { *ended = std::move(outcome); };
   Submit(std::move(generation));
-  std::optional<Outcome>& outcome = *ended;
+  std::optional<GenerateResult>& outcome = *ended;
   while (!outcome) Step();
   if (outcome->error) std::rethrow_exception(outcome->error);
   return std::move(*outcome);
 }
 
-const ImageIntake& Engine::images() const { return sight_->intake(); }
+const ImageIntake& Engine::images() const { return encoder_->intake(); }
 size_t Engine::unfinished() const { return scheduler_->unfinished(); }
 size_t Engine::longest_context() const { return model_->longest_context(); }
 size_t Engine::vocabulary_size() const { return model_->config().vocab; }
@@ -160,7 +160,7 @@ EngineStats Engine::Stats() const {
   ExpertCounts experts = model_->own_experts().counts();
   std::vector<EngineStats::Rank> ranks;
   bool is_verified = model_->catalog().provenance.is_verified;
-  if (const Cluster* cluster = model_->cluster()) {
+  if (const cluster::Cluster* cluster = model_->cluster()) {
     is_verified = cluster->is_verified();
     for (const auto& [host, member, counts, traffic] : cluster->Stats()) {
       if (!ranks.empty()) experts += counts;
@@ -169,7 +169,7 @@ EngineStats Engine::Stats() const {
                        traffic.received_bytes});
     }
   }
-  const ReadDemand demand = model_->reader().Demand();
+  const io::ReadDemand demand = model_->reader().Demand();
   EngineStats stats = {.device = device_,
                        .spine = spine_,
                        .cache_type = model_->config().mla.cache_type,
@@ -183,7 +183,7 @@ EngineStats Engine::Stats() const {
                        .expert_reads = experts.reads,
                        .expert_bytes_read = experts.bytes_read,
                        .guesses = experts.guesses,
-                       .guesses_used = experts.guesses_used,
+                       .prefetches_used = experts.prefetches_used,
                        .demand_s = demand.seconds - demand_of_loading_.seconds,
                        .demand_bytes = demand.bytes - demand_of_loading_.bytes,
                        .spine_bytes_read = model_->weights().spine().bytes_read(),

@@ -6,22 +6,24 @@
 #include <vector>
 
 #include "base/memory_pool.h"
-#include "engine/generation.h"
+#include "engine/generate.h"
 #include "engine/options.h"
-#include "io/reader.h"
+#include "io/reader/reader.h"
 
 namespace deltafin {
 
+namespace draft {
 class Drafting;
+}
 class ImageIntake;
 class LoadedModel;
 class SavedHeat;
 class Scheduler;
-class Sight;
+class VisionEncoder;
 
 // Totals since loading.
 struct EngineStats {
-  using Drive = DriveUse;
+  using Drive = io::DriveUse;
   struct Tier {
     bool is_vram = false;
     size_t budget_bytes = 0;
@@ -54,7 +56,7 @@ struct EngineStats {
   uint64_t experts_fetched = 0;  // From the hub.
   uint64_t fetched_bytes = 0;
   uint64_t guesses = 0;
-  uint64_t guesses_used = 0;
+  uint64_t prefetches_used = 0;
   // The time during which an expert or an embedding row was awaited, and what those reads
   // delivered.
   double demand_s = 0;
@@ -76,17 +78,17 @@ class Engine {
   Engine(std::unique_ptr<LoadedModel> model, const EngineOptions& options);
   // It saves nothing, takes no images, and has no drafters but those of `drafting`.
   explicit Engine(std::unique_ptr<LoadedModel> model, size_t parallel = 1);
-  Engine(std::unique_ptr<LoadedModel> model, size_t parallel, Drafting drafting);
+  Engine(std::unique_ptr<LoadedModel> model, size_t parallel, draft::Drafting drafting);
   ~Engine();
 
   // Throws kInvalidInput for a prompt that is empty, too long or has an unknown id, and
   // kOutOfMemory for one that the budgets cannot hold. Running out of either later only ends the
   // text.
-  void Check(const Generation& generation) const;
+  void Check(const GenerateRequest& generation) const;
   // Throws kOutOfMemory if the budgets could not hold even a prompt of that image alone.
   void RequireRoomFor(const PromptImage& image) const;
   // Checks a request, and queues it.
-  void Submit(Generation generation);
+  void Submit(GenerateRequest generation);
   // Lets requests join and leave, and runs one pass. If a shared pass fails, its requests are
   // retried, and only one that also fails by itself ends with the error. `meanwhile` is called
   // several times in each layer, and may use the const functions. Throws like RequireRanks.
@@ -97,7 +99,7 @@ class Engine {
   // kOutOfMemory if no request could then run.
   void SetAside(size_t bytes, std::string_view purpose);
   // Submits, and steps until that request has ended. Throws its error.
-  Outcome Generate(Generation generation);
+  GenerateResult Generate(GenerateRequest generation);
 
   const ImageIntake& images() const;
   size_t unfinished() const;
@@ -114,12 +116,12 @@ class Engine {
  private:
   std::unique_ptr<LoadedModel> model_;
   std::unique_ptr<SavedHeat> saved_heat_;
-  std::unique_ptr<Sight> sight_;
+  std::unique_ptr<VisionEncoder> encoder_;
   std::unique_ptr<Scheduler> scheduler_;
   Buffer set_aside_;
   SpineForm spine_ = SpineForm::kBf16;
   std::vector<double> pace_gb_s_;
-  ReadDemand demand_of_loading_;
+  io::ReadDemand demand_of_loading_;
   uint64_t signature_ = 0;
   std::string device_;
 };

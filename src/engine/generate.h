@@ -9,15 +9,15 @@
 #include <vector>
 
 #include "base/cancellation.h"
-#include "engine/prompt_image.h"
-#include "engine/sampler.h"
-#include "engine/steering.h"
+#include "engine/images/prompt_image.h"
+#include "engine/sampling/logits_processor.h"
+#include "engine/sampling/sampler.h"
 
 namespace deltafin {
 
 enum class Ending { kStop, kLength, kCancelled, kFailed };
 
-struct Outcome {
+struct GenerateResult {
   std::vector<TokenId> tokens;
   Ending ending = Ending::kLength;
   std::exception_ptr error;  // With kFailed.
@@ -38,12 +38,12 @@ struct Requester {
 };
 
 // One request to the engine. Its functions are called on the engine's thread.
-struct Generation {
+struct GenerateRequest {
   std::vector<TokenId> prompt;
   std::vector<PromptImage> images;  // In order.
   size_t max_new = SIZE_MAX;        // With 0, the prompt is only computed and saved.
   Sampling sampling;
-  Steering steering;
+  LogitsProcessor logits_processor;
   const Cancellation* cancellation = nullptr;
   // Ascending lengths of the prompt at which later prompts are likely to leave it.
   std::vector<size_t> save_at;
@@ -60,7 +60,7 @@ struct Generation {
   std::function<void(size_t position, size_t layer, std::span<const uint32_t> experts)> on_route;
   // Gets each token, a stop token too, and the model's own logits for it. Returns whether to go on.
   std::function<bool(TokenId token, std::span<const float> logits)> on_token;
-  std::function<void(Outcome outcome)> on_end;
+  std::function<void(GenerateResult outcome)> on_end;
 
   size_t ImageBytes() const {
     size_t bytes = 0;

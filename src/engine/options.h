@@ -5,14 +5,16 @@
 #include <optional>
 #include <vector>
 
-#include "base/layer_shapes.h"
-#include "base/spine_form.h"
+#include "compute/devices.h"
 #include "draft/options.h"
-#include "engine/device.h"
+#include "tensor/layer_shapes.h"
+#include "tensor/spine_form.h"
 
 namespace deltafin {
 
+namespace cluster {
 class Link;
+}
 
 // What is left empty is fitted to the machine.
 struct EngineOptions {
@@ -28,7 +30,7 @@ struct EngineOptions {
   size_t context = 1;             // The longest sequence that is sure to come.
   size_t caller_bytes = 0;        // What the caller will take of the RAM budget after loading.
 
-  DraftOptions draft;
+  draft::DraftOptions draft;
   std::optional<size_t> parallel;   // The most requests that share a pass.
   size_t most_requests = SIZE_MAX;  // That will come at all.
 
@@ -39,7 +41,7 @@ struct EngineOptions {
   // For a job of several ranks.
   std::optional<Device> expert_device;  // A CPU. The default is `device`, or else the best.
   double rank_timeout_s = 30;
-  std::shared_ptr<Link> link;  // TakeRank sets it.
+  std::shared_ptr<cluster::Link> link;  // TakeRank sets it.
 };
 
 inline bool IsExact(SpineForm spine, CacheType cache_type) {

@@ -42,15 +42,15 @@ bool PassRunner::HasRoom(std::span<const Part> parts, const MemoryNeed& besides)
   for (const Part& part : parts) {
     size.rows += CountRows(part);
     size.logit_rows += 1 + part.drafts.size();
-    bytes += part.job->GrowthBytes(CountRows(part)) + part.state_copies * copy_bytes;
-    if (size.tentative) bytes += part.job->TentativeBytes(CountRows(part));
+    bytes += part.sequence->GrowthBytes(CountRows(part)) + part.state_copies * copy_bytes;
+    if (size.tentative) bytes += part.sequence->TentativeBytes(CountRows(part));
   }
   return model_.model().HasRoom(size, besides + MemoryNeed{bytes});
 }
 
 void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanwhile) {
   const bool all_decode =
-      std::ranges::all_of(parts, [](const Part& part) { return part.job->is_decoding(); });
+      std::ranges::all_of(parts, [](const Part& part) { return part.sequence->is_decoding(); });
   if (all_decode && !drafting_.empty() && !std::exchange(have_drafts_failed_, false))
     AddDrafts(parts);
 
@@ -67,7 +67,7 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
   try {
     model_.catalog().provenance.watch.RequireUnchanged();
   } catch (const Error&) {
-    for (const Part& part : parts) part.job->Fail(std::current_exception());
+    for (const Part& part : parts) part.sequence->Fail(std::current_exception());
     return;
   }
   ++counts_.passes;
@@ -83,19 +83,19 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
 // halves of the pass are tried apart, and a job fails only when it has been alone.
 void PassRunner::Blame(std::span<const Part> parts, const std::exception_ptr& error) {
   if (parts.size() == 1 || IsOfAllJobs(error)) {
-    for (const Part& part : parts) part.job->Fail(error);
+    for (const Part& part : parts) part.sequence->Fail(error);
     return;
   }
   for (size_t index = 0; index < parts.size(); ++index) {
     if (index == 0 || index == parts.size() / 2) ++trials_;
-    parts[index].job->PutOnTrial(trials_, parts[index].rows);
+    parts[index].sequence->PutOnTrial(trials_, parts[index].rows);
   }
 }
 
 void PassRunner::AddDrafts(std::vector<Part>& parts) {
-  std::vector<DraftText> texts;
+  std::vector<draft::DraftText> texts;
   for (const Part& part : parts) {
-    DraftText& text = texts.emplace_back(part.job->TextToContinue());
+    draft::DraftText& text = texts.emplace_back(part.sequence->TextToContinue());
     text.most = std::min(text.most, std::max<size_t>(kMostDraftsInPass / parts.size(), 1));
   }
   std::vector<std::vector<TokenId>> drafts = drafting_.Choose(
@@ -118,20 +118,21 @@ PassRequest PassRunner::MakeRequest(std::span<const Part> parts,
   PassRequest request;
   const bool has_drafts = HasDrafts(parts);
   for (const Part& part : parts) {
-    request.segments.push_back(part.job->MakeSegment(part.rows, part.state_copies, part.drafts));
+    request.segments.push_back(
+        part.sequence->MakeSegment(part.rows, part.state_copies, part.drafts));
     request.segments.back().tentative = has_drafts;
   }
   if (const std::span<const size_t> layers = drafting_.tap_layers();
       !layers.empty() && HasRoom(parts, NeedOfTaps(parts))) {
     request.tap_layers.assign(layers.begin(), layers.end());
   }
-  const Cancellation* first = parts.front().job->cancellation();
-  if (std::ranges::all_of(parts,
-                          [&](const Part& part) { return part.job->cancellation() == first; })) {
+  const Cancellation* first = parts.front().sequence->cancellation();
+  if (std::ranges::all_of(
+          parts, [&](const Part& part) { return part.sequence->cancellation() == first; })) {
     request.cancellation = first;
   }
   request.on_progress = [parts, &meanwhile](size_t layer, double share) {
-    for (const Part& part : parts) part.job->ReportProgress(part.rows, layer, share);
+    for (const Part& part : parts) part.sequence->ReportProgress(part.rows, layer, share);
     if (meanwhile) meanwhile();
   };
   return request;
@@ -147,7 +148,7 @@ void PassRunner::Distribute(std::span<const Part> parts, PassResult& result) {
     if (result.dropped[index]) continue;
     const Part& part = parts[index];
     const size_t values = (1 + part.drafts.size()) * config.vocab;
-    const Job::Verdict verdict = part.job->TakeLogits(logits.first(values), part.drafts);
+    const Sequence::Verdict verdict = part.sequence->TakeLogits(logits.first(values), part.drafts);
     counts_.drafted += part.drafts.size();
     counts_.accepted += verdict.accepted;
     shares.push_back({&part, row, part.rows + verdict.kept_drafts,
@@ -161,7 +162,7 @@ void PassRunner::Distribute(std::span<const Part> parts, PassResult& result) {
   };
   std::span<SequenceState> copies = result.state_copies;
   for (const Share& share : shares) {
-    Job& job = *share.part->job;
+    Sequence& sequence = *share.part->sequence;
     std::vector<std::span<const float>> taps;
     taps.reserve(result.taps.size());
     for (const std::vector<float>& all : result.taps) {
@@ -169,13 +170,13 @@ void PassRunner::Distribute(std::span<const Part> parts, PassResult& result) {
           std::span(all).subspan(share.first_row * config.hidden, share.kept_rows * config.hidden));
     }
     if (!taps.empty())
-      drafting_.Observe(taps, job.computed_rows() - share.kept_rows, share.kept_rows,
-                        job.draft_cache(), has_room);
-    job.SaveAfterPass(copies.first(share.part->state_copies), share.last_logits);
+      drafting_.Observe(taps, sequence.computed_rows() - share.kept_rows, share.kept_rows,
+                        sequence.draft_cache(), has_room);
+    sequence.SaveAfterPass(copies.first(share.part->state_copies), share.last_logits);
     copies = copies.subspan(share.part->state_copies);
   }
   for (size_t index = 0; index < parts.size(); ++index) {
-    if (result.dropped[index]) parts[index].job->Cancel();
+    if (result.dropped[index]) parts[index].sequence->Cancel();
   }
 }
 

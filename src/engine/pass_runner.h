@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "draft/drafting.h"
-#include "engine/job.h"
+#include "engine/sequence.h"
 
 namespace deltafin {
 
 // A job's share of a pass.
 struct Part {
-  Job* job = nullptr;
+  Sequence* sequence = nullptr;
   size_t rows = 0;  // Of its own tokens.
   size_t state_copies = 0;
   std::vector<TokenId> drafts;
@@ -28,7 +28,7 @@ struct PassCounts {
 class PassRunner {
  public:
   // The model must outlive it.
-  PassRunner(LoadedModel& model, Drafting drafting)
+  PassRunner(LoadedModel& model, draft::Drafting drafting)
       : model_(model), drafting_(std::move(drafting)) {}
 
   // Whether they would fit, with that much more, if all kept weights gave way.
@@ -36,7 +36,7 @@ class PassRunner {
   // A failure is not thrown. It ends the jobs, or puts them on trial.
   void Run(std::vector<Part> parts, const std::function<void()>& meanwhile);
 
-  Drafting& drafting() { return drafting_; }
+  draft::Drafting& drafting() { return drafting_; }
   const PassCounts& counts() const { return counts_; }
 
  private:
@@ -47,7 +47,7 @@ class PassRunner {
   void Distribute(std::span<const Part> parts, PassResult& result);
 
   LoadedModel& model_;
-  Drafting drafting_;
+  draft::Drafting drafting_;
   PassCounts counts_;
   uint64_t trials_ = 0;
   bool have_drafts_failed_ = false;

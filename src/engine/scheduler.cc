@@ -28,10 +28,10 @@ size_t CountShared(const SequenceInput& a, const SequenceInput& b) {
 
 }  // namespace
 
-Scheduler::Scheduler(LoadedModel& model, Sight& sight, size_t parallel,
-                     std::unique_ptr<PrefixCache> prefixes, Drafting drafting)
+Scheduler::Scheduler(LoadedModel& model, VisionEncoder& encoder, size_t parallel,
+                     std::unique_ptr<PrefixCache> prefixes, draft::Drafting drafting)
     : model_(model),
-      sight_(sight),
+      encoder_(encoder),
       parallel_(parallel),
       prefixes_(std::move(prefixes)),
       runner_(model, std::move(drafting)) {}
@@ -41,14 +41,15 @@ size_t Scheduler::PieceRows(Backend& backend) {
   return kLeastPieceRows * (backend.shares_host_memory() ? 1 : 4);
 }
 
-void Scheduler::Add(Generation generation) {
+void Scheduler::Add(GenerateRequest generation) {
   waiting_.emplace_back(next_number_++, std::move(generation), model_, prefixes_.get());
 }
 
 void Scheduler::Step(const std::function<void()>& meanwhile) {
-  for (std::list<Job>* jobs : {&running_, &waiting_}) {
-    for (Job& job : *jobs) {
-      if (job.cancellation() != nullptr && job.cancellation()->is_requested()) job.Cancel();
+  for (std::list<Sequence>* sequences : {&running_, &waiting_}) {
+    for (Sequence& sequence : *sequences) {
+      if (sequence.cancellation() != nullptr && sequence.cancellation()->is_requested())
+        sequence.Cancel();
     }
   }
   CloseEnded();
@@ -58,98 +59,101 @@ void Scheduler::Step(const std::function<void()>& meanwhile) {
   runner_.Run(PlanPass(), meanwhile);
   CloseEnded();
   // Jobs that a failed pass left unsound wait again. Going backwards keeps their order.
-  for (auto job = running_.end(); job != running_.begin();) {
-    const auto last = std::prev(job);
+  for (auto sequence = running_.end(); sequence != running_.begin();) {
+    const auto last = std::prev(sequence);
     if (last->has_sound_state()) {
-      job = last;
+      sequence = last;
     } else {
       Suspend(last);
     }
   }
 }
 
-void Scheduler::Suspend(std::list<Job>::iterator job) {
-  job->Suspend();
-  waiting_.splice(waiting_.begin(), running_, job);
+void Scheduler::Suspend(std::list<Sequence>::iterator sequence) {
+  sequence->Suspend();
+  waiting_.splice(waiting_.begin(), running_, sequence);
 }
 
 void Scheduler::CloseEnded() {
-  for (std::list<Job>* jobs : {&running_, &waiting_}) {
-    for (auto next = jobs->begin(); next != jobs->end();) {
-      const auto job = next++;
-      if (!job->has_ended()) continue;
-      std::list<Job> ended;
-      ended.splice(ended.end(), *jobs, job);
-      leads_.erase(job->number());
-      runner_.drafting().Forget(job->number());
-      if (jobs == &running_) SendToBack(job->requester(), waiting_);
-      job->Close();
+  for (std::list<Sequence>* sequences : {&running_, &waiting_}) {
+    for (auto next = sequences->begin(); next != sequences->end();) {
+      const auto sequence = next++;
+      if (!sequence->has_ended()) continue;
+      std::list<Sequence> ended;
+      ended.splice(ended.end(), *sequences, sequence);
+      leads_.erase(sequence->number());
+      runner_.drafting().Forget(sequence->number());
+      if (sequences == &running_) SendToBack(sequence->requester(), waiting_);
+      sequence->Close();
     }
   }
 }
 
 void Scheduler::Admit(const std::function<void()>& meanwhile) {
-  const auto is_eligible = [&](const Job& job) { return !job.has_ended() && !AwaitsLeader(job); };
+  const auto is_eligible = [&](const Sequence& sequence) {
+    return !sequence.has_ended() && !AwaitsLeader(sequence);
+  };
   while (true) {
-    const auto job = ChooseNext(waiting_, running_, is_eligible);
-    if (job == waiting_.end()) break;
-    if (running_.size() >= parallel_ || (!running_.empty() && !HasRoomToJoin(*job))) {
-      const auto yielding = ChooseToYield(running_, job->requester());
+    const auto sequence = ChooseNext(waiting_, running_, is_eligible);
+    if (sequence == waiting_.end()) break;
+    if (running_.size() >= parallel_ || (!running_.empty() && !HasRoomToJoin(*sequence))) {
+      const auto yielding = ChooseToYield(running_, sequence->requester());
       if (yielding == running_.end() || yielding->has_ended()) break;
       Suspend(yielding);
-      if (!HasRoomToJoin(*job)) continue;
+      if (!HasRoomToJoin(*sequence)) continue;
     }
-    running_.splice(running_.end(), waiting_, job);
-    Start(*job, meanwhile);
+    running_.splice(running_.end(), waiting_, sequence);
+    Start(*sequence, meanwhile);
   }
   CloseEnded();
 }
 
-void Scheduler::Start(Job& job, const std::function<void()>& meanwhile) {
+void Scheduler::Start(Sequence& sequence, const std::function<void()>& meanwhile) {
   Model& model = model_.model();
   // Drafters must not keep it from its saved prefix.
-  while (!model.HasRoom({}, job.GrowthBytes(job.pending_rows())) &&
+  while (!model.HasRoom({}, sequence.GrowthBytes(sequence.pending_rows())) &&
          runner_.drafting().UnloadOne()) {
   }
-  job.Start();
-  if (!job.has_ended() && !job.unseen_images().empty()) {
-    MakeRoom([&] { return model.HasRoom({}, sight_.Need(job.unseen_images())); });
-    job.See(sight_, meanwhile);
+  sequence.Start();
+  if (!sequence.has_ended() && !sequence.unseen_images().empty()) {
+    MakeRoom([&] { return model.HasRoom({}, encoder_.Need(sequence.unseen_images())); });
+    sequence.EncodeImages(encoder_, meanwhile);
   }
-  if (prefixes_ && !job.has_ended()) FindFollowers(job);
+  if (prefixes_ && !sequence.has_ended()) FindFollowers(sequence);
 }
 
-bool Scheduler::HasRoomToJoin(const Job& job) {
-  const auto growth = [](const Job& each) {
+bool Scheduler::HasRoomToJoin(const Sequence& sequence) {
+  const auto growth = [](const Sequence& each) {
     return each.GrowthBytes(each.pending_rows() +
                             std::min(each.tokens_to_come() - 1, kHeadroomTokens));
   };
-  const size_t rows = running_.size() + std::min(job.pending_rows(), kLeastPieceRows);
+  const size_t rows = running_.size() + std::min(sequence.pending_rows(), kLeastPieceRows);
   return MakeRoom([&] {
-    size_t bytes = growth(job);
-    for (const Job& other : running_) bytes += growth(other);
+    size_t bytes = growth(sequence);
+    for (const Sequence& other : running_) bytes += growth(other);
     return model_.model().HasRoom({rows, running_.size() + 1},
-                                  MemoryNeed{bytes} + sight_.Need(job.unseen_images()));
+                                  MemoryNeed{bytes} + encoder_.Need(sequence.unseen_images()));
   });
 }
 
-bool Scheduler::AwaitsLeader(const Job& job) const {
-  const auto lead = leads_.find(job.number());
+bool Scheduler::AwaitsLeader(const Sequence& sequence) const {
+  const auto lead = leads_.find(sequence.number());
   if (lead == leads_.end()) return false;
-  const auto leader = std::ranges::find(running_, lead->second.leader, &Job::number);
+  const auto leader = std::ranges::find(running_, lead->second.leader, &Sequence::number);
   return leader != running_.end() && leader->computed_rows() < lead->second.length;
 }
 
 // Waiting costs the followers a pass, so it must save about a pass's worth of rows.
-void Scheduler::FindFollowers(Job& leader) {
+void Scheduler::FindFollowers(Sequence& leader) {
   std::multimap<size_t, uint64_t, std::greater<>> by_shared_length;
-  for (const Job& job : waiting_) {
-    const size_t shared = CountShared(leader.input(), job.input());
+  for (const Sequence& sequence : waiting_) {
+    const size_t shared = CountShared(leader.input(), sequence.input());
     // One that ends there needs the logits of its last token, which only the leader's last has.
-    const bool needs_last_row = shared == job.tokens().size() && shared < leader.tokens().size();
+    const bool needs_last_row =
+        shared == sequence.tokens().size() && shared < leader.tokens().size();
     const size_t length = shared - (needs_last_row ? 1 : 0);
-    if (length > leader.computed_rows() && !AwaitsLeader(job))
-      by_shared_length.emplace(length, job.number());
+    if (length > leader.computed_rows() && !AwaitsLeader(sequence))
+      by_shared_length.emplace(length, sequence.number());
   }
   size_t best_length = 0;
   size_t best_rows = 0;
@@ -171,11 +175,11 @@ std::vector<Part> Scheduler::PlanPass() {
     Suspend(std::prev(running_.end()));
     parts = PlanLeastPass();
   }
-  std::erase_if(parts, [](const Part& part) { return !part.job->is_decoding(); });
+  std::erase_if(parts, [](const Part& part) { return !part.sequence->is_decoding(); });
   AddPrompts(parts);
   // Copies come last, so that they never cost a prompt another pass.
   for (Part& part : parts) {
-    part.state_copies = part.job->SavePointsWithin(part.rows).size();
+    part.state_copies = part.sequence->SavePointsWithin(part.rows).size();
     while (part.state_copies > 0 && !Fits(parts)) --part.state_copies;
     EndAtUncopiedSavePoint(part);
   }
@@ -184,49 +188,50 @@ std::vector<Part> Scheduler::PlanPass() {
 
 // That saves the state without a copy. It is done where it adds no pass, or others wait for it.
 void Scheduler::EndAtUncopiedSavePoint(Part& part) const {
-  const Job& job = *part.job;
-  const size_t passes = DivideUp(job.pending_rows(), part.rows);
-  for (const size_t length : job.SavePointsWithin(part.rows).subspan(part.state_copies)) {
+  const Sequence& sequence = *part.sequence;
+  const size_t passes = DivideUp(sequence.pending_rows(), part.rows);
+  for (const size_t length : sequence.SavePointsWithin(part.rows).subspan(part.state_copies)) {
     const bool is_awaited = std::ranges::any_of(leads_, [&](const auto& entry) {
-      return entry.second.leader == job.number() && entry.second.length == length;
+      return entry.second.leader == sequence.number() && entry.second.length == length;
     });
-    if (!is_awaited && DivideUp(job.tokens().size() - length, part.rows) >= passes) continue;
-    part.rows = length - job.computed_rows();
+    if (!is_awaited && DivideUp(sequence.tokens().size() - length, part.rows) >= passes) continue;
+    part.rows = length - sequence.computed_rows();
     return;
   }
 }
 
 // The jobs of the oldest trial go alone, so that a failure tells something. Without one, all may.
-std::vector<Job*> Scheduler::JobsForPass() {
-  const auto tried =
-      std::ranges::find_if(running_, [](const Job& job) { return job.trial().has_value(); });
-  std::vector<Job*> jobs;
-  for (Job& job : running_) {
-    if (tried == running_.end() || job.trial() == tried->trial()) jobs.push_back(&job);
+std::vector<Sequence*> Scheduler::SequencesForPass() {
+  const auto tried = std::ranges::find_if(
+      running_, [](const Sequence& sequence) { return sequence.trial().has_value(); });
+  std::vector<Sequence*> sequences;
+  for (Sequence& sequence : running_) {
+    if (tried == running_.end() || sequence.trial() == tried->trial())
+      sequences.push_back(&sequence);
   }
-  return jobs;
+  return sequences;
 }
 
 // A row for each job that decodes, or else for the oldest prompt.
 std::vector<Part> Scheduler::PlanLeastPass() {
-  const std::vector<Job*> jobs = JobsForPass();
+  const std::vector<Sequence*> sequences = SequencesForPass();
   std::vector<Part> parts;
-  for (Job* job : jobs) {
-    if (job->is_decoding()) parts.push_back({job, 1});
+  for (Sequence* sequence : sequences) {
+    if (sequence->is_decoding()) parts.push_back({sequence, 1});
   }
-  if (parts.empty()) parts.push_back({jobs.front(), 1});
+  if (parts.empty()) parts.push_back({sequences.front(), 1});
   return parts;
 }
 
 void Scheduler::AddPrompts(std::vector<Part>& parts) {
   const size_t piece_rows = parts.empty() ? SIZE_MAX : PieceRows(model_.backend());
   size_t prompt_rows = 0;
-  for (Job* job : JobsForPass()) {
-    if (job->is_decoding() || prompt_rows >= piece_rows) continue;
-    const size_t pending = job->pending_rows();
+  for (Sequence* sequence : SequencesForPass()) {
+    if (sequence->is_decoding() || prompt_rows >= piece_rows) continue;
+    const size_t pending = sequence->pending_rows();
     const size_t wanted = pending / std::max<size_t>(pending / piece_rows, 1);
     const bool is_alone = parts.empty();
-    Part& part = parts.emplace_back(Part{job, wanted});
+    Part& part = parts.emplace_back(Part{sequence, wanted});
     if (Fits(parts)) {
       prompt_rows += wanted;
       continue;
@@ -262,7 +267,8 @@ bool Scheduler::MakeRoom(const std::function<bool()>& has_room) {
 // What is easiest to get back goes first.
 bool Scheduler::FreeSomething() {
   if ((prefixes_ && prefixes_->EvictOldest()) || runner_.drafting().UnloadOne()) return true;
-  return std::ranges::any_of(running_, [](Job& job) { return job.DropDraftCache(); });
+  return std::ranges::any_of(running_,
+                             [](Sequence& sequence) { return sequence.DropDraftCache(); });
 }
 
 }  // namespace deltafin

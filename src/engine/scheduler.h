@@ -13,11 +13,11 @@ namespace deltafin {
 class Scheduler {
  public:
   // `prefixes` may be null. The model and the sight must outlive it.
-  Scheduler(LoadedModel& model, Sight& sight, size_t parallel,
-            std::unique_ptr<PrefixCache> prefixes, Drafting drafting);
+  Scheduler(LoadedModel& model, VisionEncoder& encoder, size_t parallel,
+            std::unique_ptr<PrefixCache> prefixes, draft::Drafting drafting);
 
   // The prompt must be valid, and fit in memory alone.
-  void Add(Generation generation);
+  void Add(GenerateRequest generation);
   void Step(const std::function<void()>& meanwhile);
   // Frees saved prefixes and drafters until there is room. False if there still is none.
   bool MakeRoom(const std::function<bool()>& has_room);
@@ -36,15 +36,15 @@ class Scheduler {
     size_t length = 0;
   };
 
-  void Suspend(std::list<Job>::iterator job);
+  void Suspend(std::list<Sequence>::iterator sequence);
   void CloseEnded();
   void Admit(const std::function<void()>& meanwhile);
-  void Start(Job& job, const std::function<void()>& meanwhile);
-  bool HasRoomToJoin(const Job& job);
-  bool AwaitsLeader(const Job& job) const;
-  void FindFollowers(Job& leader);
+  void Start(Sequence& sequence, const std::function<void()>& meanwhile);
+  bool HasRoomToJoin(const Sequence& sequence);
+  bool AwaitsLeader(const Sequence& sequence) const;
+  void FindFollowers(Sequence& leader);
 
-  std::vector<Job*> JobsForPass();
+  std::vector<Sequence*> SequencesForPass();
   std::vector<Part> PlanPass();
   std::vector<Part> PlanLeastPass();
   void AddPrompts(std::vector<Part>& parts);
@@ -53,12 +53,12 @@ class Scheduler {
   bool FreeSomething();
 
   LoadedModel& model_;
-  Sight& sight_;
+  VisionEncoder& encoder_;
   size_t parallel_;
   std::unique_ptr<PrefixCache> prefixes_;
   PassRunner runner_;
-  std::list<Job> waiting_, running_;  // The oldest first.
-  std::map<uint64_t, Lead> leads_;    // By the number of the job that waits.
+  std::list<Sequence> waiting_, running_;  // The oldest first.
+  std::map<uint64_t, Lead> leads_;         // By the number of the job that waits.
   uint64_t next_number_ = 0;
   bool has_told_of_pieces_ = false;
 };

@@ -1,4 +1,4 @@
-#include "engine/job.h"
+#include "engine/sequence.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,8 @@
 
 namespace deltafin {
 
-Job::Job(uint64_t number, Generation generation, LoadedModel& model, PrefixCache* prefixes)
+Sequence::Sequence(uint64_t number, GenerateRequest generation, LoadedModel& model,
+                   PrefixCache* prefixes)
     : number_(number),
       generation_(std::move(generation)),
       model_(model),
@@ -20,7 +21,7 @@ Job::Job(uint64_t number, Generation generation, LoadedModel& model, PrefixCache
 }
 
 template <typename Action>
-void Job::Guard(const Action& action) {
+void Sequence::Guard(const Action& action) {
   try {
     action();
   } catch (...) {
@@ -28,7 +29,7 @@ void Job::Guard(const Action& action) {
   }
 }
 
-void Job::Start() {
+void Sequence::Start() {
   Guard([&] {
     const ModelConfig& config = model_.config();
     std::optional<Prefix> prefix;
@@ -53,14 +54,14 @@ void Job::Start() {
   });
 }
 
-std::span<const PromptImage> Job::unseen_images() const {
+std::span<const PromptImage> Sequence::unseen_images() const {
   const std::vector<PromptImage>& images = generation_.images;
   return {std::ranges::upper_bound(images, computed_rows(), {}, &PromptImage::end), images.end()};
 }
 
-void Job::See(Sight& sight, const std::function<void()>& meanwhile) {
+void Sequence::EncodeImages(VisionEncoder& encoder, const std::function<void()>& meanwhile) {
   Guard([&] {
-    seen_ = sight.See(unseen_images(), [&](std::string_view detail) {
+    seen_ = encoder.Encode(unseen_images(), [&](std::string_view detail) {
       if (generation_.on_prompt_progress) generation_.on_prompt_progress(0, detail);
       if (meanwhile) meanwhile();
       if (cancellation() != nullptr) cancellation()->ThrowIfRequested();
@@ -68,7 +69,7 @@ void Job::See(Sight& sight, const std::function<void()>& meanwhile) {
   });
 }
 
-void Job::Suspend() {
+void Sequence::Suspend() {
   seen_.clear();
   if (has_sound_state()) {
     if (!trial()) trial_end_ = 0;  // Or losing the state would put it back on trial.
@@ -77,24 +78,26 @@ void Job::Suspend() {
   state_.reset();
 }
 
-void Job::PutOnTrial(uint64_t trial, size_t rows) {
+void Sequence::PutOnTrial(uint64_t trial, size_t rows) {
   trial_ = trial;
   trial_end_ = std::max(trial_end_, computed_rows() + rows);
 }
 
-void Job::SaveAlsoAt(size_t length) {
+void Sequence::SaveAlsoAt(size_t length) {
   if (IsSavePoint(length)) return;
   generation_.save_at.insert(std::ranges::lower_bound(generation_.save_at, length), length);
 }
 
-DraftText Job::TextToContinue() {
+draft::DraftText Sequence::TextToContinue() {
   const size_t room = model_.longest_context() - std::min(model_.longest_context(), tokens_.size());
   return {number_, tokens_, std::min(tokens_to_come() - 1, room), &draft_cache()};
 }
 
-bool Job::DropDraftCache() { return state_ && !std::exchange(draft_cache(), {}).blocks().empty(); }
+bool Sequence::DropDraftCache() {
+  return state_ && !std::exchange(draft_cache(), {}).blocks().empty();
+}
 
-Segment Job::MakeSegment(size_t rows, size_t most_copies, std::span<const TokenId> drafts) {
+Segment Sequence::MakeSegment(size_t rows, size_t most_copies, std::span<const TokenId> drafts) {
   const size_t start = computed_rows();
   Segment segment = {.state = &state(), .cancellation = cancellation(), .sequence = number_};
   for (const TokenId token : tokens().subspan(start, rows)) segment.rows.push_back({token});
@@ -123,7 +126,7 @@ Segment Job::MakeSegment(size_t rows, size_t most_copies, std::span<const TokenI
   return segment;
 }
 
-void Job::ReportProgress(size_t rows, size_t layer, double share) const {
+void Sequence::ReportProgress(size_t rows, size_t layer, double share) const {
   if (!generation_.on_prompt_progress || !outcome_.tokens.empty()) return;
   const size_t layers = model_.config().layers();
   generation_.on_prompt_progress(
@@ -131,7 +134,8 @@ void Job::ReportProgress(size_t rows, size_t layer, double share) const {
       fmt::format("layer {} of {}", std::min(layer + 1, layers), layers));
 }
 
-Job::Verdict Job::TakeLogits(std::span<const float> logits, std::span<const TokenId> drafts) {
+Sequence::Verdict Sequence::TakeLogits(std::span<const float> logits,
+                                       std::span<const TokenId> drafts) {
   const size_t vocab = model_.config().vocab;
   const bool is_tentative = state().tentative_rows() > 0;
   Verdict verdict;
@@ -155,7 +159,7 @@ Job::Verdict Job::TakeLogits(std::span<const float> logits, std::span<const Toke
   return verdict;
 }
 
-void Job::SaveAfterPass(std::span<SequenceState> copies, std::span<const float> logits) {
+void Sequence::SaveAfterPass(std::span<SequenceState> copies, std::span<const float> logits) {
   if (prefixes_ == nullptr) return;
   Guard([&] {
     for (SequenceState& copy : copies) {
@@ -175,13 +179,13 @@ void Job::SaveAfterPass(std::span<SequenceState> copies, std::span<const float> 
   });
 }
 
-void Job::Cancel() {
+void Sequence::Cancel() {
   End(Ending::kCancelled);
   const bool has_replied = has_sound_state() && computed_rows() > prompt_size_;
   if (has_replied && generation_.saves_ends) Guard([&] { SaveState({}, false); });
 }
 
-void Job::Fail(const std::exception_ptr& error) {
+void Sequence::Fail(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const Error& known) {
@@ -198,34 +202,34 @@ void Job::Fail(const std::exception_ptr& error) {
   outcome_.ending = Ending::kFailed;
 }
 
-void Job::Close() {
+void Sequence::Close() {
   seen_.clear();
   state_.reset();
   if (generation_.on_end) generation_.on_end(std::move(outcome_));
 }
 
-size_t Job::GrowthBytes(size_t rows) const {
+size_t Sequence::GrowthBytes(size_t rows) const {
   return state_ ? state_->GrowthBytes(rows)
                 : SequenceState::Bytes(model_.config(), model_.backend().memory(), rows);
 }
 
-SequenceState& Job::state() {
+SequenceState& Sequence::state() {
   DELTAFIN_ASSERT(state_.has_value());
   return *state_;
 }
 
-std::span<const size_t> Job::SavePointsWithin(size_t rows) const {
+std::span<const size_t> Sequence::SavePointsWithin(size_t rows) const {
   const std::vector<size_t>& points = generation_.save_at;
   const auto first = std::ranges::upper_bound(points, computed_rows());
   return {first, std::lower_bound(first, points.end(), computed_rows() + rows)};
 }
 
-bool Job::IsSavePoint(size_t length) const {
+bool Sequence::IsSavePoint(size_t length) const {
   return std::ranges::binary_search(generation_.save_at, length);
 }
 
 // Those of the last pass up to that position, but for any that it has reported before a suspension.
-void Job::ReportRoutes(size_t end) {
+void Sequence::ReportRoutes(size_t end) {
   const ModelConfig& config = model_.config();
   const size_t top_k = config.router.top_k;
   for (; routed_positions_ < end; ++routed_positions_) {
@@ -237,18 +241,18 @@ void Job::ReportRoutes(size_t end) {
   }
 }
 
-void Job::Deliver(std::span<const float> logits) {
+void Sequence::Deliver(std::span<const float> logits) {
   const ModelConfig& config = model_.config();
   if (generation_.max_new == 0) return End(Ending::kLength);
-  Steering& steering = generation_.steering;
+  LogitsProcessor& logits_processor = generation_.logits_processor;
   std::vector<float> steered;
-  if (!steering.is_neutral()) {
+  if (!logits_processor.is_neutral()) {
     steered.assign(logits.begin(), logits.end());
-    steering.Apply(steered);
+    logits_processor.Apply(steered);
   }
   const TokenId token =
       SampleToken(steered.empty() ? logits : steered, generation_.sampling, tokens_.size());
-  steering.Push(token);
+  logits_processor.Push(token);
   tokens_.push_back(token);
   outcome_.tokens.push_back(token);
   const double now_s = clock_.seconds();
@@ -262,7 +266,7 @@ void Job::Deliver(std::span<const float> logits) {
   if (tokens_.size() > model_.longest_context()) model_.RequireContext(tokens_.size());
 }
 
-void Job::SaveState(std::span<const float> logits, bool is_only_progress) {
+void Sequence::SaveState(std::span<const float> logits, bool is_only_progress) {
   const size_t length = computed_rows();
   if (prefixes_ == nullptr || length == restored_rows_) return;
   prefixes_->SaveCopy(input(), state(), logits);
@@ -271,12 +275,12 @@ void Job::SaveState(std::span<const float> logits, bool is_only_progress) {
   progress_saved_at_ = is_only_progress && !is_wanted ? length : 0;
 }
 
-void Job::ForgetProgress() {
+void Sequence::ForgetProgress() {
   if (progress_saved_at_ > 0)
     prefixes_->Forget(input().First(std::exchange(progress_saved_at_, 0)));
 }
 
-void Job::End(Ending ending) {
+void Sequence::End(Ending ending) {
   if (!std::exchange(has_ended_, true)) outcome_.ending = ending;
 }
 

@@ -5,24 +5,24 @@
 
 #include "base/stopwatch.h"
 #include "draft/drafter.h"
-#include "engine/generation.h"
-#include "engine/prefix_cache.h"
-#include "engine/sight.h"
+#include "engine/generate.h"
+#include "engine/images/vision_encoder.h"
+#include "engine/prefix_cache/prefix_cache.h"
 
 namespace deltafin {
 
 // One request on its way: its tokens so far and, while it runs, their state. It saves its own
 // prefixes. Whatever goes wrong within it only ends it, with the error in its outcome.
-class Job {
+class Sequence {
  public:
   // `prefixes` may be null. It and the model must outlive the job.
-  Job(uint64_t number, Generation generation, LoadedModel& model, PrefixCache* prefixes);
+  Sequence(uint64_t number, GenerateRequest generation, LoadedModel& model, PrefixCache* prefixes);
 
   // Takes a state, from the longest saved prefix. If that is the whole prompt, a token comes at
   // once.
   void Start();
   // After that, for the images that the prefix does not cover. `meanwhile` is called as it goes.
-  void See(Sight& sight, const std::function<void()>& meanwhile);
+  void EncodeImages(VisionEncoder& encoder, const std::function<void()>& meanwhile);
   std::span<const PromptImage> unseen_images() const;
   // Gives its state up, saving it if it can, until it is started again.
   void Suspend();
@@ -37,7 +37,7 @@ class Job {
   bool has_sound_state() const { return state_ && state_->is_intact(); }
 
   // While it decodes.
-  DraftText TextToContinue();
+  draft::DraftText TextToContinue();
   DraftCache& draft_cache() { return state().draft_cache(); }
   // Returns whether it had one.
   bool DropDraftCache();
@@ -89,7 +89,7 @@ class Job {
   void End(Ending ending);
 
   uint64_t number_;
-  Generation generation_;
+  GenerateRequest generation_;
   LoadedModel& model_;
   PrefixCache* prefixes_;
   std::vector<TokenId> tokens_;  // The prompt's, and then the reply's.
@@ -107,7 +107,7 @@ class Job {
   size_t routed_positions_ = 0;
 
   Stopwatch clock_;
-  Outcome outcome_;
+  GenerateResult outcome_;
   bool has_started_ = false;
   bool has_ended_ = false;
 };

@@ -9,10 +9,10 @@ namespace {
 // How many jobs each client and each request has running.
 class RunningCounts {
  public:
-  explicit RunningCounts(const std::list<Job>& running) {
-    for (const Job& job : running) {
-      ++by_client_[job.requester().client];
-      ++by_request_[job.requester().request];
+  explicit RunningCounts(const std::list<Sequence>& running) {
+    for (const Sequence& sequence : running) {
+      ++by_client_[sequence.requester().client];
+      ++by_request_[sequence.requester().request];
     }
   }
 
@@ -27,38 +27,41 @@ class RunningCounts {
 
 }  // namespace
 
-std::list<Job>::iterator ChooseNext(std::list<Job>& waiting, const std::list<Job>& running,
-                                    const std::function<bool(const Job&)>& is_eligible) {
+std::list<Sequence>::iterator ChooseNext(std::list<Sequence>& waiting,
+                                         const std::list<Sequence>& running,
+                                         const std::function<bool(const Sequence&)>& is_eligible) {
   RunningCounts counts(running);
   auto best = waiting.end();
-  for (auto job = waiting.begin(); job != waiting.end(); ++job) {
+  for (auto sequence = waiting.begin(); sequence != waiting.end(); ++sequence) {
     const bool is_better =
-        best == waiting.end() || counts.Of(job->requester()) < counts.Of(best->requester());
-    if (is_better && is_eligible(*job)) best = job;
+        best == waiting.end() || counts.Of(sequence->requester()) < counts.Of(best->requester());
+    if (is_better && is_eligible(*sequence)) best = sequence;
   }
   return best;
 }
 
-std::list<Job>::iterator ChooseToYield(std::list<Job>& running, const Requester& next) {
+std::list<Sequence>::iterator ChooseToYield(std::list<Sequence>& running, const Requester& next) {
   RunningCounts counts(running);
   const auto [of_client, of_request] = counts.Of(next);
   auto most = running.end();
-  for (auto job = running.begin(); job != running.end(); ++job) {
-    const auto own = counts.Of(job->requester());
-    const bool has_too_many = job->requester().client == next.client ? own.second > of_request + 1
-                                                                     : own.first > of_client + 1;
-    if (has_too_many && (most == running.end() || own >= counts.Of(most->requester()))) most = job;
+  for (auto sequence = running.begin(); sequence != running.end(); ++sequence) {
+    const auto own = counts.Of(sequence->requester());
+    const bool has_too_many = sequence->requester().client == next.client
+                                  ? own.second > of_request + 1
+                                  : own.first > of_client + 1;
+    if (has_too_many && (most == running.end() || own >= counts.Of(most->requester())))
+      most = sequence;
   }
   return most;
 }
 
-void SendToBack(const Requester& served, std::list<Job>& waiting) {
+void SendToBack(const Requester& served, std::list<Sequence>& waiting) {
   // The sort is stable, so all else keeps its order.
-  const auto rank = [&](const Job& job) {
-    return std::pair(job.requester().client == served.client,
-                     job.requester().request == served.request);
+  const auto rank = [&](const Sequence& sequence) {
+    return std::pair(sequence.requester().client == served.client,
+                     sequence.requester().request == served.request);
   };
-  waiting.sort([&](const Job& a, const Job& b) { return rank(a) < rank(b); });
+  waiting.sort([&](const Sequence& a, const Sequence& b) { return rank(a) < rank(b); });
 }
 
 }  // namespace deltafin

@@ -6,20 +6,21 @@
 #include <functional>
 #include <list>
 
-#include "engine/job.h"
+#include "engine/sequence.h"
 
 namespace deltafin {
 
 // The eligible waiting job whose client, and then whose request, has the fewest running; among
 // equals the first. The end if there is none.
-std::list<Job>::iterator ChooseNext(std::list<Job>& waiting, const std::list<Job>& running,
-                                    const std::function<bool(const Job&)>& is_eligible);
+std::list<Sequence>::iterator ChooseNext(std::list<Sequence>& waiting,
+                                         const std::list<Sequence>& running,
+                                         const std::function<bool(const Sequence&)>& is_eligible);
 
 // The running job that should give its place to one of `next`: the youngest of a client or a
 // request that would still have as many as `next`. The end if there is none.
-std::list<Job>::iterator ChooseToYield(std::list<Job>& running, const Requester& next);
+std::list<Sequence>::iterator ChooseToYield(std::list<Sequence>& running, const Requester& next);
 
 // When one of its jobs has ended, a requester's others go behind everyone else's.
-void SendToBack(const Requester& served, std::list<Job>& waiting);
+void SendToBack(const Requester& served, std::list<Sequence>& waiting);
 
 }  // namespace deltafin

@@ -4,16 +4,17 @@ namespace deltafin {
 
 size_t StoredWeights::stored_bytes() const {
   size_t bytes = packed_scales.value_or(0);
-  for (const Image::Matrix& matrix : image.matrices) {
+  for (const WeightLayout::Matrix& matrix : layout.matrices) {
     bytes += matrix.shape.value_bytes() + (packed_scales ? 0 : matrix.shape.scale_bytes());
   }
   return bytes;
 }
 
 void ValueBatch::Add(const StoredValues& values) {
-  for (const BlockRead& read : values.reads) reads.emplace_back(read).image_offset += image_bytes;
-  members.push_back({image_bytes + values.offset, values.is_f32});
-  image_bytes += values.image_bytes;
+  for (const io::BlockRead& read : values.reads)
+    reads.emplace_back(read).buffer_offset += buffer_bytes;
+  members.push_back({buffer_bytes + values.offset, values.is_f32});
+  buffer_bytes += values.buffer_bytes;
 }
 
 std::vector<size_t> CutRows(const TensorSpec& matrix, size_t piece_bytes) {

@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "base/cancellation.h"
-#include "base/matrix.h"
 #include "base/sizes.h"
-#include "format/config.h"
+#include "format/config/config.h"
 #include "format/expert_share.h"
 #include "format/provenance.h"
 #include "format/schema.h"
-#include "io/disk.h"
-#include "io/read_plan.h"
+#include "io/disk/disk.h"
+#include "io/disk/read_plan.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 
@@ -25,7 +25,7 @@ inline constexpr size_t kSpinePieceBytes = 192 * kMiB;
 inline constexpr size_t kValueGranuleBytes = 32 * kKiB;
 
 // Where matrices lie in one piece of memory.
-struct Image {
+struct WeightLayout {
   struct Matrix {
     MatrixShape shape;
     size_t values = 0;
@@ -37,8 +37,8 @@ struct Image {
 
 // Weights that are read together, and the image that the reads give.
 struct StoredWeights {
-  std::vector<BlockRead> reads;
-  Image image;
+  std::vector<io::BlockRead> reads;
+  WeightLayout layout;
   // If set, the scales of all matrices follow one another in the image, and the reads put only this
   // many bytes at their start: the scales' packed form, which must then be expanded over them.
   std::optional<size_t> packed_scales;
@@ -54,8 +54,8 @@ struct StoredRows {
 
 // Consecutive values of a tensor that is never packed.
 struct StoredValues {
-  std::vector<BlockRead> reads;
-  size_t image_bytes = 0;
+  std::vector<io::BlockRead> reads;
+  size_t buffer_bytes = 0;
   size_t offset = 0;    // Of the first value, in the image.
   bool is_f32 = false;  // Otherwise BF16.
 };
@@ -66,9 +66,9 @@ struct ValueBatch {
     size_t offset = 0;
     bool is_f32 = false;
   };
-  std::vector<BlockRead> reads;
+  std::vector<io::BlockRead> reads;
   std::vector<Member> members;
-  size_t image_bytes = 0;
+  size_t buffer_bytes = 0;
 
   void Add(const StoredValues& values);
 };
@@ -92,7 +92,7 @@ class Locator {
     return LocateExpert(expert_number);
   }
   // No expert's image is larger.
-  virtual size_t LargestExpertImage() const = 0;
+  virtual size_t LargestExpertBytes() const = 0;
 };
 
 // Puts experts on the drives of a store that does not hold them all. One thread calls it.
@@ -124,7 +124,7 @@ class ExpertSupply {
 // Where each tensor and each expert of a model lies on the drives.
 struct Catalog {
   ModelConfig config;
-  FileTable table;
+  io::FileTable table;
   Encoding expert_encoding = Encoding::kMxfp4;
   // From the config and the sizes of the shards, so a checkpoint and its store have the same.
   uint64_t identity = 0;
@@ -146,7 +146,7 @@ struct Catalog {
   }
   StoredWeights LocateExpert(size_t number) const { return locator->LocateExpert(number); }
   StoredWeights SketchExpert(size_t number) const { return locator->SketchExpert(number); }
-  size_t LargestExpertImage() const { return locator->LargestExpertImage(); }
+  size_t LargestExpertBytes() const { return locator->LargestExpertBytes(); }
 };
 
 }  // namespace deltafin

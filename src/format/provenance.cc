@@ -8,11 +8,11 @@
 
 #include "base/fail.h"
 #include "base/quoting.h"
+#include "base/random.h"
 #include "base/sizes.h"
-#include "format/file_digests.h"
-#include "format/store/store.h"
-#include "io/checksum.h"
-#include "io/file.h"
+#include "format/checkpoint/file_digests.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
 
 namespace deltafin {
 namespace {
@@ -23,41 +23,30 @@ constexpr uint64_t kMostBytesHashedOnOpening = 256 * kMiB;
 // With the shards, these are all the files that can change a logit.
 constexpr auto kConfigNames = std::to_array({"config.json", "preprocessor_config.json"});
 
+}  // namespace
+
 std::string ReadIfPresent(const fs::path& path) {
   std::error_code error;
-  return fs::exists(path, error) ? ReadWholeFile(path, SIZE_MAX) : "";
+  return fs::exists(path, error) ? io::ReadWholeFile(path, SIZE_MAX) : "";
 }
 
-// `configs` is a folder that has them.
 uint64_t MakeFingerprint(uint64_t weights, const fs::path& configs) {
   std::string text = std::to_string(weights);
   for (const char* name : kConfigNames) {
-    text += fmt::format(" {}", Checksum(ReadIfPresent(configs / name)));
+    text += fmt::format(" {}", io::Checksum(ReadIfPresent(configs / name)));
   }
-  return Checksum(text);
+  return io::Checksum(text);
 }
-
-bool IsAllVerified(const Store& store, size_t model) {
-  for (const Group& group : store.groups) {
-    for (size_t number = 0; group.model == model && number < group.index.size(); ++number) {
-      const Item item = group.index.At(number);
-      if (item.state != Item::State::kVerified && store.IsInShare(group, item)) return false;
-    }
-  }
-  return true;
-}
-
-}  // namespace
 
 uint64_t CombineDigests(std::vector<std::string> shard_digests) {
   std::ranges::sort(shard_digests);
-  return Checksum(fmt::format("{}", fmt::join(shard_digests, " ")));
+  return io::Checksum(fmt::format("{}", fmt::join(shard_digests, " ")));
 }
 
 Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> shard_names) {
-  Provenance provenance = {.watch = FileWatch("so its answers could be wrong")};
+  Provenance provenance = {.watch = io::FileWatch("so its answers could be wrong")};
   for (const char* name : kConfigNames) provenance.watch.Add(folder / name);
-  std::vector<FileStamp> stamps;
+  std::vector<io::FileStamp> stamps;
   uint64_t bytes = 0;
   for (const std::string& name : shard_names) {
     bytes += stamps.emplace_back(provenance.watch.Add(folder / name)).bytes;
@@ -81,7 +70,7 @@ Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> 
     if (key) RequireKnownDigest(folder, shard_names[shard], *key);
     has_known_digests &= !known.digest.empty();
     is_hashed &= key.has_value();
-    if (!key) key = DescribeVersion(path, stamps[shard]);
+    if (!key) key = io::DescribeVersion(path, stamps[shard]);
     has_lasting_key &= key.has_value();
     keys.push_back(key.value_or(MakeRandomId()));
   }
@@ -107,52 +96,6 @@ Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> 
                 "{}, whose every read is checked",
                 make_store);
   return provenance;
-}
-
-Provenance TraceStore(const Store& store, size_t model) {
-  const StoredModel& stored = store.manifest.models[model];
-  Provenance provenance = {.is_verified = !stored.hub || IsAllVerified(store, model)};
-  for (const ModelFile& file : stored.files) {
-    if (!file.is_damaged) continue;
-    Fail(ErrorKind::kCorrupt, "the {} that the store {} holds does not have its digest; {}",
-         file.name, store.folder.string(), SuggestReplacingShard(store.folder));
-  }
-  if (stored.fingerprint) {
-    provenance.fingerprint = *stored.fingerprint;
-    provenance.is_verified = stored.has_digests();
-    return provenance;
-  }
-  const fs::path copies = store.folder / stored.name;
-  uint64_t weights = CombineDigests(stored.ShardDigests());
-  if (!provenance.is_verified) {
-    // The digests say only what the bytes should be. A copy of the store may fetch other bytes,
-    // and is told apart by the stamp of a file that is written once.
-    provenance.watch = FileWatch("because bytes that came from the hub were found to be wrong");
-    provenance.watch.Add(store.folder / kCorrectionName);
-    const FileStamp stamp = FileStamp::Of(copies / "config.json");
-    weights =
-        Checksum(fmt::format("{} {} {} {} {}", weights, store.manifest.id, stamp.inode,
-                             stamp.changed.count(), ReadIfPresent(store.folder / kCorrectionName)));
-    provenance.caution =
-        store.manifest.share.is_whole()
-            ? fmt::format(
-                  "this run uses unverified bytes, since the hub has digests only of whole "
-                  "shards; {} to verify them",
-                  SuggestCommand("setup --full", store.folder))
-            : "this run uses unverified bytes, since the hub has digests only of whole shards, and "
-              "a share holds parts of them";
-  }
-  provenance.fingerprint = MakeFingerprint(weights, copies);
-  return provenance;
-}
-
-// Several processes may call it at once, so it is written in place.
-void RecordCorrection(const fs::path& store) {
-  const std::string token = MakeRandomId() + MakeRandomId();
-  const File file = File::OpenToUpdate(store / kCorrectionName);
-  file.Write(0, std::as_bytes(std::span(token)));
-  file.Sync();
-  SyncFolder(store);
 }
 
 }  // namespace deltafin

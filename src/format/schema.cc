@@ -131,7 +131,19 @@ bool ConsumeNumber(std::string_view& text, size_t& number) {
   return error == std::errc();
 }
 
+// At least 1.4 times what docs/packing.md lists for the released weights.
+size_t EscapeRoomPer1024(std::optional<Role> role) {
+  if (!role || role == Role::kMlpDown) return 8;
+  return role == Role::kMlpGate || role == Role::kMlpUp || role == Role::kDecay ? 4 : 1;
+}
+
 }  // namespace
+
+MatrixShape TypicalPackedShape(size_t rows, size_t cols, std::optional<Role> role) {
+  constexpr size_t kSpareEscapes = 16;  // Small matrices stray far from the mean.
+  return {Encoding::kPacked, rows, cols,
+          rows * cols * EscapeRoomPer1024(role) / 1024 + kSpareEscapes};
+}
 
 std::vector<TensorSpec> ListSpine(const ModelConfig& config) {
   std::vector<TensorSpec> specs;

@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/matrix.h"
-#include "format/config.h"
-#include "format/safetensors.h"
+#include "format/checkpoint/safetensors.h"
+#include "format/config/config.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 
@@ -81,6 +81,10 @@ struct TensorSpec {
 
 // All but the routed experts. The matrices come in the order in which a pass uses them.
 std::vector<TensorSpec> ListSpine(const ModelConfig& config);
+
+// A packed shape for weights not yet seen, with room for more escapes than K3's matrices of that
+// role have, or without a role, than any of them has.
+MatrixShape TypicalPackedShape(size_t rows, size_t cols, std::optional<Role> role = {});
 
 // An expert's matrices are its gate (w1), up (w3) and down (w2), in this order.
 inline constexpr size_t kExpertMatrices = 3;

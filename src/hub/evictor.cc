@@ -8,15 +8,15 @@
 #include <utility>
 
 #include "base/console.h"
-#include "format/placement.h"
-#include "io/deadline.h"
+#include "io/watchdog/deadline.h"
+#include "store/drives/placement.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
-void Evictor::MakeRoom(uint64_t bytes, const Worth& worth, const IndexLock& lock) {
-  const Store& store = store_.opened();
+void Evictor::MakeRoom(uint64_t bytes, const Worth& worth, const store::IndexLock& lock) {
+  const store::Store& store = store_.opened();
   // setup may have changed the cap, or may be fetching every expert.
-  const Manifest manifest = ReadStoreManifest(store.folder);
+  const store::Manifest manifest = store::ReadStoreManifest(store.folder);
   if (!manifest.is_streamed) return;
   uint64_t excess = CountLackingBytes(bytes);
   if (excess == 0 && !manifest.cap_bytes) return;
@@ -31,12 +31,12 @@ void Evictor::MakeRoom(uint64_t bytes, const Worth& worth, const IndexLock& lock
   ranked.reserve(experts.size());
   for (const Expert& expert : experts) ranked.emplace_back(worth(expert.number), &expert);
   std::ranges::sort(ranked);
-  std::map<size_t, std::optional<File>> claims;
+  std::map<size_t, std::optional<io::File>> claims;
   std::map<size_t, std::vector<size_t>> victims;
   for (auto next = ranked.begin(); next != ranked.end() && excess > 0; ++next) {
     const auto [group, item] = next->second->address;
     if (!claims.contains(group)) {
-      claims.emplace(group, TryToClaimGroup(store.folder, store.groups[group].name(), lock));
+      claims.emplace(group, store::TryToClaimGroup(store.folder, store.groups[group].name(), lock));
     }
     if (!claims.at(group)) continue;
     victims[group].push_back(item);
@@ -50,11 +50,12 @@ std::vector<Evictor::Expert> Evictor::ListExperts() {
   for (size_t group = 0; group < holdings_.size(); ++group) {
     if (store_.opened().groups[group].model != store_.opened().main_model()) continue;
     Holding& holding = holdings_[group];
-    if (std::shared_ptr<const GroupIndex> index = store_.Refresh(group); index != holding.index) {
+    if (std::shared_ptr<const store::GroupIndex> index = store_.Refresh(group);
+        index != holding.index) {
       holding = {std::move(index)};
       for (size_t number = 0; number < holding.index->size(); ++number) {
-        const Item item = holding.index->At(number);
-        if (item.kind != Item::Kind::kExpert || item.stripes.empty()) continue;
+        const store::Item item = holding.index->At(number);
+        if (item.kind != store::Item::Kind::kExpert || item.stripes.empty()) continue;
         holding.experts.push_back({{group, number}, item.first, item.room_bytes()});
       }
     }
@@ -65,10 +66,10 @@ std::vector<Evictor::Expert> Evictor::ListExperts() {
 
 // Every expert is shared among the drives alike, so one that goes makes room for one that comes.
 uint64_t Evictor::CountLackingBytes(uint64_t bytes) {
-  const Manifest& manifest = store_.opened().manifest;
-  for (const StoreDrive& drive : manifest.drives) {
-    if (drive.is_missing || IsHung(drive.folder) || manifest.PartOn(drive) == 0) continue;
-    if (OfferOf(drive.folder, 0).room_bytes >= bytes) continue;
+  const store::Manifest& manifest = store_.opened().manifest;
+  for (const store::StoreDrive& drive : manifest.drives) {
+    if (drive.is_missing || io::IsHung(drive.folder) || manifest.PartOn(drive) == 0) continue;
+    if (store::OfferOf(drive.folder, 0).room_bytes >= bytes) continue;
     if (!std::exchange(has_warned_, true)) {
       Notice(fmt::format("{} is full, so new experts take the place of the least used",
                          drive.folder.string()));
@@ -78,4 +79,4 @@ uint64_t Evictor::CountLackingBytes(uint64_t bytes) {
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
-#include "format/store/live_store.h"
+#include "store/live_store.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // Keeps a streamed store's experts within its cap, and its drives from filling up. The index lock
 // makes its calls take turns.
@@ -17,29 +17,30 @@ class Evictor {
   using Worth = std::function<float(size_t expert_number)>;
 
   // The store must outlive it.
-  explicit Evictor(LiveStore& store) : store_(store), holdings_(store.opened().groups.size()) {}
+  explicit Evictor(store::LiveStore& store)
+      : store_(store), holdings_(store.opened().groups.size()) {}
 
   // Drops the least worthy experts of layers that nobody has pinned, until `bytes` more fit or none
   // is left.
-  void MakeRoom(uint64_t bytes, const Worth& worth, const IndexLock& lock);
+  void MakeRoom(uint64_t bytes, const Worth& worth, const store::IndexLock& lock);
 
  private:
   struct Expert {
-    ItemAddress address;
+    store::ItemAddress address;
     size_t number = 0;
     uint64_t room_bytes = 0;
   };
   struct Holding {
-    std::shared_ptr<const GroupIndex> index;  // From which the list was made.
+    std::shared_ptr<const store::GroupIndex> index;  // From which the list was made.
     std::vector<Expert> experts;
   };
 
   std::vector<Expert> ListExperts();
   uint64_t CountLackingBytes(uint64_t bytes);
 
-  LiveStore& store_;
+  store::LiveStore& store_;
   std::vector<Holding> holdings_;
   bool has_warned_ = false;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -5,13 +5,13 @@
 
 #include "base/activity.h"
 #include "base/console.h"
-#include "base/crew.h"
 #include "base/fail.h"
-#include "format/open_model.h"
+#include "base/threads/worker_pool.h"
 #include "hub/evictor.h"
 #include "hub/item_fetcher.h"
+#include "open/open_model.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 // A token's experts of one layer.
@@ -27,8 +27,8 @@ constexpr double kPatienceS = 600;
 
 class ExpertStream final : public ExpertSupply {
  public:
-  explicit ExpertStream(Store store)
-      : fetching_(LockToFetch(store.folder)),
+  explicit ExpertStream(store::Store store)
+      : fetching_(store::LockToFetch(store.folder)),
         remote_(std::make_shared<HubClient>(), store.manifest.models[store.main_model()]),
         store_(std::move(store)),
         evictor_(store_) {
@@ -41,24 +41,24 @@ class ExpertStream final : public ExpertSupply {
     addresses_.resize(config.expert_count());
     for (size_t group = 0; group < opened().groups.size(); ++group) {
       if (opened().groups[group].model != opened().main_model()) continue;
-      const std::shared_ptr<const GroupIndex> index = store_.Refresh(group);
+      const std::shared_ptr<const store::GroupIndex> index = store_.Refresh(group);
       for (size_t number = 0; number < index->size(); ++number) {
-        const Item item = index->At(number);
-        if (item.kind != Item::Kind::kExpert) continue;
+        const store::Item item = index->At(number);
+        if (item.kind != store::Item::Kind::kExpert) continue;
         addresses_.at(item.first) = {group, number};
         expert_bytes_ = item.original_bytes();
       }
     }
   }
 
-  Item At(ItemAddress address) const { return store_.At(address); }
+  store::Item At(store::ItemAddress address) const { return store_.At(address); }
 
   void Provide(const Order& order) override {
     PinFrom(order.layer);
     std::vector<size_t> missing = order.expert_numbers;
     std::erase_if(missing, [&](size_t number) { return At(addresses_[number]).is_present(); });
     if (missing.empty()) return;
-    const Doing waiting(Activity::kAwaitingDrives);
+    const ScopedActivity waiting(Activity::kAwaitingDrives);
     try {
       Fetch(missing, order);
     } catch (const Error& error) {
@@ -78,11 +78,11 @@ class ExpertStream final : public ExpertSupply {
   Counts counts() const override { return {fetched_, fetched_ * expert_bytes_}; }
 
  private:
-  const Store& opened() const { return store_.opened(); }
+  const store::Store& opened() const { return store_.opened(); }
 
   // The next layer too, because some of its experts are read ahead.
   void PinFrom(size_t layer) {
-    std::vector<File> pins;
+    std::vector<io::File> pins;
     for (size_t next = layer; next < std::min(layer + 2, config_.layers()); ++next) {
       const size_t group = addresses_[config_.ExpertNumber(next, 0)].group;
       pins.push_back(store_.Pin(group));
@@ -96,16 +96,16 @@ class ExpertStream final : public ExpertSupply {
       Notice("fetching experts that the store lacks, which makes this run slower than the next");
       has_announced_ = true;
     }
-    const auto make_room = [&](uint64_t bytes, const IndexLock& lock) {
+    const auto make_room = [&](uint64_t bytes, const store::IndexLock& lock) {
       evictor_.MakeRoom(bytes, order.worth, lock);
     };
     const double patience_s = std::exchange(was_connected_, false) ? kPatienceS : 0;
     // The memory plan has left room for all of them.
-    Crew crew({std::min(numbers.size(), kConnections), order.cancellation, 1});
-    crew.ForEach(numbers.size(), [&](size_t index) {
-      const ItemAddress address = addresses_[numbers[index]];
-      const NumberedItem wanted = {address.item, At(address)};
-      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&crew.stop(), patience_s},
+    WorkerPool workers({std::min(numbers.size(), kConnections), order.cancellation, 1});
+    workers.ForEach(numbers.size(), [&](size_t index) {
+      const store::ItemAddress address = addresses_[numbers[index]];
+      const store::NumberedItem wanted = {address.item, At(address)};
+      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&workers.stop(), patience_s},
                  make_room);
       ++fetched_;
     });
@@ -121,24 +121,25 @@ class ExpertStream final : public ExpertSupply {
                        SuggestCommand("setup --full", opened().folder));
   }
 
-  File fetching_;
+  io::File fetching_;
   RemoteModel remote_;
-  LiveStore store_;
+  store::LiveStore store_;
   Evictor evictor_;
   ModelConfig config_;
-  std::vector<ItemAddress> addresses_;  // For each expert.
+  std::vector<store::ItemAddress> addresses_;  // For each expert.
   size_t expert_bytes_ = 0;
-  std::vector<File> pins_;
+  std::vector<io::File> pins_;
   bool has_announced_ = false;
   bool was_connected_ = false;  // The last fetch worked.
   std::atomic<uint64_t> fetched_ = 0;
 };
 
-bool LacksExperts(const Store& store) {
-  for (const Group& group : store.groups) {
+bool LacksExperts(const store::Store& store) {
+  for (const store::Group& group : store.groups) {
     for (size_t number = 0; number < group.index.size(); ++number) {
-      const Item item = group.index.At(number);
-      if (item.kind == Item::Kind::kExpert && !item.is_present() && store.IsInShare(group, item))
+      const store::Item item = group.index.At(number);
+      if (item.kind == store::Item::Kind::kExpert && !item.is_present() &&
+          store.IsInShare(group, item))
         return true;
     }
   }
@@ -149,17 +150,18 @@ bool LacksExperts(const Store& store) {
 
 Catalog OpenModelToRun(const std::filesystem::path& model) {
   if (!IsStore(model)) return OpenModel(model);
-  Store store = Store::Open(model);
+  store::Store store = store::Store::Open(model);
   const size_t main_model = store.main_model();
   if (!store.manifest.models[main_model].hub || !LacksExperts(store)) {
-    return MakeCatalog(std::move(store), main_model);
+    return store::MakeCatalog(std::move(store), main_model);
   }
   const auto stream = std::make_shared<ExpertStream>(store);
-  Catalog catalog = MakeCatalog(std::move(store), main_model,
-                                [stream](ItemAddress address) { return stream->At(address); });
+  Catalog catalog =
+      store::MakeCatalog(std::move(store), main_model,
+                         [stream](store::ItemAddress address) { return stream->At(address); });
   stream->Survey(catalog.config);
   catalog.supply = stream;
   return catalog;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

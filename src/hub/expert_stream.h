@@ -4,10 +4,10 @@
 
 #include "format/catalog.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // Like OpenModel. If it is a store from the hub that lacks experts, the catalog has a supply that
 // fetches them. Nothing else ever touches the network.
 Catalog OpenModelToRun(const std::filesystem::path& model);
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

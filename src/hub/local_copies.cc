@@ -4,9 +4,9 @@
 
 #include "base/console.h"
 #include "base/sizes.h"
-#include "format/file_digests.h"
+#include "format/checkpoint/file_digests.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 namespace fs = std::filesystem;
@@ -17,7 +17,7 @@ fs::path FolderInCache(const fs::path& cache, std::string repository) {
 
 }  // namespace
 
-LocalCopies::LocalCopies(const StoredModel& model, const std::optional<fs::path>& cache)
+LocalCopies::LocalCopies(const store::StoredModel& model, const std::optional<fs::path>& cache)
     : entries_(model.files.size()) {
   for (size_t file = 0; file < entries_.size(); ++file) {
     Entry& entry = entries_[file];
@@ -45,7 +45,7 @@ std::optional<fs::path> LocalCopies::FindToUse(size_t file, const Cancellation* 
   const std::scoped_lock lock(entry.hashing);
   std::optional<fs::path> path = Find(file);
   if (!path || !hashes_before_use_) return path;
-  const FileStamp stamp = FileStamp::OfSettled(*path);
+  const io::FileStamp stamp = io::FileStamp::OfSettled(*path);
   if (entry.passed == stamp) return path;
   if (entry.file.bytes >= kGiB && !RecallDigest(*path, stamp, entry.file.digest))
     Notice(fmt::format("hashing {} before its first use", path->string()));
@@ -72,4 +72,4 @@ void LocalCopies::Distrust(size_t file) {
   PassOver(file);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

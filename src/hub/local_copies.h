@@ -8,16 +8,16 @@
 #include <vector>
 
 #include "base/cancellation.h"
-#include "format/store/manifest.h"
-#include "io/file_stamp.h"
+#include "io/files/file_stamp.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // Those files of a model on the hub that the Hugging Face cache or the model's source folder has.
 // Any thread may call it.
 class LocalCopies {
  public:
-  LocalCopies(const StoredModel& model, const std::optional<std::filesystem::path>& cache);
+  LocalCopies(const store::StoredModel& model, const std::optional<std::filesystem::path>& cache);
 
   // For a reader that takes only parts of files, and so will not check their digests. Each copy is
   // then hashed before its first use.
@@ -37,11 +37,11 @@ class LocalCopies {
     std::vector<std::filesystem::path> places;
     std::atomic<bool> is_passed_over = false;
     std::mutex hashing;
-    std::optional<FileStamp> passed;  // Of the copy that had the digest.
+    std::optional<io::FileStamp> passed;  // Of the copy that had the digest.
   };
 
   std::vector<Entry> entries_;
   bool hashes_before_use_ = false;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "format/digest.h"
+#include "format/checkpoint/digest.h"
 #include "hub/repository.h"
-#include "io/checksum.h"
-#include "io/file.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 namespace fs = std::filesystem;
@@ -19,10 +19,10 @@ constexpr size_t kMostReads = 6;
 
 }  // namespace
 
-RemoteModel::RemoteModel(std::shared_ptr<HubClient> client, StoredModel model)
+RemoteModel::RemoteModel(std::shared_ptr<HubClient> client, store::StoredModel model)
     : client_(std::move(client)),
       model_(std::move(model)),
-      origin_(model_.hub.value_or(HubOrigin())),
+      origin_(model_.hub.value_or(store::HubOrigin())),
       copies_(std::make_unique<LocalCopies>(model_, client_->settings().cache)) {
   DELTAFIN_ASSERT(model_.hub.has_value());
 }
@@ -35,14 +35,14 @@ bool RemoteModel::IsWithinReach(size_t file) const {
   return !client_->settings().is_offline || copies_->Find(file);
 }
 
-void RemoteModel::Read(size_t file, const FileRange& range, const Errand& errand) const {
-  if (const std::optional<fs::path> path = copies_->FindToUse(file, errand.cancellation)) {
-    const File copy = File::OpenToRead(*path);
+void RemoteModel::Read(size_t file, const FileRange& range, const RequestContext& context) const {
+  if (const std::optional<fs::path> path = copies_->FindToUse(file, context.cancellation)) {
+    const io::File copy = io::File::OpenToRead(*path);
     uint64_t offset = range.offset;
     for (const std::span<std::byte> piece : range.into) {
       copy.Read(std::exchange(offset, offset + piece.size()), piece);
     }
-    if (errand.on_bytes) errand.on_bytes(range.bytes());
+    if (context.on_bytes) context.on_bytes(range.bytes());
     return;
   }
   const ModelFile& listed = model_.files[file];
@@ -53,27 +53,28 @@ void RemoteModel::Read(size_t file, const FileRange& range, const Errand& errand
       .commit = origin_.commit,
       .digest = listed.digest,
       .bytes = listed.bytes,
-      .find_xet_hash = [&] { return FindXetHash(file, errand); }};
-  client_->GetRange(wanted, range, errand);
+      .find_xet_hash = [&] { return FindXetHash(file, context); }};
+  client_->GetRange(wanted, range, context);
 }
 
-std::string RemoteModel::FindXetHash(size_t file, const Errand& errand) const {
+std::string RemoteModel::FindXetHash(size_t file, const RequestContext& context) const {
   const std::scoped_lock lock(xet_hashes_->mutex);
   std::optional<std::map<std::string, std::string>>& hashes = xet_hashes_->by_digest;
-  if (!hashes) hashes = ListXetHashes(*client_, origin_, errand);
+  if (!hashes) hashes = ListXetHashes(*client_, origin_, context);
   return (*hashes)[model_.files[file].digest];
 }
 
-void RemoteModel::Read(std::span<const std::vector<Extent>> extents,
-                       std::span<const std::span<std::byte>> into, const Errand& errand) const {
+void RemoteModel::Read(std::span<const std::vector<io::Extent>> extents,
+                       std::span<const std::span<std::byte>> into,
+                       const RequestContext& context) const {
   struct Piece {
-    Extent from;
+    io::Extent from;
     std::span<std::byte> into;
   };
   std::vector<Piece> pieces;
   for (size_t i = 0; i < extents.size(); ++i) {
     std::span<std::byte> rest = into[i];
-    for (const Extent& extent : extents[i]) {
+    for (const io::Extent& extent : extents[i]) {
       pieces.push_back({extent, rest.first(extent.bytes)});
       rest = rest.subspan(extent.bytes);
     }
@@ -89,22 +90,24 @@ void RemoteModel::Read(std::span<const std::vector<Extent>> extents,
       range.into.push_back(next->into);
       end += next->from.bytes;
     }
-    Read(file, range, errand);
+    Read(file, range, context);
   }
 }
 
-Bytes RemoteModel::Read(const std::vector<Extent>& extents, const Errand& errand) const {
-  Bytes bytes(TotalBytes(extents));
+Bytes RemoteModel::Read(const std::vector<io::Extent>& extents,
+                        const RequestContext& context) const {
+  Bytes bytes(io::TotalBytes(extents));
   const std::span<std::byte> into(bytes);
-  Read({&extents, 1}, {&into, 1}, errand);
+  Read({&extents, 1}, {&into, 1}, context);
   return bytes;
 }
 
-Bytes RemoteModel::ReadUntilRepeated(const std::vector<Extent>& extents,
-                                     std::vector<uint64_t> known, const Errand& errand) const {
+Bytes RemoteModel::ReadUntilRepeated(const std::vector<io::Extent>& extents,
+                                     std::vector<uint64_t> known,
+                                     const RequestContext& context) const {
   for (size_t reads = 0; reads < kMostReads; ++reads) {
-    Bytes bytes = Read(extents, errand);
-    const uint64_t checksum = Checksum(bytes);
+    Bytes bytes = Read(extents, context);
+    const uint64_t checksum = io::Checksum(bytes);
     if (std::ranges::count(known, checksum) > 0) return bytes;
     known.push_back(checksum);
   }
@@ -114,11 +117,11 @@ Bytes RemoteModel::ReadUntilRepeated(const std::vector<Extent>& extents,
        NameOf(extents[0].file));
 }
 
-std::string RemoteModel::ReadWhole(size_t file, const Errand& errand) const {
+std::string RemoteModel::ReadWhole(size_t file, const RequestContext& context) const {
   std::string text(model_.files[file].bytes, '\0');
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(text));
   for (size_t reads = 0; reads < kMostReads; ++reads) {
-    Read(file, {0, {bytes}}, errand);
+    Read(file, {0, {bytes}}, context);
     FileDigest digest(model_.files[file]);
     digest.Add(bytes);
     if (digest.Matches()) return text;
@@ -128,4 +131,4 @@ std::string RemoteModel::ReadWhole(size_t file, const Errand& errand) const {
        "{} never has the hash that the hub lists; check any proxy, and HF_ENDPOINT", NameOf(file));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

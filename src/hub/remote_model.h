@@ -9,18 +9,18 @@
 #include <string>
 #include <vector>
 
-#include "format/store/item.h"
-#include "format/store/manifest.h"
-#include "hub/client.h"
+#include "hub/http/client.h"
 #include "hub/local_copies.h"
+#include "store/layout/item.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // The files of a model on the hub, which are read from local copies where there are any. Any thread
 // may call it.
 class RemoteModel {
  public:
-  RemoteModel(std::shared_ptr<HubClient> client, StoredModel model);
+  RemoteModel(std::shared_ptr<HubClient> client, store::StoredModel model);
 
   // Such as "moonshotai/Kimi-K3/config.json".
   std::string NameOf(size_t file) const;
@@ -29,15 +29,15 @@ class RemoteModel {
 
   // Fills a buffer for each list of extents. Extents that touch take one request. Only the
   // replies' headers and lengths are checked.
-  void Read(std::span<const std::vector<Extent>> extents,
-            std::span<const std::span<std::byte>> into, const Errand& errand) const;
-  Bytes Read(const std::vector<Extent>& extents, const Errand& errand) const;
+  void Read(std::span<const std::vector<io::Extent>> extents,
+            std::span<const std::span<std::byte>> into, const RequestContext& context) const;
+  Bytes Read(const std::vector<io::Extent>& extents, const RequestContext& context) const;
   // Reads again until the bytes have a checksum that they had before: one of `known`, or an earlier
   // read's. It is the only check that there is for a part of a file.
-  Bytes ReadUntilRepeated(const std::vector<Extent>& extents, std::vector<uint64_t> known,
-                          const Errand& errand) const;
+  Bytes ReadUntilRepeated(const std::vector<io::Extent>& extents, std::vector<uint64_t> known,
+                          const RequestContext& context) const;
   // Checked against its digest.
-  std::string ReadWhole(size_t file, const Errand& errand) const;
+  std::string ReadWhole(size_t file, const RequestContext& context) const;
 
  private:
   // Listed when a reply first calls for one.
@@ -46,14 +46,14 @@ class RemoteModel {
     std::optional<std::map<std::string, std::string>> by_digest;
   };
 
-  void Read(size_t file, const FileRange& range, const Errand& errand) const;
-  std::string FindXetHash(size_t file, const Errand& errand) const;
+  void Read(size_t file, const FileRange& range, const RequestContext& context) const;
+  std::string FindXetHash(size_t file, const RequestContext& context) const;
 
   std::shared_ptr<HubClient> client_;
-  StoredModel model_;
-  HubOrigin origin_;
+  store::StoredModel model_;
+  store::HubOrigin origin_;
   std::unique_ptr<LocalCopies> copies_;
   std::unique_ptr<XetHashes> xet_hashes_ = std::make_unique<XetHashes>();
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -8,7 +8,7 @@
 
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 using Json = nlohmann::json;
@@ -63,9 +63,11 @@ ModelFile ReadEntry(const HubClient& client, const Json& entry, const std::strin
   return file;
 }
 
-std::string DescribeListing(const HubOrigin& origin) { return "the files of " + origin.repository; }
+std::string DescribeListing(const store::HubOrigin& origin) {
+  return "the files of " + origin.repository;
+}
 
-void VisitFiles(HubClient& client, const HubOrigin& origin, const Errand& errand,
+void VisitFiles(HubClient& client, const store::HubOrigin& origin, const RequestContext& context,
                 const std::function<void(const ModelFile& file, const Json& entry)>& visit) {
   const std::string subject = DescribeListing(origin);
   std::set<std::string> visited;
@@ -74,7 +76,7 @@ void VisitFiles(HubClient& client, const HubOrigin& origin, const Errand& errand
       ApiUrl(client, origin.repository) + "/tree/" + origin.commit + "?recursive=true";
   while (!url.empty()) {
     if (!visited.insert(url).second || visited.size() + files > kMostFiles) FailOnNonsense(subject);
-    HubClient::Page page = client.GetPage(url, subject, errand);
+    HubClient::Page page = client.GetPage(url, subject, context);
     if (const std::optional<std::string> other = FindOtherCommit(page.head, origin.commit)) {
       Fail(
           ErrorKind::kNetwork,
@@ -105,30 +107,32 @@ RepositoryChoice RepositoryChoice::Parse(std::string_view text) {
     name.remove_prefix(kPage.size());
   }
   if (name.ends_with('/')) name.remove_suffix(1);
-  if (!IsRepositoryName(name)) {
+  if (!store::IsRepositoryName(name)) {
     Fail(ErrorKind::kUsage, "'{}' is not a repository such as {}; a folder goes to --from", text,
          kK3Repository);
   }
   return {std::string(name), std::string(text.substr(std::min(at + 1, text.size())))};
 }
 
-HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice, const Errand& errand) {
-  HubOrigin origin = {choice.name, ChooseRevision(choice)};
+store::HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice,
+                                 const RequestContext& context) {
+  store::HubOrigin origin = {choice.name, ChooseRevision(choice)};
   const std::string subject = fmt::format("{} at {}", origin.repository, origin.revision);
   const std::string url =
       ApiUrl(client, choice.name) + "/revision/" + EscapeForUrl(origin.revision);
-  const Json json = Json::parse(client.GetPage(url, subject, errand).body, nullptr, false);
+  const Json json = Json::parse(client.GetPage(url, subject, context).body, nullptr, false);
   if (json.contains("sha") && json["sha"].is_string()) origin.commit = json["sha"];
-  if (!IsCommit(origin.commit) || (IsCommit(origin.revision) && origin.commit != origin.revision)) {
+  if (!store::IsCommit(origin.commit) ||
+      (store::IsCommit(origin.revision) && origin.commit != origin.revision)) {
     FailOnNonsense(subject);
   }
   return origin;
 }
 
-std::vector<ModelFile> ListRepository(HubClient& client, const HubOrigin& origin,
-                                      const Errand& errand) {
+std::vector<ModelFile> ListRepository(HubClient& client, const store::HubOrigin& origin,
+                                      const RequestContext& context) {
   std::vector<ModelFile> files;
-  VisitFiles(client, origin, errand,
+  VisitFiles(client, origin, context,
              [&](const ModelFile& file, const Json& /*entry*/) { files.push_back(file); });
   std::ranges::sort(files, {}, &ModelFile::name);
   if (std::ranges::adjacent_find(files, {}, &ModelFile::name) != files.end())
@@ -136,10 +140,10 @@ std::vector<ModelFile> ListRepository(HubClient& client, const HubOrigin& origin
   return files;
 }
 
-std::map<std::string, std::string> ListXetHashes(HubClient& client, const HubOrigin& origin,
-                                                 const Errand& errand) {
+std::map<std::string, std::string> ListXetHashes(HubClient& client, const store::HubOrigin& origin,
+                                                 const RequestContext& context) {
   std::map<std::string, std::string> hashes;
-  VisitFiles(client, origin, errand, [&](const ModelFile& file, const Json& entry) {
+  VisitFiles(client, origin, context, [&](const ModelFile& file, const Json& entry) {
     if (const auto hash = entry.find("xetHash"); hash != entry.end() && hash->is_string()) {
       hashes[file.digest] = hash->get<std::string>();
     }
@@ -147,4 +151,4 @@ std::map<std::string, std::string> ListXetHashes(HubClient& client, const HubOri
   return hashes;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "format/store/manifest.h"
-#include "hub/client.h"
+#include "hub/http/client.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 struct RepositoryChoice {
   std::string name;
@@ -25,13 +25,14 @@ inline constexpr std::string_view kDsparkRepository = "Inferact/Kimi-K3-DSpark";
 inline constexpr std::string_view kSmallQwenRepository = "Qwen/Qwen3-0.6B-Base";
 inline constexpr std::string_view kLargeQwenRepository = "Qwen/Qwen3-1.7B-Base";
 
-HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice, const Errand& errand);
+store::HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice,
+                                 const RequestContext& context);
 
 // In the order of their names, with their sizes and digests. Throws if a name could leave a folder.
-std::vector<ModelFile> ListRepository(HubClient& client, const HubOrigin& origin,
-                                      const Errand& errand);
+std::vector<ModelFile> ListRepository(HubClient& client, const store::HubOrigin& origin,
+                                      const RequestContext& context);
 // Of the files that have one, by their digests.
-std::map<std::string, std::string> ListXetHashes(HubClient& client, const HubOrigin& origin,
-                                                 const Errand& errand);
+std::map<std::string, std::string> ListXetHashes(HubClient& client, const store::HubOrigin& origin,
+                                                 const RequestContext& context);
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -7,7 +7,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 constexpr std::string_view kWhitespace = " \t\r\n\f\v";
@@ -118,4 +118,4 @@ std::string MakeDataUrl(std::string_view bytes) {
   return url;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::image {
 
 // Takes the standard and the URL-safe alphabet, skips whitespace, and needs no padding. Throws
 // kInvalidInput.
@@ -18,4 +18,4 @@ std::string ReadDataUrl(std::string_view url, std::string_view name = "the image
 // For a PNG, JPEG, WebP, GIF or BMP file.
 std::string MakeDataUrl(std::string_view bytes);
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -4,11 +4,11 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "image/decoder.h"
-#include "image/file_type.h"
+#include "image/codecs/decoder.h"
+#include "image/codecs/file_type.h"
 #include "image/orientation.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 std::unique_ptr<ImageDecoder> ChooseDecoder(std::string_view bytes, std::string_view name) {
@@ -51,4 +51,4 @@ size_t PeakBytesToDecode(ImageSize size) {
          kBytesPerColumn * (size.width + size.height) + kTableBytes;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

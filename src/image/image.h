@@ -11,7 +11,7 @@
 
 #include "base/image_size.h"
 
-namespace deltafin {
+namespace deltafin::image {
 
 inline constexpr size_t kMaxImagePixels = 110'000'000;  // Lets in a 108-megapixel phone's photos.
 inline constexpr size_t kMaxImageSide = 65'500;         // As in libjpeg.
@@ -56,4 +56,4 @@ Bitmap DecodeImage(std::string_view bytes, std::string_view name);
 // more Huffman tables than encoders write can pass it, since libwebp takes no limit.
 size_t PeakBytesToDecode(ImageSize size);
 
-}  // namespace deltafin
+}  // namespace deltafin::image

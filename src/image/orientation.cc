@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "image/byte_order.h"
+#include "image/codecs/byte_order.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_view_literals;
@@ -86,4 +86,4 @@ Bitmap TurnUpright(Bitmap stored, Orientation orientation) {
   return stored;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -4,7 +4,7 @@
 
 #include "image/image.h"
 
-namespace deltafin {
+namespace deltafin::image {
 
 // How to show stored pixels upright: mirror them, and then swap their axes.
 struct Orientation {
@@ -22,4 +22,4 @@ Orientation ReadOrientation(std::string_view exif, std::string_view xmp);
 ImageSize UprightSize(ImageSize stored, Orientation orientation);
 Bitmap TurnUpright(Bitmap stored, Orientation orientation);
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "image/resize.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 Rgb ColourOf(const uint8_t* pixel, PixelFormat format) {
@@ -101,4 +101,4 @@ size_t PeakBytesToPreprocess(ImageSize size, const PreprocessConfig& config) {
   return PeakBytesToDecode(size) + PaddedBytes(GridOf(size, config), config);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -11,7 +11,7 @@
 
 #include "image/image.h"
 
-namespace deltafin {
+namespace deltafin::image {
 
 // What shows through transparent pixels.
 struct Chessboard {
@@ -72,4 +72,4 @@ Patches Preprocess(Bitmap image, const PreprocessConfig& config);
 // An upper bound on what Preprocess(DecodeImage(...)) allocates, without the file's own bytes.
 size_t PeakBytesToPreprocess(ImageSize size, const PreprocessConfig& config);
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "format/config_section.h"
+#include "format/config/config_section.h"
 #include "image/preprocess.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 std::array<float, 3> ReadChannels(const Section& settings, const char* key, double least,
@@ -47,4 +47,4 @@ PreprocessConfig ParsePreprocessConfig(std::string_view json_text) {
           .chessboard = ReadChessboard(settings)};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 constexpr int kWeightBits = 22;
@@ -154,4 +154,4 @@ Bitmap Shrink(Bitmap image, ImageSize size) {
   return image;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

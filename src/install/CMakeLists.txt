@@ -1,1 +1,1 @@
-deltafin_layer(install USES base io format hub LIBRARIES deltafin_text deltafin_weights)
+deltafin_layer(install USES hub LIBRARIES deltafin_text deltafin_weights)

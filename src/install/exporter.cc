@@ -6,12 +6,12 @@
 #include <span>
 
 #include "base/fail.h"
-#include "format/file_digests.h"
-#include "format/placement.h"
+#include "format/checkpoint/file_digests.h"
 #include "install/source.h"
 #include "install/stored_digests.h"
+#include "store/drives/placement.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
@@ -47,29 +47,30 @@ class Target {
   }
 
  private:
-  File Open() const {
-    if (!is_new_) return File::OpenToRead(path_);
-    MakeFolder(path_.parent_path());
-    return File::OpenToUpdate(PartialPath(path_));
+  io::File Open() const {
+    if (!is_new_) return io::File::OpenToRead(path_);
+    io::MakeFolder(path_.parent_path());
+    return io::File::OpenToUpdate(PartialPath(path_));
   }
 
   void Finish() const {
     file_.Sync();
     file_.ForgetPages();
     fs::rename(file_.path(), path_);
-    SyncFolder(path_.parent_path());
+    io::SyncFolder(path_.parent_path());
   }
 
   fs::path path_;
   bool is_new_;
-  File file_;
+  io::File file_;
   std::atomic<uint64_t> missing_bytes_;
 };
 
-[[noreturn]] void FailOnPart(const Store& store, const ModelFile& file, std::string_view outcome) {
+[[noreturn]] void FailOnPart(const store::Store& store, const ModelFile& file,
+                             std::string_view outcome) {
   if (file.is_damaged) {
     Fail(ErrorKind::kCorrupt, "the {} that the store {} holds is damaged{}; {}", file.name,
-         store.folder.string(), outcome, SuggestReplacingShard(store.folder));
+         store.folder.string(), outcome, store::SuggestReplacingShard(store.folder));
   }
   Fail(ErrorKind::kNotFound, "the store {} does not hold all of {}{}; {} to finish it",
        store.folder.string(), file.name, outcome,
@@ -78,7 +79,7 @@ class Target {
 
 // The files that the store holds damaged or in part. The others are exported all the same, since
 // after a stopped --move the store may have their only copy.
-std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
+std::set<size_t> ListUnfinishedFiles(const store::Store& store, WorkerPool& workers) {
   if (const ExpertShare& share = store.manifest.share; !share.is_whole()) {
     Fail(ErrorKind::kNotFound, "the store {} holds only share {}; {} to make it whole",
          store.folder.string(), share.ToString(),
@@ -87,13 +88,13 @@ std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
   std::vector<uint64_t> held(files.size());
   std::set<size_t> unverified;
-  for (const Group& group : store.groups) {
+  for (const store::Group& group : store.groups) {
     if (group.model != store.main_model()) continue;
-    for (const Item& item : group.index.Items()) {
+    for (const store::Item& item : group.index.Items()) {
       if (!item.is_present()) continue;
-      for (const Extent& extent : item.source) {
+      for (const io::Extent& extent : item.source) {
         held.at(extent.file) += extent.bytes;
-        if (item.state != Item::State::kVerified) unverified.insert(extent.file);
+        if (item.state != store::Item::State::kVerified) unverified.insert(extent.file);
       }
       store.RequireWithinReach(group, item);
     }
@@ -106,21 +107,21 @@ std::set<size_t> ListUnfinishedFiles(const Store& store, Crew& crew) {
   }
   const auto is_unverified = [&](size_t file) { return unverified.contains(file); };
   for (const Problem& problem :
-       CheckStoredDigests(store, store.main_model(), is_unverified, crew).problems) {
+       CheckStoredDigests(store, store.main_model(), is_unverified, workers).problems) {
     Fail(ErrorKind::kCorrupt, "{}; {}", problem.fault, problem.remedy);
   }
   return unfinished;
 }
 
-bool IsThere(const ModelFile& file, const fs::path& folder, Crew& crew) {
-  const auto go_on = [&](uint64_t /*bytes*/) { crew.stop().ThrowIfRequested(); };
+bool IsThere(const ModelFile& file, const fs::path& folder, WorkerPool& workers) {
+  const auto go_on = [&](uint64_t /*bytes*/) { workers.stop().ThrowIfRequested(); };
   const fs::path path = folder / file.name;
-  return fs::exists(path) && LooksLike(File::OpenToRead(path), file) &&
+  return fs::exists(path) && LooksLike(io::File::OpenToRead(path), file) &&
          (file.digest.empty() || HashFile(path, file.digest, Memo::kUse, go_on) == file.digest);
 }
 
 uint64_t CountAllocatedBytes(const fs::path& path) {
-  return fs::exists(path) ? File::OpenToRead(path).AllocatedBytes() : 0;
+  return fs::exists(path) ? io::File::OpenToRead(path).AllocatedBytes() : 0;
 }
 
 void RequireRoom(const std::map<size_t, ModelFile>& files, const fs::path& folder) {
@@ -129,11 +130,11 @@ void RequireRoom(const std::map<size_t, ModelFile>& files, const fs::path& folde
     const fs::path path = folder / file.name;
     if (!fs::exists(path)) {
       needed += file.bytes - std::min(file.bytes, CountAllocatedBytes(PartialPath(path)));
-    } else if (!LooksLike(File::OpenToRead(path), file)) {
+    } else if (!LooksLike(io::File::OpenToRead(path), file)) {
       FailOnOtherFile(path);
     }
   }
-  const uint64_t room = OfferOf(folder, 0).room_bytes;
+  const uint64_t room = store::OfferOf(folder, 0).room_bytes;
   if (needed <= room) return;
   Fail(ErrorKind::kIo, "{} needs {} free, and has {}; free some space, or give --to another folder",
        folder.string(), FormatBytes(needed), FormatBytes(room));
@@ -141,15 +142,15 @@ void RequireRoom(const std::map<size_t, ModelFile>& files, const fs::path& folde
 
 }  // namespace
 
-void ExportModel(const Store& store, const fs::path& folder, Crew& crew) {
+void ExportModel(const store::Store& store, const fs::path& folder, WorkerPool& workers) {
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
-  const std::set<size_t> unfinished = ListUnfinishedFiles(store, crew);
+  const std::set<size_t> unfinished = ListUnfinishedFiles(store, workers);
   std::map<size_t, ModelFile> whole;
   for (size_t file = 0; file < files.size(); ++file) {
     if (!unfinished.contains(file)) whole.emplace(file, files[file]);
   }
   RequireRoom(whole, folder);
-  MakeFolder(folder);
+  io::MakeFolder(folder);
   std::map<size_t, Target> targets;
   uint64_t total_bytes = 0;
   for (const auto& [number, file] : whole) {
@@ -157,15 +158,15 @@ void ExportModel(const Store& store, const fs::path& folder, Crew& crew) {
     total_bytes += file.bytes;
   }
 
-  Meter meter("Exporting", total_bytes);
-  for (const Group& group : store.groups) {
+  ByteProgress meter("Exporting", total_bytes);
+  for (const store::Group& group : store.groups) {
     if (group.model != store.main_model()) continue;
-    crew.ForEach(group.index.size(), [&](size_t number) {
-      const Item item = group.index.At(number);
+    workers.ForEach(group.index.size(), [&](size_t number) {
+      const store::Item item = group.index.At(number);
       if (!item.is_present()) return;
-      const Bytes original = RestoreItem(item, store.ReadPayload(group, item));
+      const Bytes original = store::RestoreItem(item, store.ReadPayload(group, item));
       std::span<const std::byte> rest(original);
-      for (const Extent& extent : item.source) {
+      for (const io::Extent& extent : item.source) {
         if (const auto target = targets.find(extent.file); target != targets.end()) {
           target->second.Put(extent.offset, rest.first(extent.bytes));
           meter.Add(extent.bytes);
@@ -176,9 +177,9 @@ void ExportModel(const Store& store, const fs::path& folder, Crew& crew) {
     group.ForgetPages();
   }
   for (const size_t file : unfinished) {
-    if (IsThere(files[file], folder, crew)) continue;
+    if (IsThere(files[file], folder, workers)) continue;
     FailOnPart(store, files[file], ", so only the files that it holds whole were written");
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

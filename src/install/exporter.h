@@ -3,14 +3,15 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "base/crew.h"
-#include "format/store/store.h"
+#include "base/threads/worker_pool.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Writes the main model's original files, each under its name only when it is whole. A file that is
 // there already is compared, and never changed: one that differs throws. So does one that an
 // unfinished store lacks, after the others are written, unless it is there already.
-void ExportModel(const Store& store, const std::filesystem::path& folder, Crew& crew);
+void ExportModel(const store::Store& store, const std::filesystem::path& folder,
+                 WorkerPool& workers);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "format/digest.h"
+#include "format/checkpoint/digest.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
-std::vector<FileSegment> ListSegments(const Store& store, size_t file,
-                                      std::span<const ItemAddress> addresses) {
+std::vector<FileSegment> ListSegments(const store::Store& store, size_t file,
+                                      std::span<const store::ItemAddress> addresses) {
   std::vector<FileSegment> segments;
   for (size_t owner = 0; owner < addresses.size(); ++owner) {
-    const Item item = store.groups[addresses[owner].group].index.At(addresses[owner].item);
+    const store::Item item = store.groups[addresses[owner].group].index.At(addresses[owner].item);
     size_t start = 0;
-    for (const Extent& extent : item.source) {
+    for (const io::Extent& extent : item.source) {
       if (extent.file == file) segments.push_back({extent, owner, start});
       start += extent.bytes;
     }
@@ -21,37 +21,37 @@ std::vector<FileSegment> ListSegments(const Store& store, size_t file,
   return segments;
 }
 
-Bytes ReadOriginal(const Store& store, size_t group, const Item& item) {
-  const Group& home = store.groups[group];
+Bytes ReadOriginal(const store::Store& store, size_t group, const store::Item& item) {
+  const store::Group& home = store.groups[group];
   Bytes payload = store.ReadPayload(home, item);
   // A shard would otherwise push all else out of the page cache.
-  for (const Stripe& stripe : item.stripes) {
+  for (const store::Stripe& stripe : item.stripes) {
     for (const auto& [file, offset] : stripe.places) {
       if (!home.files[file].is_lost)
-        home.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, kBlockBytes));
+        home.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, io::kBlockBytes));
     }
   }
-  return RestoreItem(item, std::move(payload));
+  return store::RestoreItem(item, std::move(payload));
 }
 
-FileLayout::FileLayout(const Store& store, size_t model)
+FileLayout::FileLayout(const store::Store& store, size_t model)
     : store_(store), model_(model), items_(store.manifest.models[model].files.size()) {
   for (size_t group = 0; group < store.groups.size(); ++group) {
     if (store.groups[group].model != model) continue;
-    for (ItemAddress address = {group}; address.item < store.groups[group].index.size();
+    for (store::ItemAddress address = {group}; address.item < store.groups[group].index.size();
          ++address.item) {
-      for (const Extent& extent : At(address).source) {
-        std::vector<ItemAddress>& items = items_.at(extent.file);
+      for (const io::Extent& extent : At(address).source) {
+        std::vector<store::ItemAddress>& items = items_.at(extent.file);
         if (items.empty() || items.back() != address) items.push_back(address);
       }
     }
   }
 }
 
-std::vector<const Group*> FileLayout::HoldersOf(size_t file) const {
-  std::vector<const Group*> holders;
-  for (const ItemAddress& address : items_[file]) {
-    const Group* group = &store_.groups[address.group];
+std::vector<const store::Group*> FileLayout::HoldersOf(size_t file) const {
+  std::vector<const store::Group*> holders;
+  for (const store::ItemAddress& address : items_[file]) {
+    const store::Group* group = &store_.groups[address.group];
     if (holders.empty() || holders.back() != group) holders.push_back(group);
   }
   return holders;
@@ -59,7 +59,7 @@ std::vector<const Group*> FileLayout::HoldersOf(size_t file) const {
 
 bool FileLayout::IsWhole(size_t file) const {
   return std::ranges::all_of(items_[file],
-                             [&](ItemAddress address) { return At(address).is_present(); });
+                             [&](store::ItemAddress address) { return At(address).is_present(); });
 }
 
 std::string FileLayout::Hash(size_t file, const std::string& like,
@@ -69,7 +69,7 @@ std::string FileLayout::Hash(size_t file, const std::string& like,
   Bytes original;
   for (const FileSegment& segment : ListSegments(store_, file, items_[file])) {
     if (loaded != segment.owner) {
-      const ItemAddress address = items_[file][segment.owner];
+      const store::ItemAddress address = items_[file][segment.owner];
       original = Bytes();
       original = ReadOriginal(store_, address.group, At(address));
       loaded = segment.owner;
@@ -80,4 +80,4 @@ std::string FileLayout::Hash(size_t file, const std::string& like,
   return digest.Finish();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

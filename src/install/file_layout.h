@@ -9,33 +9,35 @@
 #include <string>
 #include <vector>
 
-#include "format/store/store.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Consecutive bytes of a file, and where they are.
 struct FileSegment {
-  Extent extent;
+  io::Extent extent;
   size_t owner = 0;  // Among the addresses.
   size_t start = 0;  // In the item's original.
 };
 
 // In the file's order. `addresses` are all items with bytes of that file.
-std::vector<FileSegment> ListSegments(const Store& store, size_t file,
-                                      std::span<const ItemAddress> addresses);
+std::vector<FileSegment> ListSegments(const store::Store& store, size_t file,
+                                      std::span<const store::ItemAddress> addresses);
 // Leaves nothing in the page cache. Throws like Store::ReadPayload.
-Bytes ReadOriginal(const Store& store, size_t group, const Item& item);
+Bytes ReadOriginal(const store::Store& store, size_t group, const store::Item& item);
 
 // Which items hold each of a model's files. The store must outlive it, and may be written
 // meanwhile.
 class FileLayout {
  public:
-  FileLayout(const Store& store, size_t model);
+  FileLayout(const store::Store& store, size_t model);
 
   // In the order of their groups.
-  const std::vector<ItemAddress>& ItemsOf(size_t file) const { return items_[file]; }
-  Item At(ItemAddress address) const { return store_.groups[address.group].index.At(address.item); }
-  std::vector<const Group*> HoldersOf(size_t file) const;
+  const std::vector<store::ItemAddress>& ItemsOf(size_t file) const { return items_[file]; }
+  store::Item At(store::ItemAddress address) const {
+    return store_.groups[address.group].index.At(address.item);
+  }
+  std::vector<const store::Group*> HoldersOf(size_t file) const;
   bool IsWhole(size_t file) const;
   // The digest of a whole file as the drives have it, of the same kind as `like`. `on_bytes` is
   // told of the progress, and may throw.
@@ -43,9 +45,9 @@ class FileLayout {
                    const std::function<void(uint64_t bytes)>& on_bytes) const;
 
  private:
-  const Store& store_;
+  const store::Store& store_;
   size_t model_;
-  std::vector<std::vector<ItemAddress>> items_;
+  std::vector<std::vector<store::ItemAddress>> items_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -5,25 +5,25 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "format/weights_mark.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
+#include "open/weights_mark.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 namespace fs = std::filesystem;
 
-bool LooksLike(const File& file, const ModelFile& original) {
+bool LooksLike(const io::File& file, const ModelFile& original) {
   return file.Size() == original.bytes &&
          (!original.digest.empty() || SampleFile(file) == original.sample);
 }
 
-bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes) {
+bool Holds(const io::File& file, uint64_t offset, std::span<const std::byte> bytes) {
   Bytes held(bytes.size());
   file.Read(offset, held);
   return bytes.empty() || std::memcmp(held.data(), bytes.data(), bytes.size()) == 0;
 }
 
-std::shared_ptr<const File> Source::Open(size_t file) {
+std::shared_ptr<const io::File> Source::Open(size_t file) {
   const std::scoped_lock lock(mutex_);
   if (opened_.at(file)) return opened_[file];
   const fs::path path = PathOf(file);
@@ -31,8 +31,8 @@ std::shared_ptr<const File> Source::Open(size_t file) {
     Fail(ErrorKind::kNotFound, "the source {} is gone; give --from a folder that has it",
          path.string());
   }
-  stamps_[file] = FileStamp::OfSettled(path);
-  auto opened = std::make_shared<const File>(File::OpenToRead(path));
+  stamps_[file] = io::FileStamp::OfSettled(path);
+  auto opened = std::make_shared<const io::File>(io::File::OpenToRead(path));
   if (!LooksLike(*opened, model_.files[file])) {
     Fail(ErrorKind::kCorrupt,
          "the source {} has changed since the store was begun; give --from a folder that has the "
@@ -46,7 +46,7 @@ std::shared_ptr<const File> Source::Open(size_t file) {
 void Source::RequireUnchanged() {
   const std::scoped_lock lock(mutex_);
   for (size_t file = 0; file < opened_.size(); ++file) {
-    if (!opened_[file] || FileStamp::Of(PathOf(file)) == stamps_[file]) continue;
+    if (!opened_[file] || io::FileStamp::Of(PathOf(file)) == stamps_[file]) continue;
     Fail(ErrorKind::kIo,
          "the source {} changed or went away while it was copied; see that it is there, and that "
          "nothing writes to it",
@@ -56,14 +56,14 @@ void Source::RequireUnchanged() {
 
 void Source::Close(size_t file) {
   const std::scoped_lock lock(mutex_);
-  const FileStamp stamp = FileStamp::Of(PathOf(file));
+  const io::FileStamp stamp = io::FileStamp::Of(PathOf(file));
   for (size_t other = 0; other < opened_.size(); ++other) {
     if (other == file || stamps_[other] == stamp) opened_[other].reset();
   }
 }
 
-void Source::Require(const Item& item) {
-  for (const Extent& extent : item.source) {
+void Source::Require(const store::Item& item) {
+  for (const io::Extent& extent : item.source) {
     if (!model_.hub) {
       Open(extent.file);
     } else if (!Remote().IsWithinReach(extent.file)) {
@@ -73,25 +73,25 @@ void Source::Require(const Item& item) {
   }
 }
 
-const RemoteModel& Source::Remote() {
+const hub::RemoteModel& Source::Remote() {
   const std::scoped_lock lock(mutex_);
-  return remote_ ? *remote_ : remote_.emplace(std::make_shared<HubClient>(), model_);
+  return remote_ ? *remote_ : remote_.emplace(std::make_shared<hub::HubClient>(), model_);
 }
 
-Bytes Source::Read(const Item& item) {
+Bytes Source::Read(const store::Item& item) {
   if (model_.hub) return Remote().ReadUntilRepeated(item.source, {item.checksum}, {});
   Bytes original(item.original_bytes());
   std::span<std::byte> rest(original);
-  for (const Extent& extent : item.source) {
+  for (const io::Extent& extent : item.source) {
     Open(extent.file)->Read(extent.offset, rest.first(extent.bytes));
     rest = rest.subspan(extent.bytes);
   }
   return original;
 }
 
-Bytes Source::Repack(const Item& item) {
-  Item packed = item;
-  Bytes payload = PackItem(packed, Read(item));
+Bytes Source::Repack(const store::Item& item) {
+  store::Item packed = item;
+  Bytes payload = store::PackItem(packed, Read(item));
   if (packed.checksum != item.checksum || payload.size() != item.payload_bytes()) {
     Fail(ErrorKind::kCorrupt,
          "the source {} differs from what was stored; give --from a folder that has the original",
@@ -100,17 +100,17 @@ Bytes Source::Repack(const Item& item) {
   return payload;
 }
 
-void ChangeSource(StoredModel& model, const fs::path& folder) {
+void ChangeSource(store::StoredModel& model, const fs::path& folder) {
   for (const ModelFile& file : model.files) {
     const fs::path path = folder / file.name;
     const bool is_config = file.name == "config.json";
     if (!is_config && !(file.is_shard && fs::exists(path))) continue;
-    if (!LooksLike(File::OpenToRead(path), file) ||
-        (is_config && Checksum(ReadWholeFile(path, file.bytes)) != file.copy_checksum)) {
+    if (!LooksLike(io::File::OpenToRead(path), file) ||
+        (is_config && io::Checksum(io::ReadWholeFile(path, file.bytes)) != file.copy_checksum)) {
       FailOnOtherModel(file, folder);
     }
   }
-  model.source = ResolveFolder(folder);
+  model.source = store::ResolveFolder(folder);
 }
 
 void FailOnOtherModel(const ModelFile& file, const fs::path& folder) {
@@ -120,4 +120,4 @@ void FailOnOtherModel(const ModelFile& file, const fs::path& folder) {
        file.name, folder.string());
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

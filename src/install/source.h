@@ -9,55 +9,55 @@
 #include <span>
 #include <vector>
 
-#include "format/store/item.h"
-#include "format/store/manifest.h"
 #include "hub/remote_model.h"
-#include "io/file.h"
-#include "io/file_stamp.h"
+#include "io/files/file.h"
+#include "io/files/file_stamp.h"
+#include "store/layout/item.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // A quick first test: the size, and the sample of a file that has no digest.
-bool LooksLike(const File& file, const ModelFile& original);
+bool LooksLike(const io::File& file, const ModelFile& original);
 // Whether the file has exactly these bytes at that offset.
-bool Holds(const File& file, uint64_t offset, std::span<const std::byte> bytes);
+bool Holds(const io::File& file, uint64_t offset, std::span<const std::byte> bytes);
 
 // The checkpoint or the repository that a stored model came from. Any of a checkpoint's files may
 // be gone or changed by now. Any thread may call it.
 class Source {
  public:
-  explicit Source(StoredModel model)
+  explicit Source(store::StoredModel model)
       : model_(std::move(model)), opened_(model_.files.size()), stamps_(model_.files.size()) {}
 
   std::filesystem::path PathOf(size_t file) const {
     return model_.source / model_.files[file].name;
   }
   // Throws unless the file is there and looks as it did.
-  std::shared_ptr<const File> Open(size_t file);
+  std::shared_ptr<const io::File> Open(size_t file);
   // Throws if a file that is open has been written to or replaced since it was opened.
   void RequireUnchanged();
   // With any links to it, so that deleting it frees its space.
   void Close(size_t file);
   // Throws unless all of the item's files can be opened, or asked for.
-  void Require(const Item& item);
+  void Require(const store::Item& item);
 
-  Bytes Read(const Item& item);
+  Bytes Read(const store::Item& item);
   // The payload of an item that was stored before. Throws unless its bytes are the same.
-  Bytes Repack(const Item& item);
+  Bytes Repack(const store::Item& item);
 
  private:
-  const RemoteModel& Remote();
+  const hub::RemoteModel& Remote();
 
-  StoredModel model_;
+  store::StoredModel model_;
   std::mutex mutex_;
-  std::optional<RemoteModel> remote_;
-  std::vector<std::shared_ptr<const File>> opened_;
-  std::vector<FileStamp> stamps_;
+  std::optional<hub::RemoteModel> remote_;
+  std::vector<std::shared_ptr<const io::File>> opened_;
+  std::vector<io::FileStamp> stamps_;
 };
 
 // Makes `folder` the model's source. Throws if a quick test finds another model there. Shards may
 // be missing.
-void ChangeSource(StoredModel& model, const std::filesystem::path& folder);
+void ChangeSource(store::StoredModel& model, const std::filesystem::path& folder);
 [[noreturn]] void FailOnOtherModel(const ModelFile& file, const std::filesystem::path& folder);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -3,16 +3,16 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
-SourceDigests::SourceDigests(Store& store, Source& source, bool is_named)
+SourceDigests::SourceDigests(store::Store& store, Source& source, bool is_named)
     : store_(store), source_(source), is_named_(is_named), layout_(store, store.main_model()) {
   // The first group has a part of every file, if only its header.
   for (size_t file = 0; file < files().size(); ++file) {
-    const std::vector<ItemAddress>& items = layout_.ItemsOf(file);
-    const auto weights = std::ranges::find_if(items, &ItemAddress::group);
+    const std::vector<store::ItemAddress>& items = layout_.ItemsOf(file);
+    const auto weights = std::ranges::find_if(items, &store::ItemAddress::group);
     due_groups_.push_back(weights == items.end() ? 0 : weights->group);
   }
 }
@@ -26,41 +26,41 @@ bool SourceDigests::IsInSource(size_t file) const {
   return std::filesystem::exists(source_.PathOf(file), error);
 }
 
-void SourceDigests::RequireSameSource(Crew& crew) {
+void SourceDigests::RequireSameSource(WorkerPool& workers) {
   std::vector<size_t> telling;
   uint64_t bytes = 0;
   for (size_t file = 0; file < files().size(); ++file) {
     if (!IsInSource(file) || !(files()[file].is_shard || files()[file].copy_checksum)) continue;
     telling.push_back(file);
     if (store_.groups[due_groups_[file]].is_stored()) bytes += files()[file].bytes;
-    if (!LooksLike(File::OpenToRead(source_.PathOf(file)), files()[file])) FailOnOther(file);
+    if (!LooksLike(io::File::OpenToRead(source_.PathOf(file)), files()[file])) FailOnOther(file);
   }
-  Meter meter("Comparing the checkpoint with the store", bytes);
-  crew.ForEach(telling.size(), [&](size_t number) {
+  ByteProgress meter("Comparing the checkpoint with the store", bytes);
+  workers.ForEach(telling.size(), [&](size_t number) {
     const size_t file = telling[number];
     const bool is_stored = store_.groups[due_groups_[file]].is_stored();
     if (is_stored && !files()[file].digest.empty()) {
       return Hash(file, Memo::kUse, [&](uint64_t hashed) {
-        crew.stop().ThrowIfRequested();
+        workers.stop().ThrowIfRequested();
         meter.Add(hashed);
       });
     }
-    if (!AgreesWithItems(file, crew.stop())) FailOnOther(file);
+    if (!AgreesWithItems(file, workers.stop())) FailOnOther(file);
     if (is_stored) meter.Add(files()[file].bytes);
   });
 }
 
 bool SourceDigests::AgreesWithItems(size_t file, const Cancellation& stop) {
-  return std::ranges::all_of(layout_.ItemsOf(file), [&](ItemAddress address) {
+  return std::ranges::all_of(layout_.ItemsOf(file), [&](store::ItemAddress address) {
     stop.ThrowIfRequested();
-    const Item item = layout_.At(address);
-    const auto is_in_source = [&](const Extent& extent) { return IsInSource(extent.file); };
+    const store::Item item = layout_.At(address);
+    const auto is_in_source = [&](const io::Extent& extent) { return IsInSource(extent.file); };
     return !item.is_present() || !std::ranges::all_of(item.source, is_in_source) ||
-           Checksum(source_.Read(item)) == item.checksum;
+           io::Checksum(source_.Read(item)) == item.checksum;
   });
 }
 
-void SourceDigests::HashAllUnknown(Crew& crew) {
+void SourceDigests::HashAllUnknown(WorkerPool& workers) {
   std::vector<size_t> unknown;
   uint64_t bytes = 0;
   for (size_t file = 0; file < files().size(); ++file) {
@@ -68,10 +68,10 @@ void SourceDigests::HashAllUnknown(Crew& crew) {
     unknown.push_back(file);
     bytes += files()[file].bytes;
   }
-  Meter meter("Hashing the checkpoint", bytes);
-  crew.ForEach(unknown.size(), [&](size_t number) {
+  ByteProgress meter("Hashing the checkpoint", bytes);
+  workers.ForEach(unknown.size(), [&](size_t number) {
     Hash(unknown[number], Memo::kRenew, [&](uint64_t hashed) {
-      crew.stop().ThrowIfRequested();
+      workers.stop().ThrowIfRequested();
       meter.Add(hashed);
     });
   });
@@ -120,4 +120,4 @@ void SourceDigests::FailOnOther(size_t file) const {
        source_.PathOf(file).string());
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

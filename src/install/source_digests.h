@@ -6,27 +6,27 @@
 #include <string>
 #include <vector>
 
-#include "base/crew.h"
-#include "format/file_digests.h"
+#include "base/threads/worker_pool.h"
+#include "format/checkpoint/file_digests.h"
 #include "install/file_layout.h"
 #include "install/source.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Ties the main model to the bytes of its checkpoint. Each file is hashed while the first group
 // that takes weights from it is written, so both read it from the same page cache.
 class SourceDigests {
  public:
   // The arguments must outlive it. `is_named` says that --from gave the source just now.
-  SourceDigests(Store& store, Source& source, bool is_named);
+  SourceDigests(store::Store& store, Source& source, bool is_named);
 
   // Throws unless the source's weights and configs, as far as it has them still, agree with all
   // that the store holds.
-  void RequireSameSource(Crew& crew);
+  void RequireSameSource(WorkerPool& workers);
 
   // Both throw if a file has another digest than it should. They change nothing in the store, and
   // the second may run beside WriteGroup.
-  void HashAllUnknown(Crew& crew);
+  void HashAllUnknown(WorkerPool& workers);
   void HashDueWith(size_t group, const Cancellation& stop);
   // Puts the new digests in the manifest, and returns whether there were any.
   bool Record();
@@ -38,7 +38,7 @@ class SourceDigests {
   void Hash(size_t file, Memo memo, const std::function<void(uint64_t bytes)>& on_bytes);
   [[noreturn]] void FailOnOther(size_t file) const;
 
-  Store& store_;
+  store::Store& store_;
   Source& source_;
   bool is_named_;
   FileLayout layout_;
@@ -47,4 +47,4 @@ class SourceDigests {
   std::map<size_t, std::string> found_;  // By file.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,90 +1,93 @@
-#include "install/census.h"
+#include "install/store_contents.h"
 
 #include <algorithm>
 
 #include "base/sizes.h"
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
-Census::Part& PartOf(Census& census, const Item& item) {
-  if (item.kind == Item::Kind::kExpert) return census.experts;
-  return item.kind == Item::Kind::kOther || item.is_read_by_rows() ? census.rest : census.spine;
+StoreContents::Part& PartOf(StoreContents& contents, const store::Item& item) {
+  if (item.kind == store::Item::Kind::kExpert) return contents.experts;
+  return item.kind == store::Item::Kind::kOther || item.is_read_by_rows() ? contents.rest
+                                                                          : contents.spine;
 }
 
-void Count(const Group& group, const Item& item, Census& census) {
-  if (item.kind == Item::Kind::kExpert) {
-    census.absent_experts += item.state == Item::State::kAbsent ? 1 : 0;
-    census.unverified_experts += item.state == Item::State::kUnverified ? 1 : 0;
+void Count(const store::Group& group, const store::Item& item, StoreContents& contents) {
+  if (item.kind == store::Item::Kind::kExpert) {
+    contents.absent_experts += item.state == store::Item::State::kAbsent ? 1 : 0;
+    contents.unverified_experts += item.state == store::Item::State::kUnverified ? 1 : 0;
   }
   if (!item.is_present()) return;
-  if (item.state == Item::State::kUnverified) census.unverified_bytes += item.original_bytes();
-  Census::Part& part = PartOf(census, item);
+  if (item.state == store::Item::State::kUnverified)
+    contents.unverified_bytes += item.original_bytes();
+  StoreContents::Part& part = PartOf(contents, item);
   part.original_bytes += item.original_bytes();
   part.stored_bytes += item.payload_bytes();
-  for (const Stripe& stripe : item.stripes) {
-    for (const FilePosition& place : stripe.places) {
-      census.stripe_bytes += stripe.bytes;
-      census.drive_bytes[group.files[place.file].drive] += RoundUp(stripe.bytes, kBlockBytes);
+  for (const store::Stripe& stripe : item.stripes) {
+    for (const io::FilePosition& place : stripe.places) {
+      contents.stripe_bytes += stripe.bytes;
+      contents.drive_bytes[group.files[place.file].drive] += RoundUp(stripe.bytes, io::kBlockBytes);
     }
   }
 }
 
 // A streamed store fetches onto the drives that answer, and promises no copies.
-bool LacksCopies(const Store& store, const Group& group) {
+bool LacksCopies(const store::Store& store, const store::Group& group) {
   if (store.manifest.is_streamed || store.manifest.copies < 1) return false;
-  const auto is_short = [&](const Stripe& stripe) {
+  const auto is_short = [&](const store::Stripe& stripe) {
     return stripe.places.size() < group.files.size();
   };
-  return std::ranges::any_of(group.index.Items(), [&](const Item& item) {
+  return std::ranges::any_of(group.index.Items(), [&](const store::Item& item) {
     return item.is_present() && std::ranges::any_of(item.stripes, is_short);
   });
 }
 
 // One that is stored lacks items if the share has grown, or a shard was damaged.
-bool IsFilled(const Store& store, const Group& group) {
+bool IsFilled(const store::Store& store, const store::Group& group) {
   if (!group.is_stored()) return false;
   if (store.manifest.models[group.model].hub) return !LacksCopies(store, group);
-  return std::ranges::none_of(group.index.Items(), [&](const Item& item) {
+  return std::ranges::none_of(group.index.Items(), [&](const store::Item& item) {
     return IsCopiedFromSource(store, group, item);
   });
 }
 
 }  // namespace
 
-Census TakeCensus(const Store& store) {
-  Census census = {.drive_bytes = std::vector<uint64_t>(store.manifest.drives.size())};
-  for (const Group& group : store.groups) {
+StoreContents CountContents(const store::Store& store) {
+  StoreContents contents = {.drive_bytes = std::vector<uint64_t>(store.manifest.drives.size())};
+  for (const store::Group& group : store.groups) {
     if (NeedsWriting(store, group)) {
-      ++(IsFilled(store, group) ? census.misplaced_groups : census.unstored_groups);
+      ++(IsFilled(store, group) ? contents.misplaced_groups : contents.unstored_groups);
     }
-    for (const Item& item : group.index.Items()) {
+    for (const store::Item& item : group.index.Items()) {
       if (!item.is_present() && !store.IsInShare(group, item)) continue;
-      Count(group, item, census);
-      if (IsOwed(store, group, item)) census.owed_bytes += item.original_bytes();
+      Count(group, item, contents);
+      if (IsOwed(store, group, item)) contents.owed_bytes += item.original_bytes();
     }
   }
-  return census;
+  return contents;
 }
 
-bool NeedsWriting(const Store& store, const Group& group) {
+bool NeedsWriting(const store::Store& store, const store::Group& group) {
   return group.index.header().layout != store.manifest.Layout() || !IsFilled(store, group);
 }
 
-bool IsCopiedFromSource(const Store& store, const Group& group, const Item& item) {
-  const StoredModel& model = store.manifest.models[group.model];
-  const auto is_damaged = [&](const Extent& extent) {
+bool IsCopiedFromSource(const store::Store& store, const store::Group& group,
+                        const store::Item& item) {
+  const store::StoredModel& model = store.manifest.models[group.model];
+  const auto is_damaged = [&](const io::Extent& extent) {
     return model.files.at(extent.file).is_damaged;
   };
   return !model.hub && (!item.is_present() || std::ranges::any_of(item.source, is_damaged)) &&
          store.IsInShare(group, item);
 }
 
-bool IsOwed(const Store& store, const Group& group, const Item& item) {
+bool IsOwed(const store::Store& store, const store::Group& group, const store::Item& item) {
   return store.manifest.models[group.model].hub && !item.is_present() && !item.is_borrowed() &&
          store.IsInShare(group, item) &&
-         (item.kind != Item::Kind::kExpert || !store.manifest.is_streamed);
+         (item.kind != store::Item::Kind::kExpert || !store.manifest.is_streamed);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

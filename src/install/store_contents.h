@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "format/store/store.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // What a store holds of its share, by its indexes.
-struct Census {
+struct StoreContents {
   struct Part {
     uint64_t original_bytes = 0;
     uint64_t stored_bytes = 0;  // Without copies or alignment.
@@ -27,15 +27,16 @@ struct Census {
   std::vector<uint64_t> drive_bytes;  // With copies and alignment.
 };
 
-Census TakeCensus(const Store& store);
+StoreContents CountContents(const store::Store& store);
 
 // Whether setup has yet to write the group, or to write it again.
-bool NeedsWriting(const Store& store, const Group& group);
+bool NeedsWriting(const store::Store& store, const store::Group& group);
 
 // Whether writing the group takes the item from a checkpoint. A group from the hub is first written
 // empty.
-bool IsCopiedFromSource(const Store& store, const Group& group, const Item& item);
+bool IsCopiedFromSource(const store::Store& store, const store::Group& group,
+                        const store::Item& item);
 // Whether setup has yet to download the item.
-bool IsOwed(const Store& store, const Group& group, const Item& item);
+bool IsOwed(const store::Store& store, const store::Group& group, const store::Item& item);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

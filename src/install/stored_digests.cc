@@ -5,36 +5,39 @@
 #include <algorithm>
 #include <mutex>
 
-#include "format/file_digests.h"
+#include "base/random.h"
+#include "format/checkpoint/file_digests.h"
 #include "install/file_layout.h"
 #include "install/source_digests.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
-bool SeemsInSource(const StoredModel& model, const ModelFile& file) {
+bool SeemsInSource(const store::StoredModel& model, const ModelFile& file) {
   try {
-    return LooksLike(File::OpenToRead(model.source / file.name), file);
+    return LooksLike(io::File::OpenToRead(model.source / file.name), file);
   } catch (const Error&) {
     return false;
   }
 }
 
 // A store of version 0.1 has no digests of its own, but the hub's cache may still name them.
-std::string ExpectedDigest(const StoredModel& model, const ModelFile& file) {
+std::string ExpectedDigest(const store::StoredModel& model, const ModelFile& file) {
   if (!file.digest.empty() || !SeemsInSource(model, file)) return file.digest;
   return FindKnownDigest(model.source, file.name).value_or(KnownDigest()).digest;
 }
 
-std::string SuggestReplacing(const Store& store, const StoredModel& model, const ModelFile& file) {
+std::string SuggestReplacing(const store::Store& store, const store::StoredModel& model,
+                             const ModelFile& file) {
   if (model.hub) return SuggestCommand("setup", store.folder) + " to fetch it again";
-  if (file.is_shard) return SuggestReplacingShard(store.folder);
+  if (file.is_shard) return store::SuggestReplacingShard(store.folder);
   return "download that file again, and make a new store";
 }
 
 // Version 0.1 could be resumed from other weights. But the source may as well have changed since.
-void CompareWithSource(const StoredModel& model, const DigestCheck& check, Crew& crew) {
+void CompareWithSource(const store::StoredModel& model, const DigestCheck& check,
+                       WorkerPool& workers) {
   std::vector<std::string> names, digests;
   for (size_t number = 0; number < model.files.size(); ++number) {
     const ModelFile& file = model.files[number];
@@ -45,7 +48,7 @@ void CompareWithSource(const StoredModel& model, const DigestCheck& check, Crew&
     }
   }
   if (names.empty()) return;
-  const std::vector<std::string> found = HashFiles(model.source, names, Memo::kUse, crew);
+  const std::vector<std::string> found = HashFiles(model.source, names, Memo::kUse, workers);
   const size_t first = std::ranges::mismatch(digests, found).in1 - digests.begin();
   if (first == names.size()) return;
   Notice(fmt::format(
@@ -56,9 +59,10 @@ void CompareWithSource(const StoredModel& model, const DigestCheck& check, Crew&
 
 }  // namespace
 
-DigestCheck CheckStoredDigests(const Store& store, size_t model,
-                               const std::function<bool(size_t file)>& is_wanted, Crew& crew) {
-  const StoredModel& stored = store.manifest.models[model];
+DigestCheck CheckStoredDigests(const store::Store& store, size_t model,
+                               const std::function<bool(size_t file)>& is_wanted,
+                               WorkerPool& workers) {
+  const store::StoredModel& stored = store.manifest.models[model];
   const FileLayout layout(store, model);
   std::vector<size_t> files;
   uint64_t bytes = 0;
@@ -70,12 +74,12 @@ DigestCheck CheckStoredDigests(const Store& store, size_t model,
 
   DigestCheck check = {.digests = std::vector<std::string>(stored.files.size())};
   std::mutex mutex;
-  Meter meter("Hashing the stored files", bytes);
-  crew.ForEach(files.size(), [&](size_t number) {
+  ByteProgress meter("Hashing the stored files", bytes);
+  workers.ForEach(files.size(), [&](size_t number) {
     const ModelFile& file = stored.files[files[number]];
     const std::string expected = ExpectedDigest(stored, file);
     const std::string found = layout.Hash(files[number], expected, [&](uint64_t hashed) {
-      crew.stop().ThrowIfRequested();
+      workers.stop().ThrowIfRequested();
       meter.Add(hashed);
     });
     const std::scoped_lock lock(mutex);
@@ -90,10 +94,10 @@ DigestCheck CheckStoredDigests(const Store& store, size_t model,
   return check;
 }
 
-bool RecordDigests(Store& store, const DigestCheck& check, Crew& crew) {
-  StoredModel& model = store.manifest.models[store.main_model()];
+bool RecordDigests(store::Store& store, const DigestCheck& check, WorkerPool& workers) {
+  store::StoredModel& model = store.manifest.models[store.main_model()];
   if (model.hub) return false;
-  CompareWithSource(model, check, crew);
+  CompareWithSource(model, check, workers);
   bool is_news = false;
   for (size_t number = 0; number < model.files.size(); ++number) {
     ModelFile& file = model.files[number];
@@ -101,7 +105,8 @@ bool RecordDigests(Store& store, const DigestCheck& check, Crew& crew) {
     if (check.digests[number].empty() || (is_wrong && !file.is_shard)) continue;
     is_news |= file.digest.empty() || file.is_damaged != is_wrong;
     // The prefixes that wrong bytes made must not outlive them.
-    if (is_wrong && !file.is_damaged) model.fingerprint = Checksum(MakeRandomId() + MakeRandomId());
+    if (is_wrong && !file.is_damaged)
+      model.fingerprint = io::Checksum(MakeRandomId() + MakeRandomId());
     file.digest = check.digests[number];
     file.is_damaged = is_wrong;
   }
@@ -110,8 +115,8 @@ bool RecordDigests(Store& store, const DigestCheck& check, Crew& crew) {
   Source source(model);
   SourceDigests digests(store, source, false);
   try {
-    digests.RequireSameSource(crew);
-    digests.HashAllUnknown(crew);
+    digests.RequireSameSource(workers);
+    digests.HashAllUnknown(workers);
     return digests.Record() || is_news;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;
@@ -120,4 +125,4 @@ bool RecordDigests(Store& store, const DigestCheck& check, Crew& crew) {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "base/crew.h"
-#include "format/store/store.h"
-#include "install/problem.h"
+#include "base/threads/worker_pool.h"
+#include "install/doctor/problem.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 struct DigestCheck {
   std::vector<Problem> problems;  // One for each file that has another digest than it should.
@@ -22,12 +22,13 @@ struct DigestCheck {
 };
 // Hashes those of a model's files that the store holds whole, and that `is_wanted` picks. A file
 // that cannot be read throws.
-DigestCheck CheckStoredDigests(const Store& store, size_t model,
-                               const std::function<bool(size_t file)>& is_wanted, Crew& crew);
+DigestCheck CheckStoredDigests(const store::Store& store, size_t model,
+                               const std::function<bool(size_t file)>& is_wanted,
+                               WorkerPool& workers);
 
 // Puts what the check of the main model found in the manifest, and returns whether that is news. A
 // file of which a share holds only a part is hashed in the source, if that is there and agrees with
 // the part.
-bool RecordDigests(Store& store, const DigestCheck& check, Crew& crew);
+bool RecordDigests(store::Store& store, const DigestCheck& check, WorkerPool& workers);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

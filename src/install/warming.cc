@@ -9,14 +9,14 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/user_folders.h"
-#include "format/placement.h"
-#include "install/download.h"
-#include "install/space_plan.h"
+#include "base/system/user_folders.h"
+#include "install/setup/download.h"
+#include "install/setup/space_plan.h"
+#include "store/drives/placement.h"
 #include "text/text_file.h"
-#include "weights/heat_file.h"
+#include "weights/experts/heat_file.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
@@ -34,7 +34,7 @@ std::optional<std::vector<size_t>> ParseNumbers(const std::string& line) {
 }
 
 void AddTrace(const fs::path& path, const ModelConfig& config, std::vector<uint64_t>& uses) {
-  std::string text = ReadTextFile(path);
+  std::string text = text::ReadTextFile(path);
   if (text.empty()) Notice(fmt::format("the trace {} is empty", path.string()));
   std::ranges::replace(text, '\r', '\n');
   std::istringstream lines(text);
@@ -61,7 +61,7 @@ void AddTrace(const fs::path& path, const ModelConfig& config, std::vector<uint6
   }
 }
 
-std::vector<uint64_t> ReadHeat(const StoredModel& model, const ModelConfig& config,
+std::vector<uint64_t> ReadHeat(const store::StoredModel& model, const ModelConfig& config,
                                const WarmOptions& options) {
   std::vector<uint64_t> uses(config.expert_count());
   const std::optional<fs::path> folder = options.cache_dir ? options.cache_dir : UserCacheFolder();
@@ -76,17 +76,17 @@ std::vector<uint64_t> ReadHeat(const StoredModel& model, const ModelConfig& conf
 }
 
 // Warming evicts nothing, so only what is free counts.
-size_t CountFitting(const Store& store, uint64_t held_bytes, const Item& expert) {
-  const Manifest& manifest = store.manifest;
+size_t CountFitting(const store::Store& store, uint64_t held_bytes, const store::Item& expert) {
+  const store::Manifest& manifest = store.manifest;
   const uint64_t cap = manifest.cap_bytes.value_or(UINT64_MAX);
   const uint64_t each = LargestRoom(manifest, expert);
   auto fitting = static_cast<double>(cap - std::min(cap, held_bytes)) / static_cast<double>(each);
   std::map<uint64_t, double> taken;
-  for (const StoreDrive& drive : manifest.drives) {
+  for (const store::StoreDrive& drive : manifest.drives) {
     const double part = manifest.PartOn(drive);
     if (drive.is_missing || part == 0) continue;
-    const DriveOffer offer = OfferOf(drive.folder, 0);
-    taken[offer.file_system] += part * static_cast<double>(ExpectedRoom(expert));
+    const store::DriveOffer offer = store::OfferOf(drive.folder, 0);
+    taken[offer.file_system] += part * static_cast<double>(store::ExpectedRoom(expert));
     fitting = std::min(fitting, static_cast<double>(offer.room_bytes) / taken[offer.file_system]);
   }
   return static_cast<size_t>(fitting);
@@ -104,20 +104,20 @@ double WarmPlan::Coverage(size_t fetched) const {
   return uses() == 0 ? 0 : 1 - static_cast<double>(missed) / static_cast<double>(uses());
 }
 
-WarmPlan PlanWarming(const Store& store, const WarmOptions& options) {
-  const StoredModel& model = store.manifest.models[store.main_model()];
-  const ModelConfig config = MakeCatalog(store, store.main_model()).config;
+WarmPlan PlanWarming(const store::Store& store, const WarmOptions& options) {
+  const store::StoredModel& model = store.manifest.models[store.main_model()];
+  const ModelConfig config = store::MakeCatalog(store, store.main_model()).config;
   std::vector<uint64_t> uses = ReadHeat(model, config, options);
   WarmPlan plan = {.heat_uses = std::reduce(uses.begin(), uses.end())};
   for (const fs::path& trace : options.traces) AddTrace(trace, config, uses);
   plan.trace_uses = std::reduce(uses.begin(), uses.end()) - plan.heat_uses;
 
   uint64_t held_bytes = 0;
-  Item absent;
-  for (const Group& group : store.groups) {
+  store::Item absent;
+  for (const store::Group& group : store.groups) {
     if (group.model != store.main_model()) continue;
-    for (const Item& item : group.index.Items()) {
-      if (item.kind != Item::Kind::kExpert || !store.IsInShare(group, item)) continue;
+    for (const store::Item& item : group.index.Items()) {
+      if (item.kind != store::Item::Kind::kExpert || !store.IsInShare(group, item)) continue;
       ++plan.expert_count;
       plan.expert_bytes = item.original_bytes();
       held_bytes += item.room_bytes();
@@ -137,17 +137,17 @@ WarmPlan PlanWarming(const Store& store, const WarmOptions& options) {
   return plan;
 }
 
-void Warm(Store store, const WarmPlan& plan, size_t count, const CrewOptions& crew) {
+void Warm(store::Store store, const WarmPlan& plan, size_t count, const WorkerOptions& workers) {
   const size_t model = store.main_model();
   if (!store.manifest.models[model].hub) {
     Fail(ErrorKind::kUsage, "the store {} is not from the hub, so there is nothing to fetch from",
          store.folder.string());
   }
-  const File fetching = LockToFetch(store.folder);
+  const io::File fetching = store::LockToFetch(store.folder);
   std::set<size_t> experts;
   for (size_t i = 0; i < count; ++i) experts.insert(plan.missing[i].number);
-  LiveStore live(std::move(store));
-  Download(live, model, std::make_shared<HubClient>(), {std::move(experts), crew});
+  store::LiveStore live(std::move(store));
+  Download(live, model, std::make_shared<hub::HubClient>(), {std::move(experts), workers});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
-#include "base/crew.h"
-#include "format/store/store.h"
+#include "base/threads/worker_pool.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 struct WarmOptions {
   std::optional<std::filesystem::path> cache_dir;
@@ -40,9 +40,9 @@ struct WarmPlan {
 };
 
 // Reads the store, the heat and the traces, and not the network.
-WarmPlan PlanWarming(const Store& store, const WarmOptions& options);
+WarmPlan PlanWarming(const store::Store& store, const WarmOptions& options);
 
 // Fetches the plan's first experts. Other processes may use the store meanwhile.
-void Warm(Store store, const WarmPlan& plan, size_t count, const CrewOptions& crew);
+void Warm(store::Store store, const WarmPlan& plan, size_t count, const WorkerOptions& workers);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

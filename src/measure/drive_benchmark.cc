@@ -7,31 +7,31 @@
 #include "base/memory_pool.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
-#include "format/placement.h"
-#include "io/checksum.h"
-#include "io/drive_sampler.h"
-#include "io/paced_disk.h"
-#include "io/read_rate.h"
-#include "io/reader.h"
+#include "io/checksum/checksum.h"
+#include "io/disk/drive_sampler.h"
+#include "io/disk/paced_disk.h"
+#include "io/disk/read_rate.h"
+#include "io/reader/reader.h"
+#include "store/drives/placement.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 constexpr size_t kLayerBytes = kBenchmarkExpertsPerLayer * kBenchmarkExpertBytes;
-static_assert(kBenchmarkExpertBytes % kBlockBytes == 0);
+static_assert(kBenchmarkExpertBytes % io::kBlockBytes == 0);
 
 constexpr double kRungSeconds = 2;
 // A rung that needs more layers goes round these, which are more than a drive's cache holds.
 constexpr double kMostDistinctLayers = 8;
 
-using Layer = std::vector<std::vector<BlockRead>>;  // The reads of each expert.
+using Layer = std::vector<std::vector<io::BlockRead>>;  // The reads of each expert.
 
 class Ladder {
  public:
-  Ladder(const FileTable& table, std::span<const double> pace_gb_s)
-      : timed_(table, MakePacedDisk(OpenUncached(table), table, pace_gb_s)),
-        unpaced_(table, OpenUncached(table)),
-        pace_gb_s_(PaceOfEachDrive(pace_gb_s, table.drives.size())) {
+  Ladder(const io::FileTable& table, std::span<const double> pace_gb_s)
+      : timed_(table, io::MakePacedDisk(io::OpenUncached(table), table, pace_gb_s)),
+        unpaced_(table, io::OpenUncached(table)),
+        pace_gb_s_(io::PaceOfEachDrive(pace_gb_s, table.drives.size())) {
     for (size_t drive = 0; drive < table.drives.size(); ++drive) {
       samplers_.emplace_back(table, drive);
     }
@@ -39,19 +39,20 @@ class Ladder {
 
   DriveSpeed MeasureAlone(size_t drive) {
     DriveSpeed speed = {timed_.table().drives[drive], samplers_[drive].bytes(),
-                        MeasureReadRate(timed_, drive)};
-    if (pace_gb_s_[drive] != kUnpaced) speed.pace_gb_s = pace_gb_s_[drive];
+                        io::MeasureReadRate(timed_, drive)};
+    if (pace_gb_s_[drive] != io::kUnpaced) speed.pace_gb_s = pace_gb_s_[drive];
     return speed;
   }
 
   LadderRung MeasureTogether(std::span<const size_t> drives, std::span<const DriveSpeed> speeds) {
     LadderRung rung = {.drives = drives.size()};
-    std::vector<DriveOffer> offers;
+    std::vector<store::DriveOffer> offers;
     for (const size_t drive : drives) {
       offers.push_back({speeds[drive].folder, speeds[drive].gb_s()});
       rung.summed_gb_s += speeds[drive].gb_s();
     }
-    const std::vector<DriveShare> shares = ShareAmongDrives(offers, kBenchmarkExpertBytes, 0);
+    const std::vector<store::DriveShare> shares =
+        store::ShareAmongDrives(offers, kBenchmarkExpertBytes, 0);
     const double wanted = std::ceil(kRungSeconds * rung.summed_gb_s * 1e9 / kLayerBytes);
     std::vector<Layer> layers(static_cast<size_t>(std::min(wanted, kMostDistinctLayers)));
     for (Layer& layer : layers) layer = PickLayer(drives, shares);
@@ -67,32 +68,33 @@ class Ladder {
 
  private:
   // It is read once here, to learn the checksums that the timed reads must then match.
-  Layer PickLayer(std::span<const size_t> drives, std::span<const DriveShare> shares) {
+  Layer PickLayer(std::span<const size_t> drives, std::span<const store::DriveShare> shares) {
     Layer layer(kBenchmarkExpertsPerLayer);
     for (size_t expert = 0; expert < layer.size(); ++expert) {
       layer[expert] = PickExpert(drives, shares, expert * kBenchmarkExpertBytes);
     }
     Read(unpaced_, layer);
     const Stopwatch clock;
-    for (std::vector<BlockRead>& expert : layer) {
-      for (BlockRead& read : expert) {
-        read.checksum = Checksum({image_.data() + read.image_offset, read.from.bytes});
+    for (std::vector<io::BlockRead>& expert : layer) {
+      for (io::BlockRead& read : expert) {
+        read.checksum = io::Checksum({image_.data() + read.buffer_offset, read.from.bytes});
       }
     }
     checksum_gb_s_ = std::max(checksum_gb_s_, kLayerBytes / clock.seconds() / 1e9);
     return layer;
   }
 
-  std::vector<BlockRead> PickExpert(std::span<const size_t> drives,
-                                    std::span<const DriveShare> shares, size_t image_offset) {
-    std::vector<BlockRead> reads;
+  std::vector<io::BlockRead> PickExpert(std::span<const size_t> drives,
+                                        std::span<const store::DriveShare> shares,
+                                        size_t buffer_offset) {
+    std::vector<io::BlockRead> reads;
     double share_so_far = 0;
     size_t start = 0;
     for (size_t i = 0; i < drives.size(); ++i) {
       share_so_far += shares[i].share;
       const size_t end =
-          std::llround(share_so_far * kBenchmarkExpertBytes / kBlockBytes) * kBlockBytes;
-      std::ranges::move(samplers_[drives[i]].Pick(end - start, image_offset + start),
+          std::llround(share_so_far * kBenchmarkExpertBytes / io::kBlockBytes) * io::kBlockBytes;
+      std::ranges::move(samplers_[drives[i]].Pick(end - start, buffer_offset + start),
                         std::back_inserter(reads));
       start = end;
     }
@@ -100,11 +102,11 @@ class Ladder {
   }
 
   // As in a pass, no read of the next layer is known until this one has landed.
-  void Read(Reader& reader, const Layer& layer) {
+  void Read(io::Reader& reader, const Layer& layer) {
     std::vector<std::future<void>> outcomes;
     outcomes.reserve(layer.size());
-    for (const std::vector<BlockRead>& expert : layer) {
-      outcomes.push_back(reader.Start(expert, image_.data(), Urgency::kNeeded).outcome);
+    for (const std::vector<io::BlockRead>& expert : layer) {
+      outcomes.push_back(reader.Start(expert, image_.data(), io::Urgency::kNeeded).outcome);
     }
     for (std::future<void>& outcome : outcomes) outcome.get();
   }
@@ -112,16 +114,16 @@ class Ladder {
   // After an error the readers wait for their jobs, so the image must outlive them.
   MemoryPool pool_{"--ram", SIZE_MAX, MakePageAllocator()};
   Buffer image_ = pool_.Allocate(kLayerBytes, "a layer's experts");
-  Reader timed_;
-  Reader unpaced_;
+  io::Reader timed_;
+  io::Reader unpaced_;
   std::vector<double> pace_gb_s_;
-  std::vector<DriveSampler> samplers_;
+  std::vector<io::DriveSampler> samplers_;
   double checksum_gb_s_ = 0;
 };
 
 }  // namespace
 
-DriveReport BenchmarkDrives(const FileTable& table, std::span<const double> pace_gb_s,
+DriveReport BenchmarkDrives(const io::FileTable& table, std::span<const double> pace_gb_s,
                             const std::function<void(double)>& progress) {
   constexpr double kShareOfMeasuringAlone = 0.15;
   const size_t count = table.drives.size();
@@ -144,4 +146,4 @@ DriveReport BenchmarkDrives(const FileTable& table, std::span<const double> pace
   return report;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

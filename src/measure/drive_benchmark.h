@@ -10,9 +10,9 @@
 #include <span>
 #include <vector>
 
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // K3's, as released.
 inline constexpr size_t kBenchmarkExpertBytes = 17'547'264;
@@ -49,7 +49,7 @@ struct DriveReport {
 
 // Reads from places picked at random in the table's files, whatever they hold, and writes nothing.
 // `pace_gb_s` is as for MakePacedDisk. `progress` gets the share that is done.
-DriveReport BenchmarkDrives(const FileTable& table, std::span<const double> pace_gb_s,
+DriveReport BenchmarkDrives(const io::FileTable& table, std::span<const double> pace_gb_s,
                             const std::function<void(double)>& progress);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,1 +1,1 @@
-deltafin_layer(model USES image base format compute weights LIBRARIES deltafin_cluster)
+deltafin_layer(model USES image open compute weights)

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/sizes.h"
-#include "compute/views.h"
+#include "tensor/views.h"
 
 namespace deltafin {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/bf16.h"
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -126,15 +126,15 @@ void RequireWithinScratch(const ModelFiles& files, size_t widest_row, size_t ent
   Fail(ErrorKind::kUnsupported, "{} is far wider than the model that it would serve", files.name());
 }
 
-void WriteTurns(Backend& backend, std::span<const float> frequencies, size_t first, Rows turns) {
+void WriteCosSin(Backend& backend, std::span<const float> frequencies, size_t first, Rows cos_sin) {
   std::vector<float> values;
-  for (size_t row = 0; row < turns.count; ++row) {
+  for (size_t row = 0; row < cos_sin.count; ++row) {
     for (const float frequency : frequencies) {
       const float angle = frequency * static_cast<float>(first + row);  // As coarse as in training.
       values.insert(values.end(), {std::cos(angle), std::sin(angle)});
     }
   }
-  backend.Write(values, turns);
+  backend.Write(values, cos_sin);
 }
 
 std::vector<DenseTensor> DenseMlp::ListTensors(const std::string& layer, size_t hidden,

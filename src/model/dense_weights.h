@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compute/backend.h"
-#include "format/model_files.h"
+#include "open/model_files.h"
 
 namespace deltafin {
 
@@ -66,8 +66,8 @@ class DenseWeights {
 void RequireWithinScratch(const ModelFiles& files, size_t widest_row, size_t entry_width,
                           size_t input_width);
 
-// Makes that a row for each position from `first`, as Backend::Rotate takes them.
-void WriteTurns(Backend& backend, std::span<const float> frequencies, size_t first, Rows turns);
+// Makes that a row for each position from `first`, as Backend::ApplyRope takes them.
+void WriteCosSin(Backend& backend, std::span<const float> frequencies, size_t first, Rows cos_sin);
 
 // sum += down(silu(gate(x)) * up(x)), where x is sum under the layer's second norm. `x` and `gate`
 // and `up` are scratch.

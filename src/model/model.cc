@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "base/timeline.h"
-#include "model/forward.h"
+#include "model/k3/forward.h"
 
 namespace deltafin {
 namespace {

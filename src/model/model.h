@@ -1,8 +1,8 @@
 #pragma once
 
+#include "model/k3/workspace.h"
 #include "model/model_ends.h"
 #include "model/pass.h"
-#include "model/workspace.h"
 #include "weights/weights.h"
 
 namespace deltafin {

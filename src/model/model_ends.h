@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/token.h"
-#include "compute/views.h"
+#include "tensor/views.h"
 
 namespace deltafin {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "compute/backend.h"
-#include "format/config.h"
-#include "model/draft_cache.h"
+#include "format/config/config.h"
+#include "model/drafters/draft_cache.h"
 
 namespace deltafin {
 

@@ -1,12 +1,12 @@
-#include "format/model_files.h"
+#include "open/model_files.h"
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "format/open_model.h"
-#include "format/store/drives.h"
-#include "format/store/stored_files.h"
-#include "io/checksum.h"
-#include "io/file.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
+#include "open/open_model.h"
+#include "store/drives/drives.h"
+#include "store/stored_files.h"
 
 namespace deltafin {
 namespace {
@@ -36,7 +36,7 @@ ModelFiles ModelFiles::OpenFolder(const fs::path& folder) {
   }
   const ReadFile read = [folder](const std::string& file, uint64_t offset,
                                  std::span<std::byte> into) {
-    File::OpenToRead(folder / file).Read(offset, into);
+    io::File::OpenToRead(folder / file).Read(offset, into);
   };
   ShardIndex index = FindShards(folder.string(), sizes, read);
   for (const std::string& shard : index.shards) add(shard);  // It may be in a subfolder.
@@ -58,8 +58,8 @@ ModelFiles ModelFiles::OpenMain(const fs::path& model) {
 
 // No name is the main model.
 std::optional<ModelFiles> ModelFiles::FindInStore(const fs::path& model, std::string_view name) {
-  Store store = {ResolveFolder(model)};
-  store.manifest = ReadStoreManifest(store.folder);
+  store::Store store = {store::ResolveFolder(model)};
+  store.manifest = store::ReadStoreManifest(store.folder);
   const std::optional<size_t> companion = store.manifest.FindModel(name);
   const size_t holder = companion.value_or(store.main_model());
   const std::string folder = companion || name.empty() ? "" : fmt::format("{}/", name);
@@ -73,11 +73,13 @@ std::optional<ModelFiles> ModelFiles::FindInStore(const fs::path& model, std::st
   }
   if (sizes.empty()) return std::nullopt;
 
-  const uint64_t fingerprint = Checksum(store.manifest.id) + store.manifest.models[holder].identity;
-  FindDrives(store.manifest);
+  const uint64_t fingerprint =
+      io::Checksum(store.manifest.id) + store.manifest.models[holder].identity;
+  store::FindDrives(store.manifest);
   const std::string label =
       name.empty() ? model.string() : fmt::format("{} in {}", name, model.string());
-  const ReadFile read = [numbers, stored = std::make_shared<StoredFiles>(std::move(store), holder)](
+  const ReadFile read = [numbers,
+                         stored = std::make_shared<store::StoredFiles>(std::move(store), holder)](
                             const std::string& file, uint64_t offset, std::span<std::byte> into) {
     stored->Read(numbers.at(file), offset, into);
   };

@@ -10,8 +10,8 @@
 #include <string>
 #include <string_view>
 
-#include "format/safetensors.h"
-#include "format/shard_index.h"
+#include "format/checkpoint/safetensors.h"
+#include "format/checkpoint/shard_index.h"
 
 namespace deltafin {
 

@@ -1,13 +1,13 @@
-#include "format/nominal_catalog.h"
+#include "open/nominal_catalog.h"
 
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
-#include "format/packing.h"
-#include "format/scale_packing.h"
-#include "format/store/item_reads.h"
-#include "io/file.h"
+#include "io/files/file.h"
+#include "store/layout/item_reads.h"
+#include "tensor/packing.h"
+#include "tensor/scale_packing.h"
 
 namespace deltafin {
 namespace {
@@ -30,18 +30,18 @@ class NominalLocator final : public Locator {
     for (size_t i = 0; i < pieces.size(); ++i) {
       const MatrixShape shape = StoredShape(cuts[i + 1] - cuts[i], matrix.shape[1], matrix.id.role);
       pieces[i].first_row = cuts[i];
-      pieces[i].weights.image = {{{shape, 0, shape.value_bytes()}},
-                                 RoundUp(shape.bytes(), kBlockBytes)};
+      pieces[i].weights.layout = {{{shape, 0, shape.value_bytes()}},
+                                  RoundUp(shape.bytes(), io::kBlockBytes)};
     }
     return pieces;
   }
 
   StoredValues LocateValues(TensorId /*id*/, size_t /*first*/, size_t count) const override {
-    return {.image_bytes = RoundUp(2 * count, kBlockBytes)};
+    return {.buffer_bytes = RoundUp(2 * count, io::kBlockBytes)};
   }
 
   StoredWeights LocateExpert(size_t /*expert_number*/) const override { return expert_; }
-  size_t LargestExpertImage() const override { return expert_.image.bytes; }
+  size_t LargestExpertBytes() const override { return expert_.layout.bytes; }
 
  private:
   StoredWeights expert_;
@@ -64,13 +64,13 @@ Catalog MakeNominalCatalog(std::string_view config_json, const std::string& sour
   Catalog catalog = {.config = ParseConfig(config_json, source)};
   catalog.expert_encoding = ReadExpertEncoding(config_json);
   catalog.locator = std::make_shared<NominalLocator>(
-      TypicalExpert(LayOutExpert(catalog.config, catalog.expert_encoding)));
+      store::TypicalExpert(store::LayOutExpert(catalog.config, catalog.expert_encoding)));
   return catalog;
 }
 
 Catalog OpenNominalCatalog(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "config.json";
-  return MakeNominalCatalog(ReadWholeFile(path, kMaxConfigBytes), path.string());
+  return MakeNominalCatalog(io::ReadWholeFile(path, kMaxConfigBytes), path.string());
 }
 
 uint64_t CheckpointBytes(const Catalog& catalog) {
@@ -83,15 +83,16 @@ uint64_t CheckpointBytes(const Catalog& catalog) {
 }
 
 uint64_t StoreBytes(const Catalog& catalog, double share_of_experts) {
-  const StoredWeights expert = TypicalExpert(LayOutExpert(catalog.config, catalog.expert_encoding));
+  const StoredWeights expert =
+      store::TypicalExpert(store::LayOutExpert(catalog.config, catalog.expert_encoding));
   uint64_t bytes = static_cast<uint64_t>(share_of_experts * catalog.expert_count()) *
-                   RoundUp(expert.stored_bytes(), kBlockBytes);
+                   RoundUp(expert.stored_bytes(), io::kBlockBytes);
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     const bool is_packed = spec.is_matrix && spec.id.role != Role::kEmbedding;
     // Without the role, which setup does not know when it asks for room.
     bytes += RoundUp(
         is_packed ? StoredShape(spec.shape[0], spec.shape[1]).bytes() : 2 * CountValues(spec.shape),
-        kBlockBytes);
+        io::kBlockBytes);
   }
   return bytes;
 }

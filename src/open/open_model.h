@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "format/catalog.h"
-#include "io/drive_choice.h"
+#include "io/disk/drive_choice.h"
 
 namespace deltafin {
 
@@ -19,6 +19,6 @@ std::filesystem::path FindModelFiles(const std::filesystem::path& model);
 
 // A store's drives in their order, with the rates that it was placed by. A missing drive has its
 // last known folder.
-std::vector<DriveChoice> ListStoreDrives(const std::filesystem::path& store);
+std::vector<io::DriveChoice> ListStoreDrives(const std::filesystem::path& store);
 
 }  // namespace deltafin

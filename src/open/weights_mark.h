@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "io/file.h"
+#include "io/files/file.h"
 
 namespace deltafin {
 
 // The ModelFile::sample of a file.
-uint64_t SampleFile(const File& file);
+uint64_t SampleFile(const io::File& file);
 
 // It is the same on every machine, and for every share. A value that is not known is 0.
 struct WeightsMark {

@@ -1,1 +1,1 @@
-deltafin_layer(plan USES base io format LIBRARIES deltafin_cluster deltafin_model)
+deltafin_layer(plan USES open LIBRARIES deltafin_cluster deltafin_runtime)

@@ -11,7 +11,7 @@
 
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::plan {
 
 #ifdef __APPLE__
 
@@ -43,4 +43,4 @@ std::string DiskOf(uint64_t file_system, const std::filesystem::path& root) {
 
 #endif
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

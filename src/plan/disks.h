@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <string>
 
-namespace deltafin {
+namespace deltafin::plan {
 
 // The same name for all file systems that the system places on one disk. `file_system` is a file's
 // st_dev, and `root` holds Linux's sys/.
 std::string DiskOf(uint64_t file_system, const std::filesystem::path& root = "/");
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "model/loaded_model.h"
-#include "weights/hit_rate.h"
+#include "runtime/loaded_model.h"
+#include "weights/experts/hit_rate.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 
 double DisplacementCost(LoadedModel& model, size_t bytes) {
   const ModelConfig& config = model.config();
@@ -13,7 +13,7 @@ double DisplacementCost(LoadedModel& model, size_t bytes) {
   const size_t displaced = bytes - std::min(bytes, model.backend().memory().spare_bytes());
   if (displaced == 0) return 0;
   const double expert_bytes =
-      config.expert_count() > 0 ? model.catalog().SketchExpert(0).image.bytes : 0;
+      config.expert_count() > 0 ? model.catalog().SketchExpert(0).layout.bytes : 0;
   const auto missed_bytes = [&](double cache_bytes) {
     const double hit_rate = PredictHitRate(cache_bytes / (expert_bytes * config.expert_count()));
     return (1 - hit_rate) * expert_bytes * config.routed_layers() * config.router.top_k;
@@ -30,4 +30,4 @@ double DisplacementCost(LoadedModel& model, size_t bytes) {
   return now > 0 ? 1 - without / now : 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

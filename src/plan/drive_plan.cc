@@ -4,13 +4,13 @@
 #include <functional>
 #include <map>
 
-#include "format/open_model.h"
-#include "format/placement.h"
-#include "io/paced_disk.h"
-#include "io/read_rate.h"
+#include "io/disk/paced_disk.h"
+#include "io/disk/read_rate.h"
+#include "open/open_model.h"
 #include "plan/disks.h"
+#include "store/drives/placement.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 constexpr double kGiga = 1e9;
@@ -18,7 +18,7 @@ constexpr double kGiga = 1e9;
 constexpr size_t kSampledLayers = 32;
 
 // `choices` has nothing for a drive that is missing.
-std::vector<PlannedDrive> RateDrives(std::span<const std::optional<DriveChoice>> choices,
+std::vector<PlannedDrive> RateDrives(std::span<const std::optional<io::DriveChoice>> choices,
                                      std::span<const double> pace_gb_s,
                                      const std::function<double(size_t drive)>& measure) {
   using Rate = PlannedDrive::Rate;
@@ -27,13 +27,13 @@ std::vector<PlannedDrive> RateDrives(std::span<const std::optional<DriveChoice>>
     double gb_s = 0;
     std::vector<size_t> measured_drives;
   };
-  const std::vector<double> paces = PaceOfEachDrive(pace_gb_s, choices.size());
+  const std::vector<double> paces = io::PaceOfEachDrive(pace_gb_s, choices.size());
   std::vector<PlannedDrive> drives(choices.size(), {.rate = Rate::kMissing});
   std::map<std::string, OneDisk> disks;
   for (size_t i = 0; i < choices.size(); ++i) {
-    const std::optional<DriveChoice>& choice = choices[i];
+    const std::optional<io::DriveChoice>& choice = choices[i];
     if (!choice) continue;
-    const std::string name = DiskOf(OfferOf(choice->folder, 0).file_system);
+    const std::string name = DiskOf(store::OfferOf(choice->folder, 0).file_system);
     OneDisk& disk = disks.try_emplace(name, OneDisk{i}).first->second;
     if (!choice->gb_s) {
       if (disk.measured_drives.empty()) disk.gb_s = measure(i);
@@ -56,9 +56,9 @@ std::vector<PlannedDrive> RateDrives(std::span<const std::optional<DriveChoice>>
   return drives;
 }
 
-std::vector<uint64_t> BytesOnEachDrive(const FileTable& table) {
+std::vector<uint64_t> BytesOnEachDrive(const io::FileTable& table) {
   std::vector<uint64_t> bytes(table.drives.size());
-  for (const FileTable::Entry& file : table.files) {
+  for (const io::FileTable::Entry& file : table.files) {
     if (file.is_lost) continue;  // Its drive may hang.
     std::error_code error;
     const uint64_t size = std::filesystem::file_size(file.path, error);
@@ -67,8 +67,8 @@ std::vector<uint64_t> BytesOnEachDrive(const FileTable& table) {
   return bytes;
 }
 
-bool IsMissing(const FileTable& table, size_t drive) {
-  return std::ranges::none_of(table.files, [&](const FileTable::Entry& file) {
+bool IsMissing(const io::FileTable& table, size_t drive) {
+  return std::ranges::none_of(table.files, [&](const io::FileTable::Entry& file) {
     return file.drive == drive && !file.is_lost;
   });
 }
@@ -87,7 +87,8 @@ double RateOfLayers(const Catalog& catalog, std::span<const PlannedDrive> drives
     double bytes = 0;
     std::vector<double> bound_ns(drives.size());
     for (size_t expert = 0; expert < config.router.top_k; ++expert) {
-      for (const BlockRead& read : catalog.SketchExpert(config.ExpertNumber(layer, expert)).reads) {
+      for (const io::BlockRead& read :
+           catalog.SketchExpert(config.ExpertNumber(layer, expert)).reads) {
         const size_t drive = catalog.table.files[read.from.file].drive;
         if (read.copies.empty()) bound_ns[drive] += read.from.bytes / drives[drive].gb_s;
         bytes += read.from.bytes;
@@ -103,22 +104,22 @@ double RateOfLayers(const Catalog& catalog, std::span<const PlannedDrive> drives
 
 DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& model,
                        std::span<const double> pace_gb_s) {
-  const FileTable& table = catalog.table;
+  const io::FileTable& table = catalog.table;
   const std::vector<uint64_t> bytes = BytesOnEachDrive(table);
-  const auto stated = IsStore(model) ? ListStoreDrives(model) : std::vector<DriveChoice>();
-  Reader reader(table, OpenUncached(table));
-  std::vector<std::optional<DriveChoice>> choices(table.drives.size());
+  const auto stated = IsStore(model) ? ListStoreDrives(model) : std::vector<io::DriveChoice>();
+  io::Reader reader(table, io::OpenUncached(table));
+  std::vector<std::optional<io::DriveChoice>> choices(table.drives.size());
   for (size_t i = 0; i < choices.size(); ++i) {
     if (!IsMissing(table, i))
-      choices[i] = stated.empty() ? DriveChoice{table.drives[i]} : stated[i];
+      choices[i] = stated.empty() ? io::DriveChoice{table.drives[i]} : stated[i];
   }
   DrivePlan plan = {
-      RateDrives(choices, pace_gb_s, [&](size_t i) { return MeasureReadRate(reader, i); })};
+      RateDrives(choices, pace_gb_s, [&](size_t i) { return io::MeasureReadRate(reader, i); })};
   for (size_t i = 0; i < choices.size(); ++i) {
     PlannedDrive& drive = plan.drives[i];
     if (choices[i]) {
       drive.bytes = bytes[i];
-      drive.free_bytes = OfferOf(drive.folder, drive.gb_s).room_bytes;
+      drive.free_bytes = store::OfferOf(drive.folder, drive.gb_s).room_bytes;
     } else {
       drive.folder = table.drives[i];
     }
@@ -127,21 +128,21 @@ DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& mode
   return plan;
 }
 
-DrivePlan PlanDrives(uint64_t bytes, std::span<const DriveChoice> choices,
-                     std::span<const double> pace_gb_s, const FileTable& replaced) {
+DrivePlan PlanDrives(uint64_t bytes, std::span<const io::DriveChoice> choices,
+                     std::span<const double> pace_gb_s, const io::FileTable& replaced) {
   std::map<uint64_t, uint64_t> freed_by_file_system;
   const std::vector<uint64_t> replaced_bytes = BytesOnEachDrive(replaced);
   for (size_t i = 0; i < replaced.drives.size(); ++i) {
-    freed_by_file_system[OfferOf(replaced.drives[i], 0).file_system] += replaced_bytes[i];
+    freed_by_file_system[store::OfferOf(replaced.drives[i], 0).file_system] += replaced_bytes[i];
   }
 
-  const std::vector<std::optional<DriveChoice>> present(choices.begin(), choices.end());
-  DrivePlan plan = {
-      RateDrives(present, pace_gb_s, [&](size_t i) { return MeasureReadRate(choices[i].folder); })};
-  std::vector<DriveOffer> offers;
+  const std::vector<std::optional<io::DriveChoice>> present(choices.begin(), choices.end());
+  DrivePlan plan = {RateDrives(present, pace_gb_s,
+                               [&](size_t i) { return io::MeasureReadRate(choices[i].folder); })};
+  std::vector<store::DriveOffer> offers;
   std::map<uint64_t, uint64_t> room_by_file_system;
   for (PlannedDrive& drive : plan.drives) {
-    DriveOffer& offer = offers.emplace_back(OfferOf(drive.folder, drive.gb_s));
+    store::DriveOffer& offer = offers.emplace_back(store::OfferOf(drive.folder, drive.gb_s));
     offer.room_bytes += freed_by_file_system[offer.file_system];
     drive.free_bytes = offer.room_bytes;
     room_by_file_system.try_emplace(offer.file_system, offer.room_bytes);
@@ -152,10 +153,10 @@ DrivePlan PlanDrives(uint64_t bytes, std::span<const DriveChoice> choices,
     plan.lacking_bytes -= std::min(plan.lacking_bytes, room);
   }
   if (plan.lacking_bytes > 0) {
-    for (DriveOffer& offer : offers) offer.room_bytes = UINT64_MAX;
+    for (store::DriveOffer& offer : offers) offer.room_bytes = UINT64_MAX;
   }
 
-  const std::vector<DriveShare> shares = ShareAmongDrives(offers, bytes, 0);
+  const std::vector<store::DriveShare> shares = store::ShareAmongDrives(offers, bytes, 0);
   double slowest_ns = 0;
   for (size_t i = 0; i < shares.size(); ++i) {
     plan.drives[i].bytes = shares[i].bytes;
@@ -165,4 +166,4 @@ DrivePlan PlanDrives(uint64_t bytes, std::span<const DriveChoice> choices,
   return plan;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "format/catalog.h"
-#include "io/drive_choice.h"
+#include "io/disk/drive_choice.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 
 struct PlannedDrive {
   enum class Rate { kStated, kMeasured, kPaced, kShared, kMissing };
@@ -40,7 +40,7 @@ DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& mode
                        std::span<const double> pace_gb_s);
 
 // A store of that size, as setup would place it. It takes the place of what `replaced` holds.
-DrivePlan PlanDrives(uint64_t bytes, std::span<const DriveChoice> choices,
-                     std::span<const double> pace_gb_s, const FileTable& replaced = {});
+DrivePlan PlanDrives(uint64_t bytes, std::span<const io::DriveChoice> choices,
+                     std::span<const double> pace_gb_s, const io::FileTable& replaced = {});
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/bisect.h"
-#include "model/loaded_model.h"
-#include "weights/hit_rate.h"
+#include "runtime/loaded_model.h"
+#include "weights/experts/hit_rate.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 constexpr size_t kUsualReplyTokens = 256;
@@ -75,4 +75,4 @@ Forecast MakeForecast(LoadedModel& model, const Speeds& speeds, const Workload& 
   return forecast;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -7,8 +7,10 @@
 #include "plan/sharing.h"
 
 namespace deltafin {
-
 class LoadedModel;
+}
+
+namespace deltafin::plan {
 
 struct Workload {
   size_t prompt_tokens = 1;
@@ -36,4 +38,4 @@ struct Forecast {
 // loaded, with room for the workload's context, and is left so.
 Forecast MakeForecast(LoadedModel& model, const Speeds& speeds, const Workload& workload);
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -8,18 +8,18 @@
 #include "base/sizes.h"
 #include "cluster/dispatch.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 // Enough for about 1%.
 constexpr size_t kExpertsDealt = 16'000;
 
-std::vector<Chore> DrawChores(const Network& network, const LayerDemand& demand,
-                              std::vector<size_t>& experts, RandomStream& random) {
-  std::vector<Chore> chores(demand.wanted);
-  for (size_t index = 0; index < chores.size(); ++index) {
+std::vector<cluster::ExpertTask> DrawTasks(const Network& network, const LayerDemand& demand,
+                                           std::vector<size_t>& experts, RandomStream& random) {
+  std::vector<cluster::ExpertTask> tasks(demand.wanted);
+  for (size_t index = 0; index < tasks.size(); ++index) {
     std::swap(experts[index], experts[index + random.NextBits() % (experts.size() - index)]);
-    std::vector<Chore::Home>& homes = chores[index].homes;
+    std::vector<cluster::ExpertTask::Home>& homes = tasks[index].homes;
     homes.resize(network.homes);
     for (size_t home = 0; home < homes.size(); ++home)
       homes[home].host = (experts[index] + home) % network.hosts;
@@ -27,24 +27,24 @@ std::vector<Chore> DrawChores(const Network& network, const LayerDemand& demand,
     const double hit_rate = homes[0].host == 0 ? demand.first_hit_rate : demand.other_hit_rate;
     if (random.NextUniform() < hit_rate) homes[0].readiness = Readiness::kInMemory;
   }
-  return chores;
+  return tasks;
 }
 
 }  // namespace
 
 LayerSpread ExpectSpread(const Network& network, const LayerDemand& demand) {
-  const std::vector<HostCosts> costs = CostTracker(network.hosts).Costs();
+  const std::vector<cluster::HostCosts> costs = cluster::CostTracker(network.hosts).Costs();
   const size_t layers = DivideUp(kExpertsDealt, demand.wanted);
   std::vector<size_t> experts(demand.experts);
   std::iota(experts.begin(), experts.end(), 0);
   RandomStream random(0, 0);
   LayerSpread spread;
   for (size_t layer = 0; layer < layers; ++layer) {
-    const std::vector<Chore> chores = DrawChores(network, demand, experts, random);
-    const std::vector<size_t> hosts = Dispatch(chores, costs);
+    const std::vector<cluster::ExpertTask> tasks = DrawTasks(network, demand, experts, random);
+    const std::vector<size_t> hosts = cluster::Dispatch(tasks, costs);
     std::vector<double> runs(network.hosts), reads(network.hosts);
-    for (size_t index = 0; index < chores.size(); ++index) {
-      const Chore::Home& keeper = chores[index].homes[0];
+    for (size_t index = 0; index < tasks.size(); ++index) {
+      const cluster::ExpertTask::Home& keeper = tasks[index].homes[0];
       ++runs[hosts[index]];
       if (keeper.host != hosts[index] || keeper.readiness != Readiness::kInMemory)
         ++reads[hosts[index]];
@@ -59,4 +59,4 @@ LayerSpread ExpectSpread(const Network& network, const LayerDemand& demand) {
   return spread;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-namespace deltafin {
+namespace deltafin::plan {
 
 // Hosts that are alike, with equal shares of the experts.
 struct Network {
@@ -31,4 +31,4 @@ struct LayerSpread {
 // Deals random layers out as rank 0 would.
 LayerSpread ExpectSpread(const Network& network, const LayerDemand& demand);
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "weights/hit_rate.h"
-#include "weights/ring.h"
+#include "weights/experts/hit_rate.h"
+#include "weights/spine/ring.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 // While decoding, idle drives read ahead up to this share of the next layer's misses, and that
@@ -58,7 +58,7 @@ class Supply {
   double idle_s_ = 0;
 };
 
-bool IsRecoded(const Residency::Piece& piece) {
+bool IsRecoded(const Residency::Placement& piece) {
   return piece.used.encoding != piece.stored.encoding;
 }
 
@@ -84,14 +84,14 @@ class PassSimulation {
         pass_(pass),
         experts_(catalog.expert_count() > 0 ? SizeUpExperts(catalog) : ExpertWork()) {
     for (const Residency::Tier& tier : residency.tiers) rings_.emplace_back(tier.ring_bytes);
-    for (const Residency::Piece& piece : residency.pieces) {
+    for (const Residency::Placement& piece : residency.pieces) {
       drives_.AddPiece(IsRead(piece) ? piece.stored.bytes() / speeds.read_bytes_s : 0);
       bus_.AddPiece(IsUploaded(piece) ? piece.used.bytes() / speeds.upload_bytes_s : 0);
     }
   }
 
   PassTime Run() {
-    const std::vector<Residency::Piece>& pieces = residency_.pieces;
+    const std::vector<Residency::Placement>& pieces = residency_.pieces;
     for (size_t index = 0; index < pieces.size(); ++index) {
       UsePiece(index);
       const TensorId id = pieces[index].id;
@@ -116,8 +116,8 @@ class PassSimulation {
   double RoundTripSeconds() const {
     return IsAlone() ? 0 : 2 * (speeds_.network.delay_s + kMessageS);
   }
-  bool IsRead(const Residency::Piece& piece) const { return pass_.is_first || !piece.tier; }
-  bool IsUploaded(const Residency::Piece& piece) const {
+  bool IsRead(const Residency::Placement& piece) const { return pass_.is_first || !piece.tier; }
+  bool IsUploaded(const Residency::Placement& piece) const {
     return HasBus() && (pass_.is_first || piece.tier != 0);
   }
 
@@ -141,16 +141,16 @@ class PassSimulation {
       work = SpreadOverHosts(work.count, in_ram);
     }
     work.reads_s = work.reads * expert.stored_bytes() / speeds_.read_bytes_s;
-    work.uploads_s = work.uploads * expert.image.bytes / speeds_.upload_bytes_s;
+    work.uploads_s = work.uploads * expert.layout.bytes / speeds_.upload_bytes_s;
 
     const Speeds& runner = speeds_.others.speeds ? *speeds_.others.speeds : speeds_;
-    for (const Image::Matrix& matrix : expert.image.matrices) {
+    for (const WeightLayout::Matrix& matrix : expert.layout.matrices) {
       work.compute_s += runner.call_s + work.count * runner.Multiply(matrix.shape, rows_each);
     }
     if (pass_.is_first) {
-      const double slots = in_ram + residency_.tiers.back().transit_slots;
+      const double slots = in_ram + residency_.tiers.back().staging_slots;
       const double new_slots = std::min(work.count, slots / config_.routed_layers());
-      work.compute_s += new_slots * expert.image.bytes / speeds_.new_memory_bytes_s;
+      work.compute_s += new_slots * expert.layout.bytes / speeds_.new_memory_bytes_s;
     }
     return work;
   }
@@ -169,7 +169,7 @@ class PassSimulation {
   }
 
   // What of the piece passes through that tier's ring.
-  size_t RingBytes(const Residency::Piece& piece, size_t tier) const {
+  size_t RingBytes(const Residency::Placement& piece, size_t tier) const {
     const bool is_ram = tier + 1 == rings_.size();
     if (!(is_ram ? IsRead(piece) : IsUploaded(piece))) return 0;
     const size_t bytes = (is_ram && IsRecoded(piece) ? piece.stored.bytes() : 0) +
@@ -179,7 +179,7 @@ class PassSimulation {
 
   void ReadAhead() {
     for (; reach_ < residency_.pieces.size(); ++reach_) {
-      const Residency::Piece& piece = residency_.pieces[reach_];
+      const Residency::Placement& piece = residency_.pieces[reach_];
       for (size_t tier = 0; tier < rings_.size(); ++tier) {
         const size_t bytes = RingBytes(piece, tier);
         if (bytes > 0 && !rings_[tier].HasRoom(bytes)) return;
@@ -191,7 +191,7 @@ class PassSimulation {
   }
 
   void UsePiece(size_t index) {
-    const Residency::Piece& piece = residency_.pieces[index];
+    const Residency::Placement& piece = residency_.pieces[index];
     ReadAhead();
     Elapse(std::max(drives_.WaitForPiece(index), bus_.WaitForPiece(index)));
     const size_t rows = piece.id.role == Role::kHead ? 1 : pass_.rows;
@@ -206,7 +206,7 @@ class PassSimulation {
   }
 
   // What the cores spend on a piece as it comes in.
-  double ArrivalSeconds(const Residency::Piece& piece) const {
+  double ArrivalSeconds(const Residency::Placement& piece) const {
     if (!IsRead(piece)) return 0;
     const bool is_new_in_ram = piece.tier == residency_.tiers.size() - 1;
     return (is_new_in_ram ? piece.used.bytes() / speeds_.new_memory_bytes_s : 0) +
@@ -246,7 +246,7 @@ class PassSimulation {
     drives_.WantExperts(late_reads_s_);
     bus_.WantExperts(late_uploads_s_);
     const double supply_s = std::max(drives_.owed_s(), bus_.owed_s());
-    const double at_once = std::min<double>(experts_.count, TransitSlots());
+    const double at_once = std::min<double>(experts_.count, StagingSlots());
     time_.compute_s += experts_.compute_s;
     drives_.TakeIdleTime();
     // Inputs go out before any other host can run, and outputs come back as they are made.
@@ -257,11 +257,11 @@ class PassSimulation {
            RoundTripSeconds());
   }
 
-  size_t TransitSlots() const {
-    return std::min(residency_.tiers.front().transit_slots, residency_.tiers.back().transit_slots);
+  size_t StagingSlots() const {
+    return std::min(residency_.tiers.front().staging_slots, residency_.tiers.back().staging_slots);
   }
   double ShareWithSlots(double experts) const {
-    return TransitSlots() / std::max<double>(experts, TransitSlots());
+    return StagingSlots() / std::max<double>(experts, StagingSlots());
   }
 
   void Elapse(double seconds) {
@@ -315,4 +315,4 @@ PassTime PredictPass(const Catalog& catalog, const Residency& residency, const S
   return PassSimulation(catalog, residency, speeds, pass).Run();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

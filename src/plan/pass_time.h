@@ -6,7 +6,7 @@
 #include "plan/speeds.h"
 #include "weights/residency.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 
 struct PassOutline {
   size_t rows = 1;
@@ -40,4 +40,4 @@ double ExpectDistinctExperts(const RouterShape& router, size_t rows);
 PassTime PredictPass(const Catalog& catalog, const Residency& residency, const Speeds& speeds,
                      const PassOutline& pass);
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

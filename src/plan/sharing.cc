@@ -5,10 +5,10 @@
 #include <cmath>
 #include <optional>
 
-#include "model/loaded_model.h"
-#include "weights/hit_rate.h"
+#include "runtime/loaded_model.h"
+#include "weights/experts/hit_rate.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 // With more, each of K3's replies would get about a token a minute.
@@ -37,7 +37,7 @@ double ExpertCost(const Catalog& catalog, const Residency& residency, size_t req
   const double own_share = kept_share * config.router.top_k / distinct;
   const double miss_rate =
       kept_share < 1 ? (1 - PredictHitRate(own_share)) * (1 - kept_share) / (1 - own_share) : 0;
-  return config.routed_layers() * distinct * catalog.SketchExpert(0).image.bytes *
+  return config.routed_layers() * distinct * catalog.SketchExpert(0).layout.bytes *
          (miss_rate + kMemoryCost);
 }
 
@@ -50,7 +50,7 @@ std::optional<double> CostOfToken(LoadedModel& model, size_t context, size_t req
   if (!model.weights().CanMakeRoom(need)) return std::nullopt;
   const Residency residency = model.weights().Foresee(need);
   double bytes = ExpertCost(model.catalog(), residency, requests);
-  for (const Residency::Piece& piece : residency.pieces) {
+  for (const Residency::Placement& piece : residency.pieces) {
     bytes += piece.stored.bytes() * (kMemoryCost + (piece.tier ? 0 : 1));
   }
   return bytes / requests;
@@ -71,4 +71,4 @@ Sharing ChooseSharing(LoadedModel& model, size_t context, size_t most) {
   return best;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -3,8 +3,10 @@
 #include <cstddef>
 
 namespace deltafin {
-
 class LoadedModel;
+}
+
+namespace deltafin::plan {
 
 // Unrelated requests that decode in the same passes.
 struct Sharing {
@@ -16,4 +18,4 @@ struct Sharing {
 // has that context. The model must be newly loaded, and is left so.
 Sharing ChooseSharing(LoadedModel& model, size_t context, size_t most);
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

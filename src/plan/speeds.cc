@@ -6,16 +6,16 @@
 #include <set>
 #include <vector>
 
-#include "base/bf16.h"
 #include "base/random.h"
 #include "base/stopwatch.h"
-#include "format/nominal_catalog.h"
-#include "format/packing.h"
+#include "open/nominal_catalog.h"
+#include "tensor/bf16.h"
+#include "tensor/packing.h"
 #include "weights/loader.h"
-#include "weights/recode.h"
-#include "weights/spine_pieces.h"
+#include "weights/spine/recode.h"
+#include "weights/spine/spine_pieces.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 constexpr std::string_view kPurpose = "measuring the device";
@@ -56,12 +56,13 @@ void Repeat(std::span<std::byte> bytes, size_t first_bytes) {
 
 // A matrix of random weights in host memory.
 struct Sample {
-  Image image;
+  WeightLayout layout;
   Buffer memory;
 
   Sample(MemoryPool& host, const MatrixShape& shape)
-      : image(DeviceImage({.matrices = {{shape}}})), memory(host.Allocate(image.bytes, kPurpose)) {}
-  WeightView view() const { return ViewIn(image, 0, memory.data()); }
+      : layout(DeviceLayout({.matrices = {{shape}}})),
+        memory(host.Allocate(layout.bytes, kPurpose)) {}
+  WeightView view() const { return ViewIn(layout, 0, memory.data()); }
 };
 
 Sample DrawSample(MemoryPool& host, ThreadPool& threads, MatrixShape shape) {
@@ -77,7 +78,7 @@ Sample DrawSample(MemoryPool& host, ThreadPool& threads, MatrixShape shape) {
 
   if (shape.encoding == Encoding::kPacked) shape = PackedShape(values, shape.rows, shape.cols);
   Sample sample(host, shape);
-  const Image::Matrix& matrix = sample.image.matrices[0];
+  const WeightLayout::Matrix& matrix = sample.layout.matrices[0];
   if (shape.encoding == Encoding::kMxfp4) {
     constexpr int kUsualScale = 121;
     std::memcpy(sample.memory.data(), values.data(), shape.value_bytes());
@@ -117,10 +118,10 @@ class Bench {
   void TimeNewMemory(Speeds& speeds) {
     const Stopwatch clock;
     Buffer memory = backend_.host_memory().Allocate(sweep_bytes_, kPurpose);
-    for (size_t at = 0; at < sweep_bytes_; at += kBlockBytes) memory.data()[at] = std::byte{1};
+    for (size_t at = 0; at < sweep_bytes_; at += io::kBlockBytes) memory.data()[at] = std::byte{1};
     speeds.new_memory_bytes_s = sweep_bytes_ / clock.seconds();
     if (backend_.shares_host_memory()) {
-      speeds.new_memory_bytes_s *= std::min(threads_, Reader::kReadsPerDrive);
+      speeds.new_memory_bytes_s *= std::min(threads_, io::Reader::kReadsPerDrive);
       sweep_ = std::move(memory);
     } else {
       sweep_ = backend_.memory().Allocate(sweep_bytes_, kPurpose);
@@ -129,7 +130,7 @@ class Bench {
 
   void TimeProducts(Encoding encoding, Speeds& speeds) {
     const Sample sample = Draw(encoding);
-    const size_t stride = sample.image.bytes;
+    const size_t stride = sample.layout.bytes;
     const size_t copies = sweep_bytes_ / stride;
     const Stopwatch clock;
     for (size_t copy = 0; copy < copies; ++copy) {
@@ -142,7 +143,7 @@ class Bench {
     for (size_t i = 0; i < Speeds::kRowCounts.size(); ++i) {
       const double seconds = TimeCall(backend_, [&] {
         const std::byte* copy = sweep_.data() + next++ % copies * stride;
-        Multiply(ViewIn(sample.image, 0, copy), Speeds::kRowCounts[i]);
+        Multiply(ViewIn(sample.layout, 0, copy), Speeds::kRowCounts[i]);
       });
       speeds.products[encoding][i] = seconds / (matrix_rows_ * sample.view().shape.cols);
     }
@@ -162,7 +163,7 @@ class Bench {
     const Sample from = Draw(stored);
     const Sample to = Draw(kept);
     return matrix_rows_ * config_.hidden / TimeCall(backend_, [&] {
-             Recode(recoding_threads_, from.view(), to.image.matrices[0], to.memory.data());
+             Recode(recoding_threads_, from.view(), to.layout.matrices[0], to.memory.data());
            });
   }
 
@@ -226,4 +227,4 @@ Speeds MeasureSpeeds(Backend& backend, const Catalog& catalog, const SpeedTest& 
   return speeds;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

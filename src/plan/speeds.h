@@ -6,14 +6,17 @@
 #include <map>
 #include <memory>
 
-#include "base/matrix.h"
-#include "base/spine_form.h"
 #include "plan/network.h"
+#include "tensor/matrix.h"
+#include "tensor/spine_form.h"
 
 namespace deltafin {
-
 class Backend;
 struct Catalog;
+}  // namespace deltafin
+
+namespace deltafin::plan {
+
 struct Speeds;
 
 // Each of those that hold no spine. Their drives are as fast as rank 0's.
@@ -52,4 +55,4 @@ struct SpeedTest {
 // All but the drives' rate, on random weights as wide as the model's. It takes about a second.
 Speeds MeasureSpeeds(Backend& backend, const Catalog& catalog, const SpeedTest& test);
 
-}  // namespace deltafin
+}  // namespace deltafin::plan

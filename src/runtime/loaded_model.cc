@@ -1,4 +1,4 @@
-#include "model/loaded_model.h"
+#include "runtime/loaded_model.h"
 
 #include <fmt/format.h>
 
@@ -58,7 +58,7 @@ MemoryPlan PlanMemory(const Catalog& catalog, Backend& backend, const LoadOption
 
 }  // namespace
 
-LoadedModel::LoadedModel(Catalog catalog, std::unique_ptr<Disk> disk,
+LoadedModel::LoadedModel(Catalog catalog, std::unique_ptr<io::Disk> disk,
                          std::unique_ptr<Backend> backend, const LoadOptions& options)
     : catalog_(std::move(catalog)),
       backend_(std::move(backend)),
@@ -74,25 +74,26 @@ LoadedModel::LoadedModel(Catalog catalog, std::unique_ptr<Disk> disk,
 LoadedModel::~LoadedModel() = default;
 
 void LoadedModel::Lead(JobOptions job) {
-  std::unique_ptr<ExpertHost> host;
+  std::unique_ptr<cluster::ExpertHost> host;
   if (job.cpu) {
     const Residency::Tier ram = weights_.Foresee(NeedOfPass(1, loaded_context_)).tiers.back();
     const size_t spare_bytes =
-        ram.budget_bytes - ram.spine_bytes - ram.transit_bytes - ram.other_bytes;
+        ram.budget_bytes - ram.spine_bytes - ram.staging_bytes - ram.other_bytes;
     // Unlike the usual cache this one cannot give way, so a part is left for prompts and prefixes.
     const size_t cache_bytes = std::min(job.expert_cache_bytes, spare_bytes / 4 * 3);
-    const size_t bytes = std::max(cache_bytes, ExpertHost::AmpleBytes(catalog_, job.cpu->memory()));
+    const size_t bytes =
+        std::max(cache_bytes, cluster::ExpertHost::AmpleBytes(catalog_, job.cpu->memory()));
     RequireRoom(NeedOfPass(1, loaded_context_) + MemoryNeed{.host_bytes = bytes},
                 "this model and rank 0's experts");
     expert_host_reserve_ = backend_->host_memory().Reserve(bytes, "rank 0's experts");
-    host = std::make_unique<ExpertHost>(
+    host = std::make_unique<cluster::ExpertHost>(
         catalog_, reader_, std::move(job.cpu),
-        HostBudget{.ram_bytes = bytes, .expert_cache_bytes = job.expert_cache_bytes});
+        cluster::HostBudget{.ram_bytes = bytes, .expert_cache_bytes = job.expert_cache_bytes});
     MeasureRoom();
   }
-  cluster_ = std::make_unique<Cluster>(
+  cluster_ = std::make_unique<cluster::Cluster>(
       std::move(job.link),
-      Cluster::Leader{*backend_, weights_.experts(), reader_, job.mark, std::move(host)});
+      cluster::Cluster::Leader{*backend_, weights_.experts(), reader_, job.mark, std::move(host)});
   model_.set_experts(*cluster_);
 }
 

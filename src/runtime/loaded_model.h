@@ -2,13 +2,15 @@
 
 #include <memory>
 
-#include "format/weights_mark.h"
 #include "model/model.h"
+#include "open/weights_mark.h"
 
 namespace deltafin {
 
+namespace cluster {
 class Cluster;
 class Link;
+}  // namespace cluster
 
 struct LoadOptions {
   // Takes the place of the host pool's budget. It is checked here, against all needs at once, so
@@ -23,7 +25,7 @@ struct LoadOptions {
 
 // What makes a model rank 0 of a job.
 struct JobOptions {
-  std::shared_ptr<Link> link;
+  std::shared_ptr<cluster::Link> link;
   WeightsMark mark;
   // If set, it runs rank 0's share of the experts, in a part of the RAM that the spine leaves.
   std::unique_ptr<Backend> cpu;
@@ -34,7 +36,7 @@ struct JobOptions {
 // arrives during the first pass.
 class LoadedModel {
  public:
-  LoadedModel(Catalog catalog, std::unique_ptr<Disk> disk, std::unique_ptr<Backend> backend,
+  LoadedModel(Catalog catalog, std::unique_ptr<io::Disk> disk, std::unique_ptr<Backend> backend,
               const LoadOptions& options);
   ~LoadedModel();
 
@@ -57,11 +59,11 @@ class LoadedModel {
   const Catalog& catalog() const { return catalog_; }
   const ModelConfig& config() const { return catalog_.config; }
   Backend& backend() { return *backend_; }
-  const Reader& reader() const { return reader_; }
+  const io::Reader& reader() const { return reader_; }
   Weights& weights() { return weights_; }
   Model& model() { return model_; }
   // Null for a model that runs alone.
-  Cluster* cluster() { return cluster_.get(); }
+  cluster::Cluster* cluster() { return cluster_.get(); }
   // Those that this process runs.
   LocalExperts& own_experts();
   // Models that give the same name give the same bits.
@@ -74,11 +76,11 @@ class LoadedModel {
   std::unique_ptr<Backend> backend_;
   Buffer program_reserve_;
   Buffer unified_reserve_;
-  Reader reader_;
+  io::Reader reader_;
   Weights weights_;
   Model model_;
   Buffer expert_host_reserve_;
-  std::unique_ptr<Cluster> cluster_;
+  std::unique_ptr<cluster::Cluster> cluster_;
   size_t loaded_context_;
   size_t longest_context_ = 0;
   std::vector<size_t> bare_bytes_;  // What each tier holds with no sequence and no kept weights.

@@ -6,14 +6,14 @@
 #include <random>
 #include <variant>
 
-#include "api/anthropic_request.h"
+#include "api/anthropic/messages_request.h"
 #include "api/reply_text.h"
 #include "base/sizes.h"
-#include "format/digest.h"
-#include "io/watchdog.h"
+#include "format/checkpoint/digest.h"
+#include "io/watchdog/watchdog.h"
 #include "server/reading.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 // Just under the connection's tick, so that each tick sends one.
@@ -41,7 +41,7 @@ class Later {
       try {
         promise->set_value(work(request, waker));
       } catch (...) {
-        promise->set_value(ApiError::From(std::current_exception()));
+        promise->set_value(api::ApiError::From(std::current_exception()));
       }
       waker();
     });
@@ -51,12 +51,12 @@ class Later {
   std::optional<Result> Take() {
     if (future_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
     Value value = future_.get();
-    if (const auto* error = std::get_if<ApiError>(&value)) throw ApiError(*error);
+    if (const auto* error = std::get_if<api::ApiError>(&value)) throw api::ApiError(*error);
     return std::get<Result>(std::move(value));
   }
 
  private:
-  using Value = std::variant<Result, ApiError>;
+  using Value = std::variant<Result, api::ApiError>;
   std::shared_ptr<std::promise<Value>> promise_ = std::make_shared<std::promise<Value>>();
   std::future<Value> future_ = promise_->get_future();
 };
@@ -91,7 +91,7 @@ class AnswerResponder final : public Responder {
       if (text_->empty()) Write();
       output.bytes = text_->Take(kScoreBytesAtOnce);
       output.is_last = is_written_ && text_->empty();
-    } catch (const ApiError& error) {
+    } catch (const api::ApiError& error) {
       return Fail(error);
     }
     if (!output.bytes.empty()) since_output_ = {};
@@ -107,9 +107,9 @@ class AnswerResponder final : public Responder {
   bool Begin() {
     ticket_ = submitted_.Take().value_or(nullptr);
     if (!ticket_) return false;
-    answer_ = std::make_unique<Answer>(MakeId(), ticket_->request(), tokenizer_,
-                                       ticket_->prompt_tokens());
-    text_ = std::make_unique<ReplyText>(*answer_);
+    answer_ = std::make_unique<api::Answer>(MakeId(), ticket_->request(), tokenizer_,
+                                            ticket_->prompt_tokens());
+    text_ = std::make_unique<api::ReplyText>(*answer_);
     if (ticket_->request()->streams) stream_ = exchange_.api().stream(*answer_);
     for (const auto& [name, value] : ticket_->request()->headers) exchange_.AddHeader(name, value);
     return true;
@@ -119,7 +119,7 @@ class AnswerResponder final : public Responder {
   void Write() {
     try {
       ticket_->Update(*answer_);
-    } catch (const ApiError& error) {
+    } catch (const api::ApiError& error) {
       if (!stream_ || !has_sent_head_) throw;
       failure_status_ = error.status;
       text_->Append(stream_->CatchUp());
@@ -134,8 +134,8 @@ class AnswerResponder final : public Responder {
   std::string NextEvents() {
     std::string events = stream_->CatchUp();
     if (!events.empty() || since_output_.seconds() < kKeepAliveS) return events;
-    RequestProgress progress = ticket_->progress();
-    if (const std::vector<std::string> stalls = ListStalls(); !stalls.empty())
+    api::RequestProgress progress = ticket_->progress();
+    if (const std::vector<std::string> stalls = io::ListStalls(); !stalls.empty())
       progress.detail = "waiting " + stalls.front();
     return stream_->KeepAlive(progress);
   }
@@ -147,7 +147,7 @@ class AnswerResponder final : public Responder {
   }
 
   // For all but a stream that has begun, which tells of it in an event.
-  HttpOutput Fail(const ApiError& error) {
+  HttpOutput Fail(const api::ApiError& error) {
     is_logged_ = true;
     if (!has_sent_head_) return exchange_.Refusal(error);
     exchange_.Log(error.status, Describe());
@@ -156,19 +156,19 @@ class AnswerResponder final : public Responder {
 
   std::string Describe() const {
     if (!answer_) return "";
-    const std::optional<FinishReason> reason = answer_->choices().front().finish_reason;
+    const std::optional<text::FinishReason> reason = answer_->choices().front().finish_reason;
     return fmt::format("prompt {} ({} cached), reply {}, {}", answer_->prompt_tokens(),
                        ticket_->cached_tokens(), answer_->reply_tokens(),
-                       reason ? FinishReasonName(*reason) : "unfinished");
+                       reason ? text::FinishReasonName(*reason) : "unfinished");
   }
 
   Exchange exchange_;
-  const Tokenizer& tokenizer_;
+  const text::Tokenizer& tokenizer_;
   Later<Service::Ticket> submitted_;
   Service::Ticket ticket_;
-  std::unique_ptr<Answer> answer_;
-  std::unique_ptr<ReplyText> text_;
-  std::unique_ptr<EventStream> stream_;
+  std::unique_ptr<api::Answer> answer_;
+  std::unique_ptr<api::ReplyText> text_;
+  std::unique_ptr<api::EventStream> stream_;
   Stopwatch since_output_;
   bool has_sent_head_ = false;
   bool is_written_ = false;  // To its end, though not all may have been taken.
@@ -185,7 +185,8 @@ class CountResponder final : public Responder {
                [&service, client = std::move(client)](const ClientRequest& posted,
                                                       const Waker& /*waker*/) {
                  const Reading reading(posted, client, service);
-                 return service.CountTokens(reading.Parse(ParseCountRequest), reading.intake());
+                 return service.CountTokens(reading.Parse(api::ParseCountRequest),
+                                            reading.intake());
                }) {}
 
   HttpOutput Poll() override {
@@ -194,7 +195,7 @@ class CountResponder final : public Responder {
       if (!count) return {};
       exchange_.Log(200);
       return exchange_.Whole(kJsonType, fmt::format(R"({{"input_tokens":{}}})", *count));
-    } catch (const ApiError& error) {
+    } catch (const api::ApiError& error) {
       return exchange_.Refusal(error);
     }
   }
@@ -218,4 +219,4 @@ std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request,
                                           std::move(client), std::move(waker), service, readers);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "base/work_queue.h"
+#include "base/threads/work_queue.h"
 #include "server/exchange.h"
 #include "server/service.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // Both read the body on `readers`, since a long one would hold up all other connections.
 
@@ -17,4 +17,4 @@ std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest reques
 std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
                                        Waker waker, Service& service, WorkQueue& readers);
 
-}  // namespace deltafin
+}  // namespace deltafin::server

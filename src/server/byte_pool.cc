@@ -1,6 +1,6 @@
 #include "server/byte_pool.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 BytePool::Lease::~Lease() {
   const std::scoped_lock lock(pool_.mutex_);
@@ -26,4 +26,4 @@ size_t BytePool::used() const {
   return used_;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <mutex>
 
-namespace deltafin {
+namespace deltafin::server {
 
 // Counts heap memory against a part of the RAM budget. Any thread may use it, and it must outlive
 // its leases.
@@ -41,4 +41,4 @@ class BytePool {
   size_t used_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -5,7 +5,7 @@
 #include "base/console.h"
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 HttpHead Exchange::Head(std::string_view content_type) const {
   HttpHead head = head_;
@@ -17,7 +17,7 @@ HttpOutput Exchange::Whole(std::string_view content_type, std::string bytes) con
   return {Head(content_type), std::move(bytes), true};
 }
 
-HttpOutput Exchange::Refusal(const ApiError& error) const {
+HttpOutput Exchange::Refusal(const api::ApiError& error) const {
   HttpHead head = Head(kJsonType);
   head.status = error.status;
   if (error.status == 401) head.headers.emplace_back("WWW-Authenticate", "Bearer");
@@ -34,4 +34,4 @@ void Exchange::Log(int status, std::string_view detail) const {
                      detail.empty() ? "" : ": ", detail));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

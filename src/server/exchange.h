@@ -5,20 +5,20 @@
 
 #include "api/api.h"
 #include "base/stopwatch.h"
-#include "server/http.h"
+#include "server/http/http.h"
 #include "server/reports.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // What every response to a request has alike: its headers, its errors' format, and its line in the
 // log. The line has nothing that the client wrote.
 class Exchange {
  public:
   // `route` is one of our own names.
-  Exchange(std::string route, const Api& api, HttpHead head, ResponseCounts& counts)
+  Exchange(std::string route, const api::Api& api, HttpHead head, ResponseCounts& counts)
       : route_(std::move(route)), api_(&api), head_(std::move(head)), counts_(&counts) {}
 
-  const Api& api() const { return *api_; }
+  const api::Api& api() const { return *api_; }
   double seconds() const { return clock_.seconds(); }
 
   void AddHeader(std::string name, std::string value) {
@@ -27,14 +27,14 @@ class Exchange {
   HttpHead Head(std::string_view content_type) const;
   HttpOutput Whole(std::string_view content_type, std::string bytes) const;
   // It is logged.
-  HttpOutput Refusal(const ApiError& error) const;
+  HttpOutput Refusal(const api::ApiError& error) const;
 
   void Count(int status) const;
   void Log(int status, std::string_view detail = {}) const;
 
  private:
   std::string route_;
-  const Api* api_;
+  const api::Api* api_;
   HttpHead head_;
   ResponseCounts* counts_;
   Stopwatch clock_;
@@ -42,4 +42,4 @@ class Exchange {
 
 inline constexpr std::string_view kJsonType = "application/json";
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -2,7 +2,7 @@
 
 #include <map>
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 std::string_view ContentType(std::string_view name) {
@@ -25,4 +25,4 @@ std::optional<PageFile> FindPageFile(std::string_view path) {
   return PageFile{ContentType(file->first), file->second};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::server {
 
 struct PageFile {
   std::string_view content_type;
@@ -13,4 +13,4 @@ struct PageFile {
 // index.html is at /, and the rest are under /page/.
 std::optional<PageFile> FindPageFile(std::string_view path);
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
-#include "base/machine.h"
+#include "base/system/machine.h"
 #include "server/request_sizes.h"
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 #include "text/text_file.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 constexpr size_t kMostJsonValues = 2'000'000;
-constexpr size_t kBytesForSchemas = 2 * grammar::WorkBudget::kMostSteps;
+constexpr size_t kBytesForSchemas = 2 * text::grammar::WorkBudget::kMostSteps;
 
 }  // namespace
 
@@ -24,13 +24,13 @@ Reading::Reading(const ClientRequest& request, const Client& client, Service& se
       intake_{client} {
   if (const std::string_view coding = request.Header("content-encoding");
       !coding.empty() && coding != "identity") {
-    throw ApiError(415, "the body is compressed; send it without a Content-Encoding");
+    throw api::ApiError(415, "the body is compressed; send it without a Content-Encoding");
   }
   if (values_ > kMostJsonValues)
-    throw ApiError(400, fmt::format("the request has more than {} values", kMostJsonValues));
+    throw api::ApiError(400, fmt::format("the request has more than {} values", kMostJsonValues));
   const size_t capacity = service.reading_pool().capacity();
   const size_t needed = BytesToRead(request.body.size(), values_,
-                                    request.path == kCompletionsApi.path, service.context());
+                                    request.path == api::kCompletionsApi.path, service.context());
   lease_.GrowWhenSpare(std::min(needed + std::max(kBytesForSchemas, capacity / 3), capacity));
   intake_.has_borrowed = needed > capacity;
   if (intake_.has_borrowed) loan_ = service.Borrow(needed - capacity);
@@ -43,10 +43,10 @@ Reading::Reading(const ClientRequest& request, const Client& client, Service& se
 // The heap is one for each thread, so what this one has freed would not serve the next.
 Reading::~Reading() { ReturnFreedMemory(); }
 
-ApiRequest Reading::Parse(ApiRequest (*parse)(const JsonField& body)) const {
-  const JsonValue body =
-      ParseJson(DecodeText(request_.body, "the request"), "the request", values_);
-  return parse(JsonField(body));
+api::ApiRequest Reading::Parse(api::ApiRequest (*parse)(const text::JsonField& body)) const {
+  const text::JsonValue body =
+      text::ParseJson(text::DecodeText(request_.body, "the request"), "the request", values_);
+  return parse(text::JsonField(body));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -2,7 +2,7 @@
 
 #include "server/service.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // The reading of one request's body, and the memory for it, which it holds for as long as it lives.
 class Reading {
@@ -14,7 +14,7 @@ class Reading {
   Reading& operator=(const Reading&) = delete;
   ~Reading();
 
-  ApiRequest Parse(ApiRequest (*parse)(const JsonField& body)) const;
+  api::ApiRequest Parse(api::ApiRequest (*parse)(const text::JsonField& body)) const;
   const Intake& intake() const { return intake_; }
 
  private:
@@ -25,4 +25,4 @@ class Reading {
   Intake intake_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

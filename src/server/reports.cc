@@ -3,17 +3,17 @@
 #include <fmt/format.h>
 
 #include "api/json.h"
-#include "base/machine.h"
+#include "base/system/machine.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 const char* NameOf(const EngineStats::Tier& tier) { return tier.is_vram ? "vram" : "ram"; }
 
 std::string Label(std::string_view name, std::string_view value) {
   std::string escaped;
-  for (const char byte : Utf8Stream().Push(value)) {
+  for (const char byte : text::Utf8Stream().Push(value)) {
     if (byte == '\\' || byte == '"' || byte == '\n') escaped += '\\';
     escaped += byte == '\n' ? 'n' : byte;
   }
@@ -42,7 +42,7 @@ class Metrics {
   std::string text_;
 };
 
-Json ModelToJson(std::string_view name, size_t context) {
+api::Json ModelToJson(std::string_view name, size_t context) {
   return {{"id", name},
           {"object", "model"},
           {"created", 0},
@@ -55,11 +55,11 @@ Json ModelToJson(std::string_view name, size_t context) {
 
 }  // namespace
 
-std::string FormatHealth(Health health) { return Dump({{"status", NameOf(health)}}); }
+std::string FormatHealth(io::Health health) { return api::Dump({{"status", NameOf(health)}}); }
 
 std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
   const EngineStats& engine = status.engine;
-  Json memory = Json::array();
+  api::Json memory = api::Json::array();
   for (const EngineStats::Tier& tier : engine.tiers) {
     memory.push_back({{"tier", NameOf(tier)},
                       {"budget_bytes", tier.budget_bytes},
@@ -67,7 +67,7 @@ std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
                       {"expert_bytes", tier.expert_bytes},
                       {"other_bytes", tier.other_bytes}});
   }
-  Json drives = Json::array();
+  api::Json drives = api::Json::array();
   for (const EngineStats::Drive& drive : engine.drives) {
     drives.push_back({{"path", drive.path},
                       {"state", NameOf(drive.state)},
@@ -76,8 +76,8 @@ std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
                       {"faults", drive.faults},
                       {"lost_files", drive.lost_files}});
   }
-  return Dump(
-      {{"model", kModelName},
+  return api::Dump(
+      {{"model", api::kModelName},
        {"source", source},
        {"health", NameOf(status.health)},
        {"waiting", status.stalls},
@@ -144,7 +144,7 @@ std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& res
     metrics.Add(Label("drive", drive.path), drive.busy_s);
   metrics.Begin("drive_up", "1 for each drive that is ok; 0 if it is hung, missing or failing.");
   for (const EngineStats::Drive& drive : engine.drives)
-    metrics.Add(Label("drive", drive.path), drive.state == DriveState::kOk ? 1 : 0);
+    metrics.Add(Label("drive", drive.path), drive.state == io::DriveState::kOk ? 1 : 0);
   metrics.Begin("drive_faults_total", "Each drive's reads that failed or gave wrong bytes.");
   for (const EngineStats::Drive& drive : engine.drives)
     metrics.Add(Label("drive", drive.path), drive.faults);
@@ -152,15 +152,15 @@ std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& res
 }
 
 std::string FormatModel(std::string_view name, size_t context) {
-  return Dump(ModelToJson(name, context));
+  return api::Dump(ModelToJson(name, context));
 }
 
 std::string FormatModelList(size_t context) {
-  return Dump({{"object", "list"},
-               {"data", Json::array({ModelToJson(kModelName, context)})},
-               {"has_more", false},
-               {"first_id", kModelName},
-               {"last_id", kModelName}});
+  return api::Dump({{"object", "list"},
+                    {"data", api::Json::array({ModelToJson(api::kModelName, context)})},
+                    {"has_more", false},
+                    {"first_id", api::kModelName},
+                    {"last_id", api::kModelName}});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -7,13 +7,13 @@
 
 #include "server/service.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // How many responses each route has given with each status.
 using ResponseCounts = std::map<std::pair<std::string, int>, uint64_t>;
 
 // JSON. It names nothing, since it needs no key.
-std::string FormatHealth(Health health);
+std::string FormatHealth(io::Health health);
 // JSON, for the page.
 std::string FormatStatus(const ServiceStatus& status, std::string_view source);
 // Prometheus's text format.
@@ -22,4 +22,4 @@ std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& res
 std::string FormatModel(std::string_view name, size_t context);
 std::string FormatModelList(size_t context);
 
-}  // namespace deltafin
+}  // namespace deltafin::server

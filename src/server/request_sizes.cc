@@ -4,7 +4,7 @@
 
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 // A parsed value with its key, in vectors that double.
@@ -24,15 +24,15 @@ constexpr size_t kCopiesOfText = 16;
 constexpr size_t kCopiesOfEcho = 6;
 
 // A reply parser holds each stop string, with the table by which it is searched for.
-size_t BytesOfParser(const ApiRequest& request) {
+size_t BytesOfParser(const api::ApiRequest& request) {
   size_t bytes = kBytesPerAnswer;
   for (const std::string& stop : request.chat.options.stop)
     bytes += 128 + stop.size() * (2 + sizeof(size_t));
   return bytes;
 }
 
-size_t BytesOfGeneration(const Generation& generation) {
-  return generation.prompt.size() * sizeof(TokenId) + generation.steering.CopyBytes() +
+size_t BytesOfGeneration(const GenerateRequest& generation) {
+  return generation.prompt.size() * sizeof(TokenId) + generation.logits_processor.CopyBytes() +
          generation.images.size() * kKiB;
 }
 
@@ -60,11 +60,11 @@ size_t BytesToRead(size_t body_bytes, size_t values, bool is_plain, size_t conte
          std::min(body_bytes, context) * kBytesPerPromptId;
 }
 
-size_t BytesToHold(const ApiRequest& request, const Generation& generation) {
+size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& generation) {
   size_t bytes = kBytesPerRequest + BytesOfGeneration(generation) + generation.ImageBytes() +
-                 generation.steering.CopyBytes() +
+                 generation.logits_processor.CopyBytes() +
                  (1 + request.chat.options.answers) * BytesOfParser(request);
-  if (const auto& constraint = generation.steering.constraint())
+  if (const auto& constraint = generation.logits_processor.constraint())
     bytes += constraint->shared_bytes();
   if (request.logprobs) bytes += kBytesForScoresInFlight;
   for (const auto& [key, json] : request.echo) bytes += kCopiesOfEcho * json.size();
@@ -74,17 +74,17 @@ size_t BytesToHold(const ApiRequest& request, const Generation& generation) {
 }
 
 // Its vector of ids doubles at the first token.
-size_t BytesOfJob(const ApiRequest& request, const Generation& generation) {
+size_t BytesOfJob(const api::ApiRequest& request, const GenerateRequest& generation) {
   return BytesOfGeneration(generation) + generation.prompt.size() * sizeof(TokenId) +
          BytesOfParser(request);
 }
 
 // The task and the answer each keep the token, in a vector that doubles.
-size_t BytesOfToken(const DrawnToken& token, const Tokenizer& tokenizer) {
+size_t BytesOfToken(const api::DrawnToken& token, const text::Tokenizer& tokenizer) {
   const size_t scores =
-      token.likeliest.empty() ? 0 : 16 + token.likeliest.size() * sizeof(ScoredToken);
-  return 2 * (2 * sizeof(DrawnToken) + scores) +
+      token.likeliest.empty() ? 0 : 16 + token.likeliest.size() * sizeof(api::ScoredToken);
+  return 2 * (2 * sizeof(api::DrawnToken) + scores) +
          kCopiesOfText * tokenizer.TokenBytes(token.id).size();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -7,7 +7,7 @@
 
 #include "api/answer.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // No fewer than the values in that JSON, or in as much of it as is valid.
 size_t CountJsonValues(std::string_view text);
@@ -17,11 +17,11 @@ size_t CountJsonValues(std::string_view text);
 size_t BytesToRead(size_t body_bytes, size_t values, bool is_plain, size_t context);
 
 // From then on, before it has any token.
-size_t BytesToHold(const ApiRequest& request, const Generation& generation);
+size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& generation);
 // And for each of its answers that the engine has at one time.
-size_t BytesOfJob(const ApiRequest& request, const Generation& generation);
+size_t BytesOfJob(const api::ApiRequest& request, const GenerateRequest& generation);
 
 // Until the reply has been sent.
-size_t BytesOfToken(const DrawnToken& token, const Tokenizer& tokenizer);
+size_t BytesOfToken(const api::DrawnToken& token, const text::Tokenizer& tokenizer);
 
-}  // namespace deltafin
+}  // namespace deltafin::server

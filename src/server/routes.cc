@@ -5,7 +5,7 @@
 #include "server/answering.h"
 #include "server/page.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 constexpr std::string_view kCountPath = "/v1/messages/count_tokens";
@@ -19,7 +19,7 @@ struct Route {
 };
 
 Route FindRoute(std::string_view path) {
-  if (const Api* api = FindApi(path)) return {api->path, true};
+  if (const api::Api* api = api::FindApi(path)) return {api->path, true};
   if (path == kCountPath) return {kCountPath, true};
   if (path == kModelsPath || path.starts_with(kModelFolder)) return {kModelsPath};
   if (path == "/metrics") return {"/metrics"};
@@ -55,7 +55,8 @@ std::optional<HttpOutput> Routes::Screen(const ClientRequest& request) {
   const Route route = FindRoute(request.path);
   const bool is_preflight = request.method == "OPTIONS";
   const Exchange exchange = Begin(request);
-  if (const std::optional<ApiError> error = guard_.Check(request, route.needs_key && !is_preflight))
+  if (const std::optional<api::ApiError> error =
+          guard_.Check(request, route.needs_key && !is_preflight))
     return exchange.Refusal(*error);
   if (route.name.empty()) {
     return exchange.Refusal({404,
@@ -93,10 +94,10 @@ std::unique_ptr<Responder> Routes::Handle(ClientRequest request, Waker waker) {
 
 Exchange Routes::Begin(const ClientRequest& request) {
   const std::string_view name = FindRoute(request.path).name;
-  const Api* api = FindApi(request.path);
+  const api::Api* api = api::FindApi(request.path);
   if (api == nullptr) {
     const bool is_anthropics = name == kCountPath || !request.Header("anthropic-version").empty();
-    api = is_anthropics ? &kMessagesApi : &kChatCompletionsApi;
+    api = is_anthropics ? &api::kMessagesApi : &api::kChatCompletionsApi;
   }
   HttpHead head = CommonHead();
   guard_.AddCorsHeaders(request, head);
@@ -105,9 +106,9 @@ Exchange Routes::Begin(const ClientRequest& request) {
 
 HttpOutput Routes::Get(const Exchange& exchange, std::string_view path) const {
   if (path == "/health") {
-    const Health health = service_.CheckHealth();
+    const io::Health health = service_.CheckHealth();
     HttpHead head = exchange.Head(kJsonType);
-    if (health == Health::kUnavailable) head.status = 503;
+    if (health == io::Health::kUnavailable) head.status = 503;
     return {std::move(head), FormatHealth(health), true};
   }
   if (const std::optional<PageFile> file = FindPageFile(path))
@@ -121,4 +122,4 @@ HttpOutput Routes::Get(const Exchange& exchange, std::string_view path) const {
   return exchange.Whole(kJsonType, FormatModel(path.substr(kModelFolder.size()), status.context));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "base/work_queue.h"
+#include "base/threads/work_queue.h"
 #include "server/exchange.h"
-#include "server/guard.h"
+#include "server/http/guard.h"
 #include "server/service.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // What the server does at each path.
 class Routes final : public HttpHandler {
@@ -32,4 +32,4 @@ class Routes final : public HttpHandler {
   WorkQueue readers_, long_readers_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -7,12 +7,12 @@
 #include "base/console.h"
 #include "base/counted.h"
 #include "base/fail.h"
-#include "base/interrupt.h"
 #include "base/sizes.h"
-#include "engine/load.h"
+#include "base/system/interrupt.h"
+#include "engine/loading/load.h"
 #include "server/routes.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 constexpr size_t kBytesPerConnection = 32 * kKiB;
@@ -31,7 +31,7 @@ size_t BytesForRequests(const HttpLimits& limits, const EngineOptions& engine) {
 
 }  // namespace
 
-void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer& tokenizer) {
+void Serve(ServerOptions options, EngineOptions engine_options, const text::Tokenizer& tokenizer) {
   // The server stops by SIGTERM, even if that was ignored at the start and has been blocked.
   sigset_t stop;
   sigemptyset(&stop);
@@ -84,4 +84,4 @@ void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer&
   serving.get();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <string>
 
-#include "server/guard.h"
+#include "server/http/guard.h"
 #include "server/service.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
@@ -20,6 +20,6 @@ struct ServerOptions {
 
 // Loads the model, and serves it until SIGINT or SIGTERM. Throws kUsage if that would let anyone on
 // the network in, unasked.
-void Serve(ServerOptions options, EngineOptions engine_options, const Tokenizer& tokenizer);
+void Serve(ServerOptions options, EngineOptions engine_options, const text::Tokenizer& tokenizer);
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -6,12 +6,12 @@
 #include <chrono>
 
 #include "base/console.h"
-#include "base/machine.h"
 #include "base/sizes.h"
-#include "io/watchdog.h"
+#include "base/system/machine.h"
+#include "io/watchdog/watchdog.h"
 #include "server/request_sizes.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 constexpr size_t kMostAbandoned = 8;
@@ -28,19 +28,20 @@ constexpr double kShareOfReply = 0.5;
 // Beyond this, only replies that have less than their part of the rest go on.
 constexpr double kShareToGrowFreely = 0.875;
 
-ApiError Busy(const std::string& message) { return {429, message, "rate_limit_exceeded"}; }
-ApiError Stopping() { return {503, "the server is stopping"}; }
+api::ApiError Busy(const std::string& message) { return {429, message, "rate_limit_exceeded"}; }
+api::ApiError Stopping() { return {503, "the server is stopping"}; }
 
 // A stall other than the reader's may be of no request's concern, such as saving a prefix.
-Health JudgeService(const Engine& engine, std::span<const DriveUse> drives,
-                    std::span<const std::string> stalls) {
-  if (engine.HasModelChanged()) return Health::kUnavailable;
-  return std::max(JudgeHealth(drives), stalls.empty() ? Health::kOk : Health::kDegraded);
+io::Health JudgeService(const Engine& engine, std::span<const io::DriveUse> drives,
+                        std::span<const std::string> stalls) {
+  if (engine.HasModelChanged()) return io::Health::kUnavailable;
+  return std::max(io::JudgeHealth(drives),
+                  stalls.empty() ? io::Health::kOk : io::Health::kDegraded);
 }
 
 }  // namespace
 
-Service::Service(Engine& engine, const Tokenizer& tokenizer, ServiceOptions options)
+Service::Service(Engine& engine, const text::Tokenizer& tokenizer, ServiceOptions options)
     : engine_(engine),
       tokenizer_(tokenizer),
       options_(std::move(options)),
@@ -93,7 +94,7 @@ std::shared_ptr<void> Service::Borrow(size_t bytes) {
   const std::string lack =
       fmt::format("reading the request needs {} more memory than --ram leaves", FormatBytes(bytes));
   if (answer == Loan::kNotNow) throw Busy(lack + " now; send fewer values, or try again later");
-  throw ApiError(413, lack + "; send fewer values");
+  throw api::ApiError(413, lack + "; send fewer values");
 }
 
 // No pass runs meanwhile, since one that found the memory gone would cut its replies short.
@@ -123,14 +124,14 @@ void Service::Stop() {
   wake_.notify_all();
 }
 
-Service::Ticket Service::Submit(ApiRequest request, const Intake& intake, std::string digest,
+Service::Ticket Service::Submit(api::ApiRequest request, const Intake& intake, std::string digest,
                                 bool is_retry, Waker waker) {
   const size_t client = intake.client.number;
   {
     const std::scoped_lock lock(mutex_);
     RequirePlace(client);
   }
-  Generation generation = PrepareAndCheck(request, intake);
+  GenerateRequest generation = PrepareAndCheck(request, intake);
   const bool is_repeatable = generation.sampling.temperature == 0 || request.chat.options.seed;
   const size_t bytes = BytesToHold(request, generation) + BytesOfJob(request, generation);
   digest += generation.prefix_scope;
@@ -146,7 +147,7 @@ Service::Ticket Service::Submit(ApiRequest request, const Intake& intake, std::s
   }
   RequireMemory(client, bytes);
   generation.requester = {client, ++requests_};
-  const auto task = std::make_shared<Task>(std::make_shared<ApiRequest>(std::move(request)),
+  const auto task = std::make_shared<Task>(std::make_shared<api::ApiRequest>(std::move(request)),
                                            std::move(digest), generation, stopping_, holding_);
   task->lease().Grow(bytes);
   if (earlier && (is_repeatable || is_retry)) task->TakeOver(*earlier);
@@ -167,8 +168,9 @@ size_t Service::CountUnfinished() const {
 void Service::RequirePlace(size_t client) const {
   if (stopping_.is_requested()) throw Stopping();
   // A drive that is merely missing fails the requests that need it, and holds up no other.
-  if (std::ranges::any_of(engine_.DriveStats(), &DriveUse::is_awaited)) {
-    throw ApiError(503, "a drive does not answer, and no other has its weights; /status names it");
+  if (std::ranges::any_of(engine_.DriveStats(), &io::DriveUse::is_awaited)) {
+    throw api::ApiError(503,
+                        "a drive does not answer, and no other has its weights; /status names it");
   }
   const size_t unfinished = CountUnfinished();
   const bool has_one = std::ranges::any_of(
@@ -181,10 +183,10 @@ void Service::RequirePlace(size_t client) const {
 void Service::RequireMemory(size_t client, size_t bytes) {
   const double room = kShareToAdmit * holding_.capacity();
   if (bytes > room) {
-    throw ApiError(413,
-                   fmt::format("the request needs {} while it waits, and the server has {} for "
-                               "that; send less, or raise --max-request-bytes",
-                               FormatBytes(bytes), FormatBytes(room)));
+    throw api::ApiError(
+        413, fmt::format("the request needs {} while it waits, and the server has {} for "
+                         "that; send less, or raise --max-request-bytes",
+                         FormatBytes(bytes), FormatBytes(room)));
   }
   while (holding_.used() + bytes > room && !abandoned_.empty()) ForgetOldestAbandoned();
   size_t own_bytes = 0;
@@ -206,9 +208,9 @@ void Service::ForgetOldestAbandoned() {
   abandoned_.pop_back();
 }
 
-Preparation Service::PreparationFor(const Intake& intake) {
+api::Preparation Service::PreparationFor(const Intake& intake) {
   // Strict schemas and loose ones have a budget each.
-  const size_t steps = std::min(intake.spare_bytes / 2, grammar::WorkBudget::kMostSteps);
+  const size_t steps = std::min(intake.spare_bytes / 2, text::grammar::WorkBudget::kMostSteps);
   const auto make_room = [this, &intake](const PromptImage& image,
                                          size_t bytes) -> ImageIntake::Room {
     engine_.RequireRoomFor(image);
@@ -218,7 +220,7 @@ Preparation Service::PreparationFor(const Intake& intake) {
       // The heap must shrink before the engine takes its memory back.
       return std::shared_ptr<void>(nullptr, [loan = Borrow(bytes - intake.spare_bytes)](
                                                 void* /*none*/) { ReturnFreedMemory(); });
-    } catch (const ApiError&) {
+    } catch (const api::ApiError&) {
       return std::nullopt;
     }
   };
@@ -226,20 +228,20 @@ Preparation Service::PreparationFor(const Intake& intake) {
           intake.client.name, {context(), steps}, make_room};
 }
 
-Generation Service::PrepareAndCheck(ApiRequest& request, const Intake& intake) {
-  Generation generation = Prepare(PreparationFor(intake), request);
+GenerateRequest Service::PrepareAndCheck(api::ApiRequest& request, const Intake& intake) {
+  GenerateRequest generation = api::Prepare(PreparationFor(intake), request);
   generation.max_new = std::min(generation.max_new, options_.max_tokens.value_or(SIZE_MAX));
   try {
     engine_.Check(generation);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kOutOfMemory) throw;
-    throw ApiError(400, error.what(), "context_length_exceeded");
+    throw api::ApiError(400, error.what(), "context_length_exceeded");
   }
   return generation;
 }
 
-size_t Service::CountTokens(ApiRequest request, const Intake& intake) {
-  return CountPromptTokens(PreparationFor(intake), std::move(request));
+size_t Service::CountTokens(api::ApiRequest request, const Intake& intake) {
+  return api::CountPromptTokens(PreparationFor(intake), std::move(request));
 }
 
 Service::Ticket Service::TicketFor(const std::shared_ptr<Task>& task) {
@@ -252,7 +254,7 @@ void Service::Release(const std::shared_ptr<Task>& task) {
   held_.remove(task);
   task->Detach();
   std::erase_if(inbox_, [&](const auto& order) { return order->task == task; });
-  if (task->has_ended() || task->progress().stage == RequestProgress::Stage::kQueued) return;
+  if (task->has_ended() || task->progress().stage == api::RequestProgress::Stage::kQueued) return;
   abandoned_.push_front(task);
   if (abandoned_.size() > kMostAbandoned) ForgetOldestAbandoned();
 }
@@ -267,7 +269,7 @@ void Service::Start(const std::shared_ptr<Order>& order) {
       StartChoice(order, order->next_choice, *begun);
     }
   } catch (...) {
-    task.Fail(ApiError::From(std::current_exception()));
+    task.Fail(api::ApiError::From(std::current_exception()));
   }
 }
 
@@ -287,12 +289,12 @@ bool Service::TakeLane(Order& order) {
 void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
                           std::span<const TokenId> begun) {
   Task& task = *order->task;  // The order keeps it alive, and `on_end` the order.
-  Generation generation = order->generation;
+  GenerateRequest generation = order->generation;
   generation.sampling.seed = task.seed();
-  generation = ForChoice(choice, std::move(generation));
+  generation = api::ForChoice(choice, std::move(generation));
   generation.cancellation = &task.cancellation();
   // The connection has a parser of its own, which may be far behind.
-  const auto parser = std::make_shared<ReplyParser>(tokenizer_, task.request()->chat);
+  const auto parser = std::make_shared<text::ReplyParser>(tokenizer_, task.request()->chat);
   ResumeFrom(begun, generation);
   for (const TokenId token : begun) parser->Push(token);
   generation.on_start = [&task](size_t cached_tokens) { task.SetCachedTokens(cached_tokens); };
@@ -303,7 +305,7 @@ void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
                                                       std::span<const float> logits) {
     parser->Push(token);
     const bool has_room =
-        AddToken(task, choice, DrawnToken::From(token, logits, task.request()->logprobs));
+        AddToken(task, choice, api::DrawnToken::From(token, logits, task.request()->logprobs));
     if (!has_room && !parser->stopped()) {
       throw Error(
           ErrorKind::kOutOfMemory,
@@ -311,14 +313,14 @@ void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
     }
     return !parser->stopped();
   };
-  generation.on_end = [this, order, choice](const Outcome& outcome) {
+  generation.on_end = [this, order, choice](const GenerateResult& outcome) {
     EndChoice(order, choice, outcome);
   };
   engine_.Submit(std::move(generation));
 }
 
 // Returns whether there is memory for the reply to go on.
-bool Service::AddToken(Task& task, size_t choice, DrawnToken token) {
+bool Service::AddToken(Task& task, size_t choice, api::DrawnToken token) {
   const size_t bytes = BytesOfToken(token, tokenizer_);
   const std::scoped_lock lock(mutex_);
   ++status_.generated_tokens;
@@ -334,7 +336,7 @@ bool Service::AddToken(Task& task, size_t choice, DrawnToken token) {
 }
 
 void Service::EndChoice(const std::shared_ptr<Order>& order, size_t choice,
-                        const Outcome& outcome) {
+                        const GenerateResult& outcome) {
   Task& task = *order->task;
   const std::scoped_lock lock(mutex_);
   status_.engine = engine_.Stats();  // Whoever sees the end sees its counts too.
@@ -345,7 +347,8 @@ void Service::EndChoice(const std::shared_ptr<Order>& order, size_t choice,
     ++status_.first_tokens;
   }
   if (outcome.error) {
-    const ApiError error = ApiError::From(outcome.error);  // The client's, if an image is damaged.
+    const api::ApiError error =
+        api::ApiError::From(outcome.error);  // The client's, if an image is damaged.
     if (error.status >= 500) Notice(error.what());
     task.Fail(error);
   } else if (outcome.ending != Ending::kCancelled) {
@@ -364,8 +367,8 @@ void Service::Tend() {
   since_snapshot_ = {};
 }
 
-Health Service::CheckHealth() const {
-  return JudgeService(engine_, engine_.DriveStats(), ListStalls());
+io::Health Service::CheckHealth() const {
+  return JudgeService(engine_, engine_.DriveStats(), io::ListStalls());
 }
 
 ServiceStatus Service::Status() const {
@@ -373,13 +376,14 @@ ServiceStatus Service::Status() const {
   ServiceStatus status = status_;
   status.uptime_s = uptime_.seconds();
   status.engine.drives = engine_.DriveStats();
-  status.stalls = ListStalls();
+  status.stalls = io::ListStalls();
   status.health = JudgeService(engine_, status.engine.drives, status.stalls);
   for (const std::shared_ptr<Task>& task : held_) {
     if (task->has_ended()) continue;
-    ++(task->progress().stage == RequestProgress::Stage::kQueued ? status.queued : status.running);
+    ++(task->progress().stage == api::RequestProgress::Stage::kQueued ? status.queued
+                                                                      : status.running);
   }
   return status;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

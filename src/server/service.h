@@ -8,10 +8,10 @@
 
 #include "api/preparation.h"
 #include "engine/engine.h"
-#include "server/guard.h"
+#include "server/http/guard.h"
 #include "server/task.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 struct ServiceOptions {
   size_t queue = 64;                 // Requests that may wait, beyond those that share a pass.
@@ -32,7 +32,7 @@ struct Intake {
 
 struct ServiceStatus {
   EngineStats engine;
-  Health health = Health::kOk;
+  io::Health health = io::Health::kOk;
   std::vector<std::string> stalls;
   double uptime_s = 0;
   size_t context = 0;
@@ -53,7 +53,7 @@ class Service {
   using Ticket = std::shared_ptr<const Task>;
 
   // The engine and the tokenizer must outlive it, and it must outlive its tickets.
-  Service(Engine& engine, const Tokenizer& tokenizer, ServiceOptions options);
+  Service(Engine& engine, const text::Tokenizer& tokenizer, ServiceOptions options);
 
   // Runs the engine on the calling thread, until Stop() has ended all work.
   void Run();
@@ -62,10 +62,10 @@ class Service {
   // Throws for a request that cannot be run, or not now. Work whose client has gone is taken up by
   // a request of the same digest, unless that may want another sample: `is_retry` says that it does
   // not.
-  Ticket Submit(ApiRequest request, const Intake& intake, std::string digest, bool is_retry,
+  Ticket Submit(api::ApiRequest request, const Intake& intake, std::string digest, bool is_retry,
                 Waker waker);
 
-  size_t CountTokens(ApiRequest request, const Intake& intake);
+  size_t CountTokens(api::ApiRequest request, const Intake& intake);
   // For a reading that its pool cannot hold: takes that much from the engine's cache, and holds the
   // engine still until the result is dropped. It waits for the pass under way, and throws an
   // ApiError if the budget lacks the room. A thread may hold only one.
@@ -73,15 +73,15 @@ class Service {
   BytePool& reading_pool() { return reading_; }
   size_t context() const { return engine_.longest_context(); }
   ServiceStatus Status() const;
-  Health CheckHealth() const;
-  const Tokenizer& tokenizer() const { return tokenizer_; }
+  io::Health CheckHealth() const;
+  const text::Tokenizer& tokenizer() const { return tokenizer_; }
 
  private:
   // A task's choices go to the engine a few at a time, each in a lane of its own, since each job
   // holds a copy of the prompt. One that ends leaves its lane to the next.
   struct Order {
     std::shared_ptr<Task> task;
-    Generation generation;
+    GenerateRequest generation;
     size_t next_choice = 0;
     size_t lanes = 1;
     size_t busy_lanes = 0;
@@ -90,8 +90,8 @@ class Service {
   enum class Loan { kNone, kAskedFor, kGranted, kNotNow, kNever };
 
   void Lend(std::unique_lock<std::mutex>& lock);
-  Preparation PreparationFor(const Intake& intake);
-  Generation PrepareAndCheck(ApiRequest& request, const Intake& intake);
+  api::Preparation PreparationFor(const Intake& intake);
+  GenerateRequest PrepareAndCheck(api::ApiRequest& request, const Intake& intake);
   size_t CountUnfinished() const;
   void RequirePlace(size_t client) const;
   void RequireMemory(size_t client, size_t bytes);
@@ -102,12 +102,12 @@ class Service {
   bool TakeLane(Order& order);
   void StartChoice(const std::shared_ptr<Order>& order, size_t choice,
                    std::span<const TokenId> begun);
-  bool AddToken(Task& task, size_t choice, DrawnToken token);
-  void EndChoice(const std::shared_ptr<Order>& order, size_t choice, const Outcome& outcome);
+  bool AddToken(Task& task, size_t choice, api::DrawnToken token);
+  void EndChoice(const std::shared_ptr<Order>& order, size_t choice, const GenerateResult& outcome);
   void Tend();
 
   Engine& engine_;
-  const Tokenizer& tokenizer_;
+  const text::Tokenizer& tokenizer_;
   const ServiceOptions options_;
   const size_t parallel_;
   const Stopwatch uptime_;
@@ -126,4 +126,4 @@ class Service {
   ServiceStatus status_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

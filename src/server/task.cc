@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 // A pass that is stopped loses all its work, so a client whose time-out is shorter than the prompt
@@ -12,8 +12,8 @@ constexpr double kWaitForRetryShare = 0.1;  // Of its own wait, while that holds
 
 }  // namespace
 
-Task::Task(std::shared_ptr<const ApiRequest> request, std::string digest,
-           const Generation& generation, const Cancellation& stopping, BytePool& pool)
+Task::Task(std::shared_ptr<const api::ApiRequest> request, std::string digest,
+           const GenerateRequest& generation, const Cancellation& stopping, BytePool& pool)
     : request_(std::move(request)),
       digest_(std::move(digest)),
       prompt_tokens_(generation.prompt.size()),
@@ -42,13 +42,13 @@ void Task::SetCachedTokens(size_t tokens) {
 
 void Task::SetProgress(double share, std::string_view detail) {
   const std::scoped_lock lock(mutex_);
-  if (progress_.stage != RequestProgress::Stage::kReply)
-    progress_ = {RequestProgress::Stage::kPrompt, share, std::string(detail)};
+  if (progress_.stage != api::RequestProgress::Stage::kReply)
+    progress_ = {api::RequestProgress::Stage::kPrompt, share, std::string(detail)};
 }
 
-void Task::AddToken(size_t choice, DrawnToken token) {
+void Task::AddToken(size_t choice, api::DrawnToken token) {
   const std::scoped_lock lock(mutex_);
-  progress_ = {RequestProgress::Stage::kReply, 1};
+  progress_ = {api::RequestProgress::Stage::kReply, 1};
   choices_[choice].tokens.push_back(std::move(token));
   if (waker_) waker_();
 }
@@ -59,7 +59,7 @@ void Task::EndChoice(size_t choice, Ending ending) {
   if (waker_) waker_();
 }
 
-void Task::Fail(const ApiError& error) {
+void Task::Fail(const api::ApiError& error) {
   const std::scoped_lock lock(mutex_);
   if (!error_) error_ = error;
   cancellation_.Request();
@@ -77,7 +77,7 @@ void Task::Detach() {
   const std::scoped_lock lock(mutex_);
   waker_ = nullptr;
   left_at_age_s_ = age_.seconds();
-  if (progress_.stage != RequestProgress::Stage::kPrompt) cancellation_.Request();
+  if (progress_.stage != api::RequestProgress::Stage::kPrompt) cancellation_.Request();
 }
 
 void Task::StopIfNobodyCame(bool do_others_wait) {
@@ -88,23 +88,23 @@ void Task::StopIfNobodyCame(bool do_others_wait) {
   if (!waker_ && age_.seconds() >= left_at_age_s_ + wait_s) cancellation_.Request();
 }
 
-void Task::Update(Answer& answer) const {
+void Task::Update(api::Answer& answer) const {
   const std::scoped_lock lock(mutex_);
   answer.set_cached_tokens(cached_tokens_.value_or(0));
   for (size_t index = 0; index < choices_.size(); ++index) {
     const auto& [tokens, ending] = choices_[index];
-    for (const DrawnToken& token : std::span(tokens).subspan(answer.choices()[index].tokens))
+    for (const api::DrawnToken& token : std::span(tokens).subspan(answer.choices()[index].tokens))
       answer.Push(index, token);
     if (ending && !answer.choices()[index].finish_reason) answer.End(index, *ending);
   }
-  if (error_) throw ApiError(*error_);
+  if (error_) throw api::ApiError(*error_);
 }
 
 std::optional<std::vector<TokenId>> Task::BegunTokens(size_t choice) const {
   const std::scoped_lock lock(mutex_);
   if (choices_[choice].ending) return std::nullopt;
   std::vector<TokenId> ids;
-  for (const DrawnToken& token : choices_[choice].tokens) ids.push_back(token.id);
+  for (const api::DrawnToken& token : choices_[choice].tokens) ids.push_back(token.id);
   return ids;
 }
 
@@ -113,7 +113,7 @@ size_t Task::cached_tokens() const {
   return cached_tokens_.value_or(0);
 }
 
-RequestProgress Task::progress() const {
+api::RequestProgress Task::progress() const {
   const std::scoped_lock lock(mutex_);
   return progress_;
 }
@@ -124,4 +124,4 @@ bool Task::has_ended() const {
                        choices_, [](const Choice& choice) { return choice.ending.has_value(); });
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -9,26 +9,26 @@
 #include "api/answer.h"
 #include "base/stopwatch.h"
 #include "server/byte_pool.h"
-#include "server/http.h"
+#include "server/http/http.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // The work on one request, between the engine's thread, which adds tokens, and a client's
 // connection, which reads them at its own pace. Any thread may call it.
 class Task {
  public:
   struct Choice {
-    std::vector<DrawnToken> tokens;
+    std::vector<api::DrawnToken> tokens;
     std::optional<Ending> ending;
   };
 
   // Its memory counts in `pool`, which must outlive it.
-  Task(std::shared_ptr<const ApiRequest> request, std::string digest, const Generation& generation,
-       const Cancellation& stopping, BytePool& pool);
+  Task(std::shared_ptr<const api::ApiRequest> request, std::string digest,
+       const GenerateRequest& generation, const Cancellation& stopping, BytePool& pool);
   // Takes over the seed and the tokens of a stopped task of the same request.
   void TakeOver(const Task& earlier);
 
-  const std::shared_ptr<const ApiRequest>& request() const { return request_; }
+  const std::shared_ptr<const api::ApiRequest>& request() const { return request_; }
   const std::string& digest() const { return digest_; }  // Equal for equal requests.
   size_t prompt_tokens() const { return prompt_tokens_; }
   size_t client() const { return client_; }
@@ -42,9 +42,9 @@ class Task {
   // The first call counts.
   void SetCachedTokens(size_t tokens);
   void SetProgress(double share, std::string_view detail);
-  void AddToken(size_t choice, DrawnToken token);
+  void AddToken(size_t choice, api::DrawnToken token);
   void EndChoice(size_t choice, Ending ending);
-  void Fail(const ApiError& error);
+  void Fail(const api::ApiError& error);
 
   // A client begins to read. False if the work has been stopped, or another reads it.
   bool Attach(Waker waker);
@@ -53,15 +53,15 @@ class Task {
   void StopIfNobodyCame(bool do_others_wait);
 
   // Hands over all that the answer lacks, and throws the ApiError if the work has failed.
-  void Update(Answer& answer) const;
+  void Update(api::Answer& answer) const;
   // Nothing if that choice has ended.
   std::optional<std::vector<TokenId>> BegunTokens(size_t choice) const;
   size_t cached_tokens() const;
-  RequestProgress progress() const;
+  api::RequestProgress progress() const;
   bool has_ended() const;
 
  private:
-  const std::shared_ptr<const ApiRequest> request_;
+  const std::shared_ptr<const api::ApiRequest> request_;
   const std::string digest_;
   const size_t prompt_tokens_;
   const size_t client_;
@@ -74,10 +74,10 @@ class Task {
   mutable std::mutex mutex_;
   std::vector<Choice> choices_;
   std::optional<size_t> cached_tokens_;
-  RequestProgress progress_;
-  std::optional<ApiError> error_;
+  api::RequestProgress progress_;
+  std::optional<api::ApiError> error_;
   Waker waker_;               // Set while a client reads.
   double left_at_age_s_ = 0;  // While none does.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

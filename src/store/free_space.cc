@@ -1,19 +1,19 @@
-#include "format/store/free_space.h"
+#include "store/free_space.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/sizes.h"
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 FreeSpace::FreeSpace(const GroupIndex& index) : gaps_(index.header().files.size()) {
   std::vector<std::vector<Run>> taken(gaps_.size());
   for (size_t number = 0; number < index.size(); ++number) {
     for (const Stripe& stripe : index.At(number).stripes) {
       for (const auto& [file, offset] : stripe.places) {
-        taken[file].push_back({offset, offset + RoundUp(stripe.bytes, kBlockBytes)});
+        taken[file].push_back({offset, offset + RoundUp(stripe.bytes, io::kBlockBytes)});
       }
     }
   }
@@ -29,16 +29,16 @@ FreeSpace::FreeSpace(const GroupIndex& index) : gaps_(index.header().files.size(
 }
 
 uint64_t FreeSpace::Take(size_t file, size_t bytes) {
-  const uint64_t room = RoundUp(bytes, kBlockBytes);
+  const uint64_t room = RoundUp(bytes, io::kBlockBytes);
   Run& gap = *std::ranges::find_if(gaps_[file],
                                    [&](const Run& run) { return run.end - run.first >= room; });
   return std::exchange(gap.first, gap.first + room);
 }
 
-bool FreeSpace::IsFree(const FilePosition& place, size_t bytes) const {
+bool FreeSpace::IsFree(const io::FilePosition& place, size_t bytes) const {
   const std::vector<Run>& gaps = gaps_[place.file];
   const Run& gap = *std::ranges::upper_bound(gaps, place.offset, {}, &Run::end);
   return gap.first <= place.offset && place.offset + bytes <= gap.end;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

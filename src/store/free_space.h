@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "format/store/group_index.h"
+#include "store/layout/group_index.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // The blocks of a group's data files that no item has.
 class FreeSpace {
@@ -15,7 +15,7 @@ class FreeSpace {
 
   // The offset of the first gap that is large enough, or else of the file's end.
   uint64_t Take(size_t file, size_t bytes);
-  bool IsFree(const FilePosition& place, size_t bytes) const;
+  bool IsFree(const io::FilePosition& place, size_t bytes) const;
 
  private:
   struct Run {
@@ -26,4 +26,4 @@ class FreeSpace {
   std::vector<std::vector<Run>> gaps_;  // For each file, in order. The last has no end.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::store

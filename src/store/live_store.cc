@@ -1,4 +1,4 @@
-#include "format/store/live_store.h"
+#include "store/live_store.h"
 
 #include <algorithm>
 #include <iterator>
@@ -6,15 +6,15 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "format/store/drives.h"
-#include "format/store/free_space.h"
-#include "format/store/guard.h"
-#include "format/store/spare_indexes.h"
-#include "io/checksum.h"
-#include "io/deadline.h"
-#include "io/watchdog.h"
+#include "io/checksum/checksum.h"
+#include "io/watchdog/deadline.h"
+#include "io/watchdog/watchdog.h"
+#include "store/drives/drives.h"
+#include "store/drives/guard.h"
+#include "store/free_space.h"
+#include "store/spare_indexes.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -28,10 +28,10 @@ class WritableFiles {
   explicit WritableFiles(std::vector<std::optional<fs::path>> paths) : paths_(std::move(paths)) {}
 
   // Null for one that is out of reach.
-  const File* Open(size_t file) {
+  const io::File* Open(size_t file) {
     const std::optional<fs::path>& path = paths_[file];
     if (!path) return nullptr;
-    if (!files_.contains(file)) files_.emplace(file, File::OpenToUpdate(*path));
+    if (!files_.contains(file)) files_.emplace(file, io::File::OpenToUpdate(*path));
     return &files_.at(file);
   }
   void Sync() const {
@@ -40,10 +40,10 @@ class WritableFiles {
 
  private:
   std::vector<std::optional<fs::path>> paths_;
-  std::map<size_t, File> files_;
+  std::map<size_t, io::File> files_;
 };
 
-[[noreturn]] void FailOutOfReach(const Store& store, const FileTable::Entry& file) {
+[[noreturn]] void FailOutOfReach(const Store& store, const io::FileTable::Entry& file) {
   const StoreDrive& drive = store.manifest.drives[file.drive];
   if (!drive.is_writable()) RequireWritable(store.manifest, drive);  // It says why.
   Fail(ErrorKind::kNotFound,
@@ -53,7 +53,7 @@ class WritableFiles {
 
 bool IsPlacedWithin(const Item& item, std::span<const size_t> files) {
   for (const Stripe& stripe : item.stripes) {
-    for (const FilePosition& place : stripe.places) {
+    for (const io::FilePosition& place : stripe.places) {
       if (std::ranges::find(files, place.file) == files.end()) return false;
     }
   }
@@ -68,8 +68,8 @@ bool IsReservedFor(const Item& recorded, const Arrival& arrival) {
 // `bytes` are what the file should hold, of which it has the first `known` unless a crash came
 // between two writes.
 void Extend(const fs::path& path, std::string_view bytes, size_t known, bool must_last) {
-  const File file = File::OpenToUpdate(path);
-  if (file.Size() != known) return ReplaceWholeFile(path, bytes);
+  const io::File file = io::File::OpenToUpdate(path);
+  if (file.Size() != known) return io::ReplaceWholeFile(path, bytes);
   file.Write(known, std::as_bytes(std::span(bytes.substr(known))));
   if (must_last) file.Sync();
 }
@@ -103,7 +103,7 @@ void LiveStore::CatchUp(size_t group) {
   // Another process may have been adding to both.
   const IndexLock lock(store_.folder);
   if (const std::optional<GroupIndex> newer = find_newer(*Refresh(group))) {
-    ReplaceWholeFile(IndexPath(store_.folder, name), newer->file_bytes());
+    io::ReplaceWholeFile(IndexPath(store_.folder, name), newer->file_bytes());
     Refresh(group);
   }
 }
@@ -125,7 +125,7 @@ std::optional<StoreDrive> LiveStore::FindDriveToWrite(size_t drive) const {
 
 LiveStore::Targets LiveStore::FindTargets(size_t group) const {
   Targets targets;
-  for (const FileTable::Entry& file : store_.groups[group].files) {
+  for (const io::FileTable::Entry& file : store_.groups[group].files) {
     std::optional<fs::path>& target = targets.emplace_back();
     // A reader may not have opened it yet, so it must never get the only copy of anything.
     if (file.is_lost && !IsMirroredCache()) continue;
@@ -136,13 +136,13 @@ LiveStore::Targets LiveStore::FindTargets(size_t group) const {
       std::error_code ignored;
       return fs::is_regular_file(path, ignored);
     };
-    if (CallWithDeadline(drive->folder, is_there).value_or(false)) target = path;
+    if (io::CallWithDeadline(drive->folder, is_there).value_or(false)) target = path;
   }
   return targets;
 }
 
 void LiveStore::RequireTargets(size_t group, const Targets& targets) const {
-  const std::vector<FileTable::Entry>& files = store_.groups[group].files;
+  const std::vector<io::FileTable::Entry>& files = store_.groups[group].files;
   const bool has_any =
       std::ranges::any_of(targets, [](const auto& path) { return path.has_value(); });
   if (has_any && IsMirroredCache()) return;
@@ -189,7 +189,7 @@ std::shared_ptr<const GroupIndex> LiveStore::Refresh(size_t group) {
   const IndexHeader& header = store_.groups[group].index.header();
   const fs::path path = IndexPath(store_.folder, header.group);
   const std::scoped_lock lock(mutex_);
-  const BlockingCall call("read", path);
+  const io::BlockingCall call("read", path);
   std::error_code error;
   Seen now = {nullptr, fs::file_size(path, error), fs::last_write_time(path, error)};
   Seen& seen = seen_[group];
@@ -215,7 +215,7 @@ Item LiveStore::At(ItemAddress address) const {
 
 // The lock is not held while the drives are busy, so the room is reserved first.
 void LiveStore::Add(size_t group, std::vector<Arrival> arrivals, const RoomMaker& make_room) {
-  const File pin = Pin(group);
+  const io::File pin = Pin(group);
   const Targets targets = FindTargets(group);
   RequireTargets(group, targets);
   Reserve(group, targets, arrivals, make_room);
@@ -245,9 +245,9 @@ void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<Arriva
     item.stripes = placer.striper.Place(arrival.payload.size(), item.largest_stripe_bytes());
     std::span<const std::byte> rest(arrival.payload);
     for (Stripe& stripe : item.stripes) {
-      stripe.checksum = Checksum(rest.first(stripe.bytes));
+      stripe.checksum = io::Checksum(rest.first(stripe.bytes));
       rest = rest.subspan(stripe.bytes);
-      for (FilePosition& place : stripe.places) {
+      for (io::FilePosition& place : stripe.places) {
         place.file = placer.files[place.file];
         place.offset = space.Take(place.file, stripe.bytes);
       }
@@ -266,7 +266,7 @@ void LiveStore::Write(size_t group, std::span<const Arrival> arrivals) const {
     std::span<const std::byte> rest(arrival.payload);
     for (const Stripe& stripe : arrival.item.stripes) {
       for (const auto& [file, offset] : stripe.places) {
-        const File* target = files.Open(file);
+        const io::File* target = files.Open(file);
         if (target == nullptr) FailOutOfReach(store_, store_.groups[group].files[file]);
         target->Write(offset, rest.first(stripe.bytes));
       }
@@ -305,10 +305,10 @@ void LiveStore::Drop(size_t group, std::span<const size_t> numbers, const IndexL
   const FreeSpace space(*Refresh(group));
   WritableFiles files(FindTargets(group));
   for (const Stripe& stripe : stripes) {
-    for (const FilePosition& place : stripe.places) {
+    for (const io::FilePosition& place : stripe.places) {
       // Another item may name the same stripe.
-      const File* file = space.IsFree(place, stripe.bytes) ? files.Open(place.file) : nullptr;
-      if (file != nullptr) file->PunchHole(place.offset, RoundUp(stripe.bytes, kBlockBytes));
+      const io::File* file = space.IsFree(place, stripe.bytes) ? files.Open(place.file) : nullptr;
+      if (file != nullptr) file->PunchHole(place.offset, RoundUp(stripe.bytes, io::kBlockBytes));
     }
   }
 }
@@ -333,7 +333,7 @@ void LiveStore::Replace(size_t group, std::span<const NumberedItem> items,
       items, [](const NumberedItem& numbered) { return numbered.item.stripes.empty(); });
   RequireSafeToChange(*before, frees_room);
   const auto save = [&](const fs::path& path, bool must_last) {
-    if (is_bloated) return ReplaceWholeFile(path, index.file_bytes());
+    if (is_bloated) return io::ReplaceWholeFile(path, index.file_bytes());
     Extend(path, index.file_bytes(), before->file_bytes().size(), must_last);
   };
   const std::string& name = index.header().group;
@@ -345,4 +345,4 @@ void LiveStore::Replace(size_t group, std::span<const NumberedItem> items,
   Refresh(group);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -9,12 +9,12 @@
 #include <span>
 #include <vector>
 
-#include "format/store/drive_finder.h"
-#include "format/store/locks.h"
-#include "format/store/store.h"
-#include "format/store/striper.h"
+#include "store/drives/drive_finder.h"
+#include "store/locks.h"
+#include "store/store.h"
+#include "store/striper.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 struct NumberedItem {
   size_t number = 0;  // In its group.
@@ -46,7 +46,7 @@ class LiveStore {
   // As of the group's last refresh or change.
   Item At(ItemAddress address) const;
 
-  File Pin(size_t group) const { return PinGroup(store_.folder, store_.groups[group].name()); }
+  io::File Pin(size_t group) const { return PinGroup(store_.folder, store_.groups[group].name()); }
 
   // They become unverified. Those that another has added meanwhile are left as they are.
   void Add(size_t group, std::vector<Arrival> arrivals, const RoomMaker& make_room = {});
@@ -87,4 +87,4 @@ class LiveStore {
   std::vector<Seen> seen_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -1,40 +1,40 @@
-#include "format/store/locks.h"
+#include "store/locks.h"
 
 #include "base/fail.h"
-#include "io/watchdog.h"
+#include "io/watchdog/watchdog.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
 
-File OpenLock(const fs::path& store, std::string_view name) {
+io::File OpenLock(const fs::path& store, std::string_view name) {
   const fs::path folder = store / "locks";
-  const BlockingCall call("open", folder);
-  if (!fs::exists(folder)) MakeFolder(folder);
-  return File::OpenToLock(folder / name);
+  const io::BlockingCall call("open", folder);
+  if (!fs::exists(folder)) io::MakeFolder(folder);
+  return io::File::OpenToLock(folder / name);
 }
 
 }  // namespace
 
 IndexLock::IndexLock(const fs::path& store) : file_(OpenLock(store, "index")) { file_.Lock(); }
 
-File PinGroup(const fs::path& store, std::string_view group_name) {
-  File pin = OpenLock(store, group_name);
-  pin.Lock(File::Sharing::kShared);
+io::File PinGroup(const fs::path& store, std::string_view group_name) {
+  io::File pin = OpenLock(store, group_name);
+  pin.Lock(io::File::Sharing::kShared);
   return pin;
 }
 
-std::optional<File> TryToClaimGroup(const fs::path& store, std::string_view group_name,
-                                    const IndexLock& /*lock*/) {
-  File claim = OpenLock(store, group_name);
+std::optional<io::File> TryToClaimGroup(const fs::path& store, std::string_view group_name,
+                                        const IndexLock& /*lock*/) {
+  io::File claim = OpenLock(store, group_name);
   if (!claim.TryToLock()) return std::nullopt;
   return claim;
 }
 
-File LockToFetch(const fs::path& store) {
-  File lock = OpenLock(store, "files");
-  if (!lock.TryToLock(File::Sharing::kShared)) {
+io::File LockToFetch(const fs::path& store) {
+  io::File lock = OpenLock(store, "files");
+  if (!lock.TryToLock(io::File::Sharing::kShared)) {
     Fail(ErrorKind::kIo,
          "setup is re-placing {}, which cannot take new experts meanwhile; wait for it to end",
          store.string());
@@ -42,8 +42,8 @@ File LockToFetch(const fs::path& store) {
   return lock;
 }
 
-File LockToReplace(const fs::path& store) {
-  File lock = OpenLock(store, "files");
+io::File LockToReplace(const fs::path& store) {
+  io::File lock = OpenLock(store, "files");
   if (!lock.TryToLock()) {
     Fail(ErrorKind::kIo,
          "another process fetches experts into {}, so it cannot be re-placed now; stop that first",
@@ -52,4 +52,4 @@ File LockToReplace(const fs::path& store) {
   return lock;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

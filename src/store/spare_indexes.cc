@@ -1,13 +1,13 @@
-#include "format/store/spare_indexes.h"
+#include "store/spare_indexes.h"
 
 #include <algorithm>
 #include <string>
 #include <utility>
 
 #include "base/fail.h"
-#include "io/deadline.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 bool Continues(const GroupIndex& index, const GroupIndex& earlier) {
@@ -37,7 +37,7 @@ size_t CountItemsInPlace(const Store& store, const GroupIndex& index, const Grou
     if (EncodeItemRecord(number, item) == EncodeItemRecord(number, theirs)) continue;
     const Stripe& first = item.stripes[0];
     bytes.resize(first.bytes);
-    count += std::ranges::all_of(first.places, [&](const FilePosition& place) {
+    count += std::ranges::all_of(first.places, [&](const io::FilePosition& place) {
       return group.ReadStripe(first, place, bytes);
     });
   }
@@ -71,7 +71,7 @@ std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, const StoreDr
   auto read = [path = SpareIndexPath(manifest, drive, group_name), id = manifest.id,
                name = std::string(group_name)] { return ReadGroupIndex(path, {.id = id}, name); };
   try {
-    return CallWithDeadline(drive.folder, std::move(read));
+    return io::CallWithDeadline(drive.folder, std::move(read));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;
     return std::nullopt;
@@ -103,4 +103,4 @@ void RequireNotSuperseded(const Store& store, const GroupIndex& spare, const Gro
        IndexPath(store.folder, own.header().group).string(), SuggestRepair(store.folder));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

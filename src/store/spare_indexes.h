@@ -6,9 +6,9 @@
 #include <optional>
 #include <string_view>
 
-#include "format/store/store.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // Nothing if it is absent or damaged, or the drive hangs.
 std::optional<GroupIndex> ReadSpareIndex(const Manifest& manifest, const StoreDrive& drive,
@@ -21,4 +21,4 @@ bool Supersedes(const Store& store, const GroupIndex& spare, const GroupIndex& o
 // Throws, with the remedy, if it does.
 void RequireNotSuperseded(const Store& store, const GroupIndex& spare, const GroupIndex& own);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -1,4 +1,4 @@
-#include "format/store/store.h"
+#include "store/store.h"
 
 #include <algorithm>
 #include <memory>
@@ -7,13 +7,13 @@
 
 #include "base/fail.h"
 #include "base/quoting.h"
-#include "format/store/drives.h"
-#include "io/checksum.h"
-#include "io/deadline.h"
-#include "io/file.h"
-#include "io/timed_file.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
+#include "io/files/timed_file.h"
+#include "io/watchdog/deadline.h"
+#include "store/drives/drives.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -27,7 +27,7 @@ namespace fs = std::filesystem;
 
 bool HasLostFiles(const Store& store) {
   return std::ranges::any_of(store.groups, [](const Group& group) {
-    return std::ranges::any_of(group.files, &FileTable::Entry::is_lost);
+    return std::ranges::any_of(group.files, &io::FileTable::Entry::is_lost);
   });
 }
 
@@ -63,30 +63,31 @@ std::optional<Store> OpenOnce(const fs::path& folder) {
 
 }  // namespace
 
-bool Group::ReadStripe(const Stripe& stripe, const FilePosition& place,
+bool Group::ReadStripe(const Stripe& stripe, const io::FilePosition& place,
                        std::span<std::byte> into) const {
-  const FileTable::Entry& file = files[place.file];
+  const io::FileTable::Entry& file = files[place.file];
   if (file.is_lost) return false;
   try {
     if (stripe.places.size() == 1) {
       file.opened->Read(place.offset, into.first(stripe.bytes));
     } else {
       const fs::path drive = file.path.parent_path().parent_path();
-      ReadWithDeadline(drive, file.opened, place.offset, into.first(stripe.bytes));
+      io::ReadWithDeadline(drive, file.opened, place.offset, into.first(stripe.bytes));
     }
   } catch (const Error&) {
     return false;
   }
-  return Checksum(into.first(stripe.bytes)) == stripe.checksum;
+  return io::Checksum(into.first(stripe.bytes)) == stripe.checksum;
 }
 
 bool Group::ReadStripe(const Stripe& stripe, std::span<std::byte> into) const {
-  return std::ranges::any_of(
-      stripe.places, [&](const FilePosition& place) { return ReadStripe(stripe, place, into); });
+  return std::ranges::any_of(stripe.places, [&](const io::FilePosition& place) {
+    return ReadStripe(stripe, place, into);
+  });
 }
 
 void Group::ForgetPages() const {
-  for (const FileTable::Entry& file : files) {
+  for (const io::FileTable::Entry& file : files) {
     if (!file.is_lost) file.opened->ForgetPages();
   }
 }
@@ -131,9 +132,10 @@ Group Store::OpenGroup(size_t model, GroupIndex index) const {
   for (const DataFile& file : group.index.header().files) {
     const std::optional<size_t> drive = manifest.FindDrive(file.drive_id);
     DELTAFIN_ASSERT(drive.has_value());
-    FileTable::Entry entry = {DataFolder(manifest, manifest.drives[*drive]) / file.name, *drive};
+    io::FileTable::Entry entry = {DataFolder(manifest, manifest.drives[*drive]) / file.name,
+                                  *drive};
     try {
-      entry.opened = OpenWithDeadline(manifest.drives[*drive].folder, entry.path);
+      entry.opened = io::OpenWithDeadline(manifest.drives[*drive].folder, entry.path);
     } catch (const Error&) {
       entry.is_lost = true;
     }
@@ -160,16 +162,18 @@ Bytes Store::ReadPayload(const Group& group, const Item& item) const {
 }
 
 void Store::RequireWithinReach(const Group& group, const Item& item) const {
-  const auto is_lost = [&](const FilePosition& place) { return group.files[place.file].is_lost; };
+  const auto is_lost = [&](const io::FilePosition& place) {
+    return group.files[place.file].is_lost;
+  };
   for (const Stripe& stripe : item.stripes) {
     if (std::ranges::all_of(stripe.places, is_lost)) FailToRead(group, stripe);
   }
 }
 
 void Store::FailToRead(const Group& group, const Stripe& stripe) const {
-  const FileTable::Entry& file = group.files[stripe.places[0].file];
+  const io::FileTable::Entry& file = group.files[stripe.places[0].file];
   const StoreDrive& drive = manifest.drives[file.drive];
-  if (drive.is_missing || IsHung(drive.folder)) {
+  if (drive.is_missing || io::IsHung(drive.folder)) {
     Fail(ErrorKind::kNotFound, "the drive at {} is missing, and {} has no good copy on another; {}",
          drive.folder.string(), file.path.string(), SuggestReconnecting(folder));
   }
@@ -177,7 +181,7 @@ void Store::FailToRead(const Group& group, const Stripe& stripe) const {
   std::string fault =
       fmt::format("{} is damaged at byte {}", file.path.string(), stripe.places[0].offset);
   try {
-    File::OpenToRead(file.path);
+    io::File::OpenToRead(file.path);
   } catch (const Error& error) {
     fault = error.what();
   }
@@ -217,7 +221,7 @@ Manifest ReadStoreManifest(const fs::path& store) {
 
 bool IsCopySound(const fs::path& store, const StoredModel& model, const ModelFile& file) {
   try {
-    return Checksum(ReadWholeFile(store / model.name / file.name, file.bytes)) ==
+    return io::Checksum(io::ReadWholeFile(store / model.name / file.name, file.bytes)) ==
            file.copy_checksum;
   } catch (const Error&) {
     return false;
@@ -233,10 +237,6 @@ fs::path FindCopies(const fs::path& store, const StoredModel& model) {
   return store / model.name;
 }
 
-std::string SuggestCommand(std::string_view command, const fs::path& store) {
-  return fmt::format("run `deltafin {} --model {}`", command, QuoteForShell(store.string()));
-}
-
 std::string SuggestReplacingShard(const fs::path& store) {
   return fmt::format("download that shard again, and {}, with --from if the checkpoint has moved",
                      SuggestCommand("setup", store));
@@ -247,4 +247,4 @@ std::string SuggestReconnecting(const fs::path& store) {
                      SuggestCommand("setup", store));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

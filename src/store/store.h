@@ -8,24 +8,26 @@
 #include <string_view>
 #include <vector>
 
+#include "base/quoting.h"
 #include "format/catalog.h"
-#include "format/store/group_index.h"
-#include "format/store/manifest.h"
-#include "io/disk.h"
+#include "io/disk/disk.h"
+#include "store/layout/group_index.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // Items that are written, and replaced, together: a layer, for example.
 struct Group {
   size_t model = 0;
   GroupIndex index;
-  std::vector<FileTable::Entry> files;  // The index's data files: open, or lost.
+  std::vector<io::FileTable::Entry> files;  // The index's data files: open, or lost.
 
   const std::string& name() const { return index.header().group; }
   bool is_stored() const { return index.header().generation > 0; }
 
   // False if that copy of the stripe cannot be read, or is damaged. Any thread may call it.
-  bool ReadStripe(const Stripe& stripe, const FilePosition& place, std::span<std::byte> into) const;
+  bool ReadStripe(const Stripe& stripe, const io::FilePosition& place,
+                  std::span<std::byte> into) const;
   // The same from its first good copy.
   bool ReadStripe(const Stripe& stripe, std::span<std::byte> into) const;
   // Makes the next reads come from the drives.
@@ -72,8 +74,6 @@ bool IsCopySound(const std::filesystem::path& store, const StoredModel& model,
 // The folder of a model's plain copies, all checked.
 std::filesystem::path FindCopies(const std::filesystem::path& store, const StoredModel& model);
 
-// Such as "run `deltafin setup --model STORE`", quoted for a shell.
-std::string SuggestCommand(std::string_view command, const std::filesystem::path& store);
 inline std::string SuggestRepair(const std::filesystem::path& store) {
   return SuggestCommand("doctor --repair", store);
 }
@@ -96,4 +96,4 @@ using ItemLookup = std::function<Item(ItemAddress)>;
 // Without a lookup the experts stay as they were when the store was opened.
 Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert = {});
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -7,15 +7,16 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "format/store/drive_finder.h"
-#include "format/store/item_reads.h"
-#include "format/store/store.h"
-#include "io/deadline.h"
+#include "io/watchdog/deadline.h"
+#include "store/drives/drive_finder.h"
+#include "store/layout/item_reads.h"
+#include "store/store.h"
+#include "store/store_provenance.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
-void NoteCopies(const Group& group, const Item& item, FileTable& table) {
+void NoteCopies(const Group& group, const Item& item, io::FileTable& table) {
   for (const Stripe& stripe : item.stripes) {
     if (stripe.places.size() == 1) {
       table.redundant_drives.erase(group.files[stripe.places[0].file].drive);
@@ -38,7 +39,7 @@ class StoreLocator final : public Locator {
     for (size_t group = 0; group < store_.groups.size(); ++group) {
       first_files_.push_back(catalog.table.files.size());
       if (store_.groups[group].model != model) continue;
-      const std::vector<FileTable::Entry>& files = store_.groups[group].files;
+      const std::vector<io::FileTable::Entry>& files = store_.groups[group].files;
       catalog.table.files.insert(catalog.table.files.end(), files.begin(), files.end());
       AddGroup(group, parts, catalog.table);
     }
@@ -82,18 +83,19 @@ class StoreLocator final : public Locator {
     return LocateExpertItem(InTable(address->group, std::move(item)), expert_image_);
   }
 
-  size_t LargestExpertImage() const override { return RoomForExpert(expert_image_); }
+  size_t LargestExpertBytes() const override { return RoomForExpert(expert_image_); }
 
  private:
   // With its files numbered as in the catalog's table.
   Item InTable(size_t group, Item item) const {
     for (Stripe& stripe : item.stripes) {
-      for (FilePosition& place : stripe.places) place.file += first_files_[group];
+      for (io::FilePosition& place : stripe.places) place.file += first_files_[group];
     }
     return item;
   }
 
-  void AddGroup(size_t number, std::map<std::string, std::vector<Item>>& parts, FileTable& table) {
+  void AddGroup(size_t number, std::map<std::string, std::vector<Item>>& parts,
+                io::FileTable& table) {
     const Group& group = store_.groups[number];
     if (!group.is_stored()) FailUnfinished();
     for (size_t i = 0; i < group.index.size(); ++i) {
@@ -128,7 +130,7 @@ class StoreLocator final : public Locator {
   void AddTensor(const TensorSpec& spec, std::vector<Item> parts) {
     const bool is_cut_by_rows = spec.is_matrix && spec.id.role != Role::kEmbedding;
     const bool is_f32 = !spec.is_matrix && !parts.empty() && parts[0].kind == Item::Kind::kF32;
-    const size_t step = is_cut_by_rows ? 2 * spec.shape[1] : kBlockBytes;
+    const size_t step = is_cut_by_rows ? 2 * spec.shape[1] : io::kBlockBytes;
     size_t end = 0;
     for (const Item& part : parts) {
       const bool has_known_form =
@@ -154,21 +156,21 @@ class StoreLocator final : public Locator {
   Store store_;
   ItemLookup look_up_expert_;
   ModelConfig config_;
-  Image expert_image_;
+  WeightLayout expert_image_;
   std::vector<size_t> first_files_;  // For each group.
   std::map<TensorId, std::vector<Item>> tensors_;
   std::vector<std::optional<ItemAddress>> experts_;
 };
 
 // Once for each drive.
-void WarnOfLostFiles(const FileTable& table, const Store& store) {
+void WarnOfLostFiles(const io::FileTable& table, const Store& store) {
   for (size_t number = 0; number < store.manifest.drives.size(); ++number) {
-    const auto lost = std::ranges::find_if(table.files, [&](const FileTable::Entry& file) {
+    const auto lost = std::ranges::find_if(table.files, [&](const io::FileTable::Entry& file) {
       return file.drive == number && file.is_lost;
     });
     const StoreDrive& drive = store.manifest.drives[number];
     // Whoever found it hung has said so.
-    if (lost == table.files.end() || IsHung(drive.folder)) continue;
+    if (lost == table.files.end() || io::IsHung(drive.folder)) continue;
     Notice(drive.is_missing
                ? fmt::format("the drive at {} is missing, so its data is read from copies; {}",
                              drive.folder.string(), SuggestReconnecting(store.folder))
@@ -201,4 +203,4 @@ Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert) {
   return catalog;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

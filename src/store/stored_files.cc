@@ -1,11 +1,11 @@
-#include "format/store/stored_files.h"
+#include "store/stored_files.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
-#include "format/store/drives.h"
+#include "store/drives/drives.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 Group OpenFilesGroup(const Store& store, size_t model) {
@@ -31,7 +31,7 @@ StoredFiles::StoredFiles(Store store, size_t model)
 void StoredFiles::AddRuns(const Item& item) {
   Run run = {stripes_.size()};
   stripes_.insert(stripes_.end(), item.stripes.begin(), item.stripes.end());
-  for (const Extent& extent : item.source) {
+  for (const io::Extent& extent : item.source) {
     for (size_t done = 0; done < extent.bytes && run.stripe < stripes_.size(); done += run.bytes) {
       run.bytes = std::min(extent.bytes - done, stripes_[run.stripe].bytes - run.within);
       runs_.emplace(std::pair(extent.file, extent.offset + done), run);
@@ -71,4 +71,4 @@ void StoredFiles::Read(size_t file, uint64_t offset, std::span<std::byte> into) 
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "format/store/store.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // Reads what a store keeps of a model's files as plain bytes, checking each stripe.
 class StoredFiles {
@@ -39,4 +39,4 @@ class StoredFiles {
   std::vector<std::byte> held_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::store

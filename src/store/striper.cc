@@ -1,4 +1,4 @@
-#include "format/store/striper.h"
+#include "store/striper.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "base/sizes.h"
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 // Short, so that they can even out the drives' finishing times.
@@ -26,7 +26,7 @@ Striper::Striper(std::vector<double> shares, double copies)
 }
 
 std::vector<Stripe> Striper::Place(size_t payload_bytes, size_t largest_stripe_bytes) {
-  const size_t blocks = DivideUp(payload_bytes, kBlockBytes);
+  const size_t blocks = DivideUp(payload_bytes, io::kBlockBytes);
   owed_copied_blocks_ += copies_ * blocks;
   const auto copied = std::min(blocks, static_cast<size_t>(owed_copied_blocks_));
   owed_copied_blocks_ -= copied;
@@ -35,9 +35,9 @@ std::vector<Stripe> Striper::Place(size_t payload_bytes, size_t largest_stripe_b
   size_t left = payload_bytes;
   // Into stripes of nearly one length, since a short read costs almost as much as a long one.
   const auto cut = [&](size_t run_blocks, size_t largest_bytes, const auto& place) {
-    for (size_t count = DivideUp(run_blocks * kBlockBytes, largest_bytes); count > 0; --count) {
+    for (size_t count = DivideUp(run_blocks * io::kBlockBytes, largest_bytes); count > 0; --count) {
       const size_t stripe_blocks = DivideUp(run_blocks, count);
-      const size_t bytes = std::min(left, stripe_blocks * kBlockBytes);
+      const size_t bytes = std::min(left, stripe_blocks * io::kBlockBytes);
       stripes.push_back({.bytes = bytes, .places = place(bytes)});
       run_blocks -= stripe_blocks;
       left -= bytes;
@@ -49,7 +49,7 @@ std::vector<Stripe> Striper::Place(size_t payload_bytes, size_t largest_stripe_b
         [&](size_t bytes) { return std::vector{Take(drive, bytes)}; });
   }
   cut(copied, std::min(largest_stripe_bytes, kLargestCopiedStripeBytes), [&](size_t bytes) {
-    std::vector<FilePosition> places(ends_.size());
+    std::vector<io::FilePosition> places(ends_.size());
     for (size_t i = 0; i < places.size(); ++i) {
       places[i] = Take((next_first_copy_ + i) % places.size(), bytes);
     }
@@ -75,8 +75,8 @@ std::vector<size_t> Striper::ShareBlocks(size_t blocks) {
   return runs;
 }
 
-FilePosition Striper::Take(size_t drive, size_t bytes) {
-  return {drive, std::exchange(ends_[drive], ends_[drive] + RoundUp(bytes, kBlockBytes))};
+io::FilePosition Striper::Take(size_t drive, size_t bytes) {
+  return {drive, std::exchange(ends_[drive], ends_[drive] + RoundUp(bytes, io::kBlockBytes))};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "format/store/item.h"
+#include "store/layout/item.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // Cuts payloads into stripes and gives them places in one data file on each drive. Every payload is
 // shared as exactly as blocks allow, and what rounding takes from a drive it gets from the next.
@@ -21,7 +21,7 @@ class Striper {
 
  private:
   std::vector<size_t> ShareBlocks(size_t blocks);
-  FilePosition Take(size_t drive, size_t bytes);
+  io::FilePosition Take(size_t drive, size_t bytes);
 
   std::vector<double> shares_;
   double copies_;
@@ -31,4 +31,4 @@ class Striper {
   size_t next_first_copy_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -1,4 +1,4 @@
-#include "format/packing.h"
+#include "tensor/packing.h"
 
 #include <algorithm>
 #include <array>
@@ -9,8 +9,8 @@
 #include <limits>
 #include <numeric>
 
-#include "base/bf16.h"
 #include "base/fail.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -30,7 +30,6 @@ static_assert(kHighestPackedBase + kWindow == kLevels);
 
 // With no more escapes than this, a row is not searched for a better window.
 constexpr size_t kWeightsPerRareEscape = 2048;
-constexpr size_t kSpareEscapes = 16;  // Small matrices stray far from the mean.
 constexpr size_t kColumnLimit = size_t{1} << 24;
 
 template <typename T>
@@ -175,12 +174,6 @@ size_t CountRows(const MatrixShape& shape, Encoding encoding, std::span<const st
   return rows;
 }
 
-// At least 1.4 times what docs/packing.md lists for the released weights.
-size_t EscapeRoomPer1024(std::optional<Role> role) {
-  if (!role || role == Role::kMlpDown) return 8;
-  return role == Role::kMlpGate || role == Role::kMlpUp || role == Role::kDecay ? 4 : 1;
-}
-
 [[noreturn]] void FailDamagedRow(size_t row) {
   Fail(ErrorKind::kCorrupt,
        "row {} of a packed matrix is damaged; run `deltafin doctor --repair` on the store", row);
@@ -195,11 +188,6 @@ MatrixShape PackedShape(std::span<const std::byte> bf16, size_t rows, size_t col
     shape.escapes += ChooseWindow(bf16.data() + row * cols * 2, cols).escapes;
   }
   return shape;
-}
-
-MatrixShape TypicalPackedShape(size_t rows, size_t cols, std::optional<Role> role) {
-  return {Encoding::kPacked, rows, cols,
-          rows * cols * EscapeRoomPer1024(role) / 1024 + kSpareEscapes};
 }
 
 bool Pack(std::span<const std::byte> bf16, const MatrixShape& shape, std::span<std::byte> values,

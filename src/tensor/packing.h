@@ -8,17 +8,12 @@
 #include <optional>
 #include <span>
 
-#include "base/matrix.h"
-#include "format/schema.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 
 // With room for exactly the escapes that `bf16` has. It can be larger than BF16.
 MatrixShape PackedShape(std::span<const std::byte> bf16, size_t rows, size_t cols);
-
-// For weights not yet seen: with room for more escapes than K3's matrices of that role have, or
-// without a role, than any of them has.
-MatrixShape TypicalPackedShape(size_t rows, size_t cols, std::optional<Role> role = {});
 
 // False, leaving the outputs undefined, if the shape has too little room for the escapes.
 [[nodiscard]] bool Pack(std::span<const std::byte> bf16, const MatrixShape& shape,

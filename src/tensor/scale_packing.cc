@@ -1,4 +1,4 @@
-#include "format/scale_packing.h"
+#include "tensor/scale_packing.h"
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "base/matrix.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 

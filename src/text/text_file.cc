@@ -10,7 +10,7 @@
 #include "base/sizes.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using namespace std::string_view_literals;
@@ -159,4 +159,4 @@ std::string ReadStandardInput() {
   return DecodeText(ReadAll(stdin, kName), kName);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Text as editors and shells save it, as valid UTF-8: drops a byte-order mark, converts UTF-16 that
 // has one, and turns CRLF into LF. Nothing is trimmed. Throws kInvalidInput for any other encoding
@@ -25,4 +25,4 @@ std::vector<std::string> ReadUncheckedLines(const std::filesystem::path& path);
 // ReadTextFile for standard input, read to its end.
 std::string ReadStandardInput();
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace deltafin {
+namespace deltafin::text {
 
 using Status = Utf8Character::Status;
 
@@ -76,4 +76,4 @@ std::string Utf8Stream::Finish() {
   return text;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

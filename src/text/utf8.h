@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::text {
 
 inline constexpr char32_t kReplacementCharacter = 0xFFFD;
 
@@ -46,4 +46,4 @@ class Utf8Stream {
   std::string held_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

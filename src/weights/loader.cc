@@ -8,16 +8,16 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "base/timeline.h"
-#include "format/packing.h"
-#include "format/scale_packing.h"
-#include "weights/recode.h"
+#include "tensor/packing.h"
+#include "tensor/scale_packing.h"
+#include "weights/spine/recode.h"
 
 namespace deltafin {
 namespace {
 
 // The MX standard reserves this scale for NaN. The logits would show it, but not say where.
-void RefuseNanScales(const StoredWeights& weights, const Image::Matrix& matrix,
-                     const std::byte* host, const FileTable& table) {
+void RefuseNanScales(const StoredWeights& weights, const WeightLayout::Matrix& matrix,
+                     const std::byte* host, const io::FileTable& table) {
   constexpr int kNanScale = 255;
   const void* found = std::memchr(host + matrix.scales, kNanScale, matrix.shape.scale_bytes());
   if (found == nullptr) return;
@@ -28,16 +28,17 @@ void RefuseNanScales(const StoredWeights& weights, const Image::Matrix& matrix,
          table.files[weights.reads.back().from.file].path.string());
   }
   const size_t at = static_cast<const std::byte*>(found) - host;
-  for (const BlockRead& read : weights.reads) {
-    if (at < read.image_offset || at >= read.image_offset + read.from.bytes) continue;
+  for (const io::BlockRead& read : weights.reads) {
+    if (at < read.buffer_offset || at >= read.buffer_offset + read.from.bytes) continue;
     Fail(ErrorKind::kCorrupt,
          "{} is damaged: the expert scale at byte {} is 255, which means NaN; download it again",
-         table.files[read.from.file].path.string(), read.from.offset + at - read.image_offset);
+         table.files[read.from.file].path.string(), read.from.offset + at - read.buffer_offset);
   }
 }
 
-void CheckSideData(const StoredWeights& weights, const std::byte* host, const FileTable& table) {
-  for (const Image::Matrix& matrix : weights.image.matrices) {
+void CheckSideData(const StoredWeights& weights, const std::byte* host,
+                   const io::FileTable& table) {
+  for (const WeightLayout::Matrix& matrix : weights.layout.matrices) {
     const MatrixShape& shape = matrix.shape;
     if (shape.encoding == Encoding::kMxfp4) RefuseNanScales(weights, matrix, host, table);
     if (shape.encoding == Encoding::kPacked) {
@@ -47,8 +48,8 @@ void CheckSideData(const StoredWeights& weights, const std::byte* host, const Fi
 }
 
 // Planes that follow one another in both memories go as one copy, which is all of a stored expert.
-std::vector<UploadPart> ListUploads(const Image& host, const Destination& to) {
-  const Image device = DeviceImage(host);
+std::vector<UploadPart> ListUploads(const WeightLayout& host, const Destination& to) {
+  const WeightLayout device = DeviceLayout(host);
   std::vector<UploadPart> parts;
   const auto add = [&](size_t host_offset, size_t device_offset, size_t bytes) {
     const UploadPart part = {{to.host + host_offset, bytes}, to.device + device_offset};
@@ -71,28 +72,29 @@ std::vector<UploadPart> ListUploads(const Image& host, const Destination& to) {
 
 }  // namespace
 
-Image DeviceImage(const Image& host_image) {
-  Image image;
+WeightLayout DeviceLayout(const WeightLayout& host_layout) {
+  WeightLayout layout;
   const auto take = [&](size_t bytes) {
-    return std::exchange(image.bytes, image.bytes + RoundUp(bytes, kDeviceAlignment));
+    return std::exchange(layout.bytes, layout.bytes + RoundUp(bytes, kDeviceAlignment));
   };
-  for (const Image::Matrix& matrix : host_image.matrices) {
-    image.matrices.push_back({matrix.shape, take(matrix.shape.value_bytes())});
+  for (const WeightLayout::Matrix& matrix : host_layout.matrices) {
+    layout.matrices.push_back({matrix.shape, take(matrix.shape.value_bytes())});
   }
-  for (Image::Matrix& matrix : image.matrices) matrix.scales = take(matrix.shape.scale_bytes());
-  return image;
+  for (WeightLayout::Matrix& matrix : layout.matrices)
+    matrix.scales = take(matrix.shape.scale_bytes());
+  return layout;
 }
 
-WeightView ViewIn(const Image& image, size_t matrix, const std::byte* memory) {
-  const auto& [shape, values, scales] = image.matrices[matrix];
+WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* memory) {
+  const auto& [shape, values, scales] = layout.matrices[matrix];
   return {shape, memory + values, shape.scale_bytes() > 0 ? memory + scales : nullptr};
 }
 
 struct Loader::Transfer {
   StoredWeights weights;
   Destination to;
-  std::atomic<Urgency> urgency = Urgency::kNeeded;
-  std::weak_ptr<Reader::Job> read;
+  std::atomic<io::Urgency> urgency = io::Urgency::kNeeded;
+  std::weak_ptr<io::Reader::Request> read;
   std::atomic<bool> cancelled = false;
   std::optional<size_t> overflow;
   // These are under the loader's mutex.
@@ -101,7 +103,7 @@ struct Loader::Transfer {
   std::exception_ptr error;
 };
 
-Loader::Ticket Loader::Start(StoredWeights weights, Destination to, Urgency urgency) {
+Loader::Ticket Loader::Start(StoredWeights weights, Destination to, io::Urgency urgency) {
   Ticket ticket = std::make_shared<Transfer>();
   ticket->weights = std::move(weights);
   ticket->to = std::move(to);
@@ -120,12 +122,12 @@ Loader::Ticket Loader::Start(StoredWeights weights, Destination to, Urgency urge
 
 void Loader::Cancel(const Ticket& ticket) {
   ticket->cancelled = true;
-  if (const Reader::Ticket read = ticket->read.lock()) reader_.Cancel(read);
+  if (const io::Reader::Ticket read = ticket->read.lock()) reader_.Cancel(read);
 }
 
 void Loader::Promote(const Ticket& ticket) {
-  ticket->urgency = Urgency::kNeeded;
-  if (const Reader::Ticket read = ticket->read.lock()) reader_.Promote(read);
+  ticket->urgency = io::Urgency::kNeeded;
+  if (const io::Reader::Ticket read = ticket->read.lock()) reader_.Promote(read);
 }
 
 bool Loader::HasEnded(const Ticket& ticket) const {
@@ -153,7 +155,7 @@ void Loader::WaitUntil(const std::function<bool()>& is_over, std::span<const Tic
   std::unique_lock lock(mutex_);
   const auto wait_for = [&](Activity activity, const auto& condition) {
     if (condition()) return;
-    const Doing waiting(activity);
+    const ScopedActivity waiting(activity);
     progressed_.wait(lock, condition);
   };
   wait_for(Activity::kAwaitingDrives, [&] {
@@ -185,8 +187,8 @@ void Loader::AfterRead(const Ticket& ticket, std::exception_ptr error) {
 
 void Loader::ExpandScales(const StoredWeights& weights, std::byte* host) {
   if (!weights.packed_scales) return;
-  const Image::Matrix& last = weights.image.matrices.back();
-  std::byte* const scales = host + weights.image.matrices.front().scales;
+  const WeightLayout::Matrix& last = weights.layout.matrices.back();
+  std::byte* const scales = host + weights.layout.matrices.front().scales;
   ScalesCopy& copy = packed_scales_[expansions_++ % packed_scales_.size()];
   const std::scoped_lock lock(copy.mutex);
   copy.bytes.assign(scales, scales + *weights.packed_scales);
@@ -201,10 +203,10 @@ void Loader::RecodeAndUpload(const Ticket& ticket) {
       const Span span("recoding", "spine");
       Destination& to = ticket->to;
       const Recoding& recoding = *to.recoding;
-      ticket->overflow = Recode(*recoding_threads_, ViewIn(ticket->weights.image, 0, to.host),
-                                recoding.image.matrices[0], recoding.host);
+      ticket->overflow = Recode(*recoding_threads_, ViewIn(ticket->weights.layout, 0, to.host),
+                                recoding.layout.matrices[0], recoding.host);
       if (!ticket->overflow) {
-        ticket->weights.image = recoding.image;
+        ticket->weights.layout = recoding.layout;
         to.host = recoding.host;
         to.device = recoding.device;
       }
@@ -222,7 +224,7 @@ void Loader::Upload(const Ticket& ticket) {
     try {
       if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
       const Destination& to = ticket->to;
-      const std::vector<UploadPart> parts = ListUploads(ticket->weights.image, to);
+      const std::vector<UploadPart> parts = ListUploads(ticket->weights.layout, to);
       if (to.free_after) to.free_after->Wait();
       const Span span("uploads", NameOf(ticket->urgency));
       backend_.Upload(parts);

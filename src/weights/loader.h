@@ -11,22 +11,22 @@
 #include <span>
 #include <vector>
 
-#include "base/thread_pool.h"
-#include "base/work_queue.h"
+#include "base/threads/thread_pool.h"
+#include "base/threads/work_queue.h"
 #include "compute/backend.h"
 #include "format/catalog.h"
-#include "io/reader.h"
+#include "io/reader/reader.h"
 
 namespace deltafin {
 
 // The same matrices as they lie in a separate device memory: aligned, and without the gaps.
-Image DeviceImage(const Image& host_image);
+WeightLayout DeviceLayout(const WeightLayout& host_layout);
 
-WeightView ViewIn(const Image& image, size_t matrix, const std::byte* memory);
+WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* memory);
 
 // Another encoding for a single matrix, and where it goes.
 struct Recoding {
-  Image image;
+  WeightLayout layout;
   std::byte* host = nullptr;
   std::byte* device = nullptr;
 };
@@ -47,10 +47,10 @@ class Loader {
   struct Transfer;
   using Ticket = std::shared_ptr<Transfer>;
 
-  Loader(Reader& reader, Backend& backend) : reader_(reader), backend_(backend) {}
+  Loader(io::Reader& reader, Backend& backend) : reader_(reader), backend_(backend) {}
 
   // The memory stays alive until the transfer has ended. The ticket must be waited for.
-  Ticket Start(StoredWeights weights, Destination to, Urgency urgency);
+  Ticket Start(StoredWeights weights, Destination to, io::Urgency urgency);
 
   // Asks a transfer to end early, as a failure.
   void Cancel(const Ticket& ticket);
@@ -77,7 +77,7 @@ class Loader {
   void Upload(const Ticket& ticket);
   void End(Transfer& transfer, std::exception_ptr error);
 
-  Reader& reader_;
+  io::Reader& reader_;
   Backend& backend_;
   mutable std::mutex mutex_;
   std::condition_variable progressed_;
@@ -91,7 +91,7 @@ class Loader {
   std::array<ScalesCopy, 4> packed_scales_;
   std::atomic<size_t> expansions_ = 0;
   // One for each urgency, so that an expert never queues behind the spine's read-ahead.
-  std::array<WorkQueue, kUrgencies> uploads_;
+  std::array<WorkQueue, io::kUrgencies> uploads_;
   std::optional<ThreadPool> recoding_threads_;  // The queue's own, started when first needed.
   WorkQueue recodings_;
 };

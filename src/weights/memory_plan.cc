@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "weights/embedding.h"
-#include "weights/parameters.h"
+#include "weights/spine/embedding.h"
+#include "weights/spine/parameters.h"
 
 namespace deltafin {
 namespace {
@@ -26,15 +26,15 @@ MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOpt
     const MemoryPool& pool = *tiers[tier];
     const bool is_host = &pool == &backend.host_memory();
     for (const SpinePiece& piece : pieces_) {
-      spine_bytes_[tier] += ImageIn(backend, pool, piece.kept).bytes;
-      ring_bytes_[tier] = std::max(ring_bytes_[tier], TransitBytesIn(backend, pool, piece));
+      spine_bytes_[tier] += LayoutIn(backend, pool, piece.kept).bytes;
+      ring_bytes_[tier] = std::max(ring_bytes_[tier], StagingBytesIn(backend, pool, piece));
     }
     size_t& need = is_host ? minimum_.host_bytes : minimum_.backend_bytes;
     need += pool.Footprint(ring_bytes_[tier]);
     if (catalog.expert_count() == 0) continue;
     expert_sizes_.slot_bytes[tier] =
-        is_host ? catalog.LargestExpertImage() : DeviceImage(catalog.SketchExpert(0).image).bytes;
-    expert_sizes_.transit_slots[tier] = 1;
+        is_host ? catalog.LargestExpertBytes() : DeviceLayout(catalog.SketchExpert(0).layout).bytes;
+    expert_sizes_.staging_slots[tier] = 1;
     need += pool.Footprint(expert_sizes_.slot_bytes[tier]);
   }
 }
@@ -52,10 +52,10 @@ void MemoryPlan::Widen(const MemoryNeed& other_needs) {
     if (wider > least && pool.Footprint(wider) <= pool.Footprint(least) + 2 * share) {
       ring_bytes_[tier] = wider;
     }
-    size_t& slots = expert_sizes_.transit_slots[tier];
+    size_t& slots = expert_sizes_.staging_slots[tier];
     if (slots == 0) continue;
     slots =
-        std::min(slots + share / pool.Footprint(expert_sizes_.slot_bytes[tier]), kMaxTransitSlots);
+        std::min(slots + share / pool.Footprint(expert_sizes_.slot_bytes[tier]), kMaxStagingSlots);
   }
 }
 

@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "base/sizes.h"
-#include "weights/local_experts.h"
-#include "weights/spine.h"
+#include "weights/experts/local_experts.h"
+#include "weights/spine/spine.h"
 
 namespace deltafin {
 
 // Twice the experts that a token of K3's takes in a layer.
-inline constexpr size_t kMaxTransitSlots = 32;
+inline constexpr size_t kMaxStagingSlots = 32;
 
 struct WeightOptions {
   size_t expert_cache_bytes = SIZE_MAX;

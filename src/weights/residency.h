@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "base/matrix.h"
 #include "format/schema.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 
@@ -18,20 +18,20 @@ struct Residency {
     size_t expert_bytes = 0;
     // What weights pass through: the spine's ring, and the slots for experts.
     size_t ring_bytes = 0;
-    size_t transit_slots = 0;
-    size_t transit_bytes = 0;
+    size_t staging_slots = 0;
+    size_t staging_bytes = 0;
     // The program, norms and biases, activations and states.
     size_t other_bytes = 0;
   };
-  struct Piece {
+  struct Placement {
     TensorId id;
     MatrixShape stored;
     MatrixShape used;            // As the back end multiplies by it.
     std::optional<size_t> tier;  // Its home. Without one it is read in every pass.
   };
 
-  std::vector<Tier> tiers;    // As in TiersOf.
-  std::vector<Piece> pieces;  // The spine, in its order of use.
+  std::vector<Tier> tiers;        // As in TiersOf.
+  std::vector<Placement> pieces;  // The spine, in its order of use.
 };
 
 }  // namespace deltafin

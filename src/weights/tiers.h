@@ -18,9 +18,10 @@ inline std::vector<MemoryPool*> TiersOf(Backend& backend) {
 
 inline constexpr size_t kMaxTiers = 2;
 
-// How weights that were read as `host_image` lie in a tier.
-inline Image ImageIn(Backend& backend, const MemoryPool& tier, const Image& host_image) {
-  return &tier == &backend.host_memory() ? host_image : DeviceImage(host_image);
+// How weights that were read as `host_layout` lie in a tier.
+inline WeightLayout LayoutIn(Backend& backend, const MemoryPool& tier,
+                             const WeightLayout& host_layout) {
+  return &tier == &backend.host_memory() ? host_layout : DeviceLayout(host_layout);
 }
 
 }  // namespace deltafin

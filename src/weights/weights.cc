@@ -4,7 +4,8 @@
 
 namespace deltafin {
 
-Weights::Weights(const Catalog& catalog, Reader& reader, Backend& backend, const MemoryPlan& plan)
+Weights::Weights(const Catalog& catalog, io::Reader& reader, Backend& backend,
+                 const MemoryPlan& plan)
     : backend_(backend),
       tiers_(TiersOf(backend)),
       ring_bytes_(plan.ring_bytes()),
@@ -57,14 +58,14 @@ Residency Weights::Foresee(const MemoryNeed& need) {
     Residency::Tier tier = {.budget_bytes = pool.budget_bytes(),
                             .spine_bytes = spine_.HeldBytes(index),
                             .ring_bytes = ring_bytes_[index],
-                            .transit_slots = expert_sizes_.transit_slots[index]};
+                            .staging_slots = expert_sizes_.staging_slots[index]};
     if (HasRoomForExperts(index)) {
       tier.experts =
           std::min(experts_left, std::min(pool.spare_bytes(), allowance_bytes) / slot_bytes);
     }
     tier.expert_bytes = tier.experts * slot_bytes;
-    tier.transit_bytes = tier.ring_bytes + tier.transit_slots * slot_bytes;
-    tier.other_bytes = pool.used_bytes() - tier.spine_bytes - tier.transit_bytes;
+    tier.staging_bytes = tier.ring_bytes + tier.staging_slots * slot_bytes;
+    tier.other_bytes = pool.used_bytes() - tier.spine_bytes - tier.staging_bytes;
     experts_left -= tier.experts;
     allowance_bytes -= tier.expert_bytes;
     residency.tiers.push_back(tier);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "weights/embedding.h"
 #include "weights/memory_plan.h"
-#include "weights/parameters.h"
 #include "weights/residency.h"
+#include "weights/spine/embedding.h"
+#include "weights/spine/parameters.h"
 
 namespace deltafin {
 
@@ -12,7 +12,7 @@ namespace deltafin {
 class Weights {
  public:
   // The arguments but the plan must outlive it.
-  Weights(const Catalog& catalog, Reader& reader, Backend& backend, const MemoryPlan& plan);
+  Weights(const Catalog& catalog, io::Reader& reader, Backend& backend, const MemoryPlan& plan);
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
   ~Weights();

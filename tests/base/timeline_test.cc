@@ -43,11 +43,11 @@ TEST(Activity, AnInnerScopeTakesItsTimeFromTheOuter) {
     return SecondsOfThisThread()[static_cast<size_t>(activity)];
   };
   const auto pause = [] { std::this_thread::sleep_for(std::chrono::microseconds(100)); };
-  const Doing outer(Activity::kSpine);
+  const ScopedActivity outer(Activity::kSpine);
   double spine_s = 0;
   double drives_s = 0;
   {
-    const Doing inner(Activity::kAwaitingDrives);
+    const ScopedActivity inner(Activity::kAwaitingDrives);
     spine_s = of(Activity::kSpine);
     drives_s = of(Activity::kAwaitingDrives);
     pause();

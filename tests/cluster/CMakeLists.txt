@@ -1,2 +1,2 @@
 deltafin_suites(cluster USES cluster test_models)
-deltafin_tests(cluster USES cluster_suites SOURCES ../engine/backends.cc ../model/emulated_device.cc)
+deltafin_tests(cluster USES cluster_suites emulated_device SOURCES ../engine/backends.cc)

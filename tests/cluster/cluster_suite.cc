@@ -1,7 +1,7 @@
 #include "cluster/test_job.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 using Ranks = BackendTest;
@@ -79,4 +79,4 @@ TEST_P(Ranks, GoOnAfterAPassIsCancelled) {
 RUN_ON_EVERY_BACKEND(Ranks);
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::cluster

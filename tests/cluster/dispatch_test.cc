@@ -2,34 +2,35 @@
 
 #include <gtest/gtest.h>
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 constexpr HostCosts kCosts = {.read_s = 1, .work_s = 0.01};
 
-std::vector<size_t> CountEach(std::span<const Chore> chores, const std::vector<HostCosts>& costs) {
+std::vector<size_t> CountEach(std::span<const ExpertTask> tasks,
+                              const std::vector<HostCosts>& costs) {
   std::vector<size_t> counts(costs.size());
-  for (const size_t host : Dispatch(chores, costs)) ++counts[host];
+  for (const size_t host : Dispatch(tasks, costs)) ++counts[host];
   return counts;
 }
 
 TEST(Dispatch, SpreadsByTheHostsSpeeds) {
-  const std::vector<Chore> chores(12, {.homes = {{0}, {1}, {2}}});
-  EXPECT_EQ(CountEach(chores, {kCosts, kCosts, kCosts}), (std::vector<size_t>{4, 4, 4}));
-  EXPECT_EQ(CountEach(chores, {kCosts, {0.5, 0.005}, kCosts}), (std::vector<size_t>{3, 6, 3}));
+  const std::vector<ExpertTask> tasks(12, {.homes = {{0}, {1}, {2}}});
+  EXPECT_EQ(CountEach(tasks, {kCosts, kCosts, kCosts}), (std::vector<size_t>{4, 4, 4}));
+  EXPECT_EQ(CountEach(tasks, {kCosts, {0.5, 0.005}, kCosts}), (std::vector<size_t>{3, 6, 3}));
 }
 
 TEST(Dispatch, LeavesABusyHostWhatOnlyItHolds) {
-  std::vector<Chore> chores(3, {.homes = {{0}, {1}}});
-  chores.insert(chores.end(), 3, {.homes = {{0}}});
-  EXPECT_EQ(Dispatch(chores, std::vector{kCosts, kCosts}), (std::vector<size_t>{1, 1, 1, 0, 0, 0}));
+  std::vector<ExpertTask> tasks(3, {.homes = {{0}, {1}}});
+  tasks.insert(tasks.end(), 3, {.homes = {{0}}});
+  EXPECT_EQ(Dispatch(tasks, std::vector{kCosts, kCosts}), (std::vector<size_t>{1, 1, 1, 0, 0, 0}));
 }
 
 TEST(Dispatch, PrefersWhereAnExpertIsCachedOrArriving) {
-  std::vector<Chore> chores(4, {.homes = {{1}}});
-  chores.push_back({.homes = {{0}, {1, Readiness::kInMemory}}});
-  chores.push_back({.homes = {{0}, {1, Readiness::kArriving}}});
-  EXPECT_EQ(CountEach(chores, {kCosts, kCosts}), (std::vector<size_t>{0, 6}));
+  std::vector<ExpertTask> tasks(4, {.homes = {{1}}});
+  tasks.push_back({.homes = {{0}, {1, Readiness::kInMemory}}});
+  tasks.push_back({.homes = {{0}, {1, Readiness::kArriving}}});
+  EXPECT_EQ(CountEach(tasks, {kCosts, kCosts}), (std::vector<size_t>{0, 6}));
 }
 
 TEST(CostTracker, LearnsThatAHostIsSlowAndForgetsItWhileItRests) {
@@ -46,4 +47,4 @@ TEST(CostTracker, LearnsThatAHostIsSlowAndForgetsItWhileItRests) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::cluster

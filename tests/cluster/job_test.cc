@@ -1,7 +1,7 @@
 #include "cluster/test_job.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 class JobTest : public testing::Test {
@@ -35,7 +35,7 @@ TEST_F(JobTest, OtherRanksReadAheadToo) {
   TestJob job(cpu_, {{"0/2", "1/2", "2/2"}, 0});
   Run(job, 1);
   EXPECT_EQ(job.Stats()[0].counts.reads, 0);
-  EXPECT_GT(job.Stats()[2].counts.guesses_used, 0);
+  EXPECT_GT(job.Stats()[2].counts.prefetches_used, 0);
 }
 
 TEST_F(JobTest, ARanksFailingDriveFailsThePassAndNotTheJob) {
@@ -91,4 +91,4 @@ TEST(Messages, OfAnotherVersionOrCutShortAreRefused) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::cluster

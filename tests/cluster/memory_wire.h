@@ -8,7 +8,7 @@
 
 #include "cluster/wire.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 // Joins ranks that are threads. It must outlive its wires.
 class MemoryNetwork {
@@ -40,19 +40,19 @@ class MemoryNetwork {
     void Send(size_t to, std::shared_ptr<const Bytes> bytes) override {
       const std::scoped_lock lock(network_.mutex_);
       if (network_.unplugged_.contains(rank_) || network_.unplugged_.contains(to)) return;
-      Letter& letter = network_.queues_[to].emplace_back(Letter{rank_, *bytes});
+      Frame& frame = network_.queues_[to].emplace_back(Frame{rank_, *bytes});
       if (bytes->size() > kLargeBytes && network_.damaging_.erase(rank_) > 0) {
-        letter.bytes[kLargeBytes / 2] ^= std::byte{1};
+        frame.bytes[kLargeBytes / 2] ^= std::byte{1};
       }
     }
     size_t Flush() override { return 0; }
-    std::optional<Letter> Poll() override {
+    std::optional<Frame> Poll() override {
       const std::scoped_lock lock(network_.mutex_);
-      std::deque<Letter>& queue = network_.queues_[rank_];
+      std::deque<Frame>& queue = network_.queues_[rank_];
       if (queue.empty()) return std::nullopt;
-      Letter letter = std::move(queue.front());
+      Frame frame = std::move(queue.front());
       queue.pop_front();
-      return letter;
+      return frame;
     }
     bool is_receiving() const override { return false; }
     void Close() override {}
@@ -63,8 +63,8 @@ class MemoryNetwork {
   };
 
   std::mutex mutex_;
-  std::vector<std::deque<Letter>> queues_;
+  std::vector<std::deque<Frame>> queues_;
   std::set<size_t> unplugged_, damaging_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -8,12 +8,12 @@
 #include "cluster/memory_wire.h"
 #include "cluster/worker.h"
 #include "compute/cpu/cpu_backend.h"
-#include "format/open_model.h"
 #include "model/test_model.h"
+#include "open/open_model.h"
 #include "support/faulty_disk.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 struct TestJobOptions {
   std::vector<std::string> shares;  // For each rank.
@@ -60,10 +60,10 @@ class TestJob {
     Link link(network_.WireOf(rank), options_.timeout_s);
     Catalog catalog = OpenModel(GoldenPath("tiny-k3"));
     catalog.share = ExpertShare::Parse(options_.shares[rank]);
-    std::unique_ptr<Disk> disk = OpenUncached(catalog.table);
+    std::unique_ptr<io::Disk> disk = io::OpenUncached(catalog.table);
     if (is_last && options_.faults != nullptr)
       disk = MakeFaultyDisk(std::move(disk), *options_.faults);
-    Reader reader(catalog.table, std::move(disk));
+    io::Reader reader(catalog.table, std::move(disk));
     ExpertHost host(catalog, reader, MakeCpu(catalog.config, is_last ? options_.cpu_target : ""),
                     {.ram_bytes = kGiB, .expert_cache_bytes = options_.expert_cache_bytes});
     RunWorker(link, host, reader, {});
@@ -75,4 +75,4 @@ class TestJob {
   std::unique_ptr<LoadedModel> model_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "base/bf16.h"
 #include "compute/rig.h"
 #include "compute/twins.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {

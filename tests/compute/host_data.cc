@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/bf16.h"
-#include "format/packing.h"
+#include "tensor/bf16.h"
+#include "tensor/packing.h"
 
 namespace deltafin {
 namespace {

@@ -10,8 +10,8 @@
 #include <random>
 #include <vector>
 
-#include "base/matrix.h"
 #include "compute/estimate.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 

@@ -1,9 +1,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/bf16.h"
 #include "compute/rig.h"
 #include "compute/twins.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {

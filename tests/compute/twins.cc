@@ -210,12 +210,12 @@ Estimates ApplyGelu(Gelu kind, const Estimates& x) {
   });
 }
 
-Estimates Rotate(const Estimates& turns, size_t head_dim, const Estimates& x) {
+Estimates ApplyRope(const Estimates& cos_sin, size_t head_dim, const Estimates& x) {
   return Tabulate(x.count, x.width, [&](size_t r, size_t c) {
-    if (c % head_dim < head_dim - turns.width) return x(r, c);
-    const size_t pair = (c % head_dim - (head_dim - turns.width)) / 2 * 2;
-    const Estimate kept = x(r, c) * turns(r, pair);
-    const Estimate crossed = x(r, c ^ 1) * turns(r, pair + 1);
+    if (c % head_dim < head_dim - cos_sin.width) return x(r, c);
+    const size_t pair = (c % head_dim - (head_dim - cos_sin.width)) / 2 * 2;
+    const Estimate kept = x(r, c) * cos_sin(r, pair);
+    const Estimate crossed = x(r, c ^ 1) * cos_sin(r, pair + 1);
     return c % 2 == 0 ? kept - crossed : kept + crossed;
   });
 }

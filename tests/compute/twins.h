@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "base/layer_shapes.h"
 #include "compute/host_data.h"
+#include "tensor/layer_shapes.h"
 
 namespace deltafin::twin {
 
@@ -15,7 +15,7 @@ Estimates Add(const Estimates& x, const Estimates& sum);
 Estimates GateWithSigmoid(const Estimates& gate, const Estimates& x);
 Estimates Activate(const Activation& activation, const Estimates& gate, const Estimates& up);
 Estimates ApplyGelu(Gelu kind, const Estimates& x);
-Estimates Rotate(const Estimates& turns, size_t head_dim, const Estimates& x);
+Estimates ApplyRope(const Estimates& cos_sin, size_t head_dim, const Estimates& x);
 Estimates RmsNorm(const Estimates& x, const HostRows& weight, float eps);
 Estimates MixResiduals(std::span<const HostRows> candidates, const HostRows& probe, float eps);
 

@@ -22,11 +22,11 @@ TEST_P(VisionSuite, AppliesBothGelus) {
 
 TEST_P(VisionSuite, RotatesTheEndOfEachHead) {
   for (const size_t turned : {64, 96}) {
-    const HostRows turns = random.Rows(5, turned);
+    const HostRows cos_sin = random.Rows(5, turned);
     const HostRows values = random.Rows(5, 7 * 96);
     const Rows x = rig.Put(values);
-    rig->Rotate(rig.Put(turns), 96, x);
-    EXPECT_TRUE(Matches(rig.Get(x), twin::Rotate(turns, 96, values)));
+    rig->ApplyRope(rig.Put(cos_sin), 96, x);
+    EXPECT_TRUE(Matches(rig.Get(x), twin::ApplyRope(cos_sin, 96, values)));
   }
 }
 

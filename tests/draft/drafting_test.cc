@@ -10,7 +10,7 @@
 #include "base/random.h"
 #include "plan/pass_time.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 constexpr RouterShape kRouter = {896, 16};
@@ -65,7 +65,7 @@ class Controller : public testing::Test {
 
   // A plain pass takes a second, of which `share` grows with the experts.
   double Cost(size_t rows) const {
-    return 1 + share * (ExpectDistinctExperts(kRouter, rows) / kRouter.top_k - 1);
+    return 1 + share * (plan::ExpectDistinctExperts(kRouter, rows) / kRouter.top_k - 1);
   }
 
   // Against no drafter.
@@ -188,4 +188,4 @@ TEST_F(Controller, AFailingDrafterIsGivenUpWithOneNotice) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::draft

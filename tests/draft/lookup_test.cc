@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 using Ids = std::vector<TokenId>;
@@ -28,4 +28,4 @@ TEST(Lookup, OneTokenIsNoMatch) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::draft

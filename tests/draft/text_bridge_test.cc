@@ -6,14 +6,16 @@
 
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::draft {
 namespace {
 
 using Ids = std::vector<TokenId>;
 
 class Bridge : public testing::Test {
  protected:
-  Ids Ours(std::string_view text) const { return ours->Encode(text, Tokenizer::Mode::kSpecial); }
+  Ids Ours(std::string_view text) const {
+    return ours->Encode(text, text::Tokenizer::Mode::kSpecial);
+  }
 
   // The other model is sure of `rest`, but for one step.
   Proposal Continue(std::string_view text, std::string_view rest, size_t most,
@@ -35,10 +37,12 @@ class Bridge : public testing::Test {
     return bytes;
   }
 
-  std::shared_ptr<const Tokenizer> ours =
-      std::make_shared<const Tokenizer>(Tokenizer::Load(MiniPath("")));
-  JsonTokenizer theirs = JsonTokenizer::Parse(Slurp(GoldenPath("tiny-qwen/tokenizer.json")), "");
-  TextBridge bridge{ours, JsonTokenizer::Parse(Slurp(GoldenPath("tiny-qwen/tokenizer.json")), "")};
+  std::shared_ptr<const text::Tokenizer> ours =
+      std::make_shared<const text::Tokenizer>(text::Tokenizer::Load(MiniPath("")));
+  text::JsonTokenizer theirs =
+      text::JsonTokenizer::Parse(Slurp(GoldenPath("tiny-qwen/tokenizer.json")), "");
+  TextBridge bridge{ours,
+                    text::JsonTokenizer::Parse(Slurp(GoldenPath("tiny-qwen/tokenizer.json")), "")};
 };
 
 TEST_F(Bridge, ARightGuessAtTheTextIsARightGuessAtTheTokens) {
@@ -81,4 +85,4 @@ TEST_F(Bridge, TheStartOfALongTextMovesSeldom) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -1,7 +1,7 @@
 #include "support/backends.h"
 
 #include "compute/cpu/cpu_backend.h"
-#include "model/emulated_device.h"
+#include "compute/emulated/emulated_device.h"
 
 namespace deltafin {
 

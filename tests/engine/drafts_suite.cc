@@ -14,16 +14,16 @@ namespace {
 namespace fs = std::filesystem;
 
 // Knows each sequence's text. Its nth proposal is right for `right_for(n)` drafts and then wrong.
-class Oracle final : public Drafter {
+class Oracle final : public draft::Drafter {
  public:
   Oracle(std::vector<std::vector<TokenId>> texts, std::function<size_t(size_t)> right_for)
       : texts_(std::move(texts)), right_for_(std::move(right_for)) {}
 
   std::string name() const override { return "the oracle"; }
-  Proposal Propose(const DraftText& text) override {
+  draft::Proposal Propose(const draft::DraftText& text) override {
     const std::vector<TokenId>& truth = texts_[text.sequence % texts_.size()];
     const size_t right = right_for_(proposals_++);
-    Proposal proposal;
+    draft::Proposal proposal;
     for (size_t i = 0; i < text.most; ++i) {
       const size_t at = text.tokens.size() + i;
       proposal.push_back({(at < truth.size() ? truth[at] : 0) ^ (i == right ? 1 : 0), 0.9});
@@ -39,10 +39,10 @@ class Oracle final : public Drafter {
 
 Engine WithOracle(std::unique_ptr<LoadedModel> model, Oracle oracle, size_t width,
                   size_t parallel = 1) {
-  Drafters drafters;
+  draft::Drafters drafters;
   drafters.push_back(std::make_unique<Oracle>(std::move(oracle)));
-  Drafting drafting(std::move(drafters), {.mode = DraftMode::kLookup, .width = width},
-                    SettingOf(*model));
+  draft::Drafting drafting(std::move(drafters), {.mode = draft::DraftMode::kLookup, .width = width},
+                           draft::SettingOf(*model));
   return {std::move(model), parallel, std::move(drafting)};
 }
 
@@ -54,7 +54,7 @@ void ExpectSame(const Recording& drafted, const Recording& plain) {
 
 class Drafts : public BackendTest {
  protected:
-  Engine Mini(DraftOptions draft, bool saves = false) const {
+  Engine Mini(draft::DraftOptions draft, bool saves = false) const {
     return {LoadTestModel(GetParam(), MiniPath("")),
             {.model = MiniPath(""),
              .draft = std::move(draft),
@@ -62,7 +62,7 @@ class Drafts : public BackendTest {
              .cache_dir = cache.path(),
              .no_prefix_cache = !saves}};
   }
-  std::vector<TokenId> TextOf(const Generation& generation) {
+  std::vector<TokenId> TextOf(const GenerateRequest& generation) {
     return Joined(generation.prompt, plain.Generate(generation).tokens);
   }
 
@@ -74,9 +74,9 @@ TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
   constexpr size_t kWidth = 7;
   // It crosses the end of a cache block.
   for (const double temperature : {0.0, 1.0}) {
-    const Generation generation = {.prompt = RandomTokens(240, 1),
-                                   .max_new = 1 + 2 * 36,
-                                   .sampling = {.temperature = temperature, .seed = 5}};
+    const GenerateRequest generation = {.prompt = RandomTokens(240, 1),
+                                        .max_new = 1 + 2 * 36,
+                                        .sampling = {.temperature = temperature, .seed = 5}};
     Engine engine =
         WithOracle(LoadEndless(GetParam()),
                    {{TextOf(generation)}, [](size_t n) { return n % (kWidth + 1); }}, kWidth);
@@ -88,16 +88,16 @@ TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
 }
 
 TEST_P(Drafts, SixtyFourRowsAreTakenBackToAnyOfThem) {
-  const Generation generation = {.prompt = RandomTokens(5, 2), .max_new = 66};
+  const GenerateRequest generation = {.prompt = RandomTokens(5, 2), .max_new = 66};
   const Recording expected = RunAndRecord(plain, generation);
   // Each request's first pass is as wide as can be, and it ends two tokens later.
   size_t right = 0;
   Engine probing =
       WithOracle(LoadEndless(GetParam()),
-                 {{TextOf(generation)}, [&](size_t /*n*/) { return right; }}, kMostDrafts);
-  for (; right <= kMostDrafts; ++right) {
+                 {{TextOf(generation)}, [&](size_t /*n*/) { return right; }}, draft::kMostDrafts);
+  for (; right <= draft::kMostDrafts; ++right) {
     std::vector<float> logits;
-    Generation brief = generation;
+    GenerateRequest brief = generation;
     brief.on_token = [&](TokenId /*token*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
       return logits.size() / row.size() < right + 3;
@@ -110,12 +110,12 @@ TEST_P(Drafts, SixtyFourRowsAreTakenBackToAnyOfThem) {
 }
 
 TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
-  const Generation endless = {.prompt = RandomTokens(5, 3), .max_new = 40};
+  const GenerateRequest endless = {.prompt = RandomTokens(5, 3), .max_new = 40};
   const std::vector<TokenId> text = TextOf(endless);
   const auto always = [](size_t /*n*/) { return SIZE_MAX; };
   Engine engine = WithOracle(LoadEndless(GetParam()), {{text}, always}, 4);
   for (size_t limit = 1; limit < 9; ++limit) {
-    const Generation generation = {.prompt = endless.prompt, .max_new = limit};
+    const GenerateRequest generation = {.prompt = endless.prompt, .max_new = limit};
     ExpectSame(RunAndRecord(engine, generation), RunAndRecord(plain, generation));
   }
   for (const auto& edit : std::array<std::function<void(Catalog&)>, 2>{
@@ -131,7 +131,7 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
 }
 
 TEST_P(Drafts, OnlyKeptRowsReportTheirRoutes) {
-  const auto trace = [](Engine& engine, Generation generation) {
+  const auto trace = [](Engine& engine, GenerateRequest generation) {
     std::vector<size_t> numbers;
     generation.on_route = [&](size_t position, size_t layer, std::span<const uint32_t> experts) {
       numbers.insert(numbers.end(), {position, layer});
@@ -140,14 +140,14 @@ TEST_P(Drafts, OnlyKeptRowsReportTheirRoutes) {
     engine.Generate(generation);
     return numbers;
   };
-  const Generation generation = {.prompt = RandomTokens(5, 4), .max_new = 20};
+  const GenerateRequest generation = {.prompt = RandomTokens(5, 4), .max_new = 20};
   Engine engine =
       WithOracle(LoadEndless(GetParam()), {{TextOf(generation)}, [](size_t n) { return n; }}, 5);
   EXPECT_EQ(trace(engine, generation), trace(plain, generation));
 }
 
 TEST_P(Drafts, RequestsInCompanyOrShortOfMemoryGetTheSameBits) {
-  std::vector<Generation> generations;
+  std::vector<GenerateRequest> generations;
   std::vector<std::vector<TokenId>> texts;
   for (size_t i = 0; i < 4; ++i) {
     generations.push_back({.prompt = RandomTokens(3 + i, i),
@@ -167,13 +167,13 @@ TEST_P(Drafts, RequestsInCompanyOrShortOfMemoryGetTheSameBits) {
 }
 
 TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
-  const Generation generation = {.prompt = RandomTokens(5, 5), .max_new = 8};
+  const GenerateRequest generation = {.prompt = RandomTokens(5, 5), .max_new = 8};
   DiskFaults faults;
   const auto fail_first = [&](size_t n) {
     if (n == 0) faults.reads_until_failure = 3;
     return SIZE_MAX;
   };
-  const auto wrap = [&](std::unique_ptr<Disk> disk) {
+  const auto wrap = [&](std::unique_ptr<io::Disk> disk) {
     return MakeFaultyDisk(std::move(disk), faults);
   };
   Engine engine =
@@ -190,23 +190,23 @@ TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
 }
 
 TEST_P(Drafts, GrammarsAndPenaltiesSeeEachToken) {
-  const Tokenizer tokenizer = Tokenizer::Load(MiniPath(""));
-  const ChatRequest request = ParseChatRequest(
+  const text::Tokenizer tokenizer = text::Tokenizer::Load(MiniPath(""));
+  const text::ChatRequest request = text::ParseChatRequest(
       R"({"messages": [{"role": "user", "content": "What is the capital of France?"}],
       "max_tokens": 70, "frequency_penalty": 1.5, "temperature": 0.8, "seed": 1, "response_format": {"type": "json_schema",
       "json_schema": {"schema": {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}}}})");
-  const Generation generation =
-      MakeGeneration(&tokenizer, ImageIntake(MiniPath("")), request, Unenforceable::kThrows);
-  Engine off = Mini({DraftMode::kOff});
+  const GenerateRequest generation =
+      MakeGenerateRequest(&tokenizer, ImageIntake(MiniPath("")), request, Unenforceable::kThrows);
+  Engine off = Mini({draft::DraftMode::kOff});
   const Recording expected = RunAndRecord(off, generation);
   EXPECT_NE(tokenizer.Decode(expected.outcome.tokens).find("city"), std::string::npos);
   Engine oracle = WithOracle(
       LoadTestModel(GetParam(), MiniPath("")),
       {{Joined(generation.prompt, expected.outcome.tokens)}, [](size_t n) { return n % 6; }}, 7);
   ExpectSame(RunAndRecord(oracle, generation), expected);
-  for (const DraftOptions& options : {DraftOptions{DraftMode::kDspark},
-                                      {DraftMode::kLookup},
-                                      {DraftMode::kQwen, GoldenPath("tiny-qwen")}}) {
+  for (const draft::DraftOptions& options : {draft::DraftOptions{draft::DraftMode::kDspark},
+                                             {draft::DraftMode::kLookup},
+                                             {draft::DraftMode::kQwen, GoldenPath("tiny-qwen")}}) {
     Engine engine = Mini(options);
     ExpectSame(RunAndRecord(engine, generation), expected);
     EXPECT_GT(engine.Stats().drafted, 0);
@@ -214,7 +214,7 @@ TEST_P(Drafts, GrammarsAndPenaltiesSeeEachToken) {
 }
 
 TEST_P(Drafts, TheMiniaturesDsparkIsAcceptedAsOftenAsInItsTraining) {
-  Engine engine = Mini({DraftMode::kDspark});
+  Engine engine = Mini({draft::DraftMode::kDspark});
   const std::vector<MiniCase> cases = ReadMiniCases();
   for (const MiniCase& each : cases) {
     EXPECT_EQ(engine.Generate({.prompt = each.prompt, .max_new = 500}).tokens, each.greedy_ids)
@@ -231,9 +231,9 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
   for (const MiniCase& each : ReadMiniCases()) {
     if (each.prompt.size() > prompt.size()) prompt = each.prompt;
   }
-  const Generation whole = {.prompt = prompt, .max_new = 40};
+  const GenerateRequest whole = {.prompt = prompt, .max_new = 40};
   const Recording fresh = [&] {
-    Engine engine = Mini({DraftMode::kDspark});
+    Engine engine = Mini({draft::DraftMode::kDspark});
     return RunAndRecord(engine, whole);
   }();
   const auto expect_as_fresh = [&](Engine& engine, size_t cached) {
@@ -245,13 +245,13 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
            again.outcome.drafted == fresh.outcome.drafted;
   };
   const size_t most = prompt.size() - 2;
-  Engine first = Mini({DraftMode::kDspark}, true);
+  Engine first = Mini({draft::DraftMode::kDspark}, true);
   first.Generate({.prompt = prompt, .max_new = 1, .save_at = {most}, .saves_ends = false});
   EXPECT_TRUE(expect_as_fresh(first, most));
-  Engine restarted = Mini({DraftMode::kDspark}, true);
+  Engine restarted = Mini({draft::DraftMode::kDspark}, true);
   EXPECT_TRUE(expect_as_fresh(restarted, most));
 
-  Engine other = Mini({DraftMode::kOff}, true);
+  Engine other = Mini({draft::DraftMode::kOff}, true);
   expect_as_fresh(other, most);
 
   ASSERT_GT(most, kCacheBlockPositions);
@@ -260,7 +260,7 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
     const std::string name = file.path().filename().string();
     if (name.ends_with(".block") && !name.starts_with(own_blocks)) Spit(file, "damaged");
   }
-  Engine without = Mini({DraftMode::kDspark}, true);
+  Engine without = Mini({draft::DraftMode::kDspark}, true);
   EXPECT_FALSE(expect_as_fresh(without, most));
 }
 

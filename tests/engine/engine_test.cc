@@ -11,7 +11,7 @@ Engine TinyEngine(const TestModelOptions& options = {}) {
 }
 
 TEST(Engine, APromptIsOnePassUnlessMemoryForbids) {
-  const Generation generation = {.prompt = RandomTokens(512, 1), .max_new = 4};
+  const GenerateRequest generation = {.prompt = RandomTokens(512, 1), .max_new = 4};
   Engine ample = TinyEngine();
   Engine tight = TinyEngine({.spine_share = 1.0, .context = 600});
   EXPECT_EQ(ample.Generate(generation).tokens, tight.Generate(generation).tokens);
@@ -21,7 +21,7 @@ TEST(Engine, APromptIsOnePassUnlessMemoryForbids) {
 
 TEST(Engine, ASampledTextGoesOnTheSameFromAnyPointOfIt) {
   Engine engine = TinyEngine();
-  Generation generation = {
+  GenerateRequest generation = {
       .prompt = {1, 2, 3}, .max_new = 12, .sampling = {.temperature = 2, .seed = 9}};
   const std::vector<TokenId> whole = engine.Generate(generation).tokens;
   ASSERT_EQ(whole.size(), 12);
@@ -32,7 +32,7 @@ TEST(Engine, ASampledTextGoesOnTheSameFromAnyPointOfIt) {
 
 TEST(Engine, RunningOutOfMemoryEndsTheTextAndKeepsIt) {
   Engine engine = TinyEngine({.spine_share = 0.0, .context = 256});
-  const Outcome outcome = engine.Generate({.prompt = RandomTokens(253, 2), .max_new = 10});
+  const GenerateResult outcome = engine.Generate({.prompt = RandomTokens(253, 2), .max_new = 10});
   EXPECT_EQ(outcome.ending, Ending::kLength);
   EXPECT_EQ(outcome.tokens.size(), 4);
 }
@@ -44,7 +44,7 @@ TEST(Engine, CancellingKeepsTheTokensSoFar) {
     if (++seen == 3) cancellation.Request();
     return true;
   };
-  const Outcome outcome = TinyEngine().Generate(
+  const GenerateResult outcome = TinyEngine().Generate(
       {.prompt = {1}, .cancellation = &cancellation, .on_token = cancel_at_third});
   EXPECT_EQ(outcome.ending, Ending::kCancelled);
   EXPECT_EQ(outcome.tokens.size(), 3);

@@ -22,15 +22,15 @@ inline std::unique_ptr<LoadedModel> LoadEndless(const TestBackend& kind,
 struct Recording {
   std::vector<float> logits;
   std::vector<uint64_t> passes;  // The engine's count at each token.
-  Outcome outcome;
+  GenerateResult outcome;
 
-  void Submit(Engine& engine, Generation generation) {
+  void Submit(Engine& engine, GenerateRequest generation) {
     generation.on_token = [this, &engine](TokenId /*token*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
       passes.push_back(engine.Stats().passes);
       return true;
     };
-    generation.on_end = [this](Outcome ended) { outcome = std::move(ended); };
+    generation.on_end = [this](GenerateResult ended) { outcome = std::move(ended); };
     engine.Submit(std::move(generation));
   }
 };
@@ -39,7 +39,7 @@ inline void Drain(Engine& engine) {
   while (engine.unfinished() > 0) engine.Step();
 }
 
-inline Recording RunAndRecord(Engine& engine, Generation generation) {
+inline Recording RunAndRecord(Engine& engine, GenerateRequest generation) {
   Recording recording;
   recording.Submit(engine, std::move(generation));
   Drain(engine);

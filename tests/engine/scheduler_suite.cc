@@ -9,14 +9,14 @@ namespace {
 
 class Scheduling : public BackendTest {
  protected:
-  static Recording Alone(const Generation& generation) {
+  static Recording Alone(const GenerateRequest& generation) {
     Engine engine(LoadEndless(GetParam()));
     return RunAndRecord(engine, generation);
   }
 };
 
 TEST_P(Scheduling, ARequestHasTheSameBytesAloneAndAmongSixteenOthers) {
-  std::vector<Generation> generations;
+  std::vector<GenerateRequest> generations;
   generations.reserve(17);
   for (size_t i = 0; i < 17; ++i) {
     generations.push_back({.prompt = RandomTokens(1 + 17 * i, i),
@@ -52,7 +52,7 @@ TEST_P(Scheduling, PastTheLimitRequestsWaitInTheirOrder) {
 TEST_P(Scheduling, ARequestThatFillsThePassGivesWayToAnother) {
   Engine engine(LoadEndless(GetParam()), 3);
   const auto generation = [](size_t i, Requester requester) {
-    return Generation{.prompt = RandomTokens(3, i), .max_new = 6, .requester = requester};
+    return GenerateRequest{.prompt = RandomTokens(3, i), .max_new = 6, .requester = requester};
   };
   std::array<Recording, 4> many;
   for (size_t i = 0; i < many.size(); ++i) many[i].Submit(engine, generation(i, {0, 1}));
@@ -88,7 +88,7 @@ TEST_P(Scheduling, ALongPromptJoinsInPiecesWhileOthersDecode) {
   Recording decoding, reading;
   decoding.Submit(engine, {.prompt = {1}, .max_new = 5});
   engine.Step();
-  const Generation generation = {.prompt = RandomTokens(2 * piece + 9, 1), .max_new = 1};
+  const GenerateRequest generation = {.prompt = RandomTokens(2 * piece + 9, 1), .max_new = 1};
   reading.Submit(engine, generation);
   Drain(engine);
   EXPECT_EQ(decoding.passes, (std::vector<uint64_t>{1, 2, 3, 4, 5}));
@@ -100,7 +100,7 @@ TEST_P(Scheduling, ALongPromptJoinsInPiecesWhileOthersDecode) {
 }
 
 TEST_P(Scheduling, OneIsCancelledInMidPassAndOneWhileItWaits) {
-  const Generation stays = {.prompt = RandomTokens(9, 1), .max_new = 4};
+  const GenerateRequest stays = {.prompt = RandomTokens(9, 1), .max_new = 4};
   Engine engine(LoadEndless(GetParam()), 2);
   Cancellation cancellation;
   Recording running, other, waiting;
@@ -144,7 +144,7 @@ TEST_P(Scheduling, RequestsThatOutgrowTheMemoryTakeTurns) {
 
   std::array<Recording, 3> all;
   const auto generation = [](size_t i) {
-    return Generation{.prompt = RandomTokens(2, i), .max_new = i < 2 ? size_t{520} : 2};
+    return GenerateRequest{.prompt = RandomTokens(2, i), .max_new = i < 2 ? size_t{520} : 2};
   };
   for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generation(i));
   Drain(engine);

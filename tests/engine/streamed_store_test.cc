@@ -8,9 +8,9 @@
 #include <numeric>
 
 #include "engine/recording.h"
-#include "format/store/live_store.h"
 #include "install/records.h"
 #include "install/test_store.h"
+#include "store/live_store.h"
 #include "support/errors.h"
 
 namespace deltafin {
@@ -32,7 +32,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
                            .parallel = 5,
                            .cache_dir = folder / "heat",
                            .no_prefix_cache = true};
-  const auto logits_of = [](Engine& engine, Generation generation) {
+  const auto logits_of = [](Engine& engine, GenerateRequest generation) {
     std::vector<float> all;
     generation.max_new = 1;
     generation.on_token = [&](TokenId /*token*/, std::span<const float> logits) {
@@ -43,13 +43,13 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
     return all;
   };
   Engine whole(options);
-  Generation brief = {.prompt = {5}};
-  Generation lengthy = {.prompt = std::vector<TokenId>(40)};
+  GenerateRequest brief = {.prompt = {5}};
+  GenerateRequest lengthy = {.prompt = std::vector<TokenId>(40)};
   std::iota(lengthy.prompt.begin(), lengthy.prompt.end(), 1);
   const std::vector<float> brief_logits = logits_of(whole, brief);
 
-  const TestStore made(options.model, {2, 1});
-  Store store = Store::Open(made.path());
+  const install::TestStore made(options.model, {2, 1});
+  store::Store store = store::Store::Open(made.path());
   const std::string commit(40, 'a');
   store.manifest.models[0].hub = {"some/tiny", "main", commit};
   for (ModelFile& file : store.manifest.models[0].files) {
@@ -57,17 +57,17 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
   }
   store.manifest.models[0].source.clear();
   store.manifest.is_streamed = true;
-  Save(ListManifestRecords(store));
-  LiveStore live(store);
+  install::Save(install::ListManifestRecords(store));
+  store::LiveStore live(store);
   for (size_t group = 0; group < store.groups.size(); ++group) {
     std::vector<size_t> experts;
     for (size_t item = 0; item < store.groups[group].index.size(); ++item) {
-      if (live.At({group, item}).kind == Item::Kind::kExpert) experts.push_back(item);
+      if (live.At({group, item}).kind == store::Item::Kind::kExpert) experts.push_back(item);
     }
-    live.Drop(group, experts, IndexLock(store.folder));
+    live.Drop(group, experts, store::IndexLock(store.folder));
   }
   const std::filesystem::path snapshot = folder / "models--some--tiny/snapshots" / commit;
-  MakeFolder(snapshot.parent_path());
+  io::MakeFolder(snapshot.parent_path());
   const auto connect = [&] { create_directory_symlink(absolute(GoldenPath("tiny-k3")), snapshot); };
 
   options.model = made.path();

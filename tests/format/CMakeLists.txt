@@ -1,2 +1,2 @@
 find_package(nlohmann_json REQUIRED)
-deltafin_tests(format USES format LIBRARIES nlohmann_json::nlohmann_json)
+deltafin_tests(format USES open LIBRARIES nlohmann_json::nlohmann_json)

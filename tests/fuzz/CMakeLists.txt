@@ -6,15 +6,15 @@ list(FILTER sources EXCLUDE REGEX "(_test|/fuzzer)\\.cc$")
 add_library(deltafin_fuzz_targets OBJECT ${sources})
 target_compile_options(deltafin_fuzz_targets PRIVATE ${test_optimisation})
 target_link_libraries(deltafin_fuzz_targets
-                      PUBLIC deltafin_format deltafin_image deltafin_text deltafin_test_support
+                      PUBLIC deltafin_open deltafin_image deltafin_text deltafin_test_support
                       PRIVATE nlohmann_json::nlohmann_json)
 
 if(DELTAFIN_FUZZ)
   # The higher layers would bring in the kernels, which take longest to compile and parse nothing.
-  file(GLOB parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cc)
+  file(GLOB_RECURSE parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cc)
   list(FILTER parsers EXCLUDE REGEX "/batch_run\\.cc$")
-  foreach(name engine/image_intake engine/prefix_file engine/requests engine/steering
-               weights/heat_file)
+  foreach(name engine/images/image_intake engine/prefix_cache/prefix_file engine/requests
+               engine/sampling/logits_processor weights/experts/heat_file)
     list(APPEND parsers ${PROJECT_SOURCE_DIR}/src/${name}.cc)
   endforeach()
   add_executable(fuzzer fuzzer.cc ${parsers})

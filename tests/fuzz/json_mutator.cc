@@ -2,12 +2,12 @@
 
 #include "base/random.h"
 #include "fuzz/targets.h"
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 
 namespace deltafin::fuzz {
 namespace {
 
-using Type = JsonValue::Type;
+using Type = text::JsonValue::Type;
 
 constexpr std::string_view kOddValues = R"([null, true, false, [], {}, [[]], [{}], [null], 0, -0, 1,
   -1, 2, 3, 32, 64, 65, 256, 4096, 1048576, 2147483647, 4294967296, 9007199254740993,
@@ -15,35 +15,36 @@ constexpr std::string_view kOddValues = R"([null, true, false, [], {}, [[]], [{}
   1e20, 1e39, 1e999, -1e999, "", " ", "a", "..", "/", "#", "\u0000", "\ud800", "\"\\\n&", "<|open|>",
   "<|media_pad|>", "ééééééééééééééééééééé🐟中中中中中中中中中中中中中中中中中中中中中中中中中中中中中中"])";
 
-void ListValues(JsonValue& value, std::vector<JsonValue*>& all) {
+void ListValues(text::JsonValue& value, std::vector<text::JsonValue*>& all) {
   all.push_back(&value);
-  for (JsonValue& item : value.items) ListValues(item, all);
+  for (text::JsonValue& item : value.items) ListValues(item, all);
 }
 
 }  // namespace
 
 void JsonMutator::Learn(std::string_view text) {
-  if (!IsValidJson(text)) return;
-  JsonValue root = ParseJson(text, "it");
-  std::vector<JsonValue*> all;
+  if (!text::IsValidJson(text)) return;
+  text::JsonValue root = text::ParseJson(text, "it");
+  std::vector<text::JsonValue*> all;
   ListValues(root, all);
-  for (const JsonValue* value : all) {
+  for (const text::JsonValue* value : all) {
     for (size_t i = 0; i < value->keys.size(); ++i)
       members_.emplace_back(value->keys[i], value->items[i]);
   }
 }
 
 std::optional<std::string> JsonMutator::Mutate(std::string_view text, uint64_t seed) const {
-  static const JsonValue odd_values = ParseJson(kOddValues, "it");
-  JsonValue root;
-  if (members_.empty() || !Accepts([&] { root = ParseJson(text, "it"); })) return std::nullopt;
+  static const text::JsonValue odd_values = text::ParseJson(kOddValues, "it");
+  text::JsonValue root;
+  if (members_.empty() || !Accepts([&] { root = text::ParseJson(text, "it"); }))
+    return std::nullopt;
   RandomStream random(seed, 0);
   const auto pick = [&](const auto& list) -> const auto& {
     return list[random.NextBits() % list.size()];
   };
-  std::vector<JsonValue*> all;
+  std::vector<text::JsonValue*> all;
   ListValues(root, all);
-  JsonValue& value = *pick(all);
+  text::JsonValue& value = *pick(all);
   const auto& [key, donor] = pick(members_);
   const bool is_object = value.type == Type::kObject;
 
@@ -58,9 +59,9 @@ std::optional<std::string> JsonMutator::Mutate(std::string_view text, uint64_t s
     value.items.erase(value.items.begin() + index);
     if (is_object) value.keys.erase(value.keys.begin() + index);
   } else {
-    value = JsonValue(way % 2 == 0 ? pick(odd_values.items) : way == 1 ? donor : *pick(all));
+    value = text::JsonValue(way % 2 == 0 ? pick(odd_values.items) : way == 1 ? donor : *pick(all));
   }
-  return FaithfulJson(root);
+  return text::FaithfulJson(root);
 }
 
 }  // namespace deltafin::fuzz

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "text/json_value.h"
+#include "text/json/json_value.h"
 
 namespace deltafin::fuzz {
 
@@ -20,7 +20,7 @@ class JsonMutator {
   std::optional<std::string> Mutate(std::string_view text, uint64_t seed) const;
 
  private:
-  std::vector<std::pair<std::string, JsonValue>> members_;
+  std::vector<std::pair<std::string, text::JsonValue>> members_;
 };
 
 }  // namespace deltafin::fuzz

@@ -3,15 +3,15 @@
 #include <array>
 #include <cstring>
 
-#include "format/config.h"
-#include "format/drafter_config.h"
-#include "format/safetensors.h"
+#include "format/checkpoint/safetensors.h"
+#include "format/checkpoint/shard_index.h"
+#include "format/config/config.h"
+#include "format/config/drafter_config.h"
+#include "format/config/vision_config.h"
 #include "format/schema.h"
-#include "format/shard_index.h"
-#include "format/vision_config.h"
 #include "fuzz/targets.h"
 #include "image/preprocess.h"
-#include "io/raw_values.h"
+#include "io/files/raw_values.h"
 
 namespace deltafin::fuzz {
 namespace {
@@ -39,9 +39,9 @@ void CheckConfig(const ModelConfig& config) {
   }
 }
 
-void CheckGrids(const PreprocessConfig& config) {
-  for (const ImageSize size : {ImageSize{1, 1}, {kMaxImageSide, 1}, {10'000, 11'000}}) {
-    const PatchGrid grid = GridOf(size, config);
+void CheckGrids(const image::PreprocessConfig& config) {
+  for (const ImageSize size : {ImageSize{1, 1}, {image::kMaxImageSide, 1}, {10'000, 11'000}}) {
+    const image::PatchGrid grid = image::GridOf(size, config);
     DELTAFIN_ASSERT(grid.patches() > 0);
     DELTAFIN_ASSERT(grid.rows % config.merge_size == 0 && grid.columns % config.merge_size == 0);
   }
@@ -62,7 +62,7 @@ bool TrySafetensors(std::string_view input) {
 
   constexpr uint64_t kFileBytes = uint64_t{1} << 40;
   std::string header;
-  Append<uint64_t>(header, std::array<uint64_t, 1>{input.size()});
+  io::Append<uint64_t>(header, std::array<uint64_t, 1>{input.size()});
   header += input;
   accepted |=
       Accepts([&] { CheckTensors(ParseSafetensorsHeader(header, kFileBytes, "it"), kFileBytes); });
@@ -73,7 +73,7 @@ bool TryConfig(std::string_view input) {
   if (Accepts([&] { CheckConfig(ParseConfig(input, "it")); }))
     return Accepts([&] { ParseVisionConfig(input, "it"); });
   return Accepts([&] { ParseDrafterConfig(input, "it"); }) ||
-         Accepts([&] { CheckGrids(ParsePreprocessConfig(input)); });
+         Accepts([&] { CheckGrids(image::ParsePreprocessConfig(input)); });
 }
 
 }  // namespace deltafin::fuzz

@@ -3,21 +3,21 @@
 #include <algorithm>
 #include <array>
 
-#include "api/batch_output.h"
-#include "engine/prefix_file.h"
+#include "api/batch/batch_output.h"
+#include "engine/prefix_cache/prefix_file.h"
 #include "fuzz/targets.h"
-#include "io/raw_values.h"
+#include "io/files/raw_values.h"
 #include "support/files.h"
-#include "text/conversation.h"
+#include "text/chat/conversation.h"
 #include "text/text_file.h"
-#include "weights/heat_file.h"
+#include "weights/experts/heat_file.h"
 
 namespace deltafin::fuzz {
 namespace {
 
 bool TryPrefix(std::string bytes) {
   constexpr size_t kTextSizeAt = 12, kTextAt = 32;
-  if (bytes.size() >= kTextAt) Seal(bytes, 0, kTextAt + ValueAt<uint32_t>(bytes, kTextSizeAt));
+  if (bytes.size() >= kTextAt) Seal(bytes, 0, kTextAt + io::ValueAt<uint32_t>(bytes, kTextSizeAt));
   std::array<float, 6> values{};
   const std::array parts = {Rows::Dense(values.data(), 2, 3)};
   return Accepts([&] {
@@ -45,31 +45,32 @@ bool TryHeat(std::string bytes) {
 
 // What it keeps of a file, it keeps again.
 bool TryBatchOutput(std::string_view bytes) {
-  const std::array lines = {BatchLine{.custom_id = "a", .id = "1"}};
+  const std::array lines = {api::BatchLine{.custom_id = "a", .id = "1"}};
   const std::filesystem::path path = WriteScratch("results", bytes);
-  if (!Accepts([&] { BatchOutput(path, lines); })) {
+  if (!Accepts([&] { api::BatchOutput(path, lines); })) {
     DELTAFIN_ASSERT(Slurp(path) == bytes);
     return false;
   }
   const std::string kept = Slurp(path);
-  DELTAFIN_ASSERT(BatchOutput(path, lines).is_resumable() && Slurp(path) == kept);
+  DELTAFIN_ASSERT(api::BatchOutput(path, lines).is_resumable() && Slurp(path) == kept);
   return true;
 }
 
-void RequireToLoadAgain(const Conversation& conversation) {
+void RequireToLoadAgain(const text::Conversation& conversation) {
   const std::string saved = conversation.Format();
-  DELTAFIN_ASSERT(Conversation::Parse(DecodeText(saved, "it")).Format() == saved);
+  DELTAFIN_ASSERT(text::Conversation::Parse(text::DecodeText(saved, "it")).Format() == saved);
 }
 
 bool TryChat(std::string_view bytes) {
-  Conversation conversation;
-  if (!Accepts([&] { conversation = Conversation::Parse(DecodeText(bytes, "it")); })) return false;
+  text::Conversation conversation;
+  if (!Accepts([&] { conversation = text::Conversation::Parse(text::DecodeText(bytes, "it")); }))
+    return false;
   conversation.DropLastTurn();
   conversation.AddUserMessage("Hi", {});
   // Without a message its other fields are not looked at, and only a turn finds fault with them.
   if (!Accepts([&] { conversation.ToRequest(); })) return false;
   RequireToLoadAgain(conversation);
-  conversation.SetEffort(ReasoningEffort::kLow);
+  conversation.SetEffort(text::ReasoningEffort::kLow);
   conversation.AddReply({"Hm.", "Hello"});
   RequireToLoadAgain(conversation);
   return true;

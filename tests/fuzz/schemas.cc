@@ -6,41 +6,42 @@
 
 #include "base/random.h"
 #include "fuzz/targets.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 #include "text/grammar/value_matcher.h"
-#include "text/json_field.h"
-#include "text/json_reader.h"
+#include "text/json/json_field.h"
+#include "text/json/json_reader.h"
 
 namespace deltafin::fuzz {
 namespace {
 
-using Type = JsonValue::Type;
+using Type = text::JsonValue::Type;
 
-bool AreEqual(const JsonValue& a, const JsonValue& b) {
+bool AreEqual(const text::JsonValue& a, const text::JsonValue& b) {
   if (a.type != b.type || a.items.size() != b.items.size()) return false;
-  if (a.type == Type::kNumber) return JsonToDouble(a) == JsonToDouble(b);
+  if (a.type == Type::kNumber) return text::JsonToDouble(a) == text::JsonToDouble(b);
   for (size_t i = 0; i < a.items.size(); ++i) {
-    const JsonValue* other = a.type == Type::kArray ? &b.items[i] : b.Find(a.keys[i]);
+    const text::JsonValue* other = a.type == Type::kArray ? &b.items[i] : b.Find(a.keys[i]);
     if (other == nullptr || !AreEqual(a.items[i], *other)) return false;
   }
   return a.text == b.text;
 }
 
-bool HasType(const JsonValue& value, const JsonValue& name) {
-  if (name.text != "integer") return name.text == JsonTypeName(value.type);
-  return value.type == Type::kNumber && JsonToDouble(value) == std::floor(JsonToDouble(value));
+bool HasType(const text::JsonValue& value, const text::JsonValue& name) {
+  if (name.text != "integer") return name.text == text::JsonTypeName(value.type);
+  return value.type == Type::kNumber &&
+         text::JsonToDouble(value) == std::floor(text::JsonToDouble(value));
 }
 
 // The plain twin of the matcher. It passes over references, patterns, formats and steps, and takes
 // exclusive bounds as inclusive, so only a false is certain.
-bool MayFit(const JsonValue& value, const JsonValue& schema);
+bool MayFit(const text::JsonValue& value, const text::JsonValue& schema);
 
-bool ItemsMayFit(const JsonValue& value, const JsonValue& schema) {
-  const JsonField keywords(schema);
+bool ItemsMayFit(const text::JsonValue& value, const text::JsonValue& schema) {
+  const text::JsonField keywords(schema);
   const bool is_old_tuple =
       !keywords["prefixItems"].present() && keywords["items"].Is(Type::kArray);
   for (size_t i = 0; i < value.items.size(); ++i) {
-    const JsonValue* rule = nullptr;
+    const text::JsonValue* rule = nullptr;
     if (value.type == Type::kObject) {
       rule = keywords["properties"].value().Find(value.keys[i]);
       if (rule == nullptr) rule = schema.Find("additionalProperties");
@@ -53,8 +54,8 @@ bool ItemsMayFit(const JsonValue& value, const JsonValue& schema) {
   return true;
 }
 
-bool MayObey(const JsonValue& value, std::string_view keyword, const JsonValue& rule) {
-  const auto any = [&](bool (*holds)(const JsonValue&, const JsonValue&)) {
+bool MayObey(const text::JsonValue& value, std::string_view keyword, const text::JsonValue& rule) {
+  const auto any = [&](bool (*holds)(const text::JsonValue&, const text::JsonValue&)) {
     return std::ranges::any_of(rule.items, [&](const auto& item) { return holds(value, item); });
   };
   if (keyword == "const") return AreEqual(value, rule);
@@ -68,12 +69,12 @@ bool MayObey(const JsonValue& value, std::string_view keyword, const JsonValue& 
   if (rule.type != Type::kNumber) return true;
 
   const auto within = [&](double measure, std::string_view least, std::string_view most) {
-    return (keyword != least || measure >= JsonToDouble(rule)) &&
-           (keyword != most || measure <= JsonToDouble(rule));
+    return (keyword != least || measure >= text::JsonToDouble(rule)) &&
+           (keyword != most || measure <= text::JsonToDouble(rule));
   };
   if (value.type == Type::kNumber) {
-    return within(JsonToDouble(value), "minimum", "maximum") &&
-           within(JsonToDouble(value), "exclusiveMinimum", "exclusiveMaximum");
+    return within(text::JsonToDouble(value), "minimum", "maximum") &&
+           within(text::JsonToDouble(value), "exclusiveMinimum", "exclusiveMaximum");
   }
   if (value.type == Type::kArray) return within(value.items.size(), "minItems", "maxItems");
   const auto begins_character = [](char byte) { return (byte & 0xC0) != 0x80; };
@@ -81,7 +82,7 @@ bool MayObey(const JsonValue& value, std::string_view keyword, const JsonValue& 
          within(std::ranges::count_if(value.text, begins_character), "minLength", "maxLength");
 }
 
-bool MayFit(const JsonValue& value, const JsonValue& schema) {
+bool MayFit(const text::JsonValue& value, const text::JsonValue& schema) {
   if (schema.type != Type::kObject) return schema.text != "false";
   for (size_t i = 0; i < schema.keys.size(); ++i) {
     if (!MayObey(value, schema.keys[i], schema.items[i])) return false;
@@ -90,14 +91,14 @@ bool MayFit(const JsonValue& value, const JsonValue& schema) {
 }
 
 // Takes random bytes that the matcher allows. Returns them if they end a value in time.
-std::optional<std::string> Walk(const grammar::Schema& schema, RandomStream random) {
+std::optional<std::string> Walk(const text::grammar::Schema& schema, RandomStream random) {
   constexpr std::string_view kLikely = "\"\"]]}},,:[{\\-.e0019tfnau";
-  grammar::ValueMatcher matcher;
+  text::grammar::ValueMatcher matcher;
   matcher.ExpectDocument(schema.root());
   for (std::string text; text.size() < 120;) {
     if (matcher.finished() && random.NextBits() % 4 == 0) return text;
     const size_t start = random.NextBits() % 256;
-    grammar::ValueMatcher next;
+    text::grammar::ValueMatcher next;
     char byte = 0;
     for (size_t i = 0; i < 4 + 256 && !next.alive(); ++i) {
       byte =
@@ -117,20 +118,21 @@ std::optional<std::string> Walk(const grammar::Schema& schema, RandomStream rand
 }  // namespace
 
 bool TrySchema(std::string_view input) {
-  JsonValue json;
-  if (!Accepts([&] { json = ParseJson(input, "it"); })) return false;
+  text::JsonValue json;
+  if (!Accepts([&] { json = text::ParseJson(input, "it"); })) return false;
   bool accepted = false;
-  using enum grammar::Rigour;
-  for (const grammar::Rigour rigour : {kStrict, kLooseFormat, kLooseTool}) {
-    std::shared_ptr<const grammar::Schema> schema;
-    grammar::WorkBudget budget(1'000'000);  // The usual one takes seconds under the sanitizers.
-    if (!Accepts([&] { schema = grammar::CompileSchema(json, {.rigour = rigour}, budget); }))
+  using enum text::grammar::Rigour;
+  for (const text::grammar::Rigour rigour : {kStrict, kLooseFormat, kLooseTool}) {
+    std::shared_ptr<const text::grammar::Schema> schema;
+    text::grammar::WorkBudget budget(
+        1'000'000);  // The usual one takes seconds under the sanitizers.
+    if (!Accepts([&] { schema = text::grammar::CompileSchema(json, {.rigour = rigour}, budget); }))
       continue;
     accepted |= rigour == kStrict;
     DELTAFIN_ASSERT(rigour != kStrict || schema->unenforced.empty());
     const auto stream = static_cast<uint64_t>(rigour);
-    if (const std::optional<std::string> text = Walk(*schema, {Checksum(input), stream})) {
-      const JsonValue value = ParseJson(*text, "the reply");
+    if (const std::optional<std::string> text = Walk(*schema, {io::Checksum(input), stream})) {
+      const text::JsonValue value = text::ParseJson(*text, "the reply");
       DELTAFIN_ASSERT(rigour != kStrict || MayFit(value, json));
     }
   }

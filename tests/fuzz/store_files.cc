@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "format/store/group_index.h"
-#include "format/store/manifest.h"
 #include "fuzz/targets.h"
-#include "io/checksum.h"
-#include "io/raw_values.h"
-#include "text/json_reader.h"
+#include "io/checksum/checksum.h"
+#include "io/files/raw_values.h"
+#include "store/layout/group_index.h"
+#include "store/layout/manifest.h"
+#include "text/json/json_reader.h"
 
 namespace deltafin::fuzz {
 namespace {
@@ -21,11 +21,11 @@ using Json = nlohmann::ordered_json;
 constexpr std::string_view kIndexMagic = "deltafin index 1\n";
 
 std::string SealManifest(std::string_view text) {
-  if (!IsValidJson(text)) return std::string(text);  // That bounds the depth, too.
+  if (!text::IsValidJson(text)) return std::string(text);  // That bounds the depth, too.
   try {
     Json json = Json::parse(text);
     for (Json& model : json.at("models"))
-      model["checksum"] = fmt::format("{:016x}", Checksum(model.at("contents").dump()));
+      model["checksum"] = fmt::format("{:016x}", io::Checksum(model.at("contents").dump()));
     return json.dump();
   } catch (const Json::exception&) {
     return std::string(text);
@@ -35,43 +35,45 @@ std::string SealManifest(std::string_view text) {
 // The last record keeps the checksum that it has, so that damaged tails are tried too.
 std::string SealIndex(std::string bytes) {
   for (size_t start = kIndexMagic.size(); start + sizeof(uint32_t) <= bytes.size();) {
-    const size_t end = start + sizeof(uint32_t) + ValueAt<uint32_t>(bytes, start);
+    const size_t end = start + sizeof(uint32_t) + io::ValueAt<uint32_t>(bytes, start);
     if (end + sizeof(uint64_t) < bytes.size()) Seal(bytes, start, end);
     start = end + sizeof(uint64_t);
   }
   return bytes;
 }
 
-Manifest ParseManifest(std::string_view text) {
-  return ReadManifest(WriteScratch(kManifestName, text), ScratchFolder());
+store::Manifest ParseManifest(std::string_view text) {
+  return store::ReadManifest(WriteScratch(store::kManifestName, text), ScratchFolder());
 }
 
 bool TryStoreJson(std::string_view text) {
-  Manifest manifest;
+  store::Manifest manifest;
   if (!Accepts([&] { manifest = ParseManifest(text); })) return false;
-  for (const StoredModel& model : manifest.models) {
+  for (const store::StoredModel& model : manifest.models) {
     for (const ModelFile& file : model.files)
-      DELTAFIN_ASSERT(IsWithin((fs::path("/model") / file.name).lexically_normal(), "/model"));
+      DELTAFIN_ASSERT(
+          store::IsWithin((fs::path("/model") / file.name).lexically_normal(), "/model"));
   }
-  const std::string written = FormatManifest(manifest, ScratchFolder());
-  const Manifest again = ParseManifest(written);
+  const std::string written = store::FormatManifest(manifest, ScratchFolder());
+  const store::Manifest again = ParseManifest(written);
   DELTAFIN_ASSERT(again.Layout() == manifest.Layout() &&
-                  FormatManifest(again, ScratchFolder()) == written);
+                  store::FormatManifest(again, ScratchFolder()) == written);
   return true;
 }
 
 bool TryIndex(std::string_view bytes) {
-  std::optional<GroupIndex> index;
-  std::vector<Item> items;
-  if (!Accepts(
-          [&] { items = index.emplace(GroupIndex::Read(WriteScratch("idx", bytes))).Items(); }))
+  std::optional<store::GroupIndex> index;
+  std::vector<store::Item> items;
+  if (!Accepts([&] {
+        items = index.emplace(store::GroupIndex::Read(WriteScratch("idx", bytes))).Items();
+      }))
     return false;
   DELTAFIN_ASSERT(index && bytes.starts_with(index->file_bytes()));
-  for (const Item& item : items) {
-    DELTAFIN_ASSERT(!item.is_present() || ExpectedRoom(item) <= item.room_bytes());
+  for (const store::Item& item : items) {
+    DELTAFIN_ASSERT(!item.is_present() || store::ExpectedRoom(item) <= item.room_bytes());
   }
-  const GroupIndex written(index->header(), items);
-  DELTAFIN_ASSERT(GroupIndex(written.header(), written.Items()).file_bytes() ==
+  const store::GroupIndex written(index->header(), items);
+  DELTAFIN_ASSERT(store::GroupIndex(written.header(), written.Items()).file_bytes() ==
                   written.file_bytes());
   return true;
 }

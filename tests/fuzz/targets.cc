@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 #include "support/files.h"
 
 namespace deltafin::fuzz {
@@ -74,7 +74,7 @@ fs::path WriteScratch(const fs::path& name, std::string_view bytes) {
 
 void Seal(std::string& bytes, size_t start, size_t end) {
   if (end > bytes.size() || bytes.size() - end < sizeof(uint64_t)) return;
-  const uint64_t checksum = Checksum(std::string_view(bytes).substr(start, end - start));
+  const uint64_t checksum = io::Checksum(std::string_view(bytes).substr(start, end - start));
   std::memcpy(&bytes[end], &checksum, sizeof checksum);
 }
 

@@ -5,45 +5,46 @@
 #include <optional>
 
 #include "fuzz/targets.h"
-#include "text/json_tokenizer.h"
-#include "text/nfc.h"
 #include "text/text_file.h"
+#include "text/tokenizer/json_tokenizer.h"
+#include "text/tokenizer/nfc.h"
 
 namespace deltafin::fuzz {
 namespace {
 
 constexpr std::string_view kSample = "It's 1234 é中文 <|open|>[EOS]\r\n\t  x";
 
-void CheckRoundTrip(const Tokenizer& tokenizer, std::string_view text) {
-  for (const Tokenizer::Mode mode : {Tokenizer::Mode::kOrdinary, Tokenizer::Mode::kSpecial}) {
+void CheckRoundTrip(const text::Tokenizer& tokenizer, std::string_view text) {
+  for (const text::Tokenizer::Mode mode :
+       {text::Tokenizer::Mode::kOrdinary, text::Tokenizer::Mode::kSpecial}) {
     const std::vector<TokenId> ids = tokenizer.Encode(text, mode);
     DELTAFIN_ASSERT(tokenizer.Decode(ids) == text);
-    StreamDecoder decoder(tokenizer);
+    text::StreamDecoder decoder(tokenizer);
     std::string streamed;
     for (const TokenId id : ids) streamed += decoder.Push(id);
     DELTAFIN_ASSERT(streamed == text && decoder.Finish().empty());
   }
 }
 
-void CheckRoundTrip(const JsonTokenizer& tokenizer, std::string_view text) {
+void CheckRoundTrip(const text::JsonTokenizer& tokenizer, std::string_view text) {
   std::string spelled;
   for (const TokenId id : tokenizer.Encode(text)) spelled += tokenizer.TokenBytes(id);
-  DELTAFIN_ASSERT(spelled == ToNfc(text) && ToNfc(spelled) == spelled);
+  DELTAFIN_ASSERT(spelled == text::ToNfc(text) && text::ToNfc(spelled) == spelled);
 }
 
 bool TryText(std::string_view bytes) {
-  static const JsonTokenizer qwen =
-      JsonTokenizer::Parse(Slurp(GoldenPath("tiny-qwen/tokenizer.json")), "it");
+  static const text::JsonTokenizer qwen =
+      text::JsonTokenizer::Parse(Slurp(GoldenPath("tiny-qwen/tokenizer.json")), "it");
   std::string text;
-  if (!Accepts([&] { text = DecodeText(bytes, "it"); })) return false;
-  CheckRoundTrip(MiniTokenizer(), text);
+  if (!Accepts([&] { text = text::DecodeText(bytes, "it"); })) return false;
+  CheckRoundTrip(text::MiniTokenizer(), text);
   CheckRoundTrip(qwen, text);
   return true;
 }
 
 bool TryJsonFile(std::string_view json) {
-  std::optional<JsonTokenizer> tokenizer;
-  Accepts([&] { tokenizer = JsonTokenizer::Parse(json, "it"); });
+  std::optional<text::JsonTokenizer> tokenizer;
+  Accepts([&] { tokenizer = text::JsonTokenizer::Parse(json, "it"); });
   if (tokenizer) CheckRoundTrip(*tokenizer, kSample);
   return tokenizer.has_value();
 }
@@ -56,8 +57,8 @@ bool TryFolder(std::string_view more_ranks, std::string_view config) {
   }();
   WriteScratch("tiktoken.model", single_bytes + std::string(more_ranks));
   WriteScratch("tokenizer_config.json", config);
-  std::optional<Tokenizer> tokenizer;
-  Accepts([&] { tokenizer = Tokenizer::Load(ScratchFolder()); });
+  std::optional<text::Tokenizer> tokenizer;
+  Accepts([&] { tokenizer = text::Tokenizer::Load(ScratchFolder()); });
   if (tokenizer) CheckRoundTrip(*tokenizer, kSample);
   return tokenizer.has_value();
 }

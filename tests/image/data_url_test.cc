@@ -4,7 +4,7 @@
 
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 TEST(Base64, TakesEitherAlphabetWhitespaceAndMissingPadding) {
@@ -53,4 +53,4 @@ TEST(DataUrl, RefusesAMalformedOne) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::image

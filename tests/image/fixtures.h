@@ -8,7 +8,7 @@
 
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::image {
 
 inline std::string ImageFixture(std::string_view name) {
   return Slurp(GoldenPath("images") / name);
@@ -52,4 +52,4 @@ inline std::string WithApp1Segment(std::string jpeg, const std::string& data) {
   return jpeg.insert(2, "\xFF\xE1" + BigEndian(data.size() + 2, 2) + data);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -5,7 +5,7 @@
 #include "image/fixtures.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_literals;
@@ -179,4 +179,4 @@ TEST(Bitmap, MatchesATransparentGreyOnAllSixteenBits) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::image

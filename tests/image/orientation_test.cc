@@ -7,7 +7,7 @@
 
 #include "image/fixtures.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_literals;
@@ -74,4 +74,4 @@ TEST(Orientation, IgnoresDamagedMetadata) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::image

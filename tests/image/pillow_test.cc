@@ -6,11 +6,11 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "format/safetensors.h"
+#include "format/checkpoint/safetensors.h"
 #include "image/fixtures.h"
 #include "image/preprocess.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using nlohmann::json;
@@ -63,4 +63,4 @@ TEST(ImageFiles, GivePillowsPixelsWholeAndShrunk) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::image

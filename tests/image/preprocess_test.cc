@@ -7,7 +7,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using testing::ElementsAre;
@@ -105,4 +105,4 @@ TEST(Preprocess, FillsAnyRunOfPatches) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::image

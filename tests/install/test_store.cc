@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "install/installer.h"
+#include "install/setup/installer.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 TestStore::TestStore(const std::filesystem::path& checkpoint, const std::vector<double>& gb_s,
                      double copies)
@@ -20,4 +20,4 @@ void TestStore::Place(const std::vector<double>& gb_s, double copies) {
   Installer(options).Run();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -5,7 +5,7 @@
 
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // A store in a temporary folder, with a drive for each rate.
 class TestStore {
@@ -22,4 +22,4 @@ class TestStore {
   std::filesystem::path checkpoint_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

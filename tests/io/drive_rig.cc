@@ -5,10 +5,10 @@
 #include <future>
 
 #include "base/random.h"
-#include "io/checksum.h"
-#include "io/file.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 DriveRig::DriveRig() {
   RandomStream random(1, 0);
@@ -30,7 +30,7 @@ DriveRig::DriveRig() {
 BlockRead DriveRig::ReadOf(size_t stripe, size_t copies) const {
   const size_t home = stripe % kDrives;
   BlockRead read = {.from = {home, OffsetOf(stripe, home), stripes[stripe].size()},
-                    .image_offset = stripe * kStripeRoom,
+                    .buffer_offset = stripe * kStripeRoom,
                     .checksum = Checksum(stripes[stripe])};
   for (size_t copy = 1; copy < copies; ++copy) {
     const size_t drive = (home + copy) % kDrives;
@@ -68,4 +68,4 @@ void DriveRig::Damage(size_t stripe, size_t drive) const {
       .Write(OffsetOf(stripe, drive) + stripes[stripe].size() - 1, {&last, 1});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

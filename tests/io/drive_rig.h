@@ -7,10 +7,10 @@
 
 #include "base/memory_pool.h"
 #include "base/sizes.h"
-#include "io/reader.h"
+#include "io/reader/reader.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Three drives with a file each. Every file has all of the stripes, in another order, so a read may
 // name as many copies as a test wants.
@@ -45,4 +45,4 @@ class DriveRig : public testing::Test {
   }
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -8,7 +8,7 @@
 
 #include "base/stopwatch.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Whether it comes true within a time that only a hang exceeds.
 inline bool Eventually(const std::function<bool()>& is_true) {
@@ -48,4 +48,4 @@ class Gate {
   size_t held_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace deltafin {
+namespace deltafin::measure {
 
 CacheSimulation::CacheSimulation(const RoutedShape& shape, std::vector<size_t> slots)
     : experts_(shape.experts),
@@ -52,4 +52,4 @@ void CacheSimulation::Place(size_t expert_number) {
   if (home) ++free_slots_[*home];
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

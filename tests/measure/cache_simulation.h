@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "weights/cache_policy.h"
+#include "weights/experts/cache_policy.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // The engine's cache policy, with counts of slots in place of memory.
 class CacheSimulation {
@@ -35,4 +35,4 @@ class CacheSimulation {
   uint64_t uses_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -8,11 +8,11 @@
 #include <fstream>
 #include <set>
 
-#include "measure/route_model.h"
+#include "measure/model/route_model.h"
 #include "support/files.h"
-#include "weights/hit_rate.h"
+#include "weights/experts/hit_rate.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 using testing::DoubleNear;
@@ -207,4 +207,4 @@ TEST(PredictHitRate, RisesFromNoneToAll) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,4 +1,4 @@
-#include "model/emulated_device.h"
+#include "compute/emulated/emulated_device.h"
 
 namespace deltafin {
 

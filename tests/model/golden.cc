@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "base/bf16.h"
-#include "format/safetensors.h"
-#include "io/file.h"
+#include "format/checkpoint/safetensors.h"
+#include "io/files/file.h"
 #include "support/files.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -24,7 +24,7 @@ TensorEntry FindTensor(const fs::path& path, const std::string& name) {
 template <typename Value>
 std::vector<Value> ReadValues(const fs::path& path, const TensorEntry& entry) {
   std::vector<Value> values(entry.bytes / sizeof(Value));
-  File::OpenToRead(path).Read(entry.offset, std::as_writable_bytes(std::span(values)));
+  io::File::OpenToRead(path).Read(entry.offset, std::as_writable_bytes(std::span(values)));
   return values;
 }
 

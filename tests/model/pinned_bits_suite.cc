@@ -7,9 +7,9 @@
 #include <array>
 
 #include "compute/arithmetic_version.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 #include "model/test_model.h"
-#include "model/vision_tower.h"
+#include "model/vision/vision_tower.h"
 #include "support/files.h"
 
 namespace deltafin {
@@ -32,7 +32,7 @@ constexpr auto kPinnedBits = std::to_array<PinnedBits>({
 });
 
 std::string HashOfValues(std::span<const float> values) {
-  return fmt::format("{:016x}", Checksum(std::as_bytes(values)));
+  return fmt::format("{:016x}", io::Checksum(std::as_bytes(values)));
 }
 
 class Pinned : public BackendTest {
@@ -78,9 +78,11 @@ TEST_P(Pinned, TinyTower) {
   const auto model = LoadTestModel(GetParam(), folder);
   const VisionConfig config =
       ParseVisionConfig(Slurp(folder / "config.json"), "config.json").value_or(VisionConfig());
-  Patches patches = {.grid = {6, 4},
-                     .config = ParsePreprocessConfig(Slurp(folder / "preprocessor_config.json"))};
-  const std::vector<TokenId> noise = RandomTokens(PaddedBytes(patches.grid, patches.config), 3);
+  image::Patches patches = {
+      .grid = {6, 4},
+      .config = image::ParsePreprocessConfig(Slurp(folder / "preprocessor_config.json"))};
+  const std::vector<TokenId> noise =
+      RandomTokens(image::PaddedBytes(patches.grid, patches.config), 3);
   patches.pixels.assign(noise.begin(), noise.end());
 
   VisionTower tower(config, std::make_shared<const ModelFiles>(ModelFiles::OpenFolder(folder)),

@@ -15,7 +15,7 @@ class Prefetch : public BackendTest {
   std::unique_ptr<LoadedModel> Load(size_t cache_bytes) {
     return LoadTestModel(GetParam(), MiniPath(""),
                          {.weights = {.expert_cache_bytes = cache_bytes},
-                          .wrap_disk = [&](std::unique_ptr<Disk> disk) {
+                          .wrap_disk = [&](std::unique_ptr<io::Disk> disk) {
                             return MakeFaultyDisk(std::move(disk), faults);
                           }});
   }
@@ -39,9 +39,9 @@ TEST_P(Prefetch, GuessesAreUsedAndChangeNoLogit) {
     const auto model = Load(cache_bytes);
     EXPECT_TRUE(SameBytes(RunInPieces(*model, tokens, rows), expected));
     const ExpertCounts& counts = model->weights().experts().counts();
-    EXPECT_GT(counts.guesses_used, 0);
+    EXPECT_GT(counts.prefetches_used, 0);
     EXPECT_GE(counts.reads + counts.hits, counts.uses);
-    EXPECT_LE(counts.reads + counts.hits, counts.uses + counts.guesses - counts.guesses_used);
+    EXPECT_LE(counts.reads + counts.hits, counts.uses + counts.guesses - counts.prefetches_used);
   }
 }
 
@@ -53,10 +53,10 @@ TEST_P(Prefetch, NoExpertIsReadTwiceInAPass) {
     RunRows(*model, state, {&token, 1});
     // Experts are so small here that they share blocks, but no two have the same read.
     std::multiset<std::tuple<size_t, uint64_t, size_t>> reads;
-    for (const Extent& read : faults.reads) reads.emplace(read.file, read.offset, read.bytes);
+    for (const io::Extent& read : faults.reads) reads.emplace(read.file, read.offset, read.bytes);
     for (const auto& read : reads) EXPECT_EQ(reads.count(read), 1);
   }
-  EXPECT_GT(model->weights().experts().counts().guesses_used, 0);
+  EXPECT_GT(model->weights().experts().counts().prefetches_used, 0);
 }
 
 TEST_P(Prefetch, APassCancelledWithGuessesInFlightLeavesNoTrace) {

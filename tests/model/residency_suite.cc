@@ -8,7 +8,7 @@ using Foresight = BackendTest;
 
 size_t StreamedBytes(const Residency& residency) {
   size_t bytes = 0;
-  for (const Residency::Piece& piece : residency.pieces) {
+  for (const Residency::Placement& piece : residency.pieces) {
     if (!piece.tier) bytes += piece.stored.bytes();
   }
   return bytes;
@@ -37,7 +37,7 @@ TEST_P(Foresight, IsWhatDecodingThenHoldsAndReads) {
       EXPECT_EQ(weights.spine().HeldBytes(index), tier.spine_bytes);
       EXPECT_EQ(weights.experts().cache(index).HeldBytes(), tier.expert_bytes);
       EXPECT_EQ(TiersOf(model->backend())[index]->used_bytes(),
-                tier.spine_bytes + tier.expert_bytes + tier.transit_bytes + tier.other_bytes);
+                tier.spine_bytes + tier.expert_bytes + tier.staging_bytes + tier.other_bytes);
     }
   }
 }

@@ -3,14 +3,14 @@
 #include <fstream>
 #include <map>
 
-#include "base/bf16.h"
 #include "base/random.h"
-#include "format/checkpoint.h"
-#include "format/packing.h"
-#include "format/scale_packing.h"
+#include "format/checkpoint/checkpoint.h"
 #include "model/test_model.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "tensor/bf16.h"
+#include "tensor/packing.h"
+#include "tensor/scale_packing.h"
 
 namespace deltafin {
 namespace {
@@ -21,7 +21,7 @@ using Bytes = std::vector<std::byte>;
 constexpr std::optional<double> kShares[] = {0.0, 0.3, 0.8, 1.5, std::nullopt};
 constexpr size_t kPieceBytes = 40 * kKiB;  // Cuts the larger matrices.
 
-Bytes ReadExtent(const FileTable& table, const Extent& extent) {
+Bytes ReadExtent(const io::FileTable& table, const io::Extent& extent) {
   Bytes bytes(extent.bytes);
   std::ifstream(table.files[extent.file].path, std::ios::binary)
       .seekg(extent.offset)
@@ -36,7 +36,7 @@ void CopyEdited(const fs::path& from, const fs::path& to,
   const Checkpoint checkpoint = ReadCheckpoint(to);
   for (const TensorSpec& spec : ListSpine(checkpoint.config)) {
     if (!spec.is_matrix || spec.id.role == Role::kEmbedding) continue;
-    const Extent& extent = checkpoint.spine.at(spec.id).extent;
+    const io::Extent& extent = checkpoint.spine.at(spec.id).extent;
     std::vector<uint16_t> weights(extent.bytes / 2);
     std::memcpy(weights.data(), ReadExtent(checkpoint.table, extent).data(), extent.bytes);
     for (size_t first = 0; first < weights.size(); first += spec.shape[1]) {
@@ -74,13 +74,13 @@ class PackedLocator final : public Locator {
     return original_->LocateValues(id, first, count);
   }
   StoredWeights LocateExpert(size_t number) const override { return experts_[number]; }
-  size_t LargestExpertImage() const override { return experts_[0].image.bytes; }
+  size_t LargestExpertBytes() const override { return experts_[0].layout.bytes; }
 
  private:
-  std::vector<BlockRead> Append(const Bytes& payload) {
-    const Extent extent = {checkpoint_.table.files.size(), contents_.size(), payload.size()};
+  std::vector<io::BlockRead> Append(const Bytes& payload) {
+    const io::Extent extent = {checkpoint_.table.files.size(), contents_.size(), payload.size()};
     contents_.append(reinterpret_cast<const char*>(payload.data()), payload.size());
-    contents_.resize(RoundUp(contents_.size(), kBlockBytes));
+    contents_.resize(RoundUp(contents_.size(), io::kBlockBytes));
     return {{extent}};
   }
 
@@ -96,8 +96,9 @@ class PackedLocator final : public Locator {
       const auto side_data = std::span(payload).last(shape.scale_bytes());
       EXPECT_TRUE(Pack(bf16, shape, std::span(payload).first(shape.value_bytes()), side_data));
       if (damage) damage(Encoding::kPacked, side_data);
-      const Image image = {{{shape, 0, shape.value_bytes()}}, RoundUp(shape.bytes(), kBlockBytes)};
-      matrices_[spec.id].push_back({cuts[i], {Append(payload), image}});
+      const WeightLayout layout = {{{shape, 0, shape.value_bytes()}},
+                                   RoundUp(shape.bytes(), io::kBlockBytes)};
+      matrices_[spec.id].push_back({cuts[i], {Append(payload), layout}});
     }
   }
 
@@ -105,20 +106,21 @@ class PackedLocator final : public Locator {
     const auto shapes = ExpertShapes(checkpoint_.config, Encoding::kMxfp4);
     Bytes payload;
     std::vector<size_t> offsets;
-    for (const Extent& extent : checkpoint_.ExpertExtents(number)) {
+    for (const io::Extent& extent : checkpoint_.ExpertExtents(number)) {
       offsets.push_back(payload.size());
       std::ranges::copy(ReadExtent(checkpoint_.table, extent), std::back_inserter(payload));
     }
-    Image image = {.bytes = RoundUp(payload.size() + kMostScaleGrowthBytes, kBlockBytes)};
+    WeightLayout layout = {.bytes =
+                               RoundUp(payload.size() + kMostScaleGrowthBytes, io::kBlockBytes)};
     for (size_t i = 0; i < kExpertMatrices; ++i) {
-      image.matrices.push_back({shapes[i], offsets[i], offsets[kExpertMatrices + i]});
+      layout.matrices.push_back({shapes[i], offsets[i], offsets[kExpertMatrices + i]});
     }
     const auto scales = std::span(payload).subspan(offsets[kExpertMatrices]);
     if (damage) damage(Encoding::kMxfp4, scales);
     const Bytes packed = PackScales(scales);
     payload.resize(offsets[kExpertMatrices]);
     payload.insert(payload.end(), packed.begin(), packed.end());
-    experts_.push_back({Append(payload), image, packed.size()});
+    experts_.push_back({Append(payload), layout, packed.size()});
   }
 
   Checkpoint checkpoint_;

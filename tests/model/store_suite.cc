@@ -1,6 +1,6 @@
-#include "format/open_model.h"
 #include "install/test_store.h"
 #include "model/test_model.h"
+#include "open/open_model.h"
 #include "support/errors.h"
 #include "support/faulty_disk.h"
 
@@ -15,11 +15,11 @@ class FromStore : public BackendTest {
   }
 
   // Nothing is kept, so every pass reads everything again.
-  std::vector<float> StreamedLogits(const TestStore& store, DiskFaults& faults) const {
+  std::vector<float> StreamedLogits(const install::TestStore& store, DiskFaults& faults) const {
     return Logits(store.path(), {.weights = {.expert_cache_bytes = 0, .spine = SpineForm::kExact},
                                  .spine_share = 0,
                                  .rows = kRows,
-                                 .wrap_disk = [&](std::unique_ptr<Disk> disk) {
+                                 .wrap_disk = [&](std::unique_ptr<io::Disk> disk) {
                                    return MakeFaultyDisk(std::move(disk), faults);
                                  }});
   }
@@ -34,7 +34,7 @@ TEST_P(FromStore, EveryLayoutGivesTheCheckpointsBytes) {
       {{13.6, 7.1, 7.1, 5.7}, 0}, {{1, 0, 9}, 0.3}, {{0, 2, 1}, 1}, {{1}, 0}};
   for (const char* name : {"tiny-k3", "tiny-linear"}) {
     const std::vector<float> expected = Logits(GoldenPath(name));
-    TestStore store(GoldenPath(name), layouts[0].first);
+    install::TestStore store(GoldenPath(name), layouts[0].first);
     for (const auto& [gb_s, copies] : layouts) {
       SCOPED_TRACE(testing::Message() << name << testing::PrintToString(gb_s) << copies);
       store.Place(gb_s, copies);
@@ -50,7 +50,7 @@ TEST_P(FromStore, EveryLayoutGivesTheCheckpointsBytes) {
 
 TEST_P(FromStore, PassingFaultsChangeNothing) {
   const std::vector<float> expected = Logits(tiny);
-  const TestStore store(tiny, {2, 1, 1});
+  const install::TestStore store(tiny, {2, 1, 1});
   for (uint64_t seed = 0; seed < 3; ++seed) {
     DiskFaults faults = {.seed = seed,
                          .short_read_rate = 0.2,
@@ -66,7 +66,7 @@ TEST_P(FromStore, PassingFaultsChangeNothing) {
 
 TEST_P(FromStore, AMirrorStandsInForADriveThatLiesOrVanishes) {
   const std::vector<float> expected = Logits(tiny);
-  const TestStore store(tiny, {1, 1}, 1);
+  const install::TestStore store(tiny, {1, 1}, 1);
   DiskFaults lying = {.flipped_bit_rate = 0.5, .zeroed_read_rate = 0.5};
   DiskFaults vanishing = {.reads_until_failure = 20};
   for (DiskFaults* faults : {&lying, &vanishing}) {
@@ -78,8 +78,8 @@ TEST_P(FromStore, AMirrorStandsInForADriveThatLiesOrVanishes) {
 }
 
 TEST_P(FromStore, WithNoCopyLeftTheErrorNamesDriveFileAndRemedy) {
-  const TestStore store(tiny, {1, 1});
-  const FileTable table = OpenModel(store.path()).table;
+  const install::TestStore store(tiny, {1, 1});
+  const io::FileTable table = OpenModel(store.path()).table;
   DiskFaults flipping = {.flipped_bit_rate = 1};
   DiskFaults vanishing = {.reads_until_failure = 200};
   for (DiskFaults* faults : {&flipping, &vanishing}) {
@@ -91,7 +91,7 @@ TEST_P(FromStore, WithNoCopyLeftTheErrorNamesDriveFileAndRemedy) {
 }
 
 TEST_P(FromStore, ARunningModelOutlivesAReplacement) {
-  TestStore store(tiny, {1, 1});
+  install::TestStore store(tiny, {1, 1});
   const auto model =
       LoadTestModel(GetParam(), store.path(), {.weights = {.expert_cache_bytes = 0}});
   store.Place({0, 0, 1}, 0);

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "base/bisect.h"
-#include "format/checkpoint.h"
+#include "format/checkpoint/checkpoint.h"
 #include "model/test_model.h"
 #include "support/errors.h"
 #include "support/faulty_disk.h"
@@ -14,7 +14,8 @@ namespace {
 using Streaming = BackendTest;
 
 auto WithFaults(DiskFaults& faults) {
-  return [&faults](std::unique_ptr<Disk> disk) { return MakeFaultyDisk(std::move(disk), faults); };
+  return
+      [&faults](std::unique_ptr<io::Disk> disk) { return MakeFaultyDisk(std::move(disk), faults); };
 }
 
 uint64_t SpineBytes(const std::filesystem::path& checkpoint) {
@@ -43,7 +44,7 @@ TEST_P(Streaming, ALongPromptReadsEachExpertThatItNeedsOnce) {
   EXPECT_EQ(model->weights().experts().counts().reads, needed.size());
   // The disk's own record of the reads that covered the middle of each expert.
   for (size_t number = 0; number < catalog.expert_count(); ++number) {
-    const Extent whole = catalog.LocateExpert(number).reads.at(0).from;
+    const io::Extent whole = catalog.LocateExpert(number).reads.at(0).from;
     EXPECT_EQ(log.CountReadsOf(whole.file, whole.offset + whole.bytes / 2), needed.count(number))
         << number;
   }

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/random.h"
-#include "format/open_model.h"
+#include "open/open_model.h"
 
 namespace deltafin {
 namespace {
@@ -21,7 +21,7 @@ size_t TightBudget(const Catalog& catalog, Backend& backend, MemoryPool& pool,
                                                catalog.config, backend.memory(), options.context)};
   size_t spine_bytes = 0;
   for (const SpinePiece& piece : plan.pieces()) {
-    spine_bytes += pool.Footprint(ImageIn(backend, pool, piece.kept).bytes);
+    spine_bytes += pool.Footprint(LayoutIn(backend, pool, piece.kept).bytes);
   }
   // Loading gives the transit buffers a part of what a pass of one row would leave spare.
   const size_t widening = pass_bytes(options.rows) - pass_bytes(1);
@@ -47,7 +47,7 @@ std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
     backend->memory().Limit(
         TightBudget(catalog, *backend, backend->memory(), options, *options.spine_share), 0, "");
   }
-  std::unique_ptr<Disk> disk = OpenUncached(catalog.table);
+  std::unique_ptr<io::Disk> disk = io::OpenUncached(catalog.table);
   if (options.wrap_disk) disk = options.wrap_disk(std::move(disk));
   return std::make_unique<LoadedModel>(std::move(catalog), std::move(disk), std::move(backend),
                                        load);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "model/loaded_model.h"
+#include "runtime/loaded_model.h"
 #include "support/backends.h"
 
 namespace deltafin {
@@ -18,7 +18,7 @@ struct TestModelOptions {
   std::optional<double> spine_share;
   size_t rows = 1;
   size_t context = 512;
-  std::function<std::unique_ptr<Disk>(std::unique_ptr<Disk>)> wrap_disk;
+  std::function<std::unique_ptr<io::Disk>(std::unique_ptr<io::Disk>)> wrap_disk;
   std::function<void(Catalog&)> edit_catalog;
 };
 

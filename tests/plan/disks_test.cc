@@ -5,7 +5,7 @@
 #ifdef __linux__
 #include <sys/sysmacros.h>
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 TEST(Disks, PartitionsAndTheVolumesOnThemAreTheirDisk) {
@@ -34,5 +34,5 @@ TEST(Disks, PartitionsAndTheVolumesOnThemAreTheirDisk) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::plan
 #endif

@@ -4,7 +4,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 Speeds SomeSpeeds() {
@@ -55,4 +55,4 @@ TEST(Forecast, ReadsNoWeightsAndLeavesTheModelAsItWas) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 constexpr LayerDemand kColdToken = {.experts = 896, .wanted = 16};
@@ -26,4 +26,4 @@ TEST(Network, AFirstHostWithNoCacheHoldsUpTheRest) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::plan

@@ -2,11 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include "format/nominal_catalog.h"
+#include "open/nominal_catalog.h"
 #include "support/files.h"
-#include "weights/hit_rate.h"
+#include "weights/experts/hit_rate.h"
 
-namespace deltafin {
+namespace deltafin::plan {
 namespace {
 
 // A machine on which everything is instant and all of the spine is kept, until a test says not.
@@ -19,7 +19,7 @@ class PassTimeTest : public testing::Test {
       residency_.pieces.push_back({spec.id, shape, shape, 0});
       spine_bytes_ += shape.bytes();
     }
-    residency_.tiers = {{.ring_bytes = kGiB, .transit_slots = 32}};
+    residency_.tiers = {{.ring_bytes = kGiB, .staging_slots = 32}};
     SetProducts(0, 0);
   }
 
@@ -28,7 +28,7 @@ class PassTimeTest : public testing::Test {
     speeds_.products[Encoding::kMxfp4] = {expert_s, 8 * expert_s, 64 * expert_s};
   }
   void MoveSpine(std::optional<size_t> tier) {
-    for (Residency::Piece& piece : residency_.pieces) piece.tier = tier;
+    for (Residency::Placement& piece : residency_.pieces) piece.tier = tier;
   }
   PassTime Predict(const PassOutline& pass = {}) const {
     return PredictPass(catalog_, residency_, speeds_, pass);
@@ -83,7 +83,7 @@ TEST_F(PassTimeTest, ExpertsRunWhileOthersLandUnlessThereIsOneSlot) {
   const PassTime many = Predict({.rows = 2});
   EXPECT_LT(many.seconds, std::max(many.expert_reads_s, compute_s) + compute_s / 16);
 
-  residency_.tiers[0].transit_slots = 1;
+  residency_.tiers[0].staging_slots = 1;
   EXPECT_NEAR(Predict({.rows = 2}).seconds, many.expert_reads_s + compute_s, 1e-6);
 }
 
@@ -130,4 +130,4 @@ TEST(Speeds, ProductsAreInterpolatedBetweenTheRowCountsThatWereTimed) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::plan

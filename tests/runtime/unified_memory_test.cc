@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
-#include "format/open_model.h"
-#include "model/emulated_device.h"
+#include "compute/emulated/emulated_device.h"
 #include "model/test_model.h"
+#include "open/open_model.h"
 #include "support/files.h"
 
 namespace deltafin {
@@ -16,7 +16,7 @@ std::unique_ptr<LoadedModel> LoadUnified(size_t ram_bytes, size_t vram_bytes = 0
   Catalog catalog = OpenModel(GoldenPath("tiny-k3"));
   std::unique_ptr<Backend> backend = MakeUnifiedDevice(
       {.ram_bytes = SIZE_MAX, .vram_bytes = vram_bytes, .widest_row = catalog.config.WidestRow()});
-  std::unique_ptr<Disk> disk = OpenUncached(catalog.table);
+  std::unique_ptr<io::Disk> disk = io::OpenUncached(catalog.table);
   return std::make_unique<LoadedModel>(std::move(catalog), std::move(disk), std::move(backend),
                                        LoadOptions{.ram_bytes = ram_bytes, .context = kTokens});
 }

@@ -1,11 +1,11 @@
-#include "format/store/striper.h"
+#include "store/striper.h"
 
 #include <gtest/gtest.h>
 
 #include "base/random.h"
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 constexpr size_t kExpertBytes = 16'800'123;
@@ -13,7 +13,7 @@ constexpr size_t kExpertBytes = 16'800'123;
 std::vector<double> BytesByDrive(const std::vector<Stripe>& stripes, size_t drives) {
   std::vector<double> bytes(drives);
   for (const Stripe& stripe : stripes) {
-    for (const FilePosition& place : stripe.places) bytes[place.file] += stripe.bytes;
+    for (const io::FilePosition& place : stripe.places) bytes[place.file] += stripe.bytes;
   }
   return bytes;
 }
@@ -24,7 +24,7 @@ TEST(Striper, SharesEveryExpertByRate) {
   for (int expert = 0; expert < 100; ++expert) {
     const auto bytes = BytesByDrive(striper.Place(kExpertBytes, kLargestStripeBytes), 4);
     for (size_t drive = 0; drive < 4; ++drive) {
-      ASSERT_NEAR(bytes[drive], kExpertBytes * rates[drive] / 33.5, 3 * kBlockBytes);
+      ASSERT_NEAR(bytes[drive], kExpertBytes * rates[drive] / 33.5, 3 * io::kBlockBytes);
     }
   }
 }
@@ -32,15 +32,15 @@ TEST(Striper, SharesEveryExpertByRate) {
 TEST(Striper, SharesPayloadsOfOneBlockOverTime) {
   Striper striper({3, 0, 1}, 0);
   for (int i = 0; i < 400; ++i) striper.Place(100, kLargestStripeBytes);
-  EXPECT_EQ(striper.file_bytes(0), 300 * kBlockBytes);
+  EXPECT_EQ(striper.file_bytes(0), 300 * io::kBlockBytes);
   EXPECT_EQ(striper.file_bytes(1), 0);
-  EXPECT_EQ(striper.file_bytes(2), 100 * kBlockBytes);
+  EXPECT_EQ(striper.file_bytes(2), 100 * io::kBlockBytes);
 }
 
 TEST(Striper, PutsTheCopiedPartOnEveryDrive) {
   const auto bytes = BytesByDrive(Striper({3, 1}, 0.2).Place(kExpertBytes, kLargestStripeBytes), 2);
-  EXPECT_NEAR(bytes[0], kExpertBytes * (0.2 + 0.6), 3 * kBlockBytes);
-  EXPECT_NEAR(bytes[1], kExpertBytes * (0.2 + 0.2), 3 * kBlockBytes);
+  EXPECT_NEAR(bytes[0], kExpertBytes * (0.2 + 0.6), 3 * io::kBlockBytes);
+  EXPECT_NEAR(bytes[1], kExpertBytes * (0.2 + 0.2), 3 * io::kBlockBytes);
   EXPECT_EQ(BytesByDrive(Striper({0, 0}, 1).Place(kExpertBytes, kLargestStripeBytes), 2),
             std::vector<double>(2, kExpertBytes));
 }
@@ -60,9 +60,10 @@ TEST(Striper, FillsEachFileWithoutGapOrOverlap) {
                          .stripes = striper.Place(bytes, kLargestStripeBytes)};
       ASSERT_TRUE(item.IsConsistent());
       for (const Stripe& stripe : item.stripes) {
-        for (const FilePosition& place : stripe.places) {
+        for (const io::FilePosition& place : stripe.places) {
           ASSERT_EQ(place.offset, ends[place.file]);
-          ends[place.file] += (stripe.bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
+          ends[place.file] +=
+              (stripe.bytes + io::kBlockBytes - 1) / io::kBlockBytes * io::kBlockBytes;
         }
       }
     }
@@ -70,4 +71,4 @@ TEST(Striper, FillsEachFileWithoutGapOrOverlap) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -10,9 +10,9 @@
 namespace deltafin {
 namespace {
 
-class FaultyDisk final : public Disk {
+class FaultyDisk final : public io::Disk {
  public:
-  FaultyDisk(std::unique_ptr<Disk> disk, DiskFaults& faults)
+  FaultyDisk(std::unique_ptr<io::Disk> disk, DiskFaults& faults)
       : disk_(std::move(disk)), faults_(faults) {}
 
   ptrdiff_t ReadSome(size_t file, uint64_t offset, std::span<std::byte> into) override {
@@ -23,7 +23,7 @@ class FaultyDisk final : public Disk {
     return got;
   }
 
-  DriveProbe Probe(size_t drive, bool is_down) override { return disk_->Probe(drive, is_down); }
+  io::DriveProbe Probe(size_t drive, bool is_down) override { return disk_->Probe(drive, is_down); }
 
  private:
   struct Place {
@@ -49,7 +49,8 @@ class FaultyDisk final : public Disk {
     }
     if (random.NextUniform() < faults_.short_read_rate) {
       if (random.NextBits() % 2 == 0) return -EINTR;
-      into = into.first((1 + random.NextBits() % (into.size() / kBlockBytes)) * kBlockBytes);
+      into =
+          into.first((1 + random.NextBits() % (into.size() / io::kBlockBytes)) * io::kBlockBytes);
     }
     if (spoils(faults_.failed_read_rate)) return -EIO;
     const ptrdiff_t got = disk_->ReadSome(file, offset, into);
@@ -68,14 +69,14 @@ class FaultyDisk final : public Disk {
     return places_[name];
   }
 
-  std::unique_ptr<Disk> disk_;
+  std::unique_ptr<io::Disk> disk_;
   DiskFaults& faults_;
   std::map<uint64_t, Place> places_;
 };
 
 }  // namespace
 
-void DiskFaults::ConfineTo(const FileTable& table, size_t drive) {
+void DiskFaults::ConfineTo(const io::FileTable& table, size_t drive) {
   spared_files.clear();
   for (size_t file = 0; file < table.files.size(); ++file) {
     if (table.files[file].drive != drive) spared_files.insert(file);
@@ -84,12 +85,12 @@ void DiskFaults::ConfineTo(const FileTable& table, size_t drive) {
 
 size_t DiskFaults::CountReadsOf(size_t file, uint64_t offset) {
   const std::scoped_lock lock(mutex);
-  return std::ranges::count_if(reads, [&](const Extent& read) {
+  return std::ranges::count_if(reads, [&](const io::Extent& read) {
     return read.file == file && read.offset <= offset && offset < read.offset + read.bytes;
   });
 }
 
-std::unique_ptr<Disk> MakeFaultyDisk(std::unique_ptr<Disk> disk, DiskFaults& faults) {
+std::unique_ptr<io::Disk> MakeFaultyDisk(std::unique_ptr<io::Disk> disk, DiskFaults& faults) {
   return std::make_unique<FaultyDisk>(std::move(disk), faults);
 }
 

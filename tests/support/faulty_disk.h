@@ -7,8 +7,8 @@
 #include <set>
 #include <vector>
 
-#include "io/disk.h"
-#include "io/read_plan.h"
+#include "io/disk/disk.h"
+#include "io/disk/read_plan.h"
 
 namespace deltafin {
 
@@ -33,16 +33,16 @@ struct DiskFaults {
   std::atomic<int> reads_until_failure = kNever;
 
   // Spares the files of all other drives, and does not count their reads towards the failure.
-  void ConfineTo(const FileTable& table, size_t drive);
+  void ConfineTo(const io::FileTable& table, size_t drive);
   // How many reads have covered that byte.
   size_t CountReadsOf(size_t file, uint64_t offset);
 
   std::set<size_t> spared_files;
   std::atomic<size_t> spoiled_reads = 0;
   std::mutex mutex;
-  std::vector<Extent> reads;
+  std::vector<io::Extent> reads;
 };
 
-std::unique_ptr<Disk> MakeFaultyDisk(std::unique_ptr<Disk> disk, DiskFaults& faults);
+std::unique_ptr<io::Disk> MakeFaultyDisk(std::unique_ptr<io::Disk> disk, DiskFaults& faults);
 
 }  // namespace deltafin

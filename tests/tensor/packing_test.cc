@@ -1,4 +1,4 @@
-#include "format/packing.h"
+#include "tensor/packing.h"
 
 #include <gtest/gtest.h>
 
@@ -8,9 +8,10 @@
 #include <numeric>
 #include <vector>
 
-#include "base/bf16.h"
 #include "base/random.h"
+#include "format/schema.h"
 #include "support/errors.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {

@@ -8,12 +8,12 @@
 
 #include "support/errors.h"
 #include "support/files.h"
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 #include "text/grammar/schema.h"
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 #include "text/text_file.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 std::string Repeat(std::string_view text, size_t times) {
@@ -91,4 +91,4 @@ TEST(Limits, OfAFile) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Up to `most` of the `fragments`, picked at random and joined. The same on every platform.
 inline std::string RandomText(std::mt19937& random, std::span<const std::string_view> fragments,
@@ -17,4 +17,4 @@ inline std::string RandomText(std::mt19937& random, std::span<const std::string_
   return text;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

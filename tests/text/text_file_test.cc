@@ -9,7 +9,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using namespace std::string_view_literals;
@@ -73,4 +73,4 @@ TEST(ReadStandardInput, DecodesLikeAFile) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

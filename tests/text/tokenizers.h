@@ -1,9 +1,9 @@
 #pragma once
 
 #include "support/files.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 inline const Tokenizer& MiniTokenizer() {
   static const Tokenizer tokenizer = Tokenizer::Load(MiniPath(""));
@@ -16,4 +16,4 @@ inline const Tokenizer& ReleasedTokenizer() {
   return tokenizer;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

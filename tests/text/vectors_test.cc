@@ -12,14 +12,14 @@
 #include <sstream>
 
 #include "support/errors.h"
-#include "text/chat_format.h"
-#include "text/json_reader.h"
-#include "text/pieces.h"
-#include "text/reply_parser.h"
+#include "text/chat/chat_format.h"
+#include "text/json/json_reader.h"
+#include "text/reply/reply_parser.h"
+#include "text/tokenizer/pretokenizer.h"
+#include "text/tokenizer/unicode.h"
 #include "text/tokenizers.h"
-#include "text/unicode.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
@@ -218,4 +218,4 @@ TEST(MiniVectors, PromptsAndReplies) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

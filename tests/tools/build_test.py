@@ -24,7 +24,7 @@ endforeach()
 function(enable_language)
   file(WRITE ${PROJECT_SOURCE_DIR}/chosen "${CMAKE_CUDA_COMPILER}\\n${CMAKE_CUDA_ARCHITECTURES}")
 endfunction()
-add_subdirectory(src/compute/cuda)
+add_subdirectory(src/compute/gpu/cuda)
 add_custom_target(deltafin COMMAND echo compiling)
 """
 
@@ -42,7 +42,7 @@ REFUSAL = 'case $2 in *older*) ;; *) echo "error: unsupported GNU version!" >&2;
 class BuildTest(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="build test ")))
-        for folder in ("scripts", "src/compute/cuda"):
+        for folder in ("scripts", "src/compute/gpu/cuda"):
             shutil.copytree(folder, self.folder / folder)
         shutil.copy("CMakePresets.json", self.folder)
         (self.folder / "CMakeLists.txt").write_text(PROJECT)

@@ -4,26 +4,7 @@ import re
 import unittest
 from pathlib import Path
 
-LAYERS = [
-    "base",
-    "io",
-    "format",
-    "image",
-    "hub",
-    "compute",
-    "weights",
-    "cluster",
-    "model",
-    "plan",
-    "text",
-    "draft",
-    "engine",
-    "api",
-    "server",
-    "install",
-    "measure",
-    "cli",
-]
+LAYERS = re.findall(r"set\(layers ([^)]+)\)", Path("CMakeLists.txt").read_text())[0].split()
 SOURCE_SUFFIXES = {".h", ".cc", ".cu", ".cuh"}
 # Quoted includes name their layer first. In angle brackets, only our own layers are of interest.
 INCLUDE = re.compile(rf'^\s*#\s*include\s*(?:"|<(?=(?:{"|".join(LAYERS)})/))([^">]+)', re.MULTILINE)

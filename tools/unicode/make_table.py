@@ -1,12 +1,12 @@
 """Writes the tokenizer's table of character classes. From the project's root:
 
-python3 tools/unicode/make_table.py tests/data/unicode-classes.txt > src/text/unicode_runs.inc
+python3 tools/unicode/make_table.py tests/data/unicode-classes.txt > src/text/tokenizer/unicode_runs.inc
 """
 
 import argparse
 from pathlib import Path
 
-# The bits of CharacterClass in src/text/unicode.h.
+# The bits of CharacterClass in src/text/tokenizer/unicode.h.
 CLASS_BITS = {"upper": 1, "lower": 2, "letter": 4, "mark": 8, "number": 16, "space": 32, "han": 64}
 CODE_POINTS = 0x110000
 RUNS_PER_LINE = 8

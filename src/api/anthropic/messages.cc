@@ -2,11 +2,11 @@
 
 #include <array>
 
-#include "api/anthropic_request.h"
+#include "api/anthropic/messages_request.h"
 #include "api/json.h"
 #include "api/part_stream.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 using Kind = ReplyPart::Kind;
@@ -34,7 +34,7 @@ Json BlockOf(const Answer& answer, const ReplyPart& part, bool is_done) {
     return {{"type", "thinking"},
             {"thinking", ShownOf(answer, text)},
             {"signature", is_done ? SignatureOf(answer, part) : ""}};
-  const ToolCall& call = ChoiceOf(answer).reply().tool_calls[part.call];
+  const text::ToolCall& call = ChoiceOf(answer).reply().tool_calls[part.call];
   return {{"type", "tool_use"},
           {"id", call.id},
           {"name", call.name},
@@ -56,7 +56,7 @@ Json EndingOf(const Answer& answer) {
   if (!stop.empty()) return {{"stop_reason", "stop_sequence"}, {"stop_sequence", stop}};
   constexpr std::array kReasons = {"end_turn", "max_tokens", "tool_use"};
   return {{"stop_reason",
-           kReasons[static_cast<size_t>(choice.finish_reason.value_or(FinishReason::kStop))]},
+           kReasons[static_cast<size_t>(choice.finish_reason.value_or(text::FinishReason::kStop))]},
           {"stop_sequence", nullptr}};
 }
 
@@ -165,4 +165,4 @@ std::string FormatError(const ApiError& error) { return Dump(ErrorToJson(error))
 const Api kMessagesApi = {"/v1/messages", ParseMessagesRequest, FormatMessage, StreamMessage,
                           FormatError};
 
-}  // namespace deltafin
+}  // namespace deltafin::api

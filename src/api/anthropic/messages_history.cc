@@ -1,4 +1,4 @@
-#include "api/anthropic_history.h"
+#include "api/anthropic/messages_history.h"
 
 #include <fmt/format.h>
 
@@ -7,13 +7,13 @@
 
 #include "api/built_in_tools.h"
 #include "api/request_fields.h"
-#include "text/history.h"
+#include "text/chat/history.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
-using Type = JsonValue::Type;
-using Parts = std::vector<ContentPart>;
+using Type = text::JsonValue::Type;
+using Parts = std::vector<text::ContentPart>;
 
 // Claude Code begins its system prompt with such a line. It differs in each request, and so would
 // keep any saved prefix from matching.
@@ -25,17 +25,17 @@ constexpr auto kServerToolTypes = std::to_array<std::string_view>(
 
 class HistoryReader {
  public:
-  HistoryReader(ToolSet& tools, ChatRequest& request)
+  HistoryReader(ToolSet& tools, text::ChatRequest& request)
       : tools_(tools), request_(request), messages_(request.messages) {}
 
-  std::optional<JsonField> Read(const JsonField& body) && {
+  std::optional<text::JsonField> Read(const text::JsonField& body) && {
     ReadTools(body["tools"]);
     ReadSystemPrompt(body["system"]);
-    const std::vector<JsonField> items = body["messages"].Items();
+    const std::vector<text::JsonField> items = body["messages"].Items();
     if (items.empty()) body["messages"].Refuse("at least one message");
     size_t users_left = std::ranges::count_if(
-        items, [](const JsonField& item) { return item["role"].String() == "user"; });
-    for (const JsonField& item : items) {
+        items, [](const text::JsonField& item) { return item["role"].String() == "user"; });
+    for (const text::JsonField& item : items) {
       const std::string& role = item["role"].String();
       if (!item["content"].present() && !item["output_config"].present())
         item["content"].Refuse("a string or an array of blocks");
@@ -59,14 +59,14 @@ class HistoryReader {
 
  private:
   // Nothing for a tool that Anthropic hosts.
-  std::optional<std::string> Define(const JsonField& tool) {
+  std::optional<std::string> Define(const text::JsonField& tool) {
     const std::string type = tool["type"].StringOrEmpty();
     if (type.empty() || type == "custom" || tool["input_schema"].present()) {
       if (!tool["input_schema"].present()) tool["input_schema"].Refuse("an object");
       NoteIndirectTool(tool, request_);
-      return tools_.Define(DeclareFunction(tool, "input_schema"));
+      return tools_.Define(text::DeclareFunction(tool, "input_schema"));
     }
-    if (std::optional<DeclaredTool> built_in = DeclareMessagesBuiltIn(tool)) {
+    if (std::optional<text::DeclaredTool> built_in = DeclareMessagesBuiltIn(tool)) {
       NoteIndirectTool(tool, request_);
       return tools_.Define(std::move(*built_in));
     }
@@ -77,9 +77,9 @@ class HistoryReader {
     return std::nullopt;
   }
 
-  void ReadTools(const JsonField& list) {
+  void ReadTools(const text::JsonField& list) {
     std::set<std::string> names;
-    for (const JsonField& tool : list.Items()) {
+    for (const text::JsonField& tool : list.Items()) {
       const std::optional<std::string> name = Define(tool);
       if (!name) continue;
       if (!names.insert(*name).second) tool["name"].Refuse("the name of no other tool");
@@ -88,8 +88,8 @@ class HistoryReader {
     tools_.ShowAtHead();
   }
 
-  void ChangeTools(const JsonField& block) {
-    const JsonField tool = block["tool"];
+  void ChangeTools(const text::JsonField& block) {
+    const text::JsonField tool = block["tool"];
     std::optional<std::string> name;
     if (tool["definition"].present()) name = Define(tool["definition"]);
     if (tool["type"].String() == "tool_reference") name = tool["name"].String();
@@ -97,18 +97,18 @@ class HistoryReader {
     block["type"].String() == "tool_addition" ? tools_.Offer(*name) : tools_.Withdraw(*name);
   }
 
-  static ContentPart ReadImage(const JsonField& block) {
-    const JsonField source = block["source"];
-    if (block["data"].present()) return UnreadablePart(block, Unreadable::kUnknown, "text");
+  static text::ContentPart ReadImage(const text::JsonField& block) {
+    const text::JsonField source = block["source"];
+    if (block["data"].present()) return UnreadablePart(block, text::Unreadable::kUnknown, "text");
     if (source["type"].String() != "base64")
-      return UnreadablePart(block, Unreadable::kLinkedImage, "text");
-    ContentPart image = ImagePart(block, "data:;base64," + source["data"].String());
+      return UnreadablePart(block, text::Unreadable::kLinkedImage, "text");
+    text::ContentPart image = text::ImagePart(block, "data:;base64," + source["data"].String());
     image.may_shrink = block["transformations"]["oversized_image"].StringOrEmpty() != "error";
     return image;
   }
 
   // A document or a search result.
-  void AddSource(const JsonField& block, Parts& parts) {
+  void AddSource(const text::JsonField& block, Parts& parts) {
     for (const char* key : {"title", "source", "context"}) {
       if (block[key].Is(Type::kString) && !block[key].String().empty())
         parts.push_back({block[key].String() + "\n"});
@@ -116,15 +116,15 @@ class HistoryReader {
     if (block["citations"]["enabled"].IsTrue())
       request_.left_out.push_back(block["citations"].path());
     if (block["type"].String() == "search_result") return AddAll(block["content"], parts);
-    const JsonField source = block["source"];
+    const text::JsonField source = block["source"];
     const std::string& type = source["type"].String();
     if (type == "content") return AddAll(source["content"], parts);
-    parts.push_back(type == "text" ? ContentPart{source["data"].String()}
-                                   : UnreadablePart(block, Unreadable::kFile, "text"));
+    parts.push_back(type == "text" ? text::ContentPart{source["data"].String()}
+                                   : UnreadablePart(block, text::Unreadable::kFile, "text"));
   }
 
   // The kinds of block that may stand anywhere.
-  void Add(const JsonField& block, Parts& parts) {
+  void Add(const text::JsonField& block, Parts& parts) {
     const std::string& type = block["type"].String();
     if (type == "text") {
       parts.push_back({block["text"].String()});
@@ -139,57 +139,59 @@ class HistoryReader {
       ChangeTools(block);
     } else if (type == "compaction") {
       if (block["content"].present()) parts.push_back({block["content"].String()});
-      for (const JsonField& change : block["tool_changes"].Items()) ChangeTools(change);
+      for (const text::JsonField& change : block["tool_changes"].Items()) ChangeTools(change);
     } else if (type == "browser_state") {
-      parts.push_back({SpacedJson(block.value())});
+      parts.push_back({text::SpacedJson(block.value())});
     } else if (type == "container_upload") {
-      parts.push_back(UnreadablePart(block, Unreadable::kFile, "text"));
+      parts.push_back(UnreadablePart(block, text::Unreadable::kFile, "text"));
     } else if (type == "thinking" || type == "tool_use" || type == "tool_result") {
       block["type"].Refuse("one that this role can have, such as text or image");
     } else if (IsHostedItem(type)) {
       AddNoteOnHostedItem(block, messages_);
     } else if (type != "fallback" && type != "redacted_thinking") {
-      parts.push_back(UnreadablePart(block, Unreadable::kUnknown, "text"));
+      parts.push_back(UnreadablePart(block, text::Unreadable::kUnknown, "text"));
     }
   }
 
-  void AddAll(const JsonField& content, Parts& parts) {
+  void AddAll(const text::JsonField& content, Parts& parts) {
     if (content.Is(Type::kString)) return parts.push_back({content.String()});
-    for (const JsonField& block : content.Items()) Add(block, parts);
+    for (const text::JsonField& block : content.Items()) Add(block, parts);
   }
 
-  void ReadSystemPrompt(const JsonField& system) {
+  void ReadSystemPrompt(const text::JsonField& system) {
     Parts parts;
     AddAll(system, parts);
-    for (ContentPart& part : parts) {
+    for (text::ContentPart& part : parts) {
       if (!part.text.starts_with(kBillingLine)) continue;
       part.text.erase(0, part.text.find_first_not_of("\r\n", part.text.find('\n')));
     }
-    std::erase_if(parts, [](const ContentPart& part) { return part.text.empty(); });
-    if (!parts.empty()) messages_.push_back({ChatRole::kSystem, std::move(parts)});
+    std::erase_if(parts, [](const text::ContentPart& part) { return part.text.empty(); });
+    if (!parts.empty()) messages_.push_back({text::ChatRole::kSystem, std::move(parts)});
   }
 
-  void ReadSystemMessage(const JsonField& item, bool does_user_follow) {
+  void ReadSystemMessage(const text::JsonField& item, bool does_user_follow) {
     if (item["output_config"]["effort"].present()) effort_ = item["output_config"]["effort"];
     Parts parts;
     AddAll(item["content"], parts);
     const bool is_cleared =
         does_user_follow && item["clear_at"].StringOrEmpty() == "next_user_message";
-    if (!parts.empty() && !is_cleared) messages_.push_back({ChatRole::kSystem, std::move(parts)});
+    if (!parts.empty() && !is_cleared)
+      messages_.push_back({text::ChatRole::kSystem, std::move(parts)});
   }
 
-  void ReadAssistant(const JsonField& content) {
-    ChatMessage message = {ChatRole::kAssistant};
-    if (content.Is(Type::kString)) return AddReply({ChatRole::kAssistant, {{content.String()}}});
-    for (const JsonField& block : content.Items()) {
+  void ReadAssistant(const text::JsonField& content) {
+    text::ChatMessage message = {text::ChatRole::kAssistant};
+    if (content.Is(Type::kString))
+      return AddReply({text::ChatRole::kAssistant, {{content.String()}}});
+    for (const text::JsonField& block : content.Items()) {
       const std::string& type = block["type"].String();
       if (type == "thinking") {
         const std::string& shown = block["thinking"].String();
         message.reasoning += shown.empty() ? ReadOpaqueReasoning(block["signature"]) : shown;
       } else if (type == "tool_use") {
         if (!block["input"].Is(Type::kObject)) block["input"].Refuse("an object");
-        message.tool_calls.push_back(
-            {block["id"].String(), block["name"].String(), SpacedJson(block["input"].value())});
+        message.tool_calls.push_back({block["id"].String(), block["name"].String(),
+                                      text::SpacedJson(block["input"].value())});
       } else {
         Add(block, message.content);
       }
@@ -198,16 +200,18 @@ class HistoryReader {
   }
 
   // As in Anthropic's API, the assistant's messages in a row are one reply.
-  void AddReply(ChatMessage message) {
-    const bool goes_on = !messages_.empty() && messages_.back().role == ChatRole::kAssistant &&
+  void AddReply(text::ChatMessage message) {
+    const bool goes_on = !messages_.empty() &&
+                         messages_.back().role == text::ChatRole::kAssistant &&
                          messages_.back().tool_calls.empty();
-    if (goes_on) return AppendPiece(std::move(message), messages_.back());
+    if (goes_on) return text::AppendPiece(std::move(message), messages_.back());
     messages_.push_back(std::move(message));
   }
 
   // K3's format has no mark for how a call went, so the text must tell.
-  void ReadResult(const JsonField& block) {
-    ChatMessage result = {.role = ChatRole::kTool, .tool_call_id = block["tool_use_id"].String()};
+  void ReadResult(const text::JsonField& block) {
+    text::ChatMessage result = {.role = text::ChatRole::kTool,
+                                .tool_call_id = block["tool_use_id"].String()};
     const std::string status = block["status"].StringOrEmpty();
     if (block["is_error"].IsTrue() || status == "failed") result.content.push_back({"Error: "});
     if (status == "running") result.content.push_back({"Still running: "});
@@ -216,26 +220,26 @@ class HistoryReader {
   }
 
   // Each result is a message of its own, and what else the user says comes after them.
-  void ReadUser(const JsonField& content) {
+  void ReadUser(const text::JsonField& content) {
     if (content.Is(Type::kString))
-      return messages_.push_back({ChatRole::kUser, {{content.String()}}});
+      return messages_.push_back({text::ChatRole::kUser, {{content.String()}}});
     Parts rest;
-    for (const JsonField& block : content.Items())
+    for (const text::JsonField& block : content.Items())
       block["type"].String() == "tool_result" ? ReadResult(block) : Add(block, rest);
-    if (!rest.empty()) messages_.push_back({ChatRole::kUser, std::move(rest)});
+    if (!rest.empty()) messages_.push_back({text::ChatRole::kUser, std::move(rest)});
   }
 
   ToolSet& tools_;
-  ChatRequest& request_;
-  std::vector<ChatMessage>& messages_;
-  std::optional<JsonField> effort_;
+  text::ChatRequest& request_;
+  std::vector<text::ChatMessage>& messages_;
+  std::optional<text::JsonField> effort_;
 };
 
 }  // namespace
 
-std::optional<JsonField> ReadMessagesHistory(const JsonField& body, ToolSet& tools,
-                                             ChatRequest& request) {
+std::optional<text::JsonField> ReadMessagesHistory(const text::JsonField& body, ToolSet& tools,
+                                                   text::ChatRequest& request) {
   return HistoryReader(tools, request).Read(body);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -6,10 +6,10 @@
 
 #include "api/tool_set.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // Fills in the request's messages and tools. Returns the effort that a system message set last.
-std::optional<JsonField> ReadMessagesHistory(const JsonField& body, ToolSet& tools,
-                                             ChatRequest& request);
+std::optional<text::JsonField> ReadMessagesHistory(const text::JsonField& body, ToolSet& tools,
+                                                   text::ChatRequest& request);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

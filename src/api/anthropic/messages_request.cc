@@ -1,20 +1,20 @@
-#include "api/anthropic_request.h"
+#include "api/anthropic/messages_request.h"
 
-#include "api/anthropic_history.h"
+#include "api/anthropic/messages_history.h"
 #include "api/request_fields.h"
-#include "text/history.h"
-#include "text/request_options.h"
-#include "text/thinking_fields.h"
+#include "text/chat/history.h"
+#include "text/chat/request_options.h"
+#include "text/chat/thinking_fields.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 // K3 is told an effort, where Anthropic's models are told their budget.
 constexpr size_t kLeastHighBudget = 4096;
 constexpr size_t kLeastMaxBudget = 16384;
 
-ToolChoice ReadAnthropicToolChoice(const JsonField& field) {
-  using enum ToolChoice::Kind;
+text::ToolChoice ReadAnthropicToolChoice(const text::JsonField& field) {
+  using enum text::ToolChoice::Kind;
   const std::string type = field.present() ? field["type"].String() : "auto";
   if (type == "tool") return {kNamed, field["name"].String()};
   if (type == "any") return {kRequired};
@@ -22,35 +22,37 @@ ToolChoice ReadAnthropicToolChoice(const JsonField& field) {
   return {type == "none" ? kNone : kAuto};
 }
 
-bool ThinksBetweenTools(const JsonField& body) {
+bool ThinksBetweenTools(const text::JsonField& body) {
   return body["thinking"]["type"].StringOrEmpty() == "between_tools";
 }
 
 // As in Anthropic's API, there is no thinking unless it is asked for.
-void ReadEffort(const JsonField& body, const JsonField& effort, ChatRequest& chat) {
+void ReadEffort(const text::JsonField& body, const text::JsonField& effort,
+                text::ChatRequest& chat) {
   if (body["thinking"].present() && !body["thinking"]["type"].present())
     body["thinking"]["type"].Refuse("one of enabled, adaptive, between_tools, disabled");
-  ReadThinking(body, {.effort = effort, .is_on_by_default = false}, chat);
+  text::ReadThinking(body, {.effort = effort, .is_on_by_default = false}, chat);
   if (effort.present() && !chat.thinks()) chat.left_out.push_back(effort.path());
-  if (chat.stated_thinking == StatedThinking::kEffort) return;
-  const size_t budget = ThinksBetweenTools(body) ? 0 : ReadThinkingBudget(body).value_or(SIZE_MAX);
-  if (budget < kLeastMaxBudget) chat.effort = ReasoningEffort::kHigh;
-  if (budget < kLeastHighBudget) chat.effort = ReasoningEffort::kLow;
+  if (chat.stated_thinking == text::StatedThinking::kEffort) return;
+  const size_t budget =
+      ThinksBetweenTools(body) ? 0 : text::ReadThinkingBudget(body).value_or(SIZE_MAX);
+  if (budget < kLeastMaxBudget) chat.effort = text::ReasoningEffort::kHigh;
+  if (budget < kLeastHighBudget) chat.effort = text::ReasoningEffort::kLow;
 }
 
-ResponseFormat ReadOutputFormat(const JsonField& format) {
+text::ResponseFormat ReadOutputFormat(const text::JsonField& format) {
   if (!format.present()) return {};
   if (format["type"].String() != "json_schema") format["type"].Refuse("json_schema");
-  return ReadSchemaFormat(format, format);
+  return text::ReadSchemaFormat(format, format);
 }
 
-ChatRequest ReadPrompt(const JsonField& body) {
+text::ChatRequest ReadPrompt(const text::JsonField& body) {
   RefuseFields(body, {"mcp_servers", "container"},
                "run tools on the client, and declare them in `tools`");
   RefuseFields(body, {"response_format"}, "this API has `output_config.format`");
-  ChatRequest chat;
+  text::ChatRequest chat;
   ToolSet tools(chat);
-  const std::optional<JsonField> later_effort = ReadMessagesHistory(body, tools, chat);
+  const std::optional<text::JsonField> later_effort = ReadMessagesHistory(body, tools, chat);
   chat.tool_choice = ReadAnthropicToolChoice(body["tool_choice"]);
   tools.LimitChoice();
   RequireCallableChoice(body, chat);
@@ -58,49 +60,50 @@ ChatRequest ReadPrompt(const JsonField& body) {
                              body["parallel_tool_calls"].value().text != "false";
   chat.response_format =
       ReadOutputFormat(body["output_config"]["format"].Or(body["output_format"]));
-  ReadContinuation(body, body["messages"].Item(body["messages"].value().items.size() - 1), chat);
-  if (const ChatMessage& last = chat.messages.back();
-      last.role == ChatRole::kAssistant && last.tool_calls.empty()) {
-    ContinueLastMessage(body["messages"], chat);
+  text::ReadContinuation(body, body["messages"].Item(body["messages"].value().items.size() - 1),
+                         chat);
+  if (const text::ChatMessage& last = chat.messages.back();
+      last.role == text::ChatRole::kAssistant && last.tool_calls.empty()) {
+    text::ContinueLastMessage(body["messages"], chat);
   }
   ReadEffort(body, later_effort.value_or(body["output_config"]["effort"]), chat);
-  RefuseUnreadableAttachments(chat);
+  text::RefuseUnreadableAttachments(chat);
   return chat;
 }
 
-bool AnswersResults(const ChatRequest& chat) {
+bool AnswersResults(const text::ChatRequest& chat) {
   for (auto message = chat.messages.rbegin();
-       message != chat.messages.rend() && message->role != ChatRole::kAssistant; ++message) {
-    if (message->role == ChatRole::kTool) return true;
+       message != chat.messages.rend() && message->role != text::ChatRole::kAssistant; ++message) {
+    if (message->role == text::ChatRole::kTool) return true;
   }
   return false;
 }
 
 // Advice on saving context, without which the model only sees more.
-void NoteIgnoredAdvice(const JsonField& body, ChatRequest& chat) {
-  for (const JsonField& edit : body["context_management"]["edits"].Items()) {
-    const JsonField keep = edit["keep"];
-    if ((keep.Is(JsonValue::Type::kObject) ? keep["type"] : keep).value().text != "all")
+void NoteIgnoredAdvice(const text::JsonField& body, text::ChatRequest& chat) {
+  for (const text::JsonField& edit : body["context_management"]["edits"].Items()) {
+    const text::JsonField keep = edit["keep"];
+    if ((keep.Is(text::JsonValue::Type::kObject) ? keep["type"] : keep).value().text != "all")
       chat.left_out.push_back(edit.path());
   }
-  if (const JsonField budget = body["output_config"]["task_budget"]; budget.present())
+  if (const text::JsonField budget = body["output_config"]["task_budget"]; budget.present())
     chat.left_out.push_back(budget.path());
 }
 
 }  // namespace
 
-ApiRequest ParseMessagesRequest(const JsonField& body) {
+ApiRequest ParseMessagesRequest(const text::JsonField& body) {
   RefuseFields(body, {"compaction"}, "ask for a summary in `messages`, and begin again from that");
   constexpr std::string_view kSendAll = "nothing is stored, so send the whole of `messages`";
   RefuseFields(body, {"thread"}, kSendAll);
   RefuseFields(body["resumption"], {"token"}, kSendAll);
   RefuseFields(body, {"stop"}, "this API has `stop_sequences`");
-  ChatRequest chat = ReadPrompt(body);
+  text::ChatRequest chat = ReadPrompt(body);
   // ReadPrompt lets a last message with calls pass, since it can be counted. Here it is refused.
-  if (chat.messages.back().role == ChatRole::kAssistant)
-    ContinueLastMessage(body["messages"], chat);
-  chat.options =
-      ReadRequestOptions(body, {.limit = "max_tokens", .stop = "stop_sequences", .least_limit = 0});
+  if (chat.messages.back().role == text::ChatRole::kAssistant)
+    text::ContinueLastMessage(body["messages"], chat);
+  chat.options = text::ReadRequestOptions(
+      body, {.limit = "max_tokens", .stop = "stop_sequences", .least_limit = 0});
   if (chat.options.answers > 1) body["n"].Refuse("1");
   // Turning thinking off for this turn would change the prompt's start, and lose its saved state.
   if (ThinksBetweenTools(body) && !AnswersResults(chat)) chat.options.thinking_budget = 0;
@@ -112,8 +115,8 @@ ApiRequest ParseMessagesRequest(const JsonField& body) {
   return request;
 }
 
-ApiRequest ParseCountRequest(const JsonField& body) {
+ApiRequest ParseCountRequest(const text::JsonField& body) {
   return MakeApiRequest(body, ReadPrompt(body));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

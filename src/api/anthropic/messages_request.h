@@ -2,10 +2,10 @@
 
 #include "api/api.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
-ApiRequest ParseMessagesRequest(const JsonField& body);
+ApiRequest ParseMessagesRequest(const text::JsonField& body);
 // For count_tokens, which reads only what shapes the prompt.
-ApiRequest ParseCountRequest(const JsonField& body);
+ApiRequest ParseCountRequest(const text::JsonField& body);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -1,24 +1,25 @@
-#include "api/batch_input.h"
+#include "api/batch/batch_input.h"
 
 #include <map>
 
 #include "base/fail.h"
-#include "io/checksum.h"
-#include "text/json_reader.h"
+#include "io/checksum/checksum.h"
+#include "text/json/json_reader.h"
 #include "text/text_file.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 constexpr std::string_view kLineName = "the line";
 
-BatchRequest ReadRequest(const JsonField& line) {
-  if (const JsonField method = line["method"]; method.present() && method.String() != "POST") {
+BatchRequest ReadRequest(const text::JsonField& line) {
+  if (const text::JsonField method = line["method"];
+      method.present() && method.String() != "POST") {
     method.Refuse("POST");
   }
-  const JsonField body = line["body"];
-  if (!body.Is(JsonValue::Type::kObject)) body.Refuse("an object");
-  const JsonField url = line["url"];
+  const text::JsonField body = line["body"];
+  if (!body.Is(text::JsonValue::Type::kObject)) body.Refuse("an object");
+  const text::JsonField url = line["url"];
   const Api* api = body["prompt"].present() ? &kCompletionsApi : &kChatCompletionsApi;
   if (url.present()) api = FindApi(url.String());
   if (api == nullptr)
@@ -26,12 +27,12 @@ BatchRequest ReadRequest(const JsonField& line) {
   return {api, api->parse(body)};
 }
 
-std::string MakeId(std::string_view text) { return fmt::format("{:016x}", Checksum(text)); }
+std::string MakeId(std::string_view text) { return fmt::format("{:016x}", io::Checksum(text)); }
 
 void Examine(BatchLine& line, std::map<std::string, size_t>& lines_by_custom_id) {
-  line.text = DecodeText(line.text, kLineName);
-  const JsonValue root = ParseJson(line.text, kLineName);
-  const JsonField fields(root);
+  line.text = text::DecodeText(line.text, kLineName);
+  const text::JsonValue root = text::ParseJson(line.text, kLineName);
+  const text::JsonField fields(root);
   const std::string custom_id = fields["custom_id"].String();
   line.custom_id = custom_id;
   const auto [first, is_new] = lines_by_custom_id.try_emplace(custom_id, line.number);
@@ -40,7 +41,7 @@ void Examine(BatchLine& line, std::map<std::string, size_t>& lines_by_custom_id)
          first->second);
   }
   line.answers = ReadRequest(fields).request.chat.options.answers;
-  line.id = MakeId(SortedJson(root));
+  line.id = MakeId(text::SortedJson(root));
 }
 
 }  // namespace
@@ -49,7 +50,7 @@ std::vector<BatchLine> ReadBatchInput(const std::filesystem::path& path) {
   std::vector<BatchLine> lines;
   std::map<std::string, size_t> lines_by_custom_id;
   size_t number = 0;
-  for (std::string& text : ReadUncheckedLines(path)) {
+  for (std::string& text : text::ReadUncheckedLines(path)) {
     ++number;
     if (text.find_first_not_of(" \t\r") == std::string::npos) continue;
     BatchLine& line = lines.emplace_back(BatchLine{number, std::move(text)});
@@ -64,8 +65,8 @@ std::vector<BatchLine> ReadBatchInput(const std::filesystem::path& path) {
 }
 
 BatchRequest ParseBatchLine(const BatchLine& line) {
-  const JsonValue root = ParseJson(line.text, kLineName);
-  return ReadRequest(JsonField(root));
+  const text::JsonValue root = text::ParseJson(line.text, kLineName);
+  return ReadRequest(text::JsonField(root));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

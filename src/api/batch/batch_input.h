@@ -8,7 +8,7 @@
 #include "api/api.h"
 #include "base/error.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // A line of an OpenAI batch file. It is kept as text, which is far smaller than its request.
 struct BatchLine {
@@ -31,4 +31,4 @@ std::vector<BatchLine> ReadBatchInput(const std::filesystem::path& path);
 // Of a line without an error.
 BatchRequest ParseBatchLine(const BatchLine& line);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

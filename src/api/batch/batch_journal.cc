@@ -1,4 +1,4 @@
-#include "api/batch_journal.h"
+#include "api/batch/batch_journal.h"
 
 #include <fmt/ranges.h>
 
@@ -6,10 +6,10 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "io/checksum.h"
-#include "io/private_files.h"
+#include "io/checksum/checksum.h"
+#include "io/files/private_files.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 namespace fs = std::filesystem;
@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kMagic = "deltafin-batch ";
 
 std::string FirstLine(uint64_t signature, std::string_view rest) {
-  return fmt::format("{}1 {:016x} {:016x}\n", kMagic, signature, Checksum(rest));
+  return fmt::format("{}1 {:016x} {:016x}\n", kMagic, signature, io::Checksum(rest));
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ BatchJournal BatchJournal::Load(const fs::path& path, uint64_t signature) {
     Fail(ErrorKind::kIo, "cannot keep the batch's progress in {}: {}; name another --output",
          path.string(), error.message());
   }
-  const std::string text = ReadWholeFile(path, SIZE_MAX);
+  const std::string text = io::ReadWholeFile(path, SIZE_MAX);
   if (!text.starts_with(kMagic)) {
     Fail(ErrorKind::kInvalidInput,
          "{} exists, and the batch needs that name; move it, or name another --output",
@@ -66,8 +66,8 @@ void BatchJournal::Save(const fs::path& path) const {
   if (std::error_code ignored; rest.empty()) {
     fs::remove(path, ignored);
   } else {
-    ReplaceUsersFile(path, FirstLine(signature, rest) + rest);
+    io::ReplaceUsersFile(path, FirstLine(signature, rest) + rest);
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -8,7 +8,7 @@
 
 #include "base/token.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // The replies that a batch has begun, which can be hours of work. Fed back as a prompt, they go on
 // as if nothing had happened.
@@ -29,4 +29,4 @@ struct BatchJournal {
   void Save(const std::filesystem::path& path) const;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -1,15 +1,15 @@
-#include "api/batch_output.h"
+#include "api/batch/batch_output.h"
 
 #include <map>
 
 #include "base/fail.h"
-#include "io/private_files.h"
-#include "text/json_field.h"
-#include "text/json_reader.h"
+#include "io/files/private_files.h"
+#include "text/json/json_field.h"
+#include "text/json/json_reader.h"
 #include "text/text_file.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 namespace fs = std::filesystem;
@@ -27,7 +27,7 @@ bool IsStream(const fs::path& path) {
 }
 
 bool IsCutShort(std::string_view line) {
-  return (line.starts_with(kLineStart) || kLineStart.starts_with(line)) && !IsValidJson(line);
+  return (line.starts_with(kLineStart) || kLineStart.starts_with(line)) && !text::IsValidJson(line);
 }
 
 std::string_view CodeOf(const Error& error) {
@@ -46,15 +46,15 @@ BatchOutput::BatchOutput(fs::path path, std::span<const BatchLine> lines) : path
   std::error_code ignored;
   is_new_ = !fs::exists(path_, ignored);
   Open();
-  const std::string old = ReadWholeFile(path_, SIZE_MAX);
+  const std::string old = io::ReadWholeFile(path_, SIZE_MAX);
   if (const std::string kept = KeepResults(old, lines); kept != old) {
-    ReplaceUsersFile(path_, kept);
+    io::ReplaceUsersFile(path_, kept);
     Open();
   }
 }
 
 void BatchOutput::Open() {
-  if (file_.emplace(File::OpenToUpdate(path_)).TryToLock()) return;
+  if (file_.emplace(io::File::OpenToUpdate(path_)).TryToLock()) return;
   Fail(ErrorKind::kIo, "another batch is writing {}; let it finish, or name another --output",
        path_.string());
 }
@@ -75,8 +75,8 @@ std::string BatchOutput::KeepResults(std::string_view old, std::span<const Batch
 
     std::string id, custom_id;
     try {
-      const JsonValue root = ParseJson(DecodeText(raw, "it"), "it");
-      const JsonField result(root);
+      const text::JsonValue root = text::ParseJson(text::DecodeText(raw, "it"), "it");
+      const text::JsonField result(root);
       id = result["id"].String();
       if (!id.starts_with(kIdPrefix)) result["id"].Refuse("a batch request's");
       if (result["error"].present() && result["error"]["line"].present()) continue;
@@ -92,7 +92,7 @@ std::string BatchOutput::KeepResults(std::string_view old, std::span<const Batch
       Fail(ErrorKind::kInvalidInput,
            "line {} of {} answers another request with the `custom_id` {}; remove that line, or "
            "name another --output",
-           number, path_.string(), QuoteJson(custom_id));
+           number, path_.string(), text::QuoteJson(custom_id));
     }
     answered_.insert(id);
     kept.append(raw) += '\n';
@@ -102,30 +102,31 @@ std::string BatchOutput::KeepResults(std::string_view old, std::span<const Batch
 
 void BatchOutput::WriteResult(const BatchLine& line, std::string_view body,
                               const ApiRequest& request) {
-  JsonValue headers = JsonObject();
-  for (const auto& [name, value] : request.headers) headers.Set(name, JsonString(value));
+  text::JsonValue headers = text::JsonObject();
+  for (const auto& [name, value] : request.headers) headers.Set(name, text::JsonString(value));
   Write(
       line,
       fmt::format(
           R"({{"status_code": 200, "request_id": "req_{}", {}"body": {}}})", line.id,
-          headers.keys.empty() ? "" : fmt::format(R"("headers": {}, )", SpacedJson(headers)), body),
+          headers.keys.empty() ? "" : fmt::format(R"("headers": {}, )", text::SpacedJson(headers)),
+          body),
       "null");
   if (file_) file_->Sync();
 }
 
 void BatchOutput::WriteError(const BatchLine& line, const Error& error) {
-  Utf8Stream valid;
+  text::Utf8Stream valid;
   std::string message = valid.Push(error.what());
   message += valid.Finish();
   Write(line, "null",
         fmt::format(R"({{"code": "{}", "message": {}, "line": {}}})", CodeOf(error),
-                    QuoteJson(message), line.number));
+                    text::QuoteJson(message), line.number));
 }
 
 void BatchOutput::Write(const BatchLine& line, std::string_view response, std::string_view error) {
-  const std::string text =
-      fmt::format(R"({}{}", "custom_id": {}, "response": {}, "error": {}}}{})", kLineStart, line.id,
-                  line.custom_id ? QuoteJson(*line.custom_id) : "null", response, error, '\n');
+  const std::string text = fmt::format(
+      R"({}{}", "custom_id": {}, "response": {}, "error": {}}}{})", kLineStart, line.id,
+      line.custom_id ? text::QuoteJson(*line.custom_id) : "null", response, error, '\n');
   if (file_) file_->Write(file_->Size(), std::as_bytes(std::span(text)));
   if (pipe_) {
     pipe_->Write(text);
@@ -133,4 +134,4 @@ void BatchOutput::Write(const BatchLine& line, std::string_view response, std::s
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -6,11 +6,11 @@
 #include <span>
 #include <string>
 
-#include "api/batch_input.h"
-#include "io/file.h"
-#include "io/output_file.h"
+#include "api/batch/batch_input.h"
+#include "io/files/file.h"
+#include "io/files/output_file.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 // The results of a batch, a line at a time. A file that exists is continued: its results stay, and
 // its error lines go, since those lines are tried again. A pipe is only written to.
@@ -34,9 +34,9 @@ class BatchOutput {
 
   std::filesystem::path path_;
   bool is_new_ = true;
-  std::optional<File> file_;
-  std::optional<OutputFile> pipe_;
+  std::optional<io::File> file_;
+  std::optional<io::OutputFile> pipe_;
   std::set<std::string> answered_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::api

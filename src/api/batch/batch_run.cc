@@ -1,4 +1,4 @@
-#include "api/batch_run.h"
+#include "api/batch/batch_run.h"
 
 #include <fmt/format.h>
 
@@ -8,9 +8,9 @@
 #include "api/preparation.h"
 #include "api/reply_text.h"
 #include "base/console.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 constexpr double kJournalIntervalS = 5;
@@ -18,19 +18,20 @@ constexpr double kJournalIntervalS = 5;
 constexpr size_t kQueuedLines = 64;
 
 uint64_t SignatureOf(const Engine& engine, const RequestDefaults& defaults) {
-  const RequestOptions& options = defaults.options;
+  const text::RequestOptions& options = defaults.options;
   std::string text =
       fmt::format("{} {} {} {} {} {}", engine.Signature(), options.temperature.value_or(0),
                   options.top_p.value_or(1), options.top_k.value_or(0), options.min_p.value_or(0),
                   options.seed ? std::to_string(*options.seed) : "");
-  if (defaults.effort) text += fmt::format(" effort {}", ReasoningEffortName(*defaults.effort));
+  if (defaults.effort)
+    text += fmt::format(" effort {}", text::ReasoningEffortName(*defaults.effort));
   if (options.thinking_budget) text += fmt::format(" budget {}", *options.thinking_budget);
-  return Checksum(text);
+  return io::Checksum(text);
 }
 
 }  // namespace
 
-BatchRun::BatchRun(Engine& engine, const Tokenizer& tokenizer, BatchOutput& output,
+BatchRun::BatchRun(Engine& engine, const text::Tokenizer& tokenizer, BatchOutput& output,
                    const RequestDefaults& defaults,
                    std::optional<std::filesystem::path> journal_path)
     : engine_(engine),
@@ -86,7 +87,7 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
     }
     return std::shared_ptr<void>(&engine_, [](Engine* engine) { engine->SetAside(0, ""); });
   };
-  Generation generation =
+  GenerateRequest generation =
       Prepare({tokenizer_, engine_.images(), defaults_, "", {}, make_room}, request);
   try {
     engine_.Check(generation);
@@ -111,7 +112,7 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
 
 void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
                             const std::shared_ptr<Answer>& answer, size_t choice,
-                            Generation generation) {
+                            GenerateRequest generation) {
   BatchJournal::Entry& begun = journal_.entries[{line.id, choice}];
   // Their scores are not kept. And the last token is drawn again, since it may end the reply.
   const size_t most =
@@ -120,7 +121,8 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
           : std::min(generation.max_new, engine_.longest_context() - generation.prompt.size());
   begun.tokens.resize(std::max<size_t>(std::min(begun.tokens.size(), most), 1) - 1);
   // An earlier version may have held the reply to less of its request.
-  begun.tokens.resize(generation.steering.CountAllowed(begun.tokens, engine_.vocabulary_size()));
+  begun.tokens.resize(
+      generation.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
   if (begun.tokens.empty()) begun.seed = generation.sampling.seed;
   generation.sampling.seed = begun.seed;
   ResumeFrom(begun.tokens, generation);
@@ -132,7 +134,7 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
     begun.tokens.push_back(token);
     return answer->Push(choice, DrawnToken::From(token, logits, answer->request().logprobs));
   };
-  generation.on_end = [this, answer, choice, &line, &api](const Outcome& outcome) {
+  generation.on_end = [this, answer, choice, &line, &api](const GenerateResult& outcome) {
     if (outcome.error) return FailLine(line, outcome.error);
     if (outcome.ending == Ending::kCancelled) return;
     if (choice == 0) answer->set_cached_tokens(outcome.cached_tokens);
@@ -166,4 +168,4 @@ void BatchRun::SaveJournal() const {
   if (journal_path_) journal_.Save(*journal_path_);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -5,12 +5,12 @@
 #include <span>
 
 #include "api/answer.h"
-#include "api/batch_journal.h"
-#include "api/batch_output.h"
+#include "api/batch/batch_journal.h"
+#include "api/batch/batch_output.h"
 #include "engine/engine.h"
 #include "engine/requests.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
 struct BatchCounts {
   size_t answered = 0;
@@ -22,7 +22,7 @@ struct BatchCounts {
 class BatchRun {
  public:
   // `defaults` are for what a request leaves out. Without a journal's path nothing is resumed.
-  BatchRun(Engine& engine, const Tokenizer& tokenizer, BatchOutput& output,
+  BatchRun(Engine& engine, const text::Tokenizer& tokenizer, BatchOutput& output,
            const RequestDefaults& defaults, std::optional<std::filesystem::path> journal_path);
 
   // A line that cannot be run gets an error line. If the machine is at fault, that throws once the
@@ -32,12 +32,12 @@ class BatchRun {
  private:
   void Submit(const BatchLine& line, const Cancellation& cancellation);
   void SubmitChoice(const BatchLine& line, const Api& api, const std::shared_ptr<Answer>& answer,
-                    size_t choice, Generation generation);
+                    size_t choice, GenerateRequest generation);
   void FailLine(const BatchLine& line, const std::exception_ptr& failure);
   void SaveJournal() const;
 
   Engine& engine_;
-  const Tokenizer& tokenizer_;
+  const text::Tokenizer& tokenizer_;
   BatchOutput& output_;
   const RequestDefaults& defaults_;
   std::optional<std::filesystem::path> journal_path_;
@@ -47,4 +47,4 @@ class BatchRun {
   std::set<size_t> failed_lines_;       // So that one with several choices fails once.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::api

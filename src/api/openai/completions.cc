@@ -5,22 +5,22 @@
 #include "api/json.h"
 #include "api/request_fields.h"
 #include "base/fail.h"
-#include "text/tool_declarations.h"
+#include "text/chat/tool_declarations.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
-ApiRequest ReadBody(const JsonField& body, const char* key) {
+ApiRequest ReadBody(const text::JsonField& body, const char* key) {
   if (!body[key].present()) body[key].Refuse("given");
   RefuseFields(body, {"audio", "web_search_options"}, "remove it");
-  RequireSoundDeclarations(body);
-  for (const JsonField& modality : body["modalities"].Items()) {
+  text::RequireSoundDeclarations(body);
+  for (const text::JsonField& modality : body["modalities"].Items()) {
     if (modality.String() != "text") modality.Refuse("text");
   }
   ApiRequest request = MakeApiRequest(
-      body, ParseChatRequest(body),
+      body, text::ParseChatRequest(body),
       {"system", "instructions", "input", "text", "stop_sequences", "output_config"});
-  for (const JsonField& message : body["messages"].Items()) {
+  for (const text::JsonField& message : body["messages"].Items()) {
     if (message["role"].String() == "user" && !message["content"].present())
       message["content"].Refuse("a string or an array of parts");
   }
@@ -28,9 +28,9 @@ ApiRequest ReadBody(const JsonField& body, const char* key) {
   return request;
 }
 
-ApiRequest ParseChat(const JsonField& body) {
+ApiRequest ParseChat(const text::JsonField& body) {
   ApiRequest request = ReadBody(body, "messages");
-  const JsonField likeliest = body["top_logprobs"];
+  const text::JsonField likeliest = body["top_logprobs"];
   const bool is_implied =
       !body["logprobs"].present() && likeliest.present() && likeliest.Number() > 0;
   if (body["logprobs"].IsTrue() || is_implied)
@@ -38,9 +38,9 @@ ApiRequest ParseChat(const JsonField& body) {
   return request;
 }
 
-ApiRequest ParsePlain(const JsonField& body) {
+ApiRequest ParsePlain(const text::JsonField& body) {
   ApiRequest request = ReadBody(body, "prompt");
-  const JsonField logprobs = body["logprobs"];
+  const text::JsonField logprobs = body["logprobs"];
   if (logprobs.present() && logprobs.value().text != "false")
     request.logprobs = logprobs.Integer(0, kMostLogprobs);
   return request;
@@ -88,7 +88,7 @@ Json CallOf(const Choice& choice, const ReplyPart& part, std::string_view text, 
   const char* type = part.is_custom_call() ? "custom" : "function";
   Json call;
   if (is_first) {
-    const ToolCall& made = choice.reply().tool_calls[part.call];
+    const text::ToolCall& made = choice.reply().tool_calls[part.call];
     call = {{"id", made.id}, {"type", type}, {type, {{"name", made.name}}}};
   }
   call[type][part.is_custom_call() ? "input" : "arguments"] = text;
@@ -96,7 +96,7 @@ Json CallOf(const Choice& choice, const ReplyPart& part, std::string_view text, 
 }
 
 Json MessageOf(const Choice& choice) {
-  const Reply& reply = choice.reply();
+  const text::Reply& reply = choice.reply();
   Json message = {{"role", "assistant"}, {"content", reply.content}};
   if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
   for (const ReplyPart& part : choice.parts) {
@@ -107,11 +107,11 @@ Json MessageOf(const Choice& choice) {
 }
 
 Json ChoiceOf(size_t index, const char* key, Json value, Json logprobs = {},
-              std::optional<FinishReason> reason = {}) {
+              std::optional<text::FinishReason> reason = {}) {
   return {{"index", index},
           {key, std::move(value)},
           {"logprobs", std::move(logprobs)},
-          {"finish_reason", reason ? Json(FinishReasonName(*reason)) : Json()}};
+          {"finish_reason", reason ? Json(text::FinishReasonName(*reason)) : Json()}};
 }
 
 std::string FormatCompletion(const Answer& answer) {
@@ -168,7 +168,7 @@ class ChunkStream final : public EventStream {
   Json Nothing() const { return IsChat(answer_) ? Json::object() : Json(""); }
 
   Json Chunk(size_t index, Json delta, Json logprobs = {},
-             std::optional<FinishReason> reason = {}) const {
+             std::optional<text::FinishReason> reason = {}) const {
     return Envelope(answer_, true,
                     Json::array({ChoiceOf(index, IsChat(answer_) ? "delta" : "text",
                                           std::move(delta), std::move(logprobs), reason)}));
@@ -245,4 +245,4 @@ const Api kChatCompletionsApi = {"/v1/chat/completions", ParseChat, FormatComple
 const Api kCompletionsApi = {"/v1/completions", ParsePlain, FormatCompletion, StreamCompletion,
                              FormatOpenAiError};
 
-}  // namespace deltafin
+}  // namespace deltafin::api

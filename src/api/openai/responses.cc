@@ -6,16 +6,16 @@
 
 #include "api/built_in_tools.h"
 #include "api/json.h"
-#include "api/openai_responses_request.h"
+#include "api/openai/responses_request.h"
 #include "api/part_stream.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 using Kind = ReplyPart::Kind;
 
 bool IsCutOff(const Answer& answer) {
-  return ChoiceOf(answer).finish_reason == FinishReason::kLength;
+  return ChoiceOf(answer).finish_reason == text::FinishReason::kLength;
 }
 
 const BuiltInItems* BuiltInOf(const ReplyPart& part) {
@@ -31,7 +31,7 @@ std::string ItemId(const Answer& answer, size_t index) {
 }
 
 Json CallItemOf(const Answer& answer, const ReplyPart& part, bool is_done) {
-  const ToolCall& call = ChoiceOf(answer).reply().tool_calls[part.call];
+  const text::ToolCall& call = ChoiceOf(answer).reply().tool_calls[part.call];
   if (const BuiltInItems* built_in = BuiltInOf(part)) {
     Json arguments = Json::parse(built_in->defaults);
     const Json given = Json::parse(part.text, nullptr, /*allow_exceptions=*/false);
@@ -226,4 +226,4 @@ std::unique_ptr<EventStream> StreamResponse(const Answer& answer) {
 const Api kResponsesApi = {"/v1/responses", ParseResponsesRequest, FormatResponse, StreamResponse,
                            FormatOpenAiError};
 
-}  // namespace deltafin
+}  // namespace deltafin::api

@@ -1,52 +1,53 @@
-#include "api/openai_responses_input.h"
+#include "api/openai/responses_input.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "api/built_in_tools.h"
-#include "api/openai_responses_tools.h"
+#include "api/openai/responses_tools.h"
 #include "api/request_fields.h"
 #include "base/fail.h"
-#include "text/history.h"
+#include "text/chat/history.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
-using Type = JsonValue::Type;
+using Type = text::JsonValue::Type;
 
-ContentPart ReadInputPart(const JsonField& part) {
+text::ContentPart ReadInputPart(const text::JsonField& part) {
   const std::string& type = part["type"].String();
   if (type == "input_image") {
     if (part["file_id"].present() && !part["image_url"].present())
-      return UnreadablePart(part, Unreadable::kLinkedImage, "input_text");
-    return ImagePart(part, part["image_url"].String());
+      return text::UnreadablePart(part, text::Unreadable::kLinkedImage, "input_text");
+    return text::ImagePart(part, part["image_url"].String());
   }
-  if (type == "input_file") return UnreadablePart(part, Unreadable::kFile, "input_text");
+  if (type == "input_file")
+    return text::UnreadablePart(part, text::Unreadable::kFile, "input_text");
   if (type.starts_with("input_audio") || type.starts_with("input_video"))
-    return UnreadablePart(part, Unreadable::kRecording, "input_text");
-  const JsonField text = part["text"].Or(part["refusal"]);
+    return text::UnreadablePart(part, text::Unreadable::kRecording, "input_text");
+  const text::JsonField text = part["text"].Or(part["refusal"]);
   if (!text.present() && type.ends_with("_text")) part["text"].Refuse("a string");
-  if (!text.present()) return UnreadablePart(part, Unreadable::kUnknown, "input_text");
+  if (!text.present()) return text::UnreadablePart(part, text::Unreadable::kUnknown, "input_text");
   return {text.String()};
 }
 
-std::vector<ContentPart> ReadContent(const JsonField& content) {
+std::vector<text::ContentPart> ReadContent(const text::JsonField& content) {
   if (content.Is(Type::kString)) return {{content.String()}};
-  std::vector<ContentPart> parts;
-  for (const JsonField& part : content.Items()) parts.push_back(ReadInputPart(part));
+  std::vector<text::ContentPart> parts;
+  for (const text::JsonField& part : content.Items()) parts.push_back(ReadInputPart(part));
   return parts;
 }
 
 // A summary is not what the model thought, and it would imitate one.
-std::string ReadReasoning(const JsonField& item) {
+std::string ReadReasoning(const text::JsonField& item) {
   std::string text;
-  for (const JsonField& part : item["content"].Items()) text += part["text"].String();
+  for (const text::JsonField& part : item["content"].Items()) text += part["text"].String();
   return text.empty() ? ReadOpaqueReasoning(item["encrypted_content"]) : text;
 }
 
 // An item is the client's unless it names the server or a container, or has no id to answer.
-bool RanOnClient(const JsonField& item) {
+bool RanOnClient(const text::JsonField& item) {
   return item["execution"].StringOrEmpty() != "server" &&
          !item["environment"]["type"].StringOrEmpty().starts_with("container") &&
          item["call_id"].Or(item["id"]).present();
@@ -54,11 +55,11 @@ bool RanOnClient(const JsonField& item) {
 
 class InputReader {
  public:
-  InputReader(ToolSet& tools, ChatRequest& request)
+  InputReader(ToolSet& tools, text::ChatRequest& request)
       : tools_(tools), request_(request), messages_(request.messages) {}
 
-  UpdatedSettings Read(const JsonField& input) && {
-    for (const JsonField& item : input.Items()) {
+  UpdatedSettings Read(const text::JsonField& input) && {
+    for (const text::JsonField& item : input.Items()) {
       const std::string type = TypeOf(item);
       // Not between results, which the model expects side by side.
       if (!type.ends_with("_output")) tools_.ShowHere();
@@ -70,18 +71,18 @@ class InputReader {
   }
 
  private:
-  static std::string TypeOf(const JsonField& item) {
+  static std::string TypeOf(const text::JsonField& item) {
     if (item["type"].present()) return item["type"].String();
     return item["id"].present() && !item["role"].present() ? "item_reference" : "message";
   }
 
-  void ReadItem(const std::string& type, const JsonField& item) {
+  void ReadItem(const std::string& type, const text::JsonField& item) {
     if (type == "message") return ReadMessage(item);
     if (type == "reasoning") {
-      AppendPiece({.reasoning = ReadReasoning(item)}, TurnFor(type));
+      text::AppendPiece({.reasoning = ReadReasoning(item)}, TurnFor(type));
     } else if (type == "agent_message") {  // Codex's, between its agents.
-      messages_.push_back({ChatRole::kUser, ReadContent(item["content"])});
-      for (ContentPart& part : messages_.back().content) part.refusal.clear();
+      messages_.push_back({text::ChatRole::kUser, ReadContent(item["content"])});
+      for (text::ContentPart& part : messages_.back().content) part.refusal.clear();
     } else if (type == "additional_tools") {
       ReadAdditionalTools(item);
     } else if (type == "configuration_update") {
@@ -90,7 +91,7 @@ class InputReader {
       AddNote(fmt::format("[The time is {}.]", item["current_time"].String()));
     } else if (type == "compaction" || type == "compaction_summary" ||
                type == "context_compaction") {
-      AddNote(NoteOnUnreadable("A summary of the earlier conversation"));
+      AddNote(text::NoteOnUnreadable("A summary of the earlier conversation"));
       request_.left_out.push_back(item.path());
     } else if (type == "reasoning_deadline") {
       request_.left_out.push_back(item.path());
@@ -106,53 +107,58 @@ class InputReader {
   }
 
   // Once a conversation is under way, even an item of an unknown type must not end it.
-  void ReadOtherItem(const std::string& type, const JsonField& item) {
+  void ReadOtherItem(const std::string& type, const text::JsonField& item) {
     if (!IsHostedItem(type)) {
-      if (std::ranges::find(messages_, ChatRole::kAssistant, &ChatMessage::role) == messages_.end())
+      if (std::ranges::find(messages_, text::ChatRole::kAssistant, &text::ChatMessage::role) ==
+          messages_.end())
         item["type"].Refuse("one of the API's, such as message, reasoning or function_call");
       request_.left_out.push_back(item.path());
     }
     AddNoteOnHostedItem(item, messages_);
   }
 
-  void AddNote(std::string text) { messages_.push_back({ChatRole::kSystem, {{std::move(text)}}}); }
-
-  // One of the assistant's turns comes as several items: its reasoning, its text, and its calls.
-  ChatMessage& TurnFor(std::string_view type) {
-    bool goes_on = !messages_.empty() && messages_.back().role == ChatRole::kAssistant;
-    if (goes_on && type != "call" && !follows_piece_)
-      goes_on = type == "message" && messages_.back().content.empty();
-    return goes_on ? messages_.back() : messages_.emplace_back(ChatMessage{ChatRole::kAssistant});
+  void AddNote(std::string text) {
+    messages_.push_back({text::ChatRole::kSystem, {{std::move(text)}}});
   }
 
-  void ReadMessage(const JsonField& item) {
+  // One of the assistant's turns comes as several items: its reasoning, its text, and its calls.
+  text::ChatMessage& TurnFor(std::string_view type) {
+    bool goes_on = !messages_.empty() && messages_.back().role == text::ChatRole::kAssistant;
+    if (goes_on && type != "call" && !follows_piece_)
+      goes_on = type == "message" && messages_.back().content.empty();
+    return goes_on ? messages_.back()
+                   : messages_.emplace_back(text::ChatMessage{text::ChatRole::kAssistant});
+  }
+
+  void ReadMessage(const text::JsonField& item) {
     const std::string& role = item["role"].String();
-    std::vector<ContentPart> content = ReadContent(item["content"]);
+    std::vector<text::ContentPart> content = ReadContent(item["content"]);
     if (role == "assistant") {
-      AppendPiece({.content = std::move(content)}, TurnFor("message"));
+      text::AppendPiece({.content = std::move(content)}, TurnFor("message"));
     } else if (role == "user" || role == "system" || role == "developer") {
       messages_.push_back(
-          {role == "user" ? ChatRole::kUser : ChatRole::kSystem, std::move(content)});
+          {role == "user" ? text::ChatRole::kUser : text::ChatRole::kSystem, std::move(content)});
     } else {
       item["role"].Refuse("one of user, assistant, system, developer");
     }
   }
 
-  std::string ToolOf(const JsonField& item) const {
+  std::string ToolOf(const text::JsonField& item) const {
     return tools_.NameOf(item["namespace"].StringOrEmpty(), item["name"].String());
   }
 
-  bool ReadCall(const std::string& type, const JsonField& item) {
-    ToolCall call;
+  bool ReadCall(const std::string& type, const text::JsonField& item) {
+    text::ToolCall call;
     if (type == "function_call") {
       call = {item["call_id"].String(), ToolOf(item), item["arguments"].StringOrEmpty()};
     } else if (type == "custom_tool_call") {
-      call = {item["call_id"].String(), ToolOf(item), CustomArguments(item["input"].String())};
+      call = {item["call_id"].String(), ToolOf(item),
+              text::CustomArguments(item["input"].String())};
     } else if (const BuiltInItems* built_in = FindBuiltInCall(type);
                built_in && RanOnClient(item)) {
       call = {item["call_id"].Or(item["id"]).String(),
               tools_.NameOf("", std::string(built_in->type)),
-              SpacedJson(item[built_in->key].value())};
+              text::SpacedJson(item[built_in->key].value())};
       built_in_calls_.insert(call.id);
     } else {
       return false;
@@ -161,10 +167,10 @@ class InputReader {
     return true;
   }
 
-  bool ReadResult(const std::string& type, const JsonField& item) {
+  bool ReadResult(const std::string& type, const text::JsonField& item) {
     if (!type.ends_with("_output")) return false;
-    ChatMessage result = {.role = ChatRole::kTool,
-                          .tool_call_id = item["call_id"].Or(item["id"]).StringOrEmpty()};
+    text::ChatMessage result = {.role = text::ChatRole::kTool,
+                                .tool_call_id = item["call_id"].Or(item["id"]).StringOrEmpty()};
     const bool answers_built_in = built_in_calls_.contains(result.tool_call_id);
     if (type == "function_call_output" || type == "custom_tool_call_output") {
       result.tool_call_id = item["call_id"].StringOrEmpty();
@@ -177,11 +183,11 @@ class InputReader {
       result.content = {{found.empty() ? "No tool was found."
                                        : fmt::format("Now available: {}", fmt::join(found, ", "))}};
     } else if (answers_built_in) {
-      const JsonField output = item["output"].Or(item["status"]);
+      const text::JsonField output = item["output"].Or(item["status"]);
       const bool has_failed = item["status"].StringOrEmpty() == "failed";
       result.content = {
           {(has_failed ? "Error: " : "") +
-           (output.Is(Type::kString) ? output.String() : SpacedJson(output.value()))}};
+           (output.Is(Type::kString) ? output.String() : text::SpacedJson(output.value()))}};
     } else {
       return false;
     }
@@ -190,15 +196,15 @@ class InputReader {
   }
 
   // Some clients declare all their tools in this way, ahead of the conversation.
-  void ReadAdditionalTools(const JsonField& item) {
+  void ReadAdditionalTools(const text::JsonField& item) {
     AddResponsesTools(item["tools"], ToolSource::kDeclaration, tools_, request_);
     if (request_.tools.items.empty() && messages_.size() <= 1 &&
-        std::ranges::count(messages_, ChatRole::kSystem, &ChatMessage::role) ==
+        std::ranges::count(messages_, text::ChatRole::kSystem, &text::ChatMessage::role) ==
             std::ssize(messages_))
       tools_.ShowAtHead();
   }
 
-  void ReadUpdate(const JsonField& item) {
+  void ReadUpdate(const text::JsonField& item) {
     RefuseFields(item["reasoning"]["experimental"], {"persistent"}, "set `reasoning.effort`");
     if (item["reasoning"]["effort"].present()) settings_.effort = item["reasoning"]["effort"];
     if (item["text"]["format"].present()) settings_.format = item["text"]["format"];
@@ -206,8 +212,8 @@ class InputReader {
   }
 
   ToolSet& tools_;
-  ChatRequest& request_;
-  std::vector<ChatMessage>& messages_;
+  text::ChatRequest& request_;
+  std::vector<text::ChatMessage>& messages_;
   std::set<std::string> built_in_calls_;  // Their ids.
   UpdatedSettings settings_;
   bool follows_piece_ = false;
@@ -215,17 +221,18 @@ class InputReader {
 
 }  // namespace
 
-bool IsCutOffPiece(const JsonField& item) {
+bool IsCutOffPiece(const text::JsonField& item) {
   const std::string& status = item["status"].value().text;
   const bool is_text =
       item["role"].value().text == "assistant" || item["type"].value().text == "reasoning";
   return is_text && (status == "incomplete" || status == "in_progress" || item["partial"].IsTrue());
 }
 
-UpdatedSettings ReadResponsesInput(const JsonField& input, ToolSet& tools, ChatRequest& request) {
+UpdatedSettings ReadResponsesInput(const text::JsonField& input, ToolSet& tools,
+                                   text::ChatRequest& request) {
   if (!input.Is(Type::kString)) return InputReader(tools, request).Read(input);
-  request.messages.push_back({ChatRole::kUser, {{input.String()}}});
+  request.messages.push_back({text::ChatRole::kUser, {{input.String()}}});
   return {};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

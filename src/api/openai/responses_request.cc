@@ -1,62 +1,63 @@
-#include "api/openai_responses_request.h"
+#include "api/openai/responses_request.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "api/openai_responses_input.h"
-#include "api/openai_responses_tools.h"
+#include "api/openai/responses_input.h"
+#include "api/openai/responses_tools.h"
 #include "api/request_fields.h"
-#include "text/history.h"
-#include "text/request_options.h"
-#include "text/thinking_fields.h"
+#include "text/chat/history.h"
+#include "text/chat/request_options.h"
+#include "text/chat/thinking_fields.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
-ResponseFormat ReadFormat(const JsonField& format) {
+text::ResponseFormat ReadFormat(const text::JsonField& format) {
   if (!format.present() || format["type"].String() == "text") return {};
   if (format["type"].String() == "json_object")
-    return {.kind = ResponseFormat::Kind::kJsonObject, .path = format.path()};
+    return {.kind = text::ResponseFormat::Kind::kJsonObject, .path = format.path()};
   if (format["type"].String() != "json_schema")
     format["type"].Refuse("one of text, json_object, json_schema");
-  return ReadSchemaFormat(format, format);
+  return text::ReadSchemaFormat(format, format);
 }
 
 // A last item of the assistant's that a limit cut off is there to be finished.
-void ReadLastItem(const JsonField& body, ChatRequest& chat) {
-  const JsonField input = body["input"];
+void ReadLastItem(const text::JsonField& body, text::ChatRequest& chat) {
+  const text::JsonField input = body["input"];
   const size_t count = input.value().items.size();
-  const JsonField last = count > 0 ? input.Item(count - 1) : body;
-  ReadContinuation(body, last, chat);
+  const text::JsonField last = count > 0 ? input.Item(count - 1) : body;
+  text::ReadContinuation(body, last, chat);
   const bool is_cut_off_call =
       !chat.messages.back().tool_calls.empty() && last["status"].value().text == "incomplete";
-  if (IsCutOffPiece(last) || is_cut_off_call) ContinueLastMessage(last, chat);
+  if (IsCutOffPiece(last) || is_cut_off_call) text::ContinueLastMessage(last, chat);
 }
 
-void ReadReasoningFields(const JsonField& body, const UpdatedSettings& updated, ChatRequest& chat) {
-  const JsonField reasoning = body["reasoning"];
+void ReadReasoningFields(const text::JsonField& body, const UpdatedSettings& updated,
+                         text::ChatRequest& chat) {
+  const text::JsonField reasoning = body["reasoning"];
   RefuseFields(reasoning["experimental"], {"persistent"}, "set `reasoning.effort`");
   if (reasoning["mode"].present() && reasoning["mode"].String() != "standard")
     reasoning["mode"].Lack("set `reasoning.effort`");
-  ReadThinking(body, {.effort = updated.effort.value_or(reasoning["effort"])}, chat);
+  text::ReadThinking(body, {.effort = updated.effort.value_or(reasoning["effort"])}, chat);
   if (reasoning["context"].StringOrEmpty() != "current_turn") return;
   bool is_past = false;
-  for (ChatMessage& message : std::views::reverse(chat.messages)) {
-    is_past |= message.role == ChatRole::kUser;
+  for (text::ChatMessage& message : std::views::reverse(chat.messages)) {
+    is_past |= message.role == text::ChatRole::kUser;
     if (is_past) message.reasoning.clear();
   }
 }
 
-bool CanSearchForTools(const ChatRequest& chat) {
+bool CanSearchForTools(const text::ChatRequest& chat) {
   return std::ranges::any_of(chat.tool_origins,
                              [](const auto& tool) { return tool.second.type == "tool_search"; });
 }
 
-ChatRequest ReadChat(const JsonField& body) {
-  ChatRequest chat;
+text::ChatRequest ReadChat(const text::JsonField& body) {
+  text::ChatRequest chat;
   if (const std::string instructions = body["instructions"].StringOrEmpty();
       !instructions.empty()) {
-    chat.messages.push_back({ChatRole::kSystem, {{instructions}}});
+    chat.messages.push_back({text::ChatRole::kSystem, {{instructions}}});
   }
   ToolSet tools(chat);
   AddResponsesTools(body["tools"], ToolSource::kDeclaration, tools, chat);
@@ -74,11 +75,11 @@ ChatRequest ReadChat(const JsonField& body) {
       !body["parallel_tool_calls"].present() || body["parallel_tool_calls"].Boolean();
 
   chat.response_format = ReadFormat(updated.format.value_or(body["text"]["format"]));
-  chat.style = ReadStyle(body["text"]["verbosity"]);
+  chat.style = text::ReadStyle(body["text"]["verbosity"]);
   ReadLastItem(body, chat);
   ReadReasoningFields(body, updated, chat);
-  RefuseUnreadableAttachments(chat);
-  chat.options = ReadRequestOptions(body, {.limit = "max_output_tokens"});
+  text::RefuseUnreadableAttachments(chat);
+  chat.options = text::ReadRequestOptions(body, {.limit = "max_output_tokens"});
   if (chat.options.answers > 1) body["n"].Refuse("1");
   if (body["prompt_cache_options"]["prewarm"].IsTrue()) chat.options.max_tokens = 0;
   if (!body["context_management"].Items().empty()) chat.left_out.emplace_back("context_management");
@@ -87,7 +88,7 @@ ChatRequest ReadChat(const JsonField& body) {
 
 }  // namespace
 
-ApiRequest ParseResponsesRequest(const JsonField& body) {
+ApiRequest ParseResponsesRequest(const text::JsonField& body) {
   RefuseFields(
       body, {"previous_response_id", "conversation", "prompt"},
       "nothing is stored, so set `store: false` and send the whole conversation in `input`");
@@ -97,19 +98,19 @@ ApiRequest ParseResponsesRequest(const JsonField& body) {
   RefuseFields(body, {"messages"}, "this API has `input`");
   ApiRequest request =
       MakeApiRequest(body, ReadChat(body), {"system", "stop_sequences", "output_config"});
-  for (const JsonField& extra : body["include"].Items()) {
+  for (const text::JsonField& extra : body["include"].Items()) {
     request.wants_opaque_reasoning |= extra.String() == "reasoning.encrypted_content";
     if (extra.String() == "message.output_text.logprobs") request.logprobs = 0;
   }
-  if (const JsonField likeliest = body["top_logprobs"]; likeliest.present()) {
+  if (const text::JsonField likeliest = body["top_logprobs"]; likeliest.present()) {
     if (const size_t count = likeliest.Integer(0, kMostLogprobs); count > 0)
       request.logprobs = count;
   }
   for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls",
                           "reasoning", "temperature", "text", "tool_choice", "tools", "top_p"}) {
-    if (body[key].present()) request.echo.emplace_back(key, FaithfulJson(body[key].value()));
+    if (body[key].present()) request.echo.emplace_back(key, text::FaithfulJson(body[key].value()));
   }
   return request;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

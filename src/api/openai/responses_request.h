@@ -2,8 +2,8 @@
 
 #include "api/api.h"
 
-namespace deltafin {
+namespace deltafin::api {
 
-ApiRequest ParseResponsesRequest(const JsonField& body);
+ApiRequest ParseResponsesRequest(const text::JsonField& body);
 
-}  // namespace deltafin
+}  // namespace deltafin::api

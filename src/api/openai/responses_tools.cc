@@ -1,4 +1,4 @@
-#include "api/openai_responses_tools.h"
+#include "api/openai/responses_tools.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include "api/built_in_tools.h"
 #include "api/request_fields.h"
 
-namespace deltafin {
+namespace deltafin::api {
 namespace {
 
 // Agents offer these as a matter of course, and do without if the model never calls them.
@@ -16,12 +16,13 @@ constexpr auto kHostedToolTypes = std::to_array<std::string_view>(
     {"web_search", "file_search", "code_interpreter", "image_generation", "tool_search", "shell",
      "programmatic_tool_calling", "clock", "video_read"});
 
-std::optional<DeclaredTool> DeclareResponsesTool(const JsonField& tool, ToolSource source,
-                                                 ChatRequest& request) {
+std::optional<text::DeclaredTool> DeclareResponsesTool(const text::JsonField& tool,
+                                                       ToolSource source,
+                                                       text::ChatRequest& request) {
   const std::string& type = tool["type"].String();
-  if (type == "function") return DeclareFunction(tool, "parameters");
-  if (type == "custom") return DeclareCustomTool(tool, tool["format"], request);
-  if (std::optional<DeclaredTool> built_in = DeclareResponsesBuiltIn(tool)) return built_in;
+  if (type == "function") return text::DeclareFunction(tool, "parameters");
+  if (type == "custom") return text::DeclareCustomTool(tool, tool["format"], request);
+  if (std::optional<text::DeclaredTool> built_in = DeclareResponsesBuiltIn(tool)) return built_in;
   const auto is_of = [&](std::string_view hosted) { return type.starts_with(hosted); };
   if (source == ToolSource::kDeclaration && std::ranges::none_of(kHostedToolTypes, is_of))
     tool["type"].Lack("run the tool on the client, and declare it as a `function`");
@@ -31,31 +32,32 @@ std::optional<DeclaredTool> DeclareResponsesTool(const JsonField& tool, ToolSour
 
 class ToolListReader {
  public:
-  ToolListReader(ToolSource source, ToolSet& tools, ChatRequest& request)
+  ToolListReader(ToolSource source, ToolSet& tools, text::ChatRequest& request)
       : source_(source), tools_(tools), request_(request) {}
 
-  void Read(const JsonField& tool) {
+  void Read(const text::JsonField& tool) {
     if (tool["type"].String() != "namespace") return Add(tool, "", "");
     // Once, since it can be a server's whole manual.
     std::string about = tool["description"].StringOrEmpty();
     const std::string& name_space = tool["name"].Name();
     if (!about.empty()) about = fmt::format("About the {} tools: {}", name_space, about);
     if (!tool["tools"].present()) tool["tools"].Refuse("an array");
-    for (const JsonField& inner : tool["tools"].Items())
+    for (const text::JsonField& inner : tool["tools"].Items())
       Add(inner, name_space, std::exchange(about, {}));
   }
 
   std::vector<std::string> names() const { return {names_.begin(), names_.end()}; }
 
  private:
-  void Add(const JsonField& tool, const std::string& name_space, const std::string& about) {
-    std::optional<DeclaredTool> declared = DeclareResponsesTool(tool, source_, request_);
+  void Add(const text::JsonField& tool, const std::string& name_space, const std::string& about) {
+    std::optional<text::DeclaredTool> declared = DeclareResponsesTool(tool, source_, request_);
     if (!declared) return;
     NoteIndirectTool(tool, request_);
     declared->origin.name_space = name_space;
     if (!about.empty()) {
       const std::string own = tool["description"].StringOrEmpty();
-      declared->function.Set("description", JsonString(own + (own.empty() ? "" : "\n\n") + about));
+      declared->function.Set("description",
+                             text::JsonString(own + (own.empty() ? "" : "\n\n") + about));
     }
     const std::string name = tools_.Define(std::move(*declared));
     if (!names_.insert(name).second && source_ == ToolSource::kDeclaration)
@@ -65,12 +67,12 @@ class ToolListReader {
 
   ToolSource source_;
   ToolSet& tools_;
-  ChatRequest& request_;
+  text::ChatRequest& request_;
   std::set<std::string> names_;
 };
 
 // None for a hosted tool.
-std::vector<std::string> Resolve(const JsonField& reference, const ToolSet& tools) {
+std::vector<std::string> Resolve(const text::JsonField& reference, const ToolSet& tools) {
   const std::string& type = reference["type"].String();
   if (type == "namespace") return tools.NamesIn(reference["name"].Name());
   if (type == "function" || type == "custom")
@@ -81,44 +83,45 @@ std::vector<std::string> Resolve(const JsonField& reference, const ToolSet& tool
 
 }  // namespace
 
-std::vector<std::string> AddResponsesTools(const JsonField& list, ToolSource source, ToolSet& tools,
-                                           ChatRequest& request) {
+std::vector<std::string> AddResponsesTools(const text::JsonField& list, ToolSource source,
+                                           ToolSet& tools, text::ChatRequest& request) {
   ToolListReader reader(source, tools, request);
-  for (const JsonField& tool : list.Items()) reader.Read(tool);
+  for (const text::JsonField& tool : list.Items()) reader.Read(tool);
   return reader.names();
 }
 
-void UpdateResponsesTools(const JsonField& update, ToolSet& tools, ChatRequest& request) {
+void UpdateResponsesTools(const text::JsonField& update, ToolSet& tools,
+                          text::ChatRequest& request) {
   if (update["replace"].present()) {
     for (const std::string& name : tools.AllNames()) tools.Withdraw(name);
   }
-  for (const JsonField& entry : update["replace"].Or(update["add"]).Items()) {
+  for (const text::JsonField& entry : update["replace"].Or(update["add"]).Items()) {
     if (entry["definition"].present()) {
       ToolListReader(ToolSource::kHistory, tools, request).Read(entry["definition"]);
       continue;
     }
     for (const std::string& name : Resolve(entry["reference"], tools)) tools.Offer(name);
   }
-  for (const JsonField& reference : update["remove"].Items()) {
+  for (const text::JsonField& reference : update["remove"].Items()) {
     for (const std::string& name : Resolve(reference, tools)) tools.Withdraw(name);
   }
 }
 
-ToolChoice ReadResponsesToolChoice(const JsonField& field, const ToolSet& tools) {
+text::ToolChoice ReadResponsesToolChoice(const text::JsonField& field, const ToolSet& tools) {
   if (!field.present()) return {};
-  if (!field.Is(JsonValue::Type::kObject)) return {ReadToolChoiceMode(field)};
+  if (!field.Is(text::JsonValue::Type::kObject)) return {text::ReadToolChoiceMode(field)};
   const std::string& type = field["type"].String();
   if (type == "allowed_tools") {
     std::set<std::string> allowed;
-    for (const JsonField& reference : field["tools"].Items()) {
+    for (const text::JsonField& reference : field["tools"].Items()) {
       for (std::string& name : Resolve(reference, tools)) allowed.insert(std::move(name));
     }
-    return {.kind = ReadToolChoiceMode(field["mode"]), .allowed = std::move(allowed)};
+    return {.kind = text::ReadToolChoiceMode(field["mode"]), .allowed = std::move(allowed)};
   }
   const std::vector<std::string> names = Resolve(field, tools);
   if (names.empty() || type == "namespace")
     field["type"].Lack("choose a `function` or a `custom` tool, or `auto`");
-  return {ToolChoice::Kind::kNamed, names.front()};
+  return {text::ToolChoice::Kind::kNamed, names.front()};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::api

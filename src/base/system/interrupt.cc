@@ -1,4 +1,4 @@
-#include "base/interrupt.h"
+#include "base/system/interrupt.h"
 
 namespace deltafin {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/keep_awake.h"
+#include "base/system/keep_awake.h"
 
 #include <spawn.h>
 #include <sys/wait.h>

@@ -1,4 +1,4 @@
-#include "base/machine.h"
+#include "base/system/machine.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -22,8 +22,8 @@
 #include <string>
 #include <thread>
 
-#include "base/mac_memory.h"
 #include "base/sizes.h"
+#include "base/system/mac_memory.h"
 
 namespace deltafin {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/user_folders.h"
+#include "base/system/user_folders.h"
 
 #include <cstdlib>
 

@@ -1,4 +1,4 @@
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 
 #include <system_error>
 
@@ -60,14 +60,14 @@ void ThreadPool::Stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::Run(const Job& job) {
-  if (job.count <= 1 || workers_.empty()) {
-    for (size_t index = 0; index < job.count; ++index) job.call(job.closure, index);
+void ThreadPool::Run(const Loop& loop) {
+  if (loop.count <= 1 || workers_.empty()) {
+    for (size_t index = 0; index < loop.count; ++index) loop.call(loop.closure, index);
     return;
   }
-  job_ = job;
-  unfinished_ = job.count;
-  unclaimed_ = static_cast<ptrdiff_t>(job.count);
+  loop_ = loop;
+  unfinished_ = loop.count;
+  unclaimed_ = static_cast<ptrdiff_t>(loop.count);
   work_arrived_.Notify();
   RunUnclaimedTasks();
   work_finished_.WaitUntil([this] { return unfinished_ == 0; });
@@ -75,7 +75,7 @@ void ThreadPool::Run(const Job& job) {
 
 void ThreadPool::RunUnclaimedTasks() noexcept {
   for (ptrdiff_t left = unclaimed_--; left > 0; left = unclaimed_--) {
-    job_.call(job_.closure, job_.count - left);
+    loop_.call(loop_.closure, loop_.count - left);
     if (--unfinished_ == 0) work_finished_.Notify();
   }
 }

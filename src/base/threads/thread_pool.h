@@ -42,7 +42,7 @@ class ThreadPool {
   }
 
  private:
-  struct Job {
+  struct Loop {
     size_t count = 0;
     const void* closure = nullptr;
     void (*call)(const void* closure, size_t index) = nullptr;
@@ -62,13 +62,13 @@ class ThreadPool {
     std::atomic<size_t> sleepers_ = 0;
   };
 
-  void Run(const Job& job);
+  void Run(const Loop& loop);
   void RunUnclaimedTasks() noexcept;
   void Work();
   void Stop();
 
-  // A thread reads `job_` only while it holds an unfinished task, which keeps the job in place.
-  Job job_;
+  // A thread reads `loop_` only while it holds an unfinished task, which keeps the job in place.
+  Loop loop_;
   std::atomic<ptrdiff_t> unclaimed_ = 0;  // Threads that lose a race take it below zero.
   std::atomic<size_t> unfinished_ = 0;
   std::atomic<bool> stopping_ = false;

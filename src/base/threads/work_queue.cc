@@ -1,4 +1,4 @@
-#include "base/work_queue.h"
+#include "base/threads/work_queue.h"
 
 namespace deltafin {
 

@@ -1,4 +1,4 @@
-#include "base/crew.h"
+#include "base/threads/worker_pool.h"
 
 #include <fmt/format.h>
 
@@ -6,24 +6,24 @@
 #include <atomic>
 #include <exception>
 
-#include "base/machine.h"
+#include "base/system/machine.h"
 
 namespace deltafin {
 namespace {
 
 constexpr size_t kMostDefaultWorkers = 8;
 
-size_t CountWorkers(const CrewOptions& options) {
+size_t CountWorkers(const WorkerOptions& options) {
   const size_t wanted = options.workers.value_or(std::min(UsableCores(), kMostDefaultWorkers));
   return std::clamp<size_t>(AvailableMemoryBytes() / options.bytes_per_worker, 1, wanted);
 }
 
 }  // namespace
 
-Crew::Crew(const CrewOptions& options)
+WorkerPool::WorkerPool(const WorkerOptions& options)
     : pool_(CountWorkers(options)), cancellation_(options.cancellation) {}
 
-void Crew::ForEach(size_t count, const std::function<void(size_t)>& task) {
+void WorkerPool::ForEach(size_t count, const std::function<void(size_t)>& task) {
   stop_ = std::make_unique<Cancellation>(cancellation_);
   std::atomic<bool> has_failed = false;
   std::exception_ptr failure;
@@ -40,7 +40,7 @@ void Crew::ForEach(size_t count, const std::function<void(size_t)>& task) {
   if (failure) std::rethrow_exception(failure);
 }
 
-void Meter::Add(uint64_t bytes) {
+void ByteProgress::Add(uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   done_bytes_ += bytes;
   if (!progress_.IsDue()) return;

@@ -12,21 +12,21 @@
 
 #include "base/cancellation.h"
 #include "base/console.h"
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 
 namespace deltafin {
 
-struct CrewOptions {
+struct WorkerOptions {
   std::optional<size_t> workers;  // The default is the cores, up to 8.
   const Cancellation* cancellation = nullptr;
   // The default suits a piece of spine and its packed form.
   size_t bytes_per_worker = 384 * kMiB;
 };
 
-class Crew {
+class WorkerPool {
  public:
   // It has fewer workers than asked if the memory would not hold their items.
-  explicit Crew(const CrewOptions& options);
+  explicit WorkerPool(const WorkerOptions& options);
 
   size_t workers() const { return pool_.threads(); }
 
@@ -43,9 +43,9 @@ class Crew {
 };
 
 // Shows the bytes done, the rate and the time left. Any thread may call it.
-class Meter {
+class ByteProgress {
  public:
-  Meter(std::string job, uint64_t total_bytes)
+  ByteProgress(std::string job, uint64_t total_bytes)
       : progress_(std::move(job)), total_bytes_(total_bytes) {}
 
   void Add(uint64_t bytes);

@@ -1,29 +1,29 @@
 #include <fmt/format.h>
 
-#include "api/batch_run.h"
+#include "api/batch/batch_run.h"
 #include "base/console.h"
 #include "base/counted.h"
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/model_path.h"
-#include "engine/ranks.h"
+#include "cli/commands/commands.h"
+#include "cli/files/model_path.h"
+#include "cli/terminal/interrupt.h"
+#include "engine/loading/ranks.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 int Batch(const BatchArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
-  const std::vector<BatchLine> lines = ReadBatchInput(args.input);
+  const std::vector<api::BatchLine> lines = api::ReadBatchInput(args.input);
   if (lines.empty()) Fail(ErrorKind::kInvalidInput, "{} has no requests", args.input.string());
-  const Tokenizer tokenizer = LoadTokenizer(options.model);
+  const text::Tokenizer tokenizer = LoadTokenizer(options.model);
 
-  BatchOutput output(args.output, lines);
-  std::vector<const BatchLine*> to_run;
-  BatchCounts counts;
+  api::BatchOutput output(args.output, lines);
+  std::vector<const api::BatchLine*> to_run;
+  api::BatchCounts counts;
   size_t bad_lines = 0;
-  for (const BatchLine& line : lines) {
+  for (const api::BatchLine& line : lines) {
     if (line.error) {
       output.WriteError(line, *line.error);
       ++bad_lines;
@@ -38,12 +38,12 @@ int Batch(const BatchArgs& args) {
   std::string pace;
   if (!to_run.empty()) {
     options.most_requests = 0;
-    for (const BatchLine* line : to_run) options.most_requests += line->answers;
+    for (const api::BatchLine* line : to_run) options.most_requests += line->answers;
     Engine engine(options);
     std::optional<std::filesystem::path> journal;
     if (output.is_resumable()) journal = std::filesystem::path(args.output) += ".partial";
     const Stopwatch clock;
-    BatchRun run(engine, tokenizer, output, args.defaults, journal);
+    api::BatchRun run(engine, tokenizer, output, args.defaults, journal);
     CatchTermination();
     try {
       counts = run.Run(to_run, CatchInterrupt());
@@ -60,4 +60,4 @@ int Batch(const BatchArgs& args) {
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

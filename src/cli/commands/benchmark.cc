@@ -2,19 +2,19 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/machine.h"
-#include "cli/commands.h"
-#include "cli/output.h"
-#include "measure/kernel_benchmark.h"
+#include "base/system/machine.h"
+#include "cli/commands/commands.h"
+#include "cli/terminal/output.h"
+#include "measure/kernels/kernel_benchmark.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
-std::string FormatAsJson(const KernelReport& report) {
+std::string FormatAsJson(const measure::KernelReport& report) {
   nlohmann::ordered_json json = {{"device", report.device},
                                  {"memory_gb_s", report.memory_gb_s},
                                  {"peak_gmac_s", report.peak_gmac_s}};
-  for (const KernelSpeed& kernel : report.kernels) {
+  for (const measure::KernelSpeed& kernel : report.kernels) {
     json["kernels"].push_back({{"weights", kernel.weights},
                                {"rows", kernel.rows},
                                {"gb_s", kernel.gb_s},
@@ -23,9 +23,9 @@ std::string FormatAsJson(const KernelReport& report) {
   return json.dump() + "\n";
 }
 
-KernelReport Measure(const BenchmarkKernelsArgs& args) {
+measure::KernelReport Measure(const BenchmarkKernelsArgs& args) {
   Progress progress("Timing the kernels");
-  return BenchmarkKernels(
+  return measure::BenchmarkKernels(
       {.threads = args.threads.value_or(UsableCores()),
        .cpu_target = args.device.cpu_target,
        .progress = [&](double share) { progress.Update(share, "synthetic weights"); }});
@@ -37,9 +37,9 @@ int BenchmarkKernelsCommand(const BenchmarkKernelsArgs& args) {
   if (args.device.kind == Device::Kind::kCuda) {
     Fail(ErrorKind::kUsage, "this command times the CPU's kernels; leave out --device cuda");
   }
-  const KernelReport report = Measure(args);
-  PrintResult(args.json ? FormatAsJson(report) : FormatAsTable(report));
+  const measure::KernelReport report = Measure(args);
+  PrintResult(args.json ? FormatAsJson(report) : measure::FormatAsTable(report));
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -2,22 +2,23 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "cli/commands.h"
-#include "cli/distinct_files.h"
-#include "cli/model_path.h"
-#include "cli/model_report.h"
-#include "cli/output.h"
-#include "io/output_file.h"
+#include "cli/commands/commands.h"
+#include "cli/files/distinct_files.h"
+#include "cli/files/model_path.h"
+#include "cli/reports/model_report.h"
+#include "cli/terminal/output.h"
+#include "io/files/output_file.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 // An arm's own flags are not on the command line. Arms may share a timeline.
-void CheckArmOutputs(const BenchmarkModelArgs& args, const ModelBenchmarkOptions& options) {
+void CheckArmOutputs(const BenchmarkModelArgs& args,
+                     const measure::ModelBenchmarkOptions& options) {
   std::set<std::filesystem::path> timelines;
   std::vector<std::filesystem::path> models;
   if (!args.rig) models.push_back(options.folder);
-  for (const Arm& arm : options.arms) {
+  for (const measure::Arm& arm : options.arms) {
     if (arm.timeline) timelines.insert(*arm.timeline);
     if (arm.engine.draft.model) models.push_back(*arm.engine.draft.model);
   }
@@ -31,26 +32,26 @@ void CheckArmOutputs(const BenchmarkModelArgs& args, const ModelBenchmarkOptions
 int BenchmarkModelCommand(const BenchmarkModelArgs& args) {
   if (args.rig && args.model) Fail(ErrorKind::kUsage, "give either --model or --rig, not both");
   if (args.layers && !args.rig) Fail(ErrorKind::kUsage, "--layers is for --rig");
-  ModelBenchmarkOptions options = {
+  measure::ModelBenchmarkOptions options = {
       .folder = args.rig ? *args.rig : FindModel(args.model), .runs = args.runs, .on_news = Notice};
-  if (args.rig) options.rig_layers = args.layers.value_or(kRigLayers);
+  if (args.rig) options.rig_layers = args.layers.value_or(measure::kRigLayers);
   for (const std::string& flags : args.arms) options.arms.push_back(ParseArm(flags, args.shared));
   if (options.arms.empty()) options.arms = {args.shared};
   CheckArmOutputs(args, options);
-  std::optional<OutputFile> record_file;
+  std::optional<io::OutputFile> record_file;
   if (args.record) record_file.emplace(*args.record);
 
-  const ModelReport report = BenchmarkModel(options);
+  const measure::ModelReport report = measure::BenchmarkModel(options);
   const std::string record = FormatAsRecord(report, args.command);
   PrintResult(args.json ? record : FormatAsTables(report));
   if (record_file) {
     record_file->Write(record);
     record_file->Flush();
   }
-  if (const std::optional<std::string> disagreement = FindDisagreement(report.arms)) {
+  if (const std::optional<std::string> disagreement = measure::FindDisagreement(report.arms)) {
     Fail(ErrorKind::kCorrupt, "{}, so these figures do not compare like with like", *disagreement);
   }
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -6,22 +6,22 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/keep_awake.h"
-#include "cli/commands.h"
-#include "cli/conversation_file.h"
-#include "cli/interrupt.h"
-#include "cli/line_editor.h"
-#include "cli/model_path.h"
-#include "cli/prompt.h"
-#include "cli/reply_printer.h"
-#include "cli/run_report.h"
-#include "cli/turn_saver.h"
-#include "engine/ranks.h"
+#include "base/system/keep_awake.h"
+#include "cli/commands/commands.h"
+#include "cli/files/conversation_file.h"
+#include "cli/files/model_path.h"
+#include "cli/files/prompt.h"
+#include "cli/files/turn_saver.h"
+#include "cli/reports/run_report.h"
+#include "cli/terminal/interrupt.h"
+#include "cli/terminal/line_editor.h"
+#include "cli/terminal/reply_printer.h"
+#include "engine/loading/ranks.h"
 #include "engine/requests.h"
-#include "text/history.h"
+#include "text/chat/history.h"
 #include "text/text_file.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -62,17 +62,19 @@ fs::path ReadPath(std::string_view command, std::string_view text) {
                                                    : fs::path(bare);
 }
 
-void ShowHistory(const ChatRequest& request) {
-  for (const ChatMessage& message : request.messages) {
-    if (message.role != ChatRole::kUser && message.role != ChatRole::kAssistant) continue;
-    if (message.role == ChatRole::kUser) Show("> ");
-    for (const ContentPart& part : message.content) Show(part.is_image ? "[image] " : part.text);
-    Show(message.role == ChatRole::kUser ? "\n" : "\n\n");
+void ShowHistory(const text::ChatRequest& request) {
+  for (const text::ChatMessage& message : request.messages) {
+    if (message.role != text::ChatRole::kUser && message.role != text::ChatRole::kAssistant)
+      continue;
+    if (message.role == text::ChatRole::kUser) Show("> ");
+    for (const text::ContentPart& part : message.content)
+      Show(part.is_image ? "[image] " : part.text);
+    Show(message.role == text::ChatRole::kUser ? "\n" : "\n\n");
   }
 }
 
 // A reply's first tokens may be markup, or a part of a character.
-bool HasBegun(const Reply& reply) {
+bool HasBegun(const text::Reply& reply) {
   return !reply.reasoning.empty() || !reply.content.empty() || !reply.tool_calls.empty();
 }
 
@@ -94,7 +96,7 @@ class ChatSession {
     while (const std::optional<std::string> message = editor_.ReadMessage()) {
       if (TerminationStatus()) break;  // The message was read ahead, or is only half typed.
       try {
-        if (!Handle(DecodeText(*message, "the message"))) return went_well;
+        if (!Handle(text::DecodeText(*message, "the message"))) return went_well;
       } catch (const Error& error) {
         engine_.RequireRanks();
         Notice(error.what());
@@ -108,12 +110,12 @@ class ChatSession {
   }
 
  private:
-  static Conversation Begin(const ChatArgs& args, std::optional<ConversationFile>& file) {
+  static text::Conversation Begin(const ChatArgs& args, std::optional<ConversationFile>& file) {
     if (args.conversation) file.emplace(*args.conversation);
     std::error_code ignored;  // Saving reports it.
     const bool resumes = file && fs::exists(file->path(), ignored);
-    Conversation conversation = resumes ? file->Load() : Conversation();
-    if (args.system) conversation.SetSystem(DecodeText(*args.system, "--system"));
+    text::Conversation conversation = resumes ? file->Load() : text::Conversation();
+    if (args.system) conversation.SetSystem(text::DecodeText(*args.system, "--system"));
     if (args.effort) conversation.SetEffort(*args.effort);
     if (file && !resumes) file->Save(conversation);
     return conversation;
@@ -121,9 +123,9 @@ class ChatSession {
 
   void Introduce() const {
     if (!editor_.is_terminal()) return;
-    const ChatRequest request = conversation_.ToRequest();
+    const text::ChatRequest request = conversation_.ToRequest();
     ShowHistory(request);
-    if (!request.messages.empty() && request.messages.back().role == ChatRole::kUser) {
+    if (!request.messages.empty() && request.messages.back().role == text::ChatRole::kUser) {
       Notice("your last message has no reply; /retry answers it");
     }
   }
@@ -132,7 +134,7 @@ class ChatSession {
   bool Handle(const std::string& message) {
     if (Trim(message).empty()) return true;
     if (!message.starts_with('/') || message.starts_with("//")) {
-      Conversation longer = conversation_;
+      text::Conversation longer = conversation_;
       longer.AddUserMessage(message.substr(message.starts_with('/') ? 1 : 0),
                             std::exchange(attached_, {}));
       Answer(std::move(longer), /*replaces=*/false);
@@ -145,7 +147,7 @@ class ChatSession {
   }
 
   void Obey(const std::string& command, std::string_view rest) {
-    Conversation changed = conversation_;
+    text::Conversation changed = conversation_;
     const auto require_turn = [](bool has_one) {
       if (!has_one) Fail(ErrorKind::kUsage, "you have sent no message yet");
     };
@@ -156,11 +158,11 @@ class ChatSession {
       Answer(std::move(changed), /*replaces=*/true);
     } else if (command == "/edit") {
       if (rest.empty()) Fail(ErrorKind::kUsage, "/edit needs the new text");
-      const ChatRequest before = changed.ToRequest();
+      const text::ChatRequest before = changed.ToRequest();
       require_turn(changed.DropLastTurn());
       // The new text keeps the old one's images.
-      const std::vector<std::string_view> urls = ImageUrls(before);
-      std::vector<std::string> images(urls.begin() + ImageUrls(changed.ToRequest()).size(),
+      const std::vector<std::string_view> urls = text::ImageUrls(before);
+      std::vector<std::string> images(urls.begin() + text::ImageUrls(changed.ToRequest()).size(),
                                       urls.end());
       std::ranges::move(std::exchange(attached_, {}), std::back_inserter(images));
       changed.AddUserMessage(std::string(rest), images);
@@ -210,21 +212,21 @@ class ChatSession {
   }
 
   // `asked` becomes the conversation, unless it gets no reply and fails, or would replace a turn.
-  void Answer(Conversation asked, bool replaces) {
+  void Answer(text::Conversation asked, bool replaces) {
     const KeepAwake awake;
-    ChatRequest request = asked.ToRequest();
+    text::ChatRequest request = asked.ToRequest();
     size_t image_bytes = 0;
-    for (const std::string_view url : ImageUrls(request)) image_bytes += url.size();
+    for (const std::string_view url : text::ImageUrls(request)) image_bytes += url.size();
     engine_.SetAside(kCopiesOfImages * image_bytes, "the conversation's images");
-    RefuseFurtherAnswers(request);
+    text::RefuseFurtherAnswers(request);
     Override(request.options, args_.overrides);
     request.add_generation_prompt = true;  // Whatever a file that was made for `tokenize` says.
-    MendHistory(request);
+    text::MendHistory(request);
     engine_.images().ReplaceUnreadable(request);
-    Generation generation =
-        MakeGeneration(&tokenizer_, engine_.images(), request, Unenforceable::kIsOnlyAskedFor);
+    GenerateRequest generation =
+        MakeGenerateRequest(&tokenizer_, engine_.images(), request, Unenforceable::kIsOnlyAskedFor);
     const size_t prompt_tokens = generation.prompt.size();
-    ReplyParser parser(tokenizer_, request);
+    text::ReplyParser parser(tokenizer_, request);
     ReplyPrinter printer;
     std::optional<Progress> progress(std::in_place, "Reading the prompt");
     generation.cancellation = &CatchInterrupt();
@@ -234,20 +236,20 @@ class ChatSession {
     std::optional<TurnSaver> saver;
     generation.on_token = [&](TokenId token, std::span<const float> /*logits*/) {
       progress.reset();
-      const std::vector<ReplyEvent> events = parser.Push(token);
+      const std::vector<text::ReplyEvent> events = parser.Push(token);
       if (saver && !events.empty()) saver->Update(parser.reply());
       printer.Print(events);
       return !parser.stopped();
     };
-    Outcome outcome;
-    generation.on_end = [&](Outcome ended) { outcome = std::move(ended); };
+    GenerateResult outcome;
+    generation.on_end = [&](GenerateResult ended) { outcome = std::move(ended); };
     engine_.Submit(std::move(generation));
     // Only now, so that a refused message never reaches the file.
     if (file_) saver.emplace(*file_, asked, replaces);
     while (engine_.unfinished() > 0) engine_.Step();
     saver.reset();
     progress.reset();
-    const std::vector<ReplyEvent> last_events = parser.Finish();
+    const std::vector<text::ReplyEvent> last_events = parser.Finish();
 
     const bool was_stopped = outcome.error || outcome.ending == Ending::kCancelled;
     const bool has_reply = was_stopped ? HasBegun(parser.reply()) : !outcome.tokens.empty();
@@ -272,9 +274,9 @@ class ChatSession {
 
   const ChatArgs& args_;
   std::optional<ConversationFile> file_;
-  Conversation conversation_;
+  text::Conversation conversation_;
   std::vector<std::string> attached_;  // The URLs of the images for the next message.
-  Tokenizer tokenizer_;
+  text::Tokenizer tokenizer_;
   Engine engine_;
   LineEditor editor_;
 };
@@ -289,4 +291,4 @@ int Chat(const ChatArgs& args) {
   return TerminationStatus().value_or(went_well ? 0 : kExitFailure);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

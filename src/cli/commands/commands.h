@@ -10,14 +10,14 @@
 
 #include "engine/engine.h"
 #include "hub/repository.h"
-#include "io/drive_choice.h"
-#include "measure/arm.h"
-#include "measure/synth.h"
+#include "io/disk/drive_choice.h"
+#include "measure/model/arm.h"
+#include "measure/synth/synth.h"
 #include "plan/network.h"
 #include "server/server.h"
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
@@ -32,14 +32,14 @@ struct PromptArgs {
   std::vector<std::filesystem::path> images;
   bool chat = false;
   std::optional<std::string> system;
-  std::optional<ReasoningEffort> effort;
+  std::optional<text::ReasoningEffort> effort;
 };
 
 struct RunArgs {
   std::optional<std::string> model;
   EngineOptions engine;
   PromptArgs prompt;
-  RequestOptions overrides;  // A flag beats the same field of a request.
+  text::RequestOptions overrides;  // A flag beats the same field of a request.
   bool stats = false;
   bool json = false;
   std::optional<std::filesystem::path> logits_out;
@@ -53,8 +53,8 @@ struct ChatArgs {
   EngineOptions engine;
   std::optional<std::filesystem::path> conversation;
   std::optional<std::string> system;
-  std::optional<ReasoningEffort> effort;
-  RequestOptions overrides;
+  std::optional<text::ReasoningEffort> effort;
+  text::RequestOptions overrides;
   bool stats = false;
 };
 int Chat(const ChatArgs& args);
@@ -70,7 +70,7 @@ int Batch(const BatchArgs& args);
 struct ServeArgs {
   std::optional<std::string> model;
   EngineOptions engine;
-  ServerOptions server;
+  server::ServerOptions server;
 };
 int ServeCommand(const ServeArgs& args);
 
@@ -83,7 +83,7 @@ int Tokenize(const TokenizeArgs& args);
 
 struct SynthArgs {
   std::filesystem::path out;
-  SynthSize size;
+  measure::SynthSize size;
   uint64_t seed = 0;
 };
 int Synth(const SynthArgs& args);
@@ -97,7 +97,7 @@ int BenchmarkKernelsCommand(const BenchmarkKernelsArgs& args);
 
 struct BenchmarkDrivesArgs {
   std::optional<std::string> model;
-  std::vector<DriveChoice> drives;
+  std::vector<io::DriveChoice> drives;
   std::vector<double> pace_gb_s;
   bool json = false;
 };
@@ -107,7 +107,7 @@ struct BenchmarkModelArgs {
   std::optional<std::string> model;
   std::optional<std::filesystem::path> rig;
   std::optional<size_t> layers;
-  Arm shared;
+  measure::Arm shared;
   std::vector<std::string> arms;  // The flags that each adds.
   std::optional<size_t> runs;
   std::optional<std::filesystem::path> record;
@@ -116,16 +116,16 @@ struct BenchmarkModelArgs {
 };
 int BenchmarkModelCommand(const BenchmarkModelArgs& args);
 // Throws kUsage.
-Arm ParseArm(const std::string& flags, Arm shared);
+measure::Arm ParseArm(const std::string& flags, measure::Arm shared);
 
 struct PlanArgs {
   std::optional<std::string> model;
   EngineOptions engine;
-  std::vector<DriveChoice> drives;
+  std::vector<io::DriveChoice> drives;
   std::optional<size_t> context;
   std::optional<size_t> prompt_tokens;
   std::optional<size_t> hosts;
-  Network network;
+  plan::Network network;
   bool json = false;
 };
 int PlanCommand(const PlanArgs& args);
@@ -133,8 +133,8 @@ int PlanCommand(const PlanArgs& args);
 struct SetupArgs {
   std::optional<std::string> model;
   std::optional<std::string> from;
-  std::vector<DriveChoice> drives;
-  std::vector<DriveChoice> added_drives;
+  std::vector<io::DriveChoice> drives;
+  std::vector<io::DriveChoice> added_drives;
   std::optional<double> copies;
   std::optional<ExpertShare> share;
   std::optional<size_t> workers;
@@ -142,13 +142,13 @@ struct SetupArgs {
   bool take_over = false;
   bool yes = false;
   bool dry_run = false;
-  std::optional<RepositoryChoice> repository;
+  std::optional<hub::RepositoryChoice> repository;
   std::optional<std::string> revision;
   bool full = false;
   bool stream = false;
   std::optional<uint64_t> cap_bytes;
   bool include_qwen = false;
-  std::vector<std::pair<std::string, RepositoryChoice>> companions;
+  std::vector<std::pair<std::string, hub::RepositoryChoice>> companions;
 };
 int Setup(const SetupArgs& args);
 
@@ -179,4 +179,4 @@ int Doctor(const DoctorArgs& args);
 // The command that the arguments ask for. Throws kUsage.
 std::function<int()> ParseCommandLine(int argc, const char* const* argv);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -5,19 +5,19 @@
 
 #include "base/counted.h"
 #include "base/fail.h"
-#include "base/machine.h"
-#include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/model_path.h"
-#include "cli/output.h"
-#include "cli/store_tables.h"
+#include "base/system/machine.h"
+#include "cli/commands/commands.h"
+#include "cli/files/model_path.h"
+#include "cli/reports/store_tables.h"
+#include "cli/terminal/interrupt.h"
+#include "cli/terminal/output.h"
 #include "compute/cpu/cpu_backend.h"
-#include "compute/cuda/cuda_backend.h"
-#include "install/checkpoint_doctor.h"
-#include "install/recovery.h"
-#include "install/store_doctor.h"
+#include "compute/gpu/cuda/cuda_backend.h"
+#include "install/doctor/checkpoint_doctor.h"
+#include "install/doctor/recovery.h"
+#include "install/doctor/store_doctor.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -28,12 +28,12 @@ struct Diagnosis {
   size_t free_ram_bytes = AvailableMemoryBytes();
   std::optional<std::string> why_no_cuda = WhyCudaIsUnavailable(0);
   std::optional<std::filesystem::path> model;
-  std::optional<StoreReport> store;
-  CheckpointReport checkpoint;
-  std::vector<Problem> problems;
+  std::optional<install::StoreReport> store;
+  install::CheckpointReport checkpoint;
+  std::vector<install::Problem> problems;
 
   size_t CountOpenProblems() const {
-    return std::ranges::count(problems, false, &Problem::is_repaired);
+    return std::ranges::count(problems, false, &install::Problem::is_repaired);
   }
 };
 
@@ -41,48 +41,48 @@ Diagnosis Diagnose(const DoctorArgs& args) {
   Diagnosis diagnosis = {.model = FindModelIfAny(args.model)};
   if (!diagnosis.model) return diagnosis;
   const std::filesystem::path& model = *diagnosis.model;
-  if (!HasStoreRemains(model)) {
-    diagnosis.checkpoint = ExamineCheckpoint(model, {.cancellation = &CatchInterrupt()});
+  if (!install::HasStoreRemains(model)) {
+    diagnosis.checkpoint = install::ExamineCheckpoint(model, {.cancellation = &CatchInterrupt()});
     diagnosis.problems = diagnosis.checkpoint.problems;
     return diagnosis;
   }
-  DoctorOptions options = {
-      .store = model, .repair = args.repair, .crew = {.cancellation = &CatchInterrupt()}};
+  install::DoctorOptions options = {
+      .store = model, .repair = args.repair, .workers = {.cancellation = &CatchInterrupt()}};
   if (args.from) options.from = FindCheckpoint(*args.from);
-  diagnosis.problems = diagnosis.store.emplace(ExamineStore(options)).problems;
+  diagnosis.problems = diagnosis.store.emplace(install::ExamineStore(options)).problems;
   return diagnosis;
 }
 
-Json ToJson(const Census::Part& part) {
+Json ToJson(const install::StoreContents::Part& part) {
   return {{"original_bytes", part.original_bytes}, {"stored_bytes", part.stored_bytes}};
 }
 
-Json ToJson(const StoreReport& report) {
-  const Census& census = report.census;
+Json ToJson(const install::StoreReport& report) {
+  const install::StoreContents& contents = report.contents;
   Json json = {{"checked_bytes", report.checked_bytes},
                {"copies", report.manifest.copies},
                {"share", report.manifest.share.ToString()},
-               {"experts", ToJson(census.experts)},
-               {"spine", ToJson(census.spine)},
-               {"rest", ToJson(census.rest)},
-               {"absent_experts", census.absent_experts},
-               {"unverified_experts", census.unverified_experts},
-               {"unverified_bytes", census.unverified_bytes},
+               {"experts", ToJson(contents.experts)},
+               {"spine", ToJson(contents.spine)},
+               {"rest", ToJson(contents.rest)},
+               {"absent_experts", contents.absent_experts},
+               {"unverified_experts", contents.unverified_experts},
+               {"unverified_bytes", contents.unverified_bytes},
                {"is_streamed", report.manifest.is_streamed},
                {"cap_bytes", report.manifest.cap_bytes ? Json(*report.manifest.cap_bytes) : Json()},
-               {"is_placed", census.unstored_groups + census.misplaced_groups == 0}};
-  for (const StoredModel& model : report.manifest.models) {
+               {"is_placed", contents.unstored_groups + contents.misplaced_groups == 0}};
+  for (const store::StoredModel& model : report.manifest.models) {
     json["models"].push_back({{"name", model.name},
                               {"repository", model.hub ? Json(model.hub->repository) : Json()},
                               {"commit", model.hub ? Json(model.hub->commit) : Json()}});
   }
   for (size_t i = 0; i < report.manifest.drives.size(); ++i) {
-    const StoreDrive& drive = report.manifest.drives[i];
+    const store::StoreDrive& drive = report.manifest.drives[i];
     json["drives"].push_back({{"id", drive.id},
                               {"path", drive.folder.string()},
                               {"gb_s", drive.gb_s ? Json(*drive.gb_s) : Json()},
                               {"share", drive.share},
-                              {"bytes", census.drive_bytes[i]},
+                              {"bytes", contents.drive_bytes[i]},
                               {"is_missing", drive.is_missing}});
   }
   return json;
@@ -98,7 +98,7 @@ std::string FormatAsJson(const Diagnosis& diagnosis) {
                {"model", diagnosis.model ? Json(diagnosis.model->string()) : Json()},
                {"store", diagnosis.store ? ToJson(*diagnosis.store) : Json()},
                {"problems", Json::array()}};
-  for (const Problem& problem : diagnosis.problems) {
+  for (const install::Problem& problem : diagnosis.problems) {
     json["problems"].push_back({{"path", problem.path.string()},
                                 {"fault", problem.fault},
                                 {"repaired", problem.is_repaired()},
@@ -107,22 +107,22 @@ std::string FormatAsJson(const Diagnosis& diagnosis) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string DescribeStore(const StoreReport& report) {
-  const Census& census = report.census;
+std::string DescribeStore(const install::StoreReport& report) {
+  const install::StoreContents& contents = report.contents;
   std::string text = fmt::format("{}\n{}\n{}\n{}", FormatOrigins(report.manifest),
-                                 FormatDrives(report.manifest, census.drive_bytes),
-                                 FormatContents(census), FormatGaps(report.manifest, census));
-  if (census.misplaced_groups > 0) {
+                                 FormatDrives(report.manifest, contents.drive_bytes),
+                                 FormatContents(contents), FormatGaps(report.manifest, contents));
+  if (contents.misplaced_groups > 0) {
     text += "Re-placing is not finished. The store works meanwhile, and setup goes on with it.\n";
   }
   if (report.problems.empty()) {
     text += fmt::format("All {} {}.\n", FormatBytes(report.checked_bytes),
-                        census.unverified_bytes > 0 ? "are as they were stored" : "are sound");
+                        contents.unverified_bytes > 0 ? "are as they were stored" : "are sound");
   }
   return text;
 }
 
-std::string DescribeCheckpoint(const CheckpointReport& report) {
+std::string DescribeCheckpoint(const install::CheckpointReport& report) {
   std::string text = "\nThe checkpoint has all of its tensors.\n";
   if (report.checked_bytes > 0 && report.problems.empty()) {
     text += fmt::format("{} have the digests that the hub gave them.\n",
@@ -144,7 +144,7 @@ std::string FormatAsText(const Diagnosis& diagnosis) {
   text += fmt::format("Model   {}\n", diagnosis.model->string());
   text +=
       diagnosis.store ? DescribeStore(*diagnosis.store) : DescribeCheckpoint(diagnosis.checkpoint);
-  for (const Problem& problem : diagnosis.problems) {
+  for (const install::Problem& problem : diagnosis.problems) {
     text += problem.is_repaired() ? fmt::format("Repaired: {}\n", problem.fault)
                                   : fmt::format("Problem: {}; {}\n", problem.fault, problem.remedy);
   }
@@ -158,9 +158,10 @@ int Doctor(const DoctorArgs& args) {
   PrintResult(args.json ? FormatAsJson(diagnosis) : FormatAsText(diagnosis));
   const size_t open = diagnosis.CountOpenProblems();
   if (open == 0) return 0;
-  const Problem& first = *std::ranges::find(diagnosis.problems, false, &Problem::is_repaired);
+  const install::Problem& first =
+      *std::ranges::find(diagnosis.problems, false, &install::Problem::is_repaired);
   Fail(ErrorKind::kCorrupt, "{}{}; {}",
        open > 1 ? fmt::format("{} problems, the first: ", open) : "", first.fault, first.remedy);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,19 +1,19 @@
 #include "base/fail.h"
-#include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/model_path.h"
+#include "cli/commands/commands.h"
+#include "cli/files/model_path.h"
+#include "cli/terminal/interrupt.h"
 #include "install/exporter.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 int Export(const ExportArgs& args) {
-  const Store store = Store::Open(FindExistingStore(args.model));
-  const std::filesystem::path to = ResolveFolder(args.to);
-  Crew crew({.cancellation = &CatchInterrupt()});
-  ExportModel(store, to, crew);
+  const store::Store store = store::Store::Open(FindExistingStore(args.model));
+  const std::filesystem::path to = store::ResolveFolder(args.to);
+  WorkerPool workers({.cancellation = &CatchInterrupt()});
+  install::ExportModel(store, to, workers);
   Notice(fmt::format("{} has the checkpoint's {} files", to.string(),
                      store.manifest.models[store.main_model()].files.size()));
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,21 +1,21 @@
-#include "engine/plan.h"
+#include "engine/loading/plan.h"
 
 #include "base/console.h"
-#include "cli/commands.h"
-#include "cli/model_path.h"
-#include "cli/output.h"
-#include "cli/plan_report.h"
+#include "cli/commands/commands.h"
+#include "cli/files/model_path.h"
+#include "cli/reports/plan_report.h"
+#include "cli/terminal/output.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
-constexpr SynthSize kKimiK3 = {.layers = 93, .experts = 896, .vocab = 163840};
+constexpr measure::SynthSize kKimiK3 = {.layers = 93, .experts = 896, .vocab = 163840};
 
 }  // namespace
 
 int PlanCommand(const PlanArgs& args) {
   PlanRequest request = {.engine = args.engine,
-                         .config_json = SyntheticK3Config(kKimiK3),
+                         .config_json = measure::SyntheticK3Config(kKimiK3),
                          .drives = args.drives,
                          .context = args.context,
                          .prompt_tokens = args.prompt_tokens,
@@ -32,4 +32,4 @@ int PlanCommand(const PlanArgs& args) {
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -6,26 +6,26 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/machine.h"
-#include "cli/interrupt.h"
-#include "cli/model_path.h"
-#include "cli/output.h"
-#include "cli/prompt.h"
-#include "cli/reply_printer.h"
-#include "cli/run_report.h"
-#include "engine/ranks.h"
+#include "base/system/machine.h"
+#include "cli/files/model_path.h"
+#include "cli/files/prompt.h"
+#include "cli/reports/run_report.h"
+#include "cli/terminal/interrupt.h"
+#include "cli/terminal/output.h"
+#include "cli/terminal/reply_printer.h"
+#include "engine/loading/ranks.h"
 #include "engine/requests.h"
-#include "format/open_model.h"
-#include "io/output_file.h"
-#include "text/history.h"
-#include "text/reply_parser.h"
+#include "io/files/output_file.h"
+#include "open/open_model.h"
+#include "text/chat/history.h"
+#include "text/reply/reply_parser.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 // A prompt of ids does without one.
-std::optional<Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& model,
-                                            const ChatRequest& request) {
+std::optional<text::Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& model,
+                                                  const text::ChatRequest& request) {
   const bool is_needed = !request.raw || !request.raw->text.empty() ||
                          (request.raw->ids.empty() && !request.raw->image_urls.empty()) ||
                          !request.options.stop.empty();
@@ -36,7 +36,8 @@ std::optional<Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& model,
 // Follows the tokens as they come: as a parsed reply or, with no tokenizer, as numbers.
 class Transcript {
  public:
-  Transcript(const std::optional<Tokenizer>& tokenizer, const ChatRequest& request, bool is_shown)
+  Transcript(const std::optional<text::Tokenizer>& tokenizer, const text::ChatRequest& request,
+             bool is_shown)
       : tokenizer_(tokenizer), is_chat_(request.is_chat()), is_shown_(is_shown) {
     if (tokenizer) parser_.emplace(*tokenizer, request);
   }
@@ -47,7 +48,7 @@ class Transcript {
       if (is_shown_) printer_.PrintAnswer(fmt::format("{}{}", count_++ > 0 ? "," : "", token));
       return true;
     }
-    ReplyParser& parser = *parser_;
+    text::ReplyParser& parser = *parser_;
     Show(parser.Push(token));
     return !parser.stopped();
   }
@@ -69,22 +70,22 @@ class Transcript {
   }
 
  private:
-  void Show(const std::vector<ReplyEvent>& events) {
+  void Show(const std::vector<text::ReplyEvent>& events) {
     if (is_shown_) printer_.Print(events);
   }
 
-  const std::optional<Tokenizer>& tokenizer_;
+  const std::optional<text::Tokenizer>& tokenizer_;
   bool is_chat_;
   bool is_shown_;
-  std::optional<ReplyParser> parser_;
+  std::optional<text::ReplyParser> parser_;
   ReplyPrinter printer_;
   size_t count_ = 0;
 };
 
-Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
-                 const RunArgs& args) {
-  std::optional<OutputFile> logits_file;
-  std::optional<OutputFile> trace_file;
+GenerateResult Generate(Engine& engine, GenerateRequest generation, Transcript& transcript,
+                        const RunArgs& args) {
+  std::optional<io::OutputFile> logits_file;
+  std::optional<io::OutputFile> trace_file;
   if (args.logits_out) logits_file.emplace(*args.logits_out);
   if (args.router_trace) {
     generation.on_route = [&file = trace_file.emplace(*args.router_trace)](
@@ -92,7 +93,7 @@ Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
       file.Write(fmt::format("{} {} {}\n", position, layer, fmt::join(experts, " ")));
     };
   }
-  std::optional<TimelineFile> timeline;
+  std::optional<io::TimelineFile> timeline;
   if (args.timeline) timeline.emplace(*args.timeline);
   std::optional<Progress> progress(std::in_place, "Reading the prompt");
   generation.on_prompt_progress = [&](double share, std::string_view detail) {
@@ -107,7 +108,7 @@ Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
     if (trace_file) trace_file->Flush();
     return transcript.Push(token);
   };
-  Outcome outcome = engine.Generate(std::move(generation));
+  GenerateResult outcome = engine.Generate(std::move(generation));
   if (timeline) timeline->Finish();
   return outcome;
 }
@@ -117,16 +118,16 @@ Outcome Generate(Engine& engine, Generation generation, Transcript& transcript,
 int Run(const RunArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
-  ChatRequest request = ReadRequest(args.prompt);
+  text::ChatRequest request = ReadRequest(args.prompt);
   Override(request.options, args.overrides);
-  MendHistory(request);
+  text::MendHistory(request);
   const ImageIntake intake(options.model);
   intake.ReplaceUnreadable(request);
 
   const Stopwatch clock;
-  const std::optional<Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, request);
-  Generation generation = MakeGeneration(tokenizer ? &*tokenizer : nullptr, intake, request,
-                                         Unenforceable::kIsOnlyAskedFor);
+  const std::optional<text::Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, request);
+  GenerateRequest generation = MakeGenerateRequest(tokenizer ? &*tokenizer : nullptr, intake,
+                                                   request, Unenforceable::kIsOnlyAskedFor);
   RunReport report = {.prompt = PromptAsWritten(generation),
                       .prompt_rows = generation.prompt.size(),
                       .sampling = generation.sampling};
@@ -149,4 +150,4 @@ int Run(const RunArgs& args) {
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

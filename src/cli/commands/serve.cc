@@ -2,11 +2,11 @@
 #include <sstream>
 
 #include "base/fail.h"
-#include "cli/commands.h"
-#include "cli/model_path.h"
-#include "engine/ranks.h"
+#include "cli/commands/commands.h"
+#include "cli/files/model_path.h"
+#include "engine/loading/ranks.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 // A key may come from a file.
@@ -32,15 +32,15 @@ std::vector<std::string> ReadKeysFromEnvironment() {
 int ServeCommand(const ServeArgs& args) {
   EngineOptions engine = args.engine;
   if (!TakeRank(engine, [&] { return FindModel(args.model); })) return 0;
-  ServerOptions options = args.server;
+  server::ServerOptions options = args.server;
   std::vector<std::string>& keys = options.access.api_keys;
   for (std::string& key : keys) {
     key = WithoutTrailingBlanks(key);
     if (key.empty()) Fail(ErrorKind::kUsage, "the API key is empty; give one, or leave it out");
   }
   if (keys.empty()) keys = ReadKeysFromEnvironment();
-  Serve(options, engine, LoadTokenizer(engine.model));
+  server::Serve(options, engine, LoadTokenizer(engine.model));
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -5,44 +5,44 @@
 #include <iostream>
 
 #include "base/fail.h"
-#include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/model_path.h"
-#include "cli/output.h"
-#include "cli/plan_report.h"
-#include "cli/store_tables.h"
-#include "format/store/guard.h"
-#include "install/census.h"
-#include "install/installer.h"
-#include "io/file.h"
+#include "cli/commands/commands.h"
+#include "cli/files/model_path.h"
+#include "cli/reports/plan_report.h"
+#include "cli/reports/store_tables.h"
+#include "cli/terminal/interrupt.h"
+#include "cli/terminal/output.h"
+#include "install/setup/installer.h"
+#include "install/store_contents.h"
+#include "io/files/file.h"
+#include "store/drives/guard.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
-SetupOptions ChooseOptions(const SetupArgs& args) {
-  SetupOptions options = {.store = FindStore(args.model),
-                          .drives = args.drives,
-                          .added_drives = args.added_drives,
-                          .copies = args.copies,
-                          .share = args.share,
-                          .move = args.move,
-                          .take_over = args.take_over,
-                          .dry_run = args.dry_run,
-                          .crew = {args.workers, &CatchInterrupt()},
-                          .repository = args.repository,
-                          .revision = args.revision,
-                          .cap_bytes = args.cap_bytes,
-                          .companions = {args.companions.begin(), args.companions.end()}};
+install::SetupOptions ChooseOptions(const SetupArgs& args) {
+  install::SetupOptions options = {.store = FindStore(args.model),
+                                   .drives = args.drives,
+                                   .added_drives = args.added_drives,
+                                   .copies = args.copies,
+                                   .share = args.share,
+                                   .move = args.move,
+                                   .take_over = args.take_over,
+                                   .dry_run = args.dry_run,
+                                   .workers = {args.workers, &CatchInterrupt()},
+                                   .repository = args.repository,
+                                   .revision = args.revision,
+                                   .cap_bytes = args.cap_bytes,
+                                   .companions = {args.companions.begin(), args.companions.end()}};
   if (args.full && (args.stream || args.cap_bytes)) {
     Fail(ErrorKind::kUsage, "give either --full or {}, not both",
          args.stream ? "--stream" : "--cap");
   }
   if (args.full || args.stream) options.stream = args.stream;
   if (args.include_qwen) {
-    options.companions.try_emplace(std::string(kSmallQwenModel),
-                                   RepositoryChoice{std::string(kSmallQwenRepository)});
-    options.companions.try_emplace(std::string(kLargeQwenModel),
-                                   RepositoryChoice{std::string(kLargeQwenRepository)});
+    options.companions.try_emplace(std::string(store::kSmallQwenModel),
+                                   hub::RepositoryChoice{std::string(hub::kSmallQwenRepository)});
+    options.companions.try_emplace(std::string(store::kLargeQwenModel),
+                                   hub::RepositoryChoice{std::string(hub::kLargeQwenRepository)});
   }
   if (args.from) options.from = FindCheckpoint(*args.from);
   if (args.move && args.from == "mini") {
@@ -51,11 +51,11 @@ SetupOptions ChooseOptions(const SetupArgs& args) {
   return options;
 }
 
-std::string DescribePlan(const Installer& installer) {
-  const Store& store = installer.store();
-  Manifest planned = store.manifest;
+std::string DescribePlan(const install::Installer& installer) {
+  const store::Store& store = installer.store();
+  store::Manifest planned = store.manifest;
   // A new drive counts as missing until its data folder is made.
-  for (StoreDrive& drive : planned.drives) drive.is_missing &= drive.is_retiring;
+  for (store::StoreDrive& drive : planned.drives) drive.is_missing &= drive.is_retiring;
   std::string text =
       fmt::format("Store   {}\n{}\n{}\n", store.folder.string(), FormatOrigins(store.manifest),
                   FormatDrives(planned, installer.planned_bytes()));
@@ -81,10 +81,10 @@ std::string DescribePlan(const Installer& installer) {
 }
 
 // A machine that cannot run the model may still be the one that downloads it.
-std::string PredictSpeed(const Installer& installer) {
-  const Manifest& manifest = installer.store().manifest;
+std::string PredictSpeed(const install::Installer& installer) {
+  const store::Manifest& manifest = installer.store().manifest;
   PlanRequest request = {.config_json = installer.ReadConfigJson()};
-  for (const StoreDrive& drive : manifest.drives) {
+  for (const store::StoreDrive& drive : manifest.drives) {
     if (!drive.is_retiring) request.drives.push_back({drive.folder, drive.gb_s});
   }
   try {
@@ -98,36 +98,36 @@ std::string PredictSpeed(const Installer& installer) {
   }
 }
 
-void WarnOfIdleCopies(const Manifest& manifest) {
+void WarnOfIdleCopies(const store::Manifest& manifest) {
   if (manifest.copies > 0 &&
-      std::ranges::count(manifest.drives, false, &StoreDrive::is_retiring) == 1) {
+      std::ranges::count(manifest.drives, false, &store::StoreDrive::is_retiring) == 1) {
     Notice("copies go to other drives, and with one drive there are none");
   }
 }
 
 // A typing error, or a drive that is not mounted, would otherwise fill another drive unnoticed.
-void WarnOfAbsentFolders(const Store& store) {
-  for (const StoreDrive& drive : store.manifest.drives) {
+void WarnOfAbsentFolders(const store::Store& store) {
+  for (const store::StoreDrive& drive : store.manifest.drives) {
     if (drive.is_retiring || drive.folder == store.folder) continue;
-    const std::filesystem::path present = NearestThatExists(drive.folder);
+    const std::filesystem::path present = io::NearestThatExists(drive.folder);
     if (present == drive.folder) continue;
     Notice(fmt::format("{} does not exist yet, so its data goes to the drive that holds {}",
                        drive.folder.string(), present.string()));
   }
 }
 
-void WarnOfUnprovenDrives(const Manifest& manifest) {
-  const StoreDrive* drive = manifest.FindUnprovenDrive();
+void WarnOfUnprovenDrives(const store::Manifest& manifest) {
+  const store::StoreDrive* drive = manifest.FindUnprovenDrive();
   if (drive == nullptr) return;
-  Notice("nothing will be evicted or deleted, because " + DescribeDoubt(manifest, *drive));
+  Notice("nothing will be evicted or deleted, because " + store::DescribeDoubt(manifest, *drive));
 }
 
 // --drive names all drives, and it is easy to take it for one more. A script is not asked.
-void ConfirmLeaving(const std::vector<StoreDrive>& leaving) {
+void ConfirmLeaving(const std::vector<store::StoreDrive>& leaving) {
   if (leaving.empty() || isatty(STDIN_FILENO) == 0) return;
   std::vector<std::string> folders;
   folders.reserve(leaving.size());
-  for (const StoreDrive& drive : leaving) folders.push_back(drive.folder.string());
+  for (const store::StoreDrive& drive : leaving) folders.push_back(drive.folder.string());
   fmt::print(stderr,
              "The store would leave {}, and move all its data from there.\n"
              "To keep every drive and add one, use --add-drive. Go on? [y/N] ",
@@ -141,7 +141,7 @@ void ConfirmLeaving(const std::vector<StoreDrive>& leaving) {
   }
 }
 
-std::string SuggestFirstRun(const Store& store) {
+std::string SuggestFirstRun(const store::Store& store) {
   if (!store.manifest.share.is_whole()) return "start it under mpirun, beside the other shares";
   return fmt::format("to try it, {} with a --prompt", SuggestCommand("run", store.folder));
 }
@@ -149,9 +149,9 @@ std::string SuggestFirstRun(const Store& store) {
 }  // namespace
 
 int Setup(const SetupArgs& args) {
-  Installer installer(ChooseOptions(args));
-  const Store& store = installer.store();
-  FormatManifest(store.manifest, store.folder);  // So that a dry run refuses the same names.
+  install::Installer installer(ChooseOptions(args));
+  const store::Store& store = installer.store();
+  store::FormatManifest(store.manifest, store.folder);  // So that a dry run refuses the same names.
   WarnOfIdleCopies(store.manifest);
   WarnOfAbsentFolders(store);
   PrintResult(DescribePlan(installer));
@@ -171,15 +171,15 @@ int Setup(const SetupArgs& args) {
          error.what());
   }
   WarnOfUnprovenDrives(store.manifest);
-  const Census census = TakeCensus(store);
-  if ((args.stream || args.cap_bytes) && census.absent_experts == 0) {
+  const install::StoreContents contents = install::CountContents(store);
+  if ((args.stream || args.cap_bytes) && contents.absent_experts == 0) {
     Notice("the store has every expert and keeps them: only a fetch evicts, and it needs none");
   }
   PrintResult(fmt::format("{}{}\n{}The store is ready; {}.\n",
                           installer.pending_bytes() + installer.download_bytes() > 0 ? "\n" : "",
-                          FormatContents(census), FormatGaps(store.manifest, census),
+                          FormatContents(contents), FormatGaps(store.manifest, contents),
                           SuggestFirstRun(store)));
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -3,14 +3,14 @@
 #include <set>
 
 #include "base/fail.h"
-#include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/model_path.h"
-#include "cli/output.h"
-#include "install/download.h"
+#include "cli/commands/commands.h"
+#include "cli/files/model_path.h"
+#include "cli/terminal/interrupt.h"
+#include "cli/terminal/output.h"
+#include "install/setup/download.h"
 #include "install/warming.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -18,14 +18,14 @@ using Json = nlohmann::ordered_json;
 constexpr size_t kShownExperts = 5;
 
 // Tenfold steps, and last all that have been used.
-std::set<size_t> ChooseSteps(const WarmPlan& plan) {
+std::set<size_t> ChooseSteps(const install::WarmPlan& plan) {
   const size_t used = plan.CountUsedMissing();
   std::set<size_t> steps = {0, used};
   for (size_t step = 10; step < used; step *= 10) steps.insert(step);
   return steps;
 }
 
-std::string DescribePlan(const WarmPlan& plan) {
+std::string DescribePlan(const install::WarmPlan& plan) {
   if (plan.missing.empty())
     return fmt::format("The store has all {} experts.\n", plan.expert_count);
   std::string text = fmt::format(
@@ -46,15 +46,16 @@ std::string DescribePlan(const WarmPlan& plan) {
   }
   text += '\n' + fmt::format(kRow, "layer", "expert", "uses");
   for (size_t i = 0; i < std::min(used, kShownExperts); ++i) {
-    const WarmPlan::Expert& expert = plan.missing[i];
+    const install::WarmPlan::Expert& expert = plan.missing[i];
     text += fmt::format(kRow, expert.layer, expert.in_layer, expert.uses);
   }
   return text;
 }
 
-std::string FormatAsJson(const WarmPlan& plan, size_t fetched) {
+std::string FormatAsJson(const install::WarmPlan& plan, size_t fetched) {
   Json ranking = Json::array();
-  for (const WarmPlan::Expert& expert : std::span(plan.missing).first(plan.CountUsedMissing())) {
+  for (const install::WarmPlan::Expert& expert :
+       std::span(plan.missing).first(plan.CountUsedMissing())) {
     ranking.push_back(
         {{"layer", expert.layer}, {"expert", expert.in_layer}, {"uses", expert.uses}});
   }
@@ -73,8 +74,8 @@ std::string FormatAsJson(const WarmPlan& plan, size_t fetched) {
 }  // namespace
 
 int WarmCommand(const WarmArgs& args) {
-  Store store = Store::Open(FindExistingStore(args.model));
-  const WarmPlan plan = PlanWarming(store, {args.cache_dir, args.traces});
+  store::Store store = store::Store::Open(FindExistingStore(args.model));
+  const install::WarmPlan plan = install::PlanWarming(store, {args.cache_dir, args.traces});
   if (!args.json) PrintResult(DescribePlan(plan));
 
   const size_t asked = std::min(args.fetch.value_or(0), plan.missing.size());
@@ -84,8 +85,8 @@ int WarmCommand(const WarmArgs& args) {
         "there is room for only {}; free some space, or raise any cap with `deltafin setup --cap`",
         count));
   if (count > 0) {
-    Warm(std::move(store), plan, count,
-         {args.workers.value_or(kDefaultConnections), &CatchInterrupt()});
+    install::Warm(std::move(store), plan, count,
+                  {args.workers.value_or(install::kDefaultConnections), &CatchInterrupt()});
   }
   if (args.json) {
     PrintResult(FormatAsJson(plan, count));
@@ -98,4 +99,4 @@ int WarmCommand(const WarmArgs& args) {
   return 0;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

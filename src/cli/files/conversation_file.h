@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <utility>
 
-#include "text/conversation.h"
+#include "text/chat/conversation.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Where a conversation is kept. It never overwrites what another chat or an editor has put there.
 class ConversationFile {
@@ -16,14 +16,14 @@ class ConversationFile {
   const std::filesystem::path& path() const { return path_; }
 
   // Throws as ReadTextFile and ParseChatRequest do, naming the file.
-  Conversation Load();
+  text::Conversation Load();
   // If the file has changed meanwhile, it moves to a new one beside it, with a notice. That is
   // private to the user, and after a crash is either old or complete.
-  void Save(const Conversation& conversation);
+  void Save(const text::Conversation& conversation);
 
  private:
   std::filesystem::path path_;
   uint64_t known_checksum_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,4 +1,4 @@
-#include "cli/distinct_files.h"
+#include "cli/files/distinct_files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "cli/model_parts.h"
-#include "format/store/manifest.h"
+#include "cli/files/model_parts.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,7 +25,7 @@ constexpr size_t kMostLinks = 40;
 std::vector<fs::path> ListNames(fs::path path) {
   std::vector<fs::path> names;
   for (std::error_code error; !error && names.size() < kMostLinks;) {
-    const fs::path folder = ResolveFolder(path.has_parent_path() ? path.parent_path() : ".");
+    const fs::path folder = store::ResolveFolder(path.has_parent_path() ? path.parent_path() : ".");
     names.push_back(folder / path.filename());
     path = folder / fs::read_symlink(names.back(), error);
   }
@@ -143,4 +143,4 @@ void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const Fi
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::cli {
 
 struct FileFlag {
   std::string_view flag;
@@ -19,4 +19,4 @@ struct FileFlag {
 void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const FileFlag> outputs,
                             std::span<const std::filesystem::path> models);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,4 +1,4 @@
-#include "cli/model_parts.h"
+#include "cli/files/model_parts.h"
 
 #include <algorithm>
 #include <deque>
@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "base/error.h"
-#include "format/open_model.h"
-#include "format/shard_index.h"
-#include "format/store/drives.h"
-#include "format/store/store.h"
-#include "io/deadline.h"
-#include "io/file.h"
+#include "format/checkpoint/shard_index.h"
+#include "io/files/file.h"
+#include "io/watchdog/deadline.h"
+#include "open/open_model.h"
+#include "store/drives/drives.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -40,7 +40,7 @@ bool IsNamedLikeCheckpointFile(const fs::path& name) {
                         "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
                         "vocab.json", "merges.txt", "chat_template.jinja", "LICENSE", "README.md",
                         // Either would make the folder a store.
-                        kManifestName, kSpareManifestName});
+                        store::kManifestName, store::kSpareManifestName});
 }
 
 bool IsInShardIndex(const fs::path& folder, const fs::path& name) {
@@ -48,7 +48,7 @@ bool IsInShardIndex(const fs::path& folder, const fs::path& name) {
   std::error_code error;
   if (fs::file_size(folder / name, error) == 0 || error) return false;
   try {
-    const File index = File::OpenToRead(folder / kShardIndexName);
+    const io::File index = io::File::OpenToRead(folder / kShardIndexName);
     const auto read = [&](uint64_t offset, std::span<std::byte> into) { index.Read(offset, into); };
     return ShardIndex::Read(kShardIndexName, index.Size(), read).shards.contains(name.string());
   } catch (const Error&) {
@@ -66,17 +66,19 @@ bool IsPartOfCheckpoint(const fs::path& folder, const fs::path& name) {
 bool IsPartOfStore(const fs::path& folder, const fs::path& name) {
   if (!IsStore(folder)) return false;
   const fs::path first = *name.begin();
-  if (first == name) return name.string().starts_with(kManifestName) || name == kCorrectionName;
+  if (first == name)
+    return name.string().starts_with(store::kManifestName) || name == store::kCorrectionName;
   // Each model has a folder for the copies of its small files.
-  return IsOneOf(first, {"index", "locks", "incoming", kMainModel}) ||
-         Exists(IndexPath(folder, first.string() + ".files"));
+  return IsOneOf(first, {"index", "locks", "incoming", store::kMainModel}) ||
+         Exists(store::IndexPath(folder, first.string() + ".files"));
 }
 
 // Everything in a store's folder on a drive is the store's.
 bool IsPartOfDrive(const fs::path& folder, const fs::path& name) {
-  return folder.filename().string().starts_with("deltafin-") && !Exists(folder / kManifestName) &&
-         !name.has_parent_path() &&
-         (Exists(folder / kSpareManifestName) || IsOneOf(name.extension(), {".dat", ".idx"}));
+  return folder.filename().string().starts_with("deltafin-") &&
+         !Exists(folder / store::kManifestName) && !name.has_parent_path() &&
+         (Exists(folder / store::kSpareManifestName) ||
+          IsOneOf(name.extension(), {".dat", ".idx"}));
 }
 
 // A repository's blobs may be links to those that the whole cache shares.
@@ -91,16 +93,16 @@ struct Place {
 };
 
 std::vector<Place> ListPlacesOf(const fs::path& model) {
-  const fs::path home = ResolveFolder(model);
+  const fs::path home = store::ResolveFolder(model);
   std::vector<Place> places = {{home, home}};
   if (!IsStore(model)) return places;
   try {
-    Manifest manifest = ReadStoreManifest(model);
-    FindDrives(manifest);
-    for (const StoreDrive& drive : manifest.drives) {
-      if (!drive.is_missing) places.push_back({drive.folder, DataFolder(manifest, drive)});
+    store::Manifest manifest = store::ReadStoreManifest(model);
+    store::FindDrives(manifest);
+    for (const store::StoreDrive& drive : manifest.drives) {
+      if (!drive.is_missing) places.push_back({drive.folder, store::DataFolder(manifest, drive)});
     }
-    for (const StoredModel& stored : manifest.models) {
+    for (const store::StoredModel& stored : manifest.models) {
       if (!stored.source.empty()) places.push_back({stored.source, stored.source});
     }
   } catch (const Error&) {
@@ -147,9 +149,9 @@ bool IsPartOfModel(const fs::path& file) {
 std::optional<fs::path> FindPartOfModel(const fs::path& model, const FileTest& is_wanted) {
   for (const Place& place : ListPlacesOf(model)) {
     const auto find = [place, is_wanted] { return FindUnder(place.folder, is_wanted); };
-    if (auto found = CallWithDeadline(place.drive, find).value_or(std::nullopt)) return found;
+    if (auto found = io::CallWithDeadline(place.drive, find).value_or(std::nullopt)) return found;
   }
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -7,7 +7,7 @@
 #include <functional>
 #include <optional>
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Whether a checkpoint, a drafter, a store, a store's drive or the Hugging Face cache has or would
 // take a file of that absolute name. A final link is not followed.
@@ -20,4 +20,4 @@ using FileTest = std::function<bool(const std::filesystem::path&)>;
 std::optional<std::filesystem::path> FindPartOfModel(const std::filesystem::path& model,
                                                      const FileTest& is_wanted);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

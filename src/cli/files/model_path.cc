@@ -1,14 +1,14 @@
-#include "cli/model_path.h"
+#include "cli/files/model_path.h"
 
 #include <cstdlib>
 
 #include "base/fail.h"
-#include "base/machine.h"
-#include "base/user_folders.h"
-#include "format/checkpoint.h"
-#include "format/open_model.h"
+#include "base/system/machine.h"
+#include "base/system/user_folders.h"
+#include "format/checkpoint/checkpoint.h"
+#include "open/open_model.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -88,14 +88,14 @@ std::optional<std::string> FindMissingTokenizerFile(const std::filesystem::path&
   return std::nullopt;
 }
 
-Tokenizer LoadTokenizer(const std::filesystem::path& model) {
+text::Tokenizer LoadTokenizer(const std::filesystem::path& model) {
   const std::filesystem::path files = FindModelFiles(model);
   const std::optional<std::string> missing = FindMissingTokenizerFile(files);
-  if (!missing) return Tokenizer::Load(files);
+  if (!missing) return text::Tokenizer::Load(files);
   RequireCheckpointFolder(files);
   Fail(ErrorKind::kNotFound,
        "{} has no {}, which a text needs; download it, or give --prompt-ids to run", files.string(),
        *missing);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

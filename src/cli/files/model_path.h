@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // The folder that --model means, else $DELTAFIN_ROOT, else the user's store if there is one.
 std::optional<std::filesystem::path> FindModelIfAny(const std::optional<std::string>& flag);
@@ -23,6 +23,6 @@ std::filesystem::path FindExistingStore(const std::optional<std::string>& flag);
 // In the folder of FindModelFiles.
 std::optional<std::string> FindMissingTokenizerFile(const std::filesystem::path& files);
 // Throws kNotFound if the model has none.
-Tokenizer LoadTokenizer(const std::filesystem::path& model);
+text::Tokenizer LoadTokenizer(const std::filesystem::path& model);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

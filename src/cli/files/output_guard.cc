@@ -1,13 +1,13 @@
-#include "cli/output_guard.h"
+#include "cli/files/output_guard.h"
 
 #include <memory>
 #include <optional>
 #include <utility>
 
-#include "cli/distinct_files.h"
-#include "cli/model_path.h"
+#include "cli/files/distinct_files.h"
+#include "cli/files/model_path.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 // What the flags of one command name.
@@ -56,4 +56,4 @@ void GuardOutputsOf(Command& command) {
   };
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,4 +1,4 @@
-#include "cli/turn_saver.h"
+#include "cli/files/turn_saver.h"
 
 #include <fmt/format.h>
 
@@ -9,9 +9,9 @@
 #include "base/console.h"
 #include "base/stopwatch.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
-TurnSaver::TurnSaver(ConversationFile& file, Conversation& asked, bool replaces)
+TurnSaver::TurnSaver(ConversationFile& file, text::Conversation& asked, bool replaces)
     : file_(file), asked_(asked) {
   if (!replaces) Save(std::nullopt);
   thread_ = std::thread([this] { SaveUpdates(); });
@@ -26,7 +26,7 @@ TurnSaver::~TurnSaver() {
   thread_.join();
 }
 
-void TurnSaver::Update(Reply so_far) {
+void TurnSaver::Update(text::Reply so_far) {
   const std::scoped_lock lock(mutex_);
   if (!std::exchange(unsaved_, std::move(so_far))) changed_.notify_one();
 }
@@ -39,7 +39,7 @@ void TurnSaver::SaveUpdates() {
     changed_.wait_for(lock, std::chrono::duration<double>(pause_s), [&] { return is_ending_; });
     changed_.wait(lock, [&] { return is_ending_ || unsaved_; });
     if (is_ending_) return;
-    const std::optional<Reply> reply = std::exchange(unsaved_, std::nullopt);
+    const std::optional<text::Reply> reply = std::exchange(unsaved_, std::nullopt);
     lock.unlock();
     const Stopwatch saving;
     Save(reply);
@@ -48,7 +48,7 @@ void TurnSaver::SaveUpdates() {
   }
 }
 
-void TurnSaver::Save(const std::optional<Reply>& reply) {
+void TurnSaver::Save(const std::optional<text::Reply>& reply) {
   try {
     // In place, since a copy would hold every image once more.
     if (reply) asked_.AddReply(*reply);
@@ -61,4 +61,4 @@ void TurnSaver::Save(const std::optional<Reply>& reply) {
   asked_.DropAfterLastUserMessage();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

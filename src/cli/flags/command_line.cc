@@ -1,12 +1,12 @@
-#include "cli/command_line.h"
+#include "cli/flags/command_line.h"
 
-#include "base/keep_awake.h"
 #include "base/quoting.h"
-#include "cli/commands.h"
-#include "cli/completion.h"
-#include "cli/output_guard.h"
+#include "base/system/keep_awake.h"
+#include "cli/commands/commands.h"
+#include "cli/files/output_guard.h"
+#include "cli/flags/completion.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 void KeepAwakeDuring(Command& command) {
@@ -37,4 +37,4 @@ Action ParseCommandLine(int argc, const char* const* argv) {
   return [root, action = ParseCommand(*root, DELTAFIN_VERSION, argc, argv)] { return action(); };
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -4,13 +4,13 @@
 
 #include <string>
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 void AddPromptCommands(Command& root);
 void AddStoreCommands(Command& root);
 // `line` is the whole command line, quoted for a shell.
 void AddMeasureCommands(Command& root, const std::string& line);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

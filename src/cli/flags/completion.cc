@@ -1,4 +1,4 @@
-#include "cli/completion.h"
+#include "cli/flags/completion.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,9 +9,9 @@
 
 #include "base/fail.h"
 #include "base/quoting.h"
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 enum class Paths { kNone, kFiles, kFolders };
@@ -224,4 +224,4 @@ void AddCompletionCommand(Command& root) {
       .Require();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

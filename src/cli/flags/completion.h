@@ -1,10 +1,10 @@
 #pragma once
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Adds the command that prints a shell's completion script for all that `root` then holds.
 void AddCompletionCommand(Command& root);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,4 +1,4 @@
-#include "cli/flag_values.h"
+#include "cli/flags/flag_values.h"
 
 #include <fmt/ranges.h>
 
@@ -8,9 +8,9 @@
 #include <set>
 
 #include "base/fail.h"
-#include "install/setup_options.h"
+#include "install/setup/setup_options.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 constexpr double kLeastRateGbS = 0.0001;
 constexpr double kMostRateGbS = 1000;
@@ -71,8 +71,8 @@ std::vector<TokenId> ParseIds(const std::string& text) {
   return ids;
 }
 
-ReasoningEffort ParseEffort(const std::string& text) {
-  if (const auto effort = FindReasoningEffort(text)) return *effort;
+text::ReasoningEffort ParseEffort(const std::string& text) {
+  if (const auto effort = text::FindReasoningEffort(text)) return *effort;
   Fail(ErrorKind::kUsage, "'{}' is not one of low, high, max and none", text);
 }
 
@@ -90,18 +90,18 @@ CacheType ParseCacheType(const std::string& text) {
   Fail(ErrorKind::kUsage, "'{}' is neither f32 nor bf16", text);
 }
 
-DraftMode ParseDraftMode(const std::string& text) {
-  for (const auto& [name, mode] : {std::pair("auto", DraftMode::kAuto),
-                                   {"off", DraftMode::kOff},
-                                   {"lookup", DraftMode::kLookup},
-                                   {"dspark", DraftMode::kDspark},
-                                   {"qwen", DraftMode::kQwen}}) {
+draft::DraftMode ParseDraftMode(const std::string& text) {
+  for (const auto& [name, mode] : {std::pair("auto", draft::DraftMode::kAuto),
+                                   {"off", draft::DraftMode::kOff},
+                                   {"lookup", draft::DraftMode::kLookup},
+                                   {"dspark", draft::DraftMode::kDspark},
+                                   {"qwen", draft::DraftMode::kQwen}}) {
     if (text == name) return mode;
   }
   Fail(ErrorKind::kUsage, "'{}' is none of auto, off, lookup, dspark and qwen", text);
 }
 
-DriveChoice ParseDrive(const std::string& text) {
+io::DriveChoice ParseDrive(const std::string& text) {
   const size_t colon = text.rfind(':');
   const std::string rate = colon == std::string::npos ? "" : text.substr(colon + 1);
   // A folder's own name may hold a colon.
@@ -131,20 +131,22 @@ double ParseShare(const std::string& text) {
   }
 }
 
-uint64_t ParseCap(const std::string& text) { return text == "none" ? kNoCap : ParseBytes(text); }
+uint64_t ParseCap(const std::string& text) {
+  return text == "none" ? install::kNoCap : ParseBytes(text);
+}
 
-std::pair<std::string, RepositoryChoice> ParseCompanion(const std::string& text) {
+std::pair<std::string, hub::RepositoryChoice> ParseCompanion(const std::string& text) {
   const size_t equals = text.find('=');
   const std::string name = text.substr(0, equals);
   // The name becomes that of a folder in the store.
-  const std::set<std::string> taken = {std::string(kMainModel), "hashed", "incoming", "index",
-                                       "locks"};
-  if (equals == std::string::npos || !IsPlainName(name) || taken.contains(name)) {
+  const std::set<std::string> taken = {std::string(store::kMainModel), "hashed", "incoming",
+                                       "index", "locks"};
+  if (equals == std::string::npos || !store::IsPlainName(name) || taken.contains(name)) {
     Fail(ErrorKind::kUsage,
          "'{}' is not NAME=REPOSITORY, with a name of a-z, 0-9 and - other than {}", text,
          fmt::join(taken, ", "));
   }
-  return {name, RepositoryChoice::Parse(text.substr(equals + 1))};
+  return {name, hub::RepositoryChoice::Parse(text.substr(equals + 1))};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

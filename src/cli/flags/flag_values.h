@@ -7,15 +7,15 @@
 #include <utility>
 #include <vector>
 
-#include "base/layer_shapes.h"
-#include "base/spine_form.h"
 #include "base/token.h"
 #include "draft/options.h"
 #include "hub/repository.h"
-#include "io/drive_choice.h"
-#include "text/chat_request.h"
+#include "io/disk/drive_choice.h"
+#include "tensor/layer_shapes.h"
+#include "tensor/spine_form.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 uint64_t ParseCount(const std::string& text, uint64_t least, uint64_t most);
 double ParseNumber(const std::string& text, double least, double most);
@@ -23,14 +23,14 @@ double ParseNumber(const std::string& text, double least, double most);
 uint64_t ParseSeed(const std::string& text);
 // Separated by commas or blanks, with or without the brackets that `tokenize` prints.
 std::vector<TokenId> ParseIds(const std::string& text);
-ReasoningEffort ParseEffort(const std::string& text);
+text::ReasoningEffort ParseEffort(const std::string& text);
 SpineForm ParseSpineForm(const std::string& text);
 CacheType ParseCacheType(const std::string& text);
-DraftMode ParseDraftMode(const std::string& text);
+draft::DraftMode ParseDraftMode(const std::string& text);
 // From 0 to 1, separated by commas.
 std::vector<double> ParseChances(const std::string& text);
 // DIR or DIR:GBPS.
-DriveChoice ParseDrive(const std::string& text);
+io::DriveChoice ParseDrive(const std::string& text);
 // GB/s, separated by commas.
 std::vector<double> ParseRates(const std::string& text);
 // From 0 to 1: "0.2", "20%", "none" or "full".
@@ -38,6 +38,6 @@ double ParseShare(const std::string& text);
 // A size, or "none", which gives kNoCap.
 uint64_t ParseCap(const std::string& text);
 // NAME=REPOSITORY.
-std::pair<std::string, RepositoryChoice> ParseCompanion(const std::string& text);
+std::pair<std::string, hub::RepositoryChoice> ParseCompanion(const std::string& text);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,13 +1,13 @@
 // The only file that includes CLI11, which is slow to compile.
 
-#include "cli/flags.h"
+#include "cli/flags/flags.h"
 
 #include <CLI/CLI.hpp>
 
 #include "base/fail.h"
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 CLI::Option* AddOption(CLI::App& app, const Flag& flag) {
@@ -130,4 +130,4 @@ void ParseFlags(const Command& command, const std::string& line, const std::stri
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Returns the exit status or throws.
 using Action = std::function<int()>;
@@ -118,4 +118,4 @@ Action ParseCommand(const Command& root, const std::string& version, int argc,
 void ParseFlags(const Command& command, const std::string& line, const std::string& before,
                 const std::string& after);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

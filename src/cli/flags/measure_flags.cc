@@ -1,14 +1,14 @@
 // The flags of the commands that measure.
 
 #include "base/sizes.h"
-#include "cli/command_line.h"
-#include "cli/shared_flags.h"
-#include "measure/rig.h"
+#include "cli/flags/command_line.h"
+#include "cli/flags/shared_flags.h"
+#include "measure/model/rig.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
-void AddArmFlags(const Flags& flags, Arm& arm) {
+void AddArmFlags(const Flags& flags, measure::Arm& arm) {
   AddEngineFlags(flags, arm.engine);
   flags.Add("--prompt-tokens", "N", "Random ids in each prompt. Default 8", arm.prompt_tokens,
             Count(1, UINT32_MAX));
@@ -72,7 +72,7 @@ void AddBenchmarkModel(Command& benchmark, const std::string& line) {
   flags.AddText("--rig", "DIR", "In place of a model: synthetic weights, in 3.3 GB of that folder",
                 args.rig);
   flags.Add("--layers", "N", "A smaller rig, with budgets scaled alike. Default 93", args.layers,
-            Count(2, kRigLayers));
+            Count(2, measure::kRigLayers));
   flags.AddEach("--arm", "FLAGS", "A configuration, by the flags below that it changes", args.arms,
                 std::identity());
   flags.Add("--runs", "N", "Of each arm. Default 3, or 1 if it takes over 30 s", args.runs,
@@ -97,7 +97,7 @@ void AddMeasureCommands(Command& root, const std::string& line) {
   AddBenchmark(root, line);
 }
 
-Arm ParseArm(const std::string& flags, Arm shared) {
+measure::Arm ParseArm(const std::string& flags, measure::Arm shared) {
   Command command;
   AddArmFlags({command, "Arm"}, shared);
   ParseFlags(command, flags, "--arm '" + flags + "': ", "; see deltafin benchmark model --help");
@@ -105,4 +105,4 @@ Arm ParseArm(const std::string& flags, Arm shared) {
   return shared;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

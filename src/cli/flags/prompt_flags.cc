@@ -2,10 +2,10 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "cli/command_line.h"
-#include "cli/shared_flags.h"
+#include "cli/flags/command_line.h"
+#include "cli/flags/shared_flags.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 size_t ParseBodyLimit(const std::string& text) {
@@ -40,7 +40,7 @@ void AddPromptFlags(Command& command, PromptArgs& prompt, bool takes_ids) {
             prompt.effort, ParseEffort, {"low", "high", "max", "none"});
 }
 
-void AddSamplingFlags(const Flags& flags, RequestOptions& options) {
+void AddSamplingFlags(const Flags& flags, text::RequestOptions& options) {
   flags.Add("--max-new", "N", "Stop after N tokens (default: at the stop token)",
             options.max_tokens, Count(1));
   flags.Add("--reasoning-budget", "N", "End the thinking after N tokens, and go on to the answer",
@@ -126,7 +126,7 @@ void AddServe(Command& root) {
   auto [command, args] =
       AddCommand(root, "serve", "Serve OpenAI's and Anthropic's APIs, and a web page",
                  "deltafin serve --model mini --port 8000", ServeCommand);
-  ServerOptions& server = args.server;
+  server::ServerOptions& server = args.server;
   const Flags access(command, "Access");
   access.AddText("--host", "H", "The address to listen on. Default 127.0.0.1", server.host);
   access.Add("--port", "N", "To listen on. Default 8000; 0 takes any that is free", server.port,
@@ -180,4 +180,4 @@ void AddPromptCommands(Command& root) {
   AddTokenize(root);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,9 +1,9 @@
-#include "cli/shared_flags.h"
+#include "cli/flags/shared_flags.h"
 
 #include "base/fail.h"
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 constexpr uint64_t kMaxThreads = 1024;
@@ -31,7 +31,7 @@ void AddModelFlag(const Flags& flags, std::optional<std::string>& model) {
                 model, {"mini"});
 }
 
-void AddDriveFlag(const Flags& flags, const char* help, std::vector<DriveChoice>& drives) {
+void AddDriveFlag(const Flags& flags, const char* help, std::vector<io::DriveChoice>& drives) {
   flags.AddEach("--drive", "DIR[:GBPS]", help, drives, ParseDrive);
 }
 
@@ -70,7 +70,7 @@ void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
   flags.AddText("--draft-model", "DIR", "A DSpark or Qwen3 folder, in place of the installed ones",
                 engine.draft.model);
   flags.Add("--draft-width", "N", "The most drafts in a pass. Default 63, or 7 for a named drafter",
-            engine.draft.width, Count(1, kMostDrafts));
+            engine.draft.width, Count(1, draft::kMostDrafts));
   flags.AddText("--cache-dir", "DIR",
                 "Where prefixes and heat are saved (default: your cache folder)", engine.cache_dir);
   flags.Add("--prefix-cache", "SIZE", "The most that saved prefixes take on disk. Default 32G",
@@ -97,4 +97,4 @@ void AddTimelineFlag(const Flags& flags, std::optional<std::filesystem::path>& t
       .MarkOutput();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

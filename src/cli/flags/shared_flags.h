@@ -2,11 +2,11 @@
 
 // Flags that several commands have.
 
-#include "cli/commands.h"
-#include "cli/flag_values.h"
-#include "cli/flags.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/flag_values.h"
+#include "cli/flags/flags.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 inline constexpr uint64_t kMaxParallel = 1024;
 
@@ -19,7 +19,7 @@ inline auto Number(double least, double most) {
 }
 
 void AddModelFlag(const Flags& flags, std::optional<std::string>& model);
-void AddDriveFlag(const Flags& flags, const char* help, std::vector<DriveChoice>& drives);
+void AddDriveFlag(const Flags& flags, const char* help, std::vector<io::DriveChoice>& drives);
 void AddPaceFlag(const Flags& flags, std::vector<double>& pace_gb_s);
 void AddJsonFlag(const Flags& flags, bool& json);
 void AddThreadsFlag(const Flags& flags, std::optional<size_t>& threads);
@@ -28,4 +28,4 @@ void AddExpertDeviceFlag(const Flags& flags, EngineOptions& engine);
 void AddRankFlags(Command& command, EngineOptions& engine);
 void AddTimelineFlag(const Flags& flags, std::optional<std::filesystem::path>& timeline);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

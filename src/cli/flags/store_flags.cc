@@ -1,9 +1,9 @@
 // The flags of the commands that plan, make and look after a store.
 
-#include "cli/command_line.h"
-#include "cli/shared_flags.h"
+#include "cli/flags/command_line.h"
+#include "cli/flags/shared_flags.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 void AddStoreFlag(const Flags& flags, std::optional<std::string>& model) {
@@ -43,7 +43,7 @@ void AddSetup(Command& root) {
       "deltafin setup --full --drive /mnt/ssd1 --drive /mnt/ssd2:7.1", Setup);
   const Flags hub(command, "From the hub");
   hub.Add("repository", "REPO", "OWNER/NAME (default: moonshotai/Kimi-K3)", args.repository,
-          RepositoryChoice::Parse);
+          hub::RepositoryChoice::Parse);
   hub.AddText("--revision", "REV", "A branch, tag or commit (default: a pinned commit, else main)",
               args.revision);
   hub.AddSwitch("--full", "Download every expert (default, if they fit)", args.full);
@@ -123,4 +123,4 @@ void AddStoreCommands(Command& root) {
   AddDoctor(root);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

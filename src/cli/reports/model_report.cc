@@ -1,4 +1,4 @@
-#include "cli/model_report.h"
+#include "cli/reports/model_report.h"
 
 #include <fmt/format.h>
 
@@ -6,41 +6,41 @@
 #include <nlohmann/json.hpp>
 
 #include "base/counted.h"
-#include "base/machine.h"
-#include "measure/arm_summary.h"
+#include "base/system/machine.h"
+#include "measure/model/arm_summary.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
 constexpr int kRecordVersion = 1;
 
-std::string Label(const ModelReport& report) {
+std::string Label(const measure::ModelReport& report) {
   if (report.is_rig) return "synthetic weights and routes on emulated drives";
   const bool is_paced = std::ranges::any_of(
-      report.arms, [](const ArmReport& arm) { return !arm.arm.engine.pace_gb_s.empty(); });
+      report.arms, [](const measure::ArmReport& arm) { return !arm.arm.engine.pace_gb_s.empty(); });
   return fmt::format("{} weights on {} drives",
                      report.config.is_synthetic ? "synthetic" : "trained",
                      is_paced ? "emulated" : "real");
 }
 
-Spread RateOf(const Spread& seconds) {
+measure::Spread RateOf(const measure::Spread& seconds) {
   return {1 / seconds.median, 1 / seconds.most, 1 / seconds.least};
 }
 
-const char* LimitOf(const PhaseSummary& phase) {
+const char* LimitOf(const measure::PhaseSummary& phase) {
   if (phase.roof_s() == 0) return "none";
   return phase.drives_s >= phase.uploads_s ? "drives" : "uploads";
 }
 
-Json ToJson(const Spread& spread) {
+Json ToJson(const measure::Spread& spread) {
   return {{"median", spread.median}, {"min", spread.least}, {"max", spread.most}};
 }
 
 Json ToJson(const std::optional<size_t>& number) { return number ? Json(*number) : Json(); }
 
-Json ToJson(const PhaseSummary& phase) {
+Json ToJson(const measure::PhaseSummary& phase) {
   Json json = {{"seconds", ToJson(phase.seconds)},
                {"roof_s", phase.roof_s()},
                {"roof", LimitOf(phase)},
@@ -48,44 +48,44 @@ Json ToJson(const PhaseSummary& phase) {
                {"uploaded_bytes", phase.uploaded_bytes},
                {"cache_hit_rate", phase.cache_hit_rate},
                {"guesses", phase.guesses},
-               {"guesses_used", phase.guesses_used}};
+               {"guesses_used", phase.prefetches_used}};
   for (size_t i = 0; i < phase.time.size(); ++i) {
     json["time_s"][std::string(kActivityNames[i])] = phase.time[i];
   }
   return json;
 }
 
-Json ToJson(const ArmReport& report, const SupplyRates& supply) {
-  const Arm& arm = report.arm;
-  const ArmSummary summary = Summarize(report, supply);
-  const ArmRun& first = report.runs.front();
-  Json json = {
-      {"flags", arm.flags},
-      {"device", first.device},
-      {"exact", IsExact(arm.engine.spine, arm.engine.cache_type)},
-      {"cache_type", NameOf(arm.engine.cache_type)},
-      {"spine", NameOf(arm.engine.spine)},
-      {"ram_bytes", ToJson(arm.engine.ram_bytes)},
-      {"vram_bytes", ToJson(arm.engine.vram_bytes)},
-      {"expert_cache_bytes", ToJson(arm.engine.expert_cache_bytes)},
-      {"prefetch", !arm.no_prefetch},
-      {"pace_gb_s", arm.engine.pace_gb_s},
-      {"drive_gb_s", report.drive_gb_s},
-      {"prompt_tokens", arm.prompt_tokens},
-      {"new_tokens", arm.new_tokens},
-      {"parallel", arm.requests},
-      {"scripted_acceptance", arm.acceptance},
-      {"drafter_bytes", arm.drafter_bytes},
-      {"drafted", first.drafted},
-      {"accepted", first.accepted},
-      {"passes", first.passes},
-      {"runs", report.runs.size()},
-      {"load_s", first.load_s},
-      {"peak_ram_bytes", std::ranges::max(report.runs, {}, &ArmRun::peak_ram_bytes).peak_ram_bytes},
-      {"first_token_s", ToJson(summary.prompt.seconds)},
-      {"decode_tok_s", nullptr},
-      {"prompt", ToJson(summary.prompt)},
-      {"token", nullptr}};
+Json ToJson(const measure::ArmReport& report, const measure::SupplyRates& supply) {
+  const measure::Arm& arm = report.arm;
+  const measure::ArmSummary summary = measure::Summarize(report, supply);
+  const measure::ArmRun& first = report.runs.front();
+  Json json = {{"flags", arm.flags},
+               {"device", first.device},
+               {"exact", IsExact(arm.engine.spine, arm.engine.cache_type)},
+               {"cache_type", NameOf(arm.engine.cache_type)},
+               {"spine", NameOf(arm.engine.spine)},
+               {"ram_bytes", ToJson(arm.engine.ram_bytes)},
+               {"vram_bytes", ToJson(arm.engine.vram_bytes)},
+               {"expert_cache_bytes", ToJson(arm.engine.expert_cache_bytes)},
+               {"prefetch", !arm.no_prefetch},
+               {"pace_gb_s", arm.engine.pace_gb_s},
+               {"drive_gb_s", report.drive_gb_s},
+               {"prompt_tokens", arm.prompt_tokens},
+               {"new_tokens", arm.new_tokens},
+               {"parallel", arm.requests},
+               {"scripted_acceptance", arm.acceptance},
+               {"drafter_bytes", arm.drafter_bytes},
+               {"drafted", first.drafted},
+               {"accepted", first.accepted},
+               {"passes", first.passes},
+               {"runs", report.runs.size()},
+               {"load_s", first.load_s},
+               {"peak_ram_bytes",
+                std::ranges::max(report.runs, {}, &measure::ArmRun::peak_ram_bytes).peak_ram_bytes},
+               {"first_token_s", ToJson(summary.prompt.seconds)},
+               {"decode_tok_s", nullptr},
+               {"prompt", ToJson(summary.prompt)},
+               {"token", nullptr}};
   if (summary.token) {
     json["decode_tok_s"] = ToJson(RateOf(summary.token->seconds));
     json["token"] = ToJson(*summary.token);
@@ -93,7 +93,7 @@ Json ToJson(const ArmReport& report, const SupplyRates& supply) {
   return json;
 }
 
-std::string DescribeDrafts(const ArmRun& run) {
+std::string DescribeDrafts(const measure::ArmRun& run) {
   if (run.drafted == 0) return "";
   return fmt::format(", {} of {} drafts accepted in {} passes", run.accepted, run.drafted,
                      run.passes);
@@ -105,7 +105,8 @@ std::string Heading(std::string_view figure) {
   return text + '\n';
 }
 
-std::string Line(size_t index, const Spread& figure, double roof, const PhaseSummary& phase) {
+std::string Line(size_t index, const measure::Spread& figure, double roof,
+                 const measure::PhaseSummary& phase) {
   std::string shown = fmt::format("{:.3g}", figure.median);
   if (figure.least < figure.most) {
     shown += fmt::format(" ({:.3g}-{:.3g})", figure.least, figure.most);
@@ -122,7 +123,7 @@ std::string Line(size_t index, const Spread& figure, double roof, const PhaseSum
 
 }  // namespace
 
-std::string FormatAsRecord(const ModelReport& report, const std::string& command) {
+std::string FormatAsRecord(const measure::ModelReport& report, const std::string& command) {
   Json json = {{"version", kRecordVersion},
                {"command", command},
                {"label", Label(report)},
@@ -136,13 +137,14 @@ std::string FormatAsRecord(const ModelReport& report, const std::string& command
                {"start_s", report.start_s},
                {"unpaced_gb_s", report.supply.unpaced_gb_s},
                {"upload_gb_s", report.supply.upload_gb_s},
-               {"same_tokens", !FindDisagreement(report.arms)}};
-  for (const ArmReport& arm : report.arms) json["arms"].push_back(ToJson(arm, report.supply));
+               {"same_tokens", !measure::FindDisagreement(report.arms)}};
+  for (const measure::ArmReport& arm : report.arms)
+    json["arms"].push_back(ToJson(arm, report.supply));
   // A path need not be UTF-8.
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string FormatAsTables(const ModelReport& report) {
+std::string FormatAsTables(const measure::ModelReport& report) {
   std::string arms, prompts, tokens;
   for (size_t i = 0; i < report.arms.size(); ++i) {
     const auto& [arm, drive_gb_s, runs] = report.arms[i];
@@ -151,7 +153,7 @@ std::string FormatAsTables(const ModelReport& report) {
                         arm.prompt_tokens, arm.new_tokens, drive_gb_s, Counted(runs.size(), "run"),
                         IsExact(arm.engine.spine, arm.engine.cache_type) ? "" : ", lossy",
                         DescribeDrafts(runs.front()));
-    const auto [prompt, token] = Summarize(report.arms[i], report.supply);
+    const auto [prompt, token] = measure::Summarize(report.arms[i], report.supply);
     prompts += Line(i, prompt.seconds, prompt.roof_s(), prompt);
     if (token) tokens += Line(i, RateOf(token->seconds), 1 / token->roof_s(), *token);
   }
@@ -163,4 +165,4 @@ std::string FormatAsTables(const ModelReport& report) {
   return text;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

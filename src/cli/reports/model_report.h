@@ -4,12 +4,12 @@
 
 #include <string>
 
-#include "measure/model_benchmark.h"
+#include "measure/model/model_benchmark.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // `command` is the line that would repeat the benchmark.
-std::string FormatAsRecord(const ModelReport& report, const std::string& command);
-std::string FormatAsTables(const ModelReport& report);
+std::string FormatAsRecord(const measure::ModelReport& report, const std::string& command);
+std::string FormatAsTables(const measure::ModelReport& report);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,4 +1,4 @@
-#include "cli/plan_report.h"
+#include "cli/reports/plan_report.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/counted.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -38,21 +38,21 @@ bool IsVram(const Residency& residency, size_t tier) { return tier + 1 < residen
 
 size_t StreamedSpineBytes(const Residency& residency) {
   size_t bytes = 0;
-  for (const Residency::Piece& piece : residency.pieces) {
+  for (const Residency::Placement& piece : residency.pieces) {
     if (!piece.tier) bytes += piece.stored.bytes();
   }
   return bytes;
 }
 
-uint64_t DiskBytes(const DrivePlan& plan) {
+uint64_t DiskBytes(const plan::DrivePlan& plan) {
   uint64_t bytes = 0;
-  for (const PlannedDrive& drive : plan.drives) bytes += drive.bytes;
+  for (const plan::PlannedDrive& drive : plan.drives) bytes += drive.bytes;
   return bytes;
 }
 
-Json TimeAsJson(const PassTime& time) {
+Json TimeAsJson(const plan::PassTime& time) {
   return {{"seconds", time.seconds},
-          {"limit", Pick(kLimitKeys, FindLimit(time))},
+          {"limit", Pick(kLimitKeys, plan::FindLimit(time))},
           {"compute_s", time.compute_s},
           {"expert_reads_s", time.expert_reads_s},
           {"spine_reads_s", time.spine_reads_s},
@@ -69,15 +69,15 @@ Json MemoryAsJson(const Residency& residency) {
                                                          {"spine_bytes", tier.spine_bytes},
                                                          {"experts", tier.experts},
                                                          {"expert_bytes", tier.expert_bytes},
-                                                         {"transit_bytes", tier.transit_bytes},
+                                                         {"transit_bytes", tier.staging_bytes},
                                                          {"other_bytes", tier.other_bytes}};
   }
   return memory;
 }
 
-Json DrivesAsJson(const DrivePlan& plan) {
+Json DrivesAsJson(const plan::DrivePlan& plan) {
   Json drives = Json::array();
-  for (const PlannedDrive& drive : plan.drives) {
+  for (const plan::PlannedDrive& drive : plan.drives) {
     drives.push_back({{"path", drive.folder.string()},
                       {"bytes", drive.bytes},
                       {"free_bytes", drive.free_bytes},
@@ -97,7 +97,7 @@ std::string FormatRate(double tok_s) {
 }
 
 std::string DescribeNetwork(const Plan& plan) {
-  const Network& network = plan.workload.network;
+  const plan::Network& network = plan.workload.network;
   if (network.hosts == 1) return "";
   return Line("hosts", fmt::format("{} with the drives, RAM and cores of this one, each expert on "
                                    "{}; below is rank 0",
@@ -118,7 +118,7 @@ std::string DescribeModel(const PlanRequest& request, const Plan& plan) {
   if (request.engine.cache_type == CacheType::kBf16)
     text += Line("cache", "rounded to BF16, which is lossy");
   text += Line("device", plan.forecasts.front().device);
-  for (const Forecast& other : std::span(plan.forecasts).subspan(1)) {
+  for (const plan::Forecast& other : std::span(plan.forecasts).subspan(1)) {
     text += Line(
         "", fmt::format("not {}: {}, first token after {}", other.device,
                         FormatRate(1 / other.token.seconds), FormatDuration(other.prompt.seconds)));
@@ -135,7 +135,7 @@ std::string TabulateMemory(const Residency& residency) {
     text += fmt::format(kRow, IsVram(residency, index) ? "  VRAM" : "  RAM",
                         FormatBytes(tier.budget_bytes), FormatBytes(tier.spine_bytes),
                         fmt::format("{} ({})", FormatBytes(tier.expert_bytes), tier.experts),
-                        FormatBytes(tier.transit_bytes), FormatBytes(tier.other_bytes));
+                        FormatBytes(tier.staging_bytes), FormatBytes(tier.other_bytes));
   }
   if (const size_t streamed = StreamedSpineBytes(residency); streamed > 0) {
     text += fmt::format("  {} of the spine does not fit, and is read for every token\n",
@@ -148,7 +148,7 @@ std::string TabulateDrives(const Plan& plan) {
   constexpr std::string_view kRow = "{:<13}{:>9}{:>10}{:>8}  {:<10}{}\n";
   std::string text = fmt::format("{:<13}{:>9}{:>10}{:>8}\n", "drives", "holds", "free", "GB/s");
   for (size_t index = 0; index < plan.drives.drives.size(); ++index) {
-    const PlannedDrive& drive = plan.drives.drives[index];
+    const plan::PlannedDrive& drive = plan.drives.drives[index];
     std::string place = drive.folder.string();
     if (drive.same_disk_as) place += fmt::format(", on the disk of {}", *drive.same_disk_as + 1);
     text += fmt::format(kRow, fmt::format("  {}", index + 1), FormatBytes(drive.bytes),
@@ -170,7 +170,7 @@ std::string TabulateDrives(const Plan& plan) {
   return text;
 }
 
-std::string DescribeLimit(const PassTime& time) {
+std::string DescribeLimit(const plan::PassTime& time) {
   std::string busy = "busy: compute " + FormatDuration(time.compute_s);
   for (const auto& [name, seconds] :
        {std::pair("expert reads", time.expert_reads_s),
@@ -178,11 +178,11 @@ std::string DescribeLimit(const PassTime& time) {
         std::pair("network", time.network_s)}) {
     if (seconds > 0) busy += fmt::format(", {} {}", name, FormatDuration(seconds));
   }
-  return Line("", fmt::format("limited by {}", Pick(kLimitPhrases, FindLimit(time)))) +
+  return Line("", fmt::format("limited by {}", Pick(kLimitPhrases, plan::FindLimit(time)))) +
          Line("", busy);
 }
 
-std::string DescribeSharing(const Sharing& sharing) {
+std::string DescribeSharing(const plan::Sharing& sharing) {
   if (sharing.requests == 1) return "1 request at a time, since more would not be faster";
   return fmt::format("{} requests at a time, for {:.1f} times fewer bytes a token",
                      sharing.requests, sharing.gain);
@@ -191,7 +191,7 @@ std::string DescribeSharing(const Sharing& sharing) {
 }  // namespace
 
 std::string DescribeSpeed(const Plan& plan) {
-  const Forecast& forecast = plan.forecasts.front();
+  const plan::Forecast& forecast = plan.forecasts.front();
   std::string context = fmt::format("up to {} tokens", forecast.longest_context);
   if (forecast.longest_context_at_full_speed < forecast.longest_context) {
     context += fmt::format("; past {} it displaces spine", forecast.longest_context_at_full_speed);
@@ -206,14 +206,15 @@ std::string DescribeSpeed(const Plan& plan) {
          Line("decoding", fmt::format("{} at a context of {}, with {:.0f}% cache hits",
                                       FormatRate(1 / forecast.token.seconds), plan.workload.context,
                                       100 * forecast.hit_rate)) +
-         DescribeLimit(forecast.token) + Line("", Pick(kLimitAdvice, FindLimit(forecast.token))) +
+         DescribeLimit(forecast.token) +
+         Line("", Pick(kLimitAdvice, plan::FindLimit(forecast.token))) +
          Line("parallel", DescribeSharing(forecast.sharing));
 }
 
 std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
-  const Forecast& forecast = plan.forecasts.front();
+  const plan::Forecast& forecast = plan.forecasts.front();
   Json others = Json::array();
-  for (const Forecast& other : std::span(plan.forecasts).subspan(1)) {
+  for (const plan::Forecast& other : std::span(plan.forecasts).subspan(1)) {
     others.push_back({{"device", other.device},
                       {"decode_tok_s", 1 / other.token.seconds},
                       {"first_token_s", other.prompt.seconds}});
@@ -248,7 +249,7 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
                      {"cache_hit_rate", forecast.hit_rate},
                      {"parallel", forecast.sharing.requests},
                      {"parallel_gain", forecast.sharing.gain},
-                     {"limit", Pick(kLimitKeys, FindLimit(forecast.token))},
+                     {"limit", Pick(kLimitKeys, plan::FindLimit(forecast.token))},
                      {"prompt", TimeAsJson(forecast.prompt)},
                      {"token", TimeAsJson(forecast.token)},
                      {"notes", plan.notes}};
@@ -262,4 +263,4 @@ std::string FormatAsText(const PlanRequest& request, const Plan& plan) {
                      DescribeSpeed(plan));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

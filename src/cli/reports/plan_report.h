@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "engine/plan.h"
+#include "engine/loading/plan.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Both end with a line break. docs/plan.md describes them.
 std::string FormatAsJson(const PlanRequest& request, const Plan& plan);
@@ -12,4 +12,4 @@ std::string FormatAsText(const PlanRequest& request, const Plan& plan);
 // The last part of the text.
 std::string DescribeSpeed(const Plan& plan);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,4 +1,4 @@
-#include "cli/run_report.h"
+#include "cli/reports/run_report.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,7 +9,7 @@
 #include "base/counted.h"
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -58,7 +58,7 @@ Json StatsAsJson(const RunReport& report) {
                 {"spine_bytes_read", engine.spine_bytes_read},
                 {"cache_hit_rate", HitRate(engine)},
                 {"guesses", engine.guesses},
-                {"guesses_used", engine.guesses_used},
+                {"guesses_used", engine.prefetches_used},
                 {"experts_fetched", engine.experts_fetched},
                 {"fetched_bytes", engine.fetched_bytes},
                 {"drafted", report.outcome.drafted},
@@ -86,8 +86,8 @@ std::string FormatAsJson(const RunReport& report) {
   Json json = {{"prompt_ids", report.prompt},
                {"ids", report.outcome.tokens},
                {"text", report.text},
-               {"finish_reason", FinishReasonName(report.finish_reason)}};
-  if (report.message) json["message"] = Json::parse(ReplyToJson(*report.message));
+               {"finish_reason", text::FinishReasonName(report.finish_reason)}};
+  if (report.message) json["message"] = Json::parse(text::ReplyToJson(*report.message));
   if (report.sampling.temperature > 0) json["seed"] = report.sampling.seed;
   if (report.outcome.ending == Ending::kCancelled) json["interrupted"] = true;
   json["stats"] = StatsAsJson(report);
@@ -95,14 +95,14 @@ std::string FormatAsJson(const RunReport& report) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string DescribePrompt(size_t tokens, const Outcome& outcome) {
+std::string DescribePrompt(size_t tokens, const GenerateResult& outcome) {
   return fmt::format(
       "{}{}, first token after {}", Counted(tokens, "token"),
       outcome.cached_tokens > 0 ? fmt::format(" ({} cached)", outcome.cached_tokens) : "",
       FormatDuration(outcome.first_token_s));
 }
 
-std::string DescribeDecoding(const Outcome& outcome) {
+std::string DescribeDecoding(const GenerateResult& outcome) {
   return fmt::format(
       "{}, {:.2f} tok/s{}", Counted(outcome.tokens.size(), "token"), outcome.DecodeRate(),
       outcome.drafted > 0
@@ -112,7 +112,7 @@ std::string DescribeDecoding(const Outcome& outcome) {
 
 std::string FormatStatistics(const RunReport& report) {
   const EngineStats& engine = report.engine;
-  const Outcome& outcome = report.outcome;
+  const GenerateResult& outcome = report.outcome;
   std::string text = "\n";
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<9}{}\n", label, value);
@@ -129,7 +129,7 @@ std::string FormatStatistics(const RunReport& report) {
     line("fetched", fmt::format("{} experts ({}) that the store lacked", engine.experts_fetched,
                                 FormatBytes(engine.fetched_bytes)));
   }
-  line("prefetch", fmt::format("{} guesses, {} used", engine.guesses, engine.guesses_used));
+  line("prefetch", fmt::format("{} guesses, {} used", engine.guesses, engine.prefetches_used));
   line("reads", fmt::format("{:.3g} GB/s while an expert was wanted", ReadRateGbS(engine)));
   if (!engine.pace_gb_s.empty()) {
     line("pace", fmt::format("{} GB/s, emulated", fmt::join(engine.pace_gb_s, ", ")));
@@ -153,4 +153,4 @@ std::string FormatStatistics(const RunReport& report) {
   return text;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

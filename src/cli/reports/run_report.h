@@ -5,18 +5,18 @@
 #include <vector>
 
 #include "engine/engine.h"
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 struct RunReport {
   std::vector<TokenId> prompt;  // With one placeholder for each image.
   size_t prompt_rows = 0;
   Sampling sampling;
-  Outcome outcome;
+  GenerateResult outcome;
   std::string text;
-  std::optional<Reply> message;  // Of a chat.
-  FinishReason finish_reason = FinishReason::kLength;
+  std::optional<text::Reply> message;  // Of a chat.
+  text::FinishReason finish_reason = text::FinishReason::kLength;
   EngineStats engine;
   double load_s = 0;
   double generate_s = 0;
@@ -28,7 +28,7 @@ std::string FormatAsJson(const RunReport& report);
 // What --stats prints.
 std::string FormatStatistics(const RunReport& report);
 // Two of its lines.
-std::string DescribePrompt(size_t tokens, const Outcome& outcome);
-std::string DescribeDecoding(const Outcome& outcome);
+std::string DescribePrompt(size_t tokens, const GenerateResult& outcome);
+std::string DescribeDecoding(const GenerateResult& outcome);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

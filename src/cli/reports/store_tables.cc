@@ -1,13 +1,13 @@
-#include "cli/store_tables.h"
+#include "cli/reports/store_tables.h"
 
 #include <fmt/format.h>
 
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
-std::string FormatPart(std::string_view name, const Census::Part& part) {
+std::string FormatPart(std::string_view name, const install::StoreContents::Part& part) {
   if (part.original_bytes == 0) return "";
   const double kept =
       static_cast<double>(part.stored_bytes) / static_cast<double>(part.original_bytes);
@@ -17,11 +17,11 @@ std::string FormatPart(std::string_view name, const Census::Part& part) {
 
 }  // namespace
 
-std::string FormatDrives(const Manifest& manifest, std::span<const uint64_t> drive_bytes) {
+std::string FormatDrives(const store::Manifest& manifest, std::span<const uint64_t> drive_bytes) {
   constexpr std::string_view kRow = "{:>8}{:>10}{:>10}  {}{}\n";
   std::string text = fmt::format(kRow, "GB/s", "share", "holds", "drive", "");
   for (size_t i = 0; i < manifest.drives.size(); ++i) {
-    const StoreDrive& drive = manifest.drives[i];
+    const store::StoreDrive& drive = manifest.drives[i];
     const std::string share =
         manifest.copies == 1 ? "mirror" : fmt::format("{:.1f}%", 100 * drive.share);
     text += fmt::format(kRow, drive.gb_s ? fmt::format("{:g}", *drive.gb_s) : "-",
@@ -35,19 +35,19 @@ std::string FormatDrives(const Manifest& manifest, std::span<const uint64_t> dri
   return text;
 }
 
-std::string FormatContents(const Census& census) {
+std::string FormatContents(const install::StoreContents& contents) {
   return fmt::format("{:<8}{:>10}{:>10}{:>9}\n", "", "original", "stored", "saved") +
-         FormatPart("experts", census.experts) + FormatPart("spine", census.spine) +
-         FormatPart("the rest", census.rest);
+         FormatPart("experts", contents.experts) + FormatPart("spine", contents.spine) +
+         FormatPart("the rest", contents.rest);
 }
 
-std::string FormatOrigins(const Manifest& manifest) {
+std::string FormatOrigins(const store::Manifest& manifest) {
   std::string text;
-  for (const StoredModel& model : manifest.models) {
+  for (const store::StoredModel& model : manifest.models) {
     if (!model.hub) continue;
-    text += fmt::format("{:<8}{} at {}{}\n", model.name == kMainModel ? "From" : "With",
+    text += fmt::format("{:<8}{} at {}{}\n", model.name == store::kMainModel ? "From" : "With",
                         model.hub->repository, model.hub->commit,
-                        model.name == kMainModel ? "" : ", as " + model.name);
+                        model.name == store::kMainModel ? "" : ", as " + model.name);
   }
   if (const ExpertShare& share = manifest.share; !share.is_whole()) {
     text += fmt::format(
@@ -57,17 +57,17 @@ std::string FormatOrigins(const Manifest& manifest) {
   return text;
 }
 
-std::string FormatGaps(const Manifest& manifest, const Census& census) {
+std::string FormatGaps(const store::Manifest& manifest, const install::StoreContents& contents) {
   std::string text;
-  if (census.absent_experts + census.unverified_experts > 0) {
-    text += fmt::format("{} experts are absent, and {} unverified.\n", census.absent_experts,
-                        census.unverified_experts);
+  if (contents.absent_experts + contents.unverified_experts > 0) {
+    text += fmt::format("{} experts are absent, and {} unverified.\n", contents.absent_experts,
+                        contents.unverified_experts);
   }
-  if (census.unverified_bytes > 0) {
+  if (contents.unverified_bytes > 0) {
     text += fmt::format("{} in all are unverified: the hub has hashes only for whole shards.\n",
-                        FormatBytes(census.unverified_bytes));
+                        FormatBytes(contents.unverified_bytes));
   }
-  if (manifest.is_streamed && census.absent_experts > 0) {
+  if (manifest.is_streamed && contents.absent_experts > 0) {
     text += fmt::format(
         "Experts are fetched when they are needed, and kept {}.\n",
         manifest.cap_bytes ? "up to " + FormatBytes(*manifest.cap_bytes) : "while there is room");
@@ -75,4 +75,4 @@ std::string FormatGaps(const Manifest& manifest, const Census& census) {
   return text;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

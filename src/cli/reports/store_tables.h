@@ -6,18 +6,18 @@
 #include <span>
 #include <string>
 
-#include "format/store/manifest.h"
-#include "install/census.h"
+#include "install/store_contents.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
-std::string FormatDrives(const Manifest& manifest, std::span<const uint64_t> drive_bytes);
-std::string FormatContents(const Census& census);
+std::string FormatDrives(const store::Manifest& manifest, std::span<const uint64_t> drive_bytes);
+std::string FormatContents(const install::StoreContents& contents);
 
 // A line for each model that is from the hub.
-std::string FormatOrigins(const Manifest& manifest);
+std::string FormatOrigins(const store::Manifest& manifest);
 
 // What is absent or unverified. Empty if nothing is.
-std::string FormatGaps(const Manifest& manifest, const Census& census);
+std::string FormatGaps(const store::Manifest& manifest, const install::StoreContents& contents);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

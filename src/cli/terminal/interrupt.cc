@@ -1,4 +1,4 @@
-#include "cli/interrupt.h"
+#include "cli/terminal/interrupt.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -9,10 +9,10 @@
 #include <cerrno>
 #include <csignal>
 
-#include "base/interrupt.h"
-#include "cli/commands.h"
+#include "base/system/interrupt.h"
+#include "cli/commands/commands.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 constexpr int kExitBySignal = 128;  // Plus the signal's number.
@@ -90,4 +90,4 @@ std::optional<int> TerminationStatus() {
   return status == 0 ? std::nullopt : std::optional(status);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -4,7 +4,7 @@
 
 #include "base/cancellation.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // From now on the first Ctrl-C sets the returned flag, and a second ends the process.
 const Cancellation& CatchInterrupt();
@@ -22,4 +22,4 @@ void CatchTermination();
 // Once one of those has come, the exit status that a shell reports for it.
 std::optional<int> TerminationStatus();
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

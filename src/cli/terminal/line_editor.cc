@@ -1,4 +1,4 @@
-#include "cli/line_editor.h"
+#include "cli/terminal/line_editor.h"
 
 #include <histedit.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 
 #include "text/text_file.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 namespace {
 
 constexpr int kHistoryLines = 1000;
@@ -93,7 +93,7 @@ unsigned char LineEditor::Abandon(EditLine* editor, int /*key*/) {
 std::istream& LineEditor::PipedInput() {
   constexpr int kLowerMarkByte = 0xFE;
   if (!std::exchange(has_read_, true) && std::cin.peek() >= kLowerMarkByte) {
-    decoded_input_.emplace(ReadStandardInput());
+    decoded_input_.emplace(text::ReadStandardInput());
   }
   return decoded_input_ ? *decoded_input_ : std::cin;
 }
@@ -114,4 +114,4 @@ std::optional<std::string> LineEditor::ReadLine() {
   return line;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -8,7 +8,7 @@
 struct editline;
 struct history;
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Reads a user's messages from stdin: on a terminal with editing and a history, and else plainly.
 class LineEditor {
@@ -36,4 +36,4 @@ class LineEditor {
   bool is_abandoned_ = false;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -1,11 +1,11 @@
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
 #include <cerrno>
 #include <cstdio>
 
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 void PrintResult(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
@@ -13,4 +13,4 @@ void PrintResult(std::string_view text) {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

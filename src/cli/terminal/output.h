@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Writes to stdout at once. Throws kIo.
 void PrintResult(std::string_view text);
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

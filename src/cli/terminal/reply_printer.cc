@@ -1,4 +1,4 @@
-#include "cli/reply_printer.h"
+#include "cli/terminal/reply_printer.h"
 
 #include <unistd.h>
 
@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/console.h"
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Leaves the terminal on a new line for the message of a failure.
 ReplyPrinter::~ReplyPrinter() {
@@ -19,23 +19,23 @@ ReplyPrinter::~ReplyPrinter() {
   MarkReplyLineOpen(false);
 }
 
-void ReplyPrinter::Print(std::span<const ReplyEvent> events) {
-  for (const ReplyEvent& event : events) {
+void ReplyPrinter::Print(std::span<const text::ReplyEvent> events) {
+  for (const text::ReplyEvent& event : events) {
     switch (event.kind) {
-      case ReplyEvent::Kind::kReasoning:
+      case text::ReplyEvent::Kind::kReasoning:
         PrintThinking(event.text);
         break;
-      case ReplyEvent::Kind::kReasoningWasContent:
+      case text::ReplyEvent::Kind::kReasoningWasContent:
         break;
-      case ReplyEvent::Kind::kContent:
-      case ReplyEvent::Kind::kArguments:
+      case text::ReplyEvent::Kind::kContent:
+      case text::ReplyEvent::Kind::kArguments:
         PrintAnswer(event.text);
         break;
-      case ReplyEvent::Kind::kCallBegun:
+      case text::ReplyEvent::Kind::kCallBegun:
         Finish();
         PrintAnswer(event.text + "(");
         break;
-      case ReplyEvent::Kind::kCallCompleted:
+      case text::ReplyEvent::Kind::kCallCompleted:
         PrintAnswer(")\n");
         break;
     }
@@ -70,4 +70,4 @@ void ReplyPrinter::EndThinking() {
   MarkReplyLineOpen(false);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

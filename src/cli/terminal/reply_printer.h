@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
-namespace deltafin {
+namespace deltafin::cli {
 
 // Shows a reply as it comes: the answer on stdout, each tool call there as a line of its own, and
 // the thinking on stderr, dimmed on a terminal.
@@ -15,7 +15,7 @@ class ReplyPrinter {
   ReplyPrinter& operator=(const ReplyPrinter&) = delete;
   ~ReplyPrinter();
 
-  void Print(std::span<const ReplyEvent> events);
+  void Print(std::span<const text::ReplyEvent> events);
   void PrintAnswer(std::string_view text);
   // Ends the last line.
   void Finish();
@@ -28,4 +28,4 @@ class ReplyPrinter {
   bool is_mid_line_ = false;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::cli

@@ -19,7 +19,7 @@
 #include "base/console.h"
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 namespace {
 
 // Open MPI 3 to 5 have this one interface.
@@ -139,39 +139,39 @@ class MpiWire final : public Wire {
 
   void Send(size_t to, std::shared_ptr<const Bytes> bytes) override {
     DELTAFIN_ASSERT(bytes->size() <= INT_MAX);
-    Leaving& letter = leaving_.emplace_back(Leaving{to, std::move(bytes)});
-    Check(mpi_.Isend(letter.bytes->data(), static_cast<int>(letter.bytes->size()), mpi_.byte,
-                     static_cast<int>(to), kTag, mpi_.world, &letter.request),
+    Leaving& frame = leaving_.emplace_back(Leaving{to, std::move(bytes)});
+    Check(mpi_.Isend(frame.bytes->data(), static_cast<int>(frame.bytes->size()), mpi_.byte,
+                     static_cast<int>(to), kTag, mpi_.world, &frame.request),
           to);
   }
 
   size_t Flush() override {
     size_t bytes = 0;
-    for (Leaving& letter : leaving_) {
-      if (HasEnded(letter.request, letter.to)) letter.bytes.reset();
-      if (letter.bytes) bytes += letter.bytes->size();
+    for (Leaving& frame : leaving_) {
+      if (HasEnded(frame.request, frame.to)) frame.bytes.reset();
+      if (frame.bytes) bytes += frame.bytes->size();
     }
-    std::erase_if(leaving_, [](const Leaving& letter) { return !letter.bytes; });
+    std::erase_if(leaving_, [](const Leaving& frame) { return !frame.bytes; });
     return bytes;
   }
 
   // One letter at a time from each rank, so that one which stalls holds up no other.
-  std::optional<Letter> Poll() override {
+  std::optional<Frame> Poll() override {
     for (size_t tried = 0; tried < ranks(); ++tried) {
       const size_t from = turn_++ % ranks();
       const bool is_peer = (from == 0) != (rank_ == 0);
-      std::optional<Arriving>& letter = arriving_[from];
-      if (is_peer && !letter) letter = BeginToReceive(from);
-      if (!letter || !HasEnded(letter->request, from)) continue;
-      Letter whole = {from, std::move(letter->bytes)};
-      letter.reset();
+      std::optional<Arriving>& frame = arriving_[from];
+      if (is_peer && !frame) frame = BeginToReceive(from);
+      if (!frame || !HasEnded(frame->request, from)) continue;
+      Frame whole = {from, std::move(frame->bytes)};
+      frame.reset();
       return whole;
     }
     return std::nullopt;
   }
 
   bool is_receiving() const override {
-    return std::ranges::any_of(arriving_, [](const auto& letter) { return letter.has_value(); });
+    return std::ranges::any_of(arriving_, [](const auto& frame) { return frame.has_value(); });
   }
 
   void Close() override {
@@ -199,9 +199,9 @@ class MpiWire final : public Wire {
     if (has_come == 0) return std::nullopt;
     int size = 0;
     Check(mpi_.Get_count(&status, mpi_.byte, &size), from);
-    Arriving letter = {Bytes(size)};
-    Check(mpi_.Imrecv(letter.bytes.data(), size, mpi_.byte, &message, &letter.request), from);
-    return letter;
+    Arriving frame = {Bytes(size)};
+    Check(mpi_.Imrecv(frame.bytes.data(), size, mpi_.byte, &message, &frame.request), from);
+    return frame;
   }
 
   bool HasEnded(MPI_Request& request, size_t peer) const {
@@ -230,4 +230,4 @@ class MpiWire final : public Wire {
 
 std::unique_ptr<Wire> OpenMpiWire() { return std::make_unique<MpiWire>(); }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

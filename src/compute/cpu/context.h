@@ -7,13 +7,13 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "compute/cpu/kernels.h"
 
 namespace deltafin::cpu {
 
 // What an operation works with. The scratch memory keeps nothing from one operation to the next.
-struct Workshop {
+struct Context {
   const Kernels& kernels;
   ThreadPool& pool;
   std::span<float> scratch;

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/bf16.h"
 #include "base/counted.h"
 #include "base/fail.h"
+#include "compute/cpu/context.h"
 #include "compute/cpu/latent_attention.h"
 #include "compute/cpu/products.h"
-#include "compute/cpu/routing.h"
-#include "compute/cpu/workshop.h"
+#include "compute/routing.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -38,7 +38,7 @@ class CpuBackend final : public Backend {
                                   "the CPU's scratch memory")),
         stacks_(memory_.Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
         pool_(options.threads),
-        shop_{kernels_, pool_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
+        context_{kernels_, pool_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
 
   std::string Describe() const override {
     return fmt::format("cpu ({}, {})", target_name_, Counted(pool_.threads(), "thread"));
@@ -57,7 +57,7 @@ class CpuBackend final : public Backend {
 
   void Write(std::span<const float> from, Rows to) override {
     DELTAFIN_ASSERT(from.size() == to.count * to.width);
-    shop_.ForEachRow(to.count, to.width, [&](size_t row) {
+    context_.ForEachRow(to.count, to.width, [&](size_t row) {
       std::copy_n(from.data() + row * to.width, to.width, to.row(row));
     });
   }
@@ -68,17 +68,17 @@ class CpuBackend final : public Backend {
   }
 
   void Copy(Rows from, Rows to) override {
-    shop_.ForEachRow(from.count, from.width,
-                     [&](size_t row) { std::copy_n(from.row(row), from.width, to.row(row)); });
+    context_.ForEachRow(from.count, from.width,
+                        [&](size_t row) { std::copy_n(from.row(row), from.width, to.row(row)); });
   }
 
   void Zero(Rows rows) override {
-    shop_.ForEachRow(rows.count, rows.width,
-                     [&](size_t row) { std::fill_n(rows.row(row), rows.width, 0.0f); });
+    context_.ForEachRow(rows.count, rows.width,
+                        [&](size_t row) { std::fill_n(rows.row(row), rows.width, 0.0f); });
   }
 
   void RoundToBf16(Rows from, Rows to) override {
-    shop_.ForEachRow(from.count, from.width, [&](size_t row) {
+    context_.ForEachRow(from.count, from.width, [&](size_t row) {
       for (size_t i = 0; i < to.width; ++i) {
         const uint32_t pair = PairOfBf16(from.row(row)[2 * i], from.row(row)[2 * i + 1]);
         std::memcpy(to.row(row) + i, &pair, sizeof pair);
@@ -87,39 +87,39 @@ class CpuBackend final : public Backend {
   }
 
   void Add(Rows x, Rows sum) override {
-    shop_.ForEachRow(x.count, x.width,
-                     [&](size_t row) { kernels_.add(x.row(row), x.width, sum.row(row)); });
+    context_.ForEachRow(x.count, x.width,
+                        [&](size_t row) { kernels_.add(x.row(row), x.width, sum.row(row)); });
   }
 
   void GateWithSigmoid(Rows gate, Rows x) override {
-    shop_.ForEachRow(x.count, x.width, [&](size_t row) {
+    context_.ForEachRow(x.count, x.width, [&](size_t row) {
       kernels_.gate_with_sigmoid(gate.row(row), x.width, x.row(row));
     });
   }
 
   void Activate(const Activation& activation, Rows gate, Rows up) override {
-    shop_.ForEachRow(gate.count, gate.width, [&](size_t row) {
+    context_.ForEachRow(gate.count, gate.width, [&](size_t row) {
       kernels_.activate(activation, gate.row(row), up.row(row), gate.width);
     });
   }
 
   void ApplyGelu(Gelu kind, Rows x) override {
-    shop_.ForEachRow(x.count, x.width,
-                     [&](size_t row) { kernels_.gelu(kind, x.row(row), x.width); });
+    context_.ForEachRow(x.count, x.width,
+                        [&](size_t row) { kernels_.gelu(kind, x.row(row), x.width); });
   }
 
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
-    shop_.ForEachRow(x.count, x.width, [&](size_t row) {
+    context_.ForEachRow(x.count, x.width, [&](size_t row) {
       kernels_.rms_norm(x.row(row), weight, eps, x.width, out.row(row));
     });
   }
 
-  void Rotate(Rows turns, size_t head_dim, Rows x) override {
-    shop_.ForEachRow(x.count, x.width, [&](size_t row) {
-      const float* turn = turns.row(row);
+  void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
+    context_.ForEachRow(x.count, x.width, [&](size_t row) {
+      const float* turn = cos_sin.row(row);
       for (size_t end = head_dim; end <= x.width; end += head_dim) {
-        float* values = x.row(row) + end - turns.width;
-        for (size_t i = 0; i < turns.width; i += 2) {
+        float* values = x.row(row) + end - cos_sin.width;
+        for (size_t i = 0; i < cos_sin.width; i += 2) {
           const float first = values[i];
           values[i] = first * turn[i] - values[i + 1] * turn[i + 1];
           values[i + 1] = values[i + 1] * turn[i] + first * turn[i + 1];
@@ -130,7 +130,7 @@ class CpuBackend final : public Backend {
 
   void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,
                     Rows out) override {
-    shop_.ForEachRow(out.count, candidates.size() * out.width, [&](size_t row) {
+    context_.ForEachRow(out.count, candidates.size() * out.width, [&](size_t row) {
       std::vector<float> shares;
       shares.reserve(candidates.size());
       for (const Rows& candidate : candidates) {
@@ -151,40 +151,40 @@ class CpuBackend final : public Backend {
   void MatMul(const WeightView& weights, Rows x, Rows out) override {
     DELTAFIN_ASSERT(x.width == weights.shape.cols && out.width == weights.shape.rows);
     DELTAFIN_ASSERT(x.width % kWidthStep == 0 && x.count == out.count);
-    cpu::MatMul(shop_, weights, x, out);
+    cpu::MatMul(context_, weights, x, out);
   }
 
   void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
               float* state, Rows out) override {
     DELTAFIN_ASSERT(shape.head_dim % kWidthStep == 0);
     const size_t work = 8 * out.count * shape.head_dim * shape.head_dim;
-    shop_.ForEachWithScratch(shape.heads, work, cpu::kKdaScratchPerChannel * shape.head_dim,
-                             [&](size_t head, float* scratch) {
-                               kernels_.run_kda_head(shape, weights, inputs, head, state, scratch,
-                                                     out);
-                             });
+    context_.ForEachWithScratch(shape.heads, work, cpu::kKdaScratchPerChannel * shape.head_dim,
+                                [&](size_t head, float* scratch) {
+                                  kernels_.run_kda_head(shape, weights, inputs, head, state,
+                                                        scratch, out);
+                                });
   }
 
   void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,
                      Rows out) override {
     DELTAFIN_ASSERT(expansion.shape.encoding != Encoding::kMxfp4);
-    cpu::AbsorbQueries(shop_, shape, expansion, queries, out);
+    cpu::AbsorbQueries(context_, shape, expansion, queries, out);
   }
 
   void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
               std::span<const float* const> blocks, Rows out) override {
     DELTAFIN_ASSERT(shape.latent_dim % kWidthStep == 0);
-    cpu::Attend(shop_, shape, absorbed_queries, first_position, blocks, out);
+    cpu::Attend(context_, shape, absorbed_queries, first_position, blocks, out);
   }
 
   void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {
-    cpu::AttendToAll(shop_, head_dim, queries, keys, values, out);
+    cpu::AttendToAll(context_, head_dim, queries, keys, values, out);
   }
 
   void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
                     Rows out) override {
     DELTAFIN_ASSERT(expansion.shape.encoding != Encoding::kMxfp4);
-    cpu::ExpandValues(shop_, shape, expansion, latents, out);
+    cpu::ExpandValues(context_, shape, expansion, latents, out);
   }
 
   void Route(const RouterShape& shape, Rows logits, const float* bias, std::span<uint32_t> experts,
@@ -192,7 +192,7 @@ class CpuBackend final : public Backend {
     const size_t top_k = shape.top_k;
     DELTAFIN_ASSERT(top_k <= shape.experts);
     DELTAFIN_ASSERT(experts.size() == logits.count * top_k && weights.size() == experts.size());
-    shop_.ForEachRow(logits.count, 16 * shape.experts, [&](size_t row) {
+    context_.ForEachRow(logits.count, 16 * shape.experts, [&](size_t row) {
       cpu::RouteRow(shape, logits.row(row), bias, experts.subspan(row * top_k, top_k),
                     weights.subspan(row * top_k, top_k));
     });
@@ -200,13 +200,13 @@ class CpuBackend final : public Backend {
 
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
                   Rows x, Rows out) override {
-    cpu::RunExperts(shop_, activation, jobs, top_k, x, out);
+    cpu::RunExperts(context_, activation, jobs, top_k, x, out);
   }
 
   void SumExperts(Rows outputs, std::span<const float> weights, Rows out) override {
     const size_t top_k = outputs.count / out.count;
     DELTAFIN_ASSERT(weights.size() == outputs.count && outputs.count == out.count * top_k);
-    shop_.ForEachRow(out.count, top_k * out.width, [&](size_t row) {
+    context_.ForEachRow(out.count, top_k * out.width, [&](size_t row) {
       const size_t first = row * top_k;
       kernels_.scale(weights[first], outputs.row(first), out.width, out.row(row));
       for (size_t choice = first + 1; choice < first + top_k; ++choice) {
@@ -222,7 +222,7 @@ class CpuBackend final : public Backend {
   Buffer scratch_;
   Buffer stacks_;
   ThreadPool pool_;
-  cpu::Workshop shop_;
+  cpu::Context context_;
 };
 
 }  // namespace

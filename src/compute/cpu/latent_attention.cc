@@ -113,15 +113,15 @@ size_t BlockValues(const MlaShape& shape) {
   return ScoreScratchValues(shape) + GroupAttention::PartialValues(shape);
 }
 
-void AttendGroupByGroup(const Workshop& shop, const MlaShape& shape, Rows queries,
+void AttendGroupByGroup(const Context& context, const MlaShape& shape, Rows queries,
                         size_t first_position, std::span<const float* const> blocks, Rows out) {
   const size_t groups = DivideUp(shape.heads, kHeadGroup);
   const size_t tasks = queries.count * groups;
   const size_t work = BlockWork(shape, first_position + queries.count);
   const size_t values = BlockValues(shape) + GroupAttention::ScratchValues(shape);
-  shop.ForEachWithScratch(tasks, work, values, [&](size_t task, float* scratch) {
+  context.ForEachWithScratch(tasks, work, values, [&](size_t task, float* scratch) {
     const size_t row = (tasks - 1 - task) / groups;  // The longest first.
-    const GroupAttention group(shop.kernels, shape, task % groups, first_position + row,
+    const GroupAttention group(context.kernels, shape, task % groups, first_position + row,
                                scratch + BlockValues(shape), out.row(row));
     group.TakeQueries(queries.row(row));
     for (size_t block = 0; block < group.blocks(); ++block) {
@@ -132,28 +132,28 @@ void AttendGroupByGroup(const Workshop& shop, const MlaShape& shape, Rows querie
 }
 
 // For too few rows to occupy the threads. Each wave takes `wave_blocks` blocks for all heads.
-void AttendInWaves(const Workshop& shop, const MlaShape& shape, const float* queries,
+void AttendInWaves(const Context& context, const MlaShape& shape, const float* queries,
                    size_t position, std::span<const float* const> blocks, size_t wave_blocks,
                    float* out) {
   std::vector<GroupAttention> groups;
-  float* spare = shop.scratch.data();
+  float* spare = context.scratch.data();
   while (groups.size() * kHeadGroup < shape.heads) {
-    groups.emplace_back(shop.kernels, shape, groups.size(), position, spare, out);
+    groups.emplace_back(context.kernels, shape, groups.size(), position, spare, out);
     spare += GroupAttention::ScratchValues(shape);
   }
-  shop.ForEachRow(groups.size(), kHeadGroup * shape.cache_dim(),
-                  [&](size_t group) { groups[group].TakeQueries(queries); });
+  context.ForEachRow(groups.size(), kHeadGroup * shape.cache_dim(),
+                     [&](size_t group) { groups[group].TakeQueries(queries); });
 
   const size_t block_count = groups.front().blocks();
   for (size_t first = 0; first < block_count; first += wave_blocks) {
     const size_t tasks = std::min(wave_blocks, block_count - first) * groups.size();
-    shop.pool.ParallelFor(tasks, [&](size_t task) {
+    context.pool.ParallelFor(tasks, [&](size_t task) {
       const size_t block = first + task / groups.size();
       float* scores = spare + task * BlockValues(shape);
       groups[task % groups.size()].AttendTo(block, blocks[block], scores,
                                             scores + ScoreScratchValues(shape));
     });
-    shop.pool.ParallelFor(groups.size(), [&](size_t group) {
+    context.pool.ParallelFor(groups.size(), [&](size_t group) {
       for (size_t task = group; task < tasks; task += groups.size()) {
         groups[group].Merge(first + task / groups.size(),
                             spare + task * BlockValues(shape) + ScoreScratchValues(shape));
@@ -164,7 +164,7 @@ void AttendInWaves(const Workshop& shop, const MlaShape& shape, const float* que
 
 }  // namespace
 
-void AbsorbQueries(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+void AbsorbQueries(const Context& context, const MlaShape& shape, const WeightView& expansion,
                    Rows queries, Rows out) {
   const size_t slices = DivideUp(queries.count, kRowsPerTask);
   const size_t work = std::min(queries.count, kRowsPerTask) * shape.key_dim * shape.latent_dim;
@@ -174,35 +174,35 @@ void AbsorbQueries(const Workshop& shop, const MlaShape& shape, const WeightView
     const size_t count = std::min(kRowsPerTask, queries.count - first);
     const Rows from = queries.Slice(first, count).Columns(head * shape.query_dim(), shape.key_dim);
     const Rows to = out.Slice(first, count).Columns(head * shape.cache_dim(), shape.latent_dim);
-    shop.kernels.combine_weight_rows(expansion, FirstKeyRow(shape, head), from, scratch, to);
+    context.kernels.combine_weight_rows(expansion, FirstKeyRow(shape, head), from, scratch, to);
     for (size_t row = 0; row < count; ++row) {
       std::copy_n(from.row(row) + from.width, shape.shared_key_dim, to.row(row) + to.width);
     }
   };
-  shop.ForEachWithScratch(shape.heads * slices, work, shape.key_dim * kWidthStep, absorb);
+  context.ForEachWithScratch(shape.heads * slices, work, shape.key_dim * kWidthStep, absorb);
 }
 
-void Attend(const Workshop& shop, const MlaShape& shape, Rows absorbed_queries,
+void Attend(const Context& context, const MlaShape& shape, Rows absorbed_queries,
             size_t first_position, std::span<const float* const> blocks, Rows out) {
   DELTAFIN_ASSERT(first_position + out.count <= blocks.size() * kCacheBlockPositions);
   const size_t groups = DivideUp(shape.heads, kHeadGroup);
-  const size_t room = shop.scratch.size() / groups;
+  const size_t room = context.scratch.size() / groups;
   const size_t wave_blocks =
       (room - std::min(room, GroupAttention::ScratchValues(shape))) / BlockValues(shape);
   const size_t shared_blocks = std::min(wave_blocks, first_position / kCacheBlockPositions + 1);
-  const size_t threads = shop.pool.threads();
+  const size_t threads = context.pool.threads();
   if (threads == 1 || out.count * groups >= 4 * threads || out.count >= shared_blocks) {
-    AttendGroupByGroup(shop, shape, absorbed_queries, first_position, blocks, out);
+    AttendGroupByGroup(context, shape, absorbed_queries, first_position, blocks, out);
     return;
   }
   for (size_t row = 0; row < out.count; ++row) {
-    AttendInWaves(shop, shape, absorbed_queries.row(row), first_position + row, blocks, wave_blocks,
-                  out.row(row));
+    AttendInWaves(context, shape, absorbed_queries.row(row), first_position + row, blocks,
+                  wave_blocks, out.row(row));
   }
 }
 
 // One head of some rows takes the place of some heads of one row.
-void AttendToAll(const Workshop& shop, size_t head_dim, Rows queries, Rows keys, Rows values,
+void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows keys, Rows values,
                  Rows out) {
   const size_t groups = DivideUp(queries.count, kHeadGroup);
   const MlaShape full = {.heads = kHeadGroup, .latent_dim = head_dim, .key_dim = head_dim};
@@ -216,8 +216,8 @@ void AttendToAll(const Workshop& shop, size_t head_dim, Rows queries, Rows keys,
         Rows::Dense(scratch + own_values, shape.heads, head_dim);  // And then the result.
     for (size_t i = 0; i < shape.heads; ++i)
       std::copy_n(queries.row(first + i) + column, head_dim, gathered.row(i));
-    const GroupAttention group(shop.kernels, shape, 0, keys.count - 1, scratch + BlockValues(full),
-                               gathered.data);
+    const GroupAttention group(context.kernels, shape, 0, keys.count - 1,
+                               scratch + BlockValues(full), gathered.data);
     group.TakeQueries(gathered.data);
     float* partial = scratch + ScoreScratchValues(full);
     for (size_t block = 0; block < group.blocks(); ++block) {
@@ -228,11 +228,11 @@ void AttendToAll(const Workshop& shop, size_t head_dim, Rows queries, Rows keys,
     for (size_t i = 0; i < shape.heads; ++i)
       std::copy_n(gathered.row(i), head_dim, out.row(first + i) + column);
   };
-  shop.ForEachWithScratch(queries.width / head_dim * groups, BlockWork(full, keys.count),
-                          own_values + kHeadGroup * head_dim, attend);
+  context.ForEachWithScratch(queries.width / head_dim * groups, BlockWork(full, keys.count),
+                             own_values + kHeadGroup * head_dim, attend);
 }
 
-void ExpandValues(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+void ExpandValues(const Context& context, const MlaShape& shape, const WeightView& expansion,
                   Rows latents, Rows out) {
   const size_t slices = DivideUp(latents.count, kRowsPerTask);
   const size_t values = std::min(latents.count, kRowsPerTask) * shape.latent_dim;
@@ -243,13 +243,13 @@ void ExpandValues(const Workshop& shop, const MlaShape& shape, const WeightView&
                                shape.latent_dim, expansion.shape.encoding};
     std::array<float*, kRowsPerTask> out_rows;
     for (size_t i = 0; i < packed.count; ++i) {
-      shop.kernels.pack_row(latents.row(first + i) + head * shape.latent_dim, i, packed);
+      context.kernels.pack_row(latents.row(first + i) + head * shape.latent_dim, i, packed);
       out_rows[i] = out.row(first + i);
     }
-    shop.kernels.multiply(expansion, FirstKeyRow(shape, head) + shape.key_dim, shape.value_dim,
-                          packed, out_rows.data(), head * shape.value_dim);
+    context.kernels.multiply(expansion, FirstKeyRow(shape, head) + shape.key_dim, shape.value_dim,
+                             packed, out_rows.data(), head * shape.value_dim);
   };
-  shop.ForEachWithScratch(shape.heads * slices, values * shape.value_dim, values, expand);
+  context.ForEachWithScratch(shape.heads * slices, values * shape.value_dim, values, expand);
 }
 
 }  // namespace deltafin::cpu

@@ -5,20 +5,20 @@
 #include <span>
 
 #include "compute/backend.h"
-#include "compute/cpu/workshop.h"
+#include "compute/cpu/context.h"
 
 namespace deltafin::cpu {
 
-void AbsorbQueries(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+void AbsorbQueries(const Context& context, const MlaShape& shape, const WeightView& expansion,
                    Rows queries, Rows out);
 
-void Attend(const Workshop& shop, const MlaShape& shape, Rows absorbed_queries,
+void Attend(const Context& context, const MlaShape& shape, Rows absorbed_queries,
             size_t first_position, std::span<const float* const> blocks, Rows out);
 
-void AttendToAll(const Workshop& shop, size_t head_dim, Rows queries, Rows keys, Rows values,
+void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows keys, Rows values,
                  Rows out);
 
-void ExpandValues(const Workshop& shop, const MlaShape& shape, const WeightView& expansion,
+void ExpandValues(const Context& context, const MlaShape& shape, const WeightView& expansion,
                   Rows latents, Rows out);
 
 }  // namespace deltafin::cpu

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "compute/cpu/side_data.h"
-#include "compute/views.h"
+#include "tensor/views.h"
 
 namespace deltafin::cpu {
 

@@ -24,29 +24,30 @@ struct Product {
   float* const* out = nullptr;
 };
 
-size_t BatchRows(const Workshop& shop, size_t scratch_per_row) {
-  DELTAFIN_ASSERT(scratch_per_row <= shop.scratch.size());
-  return std::min(kBatchRows, shop.scratch.size() / scratch_per_row);
+size_t BatchRows(const Context& context, size_t scratch_per_row) {
+  DELTAFIN_ASSERT(scratch_per_row <= context.scratch.size());
+  return std::min(kBatchRows, context.scratch.size() / scratch_per_row);
 }
 
 // The weights have equal numbers of rows and of columns.
-void MultiplyAll(const Workshop& shop, std::span<const Product> products) {
+void MultiplyAll(const Context& context, std::span<const Product> products) {
   const MatrixShape& shape = products.front().weights.shape;
   size_t inputs = 0;
   for (const Product& product : products) inputs += product.x.count;
   const size_t row_work = DivideUp(inputs, products.size()) * shape.cols;
-  const size_t share = inputs * shape.cols * shape.rows / (kTasksPerThread * shop.pool.threads());
-  const size_t task_work = std::clamp(share, Workshop::kLeastTaskWork,
+  const size_t share =
+      inputs * shape.cols * shape.rows / (kTasksPerThread * context.pool.threads());
+  const size_t task_work = std::clamp(share, Context::kLeastTaskWork,
                                       std::max(kMostTaskWork, kRowsToShareInputs * row_work));
   const size_t task_rows = RoundUp(DivideUp(task_work, row_work), kPanelRows);
   const size_t tasks_each = DivideUp(shape.rows, task_rows);
 
   const size_t work = std::min(task_rows, shape.rows) * row_work;
-  shop.ForEach(products.size() * tasks_each, work, [&](size_t task) {
+  context.ForEach(products.size() * tasks_each, work, [&](size_t task) {
     const Product& product = products[task / tasks_each];
     const size_t first = task % tasks_each * task_rows;
-    shop.kernels.multiply(product.weights, first, std::min(task_rows, shape.rows - first),
-                          product.x, product.out, first);
+    context.kernels.multiply(product.weights, first, std::min(task_rows, shape.rows - first),
+                             product.x, product.out, first);
   });
 }
 
@@ -54,11 +55,11 @@ void MultiplyAll(const Workshop& shop, std::span<const Product> products) {
 // even when each expert has one row.
 class ExpertBatch {
  public:
-  ExpertBatch(const Workshop& shop, size_t width, size_t hidden)
-      : shop_(shop),
+  ExpertBatch(const Context& context, size_t width, size_t hidden)
+      : context_(context),
         width_(width),
         hidden_(hidden),
-        capacity_(BatchRows(shop, std::max(width, hidden) + 2 * hidden)) {}
+        capacity_(BatchRows(context, std::max(width, hidden) + 2 * hidden)) {}
 
   size_t capacity() const { return capacity_; }
   size_t room() const { return capacity_ - slots_.size(); }
@@ -69,10 +70,10 @@ class ExpertBatch {
     // The scratch holds each choice's gate and up, and then the packed rows of either stage.
     const size_t first = slots_.size();
     float* packed =
-        shop_.scratch.data() + capacity_ * 2 * hidden_ + first * std::max(width_, hidden_);
+        context_.scratch.data() + capacity_ * 2 * hidden_ + first * std::max(width_, hidden_);
     for (size_t i = 0; i < choices.size(); ++i) {
       slots_.push_back({x.row(choices[i] / top_k), downs_.size(), i});
-      gate_rows_[first + i] = shop_.scratch.data() + (first + i) * 2 * hidden_;
+      gate_rows_[first + i] = context_.scratch.data() + (first + i) * 2 * hidden_;
       up_rows_[first + i] = gate_rows_[first + i] + hidden_;
       out_rows_[first + i] = out.row(choices[i]);
     }
@@ -85,16 +86,16 @@ class ExpertBatch {
 
   void RunAndClear(const Activation& activation) {
     if (slots_.empty()) return;
-    const Kernels& kernels = shop_.kernels;
-    shop_.ForEachRow(slots_.size(), width_, [&](size_t i) {
+    const Kernels& kernels = context_.kernels;
+    context_.ForEachRow(slots_.size(), width_, [&](size_t i) {
       kernels.pack_row(slots_[i].x, slots_[i].index, gates_and_ups_[2 * slots_[i].expert].x);
     });
-    MultiplyAll(shop_, gates_and_ups_);
-    shop_.ForEachRow(slots_.size(), 4 * hidden_, [&](size_t i) {
+    MultiplyAll(context_, gates_and_ups_);
+    context_.ForEachRow(slots_.size(), 4 * hidden_, [&](size_t i) {
       kernels.activate(activation, gate_rows_[i], up_rows_[i], hidden_);
       kernels.pack_row(gate_rows_[i], slots_[i].index, downs_[slots_[i].expert].x);
     });
-    MultiplyAll(shop_, downs_);
+    MultiplyAll(context_, downs_);
     slots_.clear();
     gates_and_ups_.clear();
     downs_.clear();
@@ -107,7 +108,7 @@ class ExpertBatch {
     size_t index = 0;   // Among that expert's rows.
   };
 
-  const Workshop& shop_;
+  const Context& context_;
   size_t width_;
   size_t hidden_;
   size_t capacity_;
@@ -121,25 +122,25 @@ class ExpertBatch {
 
 }  // namespace
 
-void MatMul(const Workshop& shop, const WeightView& weights, Rows x, Rows out) {
-  const size_t batch_rows = DivideUp(x.count, DivideUp(x.count, BatchRows(shop, x.width)));
+void MatMul(const Context& context, const WeightView& weights, Rows x, Rows out) {
+  const size_t batch_rows = DivideUp(x.count, DivideUp(x.count, BatchRows(context, x.width)));
   RowPointers out_rows;
   for (size_t first = 0; first < x.count; first += batch_rows) {
-    const PackedRows packed = {shop.scratch.data(), std::min(batch_rows, x.count - first), x.width,
-                               weights.shape.encoding};
-    shop.ForEachRow(packed.count, x.width, [&](size_t i) {
-      shop.kernels.pack_row(x.row(first + i), i, packed);
+    const PackedRows packed = {context.scratch.data(), std::min(batch_rows, x.count - first),
+                               x.width, weights.shape.encoding};
+    context.ForEachRow(packed.count, x.width, [&](size_t i) {
+      context.kernels.pack_row(x.row(first + i), i, packed);
       out_rows[i] = out.row(first + i);
     });
     const Product product = {weights, packed, out_rows.data()};
-    MultiplyAll(shop, {&product, 1});
+    MultiplyAll(context, {&product, 1});
   }
 }
 
-void RunExperts(const Workshop& shop, const Activation& activation, std::span<const ExpertJob> jobs,
-                size_t top_k, Rows x, Rows out) {
+void RunExperts(const Context& context, const Activation& activation,
+                std::span<const ExpertJob> jobs, size_t top_k, Rows x, Rows out) {
   if (jobs.empty()) return;
-  ExpertBatch batch(shop, x.width, jobs.front().gate.shape.rows);
+  ExpertBatch batch(context, x.width, jobs.front().gate.shape.rows);
   for (const ExpertJob& job : jobs) {
     // An expert is split, and so read twice, only if it cannot fit in a batch of its own.
     for (std::span<const uint32_t> left = job.choices; !left.empty();) {

@@ -5,13 +5,13 @@
 #include <span>
 
 #include "compute/backend.h"
-#include "compute/cpu/workshop.h"
+#include "compute/cpu/context.h"
 
 namespace deltafin::cpu {
 
-void MatMul(const Workshop& shop, const WeightView& weights, Rows x, Rows out);
+void MatMul(const Context& context, const WeightView& weights, Rows x, Rows out);
 
-void RunExperts(const Workshop& shop, const Activation& activation, std::span<const ExpertJob> jobs,
-                size_t top_k, Rows x, Rows out);
+void RunExperts(const Context& context, const Activation& activation,
+                std::span<const ExpertJob> jobs, size_t top_k, Rows x, Rows out);
 
 }  // namespace deltafin::cpu

@@ -10,8 +10,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/layer_shapes.h"
 #include "compute/cpu/vectors-inl.h"
+#include "tensor/layer_shapes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {

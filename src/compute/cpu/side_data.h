@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "base/sizes.h"
-#include "compute/views.h"
+#include "tensor/views.h"
 
 namespace deltafin::cpu {
 

@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "base/matrix.h"
+#include "tensor/matrix.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #undef DELTAFIN_UNROLL

@@ -1,14 +1,14 @@
-#include "engine/image_intake.h"
+#include "engine/images/image_intake.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "format/digest.h"
-#include "format/open_model.h"
+#include "format/checkpoint/digest.h"
 #include "image/data_url.h"
-#include "io/file.h"
-#include "text/history.h"
+#include "io/files/file.h"
+#include "open/open_model.h"
+#include "text/chat/history.h"
 
 namespace deltafin {
 namespace {
@@ -21,12 +21,12 @@ VisionSpec LoadSpec(const std::filesystem::path& model) {
   const std::filesystem::path folder = FindModelFiles(model);
   const std::filesystem::path path = folder / "config.json";
   const std::optional<VisionConfig> tower =
-      ParseVisionConfig(ReadWholeFile(path, kLargestConfigBytes), path.string());
+      ParseVisionConfig(io::ReadWholeFile(path, kLargestConfigBytes), path.string());
   if (!tower)
     Fail(ErrorKind::kUnsupported,
          "this model has no vision tower, so it takes no image; remove it");
-  const PreprocessConfig preprocess = ParsePreprocessConfig(
-      ReadWholeFile(folder / "preprocessor_config.json", kLargestConfigBytes));
+  const image::PreprocessConfig preprocess = image::ParsePreprocessConfig(
+      io::ReadWholeFile(folder / "preprocessor_config.json", kLargestConfigBytes));
   if (preprocess.patch_size != tower->patch_size || preprocess.merge_size != tower->merge_size) {
     Fail(ErrorKind::kCorrupt,
          "preprocessor_config.json and config.json disagree about the patches; restore the model's "
@@ -42,33 +42,34 @@ const VisionSpec& ImageIntake::spec() const {
   return spec_ ? *spec_ : spec_.emplace(LoadSpec(model_));
 }
 
-PromptImage ImageIntake::Read(const ContentPart& part, std::string name) const {
+PromptImage ImageIntake::Read(const text::ContentPart& part, std::string name) const {
   PromptImage image = {.name = std::move(name), .path = part.path};
-  image.file = std::make_shared<const std::string>(ReadDataUrl(part.text, image.NameInErrors()));
-  const PreprocessConfig& config = spec().preprocess;
-  image.size = MeasureImage(*image.file, image.NameInErrors());
-  if (const ImageSize fitted = FitToLimits(image.size, config);
+  image.file =
+      std::make_shared<const std::string>(image::ReadDataUrl(part.text, image.NameInErrors()));
+  const image::PreprocessConfig& config = spec().preprocess;
+  image.size = image::MeasureImage(*image.file, image.NameInErrors());
+  if (const ImageSize fitted = image::FitToLimits(image.size, config);
       !part.may_shrink && fitted.pixels() < image.size.pixels()) {
     Fail(ErrorKind::kInvalidInput,
          "{} is {}x{}, and its `oversized_image` is error; scale it to {}x{}", image.NameInErrors(),
          image.size.width, image.size.height, fitted.width, fitted.height);
   }
-  const PatchGrid grid = GridOf(image.size, config);
+  const image::PatchGrid grid = image::GridOf(image.size, config);
   image.rows = grid.patches() / (config.merge_size * config.merge_size);
   image.digest = fmt::format("{} {}x{}", Sha256(*image.file), grid.columns, grid.rows);
   return image;
 }
 
-std::vector<PromptImage> ImageIntake::Read(const ChatRequest& request) const {
+std::vector<PromptImage> ImageIntake::Read(const text::ChatRequest& request) const {
   std::vector<PromptImage> images;
-  const auto add = [&](const ContentPart& part) {
+  const auto add = [&](const text::ContentPart& part) {
     images.push_back(Read(part, fmt::format("image {}", images.size() + 1)));
   };
   if (request.raw) {
     for (const std::string& url : request.raw->image_urls) add({url});
   }
-  for (const ChatMessage& message : request.messages) {
-    for (const ContentPart& part : message.content) {
+  for (const text::ChatMessage& message : request.messages) {
+    for (const text::ContentPart& part : message.content) {
       if (part.is_image) add(part);
     }
   }
@@ -82,11 +83,12 @@ bool ImageIntake::CanDecode(const PromptImage& image, std::string_view scope,
   if (const auto known = can_decode_.find(key); known != can_decode_.end()) return known->second;
   if (can_decode_.contains(std::string(kDamaged) + image.digest)) return false;
   lock.unlock();
-  const Room room = make_room ? make_room(image, PeakBytesToDecode(image.size)) : Room(nullptr);
+  const Room room =
+      make_room ? make_room(image, image::PeakBytesToDecode(image.size)) : Room(nullptr);
   if (!room) return true;  // A sound image must not be lost for want of memory.
   bool is_sound = true;
   try {
-    DecodeImage(*image.file, image.name);
+    image::DecodeImage(*image.file, image.name);
   } catch (const Error&) {
     is_sound = false;
   }
@@ -104,9 +106,9 @@ void ImageIntake::Remember(const std::string& key, bool can_decode) const {
   can_decode_[key] = can_decode;
 }
 
-void ImageIntake::ReplaceUnreadable(ChatRequest& request, std::string_view scope,
+void ImageIntake::ReplaceUnreadable(text::ChatRequest& request, std::string_view scope,
                                     const MakeRoom& make_room) const {
-  const auto is_readable = [&](const ContentPart& part) {
+  const auto is_readable = [&](const text::ContentPart& part) {
     try {
       return CanDecode(Read(part, "an image"), scope, make_room);
     } catch (const Error& error) {
@@ -116,13 +118,13 @@ void ImageIntake::ReplaceUnreadable(ChatRequest& request, std::string_view scope
       return false;
     }
   };
-  const ChatMessage* newest = FindNewUserMessage(request);
-  for (ChatMessage& message : request.messages) {
-    for (ContentPart& part : message.content) {
+  const text::ChatMessage* newest = text::FindNewUserMessage(request);
+  for (text::ChatMessage& message : request.messages) {
+    for (text::ContentPart& part : message.content) {
       // One without a path was given by a flag just now.
       if (!part.is_image || &message == newest || part.path.empty() || is_readable(part)) continue;
       request.left_out.push_back(part.path);
-      part = {NoteOnUnreadable("An image")};
+      part = {text::NoteOnUnreadable("An image")};
     }
   }
 }

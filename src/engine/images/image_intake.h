@@ -7,16 +7,16 @@
 #include <optional>
 #include <vector>
 
-#include "engine/prompt_image.h"
-#include "format/vision_config.h"
+#include "engine/images/prompt_image.h"
+#include "format/config/vision_config.h"
 #include "image/preprocess.h"
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
 namespace deltafin {
 
 struct VisionSpec {
   VisionConfig tower;
-  PreprocessConfig preprocess;
+  image::PreprocessConfig preprocess;
 };
 
 // Takes the images of requests to one model. Any thread may use it.
@@ -31,21 +31,21 @@ class ImageIntake {
 
   // Each of ImageUrls(request) by its header alone, with no position yet. Throws as ReadDataUrl and
   // MeasureImage do.
-  std::vector<PromptImage> Read(const ChatRequest& request) const;
+  std::vector<PromptImage> Read(const text::ChatRequest& request) const;
   // Gives `bytes` for decoding an image until its result is dropped, or nothing if they cannot be
   // had now. Throws kOutOfMemory if the model could never take that image.
   using Room = std::optional<std::shared_ptr<void>>;
   using MakeRoom = std::function<Room(const PromptImage& image, size_t bytes)>;
   // Puts a note in place of each image of the history that cannot be read, such as one that a tool
   // brought in. Damage shows only in decoding, so each is decoded once for each `scope`.
-  void ReplaceUnreadable(ChatRequest& request, std::string_view scope = {},
+  void ReplaceUnreadable(text::ChatRequest& request, std::string_view scope = {},
                          const MakeRoom& make_room = {}) const;
   // For damage that only a request's own work has found, so that its next try gets a note.
   void NoteDamaged(const PromptImage& image) const;
 
  private:
   void Remember(const std::string& key, bool can_decode) const;
-  PromptImage Read(const ContentPart& part, std::string name) const;
+  PromptImage Read(const text::ContentPart& part, std::string name) const;
   bool CanDecode(const PromptImage& image, std::string_view scope, const MakeRoom& make_room) const;
 
   std::filesystem::path model_;

@@ -1,4 +1,4 @@
-#include "engine/sight.h"
+#include "engine/images/vision_encoder.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 namespace deltafin {
 
-VisionTower& Sight::tower() {
+VisionTower& VisionEncoder::tower() {
   const std::scoped_lock lock(mutex_);
   if (tower_) return *tower_;
   const VisionConfig& config = intake_.spec().tower;
@@ -15,40 +15,42 @@ VisionTower& Sight::tower() {
                         model_.backend(), model_.config().WidestRow());
 }
 
-MemoryNeed Sight::Need(std::span<const PromptImage> images) {
+MemoryNeed VisionEncoder::Need(std::span<const PromptImage> images) {
   MemoryNeed peak;
   size_t held_bytes = 0;
   for (const PromptImage& image : images) {
-    const PreprocessConfig& config = intake_.spec().preprocess;
-    const PatchGrid grid = GridOf(image.size, config);
+    const image::PreprocessConfig& config = intake_.spec().preprocess;
+    const image::PatchGrid grid = image::GridOf(image.size, config);
     const MemoryNeed own = tower().Need(grid);
     peak = {std::max(peak.backend_bytes, own.backend_bytes),
-            std::max({peak.host_bytes, own.host_bytes, PeakBytesToPreprocess(image.size, config)})};
+            std::max({peak.host_bytes, own.host_bytes,
+                      image::PeakBytesToPreprocess(image.size, config)})};
     held_bytes +=
-        PaddedBytes(grid, config) + model_.backend().host_memory().Footprint(
-                                        image.rows * model_.config().hidden * sizeof(float));
+        image::PaddedBytes(grid, config) + model_.backend().host_memory().Footprint(
+                                               image.rows * model_.config().hidden * sizeof(float));
   }
   return peak + MemoryNeed{.host_bytes = held_bytes};
 }
 
-Bitmap Sight::Decode(const PromptImage& image) const {
+image::Bitmap VisionEncoder::Decode(const PromptImage& image) const {
   try {
-    return DecodeImage(*image.file, image.NameInErrors());
+    return image::DecodeImage(*image.file, image.NameInErrors());
   } catch (const Error&) {
     intake_.NoteDamaged(image);
     throw;
   }
 }
 
-std::vector<ImageRows> Sight::See(std::span<const PromptImage> images,
-                                  const OnProgress& on_progress) {
+std::vector<ImageRows> VisionEncoder::Encode(std::span<const PromptImage> images,
+                                             const OnProgress& on_progress) {
   MemoryPool& host = model_.backend().host_memory();
-  std::vector<std::pair<Patches, Buffer>> decoded;
+  std::vector<std::pair<image::Patches, Buffer>> decoded;
   for (const PromptImage& image : images) {
-    const PreprocessConfig& config = intake_.spec().preprocess;
-    const Buffer decoding = host.Reserve(PeakBytesToPreprocess(image.size, config), image.name);
-    Patches patches = Preprocess(Decode(image), config);
-    Buffer reserve = host.Reserve(PaddedBytes(patches.grid, config), image.name);
+    const image::PreprocessConfig& config = intake_.spec().preprocess;
+    const Buffer decoding =
+        host.Reserve(image::PeakBytesToPreprocess(image.size, config), image.name);
+    image::Patches patches = image::Preprocess(Decode(image), config);
+    Buffer reserve = host.Reserve(image::PaddedBytes(patches.grid, config), image.name);
     decoded.emplace_back(std::move(patches), std::move(reserve));
   }
 

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <optional>
 
-#include "engine/image_intake.h"
-#include "model/loaded_model.h"
-#include "model/vision_tower.h"
+#include "engine/images/image_intake.h"
+#include "model/vision/vision_tower.h"
+#include "runtime/loaded_model.h"
 
 namespace deltafin {
 
@@ -17,23 +17,24 @@ struct ImageRows {
 };
 
 // Runs prompts' images through the vision tower, which is in memory only while it does.
-class Sight {
+class VisionEncoder {
  public:
   // The model must outlive it.
-  Sight(LoadedModel& model, std::filesystem::path path) : model_(model), intake_(std::move(path)) {}
+  VisionEncoder(LoadedModel& model, std::filesystem::path path)
+      : model_(model), intake_(std::move(path)) {}
 
   // Any thread may call these two.
   const ImageIntake& intake() const { return intake_; }
-  // The most that See takes, its result included. Throws if the tower cannot be opened.
+  // The most that Encode takes, its result included. Throws if the tower cannot be opened.
   MemoryNeed Need(std::span<const PromptImage> images);
 
   // `on_progress` may throw to stop it. All are decoded first, so that a damaged one shows at once.
   using OnProgress = std::function<void(std::string_view detail)>;
-  std::vector<ImageRows> See(std::span<const PromptImage> images, const OnProgress& on_progress);
+  std::vector<ImageRows> Encode(std::span<const PromptImage> images, const OnProgress& on_progress);
 
  private:
   VisionTower& tower();
-  Bitmap Decode(const PromptImage& image) const;
+  image::Bitmap Decode(const PromptImage& image) const;
 
   LoadedModel& model_;
   ImageIntake intake_;

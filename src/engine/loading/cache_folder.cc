@@ -1,8 +1,8 @@
-#include "engine/cache_folder.h"
+#include "engine/loading/cache_folder.h"
 
 #include "base/fail.h"
-#include "base/user_folders.h"
-#include "format/open_model.h"
+#include "base/system/user_folders.h"
+#include "open/open_model.h"
 
 namespace deltafin {
 namespace {

@@ -1,18 +1,18 @@
-#include "engine/load.h"
+#include "engine/loading/load.h"
 
 #include <algorithm>
 #include <optional>
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/machine.h"
+#include "base/system/machine.h"
 #include "cluster/expert_host.h"
 #include "cluster/link.h"
-#include "compute/cuda/cuda_backend.h"
-#include "io/paced_disk.h"
-#include "model/loaded_model.h"
+#include "compute/gpu/cuda/cuda_backend.h"
+#include "io/disk/paced_disk.h"
 #include "plan/drive_plan.h"
-#include "weights/recode.h"
+#include "runtime/loaded_model.h"
+#include "weights/spine/recode.h"
 
 namespace deltafin {
 namespace {
@@ -33,7 +33,7 @@ constexpr size_t kSmallestSpineForGpu = 256 * kMiB;
 
 struct Trial {
   Device device;
-  Forecast forecast;
+  plan::Forecast forecast;
 };
 
 size_t ChooseRamBudget(const EngineOptions& options) {
@@ -76,8 +76,8 @@ std::unique_ptr<Backend> MakeBackendFor(const Device& device, const Catalog& cat
 
 size_t ProgramBytes(Backend& backend, const Catalog& catalog, const EngineOptions& options) {
   const size_t threads = CountThreads(options) + CountRecodingThreads() +
-                         catalog.table.drives.size() * Reader::kReadsPerDrive;
-  return ResidentBytes() + options.caller_bytes + Reader::WorkingBytes(catalog.table) +
+                         catalog.table.drives.size() * io::Reader::kReadsPerDrive;
+  return ResidentBytes() + options.caller_bytes + io::Reader::WorkingBytes(catalog.table) +
          (options.link ? options.link->WorkingBytes() : 0) +
          (catalog.supply ? catalog.supply->working_bytes() : 0) +
          (backend.shares_host_memory() ? kLaterGrowthBytes : kLaterGpuGrowthBytes) +
@@ -87,7 +87,7 @@ size_t ProgramBytes(Backend& backend, const Catalog& catalog, const EngineOption
 }
 
 std::unique_ptr<LoadedModel> LoadOn(std::unique_ptr<Backend> backend, Catalog catalog,
-                                    std::unique_ptr<Disk> disk, const EngineOptions& options,
+                                    std::unique_ptr<io::Disk> disk, const EngineOptions& options,
                                     size_t ram_bytes, size_t context) {
   const LoadOptions load = {
       .ram_bytes = ram_bytes,
@@ -132,42 +132,44 @@ void LeadJob(LoadedModel& model, const EngineOptions& options) {
 }
 
 // Every host is taken to be like this one.
-OtherHosts ForeseeOtherHosts(const Backend& backend, const Catalog& catalog,
-                             const EngineOptions& options, size_t ram_bytes,
-                             const SpeedTest& test) {
+plan::OtherHosts ForeseeOtherHosts(const Backend& backend, const Catalog& catalog,
+                                   const EngineOptions& options, size_t ram_bytes,
+                                   const plan::SpeedTest& test) {
   const std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options);
-  const size_t used_bytes =
-      ProgramBytes(*cpu, catalog, options) + ExpertHost::AmpleBytes(catalog, cpu->memory());
+  const size_t used_bytes = ProgramBytes(*cpu, catalog, options) +
+                            cluster::ExpertHost::AmpleBytes(catalog, cpu->memory());
   const size_t cache_bytes = std::min(ram_bytes - std::min(ram_bytes, used_bytes),
                                       options.expert_cache_bytes.value_or(SIZE_MAX));
-  OtherHosts others = {.cached_experts =
-                           cache_bytes / cpu->memory().Footprint(catalog.LargestExpertImage())};
+  plan::OtherHosts others = {
+      .cached_experts = cache_bytes / cpu->memory().Footprint(catalog.LargestExpertBytes())};
   if (cpu->Arithmetic() != backend.Arithmetic())
-    others.speeds = std::make_shared<Speeds>(MeasureSpeeds(*cpu, catalog, test));
+    others.speeds = std::make_shared<plan::Speeds>(plan::MeasureSpeeds(*cpu, catalog, test));
   return others;
 }
 
-Forecast ForecastOn(const Device& device, const Catalog& catalog, const EngineOptions& options,
-                    size_t ram_bytes, double read_bytes_s, const Workload& workload) {
+plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
+                          const EngineOptions& options, size_t ram_bytes, double read_bytes_s,
+                          const plan::Workload& workload) {
   const size_t limit = std::min(ram_bytes, AttainableRamBytes());
   std::unique_ptr<Backend> backend = MakeBackendFor(device, catalog, options);
   const size_t room_bytes = limit - std::min(limit, ResidentBytes() + kLaterGrowthBytes);
-  const SpeedTest test = {options.spine, CountThreads(options), room_bytes};
-  Speeds speeds = MeasureSpeeds(*backend, catalog, test);
+  const plan::SpeedTest test = {options.spine, CountThreads(options), room_bytes};
+  plan::Speeds speeds = plan::MeasureSpeeds(*backend, catalog, test);
   speeds.network = workload.network;
   if (workload.network.hosts > 1)
     speeds.others = ForeseeOtherHosts(*backend, catalog, options, ram_bytes, test);
   speeds.read_bytes_s = read_bytes_s;
   backend.reset();  // The scratch memory that it has touched would be counted twice.
   const std::unique_ptr<LoadedModel> model =
-      LoadOn(MakeBackendFor(device, catalog, options), catalog, OpenUncached(catalog.table),
+      LoadOn(MakeBackendFor(device, catalog, options), catalog, io::OpenUncached(catalog.table),
              options, ram_bytes, workload.context);
-  return MakeForecast(*model, speeds, workload);
+  return plan::MakeForecast(*model, speeds, workload);
 }
 
 // The fastest first.
 std::vector<Trial> TryDevices(const Catalog& catalog, const EngineOptions& options,
-                              size_t ram_bytes, double read_bytes_s, const Workload& workload) {
+                              size_t ram_bytes, double read_bytes_s,
+                              const plan::Workload& workload) {
   std::vector<Trial> trials;
   std::vector<std::pair<Device, Error>> refusals;
   for (const Device& device : ListCandidates(catalog, options.device)) {
@@ -191,8 +193,8 @@ std::vector<Trial> TryDevices(const Catalog& catalog, const EngineOptions& optio
 Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t ram_bytes,
                     size_t context) {
   if (ListCandidates(catalog, options.device).size() == 1) return options.device;
-  const DrivePlan drives = SurveyDrives(catalog, options.model, options.pace_gb_s);
-  const Network network = {.hosts = options.link ? options.link->ranks() : 1};
+  const plan::DrivePlan drives = plan::SurveyDrives(catalog, options.model, options.pace_gb_s);
+  const plan::Network network = {.hosts = options.link ? options.link->ranks() : 1};
   return TryDevices(catalog, options, ram_bytes, drives.read_bytes_s, {context, context, network})
       .front()
       .device;
@@ -203,7 +205,7 @@ Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t
 std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& options) {
   RequireFitShare(catalog, options);
   catalog.config.mla.cache_type = options.cache_type;
-  std::unique_ptr<Disk> disk = OpenDisk(catalog, options);
+  std::unique_ptr<io::Disk> disk = OpenDisk(catalog, options);
   const size_t ram_bytes = ChooseRamBudget(options);
   const size_t context = std::clamp<size_t>(options.context, 1, catalog.config.context);
   const Device device = ChooseDevice(catalog, options, ram_bytes, context);
@@ -218,17 +220,18 @@ std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& opt
   return model;
 }
 
-std::unique_ptr<ExpertHost> LoadExpertHost(const Catalog& catalog, Reader& reader,
-                                           const EngineOptions& options) {
+std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::Reader& reader,
+                                                    const EngineOptions& options) {
   if (catalog.expert_count() == 0) Fail(ErrorKind::kUsage, "its model has no routed experts");
   std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options);
-  const HostBudget budget = {ChooseRamBudget(options), ProgramBytes(*cpu, catalog, options),
-                             options.expert_cache_bytes.value_or(SIZE_MAX)};
-  return std::make_unique<ExpertHost>(catalog, reader, std::move(cpu), budget);
+  const cluster::HostBudget budget = {ChooseRamBudget(options),
+                                      ProgramBytes(*cpu, catalog, options),
+                                      options.expert_cache_bytes.value_or(SIZE_MAX)};
+  return std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(cpu), budget);
 }
 
-std::unique_ptr<Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options) {
-  return MakePacedDisk(OpenUncached(catalog.table), catalog.table, options.pace_gb_s);
+std::unique_ptr<io::Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options) {
+  return io::MakePacedDisk(io::OpenUncached(catalog.table), catalog.table, options.pace_gb_s);
 }
 
 size_t AttainableRamBytes() { return AvailableMemoryBytes() + ResidentBytes(); }
@@ -239,10 +242,10 @@ size_t DefaultRamBytes() {
   return std::min(attainable - std::min(attainable / 10, 2 * kGiB), MostDefaultRamBytes());
 }
 
-std::vector<Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
-                                      double read_bytes_s, const Workload& workload) {
+std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
+                                            double read_bytes_s, const plan::Workload& workload) {
   const size_t ram_bytes = options.ram_bytes.value_or(DefaultRamBytes());
-  std::vector<Forecast> forecasts;
+  std::vector<plan::Forecast> forecasts;
   for (Trial& trial : TryDevices(catalog, options, ram_bytes, read_bytes_s, workload)) {
     forecasts.push_back(std::move(trial.forecast));
   }

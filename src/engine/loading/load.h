@@ -8,17 +8,21 @@
 
 namespace deltafin {
 
+namespace cluster {
 class ExpertHost;
+}
+namespace io {
 class Reader;
+}
 
 // Chooses the device and sets the budgets. With a link, the model leads the job.
 std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& options);
 
 // The same for a rank that has no spine. The catalog and the reader must outlive it.
-std::unique_ptr<ExpertHost> LoadExpertHost(const Catalog& catalog, Reader& reader,
-                                           const EngineOptions& options);
+std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::Reader& reader,
+                                                    const EngineOptions& options);
 // Uncached, and paced if the options say so.
-std::unique_ptr<Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options);
+std::unique_ptr<io::Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options);
 
 // The most RAM that the process could have without paging.
 size_t AttainableRamBytes();
@@ -28,7 +32,7 @@ size_t DefaultRamBytes();
 // Times the device of `options`, or each that `auto` may take, and loads the model on it without
 // reading the weights. The fastest comes first. The RAM budget may exceed the machine's. Throws
 // what loading would if no device will do.
-std::vector<Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
-                                      double read_bytes_s, const Workload& workload);
+std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
+                                            double read_bytes_s, const plan::Workload& workload);
 
 }  // namespace deltafin

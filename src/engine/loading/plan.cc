@@ -1,14 +1,14 @@
-#include "engine/plan.h"
+#include "engine/loading/plan.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
-#include "compute/cuda/cuda_backend.h"
-#include "engine/load.h"
-#include "format/checkpoint.h"
-#include "format/nominal_catalog.h"
-#include "format/open_model.h"
+#include "compute/gpu/cuda/cuda_backend.h"
+#include "engine/loading/load.h"
+#include "format/checkpoint/checkpoint.h"
 #include "hub/expert_stream.h"
+#include "open/nominal_catalog.h"
+#include "open/open_model.h"
 
 namespace deltafin {
 namespace {
@@ -19,7 +19,7 @@ constexpr size_t kUsualPromptTokens = 512;
 
 // Nothing if the weights are not all there yet.
 std::optional<Catalog> OpenIfWhole(const fs::path& model) {
-  if (IsStore(model)) return OpenModelToRun(model);
+  if (IsStore(model)) return hub::OpenModelToRun(model);
   RequireCheckpointFolder(model);
   try {
     return OpenModel(model);
@@ -29,7 +29,7 @@ std::optional<Catalog> OpenIfWhole(const fs::path& model) {
   }
 }
 
-Workload ChooseWorkload(const PlanRequest& request, const ModelConfig& config) {
+plan::Workload ChooseWorkload(const PlanRequest& request, const ModelConfig& config) {
   for (const auto& [flag, tokens] : {std::pair("--context", request.context),
                                      std::pair("--prompt-tokens", request.prompt_tokens)}) {
     if (tokens <= config.context) continue;
@@ -46,9 +46,9 @@ Workload ChooseWorkload(const PlanRequest& request, const ModelConfig& config) {
   return {prompt, context};
 }
 
-Network ChooseNetwork(const PlanRequest& request, const Catalog& catalog,
-                      const ExpertShare& share) {
-  Network network = request.network;
+plan::Network ChooseNetwork(const PlanRequest& request, const Catalog& catalog,
+                            const ExpertShare& share) {
+  plan::Network network = request.network;
   network.hosts = request.hosts.value_or(share.is_whole() ? 1 : share.part_count());
   if (network.homes > network.hosts) {
     Fail(ErrorKind::kUsage, "--homes {} is more than --hosts {}", network.homes, network.hosts);
@@ -60,10 +60,10 @@ Network ChooseNetwork(const PlanRequest& request, const Catalog& catalog,
 }
 
 void NoteSharedDisks(Plan& plan) {
-  using Rate = PlannedDrive::Rate;
-  for (const PlannedDrive& drive : plan.drives.drives) {
+  using Rate = plan::PlannedDrive::Rate;
+  for (const plan::PlannedDrive& drive : plan.drives.drives) {
     if (!drive.same_disk_as) continue;
-    const PlannedDrive& first = plan.drives.drives[*drive.same_disk_as];
+    const plan::PlannedDrive& first = plan.drives.drives[*drive.same_disk_as];
     plan.notes.push_back(fmt::format(
         "{} is on the same disk as {}; {}", drive.folder.string(), first.folder.string(),
         drive.rate == Rate::kShared && first.rate == Rate::kShared
@@ -105,7 +105,7 @@ Plan MakePlan(const PlanRequest& request) {
   Plan plan = {.config = catalog.config,
                .checkpoint_bytes = CheckpointBytes(catalog),
                .workload = ChooseWorkload(request, catalog.config)};
-  const Network& network = plan.workload.network = ChooseNetwork(request, catalog, share);
+  const plan::Network& network = plan.workload.network = ChooseNetwork(request, catalog, share);
   if (!share.is_whole()) {
     plan.notes.push_back(
         fmt::format("the store holds share {}; this plan takes only its drives, for rank 0 of "
@@ -115,13 +115,13 @@ Plan MakePlan(const PlanRequest& request) {
   const bool is_store = opened && IsStore(model);
   if (runs_as_it_is) {
     plan.source = is_store ? Plan::Source::kStore : Plan::Source::kCheckpoint;
-    plan.drives = SurveyDrives(*opened, model, options.pace_gb_s);
+    plan.drives = plan::SurveyDrives(*opened, model, options.pace_gb_s);
   } else {
-    const std::vector<DriveChoice> lone_drive = {{model}};
+    const std::vector<io::DriveChoice> lone_drive = {{model}};
     plan.drives =
-        PlanDrives(StoreBytes(catalog, static_cast<double>(network.homes) / network.hosts),
-                   request.drives.empty() ? lone_drive : request.drives, options.pace_gb_s,
-                   is_store ? opened->table : FileTable());
+        plan::PlanDrives(StoreBytes(catalog, static_cast<double>(network.homes) / network.hosts),
+                         request.drives.empty() ? lone_drive : request.drives, options.pace_gb_s,
+                         is_store ? opened->table : io::FileTable());
   }
   plan.forecasts = ForecastDevices(catalog, options, plan.drives.read_bytes_s, plan.workload);
 

@@ -18,13 +18,13 @@ struct PlanRequest {
   std::string config_json;
   // If there are any, the plan is for a store on them, whatever the model is now. A config alone
   // needs some, and takes its own folder if it has one.
-  std::vector<DriveChoice> drives;
+  std::vector<io::DriveChoice> drives;
   std::optional<size_t> context;
   std::optional<size_t> prompt_tokens;
   // The plan is for rank 0, and the other hosts have drives, RAM and cores like it. Without a
   // number of hosts it is one, or for a store with a share the number of its parts.
   std::optional<size_t> hosts;
-  Network network;
+  plan::Network network;
 };
 
 struct Plan {
@@ -33,10 +33,10 @@ struct Plan {
   Source source = Source::kFutureStore;
   ModelConfig config;
   uint64_t checkpoint_bytes = 0;
-  DrivePlan drives;
-  Workload workload;
-  std::vector<Forecast> forecasts;  // The device that would be taken is the first.
-  std::vector<std::string> notes;   // Where the plan is not for what was asked, or may mislead.
+  plan::DrivePlan drives;
+  plan::Workload workload;
+  std::vector<plan::Forecast> forecasts;  // The device that would be taken is the first.
+  std::vector<std::string> notes;  // Where the plan is not for what was asked, or may mislead.
 };
 
 // It takes a few seconds, and leaves nothing on any drive. A checkpoint that lacks files is planned

@@ -1,4 +1,4 @@
-#include "engine/ranks.h"
+#include "engine/loading/ranks.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -6,10 +6,10 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/machine.h"
+#include "base/system/machine.h"
 #include "cluster/mpi_wire.h"
 #include "cluster/worker.h"
-#include "engine/load.h"
+#include "engine/loading/load.h"
 #include "hub/expert_stream.h"
 
 namespace deltafin {
@@ -30,7 +30,7 @@ void DivideHost(EngineOptions& options) {
 }
 
 // Left to itself, mpirun gives each rank one core, or one socket.
-void WarnIfBound(const Link& link) {
+void WarnIfBound(const cluster::Link& link) {
   const size_t cores = UsableCores();
   const size_t ranks = NumberFromLauncher("OMPI_COMM_WORLD_LOCAL_SIZE");
   if (NumberFromLauncher("OMPI_MCA_orte_bound_at_launch") == 0 ||
@@ -42,12 +42,12 @@ void WarnIfBound(const Link& link) {
 
 void Work(EngineOptions& options, const std::function<std::filesystem::path()>& find_model) {
   std::optional<Catalog> catalog;
-  std::optional<Reader> reader;
-  std::unique_ptr<ExpertHost> host;
+  std::optional<io::Reader> reader;
+  std::unique_ptr<cluster::ExpertHost> host;
   WeightsMark mark;
   try {
     options.model = find_model();
-    catalog = OpenModelToRun(options.model);
+    catalog = hub::OpenModelToRun(options.model);
     mark = MarkWeights(options.model);
     if (!catalog->provenance.caution.empty()) {
       Notice(fmt::format("on {}, {}", options.link->NameOf(options.link->rank()),
@@ -56,16 +56,16 @@ void Work(EngineOptions& options, const std::function<std::filesystem::path()>& 
     reader.emplace(catalog->table, OpenDisk(*catalog, options));
     host = LoadExpertHost(*catalog, *reader, options);
   } catch (const std::exception&) {
-    return SendCurrentFailure(*options.link);
+    return cluster::SendCurrentFailure(*options.link);
   }
-  RunWorker(*options.link, *host, *reader, mark);
+  cluster::RunWorker(*options.link, *host, *reader, mark);
 }
 
 }  // namespace
 
 bool TakeRank(EngineOptions& options, const std::function<std::filesystem::path()>& find_model) {
   if (NumberFromLauncher("OMPI_COMM_WORLD_SIZE") > 1) {
-    options.link = std::make_shared<Link>(OpenMpiWire(), options.rank_timeout_s);
+    options.link = std::make_shared<cluster::Link>(cluster::OpenMpiWire(), options.rank_timeout_s);
     WarnIfBound(*options.link);
     DivideHost(options);
   }

@@ -1,4 +1,4 @@
-#include "engine/saved_heat.h"
+#include "engine/loading/saved_heat.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 
 #include "base/console.h"
 #include "base/error.h"
-#include "engine/cache_folder.h"
-#include "weights/local_experts.h"
+#include "engine/loading/cache_folder.h"
+#include "weights/experts/local_experts.h"
 
 namespace deltafin {
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "engine/options.h"
-#include "weights/heat_file.h"
+#include "weights/experts/heat_file.h"
 
 namespace deltafin {
 

@@ -1,4 +1,4 @@
-#include "engine/prefix_cache.h"
+#include "engine/prefix_cache/prefix_cache.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/console.h"
 #include "base/counted.h"
-#include "engine/cache_folder.h"
+#include "engine/loading/cache_folder.h"
 
 namespace deltafin {
 namespace {

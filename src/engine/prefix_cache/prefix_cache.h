@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/prefix_folder.h"
+#include "engine/prefix_cache/prefix_folder.h"
 
 namespace deltafin {
 

@@ -1,4 +1,4 @@
-#include "engine/prefix_file.h"
+#include "engine/prefix_cache/prefix_file.h"
 
 #include <algorithm>
 #include <array>
@@ -6,9 +6,9 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/checksum.h"
-#include "io/private_files.h"
-#include "io/raw_values.h"
+#include "io/checksum/checksum.h"
+#include "io/files/private_files.h"
+#include "io/files/raw_values.h"
 
 namespace deltafin {
 namespace {
@@ -25,10 +25,10 @@ std::string FormatHeader(const PrefixHeader& header) {
   std::string text = header.arithmetic + '\n' + header.name + '\n';
   for (const std::string& block : header.blocks) text += block + '\n';
   std::string bytes(kMagic);
-  Append<uint32_t>(bytes, std::array{kVersion, static_cast<uint32_t>(text.size())});
-  Append<uint64_t>(bytes, std::array<uint64_t, 2>{header.fingerprint, header.logit_count});
+  io::Append<uint32_t>(bytes, std::array{kVersion, static_cast<uint32_t>(text.size())});
+  io::Append<uint64_t>(bytes, std::array<uint64_t, 2>{header.fingerprint, header.logit_count});
   bytes += text;
-  Append<uint64_t>(bytes, std::array{Checksum(bytes)});
+  io::Append<uint64_t>(bytes, std::array{io::Checksum(bytes)});
   return bytes;
 }
 
@@ -47,7 +47,7 @@ void ForEachChunk(std::span<const Rows> parts, const Visit& visit) {
 }
 
 uint64_t ChecksumOfAll(const std::vector<uint64_t>& checksums) {
-  return Checksum(std::as_bytes(std::span(checksums)));
+  return io::Checksum(std::as_bytes(std::span(checksums)));
 }
 
 }  // namespace
@@ -61,13 +61,13 @@ uint64_t PrefixFileBytes(const PrefixHeader& header, std::span<const Rows> parts
 void WritePrefixFile(const fs::path& folder, const PrefixHeader& header,
                      std::span<const float> logits, Backend& backend, std::span<const Rows> parts) {
   DELTAFIN_ASSERT(logits.size() == header.logit_count);
-  const File file = File::Create(folder / (header.name + ".new"));
-  MakePrivateFile(file.path());
+  const io::File file = io::File::Create(folder / (header.name + ".new"));
+  io::MakePrivateFile(file.path());
   uint64_t offset = 0;
   const auto write = [&](std::span<const std::byte> bytes) {
     file.Write(offset, bytes);
     offset += bytes.size();
-    return Checksum(bytes);
+    return io::Checksum(bytes);
   };
   std::error_code error;
   try {
@@ -88,7 +88,7 @@ void WritePrefixFile(const fs::path& folder, const PrefixHeader& header,
   if (error) Fail(ErrorKind::kIo, "cannot rename {}: {}", file.path().string(), error.message());
 }
 
-PrefixFileReader::PrefixFileReader(const fs::path& path) : file_(File::OpenToRead(path)) {
+PrefixFileReader::PrefixFileReader(const fs::path& path) : file_(io::File::OpenToRead(path)) {
   const auto read_start = [&](size_t count) {
     Require(file_.Size() >= count);
     std::string bytes(count, '\0');
@@ -96,19 +96,19 @@ PrefixFileReader::PrefixFileReader(const fs::path& path) : file_(File::OpenToRea
     return bytes;
   };
   const std::string fixed = read_start(kFixedBytes);
-  const size_t text_bytes = ValueAt<uint32_t>(fixed, 12);
+  const size_t text_bytes = io::ValueAt<uint32_t>(fixed, 12);
   Require(fixed.starts_with(kMagic) && text_bytes <= kMostTextBytes);
-  if (const auto version = ValueAt<uint32_t>(fixed, 8); version != kVersion) {
+  if (const auto version = io::ValueAt<uint32_t>(fixed, 8); version != kVersion) {
     Fail(ErrorKind::kUnsupported, "{} is of version {}, and this program knows version {}",
          path.string(), version, kVersion);
   }
   values_at_ = kFixedBytes + text_bytes + sizeof(uint64_t);
   const std::string whole = read_start(values_at_);
   const std::string_view checked = std::string_view(whole).substr(0, kFixedBytes + text_bytes);
-  Require(Checksum(checked) == ValueAt<uint64_t>(whole, checked.size()));
+  Require(io::Checksum(checked) == io::ValueAt<uint64_t>(whole, checked.size()));
 
-  header_.fingerprint = ValueAt<uint64_t>(fixed, 16);
-  header_.logit_count = ValueAt<uint64_t>(fixed, 24);
+  header_.fingerprint = io::ValueAt<uint64_t>(fixed, 16);
+  header_.logit_count = io::ValueAt<uint64_t>(fixed, 24);
   std::istringstream lines(whole.substr(kFixedBytes, text_bytes));
   std::getline(lines, header_.arithmetic);
   std::getline(lines, header_.name);
@@ -130,7 +130,7 @@ std::vector<float> PrefixFileReader::Read(
   const auto read = [&](std::span<std::byte> bytes) {
     file_.Read(offset, bytes);
     offset += bytes.size();
-    return Checksum(bytes);
+    return io::Checksum(bytes);
   };
   std::vector<float> logits(header_.logit_count);
   std::vector<uint64_t> checksums = {read(std::as_writable_bytes(std::span(logits)))};

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "compute/backend.h"
-#include "io/file.h"
+#include "io/files/file.h"
 
 namespace deltafin {
 
@@ -43,7 +43,7 @@ class PrefixFileReader {
  private:
   void Require(bool is_sound) const;
 
-  File file_;
+  io::File file_;
   PrefixHeader header_;
   uint64_t values_at_ = 0;
 };

@@ -1,4 +1,4 @@
-#include "engine/prefix_folder.h"
+#include "engine/prefix_cache/prefix_folder.h"
 
 #include <algorithm>
 #include <array>
@@ -11,8 +11,8 @@
 #include "base/fail.h"
 #include "cluster/cluster.h"
 #include "compute/arithmetic_version.h"
-#include "io/checksum.h"
-#include "io/private_files.h"
+#include "io/checksum/checksum.h"
+#include "io/files/private_files.h"
 
 namespace deltafin {
 namespace {
@@ -69,11 +69,11 @@ PrefixHeader BlockHeader(const PrefixHeader& state, size_t block) {
 }  // namespace
 
 uint64_t PrefixMaker::Signature() const {
-  return Checksum(fmt::format("{:016x} {:016x} {}", identity, fingerprint, arithmetic));
+  return io::Checksum(fmt::format("{:016x} {:016x} {}", identity, fingerprint, arithmetic));
 }
 
 PrefixMaker MakerOf(LoadedModel& model, SpineForm spine) {
-  const Cluster* cluster = model.cluster();
+  const cluster::Cluster* cluster = model.cluster();
   return {model.catalog().identity,
           cluster != nullptr ? cluster->fingerprint() : model.catalog().provenance.fingerprint,
           fmt::format("{}, {} spine, {} cache, version {}", model.Arithmetic(),
@@ -87,7 +87,7 @@ PrefixFolder::PrefixFolder(fs::path path, PrefixMaker maker, const DraftCache::S
       maker_(std::move(maker)),
       draft_shape_(draft_shape),
       limit_bytes_(limit_bytes) {
-  MakePrivateFolder(path_);
+  io::MakePrivateFolder(path_);
 }
 
 std::vector<size_t> PrefixFolder::FindLengths(const PrefixKeys& keys) const {
@@ -171,8 +171,8 @@ void PrefixFolder::Save(const PrefixKeys& keys, const SequenceState& state,
   for (size_t block = 0; block < header.blocks.size(); ++block) {
     bytes += PrefixFileBytes(BlockHeader(header, block), std::array{blocks[block].part});
   }
-  MakePrivateFolder(path_);  // Caches get cleared at any time.
-  const File lock = LockWithin(path_ / "lock", kLockWaitS);
+  io::MakePrivateFolder(path_);  // Caches get cleared at any time.
+  const io::File lock = io::LockWithin(path_ / "lock", kLockWaitS);
   MakeRoom(header, bytes);
   for (size_t block = 0; block < header.blocks.size(); ++block) {
     if (std::error_code ignored; fs::exists(path_ / header.blocks[block], ignored)) continue;
@@ -214,9 +214,9 @@ std::vector<PrefixFolder::Block> PrefixFolder::ListBlocks(const PrefixKeys& keys
 
 std::string PrefixFolder::DraftBlockName(const PrefixKeys& keys, size_t block,
                                          size_t length) const {
-  return BlockName(
-      Checksum(fmt::format("{:016x} draft {:016x}", maker_.Signature(), draft_shape_.fingerprint)),
-      keys.Of(std::min((block + 1) * kCacheBlockPositions, length)));
+  return BlockName(io::Checksum(fmt::format("{:016x} draft {:016x}", maker_.Signature(),
+                                            draft_shape_.fingerprint)),
+                   keys.Of(std::min((block + 1) * kCacheBlockPositions, length)));
 }
 
 void PrefixFolder::RequireSameMaker(const PrefixHeader& header) const {

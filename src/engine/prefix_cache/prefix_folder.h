@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/spine_form.h"
-#include "engine/prefix_file.h"
-#include "engine/prefix_keys.h"
-#include "model/loaded_model.h"
+#include "engine/prefix_cache/prefix_file.h"
+#include "engine/prefix_cache/prefix_keys.h"
+#include "runtime/loaded_model.h"
+#include "tensor/spine_form.h"
 
 namespace deltafin {
 

@@ -1,11 +1,11 @@
-#include "engine/prefix_keys.h"
+#include "engine/prefix_cache/prefix_keys.h"
 
 #include <fmt/format.h>
 
 #include "base/error.h"
 #include "compute/backend.h"
-#include "format/digest.h"
-#include "io/raw_values.h"
+#include "format/checkpoint/digest.h"
+#include "io/files/raw_values.h"
 
 namespace deltafin {
 
@@ -21,7 +21,7 @@ std::string PrefixKeys::Of(size_t length) const {
   const size_t block = (length - 1) / kCacheBlockPositions;
   std::string bytes = block_starts_[block];
   const size_t start = block * kCacheBlockPositions;
-  Append(bytes, input_.tokens.first(length).subspan(start));
+  io::Append(bytes, input_.tokens.first(length).subspan(start));
   for (const PromptImage& image : input_.images) {
     if (image.position >= start && image.position < length)
       bytes += fmt::format("\nimage {} {}", image.position, image.digest);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/prompt_image.h"
+#include "engine/images/prompt_image.h"
 
 namespace deltafin {
 

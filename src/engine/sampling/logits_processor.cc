@@ -1,4 +1,4 @@
-#include "engine/steering.h"
+#include "engine/sampling/logits_processor.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,8 +8,10 @@
 
 namespace deltafin {
 
-Steering::Steering(const RequestOptions& options, std::span<const TokenId> prompt,
-                   std::optional<ReplyConstraint> constraint, std::optional<ThinkingBudget> budget)
+LogitsProcessor::LogitsProcessor(const text::RequestOptions& options,
+                                 std::span<const TokenId> prompt,
+                                 std::optional<text::ReplyConstraint> constraint,
+                                 std::optional<text::ThinkingBudget> budget)
     : frequency_(options.frequency_penalty),
       presence_(options.presence_penalty),
       repetition_(options.repetition_penalty),
@@ -20,18 +22,18 @@ Steering::Steering(const RequestOptions& options, std::span<const TokenId> promp
   for (const TokenId token : prompt) counts_.try_emplace(token);
 }
 
-bool Steering::is_neutral() const {
+bool LogitsProcessor::is_neutral() const {
   return !has_penalties() && biases_.empty() && !constraint_ && !budget_;
 }
 
-size_t Steering::CopyBytes() const {
+size_t LogitsProcessor::CopyBytes() const {
   constexpr size_t kBytesPerCount = 64;
   return counts_.size() * kBytesPerCount + biases_.size() * sizeof(biases_[0]);
 }
 
-size_t Steering::CountAllowed(std::span<const TokenId> tokens, size_t vocab) const {
+size_t LogitsProcessor::CountAllowed(std::span<const TokenId> tokens, size_t vocab) const {
   if (!constraint_ && !budget_) return tokens.size();
-  Steering trial = *this;
+  LogitsProcessor trial = *this;
   std::vector<float> logits;
   for (size_t count = 0; count < tokens.size(); ++count) {
     logits.assign(vocab, 0);
@@ -43,7 +45,7 @@ size_t Steering::CountAllowed(std::span<const TokenId> tokens, size_t vocab) con
   return tokens.size();
 }
 
-void Steering::RequireWithin(size_t vocab) const {
+void LogitsProcessor::RequireWithin(size_t vocab) const {
   for (const auto& [token, bias] : biases_) {
     if (static_cast<size_t>(token) < vocab) continue;
     Fail(ErrorKind::kInvalidInput, "`logit_bias` has the id {}, and this model's end at {}", token,
@@ -51,7 +53,7 @@ void Steering::RequireWithin(size_t vocab) const {
   }
 }
 
-void Steering::Apply(std::span<float> logits) const {
+void LogitsProcessor::Apply(std::span<float> logits) const {
   for (const auto& [token, count] : counts_) {
     float& logit = logits[token];
     logit = logit > 0 ? logit / repetition_ : logit * repetition_;
@@ -66,7 +68,7 @@ void Steering::Apply(std::span<float> logits) const {
   }
 }
 
-void Steering::Push(TokenId token) {
+void LogitsProcessor::Push(TokenId token) {
   if (has_penalties()) ++counts_[token];
   if (constraint_) constraint_->Push(token);
   if (budget_) budget_->Push(token);

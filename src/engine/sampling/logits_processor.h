@@ -5,25 +5,26 @@
 #include <span>
 #include <vector>
 
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 #include "text/grammar/reply_constraint.h"
-#include "text/thinking_budget.h"
+#include "text/reply/thinking_budget.h"
 
 namespace deltafin {
 
 // What a request does to the logits before a token is drawn: its penalties and biases, and then its
 // constraint and its budget for thinking. A copy goes its own way.
-class Steering {
+class LogitsProcessor {
  public:
-  Steering() = default;
-  Steering(const RequestOptions& options, std::span<const TokenId> prompt,
-           std::optional<ReplyConstraint> constraint, std::optional<ThinkingBudget> budget = {});
+  LogitsProcessor() = default;
+  LogitsProcessor(const text::RequestOptions& options, std::span<const TokenId> prompt,
+                  std::optional<text::ReplyConstraint> constraint,
+                  std::optional<text::ThinkingBudget> budget = {});
 
   bool is_neutral() const;
   // Throws kInvalidInput if a bias is for no token.
   void RequireWithin(size_t vocab) const;
 
-  const std::optional<ReplyConstraint>& constraint() const { return constraint_; }
+  const std::optional<text::ReplyConstraint>& constraint() const { return constraint_; }
   // What a copy takes, beside the constraint's schemas.
   size_t CopyBytes() const;
   // How many of those tokens, from the first, it could have drawn.
@@ -41,8 +42,8 @@ class Steering {
   float repetition_ = 1;
   std::vector<std::pair<TokenId, float>> biases_;
   std::map<TokenId, size_t> counts_;  // In the reply. Those that only the prompt has count 0.
-  std::optional<ReplyConstraint> constraint_;
-  std::optional<ThinkingBudget> budget_;
+  std::optional<text::ReplyConstraint> constraint_;
+  std::optional<text::ThinkingBudget> budget_;
 };
 
 }  // namespace deltafin

@@ -1,4 +1,4 @@
-#include "format/checkpoint.h"
+#include "format/checkpoint/checkpoint.h"
 
 #include <algorithm>
 #include <set>
@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "io/checksum.h"
-#include "io/file.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
 
 namespace deltafin {
 namespace {
@@ -121,7 +121,8 @@ class CheckpointBuilder {
                                 CountValues(entry.shape) >= spec.shape[0]
                           : entry.shape == spec.shape;
     if (!fits) FailOnShape(file, entry, spec.shape);
-    const Extent extent = {file, entry.offset, CountValues(spec.shape) * DtypeBytes(entry.dtype)};
+    const io::Extent extent = {file, entry.offset,
+                               CountValues(spec.shape) * DtypeBytes(entry.dtype)};
     const auto [stored, is_new] = checkpoint_.spine.emplace(spec.id, StoredTensor{extent, is_f32});
     if (!is_new) FailOnRepeat(file, entry, stored->second.extent);
   }
@@ -135,7 +136,7 @@ class CheckpointBuilder {
     }
     if (entry.dtype != tensor.dtype()) FailOnDtype(file, entry, tensor.dtype());
     if (entry.shape != tensor.ShapeIn(config_)) FailOnShape(file, entry, tensor.ShapeIn(config_));
-    Extent& extent = checkpoint_.expert_extents[Checkpoint::ExtentIndex(
+    io::Extent& extent = checkpoint_.expert_extents[Checkpoint::ExtentIndex(
         config_.ExpertNumber(tensor.layer, tensor.expert), tensor.matrix, tensor.is_scales)];
     if (extent.bytes > 0) FailOnRepeat(file, entry, extent);
     extent = {file, entry.offset, entry.bytes};
@@ -156,7 +157,8 @@ class CheckpointBuilder {
          FileName(file), entry.name, FormatShape(entry.shape), FormatShape(wanted));
   }
 
-  [[noreturn]] void FailOnRepeat(size_t file, const TensorEntry& entry, const Extent& first) const {
+  [[noreturn]] void FailOnRepeat(size_t file, const TensorEntry& entry,
+                                 const io::Extent& first) const {
     Fail(ErrorKind::kCorrupt, "{} is in both {} and {}; download them again", entry.name,
          FileName(first.file), FileName(file));
   }
@@ -185,7 +187,7 @@ class CheckpointBuilder {
 
 uint64_t Identify(std::string config_json, std::span<const uint64_t> shard_bytes) {
   for (const uint64_t bytes : shard_bytes) config_json += fmt::format(" {}", bytes);
-  return Checksum(config_json);
+  return io::Checksum(config_json);
 }
 
 }  // namespace
@@ -207,7 +209,7 @@ Checkpoint ReadCheckpoint(const fs::path& folder) {
   RequireCheckpointFolder(folder);
   Checkpoint checkpoint = {.config = LoadConfig(folder)};
   const std::vector<fs::path> shards = ListShards(folder);
-  checkpoint.table = GroupByDrive(shards);
+  checkpoint.table = io::GroupByDrive(shards);
 
   CheckpointBuilder builder(checkpoint);
   std::vector<Error> faults;
@@ -228,7 +230,7 @@ Checkpoint ReadCheckpoint(const fs::path& folder) {
   std::vector<uint64_t> sizes(shards.size());
   std::ranges::transform(shards, sizes.begin(),
                          [](const fs::path& shard) { return fs::file_size(shard); });
-  checkpoint.identity = Identify(ReadWholeFile(folder / "config.json", SIZE_MAX), sizes);
+  checkpoint.identity = Identify(io::ReadWholeFile(folder / "config.json", SIZE_MAX), sizes);
   return checkpoint;
 }
 

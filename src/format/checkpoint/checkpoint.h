@@ -10,7 +10,7 @@
 namespace deltafin {
 
 struct StoredTensor {
-  Extent extent;
+  io::Extent extent;
   bool is_f32 = false;  // Otherwise BF16.
 };
 
@@ -18,17 +18,17 @@ struct StoredTensor {
 // there, with the right shape.
 struct Checkpoint {
   ModelConfig config;
-  FileTable table;  // The shards.
+  io::FileTable table;  // The shards.
   uint64_t identity = 0;
   std::map<TensorId, StoredTensor> spine;
   Encoding expert_encoding = Encoding::kMxfp4;
-  std::vector<Extent> expert_extents;  // Indexed by ExtentIndex.
+  std::vector<io::Extent> expert_extents;  // Indexed by ExtentIndex.
 
   static size_t ExtentIndex(size_t expert_number, size_t matrix, bool is_scales) {
     return (expert_number * kExpertMatrices + matrix) * 2 + (is_scales ? 1 : 0);
   }
   // The values of its matrices, and then their scales if they have any.
-  std::vector<Extent> ExpertExtents(size_t expert_number) const;
+  std::vector<io::Extent> ExpertExtents(size_t expert_number) const;
   // Relative to the folder that it was read from.
   std::vector<std::string> ShardNames(const std::filesystem::path& folder) const;
 };

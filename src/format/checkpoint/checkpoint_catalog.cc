@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "format/checkpoint.h"
+#include "format/checkpoint/checkpoint.h"
 
 namespace deltafin {
 namespace {
@@ -19,7 +19,7 @@ class CheckpointLocator final : public Locator {
       const MatrixShape shape = {Encoding::kBf16, cuts[i + 1] - cuts[i], matrix.shape[1]};
       StoredValues rows = LocateValues(matrix.id, cuts[i] * shape.cols, shape.rows * shape.cols);
       pieces.push_back(
-          {cuts[i], {std::move(rows.reads), {{{shape, rows.offset}}, rows.image_bytes}}});
+          {cuts[i], {std::move(rows.reads), {{{shape, rows.offset}}, rows.buffer_bytes}}});
     }
     return pieces;
   }
@@ -27,27 +27,27 @@ class CheckpointLocator final : public Locator {
   StoredValues LocateValues(TensorId id, size_t first, size_t count) const override {
     const auto& [whole, is_f32] = checkpoint_.spine.at(id);
     const size_t value_bytes = is_f32 ? 4 : 2;
-    const Extent part = {whole.file, whole.offset + first * value_bytes, count * value_bytes};
-    ReadPlan plan = PlanReads({&part, 1});
-    return {std::move(plan.reads), plan.image_bytes, plan.offsets[0], is_f32};
+    const io::Extent part = {whole.file, whole.offset + first * value_bytes, count * value_bytes};
+    io::ReadPlan plan = io::PlanReads({&part, 1});
+    return {std::move(plan.reads), plan.buffer_bytes, plan.offsets[0], is_f32};
   }
 
   StoredWeights LocateExpert(size_t expert_number) const override {
-    ReadPlan plan = PlanReads(checkpoint_.ExpertExtents(expert_number));
+    io::ReadPlan plan = io::PlanReads(checkpoint_.ExpertExtents(expert_number));
     plan.offsets.resize(2 * kExpertMatrices);
-    StoredWeights stored = {std::move(plan.reads), {.bytes = plan.image_bytes}};
+    StoredWeights stored = {std::move(plan.reads), {.bytes = plan.buffer_bytes}};
     const auto shapes = ExpertShapes(checkpoint_.config, checkpoint_.expert_encoding);
     for (size_t i = 0; i < kExpertMatrices; ++i) {
-      stored.image.matrices.push_back(
+      stored.layout.matrices.push_back(
           {shapes[i], plan.offsets[i], plan.offsets[kExpertMatrices + i]});
     }
     return stored;
   }
 
-  size_t LargestExpertImage() const override {
+  size_t LargestExpertBytes() const override {
     size_t largest = 0;
     for (size_t number = 0; number < checkpoint_.config.expert_count(); ++number) {
-      largest = std::max(largest, PlanReads(checkpoint_.ExpertExtents(number)).image_bytes);
+      largest = std::max(largest, io::PlanReads(checkpoint_.ExpertExtents(number)).buffer_bytes);
     }
     return largest;
   }
@@ -58,8 +58,8 @@ class CheckpointLocator final : public Locator {
 
 }  // namespace
 
-std::vector<Extent> Checkpoint::ExpertExtents(size_t expert_number) const {
-  std::vector<Extent> extents;
+std::vector<io::Extent> Checkpoint::ExpertExtents(size_t expert_number) const {
+  std::vector<io::Extent> extents;
   for (const bool is_scales : {false, true}) {
     if (is_scales && expert_encoding == Encoding::kBf16) break;
     for (size_t matrix = 0; matrix < kExpertMatrices; ++matrix) {
@@ -72,7 +72,7 @@ std::vector<Extent> Checkpoint::ExpertExtents(size_t expert_number) const {
 std::vector<std::string> Checkpoint::ShardNames(const std::filesystem::path& folder) const {
   std::vector<std::string> names;
   names.reserve(table.files.size());
-  for (const FileTable::Entry& shard : table.files) {
+  for (const io::FileTable::Entry& shard : table.files) {
     names.push_back(shard.path.lexically_relative(folder).lexically_normal().string());
   }
   return names;

@@ -1,4 +1,4 @@
-#include "format/digest.h"
+#include "format/checkpoint/digest.h"
 
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
@@ -17,6 +17,11 @@ void Require(int status) {
 }
 
 }  // namespace
+
+bool IsDigest(std::string_view text) {
+  return (text.size() == 40 || text.size() == kSha256Digits) &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
 
 std::string Sha256(std::string_view bytes) {
   std::array<unsigned char, kSha256Digits / 2> digest{};

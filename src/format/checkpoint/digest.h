@@ -6,11 +6,14 @@
 #include <string>
 #include <string_view>
 
-#include "format/store/manifest.h"
+#include "format/checkpoint/model_file.h"
 
 struct evp_md_ctx_st;
 
 namespace deltafin {
+
+// Whether the text is a SHA-256 or a Git SHA-1 in lower-case hexadecimal.
+bool IsDigest(std::string_view text);
 
 // In hexadecimal.
 std::string Sha256(std::string_view bytes);

@@ -1,4 +1,4 @@
-#include "format/file_digests.h"
+#include "format/checkpoint/file_digests.h"
 
 #include <algorithm>
 #include <fstream>
@@ -6,9 +6,9 @@
 #include "base/bytes.h"
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "base/user_folders.h"
-#include "format/digest.h"
-#include "io/file.h"
+#include "base/system/user_folders.h"
+#include "format/checkpoint/digest.h"
+#include "io/files/file.h"
 
 namespace deltafin {
 namespace {
@@ -18,11 +18,11 @@ namespace fs = std::filesystem;
 constexpr size_t kGitDigestDigits = 40;
 
 // The file that holds, or would hold, the digest.
-std::optional<fs::path> FindMemo(const fs::path& path, const FileStamp& stamp,
+std::optional<fs::path> FindMemo(const fs::path& path, const io::FileStamp& stamp,
                                  const std::string& like) {
   if (stamp.bytes < kLeastRememberedBytes) return std::nullopt;
   const std::optional<fs::path> cache = UserCacheFolder();
-  const std::optional<std::string> version = DescribeVersion(path, stamp);
+  const std::optional<std::string> version = io::DescribeVersion(path, stamp);
   if (!cache || !version) return std::nullopt;
   return *cache / "digests" / Sha256((like.size() == kGitDigestDigits ? "git " : "") + *version);
 }
@@ -77,7 +77,7 @@ void RequireKnownDigest(const fs::path& folder, const std::string& name, const s
   Fail(ErrorKind::kCorrupt, "{}; {}", DescribeWrongDigest(folder / name), known->remedy);
 }
 
-std::optional<std::string> RecallDigest(const fs::path& path, const FileStamp& stamp,
+std::optional<std::string> RecallDigest(const fs::path& path, const io::FileStamp& stamp,
                                         const std::string& like) {
   const std::optional<fs::path> memo = FindMemo(path, stamp, like);
   const std::string digest = memo ? ReadDigestLine(*memo, 0) : "";
@@ -86,12 +86,12 @@ std::optional<std::string> RecallDigest(const fs::path& path, const FileStamp& s
 
 std::string HashFile(const fs::path& path, const std::string& like, Memo memo,
                      const std::function<void(uint64_t bytes)>& on_bytes) {
-  const FileStamp stamp = FileStamp::OfSettled(path);
+  const io::FileStamp stamp = io::FileStamp::OfSettled(path);
   if (const auto recalled = memo == Memo::kUse ? RecallDigest(path, stamp, like) : std::nullopt) {
     on_bytes(stamp.bytes);
     return *recalled;
   }
-  const File file = File::OpenToRead(path);
+  const io::File file = io::File::OpenToRead(path);
   if (memo == Memo::kRenew) file.ForgetPages();
   FileDigest hash({.bytes = stamp.bytes, .digest = like});
   Bytes buffer(std::min<uint64_t>(kMiB, stamp.bytes));
@@ -101,7 +101,7 @@ std::string HashFile(const fs::path& path, const std::string& like, Memo memo,
     hash.Add(buffer);
     on_bytes(buffer.size());
   }
-  if (FileStamp::Of(path) != stamp) {
+  if (io::FileStamp::Of(path) != stamp) {
     Fail(ErrorKind::kIo, "{} changed while it was read; wait until nothing writes to it",
          path.string());
   }
@@ -111,15 +111,15 @@ std::string HashFile(const fs::path& path, const std::string& like, Memo memo,
 }
 
 std::vector<std::string> HashFiles(const fs::path& folder, std::span<const std::string> names,
-                                   Memo memo, Crew& crew) {
+                                   Memo memo, WorkerPool& workers) {
   uint64_t total_bytes = 0;
-  for (const std::string& name : names) total_bytes += FileStamp::Of(folder / name).bytes;
-  Meter meter("Hashing the checkpoint", total_bytes);
+  for (const std::string& name : names) total_bytes += io::FileStamp::Of(folder / name).bytes;
+  ByteProgress meter("Hashing the checkpoint", total_bytes);
   std::vector<std::string> digests(names.size());
-  crew.ForEach(names.size(), [&](size_t number) {
+  workers.ForEach(names.size(), [&](size_t number) {
     const KnownDigest known = FindKnownDigest(folder, names[number]).value_or(KnownDigest());
     digests[number] = HashFile(folder / names[number], known.digest, memo, [&](uint64_t bytes) {
-      crew.stop().ThrowIfRequested();
+      workers.stop().ThrowIfRequested();
       meter.Add(bytes);
     });
   });

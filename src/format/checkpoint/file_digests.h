@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "base/crew.h"
 #include "base/sizes.h"
-#include "format/store/manifest.h"
-#include "io/file_stamp.h"
+#include "base/threads/worker_pool.h"
+#include "format/checkpoint/model_file.h"
+#include "io/files/file_stamp.h"
 
 namespace deltafin {
 
@@ -42,11 +42,12 @@ inline constexpr uint64_t kLeastRememberedBytes = 16 * kMiB;
 std::string HashFile(const std::filesystem::path& path, const std::string& like, Memo memo,
                      const std::function<void(uint64_t bytes)>& on_bytes);
 // The same if it is remembered, without reading the file.
-std::optional<std::string> RecallDigest(const std::filesystem::path& path, const FileStamp& stamp,
-                                        const std::string& like);
+std::optional<std::string> RecallDigest(const std::filesystem::path& path,
+                                        const io::FileStamp& stamp, const std::string& like);
 
 // Hashes the files side by side, each in the way of its known digest, and shows the progress.
 std::vector<std::string> HashFiles(const std::filesystem::path& folder,
-                                   std::span<const std::string> names, Memo memo, Crew& crew);
+                                   std::span<const std::string> names, Memo memo,
+                                   WorkerPool& workers);
 
 }  // namespace deltafin

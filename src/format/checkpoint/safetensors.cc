@@ -1,4 +1,4 @@
-#include "format/safetensors.h"
+#include "format/checkpoint/safetensors.h"
 
 #include <fmt/ranges.h>
 #include <simdjson.h>
@@ -10,7 +10,7 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/file.h"
+#include "io/files/file.h"
 
 namespace deltafin {
 namespace {
@@ -124,7 +124,7 @@ std::vector<TensorEntry> ParseSafetensorsHeader(std::string_view header, uint64_
 }
 
 std::vector<TensorEntry> ReadSafetensorsHeader(const fs::path& path) {
-  const File file = File::OpenToRead(path);
+  const io::File file = io::File::OpenToRead(path);
   const uint64_t size = file.Size();
   const auto read_start = [&](size_t bytes) {
     std::string start(bytes, '\0');
@@ -158,7 +158,7 @@ std::string LayOutSafetensors(std::span<TensorEntry> tensors) {
 
 void ReadShardIndex(const fs::path& path,
                     const std::function<void(std::string_view, std::string_view)>& visit) {
-  std::string text = ReadWholeFile(path, kMaxIndexBytes, simdjson::SIMDJSON_PADDING);
+  std::string text = io::ReadWholeFile(path, kMaxIndexBytes, simdjson::SIMDJSON_PADDING);
   if (text.starts_with("\xEF\xBB\xBF")) text.replace(0, 3, "   ");
   try {
     simdjson::dom::parser parser;

@@ -1,4 +1,4 @@
-#include "format/shard_index.h"
+#include "format/checkpoint/shard_index.h"
 
 #include <algorithm>
 #include <filesystem>

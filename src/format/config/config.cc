@@ -1,13 +1,13 @@
-#include "format/config.h"
+#include "format/config/config.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"
-#include "base/matrix.h"
 #include "base/sizes.h"
-#include "format/config_section.h"
-#include "io/file.h"
+#include "format/config/config_section.h"
+#include "io/files/file.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 namespace {
@@ -150,11 +150,11 @@ ModelConfig ParseConfig(std::string_view json_text, const std::string& source) {
 
 ModelConfig LoadConfig(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "config.json";
-  ModelConfig config = ParseConfig(ReadWholeFile(path, kMaxConfigBytes), path.string());
+  ModelConfig config = ParseConfig(io::ReadWholeFile(path, kMaxConfigBytes), path.string());
   const std::filesystem::path generation = folder / "generation_config.json";
   if (std::filesystem::exists(generation)) {
     const nlohmann::json parsed =
-        ParseObject(ReadWholeFile(generation, kMaxConfigBytes), generation.string());
+        ParseObject(io::ReadWholeFile(generation, kMaxConfigBytes), generation.string());
     AddStopIds(Section(parsed, generation.string()), config);
   }
   return config;

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/layer_shapes.h"
 #include "base/sizes.h"
 #include "base/token.h"
+#include "tensor/layer_shapes.h"
 
 namespace deltafin {
 

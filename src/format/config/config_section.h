@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "base/matrix.h"
+#include "tensor/matrix.h"
 
 namespace deltafin {
 

@@ -1,8 +1,8 @@
-#include "format/drafter_config.h"
+#include "format/config/drafter_config.h"
 
 #include <numbers>
 
-#include "format/config_section.h"
+#include "format/config/config_section.h"
 
 namespace deltafin {
 namespace {

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "base/layer_shapes.h"
 #include "base/token.h"
+#include "tensor/layer_shapes.h"
 
 namespace deltafin {
 

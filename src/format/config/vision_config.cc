@@ -1,6 +1,6 @@
-#include "format/vision_config.h"
+#include "format/config/vision_config.h"
 
-#include "format/config_section.h"
+#include "format/config/config_section.h"
 
 namespace deltafin {
 namespace {

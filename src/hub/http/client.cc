@@ -1,4 +1,4 @@
-#include "hub/client.h"
+#include "hub/http/client.h"
 
 #include <algorithm>
 #include <chrono>
@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 constexpr size_t kMostRedirects = 10;
@@ -79,7 +79,7 @@ HubClient::HubClient(HubSettings settings)
 }
 
 HubClient::Page HubClient::GetPage(const std::string& url, const std::string& subject,
-                                   const Errand& errand) {
+                                   const RequestContext& context) {
   Page page;
   const auto take = [&](const HttpReply& /*head*/, std::span<const std::byte> part) {
     page.body += AsText(part);
@@ -87,45 +87,46 @@ HubClient::Page HubClient::GetPage(const std::string& url, const std::string& su
     Fail(ErrorKind::kNetwork, "{} sent more than {} for {}; check HF_ENDPOINT", origin_,
          FormatBytes(kLargestPageBytes), subject);
   };
-  Persist(subject, errand, [&] {
+  Persist(subject, context, [&] {
     page = {};
-    const Answer answer = Follow({url, {}, take, errand.cancellation}, {});
+    const Answer answer = Follow({url, {}, take, context.cancellation}, {});
     page.head = answer.reply;
-    std::optional<Setback> setback = Judge(answer, subject);
+    std::optional<RetryableError> failure = Judge(answer, subject);
     const std::string link = FindNextLink(answer.reply.Header("link"));
     page.next_url = FollowLink(answer.url, link);
-    if (!setback && !link.empty() && page.next_url.empty()) {
-      setback = {Setback::Kind::kRefusal, "the link to its next page is not safe to follow"};
+    if (!failure && !link.empty() && page.next_url.empty()) {
+      failure = {RetryableError::Kind::kRefusal, "the link to its next page is not safe to follow"};
     }
-    return setback;
+    return failure;
   });
   return page;
 }
 
-void HubClient::GetRange(const HubFile& file, const FileRange& range, const Errand& errand) {
+void HubClient::GetRange(const HubFile& file, const FileRange& range,
+                         const RequestContext& context) {
   RangeSink sink(range, file.bytes);
   if (sink.is_full()) return;
   size_t reported = 0;
   const auto take = [&](const HttpReply& head, std::span<const std::byte> part) {
     const bool wants_more = sink.Take(head, part);
-    if (errand.on_bytes && sink.filled_bytes() > reported) {
-      errand.on_bytes(sink.filled_bytes() - reported);
+    if (context.on_bytes && sink.filled_bytes() > reported) {
+      context.on_bytes(sink.filled_bytes() - reported);
       reported = sink.filled_bytes();
     }
     return wants_more;
   };
-  Persist(file.name, errand, [&] {
+  Persist(file.name, context, [&] {
     const size_t before = sink.filled_bytes();
-    std::optional<Setback> setback =
-        TryRange(file, {"", {sink.Ask()}, take, errand.cancellation}, sink);
-    if (setback) setback->made_progress = sink.filled_bytes() > before;
-    return setback;
+    std::optional<RetryableError> failure =
+        TryRange(file, {"", {sink.Ask()}, take, context.cancellation}, sink);
+    if (failure) failure->made_progress = sink.filled_bytes() > before;
+    return failure;
   });
 }
 
 // A redirect is never followed here: the URL that it gives may be signed for this range alone.
-std::optional<Setback> HubClient::TryRange(const HubFile& file, HttpRequest request,
-                                           const RangeSink& sink) {
+std::optional<RetryableError> HubClient::TryRange(const HubFile& file, HttpRequest request,
+                                                  const RangeSink& sink) {
   std::unique_lock finding(mutex_);
   SharedLocation& shared = locations_[file.url];
   finding.unlock();
@@ -133,7 +134,7 @@ std::optional<Setback> HubClient::TryRange(const HubFile& file, HttpRequest requ
   std::unique_lock lock = LockUnlessCancelled(shared.mutex, request.cancellation);
   const bool was_known = !shared.location.url.empty();
   if (!was_known) {
-    if (auto setback = Resolve(file, request.cancellation, shared.location)) return setback;
+    if (auto failure = Resolve(file, request.cancellation, shared.location)) return failure;
   }
   const Location used = shared.location;
   lock.unlock();
@@ -152,21 +153,25 @@ std::optional<Setback> HubClient::TryRange(const HubFile& file, HttpRequest requ
     lock = LockUnlessCancelled(shared.mutex, request.cancellation);
     if (shared.location.url == used.url) shared.location = {};
     if (IsRedirect(answer.reply)) {
-      return Setback{Setback::Kind::kExpiry, OriginOf(used.url) + " redirects requests for ranges"};
+      return RetryableError{RetryableError::Kind::kExpiry,
+                            OriginOf(used.url) + " redirects requests for ranges"};
     }
     if (was_known && used.url != file.url && status / 100 == 4) {
-      return Setback{Setback::Kind::kExpiry, "its signed URL was refused" + Quote(answer)};
+      return RetryableError{RetryableError::Kind::kExpiry,
+                            "its signed URL was refused" + Quote(answer)};
     }
   }
   return Judge(answer, file.name)
-      .value_or(Setback{Setback::Kind::kRefusal,
-                        fmt::format("{} answered, but {}", OriginOf(used.url),
-                                    sink.fault().empty() ? "it sent too little" : sink.fault())});
+      .value_or(
+          RetryableError{RetryableError::Kind::kRefusal,
+                         fmt::format("{} answered, but {}", OriginOf(used.url),
+                                     sink.fault().empty() ? "it sent too little" : sink.fault())});
 }
 
 // The request has no range, so that the signed URL serves every range.
-std::optional<Setback> HubClient::Resolve(const HubFile& file, const Cancellation* cancellation,
-                                          Location& location) {
+std::optional<RetryableError> HubClient::Resolve(const HubFile& file,
+                                                 const Cancellation* cancellation,
+                                                 Location& location) {
   AwaitRateLimit(cancellation);  // It may have been met while this waited for its turn.
   Location found = {file.url};
   bool has_left = false;
@@ -183,30 +188,30 @@ std::optional<Setback> HubClient::Resolve(const HubFile& file, const Cancellatio
   const Answer answer =
       Follow({.url = file.url, .cancellation = cancellation, .on_head = on_head}, stops_before);
   if (!has_left) {
-    if (auto setback = Judge(answer, file.name)) return setback;
+    if (auto failure = Judge(answer, file.name)) return failure;
     RequireAbout(file, found.url, answer.reply, found.hop);
   }
   location = std::move(found);
   return std::nullopt;
 }
 
-void HubClient::Persist(const std::string& subject, const Errand& errand,
-                        const std::function<std::optional<Setback>()>& attempt) {
+void HubClient::Persist(const std::string& subject, const RequestContext& context,
+                        const std::function<std::optional<RetryableError>()>& attempt) {
   if (settings_.is_offline) {
     Fail(ErrorKind::kNetwork, "cannot get {}, because HF_HUB_OFFLINE is set; unset it", subject);
   }
-  for (Backoff backoff(errand.patience_s); true;) {
-    AwaitRateLimit(errand.cancellation);
-    const std::optional<Setback> setback = attempt();
-    if (!setback) return;
-    const std::optional<double> wait_s = backoff.After(*setback);
+  for (Backoff backoff(context.patience_s); true;) {
+    AwaitRateLimit(context.cancellation);
+    const std::optional<RetryableError> failure = attempt();
+    if (!failure) return;
+    const std::optional<double> wait_s = backoff.After(*failure);
     if (!wait_s) {
-      Fail(ErrorKind::kNetwork, "cannot get {}: {}; {}", subject, setback->cause,
-           setback->kind == Setback::Kind::kRateLimit
+      Fail(ErrorKind::kNetwork, "cannot get {}: {}; {}", subject, failure->cause,
+           failure->kind == RetryableError::Kind::kRateLimit
                ? "try later, or set HF_TOKEN for a higher limit"
                : "check the connection, any proxy, and HF_ENDPOINT");
     }
-    Wait(*setback, *wait_s, subject, errand);
+    Wait(*failure, *wait_s, subject, context);
   }
 }
 
@@ -217,21 +222,21 @@ void HubClient::AwaitRateLimit(const Cancellation* cancellation) {
   Sleep(limited_s, cancellation);
 }
 
-void HubClient::Wait(const Setback& setback, double seconds, const std::string& subject,
-                     const Errand& errand) {
+void HubClient::Wait(const RetryableError& failure, double seconds, const std::string& subject,
+                     const RequestContext& context) {
   {
     const std::scoped_lock lock(mutex_);
     const double now_s = clock_.seconds();
-    if (setback.kind == Setback::Kind::kRateLimit) {
+    if (failure.kind == RetryableError::Kind::kRateLimit) {
       limited_until_s_ = std::max(limited_until_s_, now_s + seconds);
     }
     if (seconds >= kNotedWaitS && now_s >= quiet_until_s_) {
       quiet_until_s_ = now_s + kQuietS;
       Notice(fmt::format("trying again for {} in {}: {}", subject, FormatDuration(seconds),
-                         setback.cause));
+                         failure.cause));
     }
   }
-  Sleep(seconds, errand.cancellation);
+  Sleep(seconds, context.cancellation);
 }
 
 HubClient::Answer HubClient::Follow(
@@ -282,7 +287,8 @@ HubClient::Answer HubClient::SendOnce(HttpRequest request, bool with_token) {
   return answer;
 }
 
-std::optional<Setback> HubClient::Judge(const Answer& answer, const std::string& subject) const {
+std::optional<RetryableError> HubClient::Judge(const Answer& answer,
+                                               const std::string& subject) const {
   const HttpReply& reply = answer.reply;
   const std::string origin = OriginOf(answer.url);
   if (reply.is_hopeless) {
@@ -293,18 +299,19 @@ std::optional<Setback> HubClient::Judge(const Answer& answer, const std::string&
   }
   if (reply.status < 300) {
     if (reply.failure.empty()) return std::nullopt;
-    return Setback{.cause = fmt::format("{}: {}", origin, reply.failure)};
+    return RetryableError{.cause = fmt::format("{}: {}", origin, reply.failure)};
   }
   const std::string cause = fmt::format("{} answered {}{}", origin, reply.status, Quote(answer));
   if (reply.status == 429 || reply.status == 408 || reply.status >= 500) {
-    return Setback{reply.status == 429 ? Setback::Kind::kRateLimit : Setback::Kind::kOutage, cause,
-                   false, ReadWaitSeconds(reply)};
+    return RetryableError{
+        reply.status == 429 ? RetryableError::Kind::kRateLimit : RetryableError::Kind::kOutage,
+        cause, false, ReadWaitSeconds(reply)};
   }
   const bool is_final = reply.status == kUnauthorized || reply.status == 404;
   if (!reply.Header("x-error-code").empty() || (origin == origin_ && is_final)) {
     FailOnRefusal(answer, subject);
   }
-  return Setback{Setback::Kind::kRefusal, cause};
+  return RetryableError{RetryableError::Kind::kRefusal, cause};
 }
 
 void HubClient::FailOnRefusal(const Answer& answer, const std::string& subject) const {
@@ -357,4 +364,4 @@ std::string HubClient::Quote(const Answer& answer) const {
   return words.empty() ? "" : fmt::format(" \"{}\"", words);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -5,13 +5,13 @@
 #include <mutex>
 #include <string>
 
-#include "hub/file_claims.h"
-#include "hub/http.h"
-#include "hub/range_sink.h"
-#include "hub/retry.h"
-#include "hub/settings.h"
+#include "hub/http/file_claims.h"
+#include "hub/http/http.h"
+#include "hub/http/range_sink.h"
+#include "hub/http/retry.h"
+#include "hub/http/settings.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // Requests to the hub, with its redirects, signed URLs, limits and errors. The token goes only to
 // the endpoint's own origin, and only until that refuses it. Any thread may call it. A `subject`
@@ -29,9 +29,9 @@ class HubClient {
 
   const HubSettings& settings() const { return settings_; }
 
-  Page GetPage(const std::string& url, const std::string& subject, const Errand& errand);
+  Page GetPage(const std::string& url, const std::string& subject, const RequestContext& context);
   // Goes on from where a transfer was cut. Throws at once if a reply is about other bytes.
-  void GetRange(const HubFile& file, const FileRange& range, const Errand& errand);
+  void GetRange(const HubFile& file, const FileRange& range, const RequestContext& context);
 
   // Why this user may not read a gated repository, and the remedy.
   std::string ExplainGate() const { return ExplainDenial(true, is_token_dropped_); }
@@ -55,14 +55,15 @@ class HubClient {
     Location location;
   };
 
-  std::optional<Setback> TryRange(const HubFile& file, HttpRequest request, const RangeSink& sink);
-  std::optional<Setback> Resolve(const HubFile& file, const Cancellation* cancellation,
-                                 Location& location);
-  void Persist(const std::string& subject, const Errand& errand,
-               const std::function<std::optional<Setback>()>& attempt);
+  std::optional<RetryableError> TryRange(const HubFile& file, HttpRequest request,
+                                         const RangeSink& sink);
+  std::optional<RetryableError> Resolve(const HubFile& file, const Cancellation* cancellation,
+                                        Location& location);
+  void Persist(const std::string& subject, const RequestContext& context,
+               const std::function<std::optional<RetryableError>()>& attempt);
   void AwaitRateLimit(const Cancellation* cancellation);
-  void Wait(const Setback& setback, double seconds, const std::string& subject,
-            const Errand& errand);
+  void Wait(const RetryableError& failure, double seconds, const std::string& subject,
+            const RequestContext& context);
 
   // Follows redirects, until `stops_before` says so of one's target.
   Answer Follow(HttpRequest request,
@@ -72,7 +73,7 @@ class HubClient {
   Answer SendOnce(HttpRequest request, bool with_token);
 
   // Nothing for a success. Throws if trying again is pointless.
-  std::optional<Setback> Judge(const Answer& answer, const std::string& subject) const;
+  std::optional<RetryableError> Judge(const Answer& answer, const std::string& subject) const;
   [[noreturn]] void FailOnRefusal(const Answer& answer, const std::string& subject) const;
   std::string ExplainDenial(bool is_gated, bool is_token_refused) const;
   std::string Quote(const Answer& answer) const;
@@ -91,4 +92,4 @@ class HubClient {
   double quiet_until_s_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

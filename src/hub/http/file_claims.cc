@@ -1,4 +1,4 @@
-#include "hub/file_claims.h"
+#include "hub/http/file_claims.h"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <string_view>
 
 #include "base/ascii.h"
-#include "format/store/manifest.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 constexpr size_t kGitDigits = 40;
@@ -82,4 +82,4 @@ bool VouchesFor(const HttpReply& reply, const HubFile& file) {
          ReadHash(reply, "etag", file.digest) == file.digest;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "hub/http.h"
+#include "hub/http/http.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // A file as the hub listed it.
 struct HubFile {
@@ -38,4 +38,4 @@ std::optional<std::string> FindOtherCommit(const HttpReply& reply, const std::st
 // Whether a redirect gives the file's digest.
 bool VouchesFor(const HttpReply& reply, const HubFile& file);
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -1,4 +1,4 @@
-#include "hub/http.h"
+#include "hub/http/http.h"
 
 #include <curl/curl.h>
 #include <fmt/format.h>
@@ -14,7 +14,7 @@
 #include "base/sizes.h"
 #include "base/stopwatch.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 // Fewer system calls than with the default of 16 KiB.
@@ -202,4 +202,4 @@ std::string EscapeForUrl(std::string_view text, std::string_view kept) {
   return escaped;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

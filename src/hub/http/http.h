@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "base/cancellation.h"
-#include "hub/settings.h"
+#include "hub/http/settings.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 struct HttpReply {
   long status = 0;
@@ -62,4 +62,4 @@ std::string ResolveUrl(const std::string& page, const std::string& link);
 // Percent-encodes all but the unreserved characters and those of `kept`.
 std::string EscapeForUrl(std::string_view text, std::string_view kept = "");
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -1,4 +1,4 @@
-#include "hub/range_sink.h"
+#include "hub/http/range_sink.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 // A server that ignores ranges sends the file from its start, which is of use only near that.
@@ -101,4 +101,4 @@ void RangeSink::Fill(std::span<const std::byte> part) {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "hub/http.h"
+#include "hub/http/http.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // Consecutive bytes of a file, and the pieces of memory that they fill one after another.
 struct FileRange {
@@ -51,4 +51,4 @@ class RangeSink {
   std::string fault_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -1,4 +1,4 @@
-#include "hub/retry.h"
+#include "hub/http/retry.h"
 
 #include <curl/curl.h>
 
@@ -9,7 +9,7 @@
 #include <ctime>
 #include <thread>
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 constexpr size_t kTries = 6;
@@ -49,23 +49,23 @@ std::optional<double> ReadWaitSeconds(const HttpReply& reply) {
   return std::clamp(std::difftime(date, std::time(nullptr)), 0.0, kLongestNamedWaitS);
 }
 
-std::optional<double> Backoff::After(const Setback& setback) {
-  if (setback.made_progress) {
+std::optional<double> Backoff::After(const RetryableError& failure) {
+  if (failure.made_progress) {
     *this = Backoff(patience_s_);
     return 0;
   }
-  if (setback.kind == Setback::Kind::kExpiry) {
+  if (failure.kind == RetryableError::Kind::kExpiry) {
     if (++expiries_ > kMostExpiries) return {};
     return expiries_ > 1 ? kFirstWaitS : 0;
   }
-  if (setback.kind == Setback::Kind::kRateLimit) {
+  if (failure.kind == RetryableError::Kind::kRateLimit) {
     if (++rate_limits_ > kMostRateLimits && since_progress_.seconds() > patience_s_) return {};
     const double fallback_s = std::min(std::pow(2, rate_limits_ - 1), kLongestWaitS);
-    return std::max(setback.wait_s.value_or(fallback_s), kFirstWaitS);
+    return std::max(failure.wait_s.value_or(fallback_s), kFirstWaitS);
   }
-  if (setback.kind == Setback::Kind::kRefusal && ++refusals_ == kTries) return {};
-  if (++setbacks_ >= kTries && since_progress_.seconds() > patience_s_) return {};
-  return setback.wait_s.value_or(std::min(kFirstWaitS * std::pow(2, setbacks_ - 1), kLongestWaitS));
+  if (failure.kind == RetryableError::Kind::kRefusal && ++refusals_ == kTries) return {};
+  if (++failures_ >= kTries && since_progress_.seconds() > patience_s_) return {};
+  return failure.wait_s.value_or(std::min(kFirstWaitS * std::pow(2, failures_ - 1), kLongestWaitS));
 }
 
 void Sleep(double seconds, const Cancellation* cancellation) {
@@ -78,4 +78,4 @@ void Sleep(double seconds, const Cancellation* cancellation) {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

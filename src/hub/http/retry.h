@@ -9,12 +9,12 @@
 
 #include "base/cancellation.h"
 #include "base/stopwatch.h"
-#include "hub/http.h"
+#include "hub/http/http.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // How the caller of a request wants it handled.
-struct Errand {
+struct RequestContext {
   const Cancellation* cancellation = nullptr;
   // How long a network that is down is waited for. There are always a few tries.
   double patience_s = 0;
@@ -22,7 +22,7 @@ struct Errand {
 };
 
 // Why a try did not finish a request.
-struct Setback {
+struct RetryableError {
   enum class Kind {
     kOutage,   // Of the line or the server. Time mends it.
     kRefusal,  // Or a senseless answer. It may be for good.
@@ -44,12 +44,12 @@ class Backoff {
   explicit Backoff(double patience_s) : patience_s_(patience_s) {}
 
   // The seconds to wait before the next try. Nothing if there should be none.
-  std::optional<double> After(const Setback& setback);
+  std::optional<double> After(const RetryableError& failure);
 
  private:
   double patience_s_;
   Stopwatch since_progress_;
-  size_t setbacks_ = 0;
+  size_t failures_ = 0;
   size_t refusals_ = 0;
   size_t rate_limits_ = 0;
   size_t expiries_ = 0;
@@ -58,4 +58,4 @@ class Backoff {
 // Throws kCancelled.
 void Sleep(double seconds, const Cancellation* cancellation);
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

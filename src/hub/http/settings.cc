@@ -1,4 +1,4 @@
-#include "hub/settings.h"
+#include "hub/http/settings.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -8,9 +8,9 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/file.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 namespace fs = std::filesystem;
@@ -50,7 +50,7 @@ void ReadToken(const std::optional<fs::path>& home, HubSettings& settings) {
   }
   const std::optional<fs::path> file = ReadPath({"HF_TOKEN_PATH"}, home, "token");
   if (std::error_code error; token.empty() && file && fs::is_regular_file(*file, error)) {
-    token = Trim(ReadWholeFile(*file, 64 * kKiB));
+    token = Trim(io::ReadWholeFile(*file, 64 * kKiB));
     settings.token_source = file->string();
   }
   if (!std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
@@ -97,4 +97,4 @@ HubSettings HubSettings::FromEnvironment() {
   return settings;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

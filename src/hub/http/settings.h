@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace deltafin {
+namespace deltafin::hub {
 
 // What the environment says to clients of the Hugging Face hub. docs/download.md lists it.
 struct HubSettings {
@@ -22,4 +22,4 @@ struct HubSettings {
   static HubSettings FromEnvironment();
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::hub

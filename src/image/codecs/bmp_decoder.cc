@@ -7,11 +7,11 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "image/byte_order.h"
-#include "image/decoder.h"
-#include "image/palette.h"
+#include "image/codecs/byte_order.h"
+#include "image/codecs/decoder.h"
+#include "image/codecs/palette.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 class BmpDecoder final : public ImageDecoder {
@@ -236,4 +236,4 @@ std::unique_ptr<ImageDecoder> MakeBmpDecoder(std::string_view bytes, std::string
   return std::make_unique<BmpDecoder>(bytes, name);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::image {
 
 // Each reads all of `bytes`, which are at most four, as one number.
 
@@ -19,4 +19,4 @@ inline uint32_t ReadLittleEndian(std::string_view bytes) {
   return value;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -1,9 +1,9 @@
-#include "image/decoder.h"
+#include "image/codecs/decoder.h"
 
 #include "base/fail.h"
-#include "image/file_type.h"
+#include "image/codecs/file_type.h"
 
-namespace deltafin {
+namespace deltafin::image {
 
 void ImageDecoder::RequireWithinLimits(ImageSize size) const {
   if (size.width > kMaxImageSide || size.height > kMaxImageSide ||
@@ -25,4 +25,4 @@ void ImageDecoder::FailDamaged(std::string_view fault) const {
        name_, NameFileType(bytes_), fault);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

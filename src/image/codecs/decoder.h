@@ -6,7 +6,7 @@
 #include "image/image.h"
 #include "image/orientation.h"
 
-namespace deltafin {
+namespace deltafin::image {
 
 struct ImageHeader {
   ImageSize size;  // As stored.
@@ -45,4 +45,4 @@ std::unique_ptr<ImageDecoder> MakeWebpDecoder(std::string_view bytes, std::strin
 std::unique_ptr<ImageDecoder> MakeGifDecoder(std::string_view bytes, std::string_view name);
 std::unique_ptr<ImageDecoder> MakeBmpDecoder(std::string_view bytes, std::string_view name);
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -1,8 +1,8 @@
-#include "image/file_type.h"
+#include "image/codecs/file_type.h"
 
 #include <cstddef>
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_view_literals;
@@ -58,4 +58,4 @@ std::string_view NameFileType(std::string_view bytes) {
   return IsSvg(bytes) ? "SVG" : "";
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -5,10 +5,10 @@
 #include <new>
 #include <utility>
 
-#include "image/decoder.h"
-#include "image/palette.h"
+#include "image/codecs/decoder.h"
+#include "image/codecs/palette.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 // Reads record by record, since DGifSlurp would decode and keep every frame.
@@ -153,4 +153,4 @@ std::unique_ptr<ImageDecoder> MakeGifDecoder(std::string_view bytes, std::string
   return std::make_unique<GifDecoder>(bytes, name);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -10,10 +10,10 @@
 // clang-format on
 
 #include "base/fail.h"
-#include "image/byte_order.h"
-#include "image/decoder.h"
+#include "image/codecs/byte_order.h"
+#include "image/codecs/decoder.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_view_literals;
@@ -147,4 +147,4 @@ std::unique_ptr<ImageDecoder> MakeJpegDecoder(std::string_view bytes, std::strin
   return std::make_unique<JpegDecoder>(bytes, name);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

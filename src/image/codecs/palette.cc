@@ -1,9 +1,9 @@
-#include "image/palette.h"
+#include "image/codecs/palette.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace deltafin {
+namespace deltafin::image {
 
 bool IsGreyRamp(std::span<const Rgb> palette) {
   for (size_t i = 0; i < palette.size(); ++i) {
@@ -32,4 +32,4 @@ Bitmap ApplyPalette(ImageSize size, std::vector<uint8_t> indices, std::span<cons
   return image;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -5,7 +5,7 @@
 
 #include "image/image.h"
 
-namespace deltafin {
+namespace deltafin::image {
 
 // Whether each entry is the grey of its own index. Pillow takes such an image for plain grey, and
 // so mixes its values when it resizes.
@@ -16,4 +16,4 @@ bool IsGreyRamp(std::span<const Rgb> palette);
 Bitmap ApplyPalette(ImageSize size, std::vector<uint8_t> indices, std::span<const Rgb> palette,
                     std::optional<uint8_t> transparent_index = std::nullopt);
 
-}  // namespace deltafin
+}  // namespace deltafin::image

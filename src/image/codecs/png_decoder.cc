@@ -6,10 +6,10 @@
 #include <new>
 
 #include "base/error.h"
-#include "image/byte_order.h"
-#include "image/decoder.h"
+#include "image/codecs/byte_order.h"
+#include "image/codecs/decoder.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_view_literals;
@@ -144,4 +144,4 @@ std::unique_ptr<ImageDecoder> MakePngDecoder(std::string_view bytes, std::string
   return std::make_unique<PngDecoder>(bytes, name);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -4,10 +4,10 @@
 #include <new>
 
 #include "base/error.h"
-#include "image/byte_order.h"
-#include "image/decoder.h"
+#include "image/codecs/byte_order.h"
+#include "image/codecs/decoder.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 class WebpDecoder final : public ImageDecoder {
@@ -82,4 +82,4 @@ std::unique_ptr<ImageDecoder> MakeWebpDecoder(std::string_view bytes, std::strin
   return std::make_unique<WebpDecoder>(bytes, name);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -1,15 +1,15 @@
-#include "install/checkpoint_doctor.h"
+#include "install/doctor/checkpoint_doctor.h"
 
 #include <fmt/format.h>
 
-#include "format/checkpoint.h"
-#include "format/file_digests.h"
-#include "install/inventory.h"
+#include "format/checkpoint/checkpoint.h"
+#include "format/checkpoint/file_digests.h"
+#include "install/setup/inventory.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 CheckpointReport ExamineCheckpoint(const std::filesystem::path& folder,
-                                   const CrewOptions& options) {
+                                   const WorkerOptions& options) {
   const Checkpoint checkpoint = ReadCheckpoint(folder);
   const std::vector<std::string> all = ListCheckpointFiles(folder, checkpoint);
   CheckpointReport report;
@@ -19,14 +19,14 @@ CheckpointReport ExamineCheckpoint(const std::filesystem::path& folder,
     if (std::optional<KnownDigest> known = FindKnownDigest(folder, all[file])) {
       names.push_back(all[file]);
       expected.push_back(std::move(*known));
-      report.checked_bytes += FileStamp::Of(folder / all[file]).bytes;
+      report.checked_bytes += io::FileStamp::Of(folder / all[file]).bytes;
     } else if (file < checkpoint.table.files.size()) {
       ++report.unchecked_shards;
     }
   }
 
-  Crew crew(options);
-  const std::vector<std::string> found = HashFiles(folder, names, Memo::kRenew, crew);
+  WorkerPool workers(options);
+  const std::vector<std::string> found = HashFiles(folder, names, Memo::kRenew, workers);
   for (size_t file = 0; file < names.size(); ++file) {
     if (found[file] == expected[file].digest) continue;
     const std::filesystem::path path = folder / names[file];
@@ -35,4 +35,4 @@ CheckpointReport ExamineCheckpoint(const std::filesystem::path& folder,
   return report;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

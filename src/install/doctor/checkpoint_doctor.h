@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <vector>
 
-#include "base/crew.h"
-#include "install/problem.h"
+#include "base/threads/worker_pool.h"
+#include "install/doctor/problem.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 struct CheckpointReport {
   uint64_t checked_bytes = 0;
@@ -16,6 +16,7 @@ struct CheckpointReport {
 };
 
 // Hashes every file whose digest is known. Throws like ReadCheckpoint.
-CheckpointReport ExamineCheckpoint(const std::filesystem::path& folder, const CrewOptions& options);
+CheckpointReport ExamineCheckpoint(const std::filesystem::path& folder,
+                                   const WorkerOptions& options);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

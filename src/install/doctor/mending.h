@@ -5,20 +5,21 @@
 #include <cstddef>
 #include <string>
 
-#include "base/crew.h"
-#include "format/store/store.h"
+#include "base/threads/worker_pool.h"
 #include "install/source.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // A file that should have a plain copy: from the stripes, or else from the source.
-std::string ReadStoredFile(const Store& store, size_t model, size_t file);
-void SavePlainCopy(const Store& store, const StoredModel& model, const ModelFile& file,
-                   std::string bytes);
+std::string ReadStoredFile(const store::Store& store, size_t model, size_t file);
+void SavePlainCopy(const store::Store& store, const store::StoredModel& model,
+                   const ModelFile& file, std::string bytes);
 
 // Mends the plain copies of all models. Throws if one cannot be.
-void MendPlainCopies(const Store& store);
+void MendPlainCopies(const store::Store& store);
 // Mends the group if one of its data files is missing or cut short. Throws if it cannot.
-void MendLostFiles(const Store& store, Group& group, Source& source, Crew& crew);
+void MendLostFiles(const store::Store& store, store::Group& group, Source& source,
+                   WorkerPool& workers);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

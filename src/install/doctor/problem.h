@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-namespace deltafin {
+namespace deltafin::install {
 
 struct Problem {
   std::filesystem::path path;
@@ -13,4 +13,4 @@ struct Problem {
   bool is_repaired() const { return remedy.empty(); }
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,4 +1,4 @@
-#include "install/recovery.h"
+#include "install/doctor/recovery.h"
 
 #include <algorithm>
 #include <deque>
@@ -7,27 +7,27 @@
 #include <set>
 
 #include "base/fail.h"
-#include "format/open_model.h"
-#include "format/store/drives.h"
-#include "format/store/ownership.h"
-#include "format/store/spare_indexes.h"
+#include "open/open_model.h"
+#include "store/drives/drives.h"
+#include "store/drives/ownership.h"
+#include "store/spare_indexes.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
 
 // Throws unless there is a sound one that agrees with the manifest.
-GroupIndex RecoverIndex(const Store& store, const std::string& name) {
-  const fs::path path = IndexPath(store.folder, name);
-  std::optional<GroupIndex> best = ReadNewestSpareIndex(store, name);
+store::GroupIndex RecoverIndex(const store::Store& store, const std::string& name) {
+  const fs::path path = store::IndexPath(store.folder, name);
+  std::optional<store::GroupIndex> best = store::ReadNewestSpareIndex(store, name);
   try {
-    GroupIndex own = ReadGroupIndex(path, store.manifest, name);
-    if (!best || !Supersedes(store, *best, own)) best = std::move(own);
+    store::GroupIndex own = store::ReadGroupIndex(path, store.manifest, name);
+    if (!best || !store::Supersedes(store, *best, own)) best = std::move(own);
   } catch (const Error& error) {
     if (!best) Fail(error.kind(), "{}, and no drive has a spare", error.what());
   }
-  for (const DataFile& file : best->header().files) {
+  for (const store::DataFile& file : best->header().files) {
     if (store.manifest.FindDrive(file.drive_id)) continue;
     Fail(ErrorKind::kCorrupt, "{} names a drive that no manifest lists", path.string());
   }
@@ -38,17 +38,17 @@ GroupIndex RecoverIndex(const Store& store, const std::string& name) {
 // store's is outvoted, and so is the spare of a store that uses the folder as a drive.
 std::optional<std::string> ElectStoreId(const fs::path& folder) {
   std::map<std::string, size_t> votes;
-  for (const std::string_view name : {kManifestName, kSpareManifestName}) {
+  for (const std::string_view name : {store::kManifestName, store::kSpareManifestName}) {
     try {
-      const Manifest manifest = ReadManifest(folder / name, folder);
+      const store::Manifest manifest = store::ReadManifest(folder / name, folder);
       votes[manifest.id] += manifest.home && manifest.home->folder == folder ? 3 : 2;
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kUnsupported) throw;
     }
   }
-  for (const fs::path& path : ListFoldersIn(IndexPath(folder, "").parent_path())) {
+  for (const fs::path& path : store::ListFoldersIn(store::IndexPath(folder, "").parent_path())) {
     try {
-      votes[GroupIndex::Read(path).header().store_id] += 2;
+      votes[store::GroupIndex::Read(path).header().store_id] += 2;
     } catch (const Error&) {
       continue;
     }
@@ -58,19 +58,21 @@ std::optional<std::string> ElectStoreId(const fs::path& folder) {
 }
 
 // A copy of the store that has drives of its own still has the same id. Lower is better.
-auto RankManifest(const Manifest& manifest) {
-  return std::pair(manifest.home && MayBeCopy(manifest), CountMissingDrives(manifest));
+auto RankManifest(const store::Manifest& manifest) {
+  return std::pair(manifest.home && store::MayBeCopy(manifest),
+                   store::CountMissingDrives(manifest));
 }
 
 }  // namespace
 
-Store RecoverWith(Manifest manifest) {
-  Store store = {manifest.folder};
+store::Store RecoverWith(store::Manifest manifest) {
+  store::Store store = {manifest.folder};
   store.manifest = std::move(manifest);
   for (size_t model = 0; model < store.manifest.models.size(); ++model) {
-    const StoredModel& stored = store.manifest.models[model];
+    const store::StoredModel& stored = store.manifest.models[model];
     for (const std::string& group : stored.groups) {
-      store.groups.push_back(store.OpenGroup(model, RecoverIndex(store, GroupName(stored, group))));
+      store.groups.push_back(
+          store.OpenGroup(model, RecoverIndex(store, store::GroupName(stored, group))));
     }
   }
   return store;
@@ -78,9 +80,9 @@ Store RecoverWith(Manifest manifest) {
 
 std::vector<fs::path> ListSpareManifests(const fs::path& drive) {
   std::vector<fs::path> spares;
-  for (const fs::path& entry : ListFoldersIn(drive)) {
+  for (const fs::path& entry : store::ListFoldersIn(drive)) {
     if (entry.filename().string().starts_with("deltafin-")) {
-      spares.push_back(entry / kSpareManifestName);
+      spares.push_back(entry / store::kSpareManifestName);
     }
   }
   return spares;
@@ -88,23 +90,24 @@ std::vector<fs::path> ListSpareManifests(const fs::path& drive) {
 
 bool HasStoreRemains(const fs::path& folder) {
   std::error_code error;
-  return IsStore(folder) || fs::exists(IndexPath(folder, "main.files"), error);
+  return IsStore(folder) || fs::exists(store::IndexPath(folder, "main.files"), error);
 }
 
-Store RecoverStore(const fs::path& folder) {
-  std::deque<fs::path> untried = {folder / kManifestName, folder / kSpareManifestName};
+store::Store RecoverStore(const fs::path& folder) {
+  std::deque<fs::path> untried = {folder / store::kManifestName,
+                                  folder / store::kSpareManifestName};
   std::ranges::copy(ListSpareManifests(folder), std::back_inserter(untried));
   const std::optional<std::string> id = ElectStoreId(folder);
   std::set<fs::path> tried;
-  std::optional<Store> best;
+  std::optional<store::Store> best;
   std::string first_failure;
   for (; !untried.empty(); untried.pop_front()) {
     const fs::path path = untried.front();
     if (!tried.insert(path).second) continue;
     try {
-      Manifest manifest = ReadManifest(path, folder);
-      FindDrives(manifest);
-      for (const StoreDrive& drive : manifest.drives) {
+      store::Manifest manifest = store::ReadManifest(path, folder);
+      store::FindDrives(manifest);
+      for (const store::StoreDrive& drive : manifest.drives) {
         std::ranges::copy(ListSpareManifests(drive.folder), std::back_inserter(untried));
       }
       if (manifest.id != id) Fail(ErrorKind::kCorrupt, "{} is another store's", path.string());
@@ -118,7 +121,7 @@ Store RecoverStore(const fs::path& folder) {
   Fail(ErrorKind::kCorrupt,
        "{}; connect all of the store's drives, copy {} from the deltafin-* folder of one into {}, "
        "and {}",
-       first_failure, kSpareManifestName, folder.string(), SuggestRepair(folder));
+       first_failure, store::kSpareManifestName, folder.string(), store::SuggestRepair(folder));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -3,20 +3,20 @@
 #include <filesystem>
 #include <vector>
 
-#include "format/store/store.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Whether the folder is a store, or what is left of one.
 bool HasStoreRemains(const std::filesystem::path& folder);
 
 // Opens a store from the soundest and newest of its records and their spares, and writes nothing.
 // Throws if some record has no sound copy.
-Store RecoverStore(const std::filesystem::path& folder);
+store::Store RecoverStore(const std::filesystem::path& folder);
 // The same from one manifest, whose drives have been found.
-Store RecoverWith(Manifest manifest);
+store::Store RecoverWith(store::Manifest manifest);
 
 // The spare manifests of all stores that use the folder as a drive.
 std::vector<std::filesystem::path> ListSpareManifests(const std::filesystem::path& drive);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,8 +1,8 @@
-#include "install/salvage.h"
+#include "install/doctor/salvage.h"
 
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 template <typename FromStore, typename FromSource>
@@ -21,14 +21,16 @@ auto TryBoth(const FromStore& from_store, const FromSource& from_source) {
 
 }  // namespace
 
-void RequireSalvageable(const Store& store, const Group& group, const Item& item, Source& source) {
+void RequireSalvageable(const store::Store& store, const store::Group& group,
+                        const store::Item& item, Source& source) {
   if (!item.is_present()) return;
   TryBoth([&] { store.RequireWithinReach(group, item); }, [&] { source.Require(item); });
 }
 
-Bytes SalvagePayload(const Store& store, const Group& group, const Item& item, Source& source) {
+Bytes SalvagePayload(const store::Store& store, const store::Group& group, const store::Item& item,
+                     Source& source) {
   return TryBoth([&] { return store.ReadPayload(group, item); },
                  [&] { return source.Repack(item); });
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -2,15 +2,17 @@
 
 // Getting a stored item from the store or, where that has lost it, from the source.
 
-#include "format/store/store.h"
 #include "install/source.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Throws unless each stripe has a file that opens, or the source is there. It reads no weights.
-void RequireSalvageable(const Store& store, const Group& group, const Item& item, Source& source);
+void RequireSalvageable(const store::Store& store, const store::Group& group,
+                        const store::Item& item, Source& source);
 
 // Throws with both causes if neither has it.
-Bytes SalvagePayload(const Store& store, const Group& group, const Item& item, Source& source);
+Bytes SalvagePayload(const store::Store& store, const store::Group& group, const store::Item& item,
+                     Source& source);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,49 +1,50 @@
-#include "install/store_doctor.h"
+#include "install/doctor/store_doctor.h"
 
 #include <algorithm>
 #include <functional>
 #include <map>
 
 #include "base/fail.h"
-#include "format/file_digests.h"
-#include "format/placement.h"
-#include "format/store/drives.h"
-#include "format/store/guard.h"
-#include "format/store/locks.h"
-#include "format/store/ownership.h"
-#include "install/drive_list.h"
-#include "install/mending.h"
+#include "format/checkpoint/file_digests.h"
+#include "install/doctor/mending.h"
+#include "install/doctor/recovery.h"
+#include "install/doctor/salvage.h"
+#include "install/doctor/stripe_check.h"
 #include "install/records.h"
-#include "install/recovery.h"
-#include "install/salvage.h"
+#include "install/setup/drive_list.h"
 #include "install/stored_digests.h"
-#include "install/stripe_check.h"
-#include "io/deadline.h"
-#include "io/mounts.h"
+#include "io/files/mounts.h"
+#include "io/watchdog/deadline.h"
+#include "store/drives/drives.h"
+#include "store/drives/guard.h"
+#include "store/drives/ownership.h"
+#include "store/drives/placement.h"
+#include "store/locks.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
 
 // The text may differ: people edit paths, and drives are found at new ones.
-bool SaysTheSame(const fs::path& file, const Store& store) {
+bool SaysTheSame(const fs::path& file, const store::Store& store) {
   try {
-    Manifest read = ReadManifest(file, store.folder);
-    FindDrives(read);
-    const auto lacks = [&](const StoreDrive& drive) { return !read.FindDrive(drive.id); };
-    const bool is_spare = file.filename() == kSpareManifestName;
+    store::Manifest read = store::ReadManifest(file, store.folder);
+    store::FindDrives(read);
+    const auto lacks = [&](const store::StoreDrive& drive) { return !read.FindDrive(drive.id); };
+    const bool is_spare = file.filename() == store::kSpareManifestName;
     return read.id == store.manifest.id && std::ranges::none_of(store.manifest.drives, lacks) &&
-           (is_spare || CountMissingDrives(read) <= CountMissingDrives(store.manifest));
+           (is_spare ||
+            store::CountMissingDrives(read) <= store::CountMissingDrives(store.manifest));
   } catch (const Error&) {
     return false;
   }
 }
 
 // A kill between two appends, or within one, is no damage: the next append mends it.
-bool IsOnlyBehind(const Record& record, const Group& group) {
+bool IsOnlyBehind(const Record& record, const store::Group& group) {
   try {
-    const GroupIndex read = GroupIndex::Read(record.path);
+    const store::GroupIndex read = store::GroupIndex::Read(record.path);
     return group.index.stale_records() > 0 && record.bytes.starts_with(read.file_bytes()) &&
            !read.has_damaged_tail();
   } catch (const Error&) {
@@ -56,14 +57,14 @@ class StoreDoctor {
   explicit StoreDoctor(const DoctorOptions& options)
       : options_(options),
         lock_(LockStore(options.store)),
-        store_(RecoverStore(ResolveFolder(options.store))) {
+        store_(RecoverStore(store::ResolveFolder(options.store))) {
     if (store_.manifest.uses_hub()) HoldStill();
     if (options.from) ChangeSource(store_.manifest.models[store_.main_model()], *options.from);
   }
 
   StoreReport Examine() {
-    report_.census = TakeCensus(store_);
-    report_.checked_bytes = report_.census.stripe_bytes;
+    report_.contents = CountContents(store_);
+    report_.checked_bytes = report_.contents.stripe_bytes;
     CheckStandings();
     CheckRecords();
     ReviveDrives();
@@ -72,10 +73,10 @@ class StoreDoctor {
     CheckPlainCopies();
     if (std::ranges::all_of(report_.problems, &Problem::is_repaired)) CheckDigests();
     if (options_.from) CheckKnownDigests(*options_.from);
-    const Census& census = report_.census;
+    const StoreContents& contents = report_.contents;
     const bool awaits_hashes = store_.manifest.uses_hub() && !store_.manifest.is_streamed &&
-                               store_.manifest.share.is_whole() && census.unverified_bytes > 0;
-    if (census.unstored_groups > 0 || census.owed_bytes > 0 || awaits_hashes) {
+                               store_.manifest.share.is_whole() && contents.unverified_bytes > 0;
+    if (contents.unstored_groups > 0 || contents.owed_bytes > 0 || awaits_hashes) {
       report_.problems.push_back(
           {store_.folder, fmt::format("the store {} is not finished", store_.folder.string()),
            SuggestCommand("setup", store_.folder)});
@@ -89,7 +90,8 @@ class StoreDoctor {
   void HoldStill() {
     index_lock_.emplace(store_.folder);
     store_ = RecoverStore(store_.folder);
-    for (const Group& group : store_.groups) pins_.push_back(PinGroup(store_.folder, group.name()));
+    for (const store::Group& group : store_.groups)
+      pins_.push_back(store::PinGroup(store_.folder, group.name()));
   }
 
   // Notes a problem, and with a repair calls `mend`, which throws if it cannot.
@@ -99,7 +101,7 @@ class StoreDoctor {
       if (options_.repair) {
         mend();
       } else {
-        problem.remedy = SuggestRepair(store_.folder);
+        problem.remedy = store::SuggestRepair(store_.folder);
       }
     } catch (const Error& error) {
       problem.remedy = error.what();
@@ -114,23 +116,23 @@ class StoreDoctor {
   }
 
   void CheckStandings() {
-    for (const StoreDrive& drive : store_.manifest.drives) {
+    for (const store::StoreDrive& drive : store_.manifest.drives) {
       const std::string folder = drive.folder.string();
-      if (drive.standing == Standing::kBorrowed && !drive.is_retiring) {
+      if (drive.standing == store::Standing::kBorrowed && !drive.is_retiring) {
         report_.problems.push_back(
             {drive.folder,
              fmt::format("{} is a copy of {}, and cannot be checked as a backup: no copy of the "
                          "drive at {} was found, so the original's was read",
                          store_.folder.string(), drive.original.string(), folder),
              fmt::format("if you have a copy of that drive, put its path in {}",
-                         (store_.folder / kManifestName).string())});
-      } else if (drive.standing == Standing::kDuplicate && drive.inode != 0) {
+                         (store_.folder / store::kManifestName).string())});
+      } else if (drive.standing == store::Standing::kDuplicate && drive.inode != 0) {
         report_.problems.push_back(
             {drive.last_seen,
              fmt::format("the drive at {} is missing, and a copy of it at {} was read",
                          drive.last_seen.string(), folder),
-             SuggestReconnecting(store_.folder)});
-      } else if (WasLeftBehind(store_.manifest, drive)) {
+             store::SuggestReconnecting(store_.folder)});
+      } else if (store::WasLeftBehind(store_.manifest, drive)) {
         report_.problems.push_back(
             {drive.folder,
              fmt::format("{} was copied without the drive at {}, and cannot be checked as a "
@@ -138,32 +140,32 @@ class StoreDoctor {
                          store_.folder.string(), folder),
              fmt::format("if you have a copy of that drive, put its path in {}. If the original "
                          "is gone for good, {}",
-                         (store_.folder / kManifestName).string(),
+                         (store_.folder / store::kManifestName).string(),
                          SuggestCommand("setup --take-over", store_.folder))});
-      } else if (drive.standing == Standing::kUnproven) {
+      } else if (drive.standing == store::Standing::kUnproven) {
         // Version 0.1 did not record what would tell a drive from its copy.
         Notice((drive.inode == 0 ? "this may be no check of a backup, because " : "") +
-               DescribeDoubt(store_.manifest, drive));
+               store::DescribeDoubt(store_.manifest, drive));
       }
     }
   }
 
   // Brings a sound record up to date. Only setup takes over a drive that may be another store's.
   static void Refresh(const Record& record) {
-    if (record.drive == nullptr || record.drive->standing == Standing::kOwn) record.Save();
+    if (record.drive == nullptr || record.drive->standing == store::Standing::kOwn) record.Save();
   }
 
   void ClaimIfSure() {
-    const auto is_sure = [](const StoreDrive& drive) {
-      return drive.standing == Standing::kOwn && !drive.is_missing;
+    const auto is_sure = [](const store::StoreDrive& drive) {
+      return drive.standing == store::Standing::kOwn && !drive.is_missing;
     };
-    if (std::ranges::all_of(store_.manifest.drives, is_sure)) ClaimDrives(store_.manifest);
+    if (std::ranges::all_of(store_.manifest.drives, is_sure)) store::ClaimDrives(store_.manifest);
   }
 
   void CheckRecords() {
     if (options_.repair) {
       ClaimIfSure();
-      MakeFolderInStore(store_.folder, IndexPath(store_.folder, "").parent_path());
+      store::MakeFolderInStore(store_.folder, store::IndexPath(store_.folder, "").parent_path());
     }
     for (const Record& record : ListManifestRecords(store_)) {
       if (!SaysTheSame(record.path, store_)) {
@@ -172,7 +174,7 @@ class StoreDoctor {
         Refresh(record);
       }
     }
-    for (const Group& group : store_.groups) {
+    for (const store::Group& group : store_.groups) {
       for (const Record& record : ListIndexRecords(store_, group)) {
         if (record.IsSaved()) continue;
         if (!IsOnlyBehind(record, group)) {
@@ -188,22 +190,22 @@ class StoreDoctor {
   // was on is not mounted. Not every absent mount shows, so it is touched only if all of its data
   // can be put back.
   bool CanRefill(size_t number) const {
-    const StoreDrive& drive = store_.manifest.drives[number];
-    const std::optional<StoreHome>& home = store_.manifest.home;
-    const bool is_originals =
-        home && FindOriginal(store_.manifest, *home) && !IsWithin(drive.folder, store_.folder);
-    const bool is_unmounted = !IsWithin(FindMount(drive.folder).point, drive.mount) ||
-                              !FindEmptyMountPoint(drive.folder).empty();
+    const store::StoreDrive& drive = store_.manifest.drives[number];
+    const std::optional<store::StoreHome>& home = store_.manifest.home;
+    const bool is_originals = home && store::FindOriginal(store_.manifest, *home) &&
+                              !store::IsWithin(drive.folder, store_.folder);
+    const bool is_unmounted = !store::IsWithin(io::FindMount(drive.folder).point, drive.mount) ||
+                              !io::FindEmptyMountPoint(drive.folder).empty();
     if (is_originals || is_unmounted) return false;
     std::error_code error;
     if (drive.is_retiring || !fs::is_directory(drive.folder, error) ||
-        OfferOf(drive.folder, 0).room_bytes < report_.census.drive_bytes[number]) {
+        store::OfferOf(drive.folder, 0).room_bytes < report_.contents.drive_bytes[number]) {
       return false;
     }
     try {
-      for (const Group& group : store_.groups) {
+      for (const store::Group& group : store_.groups) {
         Source source(store_.manifest.models[group.model]);
-        for (const Item& item : group.index.Items())
+        for (const store::Item& item : group.index.Items())
           RequireSalvageable(store_, group, item, source);
       }
     } catch (const Error&) {
@@ -213,24 +215,24 @@ class StoreDoctor {
   }
 
   void ReviveDrives() {
-    Manifest manifest = store_.manifest;
+    store::Manifest manifest = store_.manifest;
     for (size_t number = 0; number < manifest.drives.size(); ++number) {
-      StoreDrive& drive = manifest.drives[number];
+      store::StoreDrive& drive = manifest.drives[number];
       const bool is_needed = HoldsData(store_, drive) || (drive.inode != 0 && !drive.is_retiring);
       if (!drive.is_missing || !is_needed) continue;
-      std::optional<FolderAnchor> anchor;
-      if (!IsHung(drive.folder)) anchor.emplace(drive.folder);
+      std::optional<store::FolderAnchor> anchor;
+      if (!io::IsHung(drive.folder)) anchor.emplace(drive.folder);
       const bool can_refill = anchor && CanRefill(number);
       Problem problem = {drive.folder,
                          fmt::format("the drive at {} is missing", drive.folder.string()),
-                         SuggestReconnecting(store_.folder)};
+                         store::SuggestReconnecting(store_.folder)};
       if (can_refill) {
         problem.fault = fmt::format("the drive at {} has none of its data", drive.folder.string());
         problem.remedy = fmt::format("mount it there, or {} to fill that folder anew",
-                                     SuggestRepair(store_.folder));
+                                     store::SuggestRepair(store_.folder));
       }
       if (can_refill && options_.repair) {
-        MakeDataFolder(manifest, drive, *anchor);
+        store::MakeDataFolder(manifest, drive, *anchor);
         drive.inode = drive.found_inode;
         problem.remedy.clear();
       }
@@ -240,18 +242,18 @@ class StoreDoctor {
     if (!options_.repair || drive_problems_.empty()) return;
     store_.Adopt(std::move(manifest));
     for (const Record& record : ListManifestRecords(store_)) Refresh(record);
-    for (const Group& group : store_.groups) Save(ListIndexRecords(store_, group));
+    for (const store::Group& group : store_.groups) Save(ListIndexRecords(store_, group));
   }
 
   void CheckData() {
-    Crew crew(options_.crew);
-    Meter meter("Checking the store", report_.checked_bytes);
+    WorkerPool workers(options_.workers);
+    ByteProgress meter("Checking the store", report_.checked_bytes);
     for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
       Source source(store_.manifest.models[model]);
-      for (const Group& group : store_.groups) {
+      for (const store::Group& group : store_.groups) {
         if (group.model != model) continue;
         const std::vector<FileDamage> damage =
-            CheckStripes(store_, group, source, options_.repair, crew, meter);
+            CheckStripes(store_, group, source, options_.repair, workers, meter);
         for (size_t file = 0; file < damage.size(); ++file) {
           if (damage[file].stripes > 0) Report(group.files[file], damage[file]);
         }
@@ -261,8 +263,8 @@ class StoreDoctor {
   }
 
   // A whole drive is one problem, not one for each of its files.
-  void Report(const FileTable::Entry& file, const FileDamage& damage) {
-    const StoreDrive& drive = store_.manifest.drives[file.drive];
+  void Report(const io::FileTable::Entry& file, const FileDamage& damage) {
+    const store::StoreDrive& drive = store_.manifest.drives[file.drive];
     if (drive_problems_.contains(file.drive)) {
       if (damage.obstacle.empty()) return;
       report_.problems[drive_problems_[file.drive]].remedy =
@@ -277,16 +279,17 @@ class StoreDoctor {
         file.path,
         fmt::format("on the drive at {}, {} {}", drive.folder.string(), file.path.string(), fault),
         damage.obstacle};
-    if (!options_.repair && problem.remedy.empty()) problem.remedy = SuggestRepair(store_.folder);
+    if (!options_.repair && problem.remedy.empty())
+      problem.remedy = store::SuggestRepair(store_.folder);
     report_.problems.push_back(std::move(problem));
   }
 
   void CheckPlainCopies() {
     for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
-      const StoredModel& stored = store_.manifest.models[model];
+      const store::StoredModel& stored = store_.manifest.models[model];
       for (size_t number = 0; number < stored.files.size(); ++number) {
         const ModelFile& file = stored.files[number];
-        if (!file.copy_checksum || IsCopySound(store_.folder, stored, file)) continue;
+        if (!file.copy_checksum || store::IsCopySound(store_.folder, stored, file)) continue;
         const fs::path path = store_.folder / stored.name / file.name;
         Treat(path, "is missing or damaged",
               [&] { SavePlainCopy(store_, stored, file, ReadStoredFile(store_, model, number)); });
@@ -295,16 +298,17 @@ class StoreDoctor {
   }
 
   void CheckDigests() {
-    Crew crew(options_.crew);
+    WorkerPool workers(options_.workers);
     for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
       const DigestCheck check =
-          CheckStoredDigests(store_, model, [](size_t) { return true; }, crew);
+          CheckStoredDigests(store_, model, [](size_t) { return true; }, workers);
       std::ranges::copy(check.problems, std::back_inserter(report_.problems));
       // Setup hashes the rest of an unfinished store as it goes on.
-      if (model != store_.main_model() || !std::ranges::all_of(store_.groups, &Group::is_stored)) {
+      if (model != store_.main_model() ||
+          !std::ranges::all_of(store_.groups, &store::Group::is_stored)) {
         continue;
       }
-      if (RecordDigests(store_, check, crew) || !store_.manifest.home) SaveManifest();
+      if (RecordDigests(store_, check, workers) || !store_.manifest.home) SaveManifest();
     }
   }
 
@@ -331,10 +335,10 @@ class StoreDoctor {
   }
 
   const DoctorOptions& options_;
-  File lock_;
-  Store store_;
-  std::optional<IndexLock> index_lock_;
-  std::vector<File> pins_;
+  io::File lock_;
+  store::Store store_;
+  std::optional<store::IndexLock> index_lock_;
+  std::vector<io::File> pins_;
   StoreReport report_;
   std::map<size_t, size_t> drive_problems_;  // For each missing drive, its place in the report.
 };
@@ -343,4 +347,4 @@ class StoreDoctor {
 
 StoreReport ExamineStore(const DoctorOptions& options) { return StoreDoctor(options).Examine(); }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "base/crew.h"
-#include "format/store/manifest.h"
-#include "install/census.h"
-#include "install/problem.h"
+#include "base/threads/worker_pool.h"
+#include "install/doctor/problem.h"
+#include "install/store_contents.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 struct StoreReport {
-  Manifest manifest;
-  Census census;
+  store::Manifest manifest;
+  StoreContents contents;
   uint64_t checked_bytes = 0;
   std::vector<Problem> problems;
 };
@@ -24,7 +24,7 @@ struct DoctorOptions {
   std::filesystem::path store;
   std::optional<std::filesystem::path> from;
   bool repair = false;
-  CrewOptions crew;
+  WorkerOptions workers;
 };
 
 // Reads every record and every copy of every stripe, and hashes every file that is whole. A store
@@ -32,4 +32,4 @@ struct DoctorOptions {
 // that are reading the store may go on. Throws if it cannot be opened at all.
 StoreReport ExamineStore(const DoctorOptions& options);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

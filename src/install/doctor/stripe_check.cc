@@ -1,4 +1,4 @@
-#include "install/stripe_check.h"
+#include "install/doctor/stripe_check.h"
 
 #include <algorithm>
 #include <memory>
@@ -7,15 +7,15 @@
 #include <span>
 
 #include "base/fail.h"
-#include "format/store/guard.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
+#include "store/drives/guard.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 class StripeChecker {
  public:
-  StripeChecker(const Store& store, const Group& group, Source& source, bool repair)
+  StripeChecker(const store::Store& store, const store::Group& group, Source& source, bool repair)
       : store_(store),
         group_(group),
         source_(source),
@@ -24,14 +24,14 @@ class StripeChecker {
         rewrites_(group.files.size()) {}
 
   // Any thread may call it.
-  void Check(const Item& item, Meter& meter) {
+  void Check(const store::Item& item, ByteProgress& meter) {
     if (!item.is_present()) return;
     Bytes bytes;
     Bytes from_source;
     size_t start = 0;
-    for (const Stripe& stripe : item.stripes) {
+    for (const store::Stripe& stripe : item.stripes) {
       bytes.resize(stripe.bytes);
-      for (const FilePosition& place : stripe.places) {
+      for (const io::FilePosition& place : stripe.places) {
         meter.Add(stripe.bytes);
         if (group_.ReadStripe(stripe, place, bytes)) continue;
         std::string obstacle;
@@ -60,12 +60,13 @@ class StripeChecker {
 
  private:
   struct Rewrites {
-    std::unique_ptr<File> file;
-    std::vector<Stripe> stripes;  // Each with the one place that was written.
+    std::unique_ptr<io::File> file;
+    std::vector<store::Stripe> stripes;  // Each with the one place that was written.
   };
 
   // Without a repair it only asks whether the source is there.
-  void TakeFromSource(const Item& item, size_t start, Bytes& payload, std::span<std::byte> into) {
+  void TakeFromSource(const store::Item& item, size_t start, Bytes& payload,
+                      std::span<std::byte> into) {
     try {
       // Each try at a hub that is out of reach takes seconds.
       if (const std::optional<Error> outage = FindOutage()) throw Error(*outage);
@@ -85,36 +86,38 @@ class StripeChecker {
     return outage_;
   }
 
-  void Rewrite(const Stripe& stripe, const FilePosition& place, std::span<const std::byte> bytes) {
-    const FileTable::Entry& entry = group_.files[place.file];
-    const StoreDrive& drive = store_.manifest.drives[entry.drive];
+  void Rewrite(const store::Stripe& stripe, const io::FilePosition& place,
+               std::span<const std::byte> bytes) {
+    const io::FileTable::Entry& entry = group_.files[place.file];
+    const store::StoreDrive& drive = store_.manifest.drives[entry.drive];
     if (drive.is_missing) return;
-    RequireWritable(store_.manifest, drive);
+    store::RequireWritable(store_.manifest, drive);
     const std::scoped_lock lock(mutex_);
     Rewrites& rewrites = rewrites_[place.file];
-    if (!rewrites.file) rewrites.file = std::make_unique<File>(File::OpenToUpdate(entry.path));
+    if (!rewrites.file)
+      rewrites.file = std::make_unique<io::File>(io::File::OpenToUpdate(entry.path));
     rewrites.file->Write(place.offset, bytes);
     rewrites.stripes.push_back({stripe.bytes, stripe.checksum, {place}});
   }
 
   static void ReadBack(const Rewrites& rewrites) {
-    const File& file = *rewrites.file;
-    file.Resize(RoundUp(file.Size(), kBlockBytes));
+    const io::File& file = *rewrites.file;
+    file.Resize(RoundUp(file.Size(), io::kBlockBytes));
     file.Sync();
-    SyncFolder(file.path().parent_path());
+    io::SyncFolder(file.path().parent_path());
     file.ForgetPages();
     Bytes bytes;
-    for (const Stripe& stripe : rewrites.stripes) {
+    for (const store::Stripe& stripe : rewrites.stripes) {
       bytes.resize(stripe.bytes);
       file.Read(stripe.places[0].offset, bytes);
-      if (Checksum(bytes) == stripe.checksum) continue;
+      if (io::Checksum(bytes) == stripe.checksum) continue;
       Fail(ErrorKind::kIo,
            "the drive did not keep what was written; run setup with a --drive for each of the "
            "others");
     }
   }
 
-  void Note(const FilePosition& place, const std::string& obstacle) {
+  void Note(const io::FilePosition& place, const std::string& obstacle) {
     const std::scoped_lock lock(mutex_);
     FileDamage& damage = damage_[place.file];
     ++damage.stripes;
@@ -122,8 +125,8 @@ class StripeChecker {
     if (damage.obstacle.empty()) damage.obstacle = obstacle;
   }
 
-  const Store& store_;
-  const Group& group_;
+  const store::Store& store_;
+  const store::Group& group_;
   Source& source_;
   bool repair_;
   std::mutex mutex_;
@@ -134,14 +137,15 @@ class StripeChecker {
 
 }  // namespace
 
-std::vector<FileDamage> CheckStripes(const Store& store, const Group& group, Source& source,
-                                     bool repair, Crew& crew, Meter& meter) {
+std::vector<FileDamage> CheckStripes(const store::Store& store, const store::Group& group,
+                                     Source& source, bool repair, WorkerPool& workers,
+                                     ByteProgress& meter) {
   StripeChecker checker(store, group, source, repair);
   group.ForgetPages();
-  crew.ForEach(group.index.size(),
-               [&](size_t number) { checker.Check(group.index.At(number), meter); });
+  workers.ForEach(group.index.size(),
+                  [&](size_t number) { checker.Check(group.index.At(number), meter); });
   group.ForgetPages();
   return checker.Finish();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "base/crew.h"
-#include "format/store/store.h"
+#include "base/threads/worker_pool.h"
 #include "install/source.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // The stripes of one data file that could not be read, or had other bytes.
 struct FileDamage {
@@ -20,7 +20,8 @@ struct FileDamage {
 
 // Reads each copy of each stripe from its drive, and returns the damage for each of the group's
 // files. With `repair` it rewrites bad copies, from a good one or else from the source.
-std::vector<FileDamage> CheckStripes(const Store& store, const Group& group, Source& source,
-                                     bool repair, Crew& crew, Meter& meter);
+std::vector<FileDamage> CheckStripes(const store::Store& store, const store::Group& group,
+                                     Source& source, bool repair, WorkerPool& workers,
+                                     ByteProgress& meter);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,4 +1,4 @@
-#include "install/download.h"
+#include "install/setup/download.h"
 
 #include <algorithm>
 #include <chrono>
@@ -10,9 +10,10 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "hub/item_fetcher.h"
-#include "install/file_check.h"
+#include "install/setup/file_check.h"
+#include "store/store_provenance.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 // A line that fails in the evening should find the download still waiting in the morning.
@@ -20,13 +21,13 @@ constexpr double kPatienceS = 12 * 3600;
 constexpr size_t kMostFailedChecks = 6;
 constexpr std::chrono::milliseconds kPollTime(100);
 
-std::set<size_t> FilesOf(const Item& item) {
+std::set<size_t> FilesOf(const store::Item& item) {
   std::set<size_t> files;
-  for (const Extent& extent : item.source) files.insert(extent.file);
+  for (const io::Extent& extent : item.source) files.insert(extent.file);
   return files;
 }
 
-CrewOptions WithChecker(CrewOptions options) {
+WorkerOptions WithChecker(WorkerOptions options) {
   options.workers = options.workers.value_or(kDefaultConnections) + 1;
   return options;
 }
@@ -34,14 +35,14 @@ CrewOptions WithChecker(CrewOptions options) {
 // It goes in rounds, because a file with a wrong digest has its items fetched again.
 class Downloader {
  public:
-  Downloader(LiveStore& store, size_t model, const std::shared_ptr<HubClient>& client,
+  Downloader(store::LiveStore& store, size_t model, const std::shared_ptr<hub::HubClient>& client,
              const DownloadOptions& options)
       : store_(store),
         model_(model),
         stored_(store.opened().manifest.models[model]),
         remote_(client, stored_),
-        crew_(WithChecker(options.crew)),
-        transfers_(options.crew.workers.value_or(kDefaultConnections)),
+        workers_(WithChecker(options.workers)),
+        transfers_(options.workers.workers.value_or(kDefaultConnections)),
         experts_(options.experts),
         files_(stored_.files.size()) {
     if (experts_) remote_.copies().HashBeforeUse();
@@ -55,16 +56,16 @@ class Downloader {
         (task.items.empty() ? checked_bytes : fetched_bytes) += task.bytes;
       }
       const bool only_checks = fetched_bytes == 0;
-      Meter meter(fmt::format("{} {}", only_checks ? "Verifying" : "Downloading",
-                              stored_.hub.value_or(HubOrigin()).repository),
-                  only_checks ? checked_bytes : fetched_bytes);
+      ByteProgress meter(fmt::format("{} {}", only_checks ? "Verifying" : "Downloading",
+                                     stored_.hub.value_or(store::HubOrigin()).repository),
+                         only_checks ? checked_bytes : fetched_bytes);
       // Another process may evict what was asked for, and that need not come again.
       if (experts_) experts_->clear();
-      crew_.ForEach(tasks.size(), [&](size_t number) {
+      workers_.ForEach(tasks.size(), [&](size_t number) {
         const Task& task = tasks[number];
         if (!task.items.empty()) return Fetch(task, meter);
         Check(task.file, [&](size_t bytes) {
-          crew_.stop().ThrowIfRequested();
+          workers_.stop().ThrowIfRequested();
           meter.Add(only_checks ? bytes : 0);
         });
       });
@@ -82,11 +83,11 @@ class Downloader {
   struct Wanted {
     uint64_t offset = 0;
     size_t bytes = 0;
-    ItemAddress address;
+    store::ItemAddress address;
   };
   struct FileState {
     // Of this round.
-    std::vector<ItemAddress> items;
+    std::vector<store::ItemAddress> items;
     std::vector<Wanted> wanted;  // Of items that are in several files, the first has them.
     bool stays_incomplete = false;
     bool needs_check = false;
@@ -96,14 +97,14 @@ class Downloader {
     size_t failed_checks = 0;
   };
 
-  bool IsWanted(size_t group, const Item& item) const {
-    const Store& store = store_.opened();
+  bool IsWanted(size_t group, const store::Item& item) const {
+    const store::Store& store = store_.opened();
     if (item.is_present() || !store.IsInShare(store.groups[group], item)) return false;
     if (item.is_borrowed()) return files_[item.source[0].file].lends_nothing;
-    return item.kind != Item::Kind::kExpert || !experts_ || experts_->contains(item.first);
+    return item.kind != store::Item::Kind::kExpert || !experts_ || experts_->contains(item.first);
   }
 
-  void Survey(ItemAddress address, const Item& item) {
+  void Survey(store::ItemAddress address, const store::Item& item) {
     const bool is_wanted = IsWanted(address.group, item);
     const std::set<size_t> files = FilesOf(item);
     for (const size_t number : files) {
@@ -111,7 +112,7 @@ class Downloader {
       file.items.push_back(address);
       file.has_passed &= !is_wanted;
       file.stays_incomplete |= !item.is_present() && !is_wanted && !item.is_borrowed();
-      file.needs_check |= is_wanted || item.state == Item::State::kUnverified;
+      file.needs_check |= is_wanted || item.state == store::Item::State::kUnverified;
     }
     if (!is_wanted) return;
     awaited_.insert(address);
@@ -130,11 +131,11 @@ class Downloader {
     }
     for (size_t group = 0; group < store_.opened().groups.size(); ++group) {
       if (store_.opened().groups[group].model != model_) continue;
-      const std::shared_ptr<const GroupIndex> index = store_.Refresh(group);
+      const std::shared_ptr<const store::GroupIndex> index = store_.Refresh(group);
       for (size_t item = 0; item < index->size(); ++item) Survey({group, item}, index->At(item));
     }
     std::vector<Task> tasks;
-    const bool checks_lead = crew_.workers() > 1;
+    const bool checks_lead = workers_.workers() > 1;
     for (size_t number = 0; number < files_.size(); ++number) {
       FileState& file = files_[number];
       const bool is_checked = file.needs_check && !file.stays_incomplete && !file.has_passed;
@@ -143,7 +144,7 @@ class Downloader {
       std::ranges::sort(file.wanted, {}, &Wanted::offset);
       for (const auto& [offset, bytes, address] : file.wanted) {
         if (tasks.empty() || tasks.back().items.empty() || tasks.back().file != number ||
-            tasks.back().group != address.group || tasks.back().bytes + bytes > kBatchBytes) {
+            tasks.back().group != address.group || tasks.back().bytes + bytes > hub::kBatchBytes) {
           tasks.push_back({.file = number, .group = address.group});
         }
         tasks.back().bytes += bytes;
@@ -154,12 +155,12 @@ class Downloader {
     return tasks;
   }
 
-  void Fetch(const Task& task, Meter& meter) {
-    while (!transfers_.try_acquire_for(kPollTime)) crew_.stop().ThrowIfRequested();
-    const std::shared_ptr<const GroupIndex> index = store_.Refresh(task.group);
-    std::vector<NumberedItem> absent;
+  void Fetch(const Task& task, ByteProgress& meter) {
+    while (!transfers_.try_acquire_for(kPollTime)) workers_.stop().ThrowIfRequested();
+    const std::shared_ptr<const store::GroupIndex> index = store_.Refresh(task.group);
+    std::vector<store::NumberedItem> absent;
     for (const size_t number : task.items) {
-      Item item = index->At(number);
+      store::Item item = index->At(number);
       if (item.is_present()) {
         meter.Add(item.original_bytes());  // Another process was first.
       } else {
@@ -167,8 +168,8 @@ class Downloader {
       }
     }
     if (!absent.empty()) {
-      FetchItems(remote_, store_, task.group, absent,
-                 {&crew_.stop(), kPatienceS, [&](size_t bytes) { meter.Add(bytes); }});
+      hub::FetchItems(remote_, store_, task.group, absent,
+                      {&workers_.stop(), kPatienceS, [&](size_t bytes) { meter.Add(bytes); }});
     }
     transfers_.release();  // A failure ends the download.
     const std::scoped_lock lock(mutex_);
@@ -178,14 +179,14 @@ class Downloader {
 
   void Check(size_t number, const std::function<void(size_t)>& on_bytes) {
     FileState& file = files_[number];
-    const auto await = [&](ItemAddress address) {
+    const auto await = [&](store::ItemAddress address) {
       std::unique_lock lock(mutex_);
       while (!arrived_.wait_for(lock, kPollTime, [&] { return !awaited_.contains(address); })) {
-        crew_.stop().ThrowIfRequested();
+        workers_.stop().ThrowIfRequested();
       }
     };
     const FileCheck check = CheckFile(store_, model_, number, file.items, await, on_bytes);
-    const IndexLock index_lock(store_.opened().folder);
+    const store::IndexLock index_lock(store_.opened().folder);
     const std::scoped_lock lock(mutex_);
     if (check.outcome == FileCheck::Outcome::kRight) return Accept(number, check, index_lock);
     if (check.has_borrowed) {
@@ -195,24 +196,25 @@ class Downloader {
     Reject(number, check, index_lock);
   }
 
-  void Accept(size_t number, const FileCheck& check, const IndexLock& lock) {
+  void Accept(size_t number, const FileCheck& check, const store::IndexLock& lock) {
     files_[number].has_passed = true;
     files_[number].lends_nothing = false;
     const auto has_passed = [&](size_t file) { return files_[file].has_passed; };
     for (const auto& [group, items] : check.items) {
-      const std::shared_ptr<const GroupIndex> index = store_.Refresh(group);
-      std::vector<NumberedItem> verified;
+      const std::shared_ptr<const store::GroupIndex> index = store_.Refresh(group);
+      std::vector<store::NumberedItem> verified;
       std::vector<size_t> duplicates;
-      for (const NumberedItem& hashed : items) {
-        Item item = index->At(hashed.number);
-        if (item.state != Item::State::kUnverified || item.checksum != hashed.item.checksum ||
+      for (const store::NumberedItem& hashed : items) {
+        store::Item item = index->At(hashed.number);
+        if (item.state != store::Item::State::kUnverified ||
+            item.checksum != hashed.item.checksum ||
             !std::ranges::all_of(FilesOf(item), has_passed)) {
           continue;
         }
         const auto lender = item.is_borrowed() ? FindLender(store_, item) : std::nullopt;
         if (lender && store_.At(*lender).checksum == item.checksum)
           duplicates.push_back(hashed.number);
-        item.state = Item::State::kVerified;
+        item.state = store::Item::State::kVerified;
         verified.push_back({hashed.number, std::move(item)});
       }
       store_.Replace(group, verified, lock);
@@ -221,21 +223,21 @@ class Downloader {
   }
 
   // Nothing says which part is wrong, and none that may be is left for a run to use.
-  void Reject(size_t number, const FileCheck& check, const IndexLock& lock) {
+  void Reject(size_t number, const FileCheck& check, const store::IndexLock& lock) {
     const bool is_wrong = check.outcome == FileCheck::Outcome::kWrong;
     // First in case of a crash, and again for a process that opens the store in between.
-    const bool changes_logits = is_wrong && stored_.name == kMainModel;
-    if (changes_logits) RecordCorrection(store_.opened().folder);
+    const bool changes_logits = is_wrong && stored_.name == store::kMainModel;
+    if (changes_logits) store::RecordCorrection(store_.opened().folder);
     for (const auto& [group, items] : check.items) {
       std::vector<size_t> suspects;
       for (const auto& [item_number, item] : items) {
-        if (item.state == Item::State::kVerified && is_wrong) continue;
+        if (item.state == store::Item::State::kVerified && is_wrong) continue;
         suspects.push_back(item_number);
-        if (experts_ && item.kind == Item::Kind::kExpert) experts_->insert(item.first);
+        if (experts_ && item.kind == store::Item::Kind::kExpert) experts_->insert(item.first);
       }
       store_.Drop(group, suspects, lock);
     }
-    if (changes_logits) RecordCorrection(store_.opened().folder);
+    if (changes_logits) store::RecordCorrection(store_.opened().folder);
     if (check.outcome == FileCheck::Outcome::kIncomplete) return;
     const std::string fault =
         is_wrong
@@ -253,24 +255,24 @@ class Downloader {
     if (is_wrong) remote_.copies().Distrust(number);
   }
 
-  LiveStore& store_;
+  store::LiveStore& store_;
   size_t model_;
-  const StoredModel& stored_;
-  RemoteModel remote_;
-  Crew crew_;
+  const store::StoredModel& stored_;
+  hub::RemoteModel remote_;
+  WorkerPool workers_;
   std::counting_semaphore<> transfers_;
   std::mutex mutex_;  // Guards what follows, during a round. It is taken after the index lock.
   std::condition_variable arrived_;
-  std::set<ItemAddress> awaited_;
+  std::set<store::ItemAddress> awaited_;
   std::optional<std::set<size_t>> experts_;
   std::vector<FileState> files_;
 };
 
 }  // namespace
 
-void Download(LiveStore& store, size_t model, const std::shared_ptr<HubClient>& client,
+void Download(store::LiveStore& store, size_t model, const std::shared_ptr<hub::HubClient>& client,
               const DownloadOptions& options) {
   Downloader(store, model, client, options).Run();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -5,25 +5,25 @@
 #include <optional>
 #include <set>
 
-#include "base/crew.h"
-#include "format/store/live_store.h"
-#include "hub/client.h"
+#include "base/threads/worker_pool.h"
+#include "hub/http/client.h"
+#include "store/live_store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Transfers wait for the network, not for a core.
 inline constexpr size_t kDefaultConnections = 8;
 
 struct DownloadOptions {
   std::optional<std::set<size_t>> experts;  // By their numbers. The default is all.
-  CrewOptions crew;
+  WorkerOptions workers;
 };
 
 // Fetches those of a model's experts that are absent, and every absent item that is no expert, as
 // far as they are in the store's share. Each file that this completes is read from the store and
 // hashed, and its items become verified, or are fetched again. It waits for hours for a line that
 // is down, and may be stopped at any point.
-void Download(LiveStore& store, size_t model, const std::shared_ptr<HubClient>& client,
+void Download(store::LiveStore& store, size_t model, const std::shared_ptr<hub::HubClient>& client,
               const DownloadOptions& options);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,4 +1,4 @@
-#include "install/drive_list.h"
+#include "install/setup/drive_list.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,34 +6,35 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "format/store/drives.h"
-#include "format/store/guard.h"
-#include "format/store/ownership.h"
-#include "io/mounts.h"
-#include "io/read_rate.h"
+#include "base/random.h"
+#include "io/disk/read_rate.h"
+#include "io/files/mounts.h"
+#include "store/drives/drives.h"
+#include "store/drives/guard.h"
+#include "store/drives/ownership.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
 
 // Version 0.1 listed a drive before it made its data folder.
-bool HasDataFolder(const Store& store, const StoreDrive& drive) {
+bool HasDataFolder(const store::Store& store, const store::StoreDrive& drive) {
   return drive.inode != 0 || HoldsData(store, drive);
 }
 
-std::vector<DriveChoice> ListPresentDrives(const Store& store) {
-  std::vector<DriveChoice> choices;
-  for (const StoreDrive& drive : store.manifest.drives) {
+std::vector<io::DriveChoice> ListPresentDrives(const store::Store& store) {
+  std::vector<io::DriveChoice> choices;
+  for (const store::StoreDrive& drive : store.manifest.drives) {
     if (drive.is_retiring) continue;
-    if (HasDataFolder(store, drive)) RequireWritable(store.manifest, drive);
+    if (HasDataFolder(store, drive)) store::RequireWritable(store.manifest, drive);
     choices.push_back({drive.folder});
   }
   return choices;
 }
 
-void RequireUsable(const fs::path& folder, const std::vector<StoreDrive>& chosen) {
-  if (std::ranges::count(chosen, folder, &StoreDrive::folder) > 0) {
+void RequireUsable(const fs::path& folder, const std::vector<store::StoreDrive>& chosen) {
+  if (std::ranges::count(chosen, folder, &store::StoreDrive::folder) > 0) {
     Fail(ErrorKind::kUsage, "--drive names {} twice", folder.string());
   }
   if (std::error_code error; fs::exists(folder, error) && !fs::is_directory(folder, error)) {
@@ -44,17 +45,17 @@ void RequireUsable(const fs::path& folder, const std::vector<StoreDrive>& chosen
 
 // The drive that the folder holds, taken out of `unchosen`, or else a new one, which is missing
 // until its data folder is made.
-StoreDrive TakeDriveAt(const Store& store, const fs::path& folder,
-                       std::vector<StoreDrive>& unchosen) {
+store::StoreDrive TakeDriveAt(const store::Store& store, const fs::path& folder,
+                              std::vector<store::StoreDrive>& unchosen) {
   for (auto listed = unchosen.begin(); listed != unchosen.end(); ++listed) {
-    StoreDrive drive = *listed;
+    store::StoreDrive drive = *listed;
     drive.folder = folder;
-    if (IsDriveAt(store.manifest, drive, folder)) {
-      JudgeDrive(store.manifest, drive);
+    if (store::IsDriveAt(store.manifest, drive, folder)) {
+      store::JudgeDrive(store.manifest, drive);
     } else if (listed->folder != folder || HasDataFolder(store, drive)) {
       continue;
     }
-    if (drive.standing == Standing::kBorrowed) continue;
+    if (drive.standing == store::Standing::kBorrowed) continue;
     drive.is_retiring = false;
     unchosen.erase(listed);
     return drive;
@@ -63,22 +64,23 @@ StoreDrive TakeDriveAt(const Store& store, const fs::path& folder,
 }
 
 // Taking such a folder for a new drive would fill the disk under an empty mount point.
-void RequireNoMountPoint(const Store& store, const StoreDrive& chosen,
-                         const std::vector<StoreDrive>& unchosen) {
-  const auto belongs_there = [&](const StoreDrive& drive) {
-    return !drive.is_retiring && drive.standing != Standing::kBorrowed &&
+void RequireNoMountPoint(const store::Store& store, const store::StoreDrive& chosen,
+                         const std::vector<store::StoreDrive>& unchosen) {
+  const auto belongs_there = [&](const store::StoreDrive& drive) {
+    return !drive.is_retiring && drive.standing != store::Standing::kBorrowed &&
            (drive.is_missing ? drive.folder : drive.last_seen) == chosen.folder;
   };
-  if (const fs::path point = FindEmptyMountPoint(chosen.folder);
+  if (const fs::path point = io::FindEmptyMountPoint(chosen.folder);
       chosen.is_missing && !point.empty()) {
     Fail(ErrorKind::kNotFound, "nothing is mounted at {}, where /etc/fstab has a drive; mount it",
          point.string());
   }
   const auto former = std::ranges::find_if(unchosen, belongs_there);
-  if (!chosen.is_missing || IsWithin(chosen.folder, store.folder) || former == unchosen.end()) {
+  if (!chosen.is_missing || store::IsWithin(chosen.folder, store.folder) ||
+      former == unchosen.end()) {
     return;
   }
-  if (!former->is_missing && former->standing != Standing::kDuplicate) {
+  if (!former->is_missing && former->standing != store::Standing::kDuplicate) {
     Fail(ErrorKind::kNotFound,
          "the drive that was at {} is now at {}; give --drive that. If another has taken its "
          "place, give --drive a new folder on it",
@@ -87,18 +89,18 @@ void RequireNoMountPoint(const Store& store, const StoreDrive& chosen,
   Fail(ErrorKind::kNotFound,
        "the drive at {} is missing; mount it there. If another has taken its place, {} to fill "
        "that, or give --drive a new folder on it",
-       chosen.folder.string(), SuggestRepair(store.folder));
+       chosen.folder.string(), store::SuggestRepair(store.folder));
 }
 
 double MeasureRate(const fs::path& folder) {
-  const double gb_s = std::max(std::round(MeasureReadRate(folder) * 1000), 1.0) / 1000;
+  const double gb_s = std::max(std::round(io::MeasureReadRate(folder) * 1000), 1.0) / 1000;
   Notice(fmt::format("{} reads {:.2f} GB/s", folder.string(), gb_s));
   return gb_s;
 }
 
-bool ChangesPlacement(const Manifest& before, const Manifest& next,
-                      const std::vector<StoreDrive>& left) {
-  const auto is_changed = [&](const StoreDrive& drive) {
+bool ChangesPlacement(const store::Manifest& before, const store::Manifest& next,
+                      const std::vector<store::StoreDrive>& left) {
+  const auto is_changed = [&](const store::StoreDrive& drive) {
     const std::optional<size_t> old = before.FindDrive(drive.id);
     return !old || before.drives[*old].gb_s != drive.gb_s;
   };
@@ -107,60 +109,61 @@ bool ChangesPlacement(const Manifest& before, const Manifest& next,
 }
 
 // Data that may be another store's too is never moved. A new drive in the same folder gets a copy.
-void LeaveUnproven(Manifest& manifest, std::vector<StoreDrive>& left) {
-  for (StoreDrive& drive : manifest.drives) {
-    if (drive.standing != Standing::kUnproven) continue;
+void LeaveUnproven(store::Manifest& manifest, std::vector<store::StoreDrive>& left) {
+  for (store::StoreDrive& drive : manifest.drives) {
+    if (drive.standing != store::Standing::kUnproven) continue;
     left.push_back(drive);
     drive = {.id = MakeRandomId(), .folder = drive.folder, .gb_s = drive.gb_s, .is_missing = true};
   }
-  for (StoreDrive& drive : left) {
-    if (drive.standing != Standing::kUnproven) continue;
-    Notice("copying, and not moving, because " + DescribeDoubt(manifest, drive) +
+  for (store::StoreDrive& drive : left) {
+    if (drive.standing != store::Standing::kUnproven) continue;
+    Notice("copying, and not moving, because " + store::DescribeDoubt(manifest, drive) +
            " with these drives");
-    drive.standing = Standing::kBorrowed;
+    drive.standing = store::Standing::kBorrowed;
   }
 }
 
 // One that a stopped setup began to leave is judged anew.
-void TakeOver(const Manifest& manifest, std::vector<StoreDrive>& drives) {
-  for (StoreDrive& drive : drives) {
-    if (drive.is_retiring && drive.standing == Standing::kBorrowed && !drive.is_missing) {
-      drive.standing = Standing::kUnproven;
-      JudgeDrive(manifest, drive);
+void TakeOver(const store::Manifest& manifest, std::vector<store::StoreDrive>& drives) {
+  for (store::StoreDrive& drive : drives) {
+    if (drive.is_retiring && drive.standing == store::Standing::kBorrowed && !drive.is_missing) {
+      drive.standing = store::Standing::kUnproven;
+      store::JudgeDrive(manifest, drive);
     }
-    if (drive.standing == Standing::kUnproven) drive.standing = Standing::kOwn;
+    if (drive.standing == store::Standing::kUnproven) drive.standing = store::Standing::kOwn;
   }
 }
 
 }  // namespace
 
-bool HoldsData(const Store& store, const StoreDrive& drive) {
-  return std::ranges::any_of(store.groups, [&](const Group& group) {
-    return std::ranges::count(group.index.header().files, drive.id, &DataFile::drive_id) > 0;
+bool HoldsData(const store::Store& store, const store::StoreDrive& drive) {
+  return std::ranges::any_of(store.groups, [&](const store::Group& group) {
+    return std::ranges::count(group.index.header().files, drive.id, &store::DataFile::drive_id) > 0;
   });
 }
 
-Manifest ChooseDrives(const Store& store, const SetupOptions& options) {
-  std::vector<DriveChoice> wanted =
+store::Manifest ChooseDrives(const store::Store& store, const SetupOptions& options) {
+  std::vector<io::DriveChoice> wanted =
       options.drives.empty() ? ListPresentDrives(store) : options.drives;
-  for (const DriveChoice& addition : options.added_drives) {
+  for (const io::DriveChoice& addition : options.added_drives) {
     // So that the same command can go on after it was stopped.
     const auto listed =
-        std::ranges::find(wanted, ResolveFolder(addition.folder), &DriveChoice::folder);
+        std::ranges::find(wanted, store::ResolveFolder(addition.folder), &io::DriveChoice::folder);
     (listed == wanted.end() ? wanted.emplace_back() : *listed) = addition;
   }
   if (wanted.empty()) wanted.push_back({store.folder});
-  Manifest manifest = store.manifest;
+  store::Manifest manifest = store.manifest;
   manifest.copies = options.copies.value_or(manifest.copies);
-  std::vector<StoreDrive> unchosen = std::exchange(manifest.drives, {});
-  for (const DriveChoice& choice : wanted) {
-    const fs::path folder = ResolveFolder(choice.folder);
+  std::vector<store::StoreDrive> unchosen = std::exchange(manifest.drives, {});
+  for (const io::DriveChoice& choice : wanted) {
+    const fs::path folder = store::ResolveFolder(choice.folder);
     RequireUsable(folder, manifest.drives);
-    StoreDrive& drive = manifest.drives.emplace_back(TakeDriveAt(store, folder, unchosen));
+    store::StoreDrive& drive = manifest.drives.emplace_back(TakeDriveAt(store, folder, unchosen));
     if (choice.gb_s) drive.gb_s = choice.gb_s;
   }
-  for (const StoreDrive& drive : manifest.drives) RequireNoMountPoint(store, drive, unchosen);
-  for (StoreDrive& drive : manifest.drives) {
+  for (const store::StoreDrive& drive : manifest.drives)
+    RequireNoMountPoint(store, drive, unchosen);
+  for (store::StoreDrive& drive : manifest.drives) {
     if (!drive.gb_s && wanted.size() > 1) drive.gb_s = MeasureRate(drive.folder);
   }
   if (options.take_over) {
@@ -168,7 +171,7 @@ Manifest ChooseDrives(const Store& store, const SetupOptions& options) {
     TakeOver(store.manifest, unchosen);
   }
   if (ChangesPlacement(store.manifest, manifest, unchosen)) LeaveUnproven(manifest, unchosen);
-  for (StoreDrive& drive : unchosen) {
+  for (store::StoreDrive& drive : unchosen) {
     drive.is_retiring = true;
     drive.share = 0;
     manifest.drives.push_back(std::move(drive));
@@ -176,4 +179,4 @@ Manifest ChooseDrives(const Store& store, const SetupOptions& options) {
   return manifest;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

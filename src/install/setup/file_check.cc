@@ -1,15 +1,15 @@
-#include "install/file_check.h"
+#include "install/setup/file_check.h"
 
 #include "base/error.h"
-#include "format/digest.h"
+#include "format/checkpoint/digest.h"
 #include "install/file_layout.h"
-#include "install/inventory.h"
+#include "install/setup/inventory.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
-std::optional<ItemAddress> FindLender(LiveStore& store, const Item& borrowed) {
-  for (const ItemAddress& address : FindEmbedding(store.opened())) {
-    const Item part = store.Refresh(address.group)->At(address.item);
+std::optional<store::ItemAddress> FindLender(store::LiveStore& store, const store::Item& borrowed) {
+  for (const store::ItemAddress& address : FindEmbedding(store.opened())) {
+    const store::Item part = store.Refresh(address.group)->At(address.item);
     if (part.first == borrowed.first && part.original_bytes() == borrowed.original_bytes() &&
         part.is_present()) {
       return address;
@@ -18,12 +18,12 @@ std::optional<ItemAddress> FindLender(LiveStore& store, const Item& borrowed) {
   return std::nullopt;
 }
 
-FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
-                    std::span<const ItemAddress> addresses,
-                    const std::function<void(ItemAddress)>& await,
+FileCheck CheckFile(store::LiveStore& store, size_t model, size_t file,
+                    std::span<const store::ItemAddress> addresses,
+                    const std::function<void(store::ItemAddress)>& await,
                     const std::function<void(size_t bytes)>& on_bytes) {
-  std::map<size_t, File> pins;
-  for (const ItemAddress& address : addresses) {
+  std::map<size_t, io::File> pins;
+  for (const store::ItemAddress& address : addresses) {
     if (pins.contains(address.group)) continue;
     pins.emplace(address.group, store.Pin(address.group));
     store.Refresh(address.group);
@@ -35,9 +35,9 @@ FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
   Bytes original;
   for (const FileSegment& segment : ListSegments(store.opened(), file, addresses)) {
     if (loaded != segment.owner) {
-      const ItemAddress address = addresses[segment.owner];
+      const store::ItemAddress address = addresses[segment.owner];
       await(address);
-      const NumberedItem owner = {address.item, store.At(address)};
+      const store::NumberedItem owner = {address.item, store.At(address)};
       original = Bytes();
       if (owner.item.is_present()) {
         try {
@@ -63,4 +63,4 @@ FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
   return check;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "format/store/live_store.h"
+#include "store/live_store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Whether the items that the drives hold of one of a model's files have its digest.
 struct FileCheck {
@@ -17,18 +17,18 @@ struct FileCheck {
 
   Outcome outcome = Outcome::kIncomplete;
   // By group, as they were read. Of an unreadable file, only the item that was.
-  std::map<size_t, std::vector<NumberedItem>> items;
+  std::map<size_t, std::vector<store::NumberedItem>> items;
   bool has_borrowed = false;  // Some bytes were sought in the main model.
 };
 
 // `addresses` are all items with bytes of that file. One is in memory at a time: `await` is called
 // before it is looked at, and `on_bytes` as it is hashed. Both may throw.
-FileCheck CheckFile(LiveStore& store, size_t model, size_t file,
-                    std::span<const ItemAddress> addresses,
-                    const std::function<void(ItemAddress)>& await,
+FileCheck CheckFile(store::LiveStore& store, size_t model, size_t file,
+                    std::span<const store::ItemAddress> addresses,
+                    const std::function<void(store::ItemAddress)>& await,
                     const std::function<void(size_t bytes)>& on_bytes);
 
 // The main model's item that a borrowed one stands for, if it is present.
-std::optional<ItemAddress> FindLender(LiveStore& store, const Item& borrowed);
+std::optional<store::ItemAddress> FindLender(store::LiveStore& store, const store::Item& borrowed);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,4 +1,4 @@
-#include "install/hub_inventory.h"
+#include "install/setup/hub_inventory.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,31 +7,32 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "format/safetensors.h"
-#include "format/shard_index.h"
+#include "format/checkpoint/safetensors.h"
+#include "format/checkpoint/shard_index.h"
 #include "hub/remote_model.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr uint64_t kLargestShardIndexBytes = kGiB;
 
-std::set<std::string> FindShards(const std::shared_ptr<HubClient>& client, const StoredModel& model,
-                                 const Errand& errand) {
+std::set<std::string> FindShards(const std::shared_ptr<hub::HubClient>& client,
+                                 const store::StoredModel& model,
+                                 const hub::RequestContext& context) {
   std::set<std::string> names;
   for (const ModelFile& file : model.files) names.insert(file.name);
   const auto listed = std::ranges::find(model.files, kShardIndexName, &ModelFile::name);
   if (listed == model.files.end()) return GuessShards(names);
 
-  const RemoteModel remote(client, model);
+  const hub::RemoteModel remote(client, model);
   const size_t file = listed - model.files.begin();
   if (listed->bytes > kLargestShardIndexBytes) {
     Fail(ErrorKind::kCorrupt, "{} is far too large; try another revision", remote.NameOf(file));
   }
-  const std::string text = remote.ReadWhole(file, errand);
+  const std::string text = remote.ReadWhole(file, context);
   const auto read = [&](uint64_t offset, std::span<std::byte> into) {
     std::memcpy(into.data(), text.data() + offset, into.size());
   };
@@ -52,12 +53,13 @@ bool IsForCompanion(const ModelFile& file) {
 }
 
 // The shards come first, as in a checkpoint's inventory.
-StoredModel ListModel(const std::shared_ptr<HubClient>& client, const RepositoryChoice& choice,
-                      std::string_view name, const Cancellation* cancellation) {
-  const HubOrigin origin = ResolveRevision(*client, choice, {cancellation});
-  StoredModel model = {.name = std::string(name),
-                       .files = ListRepository(*client, origin, {cancellation}),
-                       .hub = origin};
+store::StoredModel ListModel(const std::shared_ptr<hub::HubClient>& client,
+                             const hub::RepositoryChoice& choice, std::string_view name,
+                             const Cancellation* cancellation) {
+  const store::HubOrigin origin = hub::ResolveRevision(*client, choice, {cancellation});
+  store::StoredModel model = {.name = std::string(name),
+                              .files = hub::ListRepository(*client, origin, {cancellation}),
+                              .hub = origin};
   const std::set<std::string> shards = FindShards(client, model, {cancellation});
   for (ModelFile& file : model.files) file.is_shard = shards.contains(file.name);
   std::ranges::sort(model.files, {},
@@ -69,28 +71,28 @@ StoredModel ListModel(const std::shared_ptr<HubClient>& client, const Repository
   return model;
 }
 
-void FetchCopies(const RemoteModel& remote, Crew& crew, Inventory& inventory) {
+void FetchCopies(const hub::RemoteModel& remote, WorkerPool& workers, Inventory& inventory) {
   std::vector<ModelFile>& files = inventory.model.files;
   inventory.copies.resize(files.size());
-  crew.ForEach(files.size(), [&](size_t file) {
+  workers.ForEach(files.size(), [&](size_t file) {
     if (!NeedsPlainCopy(files[file])) return;
-    inventory.copies[file] = remote.ReadWhole(file, {&crew.stop()});
-    files[file].copy_checksum = Checksum(inventory.copies[file]);
+    inventory.copies[file] = remote.ReadWhole(file, {&workers.stop()});
+    files[file].copy_checksum = io::Checksum(inventory.copies[file]);
   });
 }
 
 // A shard's digest is known only at its end, and by then every item was cut by its header. So that
 // is fetched twice.
-std::vector<ShardHeader> FetchHeaders(const RemoteModel& remote, Crew& crew,
+std::vector<ShardHeader> FetchHeaders(const hub::RemoteModel& remote, WorkerPool& workers,
                                       const std::vector<ModelFile>& files) {
   std::vector<ShardHeader> shards(std::ranges::count(files, true, &ModelFile::is_shard));
   Progress progress("Reading the shards' headers");
   std::mutex mutex;
   size_t done = 0;
-  crew.ForEach(shards.size(), [&](size_t file) {
+  workers.ForEach(shards.size(), [&](size_t file) {
     const uint64_t size = files[file].bytes;
     const auto fetch = [&](size_t bytes) {
-      const Bytes start = remote.ReadUntilRepeated({{file, 0, bytes}}, {}, {&crew.stop()});
+      const Bytes start = remote.ReadUntilRepeated({{file, 0, bytes}}, {}, {&workers.stop()});
       return std::string(reinterpret_cast<const char*>(start.data()), start.size());
     };
     const std::string length = fetch(std::min<uint64_t>(size, kSafetensorsLengthBytes));
@@ -104,11 +106,11 @@ std::vector<ShardHeader> FetchHeaders(const RemoteModel& remote, Crew& crew,
   return shards;
 }
 
-Checkpoint FetchCheckpoint(const RemoteModel& remote, Crew& crew, const std::string& name,
-                           const Inventory& inventory) {
+Checkpoint FetchCheckpoint(const hub::RemoteModel& remote, WorkerPool& workers,
+                           const std::string& name, const Inventory& inventory) {
   const std::vector<ModelFile>& files = inventory.model.files;
   const auto assemble = [&] {
-    return AssembleCheckpoint(name, inventory.ConfigJson(), FetchHeaders(remote, crew, files));
+    return AssembleCheckpoint(name, inventory.ConfigJson(), FetchHeaders(remote, workers, files));
   };
   try {
     return assemble();
@@ -124,55 +126,57 @@ Checkpoint FetchCheckpoint(const RemoteModel& remote, Crew& crew, const std::str
 }
 
 // The main model's embedding, as it would lie in that tensor. Nothing if the sizes differ.
-std::vector<Item> BorrowEmbedding(const Store& store, size_t file, const TensorEntry& tensor) {
-  std::vector<Item> parts;
+std::vector<store::Item> BorrowEmbedding(const store::Store& store, size_t file,
+                                         const TensorEntry& tensor) {
+  std::vector<store::Item> parts;
   uint64_t bytes = 0;
-  for (const ItemAddress& address : FindEmbedding(store)) {
-    const Item part = store.groups[address.group].index.At(address.item);
+  for (const store::ItemAddress& address : FindEmbedding(store)) {
+    const store::Item part = store.groups[address.group].index.At(address.item);
     parts.push_back({.tensor = part.tensor,
                      .first = part.first,
                      .source = {{file, tensor.offset + part.first, part.original_bytes()}}});
     bytes += part.original_bytes();
   }
-  return bytes == tensor.bytes ? parts : std::vector<Item>();
+  return bytes == tensor.bytes ? parts : std::vector<store::Item>();
 }
 
 }  // namespace
 
-Inventory TakeHubInventory(const std::shared_ptr<HubClient>& client, const RepositoryChoice& choice,
-                           const CrewOptions& crew_options) {
-  Inventory inventory = {ListModel(client, choice, kMainModel, crew_options.cancellation)};
-  const RemoteModel remote(client, inventory.model);
-  Crew crew(crew_options);
-  FetchCopies(remote, crew, inventory);
+Inventory TakeHubInventory(const std::shared_ptr<hub::HubClient>& client,
+                           const hub::RepositoryChoice& choice,
+                           const WorkerOptions& worker_options) {
+  Inventory inventory = {ListModel(client, choice, store::kMainModel, worker_options.cancellation)};
+  const hub::RemoteModel remote(client, inventory.model);
+  WorkerPool workers(worker_options);
+  FetchCopies(remote, workers, inventory);
   ParseConfig(inventory.ConfigJson(),
               choice.name + "/config.json");  // Before the headers, which are long.
-  CutIntoItems(FetchCheckpoint(remote, crew, choice.name, inventory), inventory);
+  CutIntoItems(FetchCheckpoint(remote, workers, choice.name, inventory), inventory);
   return inventory;
 }
 
-Inventory TakeCompanionInventory(const std::shared_ptr<HubClient>& client,
-                                 const RepositoryChoice& choice, std::string_view name,
-                                 const Store& store, const CrewOptions& crew_options) {
-  Inventory inventory = {ListModel(client, choice, name, crew_options.cancellation)};
-  StoredModel& model = inventory.model;
+Inventory TakeCompanionInventory(const std::shared_ptr<hub::HubClient>& client,
+                                 const hub::RepositoryChoice& choice, std::string_view name,
+                                 const store::Store& store, const WorkerOptions& worker_options) {
+  Inventory inventory = {ListModel(client, choice, name, worker_options.cancellation)};
+  store::StoredModel& model = inventory.model;
   std::erase_if(model.files, [](const ModelFile& file) { return !IsForCompanion(file); });
-  const RemoteModel remote(client, model);
-  Crew crew(crew_options);
-  FetchCopies(remote, crew, inventory);
+  const hub::RemoteModel remote(client, model);
+  WorkerPool workers(worker_options);
+  FetchCopies(remote, workers, inventory);
 
-  std::vector<Item> borrowed;
-  const std::vector<ShardHeader> shards = FetchHeaders(remote, crew, model.files);
+  std::vector<store::Item> borrowed;
+  const std::vector<ShardHeader> shards = FetchHeaders(remote, workers, model.files);
   for (size_t file = 0; file < shards.size(); ++file) {
     for (const TensorEntry& tensor : ParseSafetensorsHeader(
              shards[file].header, shards[file].file_bytes, remote.NameOf(file))) {
-      if (tensor.name == kEmbeddingName) borrowed = BorrowEmbedding(store, file, tensor);
+      if (tensor.name == store::kEmbeddingName) borrowed = BorrowEmbedding(store, file, tensor);
     }
   }
-  model.identity = Checksum(model.files[0].digest);
+  model.identity = io::Checksum(model.files[0].digest);
   model.expert_encoding = Encoding::kBf16;
   CutIntoPlainItems(std::move(borrowed), inventory);
   return inventory;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,4 +1,4 @@
-#include "install/installer.h"
+#include "install/setup/installer.h"
 
 #include <unistd.h>
 
@@ -6,31 +6,32 @@
 #include <future>
 
 #include "base/fail.h"
-#include "format/open_model.h"
-#include "format/store/drives.h"
-#include "format/store/ownership.h"
+#include "base/random.h"
 #include "hub/item_fetcher.h"
-#include "install/census.h"
-#include "install/download.h"
-#include "install/drive_list.h"
-#include "install/group_writer.h"
-#include "install/mending.h"
-#include "install/orphans.h"
+#include "install/doctor/mending.h"
+#include "install/doctor/recovery.h"
+#include "install/doctor/salvage.h"
 #include "install/records.h"
-#include "install/recovery.h"
-#include "install/salvage.h"
-#include "install/space_plan.h"
+#include "install/setup/download.h"
+#include "install/setup/drive_list.h"
+#include "install/setup/group_writer.h"
+#include "install/setup/orphans.h"
+#include "install/setup/space_plan.h"
+#include "install/store_contents.h"
 #include "install/stored_digests.h"
-#include "io/deadline.h"
+#include "io/watchdog/deadline.h"
+#include "open/open_model.h"
+#include "store/drives/drives.h"
+#include "store/drives/ownership.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
 
 bool HasStoredIndex(const fs::path& store) {
   try {
-    return GroupIndex::Read(IndexPath(store, "main.files")).header().generation > 0;
+    return store::GroupIndex::Read(store::IndexPath(store, "main.files")).header().generation > 0;
   } catch (const Error&) {
     return false;
   }
@@ -50,17 +51,18 @@ void RequireRoomForNewStore(const fs::path& folder) {
   }
   if (HasStoredIndex(folder)) {
     Fail(ErrorKind::kCorrupt, "{} holds a store that has lost its {}; {}", folder.string(),
-         kManifestName, SuggestRepair(folder));
+         store::kManifestName, store::SuggestRepair(folder));
   }
   for (const fs::path& own :
-       {folder / kMainModel, IndexPath(folder, "").parent_path(), IncomingFolder(folder)}) {
-    if (!fs::exists(own) || fs::exists(folder / kLockName)) continue;
+       {folder / store::kMainModel, store::IndexPath(folder, "").parent_path(),
+        hub::IncomingFolder(folder)}) {
+    if (!fs::exists(own) || fs::exists(folder / store::kLockName)) continue;
     Fail(ErrorKind::kUsage, "{} is in the store's way; give --model a new folder", own.string());
   }
 }
 
 void RequireOutside(const fs::path& folder, const fs::path& checkpoint) {
-  if (!IsWithin(folder, checkpoint)) return;
+  if (!store::IsWithin(folder, checkpoint)) return;
   Fail(ErrorKind::kUsage, "{} is inside the checkpoint, which is never written to; name another",
        folder.string());
 }
@@ -69,7 +71,7 @@ void RequireOutside(const fs::path& folder, const fs::path& checkpoint) {
 
 Installer::Installer(SetupOptions options)
     : options_(std::move(options)),
-      store_{ResolveFolder(options_.store)},
+      store_{store::ResolveFolder(options_.store)},
       is_new_(!IsStore(store_.folder)) {
   if (options_.from && IsStore(*options_.from)) {
     Fail(ErrorKind::kUsage, "--from {} is a store; give it to --model to re-place it, or export it",
@@ -79,7 +81,7 @@ Installer::Installer(SetupOptions options)
     Reopen();
   } else {
     RequireRoomForNewStore(store_.folder);
-    if (std::optional<Store> orphan = FindOrphan(store_.folder, options_)) {
+    if (std::optional<store::Store> orphan = FindOrphan(store_.folder, options_)) {
       store_ = std::move(*orphan);
       is_new_ = false;
       is_adopted_ = true;
@@ -94,11 +96,11 @@ Installer::Installer(SetupOptions options)
     }
   }
 
-  const Manifest before = store_.manifest;
+  const store::Manifest before = store_.manifest;
   store_.Adopt(ChooseDrives(store_, options_));
   const fs::path checkpoint = main_model().source;
   if (is_new_ && !checkpoint.empty()) RequireOutside(store_.folder, checkpoint);
-  for (const StoreDrive& drive : store_.manifest.drives) {
+  for (const store::StoreDrive& drive : store_.manifest.drives) {
     if (!before.FindDrive(drive.id) && !checkpoint.empty() &&
         fs::exists(checkpoint / "config.json")) {
       RequireOutside(drive.folder, checkpoint);
@@ -115,7 +117,7 @@ Installer::Installer(SetupOptions options)
   ChooseShare();
   ChooseMode();
   new_models_.AddCompanions();
-  for (const StoredModel& model : store_.manifest.models) {
+  for (const store::StoredModel& model : store_.manifest.models) {
     sources_.push_back(std::make_unique<Source>(model));
   }
   if (options_.move) mover_.emplace(store_, *sources_[store_.main_model()]);
@@ -126,13 +128,14 @@ Installer::Installer(SetupOptions options)
 }
 
 void Installer::PrepareSource() {
-  const Census census = TakeCensus(store_);
+  const StoreContents contents = CountContents(store_);
   // While a download lasts, a folder only stands in for the hub, and each file is checked then.
-  if (main_model().hub && (!options_.from || census.absent_experts + census.owed_bytes > 0)) return;
+  if (main_model().hub && (!options_.from || contents.absent_experts + contents.owed_bytes > 0))
+    return;
   digests_.emplace(store_, *sources_[store_.main_model()], options_.from.has_value());
-  if (!is_new_ && (options_.from || options_.move || census.unstored_groups > 0)) {
-    Crew crew(options_.crew);
-    digests_->RequireSameSource(crew);
+  if (!is_new_ && (options_.from || options_.move || contents.unstored_groups > 0)) {
+    WorkerPool workers(options_.workers);
+    digests_->RequireSameSource(workers);
   }
 }
 
@@ -146,9 +149,9 @@ uint64_t Installer::released_bytes() const {
 void Installer::Reopen() {
   if (!options_.dry_run) {
     lock_.emplace(LockStore(store_.folder));
-    if (ReadStoreManifest(store_.folder).uses_hub()) index_lock_.emplace(store_.folder);
+    if (store::ReadStoreManifest(store_.folder).uses_hub()) index_lock_.emplace(store_.folder);
   }
-  store_ = Store::Open(store_.folder);
+  store_ = store::Store::Open(store_.folder);
   RequireCurrent(store_);
   options_.RequireFitFor(main_model().hub);
   if (options_.from) ChangeSource(store_.manifest.models[store_.main_model()], *options_.from);
@@ -176,7 +179,7 @@ void Installer::ChooseShare() {
 }
 
 void Installer::ChooseMode() {
-  Manifest& manifest = store_.manifest;
+  store::Manifest& manifest = store_.manifest;
   manifest.is_streamed = options_.stream.value_or(manifest.is_streamed || options_.cap_bytes);
   if (options_.cap_bytes) manifest.cap_bytes = options_.cap_bytes;
   if (!manifest.is_streamed || manifest.cap_bytes == kNoCap) manifest.cap_bytes.reset();
@@ -192,7 +195,7 @@ void Installer::ChooseMode() {
   }
 }
 
-void Installer::PlanSpaceOrStream(const Manifest& before) {
+void Installer::PlanSpaceOrStream(const store::Manifest& before) {
   const auto plan = [&] {
     planned_bytes_ = PlanSpace(
         store_, before, mover_ ? std::span(mover_->releases()) : std::span<const ShardRelease>());
@@ -220,13 +223,13 @@ void Installer::PlanSpaceOrStream(const Manifest& before) {
 }
 
 void Installer::CountDownload() {
-  for (const Group& group : store_.groups) {
+  for (const store::Group& group : store_.groups) {
     std::map<size_t, uint64_t> owed_of_file;
-    for (const Item& item : group.index.Items()) {
+    for (const store::Item& item : group.index.Items()) {
       if (IsOwed(store_, group, item)) owed_of_file[item.source[0].file] += item.original_bytes();
     }
     if (owed_of_file.empty()) continue;
-    const RemoteModel remote(new_models_.Client(), store_.manifest.models[group.model]);
+    const hub::RemoteModel remote(new_models_.Client(), store_.manifest.models[group.model]);
     for (const auto& [file, bytes] : owed_of_file) {
       download_bytes_ += bytes;
       if (remote.copies().Find(file)) cached_bytes_ += bytes;
@@ -235,13 +238,13 @@ void Installer::CountDownload() {
 }
 
 void Installer::CountPendingItems() {
-  for (const Group& group : store_.groups) {
+  for (const store::Group& group : store_.groups) {
     if (!NeedsWriting(store_, group)) continue;
     if (group.is_stored() && main_model().hub && !options_.dry_run && !replacing_lock_) {
-      replacing_lock_.emplace(LockToReplace(store_.folder));
+      replacing_lock_.emplace(store::LockToReplace(store_.folder));
     }
     Source& source = *sources_[group.model];
-    for (const Item& item : group.index.Items()) {
+    for (const store::Item& item : group.index.Items()) {
       if (!item.is_present() && !IsCopiedFromSource(store_, group, item)) continue;
       pending_bytes_ += item.original_bytes();
       if (IsCopiedFromSource(store_, group, item)) {
@@ -260,9 +263,10 @@ void Installer::Run() {
     WriteGroups();
   } catch (const Error& error) {
     // An unmounted drive shows as any of several faults, so the guard names the cause.
-    for (const StoreDrive& drive : store_.manifest.drives) {
-      if (error.kind() != ErrorKind::kCancelled && drive.keeps_spares() && !IsHung(drive.folder)) {
-        RequireWritable(store_.manifest, drive);
+    for (const store::StoreDrive& drive : store_.manifest.drives) {
+      if (error.kind() != ErrorKind::kCancelled && drive.keeps_spares() &&
+          !io::IsHung(drive.folder)) {
+        store::RequireWritable(store_.manifest, drive);
       }
     }
     throw;
@@ -272,49 +276,50 @@ void Installer::Run() {
   replacing_lock_.reset();
   index_lock_.reset();
   DownloadModels();
-  for (const Group& group : store_.groups) RequireInPlace(store_, group);
+  for (const store::Group& group : store_.groups) store::RequireInPlace(store_, group);
 }
 
 void Installer::WriteGroups() {
-  Crew crew(options_.crew);
-  for (Group& group : store_.groups) {
-    if (!NeedsWriting(store_, group)) MendLostFiles(store_, group, *sources_[group.model], crew);
+  WorkerPool workers(options_.workers);
+  for (store::Group& group : store_.groups) {
+    if (!NeedsWriting(store_, group)) MendLostFiles(store_, group, *sources_[group.model], workers);
   }
   // Once a shard is deleted, only the digests can show that the rest are still of one checkpoint.
   if (mover_ && digests_) {
-    digests_->HashAllUnknown(crew);
+    digests_->HashAllUnknown(workers);
     if (digests_->Record()) Save(ListManifestRecords(store_));
   }
 
-  Meter meter("Writing the store", pending_bytes_);
+  ByteProgress meter("Writing the store", pending_bytes_);
   for (size_t number = 0; number < store_.groups.size(); ++number) {
-    Group& group = store_.groups[number];
+    store::Group& group = store_.groups[number];
     if (NeedsWriting(store_, group)) {
-      const auto make_payload = [&](Item& item) {
+      const auto make_payload = [&](store::Item& item) {
         Bytes payload = MakePayload(group, item);
         if (item.is_present()) meter.Add(item.original_bytes());
         return payload;
       };
-      group = WriteHashing(number, make_payload, crew);
+      group = WriteHashing(number, make_payload, workers);
       Save(ListIndexRecords(store_, group));
       Sweep(store_);
     }
-    if (mover_) mover_->ReleaseAfter(number, crew);
+    if (mover_) mover_->ReleaseAfter(number, workers);
   }
   MendPlainCopies(store_);
 }
 
-Group Installer::WriteHashing(size_t number, const PayloadMaker& make_payload, Crew& crew) {
-  const Group& group = store_.groups[number];
+store::Group Installer::WriteHashing(size_t number, const PayloadMaker& make_payload,
+                                     WorkerPool& workers) {
+  const store::Group& group = store_.groups[number];
   if (!digests_ || store_.manifest.models[group.model].hub) {
-    return WriteGroup(store_, group, make_payload, crew);
+    return WriteGroup(store_, group, make_payload, workers);
   }
-  Cancellation stop(options_.crew.cancellation);
+  Cancellation stop(options_.workers.cancellation);
   std::future<void> hashing = std::async(std::launch::async, [&] {
     if (!group.is_stored()) digests_->HashDueWith(number, stop);
   });
   try {
-    Group written = WriteGroup(store_, group, make_payload, crew);
+    store::Group written = WriteGroup(store_, group, make_payload, workers);
     hashing.get();
     if (digests_->Record()) Save(ListManifestRecords(store_));
     return written;
@@ -328,66 +333,66 @@ Group Installer::WriteHashing(size_t number, const PayloadMaker& make_payload, C
 void Installer::CompleteDigests() {
   const std::vector<ModelFile>& files = main_model().files;
   if (main_model().has_digests() && std::ranges::none_of(files, &ModelFile::is_damaged)) return;
-  Crew crew(options_.crew);
+  WorkerPool workers(options_.workers);
   const auto is_in_doubt = [&](size_t file) {
     return files[file].digest.empty() || files[file].is_damaged;
   };
-  const DigestCheck check = CheckStoredDigests(store_, store_.main_model(), is_in_doubt, crew);
-  if (RecordDigests(store_, check, crew)) Save(ListManifestRecords(store_));
+  const DigestCheck check = CheckStoredDigests(store_, store_.main_model(), is_in_doubt, workers);
+  if (RecordDigests(store_, check, workers)) Save(ListManifestRecords(store_));
   for (const Problem& problem : check.problems) {
     Fail(ErrorKind::kCorrupt, "{}; {}", problem.fault, problem.remedy);
   }
 }
 
 void Installer::MakeStoreFolder() {
-  MakeFolder(store_.folder);
+  io::MakeFolder(store_.folder);
   lock_.emplace(LockStore(store_.folder));
   if (IsStore(store_.folder)) {
     Fail(ErrorKind::kIo, "another setup has just begun a store at {}; run this one again",
          store_.folder.string());
   }
-  SyncFolder(store_.folder.parent_path());
+  io::SyncFolder(store_.folder.parent_path());
 }
 
 // Saving the manifest is what makes the folder a store, so all that it needs comes before that.
 void Installer::Begin() {
-  FormatManifest(store_.manifest, store_.folder);  // It refuses some names.
-  for (StoreDrive& drive : store_.manifest.drives) {
+  store::FormatManifest(store_.manifest, store_.folder);  // It refuses some names.
+  for (store::StoreDrive& drive : store_.manifest.drives) {
     if (!anchors_.contains(drive.id)) continue;
     // A setup that was stopped before it saved its manifest leaves empty data folders.
     for (const fs::path& spare : ListSpareManifests(drive.folder))
       rmdir(spare.parent_path().c_str());
-    MakeDataFolder(store_.manifest, drive, anchors_.at(drive.id));
+    store::MakeDataFolder(store_.manifest, drive, anchors_.at(drive.id));
   }
   if (is_new_ || is_adopted_) MakeStoreFolder();
-  ClaimDrives(store_.manifest);
+  store::ClaimDrives(store_.manifest);
   new_models_.SaveCopies();
-  MakeFolderInStore(store_.folder, IndexPath(store_.folder, "").parent_path());
+  store::MakeFolderInStore(store_.folder, store::IndexPath(store_.folder, "").parent_path());
   // With indexes but no manifest, an adopted store could not be adopted again after a crash.
   if (is_adopted_) ListManifestRecords(store_)[0].Save();
-  for (const Group& group : store_.groups) ListIndexRecords(store_, group)[0].Save();
+  for (const store::Group& group : store_.groups) ListIndexRecords(store_, group)[0].Save();
   Save(ListManifestRecords(store_));
-  for (const Group& group : store_.groups) Save(ListIndexRecords(store_, group));
+  for (const store::Group& group : store_.groups) Save(ListIndexRecords(store_, group));
   if (options_.take_over) Sweep(store_);
 }
 
-Bytes Installer::MakePayload(const Group& group, Item& item) {
+Bytes Installer::MakePayload(const store::Group& group, store::Item& item) {
   Source& source = *sources_[group.model];
   if (IsCopiedFromSource(store_, group, item)) {
-    item.state = Item::State::kVerified;
-    return PackItem(item, source.Read(item));
+    item.state = store::Item::State::kVerified;
+    return store::PackItem(item, source.Read(item));
   }
   return item.is_present() ? SalvagePayload(store_, group, item, source) : Bytes();
 }
 
 void Installer::RetireDrives() {
-  Manifest manifest = store_.manifest;
-  for (const StoreDrive& drive : manifest.drives) {
+  store::Manifest manifest = store_.manifest;
+  for (const store::StoreDrive& drive : manifest.drives) {
     if (!drive.is_retiring) continue;
     DELTAFIN_ASSERT(!HoldsData(store_, drive));
     ClearDrive(store_, drive);
   }
-  std::erase_if(manifest.drives, [](const StoreDrive& drive) { return drive.is_retiring; });
+  std::erase_if(manifest.drives, [](const store::StoreDrive& drive) { return drive.is_retiring; });
   store_.Adopt(std::move(manifest));
   Save(ListManifestRecords(store_));
 }
@@ -395,15 +400,15 @@ void Installer::RetireDrives() {
 // The main model is first, so that companions can borrow from it.
 void Installer::DownloadModels() {
   if (!store_.manifest.uses_hub()) return;
-  LiveStore live(store_);
-  DownloadOptions options = {.crew = options_.Connections()};
+  store::LiveStore live(store_);
+  DownloadOptions options = {.workers = options_.Connections()};
   if (store_.manifest.is_streamed) options.experts.emplace();
   for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
     if (store_.manifest.models[model].hub) Download(live, model, new_models_.Client(), options);
   }
   std::error_code ignored;
-  fs::remove_all(IncomingFolder(store_.folder), ignored);
-  store_ = Store::Open(store_.folder);
+  fs::remove_all(hub::IncomingFolder(store_.folder), ignored);
+  store_ = store::Store::Open(store_.folder);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -7,17 +7,17 @@
 #include <optional>
 #include <vector>
 
-#include "format/store/guard.h"
-#include "format/store/locks.h"
-#include "format/store/store.h"
-#include "install/group_writer.h"
-#include "install/new_models.h"
-#include "install/setup_options.h"
-#include "install/shard_mover.h"
+#include "install/setup/group_writer.h"
+#include "install/setup/new_models.h"
+#include "install/setup/setup_options.h"
+#include "install/setup/shard_mover.h"
 #include "install/source.h"
 #include "install/source_digests.h"
+#include "store/drives/guard.h"
+#include "store/locks.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Makes a store, finishes one, or re-places one: in each case it writes the groups that are not yet
 // as the manifest has them, and then downloads what they lack. It may be stopped at any point, and
@@ -29,14 +29,14 @@ class Installer {
   Installer(const Installer&) = delete;
   Installer& operator=(const Installer&) = delete;
 
-  const Store& store() const { return store_; }
+  const store::Store& store() const { return store_; }
   // For each of the manifest's drives, before Run().
   const std::vector<uint64_t>& planned_bytes() const { return planned_bytes_; }
   // Of the checkpoint, in the groups that are to be written.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const;
   // The drives whose data this setup begins to move away.
-  const std::vector<StoreDrive>& leaving() const { return leaving_; }
+  const std::vector<store::StoreDrive>& leaving() const { return leaving_; }
   // What is to come from the hub, and the part of that which is on this machine already.
   uint64_t download_bytes() const { return download_bytes_; }
   uint64_t cached_bytes() const { return cached_bytes_; }
@@ -49,29 +49,31 @@ class Installer {
   void Reopen();
   void ChooseShare();
   void ChooseMode();
-  void PlanSpaceOrStream(const Manifest& before);
+  void PlanSpaceOrStream(const store::Manifest& before);
   void CountDownload();
   void CountPendingItems();
   void PrepareSource();
   void MakeStoreFolder();
   void Begin();
-  Bytes MakePayload(const Group& group, Item& item);
+  Bytes MakePayload(const store::Group& group, store::Item& item);
   void WriteGroups();
-  Group WriteHashing(size_t number, const PayloadMaker& make_payload, Crew& crew);
+  store::Group WriteHashing(size_t number, const PayloadMaker& make_payload, WorkerPool& workers);
   void CompleteDigests();
   void RetireDrives();
   void DownloadModels();
-  const StoredModel& main_model() const { return store_.manifest.models[store_.main_model()]; }
+  const store::StoredModel& main_model() const {
+    return store_.manifest.models[store_.main_model()];
+  }
 
   SetupOptions options_;
-  std::optional<File> lock_;
-  std::optional<IndexLock> index_lock_;  // Until the download begins.
-  std::optional<File> replacing_lock_;
-  Store store_;
+  std::optional<io::File> lock_;
+  std::optional<store::IndexLock> index_lock_;  // Until the download begins.
+  std::optional<io::File> replacing_lock_;
+  store::Store store_;
   bool is_new_;
   bool is_adopted_ = false;  // The store exists, but its folder has yet to be made again.
-  std::map<std::string, FolderAnchor> anchors_;  // By the ids of the new drives.
-  std::vector<StoreDrive> leaving_;
+  std::map<std::string, store::FolderAnchor> anchors_;  // By the ids of the new drives.
+  std::vector<store::StoreDrive> leaving_;
   NewModels new_models_{store_, options_};
   std::vector<std::unique_ptr<Source>> sources_;  // For each model.
   std::optional<SourceDigests> digests_;
@@ -82,4 +84,4 @@ class Installer {
   uint64_t cached_bytes_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

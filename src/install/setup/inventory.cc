@@ -1,4 +1,4 @@
-#include "install/inventory.h"
+#include "install/setup/inventory.h"
 
 #include <fmt/format.h>
 
@@ -8,13 +8,13 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "format/digest.h"
-#include "format/file_digests.h"
-#include "format/weights_mark.h"
+#include "format/checkpoint/digest.h"
+#include "format/checkpoint/file_digests.h"
 #include "install/source.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
+#include "open/weights_mark.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,13 +25,15 @@ constexpr size_t kLargestCopiedBytes = 32 * kMiB;
 // What Git and the hub's client keep about a download is no part of the model.
 bool IsBookkeeping(const fs::path& name) { return name == ".git" || name == ".cache"; }
 
-void AddTensor(const TensorSpec& spec, const StoredTensor& stored, std::vector<Item>& items) {
-  const Extent& whole = stored.extent;
-  const auto add = [&](size_t first, size_t end) -> Item& {
-    return items.emplace_back(Item{.kind = stored.is_f32 ? Item::Kind::kF32 : Item::Kind::kBf16,
-                                   .tensor = spec.name,
-                                   .first = first,
-                                   .source = {{whole.file, whole.offset + first, end - first}}});
+void AddTensor(const TensorSpec& spec, const StoredTensor& stored,
+               std::vector<store::Item>& items) {
+  const io::Extent& whole = stored.extent;
+  const auto add = [&](size_t first, size_t end) -> store::Item& {
+    return items.emplace_back(
+        store::Item{.kind = stored.is_f32 ? store::Item::Kind::kF32 : store::Item::Kind::kBf16,
+                    .tensor = spec.name,
+                    .first = first,
+                    .source = {{whole.file, whole.offset + first, end - first}}});
   };
   if (!spec.is_matrix || spec.id.role == Role::kEmbedding) {
     for (size_t first = 0; first < whole.bytes; first += kPlainPartBytes) {
@@ -42,30 +44,31 @@ void AddTensor(const TensorSpec& spec, const StoredTensor& stored, std::vector<I
   const size_t cols = spec.shape[1];
   const std::vector<size_t> cuts = CutRows(spec, kSpinePieceBytes);
   for (size_t i = 0; i + 1 < cuts.size(); ++i) {
-    Item& part = add(cuts[i] * cols * 2, cuts[i + 1] * cols * 2);
-    part.form = Item::Form::kPackedRows;
+    store::Item& part = add(cuts[i] * cols * 2, cuts[i + 1] * cols * 2);
+    part.form = store::Item::Form::kPackedRows;
     part.cols = cols;
   }
 }
 
-Item DescribeExpert(const Checkpoint& checkpoint, size_t number) {
-  Item item = {
-      .kind = Item::Kind::kExpert, .first = number, .source = checkpoint.ExpertExtents(number)};
+store::Item DescribeExpert(const Checkpoint& checkpoint, size_t number) {
+  store::Item item = {.kind = store::Item::Kind::kExpert,
+                      .first = number,
+                      .source = checkpoint.ExpertExtents(number)};
   for (size_t i = kExpertMatrices; i < item.source.size(); ++i) {
-    item.form = Item::Form::kPackedScales;
+    item.form = store::Item::Form::kPackedScales;
     item.scale_bytes += item.source[i].bytes;
   }
   return item;
 }
 
 // Whatever of a file the weights leave: its header, gaps, and tensors that are not read.
-void AddRest(size_t file, uint64_t file_bytes, std::vector<Extent> taken,
-             std::vector<Item>& items) {
-  std::ranges::sort(taken, {}, &Extent::offset);
+void AddRest(size_t file, uint64_t file_bytes, std::vector<io::Extent> taken,
+             std::vector<store::Item>& items) {
+  std::ranges::sort(taken, {}, &io::Extent::offset);
   taken.push_back({file, file_bytes, 0});
   size_t room = 0;
   uint64_t offset = 0;
-  for (const Extent& next : taken) {
+  for (const io::Extent& next : taken) {
     while (offset < next.offset) {
       if (room == 0) {
         items.emplace_back();
@@ -80,15 +83,15 @@ void AddRest(size_t file, uint64_t file_bytes, std::vector<Extent> taken,
   }
 }
 
-std::vector<Item> ListRest(const Inventory& inventory) {
+std::vector<store::Item> ListRest(const Inventory& inventory) {
   const std::vector<ModelFile>& files = inventory.model.files;
-  std::vector<std::vector<Extent>> taken(files.size());
-  for (const std::vector<Item>& group : inventory.groups) {
-    for (const Item& item : group) {
-      for (const Extent& extent : item.source) taken[extent.file].push_back(extent);
+  std::vector<std::vector<io::Extent>> taken(files.size());
+  for (const std::vector<store::Item>& group : inventory.groups) {
+    for (const store::Item& item : group) {
+      for (const io::Extent& extent : item.source) taken[extent.file].push_back(extent);
     }
   }
-  std::vector<Item> items;
+  std::vector<store::Item> items;
   for (size_t file = 0; file < files.size(); ++file) {
     AddRest(file, files[file].bytes, std::move(taken[file]), items);
   }
@@ -124,19 +127,19 @@ std::vector<std::string> ListCheckpointFiles(const fs::path& folder, const Check
 }
 
 Inventory TakeInventory(const fs::path& folder, std::string_view model_name) {
-  const fs::path resolved = ResolveFolder(folder);
+  const fs::path resolved = store::ResolveFolder(folder);
   const Checkpoint checkpoint = ReadCheckpoint(resolved);
   Inventory inventory = {{std::string(model_name), resolved}};
   std::vector<ModelFile>& files = inventory.model.files;
   for (const std::string& name : ListCheckpointFiles(resolved, checkpoint)) {
-    const File opened = File::OpenToRead(resolved / name);
+    const io::File opened = io::File::OpenToRead(resolved / name);
     ModelFile& file = files.emplace_back(ModelFile{name, opened.Size(), SampleFile(opened)});
     file.is_shard = files.size() <= checkpoint.table.files.size();
     file.digest = FindKnownDigest(resolved, name).value_or(KnownDigest()).digest;
     std::string& copy = inventory.copies.emplace_back();
     if (!NeedsPlainCopy(file)) continue;
-    copy = ReadWholeFile(opened.path(), file.bytes);
-    file.copy_checksum = Checksum(copy);
+    copy = io::ReadWholeFile(opened.path(), file.bytes);
+    file.copy_checksum = io::Checksum(copy);
     FileDigest digest(file);
     digest.Add(std::as_bytes(std::span(copy)));
     file.digest = digest.Finish();
@@ -173,17 +176,17 @@ void CutIntoItems(const Checkpoint& checkpoint, Inventory& inventory) {
   inventory.groups[0] = ListRest(inventory);
 }
 
-void CutIntoPlainItems(std::vector<Item> borrowed, Inventory& inventory) {
+void CutIntoPlainItems(std::vector<store::Item> borrowed, Inventory& inventory) {
   inventory.model.groups = {"files"};
   inventory.groups = {std::move(borrowed)};
   std::ranges::move(ListRest(inventory), std::back_inserter(inventory.groups[0]));
 }
 
-std::vector<ItemAddress> FindEmbedding(const Store& store) {
-  std::vector<ItemAddress> parts;
+std::vector<store::ItemAddress> FindEmbedding(const store::Store& store) {
+  std::vector<store::ItemAddress> parts;
   for (size_t group = 0; group < store.groups.size(); ++group) {
-    if (store.groups[group].name() != fmt::format("{}.ends", kMainModel)) continue;
-    const GroupIndex& index = store.groups[group].index;
+    if (store.groups[group].name() != fmt::format("{}.ends", store::kMainModel)) continue;
+    const store::GroupIndex& index = store.groups[group].index;
     for (size_t item = 0; item < index.size(); ++item) {
       if (index.At(item).is_read_by_rows()) parts.push_back({group, item});
     }
@@ -191,4 +194,4 @@ std::vector<ItemAddress> FindEmbedding(const Store& store) {
   return parts;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

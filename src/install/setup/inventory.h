@@ -5,16 +5,16 @@
 #include <string_view>
 #include <vector>
 
-#include "format/checkpoint.h"
-#include "format/store/store.h"
+#include "format/checkpoint/checkpoint.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // A checkpoint cut into items, all absent. Each byte of each of its files is in exactly one.
 struct Inventory {
-  StoredModel model;
-  std::vector<std::vector<Item>> groups;  // As in `model.groups`.
-  std::vector<std::string> copies;        // For each file: its contents, if it has a plain copy.
+  store::StoredModel model;
+  std::vector<std::vector<store::Item>> groups;  // As in `model.groups`.
+  std::vector<std::string> copies;  // For each file: its contents, if it has a plain copy.
 
   // Throws if there is none.
   const std::string& ConfigJson() const;
@@ -31,9 +31,9 @@ Inventory TakeInventory(const std::filesystem::path& folder, std::string_view mo
 bool NeedsPlainCopy(const ModelFile& file);
 // Each makes the groups of an inventory that has its files. The checkpoint's shards are the first.
 void CutIntoItems(const Checkpoint& checkpoint, Inventory& inventory);
-void CutIntoPlainItems(std::vector<Item> borrowed, Inventory& inventory);
+void CutIntoPlainItems(std::vector<store::Item> borrowed, Inventory& inventory);
 
 // The parts of the main model's embedding, in order.
-std::vector<ItemAddress> FindEmbedding(const Store& store);
+std::vector<store::ItemAddress> FindEmbedding(const store::Store& store);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

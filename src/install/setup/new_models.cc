@@ -1,17 +1,17 @@
-#include "install/new_models.h"
+#include "install/setup/new_models.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "install/hub_inventory.h"
-#include "install/mending.h"
+#include "install/doctor/mending.h"
+#include "install/setup/hub_inventory.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
-bool IsFrom(const StoredModel& model, std::string_view repository) {
+bool IsFrom(const store::StoredModel& model, std::string_view repository) {
   return model.hub && model.hub->repository == repository;
 }
 
@@ -20,10 +20,10 @@ bool IsFrom(const StoredModel& model, std::string_view repository) {
 void NewModels::AddMain() {
   if (options_.from) {
     options_.RequireFitFor(std::nullopt);
-    return Add(TakeInventory(*options_.from, kMainModel));
+    return Add(TakeInventory(*options_.from, store::kMainModel));
   }
-  const RepositoryChoice choice = options_.ChooseRepository();
-  options_.RequireFitFor(HubOrigin{choice.name, choice.revision});
+  const hub::RepositoryChoice choice = options_.ChooseRepository();
+  options_.RequireFitFor(store::HubOrigin{choice.name, choice.revision});
   if (Client()->settings().is_offline) {
     Fail(ErrorKind::kUsage,
          "there is no store at {} yet, and HF_HUB_OFFLINE is set; unset it, or give --from the "
@@ -34,7 +34,7 @@ void NewModels::AddMain() {
 }
 
 void NewModels::AddCompanions() {
-  const Manifest& manifest = store_.manifest;
+  const store::Manifest& manifest = store_.manifest;
   for (const auto& [name, choice] : options_.companions) {
     const std::optional<size_t> held = manifest.FindModel(name);
     if (!held) {
@@ -44,13 +44,13 @@ void NewModels::AddCompanions() {
            choice.name);
     }
   }
-  if (!IsFrom(manifest.models[store_.main_model()], kK3Repository) || manifest.is_streamed ||
-      !manifest.share.has_spine() || manifest.FindModel(kDsparkModel)) {
+  if (!IsFrom(manifest.models[store_.main_model()], hub::kK3Repository) || manifest.is_streamed ||
+      !manifest.share.has_spine() || manifest.FindModel(store::kDsparkModel)) {
     return;
   }
   // K3 runs without its drafter, so trouble with that repository should not hold it up.
   try {
-    AddCompanion(std::string(kDsparkModel), {std::string(kDsparkRepository)});
+    AddCompanion(std::string(store::kDsparkModel), {std::string(hub::kDsparkRepository)});
     has_added_dspark_ = true;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;
@@ -66,18 +66,18 @@ void NewModels::WithdrawDspark() {
 }
 
 std::string NewModels::ReadConfigJson() const {
-  if (!added_.empty() && added_[0].model.name == kMainModel) return added_[0].ConfigJson();
-  const StoredModel& model = store_.manifest.models[store_.main_model()];
+  if (!added_.empty() && added_[0].model.name == store::kMainModel) return added_[0].ConfigJson();
+  const store::StoredModel& model = store_.manifest.models[store_.main_model()];
   const auto config = std::ranges::find(model.files, "config.json", &ModelFile::name);
-  if (config != model.files.end() && !IsCopySound(store_.folder, model, *config)) {
+  if (config != model.files.end() && !store::IsCopySound(store_.folder, model, *config)) {
     return ReadStoredFile(store_, store_.main_model(), config - model.files.begin());
   }
-  return ReadWholeFile(FindCopies(store_.folder, model) / "config.json", SIZE_MAX);
+  return io::ReadWholeFile(store::FindCopies(store_.folder, model) / "config.json", SIZE_MAX);
 }
 
 void NewModels::SaveCopies() const {
   for (const Inventory& inventory : added_) {
-    const StoredModel& model = inventory.model;
+    const store::StoredModel& model = inventory.model;
     for (size_t file = 0; file < model.files.size(); ++file) {
       if (!model.files[file].copy_checksum) continue;
       SavePlainCopy(store_, model, model.files[file], inventory.copies[file]);
@@ -85,25 +85,26 @@ void NewModels::SaveCopies() const {
   }
 }
 
-const std::shared_ptr<HubClient>& NewModels::Client() {
-  if (!client_) client_ = std::make_shared<HubClient>();
+const std::shared_ptr<hub::HubClient>& NewModels::Client() {
+  if (!client_) client_ = std::make_shared<hub::HubClient>();
   return client_;
 }
 
 void NewModels::Add(Inventory inventory) {
-  const StoredModel& model = inventory.model;
+  const store::StoredModel& model = inventory.model;
   for (size_t i = 0; i < inventory.groups.size(); ++i) {
-    const IndexHeader header = {store_.manifest.id, GroupName(model, model.groups[i])};
+    const store::IndexHeader header = {store_.manifest.id,
+                                       store::GroupName(model, model.groups[i])};
     store_.groups.push_back(
-        {store_.manifest.models.size(), GroupIndex(header, inventory.groups[i])});
+        {store_.manifest.models.size(), store::GroupIndex(header, inventory.groups[i])});
   }
   store_.manifest.models.push_back(model);
   inventory.groups.clear();
   added_.push_back(std::move(inventory));
 }
 
-void NewModels::AddCompanion(const std::string& name, const RepositoryChoice& choice) {
+void NewModels::AddCompanion(const std::string& name, const hub::RepositoryChoice& choice) {
   Add(TakeCompanionInventory(Client(), choice, name, store_, options_.Connections()));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

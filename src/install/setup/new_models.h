@@ -4,18 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "format/store/store.h"
-#include "hub/client.h"
-#include "install/inventory.h"
-#include "install/setup_options.h"
+#include "hub/http/client.h"
+#include "install/setup/inventory.h"
+#include "install/setup/setup_options.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Adds the models that setup is asked for to a store in memory, with all their items absent.
 class NewModels {
  public:
   // The arguments must outlive it.
-  NewModels(Store& store, const SetupOptions& options) : store_(store), options_(options) {}
+  NewModels(store::Store& store, const SetupOptions& options) : store_(store), options_(options) {}
 
   // For a new store.
   void AddMain();
@@ -30,17 +30,17 @@ class NewModels {
   void SaveCopies() const;
 
   // Made when it is first needed, so that only work with the hub depends on its settings.
-  const std::shared_ptr<HubClient>& Client();
+  const std::shared_ptr<hub::HubClient>& Client();
 
  private:
   void Add(Inventory inventory);
-  void AddCompanion(const std::string& name, const RepositoryChoice& choice);
+  void AddCompanion(const std::string& name, const hub::RepositoryChoice& choice);
 
-  Store& store_;
+  store::Store& store_;
   const SetupOptions& options_;
-  std::shared_ptr<HubClient> client_;
+  std::shared_ptr<hub::HubClient> client_;
   std::vector<Inventory> added_;  // The manifest's last, without their groups.
   bool has_added_dspark_ = false;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,4 +1,4 @@
-#include "install/orphans.h"
+#include "install/setup/orphans.h"
 
 #include <fmt/format.h>
 
@@ -6,35 +6,36 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "format/store/drives.h"
-#include "format/store/ownership.h"
-#include "install/recovery.h"
+#include "install/doctor/recovery.h"
 #include "install/source_digests.h"
+#include "store/drives/drives.h"
+#include "store/drives/ownership.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
 
-uint64_t SumGenerations(const Store& store) {
+uint64_t SumGenerations(const store::Store& store) {
   uint64_t sum = 0;
-  for (const Group& group : store.groups) sum += group.index.header().generation;
+  for (const store::Group& group : store.groups) sum += group.index.header().generation;
   return sum;
 }
 
-std::optional<Store> OpenOrphan(const fs::path& spare, const fs::path& folder,
-                                const std::vector<fs::path>& drives) {
+std::optional<store::Store> OpenOrphan(const fs::path& spare, const fs::path& folder,
+                                       const std::vector<fs::path>& drives) {
   try {
-    Manifest manifest = ReadManifest(spare, folder);
-    if (manifest.home && FindOriginal(manifest, *manifest.home)) return std::nullopt;
-    for (StoreDrive& drive : manifest.drives) {
+    store::Manifest manifest = store::ReadManifest(spare, folder);
+    if (manifest.home && store::FindOriginal(manifest, *manifest.home)) return std::nullopt;
+    for (store::StoreDrive& drive : manifest.drives) {
       for (const fs::path& chosen : drives) {
-        if (IsDriveAt(manifest, drive, chosen)) drive.folder = chosen;
+        if (store::IsDriveAt(manifest, drive, chosen)) drive.folder = chosen;
       }
     }
-    FindDrives(manifest);
+    store::FindDrives(manifest);
     // Version 0.1 recorded no home, so only the drives can tell that its folder is still there.
-    if (std::ranges::count(manifest.drives, Standing::kBorrowed, &StoreDrive::standing) > 0 &&
+    if (std::ranges::count(manifest.drives, store::Standing::kBorrowed,
+                           &store::StoreDrive::standing) > 0 &&
         !manifest.home) {
       return std::nullopt;
     }
@@ -45,9 +46,9 @@ std::optional<Store> OpenOrphan(const fs::path& spare, const fs::path& folder,
 }
 
 // Throws kUsage if it is not.
-void RequireWanted(Store& store, const SetupOptions& options) {
-  const Manifest& manifest = store.manifest;
-  StoredModel& model = store.manifest.models[store.main_model()];
+void RequireWanted(store::Store& store, const SetupOptions& options) {
+  const store::Manifest& manifest = store.manifest;
+  store::StoredModel& model = store.manifest.models[store.main_model()];
   const bool had_this_folder = manifest.home && manifest.home->folder == store.folder;
   options.RequireFitFor(model.hub);
   if (options.share ? options.share->ToString() != manifest.share.ToString()
@@ -58,8 +59,8 @@ void RequireWanted(Store& store, const SetupOptions& options) {
     ChangeSource(model, *options.from);
     if (options.dry_run || model.hub) return;
     Source source(model);
-    Crew crew(options.crew);
-    return SourceDigests(store, source, true).RequireSameSource(crew);
+    WorkerPool workers(options.workers);
+    return SourceDigests(store, source, true).RequireSameSource(workers);
   }
   if (had_this_folder || (model.hub && model.hub->repository == options.ChooseRepository().name))
     return;
@@ -69,18 +70,19 @@ void RequireWanted(Store& store, const SetupOptions& options) {
 
 }  // namespace
 
-std::optional<Store> FindOrphan(const fs::path& folder, const SetupOptions& options) {
+std::optional<store::Store> FindOrphan(const fs::path& folder, const SetupOptions& options) {
   std::vector<fs::path> drives = {folder};
   for (const auto* choices : {&options.drives, &options.added_drives}) {
-    for (const DriveChoice& choice : *choices) drives.push_back(ResolveFolder(choice.folder));
+    for (const io::DriveChoice& choice : *choices)
+      drives.push_back(store::ResolveFolder(choice.folder));
   }
   // A drive that has left a store may still have older spares.
-  std::map<std::string, Store> newest;
+  std::map<std::string, store::Store> newest;
   for (const fs::path& drive : drives) {
     for (const fs::path& spare : ListSpareManifests(drive)) {
-      std::optional<Store> store = OpenOrphan(spare, folder, drives);
+      std::optional<store::Store> store = OpenOrphan(spare, folder, drives);
       if (!store) continue;
-      Store& known = newest[store->manifest.id];
+      store::Store& known = newest[store->manifest.id];
       if (SumGenerations(*store) > SumGenerations(known)) known = std::move(*store);
     }
   }
@@ -105,4 +107,4 @@ std::optional<Store> FindOrphan(const fs::path& folder, const SetupOptions& opti
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

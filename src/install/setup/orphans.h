@@ -3,13 +3,14 @@
 #include <filesystem>
 #include <optional>
 
-#include "format/store/store.h"
-#include "install/setup_options.h"
+#include "install/setup/setup_options.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // A store on the chosen drives whose own folder is gone, and which holds the model that setup is
 // asked for. It is opened from its spares as the store in `folder`, and nothing is written.
-std::optional<Store> FindOrphan(const std::filesystem::path& folder, const SetupOptions& options);
+std::optional<store::Store> FindOrphan(const std::filesystem::path& folder,
+                                       const SetupOptions& options);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,21 +1,22 @@
-#include "install/setup_options.h"
+#include "install/setup/setup_options.h"
 
 #include "base/fail.h"
-#include "install/download.h"
+#include "install/setup/download.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
-CrewOptions SetupOptions::Connections() const {
-  return {crew.workers.value_or(kDefaultConnections), crew.cancellation};
+WorkerOptions SetupOptions::Connections() const {
+  return {workers.workers.value_or(kDefaultConnections), workers.cancellation};
 }
 
-RepositoryChoice SetupOptions::ChooseRepository() const {
-  RepositoryChoice choice = repository.value_or(RepositoryChoice{std::string(kK3Repository)});
+hub::RepositoryChoice SetupOptions::ChooseRepository() const {
+  hub::RepositoryChoice choice =
+      repository.value_or(hub::RepositoryChoice{std::string(hub::kK3Repository)});
   choice.revision = revision.value_or(choice.revision);
   return choice;
 }
 
-void SetupOptions::RequireFitFor(const std::optional<HubOrigin>& origin) const {
+void SetupOptions::RequireFitFor(const std::optional<store::HubOrigin>& origin) const {
   if (!origin) {
     if (!repository && !revision && stream != true && !cap_bytes) return;
     Fail(
@@ -38,4 +39,4 @@ void SetupOptions::RequireFitFor(const std::optional<HubOrigin>& origin) const {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "base/crew.h"
-#include "format/store/manifest.h"
+#include "base/threads/worker_pool.h"
 #include "hub/repository.h"
-#include "io/drive_choice.h"
+#include "io/disk/drive_choice.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 inline constexpr uint64_t kNoCap = UINT64_MAX;
 
@@ -20,27 +20,28 @@ inline constexpr uint64_t kNoCap = UINT64_MAX;
 struct SetupOptions {
   std::filesystem::path store;
   std::optional<std::filesystem::path> from;
-  std::vector<DriveChoice> drives;
-  std::vector<DriveChoice> added_drives;
+  std::vector<io::DriveChoice> drives;
+  std::vector<io::DriveChoice> added_drives;
   std::optional<double> copies;
   std::optional<ExpertShare> share;
   bool move = false;
   bool take_over = false;
   bool dry_run = false;
-  CrewOptions crew;
+  WorkerOptions workers;
 
-  std::optional<RepositoryChoice> repository;
+  std::optional<hub::RepositoryChoice> repository;
   std::optional<std::string> revision;
   std::optional<bool> stream;  // For a new store, the default goes by the free space.
   std::optional<uint64_t> cap_bytes;
-  std::map<std::string, RepositoryChoice> companions;  // By the names that the store gives them.
+  std::map<std::string, hub::RepositoryChoice>
+      companions;  // By the names that the store gives them.
 
   // For work that waits for the network.
-  CrewOptions Connections() const;
+  WorkerOptions Connections() const;
   // That of a new store's main model.
-  RepositoryChoice ChooseRepository() const;
+  hub::RepositoryChoice ChooseRepository() const;
   // Throws kUsage for an option that a model of that origin, or of none, cannot take.
-  void RequireFitFor(const std::optional<HubOrigin>& origin) const;
+  void RequireFitFor(const std::optional<store::HubOrigin>& origin) const;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,12 +1,12 @@
-#include "install/shard_mover.h"
+#include "install/setup/shard_mover.h"
 
 #include <algorithm>
 #include <optional>
 
 #include "base/fail.h"
-#include "format/store/guard.h"
+#include "store/drives/guard.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 namespace fs = std::filesystem;
@@ -38,7 +38,7 @@ std::vector<fs::path> ListOwnFiles(const fs::path& shard) {
   if (IsLinkedFrom(repository, chain[1], chain)) return {shard};
 
   const fs::path cache = repository.parent_path();
-  if (fs::is_symlink(chain[1]) && IsWithin(ReadLink(chain[1]), cache / "blobs") &&
+  if (fs::is_symlink(chain[1]) && store::IsWithin(ReadLink(chain[1]), cache / "blobs") &&
       !IsLinkedFrom(cache, chain[1], chain)) {
     chain.push_back(ReadLink(chain[1]));
   }
@@ -47,7 +47,7 @@ std::vector<fs::path> ListOwnFiles(const fs::path& shard) {
 
 }  // namespace
 
-ShardMover::ShardMover(const Store& store, Source& source)
+ShardMover::ShardMover(const store::Store& store, Source& source)
     : store_(store), source_(source), layout_(store, store.main_model()) {
   const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
   for (size_t file = 0; file < files.size(); ++file) {
@@ -68,14 +68,14 @@ ShardMover::ShardMover(const Store& store, Source& source)
   }
 }
 
-void ShardMover::ReleaseAfter(size_t group, Crew& crew) const {
+void ShardMover::ReleaseAfter(size_t group, WorkerPool& workers) const {
   const std::vector<ModelFile>& files = store_.manifest.models[store_.main_model()].files;
   std::vector<ShardRelease> due = releases_;
   std::erase_if(due, [&](const ShardRelease& release) { return release.after_group != group; });
-  crew.ForEach(due.size(), [&](size_t number) {
+  workers.ForEach(due.size(), [&](size_t number) {
     const size_t file = due[number].file;
     if (!fs::exists(source_.PathOf(file))) return;
-    const auto go_on = [&](uint64_t /*bytes*/) { crew.stop().ThrowIfRequested(); };
+    const auto go_on = [&](uint64_t /*bytes*/) { workers.stop().ThrowIfRequested(); };
     if (layout_.IsWhole(file) &&
         layout_.Hash(file, files[file].digest, go_on) == files[file].digest)
       return;
@@ -90,7 +90,7 @@ void ShardMover::Release(const ShardRelease& release) const {
   std::ranges::reverse(own);  // A link outlives its target, so that a crash hides no file.
   source_.RequireUnchanged();
   source_.Close(release.file);
-  DeleteCopied(store_, layout_.HoldersOf(release.file), own);
+  store::DeleteCopied(store_, layout_.HoldersOf(release.file), own);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

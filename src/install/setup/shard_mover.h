@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <vector>
 
-#include "base/crew.h"
-#include "format/store/store.h"
+#include "base/threads/worker_pool.h"
 #include "install/file_layout.h"
 #include "install/source.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // A source shard that can be deleted once a group, and all before it, are stored.
 struct ShardRelease {
@@ -24,21 +24,21 @@ struct ShardRelease {
 class ShardMover {
  public:
   // Changes nothing. The arguments must outlive it.
-  ShardMover(const Store& store, Source& source);
+  ShardMover(const store::Store& store, Source& source);
 
   const std::vector<ShardRelease>& releases() const { return releases_; }
 
   // Every group up to this one is stored, and the manifest has the shards' digests. Each shard that
   // this completes is read back from the drives, and deleted if that gives its digest.
-  void ReleaseAfter(size_t group, Crew& crew) const;
+  void ReleaseAfter(size_t group, WorkerPool& workers) const;
 
  private:
   void Release(const ShardRelease& release) const;
 
-  const Store& store_;
+  const store::Store& store_;
   Source& source_;
   FileLayout layout_;
   std::vector<ShardRelease> releases_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -1,4 +1,4 @@
-#include "install/space_plan.h"
+#include "install/setup/space_plan.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,20 +7,20 @@
 #include <optional>
 
 #include "base/fail.h"
-#include "format/placement.h"
-#include "format/scale_packing.h"
-#include "install/census.h"
-#include "io/file.h"
+#include "install/store_contents.h"
+#include "io/files/file.h"
+#include "store/drives/placement.h"
+#include "tensor/scale_packing.h"
 
-namespace deltafin {
+namespace deltafin::install {
 namespace {
 
 // Shares are kept to the digits that the layout's checksum covers.
 constexpr double kShareSteps = 1e6;
 
-bool IsPlacedAlike(const Manifest& manifest, const Manifest& before) {
+bool IsPlacedAlike(const store::Manifest& manifest, const store::Manifest& before) {
   double shares = 0;
-  for (const StoreDrive& drive : manifest.drives) {
+  for (const store::StoreDrive& drive : manifest.drives) {
     const std::optional<size_t> old = before.FindDrive(drive.id);
     if (!old || before.drives[*old].gb_s != drive.gb_s) return false;
     shares += drive.share;
@@ -30,19 +30,19 @@ bool IsPlacedAlike(const Manifest& manifest, const Manifest& before) {
 }
 
 // How often each byte is on the drives.
-double CountCopies(const Manifest& manifest) {
-  const auto drives = std::ranges::count(manifest.drives, false, &StoreDrive::is_retiring);
+double CountCopies(const store::Manifest& manifest) {
+  const auto drives = std::ranges::count(manifest.drives, false, &store::StoreDrive::is_retiring);
   return 1 + manifest.copies * static_cast<double>(drives - 1);
 }
 
 // For experts that are absent, without their copies.
-uint64_t CountRoomToStream(const Store& store) {
+uint64_t CountRoomToStream(const store::Store& store) {
   uint64_t held = 0;
   uint64_t absent = 0;
-  for (const Group& group : store.groups) {
-    for (const Item& item : group.index.Items()) {
-      if (item.kind == Item::Kind::kExpert && store.IsInShare(group, item))
-        (item.is_present() ? held : absent) += ExpectedRoom(item);
+  for (const store::Group& group : store.groups) {
+    for (const store::Item& item : group.index.Items()) {
+      if (item.kind == store::Item::Kind::kExpert && store.IsInShare(group, item))
+        (item.is_present() ? held : absent) += store::ExpectedRoom(item);
     }
   }
   const uint64_t cap = store.manifest.cap_bytes.value_or(LeastCapBytes(store));
@@ -53,28 +53,28 @@ uint64_t CountRoomToStream(const Store& store) {
 
 class SpacePlanner {
  public:
-  SpacePlanner(Store& store, std::span<const ShardRelease> releases)
+  SpacePlanner(store::Store& store, std::span<const ShardRelease> releases)
       : store_(store), drives_(store.manifest.drives), steps_(store.groups.size()) {
-    for (const StoreDrive& drive : drives_) {
-      offers_.push_back(OfferOf(drive.folder, drive.gb_s.value_or(1)));
+    for (const store::StoreDrive& drive : drives_) {
+      offers_.push_back(store::OfferOf(drive.folder, drive.gb_s.value_or(1)));
     }
     for (size_t number = 0; number < steps_.size(); ++number) {
-      const Group& group = store.groups[number];
-      for (const Item& item : group.index.Items()) {
+      const store::Group& group = store.groups[number];
+      for (const store::Item& item : group.index.Items()) {
         if (item.is_present() || IsCopiedFromSource(store, group, item))
-          steps_[number].bytes += ExpectedRoom(item);
-        if (IsOwed(store, group, item)) fetched_bytes_ += ExpectedRoom(item);
+          steps_[number].bytes += store::ExpectedRoom(item);
+        if (IsOwed(store, group, item)) fetched_bytes_ += store::ExpectedRoom(item);
       }
       total_bytes_ += steps_[number].bytes;
-      for (const FileTable::Entry& file : group.files) {
-        if (!file.is_lost && drives_[file.drive].standing == Standing::kOwn)
+      for (const io::FileTable::Entry& file : group.files) {
+        if (!file.is_lost && drives_[file.drive].standing == store::Standing::kOwn)
           steps_[number].old[offers_[file.drive].file_system] += file.opened->AllocatedBytes();
       }
     }
     if (store.manifest.is_streamed) fetched_bytes_ += CountRoomToStream(store);
     total_bytes_ += fetched_bytes_;
     for (const ShardRelease& release : releases) {
-      steps_[release.after_group].released[OfferOf(release.data, 0).file_system] +=
+      steps_[release.after_group].released[store::OfferOf(release.data, 0).file_system] +=
           release.freed_bytes;
     }
   }
@@ -91,7 +91,7 @@ class SpacePlanner {
 
   // Plays the writing through, group by group.
   std::optional<Error> FindShortage() const {
-    for (const DriveOffer& offer : offers_) {
+    for (const store::DriveOffer& offer : offers_) {
       int64_t growth = 0;
       int64_t peak = 0;
       for (size_t number = 0; number < steps_.size(); ++number) {
@@ -134,7 +134,7 @@ class SpacePlanner {
     return bytes.contains(file_system) ? bytes.at(file_system) : 0;
   }
 
-  uint64_t PartOf(const StoreDrive& drive, uint64_t bytes) const {
+  uint64_t PartOf(const store::StoreDrive& drive, uint64_t bytes) const {
     return static_cast<uint64_t>(store_.manifest.PartOn(drive) * static_cast<double>(bytes));
   }
 
@@ -148,25 +148,25 @@ class SpacePlanner {
 
   // The drives that stay come first.
   void ShareLeaving(uint64_t headroom_bytes) {
-    std::vector<DriveOffer> offers;
+    std::vector<store::DriveOffer> offers;
     for (size_t i = 0; i < drives_.size() && !drives_[i].is_retiring; ++i) {
-      DriveOffer& offer = offers.emplace_back(offers_[i]);
+      store::DriveOffer& offer = offers.emplace_back(offers_[i]);
       for (const Step& step : steps_) {
         offer.room_bytes += Find(step.old, offer.file_system);
         offer.room_bytes += Find(step.released, offer.file_system);
       }
       offer.room_bytes -= std::min(offer.room_bytes, headroom_bytes);
     }
-    const std::vector<DriveShare> shares =
-        ShareAmongDrives(offers, total_bytes_, store_.manifest.copies);
+    const std::vector<store::DriveShare> shares =
+        store::ShareAmongDrives(offers, total_bytes_, store_.manifest.copies);
     for (size_t i = 0; i < shares.size(); ++i) {
       drives_[i].share = std::floor(shares[i].share * kShareSteps + 1e-3) / kShareSteps;
     }
   }
 
-  Store& store_;
-  std::vector<StoreDrive>& drives_;
-  std::vector<DriveOffer> offers_;
+  store::Store& store_;
+  std::vector<store::StoreDrive>& drives_;
+  std::vector<store::DriveOffer> offers_;
   std::vector<Step> steps_;
   uint64_t fetched_bytes_ = 0;  // They come after all steps.
   uint64_t total_bytes_ = 0;
@@ -174,7 +174,7 @@ class SpacePlanner {
 
 }  // namespace
 
-std::vector<uint64_t> PlanSpace(Store& store, const Manifest& before,
+std::vector<uint64_t> PlanSpace(store::Store& store, const store::Manifest& before,
                                 std::span<const ShardRelease> releases) {
   SpacePlanner planner(store, releases);
   if (!IsPlacedAlike(store.manifest, before) || planner.FindShortage()) {
@@ -184,17 +184,17 @@ std::vector<uint64_t> PlanSpace(Store& store, const Manifest& before,
   return planner.FinalBytes();
 }
 
-uint64_t LargestRoom(const Manifest& manifest, const Item& item) {
-  const size_t bytes = RoundUp(item.original_bytes() + kMostScaleGrowthBytes, kBlockBytes);
+uint64_t LargestRoom(const store::Manifest& manifest, const store::Item& item) {
+  const size_t bytes = RoundUp(item.original_bytes() + kMostScaleGrowthBytes, io::kBlockBytes);
   return static_cast<uint64_t>(std::ceil(static_cast<double>(bytes) * CountCopies(manifest)));
 }
 
-uint64_t LeastCapBytes(const Store& store) {
+uint64_t LeastCapBytes(const store::Store& store) {
   uint64_t largest = 0;
-  for (const Group& group : store.groups) {
+  for (const store::Group& group : store.groups) {
     uint64_t bytes = 0;
-    for (const Item& item : group.index.Items()) {
-      if (item.kind == Item::Kind::kExpert && store.IsInShare(group, item))
+    for (const store::Item& item : group.index.Items()) {
+      if (item.kind == store::Item::Kind::kExpert && store.IsInShare(group, item))
         bytes += LargestRoom(store.manifest, item);
     }
     largest = std::max(largest, bytes);
@@ -202,4 +202,4 @@ uint64_t LeastCapBytes(const Store& store) {
   return 2 * largest;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::install

@@ -4,21 +4,21 @@
 #include <span>
 #include <vector>
 
-#include "format/store/store.h"
-#include "install/shard_mover.h"
+#include "install/setup/shard_mover.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::install {
 
 // Sets the drives' shares, by their rates and within their room, and returns the bytes that each
 // will hold. A store that is placed as `before` keeps its shares while they fit. Throws kIo if any
 // drive would fill up at any point of the writing. A streamed store is planned with its cap full,
 // or if it has none, with the least that one could be.
-std::vector<uint64_t> PlanSpace(Store& store, const Manifest& before,
+std::vector<uint64_t> PlanSpace(store::Store& store, const store::Manifest& before,
                                 std::span<const ShardRelease> releases);
 
 // The most that an item can take on all drives together, however it packs.
-uint64_t LargestRoom(const Manifest& manifest, const Item& item);
+uint64_t LargestRoom(const store::Manifest& manifest, const store::Item& item);
 // The room for two layers' experts, which a long prompt may need at once.
-uint64_t LeastCapBytes(const Store& store);
+uint64_t LeastCapBytes(const store::Store& store);
 
-}  // namespace deltafin
+}  // namespace deltafin::install

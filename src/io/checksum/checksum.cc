@@ -1,11 +1,11 @@
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "io/checksum_targets.h"
+#include "io/checksum/checksum_targets.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 std::vector<ChecksumFunction> UsableChecksumFunctions() {
   std::vector<ChecksumFunction> functions = {XXH3_64bits};
@@ -21,4 +21,4 @@ uint64_t Checksum(std::span<const std::byte> bytes) {
   return widest(bytes.data(), bytes.size());
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -11,12 +11,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "io/checksum_targets.h"
+#include "io/checksum/checksum_targets.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 uint64_t ChecksumAvx512(const void* data, size_t bytes) { return XXH3_64bits(data, bytes); }
 
-}  // namespace deltafin
+}  // namespace deltafin::io
 
 #endif

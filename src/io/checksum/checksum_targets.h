@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::io {
 
 using ChecksumFunction = uint64_t (*)(const void* data, size_t bytes);
 
@@ -18,4 +18,4 @@ uint64_t ChecksumAvx2(const void* data, size_t bytes);
 uint64_t ChecksumAvx512(const void* data, size_t bytes);
 #endif
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -5,9 +5,9 @@
 
 #include "base/memory_pool.h"
 #include "base/sizes.h"
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Memory for uncached reads that belongs to no pool, so that a read which hangs can keep it.
 class BlockBuffer {
@@ -36,4 +36,4 @@ class BlockBuffer {
   size_t bytes_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

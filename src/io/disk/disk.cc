@@ -1,14 +1,14 @@
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
-#include "io/file.h"
-#include "io/watchdog.h"
+#include "io/files/file.h"
+#include "io/watchdog/watchdog.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 namespace fs = std::filesystem;
 
@@ -37,4 +37,4 @@ FileTable GroupByDrive(std::span<const fs::path> files) {
   return table;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "io/drive_state.h"
+#include "io/disk/drive_state.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 class File;
 
@@ -75,4 +75,4 @@ bool SetUncached(const File& file, bool uncached);
 // After a failed read it opens the drive's files again: descriptors do not survive its absence.
 std::unique_ptr<Disk> OpenUncached(const FileTable& table);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-namespace deltafin {
+namespace deltafin::io {
 
 // A drive as a user names it: a folder on it, and its rate unless that is to be measured.
 struct DriveChoice {
@@ -11,4 +11,4 @@ struct DriveChoice {
   std::optional<double> gb_s;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,12 +1,12 @@
-#include "io/drive_sampler.h"
+#include "io/disk/drive_sampler.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/file.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 constexpr size_t kStripeBlocks = 2 * kMiB / kBlockBytes;
@@ -30,18 +30,18 @@ DriveSampler::DriveSampler(const FileTable& table, size_t drive) : random_(0, dr
   }
 }
 
-std::vector<BlockRead> DriveSampler::Pick(size_t bytes, size_t image_offset) {
+std::vector<BlockRead> DriveSampler::Pick(size_t bytes, size_t buffer_offset) {
   std::vector<BlockRead> reads;
   for (uint64_t left = bytes / kBlockBytes; left > 0;) {
     const uint64_t lot = random_.NextBits() % sources_.back().blocks_so_far;
     const Source& source = *std::ranges::upper_bound(sources_, lot, {}, &Source::blocks_so_far);
     const uint64_t blocks = std::min(source.blocks, left / DivideUp(left, kStripeBlocks));
     const uint64_t first = random_.NextBits() % (source.blocks - blocks + 1);
-    reads.push_back({{source.file, first * kBlockBytes, blocks * kBlockBytes}, image_offset});
-    image_offset += blocks * kBlockBytes;
+    reads.push_back({{source.file, first * kBlockBytes, blocks * kBlockBytes}, buffer_offset});
+    buffer_offset += blocks * kBlockBytes;
     left -= blocks;
   }
   return reads;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

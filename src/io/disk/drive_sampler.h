@@ -3,10 +3,10 @@
 #include <vector>
 
 #include "base/random.h"
-#include "io/disk.h"
-#include "io/read_plan.h"
+#include "io/disk/disk.h"
+#include "io/disk/read_plan.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Picks places at random in a drive's files, to measure the drive by.
 class DriveSampler {
@@ -14,10 +14,10 @@ class DriveSampler {
   // Throws kNotFound if the drive has no file of a block or more.
   DriveSampler(const FileTable& table, size_t drive);
 
-  // Reads of `bytes` in all, a multiple of blocks, that fill an image from `image_offset` on.
+  // Reads of `bytes` in all, a multiple of blocks, that fill an image from `buffer_offset` on.
   // They are as equal as blocks allow and no larger than a store's stripes, unless the files are
   // too small for that.
-  std::vector<BlockRead> Pick(size_t bytes, size_t image_offset);
+  std::vector<BlockRead> Pick(size_t bytes, size_t buffer_offset);
 
   // All that there is to pick from.
   uint64_t bytes() const { return sources_.back().blocks_so_far * kBlockBytes; }
@@ -33,4 +33,4 @@ class DriveSampler {
   RandomStream random_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

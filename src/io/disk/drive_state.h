@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::io {
 
 // In the order in which a piece's places are tried: a missing drive says so at once.
 enum class DriveState { kOk, kFailing, kMissing, kHung };
@@ -21,4 +21,4 @@ inline std::string_view NameOf(Health health) {
   return std::array{"ok", "degraded", "unavailable"}[static_cast<size_t>(health)];
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/paced_disk.h"
+#include "io/disk/paced_disk.h"
 
 #include <algorithm>
 #include <chrono>
@@ -9,7 +9,7 @@
 #include "base/fail.h"
 #include "base/stopwatch.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 class PacedDisk final : public Disk {
@@ -68,4 +68,4 @@ std::unique_ptr<Disk> MakePacedDisk(std::unique_ptr<Disk> disk, const FileTable&
                                      PaceOfEachDrive(pace_gb_s, table.drives.size()));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // What pacing adds to each read. Reads that are in flight together wait it out together.
 inline constexpr double kPacedLatencySeconds = 0.15e-3;
@@ -22,4 +22,4 @@ std::vector<double> PaceOfEachDrive(std::span<const double> pace_gb_s, size_t dr
 std::unique_ptr<Disk> MakePacedDisk(std::unique_ptr<Disk> disk, const FileTable& table,
                                     std::span<const double> pace_gb_s);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,13 +1,13 @@
-#include "io/read_plan.h"
+#include "io/disk/read_plan.h"
 
 #include <algorithm>
 #include <numeric>
 #include <tuple>
 
 #include "base/sizes.h"
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 size_t TotalBytes(std::span<const Extent> extents) {
   size_t bytes = 0;
@@ -30,16 +30,16 @@ ReadPlan PlanReads(std::span<const Extent> extents) {
     const Extent& extent = extents[index];
     const uint64_t start = RoundDown(extent.offset, kBlockBytes);
     if (plan.reads.empty() || plan.reads.back().from.file != extent.file || start > blocks_end) {
-      plan.reads.push_back({{extent.file, start, 0}, plan.image_bytes});
+      plan.reads.push_back({{extent.file, start, 0}, plan.buffer_bytes});
     }
     BlockRead& read = plan.reads.back();
     const size_t lead = extent.offset - read.from.offset;
     read.from.bytes = std::max(read.from.bytes, lead + extent.bytes);
-    plan.offsets[index] = read.image_offset + lead;
-    plan.image_bytes = read.image_offset + RoundUp(read.from.bytes, kBlockBytes);
+    plan.offsets[index] = read.buffer_offset + lead;
+    plan.buffer_bytes = read.buffer_offset + RoundUp(read.from.bytes, kBlockBytes);
     blocks_end = read.from.offset + RoundUp(read.from.bytes, kBlockBytes);
   }
   return plan;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

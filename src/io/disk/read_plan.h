@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::io {
 
 struct Extent {
   size_t file = 0;
@@ -24,7 +24,7 @@ struct FilePosition {
 // Whole blocks of a file, of which the last may be cut short by the file's end.
 struct BlockRead {
   Extent from;  // Starts on a block, and ends with the last byte that is needed.
-  size_t image_offset = 0;
+  size_t buffer_offset = 0;
   std::vector<FilePosition> copies;  // The same bytes on other drives.
   std::optional<uint64_t> checksum;  // Of exactly `from.bytes`.
 };
@@ -33,10 +33,10 @@ struct BlockRead {
 struct ReadPlan {
   std::vector<BlockRead> reads;
   std::vector<size_t> offsets;  // Where each extent lands in the image.
-  size_t image_bytes = 0;
+  size_t buffer_bytes = 0;
 };
 
 // Widens the extents to blocks, and merges those that then touch.
 ReadPlan PlanReads(std::span<const Extent> extents);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

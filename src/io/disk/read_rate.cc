@@ -1,4 +1,4 @@
-#include "io/read_rate.h"
+#include "io/disk/read_rate.h"
 
 #include <chrono>
 #include <cstring>
@@ -7,11 +7,11 @@
 #include "base/fail.h"
 #include "base/memory_pool.h"
 #include "base/sizes.h"
-#include "io/drive_sampler.h"
-#include "io/file.h"
-#include "io/scratch_file.h"
+#include "io/disk/drive_sampler.h"
+#include "io/files/file.h"
+#include "io/files/scratch_file.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -30,7 +30,7 @@ void Abandon(Reader& reader, const std::deque<Reader::Started>& jobs) {
 }
 
 // The reads land in the image's slots in turn, each only when the last one there has ended.
-void ReadUntilTimeIsUp(Reader& reader, DriveSampler& sampler, std::byte* image) {
+void ReadUntilTimeIsUp(Reader& reader, DriveSampler& sampler, std::byte* buffer) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point end = Clock::now() + kReadingTime;
   std::deque<Reader::Started> jobs;
@@ -42,7 +42,7 @@ void ReadUntilTimeIsUp(Reader& reader, DriveSampler& sampler, std::byte* image) 
         jobs.pop_front();
       }
       const std::vector<BlockRead> reads = sampler.Pick(kSlotBytes, turn % kSlots * kSlotBytes);
-      jobs.push_back(reader.Start(reads, image, Urgency::kNeeded));
+      jobs.push_back(reader.Start(reads, buffer, Urgency::kNeeded));
     }
   } catch (...) {
     Abandon(reader, jobs);
@@ -76,13 +76,13 @@ double MeasureReadRate(const fs::path& folder) {
 double MeasureReadRate(Reader& reader, size_t drive) {
   DriveSampler sampler(reader.table(), drive);
   MemoryPool pool("--ram", SIZE_MAX, MakePageAllocator());
-  const Buffer image = pool.Allocate(kSlots * kSlotBytes, "measuring a drive");
-  std::memset(image.data(), 0, image.size());  // Page faults are not the drive's doing.
+  const Buffer buffer = pool.Allocate(kSlots * kSlotBytes, "measuring a drive");
+  std::memset(buffer.data(), 0, buffer.size());  // Page faults are not the drive's doing.
 
   const DriveUse before = reader.Use()[drive];
-  ReadUntilTimeIsUp(reader, sampler, image.data());
+  ReadUntilTimeIsUp(reader, sampler, buffer.data());
   const DriveUse after = reader.Use()[drive];
   return (after.bytes - before.bytes) / (after.busy_s - before.busy_s) / 1e9;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <filesystem>
 
-#include "io/reader.h"
+#include "io/reader/reader.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Takes about a second, and writes up to 1 GiB in a file that has no name, so nothing is left
 // behind. For a folder that is yet to be made, the drive that would hold it is measured. Throws an
@@ -18,4 +18,4 @@ double MeasureReadRate(const std::filesystem::path& folder);
 // second, during which the reader must have no other work.
 double MeasureReadRate(Reader& reader, size_t drive);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

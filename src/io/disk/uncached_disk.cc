@@ -12,13 +12,13 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/stopwatch.h"
-#include "io/block_buffer.h"
-#include "io/deadline.h"
-#include "io/disk.h"
-#include "io/file.h"
-#include "io/file_stamp.h"
+#include "io/disk/block_buffer.h"
+#include "io/disk/disk.h"
+#include "io/files/file.h"
+#include "io/files/file_stamp.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -208,4 +208,4 @@ std::unique_ptr<Disk> OpenUncached(const FileTable& table) {
   return std::make_unique<UncachedDisk>(table);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

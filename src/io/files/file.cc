@@ -1,4 +1,4 @@
-#include "io/file.h"
+#include "io/files/file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -14,10 +14,10 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/lock_wait.h"
-#include "io/watchdog.h"
+#include "io/files/lock_wait.h"
+#include "io/watchdog/watchdog.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -246,4 +246,4 @@ fs::path NearestThatExists(const fs::path& path) {
   return nearest;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::io {
 
 // An open file. Failures throw an Error that names it. Reads and writes are safe on any thread.
 class File {
@@ -75,4 +75,4 @@ void MakeFolder(const std::filesystem::path& folder);
 // The path itself, or the closest folder above it. It is absolute.
 std::filesystem::path NearestThatExists(const std::filesystem::path& path);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/file_stamp.h"
+#include "io/files/file_stamp.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,11 +9,11 @@
 #include <thread>
 
 #include "base/fail.h"
-#include "io/file.h"
-#include "io/mounts.h"
-#include "io/watchdog.h"
+#include "io/files/file.h"
+#include "io/files/mounts.h"
+#include "io/watchdog/watchdog.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -117,4 +117,4 @@ void FileWatch::RequireUnchanged() const {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

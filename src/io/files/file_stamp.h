@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::io {
 
 class File;
 
@@ -70,4 +70,4 @@ class FileWatch {
   std::shared_ptr<std::atomic<bool>> has_changed_ = std::make_shared<std::atomic<bool>>();
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/lock_wait.h"
+#include "io/files/lock_wait.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -17,10 +17,10 @@
 #include <sstream>
 #include <thread>
 
-#include "base/interrupt.h"
-#include "io/watchdog.h"
+#include "base/system/interrupt.h"
+#include "io/watchdog/watchdog.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 // Turns at a lock are short. One that is cut short by Ctrl-C would lose what was fetched for it.
@@ -83,4 +83,4 @@ int AwaitLock(const File& file, int operation) {
   return outcome.get();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/mounts.h"
+#include "io/files/mounts.h"
 
 #ifdef __APPLE__
 #include <sys/mount.h>
@@ -11,9 +11,9 @@
 #include <climits>
 #include <memory>
 
-#include "io/file.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 namespace fs = std::filesystem;
 
@@ -61,4 +61,4 @@ fs::path FindEmptyMountPoint(const fs::path& path, const char* table) {
 
 #endif
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-namespace deltafin {
+namespace deltafin::io {
 
 struct Mount {
   std::filesystem::path point;
@@ -17,4 +17,4 @@ Mount FindMount(const std::filesystem::path& path);
 std::filesystem::path FindEmptyMountPoint(const std::filesystem::path& path,
                                           const char* table = "/etc/fstab");
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,11 +1,11 @@
-#include "io/output_file.h"
+#include "io/files/output_file.h"
 
 #include <cerrno>
 #include <utility>
 
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 OutputFile::OutputFile(std::filesystem::path path)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), "ab")) {
@@ -27,4 +27,4 @@ void OutputFile::FailToWrite() const {
   Fail(ErrorKind::kIo, "cannot write {}: {}", path_.string(), DescribeErrno(errno));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -6,7 +6,7 @@
 
 #include "base/timeline.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // A file or a pipe that a flag names. It is opened early, so that a bad path fails before the slow
 // work, but what it held is kept until the first write.
@@ -45,4 +45,4 @@ class TimelineFile {
   Timeline timeline_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

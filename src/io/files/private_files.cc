@@ -1,4 +1,4 @@
-#include "io/private_files.h"
+#include "io/files/private_files.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,9 +7,9 @@
 
 #include "base/fail.h"
 #include "base/stopwatch.h"
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 namespace fs = std::filesystem;
 
@@ -79,4 +79,4 @@ File LockWithin(const fs::path& path, double seconds) {
   return lock;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
-#include "io/file.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Makes it if need be. Throws kIo if it is another user's.
 void MakePrivateFolder(const std::filesystem::path& folder);
@@ -19,4 +19,4 @@ void ReplaceUsersFile(const std::filesystem::path& path, std::string_view bytes)
 // Locks a file that it makes if need be. Throws kIo if another holder keeps it for that long.
 File LockWithin(const std::filesystem::path& path, double seconds);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

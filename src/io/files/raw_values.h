@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::io {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -24,4 +24,4 @@ Value ValueAt(std::string_view bytes, size_t offset) {
   return value;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

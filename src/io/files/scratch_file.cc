@@ -1,4 +1,4 @@
-#include "io/scratch_file.h"
+#include "io/files/scratch_file.h"
 
 #include <unistd.h>
 
@@ -12,9 +12,9 @@
 #include "base/random.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
-#include "io/file.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -90,4 +90,4 @@ void AddScratchDrive(FileTable& table, const fs::path& folder) {
   table.remedy = "replace the drive";
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "io/disk.h"
+#include "io/disk/disk.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // An empty file that has no name, so that however the process ends, nothing is left. Throws unless
 // the folder can be written to and has `least_bytes` free.
@@ -14,4 +14,4 @@ std::shared_ptr<File> CreateScratchFile(const std::filesystem::path& folder, uin
 // and not in the page cache: as many as half a second can write, from 16 MiB to 1 GiB.
 void AddScratchDrive(FileTable& table, const std::filesystem::path& folder);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,14 +1,14 @@
-#include "io/timed_file.h"
+#include "io/files/timed_file.h"
 
 #include <cstring>
 #include <new>
 #include <utility>
 
 #include "base/fail.h"
-#include "io/block_buffer.h"
-#include "io/deadline.h"
+#include "io/disk/block_buffer.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -42,4 +42,4 @@ void ReadWithDeadline(const fs::path& folder, const std::shared_ptr<File>& file,
   std::memcpy(into.data(), data, into.size());
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -7,9 +7,9 @@
 #include <memory>
 #include <span>
 
-#include "io/file.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 std::shared_ptr<File> OpenWithDeadline(const std::filesystem::path& folder,
                                        const std::filesystem::path& path);
@@ -17,4 +17,4 @@ std::shared_ptr<File> OpenWithDeadline(const std::filesystem::path& folder,
 void ReadWithDeadline(const std::filesystem::path& folder, const std::shared_ptr<File>& file,
                       uint64_t offset, std::span<std::byte> into);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

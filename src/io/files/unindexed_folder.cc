@@ -1,8 +1,8 @@
-#include "io/unindexed_folder.h"
+#include "io/files/unindexed_folder.h"
 
-#include "io/deadline.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 namespace fs = std::filesystem;
 
@@ -21,4 +21,4 @@ fs::path UnindexedFolder(const fs::path& folder) {
   return exists(unindexed) ? unindexed : folder;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

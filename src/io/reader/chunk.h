@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "io/disk.h"
-#include "io/reader.h"
+#include "io/disk/disk.h"
+#include "io/reader/reader.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Why a read did not give the right bytes.
 struct ReadFault {
@@ -20,7 +20,7 @@ struct ReadFault {
 };
 
 // What a drive reads in one go, on behalf of one of a reader's jobs.
-struct Piece {
+struct Chunk {
   static constexpr size_t kTriesPerPlace = 3;
 
   // One of the places that hold the bytes.
@@ -39,7 +39,7 @@ struct Piece {
   const Place& place() const { return places[chosen]; }
   bool IsWorthTrying() const;
 
-  Reader::Ticket job;
+  Reader::Ticket request;
   Urgency urgency = Urgency::kNeeded;
   std::vector<Place> places;
   size_t chosen = 0;
@@ -50,12 +50,12 @@ struct Piece {
 
 // Cuts the reads that have no checksum to a size that suits the drives' queues. The places in lost
 // files are blamed from the start.
-std::vector<Piece> CutIntoPieces(std::span<const BlockRead> reads, std::byte* image,
+std::vector<Chunk> CutIntoPieces(std::span<const BlockRead> reads, std::byte* buffer,
                                  const FileTable& table,
                                  std::span<const std::atomic<bool>> is_lost);
 
 // Reads the chosen place, through any short and interrupted reads, and checks the bytes. `into` is
 // the piece's own, or as many other whole blocks.
-std::optional<ReadFault> ReadPiece(const Piece& piece, std::byte* into, Disk& disk);
+std::optional<ReadFault> ReadPiece(const Chunk& chunk, std::byte* into, Disk& disk);
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/fault_log.h"
+#include "io/reader/fault_log.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/console.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 // A fault adds 1 to its drive's score. So 16 in a row drop a drive, and in time so does a rate of
@@ -42,14 +42,14 @@ FaultLog::~FaultLog() {
   for (Drive& drive : drives_) drive.GiveHeldNotice();
 }
 
-bool FaultLog::NoteFault(const Piece& piece) {
-  const Piece::Place& place = piece.place();
+bool FaultLog::NoteFault(const Chunk& chunk) {
+  const Chunk::Place& place = chunk.place();
   if (place.fault.kind == ReadFault::Kind::kLost) return false;
   Drive& drive = drives_[place.drive];
   ++drive.fault_count;
   drive.score = std::min(kScoreToDrop, drive.score + 1);
   // Without a copy to turn to, a drive is worth using for as long as another try helps.
-  return drive.score >= kScoreToDrop && (piece.places.size() > 1 || !piece.IsWorthTrying());
+  return drive.score >= kScoreToDrop && (chunk.places.size() > 1 || !chunk.IsWorthTrying());
 }
 
 void FaultLog::NoteFailing(size_t drive, const ReadFault& fault) {
@@ -78,8 +78,8 @@ void FaultLog::NoteReturn(size_t drive, const std::filesystem::path& folder) {
                      folder == table_.drives[drive] ? "" : ", now at " + folder.string()));
 }
 
-void FaultLog::NoteSuccess(const Piece& piece) {
-  for (const Piece::Place& place : piece.places) {
+void FaultLog::NoteSuccess(const Chunk& chunk) {
+  for (const Chunk::Place& place : chunk.places) {
     if (place.fault_count == 0 || place.fault.kind == ReadFault::Kind::kLost) continue;
     Drive& drive = drives_[place.drive];
     const Trouble trouble = place.IsWorthTrying() ? Trouble::kPassing : Trouble::kLasting;
@@ -89,9 +89,9 @@ void FaultLog::NoteSuccess(const Piece& piece) {
         trouble == Trouble::kPassing
             ? fmt::format("could not read {}; a later try succeeded", Describe(place))
             : fmt::format("cannot read {}; using the copy at {}; {}", Describe(place),
-                          table_.drives[piece.place().drive].string(), Remedy(place));
+                          table_.drives[chunk.place().drive].string(), Remedy(place));
   }
-  Drive& server = drives_[piece.place().drive];
+  Drive& server = drives_[chunk.place().drive];
   server.score = std::max(0.0, server.score - kScoreForgivenPerSuccess);
   server.GiveHeldNotice();
 }
@@ -100,25 +100,25 @@ void FaultLog::Drive::GiveHeldNotice() {
   if (!held_notice.empty()) Notice(std::exchange(held_notice, {}));
 }
 
-Error FaultLog::Explain(const Piece& piece) const {
+Error FaultLog::Explain(const Chunk& chunk) const {
   std::string message;
-  for (const Piece::Place& place : piece.places) {
+  for (const Chunk::Place& place : chunk.places) {
     message += fmt::format("{} {}; ", message.empty() ? "cannot read" : "nor its copy in",
                            Describe(place));
   }
-  const Piece::Place& home = piece.places.front();
+  const Chunk::Place& home = chunk.places.front();
   return {KindOf(home.fault), message + Remedy(home)};
 }
 
-std::string FaultLog::Describe(const Piece::Place& place) const {
+std::string FaultLog::Describe(const Chunk::Place& place) const {
   return fmt::format("{} at byte {}, on the drive at {}: {}",
                      table_.files[place.file].path.string(), place.offset,
                      table_.drives[place.drive].string(), Reason(place.fault));
 }
 
-std::string FaultLog::Remedy(const Piece::Place& place) const {
+std::string FaultLog::Remedy(const Chunk::Place& place) const {
   if (KindOf(place.fault) == ErrorKind::kCorrupt) return table_.remedy;
   return "check the drive, or else " + table_.remedy;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

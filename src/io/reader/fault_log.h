@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "io/piece.h"
+#include "io/reader/chunk.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Keeps score of each drive's faults, and puts them into words. One thread uses it at a time.
 class FaultLog {
@@ -20,11 +20,11 @@ class FaultLog {
 
   // Counts the latest fault of the piece's chosen place. True if its drive has failed so often that
   // it should be dropped.
-  bool NoteFault(const Piece& piece);
+  bool NoteFault(const Chunk& chunk);
   // For a piece that was read right. A drive gets one notice for the faults that another try
   // overcame, and one for those that took another copy. Lost files get none: whoever found them
   // missing has said so.
-  void NoteSuccess(const Piece& piece);
+  void NoteSuccess(const Chunk& chunk);
 
   // Each gives a notice. A drive that is back starts with a clean score.
   void NoteFailing(size_t drive, const ReadFault& fault);
@@ -33,7 +33,7 @@ class FaultLog {
   void NoteReturn(size_t drive, const std::filesystem::path& folder);
 
   // For a piece with no place left to try.
-  Error Explain(const Piece& piece) const;
+  Error Explain(const Chunk& chunk) const;
 
   size_t fault_count(size_t drive) const { return drives_[drive].fault_count; }
 
@@ -52,11 +52,11 @@ class FaultLog {
   };
 
   void NoteDropped(size_t drive, std::string_view trouble, std::string_view advice);
-  std::string Describe(const Piece::Place& place) const;
-  std::string Remedy(const Piece::Place& place) const;
+  std::string Describe(const Chunk::Place& place) const;
+  std::string Remedy(const Chunk::Place& place) const;
 
   const FileTable& table_;
   std::vector<Drive> drives_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

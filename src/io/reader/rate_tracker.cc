@@ -1,8 +1,8 @@
-#include "io/rate_tracker.h"
+#include "io/reader/rate_tracker.h"
 
 #include <cmath>
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 constexpr double kHalfLifeSeconds = 0.5;
@@ -43,4 +43,4 @@ void RateTracker::CountTo(double now_s) {
   counted_to_s_ = now_s;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-namespace deltafin {
+namespace deltafin::io {
 
 // A drive's recent bytes per second of busy time. Times are seconds on one steady clock.
 class RateTracker {
@@ -28,4 +28,4 @@ class RateTracker {
   double recent_busy_s_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

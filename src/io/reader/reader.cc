@@ -1,4 +1,4 @@
-#include "io/reader.h"
+#include "io/reader/reader.h"
 
 #include <fmt/format.h>
 
@@ -10,11 +10,11 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "base/timeline.h"
-#include "io/fault_log.h"
-#include "io/reader_parts.h"
-#include "io/schedule.h"
+#include "io/reader/fault_log.h"
+#include "io/reader/reader_parts.h"
+#include "io/reader/schedule.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 Health JudgeHealth(std::span<const DriveUse> drives) {
   Health health = Health::kOk;
@@ -61,7 +61,7 @@ Reader::Reader(FileTable table, std::unique_ptr<Disk> disk, const Deadline& dead
 
 Reader::~Reader() {
   Lock lock(mutex_);
-  work_ended_.wait(lock, [&] { return open_jobs_ == 0; });
+  work_ended_.wait(lock, [&] { return open_requests_ == 0; });
   stopping_ = true;
   // The monitor stays until the last probe has ended, or has been abandoned.
   work_ended_.wait(lock, [&] { return std::ranges::none_of(drives_, &Drive::IsBusy); });
@@ -75,21 +75,21 @@ Reader::~Reader() {
   }
 }
 
-Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* image, Urgency urgency,
+Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* buffer, Urgency urgency,
                               Callback done) {
-  std::vector<Piece> pieces = CutIntoPieces(reads, image, table_, is_lost_);
-  DELTAFIN_ASSERT(!pieces.empty());
-  Ticket job = std::make_shared<Job>(Job{urgency, std::move(done), pieces.size()});
-  for (Piece& piece : pieces) {
-    piece.job = job;
-    piece.urgency = urgency;
+  std::vector<Chunk> chunks = CutIntoPieces(reads, buffer, table_, is_lost_);
+  DELTAFIN_ASSERT(!chunks.empty());
+  Ticket request = std::make_shared<Request>(Request{urgency, std::move(done), chunks.size()});
+  for (Chunk& chunk : chunks) {
+    chunk.request = request;
+    chunk.urgency = urgency;
   }
   const Lock lock(mutex_);
-  ++open_jobs_;
-  if (urgency == Urgency::kNeeded) AddToDemand(*job);
-  schedule_->Add(std::move(pieces), clock_.seconds());
+  ++open_requests_;
+  if (urgency == Urgency::kNeeded) AddToDemand(*request);
+  schedule_->Add(std::move(chunks), clock_.seconds());
   Dispatch();
-  return job;
+  return request;
 }
 
 void Reader::Cancel(const Ticket& ticket) {
@@ -104,26 +104,27 @@ void Reader::Cancel(const Ticket& ticket) {
 void Reader::Promote(const Ticket& ticket) {
   const Lock lock(mutex_);
   if (ticket->open_pieces == 0 || ticket->urgency == Urgency::kNeeded) return;
-  std::vector<Piece> pieces = schedule_->Withdraw(ticket, ticket->urgency);
-  for (Piece& piece : pieces) piece.urgency = Urgency::kNeeded;
-  if (ticket->urgency == Urgency::kGuess) AddToDemand(*ticket);
+  std::vector<Chunk> chunks = schedule_->Withdraw(ticket, ticket->urgency);
+  for (Chunk& chunk : chunks) chunk.urgency = Urgency::kNeeded;
+  if (ticket->urgency == Urgency::kPrefetch) AddToDemand(*ticket);
   ticket->urgency = Urgency::kNeeded;
-  schedule_->Add(std::move(pieces), clock_.seconds());
+  schedule_->Add(std::move(chunks), clock_.seconds());
   Dispatch();
 }
 
-Reader::Started Reader::Start(std::span<const BlockRead> reads, std::byte* image, Urgency urgency) {
+Reader::Started Reader::Start(std::span<const BlockRead> reads, std::byte* buffer,
+                              Urgency urgency) {
   const auto result = std::make_shared<std::promise<void>>();
   std::future<void> outcome = result->get_future();
-  Ticket ticket = Submit(reads, image, urgency, [result](const std::exception_ptr& error) {
+  Ticket ticket = Submit(reads, buffer, urgency, [result](const std::exception_ptr& error) {
     error ? result->set_exception(error) : result->set_value();
   });
   return {std::move(ticket), std::move(outcome)};
 }
 
-void Reader::ReadNow(std::span<const BlockRead> reads, std::byte* image) {
-  const Doing waiting(Activity::kAwaitingDrives);
-  Start(reads, image, Urgency::kNeeded).outcome.get();
+void Reader::ReadNow(std::span<const BlockRead> reads, std::byte* buffer) {
+  const ScopedActivity waiting(Activity::kAwaitingDrives);
+  Start(reads, buffer, Urgency::kNeeded).outcome.get();
 }
 
 std::vector<DriveUse> Reader::Use() const {
@@ -146,7 +147,7 @@ std::vector<DriveUse> Reader::Use() const {
 ReadDemand Reader::Demand() const {
   const Lock lock(mutex_);
   ReadDemand demand = demand_;
-  if (jobs_in_demand_ > 0) demand.seconds += clock_.seconds() - demand_since_s_;
+  if (requests_in_demand_ > 0) demand.seconds += clock_.seconds() - demand_since_s_;
   return demand;
 }
 
@@ -164,16 +165,16 @@ void Reader::Serve(size_t drive, Worker& worker) {
   while (AwaitWork(drive, worker, lock)) {
     worker.age_ticks = 0;
     worker.landed_before = drives_[drive].landed;
-    if (!(worker.piece ? Read(drive, worker, lock) : Probe(drive, worker, lock))) return;
+    if (!(worker.chunk ? Read(drive, worker, lock) : Probe(drive, worker, lock))) return;
   }
 }
 
 // False when the reader stops.
 bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
   // This thread is awake already, so it has the first pick.
-  worker.piece = schedule_->Take(drive, clock_.seconds());
+  worker.chunk = schedule_->Take(drive, clock_.seconds());
   Dispatch();
-  if (worker.piece) return true;
+  if (worker.chunk) return true;
 
   Drive& own = drives_[drive];
   ++own.idle_threads;
@@ -183,7 +184,7 @@ bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
     worker.is_probing = std::exchange(own.wants_probe, false) && !stopping_;
     return worker.is_probing;
   }
-  worker.piece = std::move(own.handed_over.front());
+  worker.chunk = std::move(own.handed_over.front());
   own.handed_over.pop_front();
   return true;
 }
@@ -191,8 +192,8 @@ bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
 // The system may write to a read's memory at any time until the read returns. So one that another
 // copy could take over lands in the worker's own memory, and only then goes to the image.
 bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
-  DELTAFIN_ASSERT(worker.piece.has_value());
-  Piece& flying = *worker.piece;
+  DELTAFIN_ASSERT(worker.chunk.has_value());
+  Chunk& flying = *worker.chunk;
   const bool has_copies = flying.places.size() > 1;
   const double begun_s = clock_.seconds();
   lock.unlock();
@@ -207,22 +208,22 @@ bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
     if (bounce != nullptr && !fault) std::memcpy(flying.into, bounce, flying.bytes);
   }
   lock.lock();
-  Piece piece = std::move(flying);
-  worker.piece.reset();
+  Chunk chunk = std::move(flying);
+  worker.chunk.reset();
   ++drives_[drive].landed;
   drives_[drive].quiet_ticks = 0;
-  schedule_->Land(piece, clock_.seconds());
+  schedule_->Land(chunk, clock_.seconds());
   if (fault) {
-    Recover(std::move(piece), *fault, lock);
+    Recover(std::move(chunk), *fault, lock);
   } else {
-    Deliver(piece, begun_s, lock);
+    Deliver(chunk, begun_s, lock);
   }
   return true;
 }
 
 bool Reader::Probe(size_t drive, Worker& worker, Lock& lock) {
   const bool is_down = schedule_->state(drive) != DriveState::kOk;
-  const std::optional<Piece> trial = drives_[drive].trial;
+  const std::optional<Chunk> trial = drives_[drive].trial;
   lock.unlock();
   worker.may_be_abandoned = true;
   const DriveProbe probe = worker.disk->Probe(drive, is_down);
@@ -247,60 +248,60 @@ void Reader::Dispatch() {
   for (size_t index = 0; index < drives_.size(); ++index) {
     Drive& drive = drives_[index];
     while (drive.handed_over.size() < drive.idle_threads) {
-      std::optional<Piece> piece = schedule_->Take(index, now_s);
-      if (!piece) break;
-      drive.handed_over.push_back(std::move(*piece));
+      std::optional<Chunk> chunk = schedule_->Take(index, now_s);
+      if (!chunk) break;
+      drive.handed_over.push_back(std::move(*chunk));
       drive.wake.notify_one();
     }
   }
 }
 
-void Reader::Deliver(const Piece& piece, double begun_s, Lock& lock) {
-  Job& job = *piece.job;
-  fault_log_->NoteSuccess(piece);
-  Drive& drive = drives_[piece.place().drive];
-  drive.bytes += piece.bytes;
-  if (schedule_->state(piece.place().drive) > DriveState::kFailing) drive.has_news = true;
-  if (job.in_demand_since_s) {
+void Reader::Deliver(const Chunk& chunk, double begun_s, Lock& lock) {
+  Request& request = *chunk.request;
+  fault_log_->NoteSuccess(chunk);
+  Drive& drive = drives_[chunk.place().drive];
+  drive.bytes += chunk.bytes;
+  if (schedule_->state(chunk.place().drive) > DriveState::kFailing) drive.has_news = true;
+  if (request.in_demand_since_s) {
     // What a guess had read before it was promoted would flatter the rate.
     const double now_s = clock_.seconds();
-    const double since_s = *job.in_demand_since_s;
+    const double since_s = *request.in_demand_since_s;
     const double share = since_s <= begun_s ? 1 : (now_s - since_s) / (now_s - begun_s);
-    demand_.bytes += static_cast<uint64_t>(share * piece.bytes);
+    demand_.bytes += static_cast<uint64_t>(share * chunk.bytes);
   }
-  EndPieces(job, 1, lock);
+  EndPieces(request, 1, lock);
 }
 
-void Reader::Recover(Piece piece, ReadFault fault, Lock& lock) {
-  const bool was_read = piece.place().IsWorthTrying();
-  piece.place().Blame(fault);
-  if (was_read) NoteFault(piece);
-  Job& job = *piece.job;
-  if (job.error) return EndPieces(job, 1, lock);
-  if (piece.IsWorthTrying()) {
-    piece.urgency = job.urgency;
-    return schedule_->Retry(std::move(piece), clock_.seconds());
+void Reader::Recover(Chunk chunk, ReadFault fault, Lock& lock) {
+  const bool was_read = chunk.place().IsWorthTrying();
+  chunk.place().Blame(fault);
+  if (was_read) NoteFault(chunk);
+  Request& request = *chunk.request;
+  if (request.error) return EndPieces(request, 1, lock);
+  if (chunk.IsWorthTrying()) {
+    chunk.urgency = request.urgency;
+    return schedule_->Retry(std::move(chunk), clock_.seconds());
   }
-  job.error = std::make_exception_ptr(fault_log_->Explain(piece));
-  EndPieces(job, 1 + schedule_->Withdraw(piece.job, job.urgency).size(), lock);
+  request.error = std::make_exception_ptr(fault_log_->Explain(chunk));
+  EndPieces(request, 1 + schedule_->Withdraw(chunk.request, request.urgency).size(), lock);
 }
 
-void Reader::AddToDemand(Job& job) {
-  job.in_demand_since_s = clock_.seconds();
-  if (jobs_in_demand_++ == 0) demand_since_s_ = *job.in_demand_since_s;
+void Reader::AddToDemand(Request& request) {
+  request.in_demand_since_s = clock_.seconds();
+  if (requests_in_demand_++ == 0) demand_since_s_ = *request.in_demand_since_s;
 }
 
-void Reader::EndPieces(Job& job, size_t count, Lock& lock) {
-  job.open_pieces -= count;
-  if (job.open_pieces > 0) return;
-  if (job.in_demand_since_s && --jobs_in_demand_ == 0) {
+void Reader::EndPieces(Request& request, size_t count, Lock& lock) {
+  request.open_pieces -= count;
+  if (request.open_pieces > 0) return;
+  if (request.in_demand_since_s && --requests_in_demand_ == 0) {
     demand_.seconds += clock_.seconds() - demand_since_s_;
   }
   Dispatch();  // The callback may take a while, and no drive should wait for it.
   lock.unlock();
-  std::exchange(job.done, nullptr)(job.error);
+  std::exchange(request.done, nullptr)(request.error);
   lock.lock();
-  if (--open_jobs_ == 0) work_ended_.notify_all();
+  if (--open_requests_ == 0) work_ended_.notify_all();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -16,14 +16,14 @@
 #include <vector>
 
 #include "base/stopwatch.h"
-#include "io/deadline.h"
-#include "io/disk.h"
-#include "io/read_plan.h"
+#include "io/disk/disk.h"
+#include "io/disk/read_plan.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // A drive takes each kind of read before the next.
-enum class Urgency { kNeeded, kAhead, kGuess };
+enum class Urgency { kNeeded, kAhead, kPrefetch };
 inline constexpr size_t kUrgencies = 3;
 
 inline std::string_view NameOf(Urgency urgency) {
@@ -52,7 +52,7 @@ Health JudgeHealth(std::span<const DriveUse> drives);
 
 class FaultLog;
 class Schedule;
-struct Piece;
+struct Chunk;
 struct ReadFault;
 
 // Reads weight files in the background, on a few threads for each drive. A read with copies goes to
@@ -64,8 +64,8 @@ class Reader {
  public:
   static constexpr size_t kReadsPerDrive = 8;
 
-  struct Job;
-  using Ticket = std::shared_ptr<Job>;
+  struct Request;
+  using Ticket = std::shared_ptr<Request>;
   // Gets null on success. It runs once, on any thread, after the last write to the image.
   using Callback = std::function<void(std::exception_ptr)>;
 
@@ -77,8 +77,9 @@ class Reader {
   // Waits for the jobs that have not ended.
   ~Reader();
 
-  // `image` is block-aligned, and stays alive until `done` runs. Jobs may end in any order.
-  Ticket Submit(std::span<const BlockRead> reads, std::byte* image, Urgency urgency, Callback done);
+  // `buffer` is block-aligned, and stays alive until `done` runs. Jobs may end in any order.
+  Ticket Submit(std::span<const BlockRead> reads, std::byte* buffer, Urgency urgency,
+                Callback done);
   // Drops the job's reads that have not begun. If there were any, it ends with kCancelled.
   void Cancel(const Ticket& ticket);
   // Makes the rest of a job needed.
@@ -89,8 +90,8 @@ class Reader {
     Ticket ticket;
     std::future<void> outcome;
   };
-  Started Start(std::span<const BlockRead> reads, std::byte* image, Urgency urgency);
-  void ReadNow(std::span<const BlockRead> reads, std::byte* image);
+  Started Start(std::span<const BlockRead> reads, std::byte* buffer, Urgency urgency);
+  void ReadNow(std::span<const BlockRead> reads, std::byte* buffer);
 
   const FileTable& table() const { return table_; }
   std::vector<DriveUse> Use() const;
@@ -108,17 +109,17 @@ class Reader {
   bool Read(size_t drive, Worker& worker, Lock& lock);
   bool Probe(size_t drive, Worker& worker, Lock& lock);
   void Dispatch();
-  void Deliver(const Piece& piece, double begun_s, Lock& lock);
-  void Recover(Piece piece, ReadFault fault, Lock& lock);
-  void AddToDemand(Job& job);
-  void EndPieces(Job& job, size_t count, Lock& lock);
+  void Deliver(const Chunk& chunk, double begun_s, Lock& lock);
+  void Recover(Chunk chunk, ReadFault fault, Lock& lock);
+  void AddToDemand(Request& request);
+  void EndPieces(Request& request, size_t count, Lock& lock);
 
   // In reader_monitor.cc.
   void Monitor();
   void WatchWorkers(size_t drive, Lock& lock);
   void PlanProbe(size_t drive);
-  bool FindWayAround(Piece& piece) const;
-  void NoteFault(const Piece& piece);
+  bool FindWayAround(Chunk& chunk) const;
+  void NoteFault(const Chunk& chunk);
   void NoteProbe(size_t drive, const DriveProbe& probe, std::optional<ReadFault> trial_fault);
   bool ChangeState(size_t drive, DriveState state);
 
@@ -132,10 +133,10 @@ class Reader {
   std::unique_ptr<Schedule> schedule_;
   std::unique_ptr<FaultLog> fault_log_;
   std::vector<Drive> drives_;
-  size_t open_jobs_ = 0;
+  size_t open_requests_ = 0;
   std::condition_variable work_ended_;  // The last job, or a probe.
   bool stopping_ = false;
-  size_t jobs_in_demand_ = 0;
+  size_t requests_in_demand_ = 0;
   double demand_since_s_ = 0;
   ReadDemand demand_;
   std::condition_variable stop_monitor_;
@@ -143,4 +144,4 @@ class Reader {
   std::thread monitor_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

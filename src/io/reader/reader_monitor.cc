@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "io/fault_log.h"
-#include "io/reader_parts.h"
-#include "io/schedule.h"
+#include "io/reader/fault_log.h"
+#include "io/reader/reader_parts.h"
+#include "io/reader/schedule.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 constexpr size_t kTicksBetweenProbes = 8;
@@ -16,11 +16,11 @@ constexpr size_t kMostDoublingsForFailures = 8;
 // A slow drive ends its reads roughly in turn. One that so many have passed is stuck.
 constexpr uint64_t kMostOvertakingReads = 8 * Reader::kReadsPerDrive;
 
-Piece TrialOf(const Piece& piece) {
-  const Piece::Place& place = piece.place();
+Chunk TrialOf(const Chunk& chunk) {
+  const Chunk::Place& place = chunk.place();
   return {.places = {{place.file, place.drive, place.offset}},
-          .bytes = piece.bytes,
-          .checksum = piece.checksum};
+          .bytes = chunk.bytes,
+          .checksum = chunk.checksum};
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ void Reader::Monitor() {
 void Reader::WatchWorkers(size_t drive, Lock& lock) {
   Drive& own = drives_[drive];
   ++own.quiet_ticks;
-  std::vector<Piece> taken_back;
+  std::vector<Chunk> taken_back;
   std::optional<size_t> awaited_file;
   for (std::shared_ptr<Worker>& worker : own.workers) {
     if (!worker->IsBusy()) continue;
@@ -47,20 +47,20 @@ void Reader::WatchWorkers(size_t drive, Lock& lock) {
                              own.landed - worker->landed_before > kMostOvertakingReads);
     if (is_overdue && ChangeState(drive, DriveState::kHung)) {
       fault_log_->NoteHung(drive, deadline_);
-      if (worker->piece) own.trial = TrialOf(*worker->piece);
+      if (worker->chunk) own.trial = TrialOf(*worker->chunk);
     }
     // Once the drive counts as hung, its other reads need not wait out deadlines of their own.
-    const bool is_doomed = worker->piece && schedule_->state(drive) == DriveState::kHung;
+    const bool is_doomed = worker->chunk && schedule_->state(drive) == DriveState::kHung;
     if (!is_overdue && !is_doomed) continue;
 
-    std::optional<Piece> piece = worker->piece;
-    const bool is_dispensable = !piece || piece->job->error || FindWayAround(*piece);
+    std::optional<Chunk> chunk = worker->chunk;
+    const bool is_dispensable = !chunk || chunk->request->error || FindWayAround(*chunk);
     if (!is_dispensable || !worker->may_be_abandoned.exchange(false)) {
-      if (piece && is_overdue) awaited_file = piece->place().file;
+      if (chunk && is_overdue) awaited_file = chunk->place().file;
       continue;
     }
-    if (piece) {
-      taken_back.push_back(std::move(*piece));
+    if (chunk) {
+      taken_back.push_back(std::move(*chunk));
     } else {
       own.stuck_probes.push_back(worker);
     }
@@ -75,22 +75,22 @@ void Reader::WatchWorkers(size_t drive, Lock& lock) {
     own.stall.emplace("to read " + table_.files[*awaited_file].path.string(),
                       "no other drive can give that part, so check this one, or stop with Ctrl-C");
   }
-  for (Piece& piece : taken_back) {
-    schedule_->Land(piece, clock_.seconds());
-    if (piece.job->error) {
-      EndPieces(*piece.job, 1, lock);
+  for (Chunk& chunk : taken_back) {
+    schedule_->Land(chunk, clock_.seconds());
+    if (chunk.request->error) {
+      EndPieces(*chunk.request, 1, lock);
     } else {
-      piece.urgency = piece.job->urgency;
-      schedule_->Retry(std::move(piece), clock_.seconds());
+      chunk.urgency = chunk.request->urgency;
+      schedule_->Retry(std::move(chunk), clock_.seconds());
     }
   }
   if (!taken_back.empty()) Dispatch();
 }
 
 // Whether a drive that is not hung may have the piece. One that was missing may be back by now.
-bool Reader::FindWayAround(Piece& piece) const {
+bool Reader::FindWayAround(Chunk& chunk) const {
   bool is_found = false;
-  for (Piece::Place& place : piece.places) {
+  for (Chunk::Place& place : chunk.places) {
     const DriveState state = schedule_->state(place.drive);
     if (place.fault.kind == ReadFault::Kind::kLost && state == DriveState::kOk &&
         !is_lost_[place.file]) {
@@ -123,18 +123,18 @@ void Reader::PlanProbe(size_t drive) {
   own.wake.notify_one();
 }
 
-void Reader::NoteFault(const Piece& piece) {
-  const auto& [file, drive, offset, count, fault] = piece.place();
+void Reader::NoteFault(const Chunk& chunk) {
+  const auto& [file, drive, offset, count, fault] = chunk.place();
   Drive& own = drives_[drive];
   const bool was_ok = schedule_->state(drive) == DriveState::kOk;
   if (fault.kind == ReadFault::Kind::kLost) {
     if (ChangeState(drive, DriveState::kMissing)) fault_log_->NoteMissing(drive);
-  } else if (fault_log_->NoteFault(piece) && was_ok) {
+  } else if (fault_log_->NoteFault(chunk) && was_ok) {
     ChangeState(drive, DriveState::kFailing);
-    own.trial = TrialOf(piece);
+    own.trial = TrialOf(chunk);
     ++own.times_failing;
     // Without a copy, the piece's own error says all that there is to say.
-    if (piece.places.size() > 1) fault_log_->NoteFailing(drive, fault);
+    if (chunk.places.size() > 1) fault_log_->NoteFailing(drive, fault);
   } else if (fault.kind == ReadFault::Kind::kRefused && was_ok) {
     own.has_news = true;
   }
@@ -179,4 +179,4 @@ bool Reader::ChangeState(size_t drive, DriveState state) {
   return true;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

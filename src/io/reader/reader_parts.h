@@ -6,14 +6,14 @@
 #include <deque>
 #include <thread>
 
-#include "io/block_buffer.h"
-#include "io/piece.h"
-#include "io/reader.h"
-#include "io/watchdog.h"
+#include "io/disk/block_buffer.h"
+#include "io/reader/chunk.h"
+#include "io/reader/reader.h"
+#include "io/watchdog/watchdog.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
-struct Reader::Job {
+struct Reader::Request {
   Urgency urgency = Urgency::kNeeded;
   Callback done;
   size_t open_pieces = 0;
@@ -23,10 +23,10 @@ struct Reader::Job {
 
 // Its thread shares it, so that one that is abandoned keeps all that its call uses.
 struct Reader::Worker {
-  bool IsBusy() const { return piece || is_probing; }
+  bool IsBusy() const { return chunk || is_probing; }
 
   std::thread thread;
-  std::optional<Piece> piece;  // In flight. Nobody changes it meanwhile.
+  std::optional<Chunk> chunk;  // In flight. Nobody changes it meanwhile.
   bool is_probing = false;
   size_t age_ticks = 0;
   uint64_t landed_before = 0;  // The drive's count when it began.
@@ -44,7 +44,7 @@ struct Reader::Drive {
 
   std::vector<std::shared_ptr<Worker>> workers;
   size_t idle_threads = 0;
-  std::deque<Piece> handed_over;  // One for each idle thread that has been woken.
+  std::deque<Chunk> handed_over;  // One for each idle thread that has been woken.
   std::condition_variable wake;
   uint64_t bytes = 0;
 
@@ -58,9 +58,9 @@ struct Reader::Drive {
   size_t unprobed_ticks = 0;
   bool wants_probe = false;
   bool has_news = false;       // A read's outcome does not fit its state.
-  std::optional<Piece> trial;  // The read for which it was dropped.
+  std::optional<Chunk> trial;  // The read for which it was dropped.
   size_t times_failing = 0;
   std::vector<std::weak_ptr<Worker>> stuck_probes;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/schedule.h"
+#include "io/reader/schedule.h"
 
 #include <algorithm>
 #include <iterator>
@@ -7,7 +7,7 @@
 
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 // How much a drive may have in flight. What it has begun cannot be overtaken, cancelled or moved to
@@ -59,71 +59,71 @@ double Schedule::Drive::SecondsToDeliver(size_t bytes, Urgency urgency, double n
   return (backlog + bytes) / rate.BytesPerSecond(now_s);
 }
 
-void Schedule::Add(std::vector<Piece> pieces, double now_s) {
+void Schedule::Add(std::vector<Chunk> chunks, double now_s) {
   // Those with a choice go last, to even out what the others leave.
-  std::vector<Piece*> with_a_choice;
-  const auto enqueue = [&](Piece& piece) {
-    ChoosePlace(piece, now_s);
-    std::deque<Piece>& queue = Admit(piece);
-    queue.push_back(std::move(piece));
+  std::vector<Chunk*> with_a_choice;
+  const auto enqueue = [&](Chunk& chunk) {
+    ChoosePlace(chunk, now_s);
+    std::deque<Chunk>& queue = Admit(chunk);
+    queue.push_back(std::move(chunk));
   };
-  for (Piece& piece : pieces) {
-    if (piece.places.size() == 1) {
-      enqueue(piece);
+  for (Chunk& chunk : chunks) {
+    if (chunk.places.size() == 1) {
+      enqueue(chunk);
     } else {
-      with_a_choice.push_back(&piece);
+      with_a_choice.push_back(&chunk);
     }
   }
-  for (Piece* piece : with_a_choice) enqueue(*piece);
+  for (Chunk* chunk : with_a_choice) enqueue(*chunk);
 }
 
-void Schedule::Retry(Piece piece, double now_s) {
-  if (!IsSound(piece.place())) ChoosePlace(piece, now_s);
-  std::deque<Piece>& queue = Admit(piece);
-  queue.push_front(std::move(piece));
+void Schedule::Retry(Chunk chunk, double now_s) {
+  if (!IsSound(chunk.place())) ChoosePlace(chunk, now_s);
+  std::deque<Chunk>& queue = Admit(chunk);
+  queue.push_front(std::move(chunk));
 }
 
-std::vector<Piece> Schedule::Withdraw(const Reader::Ticket& job, Urgency urgency) {
-  std::vector<Piece> withdrawn;
+std::vector<Chunk> Schedule::Withdraw(const Reader::Ticket& request, Urgency urgency) {
+  std::vector<Chunk> withdrawn;
   for (Drive& drive : drives_) {
     Lane& lane = drive.lane(urgency);
-    for (Piece& piece : lane.waiting) {
-      if (piece.job != job) continue;
-      lane.waiting_bytes -= piece.bytes;
-      withdrawn.push_back(std::exchange(piece, {}));
+    for (Chunk& chunk : lane.waiting) {
+      if (chunk.request != request) continue;
+      lane.waiting_bytes -= chunk.bytes;
+      withdrawn.push_back(std::exchange(chunk, {}));
     }
-    std::erase_if(lane.waiting, [](const Piece& piece) { return piece.places.empty(); });
+    std::erase_if(lane.waiting, [](const Chunk& chunk) { return chunk.places.empty(); });
   }
   return withdrawn;
 }
 
-std::optional<Piece> Schedule::Take(size_t drive, double now_s) {
-  for (const Urgency urgency : {Urgency::kNeeded, Urgency::kAhead, Urgency::kGuess}) {
+std::optional<Chunk> Schedule::Take(size_t drive, double now_s) {
+  for (const Urgency urgency : {Urgency::kNeeded, Urgency::kAhead, Urgency::kPrefetch}) {
     if (!drives_[drive].HasRoom(urgency, now_s)) break;
     Lane& lane = drives_[drive].lane(urgency);
-    std::optional<Piece> piece;
+    std::optional<Chunk> chunk;
     if (lane.waiting.empty()) {
-      piece = TakeOver(drive, urgency, now_s);
-      if (!piece) continue;
+      chunk = TakeOver(drive, urgency, now_s);
+      if (!chunk) continue;
     } else {
-      piece = std::move(lane.waiting.front());
+      chunk = std::move(lane.waiting.front());
       lane.waiting.pop_front();
-      lane.waiting_bytes -= piece->bytes;
+      lane.waiting_bytes -= chunk->bytes;
     }
     ++lane.flying;
-    lane.flying_bytes += piece->bytes;
+    lane.flying_bytes += chunk->bytes;
     drives_[drive].rate.Begin(now_s);
-    return piece;
+    return chunk;
   }
   return std::nullopt;
 }
 
-void Schedule::Land(const Piece& piece, double now_s) {
-  Drive& drive = drives_[piece.place().drive];
-  Lane& lane = drive.lane(piece.urgency);
+void Schedule::Land(const Chunk& chunk, double now_s) {
+  Drive& drive = drives_[chunk.place().drive];
+  Lane& lane = drive.lane(chunk.urgency);
   --lane.flying;
-  lane.flying_bytes -= piece.bytes;
-  drive.rate.End(piece.bytes, now_s);
+  lane.flying_bytes -= chunk.bytes;
+  drive.rate.End(chunk.bytes, now_s);
 }
 
 void Schedule::SetState(size_t drive, DriveState state, double now_s) {
@@ -132,56 +132,56 @@ void Schedule::SetState(size_t drive, DriveState state, double now_s) {
   for (Drive& each : drives_) {
     if (each.state == DriveState::kOk) continue;
     for (Lane& lane : each.lanes) {
-      std::vector<Piece> pieces(std::make_move_iterator(lane.waiting.begin()),
+      std::vector<Chunk> chunks(std::make_move_iterator(lane.waiting.begin()),
                                 std::make_move_iterator(lane.waiting.end()));
       lane.waiting.clear();
       lane.waiting_bytes = 0;
-      Add(std::move(pieces), now_s);
+      Add(std::move(chunks), now_s);
     }
   }
 }
 
-bool Schedule::IsSound(const Piece::Place& place) const {
+bool Schedule::IsSound(const Chunk::Place& place) const {
   return place.IsWorthTrying() && state(place.drive) == DriveState::kOk;
 }
 
-void Schedule::ChoosePlace(Piece& piece, double now_s) const {
-  const auto cost = [&](const Piece::Place& place) {
+void Schedule::ChoosePlace(Chunk& chunk, double now_s) const {
+  const auto cost = [&](const Chunk::Place& place) {
     const Drive& drive = drives_[place.drive];
     return std::tuple(!place.IsWorthTrying(), drive.state,
-                      drive.SecondsToDeliver(piece.bytes, piece.urgency, now_s));
+                      drive.SecondsToDeliver(chunk.bytes, chunk.urgency, now_s));
   };
-  piece.chosen = std::ranges::min_element(piece.places, {}, cost) - piece.places.begin();
+  chunk.chosen = std::ranges::min_element(chunk.places, {}, cost) - chunk.places.begin();
 }
 
-std::deque<Piece>& Schedule::Admit(const Piece& piece) {
-  Lane& lane = drives_[piece.place().drive].lane(piece.urgency);
-  lane.waiting_bytes += piece.bytes;
+std::deque<Chunk>& Schedule::Admit(const Chunk& chunk) {
+  Lane& lane = drives_[chunk.place().drive].lane(chunk.urgency);
+  lane.waiting_bytes += chunk.bytes;
   return lane.waiting;
 }
 
 // Rates change, so a drive that runs out of work relieves one that would finish later.
-std::optional<Piece> Schedule::TakeOver(size_t drive, Urgency urgency, double now_s) {
-  const auto is_here = [&](const Piece::Place& place) {
+std::optional<Chunk> Schedule::TakeOver(size_t drive, Urgency urgency, double now_s) {
+  const auto is_here = [&](const Chunk::Place& place) {
     return place.drive == drive && IsSound(place);
   };
   for (Drive& other : drives_) {
     Lane& lane = other.lane(urgency);
     const auto last = lane.waiting.rbegin() + std::min(lane.waiting.size(), kTakeOverReach);
-    const auto found = std::find_if(lane.waiting.rbegin(), last, [&](const Piece& piece) {
-      return std::ranges::any_of(piece.places, is_here);
+    const auto found = std::find_if(lane.waiting.rbegin(), last, [&](const Chunk& chunk) {
+      return std::ranges::any_of(chunk.places, is_here);
     });
     if (found == last || drives_[drive].SecondsToDeliver(found->bytes, urgency, now_s) >=
                              other.SecondsToDeliver(0, urgency, now_s)) {
       continue;
     }
-    Piece piece = std::move(*found);
+    Chunk chunk = std::move(*found);
     lane.waiting.erase(std::next(found).base());
-    lane.waiting_bytes -= piece.bytes;
-    piece.chosen = std::ranges::find_if(piece.places, is_here) - piece.places.begin();
-    return piece;
+    lane.waiting_bytes -= chunk.bytes;
+    chunk.chosen = std::ranges::find_if(chunk.places, is_here) - chunk.places.begin();
+    return chunk;
   }
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

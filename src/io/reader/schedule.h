@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "io/piece.h"
-#include "io/rate_tracker.h"
+#include "io/reader/chunk.h"
+#include "io/reader/rate_tracker.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // Decides which drive reads which piece, and when. It has no thread, lock or clock of its own:
 // times are seconds on one steady clock.
@@ -17,17 +17,17 @@ class Schedule {
   explicit Schedule(size_t drives) : drives_(drives) {}
 
   // Queues each piece at the place that is expected to deliver it first.
-  void Add(std::vector<Piece> pieces, double now_s);
+  void Add(std::vector<Chunk> chunks, double now_s);
   // Puts a piece that failed at the head of a queue: the same place's, while that is worth trying.
-  void Retry(Piece piece, double now_s);
+  void Retry(Chunk chunk, double now_s);
   // Takes a job's pieces out of the queues.
-  std::vector<Piece> Withdraw(const Reader::Ticket& job, Urgency urgency);
+  std::vector<Chunk> Withdraw(const Reader::Ticket& request, Urgency urgency);
 
   // The piece that the drive should begin now, if there is one. It is in flight until Land.
-  std::optional<Piece> Take(size_t drive, double now_s);
+  std::optional<Chunk> Take(size_t drive, double now_s);
   // A read that failed counts towards the rate too. Otherwise a dead drive would pass for a slow
   // one, and be avoided in silence before it had failed often enough to be dropped.
-  void Land(const Piece& piece, double now_s);
+  void Land(const Chunk& chunk, double now_s);
 
   // A drive that is not ok gets only the pieces that no better one can give.
   void SetState(size_t drive, DriveState state, double now_s);
@@ -38,7 +38,7 @@ class Schedule {
  private:
   // A drive's pieces of one urgency.
   struct Lane {
-    std::deque<Piece> waiting;
+    std::deque<Chunk> waiting;
     size_t waiting_bytes = 0;
     size_t flying = 0;
     size_t flying_bytes = 0;
@@ -55,13 +55,13 @@ class Schedule {
     DriveState state = DriveState::kOk;
   };
 
-  bool IsSound(const Piece::Place& place) const;
-  void ChoosePlace(Piece& piece, double now_s) const;
+  bool IsSound(const Chunk::Place& place) const;
+  void ChoosePlace(Chunk& chunk, double now_s) const;
   // Counts the piece into its lane, whose queue the caller then puts it in.
-  std::deque<Piece>& Admit(const Piece& piece);
-  std::optional<Piece> TakeOver(size_t drive, Urgency urgency, double now_s);
+  std::deque<Chunk>& Admit(const Chunk& chunk);
+  std::optional<Chunk> TakeOver(size_t drive, Urgency urgency, double now_s);
 
   std::vector<Drive> drives_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

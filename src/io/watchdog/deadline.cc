@@ -1,4 +1,4 @@
-#include "io/deadline.h"
+#include "io/watchdog/deadline.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,9 +11,9 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "io/sleeping_calls.h"
+#include "io/watchdog/sleeping_calls.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -179,4 +179,4 @@ bool RunWithDeadline(const fs::path& folder, std::function<void()> call, const D
   return false;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

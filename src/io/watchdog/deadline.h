@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace deltafin {
+namespace deltafin::io {
 
 // It is counted in ticks, each of which is one wait by the thread that watches. So the time for
 // which the machine sleeps or the process is suspended is one tick, and condemns no drive.
@@ -62,4 +62,4 @@ std::optional<std::invoke_result_t<Call>> CallWithDeadline(
   return std::move(*result);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/sleeping_calls.h"
+#include "io/watchdog/sleeping_calls.h"
 
 #ifdef __linux__
 #include <fcntl.h>
@@ -16,7 +16,7 @@
 #include <sstream>
 #endif
 
-namespace deltafin {
+namespace deltafin::io {
 
 #ifdef __linux__
 namespace {
@@ -121,4 +121,4 @@ void HideCallsOfThisThread() {}
 
 #endif
 
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::io {
 
 // A call on a file or a folder, in which one of the process's threads sleeps.
 struct SleepingCall {
@@ -19,4 +19,4 @@ std::vector<SleepingCall> ListSleepingCalls();
 // Leaves the calling thread out of that list.
 void HideCallsOfThisThread();
 
-}  // namespace deltafin
+}  // namespace deltafin::io

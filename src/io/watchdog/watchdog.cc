@@ -1,4 +1,4 @@
-#include "io/watchdog.h"
+#include "io/watchdog/watchdog.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,10 +10,10 @@
 #include <utility>
 
 #include "base/console.h"
-#include "base/interrupt.h"
-#include "io/sleeping_calls.h"
+#include "base/system/interrupt.h"
+#include "io/watchdog/sleeping_calls.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 // A wait that can be cancelled gets the chance to end in good order.
@@ -183,4 +183,4 @@ void Watchdog::ExitIfStuck() {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::io

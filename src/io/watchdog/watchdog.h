@@ -16,9 +16,9 @@
 #include <thread>
 #include <vector>
 
-#include "io/deadline.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::io {
 
 // A wait that has gone on for too long, for as long as it lasts.
 class Stall {
@@ -93,4 +93,4 @@ class Watchdog {
   std::thread thread_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::io

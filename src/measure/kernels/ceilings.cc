@@ -1,6 +1,6 @@
 // Highway compiles this file once for each target.
 
-#include "measure/ceilings.h"
+#include "measure/kernels/ceilings.h"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 #include "compute/cpu/targets.h"
 
 #ifndef HWY_TARGET_INCLUDE  // Only on the first of the passes.
-namespace deltafin {
+namespace deltafin::measure {
 
 // Each loop returns a value that depends on all of its work.
 struct CeilingLoops {
@@ -21,11 +21,11 @@ struct CeilingLoops {
   size_t multiply_adds_per_step;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure
 #endif
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "measure/ceilings.cc"
+#define HWY_TARGET_INCLUDE "measure/kernels/ceilings.cc"
 #include <hwy/foreach_target.h>
 
 #include "compute/cpu/vectors-inl.h"
@@ -72,7 +72,7 @@ inline float MultiplyAdd(size_t steps, float factor) {
   return SumLanes(chains[0]);
 }
 
-constexpr CeilingLoops kLoops = {
+constexpr measure::CeilingLoops kLoops = {
     .reads = {ReadStreams<1, 4, 0>, ReadStreams<2, 2, 0>, ReadStreams<4, 1, 0>,
               ReadStreams<8, 1, 0>, ReadStreams<1, 4, 4096>,
               ReadStreams<1, 4, 16384, CacheLevel::kSecond>,
@@ -87,17 +87,17 @@ constexpr CeilingLoops kLoops = {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace deltafin {
-namespace cpu {
+namespace deltafin::cpu {
 namespace {
 
-std::vector<Target<CeilingLoops>> RunnableLoops() {
-  return DELTAFIN_RUNNABLE_TARGETS(CeilingLoops, kLoops);
+std::vector<Target<measure::CeilingLoops>> RunnableLoops() {
+  return DELTAFIN_RUNNABLE_TARGETS(measure::CeilingLoops, kLoops);
 }
 
 }  // namespace
-}  // namespace cpu
+}  // namespace deltafin::cpu
 
+namespace deltafin::measure {
 double MeasureReadSpeed(ThreadPool& pool, std::span<const std::byte> memory) {
   // Not a power of two, so that the streams do not contend for the same cache sets.
   constexpr size_t kTaskBytes = 4 * kMiB + 8 * 4352;
@@ -126,5 +126,5 @@ double MeasureMultiplyAddSpeed(ThreadPool& pool, std::string_view cpu_target) {
   return tasks * kSteps * target->table->multiply_adds_per_step / stopwatch.seconds();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure
 #endif

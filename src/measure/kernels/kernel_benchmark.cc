@@ -1,4 +1,4 @@
-#include "measure/kernel_benchmark.h"
+#include "measure/kernels/kernel_benchmark.h"
 
 #include <algorithm>
 
@@ -6,10 +6,10 @@
 #include "base/sizes.h"
 #include "base/stopwatch.h"
 #include "compute/cpu/cpu_backend.h"
-#include "measure/ceilings.h"
-#include "measure/kernel_benchmark_workload.h"
+#include "measure/kernels/ceilings.h"
+#include "measure/kernels/kernel_benchmark_workload.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 constexpr double kGiga = 1e9;
@@ -104,4 +104,4 @@ std::string FormatAsTable(const KernelReport& report) {
   return text;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // Something to time: ours, or another engine's.
 struct Contestant {
@@ -46,4 +46,4 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options);
 
 std::string FormatAsTable(const KernelReport& report);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,15 +1,15 @@
-#include "measure/kernel_benchmark_workload.h"
+#include "measure/kernels/kernel_benchmark_workload.h"
 
 #include <algorithm>
 #include <cstring>
 #include <random>
 #include <vector>
 
-#include "base/bf16.h"
 #include "base/error.h"
-#include "measure/synth_values.h"
+#include "measure/synth/synth_values.h"
+#include "tensor/bf16.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 struct TimedMatrix {
@@ -184,4 +184,4 @@ void KernelWorkload::SweepExperts(size_t rows) {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

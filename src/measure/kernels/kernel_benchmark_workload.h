@@ -7,7 +7,7 @@
 
 #include "compute/backend.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // Random weights of K3's shapes in the CPU back end's memory, and the calls that multiply by them.
 // Each encoding has about 1 GB, so a sweep finds nothing in a cache. Those of the spine read the
@@ -41,4 +41,4 @@ class KernelWorkload {
   std::map<Encoding, std::vector<WeightView>> matrices_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

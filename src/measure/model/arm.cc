@@ -1,4 +1,4 @@
-#include "measure/arm.h"
+#include "measure/model/arm.h"
 
 #include <fmt/format.h>
 
@@ -6,16 +6,16 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/machine.h"
 #include "base/random.h"
+#include "base/system/machine.h"
 #include "draft/open_drafters.h"
-#include "engine/load.h"
-#include "io/checksum.h"
-#include "io/output_file.h"
-#include "measure/scripted_drafter.h"
-#include "model/loaded_model.h"
+#include "engine/loading/load.h"
+#include "io/checksum/checksum.h"
+#include "io/files/output_file.h"
+#include "measure/model/scripted_drafter.h"
+#include "runtime/loaded_model.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 struct Reading {
@@ -32,7 +32,7 @@ Phase Between(const Reading& start, const Reading& end) {
                  .expert_uses = growth(&EngineStats::expert_uses),
                  .expert_hits = growth(&EngineStats::expert_hits),
                  .guesses = growth(&EngineStats::guesses),
-                 .guesses_used = growth(&EngineStats::guesses_used)};
+                 .prefetches_used = growth(&EngineStats::prefetches_used)};
   if (const uint64_t reads = growth(&EngineStats::expert_reads); reads > 0) {
     phase.needed_bytes +=
         growth(&EngineStats::expert_bytes_read) / reads * (phase.expert_uses - phase.expert_hits);
@@ -57,12 +57,12 @@ ArmRunner::ArmRunner(Catalog catalog, Arm arm, bool forces_routes, std::vector<T
   std::unique_ptr<LoadedModel> model = LoadModel(std::move(catalog), arm_.engine);
   model->model().set_experts(routes_.emplace(model->weights().experts(),
                                              script_ ? &*script_ : nullptr, !arm_.no_prefetch));
-  DraftOptions options = arm_.engine.draft;
-  Drafters drafters;
+  draft::DraftOptions options = arm_.engine.draft;
+  draft::Drafters drafters;
   if (arm_.acceptance.empty()) {
-    drafters = OpenDrafters(*model, arm_.engine.model, options);
+    drafters = draft::OpenDrafters(*model, arm_.engine.model, options);
   } else {
-    options.mode = DraftMode::kAuto;
+    options.mode = draft::DraftMode::kAuto;
     auto scripted =
         std::make_unique<ScriptedDrafter>(DraftScript{arm_.prompt_tokens, std::move(reply), vocab_,
                                                       arm_.acceptance, arm_.drafter_bytes},
@@ -71,7 +71,7 @@ ArmRunner::ArmRunner(Catalog catalog, Arm arm, bool forces_routes, std::vector<T
         [&drafter = *scripted] { return drafter.first_wrong_position(); });
     drafters.push_back(std::move(scripted));
   }
-  Drafting drafting(std::move(drafters), options, SettingOf(*model));
+  draft::Drafting drafting(std::move(drafters), options, draft::SettingOf(*model));
   engine_.emplace(std::move(model), arm_.requests, std::move(drafting));
   load_s_ = clock.seconds();
 }
@@ -80,18 +80,18 @@ ArmRun ArmRunner::Run() {
   DELTAFIN_ASSERT(engine_.has_value());
   Engine& engine = *engine_;
   const auto make_generation = [&](size_t request) {
-    Generation generation = {.max_new = arm_.new_tokens};
+    GenerateRequest generation = {.max_new = arm_.new_tokens};
     RandomStream random(0, request);
     for (size_t i = 0; i < arm_.prompt_tokens; ++i) {
       generation.prompt.push_back(static_cast<TokenId>(random.NextBits() % vocab_));
     }
-    generation.on_end = [](const Outcome& outcome) {
+    generation.on_end = [](const GenerateResult& outcome) {
       if (outcome.error) std::rethrow_exception(outcome.error);
     };
     return generation;
   };
-  Generation generation = make_generation(0);
-  std::optional<TimelineFile> timeline;
+  GenerateRequest generation = make_generation(0);
+  std::optional<io::TimelineFile> timeline;
   if (arm_.timeline) timeline.emplace(*arm_.timeline);
 
   ArmRun run = {.load_s = load_s_};
@@ -107,7 +107,7 @@ ArmRun ArmRunner::Run() {
       progress.emplace("Decoding");
     }
     run.tokens.push_back(token);
-    run.logit_checksums.push_back(Checksum(std::as_bytes(logits)));
+    run.logit_checksums.push_back(io::Checksum(std::as_bytes(logits)));
     progress->Update(static_cast<double>(run.tokens.size()) / arm_.new_tokens,
                      fmt::format("token {} of {}", run.tokens.size(), arm_.new_tokens));
     return true;
@@ -137,4 +137,4 @@ ArmRun ArmRunner::Run() {
   return run;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -12,13 +12,13 @@
 #include "base/activity.h"
 #include "engine/engine.h"
 #include "format/catalog.h"
-#include "measure/forced_routes.h"
+#include "measure/model/forced_routes.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 struct Arm {
   std::string flags;  // Those that set it apart.
-  EngineOptions engine = {.draft = {DraftMode::kOff}};
+  EngineOptions engine = {.draft = {draft::DraftMode::kOff}};
   size_t prompt_tokens = 8;
   size_t new_tokens = 32;
   size_t requests = 1;  // Unrelated ones, which share every pass.
@@ -36,7 +36,7 @@ struct Phase {
   uint64_t expert_uses = 0;
   uint64_t expert_hits = 0;
   uint64_t guesses = 0;
-  uint64_t guesses_used = 0;
+  uint64_t prefetches_used = 0;
 
   double seconds() const;
 };
@@ -69,4 +69,4 @@ class ArmRunner {
   std::optional<Engine> engine_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

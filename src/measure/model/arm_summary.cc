@@ -1,8 +1,8 @@
-#include "measure/arm_summary.h"
+#include "measure/model/arm_summary.h"
 
 #include <algorithm>
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
@@ -23,7 +23,7 @@ PhaseSummary SummarizePhase(const ArmReport& arm, const SupplyRates& supply, Pha
                           .uploaded_bytes = middle.uploaded_bytes / count,
                           .cache_hit_rate = Ratio(middle.expert_hits, middle.expert_uses),
                           .guesses = middle.guesses / count,
-                          .guesses_used = middle.guesses_used / count};
+                          .prefetches_used = middle.prefetches_used / count};
   for (double& part : summary.time) part /= count;
   summary.drives_s = Ratio(summary.needed_bytes / 1e9, arm.drive_gb_s);
   summary.uploads_s = Ratio(summary.uploaded_bytes / 1e9, supply.upload_gb_s);
@@ -46,4 +46,4 @@ ArmSummary Summarize(const ArmReport& arm, const SupplyRates& supply) {
   return summary;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

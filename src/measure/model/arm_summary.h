@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "measure/model_benchmark.h"
+#include "measure/model/model_benchmark.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 struct Spread {
   double median = 0;
@@ -24,7 +24,7 @@ struct PhaseSummary {
   double uploaded_bytes = 0;
   double cache_hit_rate = 0;
   double guesses = 0;
-  double guesses_used = 0;
+  double prefetches_used = 0;
   // What those bytes take at the full rate of the drives, and of the link to the GPU.
   double drives_s = 0;
   double uploads_s = 0;
@@ -39,4 +39,4 @@ struct ArmSummary {
 
 ArmSummary Summarize(const ArmReport& arm, const SupplyRates& supply);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

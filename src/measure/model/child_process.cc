@@ -1,4 +1,4 @@
-#include "measure/child_process.h"
+#include "measure/model/child_process.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,13 +9,13 @@
 #include <cstdio>
 
 #include "base/fail.h"
-#include "io/watchdog.h"
+#include "io/watchdog/watchdog.h"
 
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 // The exit status of a child whose text is the message of an Error, less that error's kind.
@@ -60,7 +60,7 @@ std::string RunInChild(const std::function<void(const Reply&)>& work) {
   std::array<int, 2> ends;
   if (pipe(ends.data()) != 0) Fail(ErrorKind::kIo, "cannot make a pipe: {}", DescribeErrno(errno));
   std::fflush(nullptr);
-  const pid_t child = Watchdog::Fork();
+  const pid_t child = io::Watchdog::Fork();
   if (child == 0) BeChild(ends[1], work);
   const int fork_error = errno;
   close(ends[1]);
@@ -82,4 +82,4 @@ std::string RunInChild(const std::function<void(const Reply&)>& work) {
   return text;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

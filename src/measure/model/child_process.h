@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // Sends the result and ends the process, without the time that freeing a model would take.
 using Reply = std::function<void(const std::string& result)>;
@@ -12,4 +12,4 @@ using Reply = std::function<void(const std::string& result)>;
 // other threads, and has never used a GPU: a child could not.
 std::string RunInChild(const std::function<void(const Reply&)>& work);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

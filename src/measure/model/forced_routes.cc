@@ -1,14 +1,14 @@
-#include "measure/forced_routes.h"
+#include "measure/model/forced_routes.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "base/error.h"
-#include "base/thread_pool.h"
-#include "measure/route_model.h"
+#include "base/threads/thread_pool.h"
+#include "measure/model/route_model.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 double PublishedPrecision(size_t rank) {
   // sqliteai/waste reports it for every third rank.
@@ -94,4 +94,4 @@ void ForcedRoutes::Run(const ExpertCall& call) {
   experts_.Run(forced);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "format/config.h"
-#include "weights/routed_experts.h"
+#include "format/config/config.h"
+#include "weights/experts/routed_experts.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // How often K3's guess of that rank, from 0, is right.
 double PublishedPrecision(size_t rank);
@@ -63,4 +63,4 @@ class ForcedRoutes final : public RoutedExperts {
   std::function<size_t()> first_wrong_position_ = [] { return SIZE_MAX; };
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,4 +1,4 @@
-#include "measure/model_benchmark.h"
+#include "measure/model/model_benchmark.h"
 
 #include <algorithm>
 #include <map>
@@ -7,17 +7,17 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "base/machine.h"
-#include "format/open_model.h"
-#include "io/paced_disk.h"
-#include "measure/child_process.h"
+#include "base/system/machine.h"
+#include "io/disk/paced_disk.h"
+#include "measure/model/child_process.h"
+#include "open/open_model.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // For the way back from a child process.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SupplyRates, unpaced_gb_s, upload_gb_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, time, needed_bytes, uploaded_bytes, expert_uses,
-                                   expert_hits, guesses, guesses_used)
+                                   expert_hits, guesses, prefetches_used)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ArmRun, device, load_s, prompt, decoding, tokens,
                                    logit_checksums, peak_ram_bytes, passes, drafted, accepted)
 
@@ -35,7 +35,7 @@ Arm FitToRig(Arm arm, size_t layers) {
     if (*budget) *budget = ScaleBudget(**budget, layers);
   }
   arm.drafter_bytes = arm.drafter_bytes * layers / kRigLayers;
-  if (engine.draft.mode != DraftMode::kOff && arm.acceptance.empty()) {
+  if (engine.draft.mode != draft::DraftMode::kOff && arm.acceptance.empty()) {
     Fail(ErrorKind::kUsage, "the rig writes no text that a drafter could guess; give --acceptance");
   }
   if (engine.expert_cache_bytes && layers != kRigLayers) {
@@ -64,7 +64,7 @@ std::vector<Catalog> MakeCatalogs(const ModelBenchmarkOptions& options,
 
 // Before any arm has taken its time.
 void RequireRunnable(const Arm& arm, const Catalog& catalog) {
-  PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
+  io::PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
   const size_t context = catalog.config.context;
   if (arm.prompt_tokens + arm.new_tokens - 1 <= context) return;
   Fail(ErrorKind::kUsage, "--prompt-tokens {} and --max-new {} exceed the model's context of {}",
@@ -103,7 +103,7 @@ SupplyRates MeasureSupplyInChild(std::span<const ArmReport> arms,
 double ChooseDriveRate(const Arm& arm, const Catalog& catalog, const SupplyRates& supply) {
   if (arm.engine.pace_gb_s.empty()) return supply.unpaced_gb_s;
   const std::vector<double> paces =
-      PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
+      io::PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
   return std::accumulate(paces.begin(), paces.end(), 0.0);
 }
 
@@ -209,4 +209,4 @@ std::optional<std::string> FindDisagreement(std::span<const ArmReport> arms) {
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "measure/arm.h"
-#include "measure/rig.h"
-#include "measure/supply_rates.h"
+#include "measure/model/arm.h"
+#include "measure/model/rig.h"
+#include "measure/model/supply_rates.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 struct ModelBenchmarkOptions {
   std::filesystem::path folder;      // A model's, or where the rig's pool goes.
@@ -47,4 +47,4 @@ std::vector<size_t> OrderOfRound(size_t arms, size_t round);
 // only one of them rounds the spine. Describes the first two that do not.
 std::optional<std::string> FindDisagreement(std::span<const ArmReport> arms);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,4 +1,4 @@
-#include "measure/rig.h"
+#include "measure/model/rig.h"
 
 #ifdef __linux__
 #include <linux/magic.h>
@@ -12,18 +12,18 @@
 #include <set>
 #include <utility>
 
-#include "base/crew.h"
 #include "base/memory_pool.h"
-#include "format/store/item_reads.h"
-#include "format/store/striper.h"
-#include "io/checksum.h"
-#include "io/file.h"
-#include "io/reader.h"
-#include "io/scratch_file.h"
-#include "measure/synth.h"
-#include "measure/synth_values.h"
+#include "base/threads/worker_pool.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
+#include "io/files/scratch_file.h"
+#include "io/reader/reader.h"
+#include "measure/synth/synth.h"
+#include "measure/synth/synth_values.h"
+#include "store/layout/item_reads.h"
+#include "store/striper.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 using Key = EmulatedRig::Key;
@@ -67,29 +67,30 @@ std::vector<Key> ListKeys(const ModelConfig& config) {
   return {keys.begin(), keys.end()};
 }
 
-Item Describe(const Key& key, const Image& expert) {
-  const auto of_size = [](size_t bytes) { return std::vector{Extent{.bytes = bytes}}; };
+store::Item Describe(const Key& key, const WeightLayout& expert) {
+  const auto of_size = [](size_t bytes) { return std::vector{io::Extent{.bytes = bytes}}; };
   if (key.kind == Key::Kind::kExpert) {
-    return {.kind = Item::Kind::kExpert,
+    return {.kind = store::Item::Kind::kExpert,
             .source = of_size(expert.bytes),
-            .form = Item::Form::kPackedScales,
+            .form = store::Item::Form::kPackedScales,
             .scale_bytes = expert.bytes - expert.matrices[0].scales};
   }
   if (key.kind == Key::Kind::kValues && key.role != Role::kEmbedding) {
-    return {.kind = Item::Kind::kF32, .source = of_size(key.cols * sizeof(float))};
+    return {.kind = store::Item::Kind::kF32, .source = of_size(key.cols * sizeof(float))};
   }
-  return {.kind = Item::Kind::kBf16,
+  return {.kind = store::Item::Kind::kBf16,
           .source = of_size(2 * key.rows * key.cols),
-          .form = key.kind == Key::Kind::kMatrix ? Item::Form::kPackedRows : Item::Form::kPlain,
+          .form = key.kind == Key::Kind::kMatrix ? store::Item::Form::kPackedRows
+                                                 : store::Item::Form::kPlain,
           .cols = key.cols};
 }
 
-Bytes Draw(const Key& key, const Item& item, RandomStream random) {
+Bytes Draw(const Key& key, const store::Item& item, RandomStream random) {
   Bytes bytes(item.original_bytes());
-  if (item.kind == Item::Kind::kExpert) {
+  if (item.kind == store::Item::Kind::kExpert) {
     FillMxfp4Codes(random, std::span(bytes).first(bytes.size() - item.scale_bytes));
     FillMxfp4Scales(random, std::span(bytes).last(item.scale_bytes));
-  } else if (item.kind == Item::Kind::kBf16) {
+  } else if (item.kind == store::Item::Kind::kBf16) {
     FillBf16Rows(random, key.cols, key.escapes_per_1024, bytes);
   } else {
     for (size_t i = 0; i < key.cols; ++i) {
@@ -101,29 +102,32 @@ Bytes Draw(const Key& key, const Item& item, RandomStream random) {
 }
 
 // The striper chooses each stripe's length and drive, but its bytes stay where the pool has them.
-std::vector<Stripe> StripeInPlace(Striper& striper, const Key& key, const Extent& payload) {
+std::vector<store::Stripe> StripeInPlace(store::Striper& striper, const Key& key,
+                                         const io::Extent& payload) {
   const bool is_read_by_rows = key.kind == Key::Kind::kValues && key.role == Role::kEmbedding;
-  std::vector<Stripe> stripes =
-      striper.Place(payload.bytes, is_read_by_rows ? kValueGranuleBytes : kLargestStripeBytes);
+  std::vector<store::Stripe> stripes = striper.Place(
+      payload.bytes, is_read_by_rows ? kValueGranuleBytes : store::kLargestStripeBytes);
   uint64_t offset = payload.offset;
-  for (Stripe& stripe : stripes) {
+  for (store::Stripe& stripe : stripes) {
     stripe.places[0].offset = std::exchange(offset, offset + stripe.bytes);
   }
   return stripes;
 }
 
-void LearnChecksums(Reader& reader, const Extent& payload, std::vector<Stripe>& stripes) {
+void LearnChecksums(io::Reader& reader, const io::Extent& payload,
+                    std::vector<store::Stripe>& stripes) {
   MemoryPool pool("--ram", SIZE_MAX, MakePageAllocator());
-  const Buffer image = pool.Allocate(RoundUp(payload.bytes, kBlockBytes), "the rig's checksums");
-  reader.ReadNow(std::vector{BlockRead{payload}}, image.data());
-  for (Stripe& stripe : stripes) {
+  const Buffer layout =
+      pool.Allocate(RoundUp(payload.bytes, io::kBlockBytes), "the rig's checksums");
+  reader.ReadNow(std::vector{io::BlockRead{payload}}, layout.data());
+  for (store::Stripe& stripe : stripes) {
     stripe.checksum =
-        Checksum({image.data() + (stripe.places[0].offset - payload.offset), stripe.bytes});
+        io::Checksum({layout.data() + (stripe.places[0].offset - payload.offset), stripe.bytes});
   }
 }
 
 // On tmpfs the processor does the drives' copying, which costs it less from huge pages.
-void AskForHugePages([[maybe_unused]] const File& file) {
+void AskForHugePages([[maybe_unused]] const io::File& file) {
 #ifdef __linux__
   constexpr size_t kHugePageBytes = 2 * kMiB;
   constexpr int kCollapse = 25;  // MADV_COLLAPSE, of Linux 6.1, which older C libraries lack.
@@ -144,8 +148,10 @@ void AskForHugePages([[maybe_unused]] const File& file) {
 
 class RigLocator final : public Locator {
  public:
-  RigLocator(const ModelConfig& config, std::map<Key, Item> items)
-      : config_(config), expert_(LayOutExpert(config, Encoding::kMxfp4)), items_(std::move(items)) {
+  RigLocator(const ModelConfig& config, std::map<Key, store::Item> items)
+      : config_(config),
+        expert_(store::LayOutExpert(config, Encoding::kMxfp4)),
+        items_(std::move(items)) {
     for (const TensorSpec& spec : ListSpine(config)) {
       if (!IsCutByRows(spec)) values_.emplace(spec.id, ValuesKey(spec));
     }
@@ -157,27 +163,27 @@ class RigLocator final : public Locator {
     const std::vector<size_t> cuts = CutRows(matrix, kSpinePieceBytes);
     std::vector<StoredRows> pieces;
     for (size_t i = 1; i < cuts.size(); ++i) {
-      const Item& item = items_.at(MatrixKey(config_, matrix, cuts[i] - cuts[i - 1]));
-      pieces.push_back({cuts[i - 1], LocateRowsItem(item, cols)});
+      const store::Item& item = items_.at(MatrixKey(config_, matrix, cuts[i] - cuts[i - 1]));
+      pieces.push_back({cuts[i - 1], store::LocateRowsItem(item, cols)});
     }
     return pieces;
   }
 
   StoredValues LocateValues(TensorId id, size_t first, size_t count) const override {
     const Key& key = values_.at(id);
-    return LocateValuesIn({&items_.at(key), 1}, first % (key.rows * key.cols), count);
+    return store::LocateValuesIn({&items_.at(key), 1}, first % (key.rows * key.cols), count);
   }
 
   StoredWeights LocateExpert(size_t expert_number) const override {
-    return LocateExpertItem(items_.at(ExpertKey(expert_number)), expert_);
+    return store::LocateExpertItem(items_.at(ExpertKey(expert_number)), expert_);
   }
 
-  size_t LargestExpertImage() const override { return RoomForExpert(expert_); }
+  size_t LargestExpertBytes() const override { return store::RoomForExpert(expert_); }
 
  private:
   ModelConfig config_;
-  Image expert_;
-  std::map<Key, Item> items_;
+  WeightLayout expert_;
+  std::map<Key, store::Item> items_;
   std::map<TensorId, Key> values_;
 };
 
@@ -199,19 +205,19 @@ size_t ScaleBudget(size_t bytes, size_t layers) {
 EmulatedRig::EmulatedRig(ModelConfig config, std::filesystem::path folder, size_t threads,
                          const std::function<void(double)>& progress)
     : config_(std::move(config)), folder_(std::move(folder)) {
-  const Image expert = LayOutExpert(config_, Encoding::kMxfp4);
+  const WeightLayout expert = store::LayOutExpert(config_, Encoding::kMxfp4);
   const std::vector<Key> keys = ListKeys(config_);
   uint64_t expected_bytes = 0;
-  for (const Key& key : keys) expected_bytes += ExpectedRoom(Describe(key, expert));
-  file_ = CreateScratchFile(folder_, expected_bytes);
+  for (const Key& key : keys) expected_bytes += store::ExpectedRoom(Describe(key, expert));
+  file_ = io::CreateScratchFile(folder_, expected_bytes);
 
   std::mutex mutex;
-  Crew({.workers = threads}).ForEach(keys.size(), [&](size_t index) {
-    Item item = Describe(keys[index], expert);
-    const Bytes payload = PackItem(item, Draw(keys[index], item, RandomStream(0, index)));
+  WorkerPool({.workers = threads}).ForEach(keys.size(), [&](size_t index) {
+    store::Item item = Describe(keys[index], expert);
+    const Bytes payload = store::PackItem(item, Draw(keys[index], item, RandomStream(0, index)));
     std::unique_lock lock(mutex);
     const uint64_t offset = pool_bytes_;
-    pool_bytes_ += RoundUp(payload.size(), kBlockBytes);
+    pool_bytes_ += RoundUp(payload.size(), io::kBlockBytes);
     pool_.emplace(keys[index], Pooled{item, {0, offset, payload.size()}});
     progress(std::min(1.0, static_cast<double>(pool_bytes_) / expected_bytes));
     lock.unlock();
@@ -229,20 +235,20 @@ Catalog EmulatedRig::MakeCatalog(std::span<const double> gb_s, size_t threads) c
     catalog.table.files.push_back({.path = file_->path(), .drive = drive, .opened = file_});
     catalog.table.drives.push_back(folder_);
   }
-  Striper striper({gb_s.begin(), gb_s.end()}, 0);
-  std::map<Key, Item> items;
-  std::vector<std::pair<Extent, Item*>> unchecked;
+  store::Striper striper({gb_s.begin(), gb_s.end()}, 0);
+  std::map<Key, store::Item> items;
+  std::vector<std::pair<io::Extent, store::Item*>> unchecked;
   for (const auto& [key, pooled] : pool_) {
-    Item& item = items.emplace(key, pooled.item).first->second;
+    store::Item& item = items.emplace(key, pooled.item).first->second;
     item.stripes = StripeInPlace(striper, key, pooled.payload);
     unchecked.emplace_back(pooled.payload, &item);
   }
-  Reader reader(catalog.table, OpenUncached(catalog.table));
-  Crew({.workers = threads}).ForEach(unchecked.size(), [&](size_t index) {
+  io::Reader reader(catalog.table, io::OpenUncached(catalog.table));
+  WorkerPool({.workers = threads}).ForEach(unchecked.size(), [&](size_t index) {
     LearnChecksums(reader, unchecked[index].first, unchecked[index].second->stripes);
   });
   catalog.locator = std::make_shared<RigLocator>(config_, std::move(items));
   return catalog;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -14,9 +14,10 @@
 #include <vector>
 
 #include "format/catalog.h"
-#include "format/store/item.h"
+#include "io/files/file.h"
+#include "store/layout/item.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 inline constexpr size_t kRigLayers = 93;
 inline constexpr std::array kRigPaceGbS = {6.8, 3.55, 3.55, 2.85};
@@ -51,15 +52,15 @@ class EmulatedRig {
 
  private:
   struct Pooled {
-    Item item;  // Without stripes.
-    Extent payload;
+    store::Item item;  // Without stripes.
+    io::Extent payload;
   };
 
   ModelConfig config_;
   std::filesystem::path folder_;
-  std::shared_ptr<File> file_;
+  std::shared_ptr<io::File> file_;
   std::map<Key, Pooled> pool_;
   uint64_t pool_bytes_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

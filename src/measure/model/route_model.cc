@@ -1,4 +1,4 @@
-#include "measure/route_model.h"
+#include "measure/model/route_model.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 // A binomial with its steps filled in. It is several times faster than an exact Gaussian and, with
@@ -73,4 +73,4 @@ void RouteModel::StartText() {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

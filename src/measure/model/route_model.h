@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/random.h"
-#include "weights/heat.h"
+#include "weights/experts/heat.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // How a kind of text routes. An expert's score is the sum of four Gaussians: one fixed, one that
 // drifts slowly, one that drifts fast, and one that is new for each token.
@@ -60,4 +60,4 @@ class RouteModel {
   std::vector<uint32_t> order_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,4 +1,4 @@
-#include "measure/scripted_drafter.h"
+#include "measure/model/scripted_drafter.h"
 
 #include <algorithm>
 #include <chrono>
@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 constexpr double kLoadingBytesPerS = 2e9;
@@ -32,11 +32,11 @@ ScriptedDrafter::ScriptedDrafter(DraftScript script, MemoryPool& pool)
     is_right_.push_back(DrawOutcomes(script_.reply.size(), acceptance, is_right_.size()));
 }
 
-MemoryNeed ScriptedDrafter::NeedToPropose(const DraftText& /*text*/) const {
+MemoryNeed ScriptedDrafter::NeedToPropose(const draft::DraftText& /*text*/) const {
   return {weights_ ? 0 : script_.bytes};
 }
 
-Proposal ScriptedDrafter::Propose(const DraftText& text) {
+draft::Proposal ScriptedDrafter::Propose(const draft::DraftText& text) {
   if (!weights_ && script_.bytes > 0) {
     weights_ = pool_.Reserve(script_.bytes, "a drafter");
     std::this_thread::sleep_for(std::chrono::duration<double>(script_.bytes / kLoadingBytesPerS));
@@ -44,7 +44,7 @@ Proposal ScriptedDrafter::Propose(const DraftText& text) {
   const bool is_by_depth = script_.acceptance.size() > 1;
   const size_t most = is_by_depth ? std::min(text.most, script_.acceptance.size()) : text.most;
   first_wrong_position_ = SIZE_MAX;
-  Proposal proposal;
+  draft::Proposal proposal;
   for (size_t depth = 0; depth < most; ++depth) {
     const size_t position = text.tokens.size() + depth;
     const bool is_right = is_right_[is_by_depth ? depth : 0].at(position - script_.prompt_tokens);
@@ -56,4 +56,4 @@ Proposal ScriptedDrafter::Propose(const DraftText& text) {
   return proposal;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -4,7 +4,7 @@
 
 #include "draft/drafter.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 struct DraftScript {
   size_t prompt_tokens = 0;
@@ -16,14 +16,14 @@ struct DraftScript {
 };
 
 // Is right as often as it is told to be, and gives no sign of when.
-class ScriptedDrafter final : public Drafter {
+class ScriptedDrafter final : public draft::Drafter {
  public:
   // The pool must outlive it.
   ScriptedDrafter(DraftScript script, MemoryPool& pool);
 
   std::string name() const override { return "the scripted drafter"; }
-  MemoryNeed NeedToPropose(const DraftText& text) const override;
-  Proposal Propose(const DraftText& text) override;
+  MemoryNeed NeedToPropose(const draft::DraftText& text) const override;
+  draft::Proposal Propose(const draft::DraftText& text) override;
   size_t held_bytes() const override { return weights_.size(); }
   bool Unload() override { return static_cast<bool>(std::exchange(weights_, {})); }
 
@@ -38,4 +38,4 @@ class ScriptedDrafter final : public Drafter {
   size_t first_wrong_position_ = SIZE_MAX;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

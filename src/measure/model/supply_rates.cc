@@ -1,4 +1,4 @@
-#include "measure/supply_rates.h"
+#include "measure/model/supply_rates.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,10 +6,10 @@
 
 #include "base/random.h"
 #include "base/stopwatch.h"
-#include "compute/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/cuda_backend.h"
 #include "weights/loader.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 constexpr size_t kExpertsInFlight = 32;
@@ -24,12 +24,12 @@ double MeasureExpertRate(const Catalog& catalog, Backend& backend) {
   };
   std::vector<Slot> slots(kExpertsInFlight);
   for (Slot& slot : slots) {
-    slot.host = backend.host_memory().Allocate(catalog.LargestExpertImage(), "timing reads");
+    slot.host = backend.host_memory().Allocate(catalog.LargestExpertBytes(), "timing reads");
     if (backend.shares_host_memory()) continue;
-    slot.device =
-        backend.memory().Allocate(DeviceImage(catalog.LocateExpert(0).image).bytes, "timing reads");
+    slot.device = backend.memory().Allocate(DeviceLayout(catalog.LocateExpert(0).layout).bytes,
+                                            "timing reads");
   }
-  Reader reader(catalog.table, OpenUncached(catalog.table));
+  io::Reader reader(catalog.table, io::OpenUncached(catalog.table));
   Loader loader(reader, backend);
   RandomStream random(0, 0);
   std::exception_ptr failure;
@@ -49,7 +49,7 @@ double MeasureExpertRate(const Catalog& catalog, Backend& backend) {
         bytes += expert.stored_bytes();
         slot.transfer = loader.Start(std::move(expert),
                                      {.host = slot.host.data(), .device = slot.device.data()},
-                                     Urgency::kNeeded);
+                                     io::Urgency::kNeeded);
       } catch (...) {
         failure = std::current_exception();
       }
@@ -88,4 +88,4 @@ SupplyRates MeasureSupplyRates(const Catalog& catalog, Device device) {
   return rates;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "engine/device.h"
+#include "compute/devices.h"
 #include "format/catalog.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // How fast this machine can bring weights to the arithmetic, with nothing else to do.
 struct SupplyRates {
@@ -14,4 +14,4 @@ struct SupplyRates {
 // `auto` takes the first GPU if there is one. It takes about a second, and 1 GB.
 SupplyRates MeasureSupplyRates(const Catalog& catalog, Device device);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

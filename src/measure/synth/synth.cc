@@ -1,19 +1,19 @@
-#include "measure/synth.h"
+#include "measure/synth/synth.h"
 
 #include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <optional>
 
-#include "base/bf16.h"
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "base/thread_pool.h"
-#include "io/file.h"
-#include "io/read_plan.h"
-#include "measure/synth_values.h"
+#include "base/threads/thread_pool.h"
+#include "io/disk/read_plan.h"
+#include "io/files/file.h"
+#include "measure/synth/synth_values.h"
+#include "tensor/bf16.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 namespace fs = std::filesystem;
@@ -118,13 +118,14 @@ void Fill(const ModelConfig& config, const Tensor& tensor, RandomStream& random,
 }
 
 // Whole rows, so that each has one spread.
-std::vector<std::pair<const Tensor*, Extent>> CutIntoChunks(const Shard& shard) {
-  std::vector<std::pair<const Tensor*, Extent>> chunks;
+std::vector<std::pair<const Tensor*, io::Extent>> CutIntoChunks(const Shard& shard) {
+  std::vector<std::pair<const Tensor*, io::Extent>> chunks;
   for (const Tensor& tensor : shard.tensors) {
     const TensorEntry& entry = tensor.entry;
     const size_t step = RoundUp(kChunkBytes, entry.bytes / entry.shape[0]);
     for (size_t at = 0; at < entry.bytes; at += step) {
-      chunks.emplace_back(&tensor, Extent{0, entry.offset + at, std::min(step, entry.bytes - at)});
+      chunks.emplace_back(&tensor,
+                          io::Extent{0, entry.offset + at, std::min(step, entry.bytes - at)});
     }
   }
   return chunks;
@@ -138,7 +139,7 @@ void WriteShards(const fs::path& folder, const ModelConfig& config,
   std::exception_ptr failure;
   uint64_t bytes_done = 0;
   for (size_t index = 0; index < shards.size(); ++index) {
-    const File file = File::Create(folder / shards[index].name);
+    const io::File file = io::File::Create(folder / shards[index].name);
     file.Write(0, std::as_bytes(std::span(shards[index].header)));
     const auto chunks = CutIntoChunks(shards[index]);
     pool.ParallelFor(chunks.size(), [&](size_t task) {
@@ -192,8 +193,8 @@ uint64_t WriteSyntheticCheckpoint(const fs::path& folder, const std::string& con
   const fs::path index_path = folder / "model.safetensors.index.json";
   try {
     WriteShards(folder, config, shards, bytes, options);
-    WriteWholeFile(index_path, IndexOf(shards));
-    WriteWholeFile(folder / "config.json", config_json);  // Last: without it nothing will open.
+    io::WriteWholeFile(index_path, IndexOf(shards));
+    io::WriteWholeFile(folder / "config.json", config_json);  // Last: without it nothing will open.
   } catch (...) {
     std::error_code ignored;
     for (const Shard& shard : shards) fs::remove(folder / shard.name, ignored);
@@ -204,4 +205,4 @@ uint64_t WriteSyntheticCheckpoint(const fs::path& folder, const std::string& con
   return bytes;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -8,7 +8,7 @@
 
 #include "base/cancellation.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 struct SynthSize {
   size_t layers = 4;
@@ -32,4 +32,4 @@ struct SynthOptions {
 uint64_t WriteSyntheticCheckpoint(const std::filesystem::path& folder,
                                   const std::string& config_json, const SynthOptions& options);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "measure/synth.h"
+#include "measure/synth/synth.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 using nlohmann::json;
@@ -78,4 +78,4 @@ std::string SyntheticK3Config(const SynthSize& size) {
   return config.dump(2) + "\n";
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

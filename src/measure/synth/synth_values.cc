@@ -1,4 +1,4 @@
-#include "measure/synth_values.h"
+#include "measure/synth/synth_values.h"
 
 #include <algorithm>
 #include <array>
@@ -8,9 +8,9 @@
 #include <numeric>
 #include <vector>
 
-#include "base/bf16.h"
+#include "tensor/bf16.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 // Values are drawn by looking up 16 random bits, four to a draw, which keeps up with a drive.
@@ -166,4 +166,4 @@ float DrawParameter(RandomStream& random, Role role) {
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "format/schema.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 
 // Escapes in 1,024 weights, in samples of K3's released matrices. docs/packing.md has the source.
 inline constexpr double kOrdinaryEscapes = 0.2;
@@ -30,4 +30,4 @@ void FillMxfp4Scales(RandomStream& random, std::span<std::byte> out);
 // One value of a norm, a bias or a convolution.
 float DrawParameter(RandomStream& random, Role role);
 
-}  // namespace deltafin
+}  // namespace deltafin::measure

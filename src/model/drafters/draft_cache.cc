@@ -1,4 +1,4 @@
-#include "model/draft_cache.h"
+#include "model/drafters/draft_cache.h"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
-#include "model/dspark.h"
+#include "model/drafters/dspark.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "base/bf16.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -105,7 +105,7 @@ Dspark::Space Dspark::LayOut(Arena& arena) const {
   return {.taps = arena.Take(kObservedRows, config_.tap_layers.size() * config_.hidden),
           .context = arena.Take(kObservedRows, config_.hidden),
           .entries = arena.Take(kObservedRows, mla_.cache_dim()),
-          .turns = arena.Take(kObservedRows, mla_.shared_key_dim),
+          .cos_sin = arena.Take(kObservedRows, mla_.shared_key_dim),
           .sum = block(config_.hidden),
           .low_rank = block(config_.query_rank),
           .queries = block(mla_.heads * mla_.query_dim()),
@@ -168,7 +168,7 @@ void Dspark::Observe(std::span<const std::span<const float>> taps, size_t first,
     const Rows context = space_.context.Slice(0, rows);
     backend_.MatMul(context_.Matrix("context_proj.weight"), joined, context);
     backend_.RmsNorm(context, context_.Vector("context_norm.weight"), config_.norm_eps, context);
-    WriteTurns(backend_, config_.frequencies, first + done, space_.turns.Slice(0, rows));
+    WriteCosSin(backend_, config_.frequencies, first + done, space_.cos_sin.Slice(0, rows));
     for (size_t layer = 0; layer < config_.layers; ++layer)
       WriteEntries(layer, context, first + done, cache);
   }
@@ -180,7 +180,7 @@ void Dspark::WriteEntries(size_t layer, Rows x, size_t first, const DraftCache& 
   backend_.MatMul(context_.Matrix(DsparkAttentionName(layer, "kv_a_proj_with_mqa")), x, entries);
   backend_.RmsNorm(latents, context_.Vector(DsparkAttentionName(layer, "kv_a_layernorm")),
                    config_.norm_eps, latents);
-  backend_.Rotate(space_.turns.Slice(0, x.count), entries.width, entries);
+  backend_.ApplyRope(space_.cos_sin.Slice(0, x.count), entries.width, entries);
   cache.Write(cache_shape_, backend_, layer, first, entries);
 }
 
@@ -193,7 +193,7 @@ Dspark::Block Dspark::Draft(TokenId anchor, size_t position, size_t most, DraftC
   std::vector<TokenId> tokens(kBlockRows, config_.mask_token);
   tokens.front() = anchor;
   ends.Embed(tokens, space_.sum);
-  WriteTurns(backend_, config_.frequencies, position, space_.turns.Slice(0, kBlockRows));
+  WriteCosSin(backend_, config_.frequencies, position, space_.cos_sin.Slice(0, kBlockRows));
   for (size_t layer = 0; layer < config_.layers; ++layer) RunLayer(layer, position, cache);
   backend_.RmsNorm(space_.sum, body_.Vector("final_norm.weight"), config_.norm_eps, space_.sum);
   ends.ApplyHead(space_.sum, space_.logits);
@@ -211,7 +211,7 @@ void Dspark::RunLayer(size_t layer, size_t position, const DraftCache& cache) {
   backend_.RmsNorm(space_.low_rank, body_.Vector(DsparkAttentionName(layer, "q_a_layernorm")),
                    config_.norm_eps, space_.low_rank);
   backend_.MatMul(matrix("q_b_proj"), space_.low_rank, space_.queries);
-  backend_.Rotate(space_.turns.Slice(0, kBlockRows), mla_.query_dim(), space_.queries);
+  backend_.ApplyRope(space_.cos_sin.Slice(0, kBlockRows), mla_.query_dim(), space_.queries);
   WriteEntries(layer, x, position, cache);
 
   backend_.AbsorbQueries(mla_, matrix("kv_b_proj"), space_.queries, space_.absorbed);

@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "format/drafter_config.h"
+#include "format/config/drafter_config.h"
 #include "model/arena.h"
 #include "model/dense_weights.h"
-#include "model/draft_cache.h"
+#include "model/drafters/draft_cache.h"
 #include "model/model_ends.h"
 
 namespace deltafin {
@@ -47,7 +47,7 @@ class Dspark {
 
  private:
   struct Space {
-    Rows taps, context, entries, turns;
+    Rows taps, context, entries, cos_sin;
     Rows sum, low_rank, queries, absorbed, attended, heads, markov, logits, markov_logits;
     DenseMlp mlp;
   };

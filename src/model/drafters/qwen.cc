@@ -1,4 +1,4 @@
-#include "model/qwen.h"
+#include "model/drafters/qwen.h"
 
 #include <fmt/format.h>
 
@@ -67,7 +67,7 @@ Qwen::Space Qwen::LayOut(Arena& arena) const {
   const size_t query_width = config_.heads * config_.head_dim;
   const size_t key_width = config_.key_heads * config_.head_dim;
   return {.sum = take(config_.hidden),
-          .turns = take(config_.head_dim),
+          .cos_sin = take(config_.head_dim),
           .queries = take(query_width),
           .keys = take(key_width),
           .values = take(key_width),
@@ -135,7 +135,7 @@ void Qwen::RunRows(std::span<const TokenId> tokens) {
                         space_.mlp.up.Slice(0, rows)};
   for (size_t row = 0; row < rows; ++row)
     backend_.Write(weights_.Row(kEmbedding, tokens[row]), sum.Slice(row, 1));
-  WriteTurns(backend_, config_.frequencies, cached_.size(), space_.turns.Slice(0, rows));
+  WriteCosSin(backend_, config_.frequencies, cached_.size(), space_.cos_sin.Slice(0, rows));
   for (size_t layer = 0; layer < config_.layers; ++layer) {
     backend_.RmsNorm(sum, weights_.Vector(QwenLayerName(layer) + "input_layernorm.weight"),
                      config_.norm_eps, mlp.x);
@@ -160,7 +160,7 @@ void Qwen::Attend(size_t layer, size_t rows) {
     backend_.RmsNorm(ByHeads(out, dim),
                      weights_.Vector(QwenAttentionName(layer, fmt::format("{}_norm", letter))),
                      config_.norm_eps, ByHeads(out, dim));
-    backend_.Rotate(space_.turns.Slice(0, rows), dim, out);
+    backend_.ApplyRope(space_.cos_sin.Slice(0, rows), dim, out);
     backend_.Copy(ByHeads(out, dim), ByHeads(wide, 2 * dim).Columns(dim, dim));
   };
   const Rows queries = space_.wide_queries.Slice(0, rows);

@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "format/drafter_config.h"
+#include "format/config/drafter_config.h"
 #include "model/arena.h"
 #include "model/dense_weights.h"
-#include "model/draft_cache.h"
+#include "model/drafters/draft_cache.h"
 
 namespace deltafin {
 
@@ -33,7 +33,7 @@ class Qwen {
 
  private:
   struct Space {
-    Rows sum, turns, queries, keys, values, wide_queries, entries, attended, logits;
+    Rows sum, cos_sin, queries, keys, values, wide_queries, entries, attended, logits;
     DenseMlp mlp;
   };
 

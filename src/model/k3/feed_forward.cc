@@ -1,7 +1,7 @@
 #include <vector>
 
 #include "base/activity.h"
-#include "model/layer.h"
+#include "model/k3/layer.h"
 
 namespace deltafin {
 namespace {
@@ -46,7 +46,7 @@ std::vector<uint32_t> GuessNextRoutes(const Layer& layer) {
   const std::optional<WeightView> router = layer.weights.spine().Peek({next, Role::kRouter});
   if (!router) return {};
 
-  const Doing computing(Activity::kSpine);
+  const ScopedActivity computing(Activity::kSpine);
   const Rows logits = layer.space.feed_forward.router_logits;  // This layer's are spent.
   std::vector<uint32_t> routes(rows * layer.config.router.top_k);
   std::vector<float> route_weights(routes.size());
@@ -79,11 +79,11 @@ void RunMoe(const Layer& layer, RoutedExperts& experts) {
   }
 
   const auto make_inputs = [&] {
-    const Doing computing(Activity::kSpine);
+    const ScopedActivity computing(Activity::kSpine);
     if (has_latent) layer.Project(Role::kExpertsIn, x, space.expert_in);
   };
   const auto while_reading = [&] {
-    const Doing computing(Activity::kSpine);
+    const ScopedActivity computing(Activity::kSpine);
     if (config.shared_hidden > 0) {
       RunMlp(layer, config.shared_hidden);
     } else {

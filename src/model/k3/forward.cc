@@ -1,4 +1,4 @@
-#include "model/forward.h"
+#include "model/k3/forward.h"
 
 #include <algorithm>
 
@@ -69,7 +69,7 @@ std::vector<float> RunHead(const Layer& output) {
 void RunForward(const ModelConfig& config, Backend& backend, Weights& weights,
                 RoutedExperts& experts, const PassRequest& request, LiveRows& rows,
                 PassResult& result) {
-  const Doing computing(Activity::kSpine);
+  const ScopedActivity computing(Activity::kSpine);
   const auto layer_at = [&](size_t index) {
     return Layer{config, backend, weights, request, rows.segments(), rows.space(), index};
   };

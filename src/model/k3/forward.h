@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/live_rows.h"
+#include "model/k3/live_rows.h"
 
 namespace deltafin {
 

@@ -1,4 +1,4 @@
-#include "model/layer.h"
+#include "model/k3/layer.h"
 
 namespace deltafin {
 

@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "model/k3/workspace.h"
 #include "model/pass.h"
-#include "model/workspace.h"
 #include "weights/weights.h"
 
 namespace deltafin {

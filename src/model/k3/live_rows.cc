@@ -1,4 +1,4 @@
-#include "model/live_rows.h"
+#include "model/k3/live_rows.h"
 
 #include <algorithm>
 

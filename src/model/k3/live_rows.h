@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "model/layer.h"
+#include "model/k3/layer.h"
 
 namespace deltafin {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/sizes.h"
-#include "model/layer.h"
+#include "model/k3/layer.h"
 
 namespace deltafin {
 namespace {

@@ -1,4 +1,4 @@
-#include "model/workspace.h"
+#include "model/k3/workspace.h"
 
 #include <algorithm>
 

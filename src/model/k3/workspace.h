@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compute/backend.h"
-#include "format/config.h"
+#include "format/config/config.h"
 
 namespace deltafin {
 

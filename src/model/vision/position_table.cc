@@ -1,9 +1,9 @@
-#include "model/position_table.h"
+#include "model/vision/position_table.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "base/bf16.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -26,7 +26,7 @@ float Blend(float low, float high, float way) { return low + way * (high - low);
 
 }  // namespace
 
-void PositionTable::Sample(PatchGrid image, size_t patch, std::span<float> out) const {
+void PositionTable::Sample(image::PatchGrid image, size_t patch, std::span<float> out) const {
   const Neighbours rows = Locate(patch / image.columns, image.rows, grid.rows);
   const Neighbours columns = Locate(patch % image.columns, image.columns, grid.columns);
   for (size_t i = 0; i < out.size(); ++i) {
@@ -40,7 +40,7 @@ void PositionTable::Sample(PatchGrid image, size_t patch, std::span<float> out) 
   }
 }
 
-void FillPatchTurns(PatchGrid image, size_t patch, std::span<float> out) {
+void FillPatchTurns(image::PatchGrid image, size_t patch, std::span<float> out) {
   const size_t row = patch / image.columns;
   for (size_t i = 0; i < out.size(); i += 4) {
     const double frequency = std::pow(kRotaryBase, -static_cast<double>(i) / out.size());

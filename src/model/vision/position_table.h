@@ -9,15 +9,15 @@ namespace deltafin {
 
 // The tower's learnt positions, which are stretched over each image's grid.
 struct PositionTable {
-  PatchGrid grid;
+  image::PatchGrid grid;
   std::vector<std::byte> bf16;  // [row, column, width]
 
   // Bilinearly, for that patch of `image`. `out` has the table's width.
-  void Sample(PatchGrid image, size_t patch, std::span<float> out) const;
+  void Sample(image::PatchGrid image, size_t patch, std::span<float> out) const;
 };
 
-// The cosines and sines that turn a head of that patch, as Backend::Rotate takes them: pairs turn
-// by the column and by the row in turn.
-void FillPatchTurns(PatchGrid image, size_t patch, std::span<float> out);
+// The cosines and sines that turn a head of that patch, as Backend::ApplyRope takes them: pairs
+// turn by the column and by the row in turn.
+void FillPatchTurns(image::PatchGrid image, size_t patch, std::span<float> out);
 
 }  // namespace deltafin

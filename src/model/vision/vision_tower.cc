@@ -1,4 +1,4 @@
-#include "model/vision_tower.h"
+#include "model/vision/vision_tower.h"
 
 #include <algorithm>
 #include <numeric>
@@ -84,7 +84,7 @@ VisionTower::VisionTower(const VisionConfig& config, std::shared_ptr<const Model
                                  config.mlp_hidden, config.merged_width()}));
 }
 
-VisionTower::Space VisionTower::LayOut(PatchGrid grid, Arena& arena) const {
+VisionTower::Space VisionTower::LayOut(image::PatchGrid grid, Arena& arena) const {
   const size_t width = config_.attention_width();
   const auto all = [&](size_t values) { return arena.Take(grid.patches(), values); };
   const auto batch = [&](size_t values) {
@@ -97,7 +97,7 @@ VisionTower::Space VisionTower::LayOut(PatchGrid grid, Arena& arena) const {
   return {.sum = all(config_.hidden),
           .keys = all(width + kWidthStep).Columns(0, width),
           .values = all(width + kWidthStep).Columns(0, width),
-          .turns = all(config_.head_dim),
+          .cos_sin = all(config_.head_dim),
           .pixels = batch(PaddedPatchValues(config_)),
           .x = batch(config_.hidden),
           .queries = batch(width),
@@ -108,20 +108,20 @@ VisionTower::Space VisionTower::LayOut(PatchGrid grid, Arena& arena) const {
           .embeddings = groups(config_.text_hidden)};
 }
 
-size_t VisionTower::SpaceBytes(PatchGrid grid) const {
+size_t VisionTower::SpaceBytes(image::PatchGrid grid) const {
   Arena arena(nullptr);
   LayOut(grid, arena);
   return arena.peak_bytes();
 }
 
 // The table, and a batch's inputs.
-size_t VisionTower::HostBytes(PatchGrid grid) const {
+size_t VisionTower::HostBytes(image::PatchGrid grid) const {
   return 2 * CountValues(TableShape(config_)) +
          std::min(batch_rows_, grid.patches()) *
              std::max({PatchValues(config_), config_.hidden, config_.head_dim}) * sizeof(float);
 }
 
-MemoryNeed VisionTower::Need(PatchGrid grid) const {
+MemoryNeed VisionTower::Need(image::PatchGrid grid) const {
   return {weights_.bytes() + backend_.memory().Footprint(SpaceBytes(grid)),
           weights_.staging_bytes() + HostBytes(grid)};
 }
@@ -137,7 +137,7 @@ void VisionTower::Unload() {
   table_.bf16 = std::vector<std::byte>();
 }
 
-void VisionTower::Encode(const Patches& patches, std::span<float> out,
+void VisionTower::Encode(const image::Patches& patches, std::span<float> out,
                          const std::function<void(double)>& on_progress) {
   const size_t count = patches.grid.patches();
   const Span span("passes", "image patches:", count);
@@ -166,7 +166,8 @@ void VisionTower::Encode(const Patches& patches, std::span<float> out,
   Project(patches.grid, space, out);
 }
 
-void VisionTower::Embed(const Patches& patches, const Space& space, size_t first, size_t rows) {
+void VisionTower::Embed(const image::Patches& patches, const Space& space, size_t first,
+                        size_t rows) {
   const auto write = [&](Rows to, const auto& fill_row) {
     std::vector<float> values(rows * to.width);
     for (size_t row = 0; row < rows; ++row)
@@ -179,7 +180,7 @@ void VisionTower::Embed(const Patches& patches, const Space& space, size_t first
   write(pixels.Columns(0, PatchValues(config_)),
         [&](size_t patch, std::span<float> row) { patches.Fill(patch, 1, row); });
   write(sum, [&](size_t patch, std::span<float> row) { table_.Sample(patches.grid, patch, row); });
-  write(space.turns.Slice(first, rows),
+  write(space.cos_sin.Slice(first, rows),
         [&](size_t patch, std::span<float> row) { FillPatchTurns(patches.grid, patch, row); });
   backend_.MatMul(weights_.Matrix(kPatchProjection), pixels, x);
   backend_.Add(x, sum);
@@ -198,7 +199,8 @@ void VisionTower::NoteKeys(size_t layer, const Space& space, size_t first, size_
                    kNormEps, x);
   backend_.MatMul(Projection(layer, 1), x, space.keys.Slice(first, rows));
   backend_.MatMul(Projection(layer, 2), x, space.values.Slice(first, rows));
-  backend_.Rotate(space.turns.Slice(first, rows), config_.head_dim, space.keys.Slice(first, rows));
+  backend_.ApplyRope(space.cos_sin.Slice(first, rows), config_.head_dim,
+                     space.keys.Slice(first, rows));
 }
 
 void VisionTower::Advance(size_t layer, const Space& space, size_t first, size_t rows) {
@@ -209,7 +211,7 @@ void VisionTower::Advance(size_t layer, const Space& space, size_t first, size_t
   const Rows wide = space.wide.Slice(0, rows);
   backend_.RmsNorm(sum, weights_.Vector(BlockName(layer, "norm0")), kNormEps, x);
   backend_.MatMul(Projection(layer, 0), x, queries);
-  backend_.Rotate(space.turns.Slice(first, rows), config_.head_dim, queries);
+  backend_.ApplyRope(space.cos_sin.Slice(first, rows), config_.head_dim, queries);
   backend_.AttendToAll(config_.head_dim, queries, space.keys, space.values, attended);
   backend_.MatMul(weights_.Matrix(BlockName(layer, "wo")), attended, x);
   backend_.Add(x, sum);
@@ -221,7 +223,7 @@ void VisionTower::Advance(size_t layer, const Space& space, size_t first, size_t
   backend_.Add(x, sum);
 }
 
-void VisionTower::Project(PatchGrid grid, const Space& space, std::span<float> out) {
+void VisionTower::Project(image::PatchGrid grid, const Space& space, std::span<float> out) {
   const size_t merge = config_.merge_size;
   const size_t line_width = merge * config_.hidden;  // A group's patches in one row of the grid.
   const size_t values = space.embeddings.count * config_.text_hidden;

@@ -4,11 +4,11 @@
 #include <memory>
 #include <span>
 
-#include "format/vision_config.h"
+#include "format/config/vision_config.h"
 #include "image/preprocess.h"
 #include "model/arena.h"
 #include "model/dense_weights.h"
-#include "model/position_table.h"
+#include "model/vision/position_table.h"
 #include "weights/memory_plan.h"
 
 namespace deltafin {
@@ -25,29 +25,29 @@ class VisionTower {
   static std::vector<DenseTensor> ListTensors(const VisionConfig& config);
 
   // The weights, and the activations for that grid, which are linear in its patches.
-  MemoryNeed Need(PatchGrid grid) const;
+  MemoryNeed Need(image::PatchGrid grid) const;
 
   // `out` gets text_hidden values for each merged group of patches. The weights are loaded if need
   // be. `on_progress` gets the share that is done, and may throw to stop it.
-  void Encode(const Patches& patches, std::span<float> out,
+  void Encode(const image::Patches& patches, std::span<float> out,
               const std::function<void(double)>& on_progress);
   void Unload();
 
  private:
   struct Space {
-    Rows sum, keys, values, turns;            // Of all patches.
+    Rows sum, keys, values, cos_sin;          // Of all patches.
     Rows pixels, x, queries, attended, wide;  // Of a batch.
     Rows merged, hidden, embeddings;          // Of one row of groups.
   };
 
-  Space LayOut(PatchGrid grid, Arena& arena) const;
-  size_t SpaceBytes(PatchGrid grid) const;
-  size_t HostBytes(PatchGrid grid) const;
+  Space LayOut(image::PatchGrid grid, Arena& arena) const;
+  size_t SpaceBytes(image::PatchGrid grid) const;
+  size_t HostBytes(image::PatchGrid grid) const;
   void Load();
-  void Embed(const Patches& patches, const Space& space, size_t first, size_t rows);
+  void Embed(const image::Patches& patches, const Space& space, size_t first, size_t rows);
   void NoteKeys(size_t layer, const Space& space, size_t first, size_t rows);
   void Advance(size_t layer, const Space& space, size_t first, size_t rows);
-  void Project(PatchGrid grid, const Space& space, std::span<float> out);
+  void Project(image::PatchGrid grid, const Space& space, std::span<float> out);
   // 0 for the queries, 1 for the keys and 2 for the values.
   WeightView Projection(size_t layer, size_t part) const;
 

@@ -1,4 +1,4 @@
-#include "server/connection.h"
+#include "server/http/connection.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 #include "base/console.h"
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 namespace asio = boost::asio;
@@ -267,4 +267,4 @@ void Connection::Close() {
   std::ignore = socket_.close(ignored);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -7,9 +7,9 @@
 #include <boost/beast/http/string_body.hpp>
 #include <chrono>
 
-#include "server/http.h"
+#include "server/http/http.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 // What the connections of a server have in common.
 struct HttpCommons {
@@ -74,4 +74,4 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_watching_ = false;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

@@ -1,11 +1,11 @@
-#include "server/guard.h"
+#include "server/http/guard.h"
 
 #include <algorithm>
 
 #include "base/ascii.h"
-#include "format/digest.h"
+#include "format/checkpoint/digest.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 std::string NameOfHost(std::string_view host) {
@@ -22,19 +22,19 @@ Guard::Guard(AccessRules rules) : rules_(std::move(rules)) {
     origin = ToLower(origin.substr(0, origin.find_last_not_of('/') + 1));
 }
 
-std::optional<ApiError> Guard::Check(const ClientRequest& request, bool needs_key) const {
+std::optional<api::ApiError> Guard::Check(const ClientRequest& request, bool needs_key) const {
   const std::string host = ToLower(request.Header("host"));
   if (!AllowsHost(host)) {
-    return ApiError(403, "this server does not go by that Host; --allow-host can add a name");
+    return api::ApiError(403, "this server does not go by that Host; --allow-host can add a name");
   }
   const std::string origin = ToLower(request.Header("origin"));
   if (!origin.empty() && origin != "http://" + host && origin != "https://" + host &&
       !ListsOrigin(origin)) {
-    return ApiError(403,
-                    "a page of that Origin may not call this server; --allow-origin can add one");
+    return api::ApiError(
+        403, "a page of that Origin may not call this server; --allow-origin can add one");
   }
   if (needs_key && !Identify(request)) {
-    return ApiError(
+    return api::ApiError(
         401,
         "the API key is missing or wrong; send it as Authorization: Bearer KEY, or as x-api-key",
         "invalid_api_key");
@@ -82,4 +82,4 @@ std::optional<Client> Guard::Identify(const ClientRequest& request) const {
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

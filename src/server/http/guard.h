@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "api/api_error.h"
-#include "server/http.h"
+#include "server/http/http.h"
 
-namespace deltafin {
+namespace deltafin::server {
 
 struct AccessRules {
   std::vector<std::string> api_keys;
@@ -26,7 +26,7 @@ class Guard {
  public:
   explicit Guard(AccessRules rules);
 
-  std::optional<ApiError> Check(const ClientRequest& request, bool needs_key) const;
+  std::optional<api::ApiError> Check(const ClientRequest& request, bool needs_key) const;
   // Nothing if the request lacks a key that it needs.
   std::optional<Client> Identify(const ClientRequest& request) const;
   // What lets an allowed page of another origin read the response.
@@ -40,4 +40,4 @@ class Guard {
   std::vector<std::string> key_digests_;  // Comparing digests tells nothing of a key by its timing.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

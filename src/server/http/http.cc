@@ -1,4 +1,4 @@
-#include "server/http.h"
+#include "server/http/http.h"
 
 #include <sys/resource.h>
 
@@ -11,9 +11,9 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "server/connection.h"
+#include "server/http/connection.h"
 
-namespace deltafin {
+namespace deltafin::server {
 namespace {
 
 namespace asio = boost::asio;
@@ -189,4 +189,4 @@ void HttpServer::Run(HttpHandler& handler, size_t patience_s, const std::functio
   listener_->Run(handler, patience_s, hurry);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::server

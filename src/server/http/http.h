@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::server {
 
 struct HttpLimits {
   static constexpr size_t kHeadBytes = 16'384;
@@ -102,4 +102,4 @@ class HttpServer {
   std::unique_ptr<Listener> listener_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::server

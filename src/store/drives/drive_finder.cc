@@ -1,12 +1,12 @@
-#include "format/store/drive_finder.h"
+#include "store/drives/drive_finder.h"
 
 #include <utility>
 
-#include "format/store/drives.h"
-#include "io/deadline.h"
-#include "io/file_stamp.h"
+#include "io/files/file_stamp.h"
+#include "io/watchdog/deadline.h"
+#include "store/drives/drives.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 DriveFinder::DriveFinder(Manifest manifest)
     : driveless_(std::move(manifest)), drives_(std::exchange(driveless_.drives, {})) {
@@ -16,8 +16,10 @@ DriveFinder::DriveFinder(Manifest manifest)
 std::optional<StoreDrive> DriveFinder::Find(size_t drive) const {
   const StoreDrive& known = drives_[drive];
   if (!known.is_missing) {
-    const auto look = [path = DataFolder(driveless_, known)] { return FileStamp::Of(path).inode; };
-    const std::optional<uint64_t> inode = CallWithDeadline(known.folder, look);
+    const auto look = [path = DataFolder(driveless_, known)] {
+      return io::FileStamp::Of(path).inode;
+    };
+    const std::optional<uint64_t> inode = io::CallWithDeadline(known.folder, look);
     if (!inode) return std::nullopt;
     if (*inode != 0 && *inode == known.found_inode) return known;
   }
@@ -33,4 +35,4 @@ std::optional<std::filesystem::path> DriveFinder::FindDataFolder(size_t drive) c
   return found ? std::optional(DataFolder(driveless_, *found)) : std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

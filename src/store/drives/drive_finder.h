@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "format/store/manifest.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // Follows the drives of an open store as they go and return. Any thread may call it.
 class DriveFinder {
@@ -23,4 +23,4 @@ class DriveFinder {
   std::vector<StoreDrive> drives_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::store

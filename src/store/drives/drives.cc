@@ -1,4 +1,4 @@
-#include "format/store/drives.h"
+#include "store/drives/drives.h"
 
 #include <fmt/format.h>
 
@@ -9,12 +9,12 @@
 #include <utility>
 #include <vector>
 
-#include "format/store/ownership.h"
-#include "io/deadline.h"
-#include "io/file_stamp.h"
-#include "io/unindexed_folder.h"
+#include "io/files/file_stamp.h"
+#include "io/files/unindexed_folder.h"
+#include "io/watchdog/deadline.h"
+#include "store/drives/ownership.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -62,13 +62,13 @@ std::optional<fs::path> Search(const Manifest& manifest, const StoreDrive& drive
     const fs::path parent = head.parent_path();
     if (parent.has_relative_path() && parent != "/home") AddFoldersIn(parent, roots);
     for (const fs::path& root : roots) {
-      if (root / tail != drive.folder && (IsHung(root) || IsHung(root / tail))) continue;
+      if (root / tail != drive.folder && (io::IsHung(root) || io::IsHung(root / tail))) continue;
       // A copy of the whole store has the same ids, and its data is its own.
       if (!IsDriveAt(manifest, drive, root / tail) || fs::exists(root / tail / kManifestName)) {
         continue;
       }
       const StoreDrive found = {.id = drive.id, .folder = ResolveFolder(root / tail)};
-      if (FileStamp::Of(DataFolder(manifest, found)).inode == drive.inode) return found.folder;
+      if (io::FileStamp::Of(DataFolder(manifest, found)).inode == drive.inode) return found.folder;
       duplicate = duplicate.value_or(found.folder);
     }
     tail = head.filename() / tail;
@@ -98,7 +98,7 @@ StoreDrive FindDrive(const Manifest& recorded, StoreDrive drive, bool may_be_cop
   }
   places.push_back(drive.folder);
   for (const StoreDrive& other : recorded.drives) {
-    if (!IsHung(other.folder)) places.push_back(other.folder);
+    if (!io::IsHung(other.folder)) places.push_back(other.folder);
   }
   const auto expected = std::ranges::find_if(
       places, [&](const fs::path& place) { return IsDriveAt(recorded, drive, place); });
@@ -119,7 +119,7 @@ StoreDrive FindDrive(const Manifest& recorded, StoreDrive drive, bool may_be_cop
 }  // namespace
 
 fs::path DataFolder(const Manifest& manifest, const StoreDrive& drive) {
-  return UnindexedFolder(drive.folder / fmt::format("deltafin-{}-{}", manifest.id, drive.id));
+  return io::UnindexedFolder(drive.folder / fmt::format("deltafin-{}-{}", manifest.id, drive.id));
 }
 
 bool IsDriveAt(const Manifest& manifest, const StoreDrive& drive, const fs::path& folder) {
@@ -132,7 +132,7 @@ void FindDrives(Manifest& manifest) {
   const bool may_be_copy = MayBeCopy(recorded);
   for (StoreDrive& drive : manifest.drives) {
     const std::optional<StoreDrive> found =
-        CallWithDeadline(drive.folder, [=] { return FindDrive(recorded, drive, may_be_copy); });
+        io::CallWithDeadline(drive.folder, [=] { return FindDrive(recorded, drive, may_be_copy); });
     drive.is_missing = true;
     if (found) drive = *found;
   }
@@ -148,4 +148,4 @@ size_t CountMissingDrives(const Manifest& manifest) {
   return std::ranges::count_if(manifest.drives, &StoreDrive::is_missing);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

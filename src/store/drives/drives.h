@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <vector>
 
-#include "format/store/manifest.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 std::filesystem::path DataFolder(const Manifest& manifest, const StoreDrive& drive);
 
@@ -23,4 +23,4 @@ size_t CountMissingDrives(const Manifest& manifest);
 // Only the first thousand entries, in case it is a folder of millions.
 std::vector<std::filesystem::path> ListFoldersIn(const std::filesystem::path& parent);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

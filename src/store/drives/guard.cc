@@ -1,14 +1,14 @@
-#include "format/store/guard.h"
+#include "store/drives/guard.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
-#include "format/store/drives.h"
-#include "io/file.h"
-#include "io/file_stamp.h"
-#include "io/mounts.h"
+#include "io/files/file.h"
+#include "io/files/file_stamp.h"
+#include "io/files/mounts.h"
+#include "store/drives/drives.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 namespace fs = std::filesystem;
 
@@ -31,7 +31,7 @@ void RequireWritable(const Manifest& manifest, const StoreDrive& drive) {
          "read; {}",
          drive.last_seen.string(), folder, SuggestReconnecting(manifest.folder));
   }
-  if (FileStamp::Of(DataFolder(manifest, drive)).inode != drive.found_inode) {
+  if (io::FileStamp::Of(DataFolder(manifest, drive)).inode != drive.found_inode) {
     Fail(ErrorKind::kIo, "the drive at {} was unmounted or replaced; mount it there again", folder);
   }
 }
@@ -44,16 +44,16 @@ std::string DescribeDoubt(const Manifest& manifest, const StoreDrive& drive) {
 }
 
 FolderAnchor::FolderAnchor(const fs::path& folder)
-    : path(NearestThatExists(folder)),
-      inode(FileStamp::Of(path).inode),
-      mount(FindMount(path).point) {}
+    : path(io::NearestThatExists(folder)),
+      inode(io::FileStamp::Of(path).inode),
+      mount(io::FindMount(path).point) {}
 
 void MakeDataFolder(const Manifest& manifest, StoreDrive& drive, const FolderAnchor& anchor) {
   const fs::path data_folder = DataFolder(manifest, drive);
-  MakeFolder(data_folder);
-  drive.found_inode = FileStamp::Of(data_folder).inode;
-  if (FileStamp::Of(anchor.path).inode != anchor.inode ||
-      FindMount(anchor.path).point != anchor.mount || drive.found_inode == 0) {
+  io::MakeFolder(data_folder);
+  drive.found_inode = io::FileStamp::Of(data_folder).inode;
+  if (io::FileStamp::Of(anchor.path).inode != anchor.inode ||
+      io::FindMount(anchor.path).point != anchor.mount || drive.found_inode == 0) {
     std::error_code ignored;
     fs::remove(data_folder, ignored);  // Only if it is empty.
     Fail(ErrorKind::kIo, "the drive at {} was unmounted or replaced; mount it there again",
@@ -61,8 +61,8 @@ void MakeDataFolder(const Manifest& manifest, StoreDrive& drive, const FolderAnc
   }
   drive.is_missing = false;
   drive.standing = Standing::kOwn;
-  SyncFolder(drive.folder);
-  SyncFolder(drive.folder.parent_path());
+  io::SyncFolder(drive.folder);
+  io::SyncFolder(drive.folder.parent_path());
 }
 
 void MakeFolderInStore(const fs::path& store, const fs::path& folder) {
@@ -89,14 +89,14 @@ std::optional<fs::path> FindLostFile(const Group& group) {
     }
   }
   for (size_t file = 0; file < ends.size(); ++file) {
-    const FileStamp stamp = FileStamp::Of(group.files[file].path);
+    const io::FileStamp stamp = io::FileStamp::Of(group.files[file].path);
     if (stamp.inode == 0 || stamp.bytes < ends[file]) return group.files[file].path;
   }
   return std::nullopt;
 }
 
 void RequireInPlace(const Store& store, const Group& group) {
-  for (const FileTable::Entry& file : group.files) {
+  for (const io::FileTable::Entry& file : group.files) {
     RequireWritable(store.manifest, store.manifest.drives[file.drive]);
   }
   if (const std::optional<fs::path> lost = FindLostFile(group)) {
@@ -109,7 +109,7 @@ void DeleteCopied(const Store& store, std::span<const Group* const> holders,
                   std::span<const fs::path> files) {
   for (const Group* group : holders) {
     RequireInPlace(store, *group);
-    for (const FileTable::Entry& file : group->files) {
+    for (const io::FileTable::Entry& file : group->files) {
       const StoreDrive& drive = store.manifest.drives[file.drive];
       if (drive.standing != Standing::kUnproven) continue;
       Fail(ErrorKind::kUsage, "nothing is deleted, because {}",
@@ -123,4 +123,4 @@ void DeleteCopied(const Store& store, std::span<const Group* const> holders,
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -9,9 +9,9 @@
 #include <string>
 
 #include "base/error.h"
-#include "format/store/store.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // Throws unless the drive is this store's, and is still where it was found. Nothing else makes a
 // data folder, so a write that comes too late finds no folder under the empty mount point.
@@ -41,4 +41,4 @@ void RequireInPlace(const Store& store, const Group& group);
 void DeleteCopied(const Store& store, std::span<const Group* const> holders,
                   std::span<const std::filesystem::path> files);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

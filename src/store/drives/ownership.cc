@@ -1,15 +1,15 @@
-#include "format/store/ownership.h"
+#include "store/drives/ownership.h"
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "format/store/drives.h"
-#include "format/store/store.h"
-#include "io/deadline.h"
-#include "io/file_stamp.h"
-#include "io/mounts.h"
+#include "io/files/file_stamp.h"
+#include "io/files/mounts.h"
+#include "io/watchdog/deadline.h"
+#include "store/drives/drives.h"
+#include "store/store.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -34,26 +34,27 @@ bool IsSameFolder(const fs::path& one, const fs::path& other) {
 
 // The inode alone would not do: numbers are reused, and two file systems have the same ones.
 uint64_t MarkOf(const fs::path& folder) {
-  return FileStamp::Of(folder).inode ^ static_cast<uint64_t>(BirthTime(folder).count());
+  return io::FileStamp::Of(folder).inode ^ static_cast<uint64_t>(io::BirthTime(folder).count());
 }
 
 // The path alone proves little, since a copy can be put there.
 bool IsHome(const fs::path& folder, const StoreHome& home) {
-  return MarkOf(folder) == home.mark || (IsSameFolder(home.folder, folder) && !KeepsStamps(folder));
+  return MarkOf(folder) == home.mark ||
+         (IsSameFolder(home.folder, folder) && !io::KeepsStamps(folder));
 }
 
 // Version 0.1 recorded no home, but it made store.lock before any data folder and never wrote to
 // it. So a lock is a copy if it is younger than a data folder, or if its change time is not its
 // modification time, as after `cp -a`.
 bool IsHomeByLock(const Manifest& manifest, const StoreDrive& drive, const fs::path& folder) {
-  const FileStamp lock = FileStamp::Of(folder / kLockName);
+  const io::FileStamp lock = io::FileStamp::Of(folder / kLockName);
   const auto is_older = [&](const StoreDrive& other) {
-    if (IsHung(other.folder) || !IsDriveAt(manifest, other, other.folder)) return false;
-    const std::chrono::nanoseconds birth = BirthTime(DataFolder(manifest, other));
+    if (io::IsHung(other.folder) || !IsDriveAt(manifest, other, other.folder)) return false;
+    const std::chrono::nanoseconds birth = io::BirthTime(DataFolder(manifest, other));
     return birth.count() != 0 && birth < lock.changed;
   };
   return lock.inode != 0 && lock.written == lock.changed &&
-         lock.changed <= BirthTime(DataFolder(manifest, drive)) &&
+         lock.changed <= io::BirthTime(DataFolder(manifest, drive)) &&
          std::ranges::none_of(manifest.drives, is_older);
 }
 
@@ -61,7 +62,7 @@ template <typename Test>
 std::optional<fs::path> FindSameStoreIn(const Manifest& manifest, const fs::path& parent,
                                         Test is_wanted) {
   for (const fs::path& folder : ListFoldersIn(parent)) {
-    if (!IsHung(folder) && is_wanted(folder) && !IsSameFolder(folder, manifest.folder) &&
+    if (!io::IsHung(folder) && is_wanted(folder) && !IsSameFolder(folder, manifest.folder) &&
         ReadSameStore(manifest, folder)) {
       return folder;
     }
@@ -80,10 +81,10 @@ std::optional<fs::path> FindOriginalByLock(const Manifest& manifest, const Store
 // Data folders that were all copied to new disks are younger than the lock of every copy of the
 // store, and so prove nothing.
 bool HasUncopiedDataFolder(const Manifest& manifest, const StoreDrive& drive) {
-  const FileStamp index = FileStamp::Of(IndexPath(manifest.folder, "main.files"));
+  const io::FileStamp index = io::FileStamp::Of(IndexPath(manifest.folder, "main.files"));
   const auto is_older_than_index = [&](const StoreDrive& other) {
-    return !IsHung(other.folder) && IsDriveAt(manifest, other, other.folder) &&
-           (index.inode == 0 || BirthTime(DataFolder(manifest, other)) <= index.written);
+    return !io::IsHung(other.folder) && IsDriveAt(manifest, other, other.folder) &&
+           (index.inode == 0 || io::BirthTime(DataFolder(manifest, other)) <= index.written);
   };
   return is_older_than_index(drive) || std::ranges::any_of(manifest.drives, is_older_than_index);
 }
@@ -105,8 +106,8 @@ bool HaveFileInCommon(const fs::path& folder, const fs::path& other) {
 
 // A copy that keeps times is younger than the files in it.
 bool IsYoungerThanItsSpare(const fs::path& data_folder) {
-  const FileStamp spare = FileStamp::Of(data_folder / kSpareManifestName);
-  return spare.inode != 0 && spare.written < BirthTime(data_folder);
+  const io::FileStamp spare = io::FileStamp::Of(data_folder / kSpareManifestName);
+  return spare.inode != 0 && spare.written < io::BirthTime(data_folder);
 }
 
 bool IsDriveOf(const Manifest& other, const StoreDrive& drive, bool is_inside) {
@@ -126,7 +127,7 @@ bool MayBeCopy(const Manifest& manifest) {
     const auto compare = [manifest, drive] {
       return !IsHomeByLock(manifest, drive, manifest.folder);
     };
-    return CallWithDeadline(drive.folder, compare).value_or(false);
+    return io::CallWithDeadline(drive.folder, compare).value_or(false);
   });
 }
 
@@ -142,7 +143,7 @@ std::optional<fs::path> FindOriginal(const Manifest& manifest, const StoreHome& 
 void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
   const fs::path data_folder = DataFolder(manifest, drive);
   drive.is_missing = false;
-  drive.found_inode = FileStamp::Of(data_folder).inode;
+  drive.found_inode = io::FileStamp::Of(data_folder).inode;
   if (drive.is_retiring && drive.standing == Standing::kBorrowed) return;
   drive.standing = Standing::kOwn;
   const bool is_inside = IsWithin(ResolveFolder(data_folder), manifest.folder);
@@ -183,8 +184,8 @@ void ClaimDrives(Manifest& manifest) {
   for (StoreDrive& drive : manifest.drives) {
     if (!drive.keeps_spares()) continue;
     drive.inode = drive.found_inode;
-    drive.mount = FindMount(drive.folder).point;
+    drive.mount = io::FindMount(drive.folder).point;
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

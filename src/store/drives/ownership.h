@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <optional>
 
-#include "format/store/manifest.h"
+#include "store/layout/manifest.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // Whether the store's folder is not the one that the manifest was written for, even if moved.
 bool MayBeCopy(const Manifest& manifest);
@@ -24,4 +24,4 @@ bool WasLeftBehind(const Manifest& manifest, const StoreDrive& drive);
 // saved. With an unproven drive the home stays as it is.
 void ClaimDrives(Manifest& manifest);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

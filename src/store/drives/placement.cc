@@ -1,4 +1,4 @@
-#include "format/placement.h"
+#include "store/drives/placement.h"
 
 #include <sys/stat.h>
 
@@ -8,10 +8,10 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/deadline.h"
-#include "io/file.h"
+#include "io/files/file.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -74,8 +74,8 @@ std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uin
 }
 
 DriveOffer OfferOf(const fs::path& folder, double gb_s) {
-  if (IsHung(folder)) return {folder, gb_s};
-  const fs::path existing = NearestThatExists(folder);
+  if (io::IsHung(folder)) return {folder, gb_s};
+  const fs::path existing = io::NearestThatExists(folder);
   struct stat status{};
   stat(existing.c_str(), &status);
   const fs::space_info space = fs::space(existing);
@@ -84,4 +84,4 @@ DriveOffer OfferOf(const fs::path& folder, double gb_s) {
   return {folder, gb_s, space.available - margin, static_cast<uint64_t>(status.st_dev)};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

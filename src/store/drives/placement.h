@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::store {
 
 struct DriveOffer {
   std::filesystem::path folder;  // For messages.
@@ -30,4 +30,4 @@ std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uin
 // The free space of the file system that holds the folder, or would hold it, less a little.
 DriveOffer OfferOf(const std::filesystem::path& folder, double gb_s);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

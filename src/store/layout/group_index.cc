@@ -1,4 +1,4 @@
-#include "format/store/group_index.h"
+#include "store/layout/group_index.h"
 
 #include <optional>
 #include <string_view>
@@ -6,10 +6,10 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/checksum.h"
-#include "io/file.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -49,7 +49,7 @@ class RecordWriter {
     std::string record;
     AppendWord(record, static_cast<uint32_t>(body_.size()));
     record += body_;
-    AppendWord(record, Checksum(record));
+    AppendWord(record, io::Checksum(record));
     return record;
   }
 
@@ -62,7 +62,7 @@ std::optional<size_t> CheckRecord(std::string_view bytes) {
   if (bytes.size() < sizeof(uint32_t)) return std::nullopt;
   const size_t checked = sizeof(uint32_t) + LoadWord<uint32_t>(bytes);
   if (bytes.size() < checked + sizeof(uint64_t)) return std::nullopt;
-  if (Checksum(bytes.substr(0, checked)) != LoadWord<uint64_t>(bytes.substr(checked))) {
+  if (io::Checksum(bytes.substr(0, checked)) != LoadWord<uint64_t>(bytes.substr(checked))) {
     return std::nullopt;
   }
   return checked + sizeof(uint64_t);
@@ -147,7 +147,7 @@ std::string EncodeItemRecord(size_t number, const Item& item) {
   out.Text(item.tensor);
   out.Number(item.first);
   out.Number(item.source.size());
-  for (const Extent& extent : item.source) {
+  for (const io::Extent& extent : item.source) {
     out.Number(extent.file);
     out.Number(extent.offset);
     out.Number(extent.bytes);
@@ -163,7 +163,7 @@ std::string EncodeItemRecord(size_t number, const Item& item) {
     out.Number(stripe.bytes);
     out.Hash(stripe.checksum);
     out.Number(stripe.places.size());
-    for (const FilePosition& place : stripe.places) {
+    for (const io::FilePosition& place : stripe.places) {
       out.Number(place.file);
       out.Number(place.offset);
     }
@@ -175,7 +175,7 @@ GroupIndex::GroupIndex(const IndexHeader& header, const std::vector<Item>& items
     : GroupIndex(EncodeIndex(header, items), header.group) {}
 
 GroupIndex GroupIndex::Read(const fs::path& path) {
-  const File file = File::OpenToRead(path);
+  const io::File file = io::File::OpenToRead(path);
   const uint64_t size = file.Size();
   if (size > kLargestIndexBytes) FailDamaged(path);
   std::string bytes(size, '\0');
@@ -218,7 +218,7 @@ Item GroupIndex::At(size_t number) const {
   in.Number();
   Item item = {.kind = in.Choice(Item::Kind::kExpert), .tensor = in.Text(), .first = in.Number()};
   item.source.resize(in.Count());
-  for (Extent& extent : item.source) extent = {in.Number(), in.Number(), in.Number()};
+  for (io::Extent& extent : item.source) extent = {in.Number(), in.Number(), in.Number()};
   item.form = in.Choice(Item::Form::kPackedScales);
   item.cols = in.Number();
   item.escapes = in.Number();
@@ -230,7 +230,8 @@ Item GroupIndex::At(size_t number) const {
     stripe.bytes = in.Number();
     stripe.checksum = in.Hash();
     stripe.places.resize(in.Count());
-    for (FilePosition& place : stripe.places) place = {in.Below(header_.files.size()), in.Number()};
+    for (io::FilePosition& place : stripe.places)
+      place = {in.Below(header_.files.size()), in.Number()};
   }
   if (!item.IsConsistent()) FailDamaged(path_);
   return item;
@@ -242,4 +243,4 @@ std::vector<Item> GroupIndex::Items() const {
   return items;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

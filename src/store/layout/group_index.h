@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "format/store/item.h"
+#include "store/layout/item.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 struct DataFile {
   std::string drive_id;
@@ -63,4 +63,4 @@ class GroupIndex {
 // Appended to an index file, it replaces that item.
 std::string EncodeItemRecord(size_t number, const Item& item);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

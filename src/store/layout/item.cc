@@ -1,19 +1,19 @@
-#include "format/store/item.h"
+#include "store/layout/item.h"
 
 #include <algorithm>
 #include <cstring>
 #include <span>
 
 #include "base/fail.h"
-#include "base/matrix.h"
 #include "base/sizes.h"
 #include "format/catalog.h"
-#include "format/packing.h"
-#include "format/scale_packing.h"
-#include "io/checksum.h"
-#include "io/disk.h"
+#include "io/checksum/checksum.h"
+#include "io/disk/disk.h"
+#include "tensor/matrix.h"
+#include "tensor/packing.h"
+#include "tensor/scale_packing.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 constexpr size_t kLargestItemBytes = 16 * kGiB;
@@ -51,7 +51,7 @@ Bytes PackRows(Item& item, Bytes original) {
   DELTAFIN_ASSERT(fits);
   std::memset(original.data(), 0, original.size());
   RestoreRows(item, payload, original);
-  RequireOriginal(Checksum(original) == item.checksum);
+  RequireOriginal(io::Checksum(original) == item.checksum);
   return payload;
 }
 
@@ -82,10 +82,12 @@ Bytes Expand(const Item& item, Bytes payload) {
 }
 
 bool AreStripesAligned(const std::vector<Stripe>& stripes) {
-  const auto is_aligned = [](const FilePosition& place) { return place.offset % kBlockBytes == 0; };
+  const auto is_aligned = [](const io::FilePosition& place) {
+    return place.offset % io::kBlockBytes == 0;
+  };
   return std::ranges::all_of(stripes, [&](const Stripe& stripe) {
     return stripe.bytes > 0 && stripe.bytes <= kLargestStripeBytes &&
-           (stripe.bytes % kBlockBytes == 0 || &stripe == &stripes.back()) &&
+           (stripe.bytes % io::kBlockBytes == 0 || &stripe == &stripes.back()) &&
            !stripe.places.empty() && std::ranges::all_of(stripe.places, is_aligned);
   });
 }
@@ -107,13 +109,13 @@ size_t Item::largest_stripe_bytes() const {
 uint64_t Item::room_bytes() const {
   uint64_t bytes = 0;
   for (const Stripe& stripe : stripes) {
-    bytes += stripe.places.size() * RoundUp(stripe.bytes, kBlockBytes);
+    bytes += stripe.places.size() * RoundUp(stripe.bytes, io::kBlockBytes);
   }
   return bytes;
 }
 
 bool Item::IsConsistent() const {
-  const auto is_huge = [](const Extent& extent) { return extent.bytes > kLargestItemBytes; };
+  const auto is_huge = [](const io::Extent& extent) { return extent.bytes > kLargestItemBytes; };
   if (std::ranges::any_of(source, is_huge) || !AreStripesAligned(stripes)) return false;
   const size_t original = original_bytes();
   const size_t payload = payload_bytes();
@@ -132,7 +134,7 @@ bool Item::IsConsistent() const {
 }
 
 Bytes PackItem(Item& item, Bytes original) {
-  item.checksum = Checksum(original);
+  item.checksum = io::Checksum(original);
   if (item.form == Item::Form::kPackedRows) return PackRows(item, std::move(original));
   if (item.form == Item::Form::kPackedScales) return PackLastScales(item, std::move(original));
   return original;
@@ -140,7 +142,7 @@ Bytes PackItem(Item& item, Bytes original) {
 
 Bytes RestoreItem(const Item& item, Bytes payload) {
   Bytes original = Expand(item, std::move(payload));
-  RequireOriginal(Checksum(original) == item.checksum);
+  RequireOriginal(io::Checksum(original) == item.checksum);
   return original;
 }
 
@@ -153,7 +155,7 @@ size_t ExpectedRoom(const Item& item) {
   } else if (item.form == Item::Form::kPackedScales) {
     bytes -= item.scale_bytes - TypicalPackedScaleBytes(item.scale_bytes);
   }
-  return RoundUp(bytes, kBlockBytes);
+  return RoundUp(bytes, io::kBlockBytes);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

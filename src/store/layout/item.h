@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "io/read_plan.h"
+#include "io/disk/read_plan.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 inline constexpr size_t kLargestStripeBytes = size_t{2} << 20;
 inline constexpr std::string_view kEmbeddingName = "embed_tokens.weight";
@@ -21,7 +21,8 @@ inline constexpr std::string_view kEmbeddingName = "embed_tokens.weight";
 struct Stripe {
   size_t bytes = 0;
   uint64_t checksum = 0;
-  std::vector<FilePosition> places;  // In the data files of the item's group. Each has all of it.
+  std::vector<io::FilePosition>
+      places;  // In the data files of the item's group. Each has all of it.
 };
 
 struct Item {
@@ -38,7 +39,7 @@ struct Item {
   std::string tensor;  // Its name, without the config's prefix.
   uint64_t first = 0;  // The part's first byte within the tensor, or the expert's number.
   // Where the original bytes lie in the model's files.
-  std::vector<Extent> source;
+  std::vector<io::Extent> source;
 
   Form form = Form::kPlain;  // While it is absent, the form to try.
   size_t cols = 0;           // Of packed rows.
@@ -71,4 +72,4 @@ Bytes RestoreItem(const Item& item, Bytes payload);
 // The room that it takes on drives, without copies: typical of K3's weights while it is absent.
 size_t ExpectedRoom(const Item& item);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -1,18 +1,18 @@
-#include "format/store/item_reads.h"
+#include "store/layout/item_reads.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "format/scale_packing.h"
+#include "tensor/scale_packing.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 // The reads of the stripes that hold `bytes` of a payload from `first`, into an image from
-// `image_offset`. Returns where in the payload the first of those stripes starts.
-size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t image_offset,
-                   std::vector<BlockRead>& reads) {
+// `buffer_offset`. Returns where in the payload the first of those stripes starts.
+size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t buffer_offset,
+                   std::vector<io::BlockRead>& reads) {
   std::optional<size_t> base;
   size_t start = 0;
   for (const Stripe& stripe : item.stripes) {
@@ -20,7 +20,7 @@ size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t image_of
     if (start + stripe.bytes > first) {
       if (!base) base = start;
       reads.push_back({{stripe.places[0].file, stripe.places[0].offset, stripe.bytes},
-                       image_offset + start - *base,
+                       buffer_offset + start - *base,
                        {stripe.places.begin() + 1, stripe.places.end()},
                        stripe.checksum});
     }
@@ -29,44 +29,44 @@ size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t image_of
   return base.value_or(0);
 }
 
-std::vector<BlockRead> ReadsOf(const Item& item) {
-  std::vector<BlockRead> reads;
+std::vector<io::BlockRead> ReadsOf(const Item& item) {
+  std::vector<io::BlockRead> reads;
   AppendReads(item, 0, item.payload_bytes(), 0, reads);
   return reads;
 }
 
-size_t EndOfImage(const std::vector<BlockRead>& reads) {
+size_t EndOfImage(const std::vector<io::BlockRead>& reads) {
   if (reads.empty()) return 0;
-  return reads.back().image_offset + RoundUp(reads.back().from.bytes, kBlockBytes);
+  return reads.back().buffer_offset + RoundUp(reads.back().from.bytes, io::kBlockBytes);
 }
 
 }  // namespace
 
-Image LayOutExpert(const ModelConfig& config, Encoding encoding) {
-  Image image;
+WeightLayout LayOutExpert(const ModelConfig& config, Encoding encoding) {
+  WeightLayout layout;
   for (const MatrixShape& shape : ExpertShapes(config, encoding)) {
-    image.matrices.push_back(
-        {shape, std::exchange(image.bytes, image.bytes + shape.value_bytes())});
+    layout.matrices.push_back(
+        {shape, std::exchange(layout.bytes, layout.bytes + shape.value_bytes())});
   }
-  for (Image::Matrix& matrix : image.matrices) {
-    matrix.scales = std::exchange(image.bytes, image.bytes + matrix.shape.scale_bytes());
+  for (WeightLayout::Matrix& matrix : layout.matrices) {
+    matrix.scales = std::exchange(layout.bytes, layout.bytes + matrix.shape.scale_bytes());
   }
-  return image;
+  return layout;
 }
 
-size_t RoomForExpert(const Image& layout) {
-  return RoundUp(layout.bytes + kMostScaleGrowthBytes, kBlockBytes);
+size_t RoomForExpert(const WeightLayout& layout) {
+  return RoundUp(layout.bytes + kMostScaleGrowthBytes, io::kBlockBytes);
 }
 
-StoredWeights TypicalExpert(const Image& layout) {
-  StoredWeights expert = {.image = {layout.matrices, RoomForExpert(layout)}};
+StoredWeights TypicalExpert(const WeightLayout& layout) {
+  StoredWeights expert = {.layout = {layout.matrices, RoomForExpert(layout)}};
   if (const size_t scale_bytes = layout.bytes - layout.matrices[0].scales; scale_bytes > 0) {
     expert.packed_scales = TypicalPackedScaleBytes(scale_bytes);
   }
   return expert;
 }
 
-StoredWeights LocateExpertItem(const Item& item, const Image& layout) {
+StoredWeights LocateExpertItem(const Item& item, const WeightLayout& layout) {
   StoredWeights weights = {ReadsOf(item), {layout.matrices, RoomForExpert(layout)}};
   if (item.form == Item::Form::kPackedScales) {
     weights.packed_scales = item.payload_bytes() - layout.matrices[0].scales;
@@ -78,8 +78,9 @@ StoredWeights LocateRowsItem(const Item& item, size_t cols) {
   const bool is_packed = item.form == Item::Form::kPackedRows;
   const MatrixShape shape = {is_packed ? Encoding::kPacked : Encoding::kBf16,
                              item.original_bytes() / 2 / cols, cols, item.escapes};
-  return {ReadsOf(item),
-          {{{shape, 0, is_packed ? shape.value_bytes() : 0}}, RoundUp(shape.bytes(), kBlockBytes)}};
+  return {
+      ReadsOf(item),
+      {{{shape, 0, is_packed ? shape.value_bytes() : 0}}, RoundUp(shape.bytes(), io::kBlockBytes)}};
 }
 
 StoredValues LocateValuesIn(std::span<const Item> parts, size_t first, size_t count) {
@@ -95,8 +96,8 @@ StoredValues LocateValuesIn(std::span<const Item> parts, size_t first, size_t co
         AppendReads(part, from - part.first, to - from, EndOfImage(values.reads), values.reads);
     if (is_first) values.offset = from - part.first - base;
   }
-  values.image_bytes = EndOfImage(values.reads);
+  values.buffer_bytes = EndOfImage(values.reads);
   return values;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

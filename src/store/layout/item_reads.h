@@ -5,21 +5,21 @@
 #include <span>
 
 #include "format/catalog.h"
-#include "format/store/item.h"
+#include "store/layout/item.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 // The codes of the three matrices, and then their scales.
-Image LayOutExpert(const ModelConfig& config, Encoding encoding);
+WeightLayout LayOutExpert(const ModelConfig& config, Encoding encoding);
 // What reading any expert of that layout takes.
-size_t RoomForExpert(const Image& layout);
+size_t RoomForExpert(const WeightLayout& layout);
 
 // What reading a usual one gives, with no reads.
-StoredWeights TypicalExpert(const Image& layout);
+StoredWeights TypicalExpert(const WeightLayout& layout);
 
-StoredWeights LocateExpertItem(const Item& item, const Image& layout);
+StoredWeights LocateExpertItem(const Item& item, const WeightLayout& layout);
 StoredWeights LocateRowsItem(const Item& item, size_t cols);
 // `parts` are all of a tensor that is not packed, in order.
 StoredValues LocateValuesIn(std::span<const Item> parts, size_t first, size_t count);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -1,20 +1,19 @@
-#include "format/store/manifest.h"
+#include "store/layout/manifest.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
-#include <random>
 #include <set>
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/checksum.h"
-#include "io/deadline.h"
-#include "io/file.h"
+#include "io/checksum/checksum.h"
+#include "io/files/file.h"
+#include "io/watchdog/deadline.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -110,7 +109,7 @@ Json ToJson(const StoredModel& model) {
   }
   return {{"name", model.name},
           {"source", model.source.string()},
-          {"checksum", ToHex(Checksum(contents.dump()))},
+          {"checksum", ToHex(io::Checksum(contents.dump()))},
           {"contents", contents}};
 }
 
@@ -138,7 +137,7 @@ HubOrigin ReadOrigin(const Json& json) {
 
 StoredModel ReadModel(const Json& json) {
   const Json& contents = json.at("contents");
-  Require(Checksum(contents.dump()) == FromHex(json.at("checksum")),
+  Require(io::Checksum(contents.dump()) == FromHex(json.at("checksum")),
           "a model's contents do not match their checksum");
   StoredModel model = {ReadName(json.at("name")), json.at("source").get<std::string>(),
                        FromHex(contents.at("identity")),
@@ -191,7 +190,7 @@ Manifest ParseManifest(const std::string& text, const fs::path& store) {
   }
   for (StoredModel& model : manifest.models) {
     const bool is_of_version_01 = !manifest.home && !model.hub && !model.has_digests();
-    if (is_of_version_01) model.fingerprint = Checksum(manifest.id + model.name);
+    if (is_of_version_01) model.fingerprint = io::Checksum(manifest.id + model.name);
   }
   Require(!manifest.drives.empty(), "it has no drive");
   Require(manifest.FindModel(kMainModel).has_value(), "it has no main model");
@@ -212,10 +211,6 @@ bool IsRepositoryName(std::string_view text) {
 }
 
 bool IsCommit(std::string_view text) { return text.size() == 40 && IsDigest(text); }
-
-bool IsDigest(std::string_view text) {
-  return (text.size() == 40 || text.size() == 64) && IsMadeOf(text, "0123456789abcdef");
-}
 
 bool IsPlainName(std::string_view text) {
   return IsMadeOf(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
@@ -244,7 +239,7 @@ uint64_t Manifest::Layout() const {
   for (const StoreDrive& drive : drives) {
     if (!drive.is_retiring) parts.insert(fmt::format("{} {:.6f}", drive.id, drive.share));
   }
-  return Checksum(fmt::format("{}", fmt::join(parts, "\n")));
+  return io::Checksum(fmt::format("{}", fmt::join(parts, "\n")));
 }
 
 std::optional<size_t> Manifest::FindDrive(std::string_view drive_id) const {
@@ -263,8 +258,6 @@ std::optional<size_t> Manifest::FindModel(std::string_view name) const {
   if (found == models.end()) return std::nullopt;
   return found - models.begin();
 }
-
-std::string MakeRandomId() { return fmt::format("{:08x}", std::random_device()()); }
 
 std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
   const std::vector<size_t>& parts = manifest.share.parts();
@@ -292,7 +285,7 @@ std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
 }
 
 Manifest ReadManifest(const fs::path& file, const fs::path& store) {
-  const std::string text = ReadWholeFile(file, kLargestManifestBytes);
+  const std::string text = io::ReadWholeFile(file, kLargestManifestBytes);
   try {
     return ParseManifest(text, store);
   } catch (const Json::exception& error) {
@@ -316,13 +309,13 @@ fs::path ResolveFolder(const fs::path& folder) {
   };
   fs::path normal = trim(absolute.lexically_normal());
   // A call about another drive may lead here, and that drive would be blamed for the wait.
-  if (IsHung(normal)) return normal;
+  if (io::IsHung(normal)) return normal;
   const auto resolve = [absolute, normal] {
     std::error_code error;
     const fs::path resolved = fs::weakly_canonical(absolute, error);
     return error ? normal : resolved;
   };
-  return trim(CallWithDeadline(normal, resolve).value_or(normal));
+  return trim(io::CallWithDeadline(normal, resolve).value_or(normal));
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -10,10 +10,11 @@
 #include <string_view>
 #include <vector>
 
-#include "base/matrix.h"
+#include "format/checkpoint/digest.h"
 #include "format/expert_share.h"
+#include "tensor/matrix.h"
 
-namespace deltafin {
+namespace deltafin::store {
 
 inline constexpr int kStoreVersion = 1;
 inline constexpr std::string_view kManifestName = "store.json";
@@ -64,21 +65,6 @@ struct StoreHome {
   uint64_t mark = 0;  // A move within a file system keeps it, and a copy has another.
 };
 
-// A file of the original checkpoint.
-struct ModelFile {
-  std::string name;  // Relative to the checkpoint's folder.
-  uint64_t bytes = 0;
-  // A checksum of some parts, which tells it from another model's. 0 for a file from the hub.
-  uint64_t sample = 0;
-  // Set if the store's folder has a plain copy, as of the config and the tokenizer.
-  std::optional<uint64_t> copy_checksum;
-  bool is_shard = false;
-  // In hexadecimal: the SHA-256, or Git's SHA-1 where the hub gave that. Empty until a file from a
-  // checkpoint has been hashed.
-  std::string digest;
-  bool is_damaged = false;  // The stored bytes of this shard were found not to have that digest.
-};
-
 struct HubOrigin {
   std::string repository;
   std::string revision;  // As it was asked for: a branch, a tag or a commit.
@@ -88,7 +74,6 @@ struct HubOrigin {
 // What can be put in a URL or a path: OWNER/NAME, and lower-case hexadecimal digits.
 bool IsRepositoryName(std::string_view text);
 bool IsCommit(std::string_view text);
-bool IsDigest(std::string_view text);
 // Whether it may name a model, a group or a drive.
 bool IsPlainName(std::string_view text);
 
@@ -135,9 +120,6 @@ struct Manifest {
   std::optional<size_t> FindModel(std::string_view name) const;
 };
 
-// For a store or a drive.
-std::string MakeRandomId();
-
 // Paths within `store` are kept relative to it, so that its folder can be moved or copied.
 std::string FormatManifest(const Manifest& manifest, const std::filesystem::path& store);
 // Throws kNotFound or kCorrupt with the cause but no remedy, or kUnsupported for a later version.
@@ -148,4 +130,4 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& fo
 // Absolute, with links resolved and no final slash.
 std::filesystem::path ResolveFolder(const std::filesystem::path& folder);
 
-}  // namespace deltafin
+}  // namespace deltafin::store

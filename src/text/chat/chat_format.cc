@@ -1,4 +1,4 @@
-#include "text/chat_format.h"
+#include "text/chat/chat_format.h"
 
 #include <algorithm>
 #include <functional>
@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "text/json_reader.h"
-#include "text/markup.h"
+#include "text/chat/markup.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Mode = Tokenizer::Mode;
@@ -356,4 +356,4 @@ EncodedPrompt EncodeWithBoundaries(const Tokenizer& tokenizer, const ChatRequest
   return prompt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

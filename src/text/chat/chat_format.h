@@ -6,10 +6,10 @@
 
 #include "base/image_size.h"
 #include "base/token.h"
-#include "text/chat_request.h"
-#include "text/tokenizer.h"
+#include "text/chat/chat_request.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // A stretch of a prompt that is encoded by its own call. Only our own markers use special mode,
 // which is why no text in a request can pose as one.
@@ -46,4 +46,4 @@ EncodedPrompt EncodeWithBoundaries(const Tokenizer& tokenizer, const ChatRequest
                                    std::span<const ImageSize> images = {},
                                    size_t most_ids = SIZE_MAX);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,4 +1,4 @@
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
 #include <algorithm>
 #include <array>
@@ -6,15 +6,15 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "text/history.h"
-#include "text/json_field.h"
-#include "text/json_reader.h"
-#include "text/request_options.h"
-#include "text/thinking_fields.h"
-#include "text/tool_declarations.h"
-#include "text/tool_results.h"
+#include "text/chat/history.h"
+#include "text/chat/request_options.h"
+#include "text/chat/thinking_fields.h"
+#include "text/chat/tool_declarations.h"
+#include "text/chat/tool_results.h"
+#include "text/json/json_field.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Type = JsonValue::Type;
@@ -329,4 +329,4 @@ std::vector<std::string_view> ImageUrls(const ChatRequest& request) {
   return urls;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/json_field.h"
+#include "text/json/json_field.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 enum class ReasoningEffort { kNone, kLow, kHigh, kMax };  // kNone turns thinking off.
 
@@ -167,4 +167,4 @@ ChatRequest MakeRawRequest(std::string prompt);
 // The URLs of the request's images, in the order of its messages.
 std::vector<std::string_view> ImageUrls(const ChatRequest& request);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,12 +1,12 @@
-#include "text/conversation.h"
+#include "text/chat/conversation.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
-#include "text/json_field.h"
-#include "text/json_reader.h"
+#include "text/json/json_field.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 constexpr std::string_view kVersionKey = "deltafin_chat";
@@ -107,4 +107,4 @@ ChatRequest Conversation::ToRequest() const {
 
 std::vector<JsonValue>& Conversation::messages() { return body_.Member("messages").items; }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "text/chat_request.h"
-#include "text/reply.h"
+#include "text/chat/chat_request.h"
+#include "text/reply/reply.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // A chat that can be saved, as a chat-completions body. Fields that it does not use are kept.
 class Conversation {
@@ -36,4 +36,4 @@ class Conversation {
   JsonValue body_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,12 +1,12 @@
-#include "text/history.h"
+#include "text/chat/history.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/fail.h"
-#include "text/tool_results.h"
+#include "text/chat/tool_results.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 namespace {
 
@@ -118,4 +118,4 @@ void ContinueLastMessage(const JsonField& cause, ChatRequest& request) {
   request.add_generation_prompt = true;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

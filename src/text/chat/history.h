@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 ContentPart ImagePart(const JsonField& part, std::string url);
 
@@ -40,4 +40,4 @@ void ReadContinuation(const JsonField& body, const JsonField& last, ChatRequest&
 // the assistant's, or has calls or images.
 void ContinueLastMessage(const JsonField& cause, ChatRequest& request);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

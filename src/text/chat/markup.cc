@@ -1,8 +1,8 @@
-#include "text/markup.h"
+#include "text/chat/markup.h"
 
 #include <algorithm>
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
@@ -45,4 +45,4 @@ std::optional<std::string> FindAttribute(std::string_view tag, std::string_view 
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

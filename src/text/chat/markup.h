@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace deltafin {
+namespace deltafin::text {
 
 inline constexpr std::string_view kOpenMarker = "<|open|>";
 inline constexpr std::string_view kCloseMarker = "<|close|>";
@@ -20,4 +20,4 @@ std::string EscapeAttribute(std::string_view value);
 std::string_view TagName(std::string_view tag);
 std::optional<std::string> FindAttribute(std::string_view tag, std::string_view key);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,4 +1,4 @@
-#include "text/request_options.h"
+#include "text/chat/request_options.h"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,9 @@
 #include <limits>
 
 #include "base/fail.h"
-#include "text/thinking_fields.h"
+#include "text/chat/thinking_fields.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Type = JsonValue::Type;
@@ -99,7 +99,7 @@ std::vector<std::pair<TokenId, float>> ReadLogitBias(const JsonField& field) {
   return biases;
 }
 
-void ReadSteering(const JsonField& body, RequestOptions& options) {
+void ReadLogitsProcessor(const JsonField& body, RequestOptions& options) {
   const auto changes = [](const JsonField& field, double neutral) {
     return !IsNeutral(field.value(), neutral);
   };
@@ -150,8 +150,8 @@ RequestOptions ReadRequestOptions(const JsonField& body, const OptionNames& name
   if (const JsonField field = body["seed"]; field.present()) options.seed = ReadSeed(field);
   options.stop = ReadStopStrings(body[names.stop]);
   options.stop_key = names.stop;
-  ReadSteering(body, options);
+  ReadLogitsProcessor(body, options);
   return options;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "text/chat_request.h"
-#include "text/json_field.h"
+#include "text/chat/chat_request.h"
+#include "text/json/json_field.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Where the APIs differ.
 struct OptionNames {
@@ -16,4 +16,4 @@ struct OptionNames {
 // kUnsupported for a field that would change the answer and that we lack.
 RequestOptions ReadRequestOptions(const JsonField& body, const OptionNames& names = {});
 
-}  // namespace deltafin
+}  // namespace deltafin::text

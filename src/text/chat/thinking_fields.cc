@@ -1,11 +1,11 @@
-#include "text/thinking_fields.h"
+#include "text/chat/thinking_fields.h"
 
 #include <algorithm>
 #include <array>
 
 #include "base/fail.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 constexpr auto kThinkingTypes = std::to_array<Named<bool>>({
@@ -90,4 +90,4 @@ void ApplyDefaultEffort(ReasoningEffort effort, ChatRequest& request) {
   request.effort = must_think ? std::max(effort, ReasoningEffort::kLow) : effort;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // What an API has of its own, beside the spellings that clients send to any of them.
 struct OwnThinking {
@@ -21,4 +21,4 @@ std::optional<size_t> ReadThinkingBudget(const JsonField& body);
 // Gives the request that effort, unless it has stated another, or that it thinks.
 void ApplyDefaultEffort(ReasoningEffort effort, ChatRequest& request);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,13 +1,13 @@
-#include "text/tool_declarations.h"
+#include "text/chat/tool_declarations.h"
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "base/fail.h"
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Type = JsonValue::Type;
@@ -157,4 +157,4 @@ void RequireSoundDeclarations(const JsonField& body) {
   RequireSchema(body["response_format"]);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

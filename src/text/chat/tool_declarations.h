@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 struct DeclaredTool {
   ToolOrigin origin;
@@ -36,4 +36,4 @@ std::optional<std::string> CustomInput(const std::string& arguments, bool is_fin
 // format without a schema, or a result that nothing ties to a tool.
 void RequireSoundDeclarations(const JsonField& body);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,4 +1,4 @@
-#include "text/tool_results.h"
+#include "text/chat/tool_results.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 constexpr std::string_view kStandInTool = "unknown_tool";
@@ -228,4 +228,4 @@ void ArrangeResults(std::vector<ChatMessage>& messages) {
   messages = ResultArranger(messages).Arrange();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

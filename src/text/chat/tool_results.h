@@ -5,9 +5,9 @@
 
 #include <vector>
 
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Names each result after the call that has its id, wherever in the history that is. A run in which
 // one result answers no call stays as it is, for Moonshot's renderer to deal with.
@@ -21,4 +21,4 @@ void NameResults(std::vector<ChatMessage>& messages);
 // - One without a call comes last, under a stand-in unless it has a name.
 void ArrangeResults(std::vector<ChatMessage>& messages);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

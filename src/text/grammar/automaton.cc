@@ -8,7 +8,7 @@
 #include "text/grammar/pattern.h"
 #include "text/utf8.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Kind = Pattern::Kind;
@@ -212,4 +212,4 @@ Automaton Intersect(const Automaton& a, const Automaton& b, WorkBudget& budget) 
   return both;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -7,7 +7,7 @@
 #include "text/grammar/characters.h"
 #include "text/grammar/schema_limits.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // A deterministic automaton over code points, which starts in state 0. No edge takes a surrogate.
 struct Automaton {
@@ -32,4 +32,4 @@ Automaton CompilePattern(std::string_view pattern, WorkBudget& budget);
 // Accepts the texts that both do. Throws kUnsupported if it grows too large.
 Automaton Intersect(const Automaton& a, const Automaton& b, WorkBudget& budget);
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 CallArguments::CallArguments(const Schema& parameters) {
   for (const Shape& shape : parameters.root().shapes) {
@@ -74,4 +74,4 @@ ValueMatcher OtherKeyMatcher() {
   return matcher;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

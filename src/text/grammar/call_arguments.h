@@ -7,7 +7,7 @@
 #include "text/grammar/object_progress.h"
 #include "text/grammar/value_matcher.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // The arguments of one call, which K3 writes as tags and not as a JSON object. Whatever it offers
 // leaves a way to finish the call. The schema must outlive it.
@@ -35,4 +35,4 @@ class CallArguments {
 // Matches the text of an undeclared key: any that needs no escapes in a tag.
 ValueMatcher OtherKeyMatcher();
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

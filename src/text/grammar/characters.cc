@@ -5,7 +5,7 @@
 
 #include "text/utf8.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Outcome = CharacterReader::Outcome;
@@ -99,4 +99,4 @@ Outcome CharacterReader::Push(char byte, bool quoted) {
   return outcome;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

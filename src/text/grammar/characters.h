@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 inline constexpr char32_t kLastCode = 0x10FFFF;
 
@@ -45,4 +45,4 @@ class CharacterReader {
   uint8_t size_ = 0;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Formats = std::map<std::string, StringFormat, std::less<>>;
@@ -92,4 +92,4 @@ const StringFormat* FindFormat(std::string_view name) {
   return found == formats.end() ? nullptr : &found->second;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

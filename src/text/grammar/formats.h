@@ -5,7 +5,7 @@
 #include "text/grammar/automaton.h"
 #include "text/grammar/pattern.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // A value of the `format` keyword.
 struct StringFormat {
@@ -16,4 +16,4 @@ struct StringFormat {
 // Null for an unknown name, which JSON Schema makes an annotation. It lives as long as the program.
 const StringFormat* FindFormat(std::string_view name);
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

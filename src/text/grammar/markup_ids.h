@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "text/markup.h"
-#include "text/tokenizer.h"
+#include "text/chat/markup.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // Builds markup from the same segments as a prompt does, so that a reply's ids come back unchanged
 // in the next turn's prompt. Throws kUnsupported if the tokenizer lacks a marker.
@@ -46,4 +46,4 @@ class MarkupIds {
   std::vector<TokenId> ids_;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 constexpr int kAllDigits = kWholeDigits + kFractionDigits;
@@ -158,4 +158,4 @@ bool NumberScanner::AllowsMagnitudeIn(Fixed lowest, Fixed highest, const NumberR
                    : rule.AllowsAnyIn(lowest, highest);
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 inline constexpr int kWholeDigits = 20;  // Enough for any 64-bit integer.
 inline constexpr int kFractionDigits = 17;
@@ -88,4 +88,4 @@ class NumberScanner {
   bool negative_exponent_ = false;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 ObjectProgress::ObjectProgress(const Shape& object, int levels_left)
     : object_(&object), others_fit_(object.others->nesting <= levels_left) {
@@ -44,4 +44,4 @@ void ObjectProgress::Settle() {
   }
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -5,7 +5,7 @@
 
 #include "text/grammar/schema.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // Which keys may come next in one object. Undeclared keys wait for the required ones and end the
 // declared ones, so no run of them can put off what the schema demands. The shape must outlive it.
@@ -42,4 +42,4 @@ class ObjectProgress {
   bool can_end_ = true;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -6,7 +6,7 @@
 
 #include "text/grammar/scalar_keywords.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Type = JsonValue::Type;
@@ -111,4 +111,4 @@ void RequireDisjointBranches(SchemaSource& source) {
   }
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 void OpenAlternatives::RequireFew(const SchemaNode& node) {
   met_.clear();
@@ -20,14 +20,13 @@ void OpenAlternatives::RequireFew(const SchemaNode& node) {
 // A scalar is read once for each alternative around it, while an array or an object is shared by
 // them all. A value's first byte tells its type, so types do not add up.
 void OpenAlternatives::Enter(const std::vector<const SchemaNode*>& nodes) {
-  using Type = JsonValue::Type;
-  std::map<Type, Containers> by_type;
+  std::map<JsonValue::Type, Containers> by_type;
   for (const SchemaNode* node : nodes) {
     if (nodes.size() > 1) budget_.Spend(node->shapes.size());
     for (const Shape& shape : node->shapes) by_type[shape.type].push_back(&shape);
   }
   for (auto& [type, shapes] : by_type) {
-    const bool is_container = type == Type::kArray || type == Type::kObject;
+    const bool is_container = type == JsonValue::Type::kArray || type == JsonValue::Type::kObject;
     if (is_container) {
       std::ranges::sort(shapes);
       shapes.erase(std::unique(shapes.begin(), shapes.end()), shapes.end());
@@ -70,4 +69,4 @@ void OpenAlternatives::VisitMembers(const Containers& containers) {
     enter_each([&](const Shape& shape) { return &shape.Item(index); });
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

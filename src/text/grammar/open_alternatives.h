@@ -5,7 +5,7 @@
 
 #include "text/grammar/schema.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // A matcher follows every alternative that is still open, and each costs time at every token.
 // Nested alternatives multiply, so their number is checked before a schema is used.
@@ -29,4 +29,4 @@ class OpenAlternatives {
   std::vector<const Containers*> unvisited_;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

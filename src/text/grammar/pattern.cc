@@ -7,7 +7,7 @@
 #include "text/grammar/schema_limits.h"
 #include "text/utf8.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Kind = Pattern::Kind;
@@ -233,4 +233,4 @@ Pattern ParsePattern(std::string_view text) {
   return PatternParser(codes).ReadAll();
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -7,7 +7,7 @@
 
 #include "text/grammar/characters.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 inline constexpr size_t kUnbounded = std::numeric_limits<size_t>::max();
 
@@ -26,4 +26,4 @@ struct Pattern {
 // lookarounds, back references, word boundaries and Unicode properties.
 Pattern ParsePattern(std::string_view text);
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

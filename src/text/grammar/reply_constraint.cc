@@ -9,7 +9,7 @@
 #include "text/grammar/reply_plan.h"
 #include "text/grammar/token_filter.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using grammar::MarkupIds;
@@ -226,4 +226,4 @@ void ReplyConstraint::Push(TokenId token) {
   state_ = std::move(next);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

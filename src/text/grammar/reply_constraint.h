@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 #include "text/grammar/schema_limits.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Holds a reply to its request's `response_format`, `tool_choice` and tool schemas, and leaves the
 // thinking free; see docs/constraints.md. It is cheap to copy, and a copy goes its own way. Each is
@@ -44,4 +44,4 @@ class ReplyConstraint {
   std::shared_ptr<const State> state_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

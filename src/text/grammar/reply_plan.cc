@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Type = JsonValue::Type;
@@ -139,4 +139,4 @@ std::optional<ReplyPlan> PlanReply(const ChatRequest& request, size_t most_steps
   return plan;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

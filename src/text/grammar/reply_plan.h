@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 #include "text/grammar/schema.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // What a request demands of its reply.
 struct ReplyPlan {
@@ -25,4 +25,4 @@ struct ReplyPlan {
 // loose ones each get `most_steps`.
 std::optional<ReplyPlan> PlanReply(const ChatRequest& request, size_t most_steps);
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -6,7 +6,7 @@
 
 #include "text/grammar/formats.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Type = JsonValue::Type;
@@ -152,4 +152,4 @@ std::shared_ptr<const TextRule> ReadTextRule(SchemaSource& source, const JsonLis
               : std::make_shared<const TextRule>(std::move(automaton), 0, max_length, budget);
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

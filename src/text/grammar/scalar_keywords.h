@@ -7,7 +7,7 @@
 
 #include "text/grammar/schema_source.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 struct AllowedTypes {
   std::set<JsonValue::Type> types;
@@ -18,4 +18,4 @@ AllowedTypes ReadTypes(SchemaSource& source, const JsonList& schemas);
 NumberRule ReadNumberRule(SchemaSource& source, const Conjunction& way, bool integers_only);
 std::shared_ptr<const TextRule> ReadTextRule(SchemaSource& source, const JsonList& schemas);
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -11,7 +11,7 @@
 #include "text/grammar/scalar_keywords.h"
 #include "text/grammar/schema_source.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Type = JsonValue::Type;
@@ -369,4 +369,4 @@ std::shared_ptr<const Schema> AnyObject() {
   return schema;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

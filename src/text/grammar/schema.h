@@ -12,9 +12,9 @@
 #include "text/grammar/pattern.h"
 #include "text/grammar/schema_limits.h"
 #include "text/grammar/string_rules.h"
-#include "text/json_value.h"
+#include "text/json/json_value.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 inline constexpr int kImpossible = kMaxNesting + 1;
 
@@ -86,4 +86,4 @@ std::shared_ptr<const Schema> CompileSchema(const JsonValue& json, const SchemaO
 // The schema of all objects.
 std::shared_ptr<const Schema> AnyObject();
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 inline constexpr int kMaxNesting = 64;  // Of values, of references and of a pattern's groups.
 inline constexpr size_t kMaxAlternatives = 256;
@@ -42,4 +42,4 @@ class WorkBudget {
   int refunds_left_ = 3;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

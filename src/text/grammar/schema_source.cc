@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Type = JsonValue::Type;
@@ -291,4 +291,4 @@ bool SchemaSource::Attempt(const JsonValue& place, const std::function<void()>& 
   }
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

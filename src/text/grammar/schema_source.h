@@ -9,7 +9,7 @@
 
 #include "text/grammar/schema.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 using JsonList = std::vector<const JsonValue*>;
 
@@ -94,4 +94,4 @@ class SchemaSource {
   const JsonValue* refused_ = nullptr;  // The place that the error on its way has named.
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "text/grammar/pattern.h"
-#include "text/json_value.h"
+#include "text/json/json_value.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 std::vector<size_t> DistancesToAcceptance(const Automaton& automaton) {
@@ -158,4 +158,4 @@ size_t StringScanner::Hash() const {
          (size_t{state_ + first_word_} << 16);
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

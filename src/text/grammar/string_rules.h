@@ -8,7 +8,7 @@
 #include "text/grammar/automaton.h"
 #include "text/grammar/characters.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // The texts that an automaton accepts and whose length, in code points, is within bounds.
 class TextRule {
@@ -76,4 +76,4 @@ class StringScanner {
   uint32_t end_word_ = 0;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 // An automaton over bytes, built as far as the vocabulary explores it. Tokens lead through few
@@ -85,4 +85,4 @@ void MaskByMatcher(const Tokenizer& tokenizer, const ValueMatcher& matcher,
   }
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

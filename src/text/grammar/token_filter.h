@@ -3,13 +3,13 @@
 #include <span>
 
 #include "text/grammar/value_matcher.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // Sets to -infinity the logit of each token that `matcher` would not survive. `logits` must cover
 // ordinary tokens only.
 void MaskByMatcher(const Tokenizer& tokenizer, const ValueMatcher& matcher,
                    std::span<float> logits);
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

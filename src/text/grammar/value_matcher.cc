@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 void ValueMatcher::ExpectDocument(const SchemaNode& node) {
   parses_.push_back(ValueParse::Document(node));
@@ -52,4 +52,4 @@ size_t ValueMatcher::Hash() const {
   return hash;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -5,7 +5,7 @@
 
 #include "text/grammar/value_parse.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // Follows a value byte by byte in all the ways that its schema allows. As long as it is alive, the
 // value can be finished. It is a small value type; the schemas must outlive it.
@@ -37,4 +37,4 @@ class ValueMatcher {
   std::vector<ValueParse> parses_;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

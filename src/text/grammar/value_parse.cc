@@ -6,7 +6,7 @@
 
 #include "text/grammar/object_progress.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 namespace {
 
 using Type = JsonValue::Type;
@@ -254,4 +254,4 @@ size_t ValueParse::Hash() const {
   return hash;
 }
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

@@ -6,7 +6,7 @@
 
 #include "text/grammar/schema.h"
 
-namespace deltafin::grammar {
+namespace deltafin::text::grammar {
 
 // One reading of the bytes so far, in which the innermost value has been given one shape. A step is
 // taken only if this reading can then still be finished.
@@ -81,4 +81,4 @@ class ValueParse {
   Stack stack_;
 };
 
-}  // namespace deltafin::grammar
+}  // namespace deltafin::text::grammar

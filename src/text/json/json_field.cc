@@ -1,11 +1,11 @@
-#include "text/json_field.h"
+#include "text/json/json_field.h"
 
 #include <cmath>
 
 #include "base/fail.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Type = JsonValue::Type;
@@ -93,4 +93,4 @@ std::string JsonField::Describe() const {
   return Utf8Prefix(text, kShownBytes) + "...";
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

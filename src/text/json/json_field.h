@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "text/json_value.h"
+#include "text/json/json_value.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 template <typename Value>
 struct Named {
@@ -74,4 +74,4 @@ class JsonField {
   std::string path_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

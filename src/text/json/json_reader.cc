@@ -1,4 +1,4 @@
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 
 #include <algorithm>
 #include <charconv>
@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Type = JsonValue::Type;
@@ -238,4 +238,4 @@ std::optional<std::vector<JsonMemberText>> ReadLooseJsonObject(std::string_view 
   return members;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

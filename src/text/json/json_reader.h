@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "text/json_value.h"
+#include "text/json/json_value.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 inline constexpr int kMaxJsonDepth = 128;
 
@@ -28,4 +28,4 @@ struct JsonMemberText {
 // repeated keys are all kept; NaN, Infinity and raw control characters in strings are accepted.
 std::optional<std::vector<JsonMemberText>> ReadLooseJsonObject(std::string_view text);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

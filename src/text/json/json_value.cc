@@ -1,4 +1,4 @@
-#include "text/json_value.h"
+#include "text/json/json_value.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Type = JsonValue::Type;
@@ -147,4 +147,4 @@ std::string EscapeJson(std::string_view text) {
 
 std::string QuoteJson(std::string_view text) { return '"' + EscapeJson(text) + '"'; }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::text {
 
 struct JsonValue {
   enum class Type { kNull, kBoolean, kNumber, kString, kArray, kObject };
@@ -48,4 +48,4 @@ std::string FaithfulJson(const JsonValue& value);
 std::string EscapeJson(std::string_view text);
 std::string QuoteJson(std::string_view text);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,12 +1,12 @@
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 #include <fmt/format.h>
 
 #include <array>
 
-#include "text/json_value.h"
+#include "text/json/json_value.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 std::string_view FinishReasonName(FinishReason reason) {
   constexpr std::array kNames = {"stop", "length", "tool_calls"};
@@ -32,4 +32,4 @@ std::string ReplyToJson(const Reply& reply) {
   return json += reply.tool_calls.empty() ? "}" : "]}";
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 enum class FinishReason { kStop, kLength, kToolCalls };
 
@@ -41,4 +41,4 @@ ChatMessage ReplyToMessage(const Reply& reply);
 // An OpenAI assistant message. `reasoning_content` and `tool_calls` are left out when empty.
 std::string ReplyToJson(const Reply& reply);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

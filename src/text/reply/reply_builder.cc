@@ -1,11 +1,11 @@
-#include "text/reply_builder.h"
+#include "text/reply/reply_builder.h"
 
 #include <utility>
 
-#include "text/json_reader.h"
-#include "text/markup.h"
+#include "text/chat/markup.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 ReplyBuilder::ReplyBuilder(Place start, std::span<const std::string> stops,
                            std::string call_id_prefix)
@@ -194,4 +194,4 @@ void ReplyBuilder::Emit(ReplyEvent::Kind kind, std::string text) {
   events_.push_back({kind, std::move(text), InCall() ? calls.size() - 1 : 0});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "text/reply.h"
-#include "text/stop_strings.h"
+#include "text/reply/reply.h"
+#include "text/reply/stop_strings.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Turns a reply's tags and text, in any order, into events and the reply that they add up to.
 class ReplyBuilder {
@@ -70,4 +70,4 @@ class ReplyBuilder {
   Reply reply_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,13 +1,13 @@
-#include "text/reply_parser.h"
+#include "text/reply/reply_parser.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "text/markup.h"
-#include "text/reply_builder.h"
+#include "text/chat/markup.h"
+#include "text/reply/reply_builder.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Place = ReplyBuilder::Place;
@@ -128,4 +128,4 @@ const std::string& ReplyParser::stop_string() const { return state_->builder.sto
 FinishReason ReplyParser::finish_reason() const { return state_->builder.finish_reason(); }
 const Reply& ReplyParser::reply() const { return state_->builder.reply(); }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/chat_request.h"
-#include "text/reply.h"
-#include "text/tokenizer.h"
+#include "text/chat/chat_request.h"
+#include "text/reply/reply.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // The tokens that end a reply: <|end_of_msg|> and the EOS, as far as the tokenizer has them.
 std::vector<TokenId> StopIds(const Tokenizer& tokenizer);
@@ -52,4 +52,4 @@ class ReplyParser {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,9 +1,9 @@
-#include "text/stop_strings.h"
+#include "text/reply/stop_strings.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace deltafin {
+namespace deltafin::text {
 
 StopStrings::Pattern::Pattern(std::string stop) : text(std::move(stop)), fallback(text.size(), 0) {
   for (size_t size = 2; size < text.size(); ++size) {
@@ -48,4 +48,4 @@ std::string StopStrings::Finish() {
   return std::exchange(held_, {});
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

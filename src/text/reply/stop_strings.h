@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Ends a stream of text just before the first stop string to be completed (the longest, if several
 // end together). The result is the same however the text was cut into pieces, and valid UTF-8
@@ -39,4 +39,4 @@ class StopStrings {
   std::string matched_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,8 +1,8 @@
-#include "text/thinking_budget.h"
+#include "text/reply/thinking_budget.h"
 
 #include "text/grammar/markup_ids.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 ThinkingBudget::ThinkingBudget(const Tokenizer& tokenizer, size_t tokens, bool begins_in_thinking)
     : tokenizer_(&tokenizer),
@@ -46,4 +46,4 @@ void ThinkingBudget::EndTag() {
   tag_.clear();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

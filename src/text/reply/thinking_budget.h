@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Ends a reply's thinking after so many tokens, by dictating the tags that lead to its answer. A
 // copy goes its own way. The tokenizer must outlive it.
@@ -32,4 +32,4 @@ class ThinkingBudget {
   std::string tag_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

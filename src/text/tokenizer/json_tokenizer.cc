@@ -1,10 +1,10 @@
-#include "text/json_tokenizer.h"
+#include "text/tokenizer/json_tokenizer.h"
 
-#include "text/nfc.h"
-#include "text/pair_merger.h"
-#include "text/pieces.h"
+#include "text/tokenizer/nfc.h"
+#include "text/tokenizer/pair_merger.h"
+#include "text/tokenizer/pretokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 JsonTokenizer JsonTokenizer::Parse(std::string_view json, const std::string& name) {
   return JsonTokenizer(ParseJsonVocabulary(json, name));
@@ -27,4 +27,4 @@ std::string_view JsonTokenizer::TokenBytes(TokenId id) const {
   return id >= 0 && std::cmp_less(id, tokens.size()) ? tokens[id] : std::string_view();
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/json_vocabulary.h"
+#include "text/tokenizer/json_vocabulary.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Qwen's tokenizer, from a tokenizer.json: NFC, a split into pieces, then byte-pair merges. It
 // never changes once parsed, so any number of threads may share it.
@@ -31,4 +31,4 @@ class JsonTokenizer {
   JsonVocabulary vocabulary_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

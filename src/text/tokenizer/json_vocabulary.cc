@@ -1,4 +1,4 @@
-#include "text/json_vocabulary.h"
+#include "text/tokenizer/json_vocabulary.h"
 
 #include <simdjson.h>
 
@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "text/pieces.h"
+#include "text/tokenizer/pretokenizer.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 namespace dom = simdjson::dom;
@@ -172,4 +172,4 @@ JsonVocabulary ParseJsonVocabulary(std::string_view json, const std::string& nam
   }
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -3,10 +3,10 @@
 #include <string>
 #include <string_view>
 
-#include "text/merge_list.h"
-#include "text/token_table.h"
+#include "text/tokenizer/merge_list.h"
+#include "text/tokenizer/token_table.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 struct JsonVocabulary {
   TokenTable tokens;  // Has every single byte, and none of the added tokens.
@@ -16,4 +16,4 @@ struct JsonVocabulary {
 // Reads a tokenizer.json. Throws kCorrupt, or kUnsupported for another pipeline than Qwen's.
 JsonVocabulary ParseJsonVocabulary(std::string_view json, const std::string& name);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

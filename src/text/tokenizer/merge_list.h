@@ -7,7 +7,7 @@
 
 #include "base/token.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // The pairs of tokens that may join, ranked from 0 in the order added.
 class MergeList {
@@ -31,4 +31,4 @@ class MergeList {
   std::vector<TokenId> results_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

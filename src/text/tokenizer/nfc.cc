@@ -1,4 +1,4 @@
-#include "text/nfc.h"
+#include "text/tokenizer/nfc.h"
 
 #include <utf8proc.h>
 
@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Code = utf8proc_int32_t;
@@ -69,4 +69,4 @@ std::string ToNfc(std::string_view text) {
   return composed;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,9 +1,9 @@
-#include "text/pair_merger.h"
+#include "text/tokenizer/pair_merger.h"
 
 #include <algorithm>
 #include <functional>
 
-namespace deltafin {
+namespace deltafin::text {
 
 void PairMerger::Encode(std::string_view piece, std::vector<TokenId>& ids) {
   if (const std::optional<TokenId> whole = merges_ ? std::nullopt : tokens_.Find(piece)) {
@@ -49,4 +49,4 @@ void PairMerger::OfferPair(std::string_view piece, uint32_t start) {
   std::push_heap(heap_.begin(), heap_.end(), std::greater());
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

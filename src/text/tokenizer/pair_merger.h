@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/merge_list.h"
-#include "text/token_table.h"
+#include "text/tokenizer/merge_list.h"
+#include "text/tokenizer/token_table.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Byte-pair encoding in O(n log n). It keeps its buffers between pieces, so each thread needs its
 // own. The table must have every single byte, and outlive it.
@@ -44,4 +44,4 @@ class PairMerger {
   std::vector<uint64_t> heap_;  // rank << 32 | start, lowest on top. Stale entries are skipped.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

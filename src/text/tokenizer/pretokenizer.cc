@@ -1,9 +1,9 @@
-#include "text/pieces.h"
+#include "text/tokenizer/pretokenizer.h"
 
 #include <algorithm>
 #include <array>
 
-#include "text/unicode.h"
+#include "text/tokenizer/unicode.h"
 #include "text/utf8.h"
 
 // Kimi's pattern is these alternatives, of which the first to match wins. HEAD stands for
@@ -20,7 +20,7 @@
 //
 // Each Match function returns the offset at which its match ends, or 0 if there is none.
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Class = CharacterClass;
@@ -181,4 +181,4 @@ size_t FirstQwenPieceSize(std::string_view text) {
   return MatchSpaces(text);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

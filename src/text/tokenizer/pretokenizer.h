@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace deltafin {
+namespace deltafin::text {
 
 // The parts that Moonshot's tokenizer encodes apart: it cuts after every 400,000 characters, and
 // within those after every 25,000 of one run of blank or of non-blank characters.
@@ -23,4 +23,4 @@ inline constexpr std::string_view kQwenPattern =
 // As FirstPieceSize, for that pattern.
 size_t FirstQwenPieceSize(std::string_view text);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,11 +1,11 @@
-#include "text/token_table.h"
+#include "text/tokenizer/token_table.h"
 
 #include <bit>
 #include <functional>
 
 #include "base/error.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 TokenTable::TokenTable(size_t capacity) : slots_(std::bit_ceil(2 * capacity), kEmpty) {
   starts_.reserve(capacity + 1);
@@ -34,4 +34,4 @@ size_t TokenTable::SlotOf(std::string_view bytes) const {
   return slot;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

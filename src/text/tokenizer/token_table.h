@@ -8,7 +8,7 @@
 
 #include "base/token.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Distinct byte strings, numbered from 0 in the order added. They share one buffer, so a whole
 // vocabulary is three allocations.
@@ -36,4 +36,4 @@ class TokenTable {
   std::vector<TokenId> slots_;  // A hash table with linear probing, at most half full.
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

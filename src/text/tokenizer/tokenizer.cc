@@ -1,14 +1,14 @@
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <functional>
 #include <set>
 #include <utility>
 
 #include "base/fail.h"
-#include "text/pair_merger.h"
-#include "text/pieces.h"
+#include "text/tokenizer/pair_merger.h"
+#include "text/tokenizer/pretokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 void EncodeOrdinary(std::string_view text, PairMerger& merger, std::vector<TokenId>& ids) {
@@ -106,4 +106,4 @@ std::optional<TokenId> Tokenizer::SpecialAtStart(std::string_view text) const {
   return std::nullopt;
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

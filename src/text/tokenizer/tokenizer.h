@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/tokenizer_files.h"
+#include "text/tokenizer/tokenizer_files.h"
 #include "text/utf8.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 // Kimi's byte-pair tokenizer. It never changes once loaded, so any number of threads may share it.
 class Tokenizer {
@@ -75,4 +75,4 @@ class StreamDecoder {
   Utf8Stream stream_;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::text

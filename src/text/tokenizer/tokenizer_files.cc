@@ -1,4 +1,4 @@
-#include "text/tokenizer_files.h"
+#include "text/tokenizer/tokenizer_files.h"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 #include "text/text_file.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 namespace fs = std::filesystem;
@@ -155,4 +155,4 @@ TokenizerFiles ReadTokenizerFiles(const fs::path& folder) {
           std::move(config_path)};
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

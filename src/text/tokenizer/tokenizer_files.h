@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string>
 
-#include "text/token_table.h"
+#include "text/tokenizer/token_table.h"
 
-namespace deltafin {
+namespace deltafin::text {
 
 struct TokenizerFiles {
   TokenTable ranks;     // The ordinary tokens, which include all 256 single bytes.
@@ -17,4 +17,4 @@ struct TokenizerFiles {
 // Reads and checks tiktoken.model and tokenizer_config.json. Throws kNotFound, kCorrupt or kIo.
 TokenizerFiles ReadTokenizerFiles(const std::filesystem::path& folder);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,12 +1,12 @@
-#include "text/unicode.h"
+#include "text/tokenizer/unicode.h"
 
 #include <algorithm>
 #include <array>
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
-#include "text/unicode_runs.inc"
+#include "text/tokenizer/unicode_runs.inc"
 
 constexpr uint8_t SearchRuns(char32_t code) {
   return *(std::upper_bound(kRuns.begin(), kRuns.end(), code << 8 | 0xFF) - 1) & 0xFF;
@@ -24,4 +24,4 @@ uint8_t ClassesOf(char32_t code) {
   return code < kAsciiClasses.size() ? kAsciiClasses[code] : SearchRuns(code);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::text

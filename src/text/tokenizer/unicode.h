@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace deltafin {
+namespace deltafin::text {
 
 // The properties that the tokenizer's pattern tests, as bits. Han overlaps the others.
 struct CharacterClass {
@@ -19,4 +19,4 @@ struct CharacterClass {
 // some texts other ids, so the table is our own.
 uint8_t ClassesOf(char32_t code);
 
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,4 +1,4 @@
-#include "weights/cache_policy.h"
+#include "weights/experts/cache_policy.h"
 
 #include <algorithm>
 

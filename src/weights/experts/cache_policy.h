@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "weights/heat.h"
+#include "weights/experts/heat.h"
 
 namespace deltafin {
 

@@ -1,4 +1,4 @@
-#include "weights/expert_cache.h"
+#include "weights/experts/expert_cache.h"
 
 #include <utility>
 
@@ -7,17 +7,17 @@
 namespace deltafin {
 
 ExpertCache::ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, size_t slot_bytes,
-                         size_t transit_slots)
+                         size_t staging_slots)
     : shared_(shared), tier_(tier), pool_(pool), slot_bytes_(slot_bytes) {
-  while (transit_.size() < transit_slots) {
-    transit_.push_back({pool.Allocate(slot_bytes, "reading experts")});
+  while (staging_.size() < staging_slots) {
+    staging_.push_back({pool.Allocate(slot_bytes, "reading experts")});
   }
 }
 
-ExpertSlot ExpertCache::TakeTransitSlot() {
+ExpertSlot ExpertCache::TakeStagingSlot() {
   // The one that has rested longest is the least likely to wait for its fence.
-  ExpertSlot slot = std::move(transit_.front());
-  transit_.pop_front();
+  ExpertSlot slot = std::move(staging_.front());
+  staging_.pop_front();
   return slot;
 }
 
@@ -34,7 +34,7 @@ bool ExpertCache::MakeRoom() {
 void ExpertCache::Keep(size_t expert_number, ExpertSlot slot) {
   DELTAFIN_ASSERT(vacant_.memory && !kept_.contains(expert_number));
   kept_.emplace(expert_number, std::move(slot));
-  ReturnTransitSlot(std::exchange(vacant_, {}));
+  ReturnStagingSlot(std::exchange(vacant_, {}));
 }
 
 void ExpertCache::Forget(size_t expert_number) {

@@ -6,7 +6,7 @@
 
 #include "base/memory_pool.h"
 #include "compute/backend.h"
-#include "weights/cache_policy.h"
+#include "weights/experts/cache_policy.h"
 
 namespace deltafin {
 
@@ -27,11 +27,11 @@ class ExpertCache {
   };
 
   ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, size_t slot_bytes,
-              size_t transit_slots);
+              size_t staging_slots);
 
-  bool HasTransitSlot() const { return !transit_.empty(); }
-  ExpertSlot TakeTransitSlot();
-  void ReturnTransitSlot(ExpertSlot slot) { transit_.push_back(std::move(slot)); }
+  bool HasStagingSlot() const { return !staging_.empty(); }
+  ExpertSlot TakeStagingSlot();
+  void ReturnStagingSlot(ExpertSlot slot) { staging_.push_back(std::move(slot)); }
 
   // Whether there is a vacant slot, or one could be added.
   bool MakeRoom();
@@ -55,7 +55,7 @@ class ExpertCache {
   MemoryPool& pool_;
   size_t slot_bytes_;
   bool may_grow_ = true;
-  std::deque<ExpertSlot> transit_;
+  std::deque<ExpertSlot> staging_;
   std::unordered_map<size_t, ExpertSlot> kept_;
   ExpertSlot vacant_;
 };

@@ -1,4 +1,4 @@
-#include "weights/heat.h"
+#include "weights/experts/heat.h"
 
 #include <algorithm>
 #include <cmath>

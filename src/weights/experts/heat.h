@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "format/config.h"
-#include "weights/row_run.h"
+#include "format/config/config.h"
+#include "weights/experts/row_run.h"
 
 namespace deltafin {
 

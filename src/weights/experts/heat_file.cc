@@ -1,4 +1,4 @@
-#include "weights/heat_file.h"
+#include "weights/experts/heat_file.h"
 
 #include <algorithm>
 #include <array>
@@ -6,9 +6,9 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "io/checksum.h"
-#include "io/private_files.h"
-#include "io/raw_values.h"
+#include "io/checksum/checksum.h"
+#include "io/files/private_files.h"
+#include "io/files/raw_values.h"
 
 namespace deltafin {
 namespace {
@@ -38,12 +38,13 @@ std::vector<uint32_t> HeatFile::Read() const {
     if (!holds) Fail(ErrorKind::kCorrupt, "{} is damaged", path_.string());
   };
   require(fs::is_regular_file(path_, ignored) &&
-          File::OpenToRead(path_).Size() <= kLargestFileBytes);
-  const std::string file = ReadWholeFile(path_, kLargestFileBytes);
+          io::File::OpenToRead(path_).Size() <= kLargestFileBytes);
+  const std::string file = io::ReadWholeFile(path_, kLargestFileBytes);
   require(file.size() >= kMagic.size() + sizeof kVersion + sizeof(uint64_t));
   std::string_view body = std::string_view(file).substr(0, file.size() - sizeof(uint64_t));
-  require(body.starts_with(kMagic) && Checksum(body) == ValueAt<uint64_t>(file, body.size()));
-  if (const auto version = ValueAt<uint32_t>(body, kMagic.size()); version != kVersion) {
+  require(body.starts_with(kMagic) &&
+          io::Checksum(body) == io::ValueAt<uint64_t>(file, body.size()));
+  if (const auto version = io::ValueAt<uint32_t>(body, kMagic.size()); version != kVersion) {
     Fail(ErrorKind::kUnsupported, "{} is of version {}, and this program knows version {}",
          path_.string(), version, kVersion);
   }
@@ -57,9 +58,9 @@ std::vector<uint32_t> HeatFile::Read() const {
 void HeatFile::Add(std::span<const uint32_t> uses) const {
   DELTAFIN_ASSERT(uses.size() == shape_.expert_count());
   if (std::error_code ignored; !fs::is_directory(path_.parent_path(), ignored)) {
-    MakePrivateFolder(path_.parent_path());
+    io::MakePrivateFolder(path_.parent_path());
   }
-  const File lock = LockWithin(fs::path(path_).replace_extension(".lock"), kLockWaitS);
+  const io::File lock = io::LockWithin(fs::path(path_).replace_extension(".lock"), kLockWaitS);
 
   std::vector<uint32_t> totals(uses.size());
   try {
@@ -76,18 +77,18 @@ void HeatFile::Add(std::span<const uint32_t> uses) const {
     totals[number] = sum(number) >> halvings;
 
   std::string bytes = Header();
-  Append<uint32_t>(bytes, totals);
-  Append<uint64_t>(bytes, std::array{Checksum(bytes)});
-  ReplaceWholeFile(path_, bytes);
-  MakePrivateFile(path_);
+  io::Append<uint32_t>(bytes, totals);
+  io::Append<uint64_t>(bytes, std::array{io::Checksum(bytes)});
+  io::ReplaceWholeFile(path_, bytes);
+  io::MakePrivateFile(path_);
 }
 
 std::string HeatFile::Header() const {
   const auto narrow = [](size_t value) { return static_cast<uint32_t>(value); };
   std::string bytes(kMagic);
-  Append<uint32_t>(bytes, std::array{kVersion, narrow(shape_.layers), narrow(shape_.experts),
-                                     narrow(shape_.top_k)});
-  Append<uint64_t>(bytes, std::array{identity_});
+  io::Append<uint32_t>(bytes, std::array{kVersion, narrow(shape_.layers), narrow(shape_.experts),
+                                         narrow(shape_.top_k)});
+  io::Append<uint64_t>(bytes, std::array{identity_});
   return bytes;
 }
 

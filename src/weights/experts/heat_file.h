@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "weights/heat.h"
+#include "weights/experts/heat.h"
 
 namespace deltafin {
 

@@ -1,4 +1,4 @@
-#include "weights/hit_rate.h"
+#include "weights/experts/hit_rate.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "weights/local_experts.h"
+#include "weights/experts/local_experts.h"
 
 #include <algorithm>
 #include <map>
@@ -20,7 +20,7 @@ bool IsOwn(const ExpertCall& call, size_t number) { return !call.is_own || call.
 ExpertCounts& ExpertCounts::operator+=(const ExpertCounts& other) {
   for (const auto count :
        {&ExpertCounts::uses, &ExpertCounts::hits, &ExpertCounts::reads, &ExpertCounts::bytes_read,
-        &ExpertCounts::guesses, &ExpertCounts::guesses_used}) {
+        &ExpertCounts::guesses, &ExpertCounts::prefetches_used}) {
     this->*count += other.*count;
   }
   return *this;
@@ -32,14 +32,14 @@ LocalExperts::LocalExperts(const Catalog& catalog, Backend& backend, Loader& loa
       backend_(backend),
       loader_(loader),
       cache_(RoutedShapeOf(catalog.config), TiersOf(backend), sizes),
-      guess_policy_(RoutedShapeOf(catalog.config)) {
+      prefetch_policy_(RoutedShapeOf(catalog.config)) {
   for (size_t tier = 0; tier < TiersOf(backend).size(); ++tier) {
-    guess_slots_ = std::min(guess_slots_, sizes.transit_slots[tier] / 2);
+    guess_slots_ = std::min(guess_slots_, sizes.staging_slots[tier] / 2);
   }
 }
 
 void LocalExperts::Run(const ExpertCall& call) {
-  const Doing computing(Activity::kExperts);
+  const ScopedActivity computing(Activity::kExperts);
   // A pass that ended between two layers has left its guesses behind.
   if (call.layer != next_layer_) DropAll();
   next_layer_ = call.layer + 1;
@@ -104,7 +104,7 @@ void LocalExperts::DropAll() noexcept {
     if (use.transfer) Await(use);
     cache_.ReleaseUnfilled(use.lease);
   }
-  guess_policy_.Forget();
+  prefetch_policy_.Forget();
   if (catalog_.supply) catalog_.supply->Release();
 }
 
@@ -128,7 +128,7 @@ void LocalExperts::Gather(const ExpertCall& call) {
     loader_.Promote(guess.transfer);
     guess.choices = std::move(choices_by_expert.extract(guess.lease.number).mapped());
   }
-  counts_.guesses_used += started_guesses_.size();
+  counts_.prefetches_used += started_guesses_.size();
   in_flight_.splice(in_flight_.end(), started_guesses_);
 
   // Fetching and locating can fail, so they come before the hits are pinned.
@@ -147,7 +147,7 @@ void LocalExperts::Gather(const ExpertCall& call) {
     uses.push_back({std::move(lease), std::move(stored), std::move(choices)});
   }
   const size_t layer = call.layer - catalog_.config.dense_layers;
-  guess_policy_.Learn(layer, call.routes);
+  prefetch_policy_.Learn(layer, call.routes);
   cache_.policy().BeginLayer(layer, call.routes, call.runs, call.is_own);
   while (!uses.empty()) {
     const std::optional<size_t> home = uses.front().lease.home;
@@ -170,7 +170,7 @@ void LocalExperts::Guess(const ExpertCall& call) {
   const size_t next = call.layer + 1;
   if (!call.guesses || guess_slots_ == 0 || next == catalog_.config.layers()) return;
   const size_t layer = next - catalog_.config.dense_layers;
-  if (!guess_policy_.ShouldGuess(layer)) return;
+  if (!prefetch_policy_.ShouldPredict(layer)) return;
   const std::vector<uint32_t> guesses = call.guesses();
   if (guesses.empty()) return;
 
@@ -178,7 +178,7 @@ void LocalExperts::Guess(const ExpertCall& call) {
     const size_t number = catalog_.ExpertNumber(next, expert);
     return !IsOwn(call, number) || cache_.policy().TierOf(number).has_value();
   };
-  for (const uint32_t expert : guess_policy_.Choose(layer, guesses, needs_no_read)) {
+  for (const uint32_t expert : prefetch_policy_.Choose(layer, guesses, needs_no_read)) {
     if (waiting_guesses_.size() == guess_slots_) break;
     const size_t number = catalog_.ExpertNumber(next, expert);
     try {
@@ -204,9 +204,9 @@ void LocalExperts::StartTransfers() {
 }
 
 bool LocalExperts::TryToStart(Use& use) {
-  if (!cache_.TakeTransitSlots(use.lease)) return false;
+  if (!cache_.TakeStagingSlots(use.lease)) return false;
   use.transfer = loader_.Start(use.stored, cache_.DestinationOf(use.lease),
-                               use.is_guess ? Urgency::kGuess : Urgency::kNeeded);
+                               use.is_guess ? io::Urgency::kPrefetch : io::Urgency::kNeeded);
   return true;
 }
 
@@ -233,8 +233,8 @@ void LocalExperts::CollectLanded() {
     }
     if (!use->is_guess) std::rethrow_exception(error);
     use->is_guess = false;
-    --counts_.guesses_used;
-    cache_.ReturnTransitSlots(use->lease);
+    --counts_.prefetches_used;
+    cache_.ReturnStagingSlots(use->lease);
     waiting_.splice(waiting_.begin(), in_flight_, use);
   }
 }
@@ -258,9 +258,9 @@ void LocalExperts::RunReady(const ExpertCall& call) {
   size_t choices = 0;
   for (Use& use : ready_) {
     if (choices >= kChoicesPerBatch) break;
-    const Image image = ImageIn(backend_, backend_.memory(), use.stored.image);
+    const WeightLayout layout = LayoutIn(backend_, backend_.memory(), use.stored.layout);
     const std::byte* memory = cache_.SlotOf(use.lease, 0).memory.data();
-    jobs.push_back({ViewIn(image, 0, memory), ViewIn(image, 1, memory), ViewIn(image, 2, memory),
+    jobs.push_back({ViewIn(layout, 0, memory), ViewIn(layout, 1, memory), ViewIn(layout, 2, memory),
                     use.choices});
     choices += use.choices.size();
   }

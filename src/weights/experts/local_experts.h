@@ -3,9 +3,9 @@
 #include <list>
 #include <vector>
 
-#include "weights/guess_policy.h"
-#include "weights/routed_experts.h"
-#include "weights/tiered_cache.h"
+#include "weights/experts/prefetch_policy.h"
+#include "weights/experts/routed_experts.h"
+#include "weights/experts/tiered_cache.h"
 
 namespace deltafin {
 
@@ -15,7 +15,7 @@ struct ExpertCounts {
   uint64_t reads = 0;  // With the wrong guesses that were read to their end.
   uint64_t bytes_read = 0;
   uint64_t guesses = 0;  // Asked of the drives.
-  uint64_t guesses_used = 0;
+  uint64_t prefetches_used = 0;
 
   ExpertCounts& operator+=(const ExpertCounts& other);
 };
@@ -69,7 +69,7 @@ class LocalExperts final : public RoutedExperts {
   Backend& backend_;
   Loader& loader_;
   TieredCache cache_;
-  GuessPolicy guess_policy_;
+  PrefetchPolicy prefetch_policy_;
   size_t guess_slots_ = SIZE_MAX;  // How many transit slots guesses may hold, wrong ones included.
   size_t next_layer_ = 0;
   Uses waiting_, in_flight_, ready_;

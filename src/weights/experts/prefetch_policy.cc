@@ -1,4 +1,4 @@
-#include "weights/guess_policy.h"
+#include "weights/experts/prefetch_policy.h"
 
 #include <algorithm>
 #include <utility>
@@ -20,24 +20,25 @@ constexpr size_t kMostFailures = kFreeFailures + 5;
 
 }  // namespace
 
-void GuessPolicy::Record::Add(bool is_right, double memory_tries) {
+void PrefetchPolicy::Record::Add(bool is_right, double memory_tries) {
   const double fade = 1 - 1 / memory_tries;
   tries = tries * fade + 1;
   successes = successes * fade + (is_right ? 1 : 0);
 }
 
-GuessPolicy::GuessPolicy(const RoutedShape& shape)
+PrefetchPolicy::PrefetchPolicy(const RoutedShape& shape)
     : by_rank_(shape.top_k), layers_(shape.layers, Layer{by_rank_}) {}
 
-bool GuessPolicy::ShouldGuess(size_t layer) {
+bool PrefetchPolicy::ShouldPredict(size_t layer) {
   size_t& rest_passes = layers_[layer].rest_passes;
   if (rest_passes == 0) return true;
   --rest_passes;
   return false;
 }
 
-std::vector<uint32_t> GuessPolicy::Choose(size_t layer, std::span<const uint32_t> guesses,
-                                          const std::function<bool(uint32_t expert)>& is_cached) {
+std::vector<uint32_t> PrefetchPolicy::Choose(
+    size_t layer, std::span<const uint32_t> guesses,
+    const std::function<bool(uint32_t expert)>& is_cached) {
   guessed_layer_ = layer;
   guesses_.clear();
   std::vector<uint32_t> chosen;
@@ -54,7 +55,7 @@ std::vector<uint32_t> GuessPolicy::Choose(size_t layer, std::span<const uint32_t
   return chosen;
 }
 
-void GuessPolicy::Learn(size_t layer, std::span<const uint32_t> routes) {
+void PrefetchPolicy::Learn(size_t layer, std::span<const uint32_t> routes) {
   if (std::exchange(guessed_layer_, std::nullopt) != layer) return;
   Layer& record = layers_[layer];
   bool was_fruitful = false;
@@ -75,7 +76,7 @@ void GuessPolicy::Learn(size_t layer, std::span<const uint32_t> routes) {
   }
 }
 
-double GuessPolicy::Precision(size_t layer, size_t rank) const {
+double PrefetchPolicy::Precision(size_t layer, size_t rank) const {
   const Record& all = by_rank_[rank];
   const Record& own = layers_[layer].by_rank[rank];
   const double expected = all.successes / (all.tries + 1);

@@ -5,19 +5,19 @@
 #include <span>
 #include <vector>
 
-#include "weights/heat.h"
+#include "weights/experts/heat.h"
 
 namespace deltafin {
 
 // Decides which guesses at a layer's experts are worth reading early, by how such guesses have
 // fared. It learns from those that it turns down too, as the true routes soon show all of them.
-class GuessPolicy {
+class PrefetchPolicy {
  public:
-  explicit GuessPolicy(const RoutedShape& shape);
+  explicit PrefetchPolicy(const RoutedShape& shape);
 
   // Ask once a pass. Guessing costs a router's product, so a layer where it has been fruitless
   // rests for some passes between tries.
-  bool ShouldGuess(size_t layer);
+  bool ShouldPredict(size_t layer);
 
   // `guesses` has top_k experts for each row, best first. Returns those to read, likeliest first.
   std::vector<uint32_t> Choose(size_t layer, std::span<const uint32_t> guesses,

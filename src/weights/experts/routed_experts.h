@@ -8,7 +8,7 @@
 
 #include "base/cancellation.h"
 #include "compute/backend.h"
-#include "weights/row_run.h"
+#include "weights/experts/row_run.h"
 
 namespace deltafin {
 

@@ -1,4 +1,4 @@
-#include "weights/tiered_cache.h"
+#include "weights/experts/tiered_cache.h"
 
 #include <utility>
 
@@ -9,7 +9,7 @@ TieredCache::TieredCache(const RoutedShape& shape, const std::vector<MemoryPool*
     : shared_{CachePolicy(shape, tiers.size()), sizes.cache_limit_bytes} {
   for (size_t tier = 0; tier < tiers.size(); ++tier) {
     tiers_.emplace_back(shared_, tier, *tiers[tier], sizes.slot_bytes[tier],
-                        sizes.transit_slots[tier]);
+                        sizes.staging_slots[tier]);
   }
 }
 
@@ -17,24 +17,24 @@ TieredCache::Lease TieredCache::Find(size_t expert_number) const {
   return {expert_number, shared_.policy.TierOf(expert_number)};
 }
 
-bool TieredCache::TakeTransitSlots(Lease& lease) {
+bool TieredCache::TakeStagingSlots(Lease& lease) {
   const size_t needed = lease.home.value_or(tiers_.size());
   for (size_t tier = 0; tier < needed; ++tier) {
-    if (!tiers_[tier].HasTransitSlot()) return false;
+    if (!tiers_[tier].HasStagingSlot()) return false;
   }
-  for (size_t tier = 0; tier < needed; ++tier) lease.transit[tier] = tiers_[tier].TakeTransitSlot();
+  for (size_t tier = 0; tier < needed; ++tier) lease.staging[tier] = tiers_[tier].TakeStagingSlot();
   return true;
 }
 
-void TieredCache::ReturnTransitSlots(Lease& lease) {
+void TieredCache::ReturnStagingSlots(Lease& lease) {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    ExpertSlot& slot = lease.transit[tier];
-    if (slot.memory) tiers_[tier].ReturnTransitSlot(std::exchange(slot, {}));
+    ExpertSlot& slot = lease.staging[tier];
+    if (slot.memory) tiers_[tier].ReturnStagingSlot(std::exchange(slot, {}));
   }
 }
 
 ExpertSlot& TieredCache::SlotOf(Lease& lease, size_t tier) {
-  return lease.home == tier ? tiers_[tier].SlotOf(lease.number) : lease.transit[tier];
+  return lease.home == tier ? tiers_[tier].SlotOf(lease.number) : lease.staging[tier];
 }
 
 Destination TieredCache::DestinationOf(Lease& lease) {
@@ -50,15 +50,15 @@ void TieredCache::Release(Lease& lease) {
       policy().Place(lease.number, [&](size_t asked) { return tiers_[asked].MakeRoom(); });
   if (tier && tier != lease.home) {
     if (evicted) tiers_[*tier].Forget(*evicted);
-    tiers_[*tier].Keep(lease.number, std::exchange(lease.transit[*tier], {}));
+    tiers_[*tier].Keep(lease.number, std::exchange(lease.staging[*tier], {}));
     if (lease.home) tiers_[*lease.home].Forget(lease.number);
   }
-  ReturnTransitSlots(lease);
+  ReturnStagingSlots(lease);
 }
 
 void TieredCache::ReleaseUnfilled(Lease& lease) {
   if (lease.home) policy().Unpin(lease.number);
-  ReturnTransitSlots(lease);
+  ReturnStagingSlots(lease);
 }
 
 }  // namespace deltafin

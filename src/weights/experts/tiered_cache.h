@@ -3,7 +3,7 @@
 #include <array>
 #include <deque>
 
-#include "weights/expert_cache.h"
+#include "weights/experts/expert_cache.h"
 #include "weights/tiers.h"
 
 namespace deltafin {
@@ -13,7 +13,7 @@ class TieredCache {
  public:
   struct Sizes {
     std::array<size_t, kMaxTiers> slot_bytes{};
-    std::array<size_t, kMaxTiers> transit_slots{};
+    std::array<size_t, kMaxTiers> staging_slots{};
     size_t cache_limit_bytes = 0;  // Over all tiers.
   };
 
@@ -22,7 +22,7 @@ class TieredCache {
   struct Lease {
     size_t number = 0;
     std::optional<size_t> home;  // The tier that keeps it.
-    std::array<ExpertSlot, kMaxTiers> transit;
+    std::array<ExpertSlot, kMaxTiers> staging;
   };
 
   TieredCache(const RoutedShape& shape, const std::vector<MemoryPool*>& tiers, const Sizes& sizes);
@@ -32,8 +32,8 @@ class TieredCache {
   // For an expert that the policy has pinned, or does not keep. It has no transit slots yet.
   Lease Find(size_t expert_number) const;
   // Takes all that the lease needs, or none.
-  bool TakeTransitSlots(Lease& lease);
-  void ReturnTransitSlots(Lease& lease);
+  bool TakeStagingSlots(Lease& lease);
+  void ReturnStagingSlots(Lease& lease);
   ExpertSlot& SlotOf(Lease& lease, size_t tier);
   // Where the loader finds the expert, and puts it.
   Destination DestinationOf(Lease& lease);

@@ -1,7 +1,7 @@
-#include "weights/embedding.h"
+#include "weights/spine/embedding.h"
 
-#include "base/bf16.h"
 #include "base/sizes.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -12,14 +12,14 @@ size_t RowBytes(size_t width) { return MatrixShape{Encoding::kBf16, 1, width}.ro
 
 }  // namespace
 
-Embedding::Embedding(const Catalog& catalog, Reader& reader, Backend& backend)
+Embedding::Embedding(const Catalog& catalog, io::Reader& reader, Backend& backend)
     : catalog_(catalog),
       reader_(reader),
       backend_(backend),
       image_(backend.host_memory().Allocate(HostBytes(catalog.config), "reading embeddings")) {}
 
 size_t Embedding::HostBytes(const ModelConfig& config) {
-  return kTokensPerBatch * (RoundUp(RowBytes(config.hidden), kBlockBytes) + kBlockBytes) +
+  return kTokensPerBatch * (RoundUp(RowBytes(config.hidden), io::kBlockBytes) + io::kBlockBytes) +
          2 * kValueGranuleBytes;
 }
 
@@ -30,7 +30,7 @@ void Embedding::Fetch(const std::map<TokenId, std::vector<size_t>>& rows_by_toke
     ValueBatch batch;
     for (auto next = token; next != rows_by_token.end(); ++next) {
       const StoredValues row = catalog_.LocateValues(table, next->first * out.width, out.width);
-      if (batch.image_bytes + row.image_bytes > image_.size()) break;
+      if (batch.buffer_bytes + row.buffer_bytes > image_.size()) break;
       batch.Add(row);
     }
     reader_.ReadNow(batch.reads, image_.data());

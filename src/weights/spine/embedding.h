@@ -6,14 +6,14 @@
 #include "base/token.h"
 #include "compute/backend.h"
 #include "format/catalog.h"
-#include "io/reader.h"
+#include "io/reader/reader.h"
 
 namespace deltafin {
 
 // The embedding table stays on the drives: a token needs 14 kB of K3's 2.3 GB.
 class Embedding {
  public:
-  Embedding(const Catalog& catalog, Reader& reader, Backend& backend);
+  Embedding(const Catalog& catalog, io::Reader& reader, Backend& backend);
 
   static size_t HostBytes(const ModelConfig& config);
 
@@ -22,7 +22,7 @@ class Embedding {
 
  private:
   const Catalog& catalog_;
-  Reader& reader_;
+  io::Reader& reader_;
   Backend& backend_;
   Buffer image_;
 };

@@ -1,10 +1,10 @@
-#include "weights/parameters.h"
+#include "weights/spine/parameters.h"
 
 #include <cmath>
 #include <cstring>
 
-#include "base/bf16.h"
 #include "base/sizes.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
@@ -13,21 +13,21 @@ using LayerValues = std::map<Role, std::vector<float>>;
 
 size_t PaddedValues(size_t values) { return RoundUp(values, kDeviceAlignment / sizeof(float)); }
 
-LayerValues ReadLayer(const Catalog& catalog, const std::vector<TensorSpec>& specs, Reader& reader,
-                      MemoryPool& host) {
+LayerValues ReadLayer(const Catalog& catalog, const std::vector<TensorSpec>& specs,
+                      io::Reader& reader, MemoryPool& host) {
   ValueBatch batch;
   for (const TensorSpec& spec : specs) {
     batch.Add(catalog.LocateValues(spec.id, 0, CountValues(spec.shape)));
   }
-  const Buffer image = host.Allocate(batch.image_bytes, "reading norms and biases");
+  const Buffer layout = host.Allocate(batch.buffer_bytes, "reading norms and biases");
   // A nominal catalog has nothing to read.
-  if (!batch.reads.empty()) reader.ReadNow(batch.reads, image.data());
+  if (!batch.reads.empty()) reader.ReadNow(batch.reads, layout.data());
 
   LayerValues layer;
   for (size_t i = 0; i < specs.size(); ++i) {
     std::vector<float>& values = layer[specs[i].id.role];
     values.resize(CountValues(specs[i].shape));
-    const std::byte* stored = image.data() + batch.members[i].offset;
+    const std::byte* stored = layout.data() + batch.members[i].offset;
     if (batch.members[i].is_f32) {
       std::memcpy(values.data(), stored, values.size() * sizeof(float));
     } else {
@@ -62,7 +62,7 @@ void PrepareKda(const KdaShape& shape, LayerValues& layer) {
 
 }  // namespace
 
-Parameters::Parameters(const Catalog& catalog, Reader& reader, Backend& backend)
+Parameters::Parameters(const Catalog& catalog, io::Reader& reader, Backend& backend)
     : memory_(backend.memory().Allocate(Bytes(catalog.config), "norms and biases")) {
   std::map<size_t, std::vector<TensorSpec>> specs_by_layer;
   for (const TensorSpec& spec : ListSpine(catalog.config)) {

@@ -4,7 +4,7 @@
 
 #include "compute/backend.h"
 #include "format/catalog.h"
-#include "io/reader.h"
+#include "io/reader/reader.h"
 
 namespace deltafin {
 
@@ -12,7 +12,7 @@ namespace deltafin {
 // a mix's probe has its norm folded in, and the rest of KDA's are behind Kda().
 class Parameters {
  public:
-  Parameters(const Catalog& catalog, Reader& reader, Backend& backend);
+  Parameters(const Catalog& catalog, io::Reader& reader, Backend& backend);
 
   static size_t Bytes(const ModelConfig& config);
 

@@ -1,4 +1,4 @@
-#include "weights/recode.h"
+#include "weights/spine/recode.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/machine.h"
-#include "format/packing.h"
+#include "base/system/machine.h"
+#include "tensor/packing.h"
 
 namespace deltafin {
 namespace {
@@ -16,7 +16,7 @@ constexpr size_t kWeightsPerTask = size_t{1} << 18;
 
 class Recoder {
  public:
-  Recoder(const WeightView& from, const Image::Matrix& to, std::byte* memory)
+  Recoder(const WeightView& from, const WeightLayout::Matrix& to, std::byte* memory)
       : from_(from),
         shape_(to.shape),
         values_(memory + to.values, shape_.value_bytes()),
@@ -90,8 +90,8 @@ size_t CountRecodingThreads() {
   return std::min(UsableCores(), kEnoughForSeveralDrives);
 }
 
-std::optional<size_t> Recode(ThreadPool& pool, const WeightView& from, const Image::Matrix& to,
-                             std::byte* memory) {
+std::optional<size_t> Recode(ThreadPool& pool, const WeightView& from,
+                             const WeightLayout::Matrix& to, std::byte* memory) {
   DELTAFIN_ASSERT(from.shape.encoding != to.shape.encoding);
   const Recoder recoder(from, to, memory);
   if (to.shape.encoding == Encoding::kPacked) return recoder.Pack(pool);

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <optional>
 
-#include "base/thread_pool.h"
-#include "compute/views.h"
+#include "base/threads/thread_pool.h"
 #include "format/catalog.h"
+#include "tensor/views.h"
 
 namespace deltafin {
 
@@ -15,7 +15,7 @@ size_t CountRecodingThreads();
 // Writes BF16 or packed weights to `memory`, in the other of those encodings or as int8. The bytes
 // do not depend on the threads. If a packed matrix has too little room for its escapes, nothing is
 // written and their number is returned.
-std::optional<size_t> Recode(ThreadPool& pool, const WeightView& from, const Image::Matrix& to,
-                             std::byte* memory);
+std::optional<size_t> Recode(ThreadPool& pool, const WeightView& from,
+                             const WeightLayout::Matrix& to, std::byte* memory);
 
 }  // namespace deltafin

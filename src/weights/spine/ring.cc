@@ -1,4 +1,4 @@
-#include "weights/ring.h"
+#include "weights/spine/ring.h"
 
 #include "base/error.h"
 

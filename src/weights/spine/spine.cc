@@ -1,4 +1,4 @@
-#include "weights/spine.h"
+#include "weights/spine/spine.h"
 
 #include <algorithm>
 #include <numeric>
@@ -15,9 +15,9 @@ uint32_t Scatter(size_t index) { return static_cast<uint32_t>(index) * 0x9E3779B
 
 }  // namespace
 
-size_t TransitBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece) {
-  if (&tier != &backend.host_memory()) return piece.DeviceTransitBytes();
-  return piece.TransitBytes(!backend.shares_host_memory());
+size_t StagingBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece) {
+  if (&tier != &backend.host_memory()) return piece.DeviceStagingBytes();
+  return piece.StagingBytes(!backend.shares_host_memory());
 }
 
 Spine::Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
@@ -29,7 +29,7 @@ Spine::Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
   }
   for (SpinePiece& cut : pieces) {
     for (const Tier& tier : tiers_) {
-      DELTAFIN_ASSERT(tier.ring.HasRoom(TransitBytesIn(backend, *tier.pool, cut)));
+      DELTAFIN_ASSERT(tier.ring.HasRoom(StagingBytesIn(backend, *tier.pool, cut)));
     }
     LayOut(pieces_.emplace_back(Piece{std::move(cut)}));
   }
@@ -47,7 +47,7 @@ void Spine::Fill(size_t tier) {
   for (const size_t index : home_order_) {
     Piece& piece = pieces_[index];
     if (piece.HasHomeWithin(tier)) continue;
-    const size_t bytes = pool.Footprint(piece.images[tier].bytes);
+    const size_t bytes = pool.Footprint(piece.layouts[tier].bytes);
     if (bytes <= pool.spare_bytes()) piece.homes[tier] = {pool.Reserve(bytes, "the spine")};
   }
 }
@@ -63,7 +63,7 @@ void Spine::Vacate(size_t tier, size_t wanted_bytes) {
 size_t Spine::HeldBytes(size_t tier) const {
   size_t bytes = 0;
   for (const Piece& piece : pieces_) {
-    if (piece.homes[tier].memory) bytes += tiers_[tier].pool->Footprint(piece.images[tier].bytes);
+    if (piece.homes[tier].memory) bytes += tiers_[tier].pool->Footprint(piece.layouts[tier].bytes);
   }
   return bytes;
 }
@@ -71,13 +71,14 @@ size_t Spine::HeldBytes(size_t tier) const {
 size_t Spine::HomelessBytes(size_t tier) const {
   size_t bytes = 0;
   for (const Piece& piece : pieces_) {
-    if (!piece.HasHomeWithin(tier)) bytes += tiers_[tier].pool->Footprint(piece.images[tier].bytes);
+    if (!piece.HasHomeWithin(tier))
+      bytes += tiers_[tier].pool->Footprint(piece.layouts[tier].bytes);
   }
   return bytes;
 }
 
-std::vector<Residency::Piece> Spine::ListHomes() const {
-  std::vector<Residency::Piece> list;
+std::vector<Residency::Placement> Spine::ListHomes() const {
+  std::vector<Residency::Placement> list;
   for (const Piece& piece : pieces_) {
     std::optional<size_t> tier;
     if (piece.HasHomeWithin(tiers_.size() - 1)) tier = piece.homes[0].memory ? 0 : 1;
@@ -112,7 +113,7 @@ std::optional<WeightView> Spine::Peek(TensorId id) const {
   const auto piece = std::find_if(pieces_.begin() + next_to_lease_, pieces_.end(), is_it);
   if (piece == pieces_.end() || !piece->homes[0].filled) return std::nullopt;
   if (piece + 1 != pieces_.end() && is_it(piece[1])) return std::nullopt;
-  return ViewIn(piece->images[0], 0, piece->homes[0].memory.data());
+  return ViewIn(piece->layouts[0], 0, piece->homes[0].memory.data());
 }
 
 void Spine::EndPass() noexcept {
@@ -133,7 +134,7 @@ double Spine::ShareLeased() const {
 
 void Spine::LayOut(Piece& piece) const {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    piece.images[tier] = ImageIn(backend_, *tiers_[tier].pool, piece.kept);
+    piece.layouts[tier] = LayoutIn(backend_, *tiers_[tier].pool, piece.kept);
   }
 }
 
@@ -144,7 +145,7 @@ void Spine::ReadAhead() {
 bool Spine::TryToStart(Piece& piece) {
   piece.is_in_ring = {};
   if (piece.homes[0].filled) {
-    piece.view = ViewIn(piece.images[0], 0, piece.homes[0].memory.data());
+    piece.view = ViewIn(piece.layouts[0], 0, piece.homes[0].memory.data());
     return true;
   }
   const size_t host = tiers_.size() - 1;
@@ -166,36 +167,37 @@ bool Spine::TryToStart(Piece& piece) {
   if (piece.is_in_ring[0]) to.free_after = ring_free_after_;
   std::byte* const device = host > 0 ? HomeOr(piece, 0, places[0]) : nullptr;
   std::byte* const in_host =
-      HomeOr(piece, host, recodes ? places[host] + piece.stored.image.bytes : places[host]);
+      HomeOr(piece, host, recodes ? places[host] + piece.stored.layout.bytes : places[host]);
   if (recodes) {
     to.host = places[host];
     to.device = host > 0 ? places[0] : nullptr;
     to.recoding = {piece.kept, in_host, device};
-    if (piece.is_in_ring[0]) piece.view_as_stored = NearestView(piece.stored.image, places[0]);
+    if (piece.is_in_ring[0]) piece.view_as_stored = NearestView(piece.stored.layout, places[0]);
   } else {
     to.host = in_host;
     to.device = device;
   }
-  piece.view =
-      NearestView(reads && !recodes ? piece.stored.image : piece.kept, host > 0 ? device : in_host);
+  piece.view = NearestView(reads && !recodes ? piece.stored.layout : piece.kept,
+                           host > 0 ? device : in_host);
   if (reads) bytes_read_ += piece.stored.stored_bytes();
-  piece.transfer = loader_.Start(reads ? piece.stored : StoredWeights{.image = piece.kept},
-                                 std::move(to), Urgency::kAhead);
+  piece.transfer = loader_.Start(reads ? piece.stored : StoredWeights{.layout = piece.kept},
+                                 std::move(to), io::Urgency::kAhead);
   return true;
 }
 
 std::array<size_t, kMaxTiers> Spine::RingNeed(const Piece& piece, bool recodes) const {
   const size_t host = tiers_.size() - 1;
-  const Image& arriving = recodes || piece.homes[host].filled ? piece.kept : piece.stored.image;
+  const WeightLayout& arriving =
+      recodes || piece.homes[host].filled ? piece.kept : piece.stored.layout;
   std::array<size_t, kMaxTiers> need{};
-  if (recodes) need[host] = piece.stored.image.bytes;
+  if (recodes) need[host] = piece.stored.layout.bytes;
   if (!piece.homes[host].memory) need[host] += arriving.bytes;
   if (host == 0) return need;
   // If packing overflows, the piece is uploaded as it is stored, and so cannot use its home.
   if (recodes && piece.kept_shape().encoding == Encoding::kPacked) {
-    need[0] = piece.DeviceTransitBytes();
+    need[0] = piece.DeviceStagingBytes();
   } else if (!piece.homes[0].memory) {
-    need[0] = DeviceImage(arriving).bytes;
+    need[0] = DeviceLayout(arriving).bytes;
   }
   return need;
 }
@@ -205,13 +207,13 @@ std::byte* Spine::HomeOr(Piece& piece, size_t tier, std::byte* otherwise) {
   if (!home) return otherwise;
   if (home.data() == nullptr) {
     home = {};
-    home = tiers_[tier].pool->Allocate(piece.images[tier].bytes, "the spine");
+    home = tiers_[tier].pool->Allocate(piece.layouts[tier].bytes, "the spine");
   }
   return home.data();
 }
 
-WeightView Spine::NearestView(const Image& host_image, const std::byte* memory) const {
-  return ViewIn(ImageIn(backend_, *tiers_[0].pool, host_image), 0, memory);
+WeightView Spine::NearestView(const WeightLayout& host_layout, const std::byte* memory) const {
+  return ViewIn(LayoutIn(backend_, *tiers_[0].pool, host_layout), 0, memory);
 }
 
 std::exception_ptr Spine::AwaitTransfer(Piece& piece) {

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "weights/residency.h"
-#include "weights/ring.h"
-#include "weights/spine_pieces.h"
+#include "weights/spine/ring.h"
+#include "weights/spine/spine_pieces.h"
 #include "weights/tiers.h"
 
 namespace deltafin {
 
 // What a tier's ring must hold for that piece.
-size_t TransitBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece);
+size_t StagingBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece);
 
 // The matrices that every pass uses. Each piece has a home in a tier if there is room, which it
 // fills on its first use, so computing starts while the spine loads. The rest go through a ring in
@@ -32,7 +32,7 @@ class Spine {
   size_t HeldBytes(size_t tier) const;
   // What the pieces with no home in this tier, or a nearer one, would take in it.
   size_t HomelessBytes(size_t tier) const;
-  std::vector<Residency::Piece> ListHomes() const;
+  std::vector<Residency::Placement> ListHomes() const;
 
   // A pass leases every matrix of its extent once, in the order of ListSpine.
   enum class Extent { kAll, kLayers, kHead };
@@ -54,7 +54,7 @@ class Spine {
     bool filled = false;
   };
   struct Piece : SpinePiece {
-    std::array<Image, kMaxTiers> images;  // As it is kept.
+    std::array<WeightLayout, kMaxTiers> layouts;  // As it is kept.
     std::array<Home, kMaxTiers> homes;
     // For the pass under way.
     Loader::Ticket transfer;
@@ -75,7 +75,7 @@ class Spine {
   bool TryToStart(Piece& piece);
   std::array<size_t, kMaxTiers> RingNeed(const Piece& piece, bool recodes) const;
   std::byte* HomeOr(Piece& piece, size_t tier, std::byte* otherwise);
-  WeightView NearestView(const Image& host_image, const std::byte* memory) const;
+  WeightView NearestView(const WeightLayout& host_layout, const std::byte* memory) const;
   std::exception_ptr AwaitTransfer(Piece& piece);
   void ReturnRingPlaces(const Piece& piece);
 

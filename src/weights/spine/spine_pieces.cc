@@ -1,8 +1,8 @@
-#include "weights/spine_pieces.h"
+#include "weights/spine/spine_pieces.h"
 
 #include <algorithm>
 
-#include "format/packing.h"
+#include "tensor/packing.h"
 #include "weights/loader.h"
 
 namespace deltafin {
@@ -22,28 +22,28 @@ MatrixShape KeptShape(const MatrixShape& stored, Role role, SpineForm form) {
   return PackedIfThatHelps(TypicalPackedShape(stored.rows, stored.cols, role));
 }
 
-Image KeptImage(const Image& stored, const MatrixShape& kept) {
+WeightLayout KeptLayout(const WeightLayout& stored, const MatrixShape& kept) {
   if (kept.encoding == stored.matrices[0].shape.encoding) return stored;
-  return {{{kept, 0, kept.value_bytes()}}, RoundUp(kept.bytes(), kBlockBytes)};
+  return {{{kept, 0, kept.value_bytes()}}, RoundUp(kept.bytes(), io::kBlockBytes)};
 }
 
 }  // namespace
 
-size_t SpinePiece::TransitBytes(bool is_uploaded) const {
-  if (!is_rounded() && !(is_uploaded && is_recoded())) return stored.image.bytes;
+size_t SpinePiece::StagingBytes(bool is_uploaded) const {
+  if (!is_rounded() && !(is_uploaded && is_recoded())) return stored.layout.bytes;
   // A packed image grows if it has to take more escapes, but never beyond BF16.
   const bool may_grow = kept_shape().encoding == Encoding::kPacked;
-  return stored.image.bytes + (may_grow ? stored.image.bytes : kept.bytes);
+  return stored.layout.bytes + (may_grow ? stored.layout.bytes : kept.bytes);
 }
 
-size_t SpinePiece::DeviceTransitBytes() const {
-  const size_t kept_bytes = DeviceImage(kept).bytes;
-  return is_rounded() ? kept_bytes : std::max(kept_bytes, DeviceImage(stored.image).bytes);
+size_t SpinePiece::DeviceStagingBytes() const {
+  const size_t kept_bytes = DeviceLayout(kept).bytes;
+  return is_rounded() ? kept_bytes : std::max(kept_bytes, DeviceLayout(stored.layout).bytes);
 }
 
 void SpinePiece::KeepWithEscapes(size_t escapes) {
   const MatrixShape packed = {Encoding::kPacked, kept_shape().rows, kept_shape().cols, escapes};
-  kept = KeptImage(stored.image, PackedIfThatHelps(packed));
+  kept = KeptLayout(stored.layout, PackedIfThatHelps(packed));
 }
 
 std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, SpineForm form) {
@@ -51,8 +51,8 @@ std::vector<SpinePiece> CutSpine(const Catalog& catalog, size_t piece_bytes, Spi
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     if (!spec.is_matrix || spec.id.role == Role::kEmbedding) continue;
     for (const auto& [first_row, stored] : catalog.LocateMatrix(spec, piece_bytes)) {
-      const MatrixShape kept = KeptShape(stored.image.matrices[0].shape, spec.id.role, form);
-      pieces.push_back({spec.id, first_row, stored, KeptImage(stored.image, kept)});
+      const MatrixShape kept = KeptShape(stored.layout.matrices[0].shape, spec.id.role, form);
+      pieces.push_back({spec.id, first_row, stored, KeptLayout(stored.layout, kept)});
     }
   }
   return pieces;

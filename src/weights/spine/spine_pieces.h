@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "base/spine_form.h"
 #include "format/catalog.h"
+#include "tensor/spine_form.h"
 
 namespace deltafin {
 
@@ -16,17 +16,17 @@ struct SpinePiece {
   size_t first_row = 0;
   StoredWeights stored;
   // How it lies in a home in host memory. Until it has been packed, its escapes are a forecast.
-  Image kept;
+  WeightLayout kept;
 
-  const MatrixShape& stored_shape() const { return stored.image.matrices[0].shape; }
+  const MatrixShape& stored_shape() const { return stored.layout.matrices[0].shape; }
   const MatrixShape& kept_shape() const { return kept.matrices[0].shape; }
   bool is_recoded() const { return kept_shape().encoding != stored_shape().encoding; }
   // Then it is recoded even without a home. All other encodings give the same bits.
   bool is_rounded() const { return kept_shape().encoding == Encoding::kInt8; }
 
   // The most that it takes on its way in: of the host's memory, and of a separate device's.
-  size_t TransitBytes(bool is_uploaded) const;
-  size_t DeviceTransitBytes() const;
+  size_t StagingBytes(bool is_uploaded) const;
+  size_t DeviceStagingBytes() const;
 
   // For a piece whose packing has found that many escapes, and too little room for them.
   void KeepWithEscapes(size_t escapes);

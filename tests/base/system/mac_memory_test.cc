@@ -1,4 +1,4 @@
-#include "base/mac_memory.h"
+#include "base/system/mac_memory.h"
 
 #include <gtest/gtest.h>
 

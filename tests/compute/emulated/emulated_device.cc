@@ -1,14 +1,14 @@
 // The CPU back end dressed as a GPU: it has a memory of its own, and runs its operations late, on
 // another thread. So the uploads and fences of the layers above are tested where there is no GPU.
 
-#include "model/emulated_device.h"
+#include "compute/emulated/emulated_device.h"
 
 #include <algorithm>
 #include <future>
 
 #include "base/error.h"
 #include "base/sizes.h"
-#include "base/work_queue.h"
+#include "base/threads/work_queue.h"
 #include "compute/cpu/cpu_backend.h"
 
 namespace deltafin {
@@ -95,8 +95,8 @@ class EmulatedDevice final : public Backend {
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
     Later(&Backend::RmsNorm, x, weight, eps, out);
   }
-  void Rotate(Rows turns, size_t head_dim, Rows x) override {
-    Later(&Backend::Rotate, turns, head_dim, x);
+  void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
+    Later(&Backend::ApplyRope, cos_sin, head_dim, x);
   }
   void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,
                     Rows out) override {

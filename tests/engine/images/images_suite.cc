@@ -2,9 +2,9 @@
 
 #include <array>
 
+#include "engine/images/vision_encoder.h"
 #include "engine/recording.h"
 #include "engine/requests.h"
-#include "engine/sight.h"
 #include "image/data_url.h"
 #include "install/test_store.h"
 #include "model/golden.h"
@@ -22,18 +22,19 @@ class Images : public BackendTest {
   Engine Start(const TestModelOptions& model = {}, bool saves = false) const {
     return {LoadEndless(GetParam(), model),
             {.model = tiny,
-             .draft = {DraftMode::kOff},
+             .draft = {draft::DraftMode::kOff},
              .parallel = 4,
              .cache_dir = cache.path(),
              .no_prefix_cache = !saves}};
   }
 
-  Generation Ask(std::vector<TokenId> ids, const std::vector<std::string>& files,
-                 size_t max_new) const {
-    ChatRequest request = {.raw = RawPrompt{.ids = std::move(ids)},
-                           .options = {.max_tokens = max_new}};
-    for (const std::string& file : files) request.raw->image_urls.push_back(MakeDataUrl(file));
-    return MakeGeneration(nullptr, ImageIntake(tiny), request, Unenforceable::kThrows);
+  GenerateRequest Ask(std::vector<TokenId> ids, const std::vector<std::string>& files,
+                      size_t max_new) const {
+    text::ChatRequest request = {.raw = text::RawPrompt{.ids = std::move(ids)},
+                                 .options = {.max_tokens = max_new}};
+    for (const std::string& file : files)
+      request.raw->image_urls.push_back(image::MakeDataUrl(file));
+    return MakeGenerateRequest(nullptr, ImageIntake(tiny), request, Unenforceable::kThrows);
   }
 
   TempFolder cache;
@@ -51,14 +52,14 @@ TEST_P(Images, TheGoldenCasesPass) {
     const auto numbers = [&, key = name](const char* field) {
       return NumbersAt(expected, fmt::format("/cases/{}/{}", key, field));
     };
-    const Generation generation = Ask(numbers("input_ids"), files, 32);
+    const GenerateRequest generation = Ask(numbers("input_ids"), files, 32);
     ASSERT_EQ(generation.prompt.size(), numbers("positions")[0]);
     EXPECT_EQ(PromptAsWritten(generation), numbers("input_ids"));
 
     const std::unique_ptr<LoadedModel> model = LoadEndless(GetParam());
-    Sight sight(*model, tiny);
+    VisionEncoder encoder(*model, tiny);
     const std::vector<ImageRows> seen =
-        sight.See(generation.images, [](std::string_view /*detail*/) {});
+        encoder.Encode(generation.images, [](std::string_view /*detail*/) {});
     SequenceState state = model->NewSequence();
     Segment segment = SegmentOf(state, generation.prompt);
     const size_t hidden = model->config().hidden;
@@ -66,8 +67,8 @@ TEST_P(Images, TheGoldenCasesPass) {
       const auto golden = [&, key = name](const char* stage) {
         return ReadGoldenFloats(tiny, fmt::format("{}.image{}.{}", key, index, stage));
       };
-      const Patches patches =
-          Preprocess(DecodeImage(files[index], ""), sight.intake().spec().preprocess);
+      const image::Patches patches = image::Preprocess(image::DecodeImage(files[index], ""),
+                                                       encoder.intake().spec().preprocess);
       std::vector<float> values(patches.grid.patches() * patches.config.patch_values());
       patches.Fill(0, patches.grid.patches(), values);
       EXPECT_TRUE(Within(values, golden("patches"), 1e-6));
@@ -92,7 +93,7 @@ TEST_P(Images, PromptsThatDifferOnlyInAnImageShareNothingPastIt) {
       Joined(Joined(RandomTokens(250, 1), {kSlot}), Joined(RandomTokens(260, 2), {kSlot, 5}));
   Engine plain = Start();
   const auto cached = [&](Engine& engine, const std::vector<std::string>& files) {
-    Generation generation = Ask(ids, files, 2);
+    GenerateRequest generation = Ask(ids, files, 2);
     generation.save_at = {250, 251, 258, 400};
     const Recording reply = RunAndRecord(engine, generation);
     EXPECT_TRUE(SameBytes(reply.logits, RunAndRecord(plain, generation).logits));
@@ -108,7 +109,7 @@ TEST_P(Images, PromptsThatDifferOnlyInAnImageShareNothingPastIt) {
 }
 
 TEST_P(Images, APrefixMayEndInsideAnImage) {
-  Generation generation = Ask({1, 2, kSlot, 3}, {first}, 2);
+  GenerateRequest generation = Ask({1, 2, kSlot, 3}, {first}, 2);
   generation.save_at = {7};
   generation.saves_ends = false;
   Engine engine = Start({}, true);
@@ -137,17 +138,17 @@ TEST_P(Images, InCompanyEachGetsItsOwnBitsAndADamagedOneFailsAlone) {
 }
 
 TEST_P(Images, TheTowerTakesNoMoreThanItSaysAndOnlyWhileItRuns) {
-  const Generation generation = Ask({kSlot, kSlot}, {first, second}, 1);
+  const GenerateRequest generation = Ask({kSlot, kSlot}, {first, second}, 1);
   const std::unique_ptr<LoadedModel> model = LoadEndless(GetParam());
   Backend& backend = model->backend();
-  Sight sight(*model, tiny);
-  const MemoryNeed need = sight.Need(generation.images);
+  VisionEncoder encoder(*model, tiny);
+  const MemoryNeed need = encoder.Need(generation.images);
   std::vector<size_t> before;
   for (MemoryPool* pool : TiersOf(backend)) {
     before.push_back(pool->used_bytes());
     pool->Limit(pool->used_bytes() + need.In(backend, *pool), 0, "");
   }
-  EXPECT_EQ(sight.See(generation.images, [](std::string_view /*detail*/) {}).size(), 2);
+  EXPECT_EQ(encoder.Encode(generation.images, [](std::string_view /*detail*/) {}).size(), 2);
   EXPECT_TRUE(std::ranges::equal(before, TiersOf(backend), {}, {}, &MemoryPool::used_bytes));
 
   Engine tight = Start({.spine_share = 0.0, .context = 30});
@@ -156,8 +157,8 @@ TEST_P(Images, TheTowerTakesNoMoreThanItSaysAndOnlyWhileItRuns) {
 }
 
 TEST_P(Images, AStoreSeesTheSame) {
-  const TestStore store(tiny, {1, 2});
-  const Generation generation = Ask({1, kSlot, 2}, {second}, 2);
+  const install::TestStore store(tiny, {1, 2});
+  const GenerateRequest generation = Ask({1, kSlot, 2}, {second}, 2);
   Engine stored(LoadTestModel(GetParam(), store.path()),
                 {.model = store.path(), .cache_dir = cache.path(), .no_prefix_cache = true});
   Engine direct = Start();

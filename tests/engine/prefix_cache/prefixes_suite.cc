@@ -16,14 +16,14 @@ class Prefixes : public BackendTest {
   }
 
   // Checks the bytes against those of an engine that saves nothing, and returns what was cached.
-  size_t Ask(Engine& engine, const Generation& generation) {
+  size_t Ask(Engine& engine, const GenerateRequest& generation) {
     testing::internal::CaptureStderr();
     last = RunAndRecord(engine, generation);
     notices = testing::internal::GetCapturedStderr();
     EXPECT_TRUE(SameBytes(last.logits, RunAndRecord(plain, generation).logits));
     return last.outcome.cached_tokens;
   }
-  size_t AskAfterRestart(const Generation& generation) {
+  size_t AskAfterRestart(const GenerateRequest& generation) {
     Engine engine = Start();
     return Ask(engine, generation);
   }
@@ -48,12 +48,12 @@ class Prefixes : public BackendTest {
 
   TempFolder cache;
   EngineOptions options = {.model = GoldenPath("tiny-k3"),
-                           .draft = {DraftMode::kOff},
+                           .draft = {draft::DraftMode::kOff},
                            .parallel = 4,
                            .cache_dir = cache.path()};
   Engine plain{LoadEndless(GetParam())};
   const std::vector<TokenId> text = RandomTokens(530, 1);
-  const Generation turn = {.prompt = text, .max_new = 4, .save_at = {40, 256, 300}};
+  const GenerateRequest turn = {.prompt = text, .max_new = 4, .save_at = {40, 256, 300}};
   Recording last;
   std::string notices;
 };
@@ -63,7 +63,7 @@ TEST_P(Prefixes, ATextResumesFromItsLongestPrefixInMemoryOrOnDisk) {
     options.prefix_cache_bytes = restarts ? kGiB : 0;
     Engine engine = Start();
     const auto ask = [&](const std::vector<TokenId>& prompt) {
-      const Generation generation = {.prompt = prompt, .max_new = 3};
+      const GenerateRequest generation = {.prompt = prompt, .max_new = 3};
       return restarts ? AskAfterRestart(generation) : Ask(engine, generation);
     };
     ASSERT_EQ(Ask(engine, turn), 0);
@@ -90,7 +90,7 @@ TEST_P(Prefixes, TheyShareTheirBlocksAndArePrivate) {
 }
 
 TEST_P(Prefixes, ADamagedOneIsDiscardedWithANoticeAndSavedAgain) {
-  const Generation once = {.prompt = text, .max_new = 1};
+  const GenerateRequest once = {.prompt = text, .max_new = 1};
   AskAfterRestart(once);
   const auto expect_recovery = [&](const char* cause) {
     EXPECT_EQ(AskAfterRestart(once), 0);
@@ -119,7 +119,7 @@ TEST_P(Prefixes, ADamagedOneIsDiscardedWithANoticeAndSavedAgain) {
 }
 
 TEST_P(Prefixes, OneOfOtherWeightsOrArithmeticIsDiscardedWithANotice) {
-  const Generation once = {.prompt = text, .max_new = 1};
+  const GenerateRequest once = {.prompt = text, .max_new = 1};
   const auto save_with = [&](const std::function<void(Catalog&)>& edit) {
     Start({.edit_catalog = edit}).Generate(once);
     return AskAfterRestart(once);
@@ -145,7 +145,7 @@ TEST_P(Prefixes, ARoundedCacheComesBackWhole) {
 
 TEST_P(Prefixes, ThoseUnusedLongestGiveWayAtTheLimit) {
   const auto other = [](uint64_t seed) {
-    return Generation{.prompt = RandomTokens(300, seed), .max_new = 1};
+    return GenerateRequest{.prompt = RandomTokens(300, seed), .max_new = 1};
   };
   AskAfterRestart(other(0));
   options.prefix_cache_bytes = DiskBytes() * 5 / 2;
@@ -198,7 +198,7 @@ TEST_P(Prefixes, RequestsThatBeginAlikeComputeThatPartOnce) {
                                                        Branch(520), Branch(510)};
   std::array<Recording, prompts.size()> all;
   const auto generation = [&](size_t i) {
-    return Generation{.prompt = prompts[i], .max_new = 3, .saves_ends = false};
+    return GenerateRequest{.prompt = prompts[i], .max_new = 3, .saves_ends = false};
   };
   for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generation(i));
   Drain(engine);

@@ -1,4 +1,4 @@
-#include "format/checkpoint.h"
+#include "format/checkpoint/checkpoint.h"
 
 #include <cstring>
 #include <nlohmann/json.hpp>

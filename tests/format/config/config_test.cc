@@ -1,4 +1,4 @@
-#include "format/config.h"
+#include "format/config/config.h"
 
 #include <nlohmann/json.hpp>
 

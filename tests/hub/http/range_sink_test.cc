@@ -1,8 +1,8 @@
-#include "hub/range_sink.h"
+#include "hub/http/range_sink.h"
 
 #include <gtest/gtest.h>
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
 // Bytes 2 to 6 of "0123456789", into two pieces.
@@ -77,4 +77,4 @@ TEST(OriginOf, TellsHostsApart) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -1,15 +1,15 @@
-#include "hub/retry.h"
+#include "hub/http/retry.h"
 
 #include <gtest/gtest.h>
 
-namespace deltafin {
+namespace deltafin::hub {
 namespace {
 
-std::vector<double> WaitsUntilItGivesUp(double patience_s, const Setback& setback) {
+std::vector<double> WaitsUntilItGivesUp(double patience_s, const RetryableError& failure) {
   Backoff backoff(patience_s);
   std::vector<double> waits;
   while (waits.size() < 100) {
-    const std::optional<double> wait_s = backoff.After(setback);
+    const std::optional<double> wait_s = backoff.After(failure);
     if (!wait_s) break;
     waits.push_back(*wait_s);
   }
@@ -24,7 +24,7 @@ TEST(Backoff, PatienceOutlastsAnOutageButNoRefusal) {
   const std::vector<double> waits = WaitsUntilItGivesUp(3600, {});
   EXPECT_EQ(waits.size(), 100);
   EXPECT_EQ(waits.back(), 30);
-  EXPECT_EQ(WaitsUntilItGivesUp(3600, {Setback::Kind::kRefusal}).size(), 5);
+  EXPECT_EQ(WaitsUntilItGivesUp(3600, {RetryableError::Kind::kRefusal}).size(), 5);
 }
 
 TEST(Backoff, ProgressStartsItAnew) {
@@ -39,13 +39,13 @@ TEST(Backoff, ProgressStartsItAnew) {
 TEST(Backoff, ExpiriesDoNotUseUpTheTries) {
   Backoff backoff(0);
   for (int round = 0; round < 5; ++round) {
-    EXPECT_TRUE(backoff.After({Setback::Kind::kExpiry}));
+    EXPECT_TRUE(backoff.After({RetryableError::Kind::kExpiry}));
     EXPECT_TRUE(backoff.After({}));
   }
 }
 
 TEST(Backoff, ARateLimitIsWaitedOut) {
-  EXPECT_EQ(WaitsUntilItGivesUp(0, {.kind = Setback::Kind::kRateLimit, .wait_s = 56}),
+  EXPECT_EQ(WaitsUntilItGivesUp(0, {.kind = RetryableError::Kind::kRateLimit, .wait_s = 56}),
             std::vector(12, 56.0));
 }
 
@@ -62,4 +62,4 @@ TEST(ReadWaitSeconds, TheResetTimeCountsOnlyWhenNoRequestIsLeft) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::hub

@@ -7,7 +7,7 @@
 #include "image/image.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_literals;
@@ -107,4 +107,4 @@ TEST(Bmp, ItsDataUrlNamesItsType) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::image

@@ -7,7 +7,7 @@
 #include "image/image.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::image {
 namespace {
 
 using namespace std::string_literals;
@@ -63,4 +63,4 @@ TEST(Gif, ItsDataUrlNamesItsType) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::image

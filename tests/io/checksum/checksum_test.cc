@@ -1,12 +1,12 @@
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 
 #include <gtest/gtest.h>
 
 #include <string>
 
-#include "io/checksum_targets.h"
+#include "io/checksum/checksum_targets.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 // The input of xxHash's own sanity check.
@@ -37,4 +37,4 @@ TEST(Checksum, IsTheSameOnEveryInstructionSet) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,6 +1,6 @@
 // A busy machine only makes reads slower, so all bounds on time are lower ones.
 
-#include "io/paced_disk.h"
+#include "io/disk/paced_disk.h"
 
 #include <gmock/gmock.h>
 
@@ -10,7 +10,7 @@
 #include "io/drive_rig.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 using testing::ElementsAre;
@@ -60,4 +60,4 @@ TEST(Pace, TakesNoRateOrOneForAllOrOneForEach) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,13 +1,13 @@
-#include "io/read_rate.h"
+#include "io/disk/read_rate.h"
 
 #include <gtest/gtest.h>
 
+#include "io/disk/drive_sampler.h"
+#include "io/disk/paced_disk.h"
 #include "io/drive_rig.h"
-#include "io/drive_sampler.h"
-#include "io/paced_disk.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 TEST(ReadRate, MeasuresAFolderThatIsYetToBeMadeAndLeavesNothing) {
@@ -41,7 +41,7 @@ TEST_F(Sampling, PicksFillTheImageFromWithinTheDrivesFiles) {
     EXPECT_EQ(read.from.file, 2);
     EXPECT_LE(read.from.offset + read.from.bytes, std::filesystem::file_size(FileOn(2)));
     EXPECT_LE(read.from.bytes, 2 * kMiB);
-    EXPECT_EQ(read.image_offset, end);
+    EXPECT_EQ(read.buffer_offset, end);
     end += read.from.bytes;
   }
   EXPECT_EQ(end, kBlockBytes + 7 * kMiB);
@@ -54,4 +54,4 @@ TEST_F(Sampling, ALostDriveIsNamed) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

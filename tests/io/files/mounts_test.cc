@@ -1,11 +1,11 @@
-#include "io/mounts.h"
+#include "io/files/mounts.h"
 
 #include <gtest/gtest.h>
 
-#include "io/file.h"
+#include "io/files/file.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 #ifdef __linux__
@@ -35,4 +35,4 @@ TEST(Mounts, AListedDriveThatIsNotMountedIsFound) {
 #endif
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,8 +1,8 @@
-#include "io/unindexed_folder.h"
+#include "io/files/unindexed_folder.h"
 
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 TEST(UnindexedFolder, AFolderMadeOnEitherSystemIsFound) {
@@ -14,4 +14,4 @@ TEST(UnindexedFolder, AFolderMadeOnEitherSystemIsFound) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -5,11 +5,11 @@
 #include <functional>
 
 #include "io/drive_rig.h"
-#include "io/file.h"
+#include "io/files/file.h"
 #include "support/errors.h"
 #include "support/faulty_disk.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 using testing::AllOf;
@@ -196,4 +196,4 @@ TEST_F(ReaderFaults, AnOpenedFileOutlivesItsName) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -7,12 +7,12 @@
 
 #include "base/random.h"
 #include "io/drive_rig.h"
-#include "io/file.h"
+#include "io/files/file.h"
 #include "io/waiting.h"
-#include "io/watchdog.h"
+#include "io/watchdog/watchdog.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -256,4 +256,4 @@ TEST(JudgeHealth, CopiesDecideWhetherTheModelIsWithinReach) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

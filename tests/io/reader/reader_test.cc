@@ -1,4 +1,4 @@
-#include "io/reader.h"
+#include "io/reader/reader.h"
 
 #include <gmock/gmock.h>
 
@@ -12,7 +12,7 @@
 #include "support/faulty_disk.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 class Reading : public testing::Test {
@@ -26,7 +26,7 @@ class Reading : public testing::Test {
 
   void ExpectExtents(Reader& reader, const std::vector<Extent>& extents) {
     const ReadPlan plan = PlanReads(extents);
-    ASSERT_LE(plan.image_bytes, image.size());
+    ASSERT_LE(plan.buffer_bytes, image.size());
     reader.ReadNow(plan.reads, image.data());
     for (size_t i = 0; i < extents.size(); ++i) {
       EXPECT_EQ(std::memcmp(image.data() + plan.offsets[i], &contents[extents[i].offset],
@@ -50,7 +50,7 @@ TEST(ReadPlan, WidensToBlocksAndMergesThoseThatTouch) {
   EXPECT_EQ(plan.reads.size(), 3);
   EXPECT_THAT(plan.offsets,
               testing::ElementsAre(5000, 5 * 4096 + 8, 100, 2 * 4096 + 20'000 % 4096));
-  EXPECT_EQ(plan.image_bytes, 6 * 4096);
+  EXPECT_EQ(plan.buffer_bytes, 6 * 4096);
 }
 
 TEST_F(Reading, AnyExtentsArriveWholeThroughShortAndLateReads) {
@@ -141,7 +141,7 @@ class Queueing : public Reading {
 TEST_F(Queueing, NeededReadsOvertakeReadAheadAndGuesses) {
   Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
-  Start(1, 3, Urgency::kGuess);
+  Start(1, 3, Urgency::kPrefetch);
   Start(1, 2, Urgency::kAhead);
   Start(1, 1, Urgency::kNeeded);
   EXPECT_EQ(NextBlock(), 1);
@@ -151,7 +151,7 @@ TEST_F(Queueing, APromotedGuessOvertakesReadAhead) {
   Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
   Start(1, 2, Urgency::kAhead);
-  reader.Promote(Start(1, 3, Urgency::kGuess).ticket);
+  reader.Promote(Start(1, 3, Urgency::kPrefetch).ticket);
   EXPECT_EQ(NextBlock(), 3);
 }
 
@@ -172,7 +172,7 @@ TEST_F(Queueing, DemandCountsAPromotedGuess) {
   // A full drive keeps the guess from beginning early, when only a share of it would count.
   Reader::Started needed = Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
-  Reader::Started guess = Start(3, 0, Urgency::kGuess);
+  Reader::Started guess = Start(3, 0, Urgency::kPrefetch);
   reader.Promote(guess.ticket);
   OpenGate();
   needed.outcome.get();
@@ -191,7 +191,7 @@ TEST_F(Queueing, DemandCountsNoPromotedReadAhead) {
 
 TEST_F(Queueing, DemandCountsOnlyWhatWasNeeded) {
   OpenGate();
-  Start(5, 0, Urgency::kGuess).outcome.get();
+  Start(5, 0, Urgency::kPrefetch).outcome.get();
   EXPECT_EQ(reader.Demand().seconds, 0);
   Start(3, 0, Urgency::kNeeded).outcome.get();
   const ReadDemand demand = reader.Demand();
@@ -203,4 +203,4 @@ TEST_F(Queueing, DemandCountsOnlyWhatWasNeeded) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

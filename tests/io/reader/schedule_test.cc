@@ -1,6 +1,6 @@
 // The schedule on simulated drives and a simulated clock.
 
-#include "io/schedule.h"
+#include "io/reader/schedule.h"
 
 #include <gtest/gtest.h>
 
@@ -10,14 +10,14 @@
 
 #include "base/sizes.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
-std::vector<Piece> PiecesOn(const std::vector<size_t>& drives, size_t count,
+std::vector<Chunk> ChunksOn(const std::vector<size_t>& drives, size_t count,
                             Urgency urgency = Urgency::kNeeded) {
-  Piece piece = {.urgency = urgency, .bytes = kMiB};
-  for (const size_t drive : drives) piece.places.push_back({.file = drive, .drive = drive});
-  return {count, piece};
+  Chunk chunk = {.urgency = urgency, .bytes = kMiB};
+  for (const size_t drive : drives) chunk.places.push_back({.file = drive, .drive = drive});
+  return {count, chunk};
 }
 
 size_t TakeAll(Schedule& schedule, size_t drive) {
@@ -28,18 +28,18 @@ size_t TakeAll(Schedule& schedule, size_t drive) {
 
 struct Simulation {
   // Reads the pieces, and returns the share of the summed rate that they reached.
-  double Run(const std::vector<Piece>& pieces) {
+  double Run(const std::vector<Chunk>& chunks) {
     const double start_s = now_s;
     std::vector<double> free_at_s(gb_s.size());
-    std::multimap<double, Piece> flying;
+    std::multimap<double, Chunk> flying;
     bytes.assign(gb_s.size(), 0);
-    schedule.Add(pieces, now_s);
+    schedule.Add(chunks, now_s);
     while (true) {
       for (size_t drive = 0; drive < gb_s.size(); ++drive) {
-        while (std::optional<Piece> piece = schedule.Take(drive, now_s)) {
-          free_at_s[drive] = std::max(free_at_s[drive], now_s) + piece->bytes / gb_s[drive] / 1e9;
-          bytes[drive] += piece->bytes;
-          flying.emplace(free_at_s[drive] + 0.15e-3, std::move(*piece));
+        while (std::optional<Chunk> chunk = schedule.Take(drive, now_s)) {
+          free_at_s[drive] = std::max(free_at_s[drive], now_s) + chunk->bytes / gb_s[drive] / 1e9;
+          bytes[drive] += chunk->bytes;
+          flying.emplace(free_at_s[drive] + 0.15e-3, std::move(*chunk));
         }
       }
       if (flying.empty()) break;
@@ -47,8 +47,8 @@ struct Simulation {
       now_s = landed.key();
       schedule.Land(landed.mapped(), now_s);
     }
-    EXPECT_EQ(std::reduce(bytes.begin(), bytes.end()), pieces.size() * kMiB);
-    return pieces.size() * kMiB / (now_s - start_s) / 1e9 / std::reduce(gb_s.begin(), gb_s.end());
+    EXPECT_EQ(std::reduce(bytes.begin(), bytes.end()), chunks.size() * kMiB);
+    return chunks.size() * kMiB / (now_s - start_s) / 1e9 / std::reduce(gb_s.begin(), gb_s.end());
   }
 
   std::vector<double> gb_s = {13.6, 7.1, 7.1, 5.7};
@@ -57,7 +57,7 @@ struct Simulation {
   std::vector<size_t> bytes;
 };
 
-std::vector<Piece> MirroredLayer() { return PiecesOn({0, 1, 2, 3}, 268); }
+std::vector<Chunk> MirroredLayer() { return ChunksOn({0, 1, 2, 3}, 268); }
 
 TEST(Schedule, MirrorsShareALayerByTheirRatesFromTheStart) {
   Simulation rig;
@@ -67,10 +67,10 @@ TEST(Schedule, MirrorsShareALayerByTheirRatesFromTheStart) {
 }
 
 TEST(Schedule, CopiesMakeUpForAThrottledDrive) {
-  std::vector<Piece> layer = PiecesOn({0, 1, 2, 3}, 54);
+  std::vector<Chunk> layer = ChunksOn({0, 1, 2, 3}, 54);
   const std::vector<size_t> stripes = {87, 45, 45, 37};
   for (size_t drive = 0; drive < stripes.size(); ++drive) {
-    for (const Piece& piece : PiecesOn({drive}, stripes[drive])) layer.push_back(piece);
+    for (const Chunk& chunk : ChunksOn({drive}, stripes[drive])) layer.push_back(chunk);
   }
   Simulation rig;
   for (int warm = 0; warm < 20; ++warm) rig.Run(layer);
@@ -92,33 +92,33 @@ TEST(Schedule, AMirrorThatRecoversIsUsedAgain) {
 
 TEST(Schedule, NeededReadsGoFirstThenReadAheadThenGuesses) {
   Schedule schedule(1);
-  for (const Urgency urgency : {Urgency::kGuess, Urgency::kAhead, Urgency::kNeeded}) {
-    schedule.Add(PiecesOn({0}, 1, urgency), 0);
+  for (const Urgency urgency : {Urgency::kPrefetch, Urgency::kAhead, Urgency::kNeeded}) {
+    schedule.Add(ChunksOn({0}, 1, urgency), 0);
   }
   std::vector<Urgency> order;
-  while (const std::optional<Piece> piece = schedule.Take(0, 0)) {
-    order.push_back(piece->urgency);
-    schedule.Land(*piece, 0);
+  while (const std::optional<Chunk> chunk = schedule.Take(0, 0)) {
+    order.push_back(chunk->urgency);
+    schedule.Land(*chunk, 0);
   }
-  EXPECT_EQ(order, (std::vector{Urgency::kNeeded, Urgency::kAhead, Urgency::kGuess}));
+  EXPECT_EQ(order, (std::vector{Urgency::kNeeded, Urgency::kAhead, Urgency::kPrefetch}));
 }
 
 // A drive of unknown rate is taken to read 2 MB in a millisecond.
 TEST(Schedule, LessUrgentReadsLeaveRoomForNeededOnes) {
   Schedule schedule(1);
-  schedule.Add(PiecesOn({0}, 50, Urgency::kGuess), 0);
+  schedule.Add(ChunksOn({0}, 50, Urgency::kPrefetch), 0);
   EXPECT_EQ(TakeAll(schedule, 0), 2);
-  schedule.Add(PiecesOn({0}, 50, Urgency::kAhead), 0);
+  schedule.Add(ChunksOn({0}, 50, Urgency::kAhead), 0);
   EXPECT_EQ(TakeAll(schedule, 0), 4);
-  schedule.Add(PiecesOn({0}, 50), 0);
+  schedule.Add(ChunksOn({0}, 50), 0);
   EXPECT_EQ(TakeAll(schedule, 0), 2);
 }
 
 TEST(Schedule, AGuessTakesOnlyADriveThatIsRunningDry) {
   Schedule schedule(2);
-  schedule.Add(PiecesOn({0}, 2), 0);
-  schedule.Add(PiecesOn({1}, 1), 0);
-  for (const size_t drive : {0, 1}) schedule.Add(PiecesOn({drive}, 50, Urgency::kGuess), 0);
+  schedule.Add(ChunksOn({0}, 2), 0);
+  schedule.Add(ChunksOn({1}, 1), 0);
+  for (const size_t drive : {0, 1}) schedule.Add(ChunksOn({drive}, 50, Urgency::kPrefetch), 0);
   EXPECT_EQ(TakeAll(schedule, 0), 2);
   EXPECT_EQ(TakeAll(schedule, 1), 2);
 }
@@ -126,11 +126,11 @@ TEST(Schedule, AGuessTakesOnlyADriveThatIsRunningDry) {
 TEST(Schedule, ADroppedDriveKeepsOnlyWhatNoOtherHas) {
   Simulation rig;
   rig.schedule.SetState(0, DriveState::kFailing, 0);
-  std::vector<Piece> layer = MirroredLayer();
-  layer.push_back(PiecesOn({0}, 1)[0]);
+  std::vector<Chunk> layer = MirroredLayer();
+  layer.push_back(ChunksOn({0}, 1)[0]);
   rig.Run(layer);
   EXPECT_EQ(rig.bytes[0], kMiB);
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

@@ -1,4 +1,4 @@
-#include "io/watchdog.h"
+#include "io/watchdog/watchdog.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>
@@ -8,13 +8,13 @@
 #include <future>
 
 #include "base/fail.h"
-#include "base/interrupt.h"
-#include "io/file.h"
+#include "base/system/interrupt.h"
+#include "io/files/file.h"
 #include "io/waiting.h"
 #include "support/errors.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::io {
 namespace {
 
 using testing::ElementsAre;
@@ -110,4 +110,4 @@ TEST(LockWait, IsNamedAndCanBeStoppedAndLeavesNoLockBehind) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::io

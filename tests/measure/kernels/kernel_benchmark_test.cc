@@ -1,4 +1,4 @@
-#include "measure/kernel_benchmark.h"
+#include "measure/kernels/kernel_benchmark.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 TEST(KernelBenchmark, CountsTheStoredBytesOfEachEncoding) {
@@ -27,4 +27,4 @@ TEST(KernelBenchmark, RefusesARowCountOutOfRange) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::measure

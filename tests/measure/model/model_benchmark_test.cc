@@ -1,12 +1,12 @@
-#include "measure/model_benchmark.h"
+#include "measure/model/model_benchmark.h"
 
 #include <csignal>
 
-#include "measure/arm_summary.h"
-#include "measure/child_process.h"
+#include "measure/model/arm_summary.h"
+#include "measure/model/child_process.h"
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 ArmReport Gave(std::vector<TokenId> tokens, std::vector<uint64_t> logits, const char* device,
@@ -71,4 +71,4 @@ TEST(ChildProcess, BringsBackAResultAnErrorOrADeath) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::measure

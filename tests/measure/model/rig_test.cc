@@ -1,14 +1,14 @@
-#include "measure/rig.h"
+#include "measure/model/rig.h"
 
 #include <set>
 
-#include "io/file.h"
-#include "measure/arm.h"
+#include "io/files/file.h"
+#include "measure/model/arm.h"
 #include "model/test_model.h"
 #include "support/errors.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 class TinyRig : public testing::Test {
@@ -62,7 +62,7 @@ TEST_F(TinyRig, UnrelatedRequestsSharePassesAndChangeNoBit) {
 
 TEST_F(TinyRig, ItsReadsAreChecked) {
   const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
-  const File& pool = *catalog.table.files[0].opened;
+  const io::File& pool = *catalog.table.files[0].opened;
   pool.Resize(0);
   pool.Resize(rig.pool_bytes());
   EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {"checksum"}, [&] {
@@ -120,4 +120,4 @@ TEST(RouteScript, APromptUsesAsManyExpertsAsAChatDoes) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::measure

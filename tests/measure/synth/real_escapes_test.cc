@@ -4,15 +4,15 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "format/nominal_catalog.h"
-#include "format/packing.h"
-#include "measure/rig.h"
-#include "measure/synth.h"
-#include "measure/synth_values.h"
+#include "measure/model/rig.h"
+#include "measure/synth/synth.h"
+#include "measure/synth/synth_values.h"
 #include "model/test_model.h"
+#include "open/nominal_catalog.h"
 #include "support/files.h"
+#include "tensor/packing.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 double Per1024(const MatrixShape& shape) {
@@ -83,7 +83,7 @@ TEST_F(RealEscapesInAModel, ACheckpointIsPackedAtItsFirstReadAndKeepsItsBits) {
   const std::vector<float> logits = RunInPieces(*model, tokens, 2);
   EXPECT_EQ(spine.bytes_read(), bytes_read);
   EXPECT_EQ(spine.HeldBytes(0), held_bytes);
-  for (const Residency::Piece& piece : spine.ListHomes()) {
+  for (const Residency::Placement& piece : spine.ListHomes()) {
     if (piece.id.role != Role::kMlpDown) continue;
     EXPECT_EQ(piece.used.encoding, Encoding::kPacked);
   }
@@ -97,7 +97,7 @@ TEST_F(RealEscapesInAModel, TheRigHasThemAndAPlanExpectsNoFewer) {
   const EmulatedRig rig(nominal.config, folder.path(), 2, [](double /*share*/) {});
   const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
   const auto shape_in = [](const Catalog& source, const TensorSpec& spec) {
-    return source.LocateMatrix(spec, kSpinePieceBytes).at(0).weights.image.matrices[0].shape;
+    return source.LocateMatrix(spec, kSpinePieceBytes).at(0).weights.layout.matrices[0].shape;
   };
   for (const TensorSpec& spec : ListSpine(nominal.config)) {
     if (!spec.is_matrix || spec.id.role == Role::kEmbedding) continue;
@@ -109,4 +109,4 @@ TEST_F(RealEscapesInAModel, TheRigHasThemAndAPlanExpectsNoFewer) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::measure

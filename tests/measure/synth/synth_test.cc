@@ -1,14 +1,14 @@
-#include "measure/synth.h"
+#include "measure/synth/synth.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "measure/synth_values.h"
+#include "measure/synth/synth_values.h"
 #include "model/test_model.h"
 #include "support/errors.h"
 #include "support/files.h"
 
-namespace deltafin {
+namespace deltafin::measure {
 namespace {
 
 std::string TinyConfig() { return Slurp(GoldenPath("tiny-k3/config.json")); }
@@ -86,4 +86,4 @@ TEST(SynthValues, ExpertsHaveThePublishedEntropy) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::measure

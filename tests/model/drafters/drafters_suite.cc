@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <sstream>
 
-#include "base/bf16.h"
-#include "model/dspark.h"
+#include "model/drafters/dspark.h"
+#include "model/drafters/qwen.h"
 #include "model/golden.h"
-#include "model/qwen.h"
 #include "model/test_model.h"
 #include "support/files.h"
+#include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {

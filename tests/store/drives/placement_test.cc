@@ -1,10 +1,10 @@
-#include "format/placement.h"
+#include "store/drives/placement.h"
 
 #include <gmock/gmock.h>
 
 #include "support/errors.h"
 
-namespace deltafin {
+namespace deltafin::store {
 namespace {
 
 using testing::ElementsAre;
@@ -41,4 +41,4 @@ TEST(Placement, SaysWhatIsLacking) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::store

@@ -1,4 +1,4 @@
-#include "text/chat_request.h"
+#include "text/chat/chat_request.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "support/errors.h"
-#include "text/chat_format.h"
+#include "text/chat/chat_format.h"
 #include "text/tokenizers.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Ids = std::vector<TokenId>;
@@ -189,4 +189,4 @@ TEST(ChatFormat, ImagesKeepTheirSizesWhenResultsAreReordered) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

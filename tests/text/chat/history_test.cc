@@ -1,14 +1,14 @@
-#include "text/history.h"
+#include "text/chat/history.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include "support/errors.h"
-#include "text/chat_format.h"
-#include "text/tool_results.h"
+#include "text/chat/chat_format.h"
+#include "text/chat/tool_results.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 // Each of `calls` is an id and a tool's name.
@@ -135,4 +135,4 @@ TEST(History, WhatCannotBeContinuedIsRefused) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

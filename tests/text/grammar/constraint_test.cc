@@ -9,13 +9,13 @@
 #include <sstream>
 
 #include "support/errors.h"
-#include "text/chat_format.h"
+#include "text/chat/chat_format.h"
 #include "text/grammar/reply_constraint.h"
-#include "text/json_reader.h"
-#include "text/reply_parser.h"
+#include "text/json/json_reader.h"
+#include "text/reply/reply_parser.h"
 #include "text/tokenizers.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Ids = std::vector<TokenId>;
@@ -566,4 +566,4 @@ TEST(Constraint, RandomCallsWithFreeKeysAreJsonObjects) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

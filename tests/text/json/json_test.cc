@@ -2,9 +2,9 @@
 #include <gtest/gtest.h>
 
 #include "support/errors.h"
-#include "text/json_reader.h"
+#include "text/json/json_reader.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 std::string Reprint(std::string_view text) { return SpacedJson(ParseJson(text, "the text")); }
@@ -61,4 +61,4 @@ TEST(Json, TakesAnObjectWithVeryManyKeys) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

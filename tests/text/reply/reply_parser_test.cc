@@ -1,16 +1,16 @@
-#include "text/reply_parser.h"
+#include "text/reply/reply_parser.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <array>
 
-#include "text/chat_format.h"
-#include "text/json_reader.h"
+#include "text/chat/chat_format.h"
+#include "text/json/json_reader.h"
 #include "text/seeded.h"
 #include "text/tokenizers.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Ids = std::vector<TokenId>;
@@ -239,4 +239,4 @@ TEST(ReplyParser, AnyJumbleOfIdsStreamsAsItReadsWhole) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

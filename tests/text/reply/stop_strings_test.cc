@@ -1,4 +1,4 @@
-#include "text/stop_strings.h"
+#include "text/reply/stop_strings.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 
 #include "text/seeded.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Strings = std::vector<std::string>;
@@ -60,4 +60,4 @@ TEST(StopStrings, AgreesWithAPlainSearchHoweverTheTextIsCut) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

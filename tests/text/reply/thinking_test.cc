@@ -2,11 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "support/errors.h"
-#include "text/thinking_budget.h"
-#include "text/thinking_fields.h"
+#include "text/chat/thinking_fields.h"
+#include "text/reply/thinking_budget.h"
 #include "text/tokenizers.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 ChatRequest AskingWith(std::string_view fields) {
@@ -56,4 +56,4 @@ TEST(Thinking, ABudgetLeadsToTheAnswerAndLeavesThatAlone) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,4 +1,4 @@
-#include "text/json_tokenizer.h"
+#include "text/tokenizer/json_tokenizer.h"
 
 #include <gtest/gtest.h>
 
@@ -8,11 +8,11 @@
 
 #include "support/errors.h"
 #include "support/files.h"
-#include "text/nfc.h"
-#include "text/pieces.h"
 #include "text/seeded.h"
+#include "text/tokenizer/nfc.h"
+#include "text/tokenizer/pretokenizer.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Json = nlohmann::json;
@@ -183,4 +183,4 @@ TEST(JsonTokenizer, RefusesDamagedTokensAndMerges) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

@@ -1,4 +1,4 @@
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <gtest/gtest.h>
 
@@ -7,13 +7,13 @@
 #include <limits>
 
 #include "support/errors.h"
-#include "text/chat_format.h"
-#include "text/pieces.h"
-#include "text/reply_parser.h"
+#include "text/chat/chat_format.h"
+#include "text/reply/reply_parser.h"
 #include "text/seeded.h"
+#include "text/tokenizer/pretokenizer.h"
 #include "text/tokenizers.h"
 
-namespace deltafin {
+namespace deltafin::text {
 namespace {
 
 using Mode = Tokenizer::Mode;
@@ -212,4 +212,4 @@ TEST_F(TokenizerFolder, WithoutTheMarkersServesOnlyRawPrompts) {
 }
 
 }  // namespace
-}  // namespace deltafin
+}  // namespace deltafin::text

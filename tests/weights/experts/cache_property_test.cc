@@ -8,7 +8,7 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
-#include "weights/tiered_cache.h"
+#include "weights/experts/tiered_cache.h"
 
 namespace deltafin {
 namespace {
@@ -23,8 +23,8 @@ class RandomCache {
     std::vector<MemoryPool*> tiers(1 + Below(2));
     for (size_t tier = 0; tier < tiers.size(); ++tier) {
       sizes_.slot_bytes[tier] = kImageBytes;
-      sizes_.transit_slots[tier] = 1 + Below(3);
-      const size_t slots = sizes_.transit_slots[tier] + Below(12);
+      sizes_.staging_slots[tier] = 1 + Below(3);
+      const size_t slots = sizes_.staging_slots[tier] + Below(12);
       tiers[tier] = &pools_.emplace_back("--ram", slots * kImageBytes, MakePageAllocator());
     }
     cache_ = std::make_unique<TieredCache>(shape_, tiers, sizes_);
@@ -42,7 +42,7 @@ class RandomCache {
 
     std::vector<TieredCache::Lease> landing;
     while (!wanted.empty() || !landing.empty()) {
-      while (!wanted.empty() && cache_->TakeTransitSlots(wanted.back())) {
+      while (!wanted.empty() && cache_->TakeStagingSlots(wanted.back())) {
         landing.push_back(std::move(wanted.back()));
         wanted.pop_back();
       }
@@ -65,7 +65,7 @@ class RandomCache {
     size_t held_bytes = 0;
     for (size_t tier = 0; tier < pools_.size(); ++tier) {
       const size_t bytes = cache_->tier(tier).HeldBytes();
-      EXPECT_EQ(pools_[tier].used_bytes(), bytes + sizes_.transit_slots[tier] * kImageBytes);
+      EXPECT_EQ(pools_[tier].used_bytes(), bytes + sizes_.staging_slots[tier] * kImageBytes);
       held_bytes += bytes;
     }
     EXPECT_LE(held_bytes, sizes_.cache_limit_bytes);

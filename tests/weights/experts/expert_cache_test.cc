@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
-#include "weights/tiered_cache.h"
+#include "weights/experts/tiered_cache.h"
 
 namespace deltafin {
 namespace {
@@ -23,7 +23,7 @@ class Caching : public testing::Test {
 
   // An expert's weights are its number. Returns whether it was a hit.
   bool Finish(TieredCache::Lease lease) {
-    EXPECT_TRUE(cache.TakeTransitSlots(lease));
+    EXPECT_TRUE(cache.TakeStagingSlots(lease));
     if (lease.home != 0) {
       const Destination to = cache.DestinationOf(lease);
       if (!to.host_is_filled) *to.host = static_cast<std::byte>(lease.number);
@@ -95,7 +95,7 @@ TEST_F(Caching, EveryExpertKeepsItsOwnBytesThroughRandomUse) {
     if (step % 37 == 0) cache.tier(step % 2).Vacate(step % 3 * kSlotBytes);
     if (step % 11 != 0) continue;
     TieredCache::Lease failed = Begin(random.NextBits() % kExperts);
-    ASSERT_TRUE(cache.TakeTransitSlots(failed));
+    ASSERT_TRUE(cache.TakeStagingSlots(failed));
     cache.ReleaseUnfilled(failed);
   }
   EXPECT_GT(hits, 5000 / 4);

@@ -2,10 +2,10 @@
 
 #include <thread>
 
-#include "io/checksum.h"
+#include "io/checksum/checksum.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "weights/heat_file.h"
+#include "weights/experts/heat_file.h"
 
 namespace deltafin {
 namespace {
@@ -99,7 +99,7 @@ TEST_F(SavingHeat, EveryFlippedOrMissingByteIsNoticed) {
 TEST_F(SavingHeat, ALaterVersionIsLeftAlone) {
   file.Add(Uses(4));
   std::string later("DFINHEAT\2\0\0\0", 12);
-  const uint64_t checksum = Checksum(later);
+  const uint64_t checksum = io::Checksum(later);
   later.append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
   Spit(file.path(), later);
   EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"version 2"}, [&] { file.Add(Uses(4)); }));

@@ -1,4 +1,4 @@
-#include "weights/guess_policy.h"
+#include "weights/experts/prefetch_policy.h"
 
 #include <gtest/gtest.h>
 
@@ -13,7 +13,7 @@ class Guessing : public testing::Test {
   // What was chosen, unless the layer rested.
   std::optional<Experts> Pass(size_t layer, const Experts& routes) {
     std::optional<Experts> chosen;
-    if (policy.ShouldGuess(layer)) chosen = Choose(layer, {0, 1, 2, 3});
+    if (policy.ShouldPredict(layer)) chosen = Choose(layer, {0, 1, 2, 3});
     policy.Learn(layer, routes);
     return chosen;
   }
@@ -26,7 +26,7 @@ class Guessing : public testing::Test {
     return policy.Choose(layer, guesses, [&](uint32_t expert) { return expert < cached_below; });
   }
 
-  GuessPolicy policy{{.layers = 3, .experts = 16, .top_k = 4}};
+  PrefetchPolicy policy{{.layers = 3, .experts = 16, .top_k = 4}};
   uint32_t cached_below = 0;
   const Experts half_right = {1, 0, 8, 9};
   const Experts all_wrong = {8, 9, 10, 11};

@@ -1,12 +1,12 @@
-#include "weights/recode.h"
+#include "weights/spine/recode.h"
 
 #include <gtest/gtest.h>
 
 #include <cstring>
 
-#include "base/bf16.h"
 #include "base/random.h"
-#include "format/packing.h"
+#include "tensor/bf16.h"
+#include "tensor/packing.h"
 
 namespace deltafin {
 namespace {

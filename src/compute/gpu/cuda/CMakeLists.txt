@@ -1,4 +1,5 @@
 include(toolkit.cmake)
+target_link_libraries(deltafin_compute PRIVATE deltafin_cuda)
 
 # scripts/build ends with this.
 function(deltafin_report_devices text)
@@ -15,7 +16,7 @@ deltafin_choose_nvcc(chosen_nvcc reason)
 if(chosen_nvcc STREQUAL "")
   deltafin_report_devices("the CPU only, because ${reason}")
   add_library(deltafin_cuda STATIC absent/cuda_backend.cc)
-  target_link_libraries(deltafin_cuda PUBLIC deltafin_base)
+  target_link_libraries(deltafin_cuda PUBLIC deltafin_compute)
   return()
 endif()
 
@@ -55,4 +56,4 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(deltafin_cuda STATIC ${sources} $<TARGET_OBJECTS:deltafin_cuda_kernels>)
-target_link_libraries(deltafin_cuda PUBLIC deltafin_base PRIVATE deltafin_cuda_runtime)
+target_link_libraries(deltafin_cuda PUBLIC deltafin_compute PRIVATE deltafin_cuda_runtime)

@@ -1,8 +1,8 @@
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
 
-#include "compute/cuda/cuda_backend.h"
-#include "compute/cuda/runtime.h"
+#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/runtime.h"
 
 namespace deltafin {
 namespace {

@@ -1,17 +1,17 @@
-#include "compute/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/cuda_backend.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "compute/cuda/kernels/attention.h"
-#include "compute/cuda/kernels/kda.h"
-#include "compute/cuda/kernels/rowwise.h"
-#include "compute/cuda/memory.h"
-#include "compute/cuda/multiplier.h"
-#include "compute/cuda/runtime.h"
-#include "compute/cuda/staging_ring.h"
-#include "compute/cuda/uploader.h"
+#include "compute/gpu/cuda/kernels/attention.h"
+#include "compute/gpu/cuda/kernels/kda.h"
+#include "compute/gpu/cuda/kernels/rowwise.h"
+#include "compute/gpu/cuda/memory.h"
+#include "compute/gpu/cuda/multiplier.h"
+#include "compute/gpu/cuda/runtime.h"
+#include "compute/gpu/cuda/staging_ring.h"
+#include "compute/gpu/cuda/uploader.h"
 
 namespace deltafin {
 namespace {
@@ -119,8 +119,8 @@ class CudaBackend final : public Backend {
     cuda::RmsNorm(stream_.Use(), x, weight, eps, out);
   }
 
-  void Rotate(Rows turns, size_t head_dim, Rows x) override {
-    cuda::Rotate(stream_.Use(), turns, head_dim, x);
+  void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
+    cuda::ApplyRope(stream_.Use(), cos_sin, head_dim, x);
   }
 
   void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,

@@ -1,4 +1,4 @@
-#include "compute/cuda/memory.h"
+#include "compute/gpu/cuda/memory.h"
 
 #include <algorithm>
 #include <unordered_set>

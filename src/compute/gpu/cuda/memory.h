@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/memory_pool.h"
-#include "compute/cuda/runtime.h"
+#include "compute/gpu/cuda/runtime.h"
 
 namespace deltafin::cuda {
 

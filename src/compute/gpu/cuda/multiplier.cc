@@ -1,4 +1,4 @@
-#include "compute/cuda/multiplier.h"
+#include "compute/gpu/cuda/multiplier.h"
 
 #include <algorithm>
 
@@ -72,25 +72,25 @@ void Multiplier::RunExperts(const Activation& activation, std::span<const Expert
   const size_t hidden = jobs.front().gate.shape.rows;
   const size_t batch = BatchRows(2 * hidden * sizeof(float) + TermBytes(std::max(x.width, hidden)));
   choices_.clear();
-  pieces_.clear();
+  tiles_.clear();
   for (const ExpertJob& job : jobs) {
     for (std::span<const uint32_t> left = job.choices; !left.empty();) {
       const size_t count = std::min({left.size(), kTokenTiles.back(), batch});
-      if (choices_.size() + count > batch) RunPieces(activation, top_k, x, out);
-      pieces_.push_back({&job, choices_.size(), count});
+      if (choices_.size() + count > batch) RunTiles(activation, top_k, x, out);
+      tiles_.push_back({&job, choices_.size(), count});
       choices_.insert(choices_.end(), left.begin(), left.begin() + count);
       left = left.subspan(count);
     }
   }
-  if (!pieces_.empty()) RunPieces(activation, top_k, x, out);
+  if (!tiles_.empty()) RunTiles(activation, top_k, x, out);
 }
 
 // The scratch memory holds each choice's gate and up values, and then the terms of its input, which
 // those of its hidden layer later replace.
-void Multiplier::RunPieces(const Activation& activation, size_t top_k, Rows x, Rows out) {
-  const MatrixShape gate_shape = pieces_.front().job->gate.shape;
-  const MatrixShape down_shape = pieces_.front().job->down.shape;
-  DELTAFIN_ASSERT(pieces_.front().job->up.shape.encoding == gate_shape.encoding);
+void Multiplier::RunTiles(const Activation& activation, size_t top_k, Rows x, Rows out) {
+  const MatrixShape gate_shape = tiles_.front().job->gate.shape;
+  const MatrixShape down_shape = tiles_.front().job->down.shape;
+  DELTAFIN_ASSERT(tiles_.front().job->up.shape.encoding == gate_shape.encoding);
   const size_t hidden = gate_shape.rows;
   const Rows both =
       Rows::Dense(reinterpret_cast<float*>(scratch_.data()), choices_.size(), 2 * hidden);
@@ -98,16 +98,16 @@ void Multiplier::RunPieces(const Activation& activation, size_t top_k, Rows x, R
   const Rows up = both.Columns(hidden, hidden);
   auto* terms = reinterpret_cast<std::byte*>(both.row(both.count));
 
-  std::ranges::sort(pieces_, {}, &Piece::count);
+  std::ranges::sort(tiles_, {}, &Tile::count);
   const uint32_t* choices = ring_.Stage<uint32_t>(choices_);
   products_.clear();
-  for (const auto& [job, first, count] : pieces_) {
+  for (const auto& [job, first, count] : tiles_) {
     const std::byte* input = terms + first * TermBytes(x.width);
     products_.push_back(
         {job->gate.values, job->gate.scales, input, gate.row(first), nullptr, count});
     products_.push_back({job->up.values, job->up.scales, input, up.row(first), nullptr, count});
   }
-  for (const auto& [job, first, count] : pieces_) {
+  for (const auto& [job, first, count] : tiles_) {
     products_.push_back({job->down.values, job->down.scales, terms + first * TermBytes(hidden),
                          out.data, choices + first, count});
   }
@@ -115,28 +115,28 @@ void Multiplier::RunPieces(const Activation& activation, size_t top_k, Rows x, R
   ring_.Send();
 
   SplitChosenRows(stream_.Use(), gate_shape.encoding, x, choices, choices_.size(), top_k, terms);
-  MultiplyPieces({.shape = gate_shape,
-                  .terms_stride_bytes = TermBytes(x.width),
-                  .out_stride = both.stride,
-                  .list = list},
-                 2);
+  MultiplyTiles({.shape = gate_shape,
+                 .terms_stride_bytes = TermBytes(x.width),
+                 .out_stride = both.stride,
+                 .list = list},
+                2);
   SplitActivated(stream_.Use(), down_shape.encoding, activation, gate, up, terms);
-  MultiplyPieces({.shape = down_shape,
-                  .terms_stride_bytes = TermBytes(hidden),
-                  .out_stride = out.stride,
-                  .list = list + 2 * pieces_.size()},
-                 1);
+  MultiplyTiles({.shape = down_shape,
+                 .terms_stride_bytes = TermBytes(hidden),
+                 .out_stride = out.stride,
+                 .list = list + 2 * tiles_.size()},
+                1);
   choices_.clear();
-  pieces_.clear();
+  tiles_.clear();
 }
 
 // One launch for each token tile that the sorted pieces need.
-void Multiplier::MultiplyPieces(ProductSet set, size_t products_per_piece) {
-  for (auto begin = pieces_.begin(); begin != pieces_.end();) {
-    const auto end = std::ranges::upper_bound(begin, pieces_.end(), TokenTileFor(begin->count), {},
-                                              &Piece::count);
+void Multiplier::MultiplyTiles(ProductSet set, size_t products_per_tile) {
+  for (auto begin = tiles_.begin(); begin != tiles_.end();) {
+    const auto end =
+        std::ranges::upper_bound(begin, tiles_.end(), TokenTileFor(begin->count), {}, &Tile::count);
     set.most_tokens = (end - 1)->count;
-    set.count = (end - begin) * products_per_piece;
+    set.count = (end - begin) * products_per_tile;
     Multiply(stream_.Use(), set);
     set.list += set.count;
     begin = end;

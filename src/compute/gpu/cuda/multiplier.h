@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "compute/backend.h"
-#include "compute/cuda/kernels/product.h"
-#include "compute/cuda/runtime.h"
-#include "compute/cuda/staging_ring.h"
+#include "compute/gpu/cuda/kernels/product.h"
+#include "compute/gpu/cuda/runtime.h"
+#include "compute/gpu/cuda/staging_ring.h"
 
 namespace deltafin::cuda {
 
@@ -25,22 +25,22 @@ class Multiplier {
 
  private:
   // Consecutive choices of one job, no more than the largest token tile.
-  struct Piece {
+  struct Tile {
     const ExpertJob* job;
     size_t first;  // In choices_.
     size_t count;
   };
 
   size_t BatchRows(size_t row_bytes) const;
-  void RunPieces(const Activation& activation, size_t top_k, Rows x, Rows out);
-  void MultiplyPieces(ProductSet set, size_t products_per_piece);
+  void RunTiles(const Activation& activation, size_t top_k, Rows x, Rows out);
+  void MultiplyTiles(ProductSet set, size_t products_per_tile);
 
   const Stream& stream_;
   StagingRing& ring_;
   std::span<std::byte> scratch_;
   // Of the batch being gathered.
   std::vector<uint32_t> choices_;
-  std::vector<Piece> pieces_;
+  std::vector<Tile> tiles_;
   std::vector<Product> products_;
 };
 

@@ -1,4 +1,4 @@
-#include "compute/cuda/runtime.h"
+#include "compute/gpu/cuda/runtime.h"
 
 #include "base/fail.h"
 #include "base/stopwatch.h"

@@ -1,9 +1,9 @@
-#include "compute/cuda/staging_ring.h"
+#include "compute/gpu/cuda/staging_ring.h"
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "compute/cuda/kernels/rowwise.h"
+#include "compute/gpu/cuda/kernels/rowwise.h"
 
 namespace deltafin::cuda {
 

@@ -7,7 +7,7 @@
 
 #include "base/memory_pool.h"
 #include "base/sizes.h"
-#include "compute/cuda/runtime.h"
+#include "compute/gpu/cuda/runtime.h"
 
 namespace deltafin::cuda {
 

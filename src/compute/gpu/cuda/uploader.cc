@@ -1,4 +1,4 @@
-#include "compute/cuda/uploader.h"
+#include "compute/gpu/cuda/uploader.h"
 
 namespace deltafin::cuda {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "compute/backend.h"
-#include "compute/cuda/runtime.h"
+#include "compute/gpu/cuda/runtime.h"
 
 namespace deltafin::cuda {
 

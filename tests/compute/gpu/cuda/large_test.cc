@@ -2,9 +2,9 @@
 
 #include <numeric>
 
+#include "compute/gpu/cuda/gpu.h"
 #include "compute/rig.h"
 #include "compute/twins.h"
-#include "cuda/gpu.h"
 
 namespace deltafin {
 namespace {

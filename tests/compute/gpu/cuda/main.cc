@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "compute/cuda/cuda_backend.h"
-#include "cuda/gpu.h"
+#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/gpu.h"
 
 namespace deltafin {
 

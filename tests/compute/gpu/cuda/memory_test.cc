@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/sizes.h"
-#include "compute/cuda/cuda_backend.h"
-#include "cuda/gpu.h"
+#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/gpu.h"
 #include "support/errors.h"
 
 namespace deltafin {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "base/sizes.h"
-#include "compute/cuda/runtime.h"
-#include "compute/cuda/staging_ring.h"
+#include "compute/gpu/cuda/gpu.h"
+#include "compute/gpu/cuda/runtime.h"
+#include "compute/gpu/cuda/staging_ring.h"
 #include "compute/rig.h"
-#include "cuda/gpu.h"
 
 namespace deltafin {
 namespace {

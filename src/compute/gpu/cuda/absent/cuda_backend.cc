@@ -1,6 +1,6 @@
 // Stands in for the back end in a build without CUDA.
 
-#include "compute/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/cuda_backend.h"
 
 #include "base/fail.h"
 

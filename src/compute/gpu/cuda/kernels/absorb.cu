@@ -1,8 +1,8 @@
 // This product runs down the columns of its matrix, so it is done in F32 and not on tensor cores.
 
 #include "base/error.h"
-#include "compute/cuda/kernels/attention.h"
-#include "compute/cuda/kernels/math.cuh"
+#include "compute/gpu/cuda/kernels/attention.h"
+#include "compute/gpu/cuda/kernels/math.cuh"
 
 namespace deltafin::cuda {
 namespace {

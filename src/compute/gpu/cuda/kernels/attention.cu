@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compute/cuda/kernels/attention.h"
-#include "compute/cuda/kernels/math.cuh"
-#include "compute/cuda/kernels/shared_tile.cuh"
+#include "compute/gpu/cuda/kernels/attention.h"
+#include "compute/gpu/cuda/kernels/math.cuh"
+#include "compute/gpu/cuda/kernels/shared_tile.cuh"
 
 namespace deltafin::cuda {
 namespace {

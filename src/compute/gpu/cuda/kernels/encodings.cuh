@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "compute/cuda/kernels/weight_tile.cuh"
+#include "compute/gpu/cuda/kernels/weight_tile.cuh"
 
 namespace deltafin::cuda {
 

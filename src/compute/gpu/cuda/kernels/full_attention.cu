@@ -2,9 +2,9 @@
 // a tile at a time, and rescales what it has summed whenever a higher score turns up.
 
 #include "base/error.h"
-#include "compute/cuda/kernels/attention.h"
-#include "compute/cuda/kernels/math.cuh"
-#include "compute/cuda/kernels/ptx.cuh"
+#include "compute/gpu/cuda/kernels/attention.h"
+#include "compute/gpu/cuda/kernels/math.cuh"
+#include "compute/gpu/cuda/kernels/ptx.cuh"
 
 namespace deltafin::cuda {
 namespace {

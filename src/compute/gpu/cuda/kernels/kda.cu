@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compute/cuda/kernels/kda.h"
-#include "compute/cuda/kernels/math.cuh"
-#include "compute/cuda/kernels/ptx.cuh"
+#include "compute/gpu/cuda/kernels/kda.h"
+#include "compute/gpu/cuda/kernels/math.cuh"
+#include "compute/gpu/cuda/kernels/ptx.cuh"
 
 namespace deltafin::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <cuda_runtime.h>
 
 #include "base/sizes.h"
-#include "compute/cuda/runtime.h"
+#include "compute/gpu/cuda/runtime.h"
 
 namespace deltafin::cuda {
 

@@ -2,9 +2,9 @@
 
 // Scalar functions and fixed-order reductions.
 
-#include "base/layer_shapes.h"
-#include "compute/cuda/kernels/launch.cuh"
-#include "compute/views.h"
+#include "compute/gpu/cuda/kernels/launch.cuh"
+#include "tensor/layer_shapes.h"
+#include "tensor/views.h"
 
 namespace deltafin::cuda {
 

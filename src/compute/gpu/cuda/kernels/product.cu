@@ -1,5 +1,5 @@
-#include "compute/cuda/kernels/product.h"
-#include "compute/cuda/kernels/tilings.cuh"
+#include "compute/gpu/cuda/kernels/product.h"
+#include "compute/gpu/cuda/kernels/tilings.cuh"
 
 namespace deltafin::cuda {
 namespace {

@@ -9,8 +9,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/layer_shapes.h"
-#include "compute/views.h"
+#include "tensor/layer_shapes.h"
+#include "tensor/views.h"
 
 namespace deltafin::cuda {
 

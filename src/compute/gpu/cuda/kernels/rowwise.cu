@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compute/cuda/kernels/math.cuh"
-#include "compute/cuda/kernels/rowwise.h"
+#include "compute/gpu/cuda/kernels/math.cuh"
+#include "compute/gpu/cuda/kernels/rowwise.h"
 
 namespace deltafin::cuda {
 namespace {
@@ -54,11 +54,12 @@ __global__ void RmsNormKernel(Rows x, const float* weight, float eps, Rows out) 
 }
 
 // A block takes one row.
-__global__ void RotateKernel(Rows turns, size_t head_dim, Rows x) {
-  const size_t pairs = turns.width / 2;
+__global__ void RopeKernel(Rows cos_sin, size_t head_dim, Rows x) {
+  const size_t pairs = cos_sin.width / 2;
   for (size_t i = threadIdx.x; i < x.width / head_dim * pairs; i += kValueThreads) {
-    const float* turn = RowAt(turns, blockIdx.x) + i % pairs * 2;
-    float* values = RowAt(x, blockIdx.x) + (i / pairs + 1) * head_dim - turns.width + i % pairs * 2;
+    const float* turn = RowAt(cos_sin, blockIdx.x) + i % pairs * 2;
+    float* values =
+        RowAt(x, blockIdx.x) + (i / pairs + 1) * head_dim - cos_sin.width + i % pairs * 2;
     const float first = values[0];
     values[0] = first * turn[0] - values[1] * turn[1];
     values[1] = values[1] * turn[0] + first * turn[1];
@@ -199,8 +200,8 @@ void RmsNorm(cudaStream_t stream, Rows x, const float* weight, float eps, Rows o
   Launch(RmsNormKernel, {dim3(x.count), kRowThreads}, stream, x, weight, eps, out);
 }
 
-void Rotate(cudaStream_t stream, Rows turns, size_t head_dim, Rows x) {
-  Launch(RotateKernel, {dim3(x.count), kValueThreads}, stream, turns, head_dim, x);
+void ApplyRope(cudaStream_t stream, Rows cos_sin, size_t head_dim, Rows x) {
+  Launch(RopeKernel, {dim3(x.count), kValueThreads}, stream, cos_sin, head_dim, x);
 }
 
 void MixResiduals(cudaStream_t stream, const Rows* candidates, size_t count, const float* probe,

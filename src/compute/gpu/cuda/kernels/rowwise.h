@@ -8,8 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/layer_shapes.h"
-#include "compute/views.h"
+#include "tensor/layer_shapes.h"
+#include "tensor/views.h"
 
 namespace deltafin::cuda {
 
@@ -22,7 +22,7 @@ void Activate(cudaStream_t stream, const Activation& activation, Rows gate, Rows
 void SumExperts(cudaStream_t stream, Rows outputs, const float* weights, size_t top_k, Rows out);
 void RmsNorm(cudaStream_t stream, Rows x, const float* weight, float eps, Rows out);
 void ApplyGelu(cudaStream_t stream, Gelu kind, Rows x);
-void Rotate(cudaStream_t stream, Rows turns, size_t head_dim, Rows x);
+void ApplyRope(cudaStream_t stream, Rows cos_sin, size_t head_dim, Rows x);
 void MixResiduals(cudaStream_t stream, const Rows* candidates, size_t count, const float* probe,
                   float eps, Rows out);
 

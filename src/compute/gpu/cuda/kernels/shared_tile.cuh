@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "compute/cuda/kernels/ptx.cuh"
+#include "compute/gpu/cuda/kernels/ptx.cuh"
 
 namespace deltafin::cuda {
 

@@ -1,6 +1,6 @@
-#include "compute/cuda/kernels/encodings.cuh"
-#include "compute/cuda/kernels/math.cuh"
-#include "compute/cuda/kernels/product.h"
+#include "compute/gpu/cuda/kernels/encodings.cuh"
+#include "compute/gpu/cuda/kernels/math.cuh"
+#include "compute/gpu/cuda/kernels/product.h"
 
 namespace deltafin::cuda {
 namespace {

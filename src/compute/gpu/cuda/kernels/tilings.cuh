@@ -2,7 +2,7 @@
 
 // How a product is shared out among blocks and warps. A tiling affects speed, and never the bits.
 
-#include "compute/cuda/kernels/encodings.cuh"
+#include "compute/gpu/cuda/kernels/encodings.cuh"
 
 namespace deltafin::cuda {
 

@@ -6,9 +6,9 @@
 //                  each slice, and Restore completes the fragments of groups just decoded
 //   Stage          shared memory for kRows by kGroups, with Fetch to fill it and Decode to read it
 
-#include "compute/cuda/kernels/launch.cuh"
-#include "compute/cuda/kernels/product.h"
-#include "compute/cuda/kernels/shared_tile.cuh"
+#include "compute/gpu/cuda/kernels/launch.cuh"
+#include "compute/gpu/cuda/kernels/product.h"
+#include "compute/gpu/cuda/kernels/shared_tile.cuh"
 
 namespace deltafin::cuda {
 

@@ -1,6 +1,6 @@
 #include "support/errors.h"
 
-#include "compute/cuda/runtime.h"
+#include "compute/gpu/cuda/runtime.h"
 
 namespace deltafin {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-namespace deltafin {
+namespace deltafin::draft {
 
 // Whether a drafter has been worth its time. One that has wasted a pass rests for so long that the
 // trial, with its loading, comes to a hundredth of the whole.
-class BackOff {
+class Cooldown {
  public:
   bool is_resting() const { return rest_s_ > 0; }
 
@@ -35,4 +35,4 @@ class BackOff {
   double rest_s_ = 0;
 };
 
-}  // namespace deltafin
+}  // namespace deltafin::draft

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace deltafin {
+namespace deltafin::cluster {
 
 std::unique_ptr<Wire> OpenMpiWire() {
   throw Error(ErrorKind::kUnsupported,
@@ -11,4 +11,4 @@ std::unique_ptr<Wire> OpenMpiWire() {
               "`DELTAFIN_CMAKE_ARGS=-DDELTAFIN_MPI=ON scripts/build`");
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cluster

@@ -1,0 +1,1 @@
+deltafin_layer(open USES store)

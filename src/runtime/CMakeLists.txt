@@ -1,0 +1,1 @@
+deltafin_layer(runtime USES model LIBRARIES deltafin_cluster)

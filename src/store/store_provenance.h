@@ -1,0 +1,15 @@
+#pragma once
+
+#include "format/provenance.h"
+#include "store/store.h"
+
+namespace deltafin::store {
+
+// Throws kCorrupt if a shard is marked as damaged.
+Provenance TraceStore(const Store& store, size_t model);
+
+// For bytes from the hub that were wrong, and may have been used. It gives the store a new
+// fingerprint, and stops the processes that have it open.
+void RecordCorrection(const std::filesystem::path& store);
+
+}  // namespace deltafin::store

@@ -1,0 +1,2 @@
+add_library(deltafin_emulated_device STATIC emulated_device.cc)
+target_link_libraries(deltafin_emulated_device PUBLIC deltafin_compute deltafin_test_support)

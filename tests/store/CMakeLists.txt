@@ -1,0 +1,1 @@
+deltafin_tests(store USES store)

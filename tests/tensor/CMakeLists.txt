@@ -1,0 +1,1 @@
+deltafin_tests(tensor USES format)
