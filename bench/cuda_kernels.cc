@@ -12,10 +12,11 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
-#include "compute/gpu/cuda/cuda_backend.h"
-#include "compute/gpu/cuda/runtime.h"
+#include "compute/devices.h"
+#include "compute/routing.h"
 #include "measure/synth/synth_values.h"
 
 namespace deltafin {
@@ -70,9 +71,9 @@ class Benchmark {
     std::byte* to = outputs_.Next(kBytes);
     const double seconds = Time([&] {
       for (size_t i = 0; i < kCopies; ++i) {
-        cuda::Check(cudaMemcpyAsync(to, from, kBytes, cudaMemcpyDeviceToDevice), "copying");
+        DELTAFIN_ASSERT(cudaMemcpyAsync(to, from, kBytes, cudaMemcpyDeviceToDevice) == cudaSuccess);
       }
-      cuda::Check(cudaDeviceSynchronize(), "copying");
+      DELTAFIN_ASSERT(cudaDeviceSynchronize() == cudaSuccess);
     });
     bandwidth_ = 2 * kCopies * kBytes / seconds;
     fmt::print("{}, random weights. A copy reads and writes {:.0f} GB/s.\n", backend_->Describe(),
@@ -156,10 +157,8 @@ class Benchmark {
 
       constexpr RouterShape kRouter = {896, kTopK, true, 1};
       const Rows logits = inputs_.NextRows(rows, kRouter.experts);
-      std::vector<uint32_t> experts(rows * kTopK);
-      std::vector<float> weights(rows * kTopK);
-      Report("Route", rows,
-             Time([&] { backend_->Route(kRouter, logits, vector, experts, weights); }),
+      const std::vector<float> bias(kRouter.experts);
+      Report("Route", rows, Time([&] { Route(*backend_, kRouter, logits, bias); }),
              rows * kRouter.experts * sizeof(float), 0);
     }
   }
@@ -302,7 +301,7 @@ class Benchmark {
     const auto time_queue = [&](size_t calls) {
       const Stopwatch stopwatch;
       for (size_t i = 0; i < calls; ++i) call();
-      backend_->InsertFence()->Wait();
+      backend_->Submit()->Wait();
       return stopwatch.seconds() / calls;
     };
     time_queue(1);
@@ -321,7 +320,7 @@ class Benchmark {
   }
 
   std::unique_ptr<Backend> backend_ =
-      MakeCudaBackend({.ram_bytes = 2 * kGiB, .widest_row = kMla.heads * kMla.cache_dim()}, 0);
+      MakeBackend(Device::Parse("cuda"), {.widest_row = kMla.heads * kMla.cache_dim()});
   // Signs and low bits are random. BF16 weights lie near 0.02, scales near 2^-7, and inputs near 1.
   Region bf16_{*backend_, 3 * kGiB, [](uint32_t bits) { return (bits & 0x81FF81FF) | 0x3C003C00; }};
   Region codes_{*backend_, 2 * kGiB, std::identity()};

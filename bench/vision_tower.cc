@@ -58,8 +58,8 @@ void WriteRandomTower(const fs::path& folder) {
 
 void Time(const Device& device, const fs::path& folder, const fs::path& image) {
   const size_t widest_row = measure::RigConfig(measure::kRigLayers).WidestRow();
-  const std::unique_ptr<Backend> backend = MakeBackend(
-      device, {.threads = UsableCores(), .ram_bytes = SIZE_MAX, .widest_row = widest_row});
+  const std::unique_ptr<Backend> backend =
+      MakeBackend(device, {.threads = UsableCores(), .widest_row = widest_row});
   const size_t idle_bytes = backend->memory().used_bytes();
   const Stopwatch clock;
   const image::Patches patches =

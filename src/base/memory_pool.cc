@@ -84,7 +84,7 @@ Buffer MemoryPool::Reserve(size_t bytes, std::string_view purpose) {
 }
 
 Buffer MemoryPool::AllocateIfSpare(size_t bytes) {
-  if (Footprint(bytes) > spare_bytes()) return {};
+  if (Footprint(bytes) > spare_bytes() && !allows_overdraft_) return {};
   const ScopedActivity allocating(Activity::kAllocating);
   std::byte* data = allocator_->Allocate(bytes);
   if (data == nullptr) return {};
@@ -92,9 +92,9 @@ Buffer MemoryPool::AllocateIfSpare(size_t bytes) {
   return {this, data, bytes};
 }
 
-void MemoryPool::Limit(size_t budget_bytes, size_t needed_bytes, std::string_view purpose) {
-  budget_bytes_ = budget_bytes;
-  if (used_bytes_ + needed_bytes > budget_bytes) FailTooSmall(used_bytes_ + needed_bytes, purpose);
+void MemoryPool::RequireSpare(size_t needed_bytes, std::string_view purpose) {
+  allows_overdraft_ = false;
+  if (used_bytes_ + needed_bytes > budget_bytes_) FailTooSmall(used_bytes_ + needed_bytes, purpose);
 }
 
 void MemoryPool::FailTooSmall(size_t needed_total_bytes, std::string_view purpose) const {
@@ -108,6 +108,7 @@ void MemoryPool::FailTooSmall(size_t needed_total_bytes, std::string_view purpos
 }
 
 void MemoryPool::MakeSpare(size_t bytes, std::string_view purpose) {
+  if (allows_overdraft_) return;
   if (bytes > spare_bytes() && reclaimer_) reclaimer_(bytes);
   if (bytes > spare_bytes()) FailTooSmall(used_bytes_ + bytes, purpose);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -8,7 +9,7 @@
 
 namespace deltafin {
 
-// Where one tier's bytes come from.
+// The source of a pool's memory.
 class Allocator {
  public:
   virtual ~Allocator() = default;
@@ -38,7 +39,7 @@ class Buffer {
   std::byte* data() const { return data_; }
   float* floats() const { return reinterpret_cast<float*>(data_); }
   size_t size() const { return size_; }
-  // As Allocator::Wire. It touches every page, so it is quickest once they have been written.
+  // Keeps the buffer from being paged. This touches every page, so call it after writing them.
   void Wire() const;
 
  private:
@@ -51,7 +52,7 @@ class Buffer {
   size_t size_ = 0;
 };
 
-// One tier of memory with one enforced total. A single thread uses it at a time.
+// One memory, RAM or VRAM, with an enforced budget. A single thread uses it at a time.
 class MemoryPool {
  public:
   // `flag` is the option that sets the budget, for messages.
@@ -71,14 +72,18 @@ class MemoryPool {
   using Reclaimer = std::function<void(size_t wanted_bytes)>;
   void set_reclaimer(Reclaimer reclaimer) { reclaimer_ = std::move(reclaimer); }
 
-  // Sets the budget anew. Throws kOutOfMemory unless it leaves `needed_bytes` spare.
-  void Limit(size_t budget_bytes, size_t needed_bytes, std::string_view purpose);
+  // While a model loads, allocations may exceed the budget. RequireSpare ends that, and checks all
+  // needs at once, so that too small a budget gets one message with a figure that will do.
+  void AllowOverdraft() { allows_overdraft_ = true; }
+  // Throws kOutOfMemory unless the budget leaves `needed_bytes` spare.
+  void RequireSpare(size_t needed_bytes, std::string_view purpose);
+  void set_budget_bytes(size_t bytes) { budget_bytes_ = bytes; }
 
   size_t Footprint(size_t bytes) const { return allocator_->Footprint(bytes); }
   const std::string& flag() const { return flag_; }
   size_t budget_bytes() const { return budget_bytes_; }
   size_t used_bytes() const { return used_bytes_; }
-  size_t spare_bytes() const { return budget_bytes_ - used_bytes_; }
+  size_t spare_bytes() const { return budget_bytes_ - std::min(budget_bytes_, used_bytes_); }
   size_t peak_bytes() const { return peak_bytes_; }
 
   // Throws kOutOfMemory, with the budget that would do.
@@ -94,6 +99,7 @@ class MemoryPool {
   size_t budget_bytes_;
   std::unique_ptr<Allocator> allocator_;
   Reclaimer reclaimer_;
+  bool allows_overdraft_ = false;
   size_t used_bytes_ = 0;
   size_t peak_bytes_ = 0;
 };

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/activity.h"
-#include "cluster/own_part.h"
 
 namespace deltafin::cluster {
 namespace {
@@ -24,15 +23,6 @@ Cluster::Cluster(std::shared_ptr<Link> link, Leader leader)
       costs_(link_->ranks()),
       readiness_(link_->ranks(), std::vector<Readiness>(config_.expert_count())),
       counts_(link_->ranks()) {}
-
-void Cluster::Run(const ExpertCall& call) {
-  try {
-    RunLayer(call);
-  } catch (...) {
-    CallOffLayer();
-    throw;
-  }
-}
 
 void Cluster::ShareHeat() {
   const SavedUses saved = {own_experts().heat().AllUses()};
@@ -73,105 +63,93 @@ Cluster::Parts Cluster::Divide(size_t layer, std::span<const uint32_t> routes) c
   return parts;
 }
 
-void Cluster::RunLayer(const ExpertCall& call) {
-  const Parts parts = Divide(call.layer, call.routes);
+void Cluster::Request(const ExpertRequest& request) {
+  request_ = request;
+  parts_ = Divide(request.layer, request.routes);
   placed_ = 0;
-  Order order = {
-      call.layer, {call.routes.begin(), call.routes.end()}, {call.runs.begin(), call.runs.end()}};
+  Order order = {request.layer,
+                 {request.routes.begin(), request.routes.end()},
+                 {request.runs.begin(), request.runs.end()}};
   for (size_t rank = 1; rank < link_->ranks(); ++rank) {
-    order.own = parts[rank];
+    order.own = parts_[rank];
     Send(rank, order);
     awaited_.push_back(rank);
   }
-  RunOwn(call, parts);
+  own_part_ = std::make_unique<OwnPart>(own_experts(), leader_.reader, request, parts_[0]);
+}
+
+void Cluster::Prefetch(std::span<const uint32_t> predicted) {
+  const Parts parts = Divide(request_.layer + 1, predicted);
+  for (size_t rank = 1; rank < link_->ranks(); ++rank) {
+    Send(rank, Prediction{{predicted.begin(), predicted.end()}, parts[rank]});
+  }
+  own_part_->Prefetch(predicted, parts[0]);
+}
+
+void Cluster::SetInputs(Rows inputs) {
+  inputs_ = inputs;
+  host_inputs_.resize(inputs.count * inputs.width);
+  leader_.backend.Read(inputs, host_inputs_);
+  std::vector<size_t> ranks;
+  for (size_t rank = 1; rank < parts_.size(); ++rank) {
+    if (!parts_[rank].empty()) ranks.push_back(rank);
+  }
+  const size_t step = RowsPerMessage(inputs.width) * inputs.width;
+  for (size_t first = 0; first < host_inputs_.size() && !ranks.empty(); first += step) {
+    const size_t count = std::min(step, host_inputs_.size() - first);
+    link_->Send(ranks, Encode(Inputs{std::span(host_inputs_).subspan(first, count)}));
+  }
+}
+
+void Cluster::Finish(Rows outputs) {
+  outputs_ = outputs;
+  Learn(0, request_.layer,
+        own_part_->Finish([&](std::span<const ExpertJob> jobs) { RunOwn(jobs); }));
+  host_inputs_ = std::vector<float>();  // The next pass may have reserved room for fewer rows.
+  leader_.backend.Submit();
   const ScopedActivity waiting(Activity::kAwaitingDrives);
   while (!awaited_.empty()) {
-    if (call.cancellation != nullptr) call.cancellation->ThrowIfRequested();
-    Collect(call, kLookIntervalS);
+    if (request_.cancellation != nullptr) request_.cancellation->ThrowIfRequested();
+    Collect(kLookIntervalS);
   }
-  DELTAFIN_ASSERT(placed_ == call.routes.size());
+  DELTAFIN_ASSERT(placed_ == request_.routes.size());
 }
 
-// The other ranks get their guesses and inputs from within, once rank 0's own reads have begun.
-void Cluster::RunOwn(const ExpertCall& call, const Parts& parts) {
-  ExpertHost* const host = leader_.host.get();
-  const std::span<float> host_inputs =
-      host != nullptr ? host->MakeRoomForInputs(call.inputs.count) : std::span<float>();
-  Guesses guesses;
-  bool has_guessed = false;
-  ExpertCall own = call;
-  own.guesses = [&] {
-    if (std::exchange(has_guessed, true)) return guesses.routes;
-    if (call.guesses) guesses.routes = call.guesses();
-    Parts guessed = Divide(call.layer + 1, guesses.routes);
-    for (size_t rank = 1; rank < link_->ranks(); ++rank)
-      Send(rank, Guesses{guesses.routes, guessed[rank]});
-    guesses.own = std::move(guessed[0]);
-    return guesses.routes;
-  };
-  own.make_inputs = [&] {
-    own.guesses();
-    if (call.make_inputs) call.make_inputs();
-    SendInputs(call.inputs, parts);
-    if (host != nullptr) leader_.backend.Read(call.inputs, host_inputs);
-  };
-  own.is_own = [&](size_t number) {
-    return std::ranges::binary_search(parts[0], number) ||
-           std::ranges::binary_search(guesses.own, number);
-  };
-  own.run_jobs = [&](std::span<const ExpertJob> jobs) {
-    if (host != nullptr) {
-      host->RunJobs(jobs, [&](const Outputs& outputs) { Place(call, outputs); });
-    } else {
-      leader_.backend.RunExperts(config_.activation, jobs, config_.router.top_k, call.inputs,
-                                 call.outputs);
-      for (const ExpertJob& job : jobs) placed_ += job.choices.size();
-    }
-    while (Collect(call, 0)) {
-    }
-  };
-  Learn(0, call.layer, RunOwnPart(own_experts(), leader_.reader, own));
-}
-
-void Cluster::SendInputs(Rows inputs, const Parts& parts) {
-  std::vector<size_t> ranks;
-  for (size_t rank = 1; rank < parts.size(); ++rank) {
-    if (!parts[rank].empty()) ranks.push_back(rank);
+void Cluster::RunOwn(std::span<const ExpertJob> jobs) {
+  if (leader_.host) {
+    leader_.backend.Submit();
+    leader_.host->RunJobs(jobs, host_inputs_, [&](const Outputs& outputs) { Place(outputs); });
+  } else {
+    leader_.backend.RunExperts(config_.activation, jobs, config_.router.top_k, inputs_, outputs_);
+    for (const ExpertJob& job : jobs) placed_ += job.choices.size();
   }
-  if (ranks.empty()) return;
-  const size_t step = RowsPerMessage(inputs.width);
-  std::vector<float> values;
-  for (size_t first = 0; first < inputs.count; first += step) {
-    const Rows rows = inputs.Slice(first, std::min(step, inputs.count - first));
-    values.resize(rows.count * rows.width);
-    leader_.backend.Read(rows, values);
-    link_->Send(ranks, Encode(Inputs{values}));
+  while (Collect(0)) {
   }
 }
 
 // Takes in one message, and returns whether one came.
-bool Cluster::Collect(const ExpertCall& call, double wait_s) {
+bool Cluster::Collect(double wait_s) {
   const std::optional<Frame> frame = link_->Receive(wait_s);
   if (!frame) return false;
   const Message message = ReadFrame(*link_, *frame);
   if (const auto* outputs = std::get_if<Outputs>(&message)) {
-    Place(call, *outputs);
+    Place(*outputs);
     return true;
   }
   std::erase(awaited_, frame->from);
   if (const auto* failure = std::get_if<Failure>(&message))
     FailForRank(*link_, frame->from, *failure);
-  Learn(frame->from, call.layer, std::get<Report>(message));
+  Learn(frame->from, request_.layer, std::get<Report>(message));
   return true;
 }
 
-void Cluster::Place(const ExpertCall& call, const Outputs& outputs) {
-  const size_t width = call.outputs.width;
+void Cluster::Place(const Outputs& outputs) {
+  const size_t width = outputs_.width;
   DELTAFIN_ASSERT(outputs.values.size() == outputs.choices.size() * width);
   for (size_t row = 0; row < outputs.choices.size(); ++row) {
-    DELTAFIN_ASSERT(outputs.choices[row] < call.outputs.count);
+    DELTAFIN_ASSERT(outputs.choices[row] < outputs_.count);
     leader_.backend.Write(outputs.values.subspan(row * width, width),
-                          call.outputs.Slice(outputs.choices[row], 1));
+                          outputs_.Slice(outputs.choices[row], 1));
   }
   placed_ += outputs.choices.size();
 }
@@ -188,7 +166,10 @@ void Cluster::Learn(size_t rank, size_t layer, const Report& report) {
 }
 
 // Afterwards no answer to this layer is still to come, which the next would take for its own.
-void Cluster::CallOffLayer() {
+void Cluster::Abandon() {
+  own_experts().Abandon();
+  host_inputs_ = std::vector<float>();
+  if (awaited_.empty()) return;
   link_->Send(awaited_, Encode(CallOff()));
   while (!awaited_.empty()) {
     const std::optional<Frame> frame = link_->Receive(kLookIntervalS);

@@ -8,6 +8,7 @@
 #include "cluster/expert_host.h"
 #include "cluster/handshake.h"
 #include "cluster/link.h"
+#include "cluster/own_part.h"
 
 namespace deltafin::cluster {
 
@@ -37,7 +38,15 @@ class Cluster final : public RoutedExperts {
 
   // A rank's own failure is thrown here with its name, and the job can go on. After a rank is lost,
   // every call throws kNetwork.
-  void Run(const ExpertCall& call) override;
+  void Request(const ExpertRequest& request) override;
+  bool WantsPrediction() override { return true; }  // Each rank decides whether to use it.
+  void Prefetch(std::span<const uint32_t> predicted) override;
+  void SetInputs(Rows inputs) override;
+  void Finish(Rows outputs) override;
+  void Abandon() override;
+
+  // The RAM that each row of a pass takes here, for the copy of its input.
+  size_t BytesPerRow() const { return config_.expert_width() * sizeof(float); }
 
   // Gives the other ranks the uses that rank 0's heat has remembered.
   void ShareHeat();
@@ -54,13 +63,10 @@ class Cluster final : public RoutedExperts {
   using Parts = std::vector<std::vector<uint32_t>>;
 
   Parts Divide(size_t layer, std::span<const uint32_t> routes) const;
-  void RunLayer(const ExpertCall& call);
-  void RunOwn(const ExpertCall& call, const Parts& parts);
-  void SendInputs(Rows inputs, const Parts& parts);
-  bool Collect(const ExpertCall& call, double wait_s);
-  void Place(const ExpertCall& call, const Outputs& outputs);
+  void RunOwn(std::span<const ExpertJob> jobs);
+  bool Collect(double wait_s);
+  void Place(const Outputs& outputs);
   void Learn(size_t rank, size_t layer, const Report& report);
-  void CallOffLayer();
   void Send(size_t rank, const Message& message);
 
   std::shared_ptr<Link> link_;
@@ -70,8 +76,15 @@ class Cluster final : public RoutedExperts {
   CostTracker costs_;
   std::vector<std::vector<Readiness>> readiness_;  // For each rank and expert, as last reported.
   std::vector<ExpertCounts> counts_;
-  std::vector<size_t> awaited_;  // The ranks that owe their last answer to an order.
-  size_t placed_ = 0;            // Outputs of this layer.
+
+  // The layer under way.
+  ExpertRequest request_;
+  Parts parts_;
+  std::unique_ptr<OwnPart> own_part_;
+  Rows inputs_, outputs_;
+  std::vector<float> host_inputs_;
+  std::vector<size_t> awaited_;  // The ranks that still owe their report.
+  size_t placed_ = 0;            // How many outputs have been written.
 };
 
 }  // namespace deltafin::cluster

@@ -1,7 +1,7 @@
 #pragma once
 
 // What ranks tell each other. Each rank greets rank 0, or says why it cannot start. For each routed
-// layer rank 0 then sends it an Order, Guesses and, if it has experts to run, all Inputs. It
+// layer rank 0 then sends it an Order, Prediction and, if it has experts to run, all Inputs. It
 // answers with Outputs, and last with a Report or a Failure. After CallOff it gives that last
 // answer early.
 
@@ -60,7 +60,7 @@ struct Order {
 };
 
 // As in an Order, for the next layer.
-struct Guesses {
+struct Prediction {
   std::vector<uint32_t> routes;
   std::vector<uint32_t> own;
 
@@ -104,7 +104,7 @@ struct CallOff {
 };
 
 using Message =
-    std::variant<Greeting, Failure, SavedUses, Order, Guesses, Inputs, Outputs, Report, CallOff>;
+    std::variant<Greeting, Failure, SavedUses, Order, Prediction, Inputs, Outputs, Report, CallOff>;
 
 Bytes Encode(const Message& message);
 // Its spans lie in `bytes`. Throws kUnsupported if another version of the program wrote them.

@@ -7,7 +7,22 @@ namespace deltafin::cluster {
 // The routed layer that comes so many after that one, going round from the last to the first.
 size_t RoutedLayerAfter(const ModelConfig& config, size_t layer, size_t steps);
 
-// Runs a rank's part of a layer, and measures it. The call has `is_own` and `run_jobs`.
-Report RunOwnPart(LocalExperts& experts, const io::Reader& reader, ExpertCall call);
+// One rank's part of a layer, which it times for its report to rank 0.
+class OwnPart {
+ public:
+  // `own` has the numbers of the experts that are this rank's, in ascending order.
+  OwnPart(LocalExperts& experts, const io::Reader& reader, const ExpertRequest& request,
+          std::span<const uint32_t> own);
+
+  void Prefetch(std::span<const uint32_t> predicted, std::span<const uint32_t> own);
+  // Gives `run` each batch of experts as it arrives.
+  Report Finish(const std::function<void(std::span<const ExpertJob>)>& run);
+
+ private:
+  LocalExperts& experts_;
+  const io::Reader& reader_;
+  size_t layer_;
+  io::ReadDemand demand_before_;
+};
 
 }  // namespace deltafin::cluster

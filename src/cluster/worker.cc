@@ -22,7 +22,16 @@ void SendToLeader(Link& link, const Message& message) {
 class Worker {
  public:
   Worker(Link& link, ExpertHost& host, const io::Reader& reader)
-      : link_(link), host_(host), reader_(reader) {}
+      : link_(link),
+        host_(host),
+        reader_(reader),
+        config_(host.experts().catalog().config),
+        ram_(host.backend().host_memory()) {
+    ram_.set_reclaimer([&host](size_t bytes) { host.experts().cache(0).Vacate(bytes); });
+  }
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() { ram_.set_reclaimer(nullptr); }
 
   // What belongs to a layer that failed early is passed over here.
   [[noreturn]] void Run() {
@@ -59,51 +68,48 @@ class Worker {
       host_.experts().catalog().provenance.watch.RequireUnchanged();
       SendToLeader(link_, report);
     } catch (const std::exception&) {
+      host_.experts().Abandon();
       SendCurrentFailure(link_);
     }
   }
 
   Report RunLayer(const Order& order) {
-    const size_t rows = order.routes.size() / host_.experts().catalog().config.router.top_k;
-    const std::span<float> inputs = host_.MakeRoomForInputs(order.own.empty() ? 0 : rows);
-    Guesses guesses;
-    bool has_guesses = false;
-    const auto await_guesses = [&] {
-      if (!std::exchange(has_guesses, true)) guesses = Await<Guesses>();
-      return guesses.routes;
-    };
-    const auto await_inputs = [&] {
-      await_guesses();
-      for (std::span<float> rest = inputs; !rest.empty();) {
-        const std::span<const float> values = Await<Inputs>().values;
-        DELTAFIN_ASSERT(values.size() <= rest.size());
-        std::ranges::copy(values, rest.begin());
-        rest = rest.subspan(values.size());
-      }
-    };
-    const auto is_own = [&](size_t number) {
-      return std::ranges::binary_search(order.own, number) ||
-             std::ranges::binary_search(guesses.own, number);
-    };
-    const auto run_jobs = [&](std::span<const ExpertJob> jobs) {
-      host_.RunJobs(jobs, [&](const Outputs& outputs) {
+    const size_t rows = order.own.empty() ? 0 : order.routes.size() / config_.router.top_k;
+    const std::span<float> inputs = MakeRoomForInputs(rows);
+    OwnPart part(host_.experts(), reader_, {order.layer, order.routes, order.runs}, order.own);
+    const auto prediction = Await<Prediction>();
+    part.Prefetch(prediction.routes, prediction.own);
+    for (std::span<float> rest = inputs; !rest.empty();) {
+      const std::span<const float> values = Await<Inputs>().values;
+      DELTAFIN_ASSERT(values.size() <= rest.size());
+      std::ranges::copy(values, rest.begin());
+      rest = rest.subspan(values.size());
+    }
+    return part.Finish([&](std::span<const ExpertJob> jobs) {
+      host_.RunJobs(jobs, inputs, [&](const Outputs& outputs) {
         if (link_.Receive(0)) GiveUpLayer();
         SendToLeader(link_, outputs);
       });
-    };
-    return RunOwnPart(host_.experts(), reader_,
-                      {.layer = order.layer,
-                       .routes = order.routes,
-                       .runs = order.runs,
-                       .guesses = await_guesses,
-                       .make_inputs = await_inputs,
-                       .is_own = is_own,
-                       .run_jobs = run_jobs});
+    });
+  }
+
+  // Small passes share one size, so that decoding does not allocate.
+  std::span<float> MakeRoomForInputs(size_t rows) {
+    const size_t width = config_.expert_width();
+    const size_t bytes = std::max(rows, RowsPerMessage(width)) * width * sizeof(float);
+    if (inputs_.size() != bytes) {
+      inputs_ = {};
+      inputs_ = ram_.Allocate(bytes, fmt::format("the inputs of a pass of {} rows", rows));
+    }
+    return {inputs_.floats(), rows * width};
   }
 
   Link& link_;
   ExpertHost& host_;
   const io::Reader& reader_;
+  const ModelConfig& config_;
+  MemoryPool& ram_;
+  Buffer inputs_;
   Bytes latest_;
 };
 

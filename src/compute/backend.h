@@ -1,12 +1,15 @@
 #pragma once
 
+// The seam between the model and the processors that run it.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "base/memory_pool.h"
+#include "compute/memory.h"
 #include "tensor/layer_shapes.h"
 #include "tensor/views.h"
 
@@ -20,7 +23,7 @@ class Fence {
   virtual void Wait() = 0;
 };
 
-// As one row.
+// Views a whole buffer as one row of floats.
 inline Rows AllOf(const Buffer& buffer) {
   return Rows::Dense(buffer.floats(), 1, buffer.size() / sizeof(float));
 }
@@ -28,6 +31,31 @@ inline Rows AllOf(const Buffer& buffer) {
 struct UploadPart {
   std::span<const std::byte> from;  // In host_memory().
   std::byte* to = nullptr;          // In memory().
+};
+
+// An operation of Backend::Map, which makes each value of `out` from the same place in `in`.
+struct MapOp {
+  enum class Kind {
+    kCopy,         // out = in
+    kZero,         // out = 0
+    kRoundToBf16,  // Each float of `out` gets two values of `in`, rounded to nearest even.
+    kAdd,          // out += in
+    kSigmoid,      // out = sigmoid(out)
+    kGate,         // out *= sigmoid(in)
+    kActivate,     // out = activation(gate = out, up = in)
+    kGelu,         // out = gelu(out)
+  };
+  Kind kind = Kind::kCopy;
+  Activation activation;
+  Gelu gelu = Gelu::kExact;
+};
+
+// Makes a MatMul one product for each head. The heads divide the columns of the input and of the
+// output equally, and head h takes the rows of the weights from first_row + h * row_step.
+struct HeadSlices {
+  size_t count = 1;
+  size_t first_row = 0;  // This and row_step are multiples of kWidthStep.
+  size_t row_step = 0;
 };
 
 struct KdaWeights {
@@ -43,18 +71,40 @@ struct KdaInputs {
   Rows beta;            // [rows, heads]
 };
 
-// The latent cache is kept, and attended to, in blocks fixed by absolute position.
+// The KV cache is kept, and attended to, in blocks fixed by absolute position.
 inline constexpr size_t kCacheBlockPositions = 256;
-
+// The largest head_dim that AttendToAll takes.
 inline constexpr size_t kWidestHead = 128;
+// MatMul's inputs may be this many times as wide as BackendOptions::widest_row.
+inline constexpr size_t kMatMulSlack = 32;
 
-inline constexpr size_t kOpenBudget = SIZE_MAX;
-
-// One routed expert and the choices that fell on it. Choice c takes input row c / top_k and gives
-// output row c.
+// One routed expert, and the router's choices that fell on it. Choice c takes input row c / top_k
+// and gives output row c.
 struct ExpertJob {
   WeightView gate, up, down;
   std::span<const uint32_t> choices;
+};
+
+// What the layers above may need to know of a back end. They never ask which one it is.
+struct Traits {
+  std::string description;  // Such as "cpu (AVX-512, 16 threads)".
+  std::string arithmetic;   // Such as "AVX-512". Back ends that give one name give the same bits.
+  // Operations may return before they have run, so only operations may touch activations.
+  bool is_asynchronous = false;
+  // Products need thousands of rows, rather than hundreds, to reach their full speed.
+  bool prefers_large_batches = false;
+  bool pins_ram = false;        // Allocating RAM is slow, because the driver pins each page.
+  size_t weight_alignment = 1;  // Of each plane of a WeightView. It divides kDeviceAlignment.
+  size_t driver_ram_bytes = 0;  // RAM outside the pools that a driver takes after it has started.
+};
+
+struct BackendOptions {
+  size_t threads = 1;
+  std::shared_ptr<Memory> memory = std::make_shared<Memory>();
+  size_t vram_bytes = 0;  // The budget of a GPU's own memory. 0 takes what is free.
+  // No row handed to an operation as input is wider, nor is an expert's hidden layer. A back end
+  // sizes its scratch memory from this, once, and works through many rows in batches.
+  size_t widest_row = 0;
 };
 
 // All of the model's arithmetic, as coarse operations on F32 activations.
@@ -63,67 +113,66 @@ struct ExpertJob {
 // It does not depend on the other rows or jobs of the call, on their number, or on the threads.
 // A NaN in an input must reach the output.
 //
-// Operations take effect in the order of the calls, and may return before they have run. Spans are
-// host memory, which the caller may reuse as soon as the call returns; every other pointer is into
-// memory(). One thread makes the calls, except where noted. No operation allocates from a pool.
-// Unless noted, widths are multiples of kWidthStep, rows start at multiples of 128 bytes, no output
-// overlaps an input, and there is at least one row. Failures throw kDevice.
+// Operations take effect in the order of the calls, but need not start before Submit or Read. Spans
+// are host memory, which the caller may reuse as soon as the call returns; every other pointer is
+// into memory(). One thread makes the calls, except where noted. No operation allocates from a
+// pool. Unless noted, widths are multiples of kWidthStep, rows start at multiples of 128 bytes, no
+// output overlaps an input, and there is at least one row. Failures throw kDevice.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Such as "cpu (AVX-512, 16 threads)".
-  virtual std::string Describe() const = 0;
-  // Such as "AVX-512". Back ends that give the same name give the same bits.
-  virtual std::string Arithmetic() const = 0;
+  const Traits& traits() const { return traits_; }
+  const std::string& Describe() const { return traits_.description; }
+  const std::string& Arithmetic() const { return traits_.arithmetic; }
 
-  // The memory that operations read and write, aligned to kDeviceAlignment. Freeing a buffer waits
-  // for the operations that use it.
-  virtual MemoryPool& memory() = 0;
-  // Page-aligned memory that drives can read into and Upload can read from. It is the same pool as
-  // memory() when the back end works in the host's memory.
-  virtual MemoryPool& host_memory() = 0;
-  bool shares_host_memory() { return &memory() == &host_memory(); }
-  // True of a GPU with no memory of its own, whose memory() is a pool apart but is taken from RAM.
-  // Unless one was asked for, that pool's budget is then kOpenBudget, for its user to settle.
-  virtual bool has_unified_memory() const { return false; }
+  const std::shared_ptr<Memory>& all_memory() const { return memory_; }
+  // The pool that operations read and write: a GPU's VRAM, or else RAM. Freeing one of its buffers
+  // waits for the operations that use it.
+  MemoryPool& memory() const { return pool_; }
+  MemoryPool& host_memory() const { return memory_->ram(); }
+  // True of a CPU, and of a GPU with unified memory.
+  bool works_in_ram() const { return &memory() == &host_memory(); }
+  bool shares_host_memory() const { return works_in_ram(); }  // SHIM
+  // The pools that weights pass through, nearest to the arithmetic first. Drives read into the
+  // last.
+  std::vector<MemoryPool*> tiers() const {
+    return works_in_ram() ? std::vector{&pool_} : std::vector{&pool_, &host_memory()};
+  }
 
   // Copies weights beside the queue of operations, and returns when they have arrived. Any thread
   // may call it.
   virtual void Upload(std::span<const UploadPart> parts) = 0;
-  // Null if nothing is pending.
-  virtual std::shared_ptr<Fence> InsertFence() = 0;
+  // Starts all queued operations, and returns a fence after them, or null if all have finished.
+  // Call it before waiting for anything else, or the device may idle meanwhile.
+  virtual std::shared_ptr<Fence> Submit() = 0;
 
-  // These four take any width and alignment, and keep any bits. Read waits for the result.
+  // Write and Read take any width and alignment, and keep any bits. Read waits for the result.
   virtual void Write(std::span<const float> from, Rows to) = 0;
   virtual void Read(Rows from, std::span<float> to) = 0;
-  virtual void Copy(Rows from, Rows to) = 0;
-  virtual void Zero(Rows rows) = 0;
 
-  // Rounds to nearest even. `to` is half as wide, since each of its floats holds two values, and
-  // its rows start at multiples of 64 bytes.
-  virtual void RoundToBf16(Rows from, Rows to) = 0;
-  // sum += x
-  virtual void Add(Rows x, Rows sum) = 0;
-  // x *= sigmoid(gate)
-  virtual void GateWithSigmoid(Rows gate, Rows x) = 0;
-  // gate = activation(gate, up)
-  virtual void Activate(const Activation& activation, Rows gate, Rows up) = 0;
-  // x = gelu(x)
-  virtual void ApplyGelu(Gelu kind, Rows x) = 0;
+  // kCopy, kZero and kSigmoid take any width and alignment. With kRoundToBf16 `out` is half as wide
+  // as `in`, and its rows start at multiples of 64 bytes.
+  virtual void Map(const MapOp& op, Rows in, Rows out) = 0;
   // out = weight * x / sqrt(mean(x^2) + eps). `out` may be `x`.
   virtual void RmsNorm(Rows x, const float* weight, float eps, Rows out) = 0;
-  // Rotary positions. `cos_sin` has, for each row, the cosine and the sine for each of some
-  // adjacent pairs of values. They turn that many pairs at the end of each head of `head_dim`
-  // values.
+  // Rotary position embedding. Each row of `cos_sin` has a cosine and a sine for each of n pairs.
+  // They rotate the last n adjacent pairs of each head of `head_dim` values.
   virtual void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) = 0;
   // Attention residuals: out = sum_j a_j c_j over any number of candidates c, where
   // a = softmax_j(dot(probe, c_j) / sqrt(mean(c_j^2) + eps)).
   virtual void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,
                             Rows out) = 0;
 
-  // out = x weights^T. `out` may have any width and alignment.
-  virtual void MatMul(const WeightView& weights, Rows x, Rows out) = 0;
+  // out = x weights^T, for each head. With one head, `out` may have any width and alignment.
+  virtual void MatMulByHeads(const WeightView& weights, const HeadSlices& heads, Rows x,
+                             Rows out) = 0;
+  // For each choice of each job: down(activation(gate(x), up(x))). The jobs have equal shapes. It
+  // is one operation so that the hidden layer can stay in scratch memory.
+  virtual void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs,
+                          size_t top_k, Rows x, Rows out) = 0;
+  // out[r] = sum of weights[c] * outputs[c] over row r's choices c, in their order.
+  virtual void SumExperts(Rows outputs, std::span<const float> weights, Rows out) = 0;
 
   // Advances one sequence's `state` over the rows, in order: convolution, decay and the delta rule.
   // `out` [rows, width] gets each head's output after its RMS norm, and before the gate.
@@ -141,37 +190,39 @@ class Backend {
   // are divided by sqrt(query_dim). `out` [rows, heads * latent_dim] gets the averaged latents.
   virtual void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
                       std::span<const float* const> blocks, Rows out) = 0;
-  // For each head, multiplies its part of `latents` by Wv into `out` [rows, heads * value_dim].
-  virtual void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
-                            Rows out) = 0;
 
   // Attention with no mask and no cache. Each row has heads of `head_dim` values, at most
   // kWidestHead, and each head attends to all rows of the keys. Scores are divided by
   // sqrt(head_dim).
   virtual void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) = 0;
 
-  // For each row of `logits` [rows, experts] (any width and alignment), chooses the top_k experts
-  // by sigmoid(logit) + bias, best first. A NaN ranks first, and a tie goes to the lower number.
-  // The weights leave out the bias. Waits for the result.
-  virtual void Route(const RouterShape& shape, Rows logits, const float* bias,
-                     std::span<uint32_t> experts, std::span<float> weights) = 0;
-  // For each choice of each job: down(activation(gate(x), up(x))). The jobs have equal shapes.
-  virtual void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs,
-                          size_t top_k, Rows x, Rows out) = 0;
-  // out[r] = sum of weights[c] * outputs[c] over row r's choices c, in their order.
-  virtual void SumExperts(Rows outputs, std::span<const float> weights, Rows out) = 0;
-};
+  // Shorthands for the operations above. A back end does not implement these.
+  void Copy(Rows from, Rows to) { Map({MapOp::Kind::kCopy}, from, to); }
+  void Zero(Rows x) { Map({MapOp::Kind::kZero}, x, x); }
+  void RoundToBf16(Rows from, Rows to) { Map({MapOp::Kind::kRoundToBf16}, from, to); }
+  void Add(Rows x, Rows sum) { Map({MapOp::Kind::kAdd}, x, sum); }
+  void ApplySigmoid(Rows x) { Map({MapOp::Kind::kSigmoid}, x, x); }
+  void GateWithSigmoid(Rows gate, Rows x) { Map({MapOp::Kind::kGate}, gate, x); }
+  void Activate(const Activation& activation, Rows gate, Rows up) {
+    Map({MapOp::Kind::kActivate, activation}, up, gate);
+  }
+  void ApplyGelu(Gelu kind, Rows x) { Map({.kind = MapOp::Kind::kGelu, .gelu = kind}, x, x); }
+  void MatMul(const WeightView& weights, Rows x, Rows out) { MatMulByHeads(weights, {}, x, out); }
+  // Multiplies each head's part of `latents` by its Wv, into `out` [rows, heads * value_dim].
+  void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents, Rows out) {
+    MatMulByHeads(expansion, {shape.heads, shape.key_dim, shape.key_dim + shape.value_dim}, latents,
+                  out);
+  }
 
-inline constexpr size_t kMatMulSlack = 32;
+ protected:
+  // `pool` is one of `memory`'s.
+  Backend(Traits traits, std::shared_ptr<Memory> memory, MemoryPool& pool)
+      : traits_(std::move(traits)), memory_(std::move(memory)), pool_(pool) {}
 
-struct BackendOptions {
-  size_t threads = 1;
-  size_t ram_bytes = 0;
-  size_t vram_bytes = 0;  // 0 takes what is free.
-  // No row handed to an operation as input is wider, nor is an expert's hidden layer, but MatMul
-  // takes kMatMulSlack times as much. A back end sizes its scratch memory from this, once, and
-  // works through many rows in batches.
-  size_t widest_row = 0;
+ private:
+  Traits traits_;
+  std::shared_ptr<Memory> memory_;
+  MemoryPool& pool_;
 };
 
 }  // namespace deltafin

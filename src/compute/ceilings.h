@@ -8,7 +8,7 @@
 
 #include "base/threads/thread_pool.h"
 
-namespace deltafin::measure {
+namespace deltafin {
 
 // Bytes a second, by the best of several loops that only read, each run once over `memory` with the
 // widest vectors. It must be page-aligned, written to, and far larger than the caches.
@@ -17,4 +17,4 @@ double MeasureReadSpeed(ThreadPool& pool, std::span<const std::byte> memory);
 // F32 multiply-adds a second, in registers. `cpu_target` is one of CpuTargets().
 double MeasureMultiplyAddSpeed(ThreadPool& pool, std::string_view cpu_target);
 
-}  // namespace deltafin::measure
+}  // namespace deltafin

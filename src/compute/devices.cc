@@ -1,17 +1,30 @@
 #include "compute/devices.h"
 
-#include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 
 #include "base/fail.h"
-#include "compute/cpu/cpu_backend.h"
-#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/backend.h"
 
 namespace deltafin {
+
+#define DELTAFIN_DRIVER(name)  \
+  namespace name {             \
+  extern const Driver kDriver; \
+  }
+#include "compute/drivers.inc"
+#undef DELTAFIN_DRIVER
+
 namespace {
 
-// So that "avx512" names AVX-512.
+#define DELTAFIN_DRIVER(name) &name::kDriver,  // NOLINT(bugprone-macro-parentheses)
+constexpr std::array kDrivers = {
+#include "compute/drivers.inc"  // NOLINT(readability-duplicate-include)
+};
+#undef DELTAFIN_DRIVER
+
+// Keeps only letters and digits, in lower case, so that "avx512" names AVX-512.
 std::string Simplify(std::string_view name) {
   std::string simple;
   for (const unsigned char letter : name) {
@@ -22,29 +35,54 @@ std::string Simplify(std::string_view name) {
 
 }  // namespace
 
+std::span<const Driver* const> GpuDrivers() { return std::span(kDrivers).subspan(1); }
+
+Device Device::Cpu(std::string target) { return {kDrivers.front(), 0, std::move(target)}; }
+
 Device Device::Parse(std::string_view text) {
-  if (text == "auto") return {Kind::kAuto};
-  if (text == "cpu") return {Kind::kCpu};
-  if (text == "cuda") return {Kind::kCuda};
+  if (text == "auto") return {};
+  if (text == "cpu") return Cpu();
+  const std::string_view name = text.substr(0, text.find(':'));
   const std::string_view detail = text.substr(text.find(':') + 1);
-  if (text.starts_with("cuda:")) {
-    int gpu = 0;
-    const auto [end, error] = std::from_chars(detail.data(), detail.data() + detail.size(), gpu);
-    if (error == std::errc() && end == detail.data() + detail.size() && gpu >= 0)
-      return {Kind::kCuda, gpu};
+  std::string choices = "auto";
+  for (const Driver* driver : GpuDrivers()) {
+    if (text == driver->name) return {driver};
+    int number = 0;
+    const auto [end, error] = std::from_chars(detail.data(), detail.data() + detail.size(), number);
+    const bool is_number = error == std::errc() && end == detail.data() + detail.size();
+    if (name == driver->name && is_number && number >= 0) return {driver, number};
+    choices += fmt::format(", {0}, {0}:N", driver->name);
   }
-  std::string choices = "auto, cuda, cuda:N, cpu";
+  choices += ", cpu";
   for (const std::string& target : CpuTargets()) {
-    if (text.starts_with("cpu:") && Simplify(detail) == Simplify(target))
-      return {Kind::kCpu, 0, target};
+    if (name == "cpu" && Simplify(detail) == Simplify(target)) return Cpu(target);
     choices += ", cpu:" + Simplify(target);
   }
   Fail(ErrorKind::kUsage, "'{}' is not a device of this machine; choose from {}", text, choices);
 }
 
+std::optional<Device> FindGpu() {
+  for (const Driver* driver : GpuDrivers()) {
+    if (!driver->why_unavailable(0)) return Device{driver};
+  }
+  return std::nullopt;
+}
+
+std::string WhyNoGpu() {
+  std::string reasons;
+  for (const Driver* driver : GpuDrivers()) {
+    const std::optional<std::string> reason = driver->why_unavailable(0);
+    if (!reason) return "";
+    reasons += (reasons.empty() ? "" : "; ") + *reason;
+  }
+  return reasons;
+}
+
 std::unique_ptr<Backend> MakeBackend(const Device& device, const BackendOptions& options) {
-  if (device.kind == Device::Kind::kCuda) return MakeCudaBackend(options, device.gpu);
-  return MakeCpuBackend(options, device.cpu_target);
+  if (!device.is_gpu()) return kDrivers.front()->make(device, options);
+  if (const auto reason = device.driver->why_unavailable(device.number))
+    Fail(ErrorKind::kDevice, "{}", *reason);
+  return device.driver->make(device, options);
 }
 
 }  // namespace deltafin

@@ -1,25 +1,57 @@
 #pragma once
 
+// The devices that --device can name. Code outside compute/ reaches back ends only through these.
+
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace deltafin {
 
 class Backend;
 struct BackendOptions;
+struct Device;
+
+// What each back end gives the registry, drivers.inc.
+struct Driver {
+  const char* name;   // As in --device, such as "cuda".
+  const char* title;  // For messages, such as "CUDA".
+  bool is_gpu = false;
+  // Why the GPU of that number cannot be used, in words fit for a user; nothing if it can. It takes
+  // none of the GPU's memory, and never throws. Null for the CPU.
+  std::optional<std::string> (*why_unavailable)(int number) = nullptr;
+  std::unique_ptr<Backend> (*make)(const Device&, const BackendOptions&) = nullptr;
+};
+
+std::span<const Driver* const> GpuDrivers();
+
+// The instruction sets that this machine can run, best first: some of "AVX-512", "AVX2", "SSE4",
+// "NEON" and "scalar". Each has its own order of summation, and so its own bits.
+std::vector<std::string> CpuTargets();
 
 struct Device {
-  enum class Kind { kAuto, kCpu, kCuda };
-  Kind kind = Kind::kAuto;
-  int gpu = 0;
-  std::string cpu_target;  // Empty for the best.
+  const Driver* driver = nullptr;  // Null for "auto".
+  int number = 0;                  // Which of the driver's GPUs.
+  std::string cpu_target;          // One of CpuTargets(), or empty for the best.
 
-  // "auto", "cpu", "cpu:TARGET", "cuda" or "cuda:N". Throws kUsage.
+  bool is_auto() const { return driver == nullptr; }
+  bool is_gpu() const { return driver != nullptr && driver->is_gpu; }
+
+  static Device Cpu(std::string target = {});
+  // "auto", "cpu", "cpu:TARGET", or a GPU driver's name with an optional ":N". Throws kUsage.
   static Device Parse(std::string_view text);
 };
 
-// kAuto counts as the CPU.
+// The first GPU that can be used.
+std::optional<Device> FindGpu();
+// Each GPU driver's reason why its first GPU cannot be used. Empty if FindGpu finds one.
+std::string WhyNoGpu();
+
+// "auto" counts as the CPU. Throws kDevice if the GPU is unavailable, and kOutOfMemory if a budget
+// is too small for the back end itself, or is more than the GPU has free.
 std::unique_ptr<Backend> MakeBackend(const Device& device, const BackendOptions& options);
 
 }  // namespace deltafin

@@ -2,13 +2,24 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
-#include "tensor/layer_shapes.h"
+#include "compute/backend.h"
 
-namespace deltafin::cpu {
+namespace deltafin {
 
-// Backend::Route for one row. `experts` and `weights` hold top_k values.
-void RouteRow(const RouterShape& shape, const float* logits, const float* bias,
-              std::span<uint32_t> experts, std::span<float> weights);
+// The router's choices: top_k for each row, best first.
+struct Routes {
+  std::vector<uint32_t> experts;
+  std::vector<float> weights;
+};
 
-}  // namespace deltafin::cpu
+// Route reads the scores of this many rows into RAM at a time.
+inline constexpr size_t kRoutingBatchRows = 1024;
+
+// For each row of `logits` [rows, experts], chooses the experts with the highest sigmoid(logit) +
+// bias. A NaN ranks first, and a tie goes to the lower number. The weights leave out the bias.
+// The choice is made on the host, which must wait for it anyway. `logits` are overwritten.
+Routes Route(Backend& backend, const RouterShape& shape, Rows logits, std::span<const float> bias);
+
+}  // namespace deltafin

@@ -182,7 +182,7 @@ EngineStats Engine::Stats() const {
                        .expert_hits = experts.hits,
                        .expert_reads = experts.reads,
                        .expert_bytes_read = experts.bytes_read,
-                       .guesses = experts.guesses,
+                       .guesses = experts.prefetches,
                        .prefetches_used = experts.prefetches_used,
                        .demand_s = demand.seconds - demand_of_loading_.seconds,
                        .demand_bytes = demand.bytes - demand_of_loading_.bytes,

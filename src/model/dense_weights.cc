@@ -100,7 +100,10 @@ void DenseWeights::LoadMatrix(const Placed& placed, const Buffer& staging, std::
 
 WeightView DenseWeights::Matrix(const std::string& name) const {
   const Placed& placed = placed_.at(name);
-  return {{Encoding::kBf16, placed.rows, placed.columns}, memory_.data() + placed.offset};
+  return {{Encoding::kBf16, placed.rows, placed.columns},
+          memory_.data() + placed.offset,
+          nullptr,
+          &backend_.memory()};
 }
 
 const float* DenseWeights::Vector(const std::string& name) const {

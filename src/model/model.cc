@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/timeline.h"
+#include "compute/routing.h"
 #include "model/k3/forward.h"
 
 namespace deltafin {
@@ -61,6 +62,7 @@ PassResult Model::Run(const PassRequest& request) {
     RequireFinite(result.logits);
   } catch (...) {
     for (const Segment& segment : request.segments) segment.state->Advance(0);
+    experts_->Abandon();
     throw;
   }
 
@@ -105,7 +107,14 @@ MemoryNeed Model::PassNeed(const ModelConfig& config, const MemoryPool& pool,
                            const PassSize& size) {
   return {pool.Footprint(Workspace::LayOut(config, size, nullptr).bytes),
           size.rows * (kBytesPerRow + config.router.top_k * kBytesPerRoute) +
-              size.logit_rows * config.vocab * sizeof(float)};
+              (std::min(size.rows, kRoutingBatchRows) * config.router.experts +
+               size.logit_rows * config.vocab) *
+                  sizeof(float)};
+}
+
+MemoryNeed Model::PassNeed(const PassSize& size) const {
+  return PassNeed(config_, backend_.memory(), size) +
+         MemoryNeed{.host_bytes = size.rows * expert_bytes_per_row_};
 }
 
 size_t Model::TapBytes(size_t rows, size_t layers) const {
@@ -114,7 +123,7 @@ size_t Model::TapBytes(size_t rows, size_t layers) const {
 
 bool Model::HasRoom(const PassSize& size, const MemoryNeed& besides) {
   if (size != size_) SizeWorkspace({});
-  const MemoryNeed pass = size == size_ ? MemoryNeed() : PassNeed(config_, backend_.memory(), size);
+  const MemoryNeed pass = size == size_ ? MemoryNeed() : PassNeed(size);
   return weights_.CanMakeRoom(pass + besides);
 }
 
@@ -151,8 +160,7 @@ void Model::SizeWorkspace(const PassSize& size) {
   host_reserve_ = {};
   if (size.rows == 0) return;
   const std::string purpose = fmt::format("a pass of {} rows", size.rows);
-  host_reserve_ = backend_.host_memory().Reserve(
-      PassNeed(config_, backend_.memory(), size).host_bytes, purpose);
+  host_reserve_ = backend_.host_memory().Reserve(PassNeed(size).host_bytes, purpose);
   workspace_memory_ =
       backend_.memory().Allocate(Workspace::LayOut(config_, size, nullptr).bytes, purpose);
   workspace_ = Workspace::LayOut(config_, size, workspace_memory_.floats());

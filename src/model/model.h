@@ -13,8 +13,13 @@ class Model final : public ModelEnds {
   Model(const ModelConfig& config, Backend& backend, Weights& weights, RoutedExperts& experts)
       : config_(config), backend_(backend), weights_(weights), experts_(&experts) {}
 
-  // Between passes: others, which must outlive its use.
-  void set_experts(RoutedExperts& experts) { experts_ = &experts; }
+  // Replaces the routed experts, between passes. They must outlive their use, and take that much
+  // RAM for each row of a pass.
+  void set_experts(RoutedExperts& experts, size_t ram_bytes_per_row = 0) {
+    SizeWorkspace({});
+    experts_ = &experts;
+    expert_bytes_per_row_ = ram_bytes_per_row;
+  }
 
   // Bad rows throw kInvalidInput, and a lack of memory kOutOfMemory, before any state changes.
   // After any other failure the states must be discarded, unless their segment was tentative. So
@@ -31,6 +36,8 @@ class Model final : public ModelEnds {
   static MemoryNeed PassNeed(const ModelConfig& config, const MemoryPool& pool,
                              const PassSize& size);
 
+  // The same for this model, with what its routed experts take for each row.
+  MemoryNeed PassNeed(const PassSize& size) const;
   // And what its taps take of the host's memory.
   size_t TapBytes(size_t rows, size_t layers) const;
 
@@ -49,6 +56,7 @@ class Model final : public ModelEnds {
   Backend& backend_;
   Weights& weights_;
   RoutedExperts* experts_;
+  size_t expert_bytes_per_row_ = 0;
   // Kept while passes have one size, as they do in decoding.
   PassSize size_;
   Buffer workspace_memory_;

@@ -19,11 +19,11 @@ double DisplacementCost(LoadedModel& model, size_t bytes) {
     return (1 - hit_rate) * expert_bytes * config.routed_layers() * config.router.top_k;
   };
   size_t cache_bytes = 0;
-  for (size_t tier = 0; tier < TiersOf(model.backend()).size(); ++tier)
-    cache_bytes += weights.experts().cache(tier).HeldBytes();
+  for (size_t tier = 0; tier < model.backend().tiers().size(); ++tier)
+    cache_bytes += weights.CachedExpertBytes(tier);
 
   // The spine would have them first.
-  const size_t streamed = weights.spine().HomelessBytes(0);
+  const size_t streamed = weights.spine().NonResidentBytes(0);
   const size_t for_spine = std::min(displaced, streamed);
   const double now = streamed + missed_bytes(cache_bytes);
   const double without = streamed - for_spine + missed_bytes(cache_bytes + displaced - for_spine);

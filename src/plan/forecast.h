@@ -20,6 +20,7 @@ struct Workload {
 
 struct Forecast {
   std::string device;
+  bool is_on_gpu = false;
   Residency residency;  // While decoding.
   double hit_rate = 0;
   size_t longest_context = 0;

@@ -8,12 +8,13 @@
 
 #include "base/random.h"
 #include "base/stopwatch.h"
+#include "io/reader/reader.h"
 #include "open/nominal_catalog.h"
 #include "tensor/bf16.h"
 #include "tensor/packing.h"
-#include "weights/loader.h"
 #include "weights/spine/recode.h"
 #include "weights/spine/spine_pieces.h"
+#include "weights/tiers.h"
 
 namespace deltafin::plan {
 namespace {
@@ -34,7 +35,7 @@ double TimeCall(Backend& backend, const std::function<void()>& call) {
   size_t calls = 0;
   while (clock.seconds() < kLeastSampleSeconds) {
     for (const size_t end = calls + calls / 4 + 1; calls < end; ++calls) call();
-    if (const std::shared_ptr<Fence> fence = backend.InsertFence()) fence->Wait();
+    if (const std::shared_ptr<Fence> fence = backend.Submit()) fence->Wait();
   }
   return clock.seconds() / calls;
 }
@@ -120,12 +121,10 @@ class Bench {
     Buffer memory = backend_.host_memory().Allocate(sweep_bytes_, kPurpose);
     for (size_t at = 0; at < sweep_bytes_; at += io::kBlockBytes) memory.data()[at] = std::byte{1};
     speeds.new_memory_bytes_s = sweep_bytes_ / clock.seconds();
-    if (backend_.shares_host_memory()) {
+    if (!backend_.traits().pins_ram)
       speeds.new_memory_bytes_s *= std::min(threads_, io::Reader::kReadsPerDrive);
-      sweep_ = std::move(memory);
-    } else {
-      sweep_ = backend_.memory().Allocate(sweep_bytes_, kPurpose);
-    }
+    sweep_ = backend_.works_in_ram() ? std::move(memory)
+                                     : backend_.memory().Allocate(sweep_bytes_, kPurpose);
   }
 
   void TimeProducts(Encoding encoding, Speeds& speeds) {
@@ -137,13 +136,13 @@ class Bench {
       const UploadPart part = {{sample.memory.data(), stride}, sweep_.data() + copy * stride};
       backend_.Upload({&part, 1});
     }
-    if (!backend_.shares_host_memory()) speeds.upload_bytes_s = copies * stride / clock.seconds();
+    if (!backend_.works_in_ram()) speeds.upload_bytes_s = copies * stride / clock.seconds();
 
     size_t next = 0;
     for (size_t i = 0; i < Speeds::kRowCounts.size(); ++i) {
       const double seconds = TimeCall(backend_, [&] {
         const std::byte* copy = sweep_.data() + next++ % copies * stride;
-        Multiply(ViewIn(sample.layout, 0, copy), Speeds::kRowCounts[i]);
+        Multiply(ViewIn(sample.layout, 0, copy, &backend_.memory()), Speeds::kRowCounts[i]);
       });
       speeds.products[encoding][i] = seconds / (matrix_rows_ * sample.view().shape.cols);
     }
@@ -151,10 +150,11 @@ class Bench {
 
   // With a wait for the result, since a pass has several in each layer.
   double TimeSmallestCall() {
-    const WeightView weights = {{Encoding::kBf16, 1, kWidthStep}, sweep_.data()};
+    const WeightView weights = {
+        {Encoding::kBf16, 1, kWidthStep}, sweep_.data(), nullptr, &backend_.memory()};
     return TimeCall(backend_, [&] {
       Multiply(weights, 1);
-      if (const std::shared_ptr<Fence> fence = backend_.InsertFence()) fence->Wait();
+      if (const std::shared_ptr<Fence> fence = backend_.Submit()) fence->Wait();
     });
   }
 

@@ -13,10 +13,7 @@ class Link;
 }  // namespace cluster
 
 struct LoadOptions {
-  // Takes the place of the host pool's budget. It is checked here, against all needs at once, so
-  // that a budget too small gets one message with a figure that will do.
-  size_t ram_bytes = 0;
-  // The part of it that the process takes outside the pools.
+  // The RAM that the process takes outside the pools.
   size_t program_bytes = 0;
   // The longest sequence for which room must be left.
   size_t context = 1;
@@ -27,7 +24,7 @@ struct LoadOptions {
 struct JobOptions {
   std::shared_ptr<cluster::Link> link;
   WeightsMark mark;
-  // If set, it runs rank 0's share of the experts, in a part of the RAM that the spine leaves.
+  // If set, it runs rank 0's share of the experts. It must have the model's Memory.
   std::unique_ptr<Backend> cpu;
   size_t expert_cache_bytes = SIZE_MAX;
 };
@@ -75,11 +72,9 @@ class LoadedModel {
   Catalog catalog_;
   std::unique_ptr<Backend> backend_;
   Buffer program_reserve_;
-  Buffer unified_reserve_;
   io::Reader reader_;
   Weights weights_;
   Model model_;
-  Buffer expert_host_reserve_;
   std::unique_ptr<cluster::Cluster> cluster_;
   size_t loaded_context_;
   size_t longest_context_ = 0;

@@ -8,6 +8,8 @@
 
 namespace deltafin {
 
+class MemoryPool;
+
 // F32 activations, one row for each token.
 struct Rows {
   float* data = nullptr;
@@ -24,14 +26,15 @@ struct Rows {
   }
 };
 
-// In host memory the pointers have the alignment of the file, which may be none. In a separate
-// device memory they are aligned to kDeviceAlignment.
+// A weight matrix in memory. Both planes meet the back end's Traits::weight_alignment.
 struct WeightView {
   MatrixShape shape;
   const std::byte* values = nullptr;
   const std::byte* scales = nullptr;  // The side data, of which BF16 has none.
+  const MemoryPool* pool = nullptr;   // Where the planes lie. Views of scratch memory have none.
 };
 
+// The alignment of buffers in VRAM, and the most that any back end may ask of weights.
 inline constexpr size_t kDeviceAlignment = 256;
 
 }  // namespace deltafin

@@ -72,35 +72,24 @@ std::vector<UploadPart> ListUploads(const WeightLayout& host, const Destination&
 
 }  // namespace
 
-WeightLayout DeviceLayout(const WeightLayout& host_layout) {
-  WeightLayout layout;
-  const auto take = [&](size_t bytes) {
-    return std::exchange(layout.bytes, layout.bytes + RoundUp(bytes, kDeviceAlignment));
-  };
-  for (const WeightLayout::Matrix& matrix : host_layout.matrices) {
-    layout.matrices.push_back({matrix.shape, take(matrix.shape.value_bytes())});
-  }
-  for (WeightLayout::Matrix& matrix : layout.matrices)
-    matrix.scales = take(matrix.shape.scale_bytes());
-  return layout;
-}
-
-WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* memory) {
-  const auto& [shape, values, scales] = layout.matrices[matrix];
-  return {shape, memory + values, shape.scale_bytes() > 0 ? memory + scales : nullptr};
-}
-
 struct Loader::Transfer {
   StoredWeights weights;
   Destination to;
   std::atomic<io::Urgency> urgency = io::Urgency::kNeeded;
-  std::weak_ptr<io::Reader::Request> read;
+  std::mutex read_mutex;
+  std::weak_ptr<io::Reader::Request> read;  // Guarded by read_mutex.
   std::atomic<bool> cancelled = false;
   std::optional<size_t> overflow;
   // These are under the loader's mutex.
   bool is_read = false;
   bool ended = false;
   std::exception_ptr error;
+
+  // The read in flight, if there is one.
+  io::Reader::Ticket Read() {
+    const std::scoped_lock lock(read_mutex);
+    return read.lock();
+  }
 };
 
 Loader::Ticket Loader::Start(StoredWeights weights, Destination to, io::Urgency urgency) {
@@ -113,21 +102,38 @@ Loader::Ticket Loader::Start(StoredWeights weights, Destination to, io::Urgency 
     Upload(ticket);
     return ticket;
   }
-  if (ticket->to.device == nullptr && ticket->to.free_after) ticket->to.free_after->Wait();
-  ticket->read =
-      reader_.Submit(ticket->weights.reads, ticket->to.host, urgency,
-                     [this, ticket](const std::exception_ptr& error) { AfterRead(ticket, error); });
+  if (ticket->to.device != nullptr || !ticket->to.free_after) {
+    StartRead(ticket);
+    return ticket;
+  }
+  // Queued operations may still use the RAM that the read will overwrite. The pass must not wait.
+  queues_[static_cast<size_t>(urgency)].Post([this, ticket] {
+    try {
+      if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
+      ticket->to.free_after->Wait();
+      StartRead(ticket);
+    } catch (...) {
+      End(*ticket, std::current_exception());
+    }
+  });
   return ticket;
+}
+
+void Loader::StartRead(const Ticket& ticket) {
+  const std::scoped_lock lock(ticket->read_mutex);
+  ticket->read =
+      reader_.Submit(ticket->weights.reads, ticket->to.host, ticket->urgency,
+                     [this, ticket](const std::exception_ptr& error) { AfterRead(ticket, error); });
 }
 
 void Loader::Cancel(const Ticket& ticket) {
   ticket->cancelled = true;
-  if (const io::Reader::Ticket read = ticket->read.lock()) reader_.Cancel(read);
+  if (const io::Reader::Ticket read = ticket->Read()) reader_.Cancel(read);
 }
 
 void Loader::Promote(const Ticket& ticket) {
   ticket->urgency = io::Urgency::kNeeded;
-  if (const io::Reader::Ticket read = ticket->read.lock()) reader_.Promote(read);
+  if (const io::Reader::Ticket read = ticket->Read()) reader_.Promote(read);
 }
 
 bool Loader::HasEnded(const Ticket& ticket) const {
@@ -170,6 +176,7 @@ void Loader::AfterRead(const Ticket& ticket, std::exception_ptr error) {
       const Span span("side data", "expanding and checking");
       ExpandScales(ticket->weights, ticket->to.host);
       CheckSideData(ticket->weights, ticket->to.host, reader_.table());
+      ticket->weights.layout = AlignInPlace(backend_, ticket->weights.layout, ticket->to.host);
     }
   } catch (...) {
     error = std::current_exception();
@@ -219,7 +226,7 @@ void Loader::RecodeAndUpload(const Ticket& ticket) {
 
 void Loader::Upload(const Ticket& ticket) {
   if (ticket->to.device == nullptr) return End(*ticket, nullptr);
-  uploads_[static_cast<size_t>(ticket->urgency.load())].Post([this, ticket] {
+  queues_[static_cast<size_t>(ticket->urgency.load())].Post([this, ticket] {
     std::exception_ptr error;
     try {
       if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
@@ -238,8 +245,8 @@ void Loader::Upload(const Ticket& ticket) {
 
 void Loader::End(Transfer& transfer, std::exception_ptr error) {
   const std::scoped_lock lock(mutex_);
-  transfer.to.free_after =
-      nullptr;  // This thread may hold the ticket longer than the back end lives.
+  // This thread may hold the ticket longer than the back end lives.
+  transfer.to.free_after = nullptr;
   transfer.error = std::move(error);
   transfer.ended = true;
   ++ended_count_;

@@ -16,13 +16,9 @@
 #include "compute/backend.h"
 #include "format/catalog.h"
 #include "io/reader/reader.h"
+#include "weights/tiers.h"
 
 namespace deltafin {
-
-// The same matrices as they lie in a separate device memory: aligned, and without the gaps.
-WeightLayout DeviceLayout(const WeightLayout& host_layout);
-
-WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* memory);
 
 // Another encoding for a single matrix, and where it goes.
 struct Recoding {
@@ -71,6 +67,7 @@ class Loader {
 
  private:
   void WaitUntil(const std::function<bool()>& is_over, std::span<const Ticket> wanted);
+  void StartRead(const Ticket& ticket);
   void AfterRead(const Ticket& ticket, std::exception_ptr error);
   void ExpandScales(const StoredWeights& weights, std::byte* host);
   void RecodeAndUpload(const Ticket& ticket);
@@ -90,8 +87,9 @@ class Loader {
   };
   std::array<ScalesCopy, 4> packed_scales_;
   std::atomic<size_t> expansions_ = 0;
-  // One for each urgency, so that an expert never queues behind the spine's read-ahead.
-  std::array<WorkQueue, io::kUrgencies> uploads_;
+  // These wait for fences, and upload. Each urgency has its own, so that an expert never queues
+  // behind the spine's read-ahead.
+  std::array<WorkQueue, io::kUrgencies> queues_;
   std::optional<ThreadPool> recoding_threads_;  // The queue's own, started when first needed.
   WorkQueue recodings_;
 };

@@ -21,26 +21,27 @@ MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOpt
       expert_sizes_{.cache_limit_bytes = options.expert_cache_bytes},
       minimum_{backend.memory().Footprint(Parameters::Bytes(catalog.config)),
                backend.host_memory().Footprint(Embedding::HostBytes(catalog.config))} {
-  const std::vector<MemoryPool*> tiers = TiersOf(backend);
+  const std::vector<MemoryPool*> tiers = backend.tiers();
   for (size_t tier = 0; tier < tiers.size(); ++tier) {
     const MemoryPool& pool = *tiers[tier];
     const bool is_host = &pool == &backend.host_memory();
-    for (const SpinePiece& piece : pieces_) {
+    for (SpinePiece& piece : pieces_) {
+      // A piece needs room in RAM to be aligned after it has landed.
+      if (is_host) piece.stored.layout.bytes = LayoutIn(backend, pool, piece.stored.layout).bytes;
       spine_bytes_[tier] += LayoutIn(backend, pool, piece.kept).bytes;
       ring_bytes_[tier] = std::max(ring_bytes_[tier], StagingBytesIn(backend, pool, piece));
     }
     size_t& need = is_host ? minimum_.host_bytes : minimum_.backend_bytes;
     need += pool.Footprint(ring_bytes_[tier]);
     if (catalog.expert_count() == 0) continue;
-    expert_sizes_.slot_bytes[tier] =
-        is_host ? catalog.LargestExpertBytes() : DeviceLayout(catalog.SketchExpert(0).layout).bytes;
+    expert_sizes_.slot_bytes[tier] = ExpertSlotBytes(backend, pool, catalog);
     expert_sizes_.staging_slots[tier] = 1;
     need += pool.Footprint(expert_sizes_.slot_bytes[tier]);
   }
 }
 
 void MemoryPlan::Widen(const MemoryNeed& other_needs) {
-  const std::vector<MemoryPool*> tiers = TiersOf(backend_);
+  const std::vector<MemoryPool*> tiers = backend_.tiers();
   for (size_t tier = 0; tier < tiers.size(); ++tier) {
     const MemoryPool& pool = *tiers[tier];
     const size_t needed = (minimum_ + other_needs).In(backend_, pool);

@@ -1,27 +1,31 @@
 #pragma once
 
+// How weights lie in each of a back end's tiers. A `landed` layout is the one that reads give.
+
 #include <cstddef>
-#include <vector>
 
 #include "compute/backend.h"
 #include "format/catalog.h"
-#include "weights/loader.h"
 
 namespace deltafin {
 
-// The memories that weights pass through, nearest to the arithmetic first: RAM alone, or a device's
-// memory and then RAM. Drives read into the last.
-inline std::vector<MemoryPool*> TiersOf(Backend& backend) {
-  if (backend.shares_host_memory()) return {&backend.memory()};
-  return {&backend.memory(), &backend.host_memory()};
-}
+inline constexpr size_t kMaxTiers = 2;  // VRAM and RAM.
+inline std::vector<MemoryPool*> TiersOf(Backend& backend) { return backend.tiers(); }  // SHIM
 
-inline constexpr size_t kMaxTiers = 2;
+// The layout in VRAM: aligned, and without the gaps that whole blocks leave.
+WeightLayout DeviceLayout(const WeightLayout& landed);
 
-// How weights that were read as `host_layout` lie in a tier.
-inline WeightLayout LayoutIn(Backend& backend, const MemoryPool& tier,
-                             const WeightLayout& host_layout) {
-  return &tier == &backend.host_memory() ? host_layout : DeviceLayout(host_layout);
-}
+// The layout in `tier`. Where a GPU computes from RAM, planes that are not aligned for it move up a
+// little. At K3's widths that is needed only for a checkpoint; a store's planes land aligned.
+WeightLayout LayoutIn(const Backend& backend, const MemoryPool& tier, const WeightLayout& landed);
+
+// Moves the planes in `buffer` from `landed` to their layout in RAM, and returns that layout.
+WeightLayout AlignInPlace(const Backend& backend, const WeightLayout& landed, std::byte* buffer);
+
+// What a slot in `tier` takes to hold any of the catalog's experts.
+size_t ExpertSlotBytes(const Backend& backend, const MemoryPool& tier, const Catalog& catalog);
+
+WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* buffer,
+                  const MemoryPool* pool = nullptr);
 
 }  // namespace deltafin

@@ -7,7 +7,7 @@ namespace deltafin {
 Weights::Weights(const Catalog& catalog, io::Reader& reader, Backend& backend,
                  const MemoryPlan& plan)
     : backend_(backend),
-      tiers_(TiersOf(backend)),
+      tiers_(backend.tiers()),
       ring_bytes_(plan.ring_bytes()),
       expert_sizes_(plan.expert_sizes()),
       expert_count_(catalog.expert_count()),
@@ -17,8 +17,9 @@ Weights::Weights(const Catalog& catalog, io::Reader& reader, Backend& backend,
       spine_(plan.pieces(), backend, loader_, plan.ring_bytes()),
       experts_(catalog, backend, loader_, plan.expert_sizes()) {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
+    caches_[tier] = {&experts_.cache(tier)};
     tiers_[tier]->set_reclaimer([this, tier](size_t wanted_bytes) {
-      experts_.cache(tier).Vacate(wanted_bytes);
+      VacateExperts(tier, wanted_bytes);
       spine_.Vacate(tier, wanted_bytes);
     });
   }
@@ -49,7 +50,7 @@ Residency Weights::Foresee(const MemoryNeed& need) {
   }
   Settle();
 
-  Residency residency = {.pieces = spine_.ListHomes()};
+  Residency residency = {.pieces = spine_.ListPlacements()};
   size_t experts_left = expert_count_;
   size_t allowance_bytes = expert_sizes_.cache_limit_bytes;
   for (size_t index = 0; index < tiers_.size(); ++index) {
@@ -77,23 +78,32 @@ Residency Weights::Foresee(const MemoryNeed& need) {
 // A byte of spine saves a read in every pass, and a byte of expert only in some.
 void Weights::Settle() {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    ExpertCache& cache = experts_.cache(tier);
-    cache.Vacate(spine_.HomelessBytes(tier));
+    VacateExperts(tier, spine_.NonResidentBytes(tier));
     spine_.Fill(tier);
-    cache.set_may_grow(HasRoomForExperts(tier));
+    for (ExpertCache* cache : caches_[tier]) cache->set_may_grow(HasRoomForExperts(tier));
   }
+}
+
+size_t Weights::CachedExpertBytes(size_t tier) const {
+  size_t bytes = 0;
+  for (const ExpertCache* cache : caches_[tier]) bytes += cache->HeldBytes();
+  return bytes;
+}
+
+void Weights::VacateExperts(size_t tier, size_t wanted_bytes) {
+  for (ExpertCache* cache : caches_[tier]) cache->Vacate(wanted_bytes);
 }
 
 void Weights::VacateAll() {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    experts_.cache(tier).Vacate(SIZE_MAX);
+    VacateExperts(tier, SIZE_MAX);
     spine_.Vacate(tier, SIZE_MAX);
   }
 }
 
 size_t Weights::BareBytes(size_t tier, const MemoryNeed& need) {
   const MemoryPool& pool = *tiers_[tier];
-  return pool.used_bytes() - spine_.HeldBytes(tier) - experts_.cache(tier).HeldBytes() +
+  return pool.used_bytes() - spine_.HeldBytes(tier) - CachedExpertBytes(tier) +
          need.In(backend_, pool);
 }
 

@@ -36,6 +36,11 @@ class Weights {
   // is kept, so it is for use before the first pass.
   Residency Foresee(const MemoryNeed& need);
 
+  // Lets a second cache in RAM grow and give way like its own. It must stay alive while this is
+  // used.
+  void ShareRamWith(ExpertCache& cache) { caches_[tiers_.size() - 1].push_back(&cache); }
+  size_t CachedExpertBytes(size_t tier) const;
+
   const Parameters& parameters() const { return parameters_; }
   const Loader& loader() const { return loader_; }
   Embedding& embedding() { return embedding_; }
@@ -45,7 +50,8 @@ class Weights {
  private:
   // Shares what is spare between the spine and the experts.
   void Settle();
-  bool HasRoomForExperts(size_t tier) const { return spine_.HomelessBytes(tier) == 0; }
+  bool HasRoomForExperts(size_t tier) const { return spine_.NonResidentBytes(tier) == 0; }
+  void VacateExperts(size_t tier, size_t wanted_bytes);
   void VacateAll();
   // What the tier would hold with `need` and nothing kept.
   size_t BareBytes(size_t tier, const MemoryNeed& need);
@@ -60,6 +66,7 @@ class Weights {
   Embedding embedding_;
   Spine spine_;
   LocalExperts experts_;
+  std::array<std::vector<ExpertCache*>, kMaxTiers> caches_;
 };
 
 }  // namespace deltafin

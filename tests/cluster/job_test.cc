@@ -15,8 +15,7 @@ class JobTest : public testing::Test {
     return total;
   }
 
-  const TestBackend cpu_ = {"cpu",
-                            [](const BackendOptions& options) { return MakeCpuBackend(options); }};
+  const TestBackend cpu_ = CpuTestBackend();
   const std::vector<TokenId> tokens_ = RandomTokens(24, 5);
 };
 

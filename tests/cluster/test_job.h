@@ -7,7 +7,6 @@
 #include "cluster/cluster.h"
 #include "cluster/memory_wire.h"
 #include "cluster/worker.h"
-#include "compute/cpu/cpu_backend.h"
 #include "model/test_model.h"
 #include "open/open_model.h"
 #include "support/faulty_disk.h"
@@ -38,11 +37,12 @@ class TestJob {
                             .edit_catalog = [&](Catalog& catalog) {
                               catalog.share = ExpertShare::Parse(options_.shares[0]);
                             }});
-    const bool is_plain_cpu = model_->backend().shares_host_memory() &&
-                              model_->backend().Arithmetic() == CpuTargets().front();
+    const Backend& backend = model_->backend();
+    const bool is_plain_cpu =
+        !backend.traits().is_asynchronous && backend.Arithmetic() == CpuTargets().front();
     model_->Lead({std::move(link),
                   {},
-                  is_plain_cpu ? nullptr : MakeCpu(model_->config(), ""),
+                  is_plain_cpu ? nullptr : MakeCpu(model_->config(), "", backend.all_memory()),
                   options_.expert_cache_bytes});
   }
 
@@ -51,8 +51,11 @@ class TestJob {
   std::vector<Cluster::RankStats> Stats() { return model_->cluster()->Stats(); }
 
  private:
-  static std::unique_ptr<Backend> MakeCpu(const ModelConfig& config, std::string_view target) {
-    return MakeCpuBackend({.ram_bytes = SIZE_MAX, .widest_row = config.WidestRow()}, target);
+  static std::unique_ptr<Backend> MakeCpu(
+      const ModelConfig& config, const std::string& target,
+      std::shared_ptr<Memory> memory = std::make_shared<Memory>(kGiB)) {
+    return MakeBackend(Device::Cpu(target),
+                       {.memory = std::move(memory), .widest_row = config.WidestRow()});
   }
 
   void Work(size_t rank) {
@@ -65,7 +68,7 @@ class TestJob {
       disk = MakeFaultyDisk(std::move(disk), *options_.faults);
     io::Reader reader(catalog.table, std::move(disk));
     ExpertHost host(catalog, reader, MakeCpu(catalog.config, is_last ? options_.cpu_target : ""),
-                    {.ram_bytes = kGiB, .expert_cache_bytes = options_.expert_cache_bytes});
+                    options_.expert_cache_bytes);
     RunWorker(link, host, reader, {});
   }
 

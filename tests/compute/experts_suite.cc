@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compute/rig.h"
+#include "compute/routing.h"
 #include "compute/twins.h"
 
 namespace deltafin {
@@ -15,10 +16,10 @@ struct Routed {
 };
 
 Routed Route(Rig& rig, const RouterShape& shape, const HostRows& logits, const HostRows& bias) {
-  Routed routed = {std::vector<uint32_t>(logits.count * shape.top_k, -1),
-                   HostRows(logits.count, shape.top_k, Poison())};
-  rig->Route(shape, rig.Put(logits, Rig::Layout::kUnaligned), rig.PutDense(bias), routed.experts,
-             routed.weights.values);
+  Routes routes =
+      Route(rig.backend(), shape, rig.Put(logits, Rig::Layout::kUnaligned), bias.values);
+  Routed routed = {std::move(routes.experts), HostRows(logits.count, shape.top_k)};
+  routed.weights.values = std::move(routes.weights);
   return routed;
 }
 

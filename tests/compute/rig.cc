@@ -8,7 +8,7 @@ namespace deltafin {
 
 Rig::Rig(const TestBackend& backend, size_t widest_row, size_t threads)
     : backend_(backend.make({.threads = threads,
-                             .ram_bytes = 2 * kGiB,
+                             .memory = std::make_shared<Memory>(2 * kGiB),
                              .vram_bytes = 2 * kGiB,
                              .widest_row = widest_row})) {}
 
@@ -34,7 +34,7 @@ const std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
   if (bytes.empty()) return nullptr;
   const Buffer staged = backend_->host_memory().Allocate(bytes.size(), "staged test weights");
   std::ranges::copy(bytes, staged.data());
-  const size_t offset = backend_->shares_host_memory() ? 3 : kDeviceAlignment;
+  const size_t offset = backend_->traits().weight_alignment == 1 ? 3 : kDeviceAlignment;
   buffers_.push_back(backend_->memory().Allocate(offset + bytes.size(), "test weights"));
   const UploadPart part = {{staged.data(), bytes.size()}, buffers_.back().data() + offset};
   backend_->Upload({&part, 1});
@@ -42,7 +42,7 @@ const std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
 }
 
 WeightView Rig::Put(const HostMatrix& matrix) {
-  return {matrix.shape, PutBytes(matrix.values), PutBytes(matrix.scales)};
+  return {matrix.shape, PutBytes(matrix.values), PutBytes(matrix.scales), &backend_->memory()};
 }
 
 HostRows Rig::Get(Rows rows) const {

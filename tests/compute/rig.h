@@ -20,11 +20,12 @@ class Rig {
 
   Rig(const TestBackend& backend, size_t widest_row, size_t threads = 3);
 
+  Backend& backend() const { return *backend_; }
   Backend* operator->() const { return backend_.get(); }
 
   Rows Put(const HostRows& rows, Layout layout = Layout::kAligned);
   float* PutDense(const HostRows& rows) { return Put(rows, Layout::kDense).data; }
-  // At an odd address, if the back end works in the host's memory.
+  // At an odd address, if the back end takes any alignment.
   WeightView Put(const HostMatrix& matrix);
   Rows Poisoned(size_t count, size_t width, Layout layout = Layout::kAligned);
 

@@ -51,7 +51,7 @@ TEST_P(RowwiseSuite, TheCallerMayReuseWhatItWroteAtOnce) {
   std::vector<float> source = values.values;
   rig->Write(source, rows);
   std::ranges::fill(source, kNan);
-  if (const std::shared_ptr<Fence> fence = rig->InsertFence()) fence->Wait();
+  if (const std::shared_ptr<Fence> fence = rig->Submit()) fence->Wait();
   EXPECT_TRUE(SameBytes(rig.Get(rows), values));
 }
 

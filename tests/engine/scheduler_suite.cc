@@ -139,7 +139,7 @@ TEST_P(Scheduling, RequestsThatOutgrowTheMemoryTakeTurns) {
   MemoryPool& pool = model->backend().memory();
   const size_t room = 2 * SequenceState::Bytes(model->config(), pool, 512) +
                       Model::PassNeed(model->config(), pool, {4, 2}).In(model->backend(), pool);
-  pool.Limit(pool.used_bytes() + room, 0, "");
+  pool.set_budget_bytes(pool.used_bytes() + room);
   Engine engine(std::move(model), 3);
 
   std::array<Recording, 3> all;

@@ -27,7 +27,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
   setenv("HF_HUB_OFFLINE", "1", 1);
   setenv("HF_HUB_CACHE", folder.path().c_str(), 1);
   EngineOptions options = {.model = GoldenPath("tiny-k3"),
-                           .device = {Device::Kind::kCpu},
+                           .device = Device::Cpu(),
                            .expert_cache_bytes = 0,
                            .parallel = 5,
                            .cache_dir = folder / "heat",

@@ -2,6 +2,8 @@
 
 namespace deltafin {
 
-std::vector<TestBackend> TestBackends() { return {EmulatedBackend()}; }
+std::vector<TestBackend> TestBackends() {
+  return {EmulatedBackend(EmulatedMemory::kOwn), EmulatedBackend(EmulatedMemory::kShared)};
+}
 
 }  // namespace deltafin

@@ -23,7 +23,7 @@ class Prefetch : public BackendTest {
   std::vector<float> Expected() {
     const auto model = Load(0);
     std::vector<float> logits = RunInPieces(*model, tokens, tokens.size());
-    EXPECT_EQ(model->weights().experts().counts().guesses, 0);
+    EXPECT_EQ(model->weights().experts().counts().prefetches, 0);
     return logits;
   }
 
@@ -41,7 +41,7 @@ TEST_P(Prefetch, GuessesAreUsedAndChangeNoLogit) {
     const ExpertCounts& counts = model->weights().experts().counts();
     EXPECT_GT(counts.prefetches_used, 0);
     EXPECT_GE(counts.reads + counts.hits, counts.uses);
-    EXPECT_LE(counts.reads + counts.hits, counts.uses + counts.guesses - counts.prefetches_used);
+    EXPECT_LE(counts.reads + counts.hits, counts.uses + counts.prefetches - counts.prefetches_used);
   }
 }
 
@@ -64,7 +64,7 @@ TEST_P(Prefetch, APassCancelledWithGuessesInFlightLeavesNoTrace) {
   const auto model = Load(kMiB);
   RunInPieces(*model, tokens, 1);
   const ExpertCounts& counts = model->weights().experts().counts();
-  const uint64_t guesses_before = counts.guesses;
+  const uint64_t prefetches_before = counts.prefetches;
   faults.late_read_rate = 1;
   for (size_t last_layer = 2; last_layer < model->config().layers(); ++last_layer) {
     SequenceState state = model->NewSequence();
@@ -76,7 +76,7 @@ TEST_P(Prefetch, APassCancelledWithGuessesInFlightLeavesNoTrace) {
                                  }};
     EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {}, [&] { model->model().Run(request); }));
   }
-  EXPECT_GT(counts.guesses, guesses_before);
+  EXPECT_GT(counts.prefetches, prefetches_before);
   faults.late_read_rate = 0;
   EXPECT_TRUE(SameBytes(RunInPieces(*model, tokens, 1), expected));
 }

@@ -84,7 +84,7 @@ TEST_P(Streaming, WeightsGiveWayToALongPromptAndThenReturn) {
   Spine& spine = model->weights().spine();
   RunInPieces(*model, RandomTokens(8, 8), 1);
   const size_t held = spine.HeldBytes(0);
-  ASSERT_EQ(spine.HomelessBytes(0), 0);
+  ASSERT_EQ(spine.NonResidentBytes(0), 0);
   ASSERT_GT(model->weights().experts().cache(0).HeldBytes(), 0);
 
   SequenceState state = model->NewSequence();

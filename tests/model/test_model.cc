@@ -37,15 +37,12 @@ std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
   Catalog catalog = OpenModel(folder);
   if (options.edit_catalog) options.edit_catalog(catalog);
   std::unique_ptr<Backend> backend = kind.make({.threads = options.threads,
-                                                .ram_bytes = 8 * kGiB,
+                                                .memory = std::make_shared<Memory>(8 * kGiB),
                                                 .widest_row = catalog.config.WidestRow()});
-  LoadOptions load = {
-      .ram_bytes = 8 * kGiB, .context = options.context, .weights = options.weights};
-  if (options.spine_share) {
-    load.ram_bytes =
-        TightBudget(catalog, *backend, backend->host_memory(), options, *options.spine_share);
-    backend->memory().Limit(
-        TightBudget(catalog, *backend, backend->memory(), options, *options.spine_share), 0, "");
+  const LoadOptions load = {.context = options.context, .weights = options.weights};
+  for (MemoryPool* pool : options.spine_share ? backend->tiers() : std::vector<MemoryPool*>()) {
+    pool->set_budget_bytes(
+        TightBudget(catalog, *backend, *pool, options, options.spine_share.value_or(0)));
   }
   std::unique_ptr<io::Disk> disk = io::OpenUncached(catalog.table);
   if (options.wrap_disk) disk = options.wrap_disk(std::move(disk));

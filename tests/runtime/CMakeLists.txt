@@ -1,1 +1,1 @@
-deltafin_tests(runtime USES test_models test_cpu_backends emulated_device)
+deltafin_tests(runtime USES measure test_models test_cpu_backends emulated_device)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compute/backend.h"
+#include "compute/devices.h"
 
 namespace deltafin {
 
@@ -16,6 +17,12 @@ struct TestBackend {
   std::string name;  // Letters and digits.
   std::function<std::unique_ptr<Backend>(const BackendOptions&)> make;
 };
+
+inline TestBackend CpuTestBackend(std::string name = "Cpu", const std::string& target = "") {
+  return {std::move(name), [target](const BackendOptions& options) {
+            return MakeBackend(Device::Cpu(target), options);
+          }};
+}
 
 inline void PrintTo(const TestBackend& backend, std::ostream* out) { *out << backend.name; }
 

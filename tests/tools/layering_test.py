@@ -20,6 +20,11 @@ def forbidden_includes(layer: str, source: str) -> list[str]:
     ]
 
 
+def backend_includes(source: str) -> list[str]:
+    """Headers in a back end's folder, and those of the CPU back end's vector library."""
+    return re.findall(r'#\s*include\s*["<](compute/\w+/[^">]+|hwy/[^">]+)', source)
+
+
 class LayeringTest(unittest.TestCase):
     def test_sources_include_only_earlier_layers(self) -> None:
         sources = [path for path in Path("src").rglob("*") if path.suffix in SOURCE_SUFFIXES]
@@ -29,6 +34,29 @@ class LayeringTest(unittest.TestCase):
                 layer = path.parts[1]
                 self.assertIn(layer, LAYERS)
                 self.assertEqual(forbidden_includes(layer, path.read_text(encoding="utf-8")), [])
+
+    def test_no_code_outside_compute_includes_a_back_ends_header(self) -> None:
+        for root in ("src", "tests", "bench"):
+            for path in Path(root).rglob("*"):
+                if path.suffix in SOURCE_SUFFIXES and path.parts[1] != "compute":
+                    headers = backend_includes(path.read_text(encoding="utf-8"))
+                    # The emulated device is the tests' own.
+                    headers = [name for name in headers if not Path("tests", name).exists()]
+                    self.assertEqual(headers, [], path)
+
+    def test_only_a_back_ends_folder_and_the_registry_name_it(self) -> None:
+        gpus = [path.name for path in Path("src/compute/gpu").iterdir() if path.name != "kernels"]
+        self.assertIn("cuda", gpus)
+        for path in Path("src").rglob("*"):
+            if path.is_dir() or "gpu" in path.parts or path.name == "drivers.inc":
+                continue
+            code = re.sub(r"//.*", "", path.read_text(encoding="utf-8")).lower()
+            self.assertEqual([name for name in gpus if name in code], [], path)
+
+    def test_notices_a_back_ends_header(self) -> None:
+        self.assertEqual(backend_includes('#include "compute/backend.h"'), [])
+        for header in ("compute/cpu/kernels.h", "compute/gpu/cuda/runtime.h", "hwy/highway.h"):
+            self.assertEqual(backend_includes(f'#include "{header}"'), [header])
 
     def test_notices_each_kind_of_breach(self) -> None:
         for layer, line in [

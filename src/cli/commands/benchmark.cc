@@ -34,8 +34,9 @@ measure::KernelReport Measure(const BenchmarkKernelsArgs& args) {
 }  // namespace
 
 int BenchmarkKernelsCommand(const BenchmarkKernelsArgs& args) {
-  if (args.device.kind == Device::Kind::kCuda) {
-    Fail(ErrorKind::kUsage, "this command times the CPU's kernels; leave out --device cuda");
+  if (args.device.is_gpu()) {
+    Fail(ErrorKind::kUsage, "this command times the CPU's kernels; leave out --device {}",
+         args.device.driver->name);
   }
   const measure::KernelReport report = Measure(args);
   PrintResult(args.json ? FormatAsJson(report) : measure::FormatAsTable(report));

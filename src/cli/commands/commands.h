@@ -89,7 +89,7 @@ struct SynthArgs {
 int Synth(const SynthArgs& args);
 
 struct BenchmarkKernelsArgs {
-  Device device = {Device::Kind::kCpu};
+  Device device = Device::Cpu();
   std::optional<size_t> threads;
   bool json = false;
 };

@@ -11,8 +11,7 @@
 #include "cli/reports/store_tables.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/output.h"
-#include "compute/cpu/cpu_backend.h"
-#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/devices.h"
 #include "install/doctor/checkpoint_doctor.h"
 #include "install/doctor/recovery.h"
 #include "install/doctor/store_doctor.h"
@@ -26,7 +25,6 @@ struct Diagnosis {
   std::vector<std::string> cpu_targets = CpuTargets();
   size_t cores = UsableCores();
   size_t free_ram_bytes = AvailableMemoryBytes();
-  std::optional<std::string> why_no_cuda = WhyCudaIsUnavailable(0);
   std::optional<std::filesystem::path> model;
   std::optional<install::StoreReport> store;
   install::CheckpointReport checkpoint;
@@ -93,11 +91,12 @@ std::string FormatAsJson(const Diagnosis& diagnosis) {
                {"machine",
                 {{"cpu_targets", diagnosis.cpu_targets},
                  {"cores", diagnosis.cores},
-                 {"free_ram_bytes", diagnosis.free_ram_bytes},
-                 {"cuda", !diagnosis.why_no_cuda}}},
+                 {"free_ram_bytes", diagnosis.free_ram_bytes}}},
                {"model", diagnosis.model ? Json(diagnosis.model->string()) : Json()},
                {"store", diagnosis.store ? ToJson(*diagnosis.store) : Json()},
                {"problems", Json::array()}};
+  for (const Driver* driver : GpuDrivers())
+    json["machine"][driver->name] = !driver->why_unavailable(0);
   for (const install::Problem& problem : diagnosis.problems) {
     json["problems"].push_back({{"path", problem.path.string()},
                                 {"fault", problem.fault},
@@ -137,9 +136,13 @@ std::string DescribeCheckpoint(const install::CheckpointReport& report) {
 
 std::string FormatAsText(const Diagnosis& diagnosis) {
   std::string text =
-      fmt::format("CPU     {} cores; {}\nRAM     {} free\nGPU     {}\n", diagnosis.cores,
-                  fmt::join(diagnosis.cpu_targets, ", "), FormatBytes(diagnosis.free_ram_bytes),
-                  diagnosis.why_no_cuda.value_or("CUDA is ready"));
+      fmt::format("CPU     {} cores; {}\nRAM     {} free\n", diagnosis.cores,
+                  fmt::join(diagnosis.cpu_targets, ", "), FormatBytes(diagnosis.free_ram_bytes));
+  for (const Driver* driver : GpuDrivers()) {
+    text +=
+        fmt::format("GPU     {}\n",
+                    driver->why_unavailable(0).value_or(fmt::format("{} is ready", driver->title)));
+  }
   if (!diagnosis.model) return text + "Model   none; `deltafin setup` makes a store\n";
   text += fmt::format("Model   {}\n", diagnosis.model->string());
   text +=

@@ -50,8 +50,13 @@ void AddThreadsFlag(const Flags& flags, std::optional<size_t>& threads) {
 }
 
 void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
-  flags.Add("--device", "D", "auto (default), cpu, cpu:TARGET such as cpu:avx2, cuda or cuda:N",
-            engine.device, Device::Parse, {"auto", "cpu", "cuda"});
+  std::string help = "auto (default), cpu, cpu:TARGET such as cpu:avx2";
+  std::vector<const char*> devices = {"auto", "cpu"};
+  for (const Driver* driver : GpuDrivers()) {
+    help += fmt::format(", {0} or {0}:N", driver->name);
+    devices.emplace_back(driver->name);
+  }
+  flags.Add("--device", "D", help.c_str(), engine.device, Device::Parse).suggestions = devices;
   AddThreadsFlag(flags, engine.threads);
   flags.Add("--ram", "SIZE",
             "Total for the process, such as 48G (default: nearly all that is free)",

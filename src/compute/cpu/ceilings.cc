@@ -1,6 +1,6 @@
 // Highway compiles this file once for each target.
 
-#include "measure/kernels/ceilings.h"
+#include "compute/ceilings.h"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 #include "compute/cpu/targets.h"
 
 #ifndef HWY_TARGET_INCLUDE  // Only on the first of the passes.
-namespace deltafin::measure {
+namespace deltafin::cpu {
 
 // Each loop returns a value that depends on all of its work.
 struct CeilingLoops {
@@ -21,11 +21,11 @@ struct CeilingLoops {
   size_t multiply_adds_per_step;
 };
 
-}  // namespace deltafin::measure
+}  // namespace deltafin::cpu
 #endif
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "measure/kernels/ceilings.cc"
+#define HWY_TARGET_INCLUDE "compute/cpu/ceilings.cc"
 #include <hwy/foreach_target.h>
 
 #include "compute/cpu/vectors-inl.h"
@@ -72,7 +72,7 @@ inline float MultiplyAdd(size_t steps, float factor) {
   return SumLanes(chains[0]);
 }
 
-constexpr measure::CeilingLoops kLoops = {
+constexpr CeilingLoops kLoops = {
     .reads = {ReadStreams<1, 4, 0>, ReadStreams<2, 2, 0>, ReadStreams<4, 1, 0>,
               ReadStreams<8, 1, 0>, ReadStreams<1, 4, 4096>,
               ReadStreams<1, 4, 16384, CacheLevel::kSecond>,
@@ -90,14 +90,15 @@ HWY_AFTER_NAMESPACE();
 namespace deltafin::cpu {
 namespace {
 
-std::vector<Target<measure::CeilingLoops>> RunnableLoops() {
-  return DELTAFIN_RUNNABLE_TARGETS(measure::CeilingLoops, kLoops);
+std::vector<Target<CeilingLoops>> RunnableLoops() {
+  return DELTAFIN_RUNNABLE_TARGETS(CeilingLoops, kLoops);
 }
 
 }  // namespace
 }  // namespace deltafin::cpu
 
-namespace deltafin::measure {
+namespace deltafin {
+
 double MeasureReadSpeed(ThreadPool& pool, std::span<const std::byte> memory) {
   // Not a power of two, so that the streams do not contend for the same cache sets.
   constexpr size_t kTaskBytes = 4 * kMiB + 8 * 4352;
@@ -115,7 +116,7 @@ double MeasureReadSpeed(ThreadPool& pool, std::span<const std::byte> memory) {
 
 double MeasureMultiplyAddSpeed(ThreadPool& pool, std::string_view cpu_target) {
   const auto targets = cpu::RunnableLoops();
-  const auto target = std::ranges::find(targets, cpu_target, &cpu::Target<CeilingLoops>::name);
+  const auto target = std::ranges::find(targets, cpu_target, &cpu::Target<cpu::CeilingLoops>::name);
   DELTAFIN_ASSERT(target != targets.end());
   constexpr size_t kSteps = 50'000;
   const size_t tasks = 200 * pool.threads();
@@ -126,5 +127,5 @@ double MeasureMultiplyAddSpeed(ThreadPool& pool, std::string_view cpu_target) {
   return tasks * kSteps * target->table->multiply_adds_per_step / stopwatch.seconds();
 }
 
-}  // namespace deltafin::measure
+}  // namespace deltafin
 #endif

@@ -1,16 +1,17 @@
-#include "compute/cpu/cpu_backend.h"
+// The CPU back end. Its operations have finished when they return.
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/counted.h"
 #include "base/fail.h"
 #include "compute/cpu/context.h"
 #include "compute/cpu/latent_attention.h"
 #include "compute/cpu/products.h"
-#include "compute/routing.h"
+#include "compute/devices.h"
 #include "tensor/bf16.h"
 
 namespace deltafin {
@@ -31,29 +32,22 @@ uint32_t PairOfBf16(float first, float second) {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, const cpu::Target<cpu::Kernels>& target)
-      : target_name_(target.name),
+      : Backend({.description =
+                     fmt::format("cpu ({}, {})", target.name, Counted(options.threads, "thread")),
+                 .arithmetic = std::string(target.name)},
+                options.memory, options.memory->ram()),
         kernels_(*target.table),
-        memory_("--ram", options.ram_bytes, MakePageAllocator()),
-        scratch_(memory_.Allocate(ScratchValues(options.widest_row) * sizeof(float),
-                                  "the CPU's scratch memory")),
-        stacks_(memory_.Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
-        pool_(options.threads),
-        context_{kernels_, pool_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
-
-  std::string Describe() const override {
-    return fmt::format("cpu ({}, {})", target_name_, Counted(pool_.threads(), "thread"));
-  }
-
-  std::string Arithmetic() const override { return std::string(target_name_); }
-
-  MemoryPool& memory() override { return memory_; }
-  MemoryPool& host_memory() override { return memory_; }
+        scratch_(memory().Allocate(ScratchValues(options.widest_row) * sizeof(float),
+                                   "the CPU's scratch memory")),
+        stacks_(memory().Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
+        threads_(options.threads),
+        context_{kernels_, threads_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
 
   void Upload(std::span<const UploadPart> parts) override {
     for (const UploadPart& part : parts) std::ranges::copy(part.from, part.to);
   }
 
-  std::shared_ptr<Fence> InsertFence() override { return nullptr; }
+  std::shared_ptr<Fence> Submit() override { return nullptr; }
 
   void Write(std::span<const float> from, Rows to) override {
     DELTAFIN_ASSERT(from.size() == to.count * to.width);
@@ -67,45 +61,9 @@ class CpuBackend final : public Backend {
     Copy(from, Rows::Dense(to.data(), from.count, from.width));
   }
 
-  void Copy(Rows from, Rows to) override {
-    context_.ForEachRow(from.count, from.width,
-                        [&](size_t row) { std::copy_n(from.row(row), from.width, to.row(row)); });
-  }
-
-  void Zero(Rows rows) override {
-    context_.ForEachRow(rows.count, rows.width,
-                        [&](size_t row) { std::fill_n(rows.row(row), rows.width, 0.0f); });
-  }
-
-  void RoundToBf16(Rows from, Rows to) override {
-    context_.ForEachRow(from.count, from.width, [&](size_t row) {
-      for (size_t i = 0; i < to.width; ++i) {
-        const uint32_t pair = PairOfBf16(from.row(row)[2 * i], from.row(row)[2 * i + 1]);
-        std::memcpy(to.row(row) + i, &pair, sizeof pair);
-      }
-    });
-  }
-
-  void Add(Rows x, Rows sum) override {
-    context_.ForEachRow(x.count, x.width,
-                        [&](size_t row) { kernels_.add(x.row(row), x.width, sum.row(row)); });
-  }
-
-  void GateWithSigmoid(Rows gate, Rows x) override {
-    context_.ForEachRow(x.count, x.width, [&](size_t row) {
-      kernels_.gate_with_sigmoid(gate.row(row), x.width, x.row(row));
-    });
-  }
-
-  void Activate(const Activation& activation, Rows gate, Rows up) override {
-    context_.ForEachRow(gate.count, gate.width, [&](size_t row) {
-      kernels_.activate(activation, gate.row(row), up.row(row), gate.width);
-    });
-  }
-
-  void ApplyGelu(Gelu kind, Rows x) override {
-    context_.ForEachRow(x.count, x.width,
-                        [&](size_t row) { kernels_.gelu(kind, x.row(row), x.width); });
+  void Map(const MapOp& op, Rows in, Rows out) override {
+    context_.ForEachRow(out.count, in.width,
+                        [&](size_t row) { MapRow(op, in.row(row), out.width, out.row(row)); });
   }
 
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
@@ -148,10 +106,10 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void MatMul(const WeightView& weights, Rows x, Rows out) override {
-    DELTAFIN_ASSERT(x.width == weights.shape.cols && out.width == weights.shape.rows);
-    DELTAFIN_ASSERT(x.width % kWidthStep == 0 && x.count == out.count);
-    cpu::MatMul(context_, weights, x, out);
+  void MatMulByHeads(const WeightView& weights, const HeadSlices& heads, Rows x,
+                     Rows out) override {
+    DELTAFIN_ASSERT(x.width == heads.count * weights.shape.cols && x.count == out.count);
+    cpu::MatMul(context_, weights, heads, x, out);
   }
 
   void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
@@ -181,23 +139,6 @@ class CpuBackend final : public Backend {
     cpu::AttendToAll(context_, head_dim, queries, keys, values, out);
   }
 
-  void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
-                    Rows out) override {
-    DELTAFIN_ASSERT(expansion.shape.encoding != Encoding::kMxfp4);
-    cpu::ExpandValues(context_, shape, expansion, latents, out);
-  }
-
-  void Route(const RouterShape& shape, Rows logits, const float* bias, std::span<uint32_t> experts,
-             std::span<float> weights) override {
-    const size_t top_k = shape.top_k;
-    DELTAFIN_ASSERT(top_k <= shape.experts);
-    DELTAFIN_ASSERT(experts.size() == logits.count * top_k && weights.size() == experts.size());
-    context_.ForEachRow(logits.count, 16 * shape.experts, [&](size_t row) {
-      cpu::RouteRow(shape, logits.row(row), bias, experts.subspan(row * top_k, top_k),
-                    weights.subspan(row * top_k, top_k));
-    });
-  }
-
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
                   Rows x, Rows out) override {
     cpu::RunExperts(context_, activation, jobs, top_k, x, out);
@@ -216,14 +157,50 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  std::string_view target_name_;
+  void MapRow(const MapOp& op, const float* in, size_t width, float* out) const {
+    switch (op.kind) {
+      case MapOp::Kind::kCopy:
+        std::copy_n(in, width, out);
+        return;
+      case MapOp::Kind::kZero:
+        std::fill_n(out, width, 0.0f);
+        return;
+      case MapOp::Kind::kRoundToBf16:
+        for (size_t i = 0; i < width; ++i) {
+          const uint32_t pair = PairOfBf16(in[2 * i], in[2 * i + 1]);
+          std::memcpy(out + i, &pair, sizeof pair);
+        }
+        return;
+      case MapOp::Kind::kAdd:
+        return kernels_.add(in, width, out);
+      case MapOp::Kind::kSigmoid:
+        for (size_t i = 0; i < width; ++i) out[i] = 1 / (1 + std::exp(-out[i]));
+        return;
+      case MapOp::Kind::kGate:
+        return kernels_.gate_with_sigmoid(in, width, out);
+      case MapOp::Kind::kActivate:
+        return kernels_.activate(op.activation, out, in, width);
+      case MapOp::Kind::kGelu:
+        return kernels_.gelu(op.gelu, out, width);
+    }
+  }
+
   const cpu::Kernels& kernels_;
-  MemoryPool memory_;
   Buffer scratch_;
   Buffer stacks_;
-  ThreadPool pool_;
+  ThreadPool threads_;
   cpu::Context context_;
 };
+
+std::unique_ptr<Backend> MakeCpuBackend(const Device& device, const BackendOptions& options) {
+  for (const auto& target : cpu::RunnableKernels()) {
+    if (device.cpu_target.empty() || device.cpu_target == target.name) {
+      return std::make_unique<CpuBackend>(options, target);
+    }
+  }
+  Fail(ErrorKind::kUsage, "this machine has no CPU target \"{}\"; choose one of {}",
+       device.cpu_target, fmt::join(CpuTargets(), ", "));
+}
 
 }  // namespace
 
@@ -233,14 +210,8 @@ std::vector<std::string> CpuTargets() {
   return names;
 }
 
-std::unique_ptr<Backend> MakeCpuBackend(const BackendOptions& options, std::string_view target) {
-  for (const auto& candidate : cpu::RunnableKernels()) {
-    if (target.empty() || target == candidate.name) {
-      return std::make_unique<CpuBackend>(options, candidate);
-    }
-  }
-  Fail(ErrorKind::kUsage, "this machine has no CPU target \"{}\"; choose one of {}", target,
-       fmt::join(CpuTargets(), ", "));
+namespace cpu {
+extern const Driver kDriver = {.name = "cpu", .title = "CPU", .make = MakeCpuBackend};
 }
 
 }  // namespace deltafin

@@ -232,24 +232,4 @@ void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows key
                              own_values + kHeadGroup * head_dim, attend);
 }
 
-void ExpandValues(const Context& context, const MlaShape& shape, const WeightView& expansion,
-                  Rows latents, Rows out) {
-  const size_t slices = DivideUp(latents.count, kRowsPerTask);
-  const size_t values = std::min(latents.count, kRowsPerTask) * shape.latent_dim;
-  const auto expand = [&](size_t task, float* scratch) {
-    const size_t head = task / slices;
-    const size_t first = task % slices * kRowsPerTask;
-    const PackedRows packed = {scratch, std::min(kRowsPerTask, latents.count - first),
-                               shape.latent_dim, expansion.shape.encoding};
-    std::array<float*, kRowsPerTask> out_rows;
-    for (size_t i = 0; i < packed.count; ++i) {
-      context.kernels.pack_row(latents.row(first + i) + head * shape.latent_dim, i, packed);
-      out_rows[i] = out.row(first + i);
-    }
-    context.kernels.multiply(expansion, FirstKeyRow(shape, head) + shape.key_dim, shape.value_dim,
-                             packed, out_rows.data(), head * shape.value_dim);
-  };
-  context.ForEachWithScratch(shape.heads * slices, values * shape.value_dim, values, expand);
-}
-
 }  // namespace deltafin::cpu

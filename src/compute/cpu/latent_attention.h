@@ -18,7 +18,4 @@ void Attend(const Context& context, const MlaShape& shape, Rows absorbed_queries
 void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows keys, Rows values,
                  Rows out);
 
-void ExpandValues(const Context& context, const MlaShape& shape, const WeightView& expansion,
-                  Rows latents, Rows out);
-
 }  // namespace deltafin::cpu

@@ -22,6 +22,8 @@ struct Product {
   WeightView weights;
   PackedRows x;
   float* const* out = nullptr;
+  size_t first_row = 0;  // In the weights.
+  size_t out_column = 0;
 };
 
 size_t BatchRows(const Context& context, size_t scratch_per_row) {
@@ -29,25 +31,25 @@ size_t BatchRows(const Context& context, size_t scratch_per_row) {
   return std::min(kBatchRows, context.scratch.size() / scratch_per_row);
 }
 
-// The weights have equal numbers of rows and of columns.
-void MultiplyAll(const Context& context, std::span<const Product> products) {
-  const MatrixShape& shape = products.front().weights.shape;
+// Each product takes `rows` rows of its weights, and all have the same number of columns.
+void MultiplyAll(const Context& context, std::span<const Product> products, size_t rows) {
+  const size_t cols = products.front().weights.shape.cols;
   size_t inputs = 0;
   for (const Product& product : products) inputs += product.x.count;
-  const size_t row_work = DivideUp(inputs, products.size()) * shape.cols;
-  const size_t share =
-      inputs * shape.cols * shape.rows / (kTasksPerThread * context.pool.threads());
+  const size_t row_work = DivideUp(inputs, products.size()) * cols;
+  const size_t share = inputs * cols * rows / (kTasksPerThread * context.pool.threads());
   const size_t task_work = std::clamp(share, Context::kLeastTaskWork,
                                       std::max(kMostTaskWork, kRowsToShareInputs * row_work));
   const size_t task_rows = RoundUp(DivideUp(task_work, row_work), kPanelRows);
-  const size_t tasks_each = DivideUp(shape.rows, task_rows);
+  const size_t tasks_each = DivideUp(rows, task_rows);
 
-  const size_t work = std::min(task_rows, shape.rows) * row_work;
+  const size_t work = std::min(task_rows, rows) * row_work;
   context.ForEach(products.size() * tasks_each, work, [&](size_t task) {
     const Product& product = products[task / tasks_each];
     const size_t first = task % tasks_each * task_rows;
-    context.kernels.multiply(product.weights, first, std::min(task_rows, shape.rows - first),
-                             product.x, product.out, first);
+    context.kernels.multiply(product.weights, product.first_row + first,
+                             std::min(task_rows, rows - first), product.x, product.out,
+                             product.out_column + first);
   });
 }
 
@@ -90,12 +92,12 @@ class ExpertBatch {
     context_.ForEachRow(slots_.size(), width_, [&](size_t i) {
       kernels.pack_row(slots_[i].x, slots_[i].index, gates_and_ups_[2 * slots_[i].expert].x);
     });
-    MultiplyAll(context_, gates_and_ups_);
+    MultiplyAll(context_, gates_and_ups_, hidden_);
     context_.ForEachRow(slots_.size(), 4 * hidden_, [&](size_t i) {
       kernels.activate(activation, gate_rows_[i], up_rows_[i], hidden_);
       kernels.pack_row(gate_rows_[i], slots_[i].index, downs_[slots_[i].expert].x);
     });
-    MultiplyAll(context_, downs_);
+    MultiplyAll(context_, downs_, downs_.front().weights.shape.rows);
     slots_.clear();
     gates_and_ups_.clear();
     downs_.clear();
@@ -122,18 +124,30 @@ class ExpertBatch {
 
 }  // namespace
 
-void MatMul(const Context& context, const WeightView& weights, Rows x, Rows out) {
+void MatMul(const Context& context, const WeightView& weights, const HeadSlices& heads, Rows x,
+            Rows out) {
   const size_t batch_rows = DivideUp(x.count, DivideUp(x.count, BatchRows(context, x.width)));
+  const size_t cols = weights.shape.cols;
+  const size_t outputs = out.width / heads.count;
+  DELTAFIN_ASSERT(heads.first_row + (heads.count - 1) * heads.row_step + outputs <=
+                  weights.shape.rows);
   RowPointers out_rows;
+  std::vector<Product> products(heads.count);
   for (size_t first = 0; first < x.count; first += batch_rows) {
-    const PackedRows packed = {context.scratch.data(), std::min(batch_rows, x.count - first),
-                               x.width, weights.shape.encoding};
-    context.ForEachRow(packed.count, x.width, [&](size_t i) {
-      context.kernels.pack_row(x.row(first + i), i, packed);
+    const size_t rows = std::min(batch_rows, x.count - first);
+    for (size_t head = 0; head < heads.count; ++head) {
+      const PackedRows packed = {&context.scratch[head * rows * cols], rows, cols,
+                                 weights.shape.encoding};
+      products[head] = {weights, packed, out_rows.data(), heads.first_row + head * heads.row_step,
+                        head * outputs};
+    }
+    context.ForEachRow(rows, x.width, [&](size_t i) {
+      for (size_t head = 0; head < heads.count; ++head) {
+        context.kernels.pack_row(x.row(first + i) + head * cols, i, products[head].x);
+      }
       out_rows[i] = out.row(first + i);
     });
-    const Product product = {weights, packed, out_rows.data()};
-    MultiplyAll(context, {&product, 1});
+    MultiplyAll(context, products, outputs);
   }
 }
 

@@ -9,7 +9,8 @@
 
 namespace deltafin::cpu {
 
-void MatMul(const Context& context, const WeightView& weights, Rows x, Rows out);
+void MatMul(const Context& context, const WeightView& weights, const HeadSlices& heads, Rows x,
+            Rows out);
 
 void RunExperts(const Context& context, const Activation& activation,
                 std::span<const ExpertJob> jobs, size_t top_k, Rows x, Rows out);

@@ -8,7 +8,6 @@
 #include "base/system/machine.h"
 #include "cluster/expert_host.h"
 #include "cluster/link.h"
-#include "compute/gpu/cuda/cuda_backend.h"
 #include "io/disk/paced_disk.h"
 #include "plan/drive_plan.h"
 #include "runtime/loaded_model.h"
@@ -18,9 +17,8 @@ namespace deltafin {
 namespace {
 
 // What the process may still take outside the pools after loading: tables, and code that is paged
-// in later, with the GPU driver's lazily loaded kernels.
+// in later.
 constexpr size_t kLaterGrowthBytes = 8 * kMiB;
-constexpr size_t kLaterGpuGrowthBytes = 128 * kMiB;
 // A stack and a heap; the sampler and the caller's copies of logits; the cache's tables; and the
 // lists of reads, of which the first pass may queue the whole spine's at once.
 constexpr size_t kBytesPerThread = 64 * kKiB;
@@ -53,23 +51,28 @@ size_t ReleasedSpineBytes(const Catalog& catalog) {
   return bytes;
 }
 
-bool SuitsGpu(const Catalog& catalog) {
-  return ReleasedSpineBytes(catalog) >= kSmallestSpineForGpu && !WhyCudaIsUnavailable(0);
-}
-
 std::vector<Device> ListCandidates(const Catalog& catalog, const Device& wanted) {
-  if (wanted.kind != Device::Kind::kAuto || !SuitsGpu(catalog)) return {wanted};
-  return {{Device::Kind::kCpu}, {Device::Kind::kCuda}};
+  if (!wanted.is_auto() || ReleasedSpineBytes(catalog) < kSmallestSpineForGpu) return {wanted};
+  const std::optional<Device> gpu = FindGpu();
+  return gpu ? std::vector{Device::Cpu(), *gpu} : std::vector{wanted};
 }
 
 size_t CountThreads(const EngineOptions& options) {
   return options.threads.value_or(UsableCores());
 }
 
+// The budget is checked once all needs are known, by the LoadedModel or the ExpertHost.
+std::shared_ptr<Memory> MakeMemory(size_t ram_bytes = SIZE_MAX) {
+  auto memory = std::make_shared<Memory>(ram_bytes);
+  memory->ram().AllowOverdraft();
+  return memory;
+}
+
 std::unique_ptr<Backend> MakeBackendFor(const Device& device, const Catalog& catalog,
-                                        const EngineOptions& options) {
+                                        const EngineOptions& options,
+                                        std::shared_ptr<Memory> memory = MakeMemory()) {
   return MakeBackend(device, {.threads = CountThreads(options),
-                              .ram_bytes = SIZE_MAX,  // LoadedModel applies the budget.
+                              .memory = std::move(memory),
                               .vram_bytes = options.vram_bytes.value_or(0),
                               .widest_row = catalog.config.WidestRow()});
 }
@@ -79,18 +82,17 @@ size_t ProgramBytes(Backend& backend, const Catalog& catalog, const EngineOption
                          catalog.table.drives.size() * io::Reader::kReadsPerDrive;
   return ResidentBytes() + options.caller_bytes + io::Reader::WorkingBytes(catalog.table) +
          (options.link ? options.link->WorkingBytes() : 0) +
-         (catalog.supply ? catalog.supply->working_bytes() : 0) +
-         (backend.shares_host_memory() ? kLaterGrowthBytes : kLaterGpuGrowthBytes) +
-         threads * kBytesPerThread + catalog.config.vocab * kBytesPerVocabularyEntry +
+         (catalog.supply ? catalog.supply->working_bytes() : 0) + kLaterGrowthBytes +
+         backend.traits().driver_ram_bytes + threads * kBytesPerThread +
+         catalog.config.vocab * kBytesPerVocabularyEntry +
          catalog.expert_count() * kBytesPerExpert +
          ReleasedSpineBytes(catalog) / kMiB * kBytesPerMebibyteOfSpine;
 }
 
 std::unique_ptr<LoadedModel> LoadOn(std::unique_ptr<Backend> backend, Catalog catalog,
                                     std::unique_ptr<io::Disk> disk, const EngineOptions& options,
-                                    size_t ram_bytes, size_t context) {
+                                    size_t context) {
   const LoadOptions load = {
-      .ram_bytes = ram_bytes,
       .program_bytes = ProgramBytes(*backend, catalog, options),
       .context = context,
       .weights = {.expert_cache_bytes = options.expert_cache_bytes.value_or(SIZE_MAX),
@@ -101,7 +103,7 @@ std::unique_ptr<LoadedModel> LoadOn(std::unique_ptr<Backend> backend, Catalog ca
 
 // In a job, experts run on CPUs only: no GPU gives their bits.
 Device DeviceOfExperts(const EngineOptions& options) {
-  return options.expert_device.value_or(Device{Device::Kind::kCpu, 0, options.device.cpu_target});
+  return options.expert_device.value_or(Device::Cpu(options.device.cpu_target));
 }
 
 void RequireFitShare(const Catalog& catalog, const EngineOptions& options) {
@@ -123,12 +125,13 @@ void RequireFitShare(const Catalog& catalog, const EngineOptions& options) {
   }
 }
 
-void LeadJob(LoadedModel& model, const EngineOptions& options) {
-  std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), model.catalog(), options);
-  if (!model.catalog().share.has_experts() || cpu->Arithmetic() == model.backend().Arithmetic())
-    cpu.reset();
-  model.Lead({options.link, MarkWeights(options.model), std::move(cpu),
-              options.expert_cache_bytes.value_or(SIZE_MAX)});
+// The CPU that runs rank 0's experts. Null if it has none, or `backend` gives the same bits.
+std::unique_ptr<Backend> MakeExpertCpu(const Backend& backend, const Catalog& catalog,
+                                       const EngineOptions& options) {
+  if (!options.link || !catalog.share.has_experts()) return nullptr;
+  std::unique_ptr<Backend> cpu =
+      MakeBackendFor(DeviceOfExperts(options), catalog, options, backend.all_memory());
+  return cpu->Arithmetic() == backend.Arithmetic() ? nullptr : std::move(cpu);
 }
 
 // Every host is taken to be like this one.
@@ -136,7 +139,7 @@ plan::OtherHosts ForeseeOtherHosts(const Backend& backend, const Catalog& catalo
                                    const EngineOptions& options, size_t ram_bytes,
                                    const plan::SpeedTest& test) {
   const std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options);
-  const size_t used_bytes = ProgramBytes(*cpu, catalog, options) +
+  const size_t used_bytes = ProgramBytes(*cpu, catalog, options) + cpu->memory().used_bytes() +
                             cluster::ExpertHost::AmpleBytes(catalog, cpu->memory());
   const size_t cache_bytes = std::min(ram_bytes - std::min(ram_bytes, used_bytes),
                                       options.expert_cache_bytes.value_or(SIZE_MAX));
@@ -161,8 +164,8 @@ plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
   speeds.read_bytes_s = read_bytes_s;
   backend.reset();  // The scratch memory that it has touched would be counted twice.
   const std::unique_ptr<LoadedModel> model =
-      LoadOn(MakeBackendFor(device, catalog, options), catalog, io::OpenUncached(catalog.table),
-             options, ram_bytes, workload.context);
+      LoadOn(MakeBackendFor(device, catalog, options, MakeMemory(ram_bytes)), catalog,
+             io::OpenUncached(catalog.table), options, workload.context);
   return plan::MakeForecast(*model, speeds, workload);
 }
 
@@ -183,8 +186,7 @@ std::vector<Trial> TryDevices(const Catalog& catalog, const EngineOptions& optio
   }
   if (trials.empty()) throw Error(refusals.front().second);
   for (const auto& [device, error] : refusals) {
-    Notice(fmt::format("not using the {}: {}", device.kind == Device::Kind::kCuda ? "GPU" : "CPU",
-                       error.what()));
+    Notice(fmt::format("not using the {}: {}", device.is_gpu() ? "GPU" : "CPU", error.what()));
   }
   std::ranges::sort(trials, {}, [](const Trial& trial) { return trial.forecast.RequestSeconds(); });
   return trials;
@@ -209,25 +211,34 @@ std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& opt
   const size_t ram_bytes = ChooseRamBudget(options);
   const size_t context = std::clamp<size_t>(options.context, 1, catalog.config.context);
   const Device device = ChooseDevice(catalog, options, ram_bytes, context);
-  if (options.vram_bytes && device.kind != Device::Kind::kCuda)
-    Notice("--vram is not used, because the model runs on the CPU");
   if (options.expert_device && !options.link)
     Notice("--expert-device is not used, because mpirun did not start this run");
-  std::unique_ptr<Backend> backend = MakeBackendFor(device, catalog, options);
+  std::unique_ptr<Backend> backend =
+      MakeBackendFor(device, catalog, options, MakeMemory(ram_bytes));
+  if (options.vram_bytes && backend->works_in_ram()) {
+    Notice(device.is_gpu()
+               ? "--vram is not used, because this GPU computes from RAM; --ram is the only budget"
+               : "--vram is not used, because the model runs on the CPU");
+  }
+  std::unique_ptr<Backend> expert_cpu = MakeExpertCpu(*backend, catalog, options);
   std::unique_ptr<LoadedModel> model =
-      LoadOn(std::move(backend), std::move(catalog), std::move(disk), options, ram_bytes, context);
-  if (options.link) LeadJob(*model, options);
+      LoadOn(std::move(backend), std::move(catalog), std::move(disk), options, context);
+  if (options.link) {
+    model->Lead({options.link, MarkWeights(options.model), std::move(expert_cpu),
+                 options.expert_cache_bytes.value_or(SIZE_MAX)});
+  }
   return model;
 }
 
 std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::Reader& reader,
                                                     const EngineOptions& options) {
   if (catalog.expert_count() == 0) Fail(ErrorKind::kUsage, "its model has no routed experts");
-  std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options);
-  const cluster::HostBudget budget = {ChooseRamBudget(options),
-                                      ProgramBytes(*cpu, catalog, options),
-                                      options.expert_cache_bytes.value_or(SIZE_MAX)};
-  return std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(cpu), budget);
+  std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options,
+                                                MakeMemory(ChooseRamBudget(options)));
+  const size_t program_bytes = ProgramBytes(*cpu, catalog, options);
+  return std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(cpu),
+                                               options.expert_cache_bytes.value_or(SIZE_MAX),
+                                               program_bytes);
 }
 
 std::unique_ptr<io::Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options) {
@@ -247,6 +258,7 @@ std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const Engine
   const size_t ram_bytes = options.ram_bytes.value_or(DefaultRamBytes());
   std::vector<plan::Forecast> forecasts;
   for (Trial& trial : TryDevices(catalog, options, ram_bytes, read_bytes_s, workload)) {
+    trial.forecast.is_on_gpu = trial.device.is_gpu();
     forecasts.push_back(std::move(trial.forecast));
   }
   return forecasts;

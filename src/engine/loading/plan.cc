@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "compute/gpu/cuda/cuda_backend.h"
 #include "engine/loading/load.h"
 #include "format/checkpoint/checkpoint.h"
 #include "hub/expert_stream.h"
@@ -75,10 +74,12 @@ void NoteSharedDisks(Plan& plan) {
 void NoteUnusedVram(const EngineOptions& options, Plan& plan) {
   const bool has_vram = plan.forecasts.front().residency.tiers.size() > 1;
   if (!options.vram_bytes || has_vram) return;
+  if (plan.forecasts.front().is_on_gpu) {
+    return plan.notes.push_back("--vram is not used, because this GPU computes from RAM");
+  }
   std::string note = "--vram is not used, because this plan is for the CPU";
-  if (options.device.kind == Device::Kind::kAuto) {
-    if (const auto reason = WhyCudaIsUnavailable(0))
-      note += fmt::format(". A GPU can be planned for only where it can be timed: {}", *reason);
+  if (const std::string reason = options.device.is_auto() ? WhyNoGpu() : ""; !reason.empty()) {
+    note += fmt::format(". A GPU can be planned for only where it can be timed: {}", reason);
   }
   plan.notes.push_back(note);
 }

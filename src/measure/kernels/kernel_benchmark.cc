@@ -5,8 +5,8 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
-#include "compute/cpu/cpu_backend.h"
-#include "measure/kernels/ceilings.h"
+#include "compute/ceilings.h"
+#include "compute/devices.h"
 #include "measure/kernels/kernel_benchmark_workload.h"
 
 namespace deltafin::measure {
@@ -52,10 +52,9 @@ void SampleKernel(const Contestant& contestant, KernelSpeed& best) {
 KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   const std::string target = options.cpu_target.empty() ? CpuTargets().front() : options.cpu_target;
   const std::unique_ptr<Backend> backend =
-      MakeCpuBackend({.threads = options.threads,
-                      .ram_bytes = kBudgetBytes,
-                      .widest_row = KernelWorkload::kWidestRow},
-                     target);
+      MakeBackend(Device::Cpu(target), {.threads = options.threads,
+                                        .memory = std::make_shared<Memory>(kBudgetBytes),
+                                        .widest_row = KernelWorkload::kWidestRow});
   KernelWorkload workload(*backend, MostRows(options.row_counts));
   ThreadPool pool(options.threads);
 

@@ -107,7 +107,7 @@ void Fill(const Buffer& buffer, std::minstd_rand& random,
 }  // namespace
 
 KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(backend) {
-  DELTAFIN_ASSERT(backend.shares_host_memory());
+  DELTAFIN_ASSERT(backend.works_in_ram() && !backend.traits().is_asynchronous);
   constexpr std::string_view kPurpose = "the kernel benchmark";
   MemoryPool& memory = backend.memory();
   spine_ = memory.Allocate(kFileAlignment + 2 * weight_count(Encoding::kBf16), kPurpose);

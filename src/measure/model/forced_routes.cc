@@ -66,32 +66,30 @@ std::span<const uint32_t> RouteScript::Part(const std::vector<uint32_t>& all, si
   return std::span(all).subspan((chat * positions_ + first) * top_k_, positions * top_k_);
 }
 
-void ForcedRoutes::Run(const ExpertCall& call) {
-  const auto gather = [&](auto part, size_t layer) {
-    std::vector<uint32_t> all;
-    for (const RowRun& run : call.runs) {
-      const size_t first_wrong = std::max(first_wrong_position_(), run.first_position + 1);
-      for (size_t position = run.first_position; position < run.first_position + run.rows;
-           ++position) {
-        const size_t chat = position < first_wrong ? run.sequence : script_->sibling_chat();
-        const std::span<const uint32_t> more = (script_->*part)(layer, position, 1, chat);
-        all.insert(all.end(), more.begin(), more.end());
-      }
+void ForcedRoutes::Request(const ExpertRequest& request) {
+  request_ = request;
+  if (script_ != nullptr) request_.routes = routes_ = Gather(&RouteScript::Routes, request.layer);
+  experts_.Request(request_);
+}
+
+void ForcedRoutes::Prefetch(std::span<const uint32_t> predicted) {
+  if (script_ == nullptr || predicted.empty()) return experts_.Prefetch(predicted);
+  experts_.Prefetch(Gather(&RouteScript::Guesses, request_.layer + 1));
+}
+
+std::vector<uint32_t> ForcedRoutes::Gather(decltype(&RouteScript::Routes) part,
+                                           size_t layer) const {
+  std::vector<uint32_t> all;
+  for (const RowRun& run : request_.runs) {
+    const size_t first_wrong = std::max(first_wrong_position_(), run.first_position + 1);
+    for (size_t position = run.first_position; position < run.first_position + run.rows;
+         ++position) {
+      const size_t chat = position < first_wrong ? run.sequence : script_->sibling_chat();
+      const std::span<const uint32_t> more = (script_->*part)(layer, position, 1, chat);
+      all.insert(all.end(), more.begin(), more.end());
     }
-    return all;
-  };
-  ExpertCall forced = call;
-  std::vector<uint32_t> routes;
-  if (script_ != nullptr) {
-    routes = gather(&RouteScript::Routes, call.layer);
-    forced.routes = routes;
-    forced.guesses = [&]() -> std::vector<uint32_t> {
-      if (!call.guesses || call.guesses().empty()) return {};
-      return gather(&RouteScript::Guesses, call.layer + 1);
-    };
   }
-  if (!may_guess_) forced.guesses = nullptr;
-  experts_.Run(forced);
+  return all;
 }
 
 }  // namespace deltafin::measure

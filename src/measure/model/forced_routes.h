@@ -54,13 +54,23 @@ class ForcedRoutes final : public RoutedExperts {
     first_wrong_position_ = std::move(find);
   }
 
-  void Run(const ExpertCall& call) override;
+  void Request(const ExpertRequest& request) override;
+  bool WantsPrediction() override { return may_guess_ && experts_.WantsPrediction(); }
+  void Prefetch(std::span<const uint32_t> predicted) override;
+  void SetInputs(Rows inputs) override { experts_.SetInputs(inputs); }
+  void Finish(Rows outputs) override { experts_.Finish(outputs); }
+  void Abandon() override { experts_.Abandon(); }
 
  private:
+  // The script's routes or predictions, for the rows of the request.
+  std::vector<uint32_t> Gather(decltype(&RouteScript::Routes) part, size_t layer) const;
+
   RoutedExperts& experts_;
   const RouteScript* script_;
   bool may_guess_;
   std::function<size_t()> first_wrong_position_ = [] { return SIZE_MAX; };
+  ExpertRequest request_;
+  std::vector<uint32_t> routes_;
 };
 
 }  // namespace deltafin::measure

@@ -92,9 +92,9 @@ SupplyRates MeasureSupplyInChild(std::span<const ArmReport> arms,
                                  std::span<const Catalog> catalogs) {
   const auto most_drives = std::ranges::max_element(
       catalogs, {}, [](const Catalog& catalog) { return catalog.table.drives.size(); });
-  Device device = {Device::Kind::kCpu};
+  Device device = Device::Cpu();
   for (const ArmReport& report : arms) {
-    if (report.arm.engine.device.kind != Device::Kind::kCpu) device = report.arm.engine.device;
+    if (report.arm.engine.device.driver != Device::Cpu().driver) device = report.arm.engine.device;
   }
   return json::parse(RunInChild(
       [&](const Reply& reply) { reply(json(MeasureSupplyRates(*most_drives, device)).dump()); }));

@@ -6,7 +6,6 @@
 
 #include "base/random.h"
 #include "base/stopwatch.h"
-#include "compute/gpu/cuda/cuda_backend.h"
 #include "weights/loader.h"
 
 namespace deltafin::measure {
@@ -24,10 +23,11 @@ double MeasureExpertRate(const Catalog& catalog, Backend& backend) {
   };
   std::vector<Slot> slots(kExpertsInFlight);
   for (Slot& slot : slots) {
-    slot.host = backend.host_memory().Allocate(catalog.LargestExpertBytes(), "timing reads");
-    if (backend.shares_host_memory()) continue;
-    slot.device = backend.memory().Allocate(DeviceLayout(catalog.LocateExpert(0).layout).bytes,
-                                            "timing reads");
+    const auto allocate = [&](MemoryPool& tier) {
+      return tier.Allocate(ExpertSlotBytes(backend, tier, catalog), "timing reads");
+    };
+    slot.host = allocate(backend.host_memory());
+    if (!backend.works_in_ram()) slot.device = allocate(backend.memory());
   }
   io::Reader reader(catalog.table, io::OpenUncached(catalog.table));
   Loader loader(reader, backend);
@@ -78,13 +78,12 @@ double MeasureUploadRate(Backend& backend) {
 }  // namespace
 
 SupplyRates MeasureSupplyRates(const Catalog& catalog, Device device) {
-  if (device.kind == Device::Kind::kAuto && !WhyCudaIsUnavailable(0))
-    device = {Device::Kind::kCuda};
+  if (device.is_auto()) device = FindGpu().value_or(device);
   const std::unique_ptr<Backend> backend =
-      MakeBackend(device, {.ram_bytes = SIZE_MAX, .widest_row = catalog.config.WidestRow()});
+      MakeBackend(device, {.widest_row = catalog.config.WidestRow()});
   SupplyRates rates;
   if (catalog.expert_count() > 0) rates.unpaced_gb_s = MeasureExpertRate(catalog, *backend);
-  if (!backend->shares_host_memory()) rates.upload_gb_s = MeasureUploadRate(*backend);
+  if (!backend->works_in_ram()) rates.upload_gb_s = MeasureUploadRate(*backend);
   return rates;
 }
 

@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "base/activity.h"
+#include "compute/routing.h"
 #include "model/k3/layer.h"
 
 namespace deltafin {
@@ -17,11 +17,11 @@ void RunMlp(const Layer& layer, size_t width) {
 }
 
 // With more rows a layer has so many reads that the drives hardly idle.
-constexpr size_t kMostRowsToGuess = 8;
+constexpr size_t kMostRowsToPredict = 8;
 
 // What the next layer's router would see if nothing more were added to the running sum. Each layer
 // mixes the saved sums in its own way, so this layer's input is a much worse likeness.
-Rows ForeseeNextInput(const Layer& layer) {
+Rows PredictNextInput(const Layer& layer) {
   const Workspace& space = layer.space;
   const auto next = [&](Role role) {
     return layer.weights.parameters().Get(layer.index + 1, role);
@@ -39,22 +39,29 @@ Rows ForeseeNextInput(const Layer& layer) {
   return out;
 }
 
-std::vector<uint32_t> GuessNextRoutes(const Layer& layer) {
-  const size_t rows = layer.space.in.count;
+// Runs the next layer's router early, if its weights are resident. Empty if not.
+std::vector<uint32_t> PredictNextRoutes(const Layer& layer) {
   const size_t next = layer.index + 1;
-  if (rows > kMostRowsToGuess || next == layer.config.layers()) return {};
+  if (layer.space.in.count > kMostRowsToPredict || next == layer.config.layers()) return {};
   const std::optional<WeightView> router = layer.weights.spine().Peek({next, Role::kRouter});
   if (!router) return {};
-
-  const ScopedActivity computing(Activity::kSpine);
   const Rows logits = layer.space.feed_forward.router_logits;  // This layer's are spent.
-  std::vector<uint32_t> routes(rows * layer.config.router.top_k);
-  std::vector<float> route_weights(routes.size());
-  layer.backend.MatMul(*router, ForeseeNextInput(layer), logits);
-  layer.backend.Route(layer.config.router, logits,
-                      layer.weights.parameters().Get(next, Role::kRouterBias), routes,
-                      route_weights);
-  return routes;
+  layer.backend.MatMul(*router, PredictNextInput(layer), logits);
+  return Route(layer.backend, layer.config.router, logits,
+               layer.weights.parameters().RouterBias(next))
+      .experts;
+}
+
+// Gives each segment its routes, and returns which rows are whose.
+std::vector<RowRun> ReportRoutes(const Layer& layer, std::span<const uint32_t> routes) {
+  const size_t top_k = layer.config.router.top_k;
+  std::vector<RowRun> runs;
+  for (const auto& [segment, first_row, copies] : layer.segments) {
+    runs.push_back({segment.sequence, segment.state->length(), segment.rows.size()});
+    if (!segment.on_routes) continue;
+    segment.on_routes(layer.index, routes.subspan(first_row * top_k, segment.rows.size() * top_k));
+  }
+  return runs;
 }
 
 void RunMoe(const Layer& layer, RoutedExperts& experts) {
@@ -64,44 +71,25 @@ void RunMoe(const Layer& layer, RoutedExperts& experts) {
   const Rows x = layer.space.in;
   const bool has_latent = config.expert_latent > 0;
 
-  std::vector<uint32_t> routes(x.count * config.router.top_k);
-  std::vector<float> route_weights(routes.size());
   layer.Project(Role::kRouter, x, space.router_logits);
-  backend.Route(config.router, space.router_logits, layer.Parameter(Role::kRouterBias), routes,
-                route_weights);
-  std::vector<RowRun> runs;
-  for (const auto& [segment, first_row, copies] : layer.segments) {
-    runs.push_back({segment.sequence, segment.state->length(), segment.rows.size()});
-    if (!segment.on_routes) continue;
-    segment.on_routes(layer.index,
-                      std::span(routes).subspan(first_row * config.router.top_k,
-                                                segment.rows.size() * config.router.top_k));
-  }
+  const Routes routes = Route(backend, config.router, space.router_logits,
+                              layer.weights.parameters().RouterBias(layer.index));
+  const std::vector<RowRun> runs = ReportRoutes(layer, routes.experts);
+  experts.Request({layer.index, routes.experts, runs, layer.request.cancellation});
 
-  const auto make_inputs = [&] {
-    const ScopedActivity computing(Activity::kSpine);
-    if (has_latent) layer.Project(Role::kExpertsIn, x, space.expert_in);
-  };
-  const auto while_reading = [&] {
-    const ScopedActivity computing(Activity::kSpine);
-    if (config.shared_hidden > 0) {
-      RunMlp(layer, config.shared_hidden);
-    } else {
-      backend.Zero(layer.space.out);
-    }
-  };
-  experts.Run({.layer = layer.index,
-               .routes = routes,
-               .runs = runs,
-               .guesses = [&] { return GuessNextRoutes(layer); },
-               .inputs = has_latent ? space.expert_in : x,
-               .outputs = space.expert_outs,
-               .make_inputs = make_inputs,
-               .meanwhile = while_reading,
-               .cancellation = layer.request.cancellation});
+  // The drives now read, so all that needs no routed expert runs meanwhile.
+  experts.Prefetch(experts.WantsPrediction() ? PredictNextRoutes(layer) : std::vector<uint32_t>());
+  if (has_latent) layer.Project(Role::kExpertsIn, x, space.expert_in);
+  experts.SetInputs(has_latent ? space.expert_in : x);
+  if (config.shared_hidden > 0) {
+    RunMlp(layer, config.shared_hidden);
+  } else {
+    backend.Zero(layer.space.out);
+  }
+  experts.Finish(space.expert_outs);
 
   Rows routed = space.expert_sum;
-  backend.SumExperts(space.expert_outs, route_weights, routed);
+  backend.SumExperts(space.expert_outs, routes.weights, routed);
   if (config.expert_latent_norm) {
     backend.RmsNorm(routed, layer.Parameter(Role::kExpertsNorm), config.norm_eps, routed);
   }

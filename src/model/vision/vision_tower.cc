@@ -12,8 +12,8 @@ namespace {
 constexpr float kNormEps =
     0x1p-23f;  // PyTorch's default for F32, to which the modeling code leaves it.
 // A GPU needs many rows to be busy. On a CPU fewer keep the progress going.
-constexpr size_t kGpuBatchRows = 4096;
-constexpr size_t kCpuBatchRows = 512;
+constexpr size_t kLargeBatchRows = 4096;
+constexpr size_t kSmallBatchRows = 512;
 
 constexpr const char* kPatchProjection = "vision_tower.patch_embed.proj.weight";
 constexpr const char* kPositions = "vision_tower.patch_embed.pos_emb.weight";
@@ -70,7 +70,7 @@ VisionTower::VisionTower(const VisionConfig& config, std::shared_ptr<const Model
     : config_(config),
       files_(std::move(files)),
       backend_(backend),
-      batch_rows_(backend.shares_host_memory() ? kCpuBatchRows : kGpuBatchRows),
+      batch_rows_(backend.traits().prefers_large_batches ? kLargeBatchRows : kSmallBatchRows),
       weights_(files_, ListLoaded(config), backend),
       table_{{config.table_rows, config.table_columns}} {
   files_->RequireTensor(kPositions, TableShape(config));
@@ -157,7 +157,7 @@ void VisionTower::Encode(const image::Patches& patches, std::span<float> out,
   for (size_t layer = 0; layer < config_.layers; ++layer) {
     for_each_batch([&](size_t first, size_t rows) { NoteKeys(layer, space, first, rows); });
     for_each_batch([&](size_t first, size_t rows) {
-      if (const std::shared_ptr<Fence> fence = backend_.InsertFence()) fence->Wait();
+      if (const std::shared_ptr<Fence> fence = backend_.Submit()) fence->Wait();
       on_progress((layer + static_cast<double>(first) / count) / config_.layers);
       Advance(layer, space, first, rows);
     });

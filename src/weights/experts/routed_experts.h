@@ -2,9 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
-#include <vector>
 
 #include "base/cancellation.h"
 #include "compute/backend.h"
@@ -12,37 +10,33 @@
 
 namespace deltafin {
 
-// One layer's work for its routed experts.
-struct ExpertCall {
+// The router's choices in one layer. The spans stay valid until the layer is finished.
+struct ExpertRequest {
   size_t layer = 0;
   std::span<const uint32_t> routes;  // top_k experts for each row.
-  std::span<const RowRun> runs;      // Whose rows they are.
-  // Gives top_k likely experts of the next layer for each row, best first, or none. Only a hint. It
-  // takes time, so it runs at most once: after the experts have been asked for, before
-  // `make_inputs`.
-  std::function<std::vector<uint32_t>()> guesses;
-  Rows inputs;
-  Rows outputs;  // One for each route. The caller sums them, so that the order is fixed.
-  // Each runs once, in this order, as soon as the experts have been asked for. `inputs` are ready
-  // only after the first, and `outputs` may be written only after the second.
-  std::function<void()> make_inputs;
-  std::function<void()> meanwhile;
+  std::span<const RowRun> runs;      // Which sequence each row belongs to.
   const Cancellation* cancellation = nullptr;
-
-  // For a host that does only a part of the work. It runs, and reads ahead, only the experts that
-  // are its own. Those of the next layer are known once `guesses` has run.
-  std::function<bool(size_t expert_number)> is_own;
-  // If set, it is given the experts as they are ready, and `inputs` and `outputs` are not used.
-  std::function<void(std::span<const ExpertJob>)> run_jobs;
 };
 
-// Whoever holds the routed experts.
+// Runs the routed experts, wherever they are held. Each MoE layer calls Request, Prefetch,
+// SetInputs and Finish once, in that order, and does its other work between the calls while the
+// drives read. Each expert is read at most once a pass.
 class RoutedExperts {
  public:
   virtual ~RoutedExperts() = default;
-  // Reads each expert at most once. After a failure nothing is in flight, and it can be called
-  // again.
-  virtual void Run(const ExpertCall& call) = 0;
+
+  // Starts reading the experts that are not cached.
+  virtual void Request(const ExpertRequest& request) = 0;
+  // Whether predicting the next layer's routes is worth its cost. Ask at most once a layer.
+  virtual bool WantsPrediction() = 0;
+  // `predicted` is empty, or has top_k likely experts of the next layer for each row, best first.
+  virtual void Prefetch(std::span<const uint32_t> predicted) = 0;
+  virtual void SetInputs(Rows inputs) = 0;
+  // Runs each expert as it arrives. `outputs` gets a row for each route, and the caller sums them,
+  // so that the order of the sum is fixed.
+  virtual void Finish(Rows outputs) = 0;
+  // Call it when a pass has failed, at whatever point. Afterwards no read is in flight.
+  virtual void Abandon() = 0;
 };
 
 }  // namespace deltafin

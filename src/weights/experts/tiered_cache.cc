@@ -18,7 +18,7 @@ TieredCache::Lease TieredCache::Find(size_t expert_number) const {
 }
 
 bool TieredCache::TakeStagingSlots(Lease& lease) {
-  const size_t needed = lease.home.value_or(tiers_.size());
+  const size_t needed = lease.resident_tier.value_or(tiers_.size());
   for (size_t tier = 0; tier < needed; ++tier) {
     if (!tiers_[tier].HasStagingSlot()) return false;
   }
@@ -34,13 +34,13 @@ void TieredCache::ReturnStagingSlots(Lease& lease) {
 }
 
 ExpertSlot& TieredCache::SlotOf(Lease& lease, size_t tier) {
-  return lease.home == tier ? tiers_[tier].SlotOf(lease.number) : lease.staging[tier];
+  return lease.resident_tier == tier ? tiers_[tier].SlotOf(lease.number) : lease.staging[tier];
 }
 
 Destination TieredCache::DestinationOf(Lease& lease) {
   const ExpertSlot& nearest = SlotOf(lease, 0);
   return {.host = SlotOf(lease, tiers_.size() - 1).memory.data(),
-          .host_is_filled = lease.home.has_value(),
+          .host_is_filled = lease.resident_tier.has_value(),
           .device = tiers_.size() > 1 ? nearest.memory.data() : nullptr,
           .free_after = nearest.free_after};
 }
@@ -48,16 +48,16 @@ Destination TieredCache::DestinationOf(Lease& lease) {
 void TieredCache::Release(Lease& lease) {
   const auto [tier, evicted] =
       policy().Place(lease.number, [&](size_t asked) { return tiers_[asked].MakeRoom(); });
-  if (tier && tier != lease.home) {
+  if (tier && tier != lease.resident_tier) {
     if (evicted) tiers_[*tier].Forget(*evicted);
     tiers_[*tier].Keep(lease.number, std::exchange(lease.staging[*tier], {}));
-    if (lease.home) tiers_[*lease.home].Forget(lease.number);
+    if (lease.resident_tier) tiers_[*lease.resident_tier].Forget(lease.number);
   }
   ReturnStagingSlots(lease);
 }
 
 void TieredCache::ReleaseUnfilled(Lease& lease) {
-  if (lease.home) policy().Unpin(lease.number);
+  if (lease.resident_tier) policy().Unpin(lease.number);
   ReturnStagingSlots(lease);
 }
 

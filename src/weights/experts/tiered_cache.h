@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "weights/experts/expert_cache.h"
-#include "weights/tiers.h"
+#include "weights/loader.h"
 
 namespace deltafin {
 
@@ -21,7 +21,7 @@ class TieredCache {
   // in each nearer tier. It must be released.
   struct Lease {
     size_t number = 0;
-    std::optional<size_t> home;  // The tier that keeps it.
+    std::optional<size_t> resident_tier;  // The tier that keeps it.
     std::array<ExpertSlot, kMaxTiers> staging;
   };
 

@@ -16,7 +16,7 @@ Embedding::Embedding(const Catalog& catalog, io::Reader& reader, Backend& backen
     : catalog_(catalog),
       reader_(reader),
       backend_(backend),
-      image_(backend.host_memory().Allocate(HostBytes(catalog.config), "reading embeddings")) {}
+      buffer_(backend.host_memory().Allocate(HostBytes(catalog.config), "reading embeddings")) {}
 
 size_t Embedding::HostBytes(const ModelConfig& config) {
   return kTokensPerBatch * (RoundUp(RowBytes(config.hidden), io::kBlockBytes) + io::kBlockBytes) +
@@ -30,12 +30,13 @@ void Embedding::Fetch(const std::map<TokenId, std::vector<size_t>>& rows_by_toke
     ValueBatch batch;
     for (auto next = token; next != rows_by_token.end(); ++next) {
       const StoredValues row = catalog_.LocateValues(table, next->first * out.width, out.width);
-      if (batch.buffer_bytes + row.buffer_bytes > image_.size()) break;
+      if (batch.buffer_bytes + row.buffer_bytes > buffer_.size()) break;
       batch.Add(row);
     }
-    reader_.ReadNow(batch.reads, image_.data());
+    backend_.Submit();
+    reader_.ReadNow(batch.reads, buffer_.data());
     for (const ValueBatch::Member& member : batch.members) {
-      const std::byte* stored = image_.data() + member.offset;
+      const std::byte* stored = buffer_.data() + member.offset;
       for (size_t i = 0; i < values.size(); ++i) values[i] = LoadBf16(stored, i);
       for (const size_t row : token->second) backend_.Write(values, out.Slice(row, 1));
       ++token;

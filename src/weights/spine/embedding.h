@@ -24,7 +24,7 @@ class Embedding {
   const Catalog& catalog_;
   io::Reader& reader_;
   Backend& backend_;
-  Buffer image_;
+  Buffer buffer_;
 };
 
 }  // namespace deltafin

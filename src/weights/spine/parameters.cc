@@ -19,15 +19,15 @@ LayerValues ReadLayer(const Catalog& catalog, const std::vector<TensorSpec>& spe
   for (const TensorSpec& spec : specs) {
     batch.Add(catalog.LocateValues(spec.id, 0, CountValues(spec.shape)));
   }
-  const Buffer layout = host.Allocate(batch.buffer_bytes, "reading norms and biases");
+  const Buffer buffer = host.Allocate(batch.buffer_bytes, "reading norms and biases");
   // A nominal catalog has nothing to read.
-  if (!batch.reads.empty()) reader.ReadNow(batch.reads, layout.data());
+  if (!batch.reads.empty()) reader.ReadNow(batch.reads, buffer.data());
 
   LayerValues layer;
   for (size_t i = 0; i < specs.size(); ++i) {
     std::vector<float>& values = layer[specs[i].id.role];
     values.resize(CountValues(specs[i].shape));
-    const std::byte* stored = layout.data() + batch.members[i].offset;
+    const std::byte* stored = buffer.data() + batch.members[i].offset;
     if (batch.members[i].is_f32) {
       std::memcpy(values.data(), stored, values.size() * sizeof(float));
     } else {
@@ -75,6 +75,8 @@ Parameters::Parameters(const Catalog& catalog, io::Reader& reader, Backend& back
     FoldMix(layer, Role::kFeedForwardMixNorm, Role::kFeedForwardMixProbe);
     FoldMix(layer, Role::kOutputMixNorm, Role::kOutputMixProbe);
     PrepareKda(catalog.config.kda, layer);
+    if (auto bias = layer.extract(Role::kRouterBias))
+      router_biases_[index] = std::move(bias.mapped());
     for (const auto& [role, values] : layer) {
       backend.Write(values, Rows::Dense(next, 1, values.size()));
       places_[{index, role}] = next;
@@ -86,7 +88,8 @@ Parameters::Parameters(const Catalog& catalog, io::Reader& reader, Backend& back
 size_t Parameters::Bytes(const ModelConfig& config) {
   size_t values = 0;
   for (const TensorSpec& spec : ListSpine(config)) {
-    if (!spec.is_matrix) values += PaddedValues(CountValues(spec.shape));
+    if (!spec.is_matrix && spec.id.role != Role::kRouterBias)
+      values += PaddedValues(CountValues(spec.shape));
   }
   return values * sizeof(float);
 }

@@ -18,10 +18,13 @@ class Parameters {
 
   const float* Get(size_t layer, Role role) const { return places_.at({layer, role}); }
   KdaWeights Kda(size_t layer) const;
+  // On the host, where experts are chosen.
+  std::span<const float> RouterBias(size_t layer) const { return router_biases_.at(layer); }
 
  private:
   Buffer memory_;
   std::map<TensorId, const float*> places_;
+  std::map<size_t, std::vector<float>> router_biases_;
 };
 
 }  // namespace deltafin

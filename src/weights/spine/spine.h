@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "weights/loader.h"
 #include "weights/residency.h"
 #include "weights/spine/ring.h"
 #include "weights/spine/spine_pieces.h"
-#include "weights/tiers.h"
 
 namespace deltafin {
 
@@ -31,8 +31,8 @@ class Spine {
   void Vacate(size_t tier, size_t wanted_bytes);
   size_t HeldBytes(size_t tier) const;
   // What the pieces with no home in this tier, or a nearer one, would take in it.
-  size_t HomelessBytes(size_t tier) const;
-  std::vector<Residency::Placement> ListHomes() const;
+  size_t NonResidentBytes(size_t tier) const;
+  std::vector<Residency::Placement> ListPlacements() const;
 
   // A pass leases every matrix of its extent once, in the order of ListSpine.
   enum class Extent { kAll, kLayers, kHead };
@@ -49,20 +49,20 @@ class Spine {
   uint64_t bytes_read() const { return bytes_read_; }
 
  private:
-  struct Home {
+  struct ResidentBuffer {
     Buffer memory;  // Only reserved until its first use, because pinning memory is slow.
     bool filled = false;
   };
   struct Piece : SpinePiece {
     std::array<WeightLayout, kMaxTiers> layouts;  // As it is kept.
-    std::array<Home, kMaxTiers> homes;
+    std::array<ResidentBuffer, kMaxTiers> resident;
     // For the pass under way.
     Loader::Ticket transfer;
     std::array<bool, kMaxTiers> is_in_ring{};
     WeightView view;
     WeightView view_as_stored;  // For when packing overflows.
 
-    bool HasHomeWithin(size_t tier) const { return homes[0].memory || homes[tier].memory; }
+    bool IsResidentWithin(size_t tier) const { return resident[0].memory || resident[tier].memory; }
   };
   struct Tier {
     MemoryPool* pool;
@@ -74,7 +74,7 @@ class Spine {
   void ReadAhead();
   bool TryToStart(Piece& piece);
   std::array<size_t, kMaxTiers> RingNeed(const Piece& piece, bool recodes) const;
-  std::byte* HomeOr(Piece& piece, size_t tier, std::byte* otherwise);
+  std::byte* ResidentOr(Piece& piece, size_t tier, std::byte* otherwise);
   WeightView NearestView(const WeightLayout& host_layout, const std::byte* memory) const;
   std::exception_ptr AwaitTransfer(Piece& piece);
   void ReturnRingPlaces(const Piece& piece);
@@ -83,7 +83,7 @@ class Spine {
   Loader& loader_;
   std::vector<Tier> tiers_;
   std::vector<Piece> pieces_;
-  std::vector<size_t> home_order_;
+  std::vector<size_t> residency_order_;
   std::shared_ptr<Fence> ring_free_after_;
   size_t next_to_lease_ = 0;
   size_t next_to_start_ = 0;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tensor/packing.h"
-#include "weights/loader.h"
+#include "weights/tiers.h"
 
 namespace deltafin {
 namespace {
@@ -24,7 +24,8 @@ MatrixShape KeptShape(const MatrixShape& stored, Role role, SpineForm form) {
 
 WeightLayout KeptLayout(const WeightLayout& stored, const MatrixShape& kept) {
   if (kept.encoding == stored.matrices[0].shape.encoding) return stored;
-  return {{{kept, 0, kept.value_bytes()}}, RoundUp(kept.bytes(), io::kBlockBytes)};
+  const size_t scales = RoundUp(kept.value_bytes(), kDeviceAlignment);
+  return {{{kept, 0, scales}}, RoundUp(scales + kept.scale_bytes(), io::kBlockBytes)};
 }
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include "compute/cpu/cpu_backend.h"
-
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,7 +12,9 @@
 namespace deltafin {
 namespace {
 
-constexpr BackendOptions kOptions = {.threads = 2, .ram_bytes = kGiB, .widest_row = 256};
+std::unique_ptr<Backend> MakeCpu(const BackendOptions& options, const std::string& target = "") {
+  return MakeBackend(Device::Cpu(target), options);
+}
 
 // A copy of some bytes that ends where an unreadable page begins.
 class FencedBytes {
@@ -44,24 +44,27 @@ class FencedBytes {
 TEST(CpuBackend, TakesTheBestTargetUnlessOneIsNamed) {
   const std::vector<std::string> targets = CpuTargets();
   ASSERT_FALSE(targets.empty());
-  EXPECT_EQ(MakeCpuBackend(kOptions)->Describe(), "cpu (" + targets.front() + ", 2 threads)");
-  EXPECT_EQ(MakeCpuBackend({.ram_bytes = kGiB}, targets.back())->Describe(),
+  EXPECT_EQ(MakeCpu({.threads = 2})->Describe(), "cpu (" + targets.front() + ", 2 threads)");
+  EXPECT_EQ(MakeCpu({.memory = std::make_shared<Memory>(kGiB)}, targets.back())->Describe(),
             "cpu (" + targets.back() + ", 1 thread)");
 }
 
 TEST(CpuBackend, ListsTheTargetsWhenOneIsUnknown) {
   EXPECT_TRUE(FailsWith(ErrorKind::kUsage, {"\"MMX\"", CpuTargets().front(), CpuTargets().back()},
-                        [] { MakeCpuBackend(kOptions, "MMX"); }));
+                        [] { MakeCpu({.threads = 2}, "MMX"); }));
 }
 
 TEST(CpuBackend, TakesItsScratchFromTheBudget) {
   const auto scratch_bytes = [](size_t widest_row) {
-    return MakeCpuBackend({.ram_bytes = kGiB, .widest_row = widest_row})->memory().used_bytes();
+    return MakeCpu({.memory = std::make_shared<Memory>(kGiB), .widest_row = widest_row})
+        ->memory()
+        .used_bytes();
   };
   EXPECT_LT(scratch_bytes(512), kMiB);
   EXPECT_LT(scratch_bytes(55296), 32 * kMiB);
-  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"scratch", "--ram"},
-                        [] { MakeCpuBackend({.ram_bytes = kMiB, .widest_row = 55296}); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"scratch", "--ram"}, [] {
+    MakeCpu({.memory = std::make_shared<Memory>(kMiB), .widest_row = 55296});
+  }));
 }
 
 using CpuTarget = BackendTest;

@@ -1,6 +1,5 @@
 #include <cctype>
 
-#include "compute/cpu/cpu_backend.h"
 #include "support/backends.h"
 
 namespace deltafin {
@@ -10,9 +9,7 @@ std::vector<TestBackend> TestBackends() {
   for (const std::string& target : CpuTargets()) {
     std::string name = target;
     std::erase_if(name, [](unsigned char c) { return std::isalnum(c) == 0; });
-    backends.push_back({name, [target](const BackendOptions& options) {
-                          return MakeCpuBackend(options, target);
-                        }});
+    backends.push_back(CpuTestBackend(name, target));
   }
   return backends;
 }

@@ -1,173 +1,281 @@
-// The CPU back end dressed as a GPU: it has a memory of its own, and runs its operations late, on
-// another thread. So the uploads and fences of the layers above are tested where there is no GPU.
-
 #include "compute/emulated/emulated_device.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <future>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/sizes.h"
 #include "base/threads/work_queue.h"
-#include "compute/cpu/cpu_backend.h"
 
 namespace deltafin {
 namespace {
 
-class QueueFence final : public Fence {
+// Addresses of the device's own memory have this bit, which no address of the host has.
+constexpr uintptr_t kDeviceBit = uintptr_t{1} << 54;
+
+template <typename Value>
+Value* FlipDeviceBit(Value* pointer) {
+  return reinterpret_cast<Value*>(reinterpret_cast<uintptr_t>(pointer) ^
+                                  kDeviceBit);  // NOLINT(performance-no-int-to-ptr)
+}
+
+class PromisedFence final : public Fence {
  public:
-  explicit QueueFence(WorkQueue& queue) {
-    const auto reached = std::make_shared<std::promise<void>>();
-    reached_ = reached->get_future().share();
-    queue.Post([reached] { reached->set_value(); });
-  }
+  void Signal() { promise_.set_value(); }
   void Wait() override { std::shared_future(reached_).wait(); }
 
  private:
-  std::shared_future<void> reached_;
+  std::promise<void> promise_;
+  std::shared_future<void> reached_ = promise_.get_future().share();
 };
 
-class DeviceAllocator final : public Allocator {
+// The device's queue and its address ranges. The pools share it, since they may outlive the device.
+class Hardware {
  public:
-  explicit DeviceAllocator(WorkQueue& queue) : queue_(queue) {}
+  void Record(std::function<void()> operation) {
+    recorded_.push_back(std::move(operation));
+    has_unsubmitted_ = true;
+  }
+
+  std::shared_ptr<Fence> Submit() {
+    constexpr size_t kSubmissionsBetweenStalls = 29;
+    const bool stalls = ++submissions_ % kSubmissionsBetweenStalls == 0;
+    const auto fence = std::make_shared<PromisedFence>();
+    queue_.Post([stalls, fence, operations = std::exchange(recorded_, {})] {
+      if (stalls) std::this_thread::sleep_for(std::chrono::microseconds(500));
+      for (const auto& operation : operations) operation();
+      fence->Signal();
+    });
+    has_unsubmitted_ = false;
+    return fence;
+  }
+
+  bool has_unsubmitted() const { return has_unsubmitted_; }
+
+  void AddRange(const std::byte* data, size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    ranges_[reinterpret_cast<uintptr_t>(data)] = bytes;
+  }
+
+  // Returns once no operation uses the range.
+  void RemoveRange(const std::byte* data) {
+    Submit()->Wait();
+    const std::scoped_lock lock(mutex_);
+    ranges_.erase(reinterpret_cast<uintptr_t>(data));
+  }
+
+  // The host's address of memory that the device can reach.
+  template <typename Value>
+  Value* Translate(Value* pointer) const {
+    if (pointer == nullptr) return nullptr;
+    const auto address = reinterpret_cast<uintptr_t>(pointer);
+    const std::scoped_lock lock(mutex_);
+    auto range = ranges_.upper_bound(address);
+    DELTAFIN_ASSERT(range != ranges_.begin());
+    --range;
+    DELTAFIN_ASSERT(address - range->first <= range->second);
+    return (address & kDeviceBit) != 0 ? FlipDeviceBit(pointer) : pointer;
+  }
+
+ private:
+  std::vector<std::function<void()>> recorded_;
+  std::atomic<bool> has_unsubmitted_ = false;
+  size_t submissions_ = 0;
+  mutable std::mutex mutex_;
+  std::map<uintptr_t, size_t> ranges_;  // Guarded by mutex_.
+  WorkQueue queue_;
+};
+
+class OwnAllocator final : public Allocator {
+ public:
+  explicit OwnAllocator(std::shared_ptr<Hardware> hardware) : hardware_(std::move(hardware)) {}
+
   std::byte* Allocate(size_t bytes) override {
     std::byte* data = pages_->Allocate(bytes);
     std::fill_n(data, bytes, std::byte{0xFF});  // NaN, for whoever counts on zeros.
-    return data;
+    hardware_->AddRange(FlipDeviceBit(data), bytes);
+    return FlipDeviceBit(data);
   }
+
   void Free(std::byte* data, size_t bytes) override {
-    QueueFence(queue_).Wait();
-    pages_->Free(data, bytes);
+    hardware_->RemoveRange(data);
+    pages_->Free(FlipDeviceBit(data), bytes);
   }
+
   size_t Footprint(size_t bytes) const override { return pages_->Footprint(bytes); }
 
  private:
-  WorkQueue& queue_;
+  std::shared_ptr<Hardware> hardware_;
   std::unique_ptr<Allocator> pages_ = MakePageAllocator();
 };
 
-template <typename Value>
-std::vector<std::remove_const_t<Value>> Own(std::span<Value> values) {
-  return {values.begin(), values.end()};
+class SharedMapper final : public RamMapper {
+ public:
+  explicit SharedMapper(std::shared_ptr<Hardware> hardware) : hardware_(std::move(hardware)) {}
+
+  bool Map(std::byte* data, size_t bytes) override {
+    std::fill_n(data, bytes, std::byte{0xFF});
+    hardware_->AddRange(data, bytes);
+    return true;
+  }
+
+  void Unmap(std::byte* data) override { hardware_->RemoveRange(data); }
+
+ private:
+  std::shared_ptr<Hardware> hardware_;
+};
+
+MemoryPool& AttachMemory(EmulatedMemory kind, Memory& memory,
+                         const std::shared_ptr<Hardware>& hardware) {
+  if (kind == EmulatedMemory::kOwn)
+    return memory.AddVram(8 * kGiB, std::make_unique<OwnAllocator>(hardware));
+  memory.AddRamMapper(std::make_unique<SharedMapper>(hardware));
+  return memory.ram();
 }
 
 class EmulatedDevice final : public Backend {
  public:
-  EmulatedDevice(const BackendOptions& options, size_t vram_bytes, bool is_unified)
-      : cpu_(MakeCpuBackend(options)),
-        memory_("--vram", vram_bytes, std::make_unique<DeviceAllocator>(queue_)),
-        host_memory_("--ram", options.ram_bytes, MakePageAllocator()),
-        is_unified_(is_unified) {}
+  EmulatedDevice(EmulatedMemory kind, const BackendOptions& options, std::unique_ptr<Backend> cpu,
+                 const std::shared_ptr<Hardware>& hardware)
+      : Backend({.description = "emulated device",
+                 .arithmetic = cpu->Arithmetic(),
+                 .is_asynchronous = true,
+                 .prefers_large_batches = true,
+                 .weight_alignment = kDeviceAlignment},
+                options.memory, AttachMemory(kind, *options.memory, hardware)),
+        cpu_(std::move(cpu)),
+        hardware_(hardware) {}
+  EmulatedDevice(const EmulatedDevice&) = delete;
+  EmulatedDevice& operator=(const EmulatedDevice&) = delete;
+  ~EmulatedDevice() override { hardware_->Submit()->Wait(); }
 
-  std::string Describe() const override { return "emulated device"; }
-  std::string Arithmetic() const override { return cpu_->Arithmetic(); }
-  MemoryPool& memory() override { return memory_; }
-  MemoryPool& host_memory() override { return host_memory_; }
-  bool has_unified_memory() const override { return is_unified_; }
+  const Hardware& hardware() const { return *hardware_; }
 
   void Upload(std::span<const UploadPart> parts) override {
-    for (const UploadPart& part : parts) {
-      DELTAFIN_ASSERT(reinterpret_cast<uintptr_t>(part.to) % kDeviceAlignment == 0);
-      std::ranges::copy(part.from, part.to);
-    }
+    for (const UploadPart& part : parts) std::ranges::copy(part.from, Aligned(part.to));
   }
-  std::shared_ptr<Fence> InsertFence() override { return std::make_shared<QueueFence>(queue_); }
+
+  std::shared_ptr<Fence> Submit() override { return hardware_->Submit(); }
 
   void Write(std::span<const float> from, Rows to) override {
-    Later(&Backend::Write, Own(from), to);
+    Later(&Backend::Write, Own(from), At(to));
   }
   void Read(Rows from, std::span<float> to) override {
-    Later(&Backend::Read, from, to);
-    InsertFence()->Wait();
+    Later(&Backend::Read, At(from), to);
+    Submit()->Wait();
   }
-  void Copy(Rows from, Rows to) override { Later(&Backend::Copy, from, to); }
-  void Zero(Rows rows) override { Later(&Backend::Zero, rows); }
-  void RoundToBf16(Rows from, Rows to) override { Later(&Backend::RoundToBf16, from, to); }
-  void Add(Rows x, Rows sum) override { Later(&Backend::Add, x, sum); }
-  void GateWithSigmoid(Rows gate, Rows x) override { Later(&Backend::GateWithSigmoid, gate, x); }
-  void Activate(const Activation& activation, Rows gate, Rows up) override {
-    Later(&Backend::Activate, activation, gate, up);
-  }
-  void ApplyGelu(Gelu kind, Rows x) override { Later(&Backend::ApplyGelu, kind, x); }
-  void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {
-    Later(&Backend::AttendToAll, head_dim, queries, keys, values, out);
+
+  void Map(const MapOp& op, Rows in, Rows out) override {
+    Later(&Backend::Map, op, At(in), At(out));
   }
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
-    Later(&Backend::RmsNorm, x, weight, eps, out);
+    Later(&Backend::RmsNorm, At(x), At(weight), eps, At(out));
   }
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
-    Later(&Backend::ApplyRope, cos_sin, head_dim, x);
+    Later(&Backend::ApplyRope, At(cos_sin), head_dim, At(x));
   }
   void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,
                     Rows out) override {
-    Later(&Backend::MixResiduals, Own(candidates), probe, eps, out);
+    Later(&Backend::MixResiduals, AtEach(candidates), At(probe), eps, At(out));
   }
-  void MatMul(const WeightView& weights, Rows x, Rows out) override {
-    Later(&Backend::MatMul, weights, x, out);
-  }
-  void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
-              float* state, Rows out) override {
-    Later(&Backend::RunKda, shape, weights, inputs, state, out);
-  }
-  void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,
+
+  void MatMulByHeads(const WeightView& weights, const HeadSlices& heads, Rows x,
                      Rows out) override {
-    Later(&Backend::AbsorbQueries, shape, expansion, queries, out);
-  }
-  void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
-              std::span<const float* const> blocks, Rows out) override {
-    Later(&Backend::Attend, shape, absorbed_queries, first_position, Own(blocks), out);
-  }
-  void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
-                    Rows out) override {
-    Later(&Backend::ExpandValues, shape, expansion, latents, out);
-  }
-  void Route(const RouterShape& shape, Rows logits, const float* bias, std::span<uint32_t> experts,
-             std::span<float> weights) override {
-    Later(&Backend::Route, shape, logits, bias, experts, weights);
-    InsertFence()->Wait();
+    Later(&Backend::MatMulByHeads, At(weights), heads, At(x), At(out));
   }
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
                   Rows x, Rows out) override {
     const auto choices = std::make_shared<std::vector<std::vector<uint32_t>>>();
-    std::vector<ExpertJob> owned = Own(jobs);
-    for (ExpertJob& job : owned) job.choices = choices->emplace_back(Own(job.choices));
-    Later(&Backend::RunExperts, activation, owned, top_k, x, out);
-    queue_.Post([choices] {});  // Keeps them until then.
+    std::vector<ExpertJob> owned;
+    for (const ExpertJob& job : jobs) {
+      owned.push_back(
+          {At(job.gate), At(job.up), At(job.down), choices->emplace_back(Own(job.choices))});
+    }
+    Later(&Backend::RunExperts, activation, owned, top_k, At(x), At(out));
+    hardware_->Record([choices] {});  // Keeps them until then.
   }
   void SumExperts(Rows outputs, std::span<const float> weights, Rows out) override {
-    Later(&Backend::SumExperts, outputs, Own(weights), out);
+    Later(&Backend::SumExperts, At(outputs), Own(weights), At(out));
+  }
+
+  void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& in, float* state,
+              Rows out) override {
+    Later(&Backend::RunKda, shape,
+          KdaWeights{At(weights.conv), At(weights.decay_rate), At(weights.decay_bias),
+                     At(weights.norm)},
+          KdaInputs{At(in.q), At(in.k), At(in.v), At(in.decay), At(in.beta)}, At(state), At(out));
+  }
+  void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,
+                     Rows out) override {
+    Later(&Backend::AbsorbQueries, shape, At(expansion), At(queries), At(out));
+  }
+  void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
+              std::span<const float* const> blocks, Rows out) override {
+    Later(&Backend::Attend, shape, At(absorbed_queries), first_position, AtEach(blocks), At(out));
+  }
+  void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {
+    Later(&Backend::AttendToAll, head_dim, At(queries), At(keys), At(values), At(out));
   }
 
  private:
+  // Each `At` gives the same thing at the host's address.
+  template <typename Value>
+  Value* At(Value* pointer) const {
+    return hardware_->Translate(pointer);
+  }
+  Rows At(Rows rows) const { return {At(rows.data), rows.count, rows.width, rows.stride}; }
+  WeightView At(const WeightView& view) const {
+    DELTAFIN_ASSERT(view.pool == &memory());
+    return {view.shape, Aligned(view.values), Aligned(view.scales)};
+  }
+
+  template <typename Value>
+  Value* Aligned(Value* pointer) const {
+    DELTAFIN_ASSERT(reinterpret_cast<uintptr_t>(pointer) % kDeviceAlignment == 0);
+    return At(pointer);
+  }
+
+  template <typename Value>
+  static std::vector<std::remove_const_t<Value>> Own(std::span<Value> values) {
+    return {values.begin(), values.end()};
+  }
+
+  template <typename Value>
+  std::vector<std::remove_const_t<Value>> AtEach(std::span<Value> values) const {
+    auto owned = Own(values);
+    for (auto& value : owned) value = At(value);
+    return owned;
+  }
+
   template <typename Operation, typename... Args>
   void Later(Operation operation, const Args&... args) {
-    constexpr size_t kCallsBetweenStalls = 97;
-    const bool stalls = ++calls_ % kCallsBetweenStalls == 0;
-    queue_.Post([=, cpu = cpu_.get()] {
-      if (stalls) std::this_thread::sleep_for(std::chrono::microseconds(500));
-      (cpu->*operation)(args...);
-    });
+    hardware_->Record([=, cpu = cpu_.get()] { (cpu->*operation)(args...); });
   }
 
   std::unique_ptr<Backend> cpu_;
-  WorkQueue queue_;
-  MemoryPool memory_;
-  MemoryPool host_memory_;
-  bool is_unified_;
-  size_t calls_ = 0;
+  std::shared_ptr<Hardware> hardware_;
 };
 
 }  // namespace
 
-TestBackend EmulatedBackend() {
-  return {"EmulatedDevice", [](const BackendOptions& options) {
-            return std::make_unique<EmulatedDevice>(options, 8 * kGiB, false);
+TestBackend EmulatedBackend(EmulatedMemory memory) {
+  return {memory == EmulatedMemory::kOwn ? "EmulatedDevice" : "EmulatedUnified",
+          [memory](const BackendOptions& options) {
+            auto cpu = CpuTestBackend().make(
+                {.threads = options.threads, .widest_row = options.widest_row});
+            return std::make_unique<EmulatedDevice>(memory, options, std::move(cpu),
+                                                    std::make_shared<Hardware>());
           }};
 }
 
-std::unique_ptr<Backend> MakeUnifiedDevice(const BackendOptions& options) {
-  return std::make_unique<EmulatedDevice>(
-      options, options.vram_bytes > 0 ? options.vram_bytes : kOpenBudget, true);
+bool HasUnsubmittedWork(const Backend& emulated) {
+  return dynamic_cast<const EmulatedDevice&>(emulated).hardware().has_unsubmitted();
 }
 
 }  // namespace deltafin

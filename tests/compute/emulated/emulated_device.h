@@ -4,9 +4,17 @@
 
 namespace deltafin {
 
-TestBackend EmulatedBackend();
+enum class EmulatedMemory {
+  kOwn,     // Like a graphics card. The host faults if it touches that memory.
+  kShared,  // Like a GPU with unified memory, which computes from RAM.
+};
 
-// The same as a GPU that takes its memory from RAM.
-std::unique_ptr<Backend> MakeUnifiedDevice(const BackendOptions& options);
+// The CPU back end dressed as a GPU, so that tiers, uploads and fences are tested without one.
+// Operations start only when they are submitted, and run late on another thread. It aborts on a
+// pointer outside its memory, and on weights that are not aligned.
+TestBackend EmulatedBackend(EmulatedMemory memory);
+
+// Whether an emulated device holds operations that have not been submitted. Any thread may call it.
+bool HasUnsubmittedWork(const Backend& emulated);
 
 }  // namespace deltafin

@@ -144,12 +144,12 @@ TEST_P(Images, TheTowerTakesNoMoreThanItSaysAndOnlyWhileItRuns) {
   VisionEncoder encoder(*model, tiny);
   const MemoryNeed need = encoder.Need(generation.images);
   std::vector<size_t> before;
-  for (MemoryPool* pool : TiersOf(backend)) {
+  for (MemoryPool* pool : backend.tiers()) {
     before.push_back(pool->used_bytes());
-    pool->Limit(pool->used_bytes() + need.In(backend, *pool), 0, "");
+    pool->set_budget_bytes(pool->used_bytes() + need.In(backend, *pool));
   }
   EXPECT_EQ(encoder.Encode(generation.images, [](std::string_view /*detail*/) {}).size(), 2);
-  EXPECT_TRUE(std::ranges::equal(before, TiersOf(backend), {}, {}, &MemoryPool::used_bytes));
+  EXPECT_TRUE(std::ranges::equal(before, backend.tiers(), {}, {}, &MemoryPool::used_bytes));
 
   Engine tight = Start({.spine_share = 0.0, .context = 30});
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"the prompt's images", "raise"},

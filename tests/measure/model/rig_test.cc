@@ -14,7 +14,7 @@ namespace {
 class TinyRig : public testing::Test {
  protected:
   ArmRun Run(const std::vector<double>& gb_s, Arm arm = {}) const {
-    arm.engine.device = {Device::Kind::kCpu};
+    arm.engine.device = Device::Cpu();
     return ArmRunner(rig.MakeCatalog(gb_s, 2), arm, true).Run();
   }
 
@@ -65,9 +65,8 @@ TEST_F(TinyRig, ItsReadsAreChecked) {
   const io::File& pool = *catalog.table.files[0].opened;
   pool.Resize(0);
   pool.Resize(rig.pool_bytes());
-  EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {"checksum"}, [&] {
-    ArmRunner(catalog, {.engine = {.device = {Device::Kind::kCpu}}}, true);
-  }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {"checksum"},
+                        [&] { ArmRunner(catalog, {.engine = {.device = Device::Cpu()}}, true); }));
 }
 
 TEST(Rig, ShrinksWithItsLayers) {

@@ -83,7 +83,7 @@ TEST_F(RealEscapesInAModel, ACheckpointIsPackedAtItsFirstReadAndKeepsItsBits) {
   const std::vector<float> logits = RunInPieces(*model, tokens, 2);
   EXPECT_EQ(spine.bytes_read(), bytes_read);
   EXPECT_EQ(spine.HeldBytes(0), held_bytes);
-  for (const Residency::Placement& piece : spine.ListHomes()) {
+  for (const Residency::Placement& piece : spine.ListPlacements()) {
     if (piece.id.role != Role::kMlpDown) continue;
     EXPECT_EQ(piece.used.encoding, Encoding::kPacked);
   }

@@ -46,7 +46,7 @@ class GoldenEnds final : public ModelEnds {
     }
   }
   void ApplyHead(Rows x, Rows logits) override {
-    backend_.MatMul({shape_, head_.data()}, x, logits);
+    backend_.MatMul({shape_, head_.data(), nullptr, &backend_.memory()}, x, logits);
   }
 
  private:
@@ -59,7 +59,7 @@ class GoldenEnds final : public ModelEnds {
 class DrafterModels : public BackendTest {
  protected:
   std::unique_ptr<Backend> backend =
-      GetParam().make({.threads = 2, .ram_bytes = kGiB, .widest_row = 256});
+      GetParam().make({.threads = 2, .memory = std::make_shared<Memory>(kGiB), .widest_row = 256});
 };
 
 TEST_P(DrafterModels, DsparkGivesTheGoldenCases) {

@@ -80,9 +80,10 @@ class RandomCache {
 
   // An expert's weights are its number.
   void Land(TieredCache::Lease& lease) {
-    EXPECT_EQ(cache_->policy().TierOf(lease.number), lease.home) << "a pinned expert moved";
+    EXPECT_EQ(cache_->policy().TierOf(lease.number), lease.resident_tier)
+        << "a pinned expert moved";
     const bool fails = Below(16) == 0;
-    if (lease.home != 0) {
+    if (lease.resident_tier != 0) {
       const Destination to = cache_->DestinationOf(lease);
       if (!to.host_is_filled) *to.host = static_cast<std::byte>(fails ? 255 : lease.number);
       if (to.device != nullptr) *to.device = fails ? std::byte{255} : *to.host;

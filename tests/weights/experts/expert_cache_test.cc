@@ -24,14 +24,14 @@ class Caching : public testing::Test {
   // An expert's weights are its number. Returns whether it was a hit.
   bool Finish(TieredCache::Lease lease) {
     EXPECT_TRUE(cache.TakeStagingSlots(lease));
-    if (lease.home != 0) {
+    if (lease.resident_tier != 0) {
       const Destination to = cache.DestinationOf(lease);
       if (!to.host_is_filled) *to.host = static_cast<std::byte>(lease.number);
       *to.device = *to.host;
     }
     EXPECT_EQ(static_cast<size_t>(*cache.SlotOf(lease, 0).memory.data()), lease.number);
     cache.Release(lease);
-    return lease.home.has_value();
+    return lease.resident_tier.has_value();
   }
 
   bool Use(uint32_t expert) { return Finish(Begin(expert)); }

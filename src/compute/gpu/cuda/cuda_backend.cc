@@ -13,10 +13,8 @@
 #include "compute/gpu/cuda/staging_ring.h"
 #include "compute/gpu/cuda/uploader.h"
 
-namespace deltafin {
+namespace deltafin::cuda {
 namespace {
-
-using cuda::StagingRing;
 
 // Enough for a batch of a few hundred of the widest rows.
 size_t ScratchBytes(size_t widest_row) { return std::max(16 * kMiB, 2 * kKiB * widest_row); }
@@ -36,46 +34,36 @@ void ForEachRingPiece(Rows rows, const Visit& visit) {
   }
 }
 
-// Turns one row's scores into its weights.
-void WeighChoices(const RouterShape& shape, std::span<float> scores) {
-  float total = 0;
-  for (const float score : scores) total += score;
-  for (float& score : scores) {
-    score = (shape.renormalize ? score / (total + 1e-20F) : score) * shape.scale;
-  }
+Traits TraitsOf(int device) {
+  cudaDeviceProp properties;
+  Check(cudaGetDeviceProperties(&properties, device), "reporting its name");
+  const std::string name = static_cast<const char*>(properties.name);
+  return {.description = fmt::format("cuda ({})", name),
+          .arithmetic = name,
+          .is_asynchronous = true,
+          .prefers_large_batches = true,
+          .pins_ram = true,
+          .weight_alignment = kDeviceAlignment,
+          .driver_ram_bytes = 120 * kMiB};
 }
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const BackendOptions& options, int device, const cuda::VramBudget& vram)
-      : stream_(device),
-        finished_(device),
-        memory_("--vram", vram.total_bytes, cuda::MakeDeviceAllocator(stream_)),
-        host_memory_("--ram", options.ram_bytes, cuda::MakePinnedAllocator(device)),
-        driver_share_(ReserveDriverShare(vram.driver_bytes, ScratchBytes(options.widest_row))),
-        scratch_(memory_.Allocate(ScratchBytes(options.widest_row), "the GPU's scratch memory")),
-        ring_(stream_, host_memory_, memory_),
-        multiplier_(stream_, ring_, scratch()),
-        uploader_(device),
-        is_unified_(vram.is_unified) {}
-
-  std::string Describe() const override { return fmt::format("cuda ({})", Arithmetic()); }
-
-  std::string Arithmetic() const override {
-    cudaDeviceProp properties;
-    cuda::Check(cudaGetDeviceProperties(&properties, stream_.device()), "reporting its name");
-    return static_cast<const char*>(properties.name);
-  }
-
-  MemoryPool& memory() override { return memory_; }
-  MemoryPool& host_memory() override { return host_memory_; }
-  bool has_unified_memory() const override { return is_unified_; }
+  CudaBackend(const BackendOptions& options, std::shared_ptr<const Stream> stream, MemoryPool& pool)
+      : Backend(TraitsOf(stream->device()), options.memory, pool),
+        stream_(std::move(stream)),
+        finished_(stream_->device()),
+        driver_share_(ReserveDriverShare(ScratchBytes(options.widest_row))),
+        scratch_(pool.Allocate(ScratchBytes(options.widest_row), "the GPU's scratch memory")),
+        ring_(*stream_, host_memory(), pool),
+        multiplier_(*stream_, ring_, scratch()),
+        uploader_(stream_->device()) {}
 
   void Upload(std::span<const UploadPart> parts) override { uploader_.Upload(parts); }
 
-  std::shared_ptr<Fence> InsertFence() override {
-    auto fence = std::make_shared<cuda::Event>(stream_.device());
-    fence->Record(stream_);
+  std::shared_ptr<Fence> Submit() override {
+    auto fence = std::make_shared<Event>(stream_->device());
+    fence->Record(*stream_);
     return fence;
   }
 
@@ -100,83 +88,46 @@ class CudaBackend final : public Backend {
     });
   }
 
-  void Copy(Rows from, Rows to) override { cuda::Copy(stream_.Use(), from, to); }
-  void Zero(Rows rows) override { cuda::Zero(stream_.Use(), rows); }
-  void RoundToBf16(Rows from, Rows to) override { cuda::RoundToBf16(stream_.Use(), from, to); }
-  void Add(Rows x, Rows sum) override { cuda::Add(stream_.Use(), x, sum); }
-
-  void GateWithSigmoid(Rows gate, Rows x) override {
-    cuda::GateWithSigmoid(stream_.Use(), gate, x);
-  }
-
-  void Activate(const Activation& activation, Rows gate, Rows up) override {
-    cuda::Activate(stream_.Use(), activation, gate, up);
-  }
-
-  void ApplyGelu(Gelu kind, Rows x) override { cuda::ApplyGelu(stream_.Use(), kind, x); }
+  void Map(const MapOp& op, Rows in, Rows out) override { cuda::Map(stream_->Use(), op, in, out); }
 
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
-    cuda::RmsNorm(stream_.Use(), x, weight, eps, out);
+    cuda::RmsNorm(stream_->Use(), x, weight, eps, out);
   }
 
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
-    cuda::ApplyRope(stream_.Use(), cos_sin, head_dim, x);
+    cuda::ApplyRope(stream_->Use(), cos_sin, head_dim, x);
   }
 
   void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,
                     Rows out) override {
     const Rows* sent = Send(candidates);
-    cuda::MixResiduals(stream_.Use(), sent, candidates.size(), probe, eps, out);
+    cuda::MixResiduals(stream_->Use(), sent, candidates.size(), probe, eps, out);
   }
 
-  void MatMul(const WeightView& weights, Rows x, Rows out) override {
-    multiplier_.MatMul(weights, x, out);
+  void MatMulByHeads(const WeightView& weights, const HeadSlices& heads, Rows x,
+                     Rows out) override {
+    multiplier_.MatMul(weights, heads, x, out);
   }
 
   void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
               float* state, Rows out) override {
-    cuda::RunKda(stream_.Use(), scratch(), shape, weights, inputs, state, out);
+    cuda::RunKda(stream_->Use(), scratch(), shape, weights, inputs, state, out);
   }
 
   void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,
                      Rows out) override {
-    cuda::AbsorbQueries(stream_.Use(), shape, expansion, queries, out);
+    cuda::AbsorbQueries(stream_->Use(), shape, expansion, queries, out);
   }
 
   void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
               std::span<const float* const> blocks, Rows out) override {
     DELTAFIN_ASSERT(first_position + out.count <= blocks.size() * kCacheBlockPositions);
     const float* const* sent = Send(blocks);
-    cuda::Attend(stream_.Use(), scratch(), shape, absorbed_queries, first_position, sent, out);
+    cuda::Attend(stream_->Use(), scratch(), shape, absorbed_queries, first_position, sent, out);
   }
 
   void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {
-    cuda::AttendToAll(stream_.Use(), head_dim, queries, keys, values, out);
-  }
-
-  void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
-                    Rows out) override {
-    multiplier_.ExpandValues(shape, expansion, latents, out);
-  }
-
-  void Route(const RouterShape& shape, Rows logits, const float* bias, std::span<uint32_t> experts,
-             std::span<float> weights) override {
-    const size_t top_k = shape.top_k;
-    DELTAFIN_ASSERT(experts.size() == logits.count * top_k && weights.size() == experts.size());
-    const size_t batch = StagingRing::kSegmentBytes / (top_k * sizeof(cuda::Choice));
-    for (size_t first = 0; first < logits.count; first += batch) {
-      const size_t rows = std::min(batch, logits.count - first);
-      auto* choices = ring_.Borrow<cuda::Choice>(rows * top_k);
-      cuda::ChooseExperts(stream_.Use(), logits.Slice(first, rows), bias, top_k, choices);
-      Finish();
-      for (size_t i = 0; i < rows * top_k; ++i) {
-        experts[first * top_k + i] = choices[i].expert;
-        weights[first * top_k + i] = choices[i].score;
-      }
-    }
-    for (size_t row = 0; row < logits.count; ++row) {
-      WeighChoices(shape, weights.subspan(row * top_k, top_k));
-    }
+    cuda::AttendToAll(stream_->Use(), head_dim, queries, keys, values, out);
   }
 
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
@@ -190,19 +141,22 @@ class CudaBackend final : public Backend {
     for (size_t first = 0; first < out.count; first += batch) {
       const size_t rows = std::min(batch, out.count - first);
       const float* sent = Send(weights.subspan(first * top_k, rows * top_k));
-      cuda::SumExperts(stream_.Use(), outputs.Slice(first * top_k, rows * top_k), sent, top_k,
+      cuda::SumExperts(stream_->Use(), outputs.Slice(first * top_k, rows * top_k), sent, top_k,
                        out.Slice(first, rows));
     }
   }
 
  private:
-  // A budget that is too small is refused once, with all that the back end itself needs.
-  Buffer ReserveDriverShare(size_t driver_bytes, size_t scratch_bytes) {
+  // Too small a VRAM budget is refused once, with all that the back end itself needs.
+  Buffer ReserveDriverShare(size_t scratch_bytes) {
     const char* purpose = "the GPU's driver and scratch memory";
-    const size_t needed_bytes =
-        driver_bytes + memory_.Footprint(scratch_bytes) + memory_.Footprint(StagingRing::kBytes);
-    if (needed_bytes > memory_.budget_bytes()) memory_.FailTooSmall(needed_bytes, purpose);
-    return memory_.Reserve(driver_bytes, purpose);
+    const size_t driver_bytes = DriverBytes(stream_->device(), works_in_ram());
+    if (!works_in_ram()) {
+      memory().RequireSpare(driver_bytes + memory().Footprint(scratch_bytes) +
+                                memory().Footprint(StagingRing::kBytes),
+                            purpose);
+    }
+    return memory().Reserve(driver_bytes, purpose);
   }
 
   std::span<std::byte> scratch() const { return {scratch_.data(), scratch_.size()}; }
@@ -215,28 +169,26 @@ class CudaBackend final : public Backend {
   }
 
   void Finish() {
-    finished_.Record(stream_);
+    finished_.Record(*stream_);
     finished_.Wait();
   }
 
-  cuda::Stream stream_;
-  cuda::Event finished_;
-  MemoryPool memory_;
-  MemoryPool host_memory_;
+  std::shared_ptr<const Stream> stream_;  // Shared with the pools, which may outlive the back end.
+  Event finished_;
   Buffer driver_share_;
   Buffer scratch_;
   StagingRing ring_;
-  cuda::Multiplier multiplier_;
-  cuda::Uploader uploader_;
-  bool is_unified_;
+  Multiplier multiplier_;
+  Uploader uploader_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeCudaBackend(const BackendOptions& options, int device) {
-  if (const auto reason = WhyCudaIsUnavailable(device)) Fail(ErrorKind::kDevice, "{}", *reason);
-  return std::make_unique<CudaBackend>(options, device,
-                                       cuda::SettleVramBudget(device, options.vram_bytes));
+std::unique_ptr<Backend> MakeBackend(const BackendOptions& options, int device, bool works_in_ram) {
+  const auto stream = std::make_shared<const Stream>(device);
+  MemoryPool& pool = works_in_ram ? ShareRam(*options.memory, stream)
+                                  : AddVram(*options.memory, stream, options.vram_bytes);
+  return std::make_unique<CudaBackend>(options, stream, pool);
 }
 
-}  // namespace deltafin
+}  // namespace deltafin::cuda

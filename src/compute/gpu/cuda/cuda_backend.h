@@ -1,20 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <string>
 
 #include "compute/backend.h"
 
-namespace deltafin {
+namespace deltafin::cuda {
 
-// Why GPU number `device` cannot be used, in words fit for a user; nothing if it can. It takes none
-// of the GPU's memory, and never throws.
-std::optional<std::string> WhyCudaIsUnavailable(int device);
+// With `works_in_ram` the GPU computes from pinned RAM, as one with unified memory should.
+// Otherwise `options.vram_bytes` bounds all that the process takes on the GPU, the driver included.
+std::unique_ptr<Backend> MakeBackend(const BackendOptions& options, int device, bool works_in_ram);
 
-// `options.vram_bytes` bounds all that the process takes on the GPU, the driver's share included.
-// Throws kDevice if the GPU is unavailable, and kOutOfMemory if that budget is too small or is more
-// than the GPU has free.
-std::unique_ptr<Backend> MakeCudaBackend(const BackendOptions& options, int device);
-
-}  // namespace deltafin
+}  // namespace deltafin::cuda

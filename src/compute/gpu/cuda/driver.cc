@@ -1,10 +1,11 @@
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
 
+#include "compute/devices.h"
 #include "compute/gpu/cuda/cuda_backend.h"
 #include "compute/gpu/cuda/runtime.h"
 
-namespace deltafin {
+namespace deltafin::cuda {
 namespace {
 
 std::string DescribeFailure(cudaError_t status) {
@@ -13,9 +14,12 @@ std::string DescribeFailure(cudaError_t status) {
                      cudaGetErrorString(status));
 }
 
-}  // namespace
+bool Has(cudaDeviceAttr attribute, int device) {
+  int value = 0;
+  return cudaDeviceGetAttribute(&value, attribute, device) == cudaSuccess && value != 0;
+}
 
-std::optional<std::string> WhyCudaIsUnavailable(int device) {
+std::optional<std::string> WhyUnavailable(int device) {
   constexpr int kLeastMajor = 8;
 
   int driver = 0;
@@ -28,7 +32,7 @@ std::optional<std::string> WhyCudaIsUnavailable(int device) {
     return fmt::format(
         "the NVIDIA driver supports CUDA {}, but this build needs {}; update the driver, or build "
         "with an older toolkit",
-        cuda::FormatVersion(driver), cuda::FormatVersion(CUDART_VERSION));
+        FormatVersion(driver), FormatVersion(CUDART_VERSION));
   }
   if (status != cudaSuccess) return DescribeFailure(status);
   if (device < 0 || device >= count) {
@@ -46,7 +50,20 @@ std::optional<std::string> WhyCudaIsUnavailable(int device) {
     return fmt::format("GPU {} has compute capability {}.{}; use one with {}.0 or later", device,
                        major, minor, kLeastMajor);
   }
+  if (Has(cudaDevAttrIntegrated, device) &&
+      !Has(cudaDevAttrCanUseHostPointerForRegisteredMem, device)) {
+    return fmt::format(
+        "GPU {} has no memory of its own, and cannot compute from this program's RAM", device);
+  }
   return std::nullopt;
 }
 
-}  // namespace deltafin
+std::unique_ptr<Backend> Make(const Device& device, const BackendOptions& options) {
+  return MakeBackend(options, device.number, Has(cudaDevAttrIntegrated, device.number));
+}
+
+}  // namespace
+
+extern const Driver kDriver = {"cuda", "CUDA", true, WhyUnavailable, Make};
+
+}  // namespace deltafin::cuda

@@ -16,10 +16,10 @@ constexpr size_t kGrainBytes = 512;
 
 class DeviceAllocator final : public Allocator {
  public:
-  explicit DeviceAllocator(const Stream& stream) : stream_(stream) {}
+  explicit DeviceAllocator(std::shared_ptr<const Stream> stream) : stream_(std::move(stream)) {}
 
   std::byte* Allocate(size_t bytes) override {
-    UseDevice(stream_.device());
+    UseDevice(stream_->device());
     void* data = nullptr;
     const cudaError_t status = cudaMalloc(&data, InGrains(bytes));
     if (status == cudaErrorMemoryAllocation) {
@@ -31,7 +31,7 @@ class DeviceAllocator final : public Allocator {
   }
 
   void Free(std::byte* data, size_t /*bytes*/) override {
-    stream_.Drain();
+    stream_->Drain();
     cudaFree(data);
   }
 
@@ -44,36 +44,33 @@ class DeviceAllocator final : public Allocator {
  private:
   static size_t InGrains(size_t bytes) { return RoundUp(std::max<size_t>(bytes, 1), kGrainBytes); }
 
-  const Stream& stream_;
+  std::shared_ptr<const Stream> stream_;
 };
 
 // Pinning huge pages that are already mapped is quicker than cudaHostAlloc.
-class PinnedAllocator final : public Allocator {
+class Pinner final : public RamMapper {
  public:
-  explicit PinnedAllocator(int device) : device_(device) {}
+  Pinner(std::shared_ptr<const Stream> stream, bool kernels_use_ram)
+      : stream_(std::move(stream)), kernels_use_ram_(kernels_use_ram) {}
 
-  std::byte* Allocate(size_t bytes) override {
-    UseDevice(device_);
-    std::byte* data = pages_->Allocate(bytes);
-    if (data == nullptr) return nullptr;
-    if (cudaHostRegister(data, Footprint(bytes), cudaHostRegisterDefault) == cudaSuccess) {
-      pinned_.insert(data);
-    } else {
-      cudaGetLastError();  // Uploads still work, through the driver's own buffer.
+  bool Map(std::byte* data, size_t bytes) override {
+    UseDevice(stream_->device());
+    if (cudaHostRegister(data, bytes, cudaHostRegisterDefault) == cudaSuccess) {
+      return pinned_.insert(data).second;
     }
-    return data;
+    cudaGetLastError();
+    return !kernels_use_ram_;  // Uploads still work, through the driver's own buffer.
   }
 
-  void Free(std::byte* data, size_t bytes) override {
-    if (pinned_.erase(data) > 0 && cudaSetDevice(device_) == cudaSuccess) cudaHostUnregister(data);
-    pages_->Free(data, bytes);
+  void Unmap(std::byte* data) override {
+    if (pinned_.erase(data) == 0) return;
+    if (kernels_use_ram_) stream_->Drain();
+    if (cudaSetDevice(stream_->device()) == cudaSuccess) cudaHostUnregister(data);
   }
-
-  size_t Footprint(size_t bytes) const override { return pages_->Footprint(bytes); }
 
  private:
-  int device_;
-  std::unique_ptr<Allocator> pages_ = MakePageAllocator();
+  std::shared_ptr<const Stream> stream_;
+  bool kernels_use_ram_;
   std::unordered_set<std::byte*> pinned_;
 };
 
@@ -91,46 +88,49 @@ size_t MostContextBytes(int device) {
   return kFixedBytes + stack_bytes * processors * threads;
 }
 
+struct VramUse {
+  size_t card_bytes = 0;
+  size_t free_bytes = 0;
+  size_t context_bytes = 0;
+};
+
+VramUse MeasureVram(int device) {
+  UseDevice(device);
+  VramUse use;
+  Check(cudaMemGetInfo(&use.free_bytes, &use.card_bytes), "reporting its free memory");
+  use.context_bytes = std::min(use.card_bytes - use.free_bytes, MostContextBytes(device));
+  return use;
+}
+
 }  // namespace
 
-std::unique_ptr<Allocator> MakeDeviceAllocator(const Stream& stream) {
-  return std::make_unique<DeviceAllocator>(stream);
-}
-
-std::unique_ptr<Allocator> MakePinnedAllocator(int device) {
-  return std::make_unique<PinnedAllocator>(device);
-}
-
-VramBudget SettleVramBudget(int device, size_t wanted_bytes) {
-  // For kernels, which load on first use, for streams, and for pages that are partly filled.
-  constexpr size_t kGrowthBytes = 64 * kMiB;
-  // For other programs, such as a desktop.
-  constexpr size_t kMarginBytes = 256 * kMiB;
-
-  UseDevice(device);
-  int is_integrated = 0;
-  Check(cudaDeviceGetAttribute(&is_integrated, cudaDevAttrIntegrated, device),
-        "reporting its kind");
-  // Such a GPU counts the file cache as memory in use, so its report of what is free is no guide.
-  if (is_integrated != 0) {
-    return {.total_bytes = wanted_bytes > 0 ? wanted_bytes : kOpenBudget,
-            .driver_bytes = MostContextBytes(device) + kGrowthBytes,
-            .is_unified = true};
-  }
-  size_t free_bytes = 0;
-  size_t card_bytes = 0;
-  Check(cudaMemGetInfo(&free_bytes, &card_bytes), "reporting its free memory");
-  const size_t context_bytes = std::min(card_bytes - free_bytes, MostContextBytes(device));
-  const size_t available_bytes = free_bytes + context_bytes;
-  if (wanted_bytes > available_bytes) {
+MemoryPool& AddVram(Memory& memory, std::shared_ptr<const Stream> stream, size_t budget_bytes) {
+  constexpr size_t kMarginBytes = 256 * kMiB;  // Left to other programs, such as a desktop.
+  const VramUse use = MeasureVram(stream->device());
+  const size_t available_bytes = use.free_bytes + use.context_bytes;
+  if (budget_bytes > available_bytes) {
     Fail(ErrorKind::kOutOfMemory,
          "--vram asks for {}, but GPU {} has {} free out of {}; lower --vram, or leave it out to "
          "take what is free",
-         FormatBytes(wanted_bytes), device, FormatBytes(available_bytes), FormatBytes(card_bytes));
+         FormatBytes(budget_bytes), stream->device(), FormatBytes(available_bytes),
+         FormatBytes(use.card_bytes));
   }
-  return {.total_bytes = wanted_bytes > 0 ? wanted_bytes
-                                          : available_bytes - std::min(free_bytes, kMarginBytes),
-          .driver_bytes = context_bytes + kGrowthBytes};
+  if (budget_bytes == 0) budget_bytes = available_bytes - std::min(use.free_bytes, kMarginBytes);
+  memory.AddRamMapper(std::make_unique<Pinner>(stream, false));
+  return memory.AddVram(budget_bytes, std::make_unique<DeviceAllocator>(std::move(stream)));
+}
+
+MemoryPool& ShareRam(Memory& memory, std::shared_ptr<const Stream> stream) {
+  memory.AddRamMapper(std::make_unique<Pinner>(std::move(stream), true));
+  return memory.ram();
+}
+
+size_t DriverBytes(int device, bool works_in_ram) {
+  // Kernels load on first use, streams are added, and some pages are only partly filled.
+  constexpr size_t kGrowthBytes = 64 * kMiB;
+  // A GPU with unified memory counts the file cache as in use, so its report is no guide.
+  return kGrowthBytes +
+         (works_in_ram ? MostContextBytes(device) : MeasureVram(device).context_bytes);
 }
 
 }  // namespace deltafin::cuda

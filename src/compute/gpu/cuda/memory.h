@@ -3,25 +3,19 @@
 #include <cstddef>
 #include <memory>
 
-#include "base/memory_pool.h"
 #include "compute/gpu/cuda/runtime.h"
+#include "compute/memory.h"
 
 namespace deltafin::cuda {
 
-// The GPU's memory. Freeing waits for `stream`, which must outlive the allocator.
-std::unique_ptr<Allocator> MakeDeviceAllocator(const Stream& stream);
+// Adds the GPU's VRAM to `memory`, and pins RAM for uploads where the system allows. A
+// `budget_bytes` of 0 takes what is free. Throws kOutOfMemory if the GPU cannot give that much.
+MemoryPool& AddVram(Memory& memory, std::shared_ptr<const Stream> stream, size_t budget_bytes);
 
-// Whole pages of host memory, pinned unless the system refuses.
-std::unique_ptr<Allocator> MakePinnedAllocator(int device);
+// Lets the GPU compute from the RAM of `memory`, and returns that pool.
+MemoryPool& ShareRam(Memory& memory, std::shared_ptr<const Stream> stream);
 
-struct VramBudget {
-  size_t total_bytes = 0;
-  size_t driver_bytes = 0;  // The part of it that the driver takes for this process.
-  bool is_unified = false;
-};
-
-// 0 asks for what is free, or with unified memory for kOpenBudget. Throws kOutOfMemory if the GPU
-// cannot give `wanted_bytes`.
-VramBudget SettleVramBudget(int device, size_t wanted_bytes);
+// What the driver takes for this process, of the pool in which the GPU works.
+size_t DriverBytes(int device, bool works_in_ram);
 
 }  // namespace deltafin::cuda

@@ -21,48 +21,34 @@ size_t Multiplier::BatchRows(size_t row_bytes) const {
   return rows > kTokenTiles.back() ? RoundDown(rows, kTokenTiles.back()) : rows;
 }
 
-void Multiplier::MatMul(const WeightView& weights, Rows x, Rows out) {
-  DELTAFIN_ASSERT(x.width == weights.shape.cols && out.width == weights.shape.rows);
+void Multiplier::MatMul(const WeightView& weights, const HeadSlices& heads, Rows x, Rows out) {
+  DELTAFIN_ASSERT(x.width == heads.count * weights.shape.cols);
+  const size_t outputs = out.width / heads.count;
   const size_t batch = BatchRows(TermBytes(x.width));
   for (size_t first = 0; first < x.count; first += batch) {
     const size_t rows = std::min(batch, x.count - first);
-    SplitRows(stream_.Use(), weights.shape.encoding, x.Slice(first, rows), scratch_.data());
-    Multiply(stream_.Use(), {.shape = weights.shape,
-                             .terms_stride_bytes = TermBytes(x.width),
-                             .out_stride = out.stride,
-                             .most_tokens = rows,
-                             .only = {.values = weights.values,
-                                      .scales = weights.scales,
-                                      .terms = scratch_.data(),
-                                      .out = out.row(first),
-                                      .tokens = rows}});
-  }
-}
-
-void Multiplier::ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents,
-                              Rows out) {
-  const size_t batch = BatchRows(TermBytes(latents.width));
-  for (size_t first = 0; first < latents.count; first += batch) {
-    const size_t rows = std::min(batch, latents.count - first);
     products_.clear();
-    for (size_t head = 0; head < shape.heads; ++head) {
-      products_.push_back({.values = expansion.values,
-                           .scales = expansion.scales,
-                           .terms = scratch_.data() + TermBytes(head * shape.latent_dim),
-                           .out = out.row(first) + head * shape.value_dim,
+    for (size_t head = 0; head < heads.count; ++head) {
+      products_.push_back({.values = weights.values,
+                           .scales = weights.scales,
+                           .terms = scratch_.data() + TermBytes(head * weights.shape.cols),
+                           .out = out.row(first) + head * outputs,
                            .tokens = rows,
-                           .first_row = head * (shape.key_dim + shape.value_dim) + shape.key_dim});
+                           .first_row = heads.first_row + head * heads.row_step});
     }
-    const Product* list = ring_.Stage<Product>(products_);
-    ring_.Send();
-    SplitRows(stream_.Use(), expansion.shape.encoding, latents.Slice(first, rows), scratch_.data());
-    Multiply(stream_.Use(), {.shape = expansion.shape,
-                             .rows = shape.value_dim,
-                             .terms_stride_bytes = TermBytes(latents.width),
-                             .out_stride = out.stride,
-                             .most_tokens = rows,
-                             .count = shape.heads,
-                             .list = list});
+    ProductSet set = {.shape = weights.shape,
+                      .rows = outputs,
+                      .terms_stride_bytes = TermBytes(x.width),
+                      .out_stride = out.stride,
+                      .most_tokens = rows,
+                      .count = heads.count,
+                      .only = products_.front()};
+    if (heads.count > 1) {
+      set.list = ring_.Stage<Product>(products_);
+      ring_.Send();
+    }
+    SplitRows(stream_.Use(), weights.shape.encoding, x.Slice(first, rows), scratch_.data());
+    Multiply(stream_.Use(), set);
   }
 }
 

@@ -18,8 +18,7 @@ class Multiplier {
   Multiplier(const Stream& stream, StagingRing& ring, std::span<std::byte> scratch)
       : stream_(stream), ring_(ring), scratch_(scratch) {}
 
-  void MatMul(const WeightView& weights, Rows x, Rows out);
-  void ExpandValues(const MlaShape& shape, const WeightView& expansion, Rows latents, Rows out);
+  void MatMul(const WeightView& weights, const HeadSlices& heads, Rows x, Rows out);
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
                   Rows x, Rows out);
 

@@ -25,7 +25,7 @@ void StagingRing::Send() {
   const auto unsent = [&](std::byte* ring) {
     return Rows::Dense(reinterpret_cast<float*>(ring + sent_), 1, words);
   };
-  Copy(stream_.Use(), unsent(host_.get()), unsent(mirror_.data()));
+  Map(stream_.Use(), {MapOp::Kind::kCopy}, unsent(host_.get()), unsent(mirror_.data()));
   sent_ = taken_;
 }
 

@@ -8,18 +8,24 @@
 namespace deltafin {
 
 TestBackend Gpu() {
-  return {"Cuda",
-          [](const BackendOptions& options) { return MakeCudaBackend(options, kTestDevice); }};
+  return {"Cuda", [](const BackendOptions& options) {
+            return MakeBackend(Device::Parse("cuda"), options);
+          }};
 }
 
-std::vector<TestBackend> TestBackends() { return {Gpu()}; }
+// A card with its own memory stands in for one with unified memory, by computing over its link.
+std::vector<TestBackend> TestBackends() {
+  return {Gpu(), {"CudaInRam", [](const BackendOptions& options) {
+                    return cuda::MakeBackend(options, kTestDevice, true);
+                  }}};
+}
 
 }  // namespace deltafin
 
 int main(int count, char** arguments) {
   constexpr int kSkipped = 77;
   testing::InitGoogleMock(&count, arguments);
-  if (const auto reason = deltafin::WhyCudaIsUnavailable(deltafin::kTestDevice)) {
+  if (const auto reason = deltafin::Device::Parse("cuda").driver->why_unavailable(0)) {
     std::cerr << "The CUDA tests did not run: " << *reason << "\n";
     return kSkipped;
   }

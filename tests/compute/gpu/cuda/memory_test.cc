@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/sizes.h"
-#include "compute/gpu/cuda/cuda_backend.h"
 #include "compute/gpu/cuda/gpu.h"
 #include "support/errors.h"
 
@@ -17,7 +16,8 @@ using testing::HasSubstr;
 using testing::Optional;
 
 std::unique_ptr<Backend> MakeWithVram(size_t vram_bytes) {
-  return Gpu().make({.ram_bytes = 64 * kMiB, .vram_bytes = vram_bytes, .widest_row = 256});
+  return Gpu().make(
+      {.memory = std::make_shared<Memory>(64 * kMiB), .vram_bytes = vram_bytes, .widest_row = 256});
 }
 
 size_t FreeBytes() {
@@ -28,9 +28,11 @@ size_t FreeBytes() {
 }
 
 TEST(CudaDevice, OneThatDoesNotExistIsRefused) {
-  EXPECT_THAT(WhyCudaIsUnavailable(99), Optional(HasSubstr("no GPU 99")));
-  EXPECT_THAT(WhyCudaIsUnavailable(-1), Optional(HasSubstr("no GPU -1")));
-  EXPECT_TRUE(FailsWith(ErrorKind::kDevice, {"no GPU 99"}, [] { MakeCudaBackend({}, 99); }));
+  const Driver& driver = *Device::Parse("cuda").driver;
+  EXPECT_THAT(driver.why_unavailable(99), Optional(HasSubstr("no GPU 99")));
+  EXPECT_THAT(driver.why_unavailable(-1), Optional(HasSubstr("no GPU -1")));
+  EXPECT_TRUE(FailsWith(ErrorKind::kDevice, {"no GPU 99"},
+                        [] { MakeBackend(Device::Parse("cuda:99"), {}); }));
 }
 
 TEST(CudaMemory, ABudgetBeyondTheCardIsRefused) {
@@ -40,13 +42,13 @@ TEST(CudaMemory, ABudgetBeyondTheCardIsRefused) {
 
 TEST(CudaMemory, ABudgetBelowTheBackEndsOwnNeedsIsRefused) {
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"raise --vram"}, [] { MakeWithVram(kMiB); }));
-  EXPECT_TRUE(
-      FailsWith(ErrorKind::kOutOfMemory, {"raise --ram"}, [] { Gpu().make({.ram_bytes = kKiB}); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"raise --ram"},
+                        [] { Gpu().make({.memory = std::make_shared<Memory>(kKiB)}); }));
 }
 
 TEST(CudaMemory, BothBudgetsAreEnforced) {
   const auto backend = MakeWithVram(2 * kGiB);
-  EXPECT_FALSE(backend->shares_host_memory());
+  EXPECT_FALSE(backend->works_in_ram());
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"--vram", "a matrix"},
                         [&] { backend->memory().Allocate(2 * kGiB - 64 * kMiB, "a matrix"); }));
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"--ram", "a matrix"},

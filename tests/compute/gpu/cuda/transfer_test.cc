@@ -52,7 +52,7 @@ TEST(CudaTransfers, ThreadsRefillSlotsBehindTheirFences) {
   const auto refill = [&](size_t upload) {
     const Slot& slot = slots[upload % kSlots];
     arrivals[upload % kSlots] =
-        std::async(std::launch::async, [&slot, upload, fence = rig->InsertFence()] {
+        std::async(std::launch::async, [&slot, upload, fence = rig->Submit()] {
           fence->Wait();
           slot.Upload(upload + 1);
         });

@@ -1,21 +1,15 @@
 // Stands in for the back end in a build without CUDA.
 
-#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/devices.h"
 
-#include "base/fail.h"
+namespace deltafin::cuda {
 
-namespace deltafin {
-namespace {
+extern const Driver kDriver = {
+    .name = "cuda",
+    .title = "CUDA",
+    .is_gpu = true,
+    .why_unavailable = [](int /*number*/) -> std::optional<std::string> {
+      return "this build has no CUDA support; install a CUDA toolkit and build again";
+    }};
 
-constexpr const char* kReason =
-    "this build has no CUDA support; install a CUDA toolkit and build again";
-
-}  // namespace
-
-std::optional<std::string> WhyCudaIsUnavailable(int /*device*/) { return kReason; }
-
-std::unique_ptr<Backend> MakeCudaBackend(const BackendOptions& /*options*/, int /*device*/) {
-  Fail(ErrorKind::kDevice, "{}", kReason);
-}
-
-}  // namespace deltafin
+}  // namespace deltafin::cuda

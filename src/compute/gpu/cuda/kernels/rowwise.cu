@@ -30,6 +30,39 @@ void Fill(cudaStream_t stream, Rows out, const Value& value) {
   Launch(FillKernel<Value>, {blocks, kValueThreads}, stream, out, value);
 }
 
+__device__ float ApplyGelu(Gelu kind, float x) {
+  if (kind == Gelu::kExact) return x * normcdff(x);
+  // 2 sqrt(2 / pi), because (1 + tanh(t)) / 2 is sigmoid(2 t).
+  constexpr float kFactor = 1.5957691216f;
+  return x * Sigmoid(kFactor * fmaf(0.044715f * x, x * x, x));
+}
+
+// The new value of out[i].
+__device__ float MapValue(const MapOp& op, const float* in, const float* out, size_t i) {
+  switch (op.kind) {
+    case MapOp::Kind::kCopy:
+      return in[i];
+    case MapOp::Kind::kZero:
+      return 0;
+    case MapOp::Kind::kRoundToBf16: {
+      const uint32_t first = __bfloat16_as_ushort(__float2bfloat16_rn(in[2 * i]));
+      const uint32_t second = __bfloat16_as_ushort(__float2bfloat16_rn(in[2 * i + 1]));
+      return __uint_as_float(first | second << 16);
+    }
+    case MapOp::Kind::kAdd:
+      return out[i] + in[i];
+    case MapOp::Kind::kSigmoid:
+      return Sigmoid(out[i]);
+    case MapOp::Kind::kGate:
+      return out[i] * Sigmoid(in[i]);
+    case MapOp::Kind::kActivate:
+      return Activate(op.activation, out[i], in[i]);
+    case MapOp::Kind::kGelu:
+      return ApplyGelu(op.gelu, out[i]);
+  }
+  return 0;
+}
+
 __global__ void RmsNormKernel(Rows x, const float* weight, float eps, Rows out) {
   __shared__ float warp_squares[kRowWarps];
   const float* values = RowAt(x, blockIdx.x);
@@ -105,84 +138,11 @@ __global__ void __launch_bounds__(kRowThreads, 1)
   }
 }
 
-using Rank = unsigned long long;
-
-// Better experts have larger ranks, and no two have the same.
-__device__ Rank RankOf(float biased_score, uint32_t expert) {
-  const uint32_t bits = __float_as_uint(biased_score);
-  const uint32_t ordered = biased_score < 0 ? ~bits : bits | 0x80000000;
-  return Rank{isnan(biased_score) ? 0xFFFFFFFF : ordered} << 32 | ~expert;
-}
-
-// Each round takes the best expert below the last one taken.
-__global__ void ChooseExpertsKernel(Rows logits, const float* bias, unsigned top_k,
-                                    Choice* choices) {
-  __shared__ Rank warp_best[2][kRowWarps];  // Rounds alternate, which saves a barrier.
-  const float* row = RowAt(logits, blockIdx.x);
-  Rank taken = 0;
-  Rank own_best = 0;
-  for (unsigned round = 0; round < top_k; ++round) {
-    if (own_best == taken) {
-      own_best = 0;
-      for (uint32_t expert = threadIdx.x; expert < logits.width; expert += kRowThreads) {
-        const Rank rank = RankOf(Sigmoid(row[expert]) + bias[expert], expert);
-        if (round == 0 || rank < taken) own_best = max(own_best, rank);
-      }
-    }
-    const Rank best = MaxOverLanes(own_best);
-    if (threadIdx.x % kWarpLanes == 0) warp_best[round % 2][threadIdx.x / kWarpLanes] = best;
-    __syncthreads();
-    taken = MaxOverLanes(warp_best[round % 2][threadIdx.x % kRowWarps]);
-    if (own_best == taken) {
-      const uint32_t expert = ~static_cast<uint32_t>(taken);
-      choices[size_t{blockIdx.x} * top_k + round] = {expert, Sigmoid(row[expert])};
-    }
-  }
-}
-
 }  // namespace
 
-void Copy(cudaStream_t stream, Rows from, Rows to) {
-  Fill(stream, to, [=] __device__(size_t row, size_t i) { return RowAt(from, row)[i]; });
-}
-
-void Zero(cudaStream_t stream, Rows rows) {
-  Fill(stream, rows, [] __device__(size_t, size_t) { return 0.0F; });
-}
-
-void RoundToBf16(cudaStream_t stream, Rows from, Rows to) {
-  Fill(stream, to, [=] __device__(size_t row, size_t i) {
-    const float* pair = RowAt(from, row) + 2 * i;
-    const uint32_t first = __bfloat16_as_ushort(__float2bfloat16_rn(pair[0]));
-    const uint32_t second = __bfloat16_as_ushort(__float2bfloat16_rn(pair[1]));
-    return __uint_as_float(first | second << 16);
-  });
-}
-
-void Add(cudaStream_t stream, Rows x, Rows sum) {
-  Fill(stream, sum,
-       [=] __device__(size_t row, size_t i) { return RowAt(sum, row)[i] + RowAt(x, row)[i]; });
-}
-
-void GateWithSigmoid(cudaStream_t stream, Rows gate, Rows x) {
-  Fill(stream, x, [=] __device__(size_t row, size_t i) {
-    return RowAt(x, row)[i] * Sigmoid(RowAt(gate, row)[i]);
-  });
-}
-
-void Activate(cudaStream_t stream, const Activation& activation, Rows gate, Rows up) {
-  Fill(stream, gate, [=] __device__(size_t row, size_t i) {
-    return Activate(activation, RowAt(gate, row)[i], RowAt(up, row)[i]);
-  });
-}
-
-void ApplyGelu(cudaStream_t stream, Gelu kind, Rows x) {
-  Fill(stream, x, [=] __device__(size_t row, size_t i) {
-    const float value = RowAt(x, row)[i];
-    if (kind == Gelu::kExact) return value * normcdff(value);
-    constexpr float kFactor =
-        1.5957691216f;  // 2 sqrt(2 / pi), as (1 + tanh(t)) / 2 is sigmoid(2 t).
-    return value * Sigmoid(kFactor * fmaf(0.044715f * value, value * value, value));
+void Map(cudaStream_t stream, const MapOp& op, Rows in, Rows out) {
+  Fill(stream, out, [=] __device__(size_t row, size_t i) {
+    return MapValue(op, RowAt(in, row), RowAt(out, row), i);
   });
 }
 
@@ -210,12 +170,6 @@ void MixResiduals(cudaStream_t stream, const Rows* candidates, size_t count, con
   const size_t shared_bytes = RoundUp(count, 4) * sizeof(float);
   Launch(MixResidualsKernel, {dim3(out.count), kRowThreads, shared_bytes}, stream, candidates,
          count, probe, eps, out);
-}
-
-void ChooseExperts(cudaStream_t stream, Rows logits, const float* bias, size_t top_k,
-                   Choice* choices) {
-  Launch(ChooseExpertsKernel, {dim3(logits.count), kRowThreads}, stream, logits, bias, top_k,
-         choices);
 }
 
 }  // namespace deltafin::cuda

@@ -1,0 +1,87 @@
+#include "weights/tiers.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "base/sizes.h"
+
+namespace deltafin {
+namespace {
+
+struct Plane {
+  size_t* offset;
+  size_t bytes;
+};
+
+// The planes of `layout`, in the order in which they lie.
+std::vector<Plane> ListPlanes(WeightLayout& layout) {
+  std::vector<Plane> planes;
+  for (WeightLayout::Matrix& matrix : layout.matrices) {
+    planes.push_back({&matrix.values, matrix.shape.value_bytes()});
+    if (matrix.shape.scale_bytes() > 0)
+      planes.push_back({&matrix.scales, matrix.shape.scale_bytes()});
+  }
+  std::ranges::sort(planes, {}, [](const Plane& plane) { return *plane.offset; });
+  return planes;
+}
+
+bool AlignsInRam(const Backend& backend) {
+  return backend.works_in_ram() && backend.traits().weight_alignment > 1;
+}
+
+}  // namespace
+
+WeightLayout DeviceLayout(const WeightLayout& landed) {
+  WeightLayout layout;
+  const auto take = [&](size_t bytes) {
+    return std::exchange(layout.bytes, layout.bytes + RoundUp(bytes, kDeviceAlignment));
+  };
+  for (const WeightLayout::Matrix& matrix : landed.matrices) {
+    layout.matrices.push_back({matrix.shape, take(matrix.shape.value_bytes())});
+  }
+  for (WeightLayout::Matrix& matrix : layout.matrices)
+    matrix.scales = take(matrix.shape.scale_bytes());
+  return layout;
+}
+
+WeightLayout LayoutIn(const Backend& backend, const MemoryPool& tier, const WeightLayout& landed) {
+  if (&tier != &backend.host_memory()) return DeviceLayout(landed);
+  if (!AlignsInRam(backend)) return landed;
+  WeightLayout layout = landed;
+  size_t end = 0;
+  for (const auto& [offset, bytes] : ListPlanes(layout)) {
+    *offset = RoundUp(std::max(*offset, end), backend.traits().weight_alignment);
+    end = *offset + bytes;
+  }
+  layout.bytes = std::max(layout.bytes, RoundUp(end, io::kBlockBytes));
+  return layout;
+}
+
+WeightLayout AlignInPlace(const Backend& backend, const WeightLayout& landed, std::byte* buffer) {
+  if (!AlignsInRam(backend)) return landed;
+  WeightLayout before = landed;
+  WeightLayout after = LayoutIn(backend, backend.host_memory(), landed);
+  const std::vector<Plane> from = ListPlanes(before);
+  const std::vector<Plane> to = ListPlanes(after);
+  for (size_t i = from.size(); i-- > 0;) {
+    if (*to[i].offset == *from[i].offset) continue;
+    std::memmove(buffer + *to[i].offset, buffer + *from[i].offset, from[i].bytes);
+  }
+  return after;
+}
+
+size_t ExpertSlotBytes(const Backend& backend, const MemoryPool& tier, const Catalog& catalog) {
+  if (&tier != &backend.host_memory()) return DeviceLayout(catalog.SketchExpert(0).layout).bytes;
+  static_assert(2 * kExpertMatrices * kDeviceAlignment <= io::kBlockBytes);
+  return catalog.LargestExpertBytes() + (AlignsInRam(backend) ? io::kBlockBytes : 0);
+}
+
+WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* buffer,
+                  const MemoryPool* pool) {
+  const auto& [shape, values, scales] = layout.matrices[matrix];
+  return {shape, buffer + values, shape.scale_bytes() > 0 ? buffer + scales : nullptr, pool};
+}
+
+}  // namespace deltafin
