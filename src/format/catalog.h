@@ -19,12 +19,12 @@
 
 namespace deltafin {
 
-// K3's attention matrices stay whole; its dense layer and its head are cut.
+// The size at which CutRows splits a matrix. K3's dense layer and head are split; attention is not.
 inline constexpr size_t kSpinePieceBytes = 192 * kMiB;
-// A read of some values brings at most this much more at either end.
+// LocateValues reads at most this much beyond either end of the values asked for.
 inline constexpr size_t kValueGranuleBytes = 32 * kKiB;
 
-// Where matrices lie in one piece of memory.
+// Where some matrices lie in one buffer. `values` and `scales` are byte offsets into it.
 struct WeightLayout {
   struct Matrix {
     MatrixShape shape;
@@ -35,15 +35,15 @@ struct WeightLayout {
   size_t bytes = 0;
 };
 
-// Weights that are read together, and the image that the reads give.
+// Weights that are read together, and their layout in the buffer that the reads fill.
 struct StoredWeights {
   std::vector<io::BlockRead> reads;
   WeightLayout layout;
-  // If set, the scales of all matrices follow one another in the image, and the reads put only this
-  // many bytes at their start: the scales' packed form, which must then be expanded over them.
+  // If set, the scales of all matrices are contiguous in the buffer, and the reads put only this
+  // many bytes at their start: the scales' packed form, which must then be expanded in place.
   std::optional<size_t> packed_scales;
 
-  // Without what alignment adds.
+  // The size on the drives, without alignment padding.
   size_t stored_bytes() const;
 };
 
@@ -56,11 +56,11 @@ struct StoredRows {
 struct StoredValues {
   std::vector<io::BlockRead> reads;
   size_t buffer_bytes = 0;
-  size_t offset = 0;    // Of the first value, in the image.
+  size_t offset = 0;    // The first value's byte offset in the buffer.
   bool is_f32 = false;  // Otherwise BF16.
 };
 
-// Several of those, read into one image.
+// Several StoredValues that are read into one buffer.
 struct ValueBatch {
   struct Member {
     size_t offset = 0;
@@ -73,35 +73,35 @@ struct ValueBatch {
   void Add(const StoredValues& values);
 };
 
-// The first rows of the pieces into which a BF16 matrix is cut, and last its number of rows.
+// Splits a BF16 matrix by rows. Returns the first row of each piece, and last the number of rows.
 std::vector<size_t> CutRows(const TensorSpec& matrix, size_t piece_bytes);
 
-// What a checkpoint and a store each know of their own layout. Any thread may call it.
+// Maps weights to reads, for a checkpoint or for a store. Any thread may call it.
 class Locator {
  public:
   virtual ~Locator() = default;
-  // Any matrix but the embedding. A store keeps the cuts that it was made with.
+  // Locates any matrix but the embedding. A store ignores `piece_bytes`, and keeps its own cuts.
   virtual std::vector<StoredRows> LocateMatrix(const TensorSpec& matrix,
                                                size_t piece_bytes) const = 0;
-  // The embedding, or a tensor that is no matrix.
+  // Locates values of the embedding, or of a tensor that is not a matrix.
   virtual StoredValues LocateValues(TensorId id, size_t first, size_t count) const = 0;
-  // Throws kNotFound for one that a store does not hold.
+  // Throws kNotFound for an expert that the store does not hold.
   virtual StoredWeights LocateExpert(size_t expert_number) const = 0;
-  // The same, but one that is not held has the usual image, and no reads.
+  // Like LocateExpert, but an absent expert gets the typical layout and no reads.
   virtual StoredWeights SketchExpert(size_t expert_number) const {
     return LocateExpert(expert_number);
   }
-  // No expert's image is larger.
+  // The buffer size that fits any expert.
   virtual size_t LargestExpertBytes() const = 0;
 };
 
-// Puts experts on the drives of a store that does not hold them all. One thread calls it.
+// Fetches missing experts onto the drives of a streamed store. One thread calls it.
 class ExpertSupply {
  public:
   struct Order {
     size_t layer = 0;
-    std::vector<size_t> expert_numbers;  // Of that layer.
-    // By which room is made: the lowest go first. It is called on other threads.
+    std::vector<size_t> expert_numbers;  // All are in `layer`.
+    // Ranks experts for eviction: the lowest go first. It is called on other threads.
     std::function<float(size_t expert_number)> worth;
     const Cancellation* cancellation = nullptr;
   };
@@ -111,13 +111,13 @@ class ExpertSupply {
   };
 
   virtual ~ExpertSupply() = default;
-  // Returns when they can be located. What this layer and the next have on the drives then stays in
-  // place until the next call, or Release().
+  // Returns when the experts can be located. The stored experts of this layer and the next are then
+  // safe from eviction until the next call, or Release().
   virtual void Provide(const Order& order) = 0;
   virtual void Release() noexcept = 0;
-  // The most memory that it takes beyond what it has at first.
+  // The most memory that fetching takes, beyond what is allocated at the start.
   virtual size_t working_bytes() const = 0;
-  // What it has fetched.
+  // What has been fetched so far.
   virtual Counts counts() const = 0;
 };
 
@@ -126,12 +126,12 @@ struct Catalog {
   ModelConfig config;
   io::FileTable table;
   Encoding expert_encoding = Encoding::kMxfp4;
-  // From the config and the sizes of the shards, so a checkpoint and its store have the same.
+  // A hash of the config and the shards' sizes, so a checkpoint and its store have the same.
   uint64_t identity = 0;
   Provenance provenance;
   std::shared_ptr<const Locator> locator;
   std::shared_ptr<ExpertSupply> supply;  // Null if there is nothing to fetch.
-  ExpertShare share;                     // Nothing outside it may be located.
+  ExpertShare share;                     // Nothing outside the share may be located.
 
   size_t expert_count() const { return config.expert_count(); }
   size_t ExpertNumber(size_t layer, size_t expert) const {

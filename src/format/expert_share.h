@@ -7,16 +7,16 @@
 
 namespace deltafin {
 
-// What one host holds of a model. The experts are dealt, by their numbers through all layers, into
-// equal parts that count from 1, and a share is some of those. Part 0 stands for the spine, which
-// also goes with a list that begins with 1.
+// What one host holds of a model. The experts are dealt round-robin, by their numbers through all
+// layers, into equal parts that count from 1, and a share is a list of parts. Part 0 stands for the
+// spine, which a list that begins with 1 also includes.
 class ExpertShare {
  public:
   static constexpr size_t kMostParts = 1024;
 
   // The whole model.
   ExpertShare() = default;
-  // Both throw kUsage.
+  // This constructor and Parse throw kUsage.
   ExpertShare(std::vector<size_t> parts, size_t part_count);
   // Such as "2/4", "1-2/4", "4,1/4" or "0/4".
   static ExpertShare Parse(std::string_view text);

@@ -53,7 +53,7 @@ Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> 
   }
   const bool is_small = bytes <= kMostBytesHashedOnOpening;
 
-  std::vector<std::string> keys;  // For each shard its digest, or else what stands for that.
+  std::vector<std::string> keys;  // Each shard's digest, or else a stand-in for it.
   uint64_t budget_bytes = kMostBytesHashedOnOpening;
   bool has_known_digests = true;
   bool is_hashed = true;

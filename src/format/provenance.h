@@ -18,11 +18,11 @@ struct Provenance {
   uint64_t fingerprint = 0;
   // A digest has covered every byte: the hub's, or for a store, its checkpoint's.
   bool is_verified = false;
-  std::string caution;  // For a run to print, if some bytes are unchecked.
+  std::string caution;  // A warning for a run to print, if some bytes are unchecked.
   io::FileWatch watch;  // The fingerprint holds while these files stay as they are.
 };
 
-// The same for the same shards, in any order.
+// Hashes the shards' digests into one value, which does not depend on their order.
 uint64_t CombineDigests(std::vector<std::string> shard_digests);
 
 // Joins the combined digest of the weights with the config files in the folder `configs`.
@@ -30,7 +30,7 @@ uint64_t MakeFingerprint(uint64_t weights, const std::filesystem::path& configs)
 // The file's text, or "" if there is no such file.
 std::string ReadIfPresent(const std::filesystem::path& path);
 
-// Takes well under a second. Throws kCorrupt if it finds that a shard lacks its known digest.
+// Takes well under a second: large shards are not hashed. Throws kCorrupt for a wrong digest.
 Provenance TraceCheckpoint(const std::filesystem::path& folder,
                            std::span<const std::string> shard_names);
 }  // namespace deltafin

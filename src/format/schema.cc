@@ -131,7 +131,7 @@ bool ConsumeNumber(std::string_view& text, size_t& number) {
   return error == std::errc();
 }
 
-// At least 1.4 times what docs/packing.md lists for the released weights.
+// Room for escapes per 1,024 weights: at least 1.4 times what the released weights need.
 size_t EscapeRoomPer1024(std::optional<Role> role) {
   if (!role || role == Role::kMlpDown) return 8;
   return role == Role::kMlpGate || role == Role::kMlpUp || role == Role::kDecay ? 4 : 1;

@@ -11,17 +11,17 @@
 namespace deltafin::hub {
 
 // Keeps a streamed store's experts within its cap, and its drives from filling up. The index lock
-// makes its calls take turns.
+// serializes its calls.
 class Evictor {
  public:
   using Worth = std::function<float(size_t expert_number)>;
 
-  // The store must outlive it.
+  // The store must outlive the evictor.
   explicit Evictor(store::LiveStore& store)
       : store_(store), holdings_(store.opened().groups.size()) {}
 
-  // Drops the least worthy experts of layers that nobody has pinned, until `bytes` more fit or none
-  // is left.
+  // Drops the lowest-priority experts of layers that nobody has pinned, until `bytes` more fit or
+  // none is left.
   void MakeRoom(uint64_t bytes, const Worth& worth, const store::IndexLock& lock);
 
  private:
@@ -31,7 +31,7 @@ class Evictor {
     uint64_t room_bytes = 0;
   };
   struct Holding {
-    std::shared_ptr<const store::GroupIndex> index;  // From which the list was made.
+    std::shared_ptr<const store::GroupIndex> index;  // The index that `experts` was listed from.
     std::vector<Expert> experts;
   };
 

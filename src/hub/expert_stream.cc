@@ -14,15 +14,15 @@
 namespace deltafin::hub {
 namespace {
 
-// A token's experts of one layer.
+// One connection for each expert that a token uses in a layer.
 constexpr size_t kConnections = 16;
 // An expert is packed in place, unless that makes it longer.
 constexpr size_t kCopiesPerConnection = 2;
 // TLS and its certificates, buffers, and a stack.
 constexpr size_t kBytesPerConnection = 3 * kMiB;
-// Its records, in an index that is about to be written anew and in the one that replaces it.
+// An expert's records, in an index that is about to be compacted and in its replacement.
 constexpr size_t kIndexBytesPerExpert = 1536;
-// A pass may be hours old when the line drops. A line that has not worked is not waited for.
+// A pass may be hours old when the network drops. One that has not worked yet is not waited for.
 constexpr double kPatienceS = 600;
 
 class ExpertStream final : public ExpertSupply {
@@ -35,7 +35,7 @@ class ExpertStream final : public ExpertSupply {
     remote_.copies().HashBeforeUse();
   }
 
-  // Call it once, before any other.
+  // Finds each expert's item. Call it once, before any other method.
   void Survey(const ModelConfig& config) {
     config_ = config;
     addresses_.resize(config.expert_count());
@@ -80,7 +80,7 @@ class ExpertStream final : public ExpertSupply {
  private:
   const store::Store& opened() const { return store_.opened(); }
 
-  // The next layer too, because some of its experts are read ahead.
+  // Pins the layer, and the next one too, because some of its experts are prefetched.
   void PinFrom(size_t layer) {
     std::vector<io::File> pins;
     for (size_t next = layer; next < std::min(layer + 2, config_.layers()); ++next) {
@@ -126,7 +126,7 @@ class ExpertStream final : public ExpertSupply {
   store::LiveStore store_;
   Evictor evictor_;
   ModelConfig config_;
-  std::vector<store::ItemAddress> addresses_;  // For each expert.
+  std::vector<store::ItemAddress> addresses_;  // Indexed by expert number.
   size_t expert_bytes_ = 0;
   std::vector<io::File> pins_;
   bool has_announced_ = false;

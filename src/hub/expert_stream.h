@@ -6,8 +6,8 @@
 
 namespace deltafin::hub {
 
-// Like OpenModel. If it is a store from the hub that lacks experts, the catalog has a supply that
-// fetches them. Nothing else ever touches the network.
+// Like OpenModel, but for a store from the hub that lacks experts, the catalog has a supply that
+// fetches them. No other catalog touches the network.
 Catalog OpenModelToRun(const std::filesystem::path& model);
 
 }  // namespace deltafin::hub

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 constexpr size_t kPartBytes = 32 * kMiB;
 static_assert(kPartBytes <= kBatchBytes);
 
-// Those bytes of the extents, as if they were joined.
+// The extents of `bytes` bytes from `first`, counted as if `extents` were joined.
 std::vector<io::Extent> Slice(const std::vector<io::Extent>& extents, size_t first, size_t bytes) {
   std::vector<io::Extent> slice;
   size_t start = 0;
@@ -75,7 +75,7 @@ void ReadInParts(const RemoteModel& remote, const store::Item& item, const fs::p
 store::Arrival Pack(const RemoteModel& remote, const store::NumberedItem& wanted, Bytes original,
                     const RequestContext& context) {
   store::Arrival arrival = {wanted.number, wanted.item};
-  // If it was here before with other bytes, one of the two transfers was wrong.
+  // If the item was stored before with other bytes, one of the two transfers was wrong.
   if (const uint64_t before = wanted.item.checksum; before != 0) {
     if (const uint64_t now = io::Checksum(original); now != before) {
       original = Bytes();

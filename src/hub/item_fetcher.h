@@ -9,17 +9,17 @@
 
 namespace deltafin::hub {
 
-// The most that a call holds only in memory, and so the most that a crash has fetched twice. It is
-// two of K3's experts.
+// The most that FetchItems holds only in memory, and so the most that a crash makes it fetch twice.
+// It is two of K3's experts.
 inline constexpr size_t kBatchBytes = 36'000'000;
 
-// Fetches absent items of one group, packs them, and adds them to the store as unverified. They are
-// kBatchBytes at most, or a single item. Any thread may call it.
+// Fetches absent items of one group, packs them, and adds them to the store as unverified. Pass at
+// most kBatchBytes, or a single item. Any thread may call it.
 void FetchItems(const RemoteModel& remote, store::LiveStore& store, size_t group,
                 std::span<const store::NumberedItem> items, const RequestContext& context,
                 const store::LiveStore::RoomMaker& make_room = {});
 
-// Where the first parts of larger items wait for their last.
+// The folder for partial downloads of items that are larger than kBatchBytes.
 std::filesystem::path IncomingFolder(const std::filesystem::path& store);
 
 }  // namespace deltafin::hub

@@ -13,22 +13,22 @@
 
 namespace deltafin::hub {
 
-// Those files of a model on the hub that the Hugging Face cache or the model's source folder has.
-// Any thread may call it.
+// Finds copies of a hub model's files in the Hugging Face cache or the model's source folder. Any
+// thread may call it.
 class LocalCopies {
  public:
   LocalCopies(const store::StoredModel& model, const std::optional<std::filesystem::path>& cache);
 
-  // For a reader that takes only parts of files, and so will not check their digests. Each copy is
-  // then hashed before its first use.
+  // Has FindToUse hash each copy before its first use. A reader that takes only parts of files
+  // needs this, since it will not check their digests.
   void HashBeforeUse() { hashes_before_use_ = true; }
 
-  // Goes by the size alone.
+  // Find accepts any copy of the right size. FindToUse also honours HashBeforeUse.
   std::optional<std::filesystem::path> Find(size_t file) const;
   std::optional<std::filesystem::path> FindToUse(size_t file, const Cancellation* cancellation);
-  // The file comes from the hub from now on. Returns whether it had a copy.
+  // Makes the file come from the hub from now on. Returns whether it had a copy.
   bool PassOver(size_t file);
-  // The same with a notice, after a wrong digest.
+  // Ignore with a notice, for a copy that gave a wrong digest.
   void Distrust(size_t file);
 
  private:
@@ -37,7 +37,7 @@ class LocalCopies {
     std::vector<std::filesystem::path> places;
     std::atomic<bool> is_passed_over = false;
     std::mutex hashing;
-    std::optional<io::FileStamp> passed;  // Of the copy that had the digest.
+    std::optional<io::FileStamp> passed;  // The stamp of the copy whose digest matched.
   };
 
   std::vector<Entry> entries_;

@@ -36,11 +36,11 @@ class RemoteModel {
   // read's. It is the only check that there is for a part of a file.
   Bytes ReadUntilRepeated(const std::vector<io::Extent>& extents, std::vector<uint64_t> known,
                           const RequestContext& context) const;
-  // Checked against its digest.
+  // Reads a whole file, and checks it against its digest.
   std::string ReadWhole(size_t file, const RequestContext& context) const;
 
  private:
-  // Listed when a reply first calls for one.
+  // The files' Xet hashes, which are listed when a reply first calls for one.
   struct XetHashes {
     std::mutex mutex;
     std::optional<std::map<std::string, std::string>> by_digest;

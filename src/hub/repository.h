@@ -16,7 +16,7 @@ struct RepositoryChoice {
   std::string name;
   std::string revision;  // If empty: the commit that Deltafin pins for it, or else main.
 
-  // OWNER/NAME, or the URL of its page, and optionally @REVISION. Throws kUsage.
+  // Parses OWNER/NAME, or the URL of its page, and optionally @REVISION. Throws kUsage.
   static RepositoryChoice Parse(std::string_view text);
 };
 
@@ -28,10 +28,10 @@ inline constexpr std::string_view kLargeQwenRepository = "Qwen/Qwen3-1.7B-Base";
 store::HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice,
                                  const RequestContext& context);
 
-// In the order of their names, with their sizes and digests. Throws if a name could leave a folder.
+// Lists the files by name, with their sizes and digests. Throws if a name could leave a folder.
 std::vector<ModelFile> ListRepository(HubClient& client, const store::HubOrigin& origin,
                                       const RequestContext& context);
-// Of the files that have one, by their digests.
+// Maps each file's digest to its Xet hash, for the files that have one.
 std::map<std::string, std::string> ListXetHashes(HubClient& client, const store::HubOrigin& origin,
                                                  const RequestContext& context);
 

@@ -16,14 +16,14 @@ namespace deltafin::install {
 // Consecutive bytes of a file, and where they are.
 struct FileSegment {
   io::Extent extent;
-  size_t owner = 0;  // Among the addresses.
-  size_t start = 0;  // In the item's original.
+  size_t owner = 0;  // The item that holds them, as an index into the addresses.
+  size_t start = 0;  // Their offset in that item's original bytes.
 };
 
-// In the file's order. `addresses` are all items with bytes of that file.
+// Lists a file's segments by offset. `addresses` are all items with bytes of that file.
 std::vector<FileSegment> ListSegments(const store::Store& store, size_t file,
                                       std::span<const store::ItemAddress> addresses);
-// Leaves nothing in the page cache. Throws like Store::ReadPayload.
+// Reads and unpacks an item, leaving nothing in the page cache. Throws like Store::ReadPayload.
 Bytes ReadOriginal(const store::Store& store, size_t group, const store::Item& item);
 
 // Which items hold each of a model's files. The store must outlive it, and may be written
@@ -32,15 +32,15 @@ class FileLayout {
  public:
   FileLayout(const store::Store& store, size_t model);
 
-  // In the order of their groups.
+  // The items with bytes of the file, in the order of their groups.
   const std::vector<store::ItemAddress>& ItemsOf(size_t file) const { return items_[file]; }
   store::Item At(store::ItemAddress address) const {
     return store_.groups[address.group].index.At(address.item);
   }
   std::vector<const store::Group*> HoldersOf(size_t file) const;
   bool IsWhole(size_t file) const;
-  // The digest of a whole file as the drives have it, of the same kind as `like`. `on_bytes` is
-  // told of the progress, and may throw.
+  // Hashes a whole file as the drives have it, with the algorithm of the digest `like`. `on_bytes`
+  // is told of the progress, and may throw.
   std::string Hash(size_t file, const std::string& like,
                    const std::function<void(uint64_t bytes)>& on_bytes) const;
 

@@ -34,7 +34,7 @@ bool IsNamedByStore(const store::Store& store, const fs::path& file) {
   return name.starts_with(store::kSpareManifestName) || std::ranges::any_of(store.groups, is_of);
 }
 
-// What is kept only wastes space, and the next sweep tries again.
+// A refusal is ignored: what is kept only wastes space, and the next sweep tries again.
 void DeleteIfAllowed(const store::Store& store, const store::StoreDrive* drive,
                      std::span<const store::Group* const> holders,
                      std::span<const fs::path> files) {

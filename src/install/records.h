@@ -1,7 +1,7 @@
 #pragma once
 
 // Changing a store's manifest and indexes, and their spares. A crash at any point leaves a store
-// that opens. The caller holds the lock.
+// that opens. The caller holds LockStore.
 
 #include <filesystem>
 #include <string>
@@ -19,26 +19,25 @@ io::File LockStore(const std::filesystem::path& store);
 // was restored from a backup. Sweeping would then delete the only data.
 void RequireCurrent(const store::Store& store);
 
-// A file, and what it should hold.
+// A manifest, an index or a plain copy: its path, and what it should hold.
 struct Record {
   std::filesystem::path path;
   std::string bytes;
-  // Of a spare on a drive. They point into the store that it was listed for.
+  // Set for a spare on a drive. They point into the store that the file was listed for.
   const store::Manifest* manifest = nullptr;
   const store::StoreDrive* drive = nullptr;
 
   bool IsSaved() const;
-  // Writes only if it differs. Its folder must exist.
+  // Writes the file atomically, if it differs. Its folder must exist.
   void Save() const;
 };
 
-// Each lists the record that counts, and then its spares.
+// Both list the primary file first, and then its spares.
 std::vector<Record> ListManifestRecords(const store::Store& store);
 std::vector<Record> ListIndexRecords(const store::Store& store, const store::Group& group);
 void Save(const std::vector<Record>& records);
 
-// Deletes the data files that a group in place has replaced, and files that were not written to
-// their end.
+// Deletes unfinished temporary files, and the superseded data files of groups that are in place.
 void Sweep(const store::Store& store);
 // Deletes what is left on a drive that no index names any more, if it is surely this store's.
 void ClearDrive(const store::Store& store, const store::StoreDrive& drive);

@@ -17,7 +17,7 @@
 
 namespace deltafin::install {
 
-// A quick first test: the size, and the sample of a file that has no digest.
+// A quick test that a file is the original: by its size, and by its sample if it has no digest.
 bool LooksLike(const io::File& file, const ModelFile& original);
 // Whether the file has exactly these bytes at that offset.
 bool Holds(const io::File& file, uint64_t offset, std::span<const std::byte> bytes);
@@ -36,7 +36,7 @@ class Source {
   std::shared_ptr<const io::File> Open(size_t file);
   // Throws if a file that is open has been written to or replaced since it was opened.
   void RequireUnchanged();
-  // With any links to it, so that deleting it frees its space.
+  // Closes the file and any links to it, so that deleting it frees its space.
   void Close(size_t file);
   // Throws unless all of the item's files can be opened, or asked for.
   void Require(const store::Item& item);

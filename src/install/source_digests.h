@@ -24,8 +24,8 @@ class SourceDigests {
   // that the store holds.
   void RequireSameSource(WorkerPool& workers);
 
-  // Both throw if a file has another digest than it should. They change nothing in the store, and
-  // the second may run beside WriteGroup.
+  // Both throw if a file has a wrong digest, and change nothing in the store. HashDueWith hashes
+  // the files whose first weights are in `group`, and may run beside WriteGroup.
   void HashAllUnknown(WorkerPool& workers);
   void HashDueWith(size_t group, const Cancellation& stop);
   // Puts the new digests in the manifest, and returns whether there were any.
@@ -42,9 +42,9 @@ class SourceDigests {
   Source& source_;
   bool is_named_;
   FileLayout layout_;
-  std::vector<size_t> due_groups_;  // For each file.
+  std::vector<size_t> due_groups_;  // Each file's first group with weights.
   std::mutex mutex_;
-  std::map<size_t, std::string> found_;  // By file.
+  std::map<size_t, std::string> found_;  // The digests computed so far, by file.
 };
 
 }  // namespace deltafin::install

@@ -44,7 +44,7 @@ bool LacksCopies(const store::Store& store, const store::Group& group) {
   });
 }
 
-// One that is stored lacks items if the share has grown, or a shard was damaged.
+// Even a stored group lacks items if the share has grown, or a shard was damaged.
 bool IsFilled(const store::Store& store, const store::Group& group) {
   if (!group.is_stored()) return false;
   if (store.manifest.models[group.model].hub) return !LacksCopies(store, group);

@@ -19,12 +19,12 @@ struct StoreContents {
   Part rest;   // The embedding, and whatever else the checkpoint's files hold.
   size_t absent_experts = 0;
   size_t unverified_experts = 0;
-  uint64_t unverified_bytes = 0;  // Of all items, by their original size.
+  uint64_t unverified_bytes = 0;  // The original size of all unverified items.
   uint64_t owed_bytes = 0;        // What setup has yet to download.
   size_t unstored_groups = 0;
   size_t misplaced_groups = 0;        // Stored by another layout than the manifest's.
-  uint64_t stripe_bytes = 0;          // With copies.
-  std::vector<uint64_t> drive_bytes;  // With copies and alignment.
+  uint64_t stripe_bytes = 0;          // All stripes, copies included.
+  std::vector<uint64_t> drive_bytes;  // Per drive, with copies and alignment.
 };
 
 StoreContents CountContents(const store::Store& store);

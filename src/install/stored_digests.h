@@ -16,7 +16,7 @@ namespace deltafin::install {
 
 struct DigestCheck {
   std::vector<Problem> problems;  // One for each file that has another digest than it should.
-  // By file, for those that were hashed: the digest that it should have, or else the one it has.
+  // Each hashed file's expected digest, or its actual one if none was known. Others are empty.
   std::vector<std::string> digests;
   std::set<size_t> wrong_files;
 };
@@ -26,9 +26,9 @@ DigestCheck CheckStoredDigests(const store::Store& store, size_t model,
                                const std::function<bool(size_t file)>& is_wanted,
                                WorkerPool& workers);
 
-// Puts what the check of the main model found in the manifest, and returns whether that is news. A
-// file of which a share holds only a part is hashed in the source, if that is there and agrees with
-// the part.
+// Puts what the check of the main model found in the manifest, and returns whether that changed it.
+// A file of which a share holds only a part is hashed in the source, if that is there and agrees
+// with the part.
 bool RecordDigests(store::Store& store, const DigestCheck& check, WorkerPool& workers);
 
 }  // namespace deltafin::install

@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Nothing if it has anything but numbers.
+// Gives nothing if the line has anything but numbers.
 std::optional<std::vector<size_t>> ParseNumbers(const std::string& line) {
   std::vector<size_t> numbers;
   std::istringstream words(line);
@@ -127,7 +127,7 @@ WarmPlan PlanWarming(const store::Store& store, const WarmOptions& options) {
                               item.first % config.router.experts, uses[item.first]});
     }
   }
-  // Those with no uses stay in their layers' order, which completes shards.
+  // Experts with no uses stay in their layers' order, which completes shards.
   std::ranges::sort(plan.missing, [](const WarmPlan::Expert& a, const WarmPlan::Expert& b) {
     return a.uses != b.uses ? a.uses > b.uses : a.number < b.number;
   });

@@ -27,15 +27,15 @@ struct WarmPlan {
   };
 
   size_t expert_count = 0;
-  size_t expert_bytes = 0;  // Of each, on the hub.
+  size_t expert_bytes = 0;  // One expert's size on the hub.
   uint64_t heat_uses = 0;
   uint64_t trace_uses = 0;
   std::vector<Expert> missing;  // The most used first.
-  size_t fitting = 0;           // How many of them the cap and the drives have room for.
+  size_t fitting = 0;           // How many of `missing` the cap and the drives have room for.
 
   uint64_t uses() const { return heat_uses + trace_uses; }
   size_t CountUsedMissing() const;
-  // The part of all recorded uses that the store would serve with that many of the missing.
+  // The fraction of all recorded uses that the store would serve after fetching that many experts.
   double Coverage(size_t fetched) const;
 };
 

@@ -56,7 +56,7 @@ ModelFiles ModelFiles::OpenMain(const fs::path& model) {
   return std::move(*files);
 }
 
-// No name is the main model.
+// An empty name means the main model.
 std::optional<ModelFiles> ModelFiles::FindInStore(const fs::path& model, std::string_view name) {
   store::Store store = {store::ResolveFolder(model)};
   store.manifest = store::ReadStoreManifest(store.folder);
@@ -112,7 +112,7 @@ ModelFiles::ModelFiles(std::string name, uint64_t fingerprint,
 
 const std::pair<std::string, TensorEntry>& ModelFiles::Find(const std::string& tensor) const {
   if (index_.homes.empty()) {
-    // K3's tower is in its last two.
+    // Search backwards: K3's vision encoder is in its last two shards.
     for (auto shard = index_.shards.rbegin();
          shard != index_.shards.rend() && !tensors_.contains(tensor); ++shard) {
       ReadHeader(*shard);

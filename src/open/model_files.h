@@ -15,26 +15,26 @@
 
 namespace deltafin {
 
-// The files of a drafter or of the vision tower, in a folder or in a store. One thread uses it at a
-// time.
+// The files of a drafter or of the vision encoder, in a folder or in a store. One thread uses it at
+// a time.
 class ModelFiles {
  public:
-  // Throws kNotFound unless it has a config.json.
+  // Throws kNotFound unless the folder has a config.json.
   static ModelFiles OpenFolder(const std::filesystem::path& folder);
-  // A checkpoint's own, or of a store what it keeps as plain bytes.
+  // Opens the main model's files. A store gives only the bytes that it keeps outside the text
+  // model.
   static ModelFiles OpenMain(const std::filesystem::path& model);
-  // A store's companion of that name, or such a folder within a checkpoint or the store made of it.
+  // Opens a store's companion `name`, or that subfolder of a checkpoint or of the store made of it.
   static std::optional<ModelFiles> FindBeside(const std::filesystem::path& model,
                                               std::string_view name);
 
-  // For messages.
   const std::string& name() const { return name_; }
   // Changes with the weights.
   uint64_t fingerprint() const { return fingerprint_; }
 
-  // These throw an Error that names the file.
+  // ReadText, RequireTensor and ReadTensor throw an Error that names the file.
   std::string ReadText(const std::string& file) const;
-  // Throws unless it is there, in BF16 and of that shape.
+  // Throws unless the tensor is there, in BF16 and of that shape.
   void RequireTensor(const std::string& tensor, const Shape& shape) const;
   void ReadTensor(const std::string& tensor, size_t first_byte, std::span<std::byte> into) const;
 
@@ -56,11 +56,11 @@ class ModelFiles {
   uint64_t fingerprint_;
   std::map<std::string, uint64_t> sizes_;
   ReadFile read_;
-  // Without an index, it has only the shards.
+  // If the model has no index file, this lists only the shards.
   ShardIndex index_;
   mutable std::set<std::string> read_shards_;  // Headers are read as they are needed.
-  mutable std::map<std::string, std::pair<std::string, TensorEntry>>
-      tensors_;  // Each with its file.
+  // Each tensor's shard and entry.
+  mutable std::map<std::string, std::pair<std::string, TensorEntry>> tensors_;
 };
 
 }  // namespace deltafin

@@ -12,7 +12,7 @@
 namespace deltafin {
 namespace {
 
-// Packed, unless that would save nothing.
+// The packed shape, or the BF16 one if packing would save nothing.
 MatrixShape StoredShape(size_t rows, size_t cols, std::optional<Role> role = {}) {
   const MatrixShape plain = {Encoding::kBf16, rows, cols};
   const MatrixShape packed = TypicalPackedShape(rows, cols, role);
@@ -89,7 +89,7 @@ uint64_t StoreBytes(const Catalog& catalog, double share_of_experts) {
                    RoundUp(expert.stored_bytes(), io::kBlockBytes);
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     const bool is_packed = spec.is_matrix && spec.id.role != Role::kEmbedding;
-    // Without the role, which setup does not know when it asks for room.
+    // No role is passed, to match setup, which does not know it when it plans space.
     bytes += RoundUp(
         is_packed ? StoredShape(spec.shape[0], spec.shape[1]).bytes() : 2 * CountValues(spec.shape),
         io::kBlockBytes);

@@ -11,13 +11,13 @@
 
 namespace deltafin {
 
-// The shapes and typical sizes that a store of the model would have, on no drive: nothing is ever
-// read for it. Throws like ParseConfig.
+// A catalog with the shapes and typical sizes that a store of the model would have. It is on no
+// drive, and nothing is ever read for it. Throws like ParseConfig.
 Catalog MakeNominalCatalog(std::string_view config_json, const std::string& source);
-// From the folder's config.json.
+// MakeNominalCatalog for the folder's config.json.
 Catalog OpenNominalCatalog(const std::filesystem::path& folder);
 
-// Both are of the text model, whatever the catalog was opened from. A store's size is typical.
+// The text model's size as a checkpoint, and its typical size as a store, for any kind of catalog.
 uint64_t CheckpointBytes(const Catalog& catalog);
 uint64_t StoreBytes(const Catalog& catalog, double share_of_experts = 1);
 

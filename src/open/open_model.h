@@ -17,8 +17,8 @@ Catalog OpenModel(const std::filesystem::path& model);
 // The folder with the model's config and tokenizer. A store's are checked first.
 std::filesystem::path FindModelFiles(const std::filesystem::path& model);
 
-// A store's drives in their order, with the rates that it was placed by. A missing drive has its
-// last known folder.
+// A store's drives in their order, with the rates that its data was placed by. A missing drive has
+// its last known folder.
 std::vector<io::DriveChoice> ListStoreDrives(const std::filesystem::path& store);
 
 }  // namespace deltafin

@@ -1,6 +1,6 @@
 #pragma once
 
-// Lets the hosts of a job prove that they have the same weights.
+// Lets the hosts of an MPI job prove that they have the same weights.
 
 #include <cstdint>
 #include <filesystem>
@@ -9,17 +9,17 @@
 
 namespace deltafin {
 
-// The ModelFile::sample of a file.
+// Computes a file's ModelFile::sample.
 uint64_t SampleFile(const io::File& file);
 
-// It is the same on every machine, and for every share. A value that is not known is 0.
+// Identifies a model's weights, alike on every machine and for every share. 0 means unknown.
 struct WeightsMark {
-  uint64_t digests = 0;  // Of the shards. A store of version 0.1 lacks them until it is checked.
-  uint64_t samples = 0;  // A store from the hub has none.
+  uint64_t digests = 0;  // The shards' combined digests. A store of version 0.1 may lack them.
+  uint64_t samples = 0;  // The sum of the shards' samples. A store from the hub has none.
 };
 
-// Of a checkpoint's folder or a store's. A checkpoint is hashed, unless its digests are remembered.
-// Throws like OpenModel.
+// `model` is a checkpoint's folder or a store's. A checkpoint is hashed, unless its digests are
+// memoized. Throws like OpenModel.
 WeightsMark MarkWeights(const std::filesystem::path& model);
 
 }  // namespace deltafin

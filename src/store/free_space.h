@@ -8,12 +8,12 @@
 
 namespace deltafin::store {
 
-// The blocks of a group's data files that no item has.
+// Allocates the blocks of a group's data files that no item uses.
 class FreeSpace {
  public:
   explicit FreeSpace(const GroupIndex& index);
 
-  // The offset of the first gap that is large enough, or else of the file's end.
+  // Allocates from the first gap that is large enough, or else at the file's end. Gives the offset.
   uint64_t Take(size_t file, size_t bytes);
   bool IsFree(const io::FilePosition& place, size_t bytes) const;
 
@@ -23,7 +23,7 @@ class FreeSpace {
     uint64_t end = 0;
   };
 
-  std::vector<std::vector<Run>> gaps_;  // For each file, in order. The last has no end.
+  std::vector<std::vector<Run>> gaps_;  // Each file's gaps, in order. The last has no end.
 };
 
 }  // namespace deltafin::store

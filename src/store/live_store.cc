@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An index is written anew when it has this many replaced records for each item.
+// An index is compacted when it has more than this many stale records for each item.
 constexpr size_t kMostStaleRecordsPerItem = 3;
 
 // Opens a group's data files as they are asked for. The store's own are read-only, and uncached.
@@ -27,7 +27,7 @@ class WritableFiles {
  public:
   explicit WritableFiles(std::vector<std::optional<fs::path>> paths) : paths_(std::move(paths)) {}
 
-  // Null for one that is out of reach.
+  // Returns null for a file that is out of reach.
   const io::File* Open(size_t file) {
     const std::optional<fs::path>& path = paths_[file];
     if (!path) return nullptr;
@@ -45,7 +45,7 @@ class WritableFiles {
 
 [[noreturn]] void FailOutOfReach(const Store& store, const io::FileTable::Entry& file) {
   const StoreDrive& drive = store.manifest.drives[file.drive];
-  if (!drive.is_writable()) RequireWritable(store.manifest, drive);  // It says why.
+  if (!drive.is_writable()) RequireWritable(store.manifest, drive);  // Throws the precise reason.
   Fail(ErrorKind::kNotFound,
        "cannot write {}: it is gone, or the drive at {} is missing; connect the drive, or else {}",
        file.path.string(), drive.folder.string(), SuggestRepair(store.folder));
@@ -65,8 +65,8 @@ bool IsReservedFor(const Item& recorded, const Arrival& arrival) {
          recorded.payload_bytes() == arrival.payload.size();
 }
 
-// `bytes` are what the file should hold, of which it has the first `known` unless a crash came
-// between two writes.
+// Appends to a file so that it holds `bytes`. It has the first `known` of them already, unless a
+// crash came between two writes, and then it is replaced.
 void Extend(const fs::path& path, std::string_view bytes, size_t known, bool must_last) {
   const io::File file = io::File::OpenToUpdate(path);
   if (file.Size() != known) return io::ReplaceWholeFile(path, bytes);
@@ -89,7 +89,7 @@ LiveStore::LiveStore(Store store)
   }
 }
 
-// A later generation has other files, which only a repair can open.
+// Adopts a newer spare index. A later generation has other files, which only a repair can open.
 void LiveStore::CatchUp(size_t group) {
   const std::string& name = store_.groups[group].name();
   const auto find_newer = [&](const GroupIndex& own) {
@@ -108,7 +108,7 @@ void LiveStore::CatchUp(size_t group) {
   }
 }
 
-// Such a store has promised no copy of any expert, and a reader can do without any one drive.
+// A streamed, fully mirrored store promises no copy of any expert, and can lose any one drive.
 bool LiveStore::IsMirroredCache() const {
   return store_.manifest.is_streamed && store_.manifest.copies == 1;
 }
@@ -127,7 +127,7 @@ LiveStore::Targets LiveStore::FindTargets(size_t group) const {
   Targets targets;
   for (const io::FileTable::Entry& file : store_.groups[group].files) {
     std::optional<fs::path>& target = targets.emplace_back();
-    // A reader may not have opened it yet, so it must never get the only copy of anything.
+    // A reader may not have opened a lost file yet, so it must never get the only copy of anything.
     if (file.is_lost && !IsMirroredCache()) continue;
     const std::optional<StoreDrive> drive = FindDriveToWrite(file.drive);
     if (!drive) continue;
@@ -236,7 +236,7 @@ void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<Arriva
   for (Arrival& arrival : arrivals) {
     Item& item = arrival.item;
     item.state = Item::State::kAbsent;
-    // Whoever made it has crashed, or is writing the same bytes to the same places.
+    // Reuse a reservation: its maker has crashed, or is writing the same bytes to the same places.
     if (Item recorded = index->At(arrival.number);
         IsReservedFor(recorded, arrival) && IsPlacedWithin(recorded, placer.files)) {
       item.stripes = std::move(recorded.stripes);
@@ -260,7 +260,7 @@ void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<Arriva
 }
 
 void LiveStore::Write(size_t group, std::span<const Arrival> arrivals) const {
-  // Found anew, since the wait for the lock may have been long.
+  // The targets are found anew, since the wait for the lock may have been long.
   WritableFiles files(FindTargets(group));
   for (const Arrival& arrival : arrivals) {
     std::span<const std::byte> rest(arrival.payload);

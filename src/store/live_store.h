@@ -17,7 +17,7 @@
 namespace deltafin::store {
 
 struct NumberedItem {
-  size_t number = 0;  // In its group.
+  size_t number = 0;  // The item's index in its group.
   Item item;
 };
 
@@ -28,29 +28,34 @@ struct Arrival {
   Bytes payload;
 };
 
-// A store whose items are added and dropped one by one, by any thread and by other processes. A
-// crash at any point loses only what had not been added yet. It writes to a drive only where its
-// id is found at the time.
+// A store whose items are added and dropped one by one. It has no thread of its own: any thread may
+// call it, and other processes may change the same store. The indexes on disk are the truth, and
+// change only under the IndexLock; this object caches them. It writes to a drive only where the
+// drive's id is found at the time.
+//
+// Add takes an absent item to reserved (absent, with stripes), writes and syncs the stripes without
+// the lock, and then records it as unverified. A download verifies it by its file's digest, and
+// Drop makes it absent again. A crash at any point loses only what had not been added yet.
 class LiveStore {
  public:
-  // Is told the room that some items are about to take, and may drop others.
+  // Called with the disk space that new items are about to take. It may drop other items.
   using RoomMaker = std::function<void(uint64_t bytes, const IndexLock& lock)>;
 
   // First replaces each index that is older than its spares on the drives.
   explicit LiveStore(Store store);
 
-  // Its indexes are out of date.
+  // The store as it was when opened. Its indexes go out of date; use Refresh or At.
   const Store& opened() const { return store_; }
   // Reads the index again if it has changed.
   std::shared_ptr<const GroupIndex> Refresh(size_t group);
-  // As of the group's last refresh or change.
+  // The item as of its group's last refresh or change.
   Item At(ItemAddress address) const;
 
   io::File Pin(size_t group) const { return PinGroup(store_.folder, store_.groups[group].name()); }
 
-  // They become unverified. Those that another has added meanwhile are left as they are.
+  // Stores the items as unverified. Any that another writer has added meanwhile is left as it is.
   void Add(size_t group, std::vector<Arrival> arrivals, const RoomMaker& make_room = {});
-  // Makes them absent, and gives their room back. They keep their checksums.
+  // Makes the items absent, and frees their disk space. They keep their checksums.
   void Drop(size_t group, std::span<const size_t> numbers, const IndexLock& lock);
   void Replace(size_t group, std::span<const NumberedItem> items, const IndexLock& lock);
 
@@ -60,9 +65,9 @@ class LiveStore {
     uintmax_t file_bytes = 0;
     std::filesystem::file_time_type time;
   };
-  // For each of a group's data files: where it is now, or nothing if it is not to be written.
+  // The present path of each of a group's data files, or nothing if it is not to be written.
   using Targets = std::vector<std::optional<std::filesystem::path>>;
-  // Over the data files that are within reach.
+  // A Striper over those of a group's data files that are within reach.
   struct Placer {
     std::vector<size_t> files;
     Striper striper;
@@ -82,8 +87,8 @@ class LiveStore {
 
   Store store_;
   DriveFinder finder_;
-  std::vector<std::optional<Placer>> placers_;  // Under the index lock.
-  mutable std::mutex mutex_;
+  std::vector<std::optional<Placer>> placers_;  // Guarded by the index lock.
+  mutable std::mutex mutex_;                    // Guards cached_.
   std::vector<Seen> seen_;
 };
 

@@ -10,7 +10,7 @@
 
 namespace deltafin::store {
 
-// The right to change the indexes. It waits for its turn, as File::Lock does.
+// The exclusive right to change the indexes. The constructor waits, as File::Lock does.
 class IndexLock {
  public:
   explicit IndexLock(const std::filesystem::path& store);
@@ -21,13 +21,13 @@ class IndexLock {
 
 // Keeps other processes from evicting the group's items.
 io::File PinGroup(const std::filesystem::path& store, std::string_view group_name);
-// Nothing if the group is pinned. Claims end before the index lock does, so that whoever holds that
-// can pin without waiting.
+// Locks a group for eviction, or gives nothing if it is pinned. Claims end before the index lock
+// does, so that whoever holds the index lock can pin without waiting.
 std::optional<io::File> TryToClaimGroup(const std::filesystem::path& store,
                                         std::string_view group_name, const IndexLock& lock);
 
-// Items are added to the data files that a process has open, so it must not have them replaced.
-// Any number may hold the first, or one the second. Both throw sooner than wait.
+// Fetching adds items to open data files, so those must not be replaced meanwhile. LockToFetch is
+// shared and LockToReplace is exclusive. Both throw instead of waiting.
 io::File LockToFetch(const std::filesystem::path& store);
 io::File LockToReplace(const std::filesystem::path& store);
 

@@ -40,7 +40,7 @@ std::string DescribeState(const Store& store) {
   return state;
 }
 
-// Nothing if an index names a drive that the manifest did not have.
+// Gives nothing if an index names a drive that the manifest did not have.
 std::optional<Store> OpenOnce(const fs::path& folder) {
   Store store = {folder, ReadStoreManifest(folder)};
   FindDrives(store.manifest);
@@ -122,7 +122,7 @@ bool Store::IsInShare(const Group& group, const Item& item) const {
   const StoredModel& model = manifest.models[group.model];
   if (model.name != kMainModel) return true;
   if (item.kind == Item::Kind::kExpert) return manifest.share.Holds(item.first);
-  // Every host reads the config, and a plain copy is mended from its item.
+  // Every host reads the config, and a plain copy is repaired from its item.
   return manifest.share.has_spine() ||
          (!item.source.empty() && model.files.at(item.source[0].file).copy_checksum);
 }

@@ -20,15 +20,15 @@ namespace deltafin::store {
 struct Group {
   size_t model = 0;
   GroupIndex index;
-  std::vector<io::FileTable::Entry> files;  // The index's data files: open, or lost.
+  std::vector<io::FileTable::Entry> files;  // The data files that the index names: open, or lost.
 
   const std::string& name() const { return index.header().group; }
   bool is_stored() const { return index.header().generation > 0; }
 
-  // False if that copy of the stripe cannot be read, or is damaged. Any thread may call it.
+  // Reads one copy of a stripe. False if it is unreadable or damaged. Any thread may call it.
   bool ReadStripe(const Stripe& stripe, const io::FilePosition& place,
                   std::span<std::byte> into) const;
-  // The same from its first good copy.
+  // Reads the stripe's first good copy. False if there is none.
   bool ReadStripe(const Stripe& stripe, std::span<std::byte> into) const;
   // Makes the next reads come from the drives.
   void ForgetPages() const;
@@ -48,13 +48,14 @@ struct Store {
   // Whether the item belongs to this host's share, be it present or not.
   bool IsInShare(const Group& group, const Item& item) const;
   Group OpenGroup(size_t model, GroupIndex index) const;
-  // Takes a manifest with other drives or paths, which has every drive that an index names.
+  // Switches to a manifest with other drives or paths. It must have every drive that an index
+  // names.
   void Adopt(Manifest next);
-  // Through the page cache, for copying. Throws unless every stripe has a good copy.
+  // Reads through the page cache, for copying. Throws unless every stripe has a good copy.
   Bytes ReadPayload(const Group& group, const Item& item) const;
   // Throws unless every stripe has a copy in a file that could be opened.
   void RequireWithinReach(const Group& group, const Item& item) const;
-  // Names the drive, the file and the remedy.
+  // Throws an Error that names the drive, the file and the remedy.
   [[noreturn]] void FailToRead(const Group& group, const Stripe& stripe) const;
 };
 
@@ -65,13 +66,13 @@ std::filesystem::path SpareIndexPath(const Manifest& manifest, const StoreDrive&
 // Throws like GroupIndex::Read, also if the file belongs to another store or group.
 GroupIndex ReadGroupIndex(const std::filesystem::path& file, const Manifest& manifest,
                           std::string_view group_name);
-// Throws with the remedy.
+// Throws like ReadManifest, with the remedy added.
 Manifest ReadStoreManifest(const std::filesystem::path& store);
 
-// Whether the store's folder has a sound plain copy of a file that should have one.
+// Whether a file's plain copy is intact. Configs and tokenizers have one, in the store's folder.
 bool IsCopySound(const std::filesystem::path& store, const StoredModel& model,
                  const ModelFile& file);
-// The folder of a model's plain copies, all checked.
+// The folder of a model's plain copies. Throws kCorrupt if any is missing or damaged.
 std::filesystem::path FindCopies(const std::filesystem::path& store, const StoredModel& model);
 
 inline std::string SuggestRepair(const std::filesystem::path& store) {
@@ -93,7 +94,7 @@ struct ItemAddress {
 using ItemLookup = std::function<Item(ItemAddress)>;
 
 // Throws if any of the share's spine is absent, or if anything present has no copy within reach.
-// Without a lookup the experts stay as they were when the store was opened.
+// Without a lookup, the catalog knows only the experts that were present when the store was opened.
 Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert = {});
 
 }  // namespace deltafin::store

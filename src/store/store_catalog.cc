@@ -86,7 +86,7 @@ class StoreLocator final : public Locator {
   size_t LargestExpertBytes() const override { return RoomForExpert(expert_image_); }
 
  private:
-  // With its files numbered as in the catalog's table.
+  // The item, with its files renumbered as in the catalog's table.
   Item InTable(size_t group, Item item) const {
     for (Stripe& stripe : item.stripes) {
       for (io::FilePosition& place : stripe.places) place.file += first_files_[group];
@@ -157,12 +157,12 @@ class StoreLocator final : public Locator {
   ItemLookup look_up_expert_;
   ModelConfig config_;
   WeightLayout expert_image_;
-  std::vector<size_t> first_files_;  // For each group.
+  std::vector<size_t> first_files_;  // Each group's first file in the catalog's table.
   std::map<TensorId, std::vector<Item>> tensors_;
   std::vector<std::optional<ItemAddress>> experts_;
 };
 
-// Once for each drive.
+// Prints at most one notice for each drive.
 void WarnOfLostFiles(const io::FileTable& table, const Store& store) {
   for (size_t number = 0; number < store.manifest.drives.size(); ++number) {
     const auto lost = std::ranges::find_if(table.files, [&](const io::FileTable::Entry& file) {
@@ -187,11 +187,11 @@ Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert) {
                      .table = {.remedy = SuggestRepair(store.folder)},
                      .expert_encoding = stored.expert_encoding,
                      .identity = stored.identity};
-  // Apart, since GCC 12 destroys a nested aggregate twice if a later initializer throws.
+  // Assigned apart: GCC 12 destroys a nested aggregate twice if a later initializer throws.
   catalog.provenance = TraceStore(store, model);
   if (stored.name == kMainModel) catalog.share = store.manifest.share;
   for (const StoreDrive& drive : store.manifest.drives) {
-    catalog.table.redundant_drives.insert(catalog.table.drives.size());  // Until a stripe says no.
+    catalog.table.redundant_drives.insert(catalog.table.drives.size());  // NoteCopies may erase it.
     catalog.table.drives.push_back(drive.folder);
   }
   catalog.table.find_files = [finder = std::make_shared<DriveFinder>(store.manifest)](

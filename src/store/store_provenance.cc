@@ -59,7 +59,7 @@ Provenance TraceStore(const Store& store, size_t model) {
   return provenance;
 }
 
-// Several processes may call it at once, so it is written in place.
+// Several processes may call this at once, so the file is written in place.
 void RecordCorrection(const fs::path& store) {
   const std::string token = MakeRandomId() + MakeRandomId();
   const io::File file = io::File::OpenToUpdate(store / kCorrectionName);

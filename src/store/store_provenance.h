@@ -8,7 +8,7 @@ namespace deltafin::store {
 // Throws kCorrupt if a shard is marked as damaged.
 Provenance TraceStore(const Store& store, size_t model);
 
-// For bytes from the hub that were wrong, and may have been used. It gives the store a new
+// Records that bytes from the hub were wrong, and may have been used. This gives the store a new
 // fingerprint, and stops the processes that have it open.
 void RecordCorrection(const std::filesystem::path& store);
 

@@ -12,7 +12,7 @@
 
 namespace deltafin::store {
 
-// Reads what a store keeps of a model's files as plain bytes, checking each stripe.
+// Reads the unpacked parts of a model's original files from a store, checking each stripe.
 class StoredFiles {
  public:
   // `store` has a manifest, and need have no groups. Throws if that model's index cannot be read.

@@ -11,7 +11,7 @@
 namespace deltafin::store {
 namespace {
 
-// Short, so that they can even out the drives' finishing times.
+// Mirrored stripes are short, so that they can even out the drives' finishing times.
 constexpr size_t kLargestCopiedStripeBytes = kMiB;
 
 }  // namespace
@@ -33,7 +33,7 @@ std::vector<Stripe> Striper::Place(size_t payload_bytes, size_t largest_stripe_b
 
   std::vector<Stripe> stripes;
   size_t left = payload_bytes;
-  // Into stripes of nearly one length, since a short read costs almost as much as a long one.
+  // Cuts a run into nearly equal stripes, since a short read costs almost as much as a long one.
   const auto cut = [&](size_t run_blocks, size_t largest_bytes, const auto& place) {
     for (size_t count = DivideUp(run_blocks * io::kBlockBytes, largest_bytes); count > 0; --count) {
       const size_t stripe_blocks = DivideUp(run_blocks, count);

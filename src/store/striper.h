@@ -8,11 +8,11 @@
 
 namespace deltafin::store {
 
-// Cuts payloads into stripes and gives them places in one data file on each drive. Every payload is
-// shared as exactly as blocks allow, and what rounding takes from a drive it gets from the next.
+// Cuts payloads into stripes, and places them in one data file on each drive. Every payload is
+// shared as exactly as blocks allow, and the rounding error is carried over to the next.
 class Striper {
  public:
-  // The part `copies` of each payload goes to every drive, and the rest by `shares`.
+  // The fraction `copies` of each payload goes to every drive, and the rest is split by `shares`.
   Striper(std::vector<double> shares, double copies);
 
   // The stripes have no checksums yet.

@@ -22,9 +22,9 @@ class DriveRig : public testing::Test {
 
   DriveRig();
 
-  // Its home is drive `stripe % kDrives`, and its other copies are on the next drives.
+  // The first replica is on drive `stripe % kDrives`, and the others are on the next drives.
   BlockRead ReadOf(size_t stripe, size_t copies) const;
-  // Reads every stripe into a fresh image, a few to a job. Throws the first error.
+  // Reads every stripe into a fresh buffer, a few to a request. Throws the first error.
   void ReadAll(Reader& reader, size_t copies);
   testing::AssertionResult ImageIsRight() const;
   // Flips a bit in the file of one drive.

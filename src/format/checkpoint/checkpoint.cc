@@ -38,7 +38,7 @@ std::vector<fs::path> ListShards(const fs::path& folder) {
   return shards;
 }
 
-// One message for all of them, because an unfinished download leaves many.
+// Reports all bad shards in one message, because an unfinished download leaves many.
 [[noreturn]] void FailOnBadShards(const std::vector<Error>& faults, size_t shards) {
   constexpr size_t kShown = 8;
   std::string message = faults[0].what();
@@ -59,7 +59,7 @@ std::vector<fs::path> ListShards(const fs::path& folder) {
   Fail(faults[0].kind(), "{}", message);
 }
 
-// Files the tensors of shard headers into a checkpoint, checking each against the config.
+// Adds the tensors of shard headers to a checkpoint, checking each against the config.
 class CheckpointBuilder {
  public:
   explicit CheckpointBuilder(Checkpoint& checkpoint)
@@ -78,7 +78,7 @@ class CheckpointBuilder {
       const auto spec = specs_by_name_.find(name);
       if (spec != specs_by_name_.end()) return AddSpine(file, entry, *spec->second);
     }
-    // Running without it would give fluent text from another model.
+    // Ignoring an unknown tensor would give fluent text from another model.
     Fail(ErrorKind::kUnsupported,
          "{} holds {}, which is no part of the model that config.json describes; use a checkpoint "
          "of Kimi K3 or Kimi-Linear as released, with its own config.json",

@@ -27,13 +27,13 @@ struct Checkpoint {
   static size_t ExtentIndex(size_t expert_number, size_t matrix, bool is_scales) {
     return (expert_number * kExpertMatrices + matrix) * 2 + (is_scales ? 1 : 0);
   }
-  // The values of its matrices, and then their scales if they have any.
+  // The extents of an expert's three matrices, and then those of their scales if they have any.
   std::vector<io::Extent> ExpertExtents(size_t expert_number) const;
-  // Relative to the folder that it was read from.
+  // The shards' paths, relative to the folder that the checkpoint was read from.
   std::vector<std::string> ShardNames(const std::filesystem::path& folder) const;
 };
 
-// Throws kNotFound unless it is a folder with a config.json.
+// Throws kNotFound unless `folder` is a folder with a config.json.
 void RequireCheckpointFolder(const std::filesystem::path& folder);
 
 // Both read the config and the shard headers, and no weights, and write nothing. A missing, damaged
@@ -44,10 +44,10 @@ Catalog OpenCheckpoint(const std::filesystem::path& folder);
 struct ShardHeader {
   std::string name;
   uint64_t file_bytes = 0;
-  std::string header;  // All that comes before the data.
+  std::string header;  // The length field and the JSON: all that precedes the data.
 };
 
-// For a checkpoint that is elsewhere, and goes by `name`. The shards are in the order of theirs.
+// Builds a remote checkpoint from its headers. `name` is for messages; `shards` are sorted by name.
 Checkpoint AssembleCheckpoint(const std::string& name, const std::string& config_json,
                               std::span<const ShardHeader> shards);
 

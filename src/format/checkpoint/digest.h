@@ -15,16 +15,16 @@ namespace deltafin {
 // Whether the text is a SHA-256 or a Git SHA-1 in lower-case hexadecimal.
 bool IsDigest(std::string_view text);
 
-// In hexadecimal.
+// The digest in lower-case hexadecimal.
 std::string Sha256(std::string_view bytes);
 
-// Hashes a file's bytes in the way of its digest, or with SHA-256 if it has none yet.
+// Hashes a file's bytes with the algorithm of its known digest, or with SHA-256 if it has none.
 class FileDigest {
  public:
   explicit FileDigest(const ModelFile& file);
 
   void Add(std::span<const std::byte> bytes);
-  // Call one of these once, after all bytes.
+  // Call either Finish or Matches, once, after all bytes.
   std::string Finish();
   bool Matches() { return Finish() == expected_; }
 

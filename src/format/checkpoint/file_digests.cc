@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kGitDigestDigits = 40;
 
-// The file that holds, or would hold, the digest.
+// The path of the memo that holds, or would hold, the file's digest.
 std::optional<fs::path> FindMemo(const fs::path& path, const io::FileStamp& stamp,
                                  const std::string& like) {
   if (stamp.bytes < kLeastRememberedBytes) return std::nullopt;
@@ -33,7 +33,7 @@ void Remember(const fs::path& memo, const std::string& digest) {
   std::ofstream(memo) << digest << '\n';
 }
 
-// Counted from 0. Empty unless the line is whole, and is a digest.
+// Reads line `number`, counted from 0. Empty unless the line is whole, and is a digest.
 std::string ReadDigestLine(const fs::path& path, int number) {
   std::ifstream lines(path);
   std::string line;

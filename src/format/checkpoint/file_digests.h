@@ -1,6 +1,6 @@
 #pragma once
 
-// The digests of a checkpoint's files: those that are known, and those that their bytes have.
+// The expected and the actual digests of a checkpoint's files.
 
 #include <cstdint>
 #include <filesystem>
@@ -17,13 +17,13 @@
 
 namespace deltafin {
 
-// What the hub's client says that a file's digest is.
+// A file's digest, as the Hugging Face client recorded it.
 struct KnownDigest {
   std::string digest;
-  std::string remedy;  // For a file that has another.
+  std::string remedy;  // The advice for a file whose digest differs.
 };
 
-// From the name of the file's blob in the hub's cache, or from the notes that
+// Takes the digest from the name of the file's blob in the hub's cache, or from the metadata that
 // `hf download --local-dir` leaves.
 std::optional<KnownDigest> FindKnownDigest(const std::filesystem::path& folder,
                                            const std::string& name);
@@ -32,20 +32,20 @@ std::string DescribeWrongDigest(const std::filesystem::path& path);
 void RequireKnownDigest(const std::filesystem::path& folder, const std::string& name,
                         const std::string& found);
 
-// Hashing a large file takes long, so the user's cache folder remembers the digest for as long as
-// the file keeps its stamp. Only reading it again finds bytes that a drive has lost.
+// Whether to use a memoized digest. The user's cache folder keeps a large file's digest while its
+// FileStamp is unchanged. Only kRenew, which reads the file again, finds bytes that a drive lost.
 enum class Memo { kUse, kRenew };
 inline constexpr uint64_t kLeastRememberedBytes = 16 * kMiB;
 
-// The digest is of the same kind as `like`, or SHA-256 if that is empty. `on_bytes` is told of the
-// progress, and may throw. Throws if the file changes meanwhile.
+// Hashes with the algorithm of the digest `like`, or SHA-256 if that is empty. `on_bytes` is told
+// of the progress, and may throw. Throws if the file changes meanwhile.
 std::string HashFile(const std::filesystem::path& path, const std::string& like, Memo memo,
                      const std::function<void(uint64_t bytes)>& on_bytes);
-// The same if it is remembered, without reading the file.
+// What HashFile would return, if that is memoized. The file is not read.
 std::optional<std::string> RecallDigest(const std::filesystem::path& path,
                                         const io::FileStamp& stamp, const std::string& like);
 
-// Hashes the files side by side, each in the way of its known digest, and shows the progress.
+// Hashes the files in parallel, each with the algorithm of its known digest, and shows progress.
 std::vector<std::string> HashFiles(const std::filesystem::path& folder,
                                    std::span<const std::string> names, Memo memo,
                                    WorkerPool& workers);

@@ -18,7 +18,7 @@ using Shape = std::vector<size_t>;
 size_t CountValues(const Shape& shape);
 // Such as "[96, 7168]".
 std::string FormatShape(const Shape& shape);
-// 0 for a dtype that we do not know.
+// Bytes per value, or 0 for an unknown dtype.
 size_t DtypeBytes(std::string_view dtype);
 
 struct TensorEntry {
@@ -33,8 +33,8 @@ struct TensorEntry {
 // file, and that none overlaps another. Throws kCorrupt with the cause but no remedy.
 std::vector<TensorEntry> ReadSafetensorsHeader(const std::filesystem::path& path);
 
-// The same in two steps, for a file that is elsewhere. Given the file's first
-// kSafetensorsLengthBytes, this returns how many come before its data, which the next one takes.
+// ReadSafetensorsHeader in two steps, for a remote file. Measure takes the file's first
+// kSafetensorsLengthBytes, and returns how many bytes precede the data. Parse takes those bytes.
 inline constexpr size_t kSafetensorsLengthBytes = sizeof(uint64_t);
 size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
                                 const std::string& name);

@@ -18,8 +18,8 @@ inline constexpr const char* kShardIndexName = "model.safetensors.index.json";
 struct ShardIndex {
   using ReadRange = std::function<void(uint64_t offset, std::span<std::byte> into)>;
 
-  // K3's is 60 MB, and is read while a model fills the budget, so this holds little of it at a
-  // time. Throws kCorrupt, also for a shard outside the model's folder.
+  // Parses the index as a stream, since K3's is 60 MB and is read while a model fills the budget.
+  // Throws kCorrupt, also for a shard outside the model's folder.
   static ShardIndex Read(const std::string& name, uint64_t bytes, const ReadRange& read);
 
   std::set<std::string> shards;
@@ -27,7 +27,7 @@ struct ShardIndex {
   std::map<std::string, std::string> homes;
 };
 
-// For a model without an index: model.safetensors, or else the files that are named like its parts.
+// The shards of a model without an index: model.safetensors, or else files named like its parts.
 std::set<std::string> GuessShards(const std::set<std::string>& files);
 
 }  // namespace deltafin

@@ -15,7 +15,7 @@ namespace {
 // Far above any real model.
 constexpr size_t kMaxExpertsInAll = 1 << 20;
 
-constexpr size_t kDefaultContext = 4096;  // That of the modeling code.
+constexpr size_t kDefaultContext = 4096;  // The default of the released modeling code.
 
 void RefuseOtherVariants(const Section& text) {
   text.RequireIfPresent("num_expert_group", 1);

@@ -22,7 +22,7 @@ struct ModelConfig {
   size_t context = 0;
   float norm_eps = 0;
   size_t residual_block = 0;             // Layers between saved residuals.
-  std::vector<AttentionKind> attention;  // For each layer.
+  std::vector<AttentionKind> attention;  // One entry per layer.
 
   KdaShape kda;
   bool kda_full_rank_gate = false;
@@ -32,7 +32,7 @@ struct ModelConfig {
   bool mla_output_gate = false;
 
   Activation activation;
-  size_t dense_layers = 0;  // The first ones; the rest have experts.
+  size_t dense_layers = 0;  // The leading layers; the rest have experts.
   size_t dense_hidden = 0;
 
   RouterShape router;
@@ -51,7 +51,7 @@ struct ModelConfig {
   size_t ExpertNumber(size_t layer, size_t expert) const {
     return (layer - dense_layers) * router.experts + expert;
   }
-  // The width of what an expert takes and gives.
+  // The width of an expert's input and output.
   size_t expert_width() const { return expert_latent > 0 ? expert_latent : hidden; }
   // How many of the layers before `end` are of that kind.
   size_t CountLayers(AttentionKind kind, size_t end) const;
@@ -67,7 +67,7 @@ inline constexpr size_t kMaxConfigBytes = 4 * kMiB;
 // Throws kCorrupt or kUnsupported, naming `source` and the key.
 ModelConfig ParseConfig(std::string_view json_text, const std::string& source);
 
-// From config.json, with the stop ids of generation_config.json if that exists.
+// Reads config.json, and adds the stop ids of generation_config.json if that exists.
 ModelConfig LoadConfig(const std::filesystem::path& folder);
 
 }  // namespace deltafin

@@ -1,6 +1,6 @@
 #pragma once
 
-// For sources only, not headers, since the JSON library is slow to compile.
+// Include this only from sources, not from headers: the JSON library is slow to compile.
 
 #include <algorithm>
 #include <cmath>
@@ -13,16 +13,16 @@
 
 namespace deltafin {
 
-// Far above any real model. They keep products of sizes from overflowing, and tables small.
+// Limits far above any real model. They keep size products from overflowing, and tables small.
 inline constexpr size_t kMaxWidth = 1 << 20;
 inline constexpr size_t kMaxCount = 1 << 12;
 inline constexpr size_t kMaxVocab = 1 << 24;
 inline constexpr size_t kMaxContext = 1 << 30;
 
-// An object of a config file. A key that is null counts as absent.
+// A JSON object of a config file, with checked accessors. A key that is null counts as absent.
 class Section {
  public:
-  // `models` names those that are supported.
+  // `models` names the supported models, for messages.
   Section(const nlohmann::json& object, std::string source,
           const char* models = "Kimi K3 or Kimi-Linear", std::string prefix = "")
       : object_(object), source_(std::move(source)), models_(models), prefix_(std::move(prefix)) {}

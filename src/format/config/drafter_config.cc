@@ -24,7 +24,7 @@ std::vector<float> ListFrequencies(double base, size_t dim) {
   return frequencies;
 }
 
-// Slow pairs are stretched by the whole factor, fast ones not at all, and those between in part.
+// YaRN stretches slow pairs by the whole factor, fast ones not at all, and those between in part.
 void ReadYarn(const Section& rope, DsparkConfig& config) {
   if (!rope.Is("rope_type", "yarn")) rope.Unsupported("rope_type", R"("yarn")");
   rope.RequireIfPresent("mscale", 1);
@@ -48,7 +48,7 @@ void ReadYarn(const Section& rope, DsparkConfig& config) {
 }
 
 DsparkConfig ReadDspark(const Section& root) {
-  // Other drafters of this name would run, and only guess badly.
+  // Other variants of DSpark would run, but draft badly.
   for (const char* key : {"mla_use_nope", "mla_use_output_gate", "fc_norm", "causal", "is_causal"})
     root.RequireIfPresent(key, false);
   for (const char* key : {"enable_confidence_head", "confidence_head_with_markov"})

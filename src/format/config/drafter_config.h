@@ -10,14 +10,14 @@
 
 namespace deltafin {
 
-// What both drafters are: a dense transformer with rotary positions.
+// What both drafters have in common: a dense transformer with RoPE.
 struct DenseConfig {
   size_t layers = 0;
   size_t hidden = 0;
   size_t mlp_hidden = 0;
   size_t vocab = 0;
   float norm_eps = 0;
-  std::vector<float> frequencies;  // The angle for a position, for each pair of values.
+  std::vector<float> frequencies;  // RoPE's angle per position, for each pair of values.
 };
 
 struct DsparkConfig : DenseConfig {
@@ -25,7 +25,7 @@ struct DsparkConfig : DenseConfig {
 
   MlaShape mla;
   size_t query_rank = 0;
-  float score_factor = 1;  // YaRN's.
+  float score_factor = 1;  // YaRN's scale on attention scores.
   size_t target_layers = 0;
   std::vector<size_t> tap_layers;
   TokenId mask_token = 0;

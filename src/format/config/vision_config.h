@@ -8,11 +8,11 @@
 
 namespace deltafin {
 
-// K3's vision tower and projector.
+// K3's vision encoder and projector.
 struct VisionConfig {
   size_t patch_size = 0;
-  size_t merge_size = 0;  // So many by so many patches make one row of the prompt.
-  size_t table_rows = 0;  // Of the position table.
+  size_t merge_size = 0;  // A square of this many patches a side makes one prompt row.
+  size_t table_rows = 0;  // The position embedding table's height.
   size_t table_columns = 0;
   size_t layers = 0;
   size_t hidden = 0;
@@ -27,7 +27,7 @@ struct VisionConfig {
   size_t merged_width() const { return merge_size * merge_size * hidden; }
 };
 
-// From a model's config.json; nothing if it has no tower. Throws as ParseConfig does.
+// Parses a model's config.json; nothing if it has no vision encoder. Throws like ParseConfig.
 std::optional<VisionConfig> ParseVisionConfig(std::string_view json_text,
                                               const std::string& source);
 

@@ -15,7 +15,7 @@ constexpr size_t kMostRedirects = 10;
 constexpr size_t kLargestPageBytes = 64 * kMiB;
 constexpr size_t kComplaintBytes = 4 * kKiB;
 constexpr size_t kQuotedBytes = 200;
-// Shorter waits pass in silence, and of the others one in this time is told.
+// Waits under kNotedWaitS are silent. Longer ones print at most one notice per kQuietS.
 constexpr double kNotedWaitS = 1;
 constexpr double kQuietS = 30;
 constexpr long kUnauthorized = 401;
@@ -27,7 +27,7 @@ std::string_view AsText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-// Of a header such as: <URL>; rel="next", <URL>; rel="last".
+// Takes the next page's URL from a header such as: <URL>; rel="next", <URL>; rel="last".
 std::string FindNextLink(const std::string& header) {
   for (size_t open = header.find('<'); open != std::string::npos;) {
     const size_t close = header.find('>', open);
@@ -43,7 +43,7 @@ std::string FindNextLink(const std::string& header) {
   return "";
 }
 
-// Empty if it leads out of HTTP, or out of HTTPS.
+// Resolves a link. Empty if it leads out of HTTP, or from HTTPS to HTTP.
 std::string FollowLink(const std::string& page, const std::string& link) {
   std::string url = ResolveUrl(page, link);
   const bool is_safe =
@@ -60,13 +60,13 @@ void RequireAbout(const HubFile& file, const std::string& url, const HttpReply& 
        OriginOf(url), file.name, *contradiction, file.commit);
 }
 
-// The holder may be waiting for the network.
+// The wait can be cancelled, because the mutex's holder may be waiting for the network.
 std::unique_lock<std::timed_mutex> LockUnlessCancelled(std::timed_mutex& mutex,
                                                        const Cancellation* cancellation) {
   constexpr std::chrono::milliseconds kNap(100);
   for (std::unique_lock lock(mutex, std::defer_lock); true;) {
     if (cancellation != nullptr) cancellation->ThrowIfRequested();
-    // The system's clock, because ThreadSanitizer does not know the wait by the steady one.
+    // Uses system_clock, because ThreadSanitizer does not know the wait by steady_clock.
     if (lock.try_lock_until(std::chrono::system_clock::now() + kNap)) return lock;
   }
 }
@@ -172,7 +172,7 @@ std::optional<RetryableError> HubClient::TryRange(const HubFile& file, HttpReque
 std::optional<RetryableError> HubClient::Resolve(const HubFile& file,
                                                  const Cancellation* cancellation,
                                                  Location& location) {
-  AwaitRateLimit(cancellation);  // It may have been met while this waited for its turn.
+  AwaitRateLimit(cancellation);  // The limit may have been hit while this waited for the lock.
   Location found = {file.url};
   bool has_left = false;
   const auto stops_before = [&](const Answer& redirect, const std::string& next) {
@@ -262,7 +262,7 @@ HubClient::Answer HubClient::Send(const HttpRequest& request) {
   if (!with_token || answer.reply.status != kUnauthorized) return answer;
   answer = SendOnce(request, false);
   answer.is_token_refused = true;
-  // Then this fails anyway, and the token may be good for another repository.
+  // Refused without the token too: keep the token, which may be good for another repository.
   if (answer.reply.status == kUnauthorized) return answer;
   is_token_dropped_ = true;
   // A process may have several clients.

@@ -22,7 +22,7 @@ class HubClient {
   struct Page {
     HttpReply head;
     std::string body;
-    std::string next_url;  // Empty on the last.
+    std::string next_url;  // Empty on the last page.
   };
 
   explicit HubClient(HubSettings settings = HubSettings::FromEnvironment());
@@ -30,7 +30,7 @@ class HubClient {
   const HubSettings& settings() const { return settings_; }
 
   Page GetPage(const std::string& url, const std::string& subject, const RequestContext& context);
-  // Goes on from where a transfer was cut. Throws at once if a reply is about other bytes.
+  // Fills the range, resuming transfers that are cut. Throws at once if a reply is of other bytes.
   void GetRange(const HubFile& file, const FileRange& range, const RequestContext& context);
 
   // Why this user may not read a gated repository, and the remedy.
@@ -44,8 +44,8 @@ class HubClient {
     bool is_token_refused = false;
   };
 
-  // Where a file's ranges are asked for. Each resolving counts against the rate limit, so one
-  // transfer does it for all of a file's, and the signed URL is used until it is refused.
+  // The URL at which a file's ranges are requested. Each resolution counts against the rate limit,
+  // so one transfer resolves for all, and the signed URL is used until it is refused.
   struct Location {
     std::string url;  // Empty until it is known.
     Hop hop;
@@ -65,14 +65,14 @@ class HubClient {
   void Wait(const RetryableError& failure, double seconds, const std::string& subject,
             const RequestContext& context);
 
-  // Follows redirects, until `stops_before` says so of one's target.
+  // Follows redirects, until `stops_before` returns true for a redirect's target.
   Answer Follow(HttpRequest request,
                 const std::function<bool(const Answer&, const std::string& next)>& stops_before);
-  // One hop. The request's `on_body` gets only the body of a success.
+  // Sends one request, following no redirect. `on_body` gets only the body of a success.
   Answer Send(const HttpRequest& request);
   Answer SendOnce(HttpRequest request, bool with_token);
 
-  // Nothing for a success. Throws if trying again is pointless.
+  // Gives nothing for a success. Throws if trying again is pointless.
   std::optional<RetryableError> Judge(const Answer& answer, const std::string& subject) const;
   [[noreturn]] void FailOnRefusal(const Answer& answer, const std::string& subject) const;
   std::string ExplainDenial(bool is_gated, bool is_token_refused) const;
@@ -83,7 +83,7 @@ class HubClient {
   Http http_;
   Stopwatch clock_;
   std::atomic<bool> is_token_dropped_ = false;
-  // The host that the endpoint redirects to has redirected again, as when a mirror defers to the
+  // Set once the endpoint's redirect target has redirected again, as when a mirror defers to the
   // hub. Resolving then goes on until a server answers with the file.
   std::atomic<bool> resolves_to_the_end_ = false;
   std::mutex mutex_;  // Guards what follows.

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kGitDigits = 40;
 
-// Empty unless it is a hash with as many digits as `like`. A proxy may have repeated the header.
+// The header's hash, or "" unless it has as many digits as `like`. A proxy may have repeated it.
 std::string ReadHash(const HttpReply& reply, const std::string& header, const std::string& like) {
   std::string value = ToLower(reply.Header(header));
   value.resize(std::min(value.find(','), value.size()));

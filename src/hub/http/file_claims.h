@@ -18,7 +18,7 @@ struct HubFile {
   std::string commit;
   std::string digest;
   uint64_t bytes = 0;
-  // Asks for the listing again. Empty if that has no Xet hash for the digest.
+  // Gets the file's Xet hash from the repository's listing. Empty if that has none.
   std::function<std::string()> find_xet_hash;
 };
 
@@ -29,10 +29,10 @@ struct Hop {
   bool is_vouched_for = false;
 };
 
-// The header that shows the reply to be about other bytes, in words for a message. A header that is
+// Describes the header, if any, that shows the reply to be about other bytes. A header that is
 // absent, or of an unknown form, shows nothing.
 std::optional<std::string> FindContradiction(const HttpReply& reply, const HubFile& file, Hop hop);
-// The same for a reply about a whole commit.
+// Describes the header, if any, that shows the reply to be about another commit.
 std::optional<std::string> FindOtherCommit(const HttpReply& reply, const std::string& commit);
 
 // Whether a redirect gives the file's digest.

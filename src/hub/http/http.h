@@ -19,11 +19,11 @@ namespace deltafin::hub {
 
 struct HttpReply {
   long status = 0;
-  std::map<std::string, std::string> headers;  // By their names in lower case.
-  std::string failure;                         // Why it did not come whole, if so.
-  bool is_hopeless = false;                    // Trying again would not mend that.
+  std::map<std::string, std::string> headers;  // Keyed by lower-case name.
+  std::string failure;                         // Why the reply is incomplete, if it is.
+  bool is_hopeless = false;                    // A retry would fail the same way.
 
-  // Empty if it is absent.
+  // A header's value, or "" if it is absent.
   std::string Header(const std::string& name) const;
 };
 
@@ -40,7 +40,7 @@ struct HttpRequest {
 // Keeps connections open between requests. Any thread may call it.
 class Http {
  public:
-  // The settings must outlive it.
+  // The settings must outlive this object.
   explicit Http(const HubSettings& settings) : settings_(settings) {}
 
   HttpReply Get(const HttpRequest& request);
@@ -55,7 +55,7 @@ class Http {
   std::vector<Handle> idle_;
 };
 
-// Such as "https://huggingface.co:443". Empty unless it is a URL of HTTP or HTTPS.
+// A URL's origin, such as "https://huggingface.co:443". Empty unless it is HTTP or HTTPS.
 std::string OriginOf(const std::string& url);
 // Where a link on that page leads. Empty if it is not a URL.
 std::string ResolveUrl(const std::string& page, const std::string& link);

@@ -10,7 +10,7 @@
 
 namespace deltafin::hub {
 
-// Consecutive bytes of a file, and the pieces of memory that they fill one after another.
+// Consecutive bytes of a file, and the buffers that they fill one after another.
 struct FileRange {
   uint64_t offset = 0;
   std::vector<std::span<std::byte>> into;
@@ -24,14 +24,14 @@ class RangeSink {
   RangeSink(const FileRange& range, uint64_t file_bytes)
       : range_(range), bytes_(range.bytes()), file_bytes_(file_bytes) {}
 
-  // Begins a try, and gives the header that asks for what is missing.
+  // Begins an attempt, and gives the Range header that asks for what is missing.
   std::string Ask();
   // Takes a part of a successful reply's body. Returns whether more is wanted.
   bool Take(const HttpReply& head, std::span<const std::byte> part);
 
   size_t filled_bytes() const { return filled_; }
   bool is_full() const { return filled_ == bytes_; }
-  // What was wrong with this try's reply, if anything.
+  // What was wrong with this attempt's reply, if anything.
   const std::string& fault() const { return fault_; }
 
  private:
@@ -43,7 +43,7 @@ class RangeSink {
   uint64_t file_bytes_;
   size_t filled_ = 0;
 
-  // Of the present try.
+  // The state of the present attempt.
   size_t filled_before_ = 0;
   bool is_examined_ = false;
   uint64_t to_skip_ = 0;

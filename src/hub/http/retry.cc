@@ -27,7 +27,7 @@ std::optional<double> NumberAt(const std::string& text, size_t at) {
   return std::min(number, kLongestNamedWaitS);
 }
 
-// Of a header such as "resolvers";r=0;t=55.
+// Reads one parameter of a header such as "resolvers";r=0;t=55.
 std::optional<double> ReadParameter(std::string header, char name) {
   std::erase(header, ' ');
   const size_t at = header.find({';', name, '='});

@@ -13,7 +13,7 @@
 
 namespace deltafin::hub {
 
-// How the caller of a request wants it handled.
+// The caller's options for a request to the hub.
 struct RequestContext {
   const Cancellation* cancellation = nullptr;
   // How long a network that is down is waited for. There are always a few tries.
@@ -21,24 +21,24 @@ struct RequestContext {
   std::function<void(size_t bytes)> on_bytes;
 };
 
-// Why a try did not finish a request.
+// Why an attempt did not finish a request.
 struct RetryableError {
   enum class Kind {
-    kOutage,   // Of the line or the server. Time mends it.
-    kRefusal,  // Or a senseless answer. It may be for good.
+    kOutage,   // The network or the server is down, for a while.
+    kRefusal,  // A refusal or a senseless answer, which may be permanent.
     kRateLimit,
-    kExpiry,  // Of a signed URL.
+    kExpiry,  // A signed URL has expired.
   };
   Kind kind = Kind::kOutage;
   std::string cause;
   bool made_progress = false;
-  std::optional<double> wait_s;  // If the server named one.
+  std::optional<double> wait_s;  // The wait that the server asked for, if any.
 };
 
-// What a reply's RateLimit or Retry-After asks for.
+// The wait that a reply's RateLimit or Retry-After header asks for.
 std::optional<double> ReadWaitSeconds(const HttpReply& reply);
 
-// Counts the setbacks of one request since it last made progress.
+// Counts the retryable errors of one request since it last made progress.
 class Backoff {
  public:
   explicit Backoff(double patience_s) : patience_s_(patience_s) {}
@@ -55,7 +55,7 @@ class Backoff {
   size_t expiries_ = 0;
 };
 
-// Throws kCancelled.
+// Throws kCancelled if the cancellation is requested meanwhile.
 void Sleep(double seconds, const Cancellation* cancellation);
 
 }  // namespace deltafin::hub

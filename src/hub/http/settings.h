@@ -6,11 +6,11 @@
 
 namespace deltafin::hub {
 
-// What the environment says to clients of the Hugging Face hub. docs/download.md lists it.
+// What the environment says to clients of the Hugging Face hub. See docs/guide/setup.md.
 struct HubSettings {
-  std::string endpoint;      // With no final slash.
+  std::string endpoint;      // Has no final slash.
   std::string token;         // Empty if there is none.
-  std::string token_source;  // The variable or the file that has it.
+  std::string token_source;  // The variable or the file that the token came from.
   bool is_token_disabled = false;
   std::optional<std::filesystem::path> cache;
   bool is_offline = false;

@@ -11,7 +11,7 @@ namespace deltafin::install {
 
 struct CheckpointReport {
   uint64_t checked_bytes = 0;
-  size_t unchecked_shards = 0;  // No digest of them is known.
+  size_t unchecked_shards = 0;  // Shards whose digest is not known.
   std::vector<Problem> problems;
 };
 

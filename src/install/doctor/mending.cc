@@ -63,7 +63,7 @@ void MendLostFiles(const store::Store& store, store::Group& group, Source& sourc
            damage[number].obstacle);
     }
     store::RequireWritable(store.manifest, store.manifest.drives[file.drive]);
-    io::File::OpenToUpdate(file.path);  // One that has no stripes yet is not made by mending them.
+    io::File::OpenToUpdate(file.path);  // Creates a file that has no stripes to repair.
   }
   group = store.OpenGroup(group.model, std::move(group.index));
 }

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Throws unless there is a sound one that agrees with the manifest.
+// The newest sound copy of an index. Throws unless there is one that agrees with the manifest.
 store::GroupIndex RecoverIndex(const store::Store& store, const std::string& name) {
   const fs::path path = store::IndexPath(store.folder, name);
   std::optional<store::GroupIndex> best = store::ReadNewestSpareIndex(store, name);
@@ -34,7 +34,7 @@ store::GroupIndex RecoverIndex(const store::Store& store, const std::string& nam
   return std::move(*best);
 }
 
-// Which store the folder holds, by a vote of its records. A file that was overwritten by another
+// Which store the folder holds, by a vote of its metadata. A file that was overwritten by another
 // store's is outvoted, and so is the spare of a store that uses the folder as a drive.
 std::optional<std::string> ElectStoreId(const fs::path& folder) {
   std::map<std::string, size_t> votes;

@@ -11,7 +11,8 @@ namespace deltafin::install {
 void RequireSalvageable(const store::Store& store, const store::Group& group,
                         const store::Item& item, Source& source);
 
-// Throws with both causes if neither has it.
+// Reads an item's payload from the store, or else from the source. Throws both causes if neither
+// has it.
 Bytes SalvagePayload(const store::Store& store, const store::Group& group, const store::Item& item,
                      Source& source);
 

@@ -26,7 +26,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The text may differ: people edit paths, and drives are found at new ones.
+// Compares manifests by meaning, not text: people edit paths, and drives are found at new ones.
 bool SaysTheSame(const fs::path& file, const store::Store& store) {
   try {
     store::Manifest read = store::ReadManifest(file, store.folder);
@@ -41,7 +41,7 @@ bool SaysTheSame(const fs::path& file, const store::Store& store) {
   }
 }
 
-// A kill between two appends, or within one, is no damage: the next append mends it.
+// A kill between two appends, or within one, is no damage: the next append repairs it.
 bool IsOnlyBehind(const Record& record, const store::Group& group) {
   try {
     const store::GroupIndex read = store::GroupIndex::Read(record.path);
@@ -86,7 +86,7 @@ class StoreDoctor {
   }
 
  private:
-  // Other processes may go on adding experts once the records are checked, but evict none.
+  // Other processes may go on adding experts once the metadata is checked, but evict none.
   void HoldStill() {
     index_lock_.emplace(store_.folder);
     store_ = RecoverStore(store_.folder);
@@ -94,7 +94,7 @@ class StoreDoctor {
       pins_.push_back(store::PinGroup(store_.folder, group.name()));
   }
 
-  // Notes a problem, and with a repair calls `mend`, which throws if it cannot.
+  // Reports a problem, and with --repair first calls `repair`, which throws if it cannot.
   void Treat(const fs::path& path, std::string_view fault, const std::function<void()>& mend) {
     Problem problem = {path, fmt::format("{} {}", path.string(), fault)};
     try {
@@ -150,7 +150,7 @@ class StoreDoctor {
     }
   }
 
-  // Brings a sound record up to date. Only setup takes over a drive that may be another store's.
+  // Brings a sound file up to date. Only setup takes over a drive that may be another store's.
   static void Refresh(const Record& record) {
     if (record.drive == nullptr || record.drive->standing == store::Standing::kOwn) record.Save();
   }

@@ -27,9 +27,9 @@ struct DoctorOptions {
   WorkerOptions workers;
 };
 
-// Reads every record and every copy of every stripe, and hashes every file that is whole. A store
+// Reads all metadata and every copy of every stripe, and hashes every file that is whole. A store
 // that lacks digests gains them. Repairs are made in place, so they need no room, and processes
-// that are reading the store may go on. Throws if it cannot be opened at all.
+// that are reading the store may go on. Throws if the store cannot be opened at all.
 StoreReport ExamineStore(const DoctorOptions& options);
 
 }  // namespace deltafin::install

@@ -61,10 +61,10 @@ class StripeChecker {
  private:
   struct Rewrites {
     std::unique_ptr<io::File> file;
-    std::vector<store::Stripe> stripes;  // Each with the one place that was written.
+    std::vector<store::Stripe> stripes;  // Each has only the place that was written.
   };
 
-  // Without a repair it only asks whether the source is there.
+  // Without --repair, this only checks that the source is there.
   void TakeFromSource(const store::Item& item, size_t start, Bytes& payload,
                       std::span<std::byte> into) {
     try {

@@ -16,7 +16,7 @@
 namespace deltafin::install {
 namespace {
 
-// A line that fails in the evening should find the download still waiting in the morning.
+// A network that fails in the evening should find the download still waiting in the morning.
 constexpr double kPatienceS = 12 * 3600;
 constexpr size_t kMostFailedChecks = 6;
 constexpr std::chrono::milliseconds kPollTime(100);
@@ -32,7 +32,7 @@ WorkerOptions WithChecker(WorkerOptions options) {
   return options;
 }
 
-// It goes in rounds, because a file with a wrong digest has its items fetched again.
+// Downloads in rounds, because a file with a wrong digest has its items fetched again.
 class Downloader {
  public:
   Downloader(store::LiveStore& store, size_t model, const std::shared_ptr<hub::HubClient>& client,
@@ -73,7 +73,7 @@ class Downloader {
   }
 
  private:
-  // Fetching some items of a group, or with none, checking a file.
+  // Fetches some items of a group, or if `items` is empty, checks a file.
   struct Task {
     size_t file = 0;
     uint64_t bytes = 0;
@@ -86,14 +86,14 @@ class Downloader {
     store::ItemAddress address;
   };
   struct FileState {
-    // Of this round.
+    // These four fields are reset in each round.
     std::vector<store::ItemAddress> items;
-    std::vector<Wanted> wanted;  // Of items that are in several files, the first has them.
+    std::vector<Wanted> wanted;  // An item that spans several files is listed under the first.
     bool stays_incomplete = false;
     bool needs_check = false;
 
     bool has_passed = false;
-    bool lends_nothing = false;  // The main model's bytes did not give its digest.
+    bool lends_nothing = false;  // Bytes borrowed from the main model gave a wrong digest.
     size_t failed_checks = 0;
   };
 
@@ -222,10 +222,10 @@ class Downloader {
     }
   }
 
-  // Nothing says which part is wrong, and none that may be is left for a run to use.
+  // A digest does not say which item is wrong, so every suspect is dropped before a run can use it.
   void Reject(size_t number, const FileCheck& check, const store::IndexLock& lock) {
     const bool is_wrong = check.outcome == FileCheck::Outcome::kWrong;
-    // First in case of a crash, and again for a process that opens the store in between.
+    // Recorded before the drop in case of a crash, and after it for a process that opens between.
     const bool changes_logits = is_wrong && stored_.name == store::kMainModel;
     if (changes_logits) store::RecordCorrection(store_.opened().folder);
     for (const auto& [group, items] : check.items) {

@@ -15,14 +15,14 @@ namespace deltafin::install {
 inline constexpr size_t kDefaultConnections = 8;
 
 struct DownloadOptions {
-  std::optional<std::set<size_t>> experts;  // By their numbers. The default is all.
+  std::optional<std::set<size_t>> experts;  // The numbers of the experts to fetch. Unset means all.
   WorkerOptions workers;
 };
 
-// Fetches those of a model's experts that are absent, and every absent item that is no expert, as
-// far as they are in the store's share. Each file that this completes is read from the store and
-// hashed, and its items become verified, or are fetched again. It waits for hours for a line that
-// is down, and may be stopped at any point.
+// Fetches a model's absent experts, and every other absent item, as far as they are in the store's
+// share. Each file that this completes is read from the store and hashed, and its items become
+// verified, or are fetched again. It waits for hours for a network that is down, and may be stopped
+// at any point.
 void Download(store::LiveStore& store, size_t model, const std::shared_ptr<hub::HubClient>& client,
               const DownloadOptions& options);
 

@@ -123,7 +123,7 @@ void LeaveUnproven(store::Manifest& manifest, std::vector<store::StoreDrive>& le
   }
 }
 
-// One that a stopped setup began to leave is judged anew.
+// The ownership of a drive that a stopped setup began to leave is determined anew.
 void TakeOver(const store::Manifest& manifest, std::vector<store::StoreDrive>& drives) {
   for (store::StoreDrive& drive : drives) {
     if (drive.is_retiring && drive.standing == store::Standing::kBorrowed && !drive.is_missing) {

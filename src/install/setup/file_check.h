@@ -16,13 +16,13 @@ struct FileCheck {
   enum class Outcome { kRight, kWrong, kUnreadable, kIncomplete };
 
   Outcome outcome = Outcome::kIncomplete;
-  // By group, as they were read. Of an unreadable file, only the item that was.
+  // The items as they were read, by group. For kUnreadable, only the item that failed.
   std::map<size_t, std::vector<store::NumberedItem>> items;
   bool has_borrowed = false;  // Some bytes were sought in the main model.
 };
 
-// `addresses` are all items with bytes of that file. One is in memory at a time: `await` is called
-// before it is looked at, and `on_bytes` as it is hashed. Both may throw.
+// `addresses` are all items with bytes of that file. One item is in memory at a time: `await` is
+// called before it is read, and `on_bytes` as it is hashed. Both may throw.
 FileCheck CheckFile(store::LiveStore& store, size_t model, size_t file,
                     std::span<const store::ItemAddress> addresses,
                     const std::function<void(store::ItemAddress)>& await,

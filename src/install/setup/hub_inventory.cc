@@ -81,8 +81,8 @@ void FetchCopies(const hub::RemoteModel& remote, WorkerPool& workers, Inventory&
   });
 }
 
-// A shard's digest is known only at its end, and by then every item was cut by its header. So that
-// is fetched twice.
+// A shard's digest can be checked only at its end, and by then every item was cut by its header. So
+// each header is fetched until two reads agree.
 std::vector<ShardHeader> FetchHeaders(const hub::RemoteModel& remote, WorkerPool& workers,
                                       const std::vector<ModelFile>& files) {
   std::vector<ShardHeader> shards(std::ranges::count(files, true, &ModelFile::is_shard));
@@ -149,8 +149,8 @@ Inventory TakeHubInventory(const std::shared_ptr<hub::HubClient>& client,
   const hub::RemoteModel remote(client, inventory.model);
   WorkerPool workers(worker_options);
   FetchCopies(remote, workers, inventory);
-  ParseConfig(inventory.ConfigJson(),
-              choice.name + "/config.json");  // Before the headers, which are long.
+  // A bad config fails here, before the headers, which take long to fetch.
+  ParseConfig(inventory.ConfigJson(), choice.name + "/config.json");
   CutIntoItems(FetchCheckpoint(remote, workers, choice.name, inventory), inventory);
   return inventory;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Inventories of models on the hub. They take the listing, the small files and the shards' headers.
+// Inventories of models on the hub. They fetch only the listing, small files and shard headers.
 
 #include <memory>
 #include <string_view>
@@ -16,8 +16,8 @@ namespace deltafin::install {
 Inventory TakeHubInventory(const std::shared_ptr<hub::HubClient>& client,
                            const hub::RepositoryChoice& choice, const WorkerOptions& workers);
 
-// Any model's safetensors and the small files beside them, kept as they are. An embedding of the
-// size of the main model's is marked as borrowed.
+// Lists any model's safetensors and the small files beside them, to be stored unpacked. An
+// embedding of the size of the main model's is marked as borrowed.
 Inventory TakeCompanionInventory(const std::shared_ptr<hub::HubClient>& client,
                                  const hub::RepositoryChoice& choice, std::string_view name,
                                  const store::Store& store, const WorkerOptions& workers);

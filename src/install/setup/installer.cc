@@ -329,7 +329,7 @@ store::Group Installer::WriteHashing(size_t number, const PayloadMaker& make_pay
   }
 }
 
-// For a store that version 0.1 began, or whose damaged shards have been copied again.
+// Hashes the shards of a store that version 0.1 began, and damaged ones that were copied again.
 void Installer::CompleteDigests() {
   const std::vector<ModelFile>& files = main_model().files;
   if (main_model().has_digests() && std::ranges::none_of(files, &ModelFile::is_damaged)) return;
@@ -356,7 +356,7 @@ void Installer::MakeStoreFolder() {
 
 // Saving the manifest is what makes the folder a store, so all that it needs comes before that.
 void Installer::Begin() {
-  store::FormatManifest(store_.manifest, store_.folder);  // It refuses some names.
+  store::FormatManifest(store_.manifest, store_.folder);  // Throws for a name that is not UTF-8.
   for (store::StoreDrive& drive : store_.manifest.drives) {
     if (!anchors_.contains(drive.id)) continue;
     // A setup that was stopped before it saved its manifest leaves empty data folders.

@@ -30,9 +30,9 @@ class Installer {
   Installer& operator=(const Installer&) = delete;
 
   const store::Store& store() const { return store_; }
-  // For each of the manifest's drives, before Run().
+  // The bytes that each of the manifest's drives will hold. Valid before Run().
   const std::vector<uint64_t>& planned_bytes() const { return planned_bytes_; }
-  // Of the checkpoint, in the groups that are to be written.
+  // The checkpoint's bytes in the groups that are to be written.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const;
   // The drives whose data this setup begins to move away.
@@ -42,7 +42,7 @@ class Installer {
   uint64_t cached_bytes() const { return cached_bytes_; }
   std::string ReadConfigJson() const { return new_models_.ReadConfigJson(); }
 
-  // Not for a dry run.
+  // Must not be called for a dry run.
   void Run();
 
  private:
@@ -67,15 +67,15 @@ class Installer {
 
   SetupOptions options_;
   std::optional<io::File> lock_;
-  std::optional<store::IndexLock> index_lock_;  // Until the download begins.
+  std::optional<store::IndexLock> index_lock_;  // Held until the download begins.
   std::optional<io::File> replacing_lock_;
   store::Store store_;
   bool is_new_;
   bool is_adopted_ = false;  // The store exists, but its folder has yet to be made again.
-  std::map<std::string, store::FolderAnchor> anchors_;  // By the ids of the new drives.
+  std::map<std::string, store::FolderAnchor> anchors_;  // Keyed by the ids of the new drives.
   std::vector<store::StoreDrive> leaving_;
   NewModels new_models_{store_, options_};
-  std::vector<std::unique_ptr<Source>> sources_;  // For each model.
+  std::vector<std::unique_ptr<Source>> sources_;  // One per model.
   std::optional<SourceDigests> digests_;
   std::optional<ShardMover> mover_;
   std::vector<uint64_t> planned_bytes_;

@@ -61,7 +61,7 @@ store::Item DescribeExpert(const Checkpoint& checkpoint, size_t number) {
   return item;
 }
 
-// Whatever of a file the weights leave: its header, gaps, and tensors that are not read.
+// Adds items for the rest of a file: its header, gaps, and tensors that are not read.
 void AddRest(size_t file, uint64_t file_bytes, std::vector<io::Extent> taken,
              std::vector<store::Item>& items) {
   std::ranges::sort(taken, {}, &io::Extent::offset);

@@ -17,19 +17,19 @@ class NewModels {
   // The arguments must outlive it.
   NewModels(store::Store& store, const SetupOptions& options) : store_(store), options_(options) {}
 
-  // For a new store.
+  // Adds the main model, to a new store.
   void AddMain();
-  // Those that were named, and DSpark for a full install of K3.
+  // Adds the companions that the options name, and DSpark for a full install of K3.
   void AddCompanions();
-  // For an install that turns out not to be full.
+  // Removes the DSpark that was added unasked, when an install turns out not to be full.
   void WithdrawDspark();
 
-  // The main model's, whether it is new or not.
+  // The main model's config.json, whether the model is new or not.
   std::string ReadConfigJson() const;
   // Writes the new models' plain copies.
   void SaveCopies() const;
 
-  // Made when it is first needed, so that only work with the hub depends on its settings.
+  // The client is made on first use, so that only work with the hub depends on its settings.
   const std::shared_ptr<hub::HubClient>& Client();
 
  private:
@@ -39,7 +39,7 @@ class NewModels {
   store::Store& store_;
   const SetupOptions& options_;
   std::shared_ptr<hub::HubClient> client_;
-  std::vector<Inventory> added_;  // The manifest's last, without their groups.
+  std::vector<Inventory> added_;  // The manifest's last models, without their groups.
   bool has_added_dspark_ = false;
 };
 

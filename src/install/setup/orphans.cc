@@ -45,7 +45,7 @@ std::optional<store::Store> OpenOrphan(const fs::path& spare, const fs::path& fo
   }
 }
 
-// Throws kUsage if it is not.
+// Throws kUsage unless the orphan holds the model that setup is asked for.
 void RequireWanted(store::Store& store, const SetupOptions& options) {
   const store::Manifest& manifest = store.manifest;
   store::StoredModel& model = store.manifest.models[store.main_model()];

@@ -33,12 +33,11 @@ struct SetupOptions {
   std::optional<std::string> revision;
   std::optional<bool> stream;  // For a new store, the default goes by the free space.
   std::optional<uint64_t> cap_bytes;
-  std::map<std::string, hub::RepositoryChoice>
-      companions;  // By the names that the store gives them.
+  std::map<std::string, hub::RepositoryChoice> companions;  // Keyed by their names in the store.
 
-  // For work that waits for the network.
+  // The worker options for tasks that wait for the network.
   WorkerOptions Connections() const;
-  // That of a new store's main model.
+  // The repository of a new store's main model.
   hub::RepositoryChoice ChooseRepository() const;
   // Throws kUsage for an option that a model of that origin, or of none, cannot take.
   void RequireFitFor(const std::optional<store::HubOrigin>& origin) const;

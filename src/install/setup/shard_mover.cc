@@ -27,9 +27,9 @@ bool IsLinkedFrom(const fs::path& folder, const fs::path& file, const std::vecto
   return false;
 }
 
-// The shard, and then what goes with it. The hub's cache links each file of a snapshot to a blob,
-// and perhaps that to a file that all repositories share. Any other link leads to a file that
-// belongs to something else, and gives nothing.
+// The files to delete for a shard, itself first. The hub's cache links each file of a snapshot to a
+// blob, and perhaps that to a file that all repositories share. Any other link leads to a file that
+// belongs to something else, and gives an empty list.
 std::vector<fs::path> ListOwnFiles(const fs::path& shard) {
   if (!fs::is_symlink(shard)) return {shard};
   const fs::path repository = shard.parent_path().parent_path().parent_path();

@@ -20,7 +20,7 @@ struct ShardRelease {
   uint64_t freed_bytes = 0;
 };
 
-// Deletes the main model's source shards as the store takes them over.
+// Implements --move: deletes the main model's source shards as the store takes them over.
 class ShardMover {
  public:
   // Changes nothing. The arguments must outlive it.
@@ -28,8 +28,8 @@ class ShardMover {
 
   const std::vector<ShardRelease>& releases() const { return releases_; }
 
-  // Every group up to this one is stored, and the manifest has the shards' digests. Each shard that
-  // this completes is read back from the drives, and deleted if that gives its digest.
+  // Call once all groups up to this one are stored, and the manifest has the shards' digests. Each
+  // shard that this completes is read back from the drives, and deleted if that gives its digest.
   void ReleaseAfter(size_t group, WorkerPool& workers) const;
 
  private:

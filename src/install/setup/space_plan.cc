@@ -29,13 +29,13 @@ bool IsPlacedAlike(const store::Manifest& manifest, const store::Manifest& befor
          (manifest.copies == 1 || std::abs(shares - 1) < 1e-3);
 }
 
-// How often each byte is on the drives.
+// The mean number of copies of each byte on the drives.
 double CountCopies(const store::Manifest& manifest) {
   const auto drives = std::ranges::count(manifest.drives, false, &store::StoreDrive::is_retiring);
   return 1 + manifest.copies * static_cast<double>(drives - 1);
 }
 
-// For experts that are absent, without their copies.
+// The space to set aside for a streamed store's absent experts, without their copies.
 uint64_t CountRoomToStream(const store::Store& store) {
   uint64_t held = 0;
   uint64_t absent = 0;
@@ -89,7 +89,7 @@ class SpacePlanner {
     }
   }
 
-  // Plays the writing through, group by group.
+  // Simulates the writing, group by group.
   std::optional<Error> FindShortage() const {
     for (const store::DriveOffer& offer : offers_) {
       int64_t growth = 0;
@@ -168,7 +168,7 @@ class SpacePlanner {
   std::vector<store::StoreDrive>& drives_;
   std::vector<store::DriveOffer> offers_;
   std::vector<Step> steps_;
-  uint64_t fetched_bytes_ = 0;  // They come after all steps.
+  uint64_t fetched_bytes_ = 0;  // Downloads come after all steps.
   uint64_t total_bytes_ = 0;
 };
 

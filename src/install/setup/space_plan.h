@@ -12,7 +12,7 @@ namespace deltafin::install {
 // Sets the drives' shares, by their rates and within their room, and returns the bytes that each
 // will hold. A store that is placed as `before` keeps its shares while they fit. Throws kIo if any
 // drive would fill up at any point of the writing. A streamed store is planned with its cap full,
-// or if it has none, with the least that one could be.
+// or if it has no cap, with LeastCapBytes of experts.
 std::vector<uint64_t> PlanSpace(store::Store& store, const store::Manifest& before,
                                 std::span<const ShardRelease> releases);
 

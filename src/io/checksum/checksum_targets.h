@@ -10,7 +10,7 @@ namespace deltafin::io {
 
 using ChecksumFunction = uint64_t (*)(const void* data, size_t bytes);
 
-// Those that this CPU can run, the widest last. The first is SSE2 on x86-64 and NEON on Arm.
+// The versions that this CPU can run, widest last. The first is SSE2 on x86-64 and NEON on Arm.
 std::vector<ChecksumFunction> UsableChecksumFunctions();
 
 #ifdef __x86_64__

@@ -17,7 +17,7 @@ class BlockBuffer {
   BlockBuffer& operator=(const BlockBuffer&) = delete;
   ~BlockBuffer() { Free(); }
 
-  // Whole blocks for at least that many bytes, or null if the system refuses. What it held is lost.
+  // Gives at least `bytes` in whole blocks, or null if the system refuses. Old contents are lost.
   std::byte* Fit(size_t bytes) {
     if (data_ != nullptr && bytes <= bytes_) return data_;
     Free();

@@ -8,25 +8,25 @@
 
 namespace deltafin::io {
 
-// Picks places at random in a drive's files, to measure the drive by.
+// Picks random ranges of a drive's files, for measuring its read rate.
 class DriveSampler {
  public:
   // Throws kNotFound if the drive has no file of a block or more.
   DriveSampler(const FileTable& table, size_t drive);
 
-  // Reads of `bytes` in all, a multiple of blocks, that fill an image from `buffer_offset` on.
-  // They are as equal as blocks allow and no larger than a store's stripes, unless the files are
-  // too small for that.
+  // Gives reads that fill `bytes`, a multiple of blocks, of a buffer from `buffer_offset` on. They
+  // are as equal as blocks allow and no larger than a store's stripes, unless the files are too
+  // small for that.
   std::vector<BlockRead> Pick(size_t bytes, size_t buffer_offset);
 
-  // All that there is to pick from.
+  // The total size of the files that are sampled.
   uint64_t bytes() const { return sources_.back().blocks_so_far * kBlockBytes; }
 
  private:
   struct Source {
     size_t file = 0;
     uint64_t blocks = 0;
-    uint64_t blocks_so_far = 0;  // With those of the earlier sources.
+    uint64_t blocks_so_far = 0;  // The running total, this file included.
   };
 
   std::vector<Source> sources_;

@@ -6,15 +6,14 @@
 
 namespace deltafin::io {
 
-// In the order in which a piece's places are tried: a missing drive says so at once.
+// Replicas are tried in this order. Missing precedes hung because such a read fails at once.
 enum class DriveState { kOk, kFailing, kMissing, kHung };
 
 inline std::string_view NameOf(DriveState state) {
   return std::array{"ok", "failing", "missing", "hung"}[static_cast<size_t>(state)];
 }
 
-// What drives' troubles mean for reading the model: nothing, that copies serve, or that some
-// weights are out of reach.
+// Whether the model can be read: normally, with some reads going to copies, or not all of it.
 enum class Health { kOk, kDegraded, kUnavailable };
 
 inline std::string_view NameOf(Health health) {

@@ -33,7 +33,7 @@ class PacedDisk final : public Disk {
   DriveProbe Probe(size_t drive, bool is_down) override { return disk_->Probe(drive, is_down); }
 
  private:
-  // When the drive will have transferred that many more bytes.
+  // Reserves the drive for `bytes` more, and returns the time at which that transfer ends.
   double Book(size_t drive, size_t bytes) {
     const std::scoped_lock lock(mutex_);
     double& free_at_s = free_at_s_[drive];

@@ -11,10 +11,10 @@ namespace deltafin::io {
 
 // What pacing adds to each read. Reads that are in flight together wait it out together.
 inline constexpr double kPacedLatencySeconds = 0.15e-3;
-// The rate of a drive that is to be left as it is.
+// The rate of a drive that is not to be slowed.
 inline constexpr double kUnpaced = std::numeric_limits<double>::infinity();
 
-// A rate for each drive, from those of --pace: none, one for all, or one each. Throws kUsage.
+// Expands the rates of --pace (none, one for all, or one each) to one per drive. Throws kUsage.
 std::vector<double> PaceOfEachDrive(std::span<const double> pace_gb_s, size_t drives);
 
 // Emulates slower drives, at the rates of --pace. Each transfers one read at a time, and earns no

@@ -25,14 +25,14 @@ struct FilePosition {
 struct BlockRead {
   Extent from;  // Starts on a block, and ends with the last byte that is needed.
   size_t buffer_offset = 0;
-  std::vector<FilePosition> copies;  // The same bytes on other drives.
-  std::optional<uint64_t> checksum;  // Of exactly `from.bytes`.
+  std::vector<FilePosition> copies;  // Where other drives hold the same bytes.
+  std::optional<uint64_t> checksum;  // Covers exactly `from.bytes`.
 };
 
-// How to bring some extents into one block-aligned piece of memory, their image.
+// The reads that bring some extents into one block-aligned buffer.
 struct ReadPlan {
   std::vector<BlockRead> reads;
-  std::vector<size_t> offsets;  // Where each extent lands in the image.
+  std::vector<size_t> offsets;  // Each extent's offset in the buffer.
   size_t buffer_bytes = 0;
 };
 

@@ -21,7 +21,7 @@ constexpr size_t kSlotBytes = 2 * kMiB;
 // Twice what a drive can have in flight, so that its queue does not run dry.
 constexpr size_t kSlots = 2 * Reader::kReadsPerDrive;
 
-// Returns only once nothing writes to the image.
+// Cancels the requests, and returns only once nothing writes to the buffer.
 void Abandon(Reader& reader, const std::deque<Reader::Started>& jobs) {
   for (const Reader::Started& job : jobs) reader.Cancel(job.ticket);
   for (const Reader::Started& job : jobs) {
@@ -29,7 +29,7 @@ void Abandon(Reader& reader, const std::deque<Reader::Started>& jobs) {
   }
 }
 
-// The reads land in the image's slots in turn, each only when the last one there has ended.
+// The reads use the buffer's slots in turn, each only when the previous read there has ended.
 void ReadUntilTimeIsUp(Reader& reader, DriveSampler& sampler, std::byte* buffer) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point end = Clock::now() + kReadingTime;

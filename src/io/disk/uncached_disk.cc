@@ -1,4 +1,4 @@
-// The system's reads, through descriptors that are replaced when their drive has been away.
+// The real Disk. Its descriptors are replaced after their drive has been disconnected.
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -25,7 +25,7 @@ namespace fs = std::filesystem;
 
 // A bad sector should not have a drive's files opened again for each read of it.
 constexpr size_t kTicksBetweenReopenings = 2;
-// Nor should one condemn the drive when it is probed.
+// A probe tries several files, so that one bad sector does not mark the drive as failing.
 constexpr size_t kFilesToProbe = 3;
 
 bool IsSameFile(const FileStamp& before, const FileStamp& now) {
@@ -93,14 +93,14 @@ class UncachedDisk final : public Disk {
     fs::path path;
     size_t drive = 0;
     FileStamp stamp;
-    std::shared_ptr<Handle> handle;  // Under the mutex. Null while the file is lost.
+    std::shared_ptr<Handle> handle;  // Guarded by mutex_. Null while the file is lost.
   };
   struct Drive {
     std::vector<size_t> files;
-    fs::path folder;                       // Under the mutex.
-    std::atomic<bool> is_missing = false;  // At the last look.
+    fs::path folder;                       // Guarded by mutex_.
+    std::atomic<bool> is_missing = false;  // As of the last Reopen.
     std::mutex reopening_mutex;
-    std::optional<Stopwatch> reopened;  // Under that.
+    std::optional<Stopwatch> reopened;  // Guarded by reopening_mutex.
   };
 
   std::shared_ptr<Handle> HandleOf(size_t file) const {
@@ -147,7 +147,7 @@ class UncachedDisk final : public Disk {
     return got;
   }
 
-  // 0, or the errno value.
+  // Returns 0, or the errno value.
   int ReadABlock(size_t drive) {
     const std::vector<size_t> files = ListOpenFiles(drive);
     if (files.empty()) return ENOENT;
@@ -184,7 +184,7 @@ class UncachedDisk final : public Disk {
     drive.is_missing = !is_any_there;
   }
 
-  // Null unless the file there can be trusted to be the same.
+  // Returns null unless the file at `path` can be trusted to be the same one.
   std::shared_ptr<Handle> OpenAgain(const Slot& slot, const fs::path& path) {
     try {
       auto file = std::make_shared<File>(File::OpenToRead(path));

@@ -59,7 +59,7 @@ struct stat Examine(const File& file) {
 
 bool SyncToMedium(int descriptor) {
 #ifdef __APPLE__
-  // There fsync stops at the drive's cache.
+  // On macOS, fsync stops at the drive's cache.
   if (fcntl(descriptor, F_FULLFSYNC) == 0) return true;
 #endif
   return fsync(descriptor) == 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tells that a file was written to without reading it.
+// Detects that a file was written to, without reading it.
 
 #include <atomic>
 #include <chrono>
@@ -16,8 +16,8 @@ namespace deltafin::io {
 
 class File;
 
-// Programs can set the time of the last write, as `cp -p` and `tar` do, but not that of the last
-// change to the inode. All zeros stand for a file that is absent.
+// A file's inode, size, mtime and ctime. Programs can set mtime, as `cp -p` and `tar` do, but not
+// ctime. All zeros stand for a file that is absent.
 struct FileStamp {
   uint64_t inode = 0;
   uint64_t bytes = 0;
@@ -27,11 +27,11 @@ struct FileStamp {
   // Follows links.
   static FileStamp Of(const std::filesystem::path& path);
   static FileStamp Of(const File& file);
-  // File times move in steps, and a second write within one step would keep the stamp. So this
-  // waits for the step of the last change to end.
+  // Like Of, but waits for the clock step of the last change to end. File times move in steps, and
+  // a second write within one step would keep the stamp.
   static FileStamp OfSettled(const std::filesystem::path& path);
 
-  // Leaves out the inode, which some file systems number anew each time that they are mounted.
+  // Ignores the inode, which some file systems renumber each time that they are mounted.
   bool HasSizeAndTimesOf(const FileStamp& other) const {
     return bytes == other.bytes && written == other.written && changed == other.changed;
   }
@@ -41,8 +41,8 @@ struct FileStamp {
 // When the file was made. Zero if it is absent, or its file system does not say.
 std::chrono::nanoseconds BirthTime(const std::filesystem::path& path);
 
-// Whether the file system keeps inodes and times of change, as exFAT does not. The path is absolute
-// and free of links.
+// Whether the file system keeps inode numbers and ctimes, which exFAT does not. The path must be
+// absolute and free of links.
 bool KeepsStamps(const std::filesystem::path& path);
 
 // A text that differs once the file has changed, in any later process too. Nothing on a file system
@@ -59,9 +59,9 @@ class FileWatch {
   FileStamp Add(const std::filesystem::path& path);
   // Whether a file was last changed after that time, counted from the epoch.
   bool HasChangeAfter(std::chrono::nanoseconds time) const;
-  // Throws kIo, with the file's name, and that it is missing or the meaning of its change.
+  // Throws kIo, naming the file, if one is missing or has changed.
   void RequireUnchanged() const;
-  // Whether that has found a change. It touches no drive.
+  // Whether RequireUnchanged has found a change. Touches no drive.
   bool has_changed() const { return *has_changed_; }
 
  private:

@@ -23,12 +23,13 @@
 namespace deltafin::io {
 namespace {
 
-// Turns at a lock are short. One that is cut short by Ctrl-C would lose what was fetched for it.
+// How long a wait is silent and ignores Ctrl-C. Locks are held briefly, and giving up would lose
+// what was fetched.
 constexpr size_t kQuietLockTicks = 8;
 // Threads may queue for one lock, and Ctrl-C should not wait for each one's quiet ticks.
 std::atomic<bool> is_any_lock_stuck = false;
 
-// Only Linux tells.
+// Only Linux reports who holds a lock.
 std::optional<pid_t> FindLockHolder([[maybe_unused]] const File& file) {
 #ifdef __linux__
   struct stat status{};

@@ -12,8 +12,7 @@ struct Mount {
 
 // The file system that holds a path, which is absolute and free of links. Empty if it is unknown.
 Mount FindMount(const std::filesystem::path& path);
-// Where a file system should be mounted to hold the path, by that table, and none is. Empty if
-// there is no such place.
+// The mount point that `table` lists for the path, if nothing is mounted there. Otherwise empty.
 std::filesystem::path FindEmptyMountPoint(const std::filesystem::path& path,
                                           const char* table = "/etc/fstab");
 

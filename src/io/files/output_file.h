@@ -28,7 +28,7 @@ class OutputFile {
   bool is_emptied_ = false;
 };
 
-// Records a timeline into such a file while it lives.
+// Records a timeline into an OutputFile while it lives.
 class TimelineFile {
  public:
   explicit TimelineFile(std::filesystem::path path)

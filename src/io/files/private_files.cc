@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// Also where the last link leads to no file yet.
+// Resolves links, even if the last one points to a file that does not exist yet.
 fs::path FollowLinks(const fs::path& path) {
   constexpr size_t kMostLinks = 40;
   fs::path target = path;

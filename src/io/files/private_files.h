@@ -1,6 +1,6 @@
 #pragma once
 
-// For files that show what a user has asked. A file system without permissions is let be.
+// Owner-only files, for those that reveal prompts. File systems without permissions are tolerated.
 
 #include <filesystem>
 
@@ -8,7 +8,7 @@
 
 namespace deltafin::io {
 
-// Makes it if need be. Throws kIo if it is another user's.
+// Makes the folder if it is absent. Throws kIo if it belongs to another user.
 void MakePrivateFolder(const std::filesystem::path& folder);
 void MakePrivateFile(const std::filesystem::path& path);
 
@@ -16,7 +16,7 @@ void MakePrivateFile(const std::filesystem::path& path);
 // permissions, or is private if it is new.
 void ReplaceUsersFile(const std::filesystem::path& path, std::string_view bytes);
 
-// Locks a file that it makes if need be. Throws kIo if another holder keeps it for that long.
+// Creates and locks a file. Throws kIo if another holder keeps it for more than `seconds`.
 File LockWithin(const std::filesystem::path& path, double seconds);
 
 }  // namespace deltafin::io

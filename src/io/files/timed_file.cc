@@ -28,7 +28,7 @@ std::shared_ptr<File> OpenWithDeadline(const fs::path& folder, const fs::path& p
 void ReadWithDeadline(const fs::path& folder, const std::shared_ptr<File>& file, uint64_t offset,
                       std::span<std::byte> into) {
   if (into.empty()) return;
-  // Kept, since page faults would take longer than the read. One that hangs takes it along.
+  // The bounce buffer is reused, as page faults would outlast the read. A hung read keeps it.
   thread_local std::shared_ptr<BlockBuffer> buffer;
   if (!buffer) buffer = std::make_shared<BlockBuffer>();
   std::byte* const data = buffer->Fit(into.size());

@@ -1,7 +1,7 @@
 #pragma once
 
-// File's calls, for a caller that has another copy to turn to. Each also throws kIo if the drive at
-// `folder` misses the deadline, or is hung already.
+// Opening and reading with a timeout, for a caller that has another copy to turn to. Both throw
+// like File, and also kIo if the drive at `folder` misses the deadline or is hung already.
 
 #include <filesystem>
 #include <memory>
@@ -13,7 +13,7 @@ namespace deltafin::io {
 
 std::shared_ptr<File> OpenWithDeadline(const std::filesystem::path& folder,
                                        const std::filesystem::path& path);
-// Nothing is written to `into` after it has returned.
+// Nothing is written to `into` after this returns, even if the read is still in progress.
 void ReadWithDeadline(const std::filesystem::path& folder, const std::shared_ptr<File>& file,
                       uint64_t offset, std::span<std::byte> into);
 

@@ -16,14 +16,14 @@ namespace deltafin::io {
 struct ReadFault {
   enum class Kind { kLost, kRefused, kEndedEarly, kMismatch };
   Kind kind = Kind::kLost;
-  int error_number = 0;  // For kRefused.
+  int error_number = 0;  // The errno value, for kRefused.
 };
 
-// What a drive reads in one go, on behalf of one of a reader's jobs.
+// The unit of scheduling: a part of a Reader request that one drive reads in one go.
 struct Chunk {
   static constexpr size_t kTriesPerPlace = 3;
 
-  // One of the places that hold the bytes.
+  // One copy of the chunk's bytes, and how reading it has failed so far.
   struct Place {
     bool IsWorthTrying() const { return fault_count < kTriesPerPlace; }
     void Blame(ReadFault found);
@@ -32,7 +32,7 @@ struct Chunk {
     size_t drive = 0;
     uint64_t offset = 0;
     size_t fault_count = 0;
-    ReadFault fault;  // The latest.
+    ReadFault fault;  // The latest fault.
   };
 
   Place& place() { return places[chosen]; }
@@ -42,20 +42,20 @@ struct Chunk {
   Reader::Ticket request;
   Urgency urgency = Urgency::kNeeded;
   std::vector<Place> places;
-  size_t chosen = 0;
+  size_t chosen = 0;  // An index into `replicas`.
   size_t bytes = 0;
   std::byte* into = nullptr;
   std::optional<uint64_t> checksum;
 };
 
-// Cuts the reads that have no checksum to a size that suits the drives' queues. The places in lost
-// files are blamed from the start.
+// Makes a chunk of each read with a checksum, and cuts the others to a size that suits the drives'
+// queues. Replicas in lost files start out as failed.
 std::vector<Chunk> CutIntoPieces(std::span<const BlockRead> reads, std::byte* buffer,
                                  const FileTable& table,
                                  std::span<const std::atomic<bool>> is_lost);
 
-// Reads the chosen place, through any short and interrupted reads, and checks the bytes. `into` is
-// the piece's own, or as many other whole blocks.
+// Reads the chosen replica, resuming short and interrupted reads, and verifies any checksum. `into`
+// is the chunk's destination, or a bounce buffer of as many whole blocks.
 std::optional<ReadFault> ReadPiece(const Chunk& chunk, std::byte* into, Disk& disk);
 
 }  // namespace deltafin::io

@@ -11,7 +11,7 @@ namespace deltafin::io {
 namespace {
 
 // A fault adds 1 to its drive's score. So 16 in a row drop a drive, and in time so does a rate of
-// more than one in 17; a damaged piece here and there does not.
+// more than one in 17; a damaged chunk here and there does not.
 constexpr double kScoreToDrop = 16;
 constexpr double kScoreForgivenPerSuccess = 1.0 / 16;
 

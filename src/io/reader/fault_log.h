@@ -9,7 +9,7 @@
 
 namespace deltafin::io {
 
-// Keeps score of each drive's faults, and puts them into words. One thread uses it at a time.
+// Scores each drive's faults, and words the notices and errors. One thread uses it at a time.
 class FaultLog {
  public:
   // The table must outlive the log.
@@ -18,21 +18,20 @@ class FaultLog {
   FaultLog& operator=(const FaultLog&) = delete;
   ~FaultLog();
 
-  // Counts the latest fault of the piece's chosen place. True if its drive has failed so often that
-  // it should be dropped.
+  // Counts the latest fault of the chunk's chosen replica. True if its drive has failed so often
+  // that it should be dropped.
   bool NoteFault(const Chunk& chunk);
-  // For a piece that was read right. A drive gets one notice for the faults that another try
-  // overcame, and one for those that took another copy. Lost files get none: whoever found them
-  // missing has said so.
+  // Notes a chunk that was read correctly. A drive gets one notice for faults that a retry
+  // overcame, and one for those that needed another copy. Lost files were reported when found.
   void NoteSuccess(const Chunk& chunk);
 
-  // Each gives a notice. A drive that is back starts with a clean score.
+  // Each of these four prints a notice. A drive that is back starts with a clean score.
   void NoteFailing(size_t drive, const ReadFault& fault);
   void NoteMissing(size_t drive);
   void NoteHung(size_t drive, const Deadline& deadline);
   void NoteReturn(size_t drive, const std::filesystem::path& folder);
 
-  // For a piece with no place left to try.
+  // The error for a chunk that has no replica left to try.
   Error Explain(const Chunk& chunk) const;
 
   size_t fault_count(size_t drive) const { return drives_[drive].fault_count; }
@@ -46,8 +45,8 @@ class FaultLog {
     size_t fault_count = 0;
     double score = 0;
     Trouble worst = Trouble::kNone;
-    // Until the drive next reads something right, so that one that has vanished gets only the
-    // notice that drops it.
+    // Printed at the drive's next good read, so that a drive that has vanished gets only the notice
+    // that drops it.
     std::string held_notice;
   };
 

@@ -10,7 +10,7 @@ class RateTracker {
   void Begin(double now_s);
   void End(size_t bytes, double now_s);
 
-  // Above zero. It falls while reads are in flight and none ends.
+  // Always above zero. The rate falls while reads are in flight and none ends.
   double BytesPerSecond(double now_s) const;
   // Whether the drive has been idle for so long that its rate may have changed.
   bool IsStale(double now_s) const;

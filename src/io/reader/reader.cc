@@ -169,7 +169,7 @@ void Reader::Serve(size_t drive, Worker& worker) {
   }
 }
 
-// False when the reader stops.
+// Returns false when the reader stops.
 bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
   // This thread is awake already, so it has the first pick.
   worker.chunk = schedule_->Take(drive, clock_.seconds());
@@ -189,8 +189,8 @@ bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
   return true;
 }
 
-// The system may write to a read's memory at any time until the read returns. So one that another
-// copy could take over lands in the worker's own memory, and only then goes to the image.
+// The system may write to a read's memory at any time until the read returns. So a read that
+// another replica could take over goes to the worker's bounce buffer, and is copied from there.
 bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
   DELTAFIN_ASSERT(worker.chunk.has_value());
   Chunk& flying = *worker.chunk;
@@ -200,7 +200,7 @@ bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
   std::optional<ReadFault> fault;
   {
     const Span span(worker.track, NameOf(flying.urgency));
-    // Without the memory for that, it is read like one that has no copies.
+    // Without a bounce buffer, the chunk is read like one that has no copies.
     std::byte* const bounce = has_copies ? worker.bounce.Fit(flying.bytes) : nullptr;
     worker.may_be_abandoned = bounce != nullptr;
     fault = ReadPiece(flying, bounce != nullptr ? bounce : flying.into, *worker.disk);
@@ -235,13 +235,13 @@ bool Reader::Probe(size_t drive, Worker& worker, Lock& lock) {
   if (!worker.may_be_abandoned.exchange(false)) return false;
   lock.lock();
   worker.is_probing = false;
-  // A drive that was dropped meanwhile has yet to pass its trial.
+  // A drive that was dropped during this probe has yet to pass its retest.
   if (is_down || schedule_->state(drive) == DriveState::kOk) NoteProbe(drive, probe, trial_fault);
   work_ended_.notify_all();
   return true;
 }
 
-// Wakes one thread for each piece that may begin: waking more would leave the drives waiting for
+// Wakes one thread for each chunk that may begin: waking more would leave the drives waiting for
 // the lock.
 void Reader::Dispatch() {
   const double now_s = clock_.seconds();
@@ -263,7 +263,7 @@ void Reader::Deliver(const Chunk& chunk, double begun_s, Lock& lock) {
   drive.bytes += chunk.bytes;
   if (schedule_->state(chunk.place().drive) > DriveState::kFailing) drive.has_news = true;
   if (request.in_demand_since_s) {
-    // What a guess had read before it was promoted would flatter the rate.
+    // What a prefetch had read before it was promoted would inflate the rate.
     const double now_s = clock_.seconds();
     const double since_s = *request.in_demand_since_s;
     const double share = since_s <= begun_s ? 1 : (now_s - since_s) / (now_s - begun_s);

@@ -22,7 +22,7 @@
 
 namespace deltafin::io {
 
-// A drive takes each kind of read before the next.
+// Read priorities, highest first: awaited now, certain to be needed soon, and speculative.
 enum class Urgency { kNeeded, kAhead, kPrefetch };
 inline constexpr size_t kUrgencies = 3;
 
@@ -40,11 +40,11 @@ struct ReadDemand {
 struct DriveUse {
   std::string path;
   uint64_t bytes = 0;
-  double busy_s = 0;  // With at least one read in flight.
+  double busy_s = 0;  // Time with at least one read in flight.
   size_t faults = 0;  // Reads that failed or gave wrong bytes.
   DriveState state = DriveState::kOk;
   size_t lost_files = 0;
-  bool is_redundant = false;  // All that it holds has a copy on another.
+  bool is_redundant = false;  // All of its data has a copy on another drive.
   bool is_awaited = false;    // A read hangs on it that no other drive can take over.
 };
 
@@ -55,37 +55,42 @@ class Schedule;
 struct Chunk;
 struct ReadFault;
 
-// Reads weight files in the background, on a few threads for each drive. A read with copies goes to
-// the drive that would deliver it first. One that fails, or does not match its checksum, is tried
-// again and then taken from another copy, and so is one that misses the deadline. One that hangs
-// and has no other copy is waited for, as a Stall. A drive that is down is probed, and taken back
-// when it recovers. Any thread may call it.
+// Reads weight files in the background. Any thread may call it.
+//
+// Each drive has kReadsPerDrive worker threads, and one monitor thread times them and has drives
+// that are down probed until they recover. One mutex guards all state; it is released for reads and
+// callbacks. The caller owns a request's buffer, and the reader owns the rest.
+//
+// A request is cut into chunks. A chunk is queued at the replica that would deliver it first, is in
+// flight, and is then delivered. After an error or a bad checksum it is queued again, at last at
+// another replica; with none left, its request fails. Past the deadline, its worker is abandoned
+// and another replica takes over; if there is none, it is waited for, as a Stall.
 class Reader {
  public:
   static constexpr size_t kReadsPerDrive = 8;
 
   struct Request;
   using Ticket = std::shared_ptr<Request>;
-  // Gets null on success. It runs once, on any thread, after the last write to the image.
+  // Gets null on success. It runs once, on any thread, after the last write to the buffer.
   using Callback = std::function<void(std::exception_ptr)>;
 
-  // The most memory that it takes, beside its threads' stacks.
+  // The most memory that a reader takes for bounce buffers.
   static size_t WorkingBytes(const FileTable& table);
 
   Reader(FileTable table, std::unique_ptr<Disk> disk,
          const Deadline& deadline = Deadline::OfDrives());
-  // Waits for the jobs that have not ended.
+  // Waits for the requests that have not ended.
   ~Reader();
 
-  // `buffer` is block-aligned, and stays alive until `done` runs. Jobs may end in any order.
+  // `buffer` is block-aligned, and stays alive until `done` runs. Requests may end in any order.
   Ticket Submit(std::span<const BlockRead> reads, std::byte* buffer, Urgency urgency,
                 Callback done);
-  // Drops the job's reads that have not begun. If there were any, it ends with kCancelled.
+  // Drops the request's reads that have not begun. If there were any, it ends with kCancelled.
   void Cancel(const Ticket& ticket);
-  // Makes the rest of a job needed.
+  // Raises the rest of a request to Urgency::kNeeded.
   void Promote(const Ticket& ticket);
 
-  // Submit, for a caller that would rather wait than be called.
+  // Start is Submit with a future in place of the callback. ReadNow also waits for it.
   struct Started {
     Ticket ticket;
     std::future<void> outcome;
@@ -105,7 +110,7 @@ class Reader {
   std::shared_ptr<Worker> StartWorker(size_t drive);
   void Serve(size_t drive, Worker& worker);
   bool AwaitWork(size_t drive, Worker& worker, Lock& lock);
-  // Both are false if the worker was abandoned meanwhile. The reader may be gone by then.
+  // Read and Probe return false if the worker was abandoned; the reader may be gone by then.
   bool Read(size_t drive, Worker& worker, Lock& lock);
   bool Probe(size_t drive, Worker& worker, Lock& lock);
   void Dispatch();
@@ -129,12 +134,12 @@ class Reader {
   std::vector<std::atomic<bool>> is_lost_;  // For each file.
   const Stopwatch clock_;
 
-  mutable std::mutex mutex_;  // Guards the jobs, and all that follows.
+  mutable std::mutex mutex_;  // Guards the requests, and all that follows.
   std::unique_ptr<Schedule> schedule_;
   std::unique_ptr<FaultLog> fault_log_;
   std::vector<Drive> drives_;
   size_t open_requests_ = 0;
-  std::condition_variable work_ended_;  // The last job, or a probe.
+  std::condition_variable work_ended_;  // Signals the end of the last request, or of a probe.
   bool stopping_ = false;
   size_t requests_in_demand_ = 0;
   double demand_since_s_ = 0;

@@ -11,9 +11,9 @@ namespace deltafin::io {
 namespace {
 
 constexpr size_t kTicksBetweenProbes = 8;
-// A drive that fails again and again is given its next trial later each time, up to 2^8 as late.
+// A drive that fails again and again is retested later each time, up to 2^8 times as late.
 constexpr size_t kMostDoublingsForFailures = 8;
-// A slow drive ends its reads roughly in turn. One that so many have passed is stuck.
+// A slow drive ends its reads roughly in turn. A read that so many have overtaken is stuck.
 constexpr uint64_t kMostOvertakingReads = 8 * Reader::kReadsPerDrive;
 
 Chunk TrialOf(const Chunk& chunk) {
@@ -87,7 +87,7 @@ void Reader::WatchWorkers(size_t drive, Lock& lock) {
   if (!taken_back.empty()) Dispatch();
 }
 
-// Whether a drive that is not hung may have the piece. One that was missing may be back by now.
+// Whether a drive that is not hung may have the chunk. A missing drive may be back by now.
 bool Reader::FindWayAround(Chunk& chunk) const {
   bool is_found = false;
   for (Chunk::Place& place : chunk.places) {
@@ -133,7 +133,7 @@ void Reader::NoteFault(const Chunk& chunk) {
     ChangeState(drive, DriveState::kFailing);
     own.trial = TrialOf(chunk);
     ++own.times_failing;
-    // Without a copy, the piece's own error says all that there is to say.
+    // Without a copy, the chunk's own error says all that there is to say.
     if (chunk.places.size() > 1) fault_log_->NoteFailing(drive, fault);
   } else if (fault.kind == ReadFault::Kind::kRefused && was_ok) {
     own.has_news = true;
@@ -154,16 +154,16 @@ void Reader::NoteProbe(size_t drive, const DriveProbe& probe,
       fault_log_->NoteFailing(drive, {ReadFault::Kind::kRefused, probe.error_number});
     }
   } else {
-    // A drive that hung need only answer. One that failed must get right what it got wrong.
+    // A drive that hung need only answer. One that failed must pass the read that it failed.
     if (own.stall || (trial_fault && schedule_->state(drive) == DriveState::kFailing)) return;
     const bool was_down = ChangeState(drive, DriveState::kOk);
     if (has_moved) own.folder = probe.folder;
-    MarkHung(own.folder, false);  // Whoever else found it hung may wait for ever.
+    MarkHung(own.folder, false);  // Another thread that marked it may be stuck for ever.
     if (was_down || has_moved) fault_log_->NoteReturn(drive, own.folder);
   }
 }
 
-// False if that was its state already.
+// Returns false if the drive was in that state already.
 bool Reader::ChangeState(size_t drive, DriveState state) {
   const DriveState before = schedule_->state(drive);
   if (state == before) return false;

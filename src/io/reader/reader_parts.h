@@ -1,6 +1,6 @@
 #pragma once
 
-// What reader.cc and reader_monitor.cc share. All is under the reader's mutex unless it says so.
+// Reader's private types. The reader's mutex guards every field, unless a comment says otherwise.
 
 #include <algorithm>
 #include <deque>
@@ -21,19 +21,19 @@ struct Reader::Request {
   std::exception_ptr error;
 };
 
-// Its thread shares it, so that one that is abandoned keeps all that its call uses.
+// One read thread. The thread co-owns this, so an abandoned call keeps all that it uses alive.
 struct Reader::Worker {
   bool IsBusy() const { return chunk || is_probing; }
 
   std::thread thread;
-  std::optional<Chunk> chunk;  // In flight. Nobody changes it meanwhile.
+  std::optional<Chunk> chunk;  // The chunk in flight. Nobody changes it meanwhile.
   bool is_probing = false;
   size_t age_ticks = 0;
-  uint64_t landed_before = 0;  // The drive's count when it began.
-  // Whoever clears it has decided: the worker that it delivers, or the monitor that it never will.
+  uint64_t landed_before = 0;  // Drive::completed when this call began.
+  // A race flag. If the worker clears it, the result is delivered; if the monitor does, never.
   std::atomic<bool> may_be_abandoned = false;
 
-  // Its thread's alone.
+  // Only the worker's thread uses the fields below, without the mutex.
   std::shared_ptr<Disk> disk;
   BlockBuffer bounce;
   std::string track;
@@ -48,17 +48,17 @@ struct Reader::Drive {
   std::condition_variable wake;
   uint64_t bytes = 0;
 
-  std::filesystem::path folder;  // Where it was last found.
+  std::filesystem::path folder;  // Where the drive was last found.
   size_t files = 0;
   size_t lost_files = 0;
   uint64_t landed = 0;     // Reads that have returned, well or not.
-  size_t quiet_ticks = 0;  // Since the last of them.
+  size_t quiet_ticks = 0;  // Ticks since a read last returned.
   std::optional<Stall> stall;
 
   size_t unprobed_ticks = 0;
   bool wants_probe = false;
-  bool has_news = false;       // A read's outcome does not fit its state.
-  std::optional<Chunk> trial;  // The read for which it was dropped.
+  bool has_news = false;       // Something contradicts the drive's state.
+  std::optional<Chunk> trial;  // The read for which the drive was dropped.
   size_t times_failing = 0;
   std::vector<std::weak_ptr<Worker>> stuck_probes;
 };

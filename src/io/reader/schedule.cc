@@ -54,13 +54,13 @@ double Schedule::Drive::SecondsToDeliver(size_t bytes, Urgency urgency, double n
     backlog += lanes[i].flying_bytes;
     if (i <= static_cast<size_t>(urgency)) backlog += lanes[i].waiting_bytes;
   }
-  // Without a trial now and then, a mirror that was slow once would never be used again.
+  // Without a fresh measurement, a mirror that was slow once would never be used again.
   if (backlog == 0 && rate.IsStale(now_s)) return 0;
   return (backlog + bytes) / rate.BytesPerSecond(now_s);
 }
 
 void Schedule::Add(std::vector<Chunk> chunks, double now_s) {
-  // Those with a choice go last, to even out what the others leave.
+  // Chunks with several replicas go last, to even out what the others leave.
   std::vector<Chunk*> with_a_choice;
   const auto enqueue = [&](Chunk& chunk) {
     ChoosePlace(chunk, now_s);
@@ -128,7 +128,7 @@ void Schedule::Land(const Chunk& chunk, double now_s) {
 
 void Schedule::SetState(size_t drive, DriveState state, double now_s) {
   drives_[drive].state = state;
-  // What waits at any drive that is down may have a better place now.
+  // A chunk that waits at any drive that is down may have a better replica now.
   for (Drive& each : drives_) {
     if (each.state == DriveState::kOk) continue;
     for (Lane& lane : each.lanes) {

@@ -10,33 +10,33 @@
 
 namespace deltafin::io {
 
-// Decides which drive reads which piece, and when. It has no thread, lock or clock of its own:
+// Decides which drive reads which chunk, and when. It has no thread, lock or clock of its own:
 // times are seconds on one steady clock.
 class Schedule {
  public:
   explicit Schedule(size_t drives) : drives_(drives) {}
 
-  // Queues each piece at the place that is expected to deliver it first.
+  // Queues each chunk at the replica that is expected to deliver it first.
   void Add(std::vector<Chunk> chunks, double now_s);
-  // Puts a piece that failed at the head of a queue: the same place's, while that is worth trying.
+  // Puts a failed chunk at the head of a queue: the same replica's, while that is worth trying.
   void Retry(Chunk chunk, double now_s);
-  // Takes a job's pieces out of the queues.
+  // Takes a request's chunks out of the queues.
   std::vector<Chunk> Withdraw(const Reader::Ticket& request, Urgency urgency);
 
-  // The piece that the drive should begin now, if there is one. It is in flight until Land.
+  // The chunk that the drive should begin now, if there is one. It is in flight until Complete.
   std::optional<Chunk> Take(size_t drive, double now_s);
   // A read that failed counts towards the rate too. Otherwise a dead drive would pass for a slow
   // one, and be avoided in silence before it had failed often enough to be dropped.
   void Land(const Chunk& chunk, double now_s);
 
-  // A drive that is not ok gets only the pieces that no better one can give.
+  // A drive that is not ok gets only the chunks that no better one can give.
   void SetState(size_t drive, DriveState state, double now_s);
   DriveState state(size_t drive) const { return drives_[drive].state; }
 
   const RateTracker& rate(size_t drive) const { return drives_[drive].rate; }
 
  private:
-  // A drive's pieces of one urgency.
+  // A drive's chunks of one urgency.
   struct Lane {
     std::deque<Chunk> waiting;
     size_t waiting_bytes = 0;
@@ -57,7 +57,7 @@ class Schedule {
 
   bool IsSound(const Chunk::Place& place) const;
   void ChoosePlace(Chunk& chunk, double now_s) const;
-  // Counts the piece into its lane, whose queue the caller then puts it in.
+  // Counts the chunk into its lane, and returns the queue in which the caller must put it.
   std::deque<Chunk>& Admit(const Chunk& chunk);
   std::optional<Chunk> TakeOver(size_t drive, Urgency urgency, double now_s);
 

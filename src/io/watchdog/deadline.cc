@@ -50,7 +50,7 @@ struct HungFolders {
 
 thread_local bool is_thread_watched = false;
 
-// The thread that makes another's calls. It is kept, because a call may be as small as a stat.
+// Runs another thread's timed calls. It is reused, because a call may be as small as a stat.
 class Deputy {
  public:
   Deputy() : thread_([desk = desk_] { Serve(*desk); }) {}
@@ -66,7 +66,7 @@ class Deputy {
     is_stuck ? thread_.detach() : thread_.join();
   }
 
-  // After false it takes no further call.
+  // Returns false if the deadline was missed, after which this helper must take no further call.
   bool Run(const fs::path& folder, std::function<void()> call, const Deadline& deadline) {
     std::unique_lock lock(desk_->mutex);
     desk_->call = std::move(call);

@@ -14,8 +14,8 @@
 
 namespace deltafin::io {
 
-// It is counted in ticks, each of which is one wait by the thread that watches. So the time for
-// which the machine sleeps or the process is suspended is one tick, and condemns no drive.
+// A timeout, counted in ticks, each of which is one wait by the watching thread. So however long
+// the machine sleeps or the process is suspended, that is one tick, and no drive is marked as hung.
 struct Deadline {
   explicit Deadline(double limit_s);
   // 15 s, or $DELTAFIN_DRIVE_TIMEOUT. Throws kUsage.
@@ -33,15 +33,15 @@ struct Deadline {
 bool IsHung(const std::filesystem::path& folder);
 void MarkHung(const std::filesystem::path& folder, bool is_hung);
 
-// Throws kIo for a file in a hung folder, or in one of its folders, as a store's files are. A
-// watched thread may try all the same.
+// Throws kIo for a file in a hung folder or one level below it, where a store's files are. Never
+// throws on a watched thread.
 void RequireNotHung(const std::filesystem::path& file);
 
-// Says that another thread keeps the calling thread's deadlines, so nothing here need do so.
+// Declares that another thread enforces the calling thread's deadlines, so its calls run directly.
 void MarkThreadAsWatched();
 bool IsThreadWatched();
 
-// Ends the thread that makes the calling thread's calls. The next call starts another.
+// Ends the helper thread that runs this thread's timed calls. The next call starts another.
 void DismissDeputy();
 
 // CallWithDeadline, for a call without a result. False if it was given up.

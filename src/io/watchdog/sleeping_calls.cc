@@ -67,7 +67,7 @@ std::string ReadFirstLine(const fs::path& file) {
   return line;
 }
 
-// Through the kernel, since the call may have ended, and the memory may be gone.
+// Reads through the kernel, since the call may have ended, and the memory may be gone.
 std::string ReadPathAt(uint64_t address) {
   std::array<char, PATH_MAX + 1> text{};
   const int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);

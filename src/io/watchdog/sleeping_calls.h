@@ -6,17 +6,17 @@
 
 namespace deltafin::io {
 
-// A call on a file or a folder, in which one of the process's threads sleeps.
+// A system call on a file or a folder, in which one of the process's threads is blocked.
 struct SleepingCall {
-  std::string identity;  // The same for as long as that call lasts.
+  std::string identity;  // Constant for as long as the call lasts.
   std::string_view verb;
   std::string path;
 };
 
-// For the calls that std::filesystem makes, which nothing marks. Only Linux tells, so elsewhere it
-// is empty.
+// Finds blocked calls that no BlockingCall marks, such as std::filesystem's. It reads /proc, so
+// outside Linux the list is empty.
 std::vector<SleepingCall> ListSleepingCalls();
-// Leaves the calling thread out of that list.
+// Leaves the calling thread out of ListSleepingCalls.
 void HideCallsOfThisThread();
 
 }  // namespace deltafin::io

@@ -19,7 +19,7 @@ namespace {
 // A wait that can be cancelled gets the chance to end in good order.
 constexpr size_t kGraceTicks = 4;
 constexpr size_t kLooksPerDeadline = 4;
-// Of one core. The threads that tick use less.
+// A process that uses less of one core than this is idle. The ticking threads stay below it.
 constexpr double kIdleCpuShare = 0.02;
 
 struct Waits {
@@ -31,7 +31,7 @@ struct Waits {
 
   std::mutex calls_mutex;
   std::vector<BlockingCall*> calls;
-  std::mutex stalls_mutex;  // Taken after the other.
+  std::mutex stalls_mutex;  // Taken after calls_mutex.
   std::multiset<std::string> stalls;
 };
 
@@ -84,7 +84,7 @@ BlockingCall::BlockingCall(std::string_view verb, const std::filesystem::path& p
 }
 
 BlockingCall::~BlockingCall() {
-  const int number = errno;  // The call's, which its maker may be about to read.
+  const int number = errno;  // The caller may be about to read the call's errno.
   Waits& waits = Waits::Get();
   {
     const std::scoped_lock lock(waits.calls_mutex);

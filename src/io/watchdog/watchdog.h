@@ -1,7 +1,7 @@
 #pragma once
 
-// For the waits that cannot be given up: it names them, and ends a process that they keep from
-// stopping. Whatever is stored survives that, as it does kill -9.
+// Reports waits that cannot be abandoned, and ends a process that they keep from stopping. Stored
+// data survives that, as it does kill -9.
 
 #include <sys/types.h>
 
@@ -20,7 +20,7 @@
 
 namespace deltafin::io {
 
-// A wait that has gone on for too long, for as long as it lasts.
+// Registers a wait that has gone on for too long. The object lives as long as the wait.
 class Stall {
  public:
   // Gives the notice "waiting WHAT; ADVICE", unless another stall is the same.
@@ -33,13 +33,13 @@ class Stall {
   std::string what_;
 };
 
-// Such as "to read /mnt/a/x.dat".
+// The present stalls, such as "to read /mnt/a/x.dat".
 std::vector<std::string> ListStalls();
 
 // Marks a scope as a call that a drive can block. The verb and the path must outlive it.
 class BlockingCall {
  public:
-  // It becomes a stall after that many deadlines.
+  // The call becomes a Stall after `deadlines` times the drive timeout.
   BlockingCall(std::string_view verb, const std::filesystem::path& path, size_t deadlines = 1);
   BlockingCall(const BlockingCall&) = delete;
   BlockingCall& operator=(const BlockingCall&) = delete;
@@ -55,9 +55,9 @@ class BlockingCall {
   std::optional<Stall> stall_;
 };
 
-// While it lives, blocking calls are timed, and a request to stop (base/interrupt.h) ends the
-// process if there is a stall, or if the process then does nothing for a whole deadline. A process
-// has at most one.
+// A thread that times blocking calls. After a request to stop (base/interrupt.h) it ends the
+// process if there is a stall, or if the process then idles for a whole deadline. A process has at
+// most one.
 class Watchdog {
  public:
   explicit Watchdog(const Deadline& deadline = Deadline::OfDrives());
@@ -65,7 +65,7 @@ class Watchdog {
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
-  // fork(), without the threads that keep deadlines, which go on in both processes afterwards.
+  // Calls fork() with the watchdog and helper threads stopped; both processes then restart them.
   static pid_t Fork();
 
  private:
@@ -83,7 +83,7 @@ class Watchdog {
 
   const Deadline deadline_;
   std::map<std::string, UnmarkedCall> unmarked_;
-  size_t stalled_ticks_ = 0;  // Both since the request to stop.
+  size_t stalled_ticks_ = 0;  // Both counts start at the request to stop.
   size_t stopping_ticks_ = 0;
   double cpu_s_ = 0;
 

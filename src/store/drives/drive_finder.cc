@@ -23,7 +23,7 @@ std::optional<StoreDrive> DriveFinder::Find(size_t drive) const {
     if (!inode) return std::nullopt;
     if (*inode != 0 && *inode == known.found_inode) return known;
   }
-  // Alone, since a look at one of the others could hang.
+  // Search for this drive alone, since touching one of the others could hang.
   Manifest alone = driveless_;
   alone.drives = {known};
   FindDrives(alone);

@@ -9,7 +9,7 @@
 
 namespace deltafin::store {
 
-// Follows the drives of an open store as they go and return. Any thread may call it.
+// Finds an open store's drives again after they were disconnected or moved. Any thread may call it.
 class DriveFinder {
  public:
   explicit DriveFinder(Manifest manifest);

@@ -14,13 +14,13 @@ std::filesystem::path DataFolder(const Manifest& manifest, const StoreDrive& dri
 bool IsDriveAt(const Manifest& manifest, const StoreDrive& drive,
                const std::filesystem::path& folder);
 
-// Sets each drive's folder to where it is now, and its standing, or marks it as missing. It looks
-// in the folders of all the store's drives, and then on the volumes beside those and on all that
-// are mounted. A copy of a store first looks for drives that were copied with it.
+// Sets each drive's present folder and its ownership, or marks it as missing. It looks in the
+// folders of all the store's drives, and then on the volumes beside those and on all that are
+// mounted. A copy of a store first looks for drives that were copied with it.
 void FindDrives(Manifest& manifest);
 size_t CountMissingDrives(const Manifest& manifest);
 
-// Only the first thousand entries, in case it is a folder of millions.
+// Lists a folder's entries, files too. Only the first thousand, in case there are millions.
 std::vector<std::filesystem::path> ListFoldersIn(const std::filesystem::path& parent);
 
 }  // namespace deltafin::store

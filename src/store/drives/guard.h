@@ -1,7 +1,7 @@
 #pragma once
 
-// Decides whether a drive may be written to, and whether a file may be deleted. Both go by paths,
-// and at the last moment: an open file would not show that its drive has been unmounted.
+// The checks before every write to a drive and every deletion. Both go by paths, and at the last
+// moment: an open file would not show that its drive has been unmounted.
 
 #include <filesystem>
 #include <optional>
@@ -16,10 +16,10 @@ namespace deltafin::store {
 // Throws unless the drive is this store's, and is still where it was found. Nothing else makes a
 // data folder, so a write that comes too late finds no folder under the empty mount point.
 void RequireWritable(const Manifest& manifest, const StoreDrive& drive);
-// Why a drive is unproven, and the remedy.
+// The message for a drive whose ownership is kUnproven, with the remedy.
 std::string DescribeDoubt(const Manifest& manifest, const StoreDrive& drive);
-// Makes the data folder of a drive that is new, or is to be filled anew. `anchor` is the nearest
-// folder that existed when the drive was chosen, and it must be the same folder still.
+// The nearest folder that existed when a drive was chosen. MakeDataFolder, for a drive that is new
+// or is to be refilled, throws unless it is still the same folder on the same mount.
 struct FolderAnchor {
   explicit FolderAnchor(const std::filesystem::path& folder);
 
@@ -33,11 +33,11 @@ void MakeFolderInStore(const std::filesystem::path& store, const std::filesystem
 
 // The first of the group's data files that is absent, or too short for its stripes.
 std::optional<std::filesystem::path> FindLostFile(const Group& group);
-// Throws unless all of the group's data lies on drives that are this store's to keep.
+// Throws unless all of the group's data files are complete, and on drives that may be written to.
 void RequireInPlace(const Store& store, const Group& group);
 
-// Deletes files whose bytes those groups hold, and throws first unless they are all in place, on
-// drives that are surely this store's. Throws kIo if a file cannot be deleted.
+// Deletes files whose bytes the groups in `holders` hold. Throws first unless those groups are all
+// in place, on drives that are surely this store's. Throws kIo if a file cannot be deleted.
 void DeleteCopied(const Store& store, std::span<const Group* const> holders,
                   std::span<const std::filesystem::path> files);
 

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// From the manifest in that folder, or from its spare.
+// Reads the manifest in `folder`, or else its spare, if it has the same store id.
 std::optional<Manifest> ReadSameStore(const Manifest& manifest, const fs::path& folder) {
   for (const std::string_view name : {kManifestName, kSpareManifestName}) {
     try {
@@ -32,7 +32,7 @@ bool IsSameFolder(const fs::path& one, const fs::path& other) {
   return one == other || fs::equivalent(one, other, error);
 }
 
-// The inode alone would not do: numbers are reused, and two file systems have the same ones.
+// Identifies a folder. The inode alone would not: numbers are reused, and recur on other drives.
 uint64_t MarkOf(const fs::path& folder) {
   return io::FileStamp::Of(folder).inode ^ static_cast<uint64_t>(io::BirthTime(folder).count());
 }
@@ -89,7 +89,7 @@ bool HasUncopiedDataFolder(const Manifest& manifest, const StoreDrive& drive) {
   return is_older_than_index(drive) || std::ranges::any_of(manifest.drives, is_older_than_index);
 }
 
-// As `cp -l` leaves them.
+// Whether any file in the folder is hard-linked, as after `cp -l`.
 bool HasHardLinks(const fs::path& folder) {
   return std::ranges::any_of(ListFoldersIn(folder), [](const fs::path& file) {
     std::error_code error;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Whose a drive is, when the store's folder or the drive itself may have been copied. The spare
-// manifest on each drive names the folder that last claimed it.
+// Decides who owns a drive, given that the store's folder or the drive may have been copied. The
+// spare manifest on each drive names its home: the store folder that last claimed it.
 
 #include <filesystem>
 #include <optional>
@@ -10,18 +10,18 @@
 
 namespace deltafin::store {
 
-// Whether the store's folder is not the one that the manifest was written for, even if moved.
+// Whether the store's folder may be a copy of the manifest's home. A renamed folder is no copy.
 bool MayBeCopy(const Manifest& manifest);
-// Another folder that holds this store, and is the one that `home` names.
+// The folder that `home` names, if that is another folder and still holds this store.
 std::optional<std::filesystem::path> FindOriginal(const Manifest& manifest, const StoreHome& home);
 
-// For a drive whose data folder is in `drive.folder`: sets all that FindDrives does.
+// Sets the ownership, inode and presence of a drive whose data folder is in `drive.folder`.
 void JudgeDrive(const Manifest& manifest, StoreDrive& drive);
 // Whether the store's folder was copied to another path without this drive, and has not been set up
 // with it since.
 bool WasLeftBehind(const Manifest& manifest, const StoreDrive& drive);
-// Makes the store's folder the home of all its writable drives that stay, once the manifest is
-// saved. With an unproven drive the home stays as it is.
+// Makes the store's folder the home of all its writable, non-retiring drives, once the manifest is
+// saved. If any drive is unproven, the home stays as it is.
 void ClaimDrives(Manifest& manifest);
 
 }  // namespace deltafin::store

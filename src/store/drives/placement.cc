@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 struct FileSystem {
   fs::path folder;
   double rate = 0;
-  double room = 0;  // Beside its copies.
+  double room = 0;  // What is left after its copies.
   double taken = 0;
 };
 

@@ -88,7 +88,7 @@ class RecordReader {
     if (number >= end) FailDamaged(path_);
     return number;
   }
-  // Of things that follow, each at least a byte long.
+  // Reads a count of the entries that follow, each of which is at least a byte long.
   size_t Count() { return Below(body_.size()); }
   template <typename Enum>
   Enum Choice(Enum last) {

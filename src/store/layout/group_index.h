@@ -24,12 +24,12 @@ struct IndexHeader {
   uint64_t generation = 0;  // 0 until the group is first stored, and one more with each rewrite.
   uint64_t layout = 0;      // The Manifest::Layout by which it was placed.
   std::vector<DataFile> files;
-  // How often the index was written anew without its replaced records. Version 0.1 kept no count.
+  // How often the index was rewritten without its stale records. Version 0.1 kept no count.
   uint64_t compactions = 0;
 };
 
-// The items of one group, and where they lie. They stay encoded, which for K3 takes a fifth of the
-// memory. Any thread may read it.
+// The items of one group, and where they lie: a header, then an append-only log of item records.
+// The records stay encoded, which for K3 takes a fifth of the memory. Any thread may read it.
 class GroupIndex {
  public:
   GroupIndex(const IndexHeader& header, const std::vector<Item>& items);
@@ -40,13 +40,13 @@ class GroupIndex {
   size_t size() const { return records_.size(); }
   Item At(size_t number) const;
   std::vector<Item> Items() const;
-  // Without an append that has not finished.
+  // The index file's contents, without any unfinished append.
   const std::string& file_bytes() const { return bytes_; }
-  // Whether a record that is all there has a wrong checksum. Those after it are left out too.
+  // Whether a complete record has a wrong checksum. It and all later records are left out.
   bool has_damaged_tail() const { return has_damaged_tail_; }
   // How many records have been replaced by later ones.
   size_t stale_records() const { return stale_records_; }
-  // `records` are from EncodeItemRecord.
+  // A copy of the index with `records`, which come from EncodeItemRecord, appended.
   GroupIndex With(std::string_view records) const { return {bytes_ + std::string(records), path_}; }
 
  private:
@@ -60,7 +60,7 @@ class GroupIndex {
   bool has_damaged_tail_ = false;
 };
 
-// Appended to an index file, it replaces that item.
+// The record that, appended to an index file, replaces item `number`.
 std::string EncodeItemRecord(size_t number, const Item& item);
 
 }  // namespace deltafin::store

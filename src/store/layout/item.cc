@@ -36,7 +36,7 @@ void RestoreRows(const Item& item, std::span<const std::byte> payload,
   Unpack(shape, payload.first(shape.value_bytes()), payload.subspan(shape.value_bytes()), original);
 }
 
-// Both prove their result, because the source may be deleted on the strength of it.
+// Both packers verify their result, because the source may be deleted on the strength of it.
 Bytes PackRows(Item& item, Bytes original) {
   const MatrixShape shape = PackedShape(original, CountRows(item), item.cols);
   if (shape.bytes() >= original.size()) {

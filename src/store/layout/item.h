@@ -1,7 +1,7 @@
 #pragma once
 
-// An item is what a store packs, places and checks as one. docs/store-format.md has the layout, and
-// fixes the numbers of the enumerators.
+// An item is the unit that a store packs, places and checks: an expert, a tensor or a part of one,
+// or other bytes. docs/internals/formats.md has the layout, and fixes the enumerators' numbers.
 
 #include <cstddef>
 #include <cstdint>
@@ -17,17 +17,16 @@ namespace deltafin::store {
 inline constexpr size_t kLargestStripeBytes = size_t{2} << 20;
 inline constexpr std::string_view kEmbeddingName = "embed_tokens.weight";
 
-// Consecutive bytes of an item's payload. All but an item's last are whole blocks.
+// Consecutive bytes of an item's payload (its stored form). All but the last are whole blocks.
 struct Stripe {
   size_t bytes = 0;
   uint64_t checksum = 0;
-  std::vector<io::FilePosition>
-      places;  // In the data files of the item's group. Each has all of it.
+  std::vector<io::FilePosition> places;  // One per copy, in the group's data files.
 };
 
 struct Item {
   enum class Kind : uint8_t {
-    kOther,  // Whatever else the checkpoint's files hold, so that they can be given back.
+    kOther,  // Any other bytes of the checkpoint's files, kept so that export can restore them.
     kBf16,   // A tensor, or a part of one.
     kF32,
     kExpert,
@@ -36,27 +35,27 @@ struct Item {
   enum class State : uint8_t { kAbsent, kUnverified, kVerified };
 
   Kind kind = Kind::kOther;
-  std::string tensor;  // Its name, without the config's prefix.
+  std::string tensor;  // The tensor's name, without ModelConfig::tensor_prefix.
   uint64_t first = 0;  // The part's first byte within the tensor, or the expert's number.
   // Where the original bytes lie in the model's files.
   std::vector<io::Extent> source;
 
-  Form form = Form::kPlain;  // While it is absent, the form to try.
-  size_t cols = 0;           // Of packed rows.
+  Form form = Form::kPlain;  // For an absent item, the form to try.
+  size_t cols = 0;           // The matrix's columns, for kPackedRows.
   size_t escapes = 0;
-  size_t scale_bytes = 0;  // Of packed scales: how many of the original's last bytes they are.
+  size_t scale_bytes = 0;  // For kPackedScales: how many of the original's last bytes are scales.
 
   State state = State::kAbsent;
-  uint64_t checksum = 0;        // Of the original bytes. An absent item has its last one, or 0.
-  std::vector<Stripe> stripes;  // An absent item's are reserved for it.
+  uint64_t checksum = 0;        // Covers the original bytes. Absent: the last known one, or 0.
+  std::vector<Stripe> stripes;  // An absent item's stripes are space reserved for it.
 
   bool is_present() const { return state != State::kAbsent; }
-  // A companion's copy of the main model's `tensor`, which it need not hold.
+  // Whether this is a companion model's duplicate of the main model's `tensor`, so may stay absent.
   bool is_borrowed() const { return kind == Kind::kOther && !tensor.empty(); }
-  // Whether it is a part of the embedding, which is read a row at a time.
+  // Whether the item is a part of the embedding, which is read a row at a time.
   bool is_read_by_rows() const { return !is_borrowed() && tensor.ends_with(kEmbeddingName); }
   size_t largest_stripe_bytes() const;
-  // What its stripes take on the drives, with their copies.
+  // The disk space of the item's stripes, copies included.
   uint64_t room_bytes() const;
   size_t original_bytes() const;
   size_t payload_bytes() const;
@@ -64,12 +63,12 @@ struct Item {
   bool IsConsistent() const;
 };
 
-// The payload. Sets the item's form and checksum, and proves that the payload restores.
+// Returns the payload. Sets the item's form and checksum, and proves that the payload restores.
 Bytes PackItem(Item& item, Bytes original);
-// Throws kCorrupt unless the result has the item's checksum. A payload of packed scales is restored
-// in place if it has the capacity.
+// Returns the original bytes, or throws kCorrupt unless they have the item's checksum. A payload of
+// packed scales is restored in place if it has the capacity.
 Bytes RestoreItem(const Item& item, Bytes payload);
-// The room that it takes on drives, without copies: typical of K3's weights while it is absent.
+// An item's disk space, without copies. For an absent item it is typical of K3's weights.
 size_t ExpectedRoom(const Item& item);
 
 }  // namespace deltafin::store

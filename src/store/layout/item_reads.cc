@@ -9,7 +9,7 @@
 namespace deltafin::store {
 namespace {
 
-// The reads of the stripes that hold `bytes` of a payload from `first`, into an image from
+// Appends reads of the stripes that hold `bytes` of a payload from `first`, into a buffer from
 // `buffer_offset`. Returns where in the payload the first of those stripes starts.
 size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t buffer_offset,
                    std::vector<io::BlockRead>& reads) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// How the engine reads items that are present. Their files are numbered as in a catalog's table.
+// Turns present items into reads. Their files must be numbered as in the catalog's FileTable.
 
 #include <span>
 
@@ -9,17 +9,17 @@
 
 namespace deltafin::store {
 
-// The codes of the three matrices, and then their scales.
+// An expert's layout: the values of its three matrices, and then their scales.
 WeightLayout LayOutExpert(const ModelConfig& config, Encoding encoding);
-// What reading any expert of that layout takes.
+// The buffer size that reading any expert of that layout needs.
 size_t RoomForExpert(const WeightLayout& layout);
 
-// What reading a usual one gives, with no reads.
+// The layout and packed size of a typical expert, with no reads.
 StoredWeights TypicalExpert(const WeightLayout& layout);
 
 StoredWeights LocateExpertItem(const Item& item, const WeightLayout& layout);
 StoredWeights LocateRowsItem(const Item& item, size_t cols);
-// `parts` are all of a tensor that is not packed, in order.
+// `parts` are all the items of one unpacked tensor, in order.
 StoredValues LocateValuesIn(std::span<const Item> parts, size_t first, size_t count);
 
 }  // namespace deltafin::store

@@ -23,7 +23,7 @@ constexpr std::string_view kFormatName = "deltafin-store";
 constexpr size_t kLargestManifestBytes = 64 * kMiB;
 constexpr int kDeepestNesting = 16;
 
-// What is wrong with a manifest, for ReadManifest to put after its name.
+// Throws `fault` unless the condition holds. ReadManifest puts the file's name before it.
 void Require(bool holds, const char* fault) {
   if (!holds) throw Error(ErrorKind::kCorrupt, fault);
 }
@@ -44,7 +44,7 @@ bool IsMadeOf(std::string_view text, std::string_view characters) {
   return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
 }
 
-// These become parts of file names.
+// Names and ids become parts of file names, so their characters are restricted.
 std::string ReadName(const Json& json) {
   auto name = json.get<std::string>();
   Require(IsPlainName(name), "a name or an id has other characters than a-z, 0-9 and -");

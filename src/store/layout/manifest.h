@@ -18,7 +18,7 @@ namespace deltafin::store {
 
 inline constexpr int kStoreVersion = 1;
 inline constexpr std::string_view kManifestName = "store.json";
-// In the store's folder, and on each drive.
+// The manifest's backup copy, which lies in the store's folder and on each drive.
 inline constexpr std::string_view kSpareManifestName = "store.json.copy";
 inline constexpr std::string_view kLockName = "store.lock";
 inline constexpr std::string_view kCorrectionName = "corrected";
@@ -37,32 +37,32 @@ enum class Standing {
 
 struct StoreDrive {
   std::string id;
-  std::filesystem::path folder;  // Where it was last seen.
-  std::optional<double> gb_s;    // A lone drive needs none.
-  double share = 0;              // Of the bytes that have one home.
+  std::filesystem::path folder;  // Where the drive was last seen.
+  std::optional<double> gb_s;    // The read rate. A lone drive needs none.
+  double share = 0;              // Its fraction of the bytes that are stored only once.
   bool is_retiring = false;      // Its data is being moved to the others.
-  // Of its data folder, and where its file system was mounted. Version 0.1 recorded neither.
+  // The data folder's inode, and the drive's mount point. Version 0.1 recorded neither.
   uint64_t inode = 0;
   std::filesystem::path mount;
 
-  // FindDrives sets the rest. Only that a retiring drive is borrowed is stored.
+  // FindDrives sets the fields below. Of them, only a retiring drive's kBorrowed is stored.
   bool is_missing = false;
   uint64_t found_inode = 0;
   Standing standing = Standing::kOwn;
-  std::filesystem::path original;   // The store that it is borrowed from.
+  std::filesystem::path original;   // The store that the drive is borrowed from.
   std::filesystem::path last_seen;  // The recorded path, if it was found at another.
 
   bool is_writable() const {
     return !is_missing && (standing == Standing::kOwn || standing == Standing::kUnproven);
   }
-  // One that is being retired may be failing, so nothing is written to it.
+  // Whether backups of the metadata go here. A retiring drive may be failing, so it gets none.
   bool keeps_spares() const { return is_writable() && !is_retiring; }
 };
 
 // The store's folder that last claimed a drive.
 struct StoreHome {
   std::filesystem::path folder;
-  uint64_t mark = 0;  // A move within a file system keeps it, and a copy has another.
+  uint64_t mark = 0;  // Identifies the folder. A rename keeps it; a copy has another.
 };
 
 struct HubOrigin {
@@ -71,12 +71,13 @@ struct HubOrigin {
   std::string commit;
 };
 
-// What can be put in a URL or a path: OWNER/NAME, and lower-case hexadecimal digits.
+// Whether the text is safe in a URL or a path: OWNER/NAME, and 40 lower-case hexadecimal digits.
 bool IsRepositoryName(std::string_view text);
 bool IsCommit(std::string_view text);
-// Whether it may name a model, a group or a drive.
+// Whether the text may name a model, a group or a drive.
 bool IsPlainName(std::string_view text);
 
+// The main model, or a companion: another model, such as a drafter, that is stored beside it.
 struct StoredModel {
   std::string name;
   std::filesystem::path source;
@@ -84,38 +85,38 @@ struct StoredModel {
   Encoding expert_encoding = Encoding::kMxfp4;
   std::vector<std::string> groups;
   std::vector<ModelFile> files;
-  std::optional<HubOrigin> hub;  // Then `source` is empty, unless some files are also in a folder.
-  // What its prefixes and journals bear, if version 0.1 made it from a checkpoint, or if it has
-  // held a damaged shard.
+  std::optional<HubOrigin> hub;  // If set, `source` is empty or a folder with some of the files.
+  // Overrides Provenance::fingerprint. Set if version 0.1 made the model from a checkpoint, or if
+  // it has held a damaged shard.
   std::optional<uint64_t> fingerprint;
 
-  // Whether every shard has one.
+  // Whether every shard has a digest.
   bool has_digests() const;
   std::vector<std::string> ShardDigests() const;
 };
 
 struct Manifest {
   std::string id;
-  double copies = 0;  // The part that is on every drive.
-  ExpertShare share;  // Of the main model.
+  double copies = 0;  // The fraction of the data that is on every drive.
+  ExpertShare share;  // The part of the main model that this store holds.
   std::vector<StoreDrive> drives;
   std::vector<StoredModel> models;
-  // The main model's experts are fetched when they are needed, and kept within the cap.
+  // In a streamed store, the main model's experts are fetched on demand, and kept within the cap.
   bool is_streamed = false;
   std::optional<uint64_t> cap_bytes;
   std::optional<StoreHome> home;  // Version 0.1 recorded none.
-  uint64_t setup_mark = 0;        // Of the folder that setup last ran in, if that is not the home.
-  std::filesystem::path folder;   // Not stored: that of the store for which it was read.
+  uint64_t setup_mark = 0;        // The mark of the folder that setup last ran in, if not the home.
+  std::filesystem::path folder;   // The store's folder. Not saved in the manifest.
 
   bool uses_hub() const;
-  // The part of every payload that is placed on the drive.
+  // The fraction of every payload that is placed on the drive.
   double PartOn(const StoreDrive& drive) const {
     return drive.is_retiring ? 0 : copies + (1 - copies) * drive.share;
   }
-  // Changes with whatever decides where bytes go, and not with the drives' order or paths.
+  // A hash of whatever decides where bytes go. The drives' order and paths do not affect it.
   uint64_t Layout() const;
   std::optional<size_t> FindDrive(std::string_view drive_id) const;
-  // The first one, or null.
+  // The first drive whose ownership is kUnproven, or null.
   const StoreDrive* FindUnprovenDrive() const;
   std::optional<size_t> FindModel(std::string_view name) const;
 };
@@ -125,9 +126,9 @@ std::string FormatManifest(const Manifest& manifest, const std::filesystem::path
 // Throws kNotFound or kCorrupt with the cause but no remedy, or kUnsupported for a later version.
 Manifest ReadManifest(const std::filesystem::path& file, const std::filesystem::path& store);
 
-// Both paths are absolute and normal.
+// Both paths must be absolute and normal.
 bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& folder);
-// Absolute, with links resolved and no final slash.
+// Makes the path absolute, with links resolved and no final slash.
 std::filesystem::path ResolveFolder(const std::filesystem::path& folder);
 
 }  // namespace deltafin::store

@@ -5,7 +5,7 @@
 namespace deltafin::hub {
 namespace {
 
-// Bytes 2 to 6 of "0123456789", into two pieces.
+// Bytes 2 to 6 of "0123456789", into two buffers.
 class RangeSinkTest : public testing::Test {
  protected:
   bool Take(const HttpReply& head, std::string_view body) {

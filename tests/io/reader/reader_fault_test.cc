@@ -106,7 +106,7 @@ TEST_F(ReaderFaults, ADamagedStripeComesFromItsCopy) {
   Damage(0, 0);
   const BlockRead read = ReadOf(0, 2);
   const std::string notices = WithReader(no_faults, [&](Reader& reader) {
-    reader.ReadNow({&read, 1}, image.data());  // Of two idle drives, the home is chosen.
+    reader.ReadNow({&read, 1}, image.data());  // Of two idle drives, the first is chosen.
     EXPECT_EQ(reader.Use()[0].faults, 3);
     EXPECT_EQ(reader.Use()[1].bytes, read.from.bytes);
     ExpectAllRight(reader, 2);

@@ -169,7 +169,7 @@ TEST_F(Queueing, CancellingDropsTheReadsThatHaveNotBegun) {
 }
 
 TEST_F(Queueing, DemandCountsAPromotedGuess) {
-  // A full drive keeps the guess from beginning early, when only a share of it would count.
+  // A full drive keeps the prefetch from beginning early, when only a share of it would count.
   Reader::Started needed = Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
   Reader::Started guess = Start(3, 0, Urgency::kPrefetch);

@@ -27,7 +27,7 @@ size_t TakeAll(Schedule& schedule, size_t drive) {
 }
 
 struct Simulation {
-  // Reads the pieces, and returns the share of the summed rate that they reached.
+  // Reads the chunks, and returns the share of the summed rate that they reached.
   double Run(const std::vector<Chunk>& chunks) {
     const double start_s = now_s;
     std::vector<double> free_at_s(gb_s.size());
