@@ -6,8 +6,8 @@
 
 #include "base/fail.h"
 #include "format/checkpoint/file_digests.h"
-#include "install/doctor/mending.h"
 #include "install/doctor/recovery.h"
+#include "install/doctor/repair.h"
 #include "install/doctor/salvage.h"
 #include "install/doctor/stripe_check.h"
 #include "install/records.h"

@@ -5,7 +5,7 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "install/doctor/mending.h"
+#include "install/doctor/repair.h"
 #include "install/setup/hub_inventory.h"
 
 namespace deltafin::install {

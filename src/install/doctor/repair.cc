@@ -1,4 +1,4 @@
-#include "install/doctor/mending.h"
+#include "install/doctor/repair.h"
 
 #include <algorithm>
 
