@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "store/drives/drive_finder.h"
+#include "store/drives/drives.h"
 #include "store/locks.h"
 #include "store/store.h"
 #include "store/striper.h"

@@ -8,7 +8,7 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "io/watchdog/deadline.h"
-#include "store/drives/drive_finder.h"
+#include "store/drives/drives.h"
 #include "store/layout/item_reads.h"
 #include "store/store.h"
 #include "store/store_provenance.h"

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "format/checkpoint/shard_index.h"
 #include "io/checksum/checksum.h"
 #include "io/files/file.h"
 
@@ -14,24 +15,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kIndexName = "model.safetensors.index.json";
 constexpr const char* kSingleShardName = "model.safetensors";
 
 std::vector<fs::path> ListShards(const fs::path& folder) {
-  if (!fs::exists(folder / kIndexName)) {
+  if (!fs::exists(folder / kShardIndexName)) {
     if (fs::exists(folder / kSingleShardName)) return {folder / kSingleShardName};
     Fail(ErrorKind::kNotFound, "{} has neither {} nor {}; finish downloading the model",
-         folder.string(), kIndexName, kSingleShardName);
+         folder.string(), kShardIndexName, kSingleShardName);
   }
   std::set<std::string, std::less<>> names;
-  ReadShardIndex(folder / kIndexName, [&](std::string_view /*tensor*/, std::string_view shard) {
-    if (!names.contains(shard)) names.emplace(shard);
-  });
+  ReadShardIndex(folder / kShardIndexName,
+                 [&](std::string_view /*tensor*/, std::string_view shard) {
+                   if (!names.contains(shard)) names.emplace(shard);
+                 });
   std::vector<fs::path> shards;
   for (const fs::path name : names) {
     if (name.is_absolute() || std::ranges::count(name, "..") > 0) {
       Fail(ErrorKind::kCorrupt, "{} lists the shard {}, outside its folder; download it again",
-           (folder / kIndexName).string(), name.string());
+           (folder / kShardIndexName).string(), name.string());
     }
     shards.push_back(folder / name);
   }
@@ -172,8 +173,8 @@ class CheckpointBuilder {
 
 [[noreturn]] void FailOnMissingTensor(const fs::path& folder, const std::string& name) {
   std::string home;
-  if (fs::exists(folder / kIndexName)) {
-    ReadShardIndex(folder / kIndexName, [&](std::string_view tensor, std::string_view shard) {
+  if (fs::exists(folder / kShardIndexName)) {
+    ReadShardIndex(folder / kShardIndexName, [&](std::string_view tensor, std::string_view shard) {
       if (tensor == name) home = shard;
     });
   }

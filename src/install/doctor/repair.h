@@ -11,6 +11,15 @@
 
 namespace deltafin::install {
 
+// Throws unless each stripe has a file that opens, or the source is there. It reads no weights.
+void RequireSalvageable(const store::Store& store, const store::Group& group,
+                        const store::Item& item, Source& source);
+
+// Reads an item's payload from the store, or else from the source. Throws both causes if neither
+// has it.
+Bytes SalvagePayload(const store::Store& store, const store::Group& group, const store::Item& item,
+                     Source& source);
+
 // Reads a file that should have a plain copy, from the stripes or else from the source.
 std::string ReadStoredFile(const store::Store& store, size_t model, size_t file);
 void SavePlainCopy(const store::Store& store, const store::StoredModel& model,

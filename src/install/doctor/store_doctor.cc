@@ -8,7 +8,6 @@
 #include "format/checkpoint/file_digests.h"
 #include "install/doctor/recovery.h"
 #include "install/doctor/repair.h"
-#include "install/doctor/salvage.h"
 #include "install/doctor/stripe_check.h"
 #include "install/records.h"
 #include "install/setup/drive_list.h"

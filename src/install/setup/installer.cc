@@ -10,7 +10,6 @@
 #include "hub/item_fetcher.h"
 #include "install/doctor/recovery.h"
 #include "install/doctor/repair.h"
-#include "install/doctor/salvage.h"
 #include "install/records.h"
 #include "install/setup/download.h"
 #include "install/setup/drive_list.h"

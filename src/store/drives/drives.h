@@ -3,6 +3,7 @@
 // A drive carries its id in the name of its data folder, so it is known wherever it is mounted.
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "store/layout/manifest.h"
@@ -22,5 +23,19 @@ size_t CountMissingDrives(const Manifest& manifest);
 
 // Lists a folder's entries, files too. Only the first thousand, in case there are millions.
 std::vector<std::filesystem::path> ListFoldersIn(const std::filesystem::path& parent);
+
+// Finds an open store's drives again after they were disconnected or moved. Any thread may call it.
+class DriveFinder {
+ public:
+  explicit DriveFinder(Manifest manifest);
+
+  // The drive, with the folder at which its id is found now. Nothing if it is missing or hung.
+  std::optional<StoreDrive> Find(size_t drive) const;
+  std::optional<std::filesystem::path> FindDataFolder(size_t drive) const;
+
+ private:
+  Manifest driveless_;
+  std::vector<StoreDrive> drives_;
+};
 
 }  // namespace deltafin::store
