@@ -98,11 +98,11 @@ class Locator {
 // Fetches missing experts onto the drives of a streamed store. One thread calls it.
 class ExpertSupply {
  public:
-  struct Order {
+  struct Request {
     size_t layer = 0;
     std::vector<size_t> expert_numbers;  // All are in `layer`.
     // Ranks experts for eviction: the lowest go first. It is called on other threads.
-    std::function<float(size_t expert_number)> worth;
+    std::function<float(size_t expert_number)> priority;
     const Cancellation* cancellation = nullptr;
   };
   struct Counts {
@@ -113,7 +113,7 @@ class ExpertSupply {
   virtual ~ExpertSupply() = default;
   // Returns when the experts can be located. The stored experts of this layer and the next are then
   // safe from eviction until the next call, or Release().
-  virtual void Provide(const Order& order) = 0;
+  virtual void Provide(const Request& request) = 0;
   virtual void Release() noexcept = 0;
   // The most memory that fetching takes, beyond what is allocated at the start.
   virtual size_t working_bytes() const = 0;

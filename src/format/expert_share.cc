@@ -1,6 +1,5 @@
 #include "format/expert_share.h"
 
-#include <algorithm>
 #include <charconv>
 #include <numeric>
 #include <optional>

@@ -43,7 +43,8 @@ uint64_t CombineDigests(std::vector<std::string> shard_digests) {
   return io::Checksum(fmt::format("{}", fmt::join(shard_digests, " ")));
 }
 
-Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> shard_names) {
+Provenance ReadCheckpointProvenance(const fs::path& folder,
+                                    std::span<const std::string> shard_names) {
   Provenance provenance = {.watch = io::FileWatch("so its answers could be wrong")};
   for (const char* name : kConfigNames) provenance.watch.Add(folder / name);
   std::vector<io::FileStamp> stamps;

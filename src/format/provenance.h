@@ -31,6 +31,6 @@ uint64_t MakeFingerprint(uint64_t weights, const std::filesystem::path& configs)
 std::string ReadIfPresent(const std::filesystem::path& path);
 
 // Takes well under a second: large shards are not hashed. Throws kCorrupt for a wrong digest.
-Provenance TraceCheckpoint(const std::filesystem::path& folder,
-                           std::span<const std::string> shard_names);
+Provenance ReadCheckpointProvenance(const std::filesystem::path& folder,
+                                    std::span<const std::string> shard_names);
 }  // namespace deltafin

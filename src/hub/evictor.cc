@@ -13,7 +13,7 @@
 
 namespace deltafin::hub {
 
-void Evictor::MakeRoom(uint64_t bytes, const Worth& worth, const store::IndexLock& lock) {
+void Evictor::MakeRoom(uint64_t bytes, const Priority& priority, const store::IndexLock& lock) {
   const store::Store& store = store_.opened();
   // setup may have changed the cap, or may be fetching every expert.
   const store::Manifest manifest = store::ReadStoreManifest(store.folder);
@@ -29,7 +29,7 @@ void Evictor::MakeRoom(uint64_t bytes, const Worth& worth, const store::IndexLoc
 
   std::vector<std::pair<float, const Expert*>> ranked;
   ranked.reserve(experts.size());
-  for (const Expert& expert : experts) ranked.emplace_back(worth(expert.number), &expert);
+  for (const Expert& expert : experts) ranked.emplace_back(priority(expert.number), &expert);
   std::ranges::sort(ranked);
   std::map<size_t, std::optional<io::File>> claims;
   std::map<size_t, std::vector<size_t>> victims;
@@ -47,19 +47,19 @@ void Evictor::MakeRoom(uint64_t bytes, const Worth& worth, const store::IndexLoc
 
 std::vector<Evictor::Expert> Evictor::ListExperts() {
   std::vector<Expert> experts;
-  for (size_t group = 0; group < holdings_.size(); ++group) {
+  for (size_t group = 0; group < groups_.size(); ++group) {
     if (store_.opened().groups[group].model != store_.opened().main_model()) continue;
-    Holding& holding = holdings_[group];
+    GroupExperts& listed = groups_[group];
     if (std::shared_ptr<const store::GroupIndex> index = store_.Refresh(group);
-        index != holding.index) {
-      holding = {std::move(index)};
-      for (size_t number = 0; number < holding.index->size(); ++number) {
-        const store::Item item = holding.index->At(number);
+        index != listed.index) {
+      listed = {std::move(index)};
+      for (size_t number = 0; number < listed.index->size(); ++number) {
+        const store::Item item = listed.index->At(number);
         if (item.kind != store::Item::Kind::kExpert || item.stripes.empty()) continue;
-        holding.experts.push_back({{group, number}, item.first, item.room_bytes()});
+        listed.experts.push_back({{group, number}, item.first, item.room_bytes()});
       }
     }
-    experts.insert(experts.end(), holding.experts.begin(), holding.experts.end());
+    experts.insert(experts.end(), listed.experts.begin(), listed.experts.end());
   }
   return experts;
 }

@@ -14,15 +14,15 @@ namespace deltafin::hub {
 // serializes its calls.
 class Evictor {
  public:
-  using Worth = std::function<float(size_t expert_number)>;
+  using Priority = std::function<float(size_t expert_number)>;
 
   // The store must outlive the evictor.
   explicit Evictor(store::LiveStore& store)
-      : store_(store), holdings_(store.opened().groups.size()) {}
+      : store_(store), groups_(store.opened().groups.size()) {}
 
   // Drops the lowest-priority experts of layers that nobody has pinned, until `bytes` more fit or
   // none is left.
-  void MakeRoom(uint64_t bytes, const Worth& worth, const store::IndexLock& lock);
+  void MakeRoom(uint64_t bytes, const Priority& priority, const store::IndexLock& lock);
 
  private:
   struct Expert {
@@ -30,7 +30,7 @@ class Evictor {
     size_t number = 0;
     uint64_t room_bytes = 0;
   };
-  struct Holding {
+  struct GroupExperts {
     std::shared_ptr<const store::GroupIndex> index;  // The index that `experts` was listed from.
     std::vector<Expert> experts;
   };
@@ -39,7 +39,7 @@ class Evictor {
   uint64_t CountLackingBytes(uint64_t bytes);
 
   store::LiveStore& store_;
-  std::vector<Holding> holdings_;
+  std::vector<GroupExperts> groups_;
   bool has_warned_ = false;
 };
 

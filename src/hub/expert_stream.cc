@@ -23,7 +23,7 @@ constexpr size_t kBytesPerConnection = 3 * kMiB;
 // An expert's records, in an index that is about to be compacted and in its replacement.
 constexpr size_t kIndexBytesPerExpert = 1536;
 // A pass may be hours old when the network drops. One that has not worked yet is not waited for.
-constexpr double kPatienceS = 600;
+constexpr double kMaxOutageS = 600;
 
 class ExpertStream final : public ExpertSupply {
  public:
@@ -53,18 +53,18 @@ class ExpertStream final : public ExpertSupply {
 
   store::Item At(store::ItemAddress address) const { return store_.At(address); }
 
-  void Provide(const Order& order) override {
-    PinFrom(order.layer);
-    std::vector<size_t> missing = order.expert_numbers;
+  void Provide(const Request& request) override {
+    PinFrom(request.layer);
+    std::vector<size_t> missing = request.expert_numbers;
     std::erase_if(missing, [&](size_t number) { return At(addresses_[number]).is_present(); });
     if (missing.empty()) return;
     const ScopedActivity waiting(Activity::kAwaitingDrives);
     try {
-      Fetch(missing, order);
+      Fetch(missing, request);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kCancelled) throw;
       Fail(error.kind(), "the store lacks {} of the experts that layer {} needs, and {}\n{}",
-           missing.size(), order.layer, error.what(), Advise(error));
+           missing.size(), request.layer, error.what(), Advise(error));
     }
   }
 
@@ -91,21 +91,21 @@ class ExpertStream final : public ExpertSupply {
     pins_.swap(pins);
   }
 
-  void Fetch(const std::vector<size_t>& numbers, const Order& order) {
+  void Fetch(const std::vector<size_t>& numbers, const Request& request) {
     if (!has_announced_ && remote_.IsWithinReach(At(addresses_[numbers[0]]).source[0].file)) {
       Notice("fetching experts that the store lacks, which makes this run slower than the next");
       has_announced_ = true;
     }
     const auto make_room = [&](uint64_t bytes, const store::IndexLock& lock) {
-      evictor_.MakeRoom(bytes, order.worth, lock);
+      evictor_.MakeRoom(bytes, request.priority, lock);
     };
-    const double patience_s = std::exchange(was_connected_, false) ? kPatienceS : 0;
+    const double max_outage_s = std::exchange(was_connected_, false) ? kMaxOutageS : 0;
     // The memory plan has left room for all of them.
-    WorkerPool workers({std::min(numbers.size(), kConnections), order.cancellation, 1});
+    WorkerPool workers({std::min(numbers.size(), kConnections), request.cancellation, 1});
     workers.ForEach(numbers.size(), [&](size_t index) {
       const store::ItemAddress address = addresses_[numbers[index]];
       const store::NumberedItem wanted = {address.item, At(address)};
-      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&workers.stop(), patience_s},
+      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&workers.stop(), max_outage_s},
                  make_room);
       ++fetched_;
     });

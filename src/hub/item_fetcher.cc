@@ -72,19 +72,19 @@ void ReadInParts(const RemoteModel& remote, const store::Item& item, const fs::p
   }
 }
 
-store::Arrival Pack(const RemoteModel& remote, const store::NumberedItem& wanted, Bytes original,
-                    const RequestContext& context) {
-  store::Arrival arrival = {wanted.number, wanted.item};
+store::PackedItem Pack(const RemoteModel& remote, const store::NumberedItem& wanted, Bytes original,
+                       const RequestContext& context) {
+  store::PackedItem packed = {wanted.number, wanted.item};
   // If the item was stored before with other bytes, one of the two transfers was wrong.
   if (const uint64_t before = wanted.item.checksum; before != 0) {
     if (const uint64_t now = io::Checksum(original); now != before) {
       original = Bytes();
       original = remote.ReadUntilRepeated(wanted.item.source, {before, now},
-                                          {context.cancellation, context.patience_s});
+                                          {context.cancellation, context.max_outage_s});
     }
   }
-  arrival.payload = store::PackItem(arrival.item, std::move(original));
-  return arrival;
+  packed.payload = store::PackItem(packed.item, std::move(original));
+  return packed;
 }
 
 }  // namespace
@@ -109,17 +109,17 @@ void FetchItems(const RemoteModel& remote, store::LiveStore& store, size_t group
     remote.Read(extents, buffers, context);
   }
 
-  std::vector<store::Arrival> arrivals;
-  arrivals.reserve(items.size());
+  std::vector<store::PackedItem> batch;
+  batch.reserve(items.size());
   for (size_t i = 0; i < items.size(); ++i) {
-    arrivals.push_back(Pack(remote, items[i], std::move(originals[i]), context));
+    batch.push_back(Pack(remote, items[i], std::move(originals[i]), context));
     const uint64_t before = items[i].item.checksum;
-    if (before != 0 && before != arrivals.back().item.checksum &&
+    if (before != 0 && before != batch.back().item.checksum &&
         store.opened().groups[group].model == store.opened().main_model()) {
       store::RecordCorrection(store.opened().folder);
     }
   }
-  store.Add(group, std::move(arrivals), make_room);
+  store.Add(group, std::move(batch), make_room);
   if (std::error_code ignored; is_large) fs::remove(parts, ignored);
 }
 

@@ -33,7 +33,7 @@ LocalCopies::LocalCopies(const store::StoredModel& model, const std::optional<fs
 
 std::optional<fs::path> LocalCopies::Find(size_t file) const {
   const Entry& entry = entries_.at(file);
-  if (entry.is_passed_over) return std::nullopt;
+  if (entry.is_ignored) return std::nullopt;
   for (const fs::path& path : entry.places) {
     if (std::error_code error; fs::file_size(path, error) == entry.file.bytes) return path;
   }
@@ -60,16 +60,16 @@ std::optional<fs::path> LocalCopies::FindToUse(size_t file, const Cancellation* 
   return path;
 }
 
-bool LocalCopies::PassOver(size_t file) {
+bool LocalCopies::Ignore(size_t file) {
   const bool had_copy = Find(file).has_value();
-  entries_[file].is_passed_over = true;
+  entries_[file].is_ignored = true;
   return had_copy;
 }
 
 void LocalCopies::Distrust(size_t file) {
   const std::optional<fs::path> copy = Find(file);
   if (copy) Notice(fmt::format("no longer using {}, which may be damaged", copy->string()));
-  PassOver(file);
+  Ignore(file);
 }
 
 }  // namespace deltafin::hub

@@ -27,7 +27,7 @@ class LocalCopies {
   std::optional<std::filesystem::path> Find(size_t file) const;
   std::optional<std::filesystem::path> FindToUse(size_t file, const Cancellation* cancellation);
   // Makes the file come from the hub from now on. Returns whether it had a copy.
-  bool PassOver(size_t file);
+  bool Ignore(size_t file);
   // Ignore with a notice, for a copy that gave a wrong digest.
   void Distrust(size_t file);
 
@@ -35,7 +35,7 @@ class LocalCopies {
   struct Entry {
     ModelFile file;
     std::vector<std::filesystem::path> places;
-    std::atomic<bool> is_passed_over = false;
+    std::atomic<bool> is_ignored = false;
     std::mutex hashing;
     std::optional<io::FileStamp> passed;  // The stamp of the copy whose digest matched.
   };

@@ -39,8 +39,8 @@ void RemoteModel::Read(size_t file, const FileRange& range, const RequestContext
   if (const std::optional<fs::path> path = copies_->FindToUse(file, context.cancellation)) {
     const io::File copy = io::File::OpenToRead(*path);
     uint64_t offset = range.offset;
-    for (const std::span<std::byte> piece : range.into) {
-      copy.Read(std::exchange(offset, offset + piece.size()), piece);
+    for (const std::span<std::byte> buffer : range.into) {
+      copy.Read(std::exchange(offset, offset + buffer.size()), buffer);
     }
     if (context.on_bytes) context.on_bytes(range.bytes());
     return;
@@ -67,26 +67,26 @@ std::string RemoteModel::FindXetHash(size_t file, const RequestContext& context)
 void RemoteModel::Read(std::span<const std::vector<io::Extent>> extents,
                        std::span<const std::span<std::byte>> into,
                        const RequestContext& context) const {
-  struct Piece {
+  struct Segment {
     io::Extent from;
     std::span<std::byte> into;
   };
-  std::vector<Piece> pieces;
+  std::vector<Segment> segments;
   for (size_t i = 0; i < extents.size(); ++i) {
     std::span<std::byte> rest = into[i];
     for (const io::Extent& extent : extents[i]) {
-      pieces.push_back({extent, rest.first(extent.bytes)});
+      segments.push_back({extent, rest.first(extent.bytes)});
       rest = rest.subspan(extent.bytes);
     }
   }
-  std::ranges::sort(pieces, {}, [](const Piece& piece) {
-    return std::tuple(piece.from.file, piece.from.offset);
+  std::ranges::sort(segments, {}, [](const Segment& segment) {
+    return std::tuple(segment.from.file, segment.from.offset);
   });
-  for (auto next = pieces.begin(); next != pieces.end();) {
+  for (auto next = segments.begin(); next != segments.end();) {
     const size_t file = next->from.file;
     FileRange range = {next->from.offset};
     for (uint64_t end = range.offset;
-         next != pieces.end() && next->from.file == file && next->from.offset == end; ++next) {
+         next != segments.end() && next->from.file == file && next->from.offset == end; ++next) {
       range.into.push_back(next->into);
       end += next->from.bytes;
     }

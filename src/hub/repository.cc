@@ -34,7 +34,7 @@ std::string ApiUrl(const HubClient& client, const std::string& repository) {
   return fmt::format("{}/api/models/{}", client.settings().endpoint, repository);
 }
 
-[[noreturn]] void FailOnNonsense(const std::string& subject) {
+[[noreturn]] void FailOnBadAnswer(const std::string& subject) {
   Fail(ErrorKind::kNetwork,
        "the answer for {} is not one that the hub gives; check HF_ENDPOINT and any proxy", subject);
 }
@@ -59,7 +59,7 @@ ModelFile ReadEntry(const HubClient& client, const Json& entry, const std::strin
   if (file.digest.starts_with('*')) {
     Fail(ErrorKind::kNotFound, "cannot get {}: {}", subject, client.ExplainGate());
   }
-  if (!IsDigest(file.digest) || file.bytes > kLargestFileBytes) FailOnNonsense(subject);
+  if (!IsDigest(file.digest) || file.bytes > kLargestFileBytes) FailOnBadAnswer(subject);
   return file;
 }
 
@@ -75,7 +75,8 @@ void VisitFiles(HubClient& client, const store::HubOrigin& origin, const Request
   std::string url =
       ApiUrl(client, origin.repository) + "/tree/" + origin.commit + "?recursive=true";
   while (!url.empty()) {
-    if (!visited.insert(url).second || visited.size() + files > kMostFiles) FailOnNonsense(subject);
+    if (!visited.insert(url).second || visited.size() + files > kMostFiles)
+      FailOnBadAnswer(subject);
     HubClient::Page page = client.GetPage(url, subject, context);
     if (const std::optional<std::string> other = FindOtherCommit(page.head, origin.commit)) {
       Fail(
@@ -84,7 +85,7 @@ void VisitFiles(HubClient& client, const store::HubOrigin& origin, const Request
           OriginOf(url), subject, *other);
     }
     const Json entries = Json::parse(page.body, nullptr, false);
-    if (!entries.is_array()) FailOnNonsense(subject);
+    if (!entries.is_array()) FailOnBadAnswer(subject);
     try {
       for (const Json& entry : entries) {
         if (entry.at("type") != "file") continue;
@@ -92,7 +93,7 @@ void VisitFiles(HubClient& client, const store::HubOrigin& origin, const Request
         ++files;
       }
     } catch (const Json::exception&) {
-      FailOnNonsense(subject);
+      FailOnBadAnswer(subject);
     }
     url = std::move(page.next_url);
   }
@@ -124,7 +125,7 @@ store::HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choi
   if (json.contains("sha") && json["sha"].is_string()) origin.commit = json["sha"];
   if (!store::IsCommit(origin.commit) ||
       (store::IsCommit(origin.revision) && origin.commit != origin.revision)) {
-    FailOnNonsense(subject);
+    FailOnBadAnswer(subject);
   }
   return origin;
 }
@@ -136,7 +137,7 @@ std::vector<ModelFile> ListRepository(HubClient& client, const store::HubOrigin&
              [&](const ModelFile& file, const Json& /*entry*/) { files.push_back(file); });
   std::ranges::sort(files, {}, &ModelFile::name);
   if (std::ranges::adjacent_find(files, {}, &ModelFile::name) != files.end())
-    FailOnNonsense(DescribeListing(origin));
+    FailOnBadAnswer(DescribeListing(origin));
   return files;
 }
 

@@ -158,7 +158,7 @@ void ExportModel(const store::Store& store, const fs::path& folder, WorkerPool& 
     total_bytes += file.bytes;
   }
 
-  ByteProgress meter("Exporting", total_bytes);
+  ByteProgress progress("Exporting", total_bytes);
   for (const store::Group& group : store.groups) {
     if (group.model != store.main_model()) continue;
     workers.ForEach(group.index.size(), [&](size_t number) {
@@ -169,7 +169,7 @@ void ExportModel(const store::Store& store, const fs::path& folder, WorkerPool& 
       for (const io::Extent& extent : item.source) {
         if (const auto target = targets.find(extent.file); target != targets.end()) {
           target->second.Put(extent.offset, rest.first(extent.bytes));
-          meter.Add(extent.bytes);
+          progress.Add(extent.bytes);
         }
         rest = rest.subspan(extent.bytes);
       }

@@ -22,13 +22,13 @@ std::vector<FileSegment> ListSegments(const store::Store& store, size_t file,
 }
 
 Bytes ReadOriginal(const store::Store& store, size_t group, const store::Item& item) {
-  const store::Group& home = store.groups[group];
-  Bytes payload = store.ReadPayload(home, item);
+  const store::Group& holder = store.groups[group];
+  Bytes payload = store.ReadPayload(holder, item);
   // A shard would otherwise push all else out of the page cache.
   for (const store::Stripe& stripe : item.stripes) {
     for (const auto& [file, offset] : stripe.places) {
-      if (!home.files[file].is_lost)
-        home.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, io::kBlockBytes));
+      if (!holder.files[file].is_lost)
+        holder.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, io::kBlockBytes));
     }
   }
   return store::RestoreItem(item, std::move(payload));

@@ -103,7 +103,7 @@ std::vector<Record> ListManifestRecords(const store::Store& store) {
                                  {store.folder / store::kSpareManifestName, text}};
   for (const store::StoreDrive& drive : store.manifest.drives) {
     // The spare says whose the drive is.
-    if (!drive.keeps_spares() || drive.standing == store::Standing::kUnproven) continue;
+    if (!drive.keeps_spares() || drive.ownership == store::Ownership::kUnproven) continue;
     records.push_back({store::DataFolder(store.manifest, drive) / store::kSpareManifestName, text,
                        &store.manifest, &drive});
   }
@@ -127,7 +127,7 @@ void Save(const std::vector<Record>& records) {
 
 void Sweep(const store::Store& store) {
   for (const store::StoreDrive& drive : store.manifest.drives) {
-    if (drive.standing == store::Standing::kOwn) SweepDrive(store, drive);
+    if (drive.ownership == store::Ownership::kOwn) SweepDrive(store, drive);
   }
   DeleteIfAllowed(store, nullptr, {},
                   ListWithExtension(store::IndexPath(store.folder, "").parent_path(), {".new"}));
@@ -139,11 +139,11 @@ void ClearDrive(const store::Store& store, const store::StoreDrive& drive) {
   if (!drive.original.empty()) {
     return Notice(fmt::format("{} stays, for {}", folder.string(), drive.original.string()));
   }
-  if (drive.standing != store::Standing::kOwn) {
+  if (drive.ownership != store::Ownership::kOwn) {
     return Notice(fmt::format(
         "the store no longer needs {}, which stays, since {}; if not, delete it", folder.string(),
-        drive.standing == store::Standing::kDuplicate ? "it may be a backup"
-                                                      : "another copy of the store may use it"));
+        drive.ownership == store::Ownership::kDuplicate ? "it may be a backup"
+                                                        : "another copy of the store may use it"));
   }
   std::vector<const store::Group*> all;
   for (const store::Group& group : store.groups)

@@ -19,7 +19,7 @@ io::File LockStore(const std::filesystem::path& store);
 // was restored from a backup. Sweeping would then delete the only data.
 void RequireCurrent(const store::Store& store);
 
-// A manifest, an index or a plain copy: its path, and what it should hold.
+// One metadata file (a manifest, an index or a plain copy), and what it should hold.
 struct Record {
   std::filesystem::path path;
   std::string bytes;

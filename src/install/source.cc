@@ -1,6 +1,5 @@
 #include "install/source.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "base/fail.h"

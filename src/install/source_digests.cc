@@ -27,26 +27,26 @@ bool SourceDigests::IsInSource(size_t file) const {
 }
 
 void SourceDigests::RequireSameSource(WorkerPool& workers) {
-  std::vector<size_t> telling;
+  std::vector<size_t> compared;
   uint64_t bytes = 0;
   for (size_t file = 0; file < files().size(); ++file) {
     if (!IsInSource(file) || !(files()[file].is_shard || files()[file].copy_checksum)) continue;
-    telling.push_back(file);
+    compared.push_back(file);
     if (store_.groups[due_groups_[file]].is_stored()) bytes += files()[file].bytes;
     if (!LooksLike(io::File::OpenToRead(source_.PathOf(file)), files()[file])) FailOnOther(file);
   }
-  ByteProgress meter("Comparing the checkpoint with the store", bytes);
-  workers.ForEach(telling.size(), [&](size_t number) {
-    const size_t file = telling[number];
+  ByteProgress progress("Comparing the checkpoint with the store", bytes);
+  workers.ForEach(compared.size(), [&](size_t number) {
+    const size_t file = compared[number];
     const bool is_stored = store_.groups[due_groups_[file]].is_stored();
     if (is_stored && !files()[file].digest.empty()) {
       return Hash(file, Memo::kUse, [&](uint64_t hashed) {
         workers.stop().ThrowIfRequested();
-        meter.Add(hashed);
+        progress.Add(hashed);
       });
     }
     if (!AgreesWithItems(file, workers.stop())) FailOnOther(file);
-    if (is_stored) meter.Add(files()[file].bytes);
+    if (is_stored) progress.Add(files()[file].bytes);
   });
 }
 
@@ -68,11 +68,11 @@ void SourceDigests::HashAllUnknown(WorkerPool& workers) {
     unknown.push_back(file);
     bytes += files()[file].bytes;
   }
-  ByteProgress meter("Hashing the checkpoint", bytes);
+  ByteProgress progress("Hashing the checkpoint", bytes);
   workers.ForEach(unknown.size(), [&](size_t number) {
     Hash(unknown[number], Memo::kRenew, [&](uint64_t hashed) {
       workers.stop().ThrowIfRequested();
-      meter.Add(hashed);
+      progress.Add(hashed);
     });
   });
 }
@@ -101,13 +101,13 @@ void SourceDigests::Hash(size_t file, Memo memo,
 
 bool SourceDigests::Record() {
   source_.RequireUnchanged();
-  bool is_news = false;
+  bool is_changed = false;
   for (const auto& [file, digest] : found_) {
     std::string& recorded = store_.manifest.models[store_.main_model()].files[file].digest;
-    is_news |= recorded.empty();
+    is_changed |= recorded.empty();
     recorded = digest;
   }
-  return is_news;
+  return is_changed;
 }
 
 void SourceDigests::FailOnOther(size_t file) const {

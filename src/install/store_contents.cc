@@ -64,7 +64,7 @@ StoreContents CountContents(const store::Store& store) {
     for (const store::Item& item : group.index.Items()) {
       if (!item.is_present() && !store.IsInShare(group, item)) continue;
       Count(group, item, contents);
-      if (IsOwed(store, group, item)) contents.owed_bytes += item.original_bytes();
+      if (NeedsDownload(store, group, item)) contents.bytes_to_download += item.original_bytes();
     }
   }
   return contents;
@@ -84,7 +84,7 @@ bool IsCopiedFromSource(const store::Store& store, const store::Group& group,
          store.IsInShare(group, item);
 }
 
-bool IsOwed(const store::Store& store, const store::Group& group, const store::Item& item) {
+bool NeedsDownload(const store::Store& store, const store::Group& group, const store::Item& item) {
   return store.manifest.models[group.model].hub && !item.is_present() && !item.is_borrowed() &&
          store.IsInShare(group, item) &&
          (item.kind != store::Item::Kind::kExpert || !store.manifest.is_streamed);

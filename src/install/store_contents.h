@@ -19,8 +19,8 @@ struct StoreContents {
   Part rest;   // The embedding, and whatever else the checkpoint's files hold.
   size_t absent_experts = 0;
   size_t unverified_experts = 0;
-  uint64_t unverified_bytes = 0;  // The original size of all unverified items.
-  uint64_t owed_bytes = 0;        // What setup has yet to download.
+  uint64_t unverified_bytes = 0;   // The original size of all unverified items.
+  uint64_t bytes_to_download = 0;  // What setup has yet to download.
   size_t unstored_groups = 0;
   size_t misplaced_groups = 0;        // Stored by another layout than the manifest's.
   uint64_t stripe_bytes = 0;          // All stripes, copies included.
@@ -37,6 +37,6 @@ bool NeedsWriting(const store::Store& store, const store::Group& group);
 bool IsCopiedFromSource(const store::Store& store, const store::Group& group,
                         const store::Item& item);
 // Whether setup has yet to download the item.
-bool IsOwed(const store::Store& store, const store::Group& group, const store::Item& item);
+bool NeedsDownload(const store::Store& store, const store::Group& group, const store::Item& item);
 
 }  // namespace deltafin::install

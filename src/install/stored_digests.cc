@@ -74,13 +74,13 @@ DigestCheck CheckStoredDigests(const store::Store& store, size_t model,
 
   DigestCheck check = {.digests = std::vector<std::string>(stored.files.size())};
   std::mutex mutex;
-  ByteProgress meter("Hashing the stored files", bytes);
+  ByteProgress progress("Hashing the stored files", bytes);
   workers.ForEach(files.size(), [&](size_t number) {
     const ModelFile& file = stored.files[files[number]];
     const std::string expected = ExpectedDigest(stored, file);
     const std::string found = layout.Hash(files[number], expected, [&](uint64_t hashed) {
       workers.stop().ThrowIfRequested();
-      meter.Add(hashed);
+      progress.Add(hashed);
     });
     const std::scoped_lock lock(mutex);
     check.digests[files[number]] = expected.empty() ? found : expected;
@@ -98,30 +98,30 @@ bool RecordDigests(store::Store& store, const DigestCheck& check, WorkerPool& wo
   store::StoredModel& model = store.manifest.models[store.main_model()];
   if (model.hub) return false;
   CompareWithSource(model, check, workers);
-  bool is_news = false;
+  bool is_changed = false;
   for (size_t number = 0; number < model.files.size(); ++number) {
     ModelFile& file = model.files[number];
     const bool is_wrong = check.wrong_files.contains(number);
     if (check.digests[number].empty() || (is_wrong && !file.is_shard)) continue;
-    is_news |= file.digest.empty() || file.is_damaged != is_wrong;
+    is_changed |= file.digest.empty() || file.is_damaged != is_wrong;
     // The prefixes that wrong bytes made must not outlive them.
     if (is_wrong && !file.is_damaged)
       model.fingerprint = io::Checksum(MakeRandomId() + MakeRandomId());
     file.digest = check.digests[number];
     file.is_damaged = is_wrong;
   }
-  if (model.has_digests() || store.manifest.share.is_whole()) return is_news;
+  if (model.has_digests() || store.manifest.share.is_whole()) return is_changed;
 
   Source source(model);
   SourceDigests digests(store, source, false);
   try {
     digests.RequireSameSource(workers);
     digests.HashAllUnknown(workers);
-    return digests.Record() || is_news;
+    return digests.Record() || is_changed;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;
     Notice(fmt::format("the share does not get its digests, because {}", error.what()));
-    return is_news;
+    return is_changed;
   }
 }
 

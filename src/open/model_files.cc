@@ -97,7 +97,7 @@ ShardIndex ModelFiles::FindShards(const std::string& name,
   }
   std::set<std::string> files;
   for (const auto& [file, bytes] : sizes) files.insert(file);
-  ShardIndex index = {GuessShards(files)};
+  ShardIndex index = {InferShards(files)};
   if (index.shards.empty()) Fail(ErrorKind::kNotFound, "{} has no model.safetensors", name);
   return index;
 }
@@ -111,14 +111,14 @@ ModelFiles::ModelFiles(std::string name, uint64_t fingerprint,
       index_(std::move(index)) {}
 
 const std::pair<std::string, TensorEntry>& ModelFiles::Find(const std::string& tensor) const {
-  if (index_.homes.empty()) {
+  if (index_.shard_of.empty()) {
     // Search backwards: K3's vision encoder is in its last two shards.
     for (auto shard = index_.shards.rbegin();
          shard != index_.shards.rend() && !tensors_.contains(tensor); ++shard) {
       ReadHeader(*shard);
     }
-  } else if (const auto home = index_.homes.find(tensor); home != index_.homes.end()) {
-    ReadHeader(home->second);
+  } else if (const auto listed = index_.shard_of.find(tensor); listed != index_.shard_of.end()) {
+    ReadHeader(listed->second);
   } else {
     Fail(ErrorKind::kCorrupt, "{} lacks the tensor {}: its {} does not list it", name_, tensor,
          kShardIndexName);
@@ -138,8 +138,8 @@ void ModelFiles::ReadHeader(const std::string& shard) const {
       ReadStart(shard, std::min<uint64_t>(bytes, kSafetensorsLengthBytes)), bytes, label);
   for (const TensorEntry& entry :
        ParseSafetensorsHeader(ReadStart(shard, header_bytes), bytes, label)) {
-    const auto home = index_.homes.find(entry.name);
-    if (index_.homes.empty() || (home != index_.homes.end() && home->second == shard)) {
+    const auto listed = index_.shard_of.find(entry.name);
+    if (index_.shard_of.empty() || (listed != index_.shard_of.end() && listed->second == shard)) {
       tensors_[entry.name] = {shard, entry};
     }
   }

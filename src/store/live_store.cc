@@ -60,9 +60,9 @@ bool IsPlacedWithin(const Item& item, std::span<const size_t> files) {
   return true;
 }
 
-bool IsReservedFor(const Item& recorded, const Arrival& arrival) {
-  return !recorded.is_present() && recorded.checksum == arrival.item.checksum &&
-         recorded.payload_bytes() == arrival.payload.size();
+bool IsReservedFor(const Item& recorded, const PackedItem& packed) {
+  return !recorded.is_present() && recorded.checksum == packed.item.checksum &&
+         recorded.payload_bytes() == packed.payload.size();
 }
 
 // Appends to a file so that it holds `bytes`. It has the first `known` of them already, unless a
@@ -80,7 +80,7 @@ LiveStore::LiveStore(Store store)
     : store_(std::move(store)),
       finder_(store_.manifest),
       placers_(store_.groups.size()),
-      seen_(store_.groups.size()) {
+      cached_(store_.groups.size()) {
   try {
     for (size_t group = 0; group < store_.groups.size(); ++group) CatchUp(group);
   } catch (const Error& error) {
@@ -161,7 +161,7 @@ void LiveStore::RequireSafeToChange(const GroupIndex& index, bool frees_room) co
   for (size_t number = 0; number < store_.manifest.drives.size(); ++number) {
     const std::optional<StoreDrive> drive = FindDriveToWrite(number);
     if (!drive || !drive->keeps_spares()) continue;
-    if (frees_room && drive->standing == Standing::kUnproven) {
+    if (frees_room && drive->ownership == Ownership::kUnproven) {
       Fail(ErrorKind::kIo, "nothing is evicted, because {}",
            DescribeDoubt(store_.manifest, *drive));
     }
@@ -191,9 +191,10 @@ std::shared_ptr<const GroupIndex> LiveStore::Refresh(size_t group) {
   const std::scoped_lock lock(mutex_);
   const io::BlockingCall call("read", path);
   std::error_code error;
-  Seen now = {nullptr, fs::file_size(path, error), fs::last_write_time(path, error)};
-  Seen& seen = seen_[group];
-  if (seen.index && seen.file_bytes == now.file_bytes && seen.time == now.time) return seen.index;
+  CachedIndex now = {nullptr, fs::file_size(path, error), fs::last_write_time(path, error)};
+  CachedIndex& cached = cached_[group];
+  if (cached.index && cached.file_bytes == now.file_bytes && cached.time == now.time)
+    return cached.index;
   try {
     now.index = std::make_shared<GroupIndex>(ReadGroupIndex(path, store_.manifest, header.group));
   } catch (const Error& fault) {
@@ -203,47 +204,47 @@ std::shared_ptr<const GroupIndex> LiveStore::Refresh(size_t group) {
     Fail(ErrorKind::kIo, "{} was re-placed after this process opened it; start it again",
          store_.folder.string());
   }
-  seen = std::move(now);
-  return seen.index;
+  cached = std::move(now);
+  return cached.index;
 }
 
 Item LiveStore::At(ItemAddress address) const {
   const std::scoped_lock lock(mutex_);
-  const std::shared_ptr<const GroupIndex>& index = seen_[address.group].index;
+  const std::shared_ptr<const GroupIndex>& index = cached_[address.group].index;
   return (index ? *index : store_.groups[address.group].index).At(address.item);
 }
 
 // The lock is not held while the drives are busy, so the room is reserved first.
-void LiveStore::Add(size_t group, std::vector<Arrival> arrivals, const RoomMaker& make_room) {
+void LiveStore::Add(size_t group, std::vector<PackedItem> batch, const RoomMaker& make_room) {
   const io::File pin = Pin(group);
   const Targets targets = FindTargets(group);
   RequireTargets(group, targets);
-  Reserve(group, targets, arrivals, make_room);
-  Write(group, arrivals);
-  Confirm(group, arrivals);
+  Reserve(group, targets, batch, make_room);
+  Write(group, batch);
+  Confirm(group, batch);
 }
 
-void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<Arrival>& arrivals,
+void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<PackedItem>& batch,
                         const RoomMaker& make_room) {
   const IndexLock lock(store_.folder);
   Placer& placer = PlacerFor(group, targets);
   const std::shared_ptr<const GroupIndex> index = Refresh(group);
-  std::erase_if(arrivals,
-                [&](const Arrival& arrival) { return index->At(arrival.number).is_present(); });
+  std::erase_if(batch,
+                [&](const PackedItem& packed) { return index->At(packed.number).is_present(); });
   FreeSpace space(*index);
   std::vector<NumberedItem> reservations;
   uint64_t room_bytes = 0;
-  for (Arrival& arrival : arrivals) {
-    Item& item = arrival.item;
+  for (PackedItem& packed : batch) {
+    Item& item = packed.item;
     item.state = Item::State::kAbsent;
     // Reuse a reservation: its maker has crashed, or is writing the same bytes to the same places.
-    if (Item recorded = index->At(arrival.number);
-        IsReservedFor(recorded, arrival) && IsPlacedWithin(recorded, placer.files)) {
+    if (Item recorded = index->At(packed.number);
+        IsReservedFor(recorded, packed) && IsPlacedWithin(recorded, placer.files)) {
       item.stripes = std::move(recorded.stripes);
       continue;
     }
-    item.stripes = placer.striper.Place(arrival.payload.size(), item.largest_stripe_bytes());
-    std::span<const std::byte> rest(arrival.payload);
+    item.stripes = placer.striper.Place(packed.payload.size(), item.largest_stripe_bytes());
+    std::span<const std::byte> rest(packed.payload);
     for (Stripe& stripe : item.stripes) {
       stripe.checksum = io::Checksum(rest.first(stripe.bytes));
       rest = rest.subspan(stripe.bytes);
@@ -253,18 +254,18 @@ void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<Arriva
       }
     }
     room_bytes += item.room_bytes();
-    reservations.push_back({arrival.number, item});
+    reservations.push_back({packed.number, item});
   }
   if (make_room && room_bytes > 0) make_room(room_bytes, lock);
   Replace(group, reservations, lock);
 }
 
-void LiveStore::Write(size_t group, std::span<const Arrival> arrivals) const {
+void LiveStore::Write(size_t group, std::span<const PackedItem> batch) const {
   // The targets are found anew, since the wait for the lock may have been long.
   WritableFiles files(FindTargets(group));
-  for (const Arrival& arrival : arrivals) {
-    std::span<const std::byte> rest(arrival.payload);
-    for (const Stripe& stripe : arrival.item.stripes) {
+  for (const PackedItem& packed : batch) {
+    std::span<const std::byte> rest(packed.payload);
+    for (const Stripe& stripe : packed.item.stripes) {
       for (const auto& [file, offset] : stripe.places) {
         const io::File* target = files.Open(file);
         if (target == nullptr) FailOutOfReach(store_, store_.groups[group].files[file]);
@@ -276,15 +277,15 @@ void LiveStore::Write(size_t group, std::span<const Arrival> arrivals) const {
   files.Sync();
 }
 
-void LiveStore::Confirm(size_t group, std::span<const Arrival> arrivals) {
+void LiveStore::Confirm(size_t group, std::span<const PackedItem> batch) {
   const IndexLock lock(store_.folder);
   const std::shared_ptr<const GroupIndex> index = Refresh(group);
   std::vector<NumberedItem> confirmed;
-  for (const Arrival& arrival : arrivals) {
-    Item item = index->At(arrival.number);
-    if (EncodeItemRecord(0, item) != EncodeItemRecord(0, arrival.item)) continue;
+  for (const PackedItem& packed : batch) {
+    Item item = index->At(packed.number);
+    if (EncodeItemRecord(0, item) != EncodeItemRecord(0, packed.item)) continue;
     item.state = Item::State::kUnverified;
-    confirmed.push_back({arrival.number, std::move(item)});
+    confirmed.push_back({packed.number, std::move(item)});
   }
   Replace(group, confirmed, lock);
 }

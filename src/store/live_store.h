@@ -22,7 +22,7 @@ struct NumberedItem {
 };
 
 // An item as PackItem left it, and its payload.
-struct Arrival {
+struct PackedItem {
   size_t number = 0;
   Item item;
   Bytes payload;
@@ -54,13 +54,13 @@ class LiveStore {
   io::File Pin(size_t group) const { return PinGroup(store_.folder, store_.groups[group].name()); }
 
   // Stores the items as unverified. Any that another writer has added meanwhile is left as it is.
-  void Add(size_t group, std::vector<Arrival> arrivals, const RoomMaker& make_room = {});
+  void Add(size_t group, std::vector<PackedItem> batch, const RoomMaker& make_room = {});
   // Makes the items absent, and frees their disk space. They keep their checksums.
   void Drop(size_t group, std::span<const size_t> numbers, const IndexLock& lock);
   void Replace(size_t group, std::span<const NumberedItem> items, const IndexLock& lock);
 
  private:
-  struct Seen {
+  struct CachedIndex {
     std::shared_ptr<const GroupIndex> index;
     uintmax_t file_bytes = 0;
     std::filesystem::file_time_type time;
@@ -80,16 +80,16 @@ class LiveStore {
   void RequireSafeToChange(const GroupIndex& index, bool frees_room) const;
   bool IsMirroredCache() const;
   Placer& PlacerFor(size_t group, const Targets& targets);
-  void Reserve(size_t group, const Targets& targets, std::vector<Arrival>& arrivals,
+  void Reserve(size_t group, const Targets& targets, std::vector<PackedItem>& batch,
                const RoomMaker& make_room);
-  void Write(size_t group, std::span<const Arrival> arrivals) const;
-  void Confirm(size_t group, std::span<const Arrival> arrivals);
+  void Write(size_t group, std::span<const PackedItem> batch) const;
+  void Confirm(size_t group, std::span<const PackedItem> batch);
 
   Store store_;
   DriveFinder finder_;
   std::vector<std::optional<Placer>> placers_;  // Guarded by the index lock.
   mutable std::mutex mutex_;                    // Guards cached_.
-  std::vector<Seen> seen_;
+  std::vector<CachedIndex> cached_;
 };
 
 }  // namespace deltafin::store

@@ -82,7 +82,7 @@ std::optional<GroupIndex> ReadNewestSpareIndex(const Store& store, std::string_v
   std::optional<GroupIndex> newest;
   for (const StoreDrive& drive : store.manifest.drives) {
     // The original of a copy goes its own way from the moment that the copy leaves its drives.
-    if (drive.is_retiring && drive.standing == Standing::kBorrowed) continue;
+    if (drive.is_retiring && drive.ownership == Ownership::kBorrowed) continue;
     std::optional<GroupIndex> spare = ReadSpareIndex(store.manifest, drive, group_name);
     if (spare && (!newest || IsNewerIndex(store, *spare, *newest))) newest = std::move(spare);
   }

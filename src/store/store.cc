@@ -1,7 +1,6 @@
 #include "store/store.h"
 
 #include <algorithm>
-#include <memory>
 #include <optional>
 #include <utility>
 

@@ -33,7 +33,7 @@ class StoreLocator final : public Locator {
       : store_(std::move(store)),
         look_up_expert_(std::move(look_up_expert)),
         config_(catalog.config),
-        expert_image_(LayOutExpert(config_, catalog.expert_encoding)),
+        expert_layout_(LayOutExpert(config_, catalog.expert_encoding)),
         experts_(config_.expert_count()) {
     std::map<std::string, std::vector<Item>> parts;
     for (size_t group = 0; group < store_.groups.size(); ++group) {
@@ -76,14 +76,14 @@ class StoreLocator final : public Locator {
 
   StoredWeights SketchExpert(size_t expert_number) const override {
     const std::optional<ItemAddress>& address = experts_[expert_number];
-    if (!address) return TypicalExpert(expert_image_);
+    if (!address) return TypicalExpert(expert_layout_);
     Item item = look_up_expert_ ? look_up_expert_(*address)
                                 : store_.groups[address->group].index.At(address->item);
-    if (!item.is_present()) return TypicalExpert(expert_image_);
-    return LocateExpertItem(InTable(address->group, std::move(item)), expert_image_);
+    if (!item.is_present()) return TypicalExpert(expert_layout_);
+    return LocateExpertItem(InTable(address->group, std::move(item)), expert_layout_);
   }
 
-  size_t LargestExpertBytes() const override { return RoomForExpert(expert_image_); }
+  size_t LargestExpertBytes() const override { return RoomForExpert(expert_layout_); }
 
  private:
   // The item, with its files renumbered as in the catalog's table.
@@ -116,11 +116,11 @@ class StoreLocator final : public Locator {
   }
 
   void AddExpert(const Item& item, ItemAddress address) {
-    const size_t scale_bytes = expert_image_.bytes - expert_image_.matrices[0].scales;
+    const size_t scale_bytes = expert_layout_.bytes - expert_layout_.matrices[0].scales;
     const bool has_known_form =
         item.form == Item::Form::kPlain ||
         (item.form == Item::Form::kPackedScales && item.scale_bytes == scale_bytes);
-    if (item.first >= experts_.size() || item.original_bytes() != expert_image_.bytes ||
+    if (item.first >= experts_.size() || item.original_bytes() != expert_layout_.bytes ||
         !has_known_form) {
       FailOnMismatch(fmt::format("expert {}", item.first));
     }
@@ -156,7 +156,7 @@ class StoreLocator final : public Locator {
   Store store_;
   ItemLookup look_up_expert_;
   ModelConfig config_;
-  WeightLayout expert_image_;
+  WeightLayout expert_layout_;
   std::vector<size_t> first_files_;  // Each group's first file in the catalog's table.
   std::map<TensorId, std::vector<Item>> tensors_;
   std::vector<std::optional<ItemAddress>> experts_;
@@ -188,7 +188,7 @@ Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert) {
                      .expert_encoding = stored.expert_encoding,
                      .identity = stored.identity};
   // Assigned apart: GCC 12 destroys a nested aggregate twice if a later initializer throws.
-  catalog.provenance = TraceStore(store, model);
+  catalog.provenance = ReadStoreProvenance(store, model);
   if (stored.name == kMainModel) catalog.share = store.manifest.share;
   for (const StoreDrive& drive : store.manifest.drives) {
     catalog.table.redundant_drives.insert(catalog.table.drives.size());  // NoteCopies may erase it.

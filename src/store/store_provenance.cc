@@ -22,7 +22,7 @@ bool IsAllVerified(const Store& store, size_t model) {
 
 }  // namespace
 
-Provenance TraceStore(const Store& store, size_t model) {
+Provenance ReadStoreProvenance(const Store& store, size_t model) {
   const StoredModel& stored = store.manifest.models[model];
   Provenance provenance = {.is_verified = !stored.hub || IsAllVerified(store, model)};
   for (const ModelFile& file : stored.files) {

@@ -6,7 +6,7 @@
 namespace deltafin::store {
 
 // Throws kCorrupt if a shard is marked as damaged.
-Provenance TraceStore(const Store& store, size_t model);
+Provenance ReadStoreProvenance(const Store& store, size_t model);
 
 // Records that bytes from the hub were wrong, and may have been used. This gives the store a new
 // fingerprint, and stops the processes that have it open.

@@ -1,7 +1,6 @@
 #include "store/striper.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 

@@ -31,7 +31,7 @@ class StoreFormat : public testing::Test {
   void Append(const std::string& bytes) const {
     std::ofstream(store::IndexPath(store.path(), LastLayer(opened).name()), std::ios::app) << bytes;
   }
-  StoreContents CensusNow() const { return CountContents(store::Store::Open(store.path())); }
+  StoreContents ContentsNow() const { return CountContents(store::Store::Open(store.path())); }
 
   TestStore store{GoldenPath("tiny-k3"), {2, 1}};
   store::Store opened = store::Store::Open(store.path());
@@ -56,8 +56,8 @@ TEST_F(StoreFormat, AnExpertIsEvictedAndAddedByAppending) {
   changed = expert;
   changed.state = store::Item::State::kUnverified;
   Append(RecordOfLastExpert(changed));
-  EXPECT_EQ(CensusNow().absent_experts, 0);
-  EXPECT_EQ(CensusNow().unverified_experts, 1);
+  EXPECT_EQ(ContentsNow().absent_experts, 0);
+  EXPECT_EQ(ContentsNow().unverified_experts, 1);
   EXPECT_FALSE(OpenModel(store.path()).LocateExpert(expert.first).reads.empty());
 }
 
@@ -65,10 +65,10 @@ TEST_F(StoreFormat, AnAppendTakesEffectWithItsLastByte) {
   store::Item changed = ExpertFromEnd(0);
   changed.state = store::Item::State::kUnverified;
   for (const char byte : RecordOfLastExpert(changed)) {
-    ASSERT_EQ(CensusNow().unverified_experts, 0);
+    ASSERT_EQ(ContentsNow().unverified_experts, 0);
     Append({byte});
   }
-  EXPECT_EQ(CensusNow().unverified_experts, 1);
+  EXPECT_EQ(ContentsNow().unverified_experts, 1);
 }
 
 TEST_F(StoreFormat, ReplacingTakesAnAbsentExpertFromTheSource) {
@@ -76,9 +76,9 @@ TEST_F(StoreFormat, ReplacingTakesAnAbsentExpertFromTheSource) {
   changed.state = store::Item::State::kAbsent;
   changed.stripes.clear();
   Append(RecordOfLastExpert(changed));
-  EXPECT_EQ(CensusNow().absent_experts, 1);
+  EXPECT_EQ(ContentsNow().absent_experts, 1);
   store.Place({1, 0, 1}, 0);
-  EXPECT_EQ(CensusNow().absent_experts, 0);
+  EXPECT_EQ(ContentsNow().absent_experts, 0);
   EXPECT_TRUE(ExamineStore({store.path()}).problems.empty());
 }
 

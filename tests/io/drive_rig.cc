@@ -28,12 +28,12 @@ DriveRig::DriveRig() {
 }
 
 BlockRead DriveRig::ReadOf(size_t stripe, size_t copies) const {
-  const size_t home = stripe % kDrives;
-  BlockRead read = {.from = {home, OffsetOf(stripe, home), stripes[stripe].size()},
+  const size_t primary = stripe % kDrives;
+  BlockRead read = {.from = {primary, OffsetOf(stripe, primary), stripes[stripe].size()},
                     .buffer_offset = stripe * kStripeRoom,
                     .checksum = Checksum(stripes[stripe])};
   for (size_t copy = 1; copy < copies; ++copy) {
-    const size_t drive = (home + copy) % kDrives;
+    const size_t drive = (primary + copy) % kDrives;
     read.copies.push_back({drive, OffsetOf(stripe, drive)});
   }
   return read;
@@ -41,21 +41,21 @@ BlockRead DriveRig::ReadOf(size_t stripe, size_t copies) const {
 
 void DriveRig::ReadAll(Reader& reader, size_t copies) {
   constexpr size_t kStripesPerJob = 6;
-  std::memset(image.data(), 0xEE, image.size());
+  std::memset(buffer.data(), 0xEE, buffer.size());
   std::vector<std::future<void>> outcomes;
   for (size_t first = 0; first < kStripes; first += kStripesPerJob) {
     std::vector<BlockRead> reads(kStripesPerJob);
     for (size_t i = 0; i < reads.size(); ++i) reads[i] = ReadOf(first + i, copies);
     const auto urgency = static_cast<Urgency>(outcomes.size() % kUrgencies);
-    outcomes.push_back(reader.Start(reads, image.data(), urgency).outcome);
+    outcomes.push_back(reader.Start(reads, buffer.data(), urgency).outcome);
   }
   for (const std::future<void>& outcome : outcomes) outcome.wait();
   for (std::future<void>& outcome : outcomes) outcome.get();
 }
 
-testing::AssertionResult DriveRig::ImageIsRight() const {
+testing::AssertionResult DriveRig::BufferIsRight() const {
   for (size_t i = 0; i < kStripes; ++i) {
-    if (std::memcmp(image.data() + i * kStripeRoom, stripes[i].data(), stripes[i].size()) != 0) {
+    if (std::memcmp(buffer.data() + i * kStripeRoom, stripes[i].data(), stripes[i].size()) != 0) {
       return testing::AssertionFailure() << "stripe " << i << " is wrong";
     }
   }

@@ -26,7 +26,7 @@ class DriveRig : public testing::Test {
   BlockRead ReadOf(size_t stripe, size_t copies) const;
   // Reads every stripe into a fresh buffer, a few to a request. Throws the first error.
   void ReadAll(Reader& reader, size_t copies);
-  testing::AssertionResult ImageIsRight() const;
+  testing::AssertionResult BufferIsRight() const;
   // Flips a bit in the file of one drive.
   void Damage(size_t stripe, size_t drive) const;
 
@@ -37,7 +37,7 @@ class DriveRig : public testing::Test {
   FileTable table = {.remedy = "run the doctor"};
   std::vector<std::string> stripes;
   MemoryPool pool{"--ram", kGiB, MakePageAllocator()};
-  Buffer image = pool.Allocate(kStripes * kStripeRoom, "a test");
+  Buffer buffer = pool.Allocate(kStripes * kStripeRoom, "a test");
 
  private:
   static uint64_t OffsetOf(size_t stripe, size_t drive) {

@@ -172,14 +172,15 @@ class CheckpointBuilder {
 };
 
 [[noreturn]] void FailOnMissingTensor(const fs::path& folder, const std::string& name) {
-  std::string home;
+  std::string listed_shard;
   if (fs::exists(folder / kShardIndexName)) {
     ReadShardIndex(folder / kShardIndexName, [&](std::string_view tensor, std::string_view shard) {
-      if (tensor == name) home = shard;
+      if (tensor == name) listed_shard = shard;
     });
   }
-  if (!home.empty()) {
-    Fail(ErrorKind::kCorrupt, "{} lacks {}; download it again", (folder / home).string(), name);
+  if (!listed_shard.empty()) {
+    Fail(ErrorKind::kCorrupt, "{} lacks {}; download it again", (folder / listed_shard).string(),
+         name);
   }
   Fail(ErrorKind::kCorrupt,
        "no shard in {} holds {}, which config.json calls for; download both from one revision",

@@ -36,8 +36,8 @@ struct Checkpoint {
 // Throws kNotFound unless `folder` is a folder with a config.json.
 void RequireCheckpointFolder(const std::filesystem::path& folder);
 
-// Both read the config and the shard headers, and no weights, and write nothing. A missing, damaged
-// or unknown part throws an Error that names it and the remedy.
+// ReadCheckpoint and OpenCheckpoint read the config and the shard headers, and write nothing. A
+// missing, damaged or unknown part throws an Error that names it and the remedy.
 Checkpoint ReadCheckpoint(const std::filesystem::path& folder);
 Catalog OpenCheckpoint(const std::filesystem::path& folder);
 

@@ -81,7 +81,7 @@ std::vector<std::string> Checkpoint::ShardNames(const std::filesystem::path& fol
 Catalog OpenCheckpoint(const std::filesystem::path& folder) {
   const auto start = std::chrono::system_clock::now().time_since_epoch();
   Checkpoint checkpoint = ReadCheckpoint(folder);
-  Provenance provenance = TraceCheckpoint(folder, checkpoint.ShardNames(folder));
+  Provenance provenance = ReadCheckpointProvenance(folder, checkpoint.ShardNames(folder));
   // The watch began after the headers were read, so it cannot vouch for any that were just written.
   if (provenance.watch.HasChangeAfter(start)) checkpoint = ReadCheckpoint(folder);
   Catalog catalog = {checkpoint.config, checkpoint.table, checkpoint.expert_encoding,

@@ -114,13 +114,13 @@ std::vector<std::string> HashFiles(const fs::path& folder, std::span<const std::
                                    Memo memo, WorkerPool& workers) {
   uint64_t total_bytes = 0;
   for (const std::string& name : names) total_bytes += io::FileStamp::Of(folder / name).bytes;
-  ByteProgress meter("Hashing the checkpoint", total_bytes);
+  ByteProgress progress("Hashing the checkpoint", total_bytes);
   std::vector<std::string> digests(names.size());
   workers.ForEach(names.size(), [&](size_t number) {
     const KnownDigest known = FindKnownDigest(folder, names[number]).value_or(KnownDigest());
     digests[number] = HashFile(folder / names[number], known.digest, memo, [&](uint64_t bytes) {
       workers.stop().ThrowIfRequested();
-      meter.Add(bytes);
+      progress.Add(bytes);
     });
   });
   return digests;

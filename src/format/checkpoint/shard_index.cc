@@ -50,7 +50,7 @@ class WeightMapReader final : public nlohmann::json::json_sax_t {
       normal_ = std::filesystem::path(shard).lexically_normal().string();
       index_.shards.insert(normal_);
     }
-    if (tensor_.find(".experts.") == std::string::npos) index_.homes[tensor_] = normal_;
+    if (tensor_.find(".experts.") == std::string::npos) index_.shard_of[tensor_] = normal_;
     return depth_ == 2;
   }
   bool start_object(size_t /*size*/) override { return ++depth_ == 2 || !is_in_map_; }
@@ -100,7 +100,7 @@ ShardIndex ShardIndex::Read(const std::string& name, uint64_t bytes, const ReadR
   return index;
 }
 
-std::set<std::string> GuessShards(const std::set<std::string>& files) {
+std::set<std::string> InferShards(const std::set<std::string>& files) {
   if (constexpr const char* kWhole = "model.safetensors"; files.contains(kWhole)) return {kWhole};
   std::set<std::string> shards = files;
   std::erase_if(shards, [](const std::string& name) {

@@ -24,10 +24,10 @@ struct ShardIndex {
 
   std::set<std::string> shards;
   // Each tensor's shard, except the routed experts'.
-  std::map<std::string, std::string> homes;
+  std::map<std::string, std::string> shard_of;
 };
 
 // The shards of a model without an index: model.safetensors, or else files named like its parts.
-std::set<std::string> GuessShards(const std::set<std::string>& files);
+std::set<std::string> InferShards(const std::set<std::string>& files);
 
 }  // namespace deltafin

@@ -1,7 +1,6 @@
 #include "format/config/config.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/fail.h"
 #include "base/sizes.h"

@@ -5,7 +5,7 @@
 namespace deltafin {
 namespace {
 
-void RefuseOtherTowers(const Section& vision) {
+void RefuseOtherEncoders(const Section& vision) {
   for (const auto& [key, value] : {std::pair("activation_func", "gelu_pytorch_tanh"),
                                    {"merge_type", "sd2_tpool"},
                                    {"mlp_type", "mlp2"},
@@ -28,7 +28,7 @@ std::optional<VisionConfig> ParseVisionConfig(std::string_view json_text,
   const Section root(parsed, source, "Kimi K3");
   if (!root.Has("vision_config")) return std::nullopt;
   const Section vision = root.Child("vision_config");
-  RefuseOtherTowers(vision);
+  RefuseOtherEncoders(vision);
   const std::vector<size_t> merge = vision.Counts("merge_kernel_size", 1, 16);
   if (merge.empty() || merge.front() != merge.back())
     vision.Unsupported("merge_kernel_size", "a square");

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMostRedirects = 10;
 constexpr size_t kLargestPageBytes = 64 * kMiB;
-constexpr size_t kComplaintBytes = 4 * kKiB;
+constexpr size_t kErrorBodyBytes = 4 * kKiB;
 constexpr size_t kQuotedBytes = 200;
 // Waits under kNotedWaitS are silent. Longer ones print at most one notice per kQuietS.
 constexpr double kNotedWaitS = 1;
@@ -87,11 +87,11 @@ HubClient::Page HubClient::GetPage(const std::string& url, const std::string& su
     Fail(ErrorKind::kNetwork, "{} sent more than {} for {}; check HF_ENDPOINT", origin_,
          FormatBytes(kLargestPageBytes), subject);
   };
-  Persist(subject, context, [&] {
+  WithRetries(subject, context, [&] {
     page = {};
     const Answer answer = Follow({url, {}, take, context.cancellation}, {});
     page.head = answer.reply;
-    std::optional<RetryableError> failure = Judge(answer, subject);
+    std::optional<RetryableError> failure = Classify(answer, subject);
     const std::string link = FindNextLink(answer.reply.Header("link"));
     page.next_url = FollowLink(answer.url, link);
     if (!failure && !link.empty() && page.next_url.empty()) {
@@ -115,10 +115,10 @@ void HubClient::GetRange(const HubFile& file, const FileRange& range,
     }
     return wants_more;
   };
-  Persist(file.name, context, [&] {
+  WithRetries(file.name, context, [&] {
     const size_t before = sink.filled_bytes();
     std::optional<RetryableError> failure =
-        TryRange(file, {"", {sink.Ask()}, take, context.cancellation}, sink);
+        TryRange(file, {"", {sink.BeginAttempt()}, take, context.cancellation}, sink);
     if (failure) failure->made_progress = sink.filled_bytes() > before;
     return failure;
   });
@@ -161,7 +161,7 @@ std::optional<RetryableError> HubClient::TryRange(const HubFile& file, HttpReque
                             "its signed URL was refused" + Quote(answer)};
     }
   }
-  return Judge(answer, file.name)
+  return Classify(answer, file.name)
       .value_or(
           RetryableError{RetryableError::Kind::kRefusal,
                          fmt::format("{} answered, but {}", OriginOf(used.url),
@@ -188,19 +188,19 @@ std::optional<RetryableError> HubClient::Resolve(const HubFile& file,
   const Answer answer =
       Follow({.url = file.url, .cancellation = cancellation, .on_head = on_head}, stops_before);
   if (!has_left) {
-    if (auto failure = Judge(answer, file.name)) return failure;
+    if (auto failure = Classify(answer, file.name)) return failure;
     RequireAbout(file, found.url, answer.reply, found.hop);
   }
   location = std::move(found);
   return std::nullopt;
 }
 
-void HubClient::Persist(const std::string& subject, const RequestContext& context,
-                        const std::function<std::optional<RetryableError>()>& attempt) {
+void HubClient::WithRetries(const std::string& subject, const RequestContext& context,
+                            const std::function<std::optional<RetryableError>()>& attempt) {
   if (settings_.is_offline) {
     Fail(ErrorKind::kNetwork, "cannot get {}, because HF_HUB_OFFLINE is set; unset it", subject);
   }
-  for (Backoff backoff(context.patience_s); true;) {
+  for (Backoff backoff(context.max_outage_s); true;) {
     AwaitRateLimit(context.cancellation);
     const std::optional<RetryableError> failure = attempt();
     if (!failure) return;
@@ -247,7 +247,7 @@ HubClient::Answer HubClient::Follow(
     if (!IsRedirect(answer.reply)) return answer;
     request.url = FollowLink(answer.url, answer.reply.Header("location"));
     if (request.url.empty() || redirects == kMostRedirects) {
-      answer.complaint = "a redirect that cannot safely be followed";
+      answer.error_body = "a redirect that cannot safely be followed";
       return answer;
     }
     if (stops_before && stops_before(answer, request.url)) return answer;
@@ -280,18 +280,18 @@ HubClient::Answer HubClient::SendOnce(HttpRequest request, bool with_token) {
   request.on_body = [&answer, take = std::move(request.on_body)](const HttpReply& head,
                                                                  std::span<const std::byte> part) {
     if (IsSuccess(head)) return take && take(head, part);
-    answer.complaint += AsText(part);
-    return answer.complaint.size() < kComplaintBytes;
+    answer.error_body += AsText(part);
+    return answer.error_body.size() < kErrorBodyBytes;
   };
   answer.reply = http_.Get(request);
   return answer;
 }
 
-std::optional<RetryableError> HubClient::Judge(const Answer& answer,
-                                               const std::string& subject) const {
+std::optional<RetryableError> HubClient::Classify(const Answer& answer,
+                                                  const std::string& subject) const {
   const HttpReply& reply = answer.reply;
   const std::string origin = OriginOf(answer.url);
-  if (reply.is_hopeless) {
+  if (reply.is_fatal) {
     Fail(ErrorKind::kNetwork,
          "cannot get {} from {}: {}; check the clock, or set SSL_CERT_FILE to the certificates "
          "to trust",
@@ -352,7 +352,7 @@ std::string HubClient::ExplainDenial(bool is_gated, bool is_token_refused) const
 // A server's words may repeat the request, or hold what a terminal would obey.
 std::string HubClient::Quote(const Answer& answer) const {
   std::string words = answer.reply.Header("x-error-message");
-  if (words.empty()) words = answer.complaint;
+  if (words.empty()) words = answer.error_body;
   const std::string& token = settings_.token;
   for (size_t at = 0; !token.empty() && (at = words.find(token, at)) != std::string::npos;
        at += 3) {

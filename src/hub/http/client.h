@@ -40,7 +40,7 @@ class HubClient {
   struct Answer {
     std::string url;
     HttpReply reply;
-    std::string complaint;  // The start of an error's body.
+    std::string error_body;  // The start of an error's body.
     bool is_token_refused = false;
   };
 
@@ -59,8 +59,8 @@ class HubClient {
                                          const RangeSink& sink);
   std::optional<RetryableError> Resolve(const HubFile& file, const Cancellation* cancellation,
                                         Location& location);
-  void Persist(const std::string& subject, const RequestContext& context,
-               const std::function<std::optional<RetryableError>()>& attempt);
+  void WithRetries(const std::string& subject, const RequestContext& context,
+                   const std::function<std::optional<RetryableError>()>& attempt);
   void AwaitRateLimit(const Cancellation* cancellation);
   void Wait(const RetryableError& failure, double seconds, const std::string& subject,
             const RequestContext& context);
@@ -73,7 +73,7 @@ class HubClient {
   Answer SendOnce(HttpRequest request, bool with_token);
 
   // Gives nothing for a success. Throws if trying again is pointless.
-  std::optional<RetryableError> Judge(const Answer& answer, const std::string& subject) const;
+  std::optional<RetryableError> Classify(const Answer& answer, const std::string& subject) const;
   [[noreturn]] void FailOnRefusal(const Answer& answer, const std::string& subject) const;
   std::string ExplainDenial(bool is_gated, bool is_token_refused) const;
   std::string Quote(const Answer& answer) const;

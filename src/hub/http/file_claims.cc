@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <string_view>
 
 #include "base/ascii.h"
 #include "store/layout/manifest.h"

@@ -14,7 +14,7 @@ namespace deltafin::hub {
 // A file as the hub listed it.
 struct HubFile {
   std::string url;
-  std::string name;  // For messages.
+  std::string name;  // Names the file in messages.
   std::string commit;
   std::string digest;
   uint64_t bytes = 0;

@@ -155,7 +155,7 @@ HttpReply Http::Get(const HttpRequest& request) {
     reply.failure = fmt::format("nothing came for {:g} s", settings_.stall_s);
   } else if (code != CURLE_OK && !transfer.has_enough) {
     reply.failure = detail[0] != '\0' ? detail.data() : curl_easy_strerror(code);
-    reply.is_hopeless = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+    reply.is_fatal = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
   }
   return std::move(reply);
 }

@@ -21,7 +21,7 @@ struct HttpReply {
   long status = 0;
   std::map<std::string, std::string> headers;  // Keyed by lower-case name.
   std::string failure;                         // Why the reply is incomplete, if it is.
-  bool is_hopeless = false;                    // A retry would fail the same way.
+  bool is_fatal = false;                       // A retry would fail the same way.
 
   // A header's value, or "" if it is absent.
   std::string Header(const std::string& name) const;

@@ -32,11 +32,11 @@ std::optional<uint64_t> ReadLastByte(std::string_view header, uint64_t first, ui
 
 size_t FileRange::bytes() const {
   size_t bytes = 0;
-  for (const std::span<std::byte> piece : into) bytes += piece.size();
+  for (const std::span<std::byte> buffer : into) bytes += buffer.size();
   return bytes;
 }
 
-std::string RangeSink::Ask() {
+std::string RangeSink::BeginAttempt() {
   filled_before_ = filled_;
   is_examined_ = false;
   fault_.clear();
@@ -89,15 +89,15 @@ bool RangeSink::Take(const HttpReply& head, std::span<const std::byte> part) {
 
 void RangeSink::Fill(std::span<const std::byte> part) {
   size_t start = 0;
-  for (const std::span<std::byte> piece : range_.into) {
+  for (const std::span<std::byte> buffer : range_.into) {
     if (part.empty()) return;
-    if (filled_ < start + piece.size()) {
-      const size_t bytes = std::min(part.size(), start + piece.size() - filled_);
-      std::memcpy(piece.data() + (filled_ - start), part.data(), bytes);
+    if (filled_ < start + buffer.size()) {
+      const size_t bytes = std::min(part.size(), start + buffer.size() - filled_);
+      std::memcpy(buffer.data() + (filled_ - start), part.data(), bytes);
       filled_ += bytes;
       part = part.subspan(bytes);
     }
-    start += piece.size();
+    start += buffer.size();
   }
 }
 

@@ -25,7 +25,7 @@ class RangeSink {
       : range_(range), bytes_(range.bytes()), file_bytes_(file_bytes) {}
 
   // Begins an attempt, and gives the Range header that asks for what is missing.
-  std::string Ask();
+  std::string BeginAttempt();
   // Takes a part of a successful reply's body. Returns whether more is wanted.
   bool Take(const HttpReply& head, std::span<const std::byte> part);
 

@@ -51,7 +51,7 @@ std::optional<double> ReadWaitSeconds(const HttpReply& reply) {
 
 std::optional<double> Backoff::After(const RetryableError& failure) {
   if (failure.made_progress) {
-    *this = Backoff(patience_s_);
+    *this = Backoff(max_outage_s_);
     return 0;
   }
   if (failure.kind == RetryableError::Kind::kExpiry) {
@@ -59,12 +59,12 @@ std::optional<double> Backoff::After(const RetryableError& failure) {
     return expiries_ > 1 ? kFirstWaitS : 0;
   }
   if (failure.kind == RetryableError::Kind::kRateLimit) {
-    if (++rate_limits_ > kMostRateLimits && since_progress_.seconds() > patience_s_) return {};
+    if (++rate_limits_ > kMostRateLimits && since_progress_.seconds() > max_outage_s_) return {};
     const double fallback_s = std::min(std::pow(2, rate_limits_ - 1), kLongestWaitS);
     return std::max(failure.wait_s.value_or(fallback_s), kFirstWaitS);
   }
   if (failure.kind == RetryableError::Kind::kRefusal && ++refusals_ == kTries) return {};
-  if (++failures_ >= kTries && since_progress_.seconds() > patience_s_) return {};
+  if (++failures_ >= kTries && since_progress_.seconds() > max_outage_s_) return {};
   return failure.wait_s.value_or(std::min(kFirstWaitS * std::pow(2, failures_ - 1), kLongestWaitS));
 }
 

@@ -17,7 +17,7 @@ namespace deltafin::hub {
 struct RequestContext {
   const Cancellation* cancellation = nullptr;
   // How long a network that is down is waited for. There are always a few tries.
-  double patience_s = 0;
+  double max_outage_s = 0;
   std::function<void(size_t bytes)> on_bytes;
 };
 
@@ -41,13 +41,13 @@ std::optional<double> ReadWaitSeconds(const HttpReply& reply);
 // Counts the retryable errors of one request since it last made progress.
 class Backoff {
  public:
-  explicit Backoff(double patience_s) : patience_s_(patience_s) {}
+  explicit Backoff(double max_outage_s) : max_outage_s_(max_outage_s) {}
 
   // The seconds to wait before the next try. Nothing if there should be none.
   std::optional<double> After(const RetryableError& failure);
 
  private:
-  double patience_s_;
+  double max_outage_s_;
   Stopwatch since_progress_;
   size_t failures_ = 0;
   size_t refusals_ = 0;

@@ -46,7 +46,7 @@ std::optional<std::string> ElectStoreId(const fs::path& folder) {
       if (error.kind() == ErrorKind::kUnsupported) throw;
     }
   }
-  for (const fs::path& path : store::ListFoldersIn(store::IndexPath(folder, "").parent_path())) {
+  for (const fs::path& path : store::ListEntries(store::IndexPath(folder, "").parent_path())) {
     try {
       votes[store::GroupIndex::Read(path).header().store_id] += 2;
     } catch (const Error&) {
@@ -80,7 +80,7 @@ store::Store RecoverWith(store::Manifest manifest) {
 
 std::vector<fs::path> ListSpareManifests(const fs::path& drive) {
   std::vector<fs::path> spares;
-  for (const fs::path& entry : store::ListFoldersIn(drive)) {
+  for (const fs::path& entry : store::ListEntries(drive)) {
     if (entry.filename().string().starts_with("deltafin-")) {
       spares.push_back(entry / store::kSpareManifestName);
     }

@@ -1,7 +1,5 @@
 #include "install/doctor/repair.h"
 
-#include <algorithm>
-
 #include "base/fail.h"
 #include "install/doctor/stripe_check.h"
 #include "install/records.h"
@@ -27,13 +25,13 @@ auto TryBoth(const FromStore& from_store, const FromSource& from_source) {
 
 }  // namespace
 
-void RequireSalvageable(const store::Store& store, const store::Group& group,
+void RequireRecoverable(const store::Store& store, const store::Group& group,
                         const store::Item& item, Source& source) {
   if (!item.is_present()) return;
   TryBoth([&] { store.RequireWithinReach(group, item); }, [&] { source.Require(item); });
 }
 
-Bytes SalvagePayload(const store::Store& store, const store::Group& group, const store::Item& item,
+Bytes RecoverPayload(const store::Store& store, const store::Group& group, const store::Item& item,
                      Source& source) {
   return TryBoth([&] { return store.ReadPayload(group, item); },
                  [&] { return source.Repack(item); });
@@ -64,7 +62,7 @@ void SavePlainCopy(const store::Store& store, const store::StoredModel& model,
   Record{store.folder / model.name / file.name, std::move(bytes)}.Save();
 }
 
-void MendPlainCopies(const store::Store& store) {
+void RepairPlainCopies(const store::Store& store) {
   for (size_t model = 0; model < store.manifest.models.size(); ++model) {
     const store::StoredModel& stored = store.manifest.models[model];
     for (size_t number = 0; number < stored.files.size(); ++number) {
@@ -75,16 +73,17 @@ void MendPlainCopies(const store::Store& store) {
   }
 }
 
-void MendLostFiles(const store::Store& store, store::Group& group, Source& source,
-                   WorkerPool& workers) {
+void RepairLostFiles(const store::Store& store, store::Group& group, Source& source,
+                     WorkerPool& workers) {
   const std::optional<std::filesystem::path> lost = store::FindLostFile(group);
   if (!lost) return;
   Notice(fmt::format("mending {}, which is missing or cut short", lost->string()));
   uint64_t bytes = 0;
   for (const store::Item& item : group.index.Items())
     bytes += item.is_present() ? item.room_bytes() : 0;
-  ByteProgress meter(fmt::format("Mending {}", group.name()), bytes);
-  const std::vector<FileDamage> damage = CheckStripes(store, group, source, true, workers, meter);
+  ByteProgress progress(fmt::format("Mending {}", group.name()), bytes);
+  const std::vector<FileDamage> damage =
+      CheckStripes(store, group, source, true, workers, progress);
   for (size_t number = 0; number < damage.size(); ++number) {
     const io::FileTable::Entry& file = group.files[number];
     if (!damage[number].obstacle.empty()) {

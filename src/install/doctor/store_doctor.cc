@@ -57,16 +57,16 @@ class StoreDoctor {
       : options_(options),
         lock_(LockStore(options.store)),
         store_(RecoverStore(store::ResolveFolder(options.store))) {
-    if (store_.manifest.uses_hub()) HoldStill();
+    if (store_.manifest.uses_hub()) BlockEviction();
     if (options.from) ChangeSource(store_.manifest.models[store_.main_model()], *options.from);
   }
 
   StoreReport Examine() {
     report_.contents = CountContents(store_);
     report_.checked_bytes = report_.contents.stripe_bytes;
-    CheckStandings();
+    CheckOwnership();
     CheckRecords();
-    ReviveDrives();
+    CheckMissingDrives();
     if (!options_.repair) index_lock_.reset();
     CheckData();
     CheckPlainCopies();
@@ -75,7 +75,7 @@ class StoreDoctor {
     const StoreContents& contents = report_.contents;
     const bool awaits_hashes = store_.manifest.uses_hub() && !store_.manifest.is_streamed &&
                                store_.manifest.share.is_whole() && contents.unverified_bytes > 0;
-    if (contents.unstored_groups > 0 || contents.owed_bytes > 0 || awaits_hashes) {
+    if (contents.unstored_groups > 0 || contents.bytes_to_download > 0 || awaits_hashes) {
       report_.problems.push_back(
           {store_.folder, fmt::format("the store {} is not finished", store_.folder.string()),
            SuggestCommand("setup", store_.folder)});
@@ -86,7 +86,7 @@ class StoreDoctor {
 
  private:
   // Other processes may go on adding experts once the metadata is checked, but evict none.
-  void HoldStill() {
+  void BlockEviction() {
     index_lock_.emplace(store_.folder);
     store_ = RecoverStore(store_.folder);
     for (const store::Group& group : store_.groups)
@@ -94,11 +94,12 @@ class StoreDoctor {
   }
 
   // Reports a problem, and with --repair first calls `repair`, which throws if it cannot.
-  void Treat(const fs::path& path, std::string_view fault, const std::function<void()>& mend) {
+  void ReportOrRepair(const fs::path& path, std::string_view fault,
+                      const std::function<void()>& repair) {
     Problem problem = {path, fmt::format("{} {}", path.string(), fault)};
     try {
       if (options_.repair) {
-        mend();
+        repair();
       } else {
         problem.remedy = store::SuggestRepair(store_.folder);
       }
@@ -108,16 +109,17 @@ class StoreDoctor {
     report_.problems.push_back(std::move(problem));
   }
 
-  void Treat(const Record& record) {
+  void ReportOrRepair(const Record& record) {
     std::error_code error;
-    Treat(record.path, fs::exists(record.path, error) ? "is damaged or out of date" : "is missing",
-          [&] { record.Save(); });
+    ReportOrRepair(record.path,
+                   fs::exists(record.path, error) ? "is damaged or out of date" : "is missing",
+                   [&] { record.Save(); });
   }
 
-  void CheckStandings() {
+  void CheckOwnership() {
     for (const store::StoreDrive& drive : store_.manifest.drives) {
       const std::string folder = drive.folder.string();
-      if (drive.standing == store::Standing::kBorrowed && !drive.is_retiring) {
+      if (drive.ownership == store::Ownership::kBorrowed && !drive.is_retiring) {
         report_.problems.push_back(
             {drive.folder,
              fmt::format("{} is a copy of {}, and cannot be checked as a backup: no copy of the "
@@ -125,7 +127,7 @@ class StoreDoctor {
                          store_.folder.string(), drive.original.string(), folder),
              fmt::format("if you have a copy of that drive, put its path in {}",
                          (store_.folder / store::kManifestName).string())});
-      } else if (drive.standing == store::Standing::kDuplicate && drive.inode != 0) {
+      } else if (drive.ownership == store::Ownership::kDuplicate && drive.inode != 0) {
         report_.problems.push_back(
             {drive.last_seen,
              fmt::format("the drive at {} is missing, and a copy of it at {} was read",
@@ -141,7 +143,7 @@ class StoreDoctor {
                          "is gone for good, {}",
                          (store_.folder / store::kManifestName).string(),
                          SuggestCommand("setup --take-over", store_.folder))});
-      } else if (drive.standing == store::Standing::kUnproven) {
+      } else if (drive.ownership == store::Ownership::kUnproven) {
         // Version 0.1 did not record what would tell a drive from its copy.
         Notice((drive.inode == 0 ? "this may be no check of a backup, because " : "") +
                store::DescribeDoubt(store_.manifest, drive));
@@ -151,12 +153,12 @@ class StoreDoctor {
 
   // Brings a sound file up to date. Only setup takes over a drive that may be another store's.
   static void Refresh(const Record& record) {
-    if (record.drive == nullptr || record.drive->standing == store::Standing::kOwn) record.Save();
+    if (record.drive == nullptr || record.drive->ownership == store::Ownership::kOwn) record.Save();
   }
 
   void ClaimIfSure() {
     const auto is_sure = [](const store::StoreDrive& drive) {
-      return drive.standing == store::Standing::kOwn && !drive.is_missing;
+      return drive.ownership == store::Ownership::kOwn && !drive.is_missing;
     };
     if (std::ranges::all_of(store_.manifest.drives, is_sure)) store::ClaimDrives(store_.manifest);
   }
@@ -168,7 +170,7 @@ class StoreDoctor {
     }
     for (const Record& record : ListManifestRecords(store_)) {
       if (!SaysTheSame(record.path, store_)) {
-        Treat(record);
+        ReportOrRepair(record);
       } else if (options_.repair) {
         Refresh(record);
       }
@@ -177,7 +179,7 @@ class StoreDoctor {
       for (const Record& record : ListIndexRecords(store_, group)) {
         if (record.IsSaved()) continue;
         if (!IsOnlyBehind(record, group)) {
-          Treat(record);
+          ReportOrRepair(record);
         } else if (options_.repair) {
           record.Save();
         }
@@ -205,7 +207,7 @@ class StoreDoctor {
       for (const store::Group& group : store_.groups) {
         Source source(store_.manifest.models[group.model]);
         for (const store::Item& item : group.index.Items())
-          RequireSalvageable(store_, group, item, source);
+          RequireRecoverable(store_, group, item, source);
       }
     } catch (const Error&) {
       return false;
@@ -213,7 +215,7 @@ class StoreDoctor {
     return true;
   }
 
-  void ReviveDrives() {
+  void CheckMissingDrives() {
     store::Manifest manifest = store_.manifest;
     for (size_t number = 0; number < manifest.drives.size(); ++number) {
       store::StoreDrive& drive = manifest.drives[number];
@@ -246,13 +248,13 @@ class StoreDoctor {
 
   void CheckData() {
     WorkerPool workers(options_.workers);
-    ByteProgress meter("Checking the store", report_.checked_bytes);
+    ByteProgress progress("Checking the store", report_.checked_bytes);
     for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
       Source source(store_.manifest.models[model]);
       for (const store::Group& group : store_.groups) {
         if (group.model != model) continue;
         const std::vector<FileDamage> damage =
-            CheckStripes(store_, group, source, options_.repair, workers, meter);
+            CheckStripes(store_, group, source, options_.repair, workers, progress);
         for (size_t file = 0; file < damage.size(); ++file) {
           if (damage[file].stripes > 0) Report(group.files[file], damage[file]);
         }
@@ -290,8 +292,9 @@ class StoreDoctor {
         const ModelFile& file = stored.files[number];
         if (!file.copy_checksum || store::IsCopySound(store_.folder, stored, file)) continue;
         const fs::path path = store_.folder / stored.name / file.name;
-        Treat(path, "is missing or damaged",
-              [&] { SavePlainCopy(store_, stored, file, ReadStoredFile(store_, model, number)); });
+        ReportOrRepair(path, "is missing or damaged", [&] {
+          SavePlainCopy(store_, stored, file, ReadStoredFile(store_, model, number));
+        });
       }
     }
   }

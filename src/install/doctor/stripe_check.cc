@@ -24,7 +24,7 @@ class StripeChecker {
         rewrites_(group.files.size()) {}
 
   // Any thread may call it.
-  void Check(const store::Item& item, ByteProgress& meter) {
+  void Check(const store::Item& item, ByteProgress& progress) {
     if (!item.is_present()) return;
     Bytes bytes;
     Bytes from_source;
@@ -32,7 +32,7 @@ class StripeChecker {
     for (const store::Stripe& stripe : item.stripes) {
       bytes.resize(stripe.bytes);
       for (const io::FilePosition& place : stripe.places) {
-        meter.Add(stripe.bytes);
+        progress.Add(stripe.bytes);
         if (group_.ReadStripe(stripe, place, bytes)) continue;
         std::string obstacle;
         try {
@@ -139,11 +139,11 @@ class StripeChecker {
 
 std::vector<FileDamage> CheckStripes(const store::Store& store, const store::Group& group,
                                      Source& source, bool repair, WorkerPool& workers,
-                                     ByteProgress& meter) {
+                                     ByteProgress& progress) {
   StripeChecker checker(store, group, source, repair);
   group.ForgetPages();
   workers.ForEach(group.index.size(),
-                  [&](size_t number) { checker.Check(group.index.At(number), meter); });
+                  [&](size_t number) { checker.Check(group.index.At(number), progress); });
   group.ForgetPages();
   return checker.Finish();
 }

@@ -22,6 +22,6 @@ struct FileDamage {
 // files. With `repair` it rewrites bad copies, from a good one or else from the source.
 std::vector<FileDamage> CheckStripes(const store::Store& store, const store::Group& group,
                                      Source& source, bool repair, WorkerPool& workers,
-                                     ByteProgress& meter);
+                                     ByteProgress& progress);
 
 }  // namespace deltafin::install

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <map>
 #include <mutex>
 #include <semaphore>
 
@@ -17,7 +16,7 @@ namespace deltafin::install {
 namespace {
 
 // A network that fails in the evening should find the download still waiting in the morning.
-constexpr double kPatienceS = 12 * 3600;
+constexpr double kMaxOutageS = 12 * 3600;
 constexpr size_t kMostFailedChecks = 6;
 constexpr std::chrono::milliseconds kPollTime(100);
 
@@ -56,17 +55,17 @@ class Downloader {
         (task.items.empty() ? checked_bytes : fetched_bytes) += task.bytes;
       }
       const bool only_checks = fetched_bytes == 0;
-      ByteProgress meter(fmt::format("{} {}", only_checks ? "Verifying" : "Downloading",
-                                     stored_.hub.value_or(store::HubOrigin()).repository),
-                         only_checks ? checked_bytes : fetched_bytes);
+      ByteProgress progress(fmt::format("{} {}", only_checks ? "Verifying" : "Downloading",
+                                        stored_.hub.value_or(store::HubOrigin()).repository),
+                            only_checks ? checked_bytes : fetched_bytes);
       // Another process may evict what was asked for, and that need not come again.
       if (experts_) experts_->clear();
       workers_.ForEach(tasks.size(), [&](size_t number) {
         const Task& task = tasks[number];
-        if (!task.items.empty()) return Fetch(task, meter);
+        if (!task.items.empty()) return Fetch(task, progress);
         Check(task.file, [&](size_t bytes) {
           workers_.stop().ThrowIfRequested();
-          meter.Add(only_checks ? bytes : 0);
+          progress.Add(only_checks ? bytes : 0);
         });
       });
     }
@@ -86,7 +85,7 @@ class Downloader {
     store::ItemAddress address;
   };
   struct FileState {
-    // These four fields are reset in each round.
+    // The next four fields are reset in each round.
     std::vector<store::ItemAddress> items;
     std::vector<Wanted> wanted;  // An item that spans several files is listed under the first.
     bool stays_incomplete = false;
@@ -155,21 +154,21 @@ class Downloader {
     return tasks;
   }
 
-  void Fetch(const Task& task, ByteProgress& meter) {
+  void Fetch(const Task& task, ByteProgress& progress) {
     while (!transfers_.try_acquire_for(kPollTime)) workers_.stop().ThrowIfRequested();
     const std::shared_ptr<const store::GroupIndex> index = store_.Refresh(task.group);
     std::vector<store::NumberedItem> absent;
     for (const size_t number : task.items) {
       store::Item item = index->At(number);
       if (item.is_present()) {
-        meter.Add(item.original_bytes());  // Another process was first.
+        progress.Add(item.original_bytes());  // Another process was first.
       } else {
         absent.push_back({number, std::move(item)});
       }
     }
     if (!absent.empty()) {
       hub::FetchItems(remote_, store_, task.group, absent,
-                      {&workers_.stop(), kPatienceS, [&](size_t bytes) { meter.Add(bytes); }});
+                      {&workers_.stop(), kMaxOutageS, [&](size_t bytes) { progress.Add(bytes); }});
     }
     transfers_.release();  // A failure ends the download.
     const std::scoped_lock lock(mutex_);
@@ -188,7 +187,7 @@ class Downloader {
     const FileCheck check = CheckFile(store_, model_, number, file.items, await, on_bytes);
     const store::IndexLock index_lock(store_.opened().folder);
     const std::scoped_lock lock(mutex_);
-    if (check.outcome == FileCheck::Outcome::kRight) return Accept(number, check, index_lock);
+    if (check.result == FileCheck::Result::kMatch) return Accept(number, check, index_lock);
     if (check.has_borrowed) {
       file.lends_nothing = true;
       return;
@@ -224,7 +223,7 @@ class Downloader {
 
   // A digest does not say which item is wrong, so every suspect is dropped before a run can use it.
   void Reject(size_t number, const FileCheck& check, const store::IndexLock& lock) {
-    const bool is_wrong = check.outcome == FileCheck::Outcome::kWrong;
+    const bool is_wrong = check.result == FileCheck::Result::kMismatch;
     // Recorded before the drop in case of a crash, and after it for a process that opens between.
     const bool changes_logits = is_wrong && stored_.name == store::kMainModel;
     if (changes_logits) store::RecordCorrection(store_.opened().folder);
@@ -238,7 +237,7 @@ class Downloader {
       store_.Drop(group, suspects, lock);
     }
     if (changes_logits) store::RecordCorrection(store_.opened().folder);
-    if (check.outcome == FileCheck::Outcome::kIncomplete) return;
+    if (check.result == FileCheck::Result::kIncomplete) return;
     const std::string fault =
         is_wrong
             ? fmt::format("{} does not have the hash that the hub lists", remote_.NameOf(number))

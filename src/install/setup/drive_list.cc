@@ -51,11 +51,11 @@ store::StoreDrive TakeDriveAt(const store::Store& store, const fs::path& folder,
     store::StoreDrive drive = *listed;
     drive.folder = folder;
     if (store::IsDriveAt(store.manifest, drive, folder)) {
-      store::JudgeDrive(store.manifest, drive);
+      store::DetermineOwnership(store.manifest, drive);
     } else if (listed->folder != folder || HasDataFolder(store, drive)) {
       continue;
     }
-    if (drive.standing == store::Standing::kBorrowed) continue;
+    if (drive.ownership == store::Ownership::kBorrowed) continue;
     drive.is_retiring = false;
     unchosen.erase(listed);
     return drive;
@@ -67,7 +67,7 @@ store::StoreDrive TakeDriveAt(const store::Store& store, const fs::path& folder,
 void RequireNoMountPoint(const store::Store& store, const store::StoreDrive& chosen,
                          const std::vector<store::StoreDrive>& unchosen) {
   const auto belongs_there = [&](const store::StoreDrive& drive) {
-    return !drive.is_retiring && drive.standing != store::Standing::kBorrowed &&
+    return !drive.is_retiring && drive.ownership != store::Ownership::kBorrowed &&
            (drive.is_missing ? drive.folder : drive.last_seen) == chosen.folder;
   };
   if (const fs::path point = io::FindEmptyMountPoint(chosen.folder);
@@ -80,7 +80,7 @@ void RequireNoMountPoint(const store::Store& store, const store::StoreDrive& cho
       former == unchosen.end()) {
     return;
   }
-  if (!former->is_missing && former->standing != store::Standing::kDuplicate) {
+  if (!former->is_missing && former->ownership != store::Ownership::kDuplicate) {
     Fail(ErrorKind::kNotFound,
          "the drive that was at {} is now at {}; give --drive that. If another has taken its "
          "place, give --drive a new folder on it",
@@ -111,26 +111,26 @@ bool ChangesPlacement(const store::Manifest& before, const store::Manifest& next
 // Data that may be another store's too is never moved. A new drive in the same folder gets a copy.
 void LeaveUnproven(store::Manifest& manifest, std::vector<store::StoreDrive>& left) {
   for (store::StoreDrive& drive : manifest.drives) {
-    if (drive.standing != store::Standing::kUnproven) continue;
+    if (drive.ownership != store::Ownership::kUnproven) continue;
     left.push_back(drive);
     drive = {.id = MakeRandomId(), .folder = drive.folder, .gb_s = drive.gb_s, .is_missing = true};
   }
   for (store::StoreDrive& drive : left) {
-    if (drive.standing != store::Standing::kUnproven) continue;
+    if (drive.ownership != store::Ownership::kUnproven) continue;
     Notice("copying, and not moving, because " + store::DescribeDoubt(manifest, drive) +
            " with these drives");
-    drive.standing = store::Standing::kBorrowed;
+    drive.ownership = store::Ownership::kBorrowed;
   }
 }
 
 // The ownership of a drive that a stopped setup began to leave is determined anew.
 void TakeOver(const store::Manifest& manifest, std::vector<store::StoreDrive>& drives) {
   for (store::StoreDrive& drive : drives) {
-    if (drive.is_retiring && drive.standing == store::Standing::kBorrowed && !drive.is_missing) {
-      drive.standing = store::Standing::kUnproven;
-      store::JudgeDrive(manifest, drive);
+    if (drive.is_retiring && drive.ownership == store::Ownership::kBorrowed && !drive.is_missing) {
+      drive.ownership = store::Ownership::kUnproven;
+      store::DetermineOwnership(manifest, drive);
     }
-    if (drive.standing == store::Standing::kUnproven) drive.standing = store::Standing::kOwn;
+    if (drive.ownership == store::Ownership::kUnproven) drive.ownership = store::Ownership::kOwn;
   }
 }
 

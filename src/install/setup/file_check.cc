@@ -44,12 +44,12 @@ FileCheck CheckFile(store::LiveStore& store, size_t model, size_t file,
           original = ReadOriginal(store.opened(), address.group, owner.item);
         } catch (const Error& error) {
           if (error.kind() != ErrorKind::kCorrupt) throw;
-          return {FileCheck::Outcome::kUnreadable, {{address.group, {owner}}}};
+          return {FileCheck::Result::kUnreadable, {{address.group, {owner}}}};
         }
         check.items[address.group].push_back(owner);
       } else {
         const auto lender = owner.item.is_borrowed() ? FindLender(store, owner.item) : std::nullopt;
-        if (!lender) return {FileCheck::Outcome::kIncomplete, {}, owner.item.is_borrowed()};
+        if (!lender) return {FileCheck::Result::kIncomplete, {}, owner.item.is_borrowed()};
         original = ReadOriginal(store.opened(), lender->group, store.At(*lender));
         check.has_borrowed = true;
       }
@@ -59,7 +59,7 @@ FileCheck CheckFile(store::LiveStore& store, size_t model, size_t file,
     on_bytes(segment.extent.bytes);
   }
   for (const auto& [group, pin] : pins) store.opened().groups[group].ForgetPages();
-  check.outcome = digest.Matches() ? FileCheck::Outcome::kRight : FileCheck::Outcome::kWrong;
+  check.result = digest.Matches() ? FileCheck::Result::kMatch : FileCheck::Result::kMismatch;
   return check;
 }
 

@@ -13,9 +13,9 @@ namespace deltafin::install {
 
 // Whether the items that the drives hold of one of a model's files have its digest.
 struct FileCheck {
-  enum class Outcome { kRight, kWrong, kUnreadable, kIncomplete };
+  enum class Result { kMatch, kMismatch, kUnreadable, kIncomplete };
 
-  Outcome outcome = Outcome::kIncomplete;
+  Result result = Result::kIncomplete;
   // The items as they were read, by group. For kUnreadable, only the item that failed.
   std::map<size_t, std::vector<store::NumberedItem>> items;
   bool has_borrowed = false;  // Some bytes were sought in the main model.

@@ -25,7 +25,7 @@ std::set<std::string> FindShards(const std::shared_ptr<hub::HubClient>& client,
   std::set<std::string> names;
   for (const ModelFile& file : model.files) names.insert(file.name);
   const auto listed = std::ranges::find(model.files, kShardIndexName, &ModelFile::name);
-  if (listed == model.files.end()) return GuessShards(names);
+  if (listed == model.files.end()) return InferShards(names);
 
   const hub::RemoteModel remote(client, model);
   const size_t file = listed - model.files.begin();
@@ -119,7 +119,7 @@ Checkpoint FetchCheckpoint(const hub::RemoteModel& remote, WorkerPool& workers,
     const bool is_about_contents =
         error.kind() == ErrorKind::kCorrupt || error.kind() == ErrorKind::kUnsupported;
     bool had_copies = false;
-    for (size_t file = 0; file < files.size(); ++file) had_copies |= remote.copies().PassOver(file);
+    for (size_t file = 0; file < files.size(); ++file) had_copies |= remote.copies().Ignore(file);
     if (!is_about_contents || !had_copies) throw;
   }
   return assemble();

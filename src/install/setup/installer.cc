@@ -129,7 +129,8 @@ Installer::Installer(SetupOptions options)
 void Installer::PrepareSource() {
   const StoreContents contents = CountContents(store_);
   // While a download lasts, a folder only stands in for the hub, and each file is checked then.
-  if (main_model().hub && (!options_.from || contents.absent_experts + contents.owed_bytes > 0))
+  if (main_model().hub &&
+      (!options_.from || contents.absent_experts + contents.bytes_to_download > 0))
     return;
   digests_.emplace(store_, *sources_[store_.main_model()], options_.from.has_value());
   if (!is_new_ && (options_.from || options_.move || contents.unstored_groups > 0)) {
@@ -223,13 +224,14 @@ void Installer::PlanSpaceOrStream(const store::Manifest& before) {
 
 void Installer::CountDownload() {
   for (const store::Group& group : store_.groups) {
-    std::map<size_t, uint64_t> owed_of_file;
+    std::map<size_t, uint64_t> bytes_by_file;
     for (const store::Item& item : group.index.Items()) {
-      if (IsOwed(store_, group, item)) owed_of_file[item.source[0].file] += item.original_bytes();
+      if (NeedsDownload(store_, group, item))
+        bytes_by_file[item.source[0].file] += item.original_bytes();
     }
-    if (owed_of_file.empty()) continue;
+    if (bytes_by_file.empty()) continue;
     const hub::RemoteModel remote(new_models_.Client(), store_.manifest.models[group.model]);
-    for (const auto& [file, bytes] : owed_of_file) {
+    for (const auto& [file, bytes] : bytes_by_file) {
       download_bytes_ += bytes;
       if (remote.copies().Find(file)) cached_bytes_ += bytes;
     }
@@ -249,7 +251,7 @@ void Installer::CountPendingItems() {
       if (IsCopiedFromSource(store_, group, item)) {
         source.Require(item);
       } else {
-        RequireSalvageable(store_, group, item, source);
+        RequireRecoverable(store_, group, item, source);
       }
     }
   }
@@ -281,7 +283,8 @@ void Installer::Run() {
 void Installer::WriteGroups() {
   WorkerPool workers(options_.workers);
   for (store::Group& group : store_.groups) {
-    if (!NeedsWriting(store_, group)) MendLostFiles(store_, group, *sources_[group.model], workers);
+    if (!NeedsWriting(store_, group))
+      RepairLostFiles(store_, group, *sources_[group.model], workers);
   }
   // Once a shard is deleted, only the digests can show that the rest are still of one checkpoint.
   if (mover_ && digests_) {
@@ -289,13 +292,13 @@ void Installer::WriteGroups() {
     if (digests_->Record()) Save(ListManifestRecords(store_));
   }
 
-  ByteProgress meter("Writing the store", pending_bytes_);
+  ByteProgress progress("Writing the store", pending_bytes_);
   for (size_t number = 0; number < store_.groups.size(); ++number) {
     store::Group& group = store_.groups[number];
     if (NeedsWriting(store_, group)) {
       const auto make_payload = [&](store::Item& item) {
         Bytes payload = MakePayload(group, item);
-        if (item.is_present()) meter.Add(item.original_bytes());
+        if (item.is_present()) progress.Add(item.original_bytes());
         return payload;
       };
       group = WriteHashing(number, make_payload, workers);
@@ -304,7 +307,7 @@ void Installer::WriteGroups() {
     }
     if (mover_) mover_->ReleaseAfter(number, workers);
   }
-  MendPlainCopies(store_);
+  RepairPlainCopies(store_);
 }
 
 store::Group Installer::WriteHashing(size_t number, const PayloadMaker& make_payload,
@@ -381,7 +384,7 @@ Bytes Installer::MakePayload(const store::Group& group, store::Item& item) {
     item.state = store::Item::State::kVerified;
     return store::PackItem(item, source.Read(item));
   }
-  return item.is_present() ? SalvagePayload(store_, group, item, source) : Bytes();
+  return item.is_present() ? RecoverPayload(store_, group, item, source) : Bytes();
 }
 
 void Installer::RetireDrives() {

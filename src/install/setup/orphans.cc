@@ -34,14 +34,14 @@ std::optional<store::Store> OpenOrphan(const fs::path& spare, const fs::path& fo
     }
     store::FindDrives(manifest);
     // Version 0.1 recorded no home, so only the drives can tell that its folder is still there.
-    if (std::ranges::count(manifest.drives, store::Standing::kBorrowed,
-                           &store::StoreDrive::standing) > 0 &&
+    if (std::ranges::count(manifest.drives, store::Ownership::kBorrowed,
+                           &store::StoreDrive::ownership) > 0 &&
         !manifest.home) {
       return std::nullopt;
     }
     return RecoverWith(std::move(manifest));
   } catch (const Error&) {
-    return std::nullopt;  // It was never written far enough to hold weights.
+    return std::nullopt;  // That store was never written far enough to hold weights.
   }
 }
 

@@ -1,7 +1,6 @@
 #include "install/setup/shard_mover.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "base/fail.h"
 #include "store/drives/guard.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <optional>
 
 #include "base/fail.h"
@@ -56,19 +55,19 @@ class SpacePlanner {
   SpacePlanner(store::Store& store, std::span<const ShardRelease> releases)
       : store_(store), drives_(store.manifest.drives), steps_(store.groups.size()) {
     for (const store::StoreDrive& drive : drives_) {
-      offers_.push_back(store::OfferOf(drive.folder, drive.gb_s.value_or(1)));
+      spaces_.push_back(store::OfferOf(drive.folder, drive.gb_s.value_or(1)));
     }
     for (size_t number = 0; number < steps_.size(); ++number) {
       const store::Group& group = store.groups[number];
       for (const store::Item& item : group.index.Items()) {
         if (item.is_present() || IsCopiedFromSource(store, group, item))
           steps_[number].bytes += store::ExpectedRoom(item);
-        if (IsOwed(store, group, item)) fetched_bytes_ += store::ExpectedRoom(item);
+        if (NeedsDownload(store, group, item)) fetched_bytes_ += store::ExpectedRoom(item);
       }
       total_bytes_ += steps_[number].bytes;
       for (const io::FileTable::Entry& file : group.files) {
-        if (!file.is_lost && drives_[file.drive].standing == store::Standing::kOwn)
-          steps_[number].old[offers_[file.drive].file_system] += file.opened->AllocatedBytes();
+        if (!file.is_lost && drives_[file.drive].ownership == store::Ownership::kOwn)
+          steps_[number].old[spaces_[file.drive].file_system] += file.opened->AllocatedBytes();
       }
     }
     if (store.manifest.is_streamed) fetched_bytes_ += CountRoomToStream(store);
@@ -91,25 +90,25 @@ class SpacePlanner {
 
   // Simulates the writing, group by group.
   std::optional<Error> FindShortage() const {
-    for (const store::DriveOffer& offer : offers_) {
+    for (const store::DriveOffer& space : spaces_) {
       int64_t growth = 0;
       int64_t peak = 0;
       for (size_t number = 0; number < steps_.size(); ++number) {
         const Step& step = steps_[number];
         if (NeedsWriting(store_, store_.groups[number])) {
-          growth += PartOn(offer.file_system, step.bytes);
+          growth += PartOn(space.file_system, step.bytes);
           peak = std::max(peak, growth);
-          growth -= Find(step.old, offer.file_system);
+          growth -= Find(step.old, space.file_system);
         }
-        growth -= Find(step.released, offer.file_system);
+        growth -= Find(step.released, space.file_system);
       }
-      peak = std::max<int64_t>(peak, growth + PartOn(offer.file_system, fetched_bytes_));
-      if (static_cast<uint64_t>(peak) <= offer.room_bytes) continue;
+      peak = std::max<int64_t>(peak, growth + PartOn(space.file_system, fetched_bytes_));
+      if (static_cast<uint64_t>(peak) <= space.room_bytes) continue;
       return Error(
           ErrorKind::kIo,
           fmt::format("{} needs {} free while the store is written, and has {}; free some "
                       "space, or add a --drive",
-                      offer.folder.string(), FormatBytes(peak), FormatBytes(offer.room_bytes)));
+                      space.folder.string(), FormatBytes(peak), FormatBytes(space.room_bytes)));
     }
     return std::nullopt;
   }
@@ -141,24 +140,24 @@ class SpacePlanner {
   uint64_t PartOn(uint64_t file_system, uint64_t bytes) const {
     uint64_t part = 0;
     for (size_t i = 0; i < drives_.size(); ++i) {
-      if (offers_[i].file_system == file_system) part += PartOf(drives_[i], bytes);
+      if (spaces_[i].file_system == file_system) part += PartOf(drives_[i], bytes);
     }
     return part;
   }
 
   // The drives that stay come first.
   void ShareLeaving(uint64_t headroom_bytes) {
-    std::vector<store::DriveOffer> offers;
+    std::vector<store::DriveOffer> spaces;
     for (size_t i = 0; i < drives_.size() && !drives_[i].is_retiring; ++i) {
-      store::DriveOffer& offer = offers.emplace_back(offers_[i]);
+      store::DriveOffer& space = spaces.emplace_back(spaces_[i]);
       for (const Step& step : steps_) {
-        offer.room_bytes += Find(step.old, offer.file_system);
-        offer.room_bytes += Find(step.released, offer.file_system);
+        space.room_bytes += Find(step.old, space.file_system);
+        space.room_bytes += Find(step.released, space.file_system);
       }
-      offer.room_bytes -= std::min(offer.room_bytes, headroom_bytes);
+      space.room_bytes -= std::min(space.room_bytes, headroom_bytes);
     }
     const std::vector<store::DriveShare> shares =
-        store::ShareAmongDrives(offers, total_bytes_, store_.manifest.copies);
+        store::ShareAmongDrives(spaces, total_bytes_, store_.manifest.copies);
     for (size_t i = 0; i < shares.size(); ++i) {
       drives_[i].share = std::floor(shares[i].share * kShareSteps + 1e-3) / kShareSteps;
     }
@@ -166,7 +165,7 @@ class SpacePlanner {
 
   store::Store& store_;
   std::vector<store::StoreDrive>& drives_;
-  std::vector<store::DriveOffer> offers_;
+  std::vector<store::DriveOffer> spaces_;
   std::vector<Step> steps_;
   uint64_t fetched_bytes_ = 0;  // Downloads come after all steps.
   uint64_t total_bytes_ = 0;

@@ -33,8 +33,8 @@ DriveSampler::DriveSampler(const FileTable& table, size_t drive) : random_(0, dr
 std::vector<BlockRead> DriveSampler::Pick(size_t bytes, size_t buffer_offset) {
   std::vector<BlockRead> reads;
   for (uint64_t left = bytes / kBlockBytes; left > 0;) {
-    const uint64_t lot = random_.NextBits() % sources_.back().blocks_so_far;
-    const Source& source = *std::ranges::upper_bound(sources_, lot, {}, &Source::blocks_so_far);
+    const uint64_t drawn = random_.NextBits() % sources_.back().blocks_so_far;
+    const Source& source = *std::ranges::upper_bound(sources_, drawn, {}, &Source::blocks_so_far);
     const uint64_t blocks = std::min(source.blocks, left / DivideUp(left, kStripeBlocks));
     const uint64_t first = random_.NextBits() % (source.blocks - blocks + 1);
     reads.push_back({{source.file, first * kBlockBytes, blocks * kBlockBytes}, buffer_offset});

@@ -22,10 +22,10 @@ constexpr size_t kSlotBytes = 2 * kMiB;
 constexpr size_t kSlots = 2 * Reader::kReadsPerDrive;
 
 // Cancels the requests, and returns only once nothing writes to the buffer.
-void Abandon(Reader& reader, const std::deque<Reader::Started>& jobs) {
-  for (const Reader::Started& job : jobs) reader.Cancel(job.ticket);
-  for (const Reader::Started& job : jobs) {
-    if (job.outcome.valid()) job.outcome.wait();
+void Abandon(Reader& reader, const std::deque<Reader::Started>& requests) {
+  for (const Reader::Started& request : requests) reader.Cancel(request.ticket);
+  for (const Reader::Started& request : requests) {
+    if (request.outcome.valid()) request.outcome.wait();
   }
 }
 
@@ -33,25 +33,25 @@ void Abandon(Reader& reader, const std::deque<Reader::Started>& jobs) {
 void ReadUntilTimeIsUp(Reader& reader, DriveSampler& sampler, std::byte* buffer) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point end = Clock::now() + kReadingTime;
-  std::deque<Reader::Started> jobs;
+  std::deque<Reader::Started> requests;
   try {
     for (size_t turn = 0; turn < kSlots || Clock::now() < end; ++turn) {
-      if (jobs.size() == kSlots) {
-        if (jobs.front().outcome.wait_until(end) == std::future_status::timeout) break;
-        jobs.front().outcome.get();
-        jobs.pop_front();
+      if (requests.size() == kSlots) {
+        if (requests.front().outcome.wait_until(end) == std::future_status::timeout) break;
+        requests.front().outcome.get();
+        requests.pop_front();
       }
       const std::vector<BlockRead> reads = sampler.Pick(kSlotBytes, turn % kSlots * kSlotBytes);
-      jobs.push_back(reader.Start(reads, buffer, Urgency::kNeeded));
+      requests.push_back(reader.Start(reads, buffer, Urgency::kNeeded));
     }
   } catch (...) {
-    Abandon(reader, jobs);
+    Abandon(reader, requests);
     throw;
   }
-  Abandon(reader, jobs);
-  for (Reader::Started& job : jobs) {
+  Abandon(reader, requests);
+  for (Reader::Started& request : requests) {
     try {
-      job.outcome.get();
+      request.outcome.get();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kCancelled) throw;
     }

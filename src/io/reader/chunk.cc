@@ -10,7 +10,7 @@ namespace deltafin::io {
 namespace {
 
 // Larger reads would gain nothing, and keep a needed one waiting for longer.
-constexpr size_t kUncheckedPieceBytes = 2 * kMiB;
+constexpr size_t kUncheckedChunkBytes = 2 * kMiB;
 
 // A file that ends inside a block gives that part of it again and again.
 constexpr size_t kReadsWithoutProgress = 4;
@@ -22,42 +22,42 @@ std::optional<ReadFault> Check(const Chunk& chunk, const std::byte* bytes) {
 
 }  // namespace
 
-bool Chunk::IsWorthTrying() const { return std::ranges::any_of(places, &Place::IsWorthTrying); }
+bool Chunk::IsWorthTrying() const { return std::ranges::any_of(replicas, &Replica::IsWorthTrying); }
 
-void Chunk::Place::Blame(ReadFault found) {
+void Chunk::Replica::RecordFault(ReadFault found) {
   fault = found;
-  fault_count = found.kind == ReadFault::Kind::kLost ? kTriesPerPlace : fault_count + 1;
+  fault_count = found.kind == ReadFault::Kind::kLost ? kTriesPerReplica : fault_count + 1;
 }
 
-std::vector<Chunk> CutIntoPieces(std::span<const BlockRead> reads, std::byte* buffer,
+std::vector<Chunk> CutIntoChunks(std::span<const BlockRead> reads, std::byte* buffer,
                                  const FileTable& table,
                                  std::span<const std::atomic<bool>> is_lost) {
   std::vector<Chunk> chunks;
   for (const BlockRead& read : reads) {
-    const size_t step = read.checksum ? read.from.bytes : kUncheckedPieceBytes;
+    const size_t step = read.checksum ? read.from.bytes : kUncheckedChunkBytes;
     for (size_t at = 0; at < read.from.bytes; at += step) {
       Chunk chunk = {.bytes = std::min(step, read.from.bytes - at),
                      .into = buffer + read.buffer_offset + at,
                      .checksum = read.checksum};
-      const auto add_place = [&](size_t file, uint64_t offset) {
-        chunk.places.push_back({file, table.files[file].drive, offset + at});
-        if (is_lost[file]) chunk.places.back().Blame({ReadFault::Kind::kLost});
+      const auto add_replica = [&](size_t file, uint64_t offset) {
+        chunk.replicas.push_back({file, table.files[file].drive, offset + at});
+        if (is_lost[file]) chunk.replicas.back().RecordFault({ReadFault::Kind::kLost});
       };
-      add_place(read.from.file, read.from.offset);
-      for (const FilePosition& copy : read.copies) add_place(copy.file, copy.offset);
+      add_replica(read.from.file, read.from.offset);
+      for (const FilePosition& copy : read.copies) add_replica(copy.file, copy.offset);
       chunks.push_back(std::move(chunk));
     }
   }
   return chunks;
 }
 
-std::optional<ReadFault> ReadPiece(const Chunk& chunk, std::byte* into, Disk& disk) {
-  const Chunk::Place& place = chunk.place();
-  if (!place.IsWorthTrying()) return place.fault;
+std::optional<ReadFault> ReadChunk(const Chunk& chunk, std::byte* into, Disk& disk) {
+  const Chunk::Replica& replica = chunk.replica();
+  if (!replica.IsWorthTrying()) return replica.fault;
   const std::span blocks(into, RoundUp(chunk.bytes, kBlockBytes));
   size_t done = 0;
   for (size_t fruitless = 0; fruitless < kReadsWithoutProgress;) {
-    const ptrdiff_t got = disk.ReadSome(place.file, place.offset + done, blocks.subspan(done));
+    const ptrdiff_t got = disk.ReadSome(replica.file, replica.offset + done, blocks.subspan(done));
     if (got == -EINTR) continue;
     if (got == -ENOENT) return ReadFault{ReadFault::Kind::kLost};
     if (got < 0) return ReadFault{ReadFault::Kind::kRefused, static_cast<int>(-got)};

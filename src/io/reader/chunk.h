@@ -21,12 +21,12 @@ struct ReadFault {
 
 // The unit of scheduling: a part of a Reader request that one drive reads in one go.
 struct Chunk {
-  static constexpr size_t kTriesPerPlace = 3;
+  static constexpr size_t kTriesPerReplica = 3;
 
   // One copy of the chunk's bytes, and how reading it has failed so far.
-  struct Place {
-    bool IsWorthTrying() const { return fault_count < kTriesPerPlace; }
-    void Blame(ReadFault found);
+  struct Replica {
+    bool IsWorthTrying() const { return fault_count < kTriesPerReplica; }
+    void RecordFault(ReadFault found);
 
     size_t file = 0;
     size_t drive = 0;
@@ -35,13 +35,13 @@ struct Chunk {
     ReadFault fault;  // The latest fault.
   };
 
-  Place& place() { return places[chosen]; }
-  const Place& place() const { return places[chosen]; }
+  Replica& replica() { return replicas[chosen]; }
+  const Replica& replica() const { return replicas[chosen]; }
   bool IsWorthTrying() const;
 
   Reader::Ticket request;
   Urgency urgency = Urgency::kNeeded;
-  std::vector<Place> places;
+  std::vector<Replica> replicas;
   size_t chosen = 0;  // An index into `replicas`.
   size_t bytes = 0;
   std::byte* into = nullptr;
@@ -50,12 +50,12 @@ struct Chunk {
 
 // Makes a chunk of each read with a checksum, and cuts the others to a size that suits the drives'
 // queues. Replicas in lost files start out as failed.
-std::vector<Chunk> CutIntoPieces(std::span<const BlockRead> reads, std::byte* buffer,
+std::vector<Chunk> CutIntoChunks(std::span<const BlockRead> reads, std::byte* buffer,
                                  const FileTable& table,
                                  std::span<const std::atomic<bool>> is_lost);
 
 // Reads the chosen replica, resuming short and interrupted reads, and verifies any checksum. `into`
 // is the chunk's destination, or a bounce buffer of as many whole blocks.
-std::optional<ReadFault> ReadPiece(const Chunk& chunk, std::byte* into, Disk& disk);
+std::optional<ReadFault> ReadChunk(const Chunk& chunk, std::byte* into, Disk& disk);
 
 }  // namespace deltafin::io

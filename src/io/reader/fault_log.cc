@@ -43,13 +43,13 @@ FaultLog::~FaultLog() {
 }
 
 bool FaultLog::NoteFault(const Chunk& chunk) {
-  const Chunk::Place& place = chunk.place();
-  if (place.fault.kind == ReadFault::Kind::kLost) return false;
-  Drive& drive = drives_[place.drive];
+  const Chunk::Replica& replica = chunk.replica();
+  if (replica.fault.kind == ReadFault::Kind::kLost) return false;
+  Drive& drive = drives_[replica.drive];
   ++drive.fault_count;
   drive.score = std::min(kScoreToDrop, drive.score + 1);
   // Without a copy to turn to, a drive is worth using for as long as another try helps.
-  return drive.score >= kScoreToDrop && (chunk.places.size() > 1 || !chunk.IsWorthTrying());
+  return drive.score >= kScoreToDrop && (chunk.replicas.size() > 1 || !chunk.IsWorthTrying());
 }
 
 void FaultLog::NoteFailing(size_t drive, const ReadFault& fault) {
@@ -64,7 +64,7 @@ void FaultLog::NoteHung(size_t drive, const Deadline& deadline) {
 }
 
 void FaultLog::NoteDropped(size_t drive, std::string_view trouble, std::string_view advice) {
-  drives_[drive].worst = Trouble::kDropped;
+  drives_[drive].worst = Severity::kDropped;
   drives_[drive].held_notice.clear();
   Notice(fmt::format(
       "the drive at {} {}, so until it recovers it is dropped, and read only for what has no other "
@@ -79,19 +79,20 @@ void FaultLog::NoteReturn(size_t drive, const std::filesystem::path& folder) {
 }
 
 void FaultLog::NoteSuccess(const Chunk& chunk) {
-  for (const Chunk::Place& place : chunk.places) {
-    if (place.fault_count == 0 || place.fault.kind == ReadFault::Kind::kLost) continue;
-    Drive& drive = drives_[place.drive];
-    const Trouble trouble = place.IsWorthTrying() ? Trouble::kPassing : Trouble::kLasting;
-    if (trouble <= drive.worst) continue;
-    drive.worst = trouble;
+  for (const Chunk::Replica& replica : chunk.replicas) {
+    if (replica.fault_count == 0 || replica.fault.kind == ReadFault::Kind::kLost) continue;
+    Drive& drive = drives_[replica.drive];
+    const Severity severity =
+        replica.IsWorthTrying() ? Severity::kTransient : Severity::kPersistent;
+    if (severity <= drive.worst) continue;
+    drive.worst = severity;
     drive.held_notice =
-        trouble == Trouble::kPassing
-            ? fmt::format("could not read {}; a later try succeeded", Describe(place))
-            : fmt::format("cannot read {}; using the copy at {}; {}", Describe(place),
-                          table_.drives[chunk.place().drive].string(), Remedy(place));
+        severity == Severity::kTransient
+            ? fmt::format("could not read {}; a later try succeeded", Describe(replica))
+            : fmt::format("cannot read {}; using the copy at {}; {}", Describe(replica),
+                          table_.drives[chunk.replica().drive].string(), Remedy(replica));
   }
-  Drive& server = drives_[chunk.place().drive];
+  Drive& server = drives_[chunk.replica().drive];
   server.score = std::max(0.0, server.score - kScoreForgivenPerSuccess);
   server.GiveHeldNotice();
 }
@@ -102,22 +103,22 @@ void FaultLog::Drive::GiveHeldNotice() {
 
 Error FaultLog::Explain(const Chunk& chunk) const {
   std::string message;
-  for (const Chunk::Place& place : chunk.places) {
+  for (const Chunk::Replica& replica : chunk.replicas) {
     message += fmt::format("{} {}; ", message.empty() ? "cannot read" : "nor its copy in",
-                           Describe(place));
+                           Describe(replica));
   }
-  const Chunk::Place& home = chunk.places.front();
-  return {KindOf(home.fault), message + Remedy(home)};
+  const Chunk::Replica& primary = chunk.replicas.front();
+  return {KindOf(primary.fault), message + Remedy(primary)};
 }
 
-std::string FaultLog::Describe(const Chunk::Place& place) const {
+std::string FaultLog::Describe(const Chunk::Replica& replica) const {
   return fmt::format("{} at byte {}, on the drive at {}: {}",
-                     table_.files[place.file].path.string(), place.offset,
-                     table_.drives[place.drive].string(), Reason(place.fault));
+                     table_.files[replica.file].path.string(), replica.offset,
+                     table_.drives[replica.drive].string(), Reason(replica.fault));
 }
 
-std::string FaultLog::Remedy(const Chunk::Place& place) const {
-  if (KindOf(place.fault) == ErrorKind::kCorrupt) return table_.remedy;
+std::string FaultLog::Remedy(const Chunk::Replica& replica) const {
+  if (KindOf(replica.fault) == ErrorKind::kCorrupt) return table_.remedy;
   return "check the drive, or else " + table_.remedy;
 }
 

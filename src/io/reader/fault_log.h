@@ -37,22 +37,22 @@ class FaultLog {
   size_t fault_count(size_t drive) const { return drives_[drive].fault_count; }
 
  private:
-  enum class Trouble { kNone, kPassing, kLasting, kDropped };
+  enum class Severity { kNone, kTransient, kPersistent, kDropped };
 
   struct Drive {
     void GiveHeldNotice();
 
     size_t fault_count = 0;
     double score = 0;
-    Trouble worst = Trouble::kNone;
+    Severity worst = Severity::kNone;
     // Printed at the drive's next good read, so that a drive that has vanished gets only the notice
     // that drops it.
     std::string held_notice;
   };
 
   void NoteDropped(size_t drive, std::string_view trouble, std::string_view advice);
-  std::string Describe(const Chunk::Place& place) const;
-  std::string Remedy(const Chunk::Place& place) const;
+  std::string Describe(const Chunk::Replica& replica) const;
+  std::string Remedy(const Chunk::Replica& replica) const;
 
   const FileTable& table_;
   std::vector<Drive> drives_;

@@ -77,7 +77,7 @@ Reader::~Reader() {
 
 Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* buffer, Urgency urgency,
                               Callback done) {
-  std::vector<Chunk> chunks = CutIntoPieces(reads, buffer, table_, is_lost_);
+  std::vector<Chunk> chunks = CutIntoChunks(reads, buffer, table_, is_lost_);
   DELTAFIN_ASSERT(!chunks.empty());
   Ticket request = std::make_shared<Request>(Request{urgency, std::move(done), chunks.size()});
   for (Chunk& chunk : chunks) {
@@ -94,16 +94,16 @@ Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* buffe
 
 void Reader::Cancel(const Ticket& ticket) {
   Lock lock(mutex_);
-  if (ticket->open_pieces == 0) return;
+  if (ticket->open_chunks == 0) return;
   const size_t dropped = schedule_->Withdraw(ticket, ticket->urgency).size();
   if (dropped == 0) return;
   ticket->error = std::make_exception_ptr(Error(ErrorKind::kCancelled, "cancelled"));
-  EndPieces(*ticket, dropped, lock);
+  EndChunks(*ticket, dropped, lock);
 }
 
 void Reader::Promote(const Ticket& ticket) {
   const Lock lock(mutex_);
-  if (ticket->open_pieces == 0 || ticket->urgency == Urgency::kNeeded) return;
+  if (ticket->open_chunks == 0 || ticket->urgency == Urgency::kNeeded) return;
   std::vector<Chunk> chunks = schedule_->Withdraw(ticket, ticket->urgency);
   for (Chunk& chunk : chunks) chunk.urgency = Urgency::kNeeded;
   if (ticket->urgency == Urgency::kPrefetch) AddToDemand(*ticket);
@@ -164,7 +164,7 @@ void Reader::Serve(size_t drive, Worker& worker) {
   Lock lock(mutex_);
   while (AwaitWork(drive, worker, lock)) {
     worker.age_ticks = 0;
-    worker.landed_before = drives_[drive].landed;
+    worker.completed_before = drives_[drive].completed;
     if (!(worker.chunk ? Read(drive, worker, lock) : Probe(drive, worker, lock))) return;
   }
 }
@@ -193,26 +193,26 @@ bool Reader::AwaitWork(size_t drive, Worker& worker, Lock& lock) {
 // another replica could take over goes to the worker's bounce buffer, and is copied from there.
 bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
   DELTAFIN_ASSERT(worker.chunk.has_value());
-  Chunk& flying = *worker.chunk;
-  const bool has_copies = flying.places.size() > 1;
+  Chunk& in_flight = *worker.chunk;
+  const bool has_copies = in_flight.replicas.size() > 1;
   const double begun_s = clock_.seconds();
   lock.unlock();
   std::optional<ReadFault> fault;
   {
-    const Span span(worker.track, NameOf(flying.urgency));
+    const Span span(worker.track, NameOf(in_flight.urgency));
     // Without a bounce buffer, the chunk is read like one that has no copies.
-    std::byte* const bounce = has_copies ? worker.bounce.Fit(flying.bytes) : nullptr;
+    std::byte* const bounce = has_copies ? worker.bounce.Fit(in_flight.bytes) : nullptr;
     worker.may_be_abandoned = bounce != nullptr;
-    fault = ReadPiece(flying, bounce != nullptr ? bounce : flying.into, *worker.disk);
+    fault = ReadChunk(in_flight, bounce != nullptr ? bounce : in_flight.into, *worker.disk);
     if (bounce != nullptr && !worker.may_be_abandoned.exchange(false)) return false;
-    if (bounce != nullptr && !fault) std::memcpy(flying.into, bounce, flying.bytes);
+    if (bounce != nullptr && !fault) std::memcpy(in_flight.into, bounce, in_flight.bytes);
   }
   lock.lock();
-  Chunk chunk = std::move(flying);
+  Chunk chunk = std::move(in_flight);
   worker.chunk.reset();
-  ++drives_[drive].landed;
+  ++drives_[drive].completed;
   drives_[drive].quiet_ticks = 0;
-  schedule_->Land(chunk, clock_.seconds());
+  schedule_->Complete(chunk, clock_.seconds());
   if (fault) {
     Recover(std::move(chunk), *fault, lock);
   } else {
@@ -223,20 +223,20 @@ bool Reader::Read(size_t drive, Worker& worker, Lock& lock) {
 
 bool Reader::Probe(size_t drive, Worker& worker, Lock& lock) {
   const bool is_down = schedule_->state(drive) != DriveState::kOk;
-  const std::optional<Chunk> trial = drives_[drive].trial;
+  const std::optional<Chunk> retest = drives_[drive].retest;
   lock.unlock();
   worker.may_be_abandoned = true;
   const DriveProbe probe = worker.disk->Probe(drive, is_down);
-  std::optional<ReadFault> trial_fault;
-  if (trial && probe.state == DriveState::kOk) {
-    std::byte* const into = worker.bounce.Fit(trial->bytes);
-    if (into != nullptr) trial_fault = ReadPiece(*trial, into, *worker.disk);
+  std::optional<ReadFault> retest_fault;
+  if (retest && probe.state == DriveState::kOk) {
+    std::byte* const into = worker.bounce.Fit(retest->bytes);
+    if (into != nullptr) retest_fault = ReadChunk(*retest, into, *worker.disk);
   }
   if (!worker.may_be_abandoned.exchange(false)) return false;
   lock.lock();
   worker.is_probing = false;
   // A drive that was dropped during this probe has yet to pass its retest.
-  if (is_down || schedule_->state(drive) == DriveState::kOk) NoteProbe(drive, probe, trial_fault);
+  if (is_down || schedule_->state(drive) == DriveState::kOk) NoteProbe(drive, probe, retest_fault);
   work_ended_.notify_all();
   return true;
 }
@@ -259,9 +259,9 @@ void Reader::Dispatch() {
 void Reader::Deliver(const Chunk& chunk, double begun_s, Lock& lock) {
   Request& request = *chunk.request;
   fault_log_->NoteSuccess(chunk);
-  Drive& drive = drives_[chunk.place().drive];
+  Drive& drive = drives_[chunk.replica().drive];
   drive.bytes += chunk.bytes;
-  if (schedule_->state(chunk.place().drive) > DriveState::kFailing) drive.has_news = true;
+  if (schedule_->state(chunk.replica().drive) > DriveState::kFailing) drive.is_state_suspect = true;
   if (request.in_demand_since_s) {
     // What a prefetch had read before it was promoted would inflate the rate.
     const double now_s = clock_.seconds();
@@ -269,21 +269,21 @@ void Reader::Deliver(const Chunk& chunk, double begun_s, Lock& lock) {
     const double share = since_s <= begun_s ? 1 : (now_s - since_s) / (now_s - begun_s);
     demand_.bytes += static_cast<uint64_t>(share * chunk.bytes);
   }
-  EndPieces(request, 1, lock);
+  EndChunks(request, 1, lock);
 }
 
 void Reader::Recover(Chunk chunk, ReadFault fault, Lock& lock) {
-  const bool was_read = chunk.place().IsWorthTrying();
-  chunk.place().Blame(fault);
+  const bool was_read = chunk.replica().IsWorthTrying();
+  chunk.replica().RecordFault(fault);
   if (was_read) NoteFault(chunk);
   Request& request = *chunk.request;
-  if (request.error) return EndPieces(request, 1, lock);
+  if (request.error) return EndChunks(request, 1, lock);
   if (chunk.IsWorthTrying()) {
     chunk.urgency = request.urgency;
     return schedule_->Retry(std::move(chunk), clock_.seconds());
   }
   request.error = std::make_exception_ptr(fault_log_->Explain(chunk));
-  EndPieces(request, 1 + schedule_->Withdraw(chunk.request, request.urgency).size(), lock);
+  EndChunks(request, 1 + schedule_->Withdraw(chunk.request, request.urgency).size(), lock);
 }
 
 void Reader::AddToDemand(Request& request) {
@@ -291,9 +291,9 @@ void Reader::AddToDemand(Request& request) {
   if (requests_in_demand_++ == 0) demand_since_s_ = *request.in_demand_since_s;
 }
 
-void Reader::EndPieces(Request& request, size_t count, Lock& lock) {
-  request.open_pieces -= count;
-  if (request.open_pieces > 0) return;
+void Reader::EndChunks(Request& request, size_t count, Lock& lock) {
+  request.open_chunks -= count;
+  if (request.open_chunks > 0) return;
   if (request.in_demand_since_s && --requests_in_demand_ == 0) {
     demand_.seconds += clock_.seconds() - demand_since_s_;
   }

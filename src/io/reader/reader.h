@@ -57,14 +57,14 @@ struct ReadFault;
 
 // Reads weight files in the background. Any thread may call it.
 //
-// Each drive has kReadsPerDrive worker threads, and one monitor thread times them and has drives
-// that are down probed until they recover. One mutex guards all state; it is released for reads and
-// callbacks. The caller owns a request's buffer, and the reader owns the rest.
+// Each drive has kReadsPerDrive worker threads. One monitor thread times their calls, and schedules
+// probes of drives that are down. One mutex guards the shared state, and is released for reads and
+// callbacks. The caller owns a request's buffer; the reader owns the rest.
 //
-// A request is cut into chunks. A chunk is queued at the replica that would deliver it first, is in
-// flight, and is then delivered. After an error or a bad checksum it is queued again, at last at
-// another replica; with none left, its request fails. Past the deadline, its worker is abandoned
-// and another replica takes over; if there is none, it is waited for, as a Stall.
+// A request is cut into chunks. A chunk is queued at the replica that would deliver it first, goes
+// in flight, and is delivered. After an error or a bad checksum it is retried, and then moved to
+// another replica; with none left, its request fails. If it misses the deadline, its worker is
+// abandoned and another replica takes over; with none, it is waited for, as a Stall.
 class Reader {
  public:
   static constexpr size_t kReadsPerDrive = 8;
@@ -117,21 +117,21 @@ class Reader {
   void Deliver(const Chunk& chunk, double begun_s, Lock& lock);
   void Recover(Chunk chunk, ReadFault fault, Lock& lock);
   void AddToDemand(Request& request);
-  void EndPieces(Request& request, size_t count, Lock& lock);
+  void EndChunks(Request& request, size_t count, Lock& lock);
 
   // In reader_monitor.cc.
   void Monitor();
   void WatchWorkers(size_t drive, Lock& lock);
   void PlanProbe(size_t drive);
-  bool FindWayAround(Chunk& chunk) const;
+  bool FindFallback(Chunk& chunk) const;
   void NoteFault(const Chunk& chunk);
-  void NoteProbe(size_t drive, const DriveProbe& probe, std::optional<ReadFault> trial_fault);
+  void NoteProbe(size_t drive, const DriveProbe& probe, std::optional<ReadFault> retest_fault);
   bool ChangeState(size_t drive, DriveState state);
 
   const FileTable table_;
   const std::shared_ptr<Disk> disk_;
   const Deadline deadline_;
-  std::vector<std::atomic<bool>> is_lost_;  // For each file.
+  std::vector<std::atomic<bool>> is_lost_;  // Indexed by file.
   const Stopwatch clock_;
 
   mutable std::mutex mutex_;  // Guards the requests, and all that follows.

@@ -16,7 +16,7 @@ namespace deltafin::io {
 struct Reader::Request {
   Urgency urgency = Urgency::kNeeded;
   Callback done;
-  size_t open_pieces = 0;
+  size_t open_chunks = 0;
   std::optional<double> in_demand_since_s;
   std::exception_ptr error;
 };
@@ -29,7 +29,7 @@ struct Reader::Worker {
   std::optional<Chunk> chunk;  // The chunk in flight. Nobody changes it meanwhile.
   bool is_probing = false;
   size_t age_ticks = 0;
-  uint64_t landed_before = 0;  // Drive::completed when this call began.
+  uint64_t completed_before = 0;  // Drive::completed when this call began.
   // A race flag. If the worker clears it, the result is delivered; if the monitor does, never.
   std::atomic<bool> may_be_abandoned = false;
 
@@ -51,14 +51,14 @@ struct Reader::Drive {
   std::filesystem::path folder;  // Where the drive was last found.
   size_t files = 0;
   size_t lost_files = 0;
-  uint64_t landed = 0;     // Reads that have returned, well or not.
+  uint64_t completed = 0;  // Reads that have returned, well or not.
   size_t quiet_ticks = 0;  // Ticks since a read last returned.
   std::optional<Stall> stall;
 
   size_t unprobed_ticks = 0;
   bool wants_probe = false;
-  bool has_news = false;       // Something contradicts the drive's state.
-  std::optional<Chunk> trial;  // The read for which the drive was dropped.
+  bool is_state_suspect = false;  // Something contradicts the drive's state.
+  std::optional<Chunk> retest;    // The read for which the drive was dropped.
   size_t times_failing = 0;
   std::vector<std::weak_ptr<Worker>> stuck_probes;
 };

@@ -25,22 +25,22 @@ constexpr std::array<Window, kUrgencies> kWindows = {{
 }};
 
 // How far from the back of another drive's queue a free drive looks for work: a layer's worth.
-constexpr size_t kTakeOverReach = 64;
+constexpr size_t kStealReach = 64;
 
 }  // namespace
 
 bool Schedule::Drive::HasRoom(Urgency urgency, double now_s) const {
   const size_t rank = static_cast<size_t>(urgency);
   size_t all_reads = 0;
-  for (const Lane& each : lanes) all_reads += each.flying;
+  for (const Lane& each : lanes) all_reads += each.in_flight;
   if (all_reads >= Reader::kReadsPerDrive) return false;
 
   // Less urgent reads take no room from this one.
   size_t reads = 0;
   size_t bytes = 0;
   for (size_t i = 0; i <= rank; ++i) {
-    reads += lanes[i].flying;
-    bytes += lanes[i].flying_bytes;
+    reads += lanes[i].in_flight;
+    bytes += lanes[i].in_flight_bytes;
   }
   const Window& window = kWindows[rank];
   if (reads >= window.most_reads) return false;
@@ -51,7 +51,7 @@ bool Schedule::Drive::HasRoom(Urgency urgency, double now_s) const {
 double Schedule::Drive::SecondsToDeliver(size_t bytes, Urgency urgency, double now_s) const {
   size_t backlog = 0;
   for (size_t i = 0; i < kUrgencies; ++i) {
-    backlog += lanes[i].flying_bytes;
+    backlog += lanes[i].in_flight_bytes;
     if (i <= static_cast<size_t>(urgency)) backlog += lanes[i].waiting_bytes;
   }
   // Without a fresh measurement, a mirror that was slow once would never be used again.
@@ -63,12 +63,12 @@ void Schedule::Add(std::vector<Chunk> chunks, double now_s) {
   // Chunks with several replicas go last, to even out what the others leave.
   std::vector<Chunk*> with_a_choice;
   const auto enqueue = [&](Chunk& chunk) {
-    ChoosePlace(chunk, now_s);
+    ChooseReplica(chunk, now_s);
     std::deque<Chunk>& queue = Admit(chunk);
     queue.push_back(std::move(chunk));
   };
   for (Chunk& chunk : chunks) {
-    if (chunk.places.size() == 1) {
+    if (chunk.replicas.size() == 1) {
       enqueue(chunk);
     } else {
       with_a_choice.push_back(&chunk);
@@ -78,7 +78,7 @@ void Schedule::Add(std::vector<Chunk> chunks, double now_s) {
 }
 
 void Schedule::Retry(Chunk chunk, double now_s) {
-  if (!IsSound(chunk.place())) ChoosePlace(chunk, now_s);
+  if (!IsHealthy(chunk.replica())) ChooseReplica(chunk, now_s);
   std::deque<Chunk>& queue = Admit(chunk);
   queue.push_front(std::move(chunk));
 }
@@ -92,7 +92,7 @@ std::vector<Chunk> Schedule::Withdraw(const Reader::Ticket& request, Urgency urg
       lane.waiting_bytes -= chunk.bytes;
       withdrawn.push_back(std::exchange(chunk, {}));
     }
-    std::erase_if(lane.waiting, [](const Chunk& chunk) { return chunk.places.empty(); });
+    std::erase_if(lane.waiting, [](const Chunk& chunk) { return chunk.replicas.empty(); });
   }
   return withdrawn;
 }
@@ -103,26 +103,26 @@ std::optional<Chunk> Schedule::Take(size_t drive, double now_s) {
     Lane& lane = drives_[drive].lane(urgency);
     std::optional<Chunk> chunk;
     if (lane.waiting.empty()) {
-      chunk = TakeOver(drive, urgency, now_s);
+      chunk = Steal(drive, urgency, now_s);
       if (!chunk) continue;
     } else {
       chunk = std::move(lane.waiting.front());
       lane.waiting.pop_front();
       lane.waiting_bytes -= chunk->bytes;
     }
-    ++lane.flying;
-    lane.flying_bytes += chunk->bytes;
+    ++lane.in_flight;
+    lane.in_flight_bytes += chunk->bytes;
     drives_[drive].rate.Begin(now_s);
     return chunk;
   }
   return std::nullopt;
 }
 
-void Schedule::Land(const Chunk& chunk, double now_s) {
-  Drive& drive = drives_[chunk.place().drive];
+void Schedule::Complete(const Chunk& chunk, double now_s) {
+  Drive& drive = drives_[chunk.replica().drive];
   Lane& lane = drive.lane(chunk.urgency);
-  --lane.flying;
-  lane.flying_bytes -= chunk.bytes;
+  --lane.in_flight;
+  lane.in_flight_bytes -= chunk.bytes;
   drive.rate.End(chunk.bytes, now_s);
 }
 
@@ -141,35 +141,35 @@ void Schedule::SetState(size_t drive, DriveState state, double now_s) {
   }
 }
 
-bool Schedule::IsSound(const Chunk::Place& place) const {
-  return place.IsWorthTrying() && state(place.drive) == DriveState::kOk;
+bool Schedule::IsHealthy(const Chunk::Replica& replica) const {
+  return replica.IsWorthTrying() && state(replica.drive) == DriveState::kOk;
 }
 
-void Schedule::ChoosePlace(Chunk& chunk, double now_s) const {
-  const auto cost = [&](const Chunk::Place& place) {
-    const Drive& drive = drives_[place.drive];
-    return std::tuple(!place.IsWorthTrying(), drive.state,
+void Schedule::ChooseReplica(Chunk& chunk, double now_s) const {
+  const auto cost = [&](const Chunk::Replica& replica) {
+    const Drive& drive = drives_[replica.drive];
+    return std::tuple(!replica.IsWorthTrying(), drive.state,
                       drive.SecondsToDeliver(chunk.bytes, chunk.urgency, now_s));
   };
-  chunk.chosen = std::ranges::min_element(chunk.places, {}, cost) - chunk.places.begin();
+  chunk.chosen = std::ranges::min_element(chunk.replicas, {}, cost) - chunk.replicas.begin();
 }
 
 std::deque<Chunk>& Schedule::Admit(const Chunk& chunk) {
-  Lane& lane = drives_[chunk.place().drive].lane(chunk.urgency);
+  Lane& lane = drives_[chunk.replica().drive].lane(chunk.urgency);
   lane.waiting_bytes += chunk.bytes;
   return lane.waiting;
 }
 
 // Rates change, so a drive that runs out of work relieves one that would finish later.
-std::optional<Chunk> Schedule::TakeOver(size_t drive, Urgency urgency, double now_s) {
-  const auto is_here = [&](const Chunk::Place& place) {
-    return place.drive == drive && IsSound(place);
+std::optional<Chunk> Schedule::Steal(size_t drive, Urgency urgency, double now_s) {
+  const auto is_here = [&](const Chunk::Replica& replica) {
+    return replica.drive == drive && IsHealthy(replica);
   };
   for (Drive& other : drives_) {
     Lane& lane = other.lane(urgency);
-    const auto last = lane.waiting.rbegin() + std::min(lane.waiting.size(), kTakeOverReach);
+    const auto last = lane.waiting.rbegin() + std::min(lane.waiting.size(), kStealReach);
     const auto found = std::find_if(lane.waiting.rbegin(), last, [&](const Chunk& chunk) {
-      return std::ranges::any_of(chunk.places, is_here);
+      return std::ranges::any_of(chunk.replicas, is_here);
     });
     if (found == last || drives_[drive].SecondsToDeliver(found->bytes, urgency, now_s) >=
                              other.SecondsToDeliver(0, urgency, now_s)) {
@@ -178,7 +178,7 @@ std::optional<Chunk> Schedule::TakeOver(size_t drive, Urgency urgency, double no
     Chunk chunk = std::move(*found);
     lane.waiting.erase(std::next(found).base());
     lane.waiting_bytes -= chunk.bytes;
-    chunk.chosen = std::ranges::find_if(chunk.places, is_here) - chunk.places.begin();
+    chunk.chosen = std::ranges::find_if(chunk.replicas, is_here) - chunk.replicas.begin();
     return chunk;
   }
   return std::nullopt;

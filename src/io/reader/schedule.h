@@ -27,7 +27,7 @@ class Schedule {
   std::optional<Chunk> Take(size_t drive, double now_s);
   // A read that failed counts towards the rate too. Otherwise a dead drive would pass for a slow
   // one, and be avoided in silence before it had failed often enough to be dropped.
-  void Land(const Chunk& chunk, double now_s);
+  void Complete(const Chunk& chunk, double now_s);
 
   // A drive that is not ok gets only the chunks that no better one can give.
   void SetState(size_t drive, DriveState state, double now_s);
@@ -40,8 +40,8 @@ class Schedule {
   struct Lane {
     std::deque<Chunk> waiting;
     size_t waiting_bytes = 0;
-    size_t flying = 0;
-    size_t flying_bytes = 0;
+    size_t in_flight = 0;
+    size_t in_flight_bytes = 0;
   };
 
   struct Drive {
@@ -55,11 +55,11 @@ class Schedule {
     DriveState state = DriveState::kOk;
   };
 
-  bool IsSound(const Chunk::Place& place) const;
-  void ChoosePlace(Chunk& chunk, double now_s) const;
+  bool IsHealthy(const Chunk::Replica& replica) const;
+  void ChooseReplica(Chunk& chunk, double now_s) const;
   // Counts the chunk into its lane, and returns the queue in which the caller must put it.
   std::deque<Chunk>& Admit(const Chunk& chunk);
-  std::optional<Chunk> TakeOver(size_t drive, Urgency urgency, double now_s);
+  std::optional<Chunk> Steal(size_t drive, Urgency urgency, double now_s);
 
   std::vector<Drive> drives_;
 };

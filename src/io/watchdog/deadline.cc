@@ -51,30 +51,31 @@ struct HungFolders {
 thread_local bool is_thread_watched = false;
 
 // Runs another thread's timed calls. It is reused, because a call may be as small as a stat.
-class Deputy {
+class HelperThread {
  public:
-  Deputy() : thread_([desk = desk_] { Serve(*desk); }) {}
-  Deputy(const Deputy&) = delete;
-  Deputy& operator=(const Deputy&) = delete;
+  HelperThread() : thread_([mailbox = mailbox_] { Serve(*mailbox); }) {}
+  HelperThread(const HelperThread&) = delete;
+  HelperThread& operator=(const HelperThread&) = delete;
 
-  ~Deputy() {
-    std::unique_lock lock(desk_->mutex);
-    desk_->is_dismissed = true;
-    const bool is_stuck = desk_->is_busy;
-    desk_->changed.notify_all();
+  ~HelperThread() {
+    std::unique_lock lock(mailbox_->mutex);
+    mailbox_->is_stopping = true;
+    const bool is_stuck = mailbox_->is_busy;
+    mailbox_->changed.notify_all();
     lock.unlock();
     is_stuck ? thread_.detach() : thread_.join();
   }
 
   // Returns false if the deadline was missed, after which this helper must take no further call.
   bool Run(const fs::path& folder, std::function<void()> call, const Deadline& deadline) {
-    std::unique_lock lock(desk_->mutex);
-    desk_->call = std::move(call);
-    desk_->is_busy = true;
-    desk_->changed.notify_all();
+    std::unique_lock lock(mailbox_->mutex);
+    mailbox_->call = std::move(call);
+    mailbox_->is_busy = true;
+    mailbox_->changed.notify_all();
     for (size_t tick = 0; tick < deadline.ticks; ++tick) {
-      if (!desk_->changed.wait_for(lock, deadline.tick, [&] { return !desk_->is_busy; })) continue;
-      if (desk_->error) std::rethrow_exception(std::exchange(desk_->error, nullptr));
+      if (!mailbox_->changed.wait_for(lock, deadline.tick, [&] { return !mailbox_->is_busy; }))
+        continue;
+      if (mailbox_->error) std::rethrow_exception(std::exchange(mailbox_->error, nullptr));
       return true;
     }
     if (!IsHung(folder)) {
@@ -82,45 +83,45 @@ class Deputy {
       Notice(fmt::format("{} has not answered for {}, so it counts as missing until it does",
                          folder.string(), deadline.ToString()));
     }
-    desk_->hung_folder = folder;
+    mailbox_->hung_folder = folder;
     return false;
   }
 
  private:
-  struct Desk {
+  struct Mailbox {
     std::mutex mutex;
     std::condition_variable changed;
     std::function<void()> call;
     std::exception_ptr error;
     std::optional<fs::path> hung_folder;
     bool is_busy = false;
-    bool is_dismissed = false;
+    bool is_stopping = false;
   };
 
-  static void Serve(Desk& desk) {
+  static void Serve(Mailbox& mailbox) {
     MarkThreadAsWatched();
-    std::unique_lock lock(desk.mutex);
+    std::unique_lock lock(mailbox.mutex);
     while (true) {
-      desk.changed.wait(lock, [&] { return desk.is_busy || desk.is_dismissed; });
-      if (!desk.is_busy) return;
+      mailbox.changed.wait(lock, [&] { return mailbox.is_busy || mailbox.is_stopping; });
+      if (!mailbox.is_busy) return;
       lock.unlock();
       try {
-        std::exchange(desk.call, nullptr)();
+        std::exchange(mailbox.call, nullptr)();
       } catch (...) {
-        desk.error = std::current_exception();
+        mailbox.error = std::current_exception();
       }
       lock.lock();
-      desk.is_busy = false;
-      if (desk.hung_folder) MarkHung(*desk.hung_folder, false);
-      desk.changed.notify_all();
+      mailbox.is_busy = false;
+      if (mailbox.hung_folder) MarkHung(*mailbox.hung_folder, false);
+      mailbox.changed.notify_all();
     }
   }
 
-  std::shared_ptr<Desk> desk_ = std::make_shared<Desk>();
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::thread thread_;
 };
 
-thread_local std::unique_ptr<Deputy> deputy;
+thread_local std::unique_ptr<HelperThread> helper_thread;
 
 }  // namespace
 
@@ -165,7 +166,7 @@ void MarkThreadAsWatched() {
 
 bool IsThreadWatched() { return is_thread_watched; }
 
-void DismissDeputy() { deputy.reset(); }
+void StopHelperThread() { helper_thread.reset(); }
 
 bool RunWithDeadline(const fs::path& folder, std::function<void()> call, const Deadline& deadline) {
   if (IsThreadWatched()) {
@@ -173,9 +174,9 @@ bool RunWithDeadline(const fs::path& folder, std::function<void()> call, const D
     return true;
   }
   if (IsHung(folder)) return false;
-  if (!deputy) deputy = std::make_unique<Deputy>();
-  if (deputy->Run(folder, std::move(call), deadline)) return true;
-  DismissDeputy();
+  if (!helper_thread) helper_thread = std::make_unique<HelperThread>();
+  if (helper_thread->Run(folder, std::move(call), deadline)) return true;
+  StopHelperThread();
   return false;
 }
 

@@ -42,7 +42,7 @@ void MarkThreadAsWatched();
 bool IsThreadWatched();
 
 // Ends the helper thread that runs this thread's timed calls. The next call starts another.
-void DismissDeputy();
+void StopHelperThread();
 
 // CallWithDeadline, for a call without a result. False if it was given up.
 bool RunWithDeadline(const std::filesystem::path& folder, std::function<void()> call,

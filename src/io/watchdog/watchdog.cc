@@ -105,7 +105,7 @@ Watchdog::~Watchdog() {
 }
 
 pid_t Watchdog::Fork() {
-  DismissDeputy();
+  StopHelperThread();
   if (the_watchdog != nullptr) the_watchdog->Stop();
   const pid_t child = fork();
   const int number = errno;

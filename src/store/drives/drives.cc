@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMostNeighbours = 1000;
 
-void AddFoldersIn(const fs::path& parent, std::vector<fs::path>& folders) {
+void AddEntries(const fs::path& parent, std::vector<fs::path>& folders) {
   std::error_code error;
   fs::directory_iterator entry(parent, error);
   for (size_t i = 0; i < kMostNeighbours && entry != fs::directory_iterator(); ++i) {
@@ -47,7 +47,7 @@ std::vector<fs::path> ListLocalVolumes() {
   for (std::string device, point, rest; mounts >> device >> point && getline(mounts, rest);) {
     if (device.starts_with("/dev/")) volumes.emplace_back(UnescapeMountPoint(point));
   }
-  AddFoldersIn("/Volumes", volumes);
+  AddEntries("/Volumes", volumes);
   return volumes;
 }
 
@@ -60,7 +60,7 @@ std::optional<fs::path> Search(const Manifest& manifest, const StoreDrive& drive
     std::vector<fs::path> roots = volumes;
     // The root's and /home's entries may be network mounts.
     const fs::path parent = head.parent_path();
-    if (parent.has_relative_path() && parent != "/home") AddFoldersIn(parent, roots);
+    if (parent.has_relative_path() && parent != "/home") AddEntries(parent, roots);
     for (const fs::path& root : roots) {
       if (root / tail != drive.folder && (io::IsHung(root) || io::IsHung(root / tail))) continue;
       // A copy of the whole store has the same ids, and its data is its own.
@@ -108,10 +108,10 @@ StoreDrive FindDrive(const Manifest& recorded, StoreDrive drive, bool may_be_cop
   if (!found) return drive;
 
   if (*found != drive.folder) drive.last_seen = std::exchange(drive.folder, *found);
-  JudgeDrive(recorded, drive);
+  DetermineOwnership(recorded, drive);
   if (expected == places.end() && !drive.last_seen.empty() && drive.is_writable() &&
       drive.found_inode != drive.inode) {
-    drive.standing = Standing::kDuplicate;
+    drive.ownership = Ownership::kDuplicate;
   }
   return drive;
 }
@@ -138,9 +138,9 @@ void FindDrives(Manifest& manifest) {
   }
 }
 
-std::vector<fs::path> ListFoldersIn(const fs::path& parent) {
+std::vector<fs::path> ListEntries(const fs::path& parent) {
   std::vector<fs::path> folders;
-  AddFoldersIn(parent, folders);
+  AddEntries(parent, folders);
   return folders;
 }
 

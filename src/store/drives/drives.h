@@ -22,7 +22,7 @@ void FindDrives(Manifest& manifest);
 size_t CountMissingDrives(const Manifest& manifest);
 
 // Lists a folder's entries, files too. Only the first thousand, in case there are millions.
-std::vector<std::filesystem::path> ListFoldersIn(const std::filesystem::path& parent);
+std::vector<std::filesystem::path> ListEntries(const std::filesystem::path& parent);
 
 // Finds an open store's drives again after they were disconnected or moved. Any thread may call it.
 class DriveFinder {

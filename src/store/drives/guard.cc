@@ -18,14 +18,14 @@ void RequireWritable(const Manifest& manifest, const StoreDrive& drive) {
     Fail(ErrorKind::kNotFound, "the drive at {} is missing; {}", folder,
          SuggestReconnecting(manifest.folder));
   }
-  if (drive.standing == Standing::kBorrowed) {
+  if (drive.ownership == Ownership::kBorrowed) {
     Fail(ErrorKind::kIo,
          "{} is a copy of {}, and only reads that store's drive at {}; use that store, or {} "
          "with a --drive for each drive that the copy should have",
          manifest.folder.string(), drive.original.empty() ? "a store" : drive.original.string(),
          folder, SuggestCommand("setup", manifest.folder));
   }
-  if (drive.standing == Standing::kDuplicate) {
+  if (drive.ownership == Ownership::kDuplicate) {
     Fail(ErrorKind::kIo,
          "the drive at {} is missing, and the one at {} may be a backup of it, so that is only "
          "read; {}",
@@ -60,7 +60,7 @@ void MakeDataFolder(const Manifest& manifest, StoreDrive& drive, const FolderAnc
          drive.folder.string());
   }
   drive.is_missing = false;
-  drive.standing = Standing::kOwn;
+  drive.ownership = Ownership::kOwn;
   io::SyncFolder(drive.folder);
   io::SyncFolder(drive.folder.parent_path());
 }
@@ -111,7 +111,7 @@ void DeleteCopied(const Store& store, std::span<const Group* const> holders,
     RequireInPlace(store, *group);
     for (const io::FileTable::Entry& file : group->files) {
       const StoreDrive& drive = store.manifest.drives[file.drive];
-      if (drive.standing != Standing::kUnproven) continue;
+      if (drive.ownership != Ownership::kUnproven) continue;
       Fail(ErrorKind::kUsage, "nothing is deleted, because {}",
            DescribeDoubt(store.manifest, drive));
     }

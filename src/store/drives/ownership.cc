@@ -61,7 +61,7 @@ bool IsHomeByLock(const Manifest& manifest, const StoreDrive& drive, const fs::p
 template <typename Test>
 std::optional<fs::path> FindSameStoreIn(const Manifest& manifest, const fs::path& parent,
                                         Test is_wanted) {
-  for (const fs::path& folder : ListFoldersIn(parent)) {
+  for (const fs::path& folder : ListEntries(parent)) {
     if (!io::IsHung(folder) && is_wanted(folder) && !IsSameFolder(folder, manifest.folder) &&
         ReadSameStore(manifest, folder)) {
       return folder;
@@ -91,14 +91,14 @@ bool HasUncopiedDataFolder(const Manifest& manifest, const StoreDrive& drive) {
 
 // Whether any file in the folder is hard-linked, as after `cp -l`.
 bool HasHardLinks(const fs::path& folder) {
-  return std::ranges::any_of(ListFoldersIn(folder), [](const fs::path& file) {
+  return std::ranges::any_of(ListEntries(folder), [](const fs::path& file) {
     std::error_code error;
     return fs::hard_link_count(file, error) > 1 && !error;
   });
 }
 
 bool HaveFileInCommon(const fs::path& folder, const fs::path& other) {
-  return std::ranges::any_of(ListFoldersIn(folder), [&](const fs::path& file) {
+  return std::ranges::any_of(ListEntries(folder), [&](const fs::path& file) {
     std::error_code error;
     return fs::equivalent(file, other / file.filename(), error);
   });
@@ -140,12 +140,12 @@ std::optional<fs::path> FindOriginal(const Manifest& manifest, const StoreHome& 
   return FindSameStoreIn(manifest, home.folder.parent_path(), is_renamed);
 }
 
-void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
+void DetermineOwnership(const Manifest& manifest, StoreDrive& drive) {
   const fs::path data_folder = DataFolder(manifest, drive);
   drive.is_missing = false;
   drive.found_inode = io::FileStamp::Of(data_folder).inode;
-  if (drive.is_retiring && drive.standing == Standing::kBorrowed) return;
-  drive.standing = Standing::kOwn;
+  if (drive.is_retiring && drive.ownership == Ownership::kBorrowed) return;
+  drive.ownership = Ownership::kOwn;
   const bool is_inside = IsWithin(ResolveFolder(data_folder), manifest.folder);
   if (is_inside && !HasHardLinks(data_folder)) return;
 
@@ -156,7 +156,7 @@ void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
   const std::optional<Manifest> theirs =
       original ? ReadSameStore(manifest, *original) : std::nullopt;
   if (theirs && IsDriveOf(*theirs, drive, is_inside)) {
-    drive.standing = Standing::kBorrowed;
+    drive.ownership = Ownership::kBorrowed;
     drive.original = theirs->folder;
     return;
   }
@@ -164,12 +164,12 @@ void JudgeDrive(const Manifest& manifest, StoreDrive& drive) {
   const bool is_home = home ? IsHome(manifest.folder, *home)
                             : IsHomeByLock(manifest, drive, manifest.folder) &&
                                   HasUncopiedDataFolder(manifest, drive);
-  if (!is_inside && !is_home) drive.standing = Standing::kUnproven;
+  if (!is_inside && !is_home) drive.ownership = Ownership::kUnproven;
 }
 
 bool WasLeftBehind(const Manifest& manifest, const StoreDrive& drive) {
   const bool is_restored = manifest.home && manifest.home->folder == manifest.folder;
-  return drive.standing == Standing::kUnproven && !is_restored &&
+  return drive.ownership == Ownership::kUnproven && !is_restored &&
          drive.inode == drive.found_inode && !IsYoungerThanItsSpare(DataFolder(manifest, drive)) &&
          manifest.setup_mark != MarkOf(manifest.folder);
 }

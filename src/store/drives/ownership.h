@@ -16,7 +16,7 @@ bool MayBeCopy(const Manifest& manifest);
 std::optional<std::filesystem::path> FindOriginal(const Manifest& manifest, const StoreHome& home);
 
 // Sets the ownership, inode and presence of a drive whose data folder is in `drive.folder`.
-void JudgeDrive(const Manifest& manifest, StoreDrive& drive);
+void DetermineOwnership(const Manifest& manifest, StoreDrive& drive);
 // Whether the store's folder was copied to another path without this drive, and has not been set up
 // with it since.
 bool WasLeftBehind(const Manifest& manifest, const StoreDrive& drive);

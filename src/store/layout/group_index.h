@@ -53,7 +53,7 @@ class GroupIndex {
   GroupIndex(std::string bytes, std::filesystem::path path);
 
   std::string bytes_;
-  std::filesystem::path path_;  // For messages.
+  std::filesystem::path path_;  // Names the index in messages.
   IndexHeader header_;
   std::vector<size_t> records_;  // Where each item's latest record starts.
   size_t stale_records_ = 0;

@@ -35,7 +35,7 @@ std::vector<io::BlockRead> ReadsOf(const Item& item) {
   return reads;
 }
 
-size_t EndOfImage(const std::vector<io::BlockRead>& reads) {
+size_t EndOfBuffer(const std::vector<io::BlockRead>& reads) {
   if (reads.empty()) return 0;
   return reads.back().buffer_offset + RoundUp(reads.back().from.bytes, io::kBlockBytes);
 }
@@ -93,10 +93,10 @@ StoredValues LocateValuesIn(std::span<const Item> parts, size_t first, size_t co
     if (from >= to) continue;
     const bool is_first = values.reads.empty();
     const size_t base =
-        AppendReads(part, from - part.first, to - from, EndOfImage(values.reads), values.reads);
+        AppendReads(part, from - part.first, to - from, EndOfBuffer(values.reads), values.reads);
     if (is_first) values.offset = from - part.first - base;
   }
-  values.buffer_bytes = EndOfImage(values.reads);
+  values.buffer_bytes = EndOfBuffer(values.reads);
   return values;
 }
 

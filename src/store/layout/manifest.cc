@@ -63,13 +63,14 @@ double ReadShare(const Json& json) {
 }
 
 Json ToJson(const StoreDrive& drive, const fs::path& store) {
-  const fs::path& folder = drive.standing == Standing::kDuplicate ? drive.last_seen : drive.folder;
+  const fs::path& folder =
+      drive.ownership == Ownership::kDuplicate ? drive.last_seen : drive.folder;
   const fs::path path = IsWithin(folder, store) ? folder.lexically_relative(store) : folder;
   Json json = {{"id", drive.id}, {"path", path.string()}};
   if (drive.gb_s) json["gb_s"] = *drive.gb_s;
   json["share"] = drive.share;
   if (drive.is_retiring) json["retiring"] = true;
-  if (drive.is_retiring && drive.standing == Standing::kBorrowed) json["borrowed"] = true;
+  if (drive.is_retiring && drive.ownership == Ownership::kBorrowed) json["borrowed"] = true;
   if (drive.inode != 0) json["inode"] = ToHex(drive.inode);
   if (!drive.mount.empty()) json["mount"] = drive.mount.string();
   return json;
@@ -81,7 +82,7 @@ StoreDrive ReadDrive(const Json& json, const fs::path& store) {
                       .share = ReadShare(json.at("share")),
                       .is_retiring = json.value("retiring", false),
                       .mount = json.value("mount", "")};
-  if (json.value("borrowed", false)) drive.standing = Standing::kBorrowed;
+  if (json.value("borrowed", false)) drive.ownership = Ownership::kBorrowed;
   if (json.contains("inode")) drive.inode = FromHex(json["inode"]);
   if (json.contains("gb_s")) drive.gb_s = json["gb_s"].get<double>();
   Require(drive.gb_s.value_or(1) > 0, "a drive's rate is not positive");
@@ -249,7 +250,7 @@ std::optional<size_t> Manifest::FindDrive(std::string_view drive_id) const {
 }
 
 const StoreDrive* Manifest::FindUnprovenDrive() const {
-  const auto found = std::ranges::find(drives, Standing::kUnproven, &StoreDrive::standing);
+  const auto found = std::ranges::find(drives, Ownership::kUnproven, &StoreDrive::ownership);
   return found == drives.end() ? nullptr : &*found;
 }
 

@@ -28,7 +28,7 @@ inline constexpr std::string_view kSmallQwenModel = "qwen-small";
 inline constexpr std::string_view kLargeQwenModel = "qwen-large";
 
 // Whose data a drive holds. Copies of a store or of a drive carry the same ids as the original.
-enum class Standing {
+enum class Ownership {
   kOwn,
   kUnproven,   // The store's folder may be a copy of one that is out of sight. Nothing is deleted.
   kBorrowed,   // The store's folder is a copy, and the drive is the original's.
@@ -39,8 +39,8 @@ struct StoreDrive {
   std::string id;
   std::filesystem::path folder;  // Where the drive was last seen.
   std::optional<double> gb_s;    // The read rate. A lone drive needs none.
-  double share = 0;              // Its fraction of the bytes that are stored only once.
-  bool is_retiring = false;      // Its data is being moved to the others.
+  double share = 0;              // The drive's fraction of the bytes stored only once.
+  bool is_retiring = false;      // The drive's data is being moved to the others.
   // The data folder's inode, and the drive's mount point. Version 0.1 recorded neither.
   uint64_t inode = 0;
   std::filesystem::path mount;
@@ -48,12 +48,12 @@ struct StoreDrive {
   // FindDrives sets the fields below. Of them, only a retiring drive's kBorrowed is stored.
   bool is_missing = false;
   uint64_t found_inode = 0;
-  Standing standing = Standing::kOwn;
+  Ownership ownership = Ownership::kOwn;
   std::filesystem::path original;   // The store that the drive is borrowed from.
   std::filesystem::path last_seen;  // The recorded path, if it was found at another.
 
   bool is_writable() const {
-    return !is_missing && (standing == Standing::kOwn || standing == Standing::kUnproven);
+    return !is_missing && (ownership == Ownership::kOwn || ownership == Ownership::kUnproven);
   }
   // Whether backups of the metadata go here. A retiring drive may be failing, so it gets none.
   bool keeps_spares() const { return is_writable() && !is_retiring; }

@@ -21,16 +21,16 @@ class RangeSinkTest : public testing::Test {
 };
 
 TEST_F(RangeSinkTest, GoesOnFromWhereATransferWasCut) {
-  EXPECT_EQ(sink.Ask(), "Range: bytes=2-6");
+  EXPECT_EQ(sink.BeginAttempt(), "Range: bytes=2-6");
   EXPECT_TRUE(Take(Partial("bytes 2-6/10"), "234"));
-  EXPECT_EQ(sink.Ask(), "Range: bytes=5-6");
+  EXPECT_EQ(sink.BeginAttempt(), "Range: bytes=5-6");
   Take(Partial("bytes 5-6/10"), "56");
   EXPECT_TRUE(sink.is_full());
   EXPECT_EQ(first + second, "23456");
 }
 
 TEST_F(RangeSinkTest, TakesItsPartOfAWholeFile) {
-  sink.Ask();
+  sink.BeginAttempt();
   EXPECT_FALSE(Take({200, {{"content-length", "10"}}}, "01234567"));
   EXPECT_TRUE(sink.is_full());
   EXPECT_EQ(first + second, "23456");
@@ -49,7 +49,7 @@ TEST_F(RangeSinkTest, TakesNothingOfAnyOtherReply) {
            {206, {{"content-range", "bytes 2-6/10"}, {"content-encoding", "gzip"}}},
            {200, {{"content-length", "5"}}},
            {200}}) {
-    sink.Ask();
+    sink.BeginAttempt();
     EXPECT_FALSE(Take(head, "abcde"));
     EXPECT_EQ(sink.filled_bytes(), 0);
     EXPECT_NE(sink.fault(), "");
@@ -59,7 +59,7 @@ TEST_F(RangeSinkTest, TakesNothingOfAnyOtherReply) {
 TEST_F(RangeSinkTest, DoesNotWaitForGigabytesOfAWholeFile) {
   range.offset = 9'000'000'000;
   RangeSink far(range, 17'000'000'000);
-  far.Ask();
+  far.BeginAttempt();
   EXPECT_FALSE(far.Take({200, {{"content-length", "17000000000"}}}, {}));
   EXPECT_EQ(far.fault(), "it ignores ranges");
 }

@@ -5,8 +5,8 @@
 namespace deltafin::hub {
 namespace {
 
-std::vector<double> WaitsUntilItGivesUp(double patience_s, const RetryableError& failure) {
-  Backoff backoff(patience_s);
+std::vector<double> WaitsUntilItGivesUp(double max_outage_s, const RetryableError& failure) {
+  Backoff backoff(max_outage_s);
   std::vector<double> waits;
   while (waits.size() < 100) {
     const std::optional<double> wait_s = backoff.After(failure);

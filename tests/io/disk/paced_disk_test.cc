@@ -29,7 +29,7 @@ TEST_F(Pacing, ReadsInFlightTogetherShareTheirDrivesRate) {
   const Rates pace = {0.04, 0.01, kUnpaced};
   Reader reader(table, MakePacedDisk(OpenUncached(table), table, pace));
   ReadAll(reader, 1);
-  EXPECT_TRUE(ImageIsRight());
+  EXPECT_TRUE(BufferIsRight());
   for (const size_t drive : {0, 1}) {
     EXPECT_LE(reader.Use()[drive].bytes / reader.Use()[drive].busy_s, pace[drive] * 1e9);
   }
@@ -37,17 +37,17 @@ TEST_F(Pacing, ReadsInFlightTogetherShareTheirDrivesRate) {
 
 TEST_F(Pacing, AnIdleDriveEarnsNoCredit) {
   const auto disk = MakePacedDisk(std::make_unique<InstantDisk>(), table, Rates{0.1});
-  disk->ReadSome(0, 0, {image.data(), 1});
+  disk->ReadSome(0, 0, {buffer.data(), 1});
   std::this_thread::sleep_for(std::chrono::milliseconds(30));
   const Stopwatch clock;
-  disk->ReadSome(0, 0, {image.data(), 2'000'000});
+  disk->ReadSome(0, 0, {buffer.data(), 2'000'000});
   EXPECT_GE(clock.seconds(), 0.02);
 }
 
 TEST_F(Pacing, EachReadGainsTheLatency) {
   const auto disk = MakePacedDisk(std::make_unique<InstantDisk>(), table, Rates{1000});
   const Stopwatch clock;
-  for (int i = 0; i < 100; ++i) disk->ReadSome(0, 0, {image.data(), 1});
+  for (int i = 0; i < 100; ++i) disk->ReadSome(0, 0, {buffer.data(), 1});
   EXPECT_GE(clock.seconds(), 100 * 0.15e-3);
 }
 

@@ -34,7 +34,7 @@ TEST_F(Sampling, MeasuresOneDriveOfAReader) {
   EXPECT_EQ(reader.Use()[0].bytes + reader.Use()[2].bytes, 0);
 }
 
-TEST_F(Sampling, PicksFillTheImageFromWithinTheDrivesFiles) {
+TEST_F(Sampling, PicksFillTheBufferFromWithinTheDrivesFiles) {
   DriveSampler sampler(table, 2);
   size_t end = kBlockBytes;
   for (const BlockRead& read : sampler.Pick(7 * kMiB, end)) {

@@ -31,7 +31,7 @@ class ReaderFaults : public DriveRig {
 
   void ExpectAllRight(Reader& reader, size_t copies) {
     ReadAll(reader, copies);
-    EXPECT_TRUE(ImageIsRight());
+    EXPECT_TRUE(BufferIsRight());
   }
 
   // How many of the stripes a drive is asked for depends on timing.
@@ -106,7 +106,7 @@ TEST_F(ReaderFaults, ADamagedStripeComesFromItsCopy) {
   Damage(0, 0);
   const BlockRead read = ReadOf(0, 2);
   const std::string notices = WithReader(no_faults, [&](Reader& reader) {
-    reader.ReadNow({&read, 1}, image.data());  // Of two idle drives, the first is chosen.
+    reader.ReadNow({&read, 1}, buffer.data());  // Of two idle drives, the first is chosen.
     EXPECT_EQ(reader.Use()[0].faults, 3);
     EXPECT_EQ(reader.Use()[1].bytes, read.from.bytes);
     ExpectAllRight(reader, 2);

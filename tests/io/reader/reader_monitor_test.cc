@@ -77,18 +77,18 @@ class FailingDrives : public DriveRig {
   Health health() const { return JudgeHealth(reader->Use()); }
   void ExpectAllRight(size_t copies) {
     ReadAll(*reader, copies);
-    EXPECT_TRUE(ImageIsRight());
+    EXPECT_TRUE(BufferIsRight());
   }
   std::future<void> StartRead(size_t stripe, size_t copies) {
     const BlockRead read = ReadOf(stripe, copies);
-    return reader->Start({&read, 1}, image.data(), Urgency::kNeeded).outcome;
+    return reader->Start({&read, 1}, buffer.data(), Urgency::kNeeded).outcome;
   }
 
   std::shared_ptr<Afflictions> afflictions = std::make_shared<Afflictions>();
   std::unique_ptr<Reader> reader;
 };
 
-TEST_F(FailingDrives, CopiesServeAndAnAbandonedReadLeavesTheImageAlone) {
+TEST_F(FailingDrives, CopiesServeAndAnAbandonedReadLeavesTheBufferAlone) {
   table.redundant_drives = {0, 1, 2};
   Open();
   afflictions->drives[0].Shut();
@@ -98,11 +98,12 @@ TEST_F(FailingDrives, CopiesServeAndAnAbandonedReadLeavesTheImageAlone) {
   EXPECT_TRUE(IsHung(table.drives[0]));
 
   ASSERT_GT(afflictions->calls_under_way, 0);
-  std::memset(image.data(), 0x5A, image.size());
+  std::memset(buffer.data(), 0x5A, buffer.size());
   Heal();
   ASSERT_TRUE(Eventually([&] { return afflictions->calls_under_way == 0; }));
   ASSERT_TRUE(Becomes(0, DriveState::kOk));
-  EXPECT_EQ(std::count(image.data(), image.data() + image.size(), std::byte{0x5A}), image.size());
+  EXPECT_EQ(std::count(buffer.data(), buffer.data() + buffer.size(), std::byte{0x5A}),
+            buffer.size());
   EXPECT_FALSE(IsHung(table.drives[0]));
 
   afflictions->drives[1].Shut();
@@ -142,7 +143,7 @@ TEST_F(FailingDrives, WhenEveryCopyHangsTheFirstToRecoverServes) {
     ASSERT_TRUE(Eventually([&] { return !ListStalls().empty(); }));
     afflictions->drives[recovering].Open();
     outcome.get();
-    EXPECT_EQ(std::memcmp(image.data(), stripes[0].data(), stripes[0].size()), 0);
+    EXPECT_EQ(std::memcmp(buffer.data(), stripes[0].data(), stripes[0].size()), 0);
     Heal();
     for (const size_t drive : {0, 1}) ASSERT_TRUE(Becomes(drive, DriveState::kOk));
   }
@@ -157,7 +158,7 @@ TEST_F(FailingDrives, OnePlaceThatHangsKeepsItsDriveOut) {
   // The drive never falls silent meanwhile.
   while (outcome.wait_for(0s) == std::future_status::timeout) StartRead(3, 1).get();
   outcome.get();
-  ASSERT_TRUE(Eventually([&] { return afflictions->one_place.held() >= 3; }));  // And two trials.
+  ASSERT_TRUE(Eventually([&] { return afflictions->one_place.held() >= 3; }));  // And two retests.
   EXPECT_EQ(reader->Use()[0].state, DriveState::kHung);
   Heal();
   EXPECT_TRUE(Becomes(0, DriveState::kOk));
@@ -169,7 +170,7 @@ TEST_F(FailingDrives, ASlowDriveIsNotHung) {
   std::vector<BlockRead> reads(Reader::kReadsPerDrive);
   for (size_t i = 0; i < reads.size(); ++i) reads[i] = ReadOf(i * kDrives, 1);
   testing::internal::CaptureStderr();
-  reader->ReadNow(reads, image.data());
+  reader->ReadNow(reads, buffer.data());
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
@@ -226,7 +227,7 @@ TEST_F(FailingDrives, AMissingDriveIsTakenWhereItAppears) {
   ExpectAllRight(1);
 }
 
-TEST_F(FailingDrives, DrivesThatHangAtRandomNeverSpoilAnImage) {
+TEST_F(FailingDrives, DrivesThatHangAtRandomNeverSpoilABuffer) {
   Open(0.1);
   RandomStream random(5, 0);
   for (int round = 0; round < 24; ++round) {

@@ -26,10 +26,10 @@ class Reading : public testing::Test {
 
   void ExpectExtents(Reader& reader, const std::vector<Extent>& extents) {
     const ReadPlan plan = PlanReads(extents);
-    ASSERT_LE(plan.buffer_bytes, image.size());
-    reader.ReadNow(plan.reads, image.data());
+    ASSERT_LE(plan.buffer_bytes, buffer.size());
+    reader.ReadNow(plan.reads, buffer.data());
     for (size_t i = 0; i < extents.size(); ++i) {
-      EXPECT_EQ(std::memcmp(image.data() + plan.offsets[i], &contents[extents[i].offset],
+      EXPECT_EQ(std::memcmp(buffer.data() + plan.offsets[i], &contents[extents[i].offset],
                             extents[i].bytes),
                 0);
     }
@@ -40,7 +40,7 @@ class Reading : public testing::Test {
   std::string contents = std::string(9 * kMiB + 123, '\0');
   FileTable table;
   MemoryPool pool{"--ram", kGiB, MakePageAllocator()};
-  Buffer image = pool.Allocate(10 * kMiB, "a test");
+  Buffer buffer = pool.Allocate(10 * kMiB, "a test");
 };
 
 TEST(ReadPlan, WidensToBlocksAndMergesThoseThatTouch) {
@@ -76,8 +76,8 @@ TEST_F(Reading, AFileThatShrinksIsNamed) {
 // A file system that refuses an uncached read does so as any does an unaligned one.
 TEST_F(Reading, ARefusedUncachedReadIsRepeatedAsAnOrdinaryOne) {
   const std::unique_ptr<Disk> disk = OpenUncached(table);
-  ASSERT_EQ(disk->ReadSome(0, 7, {image.data() + 1, 50}), 50);
-  EXPECT_EQ(std::memcmp(image.data() + 1, &contents[7], 50), 0);
+  ASSERT_EQ(disk->ReadSome(0, 7, {buffer.data() + 1, 50}), 50);
+  EXPECT_EQ(std::memcmp(buffer.data() + 1, &contents[7], 50), 0);
 }
 
 // GCC 12's std::counting_semaphore can miss a wake-up.
@@ -119,7 +119,7 @@ class Queueing : public Reading {
   // So many reads of one block, which is also their name.
   Reader::Started Start(size_t count, uint64_t block, Urgency urgency) {
     const std::vector<BlockRead> reads(count, {{0, block * kBlockBytes, kBlockBytes}, 0});
-    return reader.Start(reads, image.data(), urgency);
+    return reader.Start(reads, buffer.data(), urgency);
   }
   void AwaitBegun(size_t count) {
     for (size_t i = 0; i < count; ++i) disk->begun.Acquire();
@@ -138,7 +138,7 @@ class Queueing : public Reading {
   Reader reader{table, std::move(owned)};
 };
 
-TEST_F(Queueing, NeededReadsOvertakeReadAheadAndGuesses) {
+TEST_F(Queueing, NeededReadsOvertakeReadAheadAndPrefetches) {
   Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
   Start(1, 3, Urgency::kPrefetch);
@@ -147,7 +147,7 @@ TEST_F(Queueing, NeededReadsOvertakeReadAheadAndGuesses) {
   EXPECT_EQ(NextBlock(), 1);
 }
 
-TEST_F(Queueing, APromotedGuessOvertakesReadAhead) {
+TEST_F(Queueing, APromotedPrefetchOvertakesReadAhead) {
   Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
   Start(1, 2, Urgency::kAhead);
@@ -156,27 +156,27 @@ TEST_F(Queueing, APromotedGuessOvertakesReadAhead) {
 }
 
 TEST_F(Queueing, CancellingDropsTheReadsThatHaveNotBegun) {
-  Reader::Started job = Start(100, 0, Urgency::kNeeded);
+  Reader::Started request = Start(100, 0, Urgency::kNeeded);
   Reader::Started other = Start(1, 1, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
-  reader.Cancel(job.ticket);
-  EXPECT_EQ(job.outcome.wait_for(std::chrono::seconds(0)), std::future_status::timeout)
-      << "the job ended while its image was being written";
+  reader.Cancel(request.ticket);
+  EXPECT_EQ(request.outcome.wait_for(std::chrono::seconds(0)), std::future_status::timeout)
+      << "the request ended while its buffer was being written";
   OpenGate();
-  EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {}, [&] { job.outcome.get(); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {}, [&] { request.outcome.get(); }));
   other.outcome.get();
   EXPECT_EQ(reader.Use()[0].bytes, (Reader::kReadsPerDrive + 1) * kBlockBytes);
 }
 
-TEST_F(Queueing, DemandCountsAPromotedGuess) {
+TEST_F(Queueing, DemandCountsAPromotedPrefetch) {
   // A full drive keeps the prefetch from beginning early, when only a share of it would count.
   Reader::Started needed = Start(Reader::kReadsPerDrive, 0, Urgency::kNeeded);
   AwaitBegun(Reader::kReadsPerDrive);
-  Reader::Started guess = Start(3, 0, Urgency::kPrefetch);
-  reader.Promote(guess.ticket);
+  Reader::Started prefetch = Start(3, 0, Urgency::kPrefetch);
+  reader.Promote(prefetch.ticket);
   OpenGate();
   needed.outcome.get();
-  guess.outcome.get();
+  prefetch.outcome.get();
   EXPECT_EQ(reader.Demand().bytes, (Reader::kReadsPerDrive + 3) * kBlockBytes);
 }
 

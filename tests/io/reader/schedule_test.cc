@@ -16,7 +16,7 @@ namespace {
 std::vector<Chunk> ChunksOn(const std::vector<size_t>& drives, size_t count,
                             Urgency urgency = Urgency::kNeeded) {
   Chunk chunk = {.urgency = urgency, .bytes = kMiB};
-  for (const size_t drive : drives) chunk.places.push_back({.file = drive, .drive = drive});
+  for (const size_t drive : drives) chunk.replicas.push_back({.file = drive, .drive = drive});
   return {count, chunk};
 }
 
@@ -31,7 +31,7 @@ struct Simulation {
   double Run(const std::vector<Chunk>& chunks) {
     const double start_s = now_s;
     std::vector<double> free_at_s(gb_s.size());
-    std::multimap<double, Chunk> flying;
+    std::multimap<double, Chunk> in_flight;
     bytes.assign(gb_s.size(), 0);
     schedule.Add(chunks, now_s);
     while (true) {
@@ -39,13 +39,13 @@ struct Simulation {
         while (std::optional<Chunk> chunk = schedule.Take(drive, now_s)) {
           free_at_s[drive] = std::max(free_at_s[drive], now_s) + chunk->bytes / gb_s[drive] / 1e9;
           bytes[drive] += chunk->bytes;
-          flying.emplace(free_at_s[drive] + 0.15e-3, std::move(*chunk));
+          in_flight.emplace(free_at_s[drive] + 0.15e-3, std::move(*chunk));
         }
       }
-      if (flying.empty()) break;
-      const auto landed = flying.extract(flying.begin());
-      now_s = landed.key();
-      schedule.Land(landed.mapped(), now_s);
+      if (in_flight.empty()) break;
+      const auto completed = in_flight.extract(in_flight.begin());
+      now_s = completed.key();
+      schedule.Complete(completed.mapped(), now_s);
     }
     EXPECT_EQ(std::reduce(bytes.begin(), bytes.end()), chunks.size() * kMiB);
     return chunks.size() * kMiB / (now_s - start_s) / 1e9 / std::reduce(gb_s.begin(), gb_s.end());
@@ -90,7 +90,7 @@ TEST(Schedule, AMirrorThatRecoversIsUsedAgain) {
   EXPECT_GT(rig.Run(MirroredLayer()), 0.93);
 }
 
-TEST(Schedule, NeededReadsGoFirstThenReadAheadThenGuesses) {
+TEST(Schedule, NeededReadsGoFirstThenReadAheadThenPrefetches) {
   Schedule schedule(1);
   for (const Urgency urgency : {Urgency::kPrefetch, Urgency::kAhead, Urgency::kNeeded}) {
     schedule.Add(ChunksOn({0}, 1, urgency), 0);
@@ -98,7 +98,7 @@ TEST(Schedule, NeededReadsGoFirstThenReadAheadThenGuesses) {
   std::vector<Urgency> order;
   while (const std::optional<Chunk> chunk = schedule.Take(0, 0)) {
     order.push_back(chunk->urgency);
-    schedule.Land(*chunk, 0);
+    schedule.Complete(*chunk, 0);
   }
   EXPECT_EQ(order, (std::vector{Urgency::kNeeded, Urgency::kAhead, Urgency::kPrefetch}));
 }
@@ -114,7 +114,7 @@ TEST(Schedule, LessUrgentReadsLeaveRoomForNeededOnes) {
   EXPECT_EQ(TakeAll(schedule, 0), 2);
 }
 
-TEST(Schedule, AGuessTakesOnlyADriveThatIsRunningDry) {
+TEST(Schedule, APrefetchTakesOnlyADriveThatIsRunningDry) {
   Schedule schedule(2);
   schedule.Add(ChunksOn({0}, 2), 0);
   schedule.Add(ChunksOn({1}, 1), 0);
