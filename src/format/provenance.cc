@@ -43,7 +43,8 @@ uint64_t CombineDigests(std::vector<std::string> shard_digests) {
   return io::Checksum(fmt::format("{}", fmt::join(shard_digests, " ")));
 }
 
-Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> shard_names) {
+Provenance ReadCheckpointProvenance(const fs::path& folder,
+                                    std::span<const std::string> shard_names) {
   Provenance provenance = {.watch = io::FileWatch("so its answers could be wrong")};
   for (const char* name : kConfigNames) provenance.watch.Add(folder / name);
   std::vector<io::FileStamp> stamps;
@@ -53,7 +54,7 @@ Provenance TraceCheckpoint(const fs::path& folder, std::span<const std::string> 
   }
   const bool is_small = bytes <= kMostBytesHashedOnOpening;
 
-  std::vector<std::string> keys;  // For each shard its digest, or else what stands for that.
+  std::vector<std::string> keys;  // Each shard's digest, or else a stand-in for it.
   uint64_t budget_bytes = kMostBytesHashedOnOpening;
   bool has_known_digests = true;
   bool is_hashed = true;

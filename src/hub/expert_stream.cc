@@ -14,16 +14,16 @@
 namespace deltafin::hub {
 namespace {
 
-// A token's experts of one layer.
+// One connection for each expert that a token uses in a layer.
 constexpr size_t kConnections = 16;
 // An expert is packed in place, unless that makes it longer.
 constexpr size_t kCopiesPerConnection = 2;
 // TLS and its certificates, buffers, and a stack.
 constexpr size_t kBytesPerConnection = 3 * kMiB;
-// Its records, in an index that is about to be written anew and in the one that replaces it.
+// An expert's records, in an index that is about to be compacted and in its replacement.
 constexpr size_t kIndexBytesPerExpert = 1536;
-// A pass may be hours old when the line drops. A line that has not worked is not waited for.
-constexpr double kPatienceS = 600;
+// A pass may be hours old when the network drops. One that has not worked yet is not waited for.
+constexpr double kMaxOutageS = 600;
 
 class ExpertStream final : public ExpertSupply {
  public:
@@ -35,7 +35,7 @@ class ExpertStream final : public ExpertSupply {
     remote_.copies().HashBeforeUse();
   }
 
-  // Call it once, before any other.
+  // Finds each expert's item. Call it once, before any other method.
   void Survey(const ModelConfig& config) {
     config_ = config;
     addresses_.resize(config.expert_count());
@@ -53,18 +53,18 @@ class ExpertStream final : public ExpertSupply {
 
   store::Item At(store::ItemAddress address) const { return store_.At(address); }
 
-  void Provide(const Order& order) override {
-    PinFrom(order.layer);
-    std::vector<size_t> missing = order.expert_numbers;
+  void Provide(const Request& request) override {
+    PinFrom(request.layer);
+    std::vector<size_t> missing = request.expert_numbers;
     std::erase_if(missing, [&](size_t number) { return At(addresses_[number]).is_present(); });
     if (missing.empty()) return;
     const ScopedActivity waiting(Activity::kAwaitingDrives);
     try {
-      Fetch(missing, order);
+      Fetch(missing, request);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kCancelled) throw;
       Fail(error.kind(), "the store lacks {} of the experts that layer {} needs, and {}\n{}",
-           missing.size(), order.layer, error.what(), Advise(error));
+           missing.size(), request.layer, error.what(), Advise(error));
     }
   }
 
@@ -80,7 +80,7 @@ class ExpertStream final : public ExpertSupply {
  private:
   const store::Store& opened() const { return store_.opened(); }
 
-  // The next layer too, because some of its experts are read ahead.
+  // Pins the layer, and the next one too, because some of its experts are prefetched.
   void PinFrom(size_t layer) {
     std::vector<io::File> pins;
     for (size_t next = layer; next < std::min(layer + 2, config_.layers()); ++next) {
@@ -91,21 +91,21 @@ class ExpertStream final : public ExpertSupply {
     pins_.swap(pins);
   }
 
-  void Fetch(const std::vector<size_t>& numbers, const Order& order) {
+  void Fetch(const std::vector<size_t>& numbers, const Request& request) {
     if (!has_announced_ && remote_.IsWithinReach(At(addresses_[numbers[0]]).source[0].file)) {
       Notice("fetching experts that the store lacks, which makes this run slower than the next");
       has_announced_ = true;
     }
     const auto make_room = [&](uint64_t bytes, const store::IndexLock& lock) {
-      evictor_.MakeRoom(bytes, order.worth, lock);
+      evictor_.MakeRoom(bytes, request.priority, lock);
     };
-    const double patience_s = std::exchange(was_connected_, false) ? kPatienceS : 0;
+    const double max_outage_s = std::exchange(was_connected_, false) ? kMaxOutageS : 0;
     // The memory plan has left room for all of them.
-    WorkerPool workers({std::min(numbers.size(), kConnections), order.cancellation, 1});
+    WorkerPool workers({std::min(numbers.size(), kConnections), request.cancellation, 1});
     workers.ForEach(numbers.size(), [&](size_t index) {
       const store::ItemAddress address = addresses_[numbers[index]];
       const store::NumberedItem wanted = {address.item, At(address)};
-      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&workers.stop(), patience_s},
+      FetchItems(remote_, store_, address.group, {&wanted, 1}, {&workers.stop(), max_outage_s},
                  make_room);
       ++fetched_;
     });
@@ -126,7 +126,7 @@ class ExpertStream final : public ExpertSupply {
   store::LiveStore store_;
   Evictor evictor_;
   ModelConfig config_;
-  std::vector<store::ItemAddress> addresses_;  // For each expert.
+  std::vector<store::ItemAddress> addresses_;  // Indexed by expert number.
   size_t expert_bytes_ = 0;
   std::vector<io::File> pins_;
   bool has_announced_ = false;

@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Nothing if it has anything but numbers.
+// Gives nothing if the line has anything but numbers.
 std::optional<std::vector<size_t>> ParseNumbers(const std::string& line) {
   std::vector<size_t> numbers;
   std::istringstream words(line);
@@ -85,9 +85,9 @@ size_t CountFitting(const store::Store& store, uint64_t held_bytes, const store:
   for (const store::StoreDrive& drive : manifest.drives) {
     const double part = manifest.PartOn(drive);
     if (drive.is_missing || part == 0) continue;
-    const store::DriveOffer offer = store::OfferOf(drive.folder, 0);
-    taken[offer.file_system] += part * static_cast<double>(store::ExpectedRoom(expert));
-    fitting = std::min(fitting, static_cast<double>(offer.room_bytes) / taken[offer.file_system]);
+    const store::DriveOffer space = store::OfferOf(drive.folder, 0);
+    taken[space.file_system] += part * static_cast<double>(store::ExpectedRoom(expert));
+    fitting = std::min(fitting, static_cast<double>(space.room_bytes) / taken[space.file_system]);
   }
   return static_cast<size_t>(fitting);
 }
@@ -127,7 +127,7 @@ WarmPlan PlanWarming(const store::Store& store, const WarmOptions& options) {
                               item.first % config.router.experts, uses[item.first]});
     }
   }
-  // Those with no uses stay in their layers' order, which completes shards.
+  // Experts with no uses stay in their layers' order, which completes shards.
   std::ranges::sort(plan.missing, [](const WarmPlan::Expert& a, const WarmPlan::Expert& b) {
     return a.uses != b.uses ? a.uses > b.uses : a.number < b.number;
   });

@@ -22,7 +22,7 @@ bool IsAllVerified(const Store& store, size_t model) {
 
 }  // namespace
 
-Provenance TraceStore(const Store& store, size_t model) {
+Provenance ReadStoreProvenance(const Store& store, size_t model) {
   const StoredModel& stored = store.manifest.models[model];
   Provenance provenance = {.is_verified = !stored.hub || IsAllVerified(store, model)};
   for (const ModelFile& file : stored.files) {
@@ -59,7 +59,7 @@ Provenance TraceStore(const Store& store, size_t model) {
   return provenance;
 }
 
-// Several processes may call it at once, so it is written in place.
+// Several processes may call this at once, so the file is written in place.
 void RecordCorrection(const fs::path& store) {
   const std::string token = MakeRandomId() + MakeRandomId();
   const io::File file = io::File::OpenToUpdate(store / kCorrectionName);

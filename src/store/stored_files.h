@@ -1,18 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "store/store.h"
 
 namespace deltafin::store {
 
-// Reads what a store keeps of a model's files as plain bytes, checking each stripe.
+// Reads the unpacked parts of a model's original files from a store, checking each stripe.
 class StoredFiles {
  public:
   // `store` has a manifest, and need have no groups. Throws if that model's index cannot be read.

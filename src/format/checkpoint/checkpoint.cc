@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "format/checkpoint/shard_index.h"
 #include "io/checksum/checksum.h"
 #include "io/files/file.h"
 
@@ -14,31 +15,31 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kIndexName = "model.safetensors.index.json";
 constexpr const char* kSingleShardName = "model.safetensors";
 
 std::vector<fs::path> ListShards(const fs::path& folder) {
-  if (!fs::exists(folder / kIndexName)) {
+  if (!fs::exists(folder / kShardIndexName)) {
     if (fs::exists(folder / kSingleShardName)) return {folder / kSingleShardName};
     Fail(ErrorKind::kNotFound, "{} has neither {} nor {}; finish downloading the model",
-         folder.string(), kIndexName, kSingleShardName);
+         folder.string(), kShardIndexName, kSingleShardName);
   }
   std::set<std::string, std::less<>> names;
-  ReadShardIndex(folder / kIndexName, [&](std::string_view /*tensor*/, std::string_view shard) {
-    if (!names.contains(shard)) names.emplace(shard);
-  });
+  ReadShardIndex(folder / kShardIndexName,
+                 [&](std::string_view /*tensor*/, std::string_view shard) {
+                   if (!names.contains(shard)) names.emplace(shard);
+                 });
   std::vector<fs::path> shards;
   for (const fs::path name : names) {
     if (name.is_absolute() || std::ranges::count(name, "..") > 0) {
       Fail(ErrorKind::kCorrupt, "{} lists the shard {}, outside its folder; download it again",
-           (folder / kIndexName).string(), name.string());
+           (folder / kShardIndexName).string(), name.string());
     }
     shards.push_back(folder / name);
   }
   return shards;
 }
 
-// One message for all of them, because an unfinished download leaves many.
+// Reports all bad shards in one message, because an unfinished download leaves many.
 [[noreturn]] void FailOnBadShards(const std::vector<Error>& faults, size_t shards) {
   constexpr size_t kShown = 8;
   std::string message = faults[0].what();
@@ -59,7 +60,7 @@ std::vector<fs::path> ListShards(const fs::path& folder) {
   Fail(faults[0].kind(), "{}", message);
 }
 
-// Files the tensors of shard headers into a checkpoint, checking each against the config.
+// Adds the tensors of shard headers to a checkpoint, checking each against the config.
 class CheckpointBuilder {
  public:
   explicit CheckpointBuilder(Checkpoint& checkpoint)
@@ -78,7 +79,7 @@ class CheckpointBuilder {
       const auto spec = specs_by_name_.find(name);
       if (spec != specs_by_name_.end()) return AddSpine(file, entry, *spec->second);
     }
-    // Running without it would give fluent text from another model.
+    // Ignoring an unknown tensor would give fluent text from another model.
     Fail(ErrorKind::kUnsupported,
          "{} holds {}, which is no part of the model that config.json describes; use a checkpoint "
          "of Kimi K3 or Kimi-Linear as released, with its own config.json",
@@ -171,14 +172,15 @@ class CheckpointBuilder {
 };
 
 [[noreturn]] void FailOnMissingTensor(const fs::path& folder, const std::string& name) {
-  std::string home;
-  if (fs::exists(folder / kIndexName)) {
-    ReadShardIndex(folder / kIndexName, [&](std::string_view tensor, std::string_view shard) {
-      if (tensor == name) home = shard;
+  std::string listed_shard;
+  if (fs::exists(folder / kShardIndexName)) {
+    ReadShardIndex(folder / kShardIndexName, [&](std::string_view tensor, std::string_view shard) {
+      if (tensor == name) listed_shard = shard;
     });
   }
-  if (!home.empty()) {
-    Fail(ErrorKind::kCorrupt, "{} lacks {}; download it again", (folder / home).string(), name);
+  if (!listed_shard.empty()) {
+    Fail(ErrorKind::kCorrupt, "{} lacks {}; download it again", (folder / listed_shard).string(),
+         name);
   }
   Fail(ErrorKind::kCorrupt,
        "no shard in {} holds {}, which config.json calls for; download both from one revision",

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kGitDigestDigits = 40;
 
-// The file that holds, or would hold, the digest.
+// The path of the memo that holds, or would hold, the file's digest.
 std::optional<fs::path> FindMemo(const fs::path& path, const io::FileStamp& stamp,
                                  const std::string& like) {
   if (stamp.bytes < kLeastRememberedBytes) return std::nullopt;
@@ -33,7 +33,7 @@ void Remember(const fs::path& memo, const std::string& digest) {
   std::ofstream(memo) << digest << '\n';
 }
 
-// Counted from 0. Empty unless the line is whole, and is a digest.
+// Reads line `number`, counted from 0. Empty unless the line is whole, and is a digest.
 std::string ReadDigestLine(const fs::path& path, int number) {
   std::ifstream lines(path);
   std::string line;
@@ -114,13 +114,13 @@ std::vector<std::string> HashFiles(const fs::path& folder, std::span<const std::
                                    Memo memo, WorkerPool& workers) {
   uint64_t total_bytes = 0;
   for (const std::string& name : names) total_bytes += io::FileStamp::Of(folder / name).bytes;
-  ByteProgress meter("Hashing the checkpoint", total_bytes);
+  ByteProgress progress("Hashing the checkpoint", total_bytes);
   std::vector<std::string> digests(names.size());
   workers.ForEach(names.size(), [&](size_t number) {
     const KnownDigest known = FindKnownDigest(folder, names[number]).value_or(KnownDigest());
     digests[number] = HashFile(folder / names[number], known.digest, memo, [&](uint64_t bytes) {
       workers.stop().ThrowIfRequested();
-      meter.Add(bytes);
+      progress.Add(bytes);
     });
   });
   return digests;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <string_view>
 
 #include "base/ascii.h"
 #include "store/layout/manifest.h"
@@ -14,7 +13,7 @@ namespace {
 
 constexpr size_t kGitDigits = 40;
 
-// Empty unless it is a hash with as many digits as `like`. A proxy may have repeated the header.
+// The header's hash, or "" unless it has as many digits as `like`. A proxy may have repeated it.
 std::string ReadHash(const HttpReply& reply, const std::string& header, const std::string& like) {
   std::string value = ToLower(reply.Header(header));
   value.resize(std::min(value.find(','), value.size()));

@@ -24,7 +24,7 @@ class StripeChecker {
         rewrites_(group.files.size()) {}
 
   // Any thread may call it.
-  void Check(const store::Item& item, ByteProgress& meter) {
+  void Check(const store::Item& item, ByteProgress& progress) {
     if (!item.is_present()) return;
     Bytes bytes;
     Bytes from_source;
@@ -32,7 +32,7 @@ class StripeChecker {
     for (const store::Stripe& stripe : item.stripes) {
       bytes.resize(stripe.bytes);
       for (const io::FilePosition& place : stripe.places) {
-        meter.Add(stripe.bytes);
+        progress.Add(stripe.bytes);
         if (group_.ReadStripe(stripe, place, bytes)) continue;
         std::string obstacle;
         try {
@@ -61,10 +61,10 @@ class StripeChecker {
  private:
   struct Rewrites {
     std::unique_ptr<io::File> file;
-    std::vector<store::Stripe> stripes;  // Each with the one place that was written.
+    std::vector<store::Stripe> stripes;  // Each has only the place that was written.
   };
 
-  // Without a repair it only asks whether the source is there.
+  // Without --repair, this only checks that the source is there.
   void TakeFromSource(const store::Item& item, size_t start, Bytes& payload,
                       std::span<std::byte> into) {
     try {
@@ -139,11 +139,11 @@ class StripeChecker {
 
 std::vector<FileDamage> CheckStripes(const store::Store& store, const store::Group& group,
                                      Source& source, bool repair, WorkerPool& workers,
-                                     ByteProgress& meter) {
+                                     ByteProgress& progress) {
   StripeChecker checker(store, group, source, repair);
   group.ForgetPages();
   workers.ForEach(group.index.size(),
-                  [&](size_t number) { checker.Check(group.index.At(number), meter); });
+                  [&](size_t number) { checker.Check(group.index.At(number), progress); });
   group.ForgetPages();
   return checker.Finish();
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <map>
 #include <mutex>
 #include <semaphore>
 
@@ -16,8 +15,8 @@
 namespace deltafin::install {
 namespace {
 
-// A line that fails in the evening should find the download still waiting in the morning.
-constexpr double kPatienceS = 12 * 3600;
+// A network that fails in the evening should find the download still waiting in the morning.
+constexpr double kMaxOutageS = 12 * 3600;
 constexpr size_t kMostFailedChecks = 6;
 constexpr std::chrono::milliseconds kPollTime(100);
 
@@ -32,7 +31,7 @@ WorkerOptions WithChecker(WorkerOptions options) {
   return options;
 }
 
-// It goes in rounds, because a file with a wrong digest has its items fetched again.
+// Downloads in rounds, because a file with a wrong digest has its items fetched again.
 class Downloader {
  public:
   Downloader(store::LiveStore& store, size_t model, const std::shared_ptr<hub::HubClient>& client,
@@ -56,24 +55,24 @@ class Downloader {
         (task.items.empty() ? checked_bytes : fetched_bytes) += task.bytes;
       }
       const bool only_checks = fetched_bytes == 0;
-      ByteProgress meter(fmt::format("{} {}", only_checks ? "Verifying" : "Downloading",
-                                     stored_.hub.value_or(store::HubOrigin()).repository),
-                         only_checks ? checked_bytes : fetched_bytes);
+      ByteProgress progress(fmt::format("{} {}", only_checks ? "Verifying" : "Downloading",
+                                        stored_.hub.value_or(store::HubOrigin()).repository),
+                            only_checks ? checked_bytes : fetched_bytes);
       // Another process may evict what was asked for, and that need not come again.
       if (experts_) experts_->clear();
       workers_.ForEach(tasks.size(), [&](size_t number) {
         const Task& task = tasks[number];
-        if (!task.items.empty()) return Fetch(task, meter);
+        if (!task.items.empty()) return Fetch(task, progress);
         Check(task.file, [&](size_t bytes) {
           workers_.stop().ThrowIfRequested();
-          meter.Add(only_checks ? bytes : 0);
+          progress.Add(only_checks ? bytes : 0);
         });
       });
     }
   }
 
  private:
-  // Fetching some items of a group, or with none, checking a file.
+  // Fetches some items of a group, or if `items` is empty, checks a file.
   struct Task {
     size_t file = 0;
     uint64_t bytes = 0;
@@ -86,14 +85,14 @@ class Downloader {
     store::ItemAddress address;
   };
   struct FileState {
-    // Of this round.
+    // The next four fields are reset in each round.
     std::vector<store::ItemAddress> items;
-    std::vector<Wanted> wanted;  // Of items that are in several files, the first has them.
+    std::vector<Wanted> wanted;  // An item that spans several files is listed under the first.
     bool stays_incomplete = false;
     bool needs_check = false;
 
     bool has_passed = false;
-    bool lends_nothing = false;  // The main model's bytes did not give its digest.
+    bool lends_nothing = false;  // Bytes borrowed from the main model gave a wrong digest.
     size_t failed_checks = 0;
   };
 
@@ -155,21 +154,21 @@ class Downloader {
     return tasks;
   }
 
-  void Fetch(const Task& task, ByteProgress& meter) {
+  void Fetch(const Task& task, ByteProgress& progress) {
     while (!transfers_.try_acquire_for(kPollTime)) workers_.stop().ThrowIfRequested();
     const std::shared_ptr<const store::GroupIndex> index = store_.Refresh(task.group);
     std::vector<store::NumberedItem> absent;
     for (const size_t number : task.items) {
       store::Item item = index->At(number);
       if (item.is_present()) {
-        meter.Add(item.original_bytes());  // Another process was first.
+        progress.Add(item.original_bytes());  // Another process was first.
       } else {
         absent.push_back({number, std::move(item)});
       }
     }
     if (!absent.empty()) {
       hub::FetchItems(remote_, store_, task.group, absent,
-                      {&workers_.stop(), kPatienceS, [&](size_t bytes) { meter.Add(bytes); }});
+                      {&workers_.stop(), kMaxOutageS, [&](size_t bytes) { progress.Add(bytes); }});
     }
     transfers_.release();  // A failure ends the download.
     const std::scoped_lock lock(mutex_);
@@ -188,7 +187,7 @@ class Downloader {
     const FileCheck check = CheckFile(store_, model_, number, file.items, await, on_bytes);
     const store::IndexLock index_lock(store_.opened().folder);
     const std::scoped_lock lock(mutex_);
-    if (check.outcome == FileCheck::Outcome::kRight) return Accept(number, check, index_lock);
+    if (check.result == FileCheck::Result::kMatch) return Accept(number, check, index_lock);
     if (check.has_borrowed) {
       file.lends_nothing = true;
       return;
@@ -222,10 +221,10 @@ class Downloader {
     }
   }
 
-  // Nothing says which part is wrong, and none that may be is left for a run to use.
+  // A digest does not say which item is wrong, so every suspect is dropped before a run can use it.
   void Reject(size_t number, const FileCheck& check, const store::IndexLock& lock) {
-    const bool is_wrong = check.outcome == FileCheck::Outcome::kWrong;
-    // First in case of a crash, and again for a process that opens the store in between.
+    const bool is_wrong = check.result == FileCheck::Result::kMismatch;
+    // Recorded before the drop in case of a crash, and after it for a process that opens between.
     const bool changes_logits = is_wrong && stored_.name == store::kMainModel;
     if (changes_logits) store::RecordCorrection(store_.opened().folder);
     for (const auto& [group, items] : check.items) {
@@ -238,7 +237,7 @@ class Downloader {
       store_.Drop(group, suspects, lock);
     }
     if (changes_logits) store::RecordCorrection(store_.opened().folder);
-    if (check.outcome == FileCheck::Outcome::kIncomplete) return;
+    if (check.result == FileCheck::Result::kIncomplete) return;
     const std::string fault =
         is_wrong
             ? fmt::format("{} does not have the hash that the hub lists", remote_.NameOf(number))

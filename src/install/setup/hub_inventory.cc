@@ -25,7 +25,7 @@ std::set<std::string> FindShards(const std::shared_ptr<hub::HubClient>& client,
   std::set<std::string> names;
   for (const ModelFile& file : model.files) names.insert(file.name);
   const auto listed = std::ranges::find(model.files, kShardIndexName, &ModelFile::name);
-  if (listed == model.files.end()) return GuessShards(names);
+  if (listed == model.files.end()) return InferShards(names);
 
   const hub::RemoteModel remote(client, model);
   const size_t file = listed - model.files.begin();
@@ -81,8 +81,8 @@ void FetchCopies(const hub::RemoteModel& remote, WorkerPool& workers, Inventory&
   });
 }
 
-// A shard's digest is known only at its end, and by then every item was cut by its header. So that
-// is fetched twice.
+// A shard's digest can be checked only at its end, and by then every item was cut by its header. So
+// each header is fetched until two reads agree.
 std::vector<ShardHeader> FetchHeaders(const hub::RemoteModel& remote, WorkerPool& workers,
                                       const std::vector<ModelFile>& files) {
   std::vector<ShardHeader> shards(std::ranges::count(files, true, &ModelFile::is_shard));
@@ -119,7 +119,7 @@ Checkpoint FetchCheckpoint(const hub::RemoteModel& remote, WorkerPool& workers,
     const bool is_about_contents =
         error.kind() == ErrorKind::kCorrupt || error.kind() == ErrorKind::kUnsupported;
     bool had_copies = false;
-    for (size_t file = 0; file < files.size(); ++file) had_copies |= remote.copies().PassOver(file);
+    for (size_t file = 0; file < files.size(); ++file) had_copies |= remote.copies().Ignore(file);
     if (!is_about_contents || !had_copies) throw;
   }
   return assemble();
@@ -149,8 +149,8 @@ Inventory TakeHubInventory(const std::shared_ptr<hub::HubClient>& client,
   const hub::RemoteModel remote(client, inventory.model);
   WorkerPool workers(worker_options);
   FetchCopies(remote, workers, inventory);
-  ParseConfig(inventory.ConfigJson(),
-              choice.name + "/config.json");  // Before the headers, which are long.
+  // A bad config fails here, before the headers, which take long to fetch.
+  ParseConfig(inventory.ConfigJson(), choice.name + "/config.json");
   CutIntoItems(FetchCheckpoint(remote, workers, choice.name, inventory), inventory);
   return inventory;
 }

@@ -8,9 +8,8 @@
 #include "base/fail.h"
 #include "base/random.h"
 #include "hub/item_fetcher.h"
-#include "install/doctor/mending.h"
 #include "install/doctor/recovery.h"
-#include "install/doctor/salvage.h"
+#include "install/doctor/repair.h"
 #include "install/records.h"
 #include "install/setup/download.h"
 #include "install/setup/drive_list.h"
@@ -130,7 +129,8 @@ Installer::Installer(SetupOptions options)
 void Installer::PrepareSource() {
   const StoreContents contents = CountContents(store_);
   // While a download lasts, a folder only stands in for the hub, and each file is checked then.
-  if (main_model().hub && (!options_.from || contents.absent_experts + contents.owed_bytes > 0))
+  if (main_model().hub &&
+      (!options_.from || contents.absent_experts + contents.bytes_to_download > 0))
     return;
   digests_.emplace(store_, *sources_[store_.main_model()], options_.from.has_value());
   if (!is_new_ && (options_.from || options_.move || contents.unstored_groups > 0)) {
@@ -224,13 +224,14 @@ void Installer::PlanSpaceOrStream(const store::Manifest& before) {
 
 void Installer::CountDownload() {
   for (const store::Group& group : store_.groups) {
-    std::map<size_t, uint64_t> owed_of_file;
+    std::map<size_t, uint64_t> bytes_by_file;
     for (const store::Item& item : group.index.Items()) {
-      if (IsOwed(store_, group, item)) owed_of_file[item.source[0].file] += item.original_bytes();
+      if (NeedsDownload(store_, group, item))
+        bytes_by_file[item.source[0].file] += item.original_bytes();
     }
-    if (owed_of_file.empty()) continue;
+    if (bytes_by_file.empty()) continue;
     const hub::RemoteModel remote(new_models_.Client(), store_.manifest.models[group.model]);
-    for (const auto& [file, bytes] : owed_of_file) {
+    for (const auto& [file, bytes] : bytes_by_file) {
       download_bytes_ += bytes;
       if (remote.copies().Find(file)) cached_bytes_ += bytes;
     }
@@ -250,7 +251,7 @@ void Installer::CountPendingItems() {
       if (IsCopiedFromSource(store_, group, item)) {
         source.Require(item);
       } else {
-        RequireSalvageable(store_, group, item, source);
+        RequireRecoverable(store_, group, item, source);
       }
     }
   }
@@ -282,7 +283,8 @@ void Installer::Run() {
 void Installer::WriteGroups() {
   WorkerPool workers(options_.workers);
   for (store::Group& group : store_.groups) {
-    if (!NeedsWriting(store_, group)) MendLostFiles(store_, group, *sources_[group.model], workers);
+    if (!NeedsWriting(store_, group))
+      RepairLostFiles(store_, group, *sources_[group.model], workers);
   }
   // Once a shard is deleted, only the digests can show that the rest are still of one checkpoint.
   if (mover_ && digests_) {
@@ -290,13 +292,13 @@ void Installer::WriteGroups() {
     if (digests_->Record()) Save(ListManifestRecords(store_));
   }
 
-  ByteProgress meter("Writing the store", pending_bytes_);
+  ByteProgress progress("Writing the store", pending_bytes_);
   for (size_t number = 0; number < store_.groups.size(); ++number) {
     store::Group& group = store_.groups[number];
     if (NeedsWriting(store_, group)) {
       const auto make_payload = [&](store::Item& item) {
         Bytes payload = MakePayload(group, item);
-        if (item.is_present()) meter.Add(item.original_bytes());
+        if (item.is_present()) progress.Add(item.original_bytes());
         return payload;
       };
       group = WriteHashing(number, make_payload, workers);
@@ -305,7 +307,7 @@ void Installer::WriteGroups() {
     }
     if (mover_) mover_->ReleaseAfter(number, workers);
   }
-  MendPlainCopies(store_);
+  RepairPlainCopies(store_);
 }
 
 store::Group Installer::WriteHashing(size_t number, const PayloadMaker& make_payload,
@@ -329,7 +331,7 @@ store::Group Installer::WriteHashing(size_t number, const PayloadMaker& make_pay
   }
 }
 
-// For a store that version 0.1 began, or whose damaged shards have been copied again.
+// Hashes the shards of a store that version 0.1 began, and damaged ones that were copied again.
 void Installer::CompleteDigests() {
   const std::vector<ModelFile>& files = main_model().files;
   if (main_model().has_digests() && std::ranges::none_of(files, &ModelFile::is_damaged)) return;
@@ -356,7 +358,7 @@ void Installer::MakeStoreFolder() {
 
 // Saving the manifest is what makes the folder a store, so all that it needs comes before that.
 void Installer::Begin() {
-  store::FormatManifest(store_.manifest, store_.folder);  // It refuses some names.
+  store::FormatManifest(store_.manifest, store_.folder);  // Throws for a name that is not UTF-8.
   for (store::StoreDrive& drive : store_.manifest.drives) {
     if (!anchors_.contains(drive.id)) continue;
     // A setup that was stopped before it saved its manifest leaves empty data folders.
@@ -382,7 +384,7 @@ Bytes Installer::MakePayload(const store::Group& group, store::Item& item) {
     item.state = store::Item::State::kVerified;
     return store::PackItem(item, source.Read(item));
   }
-  return item.is_present() ? SalvagePayload(store_, group, item, source) : Bytes();
+  return item.is_present() ? RecoverPayload(store_, group, item, source) : Bytes();
 }
 
 void Installer::RetireDrives() {

@@ -21,37 +21,37 @@ constexpr size_t kSlotBytes = 2 * kMiB;
 // Twice what a drive can have in flight, so that its queue does not run dry.
 constexpr size_t kSlots = 2 * Reader::kReadsPerDrive;
 
-// Returns only once nothing writes to the image.
-void Abandon(Reader& reader, const std::deque<Reader::Started>& jobs) {
-  for (const Reader::Started& job : jobs) reader.Cancel(job.ticket);
-  for (const Reader::Started& job : jobs) {
-    if (job.outcome.valid()) job.outcome.wait();
+// Cancels the requests, and returns only once nothing writes to the buffer.
+void Abandon(Reader& reader, const std::deque<Reader::Started>& requests) {
+  for (const Reader::Started& request : requests) reader.Cancel(request.ticket);
+  for (const Reader::Started& request : requests) {
+    if (request.outcome.valid()) request.outcome.wait();
   }
 }
 
-// The reads land in the image's slots in turn, each only when the last one there has ended.
+// The reads use the buffer's slots in turn, each only when the previous read there has ended.
 void ReadUntilTimeIsUp(Reader& reader, DriveSampler& sampler, std::byte* buffer) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point end = Clock::now() + kReadingTime;
-  std::deque<Reader::Started> jobs;
+  std::deque<Reader::Started> requests;
   try {
     for (size_t turn = 0; turn < kSlots || Clock::now() < end; ++turn) {
-      if (jobs.size() == kSlots) {
-        if (jobs.front().outcome.wait_until(end) == std::future_status::timeout) break;
-        jobs.front().outcome.get();
-        jobs.pop_front();
+      if (requests.size() == kSlots) {
+        if (requests.front().outcome.wait_until(end) == std::future_status::timeout) break;
+        requests.front().outcome.get();
+        requests.pop_front();
       }
       const std::vector<BlockRead> reads = sampler.Pick(kSlotBytes, turn % kSlots * kSlotBytes);
-      jobs.push_back(reader.Start(reads, buffer, Urgency::kNeeded));
+      requests.push_back(reader.Start(reads, buffer, Urgency::kNeeded));
     }
   } catch (...) {
-    Abandon(reader, jobs);
+    Abandon(reader, requests);
     throw;
   }
-  Abandon(reader, jobs);
-  for (Reader::Started& job : jobs) {
+  Abandon(reader, requests);
+  for (Reader::Started& request : requests) {
     try {
-      job.outcome.get();
+      request.outcome.get();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kCancelled) throw;
     }

@@ -3,6 +3,7 @@
 // A drive carries its id in the name of its data folder, so it is known wherever it is mounted.
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "store/layout/manifest.h"
@@ -14,13 +15,27 @@ std::filesystem::path DataFolder(const Manifest& manifest, const StoreDrive& dri
 bool IsDriveAt(const Manifest& manifest, const StoreDrive& drive,
                const std::filesystem::path& folder);
 
-// Sets each drive's folder to where it is now, and its standing, or marks it as missing. It looks
-// in the folders of all the store's drives, and then on the volumes beside those and on all that
-// are mounted. A copy of a store first looks for drives that were copied with it.
+// Sets each drive's present folder and its ownership, or marks it as missing. It looks in the
+// folders of all the store's drives, and then on the volumes beside those and on all that are
+// mounted. A copy of a store first looks for drives that were copied with it.
 void FindDrives(Manifest& manifest);
 size_t CountMissingDrives(const Manifest& manifest);
 
-// Only the first thousand entries, in case it is a folder of millions.
-std::vector<std::filesystem::path> ListFoldersIn(const std::filesystem::path& parent);
+// Lists a folder's entries, files too. Only the first thousand, in case there are millions.
+std::vector<std::filesystem::path> ListEntries(const std::filesystem::path& parent);
+
+// Finds an open store's drives again after they were disconnected or moved. Any thread may call it.
+class DriveFinder {
+ public:
+  explicit DriveFinder(Manifest manifest);
+
+  // The drive, with the folder at which its id is found now. Nothing if it is missing or hung.
+  std::optional<StoreDrive> Find(size_t drive) const;
+  std::optional<std::filesystem::path> FindDataFolder(size_t drive) const;
+
+ private:
+  Manifest driveless_;
+  std::vector<StoreDrive> drives_;
+};
 
 }  // namespace deltafin::store

@@ -9,7 +9,7 @@
 namespace deltafin::store {
 namespace {
 
-// The reads of the stripes that hold `bytes` of a payload from `first`, into an image from
+// Appends reads of the stripes that hold `bytes` of a payload from `first`, into a buffer from
 // `buffer_offset`. Returns where in the payload the first of those stripes starts.
 size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t buffer_offset,
                    std::vector<io::BlockRead>& reads) {
@@ -35,7 +35,7 @@ std::vector<io::BlockRead> ReadsOf(const Item& item) {
   return reads;
 }
 
-size_t EndOfImage(const std::vector<io::BlockRead>& reads) {
+size_t EndOfBuffer(const std::vector<io::BlockRead>& reads) {
   if (reads.empty()) return 0;
   return reads.back().buffer_offset + RoundUp(reads.back().from.bytes, io::kBlockBytes);
 }
@@ -93,10 +93,10 @@ StoredValues LocateValuesIn(std::span<const Item> parts, size_t first, size_t co
     if (from >= to) continue;
     const bool is_first = values.reads.empty();
     const size_t base =
-        AppendReads(part, from - part.first, to - from, EndOfImage(values.reads), values.reads);
+        AppendReads(part, from - part.first, to - from, EndOfBuffer(values.reads), values.reads);
     if (is_first) values.offset = from - part.first - base;
   }
-  values.buffer_bytes = EndOfImage(values.reads);
+  values.buffer_bytes = EndOfBuffer(values.reads);
   return values;
 }
 

@@ -23,7 +23,7 @@ constexpr std::string_view kFormatName = "deltafin-store";
 constexpr size_t kLargestManifestBytes = 64 * kMiB;
 constexpr int kDeepestNesting = 16;
 
-// What is wrong with a manifest, for ReadManifest to put after its name.
+// Throws `fault` unless the condition holds. ReadManifest puts the file's name before it.
 void Require(bool holds, const char* fault) {
   if (!holds) throw Error(ErrorKind::kCorrupt, fault);
 }
@@ -44,7 +44,7 @@ bool IsMadeOf(std::string_view text, std::string_view characters) {
   return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
 }
 
-// These become parts of file names.
+// Names and ids become parts of file names, so their characters are restricted.
 std::string ReadName(const Json& json) {
   auto name = json.get<std::string>();
   Require(IsPlainName(name), "a name or an id has other characters than a-z, 0-9 and -");
@@ -63,13 +63,14 @@ double ReadShare(const Json& json) {
 }
 
 Json ToJson(const StoreDrive& drive, const fs::path& store) {
-  const fs::path& folder = drive.standing == Standing::kDuplicate ? drive.last_seen : drive.folder;
+  const fs::path& folder =
+      drive.ownership == Ownership::kDuplicate ? drive.last_seen : drive.folder;
   const fs::path path = IsWithin(folder, store) ? folder.lexically_relative(store) : folder;
   Json json = {{"id", drive.id}, {"path", path.string()}};
   if (drive.gb_s) json["gb_s"] = *drive.gb_s;
   json["share"] = drive.share;
   if (drive.is_retiring) json["retiring"] = true;
-  if (drive.is_retiring && drive.standing == Standing::kBorrowed) json["borrowed"] = true;
+  if (drive.is_retiring && drive.ownership == Ownership::kBorrowed) json["borrowed"] = true;
   if (drive.inode != 0) json["inode"] = ToHex(drive.inode);
   if (!drive.mount.empty()) json["mount"] = drive.mount.string();
   return json;
@@ -81,7 +82,7 @@ StoreDrive ReadDrive(const Json& json, const fs::path& store) {
                       .share = ReadShare(json.at("share")),
                       .is_retiring = json.value("retiring", false),
                       .mount = json.value("mount", "")};
-  if (json.value("borrowed", false)) drive.standing = Standing::kBorrowed;
+  if (json.value("borrowed", false)) drive.ownership = Ownership::kBorrowed;
   if (json.contains("inode")) drive.inode = FromHex(json["inode"]);
   if (json.contains("gb_s")) drive.gb_s = json["gb_s"].get<double>();
   Require(drive.gb_s.value_or(1) > 0, "a drive's rate is not positive");
@@ -249,7 +250,7 @@ std::optional<size_t> Manifest::FindDrive(std::string_view drive_id) const {
 }
 
 const StoreDrive* Manifest::FindUnprovenDrive() const {
-  const auto found = std::ranges::find(drives, Standing::kUnproven, &StoreDrive::standing);
+  const auto found = std::ranges::find(drives, Ownership::kUnproven, &StoreDrive::ownership);
   return found == drives.end() ? nullptr : &*found;
 }
 

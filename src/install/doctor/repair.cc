@@ -1,6 +1,4 @@
-#include "install/doctor/mending.h"
-
-#include <algorithm>
+#include "install/doctor/repair.h"
 
 #include "base/fail.h"
 #include "install/doctor/stripe_check.h"
@@ -9,6 +7,35 @@
 #include "store/drives/guard.h"
 
 namespace deltafin::install {
+namespace {
+
+template <typename FromStore, typename FromSource>
+auto TryBoth(const FromStore& from_store, const FromSource& from_source) {
+  try {
+    return from_store();
+  } catch (const Error& store_error) {
+    try {
+      return from_source();
+    } catch (const Error& source_error) {
+      Fail(store_error.kind(), "{}\nThe source cannot stand in, because {}", store_error.what(),
+           source_error.what());
+    }
+  }
+}
+
+}  // namespace
+
+void RequireRecoverable(const store::Store& store, const store::Group& group,
+                        const store::Item& item, Source& source) {
+  if (!item.is_present()) return;
+  TryBoth([&] { store.RequireWithinReach(group, item); }, [&] { source.Require(item); });
+}
+
+Bytes RecoverPayload(const store::Store& store, const store::Group& group, const store::Item& item,
+                     Source& source) {
+  return TryBoth([&] { return store.ReadPayload(group, item); },
+                 [&] { return source.Repack(item); });
+}
 
 std::string ReadStoredFile(const store::Store& store, size_t model, size_t file) {
   for (const store::Group& group : store.groups) {
@@ -35,7 +62,7 @@ void SavePlainCopy(const store::Store& store, const store::StoredModel& model,
   Record{store.folder / model.name / file.name, std::move(bytes)}.Save();
 }
 
-void MendPlainCopies(const store::Store& store) {
+void RepairPlainCopies(const store::Store& store) {
   for (size_t model = 0; model < store.manifest.models.size(); ++model) {
     const store::StoredModel& stored = store.manifest.models[model];
     for (size_t number = 0; number < stored.files.size(); ++number) {
@@ -46,16 +73,17 @@ void MendPlainCopies(const store::Store& store) {
   }
 }
 
-void MendLostFiles(const store::Store& store, store::Group& group, Source& source,
-                   WorkerPool& workers) {
+void RepairLostFiles(const store::Store& store, store::Group& group, Source& source,
+                     WorkerPool& workers) {
   const std::optional<std::filesystem::path> lost = store::FindLostFile(group);
   if (!lost) return;
   Notice(fmt::format("mending {}, which is missing or cut short", lost->string()));
   uint64_t bytes = 0;
   for (const store::Item& item : group.index.Items())
     bytes += item.is_present() ? item.room_bytes() : 0;
-  ByteProgress meter(fmt::format("Mending {}", group.name()), bytes);
-  const std::vector<FileDamage> damage = CheckStripes(store, group, source, true, workers, meter);
+  ByteProgress progress(fmt::format("Mending {}", group.name()), bytes);
+  const std::vector<FileDamage> damage =
+      CheckStripes(store, group, source, true, workers, progress);
   for (size_t number = 0; number < damage.size(); ++number) {
     const io::FileTable::Entry& file = group.files[number];
     if (!damage[number].obstacle.empty()) {
@@ -63,7 +91,7 @@ void MendLostFiles(const store::Store& store, store::Group& group, Source& sourc
            damage[number].obstacle);
     }
     store::RequireWritable(store.manifest, store.manifest.drives[file.drive]);
-    io::File::OpenToUpdate(file.path);  // One that has no stripes yet is not made by mending them.
+    io::File::OpenToUpdate(file.path);  // Creates a file that has no stripes to repair.
   }
   group = store.OpenGroup(group.model, std::move(group.index));
 }
