@@ -7,24 +7,22 @@
 namespace deltafin::image {
 namespace {
 
-TEST(Base64, TakesEitherAlphabetWhitespaceAndMissingPadding) {
-  EXPECT_EQ(DecodeBase64(""), "");
-  EXPECT_EQ(DecodeBase64("Zm9vYmFy"), "foobar");
-  EXPECT_EQ(DecodeBase64("Zm9vYg=="), "foob");
-  EXPECT_EQ(DecodeBase64("Zm9vYg"), "foob");
-  EXPECT_EQ(DecodeBase64(" Zm9v\r\nYm\tE=\n"), "fooba");
-  EXPECT_EQ(DecodeBase64("+/+/AA=="), std::string("\xFB\xFF\xBF\0", 4));
-  EXPECT_EQ(DecodeBase64("-_-_"), "\xFB\xFF\xBF");
+TEST(DataUrl, TakesEitherAlphabetWhitespaceAndMissingPadding) {
+  EXPECT_EQ(ReadDataUrl("data:;base64,"), "");
+  EXPECT_EQ(ReadDataUrl("data:;base64, +/+/\r\n-_-_\tYg"),
+            "\xFB\xFF\xBF\xFB\xFF\xBF"
+            "b");
 }
 
-TEST(Base64, SaysWhatIsWrong) {
+TEST(DataUrl, SaysWhatIsWrongWithTheBase64) {
   for (const auto& bad : {std::pair{"Zm9v*mFy", "'*' at offset 4"},
                           {"Zm\xC3\xA9", "the byte 0xC3 at offset 2"},
                           {"Zg==Zg==", "after the padding"},
                           {"Zm9vY", "middle of a byte"},
                           {"data:image/png;base64,Zg==", "what follows the comma"}}) {
-    EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"image 2", bad.second},
-                          [&] { DecodeBase64(bad.first, "image 2"); }));
+    EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"image 2", bad.second}, [&] {
+      ReadDataUrl(std::string("data:;base64,") + bad.first, "image 2");
+    }));
   }
 }
 

@@ -1,10 +1,10 @@
 #include "text/tokenizer/tokenizer_files.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <utility>
 
+#include "base/base64.h"
 #include "base/fail.h"
 #include "text/json/json_reader.h"
 #include "text/text_file.h"
@@ -39,33 +39,6 @@ std::string ReadFile(const fs::path& path) {
   return text;
 }
 
-bool DecodeBase64(std::string_view digits, std::string& bytes) {
-  static constexpr auto kValues = [] {
-    constexpr std::string_view kDigits =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    std::array<uint8_t, 256> values{};
-    values.fill(0xFF);
-    for (size_t i = 0; i < kDigits.size(); ++i) values[kDigits[i]] = i;
-    return values;
-  }();
-  if (digits.empty() || digits.size() % 4 != 0) return false;
-  for (int i = 0; i < 2 && digits.back() == '='; ++i) digits.remove_suffix(1);
-  bytes.clear();
-  uint32_t bits = 0;
-  int bit_count = 0;
-  for (const char digit : digits) {
-    const uint8_t value = kValues[static_cast<uint8_t>(digit)];
-    if (value == 0xFF) return false;
-    bits = bits << 6 | value;
-    bit_count += 6;
-    if (bit_count >= 8) {
-      bit_count -= 8;
-      bytes += static_cast<char>(bits >> bit_count);
-    }
-  }
-  return true;
-}
-
 std::optional<size_t> ReadId(std::string_view digits) {
   size_t id = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), id);
@@ -76,14 +49,16 @@ std::optional<size_t> ReadId(std::string_view digits) {
 TokenTable ReadRanks(const fs::path& path) {
   const std::string text = ReadFile(path);
   TokenTable ranks(std::ranges::count(text, '\n') + 1);
-  std::string bytes;
   for (size_t start = 0, number = 1; start < text.size(); ++number) {
     const size_t end = std::min(text.find('\n', start), text.size());
     const std::string_view line = std::string_view(text).substr(start, end - start);
     start = end + 1;
     if (line.empty()) continue;
     const size_t space = line.find(' ');
-    if (space == std::string_view::npos || !DecodeBase64(line.substr(0, space), bytes) ||
+    const std::string_view digits = line.substr(0, space);
+    const std::string bytes = DecodeBase64(digits).value_or("");
+    // Encoding again refuses the loose spellings, which in this file can only be damage.
+    if (space == std::string_view::npos || bytes.empty() || EncodeBase64(bytes) != digits ||
         ReadId(line.substr(space + 1)) != ranks.size()) {
       FailDamaged(path, fmt::format("line {} should be a token in base64 and the rank {}", number,
                                     ranks.size()));

@@ -169,7 +169,8 @@ TEST_F(TokenizerFolder, RecognisesAGitLfsPointer) {
 
 TEST_F(TokenizerFolder, RefusesDamagedRanks) {
   const std::string whole = ranks;
-  for (const char* line : {"!!!! 2304", "enp6eg 2304", "==== 2304", "enp6eg==", "enp6eg== 7"}) {
+  for (const char* line :
+       {"!!!! 2304", "enp6eg 2304", "==== 2304", "enp-eg== 2304", "enp6eg==", "enp6eg== 7"}) {
     ranks = whole + line;
     EXPECT_TRUE(IsCorrupt({"tiktoken.model is damaged", "line 2305"})) << line;
   }
