@@ -13,69 +13,25 @@
 namespace deltafin::text {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr size_t kMaxTextBytes = 256'000'000;
 
-size_t LastLineNumber(std::string_view text) { return std::ranges::count(text, '\n') + 1; }
-
-std::string ConvertUtf16(std::string_view bytes, bool big_endian, std::string_view name) {
-  if (bytes.size() % 2 != 0) {
-    Fail(ErrorKind::kInvalidInput,
-         "{} begins as UTF-16 but ends in the middle of a character; save it again as UTF-8", name);
-  }
-  const auto unit_at = [&](size_t at) -> char32_t {
-    if (at == bytes.size()) return 0;
-    const uint8_t first = bytes[at];
-    const uint8_t second = bytes[at + 1];
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    const char32_t unit = unit_at(at);
-    if (!IsSurrogate(unit)) {
-      AppendUtf8(unit, text);
-    } else if (const std::optional<char32_t> code = JoinSurrogates(unit, unit_at(at + 2))) {
-      AppendUtf8(*code, text);
-      at += 2;
-    } else {
-      Fail(ErrorKind::kInvalidInput,
-           "{} is not valid UTF-16: line {} has half of a surrogate pair; save it again as UTF-8",
-           name, LastLineNumber(text));
-    }
-  }
-  return text;
+std::string_view WithoutByteOrderMark(std::string_view bytes) {
+  return bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
-std::string ApplyByteOrderMark(std::string_view bytes, std::string_view name) {
-  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) {
-    Fail(ErrorKind::kInvalidInput, "{} is UTF-32; save it as UTF-8", name);
-  }
-  if (bytes.starts_with("\xFF\xFE")) return ConvertUtf16(bytes.substr(2), false, name);
-  if (bytes.starts_with("\xFE\xFF")) return ConvertUtf16(bytes.substr(2), true, name);
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  return std::string(bytes);
-}
-
+// A zero byte is valid UTF-8, but only binary files and wider encodings have any.
 void CheckIsText(std::string_view text, std::string_view name) {
-  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
-    Fail(ErrorKind::kInvalidInput,
-         "{} has a zero byte on line {}, so it is a binary file or UTF-16 without a byte-order "
-         "mark; save it as UTF-8 text",
-         name, LastLineNumber(text.substr(0, zero)));
-  }
-  if (const std::optional<size_t> offset = FindInvalidUtf8(text)) {
-    const std::string_view before = text.substr(0, *offset);
-    const size_t line_start = before.rfind('\n') + 1;  // npos + 1 is 0.
-    // A single line may be any line of a batch file.
-    const std::string line = text.find('\n') == std::string_view::npos
-                                 ? ""
-                                 : fmt::format(" of line {}", LastLineNumber(before));
-    Fail(ErrorKind::kInvalidInput,
-         "{} is not valid UTF-8: byte {}{} is 0x{:02X}; save it as UTF-8, or convert it "
-         "with a command like `iconv -f WINDOWS-1252 -t UTF-8`",
-         name, *offset - line_start + 1, line, static_cast<uint8_t>(text[*offset]));
-  }
+  const size_t offset = std::min(text.find('\0'), FindInvalidUtf8(text).value_or(text.size()));
+  if (offset == text.size()) return;
+  const std::string_view before = text.substr(0, offset);
+  const size_t line_start = before.rfind('\n') + 1;  // npos + 1 is 0.
+  // A single line may be any line of a batch file.
+  const std::string line = text.find('\n') == std::string_view::npos
+                               ? ""
+                               : fmt::format(" of line {}", std::ranges::count(before, '\n') + 1);
+  Fail(ErrorKind::kInvalidInput,
+       "{} is not valid UTF-8 text: byte {}{} is 0x{:02X}; save it as UTF-8", name,
+       offset - line_start + 1, line, static_cast<uint8_t>(text[offset]));
 }
 
 void DropReturnsBeforeNewlines(std::string& text) {
@@ -130,7 +86,7 @@ std::string ReadBytes(const std::filesystem::path& path) {
 }
 
 std::string DecodeText(std::string_view bytes, std::string_view name) {
-  std::string text = ApplyByteOrderMark(bytes, name);
+  std::string text(WithoutByteOrderMark(bytes));
   CheckIsText(text, name);
   DropReturnsBeforeNewlines(text);
   return text;
@@ -141,10 +97,8 @@ std::string ReadTextFile(const std::filesystem::path& path) {
 }
 
 std::vector<std::string> ReadUncheckedLines(const std::filesystem::path& path) {
-  std::string text = ApplyByteOrderMark(ReadBytes(path), path.string());
-  // In the first line, a zero tells of the whole file.
-  const std::string_view first = std::string_view(text).substr(0, text.find('\n'));
-  if (first.find('\0') != std::string_view::npos) CheckIsText(first, path.string());
+  std::string text(WithoutByteOrderMark(ReadBytes(path)));
+  if (text.find('\0') != std::string::npos) CheckIsText(text, path.string());
   DropReturnsBeforeNewlines(text);
   const char end = text.find('\n') == std::string::npos ? '\r' : '\n';
   std::vector<std::string> lines;

@@ -7,22 +7,22 @@
 
 namespace deltafin::text {
 
-// Text as editors and shells save it, as valid UTF-8: drops a byte-order mark, converts UTF-16 that
-// has one, and turns CRLF into LF. Nothing is trimmed. Throws kInvalidInput for any other encoding
-// and for binary data, calling the source `name`.
+// Checks that `bytes` are UTF-8 text, drops a byte-order mark and turns CRLF into LF. Nothing is
+// trimmed. Throws kInvalidInput, naming `name`, for any other encoding and for binary data.
 std::string DecodeText(std::string_view bytes, std::string_view name);
 
-// A whole file or pipe. Throws as ReadTextFile does, but takes any bytes.
+// Reads a whole file or pipe. Throws kNotFound, kIo, and kInvalidInput for a folder or for more
+// than 256 MB, which is far beyond any context.
 std::string ReadBytes(const std::filesystem::path& path);
 
-// DecodeText of a whole file or pipe. Also throws kNotFound, kIo, and kInvalidInput for a folder or
-// for more than 256 MB, which is far beyond any context.
+// Reads a file with ReadBytes and DecodeText, and throws as they do.
 std::string ReadTextFile(const std::filesystem::path& path);
 
-// For a file in which one bad line need not spoil the rest: DecodeText can check each.
+// Reads lines for the caller to check with DecodeText, so that a bad one does not spoil the rest.
+// A file with a zero byte, such as UTF-16 or a binary file, is refused as a whole.
 std::vector<std::string> ReadUncheckedLines(const std::filesystem::path& path);
 
-// ReadTextFile for standard input, read to its end.
+// Reads standard input to its end, as ReadTextFile reads a file.
 std::string ReadStandardInput();
 
 }  // namespace deltafin::text

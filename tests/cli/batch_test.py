@@ -119,13 +119,20 @@ class BatchTest(ProgramTest):
         for saved in [
             clean.replace("\n", "\r\n").encode("utf-8-sig"),
             ("\n" + clean.replace("\n", "\n \t\n")).encode(),
-            clean.rstrip().encode("utf-16"),
+            clean.rstrip().encode(),
             clean.replace("\n", "\r").encode(),
         ]:
             self.batch(saved)
             self.assertIn("2 of 2 requests already", self.notes)
             self.results.unlink()
             self.assertEqual(self.choices(self.batch(saved)), expected)
+
+    def test_a_utf_16_file_is_refused_as_a_whole(self):
+        text = "\n" + as_jsonl([chat_line(name, "Hi") for name in "ab"])
+        for encoding in ("utf-16", "utf-16-le", "utf-16-be"):
+            arguments = self.arguments(text.encode(encoding))
+            self.assert_fails(1, "in.jsonl .* of line .*save it as UTF-8", *arguments)
+            self.assertFalse(self.results.exists())
 
     def test_an_interrupted_batch_goes_on_in_mid_reply(self):
         lines = [

@@ -20,14 +20,15 @@ class Files(ProgramTest):
         tokenize = ("tokenize", *MINI, "--request")
         ids = self.output(*tokenize, self.write("plain", text.encode()))
         windows = "\ufeff" + text.replace("\n", "\r\n")
-        for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
-            self.assertEqual(self.output(*tokenize, self.write("r", windows.encode(encoding))), ids)
+        self.assertEqual(self.output(*tokenize, self.write("r", windows.encode())), ids)
         for saved, cause in [
-            (text.encode("utf-16-le"), "without a byte-order mark"),
-            (text.encode("utf-32"), "UTF-32"),
+            (windows.encode("utf-16-le"), "line 1 is 0xFF"),
+            (windows.encode("utf-16-be"), "line 1 is 0xFE"),
+            (text.encode("utf-16-le"), "line 1 is 0x00"),
+            (windows.encode("utf-32-be"), "line 1 is 0x00"),
             (text.encode("cp1252", "replace"), "line 5 is 0xE9"),
         ]:
-            self.assert_fails(1, cause, *tokenize, self.write("r", saved))
+            self.assert_fails(1, f"{cause}; save it as UTF-8", *tokenize, self.write("r", saved))
 
     def test_any_name_will_do_for_a_file(self):
         ids = self.output("tokenize", *MINI, "--prompt", "Hi")

@@ -19,7 +19,7 @@ class LargeInputs(ProgramTest):
         line = "Café 🐟 costs 1.\n"  # The tokenizer's cut at 400,000 falls between lines.
         folder = self.folder.joinpath(*["x" * 200] * 4)
         folder.mkdir(parents=True)
-        (folder / "p").write_bytes((line.replace("\n", "\r\n") * 50_000).encode("utf-16"))
+        (folder / "p").write_bytes((line.replace("\n", "\r\n") * 50_000).encode("utf-8-sig"))
         ids = json.loads(self.output("tokenize", *MINI, "--prompt-file", folder / "p"))
         self.assertTrue(ids == self.ids(line.encode(), "--prompt-file") * 50_000)
         run = ("run", *ENGINE, "--prompt-file", folder / "p")

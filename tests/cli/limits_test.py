@@ -291,7 +291,8 @@ class Paths(ProgramTest):
         self.output(*batch, "x" * 247)
         self.assert_fails(1, "partial.*too long", *batch, "x" * 248)
 
-    def test_utf_16_that_is_piped_to_a_chat_is_read_whole(self):
+    def test_utf_16_that_is_piped_to_a_chat_is_refused(self):
         # One byte of 上 is that of a newline.
         done = self.chat("chat", "to 上海\r\n".encode("utf-16"))
-        self.assertEqual((done.returncode, self.asked("chat")), (0, ["to 上海"]))
+        self.assertEqual((done.returncode, self.asked("chat")), (1, []))
+        self.assertIn(b"save it as UTF-8", done.stderr)

@@ -38,7 +38,6 @@ class Answers(ProgramTest):
             (["--prompt", text], b""),
             (["--prompt-ids", ids], b""),
             (["--prompt-file", self.write("a.txt", saved.encode("utf-8-sig"))], b""),
-            (["--prompt-file", self.write("b.txt", saved.encode("utf-16"))], b""),
             (["--request", self.write("c.json", {"prompt": text})], b""),
             ([], text.encode()),
         ]:
@@ -46,6 +45,8 @@ class Answers(ProgramTest):
                 *args, "--max-new", 1, stdin=stdin, env={"DELTAFIN_ROOT": "mini"}
             )
             self.assertEqual(result["prompt_ids"], json.loads(ids), args)
+        path = self.write("b.txt", saved.encode("utf-16"))
+        self.assert_fails(1, "b.txt .*line 1.*as UTF-8", "run", *MINI, "--prompt-file", path)
 
     def test_tokenize_knows_special_tokens_only_when_asked(self):
         prompt = ("tokenize", *MINI, "--prompt", "<|open|>")

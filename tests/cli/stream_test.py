@@ -165,7 +165,7 @@ class WarmTest(HubTest):
         for encoded in [
             text.encode(),
             text.replace("\n", "\r").encode(),
-            text.replace("\n", "\r\n").encode("utf-16"),
+            text.replace("\n", "\r\n").encode("utf-8-sig"),
         ]:
             trace = self.write("trace", encoded)
             ranking = self.warm(*cold, "--trace", trace, "--trace", trace)["ranking"]
@@ -185,6 +185,8 @@ class WarmTest(HubTest):
         ]:
             trace = self.write("trace", f"0 1 2\n{line}\n".encode())
             self.assert_fails(1, f"line 2 of .*{phrase}", *self.command("warm", "--trace", trace))
+        trace = self.write("trace", "0 1 2\n".encode("utf-16"))
+        self.assert_fails(1, "line 1 .*save it as UTF-8", *self.command("warm", "--trace", trace))
 
     def test_completed_shards_are_verified(self):
         self.warm("--fetch", 10**6)

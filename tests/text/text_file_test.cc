@@ -20,9 +20,7 @@ testing::AssertionResult IsRefusedAsText(std::string_view bytes, std::string_vie
 }
 
 TEST(DecodeText, GivesTheSameTextHoweverItWasSaved) {
-  for (const std::string_view bytes :
-       {"é\n🐟"sv, "é\r\n🐟"sv, "\xEF\xBB\xBFé\r\n🐟"sv, "\xFF\xFE\xE9\0\r\0\n\0\x3D\xD8\x1F\xDC"sv,
-        "\xFE\xFF\0\xE9\0\r\0\n\xD8\x3D\xDC\x1F"sv}) {
+  for (const char* bytes : {"é\n🐟", "é\r\n🐟", "\xEF\xBB\xBFé\r\n🐟"}) {
     EXPECT_EQ(DecodeText(bytes, "prompt.txt"), "é\n🐟");
   }
 }
@@ -36,11 +34,22 @@ TEST(DecodeText, ChangesNothingElse) {
 TEST(DecodeText, RefusesOtherEncodings) {
   EXPECT_TRUE(IsRefusedAsText("one\r\ncaf\xE9 au lait", "byte 4 of line 2 is 0xE9"));
   EXPECT_TRUE(IsRefusedAsText("\xE4\xBD", "byte 1 is 0xE4"));
-  EXPECT_TRUE(IsRefusedAsText("H\0i\0"sv, "UTF-16 without a byte-order mark"));
-  EXPECT_TRUE(IsRefusedAsText("\x89PNG\r\n\x1A\n\0\0"sv, "binary file"));
-  EXPECT_TRUE(IsRefusedAsText("\xFF\xFE\0\0H\0\0\0"sv, "UTF-32"));
-  EXPECT_TRUE(IsRefusedAsText("\xFF\xFEH\0i"sv, "middle of a character"));
-  EXPECT_TRUE(IsRefusedAsText("\xFF\xFE\n\0\x3D\xD8"sv, "line 2 has half of a surrogate pair"));
+  EXPECT_TRUE(IsRefusedAsText("H\0i\0\n\0"sv, "byte 2 of line 1 is 0x00"));
+  EXPECT_TRUE(IsRefusedAsText("\xFF\xFE\xE9\0\r\0\n\0"sv, "byte 1 of line 1 is 0xFF"));
+  EXPECT_TRUE(IsRefusedAsText("\xFE\xFF\0\xE9\0\r\0\n"sv, "byte 1 of line 1 is 0xFE"));
+  EXPECT_TRUE(IsRefusedAsText("\0\0\xFE\xFF\0\0\0H"sv, "byte 1 is 0x00"));
+  EXPECT_TRUE(IsRefusedAsText("\x89PNG\r\n\x1A\n\0\0"sv, "byte 1 of line 1 is 0x89"));
+}
+
+TEST(ReadUncheckedLines, KeepsABadLineButRefusesUtf16AsAWhole) {
+  const TempFolder folder;
+  Spit(folder / "lines", "\xEF\xBB\xBFone\r\ncaf\xE9\r\n");
+  EXPECT_EQ(ReadUncheckedLines(folder / "lines"), (std::vector<std::string>{"one", "caf\xE9"}));
+  for (const std::string_view bytes : {"\xFF\xFE\n\0{\0}\0"sv, "\n\0{\0}\0"sv, "\0{\0}\0\n"sv}) {
+    Spit(folder / "lines", bytes);
+    EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"lines is not", "of line", "as UTF-8"},
+                          [&] { ReadUncheckedLines(folder / "lines"); }));
+  }
 }
 
 TEST(ReadTextFile, ReadsAPipe) {
@@ -67,7 +76,7 @@ TEST(ReadTextFile, RefusesWhatIsNoTextFile) {
 
 TEST(ReadStandardInput, DecodesLikeAFile) {
   const TempFolder folder;
-  Spit(folder / "input", "\xFF\xFEH\0\r\0\n\0"sv);
+  Spit(folder / "input", "\xEF\xBB\xBFH\r\n");
   ASSERT_NE(std::freopen((folder / "input").c_str(), "rb", stdin), nullptr);
   EXPECT_EQ(ReadStandardInput(), "H\n");
 }
