@@ -1,6 +1,15 @@
 #include "text/utf8.h"
 
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <new>
+
+#include "base/error.h"
 
 namespace deltafin::text {
 
@@ -27,10 +36,12 @@ Utf8Character FirstCharacter(std::string_view bytes) {
 }
 
 std::optional<size_t> FindInvalidUtf8(std::string_view bytes) {
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
   for (size_t at = 0; at < bytes.size();) {
-    const Utf8Character character = FirstCharacter(bytes.substr(at));
-    if (character.status != Status::kValid) return at;
-    at += character.size;
+    utf8proc_int32_t code = 0;
+    const utf8proc_ssize_t size = utf8proc_iterate(data + at, bytes.size() - at, &code);
+    if (size < 0) return at;
+    at += size;
   }
   return std::nullopt;
 }
@@ -40,14 +51,26 @@ std::string Utf8Prefix(std::string_view text, size_t bytes) {
 }
 
 void AppendUtf8(char32_t code, std::string& text) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
+  std::array<uint8_t, 4> bytes;
+  text.append(reinterpret_cast<char*>(bytes.data()), utf8proc_encode_char(code, bytes.data()));
+}
+
+std::string ToNfc(std::string_view text) {
+  constexpr auto kOptions = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+  std::string composed;
+  while (!text.empty()) {
+    // U+11A7 composes with nothing, but utf8proc 2.8 drops it after an open Hangul syllable.
+    const size_t end = std::min(text.find("\u11A7", 1), text.size());
+    uint8_t* bytes = nullptr;
+    const utf8proc_ssize_t size =
+        utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), end, &bytes, kOptions);
+    const std::unique_ptr<uint8_t, void (*)(void*)> owner(bytes, std::free);
+    if (size == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
+    DELTAFIN_ASSERT(size >= 0);
+    composed.append(reinterpret_cast<char*>(bytes), size);
+    text.remove_prefix(end);
   }
-  const int trailing = code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3);
-  text += static_cast<char>(0xFF80 >> trailing | code >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i)
-    text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+  return composed;
 }
 
 std::optional<char32_t> JoinSurrogates(char32_t high, char32_t low) {

@@ -17,7 +17,8 @@ struct Utf8Character {
   size_t size;    // In bytes. If not valid, the longest run that could begin a character, or 1.
 };
 
-// The character at the start of `bytes`, which must not be empty.
+// Decodes the character at the start of `bytes`, which must not be empty. Unlike utf8proc, it tells
+// an unfinished character from an invalid one, and how many bytes one U+FFFD replaces.
 Utf8Character FirstCharacter(std::string_view bytes);
 
 // The offset of the first byte that is not part of a valid character.
@@ -27,6 +28,10 @@ std::optional<size_t> FindInvalidUtf8(std::string_view bytes);
 std::string Utf8Prefix(std::string_view text, size_t bytes);
 
 void AppendUtf8(char32_t code, std::string& text);
+
+// Returns Unicode's Normalization Form C of `text`, which must be valid UTF-8. The time is
+// quadratic in a run of combining marks (0.1 s for 5,000), so bound the length of untrusted text.
+std::string ToNfc(std::string_view text);
 
 constexpr bool IsSurrogate(char32_t unit) { return unit >= 0xD800 && unit <= 0xDFFF; }
 

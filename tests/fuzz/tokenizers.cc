@@ -7,7 +7,7 @@
 #include "fuzz/targets.h"
 #include "text/text_file.h"
 #include "text/tokenizer/json_tokenizer.h"
-#include "text/tokenizer/nfc.h"
+#include "text/utf8.h"
 
 namespace deltafin::fuzz {
 namespace {

@@ -1,8 +1,8 @@
 #include "text/tokenizer/json_tokenizer.h"
 
-#include "text/tokenizer/nfc.h"
 #include "text/tokenizer/pair_merger.h"
 #include "text/tokenizer/pretokenizer.h"
+#include "text/utf8.h"
 
 namespace deltafin::text {
 

@@ -20,6 +20,7 @@ class JsonTokenizer {
   // `text` must be valid UTF-8. Never gives an added token: its spelling is plain text. The tokens
   // spell the NFC form of `text`, which may be other bytes. Hugging Face's tokenizers has older
   // Unicode tables, so it gives other ids where a recently added mark is out of order.
+  // The caller bounds the length of `text`, as ToNfc requires.
   std::vector<TokenId> Encode(std::string_view text) const;
 
   // These need not be whole characters. Empty for an added token or an unknown id.

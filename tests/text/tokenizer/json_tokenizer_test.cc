@@ -9,8 +9,8 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "text/seeded.h"
-#include "text/tokenizer/nfc.h"
 #include "text/tokenizer/pretokenizer.h"
+#include "text/utf8.h"
 
 namespace deltafin::text {
 namespace {
@@ -115,10 +115,11 @@ TEST(JsonTokenizer, SplitsByQwensPattern) {
   }
 }
 
+// The drafter encodes at most 2,047 of K3's tokens, and none is a run of more than two marks.
 TEST(JsonTokenizer, SortsALongRunOfMarks) {
   std::string above;
   std::string below;
-  for (int i = 0; i < 200'000; ++i) {
+  for (int i = 0; i < 2048; ++i) {
     above += "\u0301";
     below += "\u0323";
   }
