@@ -13,13 +13,6 @@ std::string_view FinishReasonName(FinishReason reason) {
   return kNames[static_cast<size_t>(reason)];
 }
 
-ChatMessage ReplyToMessage(const Reply& reply) {
-  return {.role = ChatRole::kAssistant,
-          .content = {{reply.content}},
-          .reasoning = reply.reasoning,
-          .tool_calls = reply.tool_calls};
-}
-
 std::string ReplyToJson(const Reply& reply) {
   std::string json = R"({"role": "assistant", "content": )" + QuoteJson(reply.content);
   if (!reply.reasoning.empty()) json += R"(, "reasoning_content": )" + QuoteJson(reply.reasoning);

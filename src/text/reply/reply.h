@@ -35,9 +35,6 @@ struct Reply {
   std::vector<ToolCall> tool_calls;
 };
 
-// The reply as a message of the next request's history.
-ChatMessage ReplyToMessage(const Reply& reply);
-
 // An OpenAI assistant message. `reasoning_content` and `tool_calls` are left out when empty.
 std::string ReplyToJson(const Reply& reply);
 

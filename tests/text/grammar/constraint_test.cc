@@ -12,6 +12,7 @@
 #include "text/chat/chat_format.h"
 #include "text/grammar/reply_constraint.h"
 #include "text/json/json_reader.h"
+#include "text/replies.h"
 #include "text/reply/reply_parser.h"
 #include "text/tokenizers.h"
 

@@ -7,6 +7,7 @@
 
 #include "text/chat/chat_format.h"
 #include "text/json/json_reader.h"
+#include "text/replies.h"
 #include "text/seeded.h"
 #include "text/tokenizers.h"
 
