@@ -13,7 +13,7 @@ struct Account {
   double since_s = TimelineSeconds();
 };
 
-// Returns the activity that it ends.
+// Returns the activity that was running.
 Activity SwitchTo(Account& account, Activity next) {
   const double now_s = TimelineSeconds();
   const auto index = static_cast<size_t>(account.current);

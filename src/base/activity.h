@@ -1,6 +1,7 @@
 #pragma once
 
-// Where a thread's time goes. For the thread that runs the passes, that is a token's time.
+// What a thread's time is charged to. On the thread that runs the passes, it explains a token's
+// cost.
 
 #include <array>
 #include <cstddef>
@@ -10,7 +11,7 @@ namespace deltafin {
 
 enum class Activity {
   kAwaitingDrives,
-  kAwaitingUploads,  // Of weights that have been read, and their change of encoding.
+  kAwaitingUploads,  // Copying or re-encoding weights that have been read.
   kSpine,            // All arithmetic but that of the routed experts.
   kExperts,
   kAllocating,
@@ -33,7 +34,7 @@ class ScopedActivity {
   Activity outer_;
 };
 
-// Totals up to now. Only their differences have a meaning.
+// The calling thread's running totals. Only their differences have a meaning.
 ActivitySeconds SecondsOfThisThread();
 
 }  // namespace deltafin

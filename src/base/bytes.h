@@ -5,12 +5,12 @@
 
 namespace deltafin {
 
-// Zeroed memory. A large piece is huge pages, and goes back to the system when it is freed. Throws
-// std::bad_alloc.
+// Allocates zeroed memory, or throws std::bad_alloc. A large block uses huge pages, and goes back
+// to the system when it is freed.
 void* AllocateZeroed(size_t bytes);
 void FreeZeroed(void* data, size_t bytes) noexcept;
 
-// With the default allocator, page faults and zeroing take longer than packing does.
+// Replaces std::allocator, whose page faults and zeroing take longer than packing weights does.
 template <typename Value>
 struct ZeroedAllocator {
   using value_type = Value;

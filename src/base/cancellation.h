@@ -10,7 +10,7 @@ namespace deltafin {
 class Cancellation {
  public:
   Cancellation() = default;
-  // It is also requested when its parent is, which may be null.
+  // A request to `parent`, which may be null, also counts as one to this.
   explicit Cancellation(const Cancellation* parent) : parent_(parent) {}
 
   void Request() { requested_.store(true); }

@@ -49,12 +49,12 @@ void Progress::Update(double share_done, std::string_view detail) {
   if (elapsed_s < next_line_s_) return;
   const bool terminal = isatty(STDERR_FILENO) != 0;
   next_line_s_ = elapsed_s + (terminal ? 0.1 : std::clamp(elapsed_s / 10, 10.0, 60.0));
-  Print(DescribeProgress(job_, share_done, detail, elapsed_s) + (terminal ? "" : "\n"), terminal);
+  Print(DescribeProgress(task_, share_done, detail, elapsed_s) + (terminal ? "" : "\n"), terminal);
 }
 
-std::string DescribeProgress(std::string_view job, double share_done, std::string_view detail,
+std::string DescribeProgress(std::string_view task, double share_done, std::string_view detail,
                              double elapsed_s) {
-  std::string line = fmt::format("{}: {}%, {}", job, static_cast<int>(share_done * 100), detail);
+  std::string line = fmt::format("{}: {}%, {}", task, static_cast<int>(share_done * 100), detail);
   if (share_done > 0) {
     line += fmt::format(", {} left", FormatDuration(elapsed_s * (1 - share_done) / share_done));
   }

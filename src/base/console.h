@@ -12,14 +12,14 @@ namespace deltafin {
 // Prints a line, clear of any progress line. Any thread may call it.
 void Notice(std::string_view message);
 
-// Whether a reply has left its line unfinished. A notice among it then starts a line of its own.
+// Records whether a streamed reply is in mid-line, so that a notice starts a line of its own.
 void MarkReplyLineOpen(bool is_open);
 
-// Shows how far a job is, and the time left. A job that ends within a second shows nothing. On a
+// Shows how far a task is, and the time left. A task that ends within a second shows nothing. On a
 // terminal one line is redrawn; a log gets a line every ten seconds, and later every minute.
 class Progress {
  public:
-  explicit Progress(std::string job) : job_(std::move(job)) {}
+  explicit Progress(std::string task) : task_(std::move(task)) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -28,13 +28,13 @@ class Progress {
   void Update(double share_done, std::string_view detail);
 
  private:
-  std::string job_;
+  std::string task_;
   Stopwatch elapsed_;
   double next_line_s_ = 1;
 };
 
-// Such as "Reading the prompt: 25%, layer 24 of 93, 45 s left".
-std::string DescribeProgress(std::string_view job, double share_done, std::string_view detail,
+// Formats a progress line, such as "Reading the prompt: 25%, layer 24 of 93, 45 s left".
+std::string DescribeProgress(std::string_view task, double share_done, std::string_view detail,
                              double elapsed_s);
 
 }  // namespace deltafin

@@ -36,6 +36,6 @@ std::string DescribeErrno(int number);
 
 }  // namespace deltafin
 
-// For invariants, never for input. It stays on in optimised builds.
+// Aborts on a broken invariant, also in optimised builds. Never use it to check input.
 #define DELTAFIN_ASSERT(condition) \
   ((condition) ? void() : ::deltafin::AbortOnBrokenInvariant(#condition, __FILE__, __LINE__))

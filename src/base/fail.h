@@ -1,6 +1,6 @@
 #pragma once
 
-// Apart from error.h because nvcc cannot compile fmt.
+// Throws an Error with a formatted message. It is not in error.h because nvcc cannot compile fmt.
 
 #include <fmt/format.h>
 

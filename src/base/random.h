@@ -19,12 +19,13 @@ constexpr uint64_t MixBits(uint64_t bits) {
 // Eight hexadecimal digits from the system's entropy, to name a store or a drive.
 inline std::string MakeRandomId() { return fmt::format("{:08x}", std::random_device()()); }
 
+// A SplitMix64 generator. One seed gives a separate sequence for each `stream`.
 class RandomStream {
  public:
   RandomStream(uint64_t seed, uint64_t stream) : state_(MixBits(MixBits(seed + kStep) + stream)) {}
 
   uint64_t NextBits() { return MixBits(state_ += kStep); }
-  // In [0, 1).
+  // Returns a number in [0, 1).
   double NextUniform() { return static_cast<double>(NextBits() >> 11) * 0x1p-53; }
 
  private:

@@ -17,10 +17,10 @@ constexpr size_t RoundDown(size_t value, size_t step) { return value / step * st
 // Reads "48G", "48GB", "48gib", "0.5T" or plain bytes. G is 10^9 and GiB 2^30. Throws kUsage.
 size_t ParseBytes(std::string_view text);
 
-// Three significant digits in decimal units, such as "17.5 MB".
+// Formats three significant digits in decimal units, such as "17.5 MB".
 std::string FormatBytes(size_t bytes);
 
-// "0.42 s", "12 s", "3 min 20 s" or "2 h 05 min".
+// Formats a duration as "0.42 s", "12 s", "3 min 20 s" or "2 h 05 min".
 std::string FormatDuration(double seconds);
 
 }  // namespace deltafin

@@ -44,7 +44,7 @@ struct Recording {
 
 std::mutex recording_mutex;
 std::optional<Recording> recording;
-std::atomic<bool> is_recording = false;  // Spares the threads the lock.
+std::atomic<bool> is_recording = false;  // Lets threads skip the lock when there is no Timeline.
 
 std::exception_ptr StopRecording() {
   const std::scoped_lock lock(recording_mutex);

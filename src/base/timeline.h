@@ -18,19 +18,19 @@ class Timeline {
   Timeline& operator=(const Timeline&) = delete;
   ~Timeline();
 
-  // Ends the text. Throws what `write` threw, on whichever thread that was.
+  // Ends the trace. Rethrows what `write` threw, on whichever thread that was.
   void Finish();
 };
 
 // The clock of all spans.
 double TimelineSeconds();
 
-// Does nothing without a Timeline. Each thread gets a row of its own for each track. Neither text
-// may need escaping in JSON.
+// Records a span if a Timeline exists. Each thread gets a row of its own for each track. Neither
+// `track` nor `name` may need escaping in JSON.
 void AddSpan(std::string_view track, std::string_view name, std::optional<size_t> number,
              double begun_s, double ended_s);
 
-// A span as long as its scope. The texts must outlive it.
+// Records its own scope as a span. `track` and `name` must outlive it.
 class Span {
  public:
   Span(std::string_view track, std::string_view name, std::optional<size_t> number = {})

@@ -36,7 +36,7 @@ Bitmap DecodeImage(std::string_view bytes, std::string_view name) {
   std::unique_ptr<ImageDecoder> decoder = ChooseDecoder(bytes, name);
   const ImageHeader header = decoder->ReadHeader();
   Bitmap stored = decoder->ReadPixels();
-  decoder.reset();  // Its buffers make way for the turned copy.
+  decoder.reset();  // Frees the decoder's buffers before the upright copy is made.
   return TurnUpright(std::move(stored), header.orientation);
 }
 

@@ -31,20 +31,20 @@ constexpr bool HasAlpha(PixelFormat format) {
 
 using Rgb = std::array<uint8_t, 3>;
 
-// It keeps the file's own channels, since converting before resizing would give other values.
+// Decoded pixels in the file's own channels, since converting before resizing gives other values.
 struct Bitmap {
   ImageSize size;
   PixelFormat format = PixelFormat::kRgb;
   std::vector<uint8_t> pixels;     // [y][x][channel]
-  bool has_fixed_colours = false;  // From a palette or 1 bit, so resizing must not mix them.
+  bool has_fixed_colours = false;  // Palette or 1-bit colours, which resizing must not mix.
   std::optional<Rgb> transparent_colour;
 
   size_t channels() const { return CountChannels(format); }
   size_t row_bytes() const { return size.width * channels(); }
 };
 
-// The upright size, without decoding any pixel. Throws as DecodeImage does, except for damage that
-// only decoding reveals.
+// Returns the upright size without decoding any pixel. Throws as DecodeImage does, except for
+// damage that only decoding reveals.
 ImageSize MeasureImage(std::string_view bytes, std::string_view name);
 
 // The upright image, or an animation's first frame. Throws kUnsupported for another format, and

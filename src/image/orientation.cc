@@ -68,7 +68,7 @@ Bitmap TurnUpright(Bitmap stored, Orientation orientation) {
   const auto [width, height] = stored.size;
   const size_t channels = stored.channels();
   std::vector<uint8_t> turned(stored.pixels.size());
-  // In narrow strips, so that the rows being written stay in the cache when the axes are swapped.
+  // Copying in narrow strips keeps the rows being written in the cache when the axes are swapped.
   const size_t strip_width = orientation.swaps_axes ? 64 : width;
   for (size_t left = 0; left < width; left += strip_width) {
     const size_t right = std::min(width, left + strip_width);

@@ -15,8 +15,8 @@ struct Orientation {
   bool operator==(const Orientation&) const = default;
 };
 
-// From a file's EXIF block or, failing that, its XMP. Either may be empty. Damaged metadata counts
-// as absent, since the picture is still good.
+// Reads the orientation from a file's EXIF block or, failing that, its XMP. Either may be empty.
+// Damaged metadata counts as absent, since the picture is still good.
 Orientation ReadOrientation(std::string_view exif, std::string_view xmp);
 
 ImageSize UprightSize(ImageSize stored, Orientation orientation);

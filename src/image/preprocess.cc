@@ -86,7 +86,7 @@ Patches Preprocess(Bitmap image, const PreprocessConfig& config) {
   const ImageSize size = FitToLimits(image.size, config);
   const Bitmap fitted = Shrink(std::move(image), size);
 
-  std::vector<uint8_t> padded(PaddedBytes(grid, config));  // Black.
+  std::vector<uint8_t> padded(PaddedBytes(grid, config));  // The padding is black.
   for (size_t y = 0; y < size.height; ++y) {
     uint8_t* out = &padded[y * grid.columns * config.patch_size * 3];
     for (size_t x = 0; x < size.width; ++x) {

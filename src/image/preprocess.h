@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns an image into the vision tower's input, as Moonshot's image processor does.
+// Turns an image into the vision encoder's input, as Moonshot's image processor does.
 
 #include <array>
 #include <cstddef>
@@ -13,7 +13,7 @@
 
 namespace deltafin::image {
 
-// What shows through transparent pixels.
+// The background that shows through transparent pixels.
 struct Chessboard {
   size_t square_size = 8;
   uint8_t top_left_value = 255;
@@ -22,7 +22,7 @@ struct Chessboard {
   bool operator==(const Chessboard&) const = default;
 };
 
-// The defaults are K3's.
+// The settings of preprocessor_config.json. The defaults are K3's.
 struct PreprocessConfig {
   size_t patch_size = 14;
   size_t merge_size = 2;       // The grid's sides are padded to multiples of this.
@@ -51,12 +51,12 @@ struct PatchGrid {
 ImageSize FitToLimits(ImageSize size, const PreprocessConfig& config);
 PatchGrid GridOf(ImageSize size, const PreprocessConfig& config);
 
-// The size of Patches::pixels.
+// The size in bytes of Patches::pixels.
 inline size_t PaddedBytes(PatchGrid grid, const PreprocessConfig& config) {
   return grid.patches() * config.patch_values();
 }
 
-// Holds bytes and normalises them on demand, since an F32 copy of a large image is 150 MB.
+// A resized and padded image. It stays bytes until Fill(), since a large one is 150 MB as F32.
 struct Patches {
   PatchGrid grid;
   std::vector<uint8_t> pixels;  // RGB with the padding, [y][x][channel].

@@ -106,7 +106,7 @@ void ChangeByAlpha(Bitmap& image, const Change& change) {
 }
 
 void ShrinkBicubically(Bitmap& image, ImageSize size) {
-  // Premultiplied, so that the colour of a clear pixel does not bleed into its neighbours.
+  // Alpha is premultiplied, so that a clear pixel's colour does not bleed into its neighbours.
   ChangeByAlpha(image, [](int value, int alpha) { return (value * alpha + 127) / 255; });
   ShrinkWidth(image, size.width);
   ShrinkHeight(image, size.height);
@@ -118,7 +118,7 @@ void ShrinkBicubically(Bitmap& image, ImageSize size) {
 std::vector<size_t> PlanNearest(size_t inputs, size_t outputs) {
   const double ratio = static_cast<double>(inputs) / outputs;
   std::vector<size_t> plan(outputs);
-  // Summed as in Pillow. Multiplying would now and then pick the neighbour.
+  // The centre is a running sum, as in Pillow. Multiplying would sometimes pick the next pixel.
   double centre = ratio / 2;
   for (size_t& input : plan) {
     input = static_cast<size_t>(centre);

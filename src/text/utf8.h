@@ -13,8 +13,8 @@ struct Utf8Character {
   enum class Status { kValid, kInvalid, kUnfinished };  // Unfinished: more bytes could complete it.
 
   Status status;
-  char32_t code;  // U+FFFD unless valid.
-  size_t size;    // In bytes. If not valid, the longest run that could begin a character, or 1.
+  char32_t code;  // U+FFFD unless the character is valid.
+  size_t size;  // The bytes taken. If invalid, the longest run that could begin a character, or 1.
 };
 
 // Decodes the character at the start of `bytes`, which must not be empty. Unlike utf8proc, it tells
@@ -42,9 +42,9 @@ std::optional<char32_t> JoinSurrogates(char32_t high, char32_t low);
 // invalid becomes U+FFFD.
 class Utf8Stream {
  public:
-  // Holds back an unfinished character.
+  // Returns the text that is complete, and holds back an unfinished character.
   std::string Push(std::string_view bytes);
-  // Gives up on an unfinished character. The stream can then be used again.
+  // Returns U+FFFD if a character is unfinished. The stream can then be used again.
   std::string Finish();
 
  private:

@@ -1,13 +1,13 @@
 #pragma once
 
-// The wish that the whole process stop, for code that waits far below whoever hears the signal.
+// A process-wide request to stop, for code that waits far from the signal handler.
 
 #include "base/cancellation.h"
 
 namespace deltafin {
 
-// Safe in a signal handler. If the process is stuck, the watchdog ends it with `exit_status`, that
-// of the first request.
+// Requests the stop, and is safe in a signal handler. If the process is stuck, the watchdog ends it
+// with the `exit_status` of the first request.
 void RequestStop(int exit_status);
 void WithdrawStop();
 

@@ -10,14 +10,14 @@
 
 namespace deltafin {
 
-// A child holds the assertion, because benchmarks fork, which Apple's frameworks do not survive.
+// A child process keeps the Mac awake: benchmarks fork, which Apple's frameworks do not survive.
 KeepAwake::KeepAwake(const char* caffeinate) {
   if (access(caffeinate, X_OK) != 0) return;
-  // With -w it ends when we do, also if we are killed.
+  // With -w, caffeinate ends when this process does, also if it is killed.
   const std::string process = std::to_string(getpid());
   const char* arguments[] = {caffeinate, "-i", "-w", process.c_str(), nullptr};
   char* environment[] = {nullptr};
-  // In a group of its own, it outlives a Ctrl-C that we catch.
+  // A process group of its own lets caffeinate outlive a Ctrl-C that we catch.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);

@@ -4,8 +4,8 @@
 
 namespace deltafin {
 
-// While it lives, a Mac does not fall asleep for lack of keystrokes. Its display still does, and
-// closing the lid still puts it to sleep. Where the program is absent, it does nothing.
+// Keeps a Mac from idle sleep while this object lives. The display still sleeps, and so does the
+// Mac when its lid is closed. Does nothing where `caffeinate` is absent.
 class KeepAwake {
  public:
   explicit KeepAwake(const char* caffeinate = "/usr/bin/caffeinate");

@@ -1,6 +1,7 @@
 #pragma once
 
-// How much of a Mac's memory a process can take. It calls no system, so it is tested on all.
+// How much of a Mac's memory a process can take. This is only arithmetic, so any system can test
+// it.
 
 #include <cstddef>
 
@@ -9,16 +10,16 @@ namespace deltafin {
 // The counts of vm_statistics64, in bytes.
 struct MacMemory {
   size_t installed_bytes = 0;
-  size_t free_bytes = 0;  // Without what was read ahead, which also counts as a file's.
+  size_t free_bytes = 0;  // Excludes read-ahead pages, which file_bytes counts.
   size_t file_bytes = 0;
   size_t anonymous_bytes = 0;
-  size_t purgeable_bytes = 0;  // A part of the anonymous.
+  size_t purgeable_bytes = 0;  // Included in anonymous_bytes.
 };
 
-// What macOS gives up before it compresses the memory of programs.
+// The memory that macOS gives up before it starts to compress programs' pages.
 size_t SpareBytes(const MacMemory& memory);
 
-// The largest budget that is taken unasked, however much is spare.
+// The upper bound on the default RAM budget, however much is spare.
 size_t MostDefaultBytes(const MacMemory& memory);
 
 }  // namespace deltafin

@@ -30,7 +30,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Nothing if the file is missing or says "max" or -1.
+// Returns nothing if the file is missing or says "max" or -1.
 std::optional<size_t> ReadNumber(const fs::path& file, int index = 0) {
   std::ifstream in(file);
   long long value = -1;
@@ -39,7 +39,7 @@ std::optional<size_t> ReadNumber(const fs::path& file, int index = 0) {
   return value;
 }
 
-// From a file of "key number" lines.
+// Reads one number from a file of "key number" lines.
 std::optional<size_t> ReadField(const fs::path& file, std::string_view key) {
   std::ifstream in(file);
   for (std::string line; std::getline(in, line);) {
@@ -59,7 +59,7 @@ void ApplyMemoryLimit(const fs::path& group, const char* limit_file, const char*
                       const std::string& stat_prefix, GroupLimits& limits) {
   const std::optional<size_t> limit = ReadNumber(group / limit_file);
   if (!limit) return;
-  // The usage includes the page cache, which gives way.
+  // A group's usage includes the page cache, which the kernel can reclaim.
   const size_t cache = ReadField(group / "memory.stat", stat_prefix + "inactive_file").value_or(0) +
                        ReadField(group / "memory.stat", stat_prefix + "active_file").value_or(0);
   const size_t usage = ReadNumber(group / usage_file).value_or(0);
@@ -82,7 +82,7 @@ void ApplyGroup(const fs::path& group, GroupLimits& limits) {
 
 #ifdef __APPLE__
 
-// Zero if there is no such setting.
+// Reads a sysctl, or returns zero if there is no such setting.
 template <typename Value>
 Value ReadSetting(const std::string& name) {
   Value value{};
@@ -113,7 +113,7 @@ MacMemory ReadMacMemory() {
 
 size_t SystemAvailableBytes() { return SpareBytes(ReadMacMemory()); }
 
-// Level 0 is the fastest. Some chips have two fast kinds and no efficiency cores.
+// Performance level 0 is the fastest. Some chips have two fast levels and no efficiency cores.
 size_t AllowedCores() {
   size_t cores = 0;
   for (int level = 0, levels = ReadSetting<int>("hw.nperflevels"); level < levels; ++level) {

@@ -9,23 +9,23 @@
 
 namespace deltafin {
 
-// What the process could take without paging, within its control groups' limits.
+// The memory that the process could take without paging, within its control groups' limits.
 size_t AvailableMemoryBytes();
-// A bound on the default budget, for a Mac, which slows down well before its memory is full.
+// The upper bound on the default RAM budget. A Mac slows down well before its memory is full.
 size_t MostDefaultRamBytes();
 
 // The cores that the process may run on, within its control groups' CPU quota. A Mac's efficiency
 // cores are left out, since every operation would wait for them.
 size_t UsableCores();
 
-// As its maker spells it, or "unknown".
+// The CPU's model name, or "unknown".
 std::string ProcessorName();
 
-// Of the running program, with links followed. Empty if the system does not say.
+// The running executable's path, with links followed. Empty if the system does not say.
 std::filesystem::path ProgramPath();
 
 size_t ResidentBytes();
-// The kernel's high-water mark.
+// The kernel's high-water mark of this process's resident memory.
 size_t PeakResidentBytes();
 // Gives the system back what the heap holds unused. Only glibc needs telling.
 void ReturnFreedMemory();
@@ -35,7 +35,7 @@ struct GroupLimits {
   std::optional<size_t> free_memory_bytes;
   std::optional<size_t> cores;
 };
-// `root` holds proc/ and sys/.
+// Reads the limits from proc/ and sys/ under `root`.
 GroupLimits ReadGroupLimits(const std::filesystem::path& root);
 
 }  // namespace deltafin

@@ -15,7 +15,7 @@ constexpr const char* kDataInHome = ".local/share";
 constexpr const char* kCachesInHome = ".cache";
 #endif
 
-// The XDG specification has a relative path ignored.
+// The XDG specification says to ignore a relative path.
 std::optional<fs::path> FolderNamedBy(const char* variable) {
   const char* value = std::getenv(variable);
   if (value == nullptr || !fs::path(value).is_absolute()) return std::nullopt;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Deltafin's folders in the places that the system has for a user. They need not exist. Nothing if
-// the environment names no home.
+// Deltafin's folders in the system's per-user locations. They need not exist. Both functions return
+// nothing if the environment names no home folder.
 
 #include <filesystem>
 #include <optional>

@@ -8,7 +8,7 @@
 namespace deltafin {
 namespace {
 
-// Long enough to bridge the gap between two operations, and short against a read from a drive.
+// A spin bridges the gap between two operations, yet is short against a read from a drive.
 constexpr double kSpinSeconds = 100e-6;
 
 void RelaxCore() {

@@ -48,12 +48,12 @@ class ThreadPool {
     void (*call)(const void* closure, size_t index) = nullptr;
   };
 
-  // Where threads wait for a condition on atomics: briefly spinning, and then asleep.
+  // Lets threads wait for a condition on atomics: they spin briefly, and then sleep.
   class Signal {
    public:
     template <typename Condition>
     void WaitUntil(const Condition& condition);
-    // Call it after making the condition true.
+    // Wakes the waiters. Call it after making the condition true.
     void Notify();
 
    private:
@@ -67,7 +67,7 @@ class ThreadPool {
   void Work();
   void Stop();
 
-  // A thread reads `loop_` only while it holds an unfinished task, which keeps the job in place.
+  // A thread reads `loop_` only while it holds an unfinished task, so Run() cannot replace it then.
   Loop loop_;
   std::atomic<ptrdiff_t> unclaimed_ = 0;  // Threads that lose a race take it below zero.
   std::atomic<size_t> unfinished_ = 0;

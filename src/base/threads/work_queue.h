@@ -14,7 +14,7 @@ class WorkQueue {
   WorkQueue() : thread_([this] { Serve(); }) {}
   ~WorkQueue();
 
-  // Any thread may call it. The task must not throw.
+  // Queues a task, from any thread. The task must not throw.
   void Post(std::function<void()> task);
 
  private:

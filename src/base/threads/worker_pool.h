@@ -1,6 +1,6 @@
 #pragma once
 
-// Long jobs over many items: their threads, and their progress.
+// Threads and progress reports for long work over many items, such as writing a store.
 
 #include <cstddef>
 #include <cstdint>
@@ -19,21 +19,23 @@ namespace deltafin {
 struct WorkerOptions {
   std::optional<size_t> workers;  // The default is the cores, up to 8.
   const Cancellation* cancellation = nullptr;
-  // The default suits a piece of spine and its packed form.
+  // The memory that one task needs. The default suits a slice of the spine and its packed form.
   size_t bytes_per_worker = 384 * kMiB;
 };
 
+// A thread pool for long tasks that may throw or be cancelled. One thread makes the calls.
 class WorkerPool {
  public:
-  // It has fewer workers than asked if the memory would not hold their items.
+  // Starts fewer workers than asked if the available memory would not hold their tasks.
   explicit WorkerPool(const WorkerOptions& options);
 
   size_t workers() const { return pool_.threads(); }
 
   // Calls task(index) for each index below `count`. After a failure or a cancellation no more tasks
-  // start, and it is thrown when the others have ended.
+  // start, and the first error is thrown once the running ones have ended.
   void ForEach(size_t count, const std::function<void(size_t)>& task);
-  // For a task that waits: it is requested when the others should end.
+  // Is requested after a failure or a cancellation, so that a waiting task can give up. Only tasks
+  // may call this.
   const Cancellation& stop() const { return *stop_; }
 
  private:
@@ -45,8 +47,8 @@ class WorkerPool {
 // Shows the bytes done, the rate and the time left. Any thread may call it.
 class ByteProgress {
  public:
-  ByteProgress(std::string job, uint64_t total_bytes)
-      : progress_(std::move(job)), total_bytes_(total_bytes) {}
+  ByteProgress(std::string task, uint64_t total_bytes)
+      : progress_(std::move(task)), total_bytes_(total_bytes) {}
 
   void Add(uint64_t bytes);
 

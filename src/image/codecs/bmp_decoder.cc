@@ -41,7 +41,7 @@ class BmpDecoder final : public ImageDecoder {
  private:
   static constexpr size_t kFileHeaderBytes = 14;
   static constexpr size_t kOs2HeaderBytes = 12;
-  static constexpr size_t kMasksAt = 54;  // In the header if that is long enough, else after it.
+  static constexpr size_t kMasksAt = 54;  // The masks lie in a long header, or after a short one.
 
   enum Compression : uint32_t { kNone = 0, kRle8 = 1, kRle4 = 2, kMasks = 3, kAlphaMasks = 6 };
 

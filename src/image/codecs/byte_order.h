@@ -5,7 +5,7 @@
 
 namespace deltafin::image {
 
-// Each reads all of `bytes`, which are at most four, as one number.
+// Both functions read all of `bytes`, at most four, as one number.
 
 inline uint32_t ReadBigEndian(std::string_view bytes) {
   uint32_t value = 0;

@@ -9,7 +9,7 @@
 namespace deltafin::image {
 
 struct ImageHeader {
-  ImageSize size;  // As stored.
+  ImageSize size;  // The size before the orientation is applied.
   Orientation orientation;
 };
 
@@ -22,7 +22,7 @@ class ImageDecoder {
   ImageDecoder& operator=(const ImageDecoder&) = delete;
   virtual ~ImageDecoder() = default;
 
-  // Refuses a size that is past the limits.
+  // Throws kInvalidInput for a size beyond the limits in image.h.
   virtual ImageHeader ReadHeader() = 0;
   virtual Bitmap ReadPixels() = 0;
 

@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// A '?' matches any byte.
+// The bytes that identify a file format. A '?' matches any byte.
 struct Signature {
   std::string_view start;
   std::string_view type;
@@ -20,7 +20,7 @@ constexpr Signature kSignatures[] = {
     {"GIF8?a", "GIF"},
     {"BM????\0\0\0\0"sv, "BMP"},
     {"BM?????????????\0\0\0"sv,
-     "BMP"},  // By its header's length, if the reserved bytes are in use.
+     "BMP"},  // Known by its header's length, if the reserved bytes are in use.
     {"II*\0"sv, "TIFF"},
     {"MM\0*"sv, "TIFF"},
     {"????ftypavi", "AVIF"},
@@ -44,7 +44,8 @@ bool StartsLike(std::string_view bytes, std::string_view pattern) {
 // A declaration and comments may come before the root element.
 bool IsSvg(std::string_view bytes) {
   const std::string_view start = bytes.substr(0, 4096);
-  const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");  // With a byte order mark.
+  // Skips a byte-order mark too.
+  const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   return first != std::string_view::npos && start[first] == '<' &&
          start.find("<svg") != std::string_view::npos;
 }

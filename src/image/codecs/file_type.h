@@ -4,7 +4,7 @@
 
 namespace deltafin::image {
 
-// The name of a format that people use for pictures, such as "PNG" or "WebP", or else "".
+// Names the picture format that `bytes` begin with, such as "PNG" or "WebP", or returns "".
 std::string_view NameFileType(std::string_view bytes);
 
 }  // namespace deltafin::image

@@ -72,7 +72,7 @@ class GifDecoder final : public ImageDecoder {
     if (result != GIF_OK) FailWith(gif_->Error);
   }
 
-  // An extension or a frame.
+  // Returns the next record's type: an extension or a frame.
   GifRecordType NextRecord() {
     // Some encoders leave zeros between records, which giflib would refuse.
     position_ = std::min(bytes().find_first_not_of('\0', position_), bytes().size());
@@ -84,7 +84,7 @@ class GifDecoder final : public ImageDecoder {
 
   void ReadExtension() {
     int code = 0;
-    GifByteType* block = nullptr;  // Its first byte is its length.
+    GifByteType* block = nullptr;  // A block's first byte is its length.
     Require(DGifGetExtension(gif_, &code, &block));
     if (code == GRAPHICS_EXT_FUNC_CODE && block != nullptr) {
       GraphicsControlBlock control;
@@ -101,7 +101,7 @@ class GifDecoder final : public ImageDecoder {
   // A GIF does not state its length, so a cut shows only by stepping over its blocks, from the
   // first frame's pixels on. The trailer may be missing, since some encoders write none.
   void RequireWholeBlocks() const {
-    constexpr size_t kFrameFieldBytes = 9;  // The last has the flags of the frame's palette.
+    constexpr size_t kFrameFieldBytes = 9;  // The last byte has the palette's flags.
     std::string_view rest = bytes().substr(position_);
     const auto take = [&](size_t count) -> uint8_t {  // Returns the last byte taken.
       if (rest.size() < count) FailTruncated();
@@ -116,7 +116,7 @@ class GifDecoder final : public ImageDecoder {
       } else if (rest.starts_with(',')) {
         const uint8_t flags = take(1 + kFrameFieldBytes);
         const size_t colours = (flags & 0x80) != 0 ? 2 << (flags & 7) : 0;
-        take(3 * colours + 1);  // With the size of the codes.
+        take(3 * colours + 1);  // The palette, and the byte with the LZW code size.
       } else {
         return;
       }

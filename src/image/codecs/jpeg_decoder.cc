@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <new>
 
-// These need <cstdio>, and this order.
+// libjpeg's headers need <cstdio>, and this order.
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
@@ -91,7 +91,7 @@ class JpegDecoder final : public ImageDecoder {
     if (static_cast<JpegDecoder*>(jpeg->client_data)->has_too_many_scans()) Stop(jpeg);
   }
 
-  // Points into an APP1 segment, of which libjpeg's own way would make a copy.
+  // Notes where an APP1 segment's metadata lies. jpeg_save_markers would copy it.
   static boolean NoteMetadata(j_decompress_ptr jpeg) {
     auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
     const std::string_view rest(reinterpret_cast<const char*>(jpeg->src->next_input_byte),

@@ -27,7 +27,8 @@ class PngDecoder final : public ImageDecoder {
     if (info_ == nullptr) throw std::bad_alloc();
     Guard([&] {
       png_set_read_fn(png_, this, Read);
-      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // Ours have a better message.
+      // Our own check has a better message.
+      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
       // Skips profiles and text of any length, rather than inflating them.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_set_chunk_malloc_max(png_, 0);

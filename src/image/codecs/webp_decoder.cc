@@ -63,7 +63,7 @@ class WebpDecoder final : public ImageDecoder {
     return {static_cast<size_t>(features_.width), static_cast<size_t>(features_.height)};
   }
 
-  // Empty if there is none.
+  // Returns the chunk of that type, or "" if there is none.
   std::string_view FindChunk(const char* type) const {
     WebPChunkIterator found;
     if (WebPDemuxGetChunk(chunks_, type, 1, &found) == 0) return {};

@@ -64,7 +64,7 @@ class ChatRenderer {
     }
   }
 
-  // Hands on each message's segments as it ends: a long chat's take many times its size.
+  // Hands on each message's segments as it ends, since a long chat's segments take much memory.
   void Render(const std::function<void(const PromptSegment&)>& take) && {
     const auto flush = [&] {
       for (const PromptSegment& segment : segments_) take(segment);
@@ -147,8 +147,8 @@ class ChatRenderer {
     }
   }
 
-  // Unlike a finished message it has no think channel if that would be empty, as the prompt sizes
-  // of Moonshot's API show.
+  // Renders a message to be continued. Unlike a finished one it has no think channel if that would
+  // be empty, as the prompt sizes of Moonshot's API show.
   void UnfinishedMessage(size_t index) {
     const ChatMessage& message = request_.messages[index];
     OpenMessage(message);
@@ -198,7 +198,7 @@ class ChatRenderer {
   size_t ToolResults(size_t first) {
     const std::vector<ChatMessage>& messages = request_.messages;
     size_t end = first;
-    std::vector<std::pair<size_t, size_t>> matches;  // A call's place, and its result's.
+    std::vector<std::pair<size_t, size_t>> matches;  // The indices of a call and of its result.
     for (; end < messages.size() && messages[end].role == ChatRole::kTool; ++end) {
       const auto call = call_places_.find(messages[end].tool_call_id);
       if (call != call_places_.end()) matches.emplace_back(call->second, end);
@@ -282,12 +282,12 @@ class ChatRenderer {
   const ChatRequest& request_;
   std::span<const ImageSize> images_;
   bool thinking_;
-  std::vector<size_t> first_images_;  // By message.
+  std::vector<size_t> first_images_;  // The index of each message's first image.
   std::vector<PromptSegment> segments_;
 
-  // Of the latest assistant message.
+  // The latest assistant message's calls, and how many results have followed it.
   std::span<const ToolCall> calls_;
-  std::map<std::string_view, size_t> call_places_;  // By id.
+  std::map<std::string_view, size_t> call_places_;  // Indices into `calls_`, by call id.
   size_t result_count_ = 0;
 };
 

@@ -16,32 +16,33 @@ namespace deltafin::text {
 struct PromptSegment {
   std::string text;
   Tokenizer::Mode mode = Tokenizer::Mode::kOrdinary;
-  // For an image's segment, its place in ImageUrls(). Tool results may be shown in another order.
+  // The index in ImageUrls() of the image here, or -1. Tool results may reorder the images.
   int image = -1;
-  bool ends_head = false;     // The tools, the effort and the system messages at the start.
-  bool ends_message = false;  // One of the request's after that, or a run of tool results.
+  bool ends_head = false;     // Ends the head: the tools, the effort and the first system messages.
+  bool ends_message = false;  // Ends a message after the head, or a run of tool results.
 };
 
-// K3's prompt for a chat request. `images` has the original size of each of ImageUrls(request).
-// Throws kInvalidInput if it has not, or if a tool result belongs to no known tool.
+// Renders K3's prompt for a chat. `images` has the original size of each of ImageUrls(request).
+// Throws kInvalidInput if their counts differ, or if a tool result belongs to no known tool.
 std::vector<PromptSegment> RenderChat(const ChatRequest& request,
                                       std::span<const ImageSize> images = {});
 
-// The prompt's ids for any request: a chat as rendered above, with one <|media_pad|> for each
-// image, or a plain completion's text in special mode, after its images unless it has their
-// pads itself. Throws as RenderChat and Encode do, and
-// kUnsupported for a chat if the tokenizer lacks K3's markers.
+// Encodes any request's prompt. A chat is rendered as by RenderChat, with one <|media_pad|> for
+// each image. A plain completion's text is encoded in special mode, after its images unless it has
+// their pads itself. Throws as RenderChat and Tokenizer::Encode do, and kUnsupported for a chat if
+// the tokenizer lacks K3's markers.
 std::vector<TokenId> EncodePrompt(const Tokenizer& tokenizer, const ChatRequest& request,
                                   std::span<const ImageSize> images = {});
 
 struct EncodedPrompt {
   std::vector<TokenId> ids;
-  size_t length = 0;  // If that is beyond `most_ids`, the rest were only counted.
-  // Ascending lengths at which a chat's later prompts are likely to leave it: after its head, and
-  // after each of its last two messages.
+  size_t length = 0;  // The whole prompt's tokens. Beyond `most_ids`, they are only counted.
+  // Ascending lengths at which a chat's later prompts are likely to diverge from this one, for the
+  // prefix cache: after its head, and after each of its last two messages.
   std::vector<size_t> boundaries;
-  std::vector<size_t> images;  // In the order of the pads: their places in ImageUrls().
+  std::vector<size_t> images;  // The index in ImageUrls() of each <|media_pad|>'s image.
 };
+// Encodes as EncodePrompt does, but keeps at most `most_ids` ids, and reports the layout too.
 EncodedPrompt EncodeWithBoundaries(const Tokenizer& tokenizer, const ChatRequest& request,
                                    std::span<const ImageSize> images = {},
                                    size_t most_ids = SIZE_MAX);

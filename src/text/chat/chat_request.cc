@@ -294,7 +294,7 @@ ResponseFormat ReadSchemaFormat(const JsonField& format, const JsonField& holder
   if (!schema.Is(Type::kObject)) schema.Refuse("an object");
   ResponseFormat read = {ResponseFormat::Kind::kJsonSchema, schema.value(),
                          holder["strict"].IsTrue(), format.path(), schema.path()};
-  // The prompt shows only the schema, so what the format is for goes into that.
+  // The prompt shows only the schema, so the format's description goes into it.
   std::string description = holder["description"].StringOrEmpty();
   if (description.empty()) return read;
   const std::string& own = schema["description"].value().text;

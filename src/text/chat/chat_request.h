@@ -25,11 +25,11 @@ enum class ChatRole { kSystem, kUser, kAssistant, kTool };
 std::string_view ChatRoleName(ChatRole role);
 
 struct ContentPart {
-  std::string text;  // For an image, its URL.
+  std::string text;  // The text, or an image's URL.
   bool is_image = false;
-  bool may_shrink = true;  // To the size that the model takes.
-  std::string path;  // Of an image or an unreadable file: its place in the request, if it has one.
-  // Set for a file that cannot be read. `text` is then a note that stands in for it.
+  bool may_shrink = true;  // Whether an image may be shrunk to the model's limits.
+  std::string path;  // An image's or an unreadable file's JSON path in the request, if it has one.
+  // The error message for a file that cannot be read. `text` is then a note that stands in for it.
   std::string refusal;
 };
 
@@ -42,7 +42,7 @@ struct ToolCall {
 struct ChatMessage {
   ChatRole role = ChatRole::kUser;
   std::vector<ContentPart> content;
-  std::string name;                  // Of the speaker, or of the tool that gave this result.
+  std::string name;                  // The speaker's name, or that of this result's tool.
   std::string reasoning;             // Assistant only.
   std::vector<ToolCall> tool_calls;  // Assistant only.
   std::string tool_call_id;          // Tool only.
@@ -63,8 +63,8 @@ struct ToolOrigin {
   std::string type = "function";  // Or "custom", or that of a tool which an API defines.
   std::string name;
   std::string name_space;
-  std::string schema_path;      // For messages.
-  bool is_always_held = false;  // To its schema, even though it is not strict.
+  std::string schema_path;      // The schema's JSON path, for error messages.
+  bool is_always_held = false;  // Enforce the schema even if the tool is not strict.
 };
 
 struct ResponseFormat {
@@ -73,12 +73,12 @@ struct ResponseFormat {
   Kind kind = Kind::kText;
   JsonValue schema;
   bool is_strict = false;
-  // Their places in the request, for messages.
+  // The JSON paths of the format and of its schema, for error messages.
   std::string path = "response_format";
   std::string schema_path = "response_format.json_schema.schema";
 };
 
-// Each is empty, or changes nothing, unless the request gave it.
+// A request's limits and sampling settings. A field that it left out is empty or neutral.
 struct RequestOptions {
   std::optional<size_t> max_tokens;       // With 0, only the prompt is computed.
   std::optional<size_t> thinking_budget;  // In tokens.
@@ -88,9 +88,9 @@ struct RequestOptions {
   std::optional<double> min_p;            // 0 to 1.
   std::optional<uint64_t> seed;
   std::vector<std::string> stop;
-  std::string_view stop_key = "stop";  // For messages.
-  double frequency_penalty = 0;        // -2 to 2, as is the next.
-  double presence_penalty = 0;
+  std::string_view stop_key = "stop";                 // The field's name, for error messages.
+  double frequency_penalty = 0;                       // -2 to 2.
+  double presence_penalty = 0;                        // -2 to 2.
   double repetition_penalty = 1;                      // Above 0.
   std::vector<std::pair<TokenId, float>> logit_bias;  // Each -100 to 100.
   size_t answers = 1;
@@ -103,7 +103,7 @@ struct RawPrompt {
   std::vector<std::string> image_urls;
 };
 
-// How much of its thinking a request has settled. Defaults fill in the rest.
+// What a request has stated about thinking. Defaults fill in the rest.
 enum class StatedThinking { kNothing, kThatItThinks, kEffort };
 
 // What to generate from, whichever API or flag it came by.
@@ -113,7 +113,7 @@ struct ChatRequest {
 
   std::vector<ChatMessage> messages;
   JsonValue tools;  // The array as the client sent it, unknown fields included, or null.
-  // By the name that the model knows. A function of a chat completion needs none.
+  // The tools' origins, by the name that the model knows. A chat completion's functions need none.
   std::map<std::string, ToolOrigin, std::less<>> tool_origins;
   ToolChoice tool_choice;
   bool parallel_tool_calls = true;
@@ -125,13 +125,13 @@ struct ChatRequest {
   bool continues = false;  // The reply goes on from the last message, which is the assistant's.
   RequestOptions options;
 
-  // Places in the request of which the client is told: what the model does not get, and what it
-  // sees but is not held to.
+  // JSON paths to warn the client of: what the model does not get, and what it sees but is not
+  // constrained to.
   std::vector<std::string> left_out, unenforced;
 
   bool is_chat() const { return !raw.has_value(); }
   bool thinks() const { return effort != ReasoningEffort::kNone; }
-  // The content that the reply goes on from, or nothing.
+  // The content that the reply continues, or "".
   std::string ContinuedContent() const;
   bool BeginsInThinking() const { return is_chat() && thinks() && ContinuedContent().empty(); }
 };
@@ -143,25 +143,26 @@ struct ChatRequest {
 ChatRequest ParseChatRequest(std::string_view json);
 ChatRequest ParseChatRequest(const JsonField& body);
 
-// Throws kUnsupported if it asks for any.
+// Throws kUnsupported if the request asks for more than one answer.
 void RefuseFurtherAnswers(const ChatRequest& request);
 
-// Throws kInvalidInput, naming the field, unless it names an effort.
+// Reads an effort's name. Throws kInvalidInput, naming the field, for anything else.
 ReasoningEffort ReadReasoningEffort(const JsonField& field);
-// Likewise, unless it is "auto", "none" or "required".
+// Reads "auto", "none" or "required". Throws kInvalidInput, naming the field, for anything else.
 ToolChoice::Kind ReadToolChoiceMode(const JsonField& field);
-// For OpenAI's `verbosity`.
+// Turns OpenAI's `verbosity` into the instruction for ChatRequest::style.
 std::string_view ReadStyle(const JsonField& verbosity);
-// `holder` has a `schema`, and perhaps `strict` and a `description`. `format` is or holds it.
+// Reads a JSON Schema format. `holder` has a `schema`, and perhaps `strict` and a `description`.
+// `format` is that field or its parent.
 ResponseFormat ReadSchemaFormat(const JsonField& format, const JsonField& holder);
 // Throws kInvalidInput, naming the field, if the choice needs tools and the request has none.
 void RequireToolsForChoice(const ChatRequest& request, const JsonField& field);
 
-// One user message, after a system message unless `system` is empty.
+// Makes a chat of one user message, after a system message unless `system` is empty.
 ChatRequest MakeChatRequest(std::string prompt, std::string system = {},
                             ReasoningEffort effort = ReasoningEffort::kMax);
 
-// A plain completion of `prompt`.
+// Makes a plain completion of `prompt`.
 ChatRequest MakeRawRequest(std::string prompt);
 
 // The URLs of the request's images, in the order of its messages.

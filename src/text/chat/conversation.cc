@@ -66,7 +66,8 @@ void Conversation::SetSystem(const std::string& text) {
 
 void Conversation::SetEffort(ReasoningEffort effort) {
   body_.Set("reasoning_effort", JsonString(std::string(ReasoningEffortName(effort))));
-  if (body_.Find("thinking") != nullptr) body_.Set("thinking", {});  // It would have the say.
+  // It would override the effort.
+  if (body_.Find("thinking") != nullptr) body_.Set("thinking", {});
 }
 
 void Conversation::AddUserMessage(const std::string& text,

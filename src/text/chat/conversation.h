@@ -15,7 +15,7 @@ class Conversation {
   Conversation();
   // Throws as ParseChatRequest does. A blank text is an empty conversation.
   static Conversation Parse(std::string_view text);
-  // A line for each field and each message, for people to read and edit.
+  // Formats the JSON with a line for each field and each message, for people to read and edit.
   std::string Format() const;
 
   void SetSystem(const std::string& text);
@@ -23,11 +23,11 @@ class Conversation {
   void AddUserMessage(const std::string& text, std::span<const std::string> image_urls);
   void AddReply(const Reply& reply);
 
-  // Both return false, and change nothing, if the user has said nothing yet.
+  // Both Drop functions return false, and change nothing, if the user has said nothing yet.
   bool DropAfterLastUserMessage();
   bool DropLastTurn();
 
-  // Without a message it has none, and is only fit to look at.
+  // An empty conversation gives a request without messages, which cannot be generated from.
   ChatRequest ToRequest() const;
 
  private:

@@ -80,7 +80,7 @@ void MendHistory(ChatRequest& request) {
 
 void AppendPiece(ChatMessage piece, ChatMessage& reply) {
   reply.reasoning += piece.reasoning;
-  // As one text, since a word that is encoded in two halves gets other tokens.
+  // The texts are joined, since a word that is encoded in two halves gets other tokens.
   if (!reply.content.empty() && !piece.content.empty() && reply.content.back().path.empty() &&
       piece.content.front().path.empty()) {
     reply.content.back().text += piece.content.front().text;

@@ -13,24 +13,24 @@ namespace deltafin::text {
 
 ContentPart ImagePart(const JsonField& part, std::string url);
 
-// Such as for "A file".
+// The note that the model sees in place of `thing`, which is such as "A file".
 std::string NoteOnUnreadable(std::string_view thing);
 
 enum class Unreadable { kFile, kRecording, kLinkedImage, kUnknown };
-// A note in place of `part`. `text_type` is the API's name for a part of text, for the remedy.
+// Makes a note to replace `part`. `text_type` is the API's name for a text part, for the remedy.
 ContentPart UnreadablePart(const JsonField& part, Unreadable what, std::string_view text_type);
 
 // The message that the user has just written, and can still change. Null if the history ends
 // otherwise, or if that message comes with tools' results, as files that a tool has read do.
 const ChatMessage* FindNewUserMessage(const ChatRequest& request);
-// Throws kUnsupported if that message has an unreadable part.
+// Throws kUnsupported if FindNewUserMessage()'s message has an unreadable part.
 void RefuseUnreadableAttachments(const ChatRequest& request);
 
-// The last step before a reply is generated: results are arranged, and `left_out` lists the
-// unreadable parts.
+// Arranges the tool results, and lists the unreadable parts in `left_out`. This is the last step
+// before a reply is generated.
 void MendHistory(ChatRequest& request);
 
-// For a reply that came in pieces, as when it was cut off and continued.
+// Appends to an assistant message that came in pieces, as when it was cut off and continued.
 void AppendPiece(ChatMessage piece, ChatMessage& reply);
 
 // Reads `add_generation_prompt`, `continue_final_message`, and Moonshot's `partial` on the last of

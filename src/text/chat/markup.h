@@ -1,6 +1,6 @@
 #pragma once
 
-// What prompts and replies share. A tag is `<|open|>name key="value"<|sep|>` or
+// The markup of K3's prompts and replies. A tag is `<|open|>name key="value"<|sep|>` or
 // `<|close|>name<|sep|>`, in which the markers are special tokens and all else is ordinary text.
 
 #include <optional>

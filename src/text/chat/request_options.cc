@@ -54,7 +54,8 @@ void RefuseLackingFields(const JsonField& body) {
   }
 }
 
-// Not by way of a double, which would make different seeds the same. Negative ones wrap around.
+// A seed is not read as a double, which would make different seeds equal. Negative ones wrap
+// around.
 uint64_t ReadSeed(const JsonField& field) {
   const std::string& text = field.value().text;
   const bool negative = text.starts_with('-');

@@ -5,14 +5,14 @@
 
 namespace deltafin::text {
 
-// Where the APIs differ.
+// The field names and bounds in which the APIs differ.
 struct OptionNames {
-  std::string_view limit = "max_completion_tokens";  // It comes before the others' names.
+  std::string_view limit = "max_completion_tokens";  // Wins over the other APIs' names.
   std::string_view stop = "stop";
   int least_limit = 1;
 };
 
-// The limit, the sampling fields and the stop strings of a request's body. Throws kInvalidInput, or
+// Reads a request's token limit, sampling fields and stop strings. Throws kInvalidInput, or
 // kUnsupported for a field that would change the answer and that we lack.
 RequestOptions ReadRequestOptions(const JsonField& body, const OptionNames& names = {});
 

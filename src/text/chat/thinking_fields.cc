@@ -18,7 +18,7 @@ constexpr auto kThinkingTypes = std::to_array<Named<bool>>({
 constexpr auto kTemplateKeys = std::to_array<std::string_view>(
     {"thinking", "enable_thinking", "thinking_effort", "reasoning_effort", "thinking_budget"});
 
-// vLLM and SGLang hand these to a chat template. K3's format always keeps past thinking.
+// vLLM and SGLang hand `arguments` to a chat template. K3's format always keeps past thinking.
 void RefuseOtherTemplateKeys(const JsonField& arguments) {
   for (const auto& [key, field] : arguments.Members()) {
     const std::string& text = field.value().text;

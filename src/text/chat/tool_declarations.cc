@@ -53,7 +53,7 @@ void RequireSoundTools(const JsonField& tools, bool is_in_message, std::set<std:
         !parameters.Is(Type::kObject) && IsFilled(parameters)) {
       parameters.Refuse("an object");
     }
-    function["strict"].IsTrue();  // It must be a boolean.
+    function["strict"].IsTrue();  // Throws unless it is absent or a boolean.
   }
 }
 

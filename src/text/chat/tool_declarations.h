@@ -12,13 +12,13 @@ namespace deltafin::text {
 
 struct DeclaredTool {
   ToolOrigin origin;
-  JsonValue function;  // With its `name`, `description` and `parameters`.
+  JsonValue function;  // An object with `name`, `description` and `parameters`.
 
-  // In the form that K3 was trained on.
+  // Returns the declaration in the form that K3 was trained on.
   JsonValue Wrapped() const;
 };
 
-// From a tool that has its name, description and schema side by side.
+// Declares a tool that has its name, description and schema side by side.
 DeclaredTool DeclareFunction(const JsonField& tool, std::string_view schema_key);
 
 // A tool that takes free text becomes a function with one string. `grammar` has a `syntax` and a
@@ -26,9 +26,10 @@ DeclaredTool DeclareFunction(const JsonField& tool, std::string_view schema_key)
 // and joins the request's `unenforced`.
 DeclaredTool DeclareCustomTool(const JsonField& tool, const JsonField& grammar,
                                ChatRequest& request);
+// Wraps a custom tool's free text as its function's JSON arguments.
 std::string CustomArguments(std::string_view input);
-// The text in a custom tool's arguments. While those are unfinished it is the part that is certain,
-// or nothing if that cannot be told yet.
+// Unwraps the text in a custom tool's arguments. While they are unfinished, it returns the part
+// that is certain, or nothing if that cannot be told yet.
 std::optional<std::string> CustomInput(const std::string& arguments, bool is_finished);
 
 // Throws kInvalidInput, naming the field, for what Moonshot's API refuses in a chat completion

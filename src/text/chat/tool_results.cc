@@ -51,7 +51,7 @@ class CallIndex {
   std::map<std::string_view, std::vector<const ToolCall*>> calls_;  // Each list is last call first.
 };
 
-// Whether only their order could tell some of their calls apart.
+// Whether some calls of these turns can be told apart only by their order.
 bool NeedOneOrder(Messages turns) {
   std::set<std::string_view> tools;
   for (const ChatMessage& turn : turns) {
@@ -70,7 +70,8 @@ void AddTurn(ChatMessage more, ChatMessage& turn) {
   std::ranges::move(more.tool_calls, std::back_inserter(turn.tool_calls));
 }
 
-// Such assistant messages in a row become one turn. System messages among them go ahead of it.
+// Merges assistant messages in a row if NeedOneOrder() says so. System messages among them go
+// first.
 void MergeSplitTurns(std::vector<ChatMessage>& messages) {
   const auto ends_row = [](const ChatMessage& message) {
     return !IsTurn(message) && message.role != ChatRole::kSystem;
@@ -157,7 +158,7 @@ class ResultArranger {
     return result;
   }
 
-  // Where either has no id, the calls that are left are answered in their order.
+  // Where a call or a result has no id, the calls that are left are answered in their order.
   static void PairByPosition(std::map<const ToolCall*, ChatMessage*>& answers,
                              std::vector<ChatMessage*>& unpaired) {
     auto slot = answers.begin();
@@ -194,7 +195,7 @@ class ResultArranger {
     }
   }
 
-  // Without its id, which would have the renderer sort it again.
+  // Adds a result without its id, which would make the renderer sort it again.
   void Add(ChatMessage result) {
     result.tool_call_id.clear();
     arranged_.push_back(std::move(result));
@@ -202,7 +203,7 @@ class ResultArranger {
 
   Messages messages_;
   CallIndex index_;
-  std::map<std::string_view, size_t> calls_by_tool_;  // So far.
+  std::map<std::string_view, size_t> calls_by_tool_;  // Each tool's calls so far.
   std::vector<ChatMessage> arranged_;
 };
 

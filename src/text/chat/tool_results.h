@@ -13,7 +13,8 @@ namespace deltafin::text {
 // one result answers no call stays as it is, for Moonshot's renderer to deal with.
 void NameResults(std::vector<ChatMessage>& messages);
 
-// Goes further than that renderer, so that no result can be taken for another call's:
+// Rearranges results beyond what Moonshot's renderer does, so that none is taken for another
+// call's:
 // - A turn's results are put together, in the order of its calls. A missing one gets a note, if
 //   a later one of the same tool would otherwise take its place.
 // - One that comes after a later turn says which call it answers, if its tool's name does not,

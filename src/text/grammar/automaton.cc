@@ -52,7 +52,7 @@ class PatternCompiler {
 
   Automaton Determinize() {
     Automaton automaton;
-    StateNumbers<std::pair<Positions, bool>> numbers;  // With whether the text is still empty.
+    StateNumbers<std::pair<Positions, bool>> numbers;  // The bool: is the text still empty?
     numbers.Number({Closure({start_}, true, false), true});
     for (size_t i = 0; i < numbers.size(); ++i) {
       const auto& [positions, at_start] = numbers.key(i);
@@ -74,7 +74,7 @@ class PatternCompiler {
  private:
   struct Node {
     Positions next;
-    const Pattern* test = nullptr;  // A character or an anchor. Without one, passing is free.
+    const Pattern* test = nullptr;  // A character or an anchor. Null for an epsilon move.
   };
 
   static constexpr uint32_t kMatched = 0;
@@ -95,7 +95,7 @@ class PatternCompiler {
     return nodes_.size() - 1;
   }
 
-  // The node from which `pattern` leads to `next`.
+  // Returns the node from which `pattern` leads to `next`.
   uint32_t Build(const Pattern& pattern, uint32_t next) {
     budget_.Spend(8);
     if (pattern.kind == Kind::kRepeat) return BuildRepeat(pattern, next);
@@ -125,7 +125,7 @@ class PatternCompiler {
     return entry;
   }
 
-  // The nodes within free reach that wait for a character or for the end of the text.
+  // The epsilon closure: the reachable nodes that wait for a character or for the end of the text.
   Positions Closure(Positions pending, bool at_start, bool at_end) {
     ++visit_;
     Positions waiting;

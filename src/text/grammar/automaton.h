@@ -16,7 +16,7 @@ struct Automaton {
     uint32_t target;
   };
   struct State {
-    std::vector<Edge> edges;  // Sorted and apart.
+    std::vector<Edge> edges;  // Sorted and disjoint.
     bool accepts = false;
   };
 
@@ -25,11 +25,11 @@ struct Automaton {
 
 Automaton AnyText();
 
-// Accepts the texts that contain a match. Throws as ParsePattern() does, and kUnsupported if it
-// grows too large.
+// Builds the automaton of the texts that contain a match. Throws as ParsePattern() does, and
+// kUnsupported if it grows too large.
 Automaton CompilePattern(std::string_view pattern, WorkBudget& budget);
 
-// Accepts the texts that both do. Throws kUnsupported if it grows too large.
+// Builds the automaton of the texts that both accept. Throws kUnsupported if it grows too large.
 Automaton Intersect(const Automaton& a, const Automaton& b, WorkBudget& budget);
 
 }  // namespace deltafin::text::grammar

@@ -9,8 +9,8 @@
 
 namespace deltafin::text::grammar {
 
-// The arguments of one call, which K3 writes as tags and not as a JSON object. Whatever it offers
-// leaves a way to finish the call. The schema must outlive it.
+// Tracks the arguments of one call, which K3 writes as tags and not as a JSON object. Whatever it
+// allows leaves a way to finish the call. The schema must outlive it.
 class CallArguments {
  public:
   CallArguments() = default;
@@ -20,7 +20,7 @@ class CallArguments {
   // The declared keys that may come next.
   std::set<std::string> KeysLeft() const;
   bool TakesOtherKeys() const;
-  // Empty if that key may not come next.
+  // The types that the value of `key` may have. Empty if that key may not come next.
   std::set<JsonValue::Type> TypesOf(const std::string& key) const;
 
   ValueMatcher BeginValue(const std::string& key, JsonValue::Type type);

@@ -9,7 +9,7 @@ namespace deltafin::text::grammar {
 
 inline constexpr char32_t kLastCode = 0x10FFFF;
 
-// Inclusive, and empty by default.
+// An inclusive range of code points, empty by default.
 struct CodeRange {
   char32_t first = 1;
   char32_t last = 0;
@@ -21,7 +21,7 @@ CodeRange Overlap(CodeRange a, CodeRange b);
 
 std::u32string ToCodePoints(std::string_view text);
 
-// -1 for any other character.
+// The value of a hexadecimal digit, or -1 for any other character.
 int HexValue(char32_t digit);
 
 // Reads a character byte by byte. It tells what an unfinished one may become, so that a token that
@@ -29,7 +29,7 @@ int HexValue(char32_t digit);
 class CharacterReader {
  public:
   struct Outcome {
-    bool finished = false;                // Then the character is candidates[0].first.
+    bool finished = false;                // If so, the character is candidates[0].first.
     std::array<CodeRange, 2> candidates;  // Both empty if the bytes are invalid.
   };
 

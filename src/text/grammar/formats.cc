@@ -9,7 +9,8 @@ namespace {
 
 using Formats = std::map<std::string, StringFormat, std::less<>>;
 
-// RFC 3339, without the year 0 and leap seconds, which many readers refuse.
+// The pattern of an RFC 3339 date. Year 0 and leap seconds are left out, as many readers refuse
+// them.
 std::string Date() {
   return fmt::format(
       R"((([1-9]\d\d\d|0[1-9]\d\d|00[1-9]\d|000[1-9])-)"
@@ -22,7 +23,7 @@ std::string Time() {
   return fmt::format(R"({0}:[0-5]\d(\.\d{{1,9}})?(Z|[+-]{0}))", R"(([01]\d|2[0-3]):[0-5]\d)");
 }
 
-// ISO 8601 in whole units, any of which may be left out, as in PT1H30S.
+// The pattern of an ISO 8601 duration in whole units, any of which may be left out, as in PT1H30S.
 std::string Duration() {
   return fmt::format("P({0}W|({0}Y({0}M)?({0}D)?|{0}M({0}D)?|{0}D)({1})?|{1})", R"(\d{1,9})",
                      fmt::format("T({0}H({0}M)?({0}S)?|{0}M({0}S)?|{0}S)", R"(\d{1,9})"));
@@ -32,7 +33,7 @@ std::string Ipv4() {
   return fmt::format(R"({0}(\.{0}){{3}})", R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))");
 }
 
-// Eight groups, of which `::` stands for at least one, and an IPv4 address for the last two.
+// An IPv6 address has eight groups: `::` stands for at least one, an IPv4 address for the last two.
 std::string Ipv6() {
   constexpr std::string_view kGroup = "[0-9a-fA-F]{1,4}";
   std::string pattern = fmt::format("({0}:){{6}}({0}:{0}|{1})", kGroup, Ipv4());

@@ -13,7 +13,8 @@ struct StringFormat {
   size_t max_length = kUnbounded;
 };
 
-// Null for an unknown name, which JSON Schema makes an annotation. It lives as long as the program.
+// Returns a format that lives as long as the program, or null for an unknown name, which JSON
+// Schema makes an annotation.
 const StringFormat* FindFormat(std::string_view name);
 
 }  // namespace deltafin::text::grammar

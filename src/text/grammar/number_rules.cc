@@ -7,7 +7,7 @@ namespace deltafin::text::grammar {
 namespace {
 
 constexpr int kAllDigits = kWholeDigits + kFractionDigits;
-constexpr int kMaxExponent = 308 - kWholeDigits;  // So that every number is a finite double.
+constexpr int kMaxExponent = 308 - kWholeDigits;  // Keeps every number a finite double.
 
 int64_t ReadExponent(std::string_view text) {
   constexpr int64_t kBeyondAnyText = int64_t{1} << 48;

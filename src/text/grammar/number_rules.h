@@ -22,7 +22,7 @@ constexpr Fixed PowerOfTen(int exponent) {
 inline constexpr Fixed kFixedOne = PowerOfTen(kFractionDigits);
 inline constexpr Fixed kLargestFixed = PowerOfTen(kWholeDigits + kFractionDigits) - 1;
 
-// A number's neighbours. If it is too large, they are kLargestFixed and one beyond.
+// The Fixed values just below and above a number. If it is too large, kLargestFixed and one more.
 struct Rounded {
   Fixed down;
   Fixed up;
@@ -34,13 +34,14 @@ struct Rounded {
 // `text` is a JSON number.
 Rounded RoundToFixed(std::string_view text);
 
+// The numbers that a schema allows.
 class NumberRule {
  public:
   NumberRule() : NumberRule(false) {}
   // An integer is written without fraction or exponent.
   explicit NumberRule(bool integer) : integer_(integer), step_(integer ? kFixedOne : 1) {}
 
-  // Each narrows the rule.
+  // Each of these four narrows the rule.
   void AtLeast(Rounded bound, bool exclusive);
   void AtMost(Rounded bound, bool exclusive);
   void MultipleOf(Fixed step);
@@ -65,7 +66,7 @@ class NumberRule {
 // Reads a JSON number. Every call must be given the same rule.
 class NumberScanner {
  public:
-  // False if no fitting number goes on like this. The scanner is then of no more use.
+  // Returns false if no allowed number continues with `byte`. The scanner is then unusable.
   bool Push(char byte, const NumberRule& rule);
   bool CanEnd(const NumberRule& rule) const;
 
@@ -82,7 +83,7 @@ class NumberScanner {
 
   Fixed magnitude_ = 0;
   int16_t exponent_ = 0;
-  uint8_t digits_ = 0;  // In this part.
+  uint8_t digits_ = 0;  // The digits read in `part_`.
   Part part_ = Part::kWhole;
   bool negative_ = false;
   bool negative_exponent_ = false;

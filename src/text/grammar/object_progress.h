@@ -7,8 +7,9 @@
 
 namespace deltafin::text::grammar {
 
-// Which keys may come next in one object. Undeclared keys wait for the required ones and end the
-// declared ones, so no run of them can put off what the schema demands. The shape must outlive it.
+// Tracks which keys may come next in one object. Undeclared keys may only follow the required ones,
+// and no declared key may follow them, so they cannot put off what the schema demands. The shape
+// must outlive it.
 class ObjectProgress {
  public:
   // An index into the shape's properties, or nothing for an undeclared key.
@@ -24,7 +25,7 @@ class ObjectProgress {
   bool takes_other_keys() const { return others_fit_ && can_end_; }
   bool can_end() const { return can_end_; }
   bool HasKeyLeft() const;
-  // Null if that key may not come next.
+  // The schema of the key's value, or null if that key may not come next.
   const SchemaNode* ValueOf(Key key) const;
 
   // Takes a key that may come next.

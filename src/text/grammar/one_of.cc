@@ -20,7 +20,7 @@ struct Outline {
   std::map<std::string_view, JsonList> tags;  // The properties that take only listed values.
 };
 
-// Nothing if the schemas admit values that they do not list.
+// The values that `enum` and `const` list, or nothing if the schemas admit others too.
 std::optional<JsonList> ListedValues(SchemaSource& source, const JsonList& schemas) {
   JsonList values;
   for (const Conjunction& way : source.Expand({.schemas = schemas})) {
@@ -65,7 +65,7 @@ bool ShareAValue(SchemaSource& source, const JsonList& a, const JsonList& b) {
          }) != a.end();
 }
 
-// One side's requiring the tag is enough: an object that fits both then has it.
+// It is enough that one side requires the tag property: an object that fits both then has it.
 bool DifferInATag(SchemaSource& source, const Outline& a, const Outline& b) {
   return std::ranges::any_of(a.tags, [&](const auto& tag) {
     const auto& [key, values] = tag;

@@ -4,8 +4,8 @@
 
 namespace deltafin::text::grammar {
 
-// A `oneOf` is expanded like an `anyOf`, which is right only if no value fits two branches. Refuses
-// or passes over each that `source` has met whose branches are not told apart by their types, by
+// A `oneOf` is expanded like an `anyOf`, which is right only if no value fits two branches. This
+// refuses or skips each `oneOf` of `source` whose branches are not told apart by their types, by
 // their listed values, or by the listed values of a required property.
 void RequireDisjointBranches(SchemaSource& source);
 

@@ -36,7 +36,7 @@ void OpenAlternatives::Enter(const std::vector<const SchemaNode*>& nodes) {
            "its alternatives and those within them multiply to more than {}; merge or remove some",
            kMaxOpenAlternatives);
     }
-    // The members of a single one are checked as nodes of their own.
+    // The members of a single container are checked as nodes of their own.
     if (!is_container || shapes.size() == 1 || proven_.contains(shapes)) continue;
     budget_.Spend(sizeof(Containers) + sizeof(void*) * shapes.size());
     if (const auto [entry, is_new] = met_.insert(std::move(shapes)); is_new)
@@ -64,7 +64,7 @@ void OpenAlternatives::VisitMembers(const Containers& containers) {
       return index ? shape.properties[*index].value : shape.others;
     });
   }
-  // The last of these stands for the further items, or the other keys.
+  // The last index stands for the further items, or the other keys.
   for (size_t index = 0; index <= first_items; ++index)
     enter_each([&](const Shape& shape) { return &shape.Item(index); });
 }

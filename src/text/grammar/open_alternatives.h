@@ -25,7 +25,7 @@ class OpenAlternatives {
 
   WorkBudget& budget_;
   std::set<Containers> proven_;
-  std::set<Containers> met_;  // In the check under way.
+  std::set<Containers> met_;  // The sets met in the check under way.
   std::vector<const Containers*> unvisited_;
 };
 

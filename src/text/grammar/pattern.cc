@@ -147,7 +147,7 @@ class PatternParser {
         if (IsSingle(from) && IsSingle(to)) {
           from[0].last = to[0].first;
           if (from[0].empty()) Malformed("a range is out of order");
-        } else {  // As in [\w-.], where the dash is a member.
+        } else {  // The dash is a member, as in [\w-.].
           members.push_back({'-', '-'});
           members.insert(members.end(), to.begin(), to.end());
         }

@@ -16,9 +16,9 @@ struct Pattern {
   enum class Kind { kSequence, kChoice, kRepeat, kCharacter, kStart, kEnd };
 
   Kind kind = Kind::kSequence;
-  std::vector<Pattern> parts;     // One for kRepeat.
-  std::vector<CodeRange> ranges;  // For kCharacter: sorted and apart.
-  size_t least = 0;               // For kRepeat.
+  std::vector<Pattern> parts;     // A kRepeat has exactly one.
+  std::vector<CodeRange> ranges;  // A kCharacter's code points, sorted and disjoint.
+  size_t least = 0;               // A kRepeat's bounds. `most` may be kUnbounded.
   size_t most = 0;
 };
 

@@ -21,7 +21,7 @@ enum class Stage { kThink, kResponse, kTools, kCall, kKey, kType, kValue, kEnded
 struct Exit {
   std::vector<TokenId> ids;
   Stage to;
-  std::string name;  // Of the tool or the key that it chooses.
+  std::string name;  // The tool or the key that this exit chooses.
   JsonValue::Type type = JsonValue::Type::kNull;
 };
 
@@ -193,7 +193,7 @@ class ReplyConstraint::State {
   std::shared_ptr<const ReplyPlan> plan_;
 
   Stage stage_ = Stage::kThink;
-  std::vector<TokenId> markup_;  // The ids so far of an exit.
+  std::vector<TokenId> markup_;  // The ids read so far of an exit's markup.
   bool free_text_ = false;
   grammar::ValueMatcher text_;  // Dead where text is free, or there is none.
   bool has_text_ = false;

@@ -11,10 +11,10 @@ using Type = JsonValue::Type;
 using Choice = ToolChoice::Kind;
 
 struct Declaration {
-  const JsonValue* parameters;  // Null if it takes none.
+  const JsonValue* parameters;  // Null if the tool takes none.
   std::string path;
   bool strict;
-  bool is_held;  // Whether it alone is a reason to constrain the reply.
+  bool is_held;  // Whether this tool alone is a reason to constrain the reply.
 };
 
 using Declarations = std::map<std::string, Declaration>;  // By name; the latest counts.
@@ -75,7 +75,7 @@ std::shared_ptr<const Schema> CompileParameters(const Declaration& tool, WorkBud
                          budget);
   } catch (const Error&) {
     if (tool.strict) throw;
-    unenforced.push_back(tool.path);  // No object fits it.
+    unenforced.push_back(tool.path);  // No object fits the tool's schema.
     return AnyObject();
   }
 }
@@ -109,7 +109,7 @@ std::optional<ReplyPlan> PlanReply(const ChatRequest& request, size_t most_steps
     Fail(ErrorKind::kInvalidInput, "`{}` could cut the JSON that `{}` asks for; remove one of them",
          request.options.stop_key, format.path);
   }
-  // Apart, so that a loose schema cannot get the request refused.
+  // The budgets are separate, so that a loose schema cannot get the request refused.
   WorkBudget strict_budget(most_steps);
   WorkBudget loose_budget(most_steps);
   const auto note_unenforced = [&](const Schema& schema) {

@@ -74,7 +74,7 @@ void ReadNumberKeywords(SchemaSource& source, const JsonValue& schema, NumberRul
   }
 }
 
-// In a loose schema even a pattern that seems malformed is passed over: it may be in another
+// In a loose schema even a pattern that seems malformed is skipped: it may be in another
 // language's dialect.
 void Narrow(SchemaSource& source, const JsonValue& keyword, const std::function<void()>& work) {
   const size_t spent = source.budget().spent();
@@ -82,7 +82,7 @@ void Narrow(SchemaSource& source, const JsonValue& keyword, const std::function<
     work();
   } catch (const Error& error) {
     if (source.rigour() == Rigour::kStrict) source.Refuse(error.kind(), keyword, error.what());
-    source.PassOver(keyword);
+    source.Skip(keyword);
     source.budget().RefundTo(spent);
   }
 }

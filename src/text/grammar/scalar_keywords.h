@@ -1,6 +1,6 @@
 #pragma once
 
-// Each reads what some schemas, all of which must hold, say about values of one type.
+// Each function here reads what a list of schemas, all of which must hold, says about one type.
 
 #include <memory>
 #include <set>

@@ -28,7 +28,7 @@ int NestingOf(const Shape& shape) {
   return std::min(inner + 1, kImpossible);
 }
 
-// Recursive schemas make this a fixed point. A node that needs n levels is settled in round n + 1.
+// Iterates `nesting` to a fixed point, as schemas recurse. Round n + 1 settles a node of n levels.
 void SettleNesting(Schema& schema) {
   for (bool changed = true; std::exchange(changed, false);) {
     for (size_t i = schema.nodes.size(); i > 0; --i) {
@@ -50,14 +50,14 @@ class SchemaCompiler {
       : root_(root), object_only_(options.object_only), source_(root, options, budget) {}
 
   std::shared_ptr<const Schema> Compile() {
-    // Not shared with `"$ref": "#"`, to which `object_only_` does not apply.
+    // The root node is not shared with `"$ref": "#"`, to which `object_only_` does not apply.
     schema_->nodes.emplace_back();
     demands_.push_back({.schemas = {&root_}});
     for (size_t i = 0; i < demands_.size(); ++i) {
-      if (!TryToFill(i, Alternatives::kKept) && !TryToFill(i, Alternatives::kPassedOver)) Loosen(i);
+      if (!TryToFill(i, Alternatives::kKept) && !TryToFill(i, Alternatives::kSkipped)) Loosen(i);
       RequireDisjointBranches(source_);
     }
-    // Inner values first, so that as little as possible is passed over.
+    // Inner values are checked first, so that as little as possible is skipped.
     OpenAlternatives open(source_.budget());
     for (size_t i = demands_.size(); i-- > 0;) {
       const size_t spent = source_.budget().spent();
@@ -202,7 +202,7 @@ class SchemaCompiler {
   }
 
   struct ItemKeywords {
-    const JsonValue* tuple;  // Either may be null.
+    const JsonValue* tuple;  // Either pointer may be null.
     const JsonValue* rest;
   };
 
@@ -249,10 +249,10 @@ class SchemaCompiler {
   }
 
   struct Demand {
-    size_t position = 0;  // Among the keys, by first mention.
+    size_t position = 0;  // The key's place, by first mention.
     bool required = false;
     const JsonValue* constant = nullptr;
-    std::map<const JsonValue*, const JsonValue*> declarations;  // By the schema that makes each.
+    std::map<const JsonValue*, const JsonValue*> declarations;  // Keyed by the declaring schema.
   };
 
   std::map<std::string_view, Demand> NamedKeys(const JsonList& schemas, const JsonValue* constant) {
@@ -293,7 +293,7 @@ class SchemaCompiler {
         continue;
       }
       const JsonValue* others = source_.Find(*schema, "additionalProperties");
-      // Patterns that were passed over could admit any key.
+      // Patterns that were skipped could admit any key.
       if (others && !schema->Find("patternProperties")) found.push_back(others);
     }
     return found;
@@ -341,7 +341,7 @@ class SchemaCompiler {
   std::deque<Conjunction> demands_;  // By node.
   std::map<std::tuple<JsonList, const JsonValue*, bool>, const SchemaNode*> nodes_;
   const SchemaNode* nothing_ = nullptr;
-  bool may_need_more_keys_ = false;  // In the way that is being filled in.
+  bool may_need_more_keys_ = false;  // Holds for the conjunction being compiled.
 };
 
 }  // namespace

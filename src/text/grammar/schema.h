@@ -1,6 +1,6 @@
 #pragma once
 
-// A JSON Schema with its references and combinations worked out.
+// A compiled JSON Schema, with its references and combinations resolved.
 
 #include <deque>
 #include <memory>
@@ -32,10 +32,10 @@ struct Shape {
   JsonValue::Type type;
   int nesting = 0;  // The fewest levels of arrays and objects that a value needs, or kImpossible.
 
-  std::string_view spelling;  // Of null, true or false.
+  std::string_view spelling;  // The text of null, true or false.
   NumberRule number;
-  std::shared_ptr<const TextRule> text;  // A string without one is one of `words`.
-  Words words;                           // For an object, the keys of `properties`.
+  std::shared_ptr<const TextRule> text;  // If null, a string must be one of `words`.
+  Words words;                           // A string's listed values, or an object's keys.
 
   std::vector<const SchemaNode*> first_items;
   size_t min_items = 0;
@@ -50,25 +50,26 @@ struct Shape {
 // The values that have any of these shapes.
 struct SchemaNode {
   std::vector<Shape> shapes;
-  int nesting = kImpossible;  // The least of the shapes'.
+  int nesting = kImpossible;  // The least `nesting` of the shapes.
 
   bool possible() const { return nesting != kImpossible; }
 };
 
-// It never changes, and does not refer to the JSON it was made from.
+// A compiled schema. It never changes, and does not refer to the JSON that it was made from.
 struct Schema {
   std::deque<SchemaNode> nodes;
-  std::vector<std::string> unenforced;  // The paths of what was passed over.
+  std::vector<std::string> unenforced;  // The JSON paths of the keywords that were skipped.
 
   const SchemaNode& root() const { return nodes.front(); }
 };
 
+// How strictly a schema is read. A loose schema is one without `"strict": true`.
 enum class Rigour {
   // Properties keep their order, and `properties` without `additionalProperties` admits no others.
   kStrict,
-  // The same, but what cannot be enforced is passed over.
+  // Like kStrict, but keywords that cannot be enforced are skipped.
   kLooseFormat,
-  // So is what is malformed, and objects are narrowed no further than the schema says.
+  // Skips malformed keywords too, and narrows objects no further than the schema says.
   kLooseTool,
 };
 
@@ -78,8 +79,8 @@ struct SchemaOptions {
   Rigour rigour = Rigour::kStrict;
 };
 
-// Throws kInvalidInput if nothing fits it or, but for a loose tool, if it is malformed. If strict,
-// throws kUnsupported for a keyword that cannot be enforced or a size beyond the limits.
+// Compiles a schema. Throws kInvalidInput if no value fits it or, except for a loose tool, if it is
+// malformed. If strict, throws kUnsupported for an unenforceable keyword or a size over the limits.
 std::shared_ptr<const Schema> CompileSchema(const JsonValue& json, const SchemaOptions& options,
                                             WorkBudget& budget);
 

@@ -8,9 +8,9 @@
 
 namespace deltafin::text::grammar {
 
-inline constexpr int kMaxNesting = 64;  // Of values, of references and of a pattern's groups.
+inline constexpr int kMaxNesting = 64;  // Bounds values, references and a pattern's groups.
 inline constexpr size_t kMaxAlternatives = 256;
-inline constexpr size_t kMaxOpenAlternatives = 1024;  // At one place, under all that enclose it.
+inline constexpr size_t kMaxOpenAlternatives = 1024;  // Counts those of enclosing values too.
 inline constexpr size_t kMaxPatternStates = 4096;
 
 // Bounds the time and memory of compiling. A step is roughly a byte kept or an edge followed.
@@ -20,14 +20,14 @@ class WorkBudget {
 
   explicit WorkBudget(size_t steps = kMostSteps) : steps_(steps) {}
 
-  // Throws kUnsupported once it is used up, and from then on.
+  // Throws kUnsupported once the budget is used up, and on every later call.
   void Spend(size_t steps) {
     spent_ += steps;
     if (spent_ > steps_) Fail(ErrorKind::kUnsupported, "it is too large to enforce; simplify it");
   }
 
-  // For work that has used it up and kept nothing, so that the rest of a loose schema can still be
-  // enforced. The time is not got back, so this works only a few times.
+  // Refunds work that used up the budget and kept nothing, so that the rest of a loose schema can
+  // still be enforced. The time is not got back, so this works only a few times.
   void RefundTo(size_t spent) {
     if (spent_ <= steps_ || spent > steps_ || refunds_left_ == 0) return;
     --refunds_left_;

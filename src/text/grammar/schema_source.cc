@@ -98,8 +98,8 @@ SchemaSource::Ways SchemaSource::ExpandSchema(const JsonValue& schema) {
   for (const std::string_view keyword : {"anyOf", "oneOf"}) {
     const JsonValue* list = FindList(schema, keyword);
     if (!list) continue;
-    if (alternatives_ == Alternatives::kPassedOver) {
-      PassOver(*list);
+    if (alternatives_ == Alternatives::kSkipped) {
+      Skip(*list);
       partly_read_.insert(&schema);
     } else {
       ways =
@@ -220,7 +220,7 @@ const JsonValue* SchemaSource::Find(const JsonValue& object, std::string_view ke
 const JsonValue* SchemaSource::Find(const JsonValue& object, std::string_view key, Type type) {
   const JsonValue* member = Find(object, key);
   if (!member || member->type == type) return member;
-  // In draft 3 a property said so of itself.
+  // In draft 3, `required` was a boolean on the property itself.
   if (key == "required" && member->type == Type::kBoolean) {
     if (member->text == "true") Lack(*member, "list the property in its object's `required`");
     return nullptr;
@@ -240,7 +240,7 @@ const JsonValue* SchemaSource::FindList(const JsonValue& schema, std::string_vie
 
 const JsonValue& SchemaSource::Child(const JsonValue& parent, size_t index) {
   const JsonValue& child = parent.items[index];
-  budget_.Spend(child.text.size());  // For the caller's reading of it.
+  budget_.Spend(child.text.size());  // Pays for the caller's reading of the text.
   if (const auto [entry, is_new] = places_.try_emplace(&child); is_new) {
     const JsonValue* id = child.Find(id_keyword_);
     const bool is_resource = id && !id->text.empty() && !id->text.starts_with('#');
@@ -271,7 +271,7 @@ void SchemaSource::Refuse(ErrorKind kind, const JsonValue& place, std::string_vi
 
 void SchemaSource::Lack(const JsonValue& place, std::string_view fault) {
   if (rigour_ == Rigour::kStrict) Refuse(ErrorKind::kUnsupported, place, fault);
-  PassOver(place);
+  Skip(place);
 }
 
 bool SchemaSource::Attempt(const JsonValue& place, const std::function<void()>& work) {
@@ -285,7 +285,7 @@ bool SchemaSource::Attempt(const JsonValue& place, const std::function<void()>& 
         (rigour_ == Rigour::kLooseFormat && error.kind() == ErrorKind::kUnsupported);
     if (!is_passed_over && refused_) throw;
     if (!is_passed_over) Refuse(error.kind(), place, error.what());
-    PassOver(refused_ ? *std::exchange(refused_, nullptr) : place);
+    Skip(refused_ ? *std::exchange(refused_, nullptr) : place);
     expanding_.resize(depth);
     return false;
   }

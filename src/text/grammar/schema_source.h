@@ -17,7 +17,7 @@ using JsonList = std::vector<const JsonValue*>;
 struct Conjunction {
   JsonList schemas;                 // The other keywords of all of these must hold.
   std::optional<JsonList> values;   // If given, the value must be among them too.
-  bool may_need_more_keys = false;  // By a keyword that was passed over, further out.
+  bool may_need_more_keys = false;  // A skipped keyword further out may ask for more keys.
 };
 
 struct OneOfBranches {
@@ -25,13 +25,13 @@ struct OneOfBranches {
   std::vector<std::vector<Conjunction>> ways;  // By branch, each with the keywords beside the list.
 };
 
-// Finds its way around a schema's JSON, and names places in errors. What it is given must outlive
-// it.
+// Navigates a schema's JSON, resolves its references, and names places in errors. The constructor's
+// arguments must outlive it.
 class SchemaSource {
  public:
   SchemaSource(const JsonValue& root, const SchemaOptions& options, WorkBudget& budget);
 
-  enum class Alternatives { kKept, kPassedOver };  // Those of `anyOf` and `oneOf`.
+  enum class Alternatives { kKept, kSkipped };  // What becomes of `anyOf` and `oneOf`.
 
   // The ways to satisfy all of `all`.
   std::vector<Conjunction> Expand(const Conjunction& all,
@@ -40,24 +40,24 @@ class SchemaSource {
   // its properties, which may refer back to it and so must wait for Expand() to return.
   std::optional<OneOfBranches> TakeUncheckedOneOf();
 
-  // A member that Refuse() can name, or null. `object` must be the root or come from this class.
+  // Finds a member that Refuse() can name, or null. `object` must be the root or come from here.
   const JsonValue* Find(const JsonValue& object, std::string_view key);
-  // The same, but a member of another type is refused or, in a loose tool, passed over.
+  // Finds a member of that type. One of another type is refused or, in a loose tool, skipped.
   const JsonValue* Find(const JsonValue& object, std::string_view key, JsonValue::Type type);
   const JsonValue& Child(const JsonValue& parent, size_t index);
-  // A keyword whose value is a whole number, 0 or more.
+  // Reads a keyword whose value is a whole number, 0 or more.
   std::optional<size_t> Count(const JsonValue& schema, std::string_view keyword);
   bool Equal(const JsonValue& a, const JsonValue& b);
 
   const std::string& PathOf(const JsonValue& place) const { return places_.at(&place).path; }
   [[noreturn]] void Refuse(ErrorKind kind, const JsonValue& place, std::string_view fault);
-  // Refuses `place` as unsupported if the schema is strict, and else passes it over.
+  // Refuses `place` as unsupported if the schema is strict, and else skips it.
   void Lack(const JsonValue& place, std::string_view fault);
-  void PassOver(const JsonValue& place) { unenforced_.insert(PathOf(place)); }
-  // Does `work`, whose errors are `place`'s unless they name another. Returns false if that failed
-  // in a way that the schema's rigour passes over.
+  void Skip(const JsonValue& place) { unenforced_.insert(PathOf(place)); }
+  // Runs `work`, blaming its errors on `place` unless they name another. Returns false if it failed
+  // in a way that the schema's rigour tolerates.
   bool Attempt(const JsonValue& place, const std::function<void()>& work);
-  // Whether a keyword of that schema was passed over, which may ask for more keys, at any depth.
+  // Whether a keyword of that schema was skipped, which may ask for more keys, at any depth.
   bool IsPartlyRead(const JsonValue& schema) const { return partly_read_.contains(&schema); }
   const std::set<std::string>& unenforced() const { return unenforced_; }
 
@@ -91,7 +91,7 @@ class SchemaSource {
   std::vector<OneOfBranches> unchecked_one_ofs_;
   std::set<const JsonValue*> partly_read_;
   std::set<std::string> unenforced_;
-  const JsonValue* refused_ = nullptr;  // The place that the error on its way has named.
+  const JsonValue* refused_ = nullptr;  // The place named by the error being thrown.
 };
 
 }  // namespace deltafin::text::grammar

@@ -36,7 +36,7 @@ struct Escape {
   std::string spelling;
 };
 
-// Those of the characters that cannot stand for themselves in a JSON string.
+// The escapes of the characters that cannot stand for themselves in a JSON string.
 std::vector<Escape> NeededEscapes() {
   std::vector<Escape> escapes;
   for (char32_t code = 0; code < 0x80; ++code) {
@@ -133,7 +133,7 @@ bool StringScanner::Advance(CodeRange codes, const StringChoices& choices) {
   first_word_ = first_from(codes.first);
   end_word_ = first_from(codes.last + 1);
   ++length_;
-  if (first_word_ == end_word_) first_word_ = end_word_ = length_ = 0;  // So that states repeat.
+  if (first_word_ == end_word_) first_word_ = end_word_ = length_ = 0;  // Makes states repeat.
   if (choices.other_words) return true;
   for (size_t word = first_word_; word < end_word_; ++word) {
     if (!choices.barred || !(*choices.barred)[word]) return true;

@@ -19,10 +19,10 @@ class TextRule {
   bool satisfiable() const { return CanFinish(0, 0); }
   bool Accepts(std::u32string_view text) const;
 
-  // The state after a text of `length` and then one of `codes`, if a fitting text can begin so.
+  // The state after one of `codes` follows a text of `length`, or nothing if that is a dead end.
   std::optional<uint32_t> Follow(uint32_t state, size_t length, CodeRange codes) const;
   bool CanEnd(uint32_t state, size_t length) const;
-  // Stops counting where lengths no longer differ in effect, so that states repeat.
+  // Returns length + 1, but stops counting where lengths act alike, so that states repeat.
   size_t NextLength(size_t length) const;
 
  private:
@@ -42,7 +42,7 @@ using Words = std::vector<std::u32string>;  // Sorted and distinct.
 struct StringChoices {
   const TextRule* rule = nullptr;
   const Words* words = nullptr;
-  const std::vector<bool>* barred = nullptr;  // By word, if any are.
+  const std::vector<bool>* barred = nullptr;  // By word: whether it is ruled out. May be null.
   bool other_words = false;                   // Whether any text outside `words` will do too.
 };
 
@@ -53,7 +53,7 @@ class StringScanner {
   explicit StringScanner(const StringChoices& choices)
       : end_word_(choices.words ? choices.words->size() : 0) {}
 
-  // False if no fitting string goes on like this. The scanner is then of no more use.
+  // Returns false if no allowed string continues with `byte`. The scanner is then unusable.
   bool Push(char byte, bool quoted, const StringChoices& choices);
   bool CanEnd(const StringChoices& choices) const;
   // The index of the word that has been read, if any.
@@ -71,8 +71,8 @@ class StringScanner {
 
   CharacterReader character_;
   uint32_t length_ = 0;
-  uint32_t state_ = 0;       // In the rule.
-  uint32_t first_word_ = 0;  // The words that begin with what has been read.
+  uint32_t state_ = 0;       // The state of the rule's automaton.
+  uint32_t first_word_ = 0;  // The range of words that begin with what has been read.
   uint32_t end_word_ = 0;
 };
 

@@ -73,9 +73,9 @@ class StepCache {
 void MaskByMatcher(const Tokenizer& tokenizer, const ValueMatcher& matcher,
                    std::span<float> logits) {
   DELTAFIN_ASSERT(matcher.alive());
-  // Inside a string one way admits most tokens, which then need not be led through all the others.
-  const ValueMatcher first_way = matcher.FirstWay();
-  StepCache first(first_way);
+  // Inside a string one parse admits most tokens, which then need not be tried on the others.
+  const ValueMatcher first_parse = matcher.FirstParse();
+  StepCache first(first_parse);
   StepCache all(matcher);
   for (size_t id = 0; id < logits.size(); ++id) {
     const std::string_view bytes = tokenizer.TokenBytes(id);

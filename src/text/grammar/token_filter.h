@@ -7,7 +7,7 @@
 
 namespace deltafin::text::grammar {
 
-// Sets to -infinity the logit of each token that `matcher` would not survive. `logits` must cover
+// Sets to -infinity the logit of each token whose bytes `matcher` rejects. `logits` must cover
 // ordinary tokens only.
 void MaskByMatcher(const Tokenizer& tokenizer, const ValueMatcher& matcher,
                    std::span<float> logits);

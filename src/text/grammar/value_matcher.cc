@@ -40,7 +40,7 @@ std::vector<int> ValueMatcher::FinishedOrigins() const {
   return {origins.begin(), origins.end()};
 }
 
-ValueMatcher ValueMatcher::FirstWay() const {
+ValueMatcher ValueMatcher::FirstParse() const {
   ValueMatcher first;
   first.parses_.push_back(parses_.front());
   return first;

@@ -7,16 +7,17 @@
 
 namespace deltafin::text::grammar {
 
-// Follows a value byte by byte in all the ways that its schema allows. As long as it is alive, the
-// value can be finished. It is a small value type; the schemas must outlive it.
+// Matches a value byte by byte, following every parse that its schema allows. As long as it is
+// alive, the value can be finished. It is a small value type; the schemas must outlive it.
 class ValueMatcher {
  public:
-  // Dead until given a way to start.
+  // A new matcher is dead until ExpectDocument() or ExpectArgument() is called.
   ValueMatcher() = default;
 
-  // JSON, with blanks around it if the model likes.
+  // Expects JSON, with optional blanks around it.
   void ExpectDocument(const SchemaNode& node);
-  // A tool's argument of this type: raw text for a string, else JSON. See FinishedOrigins().
+  // Expects a tool's argument of this type: raw text for a string, else JSON. `origin` is a label
+  // that FinishedOrigins() returns.
   void ExpectArgument(const SchemaNode& node, JsonValue::Type type, int origin);
 
   ValueMatcher After(char byte) const;
@@ -27,8 +28,8 @@ class ValueMatcher {
   // The origins under which the bytes so far are a whole value: sorted and distinct.
   std::vector<int> FinishedOrigins() const;
 
-  // It allows a part of what this matcher does, which must be alive.
-  ValueMatcher FirstWay() const;
+  // Returns a matcher of only the first parse, which allows less. This matcher must be alive.
+  ValueMatcher FirstParse() const;
   size_t ways() const { return parses_.size(); }
   size_t Hash() const;
   bool operator==(const ValueMatcher&) const = default;

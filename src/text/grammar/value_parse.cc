@@ -11,20 +11,20 @@ namespace {
 
 using Type = JsonValue::Type;
 
-// Room for any usual indentation, but not for a model to loop in.
+// The limit on blanks in a row has room for any usual indentation, but not for a model to loop in.
 constexpr int kBlanks = 16;
 constexpr int kBlanksPerLevel = 8;
 
 bool IsJsonBlank(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; }
 
-// Ways that differed only inside a value that has ended would otherwise multiply.
+// Parses that differed only inside a value that has ended would otherwise multiply.
 void AppendUnlessPresent(ValueParse parse, std::vector<ValueParse>& parses) {
   if (std::ranges::find(parses, parse) == parses.end()) parses.push_back(std::move(parse));
 }
 
 }  // namespace
 
-// A reading of all that is around an array or an object.
+// One parse of all that encloses an array or an object.
 struct ValueParse::Outer {
   Stack stack;
   int origin;
@@ -33,8 +33,8 @@ struct ValueParse::Outer {
 struct ValueParse::Container {
   const Shape* shape;
   int depth;
-  size_t items = 0;     // Begun so far.
-  ObjectProgress keys;  // Of an object.
+  size_t items = 0;     // The items begun so far.
+  ObjectProgress keys;  // Used only for an object.
   std::shared_ptr<const std::vector<Outer>> outers;
 
   bool operator==(const Container&) const = default;

@@ -8,17 +8,17 @@
 
 namespace deltafin::text::grammar {
 
-// One reading of the bytes so far, in which the innermost value has been given one shape. A step is
-// taken only if this reading can then still be finished.
+// One parse of the bytes so far, in which the innermost value has been given one shape. A step is
+// taken only if this parse can then still be finished.
 class ValueParse {
  public:
   static ValueParse Document(const SchemaNode& node);
   static ValueParse Argument(const Shape& shape, int origin);
 
-  // Appends the readings that take `byte` too.
+  // Appends to `next` the parses that continue this one with `byte`.
   void Step(char byte, std::vector<ValueParse>& next) const;
-  // After a byte that opened an array or an object: joins the readings that give it the same shape.
-  // Otherwise a recursive schema's would double with each level.
+  // Joins the parses that gave the same shape to the array or object just opened. Otherwise a
+  // recursive schema's parses would double with each level.
   static void ShareOpened(std::vector<ValueParse>& parses);
   bool Finished() const;
 
@@ -48,7 +48,7 @@ class ValueParse {
     kAtClosing,  // Only within Step().
   };
 
-  // Each moves on by one byte, or returns false and leaves the parse of no use.
+  // These consume one byte, or return false and leave the parse unusable.
   bool Take(char byte);
   bool TakeBlank();
   bool BeginValue(const Shape& shape, char byte);
@@ -72,12 +72,12 @@ class ValueParse {
   NumberScanner number_;
   StringScanner string_;
   Place place_ = Place::kBeforeValue;
-  uint8_t letters_ = 0;  // Of null, true or false.
-  uint16_t blanks_ = 0;  // In a row.
+  uint8_t letters_ = 0;  // The letters read of null, true or false.
+  uint16_t blanks_ = 0;  // The blanks read in a row.
   bool is_argument_ = false;
-  int origin_ = 0;                    // While no array or object is open.
-  const SchemaNode* node_ = nullptr;  // Of the coming value.
-  const Shape* shape_ = nullptr;      // Of the scalar being read, or of the coming argument.
+  int origin_ = 0;                    // Valid while no array or object is open.
+  const SchemaNode* node_ = nullptr;  // The schema of the coming value.
+  const Shape* shape_ = nullptr;      // The current scalar's, or the coming argument's.
   Stack stack_;
 };
 

@@ -11,14 +11,15 @@
 
 namespace deltafin::text {
 
+// One of the strings that JsonField::Choice accepts, and what it stands for.
 template <typename Value>
 struct Named {
   std::string_view name;
   Value value;
 };
 
-// A place in a request, which may hold nothing. It knows its path, such as `messages[2].role`, so
-// that each reader below can throw a kInvalidInput that names it. The JSON must outlive it.
+// A field of a request, which may be absent. It knows its path, such as `messages[2].role`, so that
+// its accessors can throw a kInvalidInput that names it. The JSON must outlive it.
 class JsonField {
  public:
   explicit JsonField(const JsonValue& root) : value_(&root) {}
@@ -45,8 +46,8 @@ class JsonField {
   std::string StringOrEmpty() const { return present() ? String() : std::string(); }
   bool Boolean() const;
   bool IsTrue() const { return present() && Boolean(); }
-  double Number() const;  // Finite.
-  // Also takes a whole number written like 8.0 or 1e3.
+  double Number() const;  // Refuses a number that is not finite.
+  // Reads a whole number within the bounds, also if it is written like 8.0 or 1e3.
   int64_t Integer(int64_t lowest, int64_t highest) const;
 
   // The value that this string names among `choices`.

@@ -74,7 +74,7 @@ class JsonReader {
 
   bool ReadObject(JsonValue& object, int depth) {
     object.type = Type::kObject;
-    std::map<std::string, size_t> places;  // A tree, as no choice of keys can make it slow.
+    std::map<std::string, size_t> places;  // Not a hash map, which crafted keys could slow.
     return ReadMembers([&](std::string key) {
       const auto [place, is_new] = places.try_emplace(key, object.keys.size());
       if (is_new) {

@@ -12,8 +12,8 @@ namespace deltafin::text {
 
 inline constexpr int kMaxJsonDepth = 128;
 
-// Strict JSON. A repeated key keeps its first place and its last value, and an escaped half of a
-// surrogate pair becomes U+FFFD. Throws kInvalidInput, giving `name`, the line and the column.
+// Parses strict JSON. A repeated key keeps its first place and its last value, and an escaped half
+// of a surrogate pair becomes U+FFFD. Throws kInvalidInput, giving `name`, the line and the column.
 JsonValue ParseJson(std::string_view text, std::string_view name, size_t most_values = SIZE_MAX);
 
 bool IsValidJson(std::string_view text);

@@ -18,7 +18,7 @@ struct JsonValue {
   std::vector<JsonValue> items;  // An array's items, or an object's values.
   std::vector<std::string> keys;  // An object's keys: distinct, in the order received.
 
-  // Null unless this is an object with that key. Linear in the number of keys.
+  // Returns this object's member of that key, or null. Linear in the number of keys.
   const JsonValue* Find(std::string_view key) const;
   // This object's member of that key, which is added as null if it is missing.
   JsonValue& Member(std::string_view key);
@@ -32,19 +32,19 @@ inline JsonValue JsonString(std::string text) {
 }
 inline JsonValue JsonObject() { return {JsonValue::Type::kObject}; }
 
-// "null", "boolean", "number", "string", "array" or "object".
+// Returns "null", "boolean", "number", "string", "array" or "object".
 std::string_view JsonTypeName(JsonValue::Type type);
 
 // The nearest double to a number, or infinity.
 double JsonToDouble(const JsonValue& number);
 
-// Both print values as Python does, since that is what K3 was trained on.
+// SortedJson and SpacedJson print values as Python does, since that is what K3 was trained on.
 std::string SortedJson(const JsonValue& value);  // {"a":1,"b":2}, keys by code point
 std::string SpacedJson(const JsonValue& value);  // {"b": 2, "a": 1}, keys as received
-// Like SpacedJson, but numbers keep their spelling. Python's for 1e999 could not be read back.
+// Prints as SpacedJson does, but numbers keep their spelling: Python prints 1e999 as invalid JSON.
 std::string FaithfulJson(const JsonValue& value);
 
-// `text` as it stands between the quotes of a JSON string, and with the quotes.
+// EscapeJson gives the inside of a JSON string, and QuoteJson adds the quotes.
 std::string EscapeJson(std::string_view text);
 std::string QuoteJson(std::string_view text);
 

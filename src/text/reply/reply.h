@@ -10,7 +10,7 @@ namespace deltafin::text {
 
 enum class FinishReason { kStop, kLength, kToolCalls };
 
-// "stop", "length" or "tool_calls".
+// Returns "stop", "length" or "tool_calls".
 std::string_view FinishReasonName(FinishReason reason);
 
 // One step of a streamed reply.
@@ -35,7 +35,7 @@ struct Reply {
   std::vector<ToolCall> tool_calls;
 };
 
-// An OpenAI assistant message. `reasoning_content` and `tool_calls` are left out when empty.
+// Formats an OpenAI assistant message. `reasoning_content` and `tool_calls` are left out if empty.
 std::string ReplyToJson(const Reply& reply);
 
 }  // namespace deltafin::text

@@ -28,7 +28,7 @@ void ReplyBuilder::Open(std::string_view tag) {
 void ReplyBuilder::Close(std::string_view tag) {
   if (place_ == Place::kEnded) return;
   const std::string_view name = TagName(tag);
-  const bool nameless = name.empty();  // It closes the innermost element.
+  const bool nameless = name.empty();  // A nameless tag closes the innermost element.
   if (name == "message") {
     End();
   } else if (InArgument() && (nameless || name == "argument" || name == "json")) {
@@ -118,7 +118,7 @@ void ReplyBuilder::TakeThinkingForAnswer() {
 void ReplyBuilder::BeginCall(std::string_view tag) {
   MoveTo(Place::kTools);
   std::string name = FindAttribute(tag, "tool").value_or("");
-  if (name.empty()) return;  // Its arguments then fall outside any call, and are dropped.
+  if (name.empty()) return;  // A nameless call's arguments are dropped.
   place_ = Place::kCall;
   Emit(ReplyEvent::Kind::kCallBegun, std::move(name));
 }
@@ -145,7 +145,7 @@ void ReplyBuilder::EndArgument() {
   if (!InArgument()) return;
   if (place_ == Place::kStringArgument) Emit(ReplyEvent::Kind::kArguments, "\"");
   if (place_ == Place::kOtherArgument) {
-    // Verbatim if possible, so that the next prompt has the very text that was generated.
+    // Valid JSON is kept verbatim, so that the next prompt has the very text that was generated.
     Emit(ReplyEvent::Kind::kArguments, IsValidJson(held_) ? held_ : QuoteJson(held_));
     held_.clear();
   }

@@ -38,7 +38,7 @@ class ReplyBuilder {
   // Releases text that was held back, but closes nothing.
   void Flush();
 
-  // The events since the last call.
+  // Returns the events since the last call.
   std::vector<ReplyEvent> TakeEvents();
 
   Place place() const { return place_; }

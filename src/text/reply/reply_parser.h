@@ -34,7 +34,7 @@ class ReplyParser {
   // Call when no more ids will come: releases text that was held back.
   std::vector<ReplyEvent> Finish();
 
-  // What the last id was part of. Markup and calls are neither.
+  // Whether the last id was part of the reasoning, or of the content. Markup and calls are neither.
   bool was_reasoning() const;
   bool was_content() const;
 

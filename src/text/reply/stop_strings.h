@@ -20,7 +20,7 @@ class StopStrings {
   // Releases what was held back. Matching then starts afresh.
   std::string Finish();
 
-  // The stop string that was met, else empty. From then on all text is dropped.
+  // The stop string that was met, else empty. All text after it is dropped.
   const std::string& matched() const { return matched_; }
 
  private:

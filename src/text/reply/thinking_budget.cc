@@ -32,7 +32,7 @@ void ThinkingBudget::Push(TokenId token) {
   }
 }
 
-// As the reply's parser reads tags. Thinking that is opened again draws on the same budget.
+// Reads a tag as ReplyParser does. Thinking that is opened again draws on the same budget.
 void ThinkingBudget::EndTag() {
   const std::string_view name = TagName(tag_);
   if (tag_marker_ == open_) {

@@ -8,15 +8,15 @@
 
 namespace deltafin::text {
 
-// Ends a reply's thinking after so many tokens, by dictating the tags that lead to its answer. A
-// copy goes its own way. The tokenizer must outlive it.
+// Ends a reply's thinking after so many tokens, by forcing the tags that lead to its answer. Copies
+// are independent. The tokenizer must outlive it.
 class ThinkingBudget {
  public:
   ThinkingBudget(const Tokenizer& tokenizer, size_t tokens, bool begins_in_thinking);
 
-  // The only token that may come next, if it is not the model's to choose.
+  // The forced next token, or nothing if the model may choose.
   std::optional<TokenId> Dictated() const;
-  // Each token of the reply.
+  // Takes each token of the reply, forced or not.
   void Push(TokenId token);
 
  private:

@@ -141,7 +141,7 @@ MergeList ParseMerges(dom::array listed, const TokenTable& tokens, const std::st
   return merges;
 }
 
-// Qwen numbers them after the vocabulary, where no merge can reach them.
+// Qwen numbers added tokens after the vocabulary, where no merge can reach them.
 void CheckAddedTokens(dom::array added_tokens, size_t vocabulary_size, const std::string& name) {
   for (const dom::element added : added_tokens) {
     const uint64_t id = added["id"];

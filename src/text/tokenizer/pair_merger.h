@@ -10,19 +10,19 @@
 
 namespace deltafin::text {
 
-// Byte-pair encoding in O(n log n). It keeps its buffers between pieces, so each thread needs its
-// own. The table must have every single byte, and outlive it.
+// Byte-pair encoding of the pretokenizer's pieces, in O(n log n). It reuses its buffers, so each
+// thread needs its own. The token table must have every single byte, and outlive the merger.
 class PairMerger {
  public:
-  // Any neighbours that spell a token join, and its id is their rank. A piece that is a token gives
-  // that token.
+  // Merges as tiktoken does: any neighbours that spell a token join, and its id is their rank. A
+  // piece that is a token gives that token.
   explicit PairMerger(const TokenTable& tokens) : tokens_(tokens) {}
-  // Only the pairs on the list join. It too must outlive the merger.
+  // Merges as Hugging Face does: only the pairs in `merges` join. The list must outlive the merger.
   PairMerger(const TokenTable& tokens, const MergeList& merges)
       : tokens_(tokens), merges_(&merges) {}
 
-  // Starting from the piece's bytes, the neighbours of the lowest rank are merged, leftmost first,
-  // until none join.
+  // Appends the piece's tokens. Starting from its bytes, the neighbours of the lowest rank are
+  // merged, leftmost first, until none join.
   void Encode(std::string_view piece, std::vector<TokenId>& ids);
 
  private:
@@ -33,7 +33,7 @@ class PairMerger {
     uint32_t previous;
     uint32_t next;
     TokenId id;
-    int32_t rank;  // With the next node. kNone if they do not join, or this was merged away.
+    int32_t rank;  // The rank of merging with the next node. kNone if they cannot, or this is gone.
   };
 
   void OfferPair(std::string_view piece, uint32_t start);

@@ -1,6 +1,7 @@
 #pragma once
 
-// How text is cut up before any merging. All text here must be valid UTF-8.
+// Pre-tokenization: cuts text into the pieces that byte-pair encoding takes one at a time. All text
+// here must be valid UTF-8.
 
 #include <cstddef>
 #include <string_view>
@@ -20,7 +21,7 @@ inline constexpr std::string_view kQwenPattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-// As FirstPieceSize, for that pattern.
+// The size in bytes of the piece that kQwenPattern matches at the start of non-empty `text`.
 size_t FirstQwenPieceSize(std::string_view text);
 
 }  // namespace deltafin::text

@@ -16,7 +16,7 @@ class TokenTable {
  public:
   explicit TokenTable(size_t capacity);
 
-  // False, and nothing is added, if the table already has these bytes.
+  // Returns false, and adds nothing, if the table already has these bytes.
   bool Add(std::string_view bytes);
 
   std::optional<TokenId> Find(std::string_view bytes) const;

@@ -9,7 +9,7 @@ namespace deltafin::text {
 
 struct TokenizerFiles {
   TokenTable ranks;     // The ordinary tokens, which include all 256 single bytes.
-  TokenTable specials;  // Their ids follow the last rank.
+  TokenTable specials;  // The special tokens, whose ids follow the last rank.
   std::string eos_spelling;
   std::filesystem::path config_path;
 };

@@ -15,8 +15,8 @@ struct CharacterClass {
   static constexpr uint8_t kHan = 64;      // Script=Han
 };
 
-// By Unicode 16.0, as in Moonshot's tokenizer. A system library of any other version would give
-// some texts other ids, so the table is our own.
+// Returns the CharacterClass bits by Unicode 16.0, as in Moonshot's tokenizer. A system library of
+// any other version would give some texts other ids, so the table is our own.
 uint8_t ClassesOf(char32_t code);
 
 }  // namespace deltafin::text
