@@ -13,11 +13,12 @@ struct Utf8Character {
   enum class Status { kValid, kInvalid, kUnfinished };  // Unfinished: more bytes could complete it.
 
   Status status;
-  char32_t code;  // U+FFFD unless valid.
-  size_t size;    // In bytes. If not valid, the longest run that could begin a character, or 1.
+  char32_t code;  // U+FFFD unless the character is valid.
+  size_t size;  // The bytes taken. If invalid, the longest run that could begin a character, or 1.
 };
 
-// The character at the start of `bytes`, which must not be empty.
+// Decodes the character at the start of `bytes`, which must not be empty. Unlike utf8proc, it tells
+// an unfinished character from an invalid one, and how many bytes one U+FFFD replaces.
 Utf8Character FirstCharacter(std::string_view bytes);
 
 // The offset of the first byte that is not part of a valid character.
@@ -28,6 +29,10 @@ std::string Utf8Prefix(std::string_view text, size_t bytes);
 
 void AppendUtf8(char32_t code, std::string& text);
 
+// Returns Unicode's Normalization Form C of `text`, which must be valid UTF-8. The time is
+// quadratic in a run of combining marks (0.1 s for 5,000), so bound the length of untrusted text.
+std::string ToNfc(std::string_view text);
+
 constexpr bool IsSurrogate(char32_t unit) { return unit >= 0xD800 && unit <= 0xDFFF; }
 
 // The character that two UTF-16 units stand for, if they are a surrogate pair.
@@ -37,9 +42,9 @@ std::optional<char32_t> JoinSurrogates(char32_t high, char32_t low);
 // invalid becomes U+FFFD.
 class Utf8Stream {
  public:
-  // Holds back an unfinished character.
+  // Returns the text that is complete, and holds back an unfinished character.
   std::string Push(std::string_view bytes);
-  // Gives up on an unfinished character. The stream can then be used again.
+  // Returns U+FFFD if a character is unfinished. The stream can then be used again.
   std::string Finish();
 
  private:
