@@ -1,6 +1,6 @@
 #pragma once
 
-// Each API reads its requests into one type, and writes its replies from one.
+// Each API parses its requests into an ApiRequest, and writes its replies from an Answer.
 
 #include <initializer_list>
 #include <memory>
@@ -21,36 +21,36 @@ inline constexpr std::string_view kModelName = "deltafin-kimi-k3";
 
 struct ApiRequest {
   text::ChatRequest chat;
-  std::string model;  // Whatever the client calls it.
+  std::string model;  // The client's name for the model, which the reply repeats.
   bool streams = false;
   bool streams_usage = false;
-  std::optional<size_t>
-      logprobs;  // If wanted: of how many of the likeliest, beside the drawn token.
+  std::optional<size_t> logprobs;  // Set if logprobs are wanted: how many top tokens to list.
   bool wants_opaque_reasoning = false;
-  bool hides_reasoning = false;                           // It comes only in opaque form.
+  bool hides_reasoning = false;                           // Reasoning is sent only in opaque form.
   std::vector<std::pair<std::string, std::string>> echo;  // The keys and JSON that a reply repeats.
-  // The end user and the salt that it names, if any. Saved prefixes are kept apart by them.
+  // A digest of the request's end user and cache salt, or empty. Tenants share no saved prefixes.
   std::string tenant;
-  std::vector<std::pair<std::string, std::string>> headers;  // For the reply, once it is prepared.
+  std::vector<std::pair<std::string, std::string>> headers;  // The reply's, set by Prepare.
 };
 
 struct RequestProgress {
   enum class Stage { kQueued, kPrompt, kReply };
   Stage stage = Stage::kQueued;
-  double share = 0;  // Of the prompt.
+  double share = 0;  // How much of the prefill is done, from 0 to 1.
   std::string detail;
 };
 
 // Marks reasoning that a client is to treat as opaque, and to send back.
 inline constexpr std::string_view kOpaqueReasoningPrefix = "deltafin:";
 
-// Writes an answer as server-sent events, for a ReplyText. The answer must outlive it.
+// Writes an Answer as server-sent events, to be sent through a ReplyText. The Answer must outlive
+// it.
 class EventStream {
  public:
   virtual ~EventStream() = default;
-  // All that is new since the last call, with the stream's beginning and its end.
+  // The events that are new since the last call. Do not call it again once the Answer has ended.
   virtual std::string CatchUp() = 0;
-  // An event that adds nothing. It is one that clients' watchdogs count, as they do not a comment.
+  // An event that adds nothing to the reply. An SSE comment would not reset clients' timeouts.
   virtual std::string KeepAlive(const RequestProgress& progress) = 0;
   virtual std::string Fail(const ApiError& error) = 0;
 };
@@ -59,7 +59,7 @@ struct Api {
   std::string_view path;
   // Throws as ParseChatRequest does.
   ApiRequest (*parse)(const text::JsonField& body);
-  std::string (*format)(const Answer& answer);  // Once it has ended. For a ReplyText.
+  std::string (*format)(const Answer& answer);  // An ended Answer, for a ReplyText.
   std::unique_ptr<EventStream> (*stream)(const Answer& answer);
   std::string (*format_error)(const ApiError& error);
 };
@@ -69,10 +69,10 @@ extern const Api kCompletionsApi;
 extern const Api kResponsesApi;
 extern const Api kMessagesApi;
 
-// Null if there is none at that path.
+// Null if no API has that URL path.
 const Api* FindApi(std::string_view path);
 
-// Reads the fields that all have alike. `foreign_keys` are other APIs' fields, which are left out.
+// Reads the fields that all APIs share. Other APIs' `foreign_keys` are reported as left out.
 ApiRequest MakeApiRequest(const text::JsonField& body, text::ChatRequest chat,
                           std::initializer_list<const char*> foreign_keys = {});
 

@@ -6,19 +6,19 @@
 
 namespace deltafin::api {
 
-// A failure as a client is told of it.
+// A failure with the HTTP status and the message that the client gets.
 struct ApiError : std::runtime_error {
   ApiError(int http_status, const std::string& message, const char* error_code = nullptr)
       : std::runtime_error(message), status(http_status), code(error_code) {}
 
-  // Bad input is the client's fault, and all else ours.
+  // Bad or unsupported input gives 400, and any other exception 500. An ApiError stays as it is.
   static ApiError From(const std::exception_ptr& error);
 
-  // The field that the message begins with, or nothing.
+  // The request field that a 400's message begins with, in backticks. Empty if there is none.
   std::string FindParameter() const;
 
   int status;
-  const char* code;  // OpenAI's, if it has one for this.
+  const char* code;  // OpenAI's error code, or null.
 };
 
 }  // namespace deltafin::api

@@ -16,7 +16,7 @@ constexpr auto kBuiltInItems = std::to_array<BuiltInItems>({
 });
 
 struct BuiltInFunction {
-  std::string_view type;  // In Messages, the start of it: a date follows.
+  std::string_view type;  // In Messages only a prefix, since a date follows.
   std::string_view description;
   std::string_view properties;
   std::string_view required;
@@ -42,7 +42,7 @@ constexpr auto kResponsesFunctions = std::to_array<BuiltInFunction>({
      R"({"query": {"type": "string"}})", R"(["query"])"},
 });
 
-// The first that fits counts.
+// The first entry whose prefix matches is used.
 constexpr auto kMessagesFunctions = std::to_array<BuiltInFunction>({
     {"bash_", "Runs a command in a bash shell that keeps its state, or restarts that shell.",
      R"({"command": {"type": "string"}, "restart": {"type": "boolean"}})", "[]"},

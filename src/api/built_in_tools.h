@@ -10,18 +10,18 @@
 
 namespace deltafin::api {
 
-// In Responses each has items of its own: TYPE_call and TYPE_call_output.
+// The form of a built-in tool's items in Responses, which are TYPE_call and TYPE_call_output.
 struct BuiltInItems {
   std::string_view type;
-  std::string_view key;       // Of the call's member that holds the arguments.
-  std::string_view defaults;  // JSON: what that must have though the model may not give it.
+  std::string_view key;       // The member of the call item that holds the arguments.
+  std::string_view defaults;  // JSON: required arguments that the model may omit.
 };
 
-// Both are null if there is no such tool.
+// Look up by a tool's type, or by its call item's. Null if no built-in tool has it.
 const BuiltInItems* FindBuiltInTool(std::string_view type);
 const BuiltInItems* FindBuiltInCall(std::string_view item_type);
 
-// Nothing unless the tool is one of those.
+// Declare a built-in tool as a function. Nothing if `tool` is of another type, or is hosted.
 std::optional<text::DeclaredTool> DeclareResponsesBuiltIn(const text::JsonField& tool);
 std::optional<text::DeclaredTool> DeclareMessagesBuiltIn(const text::JsonField& tool);
 

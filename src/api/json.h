@@ -1,6 +1,6 @@
 #pragma once
 
-// What the APIs' writers share. It is for their sources only, being slow to compile.
+// JSON helpers for writing replies. Slow to compile, so only the APIs' .cc files include it.
 
 #include <nlohmann/json.hpp>
 #include <string>
@@ -12,11 +12,11 @@ namespace deltafin::api {
 
 using Json = nlohmann::ordered_json;
 
-// On one line. A token or a path need not be UTF-8.
+// Serializes on one line. Invalid UTF-8, as in a token or a path, becomes U+FFFD.
 std::string Dump(const Json& json);
 // A value that Dump writes as it is: JSON, or the mark of a ScoreList.
 Json Verbatim(std::string_view text);
-// An event that is named after its `type`, if it has one.
+// One server-sent event, named after the JSON's `type` if it has one.
 std::string FormatEvent(const Json& json);
 
 Json ToJson(const RequestProgress& progress);

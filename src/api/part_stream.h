@@ -7,10 +7,10 @@
 
 namespace deltafin::api {
 
-// For the APIs that have only one.
+// The only choice of a Responses or Messages answer.
 inline const Choice& ChoiceOf(const Answer& answer) { return answer.choices().front(); }
 
-// For the APIs that stream one choice as parts, each of which is opened, filled and closed.
+// Streams one choice as Responses and Messages do: each part is opened, filled and closed.
 class PartStream : public EventStream {
  public:
   explicit PartStream(const Answer& answer) : answer_(answer) {}
@@ -33,7 +33,7 @@ class PartStream : public EventStream {
   const Answer& answer_;
   bool has_begun_ = false;
   size_t opened_parts_ = 0;
-  size_t sent_bytes_ = 0;  // Of the open part.
+  size_t sent_bytes_ = 0;  // How much of the open part's text has been sent.
 };
 
 }  // namespace deltafin::api

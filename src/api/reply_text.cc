@@ -63,7 +63,7 @@ std::string ReplyText::Take(size_t enough_bytes) {
       out += ']';
       list_.reset();
     } else if (out.size() < enough_bytes) {
-      out += SpellNextScore(*list_);
+      out += FormatNextScore(*list_);
     } else {
       break;
     }
@@ -71,7 +71,7 @@ std::string ReplyText::Take(size_t enough_bytes) {
   return out;
 }
 
-std::string ReplyText::SpellNextScore(ScoreList& list) const {
+std::string ReplyText::FormatNextScore(ScoreList& list) const {
   const text::Tokenizer& tokenizer = answer_.tokenizer();
   const DrawnToken& drawn = answer_.choices()[list.choice].scores[list.first++];
   const std::string_view bytes = tokenizer.TokenBytes(drawn.id);

@@ -7,7 +7,7 @@
 
 namespace deltafin::api {
 
-// Some of a choice's scores, as a JSON array in one of the APIs' forms.
+// A range of a choice's logprobs, to be written as a JSON array in one of the APIs' forms.
 struct ScoreList {
   enum class Form { kObjects, kTokens, kLogprobs, kLikeliest, kOffsets };
 
@@ -15,16 +15,17 @@ struct ScoreList {
   size_t choice = 0;
   size_t first = 0;
   size_t count = 0;
-  size_t offset = 0;  // For kOffsets: the characters of the text before them.
+  size_t offset = 0;  // The characters of text before the range. Only kOffsets uses it.
 
-  // What stands for it in a reply's text. No JSON can hold this, so no client can forge it.
+  // The list's placeholder in a reply's text. It is invalid in JSON, so no client can forge it.
   std::string Mark() const;
 };
 
+// Counts the UTF-8 characters that begin in `bytes`.
 size_t CountCharacters(std::string_view bytes);
 
-// What an API has written, on its way out. A token's scores are 2 kB of JSON, so the APIs leave
-// only a mark for each list of them, which is spelled out a piece at a time.
+// The output buffer of a reply. A token's logprobs are 2 kB of JSON, so the APIs write only a mark
+// for each ScoreList, and Take expands the marks a piece at a time.
 class ReplyText {
  public:
   // The answer must outlive it.
@@ -32,19 +33,19 @@ class ReplyText {
 
   void Append(const std::string& text) { text_ += text; }
   bool empty() const { return text_.empty() && !list_; }
-  // It stops within a list once it has that many bytes. Other text is taken whole.
+  // Removes and returns output. It pauses inside a ScoreList once it has `enough_bytes`.
   std::string Take(size_t enough_bytes = SIZE_MAX);
 
  private:
-  std::string SpellNextScore(ScoreList& list) const;
+  std::string FormatNextScore(ScoreList& list) const;
 
   const Answer& answer_;
   std::string text_;
   size_t taken_ = 0;               // Bytes of `text_`.
-  std::optional<ScoreList> list_;  // What is left of the one that has been begun.
+  std::optional<ScoreList> list_;  // The rest of the list that is being expanded.
 };
 
-// All of the reply to a request that is not streamed.
+// The body of a reply that is not streamed, with its logprobs expanded.
 std::string FormatWhole(const Api& api, const Answer& answer);
 
 }  // namespace deltafin::api

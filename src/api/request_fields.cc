@@ -13,7 +13,7 @@ using Type = text::JsonValue::Type;
 
 constexpr size_t kLongestNoteBytes = 2000;
 
-// Ids and encoded data, which tell the model nothing.
+// Removes ids and encoded data, which tell the model nothing.
 void RemoveNoise(text::JsonValue& value) {
   for (const char* key : {"id", "call_id", "tool_use_id", "cache_control", "caller", "fingerprint",
                           "encrypted_content", "encrypted_stdout", "image_url", "audio_url"}) {

@@ -7,9 +7,9 @@
 namespace deltafin::api {
 namespace {
 
-// As agents spell an MCP server's tools where there are no namespaces: mcp__server__tool.
+// Flattens a namespace the way that agents name an MCP server's tools: mcp__server__tool.
 std::string JoinName(const std::string& name_space, const std::string& name) {
-  if (name_space.empty() || name_space == "functions") return name;  // That is OpenAI's default.
+  if (name_space.empty() || name_space == "functions") return name;  // OpenAI's default namespace.
   return name_space + (name_space.ends_with("__") ? "" : "__") + name;
 }
 

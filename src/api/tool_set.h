@@ -15,10 +15,10 @@ namespace deltafin::api {
 // prefixes.
 class ToolSet {
  public:
-  // It fills in that request's tools, which must outlive it.
+  // Fills in the tools of `request`, which must outlive the ToolSet.
   explicit ToolSet(text::ChatRequest& request) : request_(request) {}
 
-  // Returns the model's name for it. It replaces an earlier definition, and is not yet shown.
+  // Returns the model's name for the tool. A new or changed definition is deferred until offered.
   std::string Define(text::DeclaredTool tool);
   // The model's name for a tool that a call or a choice names. The namespace may be left out if
   // that leaves no doubt. The tool need not be declared any more.
@@ -26,17 +26,17 @@ class ToolSet {
   std::vector<std::string> NamesIn(std::string_view name_space) const;
   std::vector<std::string> AllNames() const;
 
-  // Both do nothing for a name that is not defined.
+  // Make a tool available to the model, or unavailable. A name that is not defined is ignored.
   void Offer(const std::string& name);
   void Withdraw(const std::string& name);
 
-  // Shows what has been offered since the last of these calls: ahead of all messages,
+  // Declares the tools that are offered but not yet shown, ahead of all messages.
   void ShowAtHead();
-  // or in a message after those so far, with a note on what has been withdrawn.
+  // Appends system messages that name the newly withdrawn tools and declare the newly offered.
   void ShowHere();
-  // For deferred tools that nothing has loaded, and that the model has no way to search for.
+  // Offers every tool that is still deferred, for when the model has no way to search for them.
   void OfferDeferred();
-  // Once the request's `tool_choice` has been read, narrows that to what is not withdrawn.
+  // Excludes withdrawn tools from the request's `tool_choice`, which must have been read.
   void LimitChoice();
 
  private:
@@ -51,7 +51,7 @@ class ToolSet {
   text::ChatRequest& request_;
   std::map<std::pair<std::string, std::string>, std::string> names_;  // By own name and namespace.
   std::map<std::string, Entry> entries_;                              // By the model's name.
-  std::vector<std::string> unshown_, unreported_;                     // Offered, and withdrawn.
+  std::vector<std::string> unshown_, unreported_;  // Newly offered, and withdrawn.
 };
 
 // The tool that the model means by that name. Null if the request records no origin for it.

@@ -10,7 +10,7 @@ namespace deltafin::server {
 // its leases.
 class BytePool {
  public:
-  // Its bytes count until it is destroyed. One thread uses it at a time.
+  // Bytes that count against the pool until the Lease is destroyed. One thread uses it at a time.
   class Lease {
    public:
     explicit Lease(BytePool& pool) : pool_(pool) {}
@@ -18,9 +18,9 @@ class BytePool {
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
-    // Even beyond the capacity: the caller decides what is too much.
+    // Never waits, and may exceed the capacity: the caller decides what is too much.
     void Grow(size_t bytes);
-    // Waits until the pool has room. That must be no more than its capacity.
+    // Waits until the pool has room for `bytes`, which must not exceed its capacity.
     void GrowWhenSpare(size_t bytes);
     size_t bytes() const { return bytes_; }
 

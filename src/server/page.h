@@ -10,7 +10,7 @@ struct PageFile {
   std::string_view bytes;
 };
 
-// index.html is at /, and the rest are under /page/.
+// The web page's files, which are compiled in. index.html is at /, and the rest are under /page/.
 std::optional<PageFile> FindPageFile(std::string_view path);
 
 }  // namespace deltafin::server

@@ -9,7 +9,7 @@ namespace {
 
 // A parsed value with its key, in vectors that double.
 constexpr size_t kBytesPerPlainValue = 200;
-// The same, with the copies that tools go through.
+// A parsed value, with the copies that tool declarations go through.
 constexpr size_t kBytesPerValue = 700;
 // Ids are in a vector that doubles, and are copied once.
 constexpr size_t kBytesPerPromptId = 3 * sizeof(TokenId);
@@ -41,7 +41,7 @@ size_t BytesOfGeneration(const GenerateRequest& generation) {
 size_t CountJsonValues(std::string_view text) {
   size_t values = 1;
   bool is_in_string = false;
-  char last = 0;  // But for blanks.
+  char last = 0;  // The last byte that was neither blank nor inside a string.
   for (size_t at = 0; at < text.size(); ++at) {
     const char byte = text[at];
     if (is_in_string && byte == '\\') ++at;
@@ -73,7 +73,7 @@ size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& genera
   return bytes;
 }
 
-// Its vector of ids doubles at the first token.
+// A sequence's vector of ids doubles at the first token.
 size_t BytesOfJob(const api::ApiRequest& request, const GenerateRequest& generation) {
   return BytesOfGeneration(generation) + generation.prompt.size() * sizeof(TokenId) +
          BytesOfParser(request);

@@ -1,4 +1,4 @@
-// /v1/messages.
+// Writes the replies and errors of /v1/messages.
 
 #include <array>
 
@@ -11,7 +11,7 @@ namespace {
 
 using Kind = ReplyPart::Kind;
 
-// Clients drop thinking that has none. If the thinking is not to be shown, it comes back in this.
+// Clients drop a thinking block without a signature. Hidden thinking travels in its signature.
 std::string SignatureOf(const Answer& answer, const ReplyPart& thinking) {
   if (!answer.request().hides_reasoning) return "deltafin";
   return std::string(kOpaqueReasoningPrefix) + thinking.text;
@@ -21,7 +21,7 @@ std::string_view ShownOf(const Answer& answer, std::string_view thinking) {
   return answer.request().hides_reasoning ? "" : thinking;
 }
 
-// A call that was cut off has no arguments that could be given.
+// A call's arguments, or {} if they were cut off.
 Json InputOf(const ReplyPart& call) {
   Json input = Json::parse(call.text, nullptr, /*allow_exceptions=*/false);
   return input.is_object() ? input : Json::object();

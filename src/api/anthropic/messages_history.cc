@@ -19,7 +19,7 @@ using Parts = std::vector<text::ContentPart>;
 // keep any saved prefix from matching.
 constexpr std::string_view kBillingLine = "x-anthropic-billing-header:";
 
-// Agents offer these as a matter of course, and do without if the model never calls them.
+// Hosted tools that agents declare routinely and can do without, so they are left out, not refused.
 constexpr auto kServerToolTypes = std::to_array<std::string_view>(
     {"web_search_", "web_fetch_", "code_execution_", "tool_search_tool_", "advisor_"});
 
@@ -58,7 +58,7 @@ class HistoryReader {
   }
 
  private:
-  // Nothing for a tool that Anthropic hosts.
+  // Returns the model's name for the tool, or nothing if it is hosted.
   std::optional<std::string> Define(const text::JsonField& tool) {
     const std::string type = tool["type"].StringOrEmpty();
     if (type.empty() || type == "custom" || tool["input_schema"].present()) {
@@ -107,7 +107,7 @@ class HistoryReader {
     return image;
   }
 
-  // A document or a search result.
+  // Adds a `document` or `search_result` block.
   void AddSource(const text::JsonField& block, Parts& parts) {
     for (const char* key : {"title", "source", "context"}) {
       if (block[key].Is(Type::kString) && !block[key].String().empty())
@@ -123,7 +123,7 @@ class HistoryReader {
                                    : UnreadablePart(block, text::Unreadable::kFile, "text"));
   }
 
-  // The kinds of block that may stand anywhere.
+  // Adds a block of a kind that any role may have.
   void Add(const text::JsonField& block, Parts& parts) {
     const std::string& type = block["type"].String();
     if (type == "text") {

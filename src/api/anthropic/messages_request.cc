@@ -9,7 +9,7 @@
 namespace deltafin::api {
 namespace {
 
-// K3 is told an effort, where Anthropic's models are told their budget.
+// K3 takes an effort, so a thinking budget in tokens is mapped to one at these thresholds.
 constexpr size_t kLeastHighBudget = 4096;
 constexpr size_t kLeastMaxBudget = 16384;
 
@@ -79,7 +79,7 @@ bool AnswersResults(const text::ChatRequest& chat) {
   return false;
 }
 
-// Advice on saving context, without which the model only sees more.
+// Reports context edits and task budgets as left out. Without the edits the model only sees more.
 void NoteIgnoredAdvice(const text::JsonField& body, text::ChatRequest& chat) {
   for (const text::JsonField& edit : body["context_management"]["edits"].Items()) {
     const text::JsonField keep = edit["keep"];

@@ -5,7 +5,7 @@
 namespace deltafin::api {
 
 ApiRequest ParseMessagesRequest(const text::JsonField& body);
-// For count_tokens, which reads only what shapes the prompt.
+// Parses a count_tokens request, reading only the fields that shape the prompt.
 ApiRequest ParseCountRequest(const text::JsonField& body);
 
 }  // namespace deltafin::api

@@ -15,7 +15,7 @@ struct BatchLine {
   size_t number = 0;  // From 1.
   std::string text;
   std::optional<std::string> custom_id;
-  std::string id;  // From what it says, however that is spaced or ordered.
+  std::string id;  // A hash of the line's JSON that ignores spacing and key order.
   size_t answers = 0;
   std::optional<Error> error;
 };
@@ -25,10 +25,10 @@ struct BatchRequest {
   ApiRequest request;
 };
 
-// All but the blank lines. Throws only for trouble with the whole file.
+// Skips blank lines. A bad line gets its `error`; only trouble with the whole file throws.
 std::vector<BatchLine> ReadBatchInput(const std::filesystem::path& path);
 
-// Of a line without an error.
+// `line` must have no `error`.
 BatchRequest ParseBatchLine(const BatchLine& line);
 
 }  // namespace deltafin::api

@@ -10,22 +10,21 @@
 
 namespace deltafin::api {
 
-// The replies that a batch has begun, which can be hours of work. Fed back as a prompt, they go on
-// as if nothing had happened.
+// The tokens of a batch's unfinished replies, which can be hours of work. A rerun prefills them,
+// and decodes on to the same result.
 struct BatchJournal {
   struct Entry {
     uint64_t seed = 0;
     std::vector<TokenId> tokens;
   };
 
-  uint64_t signature = 0;  // Of all that decides a line's tokens, beside the line.
-  std::map<std::pair<std::string, size_t>, Entry>
-      entries;  // By the id of the line, and the choice.
+  uint64_t signature = 0;  // A hash of the weights, arithmetic and flags that decide the tokens.
+  std::map<std::pair<std::string, size_t>, Entry> entries;  // By BatchLine::id and choice.
 
-  // Empty if there is no file. So it is, with a notice, if that is damaged or of another signature.
-  // Throws if the file is no journal.
+  // An absent file gives an empty journal. So does, with a notice, one that is damaged or has
+  // another signature. Throws if the file is not a journal.
   static BatchJournal Load(const std::filesystem::path& path, uint64_t signature);
-  // Without a token to keep, it removes the file.
+  // Replaces the file, or removes it if no entry has a token.
   void Save(const std::filesystem::path& path) const;
 };
 

@@ -16,8 +16,8 @@ namespace deltafin::api {
 // its error lines go, since those lines are tried again. A pipe is only written to.
 class BatchOutput {
  public:
-  // Throws, and leaves the file as it is, if that holds anything else, answers another request
-  // under one of these lines' custom ids, or is in use.
+  // Throws, and leaves the file as it is, if it is not a batch's output, is in use, or answers
+  // another request under a `custom_id` of `lines`.
   BatchOutput(std::filesystem::path path, std::span<const BatchLine> lines);
 
   bool is_resumable() const { return file_.has_value(); }

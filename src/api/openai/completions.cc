@@ -1,4 +1,4 @@
-// /v1/chat/completions and /v1/completions.
+// The requests and replies of /v1/chat/completions and /v1/completions.
 
 #include <utility>
 
@@ -83,7 +83,7 @@ Json LogprobsOf(const Answer& answer, ScoreList list) {
           {"text_offset", as(kOffsets)}};
 }
 
-// With `text` as its arguments or its input. Only a stream's first piece of it has the rest.
+// A tool call with `text` as its arguments or input. Only the first delta has its id and name.
 Json CallOf(const Choice& choice, const ReplyPart& part, std::string_view text, bool is_first) {
   const char* type = part.is_custom_call() ? "custom" : "function";
   Json call;
@@ -106,8 +106,8 @@ Json MessageOf(const Choice& choice) {
   return message;
 }
 
-Json ChoiceOf(size_t index, const char* key, Json value, Json logprobs = {},
-              std::optional<text::FinishReason> reason = {}) {
+Json ChoiceToJson(size_t index, const char* key, Json value, Json logprobs = {},
+                  std::optional<text::FinishReason> reason = {}) {
   return {{"index", index},
           {key, std::move(value)},
           {"logprobs", std::move(logprobs)},
@@ -118,10 +118,11 @@ std::string FormatCompletion(const Answer& answer) {
   Json choices = Json::array();
   for (const Choice& choice : answer.choices()) {
     const size_t index = choices.size();
-    choices.push_back(ChoiceOf(index, IsChat(answer) ? "message" : "text",
-                               IsChat(answer) ? MessageOf(choice) : Json(choice.reply().content),
-                               LogprobsOf(answer, {.choice = index, .count = choice.scores.size()}),
-                               choice.finish_reason));
+    choices.push_back(
+        ChoiceToJson(index, IsChat(answer) ? "message" : "text",
+                     IsChat(answer) ? MessageOf(choice) : Json(choice.reply().content),
+                     LogprobsOf(answer, {.choice = index, .count = choice.scores.size()}),
+                     choice.finish_reason));
   }
   Json json = Envelope(answer, false, std::move(choices));
   json["usage"] = UsageOf(answer);
@@ -159,7 +160,7 @@ class ChunkStream final : public EventStream {
   struct Sent {
     bool has_begun = false;
     size_t part = 0;
-    std::optional<size_t> bytes;  // Of that part, once it has begun.
+    std::optional<size_t> bytes;  // How much of `part` has been sent. Unset until it has begun.
     size_t scores = 0;
     size_t score_offset = 0;
     bool has_ended = false;
@@ -170,8 +171,8 @@ class ChunkStream final : public EventStream {
   Json Chunk(size_t index, Json delta, Json logprobs = {},
              std::optional<text::FinishReason> reason = {}) const {
     return Envelope(answer_, true,
-                    Json::array({ChoiceOf(index, IsChat(answer_) ? "delta" : "text",
-                                          std::move(delta), std::move(logprobs), reason)}));
+                    Json::array({ChoiceToJson(index, IsChat(answer_) ? "delta" : "text",
+                                              std::move(delta), std::move(logprobs), reason)}));
   }
 
   Json Delta(const Choice& choice, const ReplyPart& part, std::string_view text,
@@ -184,7 +185,7 @@ class ChunkStream final : public EventStream {
     return {{"tool_calls", Json::array({call})}};
   }
 
-  // Those that are not yet sent.
+  // The choice's logprobs that are not yet sent.
   Json TakeLogprobs(size_t index) {
     const std::vector<DrawnToken>& scores = answer_.choices()[index].scores;
     Sent& sent = sent_[index];

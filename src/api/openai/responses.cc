@@ -1,4 +1,4 @@
-// /v1/responses.
+// Writes the replies of /v1/responses.
 
 #include <fmt/format.h>
 
@@ -52,7 +52,7 @@ Json CallItemOf(const Answer& answer, const ReplyPart& part, bool is_done) {
   return item;
 }
 
-// The part's reasoning or text, with nothing in it yet or with all.
+// The content of a reasoning or message item. Its text is empty until `is_done`.
 Json ContentOf(const Answer& answer, const ReplyPart& part, bool is_done) {
   const std::string_view text = is_done ? std::string_view(part.text) : "";
   if (part.kind == Kind::kReasoning) return {{"type", "reasoning_text"}, {"text", text}};
@@ -85,7 +85,7 @@ Json ItemOf(const Answer& answer, size_t index, bool is_done) {
   return item;
 }
 
-// Without output, and without the request's fields, which can be long.
+// A response object without output, and without the echoed request fields, which can be long.
 Json BareResponse(const Answer& answer, const char* status) {
   return {{"id", "resp_" + answer.id()},
           {"object", "response"},
@@ -177,7 +177,7 @@ class ResponseStream final : public PartStream {
   }
 
   std::string Add(size_t index, std::string_view text) override {
-    if (BuiltInOf(Part(index))) return "";  // Its arguments come whole, when it is closed.
+    if (BuiltInOf(Part(index))) return "";  // Close sends a built-in's arguments whole.
     Json fields = {{"delta", text}};
     if (Part(index).kind == Kind::kContent) {
       const size_t first = std::exchange(sent_scores_, ChoiceOf(answer()).scores.size());

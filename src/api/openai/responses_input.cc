@@ -39,7 +39,7 @@ std::vector<text::ContentPart> ReadContent(const text::JsonField& content) {
   return parts;
 }
 
-// A summary is not what the model thought, and it would imitate one.
+// The item's `summary` is ignored: it is not what the model thought, and would be imitated.
 std::string ReadReasoning(const text::JsonField& item) {
   std::string text;
   for (const text::JsonField& part : item["content"].Items()) text += part["text"].String();
@@ -61,7 +61,7 @@ class InputReader {
   UpdatedSettings Read(const text::JsonField& input) && {
     for (const text::JsonField& item : input.Items()) {
       const std::string type = TypeOf(item);
-      // Not between results, which the model expects side by side.
+      // Tools are not declared between results, which the model expects side by side.
       if (!type.ends_with("_output")) tools_.ShowHere();
       ReadItem(type, item);
       follows_piece_ = IsCutOffPiece(item);
@@ -80,7 +80,7 @@ class InputReader {
     if (type == "message") return ReadMessage(item);
     if (type == "reasoning") {
       text::AppendPiece({.reasoning = ReadReasoning(item)}, TurnFor(type));
-    } else if (type == "agent_message") {  // Codex's, between its agents.
+    } else if (type == "agent_message") {  // Codex sends these between its agents.
       messages_.push_back({text::ChatRole::kUser, ReadContent(item["content"])});
       for (text::ContentPart& part : messages_.back().content) part.refusal.clear();
     } else if (type == "additional_tools") {
@@ -195,7 +195,7 @@ class InputReader {
     return true;
   }
 
-  // Some clients declare all their tools in this way, ahead of the conversation.
+  // Some clients declare all their tools in an `additional_tools` item ahead of the conversation.
   void ReadAdditionalTools(const text::JsonField& item) {
     AddResponsesTools(item["tools"], ToolSource::kDeclaration, tools_, request_);
     if (request_.tools.items.empty() && messages_.size() <= 1 &&
@@ -214,7 +214,7 @@ class InputReader {
   ToolSet& tools_;
   text::ChatRequest& request_;
   std::vector<text::ChatMessage>& messages_;
-  std::set<std::string> built_in_calls_;  // Their ids.
+  std::set<std::string> built_in_calls_;  // Call ids.
   UpdatedSettings settings_;
   bool follows_piece_ = false;
 };

@@ -6,13 +6,13 @@
 
 namespace deltafin::api {
 
-// The latest of what `configuration_update` items have set.
+// The latest value that a `configuration_update` item gave each setting.
 struct UpdatedSettings {
   std::optional<text::JsonField> effort;
   std::optional<text::JsonField> format;
 };
 
-// Whether an item is reasoning or text of the assistant's that stops short of its end.
+// Whether an item is unfinished reasoning or unfinished text of the assistant's.
 bool IsCutOffPiece(const text::JsonField& item);
 
 // Adds the `input` of a request to /v1/responses to the request's messages and tools.

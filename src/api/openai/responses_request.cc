@@ -22,7 +22,7 @@ text::ResponseFormat ReadFormat(const text::JsonField& format) {
   return text::ReadSchemaFormat(format, format);
 }
 
-// A last item of the assistant's that a limit cut off is there to be finished.
+// If the last item is the assistant's and was cut off, the reply continues it.
 void ReadLastItem(const text::JsonField& body, text::ChatRequest& chat) {
   const text::JsonField input = body["input"];
   const size_t count = input.value().items.size();

@@ -11,7 +11,7 @@
 namespace deltafin::api {
 namespace {
 
-// Agents offer these as a matter of course, and do without if the model never calls them.
+// Hosted tools that agents declare routinely and can do without, so they are left out, not refused.
 constexpr auto kHostedToolTypes = std::to_array<std::string_view>(
     {"web_search", "file_search", "code_interpreter", "image_generation", "tool_search", "shell",
      "programmatic_tool_calling", "clock", "video_read"});
@@ -37,7 +37,7 @@ class ToolListReader {
 
   void Read(const text::JsonField& tool) {
     if (tool["type"].String() != "namespace") return Add(tool, "", "");
-    // Once, since it can be a server's whole manual.
+    // Only the first tool gets the namespace's description, which can be a whole manual.
     std::string about = tool["description"].StringOrEmpty();
     const std::string& name_space = tool["name"].Name();
     if (!about.empty()) about = fmt::format("About the {} tools: {}", name_space, about);
@@ -71,7 +71,7 @@ class ToolListReader {
   std::set<std::string> names_;
 };
 
-// None for a hosted tool.
+// The model's names for the tools that a reference means. Empty for a hosted tool.
 std::vector<std::string> Resolve(const text::JsonField& reference, const ToolSet& tools) {
   const std::string& type = reference["type"].String();
   if (type == "namespace") return tools.NamesIn(reference["name"].Name());

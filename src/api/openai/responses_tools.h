@@ -9,15 +9,14 @@
 
 namespace deltafin::api {
 
-// A tool that the history loads is deferred no longer, and is left out where a declared one would
-// be refused.
+// A tool from the history is never deferred, and if unsupported it is left out, not refused.
 enum class ToolSource { kDeclaration, kHistory };
 
-// Defines and offers each of a list of tools. Returns the model's names for them.
+// Defines a list of tools, and offers those that are not deferred. Returns the model's names.
 std::vector<std::string> AddResponsesTools(const text::JsonField& list, ToolSource source,
                                            ToolSet& tools, text::ChatRequest& request);
 
-// The `tools` of a `configuration_update`.
+// Applies the `tools` of a `configuration_update` item.
 void UpdateResponsesTools(const text::JsonField& update, ToolSet& tools,
                           text::ChatRequest& request);
 

@@ -60,7 +60,7 @@ std::string FormatAsTable(const measure::DriveReport& report) {
   return text + fmt::format("\nOne core checks {:.1f} GB/s\n", report.checksum_gb_s);
 }
 
-// The two usual reasons for a low share that are no fault of the reads.
+// Explains the two usual causes of a low share of the drives' rate that are no fault of the reads.
 void ExplainShortfalls(const measure::DriveReport& report) {
   constexpr double kShareOfPaceToReach = 0.9;
   std::map<uint64_t, std::string> unpaced_by_file_system;

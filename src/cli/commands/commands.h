@@ -108,14 +108,14 @@ struct BenchmarkModelArgs {
   std::optional<std::filesystem::path> rig;
   std::optional<size_t> layers;
   measure::Arm shared;
-  std::vector<std::string> arms;  // The flags that each adds.
+  std::vector<std::string> arms;  // Each --arm's flags, which it adds to `shared`.
   std::optional<size_t> runs;
   std::optional<std::filesystem::path> record;
   bool json = false;
   std::string command;  // The whole line, quoted for a shell.
 };
 int BenchmarkModelCommand(const BenchmarkModelArgs& args);
-// Throws kUsage.
+// Applies one --arm's flags on top of `shared`. Throws kUsage.
 measure::Arm ParseArm(const std::string& flags, measure::Arm shared);
 
 struct PlanArgs {

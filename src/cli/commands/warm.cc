@@ -17,7 +17,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr size_t kShownExperts = 5;
 
-// Tenfold steps, and last all that have been used.
+// The numbers of experts to report on: 0, the powers of ten, and all that are used but missing.
 std::set<size_t> ChooseSteps(const install::WarmPlan& plan) {
   const size_t used = plan.CountUsedMissing();
   std::set<size_t> steps = {0, used};

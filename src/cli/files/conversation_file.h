@@ -17,8 +17,8 @@ class ConversationFile {
 
   // Throws as ReadTextFile and ParseChatRequest do, naming the file.
   text::Conversation Load();
-  // If the file has changed meanwhile, it moves to a new one beside it, with a notice. That is
-  // private to the user, and after a crash is either old or complete.
+  // Replaces the file atomically. If something else has changed it, the conversation moves to a new
+  // file beside it, with a notice. A new file is private to the user.
   void Save(const text::Conversation& conversation);
 
  private:

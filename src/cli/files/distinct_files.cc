@@ -38,7 +38,7 @@ std::optional<int> FindDescriptor(const fs::path& path) {
   return path == "/dev/stderr" ? std::optional(STDERR_FILENO) : std::nullopt;
 }
 
-// Nothing unless it is a regular file. On a Mac only the descriptor tells a stream's device.
+// A regular file's device and inode. On a Mac only the descriptor tells a stream's device.
 std::optional<std::pair<dev_t, ino_t>> IdentifyFile(const fs::path& path) {
   struct stat status = {};
   const std::optional<int> descriptor = FindDescriptor(path);
@@ -87,7 +87,7 @@ void RequireNotPartOfModel(const FileFlag& output, std::span<const fs::path> mod
   }
 }
 
-// Why the stream must not be written to, if so.
+// Describes the file that writing to the stream would harm, if there is one.
 std::optional<std::string> FindHarm(const fs::path& stream, std::span<const FileFlag> named,
                                     std::span<const fs::path> models) {
   if (!IdentifyFile(stream)) return std::nullopt;
@@ -102,7 +102,7 @@ std::optional<std::string> FindHarm(const fs::path& stream, std::span<const File
   return std::nullopt;
 }
 
-// Such as /dev/stdout or /dev/fd/1, by which an output is sent to a stream on purpose.
+// Whether an output is sent to a stream on purpose, by a name such as /dev/stdout or /dev/fd/1.
 bool NamesStream(const FileFlag& output) {
   if (!output.path) return false;
   const fs::path folder = output.path->lexically_normal().parent_path();

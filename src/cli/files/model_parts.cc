@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In case the folder that was named is no model's, but a whole disk.
+// Bounds on the search, in case the folder that was named is a whole disk and not a model.
 constexpr size_t kDeepestFolder = 3;
 constexpr size_t kMostListedEntries = 20'000;
 
@@ -39,12 +39,12 @@ bool IsNamedLikeCheckpointFile(const fs::path& name) {
                         "preprocessor_config.json", "tiktoken.model", "tokenizer.json",
                         "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
                         "vocab.json", "merges.txt", "chat_template.jinja", "LICENSE", "README.md",
-                        // Either would make the folder a store.
+                        // Either manifest would make the folder a store.
                         store::kManifestName, store::kSpareManifestName});
 }
 
 bool IsInShardIndex(const fs::path& folder, const fs::path& name) {
-  // An empty file is no shard, and a redirected stream is often one. K3's index takes a second.
+  // An empty file is no shard, and a redirected stream is often one. K3's index is slow to read.
   std::error_code error;
   if (fs::file_size(folder / name, error) == 0 || error) return false;
   try {
@@ -93,8 +93,8 @@ struct Place {
 };
 
 std::vector<Place> ListPlacesOf(const fs::path& model) {
-  const fs::path home = store::ResolveFolder(model);
-  std::vector<Place> places = {{home, home}};
+  const fs::path root = store::ResolveFolder(model);
+  std::vector<Place> places = {{root, root}};
   if (!IsStore(model)) return places;
   try {
     store::Manifest manifest = store::ReadStoreManifest(model);

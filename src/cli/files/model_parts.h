@@ -15,8 +15,8 @@ bool IsPartOfModel(const std::filesystem::path& file);
 
 using FileTest = std::function<bool(const std::filesystem::path&)>;
 
-// Looks in and under the model's folder, and for a store also on its drives and in its sources. A
-// hung drive is passed over, so the test must own all that it uses.
+// Finds a wanted file under the model's folder, or on a store's drives or in its sources. A hung
+// drive's search is abandoned, so `is_wanted` may outlive the call and must own all that it uses.
 std::optional<std::filesystem::path> FindPartOfModel(const std::filesystem::path& model,
                                                      const FileTest& is_wanted);
 

@@ -13,12 +13,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In the checkout around the build folder, by CMake's link for a build elsewhere, or as installed.
+// Looks in the checkout around the build folder, at CMake's link, and in the installed data.
 fs::path FindMiniature() {
-  const fs::path home = ProgramPath().parent_path();
-  const fs::path installed = (home / DELTAFIN_DATA_FROM_PROGRAM / "mini-k3").lexically_normal();
+  const fs::path bin = ProgramPath().parent_path();
+  const fs::path installed = (bin / DELTAFIN_DATA_FROM_PROGRAM / "mini-k3").lexically_normal();
   for (const fs::path& folder :
-       {home.parent_path() / "models/mini-k3", home / "mini-k3", installed}) {
+       {bin.parent_path() / "models/mini-k3", bin / "mini-k3", installed}) {
     std::error_code error;
     if (fs::exists(folder / "config.json", error)) return fs::canonical(folder);
   }

@@ -10,19 +10,19 @@ namespace deltafin::cli {
 
 // The folder that --model means, else $DELTAFIN_ROOT, else the user's store if there is one.
 std::optional<std::filesystem::path> FindModelIfAny(const std::optional<std::string>& flag);
-// Throws if there is none.
+// FindModelIfAny, but throws kNotFound if there is no model.
 std::filesystem::path FindModel(const std::optional<std::string>& flag);
-// The same for a store, which need not exist yet.
+// The store that --model means, with the same defaults. It need not exist yet.
 std::filesystem::path FindStore(const std::optional<std::string>& flag);
-// A folder, or the miniature for "mini".
+// The folder of that name, or the bundled miniature's for "mini".
 std::filesystem::path FindCheckpoint(const std::string& name);
 
-// Like FindStore, but throws unless there is one.
+// FindStore, but throws kNotFound unless a store is there.
 std::filesystem::path FindExistingStore(const std::optional<std::string>& flag);
 
-// In the folder of FindModelFiles.
+// The first tokenizer file that is absent from `files`, a folder that FindModelFiles gave.
 std::optional<std::string> FindMissingTokenizerFile(const std::filesystem::path& files);
-// Throws kNotFound if the model has none.
+// Throws kNotFound if the model has no tokenizer.
 text::Tokenizer LoadTokenizer(const std::filesystem::path& model);
 
 }  // namespace deltafin::cli

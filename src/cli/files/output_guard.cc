@@ -10,7 +10,7 @@
 namespace deltafin::cli {
 namespace {
 
-// What the flags of one command name.
+// The files that one command's flags name.
 struct NamedFiles {
   void Note(const Flag& flag, const std::string& value) {
     if (flag.is_output) {

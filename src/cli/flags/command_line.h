@@ -1,6 +1,6 @@
 #pragma once
 
-// Each adds its commands to the root, in the order of the help.
+// These functions add groups of commands to the root, in the order of the help.
 
 #include <string>
 

@@ -21,19 +21,19 @@ uint64_t ParseCount(const std::string& text, uint64_t least, uint64_t most);
 double ParseNumber(const std::string& text, double least, double most);
 // Any 64-bit number; a negative one stands for its bit pattern.
 uint64_t ParseSeed(const std::string& text);
-// Separated by commas or blanks, with or without the brackets that `tokenize` prints.
+// Ids separated by commas or blanks, with or without the brackets that `tokenize` prints.
 std::vector<TokenId> ParseIds(const std::string& text);
 text::ReasoningEffort ParseEffort(const std::string& text);
 SpineForm ParseSpineForm(const std::string& text);
 CacheType ParseCacheType(const std::string& text);
 draft::DraftMode ParseDraftMode(const std::string& text);
-// From 0 to 1, separated by commas.
+// Probabilities from 0 to 1, separated by commas.
 std::vector<double> ParseChances(const std::string& text);
 // DIR or DIR:GBPS.
 io::DriveChoice ParseDrive(const std::string& text);
-// GB/s, separated by commas.
+// Rates in GB/s, separated by commas.
 std::vector<double> ParseRates(const std::string& text);
-// From 0 to 1: "0.2", "20%", "none" or "full".
+// A share from 0 to 1: "0.2", "20%", "none" or "full".
 double ParseShare(const std::string& text);
 // A size, or "none", which gives kNoCap.
 uint64_t ParseCap(const std::string& text);

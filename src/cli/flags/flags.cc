@@ -24,7 +24,7 @@ CLI::Option* AddOption(CLI::App& app, const Flag& flag) {
           ? app.add_option(flag.names, CLI::callback_t(), flag.help)->each(take)->take_all()
           : app.add_option_function<std::string>(flag.names, take, flag.help);
 #if CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 206
-  option->callback_priority(CLI::CallbackPriority::FirstPreHelp);  // As earlier versions do.
+  option->callback_priority(CLI::CallbackPriority::FirstPreHelp);  // Check values before --help.
 #endif
   return option->type_name(flag.type);
 }

@@ -25,14 +25,14 @@ struct Flag {
     is_alternative = true;
     return *this;
   }
-  // Its file is written. So is the one whose name has `suffix` added, if there is a suffix.
+  // The flag names a file that the command writes. A `suffix` names a sidecar that it also writes.
   Flag& MarkOutput(const char* suffix = "") {
     is_output = true;
     sidecar = suffix;
     return *this;
   }
 
-  std::string names;  // Separated by commas. One without dashes is given by its position.
+  std::string names;  // Separated by commas. A name without dashes is positional.
   // The value's name in the help. A shell offers files for F, and folders for M, STORE, CHECKPOINT
   // and what starts with DIR.
   std::string type;
@@ -45,15 +45,15 @@ struct Flag {
   bool is_alternative = false;
   bool is_output = false;
   std::string sidecar;
-  std::vector<const char*> suggestions;  // For a shell to offer. They do not limit what is taken.
+  std::vector<const char*> suggestions;  // Values that shell completion offers, not the only ones.
 };
 
 struct Command {
   std::string name;
   std::string summary;
   std::string example;
-  Action action;  // None if it only holds subcommands.
-  // Adding to these moves nothing.
+  Action action;  // Empty if the command only holds subcommands.
+  // References to flags and subcommands stay valid as more are added.
   std::deque<Flag> flags;
   std::list<Command> subcommands;
 };
@@ -113,8 +113,8 @@ class Flags {
 Action ParseCommand(const Command& root, const std::string& version, int argc,
                     const char* const* argv);
 
-// The same for flags in one string, without subcommands or help. What is wrong with the line as a
-// whole is put between `before` and `after`.
+// Gives each flag its value from one string, without subcommands or help. Throws kUsage. The
+// message for a malformed line is put between `before` and `after`.
 void ParseFlags(const Command& command, const std::string& line, const std::string& before,
                 const std::string& after);
 

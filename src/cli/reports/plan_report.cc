@@ -13,7 +13,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// These are in the order of the enumerators.
+// These tables are indexed by enumerators.
 constexpr std::array kSourceKeys = {"checkpoint", "store", "future_store"};
 constexpr std::array kSourcePhrases = {"a checkpoint, read in place", "a store",
                                        "as the store that setup would make"};

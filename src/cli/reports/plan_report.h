@@ -6,10 +6,10 @@
 
 namespace deltafin::cli {
 
-// Both end with a line break. docs/plan.md describes them.
+// What `plan` prints, ending in a line break. docs/guide/tuning.md describes it.
 std::string FormatAsJson(const PlanRequest& request, const Plan& plan);
 std::string FormatAsText(const PlanRequest& request, const Plan& plan);
-// The last part of the text.
+// The predicted speed, which is the last part of FormatAsText.
 std::string DescribeSpeed(const Plan& plan);
 
 }  // namespace deltafin::cli

@@ -30,7 +30,7 @@ class LineEditor {
 
   std::unique_ptr<struct history, void (*)(struct history*)> history_;
   std::unique_ptr<editline, void (*)(editline*)> editor_;
-  std::optional<std::istringstream> decoded_input_;  // All of it, if it came as UTF-16.
+  std::optional<std::istringstream> decoded_input_;  // All of stdin, if it came as UTF-16.
   bool has_read_ = false;
   bool is_continuing_ = false;
   bool is_abandoned_ = false;

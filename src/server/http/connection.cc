@@ -29,7 +29,7 @@ struct BodyLease {
   BodyLease& operator=(const BodyLease&) = delete;
   ~BodyLease() { *total -= bytes; }
 
-  // Returns the total.
+  // Returns the total of all bodies.
   size_t GrowTo(size_t size) { return *total += size - std::exchange(bytes, size); }
 
   std::shared_ptr<std::atomic<size_t>> total;
@@ -64,8 +64,8 @@ void Connection::ReadHead() {
   buffer_.max_size(4 * HttpLimits::kHeadBytes);
   auto& parser = parser_.emplace();
   parser.header_limit(HttpLimits::kHeadBytes);
-  parser.body_limit(commons_.limits.body_bytes);
-  Allow(commons_.limits.idle_s);
+  parser.body_limit(shared_.limits.body_bytes);
+  SetDeadline(shared_.limits.idle_s);
   http::async_read_header(socket_, buffer_, parser,
                           [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
                             self->OnHead(error, bytes);
@@ -80,18 +80,18 @@ void Connection::OnHead(const ErrorCode& error, size_t head_bytes) {
   // Beast's own limit leaves out the lines that it has already parsed.
   if (head_bytes > HttpLimits::kHeadBytes) return OnBadRequest(http::error::header_limit);
   // Some versions of Beast lose this error when the start of the body comes with the head.
-  if (parser.content_length().value_or(0) > commons_.limits.body_bytes)
+  if (parser.content_length().value_or(0) > shared_.limits.body_bytes)
     return OnBadRequest(http::error::body_limit);
   keeps_alive_ = parser.keep_alive();
-  knows_chunks_ = parser.get().version() >= 11;
+  is_http11_ = parser.get().version() >= 11;
   wants_body_ = request_.method != "HEAD";
-  if (std::optional<HttpOutput> output = commons_.handler->Screen(request_))
+  if (std::optional<HttpOutput> output = shared_.handler->Screen(request_))
     return RespondAndClose(std::move(*output));
   if (parser.is_done()) return Handle();
 
   stage_ = Stage::kBody;
   body_start_ = Clock::now();
-  request_.body_lease = std::make_shared<BodyLease>(commons_.body_bytes);
+  request_.body_lease = std::make_shared<BodyLease>(shared_.body_bytes);
   if (ToLower(request_.Header("expect")) != "100-continue") return ReadBody();
   static constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
   asio::async_write(
@@ -102,8 +102,8 @@ void Connection::OnHead(const ErrorCode& error, size_t head_bytes) {
 void Connection::ReadBody() {
   if (!parser_) return;
   auto& parser = *parser_;
-  const size_t idle_s = commons_.limits.idle_s;
-  Allow(idle_s);
+  const size_t idle_s = shared_.limits.idle_s;
+  SetDeadline(idle_s);
   deadline_ =
       std::min(deadline_, body_start_ + std::chrono::seconds(idle_s + parser.get().body().size() /
                                                                           kSlowestBodyBytesPerS));
@@ -120,8 +120,8 @@ void Connection::OnBody(const ErrorCode& error) {
   const size_t all_bodies =
       static_cast<BodyLease*>(request_.body_lease.get())->GrowTo(parser.get().body().size());
   const bool is_small = parser.content_length().value_or(SIZE_MAX) <=
-                        std::min(HttpLimits::kSmallBodyBytes, commons_.limits.body_bytes / 16);
-  if (all_bodies > commons_.limits.BytesOfAllBodies(is_small)) {
+                        std::min(HttpLimits::kSmallBodyBytes, shared_.limits.body_bytes / 16);
+  if (all_bodies > shared_.limits.BytesOfAllBodies(is_small)) {
     return Refuse(503, "too many large requests are arriving at once; try again");
   }
   parser.is_done() ? Handle() : ReadBody();
@@ -130,7 +130,7 @@ void Connection::OnBody(const ErrorCode& error) {
 void Connection::OnBadRequest(const ErrorCode& error) {
   if (error == http::error::body_limit) {
     Refuse(413, fmt::format("the request is over {} bytes; --max-request-bytes sets that limit",
-                            commons_.limits.body_bytes));
+                            shared_.limits.body_bytes));
   } else if (error == http::error::header_limit || error == http::error::buffer_overflow) {
     Refuse(431, fmt::format("the request's head is over {} bytes", HttpLimits::kHeadBytes));
   } else if (error == http::error::end_of_stream || error == http::error::partial_message ||
@@ -147,18 +147,18 @@ void Connection::Handle() {
   stage_ = Stage::kResponse;
   deadline_ = Clock::time_point::max();
   is_last_ = false;
-  responder_ = commons_.handler->Handle(
+  responder_ = shared_.handler->Handle(
       std::exchange(request_, {}), [weak = weak_from_this(), executor = socket_.get_executor()] {
         asio::post(executor, [weak] {
           if (const std::shared_ptr<Connection> self = weak.lock()) self->Pump();
         });
       });
   Pump();
-  if (responder_) Watch();
+  if (responder_) WatchForDisconnect();
 }
 
 void Connection::Refuse(int status, const std::string& reason) {
-  RespondAndClose(commons_.handler->Refuse(request_, status, reason));
+  RespondAndClose(shared_.handler->Refuse(request_, status, reason));
 }
 
 void Connection::RespondAndClose(HttpOutput output) {
@@ -199,8 +199,8 @@ void Connection::Send(HttpOutput output) {
 }
 
 std::string Connection::FormatHead(const HttpHead& head, std::optional<size_t> length) {
-  is_chunked_ = !length && knows_chunks_;
-  keeps_alive_ = keeps_alive_ && knows_chunks_ && !commons_.is_stopping;
+  is_chunked_ = !length && is_http11_;
+  keeps_alive_ = keeps_alive_ && is_http11_ && !shared_.is_stopping;
   std::string text = fmt::format("HTTP/1.1 {} {}\r\n", head.status,
                                  View(http::obsolete_reason(http::int_to_status(head.status))));
   for (const auto& [name, value] : head.headers) text += fmt::format("{}: {}\r\n", name, value);
@@ -211,7 +211,7 @@ std::string Connection::FormatHead(const HttpHead& head, std::optional<size_t> l
 }
 
 void Connection::Write() {
-  Allow(commons_.limits.idle_s);
+  SetDeadline(shared_.limits.idle_s);
   socket_.async_write_some(asio::buffer(output_) + written_,
                            [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
                              if (error) return self->Close();
@@ -228,9 +228,9 @@ void Connection::OnWritten() {
   ErrorCode ignored;
   if (!keeps_alive_) {
     stage_ = Stage::kClosing;
-    Allow(kLingerS);
+    SetDeadline(kLingerS);
     std::ignore = socket_.shutdown(asio::socket_base::shutdown_send, ignored);
-    if (!is_watching_) Watch();
+    if (!is_watching_) WatchForDisconnect();
   } else if (is_watching_) {
     stage_ = Stage::kHead;
     std::ignore = socket_.cancel(ignored);  // The watch then reads the next head.
@@ -239,8 +239,8 @@ void Connection::OnWritten() {
   }
 }
 
-// Only a read sees that a client has gone. What it brings is the next request, or is not wanted.
-void Connection::Watch() {
+// Only a read sees that a client has gone. Any bytes read are its next request, or are discarded.
+void Connection::WatchForDisconnect() {
   if (stage_ == Stage::kClosing) buffer_.clear();
   buffer_.max_size(4 * HttpLimits::kHeadBytes);
   if (buffer_.size() + kReadBytes > buffer_.max_size()) return Close();
@@ -251,7 +251,7 @@ void Connection::Watch() {
                             self->buffer_.commit(bytes);
                             if (self->stage_ == Stage::kHead && self->is_open())
                               return self->ReadHead();
-                            if (!error) return self->Watch();
+                            if (!error) return self->WatchForDisconnect();
                             if (self->responder_ || self->output_.empty()) self->Close();
                           });
 }

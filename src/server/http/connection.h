@@ -11,8 +11,8 @@
 
 namespace deltafin::server {
 
-// What the connections of a server have in common.
-struct HttpCommons {
+// The state that a server's connections share.
+struct HttpSharedState {
   HttpLimits limits;
   HttpHandler* handler = nullptr;
   std::shared_ptr<std::atomic<size_t>> body_bytes = std::make_shared<std::atomic<size_t>>(0);
@@ -22,12 +22,12 @@ struct HttpCommons {
 // One client's requests, one after the other. Its pending operations keep it alive.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(boost::asio::ip::tcp::socket socket, HttpCommons& commons)
-      : socket_(std::move(socket)), commons_(commons) {}
+  Connection(boost::asio::ip::tcp::socket socket, HttpSharedState& shared)
+      : socket_(std::move(socket)), shared_(shared) {}
 
   void ReadHead();
   void Refuse(int status, const std::string& reason);
-  // Each second.
+  // Enforces the deadline and polls the responder. The server calls it each second.
   void Tick();
   void Close();
 
@@ -50,11 +50,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string FormatHead(const HttpHead& head, std::optional<size_t> length);
   void Write();
   void OnWritten();
-  void Watch();
-  void Allow(size_t seconds) { deadline_ = Clock::now() + std::chrono::seconds(seconds); }
+  void WatchForDisconnect();
+  void SetDeadline(size_t seconds) { deadline_ = Clock::now() + std::chrono::seconds(seconds); }
 
   boost::asio::ip::tcp::socket socket_;
-  HttpCommons& commons_;
+  HttpSharedState& shared_;
   Stage stage_ = Stage::kHead;
   Clock::time_point deadline_ = Clock::time_point::max();
 
@@ -67,7 +67,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string output_;
   size_t written_ = 0;
   bool keeps_alive_ = false;
-  bool knows_chunks_ = false;
+  bool is_http11_ = false;
   bool wants_body_ = true;
   bool is_chunked_ = false;
   bool is_last_ = false;

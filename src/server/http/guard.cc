@@ -54,8 +54,8 @@ void Guard::AddCorsHeaders(const ClientRequest& request, HttpHead& head) const {
                                            {"Access-Control-Max-Age", "600"}});
 }
 
-// A foreign page can point a name of its own at this machine, and so pass for its origin. It cannot
-// do that with an address. A server with a key goes by any name, since such a page lacks the key.
+// Against DNS rebinding, in which a foreign page points its own name at this machine. An address
+// cannot be rebound. A server with a key goes by any name, since such a page lacks the key.
 bool Guard::AllowsHost(std::string_view host) const {
   const std::string name = NameOfHost(host);
   return !rules_.api_keys.empty() || host.empty() || name == "localhost" || IsIpAddress(name) ||

@@ -20,7 +20,7 @@ namespace asio = boost::asio;
 using Tcp = asio::ip::tcp;
 using ErrorCode = boost::system::error_code;
 
-constexpr size_t kLastWordsS = 2;
+constexpr size_t kGraceS = 2;
 
 // IPv4 comes first, since that is where clients look for localhost if they try only one.
 asio::ip::address Resolve(const std::string& host) {
@@ -36,11 +36,11 @@ asio::ip::address Resolve(const std::string& host) {
   return found.begin()->endpoint().address();
 }
 
-void AllowAllFiles() {
+void RaiseOpenFileLimit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur =
-      std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 10'240));  // All that macOS gives.
+      std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 10'240));  // macOS's maximum.
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
@@ -56,7 +56,7 @@ bool IsIpAddress(std::string_view host) {
 
 class HttpServer::Listener {
  public:
-  Listener(const std::string& host, uint16_t port, const HttpLimits& limits) : commons_{limits} {
+  Listener(const std::string& host, uint16_t port, const HttpLimits& limits) : shared_{limits} {
     const Tcp::endpoint place(Resolve(host), port);
     try {
       acceptor_ = Tcp::acceptor(context_, place);
@@ -68,13 +68,13 @@ class HttpServer::Listener {
     const std::string address = bound.address().to_string();
     url_ = fmt::format("http://{}:{}", bound.address().is_v6() ? "[" + address + "]" : address,
                        bound.port());
-    AllowAllFiles();
+    RaiseOpenFileLimit();
   }
 
-  void Run(HttpHandler& handler, size_t patience_s, std::function<void()> hurry) {
-    commons_.handler = &handler;
-    patience_s_ = patience_s;
-    hurry_ = std::move(hurry);
+  void Run(HttpHandler& handler, size_t drain_s, std::function<void()> cancel_replies) {
+    shared_.handler = &handler;
+    drain_s_ = drain_s;
+    cancel_replies_ = std::move(cancel_replies);
     signals_.add(SIGINT);
     signals_.add(SIGTERM);
     std::signal(SIGPIPE, SIG_IGN);  // A log that has lost its reader is no reason to stop.
@@ -90,22 +90,21 @@ class HttpServer::Listener {
     is_accepting_ = true;
     acceptor_.async_accept([this](const ErrorCode& error, Tcp::socket socket) {
       is_accepting_ = false;
-      if (error || commons_.is_stopping)
-        return;  // Such as no descriptor left: the next tick tries again.
+      if (error || shared_.is_stopping) return;  // After an error, the next tick tries again.
       Admit(std::move(socket));
       Accept();
     });
   }
 
   void Admit(Tcp::socket socket) {
-    const size_t limit = commons_.limits.connections;
+    const size_t limit = shared_.limits.connections;
     for (auto* list : {&connections_, &refused_}) {
       if (list->size() >= limit) list->remove_if([](const auto& each) { return each.expired(); });
     }
     if (connections_.size() >= limit && refused_.size() >= limit) return;
     ErrorCode ignored;
     std::ignore = socket.set_option(Tcp::no_delay(true), ignored);
-    const auto connection = std::make_shared<Connection>(std::move(socket), commons_);
+    const auto connection = std::make_shared<Connection>(std::move(socket), shared_);
     if (connections_.size() < limit) {
       connections_.push_back(connection);
       connection->ReadHead();
@@ -129,23 +128,23 @@ class HttpServer::Listener {
   }
 
   void Tick() {
-    if (!is_accepting_ && !commons_.is_stopping) Accept();
+    if (!is_accepting_ && !shared_.is_stopping) Accept();
     for (const std::shared_ptr<Connection>& connection : ListOpen()) connection->Tick();
-    if (commons_.is_stopping && GoOnStopping()) return;
-    timer_.expires_after(commons_.is_stopping ? std::chrono::milliseconds(50)
-                                              : std::chrono::seconds(1));
+    if (shared_.is_stopping && ContinueShutdown()) return;
+    timer_.expires_after(shared_.is_stopping ? std::chrono::milliseconds(50)
+                                             : std::chrono::seconds(1));
     timer_.async_wait([this](const ErrorCode& /*error*/) { Tick(); });
   }
 
   void AwaitSignal() {
     signals_.async_wait([this](const ErrorCode& error, int /*signal*/) {
       if (error) return;
-      if (std::exchange(commons_.is_stopping, true)) {
-        patience_s_ = 0;
-        signals_.clear();  // A third ends the process.
+      if (std::exchange(shared_.is_stopping, true)) {
+        drain_s_ = 0;
+        signals_.clear();  // A third signal ends the process.
       } else {
         Notice(fmt::format("stopping; replies under way have {} s to end, or until a second signal",
-                           patience_s_));
+                           drain_s_));
         AwaitSignal();
       }
       since_signal_ = {};
@@ -155,10 +154,10 @@ class HttpServer::Listener {
     });
   }
 
-  // Returns whether all is closed.
-  bool GoOnStopping() {
-    if (since_signal_.seconds() >= patience_s_) hurry_();
-    const bool is_over = since_signal_.seconds() >= patience_s_ + kLastWordsS;
+  // Returns whether every connection is closed.
+  bool ContinueShutdown() {
+    if (since_signal_.seconds() >= drain_s_) cancel_replies_();
+    const bool is_over = since_signal_.seconds() >= drain_s_ + kGraceS;
     for (const std::shared_ptr<Connection>& connection : ListOpen()) {
       if (is_over || connection->is_idle()) connection->Close();
     }
@@ -167,7 +166,7 @@ class HttpServer::Listener {
     return true;
   }
 
-  HttpCommons commons_;
+  HttpSharedState shared_;
   asio::io_context context_{1};
   Tcp::acceptor acceptor_{context_};
   asio::steady_timer timer_{context_};
@@ -175,8 +174,8 @@ class HttpServer::Listener {
   std::string url_;
   std::list<std::weak_ptr<Connection>> connections_, refused_;
   bool is_accepting_ = false;
-  size_t patience_s_ = 0;
-  std::function<void()> hurry_;
+  size_t drain_s_ = 0;
+  std::function<void()> cancel_replies_;
   Stopwatch since_signal_;
 };
 
@@ -185,8 +184,9 @@ HttpServer::HttpServer(const std::string& host, uint16_t port, const HttpLimits&
 
 HttpServer::~HttpServer() = default;
 
-void HttpServer::Run(HttpHandler& handler, size_t patience_s, const std::function<void()>& hurry) {
-  listener_->Run(handler, patience_s, hurry);
+void HttpServer::Run(HttpHandler& handler, size_t drain_s,
+                     const std::function<void()>& cancel_replies) {
+  listener_->Run(handler, drain_s, cancel_replies);
 }
 
 }  // namespace deltafin::server

@@ -16,15 +16,15 @@ namespace deltafin::server {
 
 struct HttpLimits {
   static constexpr size_t kHeadBytes = 16'384;
-  // The bodies that are being received or read may together be so many times the largest.
+  // All bodies that are being received or parsed may together take this many times `body_bytes`.
   static constexpr size_t kBodies = 4;
   static constexpr size_t kSmallBodyBytes = 262'144;
 
   size_t body_bytes = 16'000'000;
   size_t connections = 512;
-  size_t idle_s = 60;  // Waiting for a request's head, for more of its body, or for a reader.
+  size_t idle_s = 60;  // The longest wait for a head, for more of a body, or for a client to read.
 
-  // Small bodies have some room beyond that, so that slow uploads cannot shut them out.
+  // Small bodies have some extra room, so that slow uploads cannot shut them out.
   size_t BytesOfAllBodies(bool is_small) const {
     return kBodies * body_bytes + (is_small ? body_bytes / 4 : 0);
   }
@@ -37,7 +37,7 @@ struct ClientRequest {
   std::string body;
   std::shared_ptr<void> body_lease;  // The body counts against the limit until this is dropped.
 
-  // Empty if there is none.
+  // Empty if the header is absent.
   std::string_view Header(std::string_view name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? std::string_view() : found->second;
@@ -49,18 +49,18 @@ struct HttpHead {
   std::vector<std::pair<std::string, std::string>> headers;
 };
 
-// A piece of a response. The first that has anything has the head.
+// A piece of a response. The first piece that is not empty has the head.
 struct HttpOutput {
   std::optional<HttpHead> head;
   std::string bytes;
   bool is_last = false;
-  // The last of a response that has failed since its status was sent. The connection is closed
+  // Set with `is_last` if the response failed after its status was sent. The connection is closed
   // short of the body's end, so that no client takes it for a success.
   bool is_cut_short = false;
 };
 
 // Gives a response as it becomes known. It is destroyed after its last piece, or when the client
-// has gone. It is asked only when all before has been sent, so a slow reader piles nothing up.
+// has gone. It is polled only once all earlier pieces are sent, so a slow reader piles nothing up.
 class Responder {
  public:
   virtual ~Responder() = default;
@@ -68,15 +68,15 @@ class Responder {
   virtual HttpOutput Poll() = 0;
 };
 
-// Any thread may call it, at any time while the server lives.
+// Has a Responder polled again. Any thread may call it, at any time while the server lives.
 using Waker = std::function<void()>;
 
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
-  // Sees the head alone. A whole response from it is sent without reading the body.
+  // Checks a request's head. If it returns a response, that is sent and the body is never read.
   virtual std::optional<HttpOutput> Screen(const ClientRequest& request) = 0;
-  // For one that is malformed or beyond a limit.
+  // The response to a request that is malformed or beyond a limit.
   virtual HttpOutput Refuse(const ClientRequest& request, int status,
                             const std::string& reason) = 0;
   virtual std::unique_ptr<Responder> Handle(ClientRequest request, Waker waker) = 0;
@@ -92,10 +92,9 @@ class HttpServer {
   HttpServer(const std::string& host, uint16_t port, const HttpLimits& limits);
   ~HttpServer();
 
-  // Says where it listens, and serves until SIGINT or SIGTERM, and then until the responses under
-  // way have ended. After `patience_s`, or a second signal, it calls `hurry`, and gives them two
-  // seconds more.
-  void Run(HttpHandler& handler, size_t patience_s, const std::function<void()>& hurry);
+  // Prints its URL, serves until SIGINT or SIGTERM, and then lets the responses under way end.
+  // After `drain_s`, or a second signal, it calls `cancel_replies` and waits two seconds more.
+  void Run(HttpHandler& handler, size_t drain_s, const std::function<void()>& cancel_replies);
 
  private:
   class Listener;

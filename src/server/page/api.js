@@ -1,4 +1,4 @@
-// The server's two endpoints.
+// Calls the server's status and chat completions endpoints.
 
 import { load, save } from "./storage.js";
 

@@ -77,7 +77,7 @@ export class Composer {
     this.showProblem(results.flatMap(({ reason }) => reason?.message ?? []).join("\n"));
     if (images.length === 0) return;
     byId("announcer").textContent = `Attached ${images.map(({ name }) => name).join(", ")}.`;
-    // So that Enter sends. On a phone it would only raise the keyboard.
+    // Focus lets Enter send. On a phone it would only raise the keyboard.
     if (!matchMedia("(pointer: coarse)").matches) this.#prompt.focus();
   }
 }

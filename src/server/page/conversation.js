@@ -153,7 +153,7 @@ export class Conversation extends EventTarget {
 
   #commit() {
     this.#turnsSaved = save("chat", this.turns);
-    // Otherwise the turns that were stored before still need their own images.
+    // If saving the turns failed, those that were stored before still need their own images.
     if (this.#turnsSaved) {
       saveImages(imagesOf(this.turns)).then((saved) => (this.#imagesSaved = saved));
     }

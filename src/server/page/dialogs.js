@@ -33,7 +33,7 @@ export function startSettings() {
     read(names);
     save("settings", settings);
   };
-  // By way of the fields, which drop a stored value that they could not have given.
+  // Stored settings pass through the fields, which drop a value that they could not have given.
   show(load("settings"));
   read();
 

@@ -7,7 +7,7 @@ function watchPicker(onFiles) {
   byId("attach").onclick = () => picker.click();
   picker.onchange = () => {
     onFiles([...picker.files]);
-    picker.value = ""; // Or choosing the same file again would be no change.
+    picker.value = ""; // So that choosing the same file again fires "change".
   };
 }
 

@@ -18,7 +18,7 @@ export class ChatImage {
     this.url = url;
   }
 
-  // The bytes are too many for the place where the turns are kept.
+  // Leaves out `url`, which is too large for localStorage.
   toJSON() {
     return { id: this.id, name: this.name };
   }

@@ -11,7 +11,7 @@ const FENCE = /^(?:`{3,}(?!`)(?=[^`]*$)|~{3,})/;
 const LOOKAHEAD = 80; // Characters.
 const PLACEHOLDER = /\0(\d+)\0/g;
 
-// What tells a formula from a price or a shell's variable.
+// Signs of TeX, which tell a formula from a price or a shell's variable.
 const TEX = /\\[a-zA-Z,;:!{}|\\ ]|\^|_\{|\b[a-zA-Z]_\w/;
 const PROSE = /\s[(*_~]*\p{L}{3}|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]/u;
 const AFTER_A_SYMBOL = /^(?:[),;]|\.\s| \|\s)/; // As in "Cost ($)", or alone in a table's cell.
@@ -140,7 +140,7 @@ function withoutContainers(formula, prefix) {
 // Returns the text with a placeholder for each formula, and a function that puts the formulas back
 // into the nodes that are made of it. Lines must end in "\n".
 export function hideMaths(source) {
-  const text = source.replaceAll("\0", "\uFFFD"); // As CommonMark does, which frees it for us.
+  const text = source.replaceAll("\0", "\uFFFD"); // As in CommonMark. NUL can then mark formulas.
   const formulas = [];
   let hidden = "";
   let done = 0;

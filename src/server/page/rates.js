@@ -4,7 +4,7 @@ export const HISTORY_POINTS = 60;
 // K3 gives about a token a second, so a short window would only flicker between 0 and 2.
 const TOKEN_WINDOW_S = 10;
 const DRIVE_WINDOW_S = 2.5;
-// Over less than this, the bursts in the counters would pass for rates.
+// Over a shorter span, the bursts in the counters would pass for rates.
 const MIN_SPAN_S = 0.5;
 
 export class Rates {

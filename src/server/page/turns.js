@@ -78,7 +78,7 @@ export class QuestionView {
 function statistics({ usage, firstS, lastS }) {
   if (!usage) return "";
   const parts = [tokens(usage.completion_tokens)];
-  // Over less than this, the rate would be that of the network's buffers.
+  // Over a shorter span, the rate would be that of the network's buffers.
   if (lastS - firstS > 0.1) {
     parts.push(`${figure((usage.completion_tokens - 1) / (lastS - firstS))} tok/s`);
   }
@@ -88,7 +88,7 @@ function statistics({ usage, firstS, lastS }) {
   return parts.map((part) => part.replaceAll(" ", NO_BREAK_SPACE)).join(" · ");
 }
 
-// While the vision tower runs, the prompt's share stays at 0 and the detail has the image's own.
+// While the vision encoder runs, `share` stays at 0 and `detail` has the image's progress.
 function describeProgress({ stage, share, detail }) {
   const [, image, imagePercent] = detail?.match(/^(image \d+), (\d+)%$/) ?? [];
   if (image) return { label: `Looking at ${image}`, share: imagePercent / 100 };
