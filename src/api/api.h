@@ -43,8 +43,7 @@ struct RequestProgress {
 // Marks reasoning that a client is to treat as opaque, and to send back.
 inline constexpr std::string_view kOpaqueReasoningPrefix = "deltafin:";
 
-// Writes an Answer as server-sent events, to be sent through a ReplyText. The Answer must outlive
-// it.
+// Writes an Answer as server-sent events, for a ReplyText. The Answer must outlive the stream.
 class EventStream {
  public:
   virtual ~EventStream() = default;
@@ -54,6 +53,11 @@ class EventStream {
   virtual std::string KeepAlive(const RequestProgress& progress) = 0;
   virtual std::string Fail(const ApiError& error) = 0;
 };
+
+template <typename Stream>
+std::unique_ptr<EventStream> MakeStream(const Answer& answer) {
+  return std::make_unique<Stream>(answer);
+}
 
 struct Api {
   std::string_view path;

@@ -5,8 +5,7 @@
 namespace deltafin::api {
 
 std::string PartStream::CatchUp() {
-  const std::span<const Choice> choices = answer_.choices();
-  const std::vector<ReplyPart>& parts = choices.front().parts;
+  const std::vector<ReplyPart>& parts = ChoiceOf(answer_).parts;
   std::string events = std::exchange(has_begun_, true) ? std::string() : Begin();
   while (true) {
     if (opened_parts_ > 0) {

@@ -154,15 +154,11 @@ std::string FormatMessage(const Answer& answer) {
   return Dump(message);
 }
 
-std::unique_ptr<EventStream> StreamMessage(const Answer& answer) {
-  return std::make_unique<MessageStream>(answer);
-}
-
 std::string FormatError(const ApiError& error) { return Dump(ErrorToJson(error)); }
 
 }  // namespace
 
-const Api kMessagesApi = {"/v1/messages", ParseMessagesRequest, FormatMessage, StreamMessage,
-                          FormatError};
+const Api kMessagesApi = {"/v1/messages", ParseMessagesRequest, FormatMessage,
+                          MakeStream<MessageStream>, FormatError};
 
 }  // namespace deltafin::api

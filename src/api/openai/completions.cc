@@ -212,9 +212,8 @@ class ChunkStream final : public EventStream {
     Sent& sent = sent_[index];
     std::string events;
     if (sent.has_ended) return events;
-    if (!std::exchange(sent.has_begun, true) && IsChat(answer_)) {
+    if (!std::exchange(sent.has_begun, true) && IsChat(answer_))
       events += FormatEvent(Chunk(index, {{"role", "assistant"}, {"content", ""}}));
-    }
     for (; sent.part < choice.parts.size(); ++sent.part, sent.bytes.reset()) {
       const ReplyPart& part = choice.parts[sent.part];
       const std::string_view text = std::string_view(part.text).substr(sent.bytes.value_or(0));
@@ -235,15 +234,11 @@ class ChunkStream final : public EventStream {
   std::vector<Sent> sent_;
 };
 
-std::unique_ptr<EventStream> StreamCompletion(const Answer& answer) {
-  return std::make_unique<ChunkStream>(answer);
-}
-
 }  // namespace
 
 const Api kChatCompletionsApi = {"/v1/chat/completions", ParseChat, FormatCompletion,
-                                 StreamCompletion, FormatOpenAiError};
-const Api kCompletionsApi = {"/v1/completions", ParsePlain, FormatCompletion, StreamCompletion,
-                             FormatOpenAiError};
+                                 MakeStream<ChunkStream>, FormatOpenAiError};
+const Api kCompletionsApi = {"/v1/completions", ParsePlain, FormatCompletion,
+                             MakeStream<ChunkStream>, FormatOpenAiError};
 
 }  // namespace deltafin::api

@@ -79,9 +79,8 @@ Json ItemOf(const Answer& answer, size_t index, bool is_done) {
     return item;
   }
   item.update({{"type", "reasoning"}, {"summary", Json::array()}});
-  if (is_done && answer.request().wants_opaque_reasoning) {
+  if (is_done && answer.request().wants_opaque_reasoning)
     item["encrypted_content"] = std::string(kOpaqueReasoningPrefix) + part.text;
-  }
   return item;
 }
 
@@ -217,13 +216,9 @@ class ResponseStream final : public PartStream {
 
 std::string FormatResponse(const Answer& answer) { return Dump(WholeResponse(answer)); }
 
-std::unique_ptr<EventStream> StreamResponse(const Answer& answer) {
-  return std::make_unique<ResponseStream>(answer);
-}
-
 }  // namespace
 
-const Api kResponsesApi = {"/v1/responses", ParseResponsesRequest, FormatResponse, StreamResponse,
-                           FormatOpenAiError};
+const Api kResponsesApi = {"/v1/responses", ParseResponsesRequest, FormatResponse,
+                           MakeStream<ResponseStream>, FormatOpenAiError};
 
 }  // namespace deltafin::api

@@ -51,7 +51,7 @@ async function* dataLines(body) {
   }
 }
 
-// The server refuses a bad image only in the last message, and leaves one in an earlier message out.
+// The server refuses a bad image only in the last message, and leaves out any earlier one.
 // If that question has had no answer either, the user can still mend it, and must be told.
 function refuseUnansweredImage(messages, leftOut) {
   const answered = messages.findLastIndex(({ role }) => role === "assistant");
