@@ -1,0 +1,1 @@
+deltafin_tests(api USES api SOURCES client.cc)

@@ -1,0 +1,114 @@
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include "api/batch/batch_journal.h"
+#include "api/batch/batch_output.h"
+#include "api/client.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace deltafin::api {
+namespace {
+
+class BatchFiles : public testing::Test {
+ protected:
+  static std::string Line(std::string_view id, std::string_view prompt = "Hi") {
+    return fmt::format(R"({{"custom_id": "{}", "body": {{"prompt": "{}"}}}}{})", id, prompt, '\n');
+  }
+
+  std::vector<BatchLine> Read(std::string_view input) const {
+    Spit(folder / "in", input);
+    return ReadBatchInput(folder / "in");
+  }
+
+  const TempFolder folder;
+  const std::filesystem::path out = folder / "out";
+};
+
+TEST_F(BatchFiles, ABadOrRepeatedLineSpoilsOnlyItself) {
+  const std::vector<BatchLine> lines = Read(Line("a") + " \r\n{\n" + Line("a") + Line("b"));
+  std::string verdicts;
+  for (const BatchLine& line : lines)
+    verdicts += fmt::format("{}{} ", line.number, line.error ? "!" : "");
+  EXPECT_EQ(verdicts, "1 3! 4! 5 ");
+}
+
+TEST_F(BatchFiles, TheUrlOrElseTheBodyChoosesTheApi) {
+  const std::vector<BatchLine> lines =
+      Read(Line("a") + R"({"custom_id": "b", "url": "/v1/responses", "body": {"input": "Hi"}}
+                          {"custom_id": "c", "url": "/v1/embeddings", "body": {"input": "Hi"}})");
+  EXPECT_EQ(ParseBatchLine(lines.at(0)).api, &kCompletionsApi);
+  EXPECT_EQ(ParseBatchLine(lines.at(1)).api, &kResponsesApi);
+  EXPECT_TRUE(lines.at(2).error);
+}
+
+TEST_F(BatchFiles, ALinesIdIgnoresSpacingAndKeyOrder) {
+  const std::string id = Read(Line("a")).at(0).id;
+  EXPECT_EQ(Read(R"({"body":{"prompt":"Hi"},"custom_id":"a"})").at(0).id, id);
+  EXPECT_NE(Read(Line("a", "Ho")).at(0).id, id);
+}
+
+TEST_F(BatchFiles, AnErrorLineIsJsonWhateverItsMessage) {
+  const std::vector<BatchLine> lines = Read("\n{");
+  BatchOutput(out, lines).WriteError(lines.at(0), {ErrorKind::kUnsupported, "\"\xFF"});
+  EXPECT_EQ(At(Slurp(out), "error"),
+            "{\"code\": \"unsupported\", \"message\": \"\\\"\uFFFD\", \"line\": 2}");
+}
+
+TEST_F(BatchFiles, ARerunKeepsResultsAndDropsErrorsAndATornLine) {
+  const std::vector<BatchLine> lines = Read(Line("a") + Line("b"));
+  BatchOutput(out, lines).WriteResult(lines.at(0), "[1]", {});
+  const std::string result = Slurp(out);
+  EXPECT_EQ(At(result, "response/body"), "[1]");
+  BatchOutput(out, lines).WriteError(lines.at(1), {ErrorKind::kIo, "no"});
+  Spit(out, Slurp(out) + result.substr(0, 30));
+  const BatchOutput output(out, lines);
+  EXPECT_TRUE(output.HasResultOf(lines[0]));
+  EXPECT_FALSE(output.HasResultOf(lines[1]));
+  EXPECT_EQ(Slurp(out), result);
+}
+
+TEST_F(BatchFiles, AResultOfAChangedRequestIsRefused) {
+  const std::vector<BatchLine> lines = Read(Line("a"));
+  BatchOutput(out, lines).WriteResult(lines.at(0), "{}", {});
+  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"answers another request"},
+                        [&] { const BatchOutput output(out, Read(Line("a", "Ho"))); }));
+}
+
+TEST_F(BatchFiles, AnOutputInUseIsRefused) {
+  const BatchOutput first(out, {});
+  EXPECT_TRUE(
+      FailsWith(ErrorKind::kIo, {"another batch"}, [&] { const BatchOutput second(out, {}); }));
+}
+
+TEST_F(BatchFiles, AUsersOwnFileIsNeitherAnOutputNorAJournal) {
+  Spit(out, "my notes");
+  EXPECT_TRUE(
+      FailsWith(ErrorKind::kInvalidInput, {"line 1"}, [&] { const BatchOutput output(out, {}); }));
+  EXPECT_TRUE(
+      FailsWith(ErrorKind::kInvalidInput, {"move it"}, [&] { BatchJournal::Load(out, 7); }));
+  EXPECT_EQ(Slurp(out), "my notes");
+}
+
+TEST_F(BatchFiles, AJournalKeepsSeedsAndTokensUntilItHasNone) {
+  BatchJournal{7, {{{"a", 1}, {UINT64_MAX, {3, 4}}}}}.Save(out);
+  BatchJournal journal = BatchJournal::Load(out, 7);
+  BatchJournal::Entry& entry = journal.entries.at({"a", 1});
+  EXPECT_EQ(entry.seed, UINT64_MAX);
+  EXPECT_EQ(entry.tokens, (std::vector<TokenId>{3, 4}));
+  entry.tokens.clear();
+  journal.Save(out);
+  EXPECT_FALSE(std::filesystem::exists(out));
+}
+
+TEST_F(BatchFiles, AJournalOfAnotherSignatureOrWithDamageIsIgnored) {
+  BatchJournal{7, {{{"a", 0}, {1, {3, 4}}}}}.Save(out);
+  EXPECT_TRUE(BatchJournal::Load(out, 8).entries.empty());
+  std::string bytes = Slurp(out);
+  bytes.end()[-2] = '5';
+  Spit(out, bytes);
+  EXPECT_TRUE(BatchJournal::Load(out, 7).entries.empty());
+}
+
+}  // namespace
+}  // namespace deltafin::api

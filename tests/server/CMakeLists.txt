@@ -1,0 +1,1 @@
+deltafin_tests(server USES server)
