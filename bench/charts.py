@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the charts of docs/performance.md from the records in bench/records. Needs matplotlib."""
+"""Draws the charts of docs/benchmarks.md from the records in bench/records. Needs matplotlib."""
 
 import argparse
 import json

@@ -208,7 +208,7 @@ def decode(file: bytes) -> Image.Image:
 
 
 def preprocess(image: Image.Image, patch_size: int, patch_limit: int) -> NDArray[np.uint8]:
-    """The padded RGB pixels, by the steps of docs/images.md."""
+    """The padded RGB pixels, by the steps of docs/internals/kernels.md."""
     longest = 512 * patch_size
     patches = math.prod(max(1, side // patch_size) for side in image.size)
     scale = min(1, math.sqrt(patch_limit / patches), longest / max(image.size))
