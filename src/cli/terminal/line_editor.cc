@@ -9,8 +9,6 @@
 #include <iostream>
 #include <utility>
 
-#include "text/text_file.h"
-
 namespace deltafin::cli {
 namespace {
 
@@ -89,15 +87,6 @@ unsigned char LineEditor::Abandon(EditLine* editor, int /*key*/) {
   return CC_EOF;
 }
 
-// UTF-16 cannot be cut into lines before it is decoded. No UTF-8 begins as its mark does.
-std::istream& LineEditor::PipedInput() {
-  constexpr int kLowerMarkByte = 0xFE;
-  if (!std::exchange(has_read_, true) && std::cin.peek() >= kLowerMarkByte) {
-    decoded_input_.emplace(text::ReadStandardInput());
-  }
-  return decoded_input_ ? *decoded_input_ : std::cin;
-}
-
 std::optional<std::string> LineEditor::ReadLine() {
   std::string line;
   if (is_terminal()) {
@@ -107,7 +96,7 @@ std::optional<std::string> LineEditor::ReadLine() {
     const char* text = el_gets(editor_.get(), &count);
     if (text == nullptr) return std::nullopt;
     line = text;
-  } else if (!std::getline(PipedInput(), line)) {
+  } else if (!std::getline(std::cin, line)) {
     return std::nullopt;
   }
   while (line.ends_with('\n') || line.ends_with('\r')) line.pop_back();

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <sstream>
 #include <string>
 
 struct editline;
@@ -26,12 +25,9 @@ class LineEditor {
   static const char* Prompt(editline* editor);
   static unsigned char Abandon(editline* editor, int key);
   std::optional<std::string> ReadLine();
-  std::istream& PipedInput();
 
   std::unique_ptr<struct history, void (*)(struct history*)> history_;
   std::unique_ptr<editline, void (*)(editline*)> editor_;
-  std::optional<std::istringstream> decoded_input_;  // All of stdin, if it came as UTF-16.
-  bool has_read_ = false;
   bool is_continuing_ = false;
   bool is_abandoned_ = false;
 };
