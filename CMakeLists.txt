@@ -3,7 +3,7 @@ project(deltafin VERSION 0.1.0 LANGUAGES CXX)
 
 option(DELTAFIN_CUDA "Build the CUDA back end when a toolkit is found" ON)
 option(DELTAFIN_MPI "Build the link between hosts when Open MPI is found" ON)
-option(DELTAFIN_QUICK "Compile quickly with Clang, as the sanitizers' presets do" OFF)
+option(DELTAFIN_QUICK "Compile quickly, as the dev and sanitizer presets do" OFF)
 option(DELTAFIN_TESTS "Build the tests" OFF)
 option(DELTAFIN_UNITY "Compile each folder's sources together, which is faster from nothing" ON)
 option(DELTAFIN_WERROR "Treat warnings as errors" OFF)

@@ -21,7 +21,7 @@ if(CCACHE)
   if(DELTAFIN_QUICK) # ccache takes precompiled headers only on these terms.
     list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DEPEND=1
          CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime,include_file_mtime)
-    add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+    add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:SHELL:-Xclang -fno-pch-timestamp>")
   endif()
 endif()
 

@@ -1,5 +1,5 @@
-# For the sanitizers' builds, which must be made and run within minutes. Clang compiles instrumented
-# code several times faster unoptimised, and with the libraries' headers precompiled.
+# For the dev and sanitizer presets. Code compiles several times faster unoptimised, and with the
+# libraries' headers precompiled.
 
 function(deltafin_list_targets folder result)
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
@@ -35,7 +35,7 @@ foreach(target ${targets})
   get_target_property(type ${target} TYPE)
   get_target_property(folder ${target} SOURCE_DIR)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
-  if(type MATCHES "STATIC|OBJECT|EXECUTABLE" AND folder MATCHES "^(src|tests)")
+  if(type MATCHES "STATIC|OBJECT|EXECUTABLE" AND NOT folder MATCHES "/gpu/" AND folder MATCHES "^(src|tests)")
     target_precompile_headers(${target} REUSE_FROM ${CMAKE_MATCH_1}_headers)
   endif()
 endforeach()

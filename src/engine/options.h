@@ -16,7 +16,7 @@ namespace cluster {
 class Link;
 }
 
-// What is left empty is fitted to the machine.
+// The engine's flags. Those left empty are fitted to the machine.
 struct EngineOptions {
   std::filesystem::path model;
   Device device;
@@ -32,13 +32,13 @@ struct EngineOptions {
 
   draft::DraftOptions draft;
   std::optional<size_t> parallel;   // The most requests that share a pass.
-  size_t most_requests = SIZE_MAX;  // That will come at all.
+  size_t most_requests = SIZE_MAX;  // How many requests will ever come.
 
   std::optional<std::filesystem::path> cache_dir;
   bool no_prefix_cache = false;
   size_t prefix_cache_bytes = 32'000'000'000;  // On disk.
 
-  // For a job of several ranks.
+  // These apply under mpirun.
   std::optional<Device> expert_device;  // A CPU. The default is `device`, or else the best.
   double rank_timeout_s = 30;
   std::shared_ptr<cluster::Link> link;  // TakeRank sets it.

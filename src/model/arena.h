@@ -7,7 +7,7 @@
 
 namespace deltafin {
 
-// Lays rows out in one piece of memory. With none, it only counts.
+// Lays activations out in one buffer. Given no buffer, it only counts their size.
 class Arena {
  public:
   explicit Arena(float* memory) : memory_(memory) {}

@@ -13,7 +13,7 @@ namespace {
 
 // Heap for a route: the expert, its weight, and its entry in the expert's list, with slack.
 constexpr size_t kBytesPerRoute = 24;
-// And for a row: the request's entry, and the embedding's.
+// Heap for a row: the request's entry, and the embedding's.
 constexpr size_t kBytesPerRow = 160;
 
 bool AscendWithin(const std::vector<size_t>& numbers, size_t end) {

@@ -7,7 +7,7 @@
 
 namespace deltafin {
 
-// The text model. One thread uses it at a time, and its arguments must outlive it.
+// K3's text model. One thread uses it at a time, and its arguments must outlive it.
 class Model final : public ModelEnds {
  public:
   Model(const ModelConfig& config, Backend& backend, Weights& weights, RoutedExperts& experts)
@@ -21,9 +21,9 @@ class Model final : public ModelEnds {
     expert_bytes_per_row_ = ram_bytes_per_row;
   }
 
-  // Bad rows throw kInvalidInput, and a lack of memory kOutOfMemory, before any state changes.
-  // After any other failure the states must be discarded, unless their segment was tentative. So
-  // must that of a segment which dropped out.
+  // Runs one pass. Bad rows throw kInvalidInput, and a lack of memory kOutOfMemory, before any
+  // state changes. After any other failure the states must be discarded, unless their segment was
+  // tentative. So must that of a segment which dropped out.
   PassResult Run(const PassRequest& request);
 
   // Keeps the first `rows` of a tentative pass, which may be none, and forgets the rest.
@@ -32,16 +32,16 @@ class Model final : public ModelEnds {
   void Embed(std::span<const TokenId> tokens, Rows out) override;
   void ApplyHead(Rows x, Rows logits) override;
 
-  // What a pass takes beside the states.
+  // The memory that a pass takes, beside the sequences' states.
   static MemoryNeed PassNeed(const ModelConfig& config, const MemoryPool& pool,
                              const PassSize& size);
 
-  // The same for this model, with what its routed experts take for each row.
+  // PassNeed for this model, with what its routed experts take for each row.
   MemoryNeed PassNeed(const PassSize& size) const;
-  // And what its taps take of the host's memory.
+  // The RAM that a pass's taps take.
   size_t TapBytes(size_t rows, size_t layers) const;
 
-  // Whether such a pass would fit, with that much more, if all kept weights gave way.
+  // Whether a pass of that size would fit, with `besides`, if all resident weights were freed.
   bool HasRoom(const PassSize& size, const MemoryNeed& besides);
   bool HasRoom(const PassSize& size, size_t state_bytes) {
     return HasRoom(size, MemoryNeed{state_bytes});

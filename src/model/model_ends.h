@@ -7,12 +7,12 @@
 
 namespace deltafin {
 
-// What a model lends a drafter, between passes.
+// A model's embedding and output head, which a drafter may borrow between passes.
 class ModelEnds {
  public:
   virtual ~ModelEnds() = default;
   virtual void Embed(std::span<const TokenId> tokens, Rows out) = 0;
-  // Without the final norm.
+  // Multiplies by the head, without the final norm.
   virtual void ApplyHead(Rows x, Rows logits) = 0;
 };
 

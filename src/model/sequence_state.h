@@ -10,17 +10,18 @@
 
 namespace deltafin {
 
-// All that a sequence carries from one pass to the next, in a back end's memory. The config and the
-// back end must outlive it. Allocate only between passes.
+// All that a sequence carries from one pass to the next: its KV cache, and KDA's recurrent states.
+// They lie in the back end's memory. The config and the back end must outlive it. Create, copy and
+// grow it only between passes.
 class SequenceState {
  public:
   // An empty sequence.
   SequenceState(const ModelConfig& config, Backend& backend);
 
-  // One of that length, whose parts are still to be written.
+  // A state of that length, whose parts are still to be written.
   static SequenceState Blank(const ModelConfig& config, Backend& backend, size_t length);
 
-  // A copy that can go its own way. It shares the blocks of the latent cache.
+  // An independent copy. It shares the KV cache's blocks until either one writes to them.
   SequenceState Fork() const;
 
   // Positions committed.
@@ -32,7 +33,8 @@ class SequenceState {
   // can only be discarded.
   bool is_intact() const { return intact_; }
 
-  // All that it holds: KDA's states, and for each block the positions in use, a row for each layer.
+  // The state's memory, for saving and restoring: KDA's states, and for each block of the KV cache
+  // the positions in use, with a row for each layer.
   Rows RecurrentPart() const;
   size_t cache_blocks() const { return blocks_.size(); }
   Rows CachePart(size_t block) const;
@@ -42,11 +44,11 @@ class SequenceState {
 
   // What a state of that length takes in `pool`.
   static size_t Bytes(const ModelConfig& config, const MemoryPool& pool, size_t length);
-  // What discarding all of them would free.
+  // The bytes that discarding all of `states` would free.
   static size_t OwnBytes(std::span<const SequenceState* const> states);
-  // What `rows` more would add.
+  // The bytes that `rows` more positions would add.
   size_t GrowthBytes(size_t rows) const;
-  // And what they take besides while they are tentative.
+  // The further bytes that `rows` take while they are tentative.
   size_t TentativeBytes(size_t rows) const;
 
  private:
@@ -54,10 +56,10 @@ class SequenceState {
   friend class KdaLayer;
   friend class MlaLayer;
 
-  // Blocks for `rows` more, which no other state shares.
+  // Adds blocks for `rows` more positions, which no other state shares.
   void Grow(size_t rows);
   void KeepRoomForTentativeRows(size_t rows);
-  // Takes the latent cache of `source` up to `length`. KDA's part is copied layer by layer.
+  // Shares the KV cache of `source` up to `length`. KDA's part is copied layer by layer.
   void ShareCache(const SequenceState& source, size_t length);
   void Advance(size_t rows);
 

@@ -79,7 +79,7 @@ std::string LoadedModel::Arithmetic() const {
   return fmt::format("{} with experts on {}", name, cluster_->arithmetic());
 }
 
-// No weights are kept yet.
+// Runs before any weights are resident.
 void LoadedModel::MeasureRoom() {
   longest_context_ = FindLargest(0, config().context, [&](size_t length) {
     return weights_.CanMakeRoom(NeedOfPass(1, length));

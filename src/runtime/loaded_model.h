@@ -20,7 +20,7 @@ struct LoadOptions {
   WeightOptions weights;
 };
 
-// What makes a model rank 0 of a job.
+// What a model needs to be rank 0 of an MPI job.
 struct JobOptions {
   std::shared_ptr<cluster::Link> link;
   WeightsMark mark;
@@ -29,28 +29,28 @@ struct JobOptions {
   size_t expert_cache_bytes = SIZE_MAX;
 };
 
-// A model, with all that it runs on. Loading reads only the norms and biases: the rest of the spine
-// arrives during the first pass.
+// A model with all that it runs on: catalog, reader, back end, weights and cluster. Loading reads
+// only the norms and biases; the rest of the spine arrives during the first pass.
 class LoadedModel {
  public:
   LoadedModel(Catalog catalog, std::unique_ptr<io::Disk> disk, std::unique_ptr<Backend> backend,
               const LoadOptions& options);
   ~LoadedModel();
 
-  // Before the first pass: from then on the routed experts run on all ranks. Throws, naming the
-  // rank or the share, if they cannot.
+  // Makes this rank 0, before the first pass. Routed experts then run on all ranks. Throws, naming
+  // the rank or the share, if they cannot.
   void Lead(JobOptions job);
 
   SequenceState NewSequence() { return {config(), *backend_}; }
 
-  // What a lone sequence of that length takes, with a pass over its last rows.
+  // The memory for one sequence of `length`, with a pass over its last `rows`.
   MemoryNeed NeedOfPass(size_t rows, size_t length);
 
-  // What the model and the budgets allow a lone sequence.
+  // The longest lone sequence that the model and the budgets allow.
   size_t longest_context() const { return longest_context_; }
   // Throws kOutOfMemory, with that limit and the budget that would do, unless they hold `length`.
   void RequireContext(size_t length);
-  // The same for any need, with nothing else under way. Any thread may call both.
+  // RequireContext for any need, taken as alone in memory. Any thread may call both.
   void RequireRoom(const MemoryNeed& need, std::string_view purpose);
 
   const Catalog& catalog() const { return catalog_; }
@@ -61,7 +61,7 @@ class LoadedModel {
   Model& model() { return model_; }
   // Null for a model that runs alone.
   cluster::Cluster* cluster() { return cluster_.get(); }
-  // Those that this process runs.
+  // The routed experts that this process runs.
   LocalExperts& own_experts();
   // Models that give the same name give the same bits.
   std::string Arithmetic() const;
@@ -78,7 +78,7 @@ class LoadedModel {
   std::unique_ptr<cluster::Cluster> cluster_;
   size_t loaded_context_;
   size_t longest_context_ = 0;
-  std::vector<size_t> bare_bytes_;  // What each tier holds with no sequence and no kept weights.
+  std::vector<size_t> bare_bytes_;  // Each tier's use with no sequence and no resident weights.
 };
 
 }  // namespace deltafin

@@ -12,7 +12,7 @@ struct KdaShape {
   size_t heads = 0;
   size_t head_dim = 0;
   size_t conv_taps = 0;  // At least 1.
-  // With it the log-decay is lower_bound * sigmoid(rate * s); without, -rate * softplus(s).
+  // If set, the log-decay is lower_bound * sigmoid(rate * s); otherwise -rate * softplus(s).
   std::optional<float> lower_bound;
   float norm_eps = 0;
 
@@ -24,7 +24,7 @@ struct KdaShape {
   size_t state_values() const { return matrix_values() + 3 * (conv_taps - 1) * width(); }
 };
 
-enum class CacheType { kF32, kBf16 };  // The second rounds.
+enum class CacheType { kF32, kBf16 };  // The KV cache's type. BF16 is lossy.
 
 constexpr const char* NameOf(CacheType type) { return type == CacheType::kF32 ? "f32" : "bf16"; }
 
@@ -38,9 +38,9 @@ struct MlaShape {
   CacheType cache_type = CacheType::kF32;  // The user's choice, not the config's.
 
   size_t query_dim() const { return key_dim + shared_key_dim; }
-  // What is cached for a position: its latent, then its shared key.
+  // The KV cache's values for one position: its latent, then its shared key.
   size_t cache_dim() const { return latent_dim + shared_key_dim; }
-  // The floats whose room that takes.
+  // The size of one position's entry, in 32-bit words.
   size_t cache_words() const { return cache_dim() / (cache_type == CacheType::kBf16 ? 2 : 1); }
 };
 
@@ -54,7 +54,7 @@ struct Activation {
   float up_cap = 0;
 };
 
-enum class Gelu { kExact, kTanh };  // The second approximates the first.
+enum class Gelu { kExact, kTanh };  // kTanh approximates kExact.
 
 struct RouterShape {
   size_t experts = 0;

@@ -6,7 +6,7 @@
 namespace deltafin {
 
 // How a weight matrix is stored: a row-major plane of values, and a plane of side data that is
-// called its scales. docs/packing.md has the layouts that are not the checkpoint's.
+// called its scales. docs/internals/formats.md has the layouts that are not the checkpoint's.
 enum class Encoding {
   kBf16,
   // Two E2M1 codes a byte, the even column in the low nibble, and a separate byte for each group of

@@ -17,7 +17,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-// The compiler's own vectors, at the width that every target has, outrun the drives.
+// The compiler's generic vectors are enough: even at 16 bytes they pack faster than drives read.
 using Words = uint16_t __attribute__((vector_size(16)));
 using SignedWords = int16_t __attribute__((vector_size(16)));
 constexpr size_t kLanes = sizeof(Words) / sizeof(uint16_t);
@@ -149,7 +149,7 @@ void UnpackGroup(const std::byte* group, uint16_t base, std::byte* bf16) {
 }
 
 void RoundRow(const std::byte* row, size_t cols, float scale, std::byte* values) {
-  // Adding it rounds to a whole number, ties to even, and leaves that in the low bits.
+  // Adding this constant rounds to a whole number, ties to even, and leaves it in the low bits.
   constexpr float kRounder = 0x1.8p23f;
   for (size_t first = 0; first < cols; first += kWidthStep) {
     const auto weights = LoadAt<std::array<uint16_t, kWidthStep>>(row, first / kWidthStep);

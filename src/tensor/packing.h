@@ -1,7 +1,7 @@
 #pragma once
 
-// Converts BF16 matrices to the smaller encodings of docs/packing.md. Buffers may have any
-// alignment, have exactly the sizes that the shape gives, and do not overlap. Every byte of an
+// Converts BF16 matrices to the smaller encodings of docs/internals/formats.md. Buffers may have
+// any alignment, have exactly the sizes that the shape gives, and do not overlap. Every byte of an
 // output is written, and depends on the input alone. Any thread may call.
 
 #include <cstddef>
@@ -12,10 +12,10 @@
 
 namespace deltafin {
 
-// With room for exactly the escapes that `bf16` has. It can be larger than BF16.
+// The packed shape with room for exactly the escapes in `bf16`. It can be larger than BF16.
 MatrixShape PackedShape(std::span<const std::byte> bf16, size_t rows, size_t cols);
 
-// False, leaving the outputs undefined, if the shape has too little room for the escapes.
+// Returns false, leaving the outputs undefined, if the shape has too little room for the escapes.
 [[nodiscard]] bool Pack(std::span<const std::byte> bf16, const MatrixShape& shape,
                         std::span<std::byte> values, std::span<std::byte> scales);
 
@@ -29,7 +29,7 @@ std::optional<size_t> PackRows(std::span<const std::byte> bf16, size_t first_row
 // Throws kCorrupt if the side data points outside the matrix. Kernels count on this check.
 void CheckPacked(const MatrixShape& shape, std::span<const std::byte> scales);
 
-// Makes that check itself.
+// Restores BF16. It calls CheckPacked itself.
 void Unpack(const MatrixShape& shape, std::span<const std::byte> values,
             std::span<const std::byte> scales, std::span<std::byte> bf16);
 

@@ -9,7 +9,7 @@ enum class SpineForm {
   kInt8,   // Rounded: the one lossy mode.
 };
 
-// As --spine spells it.
+// The form's name, as --spine spells it.
 inline const char* NameOf(SpineForm form) {
   if (form == SpineForm::kExact) return "exact";
   return form == SpineForm::kBf16 ? "bf16" : "int8";

@@ -80,7 +80,7 @@ struct Loader::Transfer {
   std::weak_ptr<io::Reader::Request> read;  // Guarded by read_mutex.
   std::atomic<bool> cancelled = false;
   std::optional<size_t> overflow;
-  // These are under the loader's mutex.
+  // Guarded by the loader's mutex.
   bool is_read = false;
   bool ended = false;
   std::exception_ptr error;

@@ -20,24 +20,25 @@
 
 namespace deltafin {
 
-// Another encoding for a single matrix, and where it goes.
+// Asks for a single matrix to be converted to another encoding, and says where the result goes.
 struct Recoding {
   WeightLayout layout;
   std::byte* host = nullptr;
   std::byte* device = nullptr;
 };
 
+// Where a transfer puts weights: reads land in `host`, and are uploaded to `device`.
 struct Destination {
   std::byte* host = nullptr;
-  bool host_is_filled = false;        // Then nothing is read.
-  std::byte* device = nullptr;        // Null if the back end works in host memory.
-  std::shared_ptr<Fence> free_after;  // The last use of what the back end's memory held before.
-  // If set, this is uploaded instead, unless its escapes overflow.
+  bool host_is_filled = false;        // The weights are already in `host`, so nothing is read.
+  std::byte* device = nullptr;        // Null if the back end works in RAM.
+  std::shared_ptr<Fence> free_after;  // The nearest buffer may be overwritten after this.
+  // If set, the recoded matrix is used in place of the stored one, unless its escapes overflow.
   std::optional<Recoding> recoding;
 };
 
-// Brings weights from the drives, through host memory, to the back end, in the background. One
-// thread calls it.
+// Brings weights from the drives, through RAM, to the back end, in the background: read, check,
+// recode if asked, upload. One thread calls it.
 class Loader {
  public:
   struct Transfer;
@@ -45,22 +46,22 @@ class Loader {
 
   Loader(io::Reader& reader, Backend& backend) : reader_(reader), backend_(backend) {}
 
-  // The memory stays alive until the transfer has ended. The ticket must be waited for.
+  // Never blocks. The buffers must stay alive until the ticket has been waited for.
   Ticket Start(StoredWeights weights, Destination to, io::Urgency urgency);
 
   // Asks a transfer to end early, as a failure.
   void Cancel(const Ticket& ticket);
-  // Makes what is left of a transfer needed.
+  // Raises what is left of a prefetch to the urgency of a needed read.
   void Promote(const Ticket& ticket);
   bool HasEnded(const Ticket& ticket) const;
-  // Null on success.
+  // Blocks until the transfer has ended, and returns its error, or null.
   std::exception_ptr Wait(const Ticket& ticket);
   // After a success: the number of escapes, if they were too many for the recoding.
   static std::optional<size_t> Overflow(const Ticket& ticket);
 
-  // To wait for any of several: note the count, look at each, and then wait for it to pass.
+  // To wait for any of several transfers: note this count, check each, then call WaitUntilMoreEnd.
   uint64_t ended_count() const;
-  // The wait is charged to the drives until all that is `wanted` has been read.
+  // The timeline charges the wait to the drives until all of `wanted` is read, and then to uploads.
   void WaitUntilMoreEnd(uint64_t count, std::span<const Ticket> wanted);
 
   uint64_t uploaded_bytes() const { return uploaded_bytes_; }
@@ -80,7 +81,8 @@ class Loader {
   std::condition_variable progressed_;
   uint64_t ended_count_ = 0;
   std::atomic<uint64_t> uploaded_bytes_ = 0;
-  // A few copies serve all reading threads in turn: expanding takes a small part of their time.
+  // Buffers for unpacking scales. A few serve all reading threads, as it takes little of their
+  // time.
   struct ScalesCopy {
     std::mutex mutex;
     std::vector<std::byte> bytes;
@@ -90,7 +92,8 @@ class Loader {
   // These wait for fences, and upload. Each urgency has its own, so that an expert never queues
   // behind the spine's read-ahead.
   std::array<WorkQueue, io::kUrgencies> queues_;
-  std::optional<ThreadPool> recoding_threads_;  // The queue's own, started when first needed.
+  std::optional<ThreadPool>
+      recoding_threads_;  // Used by recodings_, and started when first needed.
   WorkQueue recodings_;
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 // About one of K3's layers.
 constexpr size_t kMaxRingBytes = kGiB;
-// Neither the ring nor the transit slots take more than this share of what is spare.
+// Neither the ring nor the staging slots take more than this fraction of what is spare.
 constexpr size_t kSpareDivisor = 8;
 
 }  // namespace

@@ -11,7 +11,7 @@
 
 namespace deltafin {
 
-// Twice the experts that a token of K3's takes in a layer.
+// Twice the experts that one token of K3 uses in a layer.
 inline constexpr size_t kMaxStagingSlots = 32;
 
 struct WeightOptions {
@@ -20,7 +20,7 @@ struct WeightOptions {
   SpineForm spine = SpineForm::kExact;
 };
 
-// What is needed in a back end's memory() and in its host_memory(), which may be one pool.
+// Bytes needed in a back end's memory() and in its host_memory(), which may be one pool.
 struct MemoryNeed {
   size_t backend_bytes = 0;
   size_t host_bytes = 0;
@@ -28,19 +28,20 @@ struct MemoryNeed {
   MemoryNeed operator+(const MemoryNeed& other) const {
     return {backend_bytes + other.backend_bytes, host_bytes + other.host_bytes};
   }
+  // The part of the need that falls on `pool`.
   size_t In(Backend& backend, const MemoryPool& pool) const {
     return (&pool == &backend.memory() ? backend_bytes : 0) +
            (&pool == &backend.host_memory() ? host_bytes : 0);
   }
 };
 
-// The part of each tier that weights pass through. All else that is spare keeps weights: the spine
-// first, then experts.
+// Sizes each tier's staging memory, which weights pass through. Whatever else is spare keeps
+// weights resident: the spine first, then experts.
 class MemoryPlan {
  public:
   MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOptions& options);
 
-  // With one piece of spine and one expert in transit, and nothing kept.
+  // The need with one piece of spine and one expert being staged, and nothing resident.
   const MemoryNeed& minimum() const { return minimum_; }
 
   // Widens the read-ahead into what the pools have spare beyond the minimum and `other_needs`.

@@ -16,7 +16,7 @@ struct Residency {
     size_t spine_bytes = 0;
     size_t experts = 0;
     size_t expert_bytes = 0;
-    // What weights pass through: the spine's ring, and the slots for experts.
+    // The staging memory: the spine's ring, and the slots that experts are read into.
     size_t ring_bytes = 0;
     size_t staging_slots = 0;
     size_t staging_bytes = 0;
@@ -26,11 +26,11 @@ struct Residency {
   struct Placement {
     TensorId id;
     MatrixShape stored;
-    MatrixShape used;            // As the back end multiplies by it.
-    std::optional<size_t> tier;  // Its home. Without one it is read in every pass.
+    MatrixShape used;            // The form in which the back end multiplies by it.
+    std::optional<size_t> tier;  // Where it is resident. Empty if it is read in every pass.
   };
 
-  std::vector<Tier> tiers;        // As in TiersOf.
+  std::vector<Tier> tiers;        // Nearest to the arithmetic first.
   std::vector<Placement> pieces;  // The spine, in its order of use.
 };
 

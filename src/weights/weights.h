@@ -7,17 +7,17 @@
 
 namespace deltafin {
 
-// All of a model's weights, wherever they live. It holds the spare memory of the back end's pools,
-// and gives it up between passes to whoever allocates there, experts first.
+// All of a model's weights, wherever they lie. It fills the spare memory of the back end's pools,
+// and frees it again, experts first, when anything else allocates between passes.
 class Weights {
  public:
-  // The arguments but the plan must outlive it.
+  // All arguments except the plan must outlive it.
   Weights(const Catalog& catalog, io::Reader& reader, Backend& backend, const MemoryPlan& plan);
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
   ~Weights();
 
-  // Nothing may be allocated from the pools while this lives.
+  // Brackets a pass. Nothing may be allocated from the pools while it lives.
   class PassScope {
    public:
     PassScope(Weights& weights, Spine::Extent extent);
@@ -29,15 +29,15 @@ class Weights {
     Spine& spine_;
   };
 
-  // Whether that much could be allocated, if all that is kept were given up.
+  // Whether `need` could be allocated, if all resident weights were freed.
   bool CanMakeRoom(const MemoryNeed& need);
 
-  // Where the weights would be in a pass that needs that much, which must fit. It gives up all that
-  // is kept, so it is for use before the first pass.
+  // Predicts where the weights would be in a pass that takes `need`, which must fit. It frees all
+  // resident weights, so call it before the first pass.
   Residency Foresee(const MemoryNeed& need);
 
-  // Lets a second cache in RAM grow and give way like its own. It must stay alive while this is
-  // used.
+  // Lets a second expert cache in RAM grow and shrink like the model's own. It must outlive all
+  // passes.
   void ShareRamWith(ExpertCache& cache) { caches_[tiers_.size() - 1].push_back(&cache); }
   size_t CachedExpertBytes(size_t tier) const;
 
@@ -53,7 +53,7 @@ class Weights {
   bool HasRoomForExperts(size_t tier) const { return spine_.NonResidentBytes(tier) == 0; }
   void VacateExperts(size_t tier, size_t wanted_bytes);
   void VacateAll();
-  // What the tier would hold with `need` and nothing kept.
+  // What the tier would hold with `need` and no resident weights.
   size_t BareBytes(size_t tier, const MemoryNeed& need);
 
   Backend& backend_;

@@ -9,10 +9,11 @@
 
 namespace deltafin {
 
-// That part of the user's cache folder, which need not exist. Throws kIo if there is none to use.
+// The subfolder `part` of the user's cache folder. It need not exist. Throws kIo if there is none
+// to use.
 std::filesystem::path FindCacheFolder(const EngineOptions& options, std::string_view part);
 
-// A notice of what trouble with the folder costs.
+// Words a notice that `loss` is not saved because of trouble with the cache folder.
 std::string DescribeUnsaved(std::string_view loss, const Error& cause);
 
 }  // namespace deltafin

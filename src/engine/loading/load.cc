@@ -19,8 +19,8 @@ namespace {
 // What the process may still take outside the pools after loading: tables, and code that is paged
 // in later.
 constexpr size_t kLaterGrowthBytes = 8 * kMiB;
-// A stack and a heap; the sampler and the caller's copies of logits; the cache's tables; and the
-// lists of reads, of which the first pass may queue the whole spine's at once.
+// The heap outside the pools: each thread's stack; the sampler and copies of logits; the cache's
+// tables; and the lists of reads, of which the first pass may queue the whole spine's at once.
 constexpr size_t kBytesPerThread = 64 * kKiB;
 constexpr size_t kBytesPerVocabularyEntry = 32;
 constexpr size_t kBytesPerExpert = 256;
@@ -134,7 +134,7 @@ std::unique_ptr<Backend> MakeExpertCpu(const Backend& backend, const Catalog& ca
   return cpu->Arithmetic() == backend.Arithmetic() ? nullptr : std::move(cpu);
 }
 
-// Every host is taken to be like this one.
+// Predicts the other hosts of a job, taking each to be like this one.
 plan::OtherHosts ForeseeOtherHosts(const Backend& backend, const Catalog& catalog,
                                    const EngineOptions& options, size_t ram_bytes,
                                    const plan::SpeedTest& test) {
@@ -169,7 +169,7 @@ plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
   return plan::MakeForecast(*model, speeds, workload);
 }
 
-// The fastest first.
+// Forecasts each candidate device, and returns the fastest first.
 std::vector<Trial> TryDevices(const Catalog& catalog, const EngineOptions& options,
                               size_t ram_bytes, double read_bytes_s,
                               const plan::Workload& workload) {

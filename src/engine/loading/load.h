@@ -15,18 +15,18 @@ namespace io {
 class Reader;
 }
 
-// Chooses the device and sets the budgets. With a link, the model leads the job.
+// Chooses the device, sets the budgets and loads the model. With a link, it becomes rank 0.
 std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& options);
 
-// The same for a rank that has no spine. The catalog and the reader must outlive it.
+// Loads a rank that runs only experts. The catalog and the reader must outlive it.
 std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::Reader& reader,
                                                     const EngineOptions& options);
-// Uncached, and paced if the options say so.
+// Opens the model's files for uncached reads, paced if the options say so.
 std::unique_ptr<io::Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options);
 
 // The most RAM that the process could have without paging.
 size_t AttainableRamBytes();
-// The part of it that is taken without --ram.
+// The RAM budget when --ram is not given.
 size_t DefaultRamBytes();
 
 // Times the device of `options`, or each that `auto` may take, and loads the model on it without

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kUsualPromptTokens = 512;
 
-// Nothing if the weights are not all there yet.
+// Returns nothing if the weights are not all there yet.
 std::optional<Catalog> OpenIfWhole(const fs::path& model) {
   if (IsStore(model)) return hub::OpenModelToRun(model);
   RequireCheckpointFolder(model);

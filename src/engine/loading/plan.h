@@ -14,10 +14,10 @@ namespace deltafin {
 
 struct PlanRequest {
   EngineOptions engine;
-  // Planned for in place of `engine.model`, if that is empty.
+  // The model to plan for if `engine.model` is empty.
   std::string config_json;
-  // If there are any, the plan is for a store on them, whatever the model is now. A config alone
-  // needs some, and takes its own folder if it has one.
+  // With drives, the plan is for a store on them, whatever form the model has now. A plan from a
+  // config alone needs some, or else takes the config's own folder.
   std::vector<io::DriveChoice> drives;
   std::optional<size_t> context;
   std::optional<size_t> prompt_tokens;
@@ -39,9 +39,9 @@ struct Plan {
   std::vector<std::string> notes;  // Where the plan is not for what was asked, or may mislead.
 };
 
-// It takes a few seconds, and leaves nothing on any drive. A checkpoint that lacks files is planned
-// for from its config. Throws kUsage for a context that the model cannot have, and whatever running
-// would for too small a budget.
+// Measures and predicts. It takes a few seconds, and leaves nothing on any drive. A checkpoint that
+// lacks files is planned for from its config. Throws kUsage for a context that the model cannot
+// have, and whatever running would for too small a budget.
 Plan MakePlan(const PlanRequest& request);
 
 }  // namespace deltafin

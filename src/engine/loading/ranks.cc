@@ -15,13 +15,13 @@
 namespace deltafin {
 namespace {
 
-// Of what mpirun tells a rank. 0 if it has not.
+// Reads a number that mpirun puts in a rank's environment, or gives 0.
 size_t NumberFromLauncher(const char* variable) {
   const char* text = std::getenv(variable);
   return text == nullptr ? 0 : std::strtoul(text, nullptr, 10);
 }
 
-// Ranks on one host would each take all of it.
+// Divides the cores and RAM among the ranks on one host, which would each take all of them.
 void DivideHost(EngineOptions& options) {
   const size_t ranks = NumberFromLauncher("OMPI_COMM_WORLD_LOCAL_SIZE");
   if (ranks < 2) return;

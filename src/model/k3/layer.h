@@ -35,7 +35,8 @@ struct Layer {
 class KdaLayer {
  public:
   static void Run(const Layer& layer);
-  // Advances the state by as many of the rows that a tentative pass left as `discarded` has.
+  // Commits accepted rows of a tentative pass by running the recurrence on their kept inputs.
+  // `discarded` has a row for each, and takes the unused outputs.
   static void Replay(const ModelConfig& config, Backend& backend, const KdaWeights& weights,
                      size_t layer, SequenceState& state, Rows discarded);
 

@@ -41,7 +41,8 @@ void LiveRows::Drop(const PlacedSegment& placed) {
   const size_t later_rows = space_.sum.count - placed.first_row - rows;
   std::vector<Rows> lasting = space_.saved;
   lasting.push_back(space_.sum);
-  // By way of rows that are free between layers, because a copy may not overlap itself.
+  // The rows move by way of a buffer that is free between layers, because a copy may not overlap
+  // itself.
   const Rows spare = space_.in.Slice(0, later_rows);
   for (size_t i = 0; i < lasting.size() && later_rows > 0; ++i) {
     backend_.Copy(lasting[i].Slice(placed.first_row + rows, later_rows), spare);

@@ -9,7 +9,7 @@ namespace deltafin {
 // The segments that are still in a pass, and their activations.
 class LiveRows {
  public:
-  // `result` has the request's state copies. The arguments but the workspace must outlive it.
+  // `result` has the request's state copies. All arguments except the workspace must outlive it.
   LiveRows(const ModelConfig& config, Backend& backend, const PassRequest& request, Workspace space,
            PassResult& result);
 

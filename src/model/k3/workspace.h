@@ -15,46 +15,47 @@ struct PassSize {
   bool operator==(const PassSize&) const = default;
 };
 
-// The activations of one pass. The four groups are never live together, and share their memory.
+// The activations of one pass. KDA's, MLA's, the feed-forward's and the logits are never live
+// together, and share their memory.
 struct Workspace {
-  Rows sum;                 // The running sum of the sublayers' results.
-  std::vector<Rows> saved;  // The sum at the start of each block of layers.
-  Rows in;                  // A sublayer's input.
-  Rows out;                 // Its result.
+  Rows sum;                 // [rows, hidden]: the residual stream, a sum of the sublayers' results
+  std::vector<Rows> saved;  // [rows, hidden] each: that sum at the start of each block of layers
+  Rows in;                  // [rows, hidden]: a sublayer's input
+  Rows out;                 // [rows, hidden]: its result
 
   struct Kda {
     KdaInputs inputs;
-    Rows low_rank;
-    Rows heads;
-    Rows tentative_state;
+    Rows low_rank;         // [rows, head_dim]
+    Rows heads;            // [rows, heads * head_dim]
+    Rows tentative_state;  // [1, state_values]: a copy of the state, for tentative rows
   } kda;
 
   struct Mla {
-    Rows low_rank;
-    Rows queries;
-    Rows latents;
-    Rows absorbed;  // These two are the widest of all, so they hold only a batch of rows.
-    Rows attended;
-    Rows heads;
-    Rows gate;
+    Rows low_rank;  // [rows, mla_query_rank]
+    Rows queries;   // [rows, heads * query_dim]
+    Rows latents;   // [rows, cache_dim]
+    Rows absorbed;  // [batch, heads * cache_dim]: too wide to hold for all rows at once
+    Rows attended;  // [batch, heads * latent_dim]
+    Rows heads;     // [rows, heads * value_dim]
+    Rows gate;      // [rows, heads * value_dim]
   } mla;
 
   struct FeedForward {
-    Rows gate, up;  // As wide as the dense layer or the shared experts, whichever is wider.
-    Rows router_logits;
-    Rows expert_in;
-    Rows expert_outs;  // top_k rows for each row.
-    Rows expert_sum;
+    Rows gate, up;       // [rows, the wider of dense_hidden and shared_hidden]
+    Rows router_logits;  // [rows, experts]
+    Rows expert_in;      // [rows, expert_latent]
+    Rows expert_outs;    // [rows * top_k, expert_width]
+    Rows expert_sum;     // [rows, expert_width]
   } feed_forward;
 
-  Rows logits;
+  Rows logits;  // [logit_rows, vocab]
 
   size_t bytes = 0;
 
   // The same memory, for a pass that has lost rows.
   Workspace Shortened(const PassSize& size, size_t top_k) const;
 
-  // With null `memory` only `bytes` is of use.
+  // With null `memory`, only the result's `bytes` is of use.
   static Workspace LayOut(const ModelConfig& config, const PassSize& size, float* memory);
 };
 

@@ -15,7 +15,7 @@ CachePolicy::CachePolicy(const RoutedShape& shape, size_t tiers)
       tiers_(tiers),
       heat_(shape),
       tier_of_(shape.expert_count(), kNowhere),
-      shelves_(tiers * shape.layers) {}
+      heaps_(tiers * shape.layers) {}
 
 void CachePolicy::BeginLayer(size_t layer, std::span<const uint32_t> routes,
                              std::span<const RowRun> runs,
@@ -26,10 +26,10 @@ void CachePolicy::BeginLayer(size_t layer, std::span<const uint32_t> routes,
   for (const uint32_t expert : routes)
     is_routed[expert] = !is_own || is_own(layer * shape_.experts + expert);
   for (size_t tier = 0; tier < tiers_; ++tier) {
-    Shelf& shelf = ShelfOf(tier, layer);
-    std::erase_if(shelf, [&](const auto& entry) -> bool { return is_routed[entry.second]; });
-    for (auto& [score, expert] : shelf) score = heat_.Score(layer, expert);
-    std::ranges::make_heap(shelf, std::greater());
+    LayerHeap& heap = HeapOf(tier, layer);
+    std::erase_if(heap, [&](const auto& entry) -> bool { return is_routed[entry.second]; });
+    for (auto& [score, expert] : heap) score = heat_.Score(layer, expert);
+    std::ranges::make_heap(heap, std::greater());
   }
 }
 
@@ -50,9 +50,9 @@ CachePolicy::Placement CachePolicy::Place(size_t expert_number, const HasRoom& h
 void CachePolicy::Unpin(size_t expert_number) {
   const size_t layer = expert_number / shape_.experts;
   const size_t expert = expert_number % shape_.experts;
-  Shelf& shelf = ShelfOf(tier_of_[expert_number], layer);
-  shelf.emplace_back(heat_.Score(layer, expert), expert);
-  std::ranges::push_heap(shelf, std::greater());
+  LayerHeap& heap = HeapOf(tier_of_[expert_number], layer);
+  heap.emplace_back(heat_.Score(layer, expert), expert);
+  std::ranges::push_heap(heap, std::greater());
 }
 
 std::optional<size_t> CachePolicy::EvictColdest(size_t tier) {
@@ -70,9 +70,9 @@ std::optional<CachePolicy::Candidate> CachePolicy::FindColdest(size_t first_tier
   std::optional<Candidate> coldest;
   for (size_t tier = first_tier; tier < end_tier; ++tier) {
     for (size_t layer = 0; layer < shape_.layers; ++layer) {
-      const Shelf& shelf = ShelfOf(tier, layer);
-      if (shelf.empty()) continue;
-      const float worth = Worth(layer, shelf.front().first);
+      const LayerHeap& heap = HeapOf(tier, layer);
+      if (heap.empty()) continue;
+      const float worth = Worth(layer, heap.front().first);
       if (!coldest || worth < coldest->worth) coldest = Candidate{worth, tier, layer};
     }
   }
@@ -80,10 +80,10 @@ std::optional<CachePolicy::Candidate> CachePolicy::FindColdest(size_t first_tier
 }
 
 size_t CachePolicy::Evict(const Candidate& candidate) {
-  Shelf& shelf = ShelfOf(candidate.tier, candidate.layer);
-  std::ranges::pop_heap(shelf, std::greater());
-  const size_t number = candidate.layer * shape_.experts + shelf.back().second;
-  shelf.pop_back();
+  LayerHeap& heap = HeapOf(candidate.tier, candidate.layer);
+  std::ranges::pop_heap(heap, std::greater());
+  const size_t number = candidate.layer * shape_.experts + heap.back().second;
+  heap.pop_back();
   tier_of_[number] = kNowhere;
   return number;
 }

@@ -24,8 +24,8 @@ class CachePolicy {
 
   CachePolicy(const RoutedShape& shape, size_t tiers);
 
-  // Records the routes, and pins those of their experts that are kept, unless `is_own` leaves them
-  // to another host. None is pinned before.
+  // Records the routes, and pins the cached experts among them against eviction, unless `is_own`
+  // leaves them to another host. The last layer's must all have been unpinned.
   void BeginLayer(size_t layer, std::span<const uint32_t> routes, std::span<const RowRun> runs = {},
                   const std::function<bool(size_t expert_number)>& is_own = {});
 
@@ -37,7 +37,7 @@ class CachePolicy {
   // Leaves a pinned expert where it is.
   void Unpin(size_t expert_number);
 
-  // Empty if the tier has only pinned experts, or none.
+  // Returns the evicted expert, or nothing if the tier has no unpinned one.
   std::optional<size_t> EvictColdest(size_t tier);
 
   Heat& heat() { return heat_; }
@@ -46,14 +46,14 @@ class CachePolicy {
   static constexpr uint8_t kNowhere = UINT8_MAX;
 
   // The unpinned experts of one layer in one tier: a heap of score and expert, coldest first.
-  using Shelf = std::vector<std::pair<float, uint32_t>>;
+  using LayerHeap = std::vector<std::pair<float, uint32_t>>;
   struct Candidate {
     float worth = 0;
     size_t tier = 0;
     size_t layer = 0;
   };
 
-  Shelf& ShelfOf(size_t tier, size_t layer) { return shelves_[tier * shape_.layers + layer]; }
+  LayerHeap& HeapOf(size_t tier, size_t layer) { return heaps_[tier * shape_.layers + layer]; }
   float Worth(size_t layer, float score) const;
   std::optional<Candidate> FindColdest(size_t first_tier, size_t end_tier);
   size_t Evict(const Candidate& candidate);
@@ -63,7 +63,7 @@ class CachePolicy {
   size_t tiers_;
   Heat heat_;
   std::vector<uint8_t> tier_of_;
-  std::vector<Shelf> shelves_;
+  std::vector<LayerHeap> heaps_;
   size_t current_layer_ = 0;
 };
 

@@ -15,7 +15,7 @@ ExpertCache::ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, size_t s
 }
 
 ExpertSlot ExpertCache::TakeStagingSlot() {
-  // The one that has rested longest is the least likely to wait for its fence.
+  // The slot that has been free longest is the least likely to wait for its fence.
   ExpertSlot slot = std::move(staging_.front());
   staging_.pop_front();
   return slot;

@@ -10,20 +10,20 @@
 
 namespace deltafin {
 
-// Room for one expert.
+// Memory for one expert, which may be overwritten once `free_after` has passed.
 struct ExpertSlot {
   Buffer memory;
   std::shared_ptr<Fence> free_after;
 };
 
-// One tier's memory for experts: the slots of those that the policy keeps there, and a fixed number
-// for those in transit. It grows into the pool's spare memory.
+// One tier's memory for experts: a slot for each that the policy keeps there, and a fixed number of
+// staging slots for those being read or uploaded. It grows into the pool's spare memory.
 class ExpertCache {
  public:
   // What the caches of all tiers have in common. It outlives them.
   struct Shared {
     CachePolicy policy;
-    size_t allowance_bytes = 0;  // What they may still take.
+    size_t allowance_bytes = 0;  // How much more all the caches together may take.
   };
 
   ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, size_t slot_bytes,
@@ -35,7 +35,8 @@ class ExpertCache {
 
   // Whether there is a vacant slot, or one could be added.
   bool MakeRoom();
-  // Keeps a transit slot that holds an expert. The vacant slot goes into transit in its place.
+  // Keeps a staging slot that holds an expert, with no copy. The vacant slot takes over its staging
+  // role.
   void Keep(size_t expert_number, ExpertSlot slot);
   // Valid while the expert is kept.
   ExpertSlot& SlotOf(size_t expert_number) { return kept_.at(expert_number); }

@@ -15,8 +15,8 @@ struct Horizon {
   double weight;
 };
 
-// The shortest decides in a small cache, and the longest in a large one. Chosen on synthetic
-// routes, where the optimum is flat.
+// The shortest span decides in a small cache, and the longest in a large one. They were chosen on
+// synthetic routes, where the optimum is flat.
 constexpr std::array kBlend = {Horizon{0.7, 1.0}, Horizon{6, 0.7}, Horizon{40, 0.6}};
 constexpr double kAllRunsWeight = 0.4;
 // Keeps the first tokens of the first run from passing for a long record.

@@ -11,7 +11,8 @@
 
 namespace deltafin {
 
-// Here layers are the routed ones, counted from 0, and experts are numbered through all of them.
+// The routed experts' counts. Layers are the MoE ones, from 0, and an expert's number runs through
+// all layers.
 struct RoutedShape {
   size_t layers = 0;
   size_t experts = 0;  // In each layer.
@@ -31,7 +32,7 @@ class Heat {
  public:
   explicit Heat(const RoutedShape& shape);
 
-  // Takes in each expert's uses in earlier runs.
+  // Adds each expert's uses in earlier runs.
   void Remember(std::span<const uint32_t> uses);
 
   // Each expert's uses in all runs, as Remember takes them.

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kMagic = "DFINHEAT";
 constexpr uint32_t kVersion = 1;
 constexpr size_t kLargestFileBytes = 64 * kMiB;
-// Beyond it all counts are halved, so that the last million tokens or so outweigh all before.
+// Beyond this count all are halved, so that the last million tokens or so outweigh all before.
 constexpr uint64_t kLargestCount = 1 << 20;
 // Another process holds the lock for milliseconds, unless it has been stopped.
 constexpr double kLockWaitS = 5;

@@ -10,7 +10,7 @@
 
 namespace deltafin {
 
-// How often each expert of a model has been used, over all runs. docs/cache.md has the format.
+// The file that counts each expert's uses over all runs. docs/internals/formats.md has the format.
 // Several processes may use one file.
 class HeatFile {
  public:

@@ -12,7 +12,7 @@ struct Point {
   double hit_rate;
 };
 
-// A test holds this to the simulated policy.
+// A test compares this table with a simulation of the cache policy.
 constexpr std::array<Point, 13> kCurve = {{{0, 0},
                                            {1 / 512.0, 0.07},
                                            {1 / 256.0, 0.12},

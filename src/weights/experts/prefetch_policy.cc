@@ -6,7 +6,8 @@
 namespace deltafin {
 namespace {
 
-// A right guess gains about as much time as a wrong one, caught in flight, takes from needed reads.
+// A right prefetch gains about as much time as a wrong one, caught in flight, takes from needed
+// reads.
 constexpr double kLeastPrecision = 0.5;
 
 constexpr double kLayerMemoryTries = 16;
@@ -37,18 +38,19 @@ bool PrefetchPolicy::ShouldPredict(size_t layer) {
 }
 
 std::vector<uint32_t> PrefetchPolicy::Choose(
-    size_t layer, std::span<const uint32_t> guesses,
+    size_t layer, std::span<const uint32_t> predicted,
     const std::function<bool(uint32_t expert)>& is_cached) {
-  guessed_layer_ = layer;
-  guesses_.clear();
+  predicted_layer_ = layer;
+  predictions_.clear();
   std::vector<uint32_t> chosen;
   const size_t top_k = by_rank_.size();
   for (size_t rank = 0; rank < top_k; ++rank) {
     const bool pays = Precision(layer, rank) > kLeastPrecision;
-    for (size_t at = rank; at < guesses.size(); at += top_k) {
-      const uint32_t expert = guesses[at];
-      if (is_cached(expert) || std::ranges::count(guesses_, expert, &Guess::expert) > 0) continue;
-      guesses_.push_back({expert, rank, pays});
+    for (size_t at = rank; at < predicted.size(); at += top_k) {
+      const uint32_t expert = predicted[at];
+      if (is_cached(expert) || std::ranges::count(predictions_, expert, &Prediction::expert) > 0)
+        continue;
+      predictions_.push_back({expert, rank, pays});
       if (pays) chosen.push_back(expert);
     }
   }
@@ -56,15 +58,15 @@ std::vector<uint32_t> PrefetchPolicy::Choose(
 }
 
 void PrefetchPolicy::Learn(size_t layer, std::span<const uint32_t> routes) {
-  if (std::exchange(guessed_layer_, std::nullopt) != layer) return;
+  if (std::exchange(predicted_layer_, std::nullopt) != layer) return;
   Layer& record = layers_[layer];
   bool was_fruitful = false;
-  for (const Guess& guess : guesses_) {
-    const bool is_right = std::ranges::count(routes, guess.expert) > 0;
-    by_rank_[guess.rank].Add(is_right, kModelMemoryTries);
-    record.by_rank[guess.rank].Add(is_right, kLayerMemoryTries);
+  for (const Prediction& prediction : predictions_) {
+    const bool is_right = std::ranges::count(routes, prediction.expert) > 0;
+    by_rank_[prediction.rank].Add(is_right, kModelMemoryTries);
+    record.by_rank[prediction.rank].Add(is_right, kLayerMemoryTries);
     // The likeliest counts even if it was turned down, so that a layer can earn its way back.
-    was_fruitful |= is_right && (guess.is_chosen || &guess == guesses_.data());
+    was_fruitful |= is_right && (prediction.is_chosen || &prediction == predictions_.data());
   }
   if (was_fruitful) {
     record.failures /= 2;

@@ -9,26 +9,27 @@
 
 namespace deltafin {
 
-// Decides which guesses at a layer's experts are worth reading early, by how such guesses have
-// fared. It learns from those that it turns down too, as the true routes soon show all of them.
+// Decides which of a layer's predicted experts are worth prefetching, by how often predictions of
+// that rank have been right. It also learns from those that it turns down.
 class PrefetchPolicy {
  public:
   explicit PrefetchPolicy(const RoutedShape& shape);
 
-  // Ask once a pass. Guessing costs a router's product, so a layer where it has been fruitless
-  // rests for some passes between tries.
+  // Ask once for each layer and pass. Predicting costs a router's product, so a layer where it has
+  // been fruitless is skipped for some passes between tries.
   bool ShouldPredict(size_t layer);
 
-  // `guesses` has top_k experts for each row, best first. Returns those to read, likeliest first.
-  std::vector<uint32_t> Choose(size_t layer, std::span<const uint32_t> guesses,
+  // `predicted` has top_k experts for each row, best first. Returns those to read, likeliest first.
+  std::vector<uint32_t> Choose(size_t layer, std::span<const uint32_t> predicted,
                                const std::function<bool(uint32_t expert)>& is_cached);
 
-  // Judges the last guesses, if they were for this layer, and forgets them in any case.
+  // Scores the last predictions against the true routes, if they were for this layer, and forgets
+  // them.
   void Learn(size_t layer, std::span<const uint32_t> routes);
-  void Forget() { guessed_layer_.reset(); }
+  void Forget() { predicted_layer_.reset(); }
 
  private:
-  // Of guesses that were not cached, which are right less often than the rest. Old ones fade.
+  // A fading success count. It leaves out cached experts, whose predictions are right more often.
   struct Record {
     double tries = 0;
     double successes = 0;
@@ -40,7 +41,7 @@ class PrefetchPolicy {
     size_t failures = 0;
     size_t rest_passes = 0;
   };
-  struct Guess {
+  struct Prediction {
     uint32_t expert = 0;
     size_t rank = 0;
     bool is_chosen = false;
@@ -50,8 +51,8 @@ class PrefetchPolicy {
 
   std::vector<Record> by_rank_;  // Over all layers.
   std::vector<Layer> layers_;
-  std::optional<size_t> guessed_layer_;
-  std::vector<Guess> guesses_;
+  std::optional<size_t> predicted_layer_;
+  std::vector<Prediction> predictions_;
 };
 
 }  // namespace deltafin

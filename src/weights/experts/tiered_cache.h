@@ -17,11 +17,11 @@ class TieredCache {
     size_t cache_limit_bytes = 0;  // Over all tiers.
   };
 
-  // An expert's slots while it is wanted: the one in which it is kept, if any, and a transit slot
-  // in each nearer tier. It must be released.
+  // An expert's slots while a layer uses it: the one in which it is cached, if any, and a staging
+  // slot in each nearer tier. It must be released.
   struct Lease {
     size_t number = 0;
-    std::optional<size_t> resident_tier;  // The tier that keeps it.
+    std::optional<size_t> resident_tier;  // Empty if it is not cached.
     std::array<ExpertSlot, kMaxTiers> staging;
   };
 
@@ -29,7 +29,7 @@ class TieredCache {
   TieredCache(const TieredCache&) = delete;
   TieredCache& operator=(const TieredCache&) = delete;
 
-  // For an expert that the policy has pinned, or does not keep. It has no transit slots yet.
+  // Begins a lease, with no staging slots yet. The expert must be pinned or not cached.
   Lease Find(size_t expert_number) const;
   // Takes all that the lease needs, or none.
   bool TakeStagingSlots(Lease& lease);
@@ -38,9 +38,9 @@ class TieredCache {
   // Where the loader finds the expert, and puts it.
   Destination DestinationOf(Lease& lease);
 
-  // Offers the expert to the policy. Every slot of the lease holds it.
+  // Ends a lease whose slots all hold the expert, and lets the policy keep one of them.
   void Release(Lease& lease);
-  // Leaves the cache as it was.
+  // Ends a lease whose transfer did not finish, leaving the cache as it was.
   void ReleaseUnfilled(Lease& lease);
 
   CachePolicy& policy() { return shared_.policy; }

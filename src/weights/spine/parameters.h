@@ -8,8 +8,8 @@
 
 namespace deltafin {
 
-// The spine's small tensors, always in the back end's memory, as F32 and in the form that it takes:
-// a mix's probe has its norm folded in, and the rest of KDA's are behind Kda().
+// The spine's norms, biases and other small tensors, always resident as F32, in the form that the
+// back end takes: a residual mix's probe has its norm folded in, and KDA's are behind Kda().
 class Parameters {
  public:
   Parameters(const Catalog& catalog, io::Reader& reader, Backend& backend);

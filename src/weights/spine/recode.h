@@ -12,9 +12,9 @@ namespace deltafin {
 // How many threads are worth giving to Recode on this machine.
 size_t CountRecodingThreads();
 
-// Writes BF16 or packed weights to `memory`, in the other of those encodings or as int8. The bytes
-// do not depend on the threads. If a packed matrix has too little room for its escapes, nothing is
-// written and their number is returned.
+// Converts a BF16 or packed matrix to the encoding of `to`, in `memory`. The bytes do not depend on
+// the threads. If a packed matrix has too little room for its escapes, nothing is written and their
+// number is returned.
 std::optional<size_t> Recode(ThreadPool& pool, const WeightView& from,
                              const WeightLayout::Matrix& to, std::byte* memory);
 

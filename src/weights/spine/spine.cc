@@ -33,8 +33,8 @@ Spine::Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
     }
     LayOut(pieces_.emplace_back(Piece{std::move(cut)}));
   }
-  // Small pieces stay first, which saves the most reads. What is streamed is spread over the
-  // layers, so that the drives have work throughout a pass.
+  // Small pieces become resident first, which saves the most reads. What is streamed is spread over
+  // the layers, so that the drives have work throughout a pass.
   std::iota(residency_order_.begin(), residency_order_.end(), 0);
   std::ranges::sort(residency_order_, {}, [&](size_t index) {
     const MatrixShape& shape = pieces_[index].kept_shape();
@@ -197,7 +197,7 @@ std::array<size_t, kMaxTiers> Spine::RingNeed(const Piece& piece, bool recodes) 
   if (recodes) need[host] = piece.stored.layout.bytes;
   if (!piece.resident[host].memory) need[host] += arriving.bytes;
   if (host == 0) return need;
-  // If packing overflows, the piece is uploaded as it is stored, and so cannot use its home.
+  // If packing overflows, the piece is uploaded as stored, which its resident buffer cannot hold.
   if (recodes && piece.kept_shape().encoding == Encoding::kPacked) {
     need[0] = piece.DeviceStagingBytes();
   } else if (!piece.resident[0].memory) {
@@ -225,7 +225,7 @@ std::exception_ptr Spine::AwaitTransfer(Piece& piece) {
   const Loader::Ticket transfer = std::exchange(piece.transfer, nullptr);
   if (std::exception_ptr error = loader_.Wait(transfer)) return error;
   if (const std::optional<size_t> escapes = Loader::Overflow(transfer)) {
-    // The next pass finds it a home of the right size.
+    // The next pass reserves a buffer of the right size.
     piece.resident = {};
     piece.view = piece.view_as_stored;
     piece.KeepWithEscapes(*escapes);

@@ -12,25 +12,30 @@
 
 namespace deltafin {
 
-// What a tier's ring must hold for that piece.
+// The room that a piece needs in a tier's ring.
 size_t StagingBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece);
 
-// The matrices that every pass uses. Each piece has a home in a tier if there is room, which it
-// fills on its first use, so computing starts while the spine loads. The rest go through a ring in
-// each pass, ahead of their use. A piece is recoded on its way to a home; without one it is used as
-// it is stored, unless it is to be rounded.
+// The matrices that every pass uses, cut into pieces. In each tier a piece has one of three states:
+// - Streamed: it has no buffer there, and goes through the tier's ring in every pass.
+// - Reserved: Fill has set room aside, and its next use allocates the buffer and fills it.
+// - Resident: it is used where it lies, until Vacate takes the buffer back.
+//
+// So computing starts while the spine still loads. In a pass, transfers start in the order of use,
+// as far ahead as the rings have room; Lease waits for each, and frees its place in the ring. A
+// piece is recoded on its way to becoming resident. A streamed one is used as it is stored, unless
+// it is to be rounded.
 class Spine {
  public:
-  // `ring_bytes` is for each tier, and holds at least the largest piece in transit.
+  // `ring_bytes` is for each tier, and holds at least the largest piece.
   Spine(std::vector<SpinePiece> pieces, Backend& backend, Loader& loader,
         const std::array<size_t, kMaxTiers>& ring_bytes);
 
-  // Between passes: gives homes from the tier's spare memory, and takes them back until
-  // `wanted_bytes` are spare. Fill the tiers in order.
+  // Between passes, Fill reserves the tier's spare memory for pieces, and Vacate takes it back
+  // until `wanted_bytes` are spare. Fill the tiers in order.
   void Fill(size_t tier);
   void Vacate(size_t tier, size_t wanted_bytes);
   size_t HeldBytes(size_t tier) const;
-  // What the pieces with no home in this tier, or a nearer one, would take in it.
+  // What the pieces that are neither in this tier nor in a nearer one would take in it.
   size_t NonResidentBytes(size_t tier) const;
   std::vector<Residency::Placement> ListPlacements() const;
 
@@ -39,9 +44,10 @@ class Spine {
   void BeginPass(Extent extent);
   // Calls `use` for each piece. The view is valid for the operations that `use` queues.
   void Lease(TensorId id, const std::function<void(const WeightView&, size_t first_row)>& use);
-  // A matrix out of its turn, if it is whole in the back end's memory. Valid for this pass.
+  // A matrix ahead of its turn, if it is one piece and resident in the nearest tier. Valid for this
+  // pass.
   std::optional<WeightView> Peek(TensorId id) const;
-  // Also after a failure. No read is in flight when it returns.
+  // Call it after a failure too. No read is in flight when it returns.
   void EndPass() noexcept;
 
   // How much of the pass's arithmetic on the spine has been queued, from 0 to 1.
@@ -54,13 +60,13 @@ class Spine {
     bool filled = false;
   };
   struct Piece : SpinePiece {
-    std::array<WeightLayout, kMaxTiers> layouts;  // As it is kept.
+    std::array<WeightLayout, kMaxTiers> layouts;  // When resident in each tier.
     std::array<ResidentBuffer, kMaxTiers> resident;
     // For the pass under way.
     Loader::Ticket transfer;
     std::array<bool, kMaxTiers> is_in_ring{};
     WeightView view;
-    WeightView view_as_stored;  // For when packing overflows.
+    WeightView view_as_stored;  // Used if packing overflows.
 
     bool IsResidentWithin(size_t tier) const { return resident[0].memory || resident[tier].memory; }
   };

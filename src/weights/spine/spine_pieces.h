@@ -15,20 +15,21 @@ struct SpinePiece {
   TensorId id;
   size_t first_row = 0;
   StoredWeights stored;
-  // How it lies in a home in host memory. Until it has been packed, its escapes are a forecast.
+  // Its layout when resident in RAM. Until it has been packed, the number of escapes is an
+  // estimate.
   WeightLayout kept;
 
   const MatrixShape& stored_shape() const { return stored.layout.matrices[0].shape; }
   const MatrixShape& kept_shape() const { return kept.matrices[0].shape; }
   bool is_recoded() const { return kept_shape().encoding != stored_shape().encoding; }
-  // Then it is recoded even without a home. All other encodings give the same bits.
+  // A rounded piece is recoded even when it is streamed. All other encodings give the same bits.
   bool is_rounded() const { return kept_shape().encoding == Encoding::kInt8; }
 
-  // The most that it takes on its way in: of the host's memory, and of a separate device's.
+  // The most staging memory that it takes: in RAM, and in VRAM.
   size_t StagingBytes(bool is_uploaded) const;
   size_t DeviceStagingBytes() const;
 
-  // For a piece whose packing has found that many escapes, and too little room for them.
+  // Resizes the resident layout, after packing has found more escapes than it had room for.
   void KeepWithEscapes(size_t escapes);
 };
 
