@@ -76,6 +76,23 @@ TEST_P(Ranks, GoOnAfterAPassIsCancelled) {
   EXPECT_TRUE(SameBytes(RunInPieces(job.model(), tokens, 9), expected));
 }
 
+TEST_P(Ranks, RankZerosCachedExpertsGiveWayToWhateverNeedsTheRam) {
+  const std::vector<TokenId> tokens = RandomTokens(9, 5);
+  TestJob job(GetParam(), {{"1/2", "2/2"}});
+  LoadedModel& model = job.model();
+  const std::vector<float> expected = RunInPieces(model, tokens, 9);
+  const size_t last_tier = model.backend().tiers().size() - 1;
+  const size_t cached_bytes = model.own_experts().cache(0).HeldBytes();
+  ASSERT_GT(cached_bytes, 0);
+  EXPECT_EQ(model.weights().CachedExpertBytes(last_tier), cached_bytes);
+
+  MemoryPool& ram = model.backend().host_memory();
+  ram.Reserve(ram.spare_bytes() + cached_bytes, "a long prompt");
+  EXPECT_EQ(model.own_experts().cache(0).HeldBytes(), 0);
+  EXPECT_TRUE(SameBytes(RunInPieces(model, tokens, 9), expected));
+  EXPECT_EQ(model.own_experts().cache(0).HeldBytes(), cached_bytes);
+}
+
 RUN_ON_EVERY_BACKEND(Ranks);
 
 }  // namespace

@@ -1,4 +1,5 @@
 // BMP needs no codec, and no small library that reads all of its usual kinds is widely packaged.
+// RLE skips, odd RLE4 runs and small grey palettes follow the format, where Pillow misreads them.
 
 #include <algorithm>
 #include <bit>

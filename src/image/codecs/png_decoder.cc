@@ -52,7 +52,7 @@ class PngDecoder final : public ImageDecoder {
     Guard([&] {
       if (expands_to_alpha) png_set_expand(png_);
       png_set_expand_gray_1_2_4_to_8(png_);
-      png_set_strip_16(png_);
+      png_set_strip_16(png_);  // Pillow clips 16-bit grey instead, which leaves it nearly white.
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
