@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
-#include "cluster/wire.h"
+#include "cluster/transport.h"
 
 namespace deltafin::cluster {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "cluster/wire.h"
+#include "cluster/transport.h"
 
 namespace deltafin::cluster {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cluster/cluster.h"
-#include "cluster/memory_wire.h"
+#include "cluster/memory_network.h"
 #include "cluster/worker.h"
 #include "model/test_model.h"
 #include "open/open_model.h"

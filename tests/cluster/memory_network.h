@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "cluster/wire.h"
+#include "cluster/transport.h"
 
 namespace deltafin::cluster {
 
