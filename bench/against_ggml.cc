@@ -75,7 +75,7 @@ class GgmlWorkload {
                    }};
   }
 
-  const measure::Contestant& contestant() const { return contestant_; }
+  const measure::TimedKernel& kernel() const { return contestant_; }
 
  private:
   struct Graph {
@@ -88,7 +88,7 @@ class GgmlWorkload {
   Buffer memory_;
   std::unique_ptr<ggml_context, void (*)(ggml_context*)> context_{nullptr, ggml_free};
   std::map<size_t, Graph> graphs_;
-  measure::Contestant contestant_;
+  measure::TimedKernel contestant_;
 };
 
 }  // namespace
@@ -106,7 +106,7 @@ int main(int count, char** args) try {
   std::vector<std::unique_ptr<GgmlWorkload>> workloads;
   for (const Matrices& matrices : kMatrices) {
     workloads.push_back(std::make_unique<GgmlWorkload>(matrices, options));
-    options.peers.push_back(workloads.back()->contestant());
+    options.peers.push_back(workloads.back()->kernel());
   }
   fmt::print("{}", measure::FormatAsTable(measure::BenchmarkKernels(options)));
   return 0;

@@ -193,7 +193,7 @@ class Benchmark {
       const Rows out = outputs_.NextRows(rows, x.width);
       const auto heads = [](Rows all, size_t dim) { return all.Columns(0, kMla.heads * dim); };
       const auto report = [&](std::string_view operation, const std::function<void()>& call) {
-        // Each takes half of the matrix.
+        // Each of the two operations uses half of the matrix.
         Report(fmt::format("{} {}", operation, name), rows, Time(call), 0.5 * shape.bytes(),
                0.5 * shape.rows * shape.cols * rows);
       };

@@ -9,7 +9,7 @@ namespace deltafin::cluster {
 namespace {
 
 // How soon a cancellation is seen while other ranks are awaited.
-constexpr double kLookIntervalS = 0.05;
+constexpr double kPollIntervalS = 0.05;
 
 }  // namespace
 
@@ -17,9 +17,9 @@ Cluster::Cluster(std::shared_ptr<Link> link, Leader leader)
     : link_(std::move(link)),
       leader_(std::move(leader)),
       config_(leader_.experts.catalog().config),
-      roll_(Handshake(*link_, leader_.experts.catalog(),
-                      MakeGreeting(leader_.experts.catalog(), leader_.mark,
-                                   leader_.host ? leader_.host->backend() : leader_.backend))),
+      membership_(Handshake(*link_, leader_.experts.catalog(),
+                            MakeHello(leader_.experts.catalog(), leader_.mark,
+                                      leader_.host ? leader_.host->backend() : leader_.backend))),
       costs_(link_->ranks()),
       readiness_(link_->ranks(), std::vector<Readiness>(config_.expert_count())),
       counts_(link_->ranks()) {}
@@ -32,13 +32,13 @@ void Cluster::ShareHeat() {
 std::vector<Cluster::RankStats> Cluster::Stats() const {
   std::vector<RankStats> stats(link_->ranks());
   for (size_t rank = 0; rank < stats.size(); ++rank) {
-    stats[rank] = {link_->HostOf(rank), roll_.members[rank], counts_[rank],
+    stats[rank] = {link_->HostOf(rank), membership_.members[rank], counts_[rank],
                    link_->TrafficWith(rank)};
   }
   return stats;
 }
 
-// Experts keep the order in which they first come, so that the likeliest guesses are spread evenly.
+// Experts stay in order of first appearance, so that the likeliest predictions are spread evenly.
 Cluster::Parts Cluster::Divide(size_t layer, std::span<const uint32_t> routes) const {
   std::vector<size_t> rows(config_.router.experts);
   std::vector<uint32_t> experts;
@@ -50,8 +50,8 @@ Cluster::Parts Cluster::Divide(size_t layer, std::span<const uint32_t> routes) c
     const size_t number = config_.ExpertNumber(layer, experts[index]);
     tasks[index].rows = rows[experts[index]];
     for (size_t rank = 0; rank < link_->ranks(); ++rank) {
-      if (roll_.members[rank].share.Holds(number))
-        tasks[index].homes.push_back({rank, readiness_[rank][number]});
+      if (membership_.members[rank].share.Holds(number))
+        tasks[index].replicas.push_back({rank, readiness_[rank][number]});
     }
   }
   const std::vector<size_t> ranks = Dispatch(tasks, costs_.Costs());
@@ -67,12 +67,12 @@ void Cluster::Request(const ExpertRequest& request) {
   request_ = request;
   parts_ = Divide(request.layer, request.routes);
   placed_ = 0;
-  Order order = {request.layer,
-                 {request.routes.begin(), request.routes.end()},
-                 {request.runs.begin(), request.runs.end()}};
+  LayerRequest message = {request.layer,
+                          {request.routes.begin(), request.routes.end()},
+                          {request.runs.begin(), request.runs.end()}};
   for (size_t rank = 1; rank < link_->ranks(); ++rank) {
-    order.own = parts_[rank];
-    Send(rank, order);
+    message.own = parts_[rank];
+    Send(rank, message);
     awaited_.push_back(rank);
   }
   own_part_ = std::make_unique<OwnPart>(own_experts(), leader_.reader, request, parts_[0]);
@@ -110,7 +110,7 @@ void Cluster::Finish(Rows outputs) {
   const ScopedActivity waiting(Activity::kAwaitingDrives);
   while (!awaited_.empty()) {
     if (request_.cancellation != nullptr) request_.cancellation->ThrowIfRequested();
-    Collect(kLookIntervalS);
+    Collect(kPollIntervalS);
   }
   DELTAFIN_ASSERT(placed_ == request_.routes.size());
 }
@@ -127,7 +127,7 @@ void Cluster::RunOwn(std::span<const ExpertJob> jobs) {
   }
 }
 
-// Takes in one message, and returns whether one came.
+// Handles one message, and returns whether one came.
 bool Cluster::Collect(double wait_s) {
   const std::optional<Frame> frame = link_->Receive(wait_s);
   if (!frame) return false;
@@ -165,14 +165,14 @@ void Cluster::Learn(size_t rank, size_t layer, const Report& report) {
   counts_[rank] = report.counts;
 }
 
-// Afterwards no answer to this layer is still to come, which the next would take for its own.
+// Drains this layer's answers, which the next layer would mistake for its own.
 void Cluster::Abandon() {
   own_experts().Abandon();
   host_inputs_ = std::vector<float>();
   if (awaited_.empty()) return;
-  link_->Send(awaited_, Encode(CallOff()));
+  link_->Send(awaited_, Encode(CancelLayer()));
   while (!awaited_.empty()) {
-    const std::optional<Frame> frame = link_->Receive(kLookIntervalS);
+    const std::optional<Frame> frame = link_->Receive(kPollIntervalS);
     if (frame && !std::holds_alternative<Outputs>(ReadFrame(*link_, *frame)))
       std::erase(awaited_, frame->from);
   }

@@ -12,32 +12,32 @@
 
 namespace deltafin::cluster {
 
-// The routed experts of all ranks, as rank 0 sees them. Each layer's go to the ranks that hold
-// them, and every output comes back on its own, so that the caller's sum has its usual order.
+// The routed experts of all ranks, as rank 0 sees them. Each expert runs on a rank that holds it,
+// and its outputs come back unsummed, so that the caller's sum keeps its usual order.
 class Cluster final : public RoutedExperts {
  public:
-  // Rank 0's own. All but the host must outlive the cluster.
+  // Rank 0's resources. All but `host` must outlive the cluster.
   struct Leader {
     Backend& backend;
     LocalExperts& experts;
     const io::Reader& reader;
     WeightsMark mark;
-    // If set, it runs rank 0's share in place of `backend` and `experts`, as beside a GPU.
+    // If set, runs rank 0's share in place of `backend` and `experts`, as beside a GPU.
     std::unique_ptr<ExpertHost> host;
   };
-  // Totals since the start.
+  // One MPI rank's counters, since the start.
   struct RankStats {
     std::string host;
     Member member;
     ExpertCounts counts;
-    Link::Traffic traffic;  // Rank 0's with it.
+    Link::Traffic traffic;  // Between this rank and rank 0.
   };
 
   // Throws like Handshake.
   Cluster(std::shared_ptr<Link> link, Leader leader);
 
-  // A rank's own failure is thrown here with its name, and the job can go on. After a rank is lost,
-  // every call throws kNetwork.
+  // A rank's own failure is thrown here with its name, and the MPI job can go on. After a rank is
+  // lost, every call throws kNetwork.
   void Request(const ExpertRequest& request) override;
   bool WantsPrediction() override { return true; }  // Each rank decides whether to use it.
   void Prefetch(std::span<const uint32_t> predicted) override;
@@ -45,21 +45,21 @@ class Cluster final : public RoutedExperts {
   void Finish(Rows outputs) override;
   void Abandon() override;
 
-  // The RAM that each row of a pass takes here, for the copy of its input.
+  // The RAM that each row of a pass takes on rank 0, for the copy of its input.
   size_t BytesPerRow() const { return config_.expert_width() * sizeof(float); }
 
-  // Gives the other ranks the uses that rank 0's heat has remembered.
+  // Sends the other ranks the expert heat that rank 0 saved in earlier runs.
   void ShareHeat();
 
   LocalExperts& own_experts() { return leader_.host ? leader_.host->experts() : leader_.experts; }
-  const std::string& arithmetic() const { return roll_.arithmetic; }
-  uint64_t fingerprint() const { return roll_.fingerprint; }
-  bool is_verified() const { return roll_.is_verified; }
+  const std::string& arithmetic() const { return membership_.arithmetic; }
+  uint64_t fingerprint() const { return membership_.fingerprint; }
+  bool is_verified() const { return membership_.is_verified; }
   const Link& link() const { return *link_; }
   std::vector<RankStats> Stats() const;
 
  private:
-  // For each rank, the numbers of some experts, in order.
+  // The numbers of the experts that each rank runs, ascending.
   using Parts = std::vector<std::vector<uint32_t>>;
 
   Parts Divide(size_t layer, std::span<const uint32_t> routes) const;
@@ -72,9 +72,9 @@ class Cluster final : public RoutedExperts {
   std::shared_ptr<Link> link_;
   Leader leader_;
   const ModelConfig& config_;
-  Roll roll_;
+  Membership membership_;
   CostTracker costs_;
-  std::vector<std::vector<Readiness>> readiness_;  // For each rank and expert, as last reported.
+  std::vector<std::vector<Readiness>> readiness_;  // [rank, expert], as last reported.
   std::vector<ExpertCounts> counts_;
 
   // The layer under way.

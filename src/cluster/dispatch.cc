@@ -6,31 +6,32 @@
 namespace deltafin::cluster {
 namespace {
 
-// Of a read that began as a guess. It is below 1, so that no other host reads the expert as well.
+// The share of a prefetch taken to be unread. Below 1, so that no other host reads the expert too.
 constexpr double kShareLeftOfArriving = 0.5;
 
-// About a token of K3's is remembered.
+// Timings are remembered for about one token of K3.
 constexpr double kFadePerLayer = 0.99;
-// A host's record starts as if it had done this much at the average cost, and the average as if all
-// had done it at the usual.
+// A host's record is blended with this much work at the hosts' average cost, and that average with
+// this much at kUsualCosts.
 constexpr double kBorrowedAmount = 4;
 constexpr HostCosts kUsualCosts = {.read_s = 3e-3, .work_s = 3e-4};
 
-double CostAt(const ExpertTask::Home& home, size_t rows, const HostCosts& costs) {
+double CostAt(const ExpertTask::Replica& replica, size_t rows, const HostCosts& costs) {
   const double work_s = WorkOf(rows) * costs.work_s;
-  if (home.readiness == Readiness::kInMemory) return work_s;
+  if (replica.readiness == Readiness::kInMemory) return work_s;
   return work_s +
-         costs.read_s * (home.readiness == Readiness::kArriving ? kShareLeftOfArriving : 1);
+         costs.read_s * (replica.readiness == Readiness::kArriving ? kShareLeftOfArriving : 1);
 }
 
-// Those that are in memory go first, since anywhere else they would be read and cached again. Then
-// come those with the least choice, and the largest.
+// Cached experts are assigned first, since any other host would read and cache them again. Next
+// come the experts with the fewest replicas, and then those with the most rows.
 std::vector<size_t> OrderTasks(std::span<const ExpertTask> tasks) {
   std::vector<std::tuple<int, size_t, size_t, size_t>> keys;
   keys.reserve(tasks.size());
   for (const ExpertTask& task : tasks) {
-    const Readiness best = std::ranges::max(task.homes, {}, &ExpertTask::Home::readiness).readiness;
-    keys.emplace_back(-static_cast<int>(best), task.homes.size(), SIZE_MAX - task.rows,
+    const Readiness best =
+        std::ranges::max(task.replicas, {}, &ExpertTask::Replica::readiness).readiness;
+    keys.emplace_back(-static_cast<int>(best), task.replicas.size(), SIZE_MAX - task.rows,
                       keys.size());
   }
   std::ranges::sort(keys);
@@ -39,21 +40,20 @@ std::vector<size_t> OrderTasks(std::span<const ExpertTask> tasks) {
   return order;
 }
 
-std::vector<double> SecondsEach(std::span<const Effort> efforts, double usual_s) {
-  const auto blend = [](const Effort& effort, double expected_s) {
-    return (effort.seconds + kBorrowedAmount * expected_s) / (effort.amount + kBorrowedAmount);
+std::vector<double> SecondsEach(std::span<const TimedWork> records, double usual_s) {
+  const auto blend = [](const TimedWork& work, double expected_s) {
+    return (work.seconds + kBorrowedAmount * expected_s) / (work.amount + kBorrowedAmount);
   };
-  Effort total;
-  for (const Effort& effort : efforts)
-    total = {total.amount + effort.amount, total.seconds + effort.seconds};
-  std::vector<double> seconds(efforts.size());
-  std::ranges::transform(efforts, seconds.begin(), [&](const Effort& effort) {
-    return blend(effort, blend(total, usual_s));
-  });
+  TimedWork total;
+  for (const TimedWork& work : records)
+    total = {total.amount + work.amount, total.seconds + work.seconds};
+  std::vector<double> seconds(records.size());
+  std::ranges::transform(records, seconds.begin(),
+                         [&](const TimedWork& work) { return blend(work, blend(total, usual_s)); });
   return seconds;
 }
 
-void Fade(Effort& record, const Effort& latest) {
+void Fade(TimedWork& record, const TimedWork& latest) {
   record = {record.amount * kFadePerLayer + latest.amount,
             record.seconds * kFadePerLayer + latest.seconds};
 }
@@ -65,12 +65,12 @@ std::vector<size_t> Dispatch(std::span<const ExpertTask> tasks, std::span<const 
   std::vector<double> busy_s(costs.size());
   for (const size_t index : OrderTasks(tasks)) {
     const ExpertTask& task = tasks[index];
-    const auto finish_s = [&](const ExpertTask::Home& home) {
-      return busy_s[home.host] + CostAt(home, task.rows, costs[home.host]);
+    const auto finish_s = [&](const ExpertTask::Replica& replica) {
+      return busy_s[replica.host] + CostAt(replica, task.rows, costs[replica.host]);
     };
-    const ExpertTask::Home home = std::ranges::min(task.homes, {}, finish_s);
-    busy_s[home.host] = finish_s(home);
-    hosts[index] = home.host;
+    const ExpertTask::Replica replica = std::ranges::min(task.replicas, {}, finish_s);
+    busy_s[replica.host] = finish_s(replica);
+    hosts[index] = replica.host;
   }
   return hosts;
 }

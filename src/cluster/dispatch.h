@@ -1,7 +1,5 @@
 #pragma once
 
-// Which host runs an expert that several hold.
-
 #include <span>
 #include <vector>
 
@@ -9,39 +7,39 @@
 
 namespace deltafin::cluster {
 
-// What running an expert on that many rows takes, in units of going through its weights once.
+// The cost of running an expert on `rows` rows, in units of reading its weights from RAM once.
 inline double WorkOf(double rows) { return 1 + rows / 8; }
 
-// An expert that a layer needs.
+// An expert that a layer needs, and the hosts that hold it.
 struct ExpertTask {
-  struct Home {
+  struct Replica {
     size_t host = 0;
     Readiness readiness = Readiness::kOnDrives;
   };
   size_t rows = 1;
-  std::vector<Home> homes;  // At least one.
+  std::vector<Replica> replicas;  // At least one.
 };
 
 struct HostCosts {
-  double read_s = 0;  // For an expert.
-  double work_s = 0;  // For a unit of WorkOf.
+  double read_s = 0;  // To read one expert from the drives.
+  double work_s = 0;  // To compute one unit of WorkOf.
 };
 
-// For each chore, the home that would finish it first, given all else that the host has to do.
+// Assigns each task to the replica's host that would finish it first, given that host's other work.
 std::vector<size_t> Dispatch(std::span<const ExpertTask> tasks, std::span<const HostCosts> costs);
 
-// Follows how fast each host is. One of which little is known counts as average, so that it gets
-// work again after a slow spell.
+// Estimates each host's speed from its reports. A host with few recent reports counts as average,
+// so that it gets work again after a slow spell.
 class CostTracker {
  public:
   explicit CostTracker(size_t hosts) : reading_(hosts), running_(hosts) {}
 
-  // Once for each host and layer.
+  // Call once for each host and layer.
   void Learn(size_t host, const Report& report);
   std::vector<HostCosts> Costs() const;
 
  private:
-  std::vector<Effort> reading_, running_;
+  std::vector<TimedWork> reading_, running_;
 };
 
 }  // namespace deltafin::cluster

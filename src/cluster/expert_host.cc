@@ -10,7 +10,7 @@
 namespace deltafin::cluster {
 namespace {
 
-// Room for the inputs of such a pass is kept out of the transit slots' reach.
+// Staging slots leave enough RAM for the inputs of a pass of this many rows.
 constexpr size_t kAmpleRows = 4096;
 
 size_t RowBytes(const ModelConfig& config) { return config.expert_width() * sizeof(float); }
@@ -71,7 +71,7 @@ void ExpertHost::RunJobs(std::span<const ExpertJob> jobs, std::span<const float>
   if (!batch.empty()) RunBatch(batch, choices, inputs, deliver);
 }
 
-// Each choice gets a copy of its row, and the same bits as in place.
+// Each choice runs on a copy of its input row, which does not change the output's bits.
 void ExpertHost::RunBatch(std::span<const ExpertJob> jobs, std::span<const uint32_t> choices,
                           std::span<const float> inputs,
                           const std::function<void(const Outputs&)>& deliver) {

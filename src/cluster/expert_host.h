@@ -12,12 +12,12 @@ namespace deltafin::cluster {
 // owner decides when that cache must give way.
 class ExpertHost {
  public:
-  // The catalog and the reader must outlive it. `program_bytes` of the RAM budget are left for what
-  // the process takes outside the pools. Throws kOutOfMemory, with the budget that would do.
+  // The catalog and the reader must outlive this. `program_bytes` of the RAM budget are left for
+  // the process's use outside the pools. Throws kOutOfMemory, with the budget that would do.
   ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_ptr<Backend> cpu,
              size_t cache_limit_bytes, size_t program_bytes = 0);
 
-  // The spare RAM with which it reads at full speed, and caches nothing.
+  // The spare RAM that a host needs to read at full speed, with no cache.
   static size_t AmpleBytes(const Catalog& catalog, const MemoryPool& ram);
 
   // Runs the jobs on `inputs` [rows, expert width]. Results come a message at a time, so they need

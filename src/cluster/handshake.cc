@@ -15,8 +15,8 @@ namespace {
 
 constexpr double kSecondsUntilNotice = 10;
 
-std::vector<Greeting> AwaitGreetings(Link& link, const Greeting& own) {
-  std::vector<Greeting> greetings(link.ranks(), own);
+std::vector<Hello> AwaitHellos(Link& link, const Hello& own) {
+  std::vector<Hello> hellos(link.ranks(), own);
   std::set<size_t> awaited;
   for (size_t rank = 1; rank < link.ranks(); ++rank) awaited.insert(rank);
   for (bool has_told = false; !awaited.empty();) {
@@ -29,44 +29,44 @@ std::vector<Greeting> AwaitGreetings(Link& link, const Greeting& own) {
     const Message message = ReadFrame(link, *frame);
     if (const auto* failure = std::get_if<Failure>(&message))
       FailForRank(link, frame->from, *failure);
-    greetings[frame->from] = std::get<Greeting>(message);
+    hellos[frame->from] = std::get<Hello>(message);
     awaited.erase(frame->from);
   }
-  return greetings;
+  return hellos;
 }
 
-void RequireOneModel(const Link& link, std::span<const Greeting> greetings) {
-  for (size_t rank = 1; rank < greetings.size(); ++rank) {
-    const Greeting& greeting = greetings[rank];
-    if (greeting.arithmetic_version != greetings[0].arithmetic_version) {
+void RequireOneModel(const Link& link, std::span<const Hello> hellos) {
+  for (size_t rank = 1; rank < hellos.size(); ++rank) {
+    const Hello& hello = hellos[rank];
+    if (hello.arithmetic_version != hellos[0].arithmetic_version) {
       Fail(ErrorKind::kUnsupported,
            "{} has other kernels than rank 0; install one version of Deltafin on all hosts",
            link.NameOf(rank));
     }
-    if (greeting.identity != greetings[0].identity) {
+    if (hello.identity != hellos[0].identity) {
       Fail(ErrorKind::kInvalidInput, "{} has another model than {}; give every rank the same model",
            link.NameOf(rank), link.NameOf(0));
     }
   }
 }
 
-void RequireOneMark(const Link& link, std::span<const Greeting> greetings,
+void RequireOneMark(const Link& link, std::span<const Hello> hellos,
                     uint64_t WeightsMark::* value) {
   std::optional<size_t> first;
-  for (size_t rank = 0; rank < greetings.size(); ++rank) {
-    if (greetings[rank].mark.*value == 0) continue;
+  for (size_t rank = 0; rank < hellos.size(); ++rank) {
+    if (hellos[rank].mark.*value == 0) continue;
     first = first.value_or(rank);
-    if (greetings[rank].mark.*value == greetings[*first].mark.*value) continue;
+    if (hellos[rank].mark.*value == hellos[*first].mark.*value) continue;
     Fail(ErrorKind::kInvalidInput, "{} has other weights than {}; give every rank the same model",
          link.NameOf(rank), link.NameOf(*first));
   }
 }
 
-void RequireSameWeights(const Link& link, std::span<const Greeting> greetings) {
-  RequireOneMark(link, greetings, &WeightsMark::digests);
-  RequireOneMark(link, greetings, &WeightsMark::samples);
-  for (size_t rank = 0; rank < greetings.size(); ++rank) {
-    if (greetings[rank].mark.digests != 0) continue;
+void RequireSameWeights(const Link& link, std::span<const Hello> hellos) {
+  RequireOneMark(link, hellos, &WeightsMark::digests);
+  RequireOneMark(link, hellos, &WeightsMark::samples);
+  for (size_t rank = 0; rank < hellos.size(); ++rank) {
+    if (hellos[rank].mark.digests != 0) continue;
     Notice(
         fmt::format("the store of {} has no digests yet, so its weights cannot be compared with "
                     "the others'; run `deltafin doctor` there, with --from if it is a share",
@@ -74,31 +74,29 @@ void RequireSameWeights(const Link& link, std::span<const Greeting> greetings) {
   }
 }
 
-uint64_t CombineFingerprints(std::span<const Greeting> greetings) {
+uint64_t CombineFingerprints(std::span<const Hello> hellos) {
   std::set<uint64_t> distinct;
-  for (const Greeting& greeting : greetings) distinct.insert(greeting.fingerprint);
+  for (const Hello& hello : hellos) distinct.insert(hello.fingerprint);
   return distinct.size() == 1 ? *distinct.begin()
                               : io::Checksum(fmt::format("{}", fmt::join(distinct, " ")));
 }
 
-std::string FindOneArithmetic(const Link& link, std::span<const Greeting> greetings,
+std::string FindOneArithmetic(const Link& link, std::span<const Hello> hellos,
                               std::span<const Member> members) {
   const size_t first =
       std::ranges::find_if(members,
                            [](const Member& member) { return member.share.has_experts(); }) -
       members.begin();
   for (size_t rank = first + 1; rank < members.size(); ++rank) {
-    if (!members[rank].share.has_experts() ||
-        greetings[rank].arithmetic == greetings[first].arithmetic)
+    if (!members[rank].share.has_experts() || hellos[rank].arithmetic == hellos[first].arithmetic)
       continue;
     Fail(
         ErrorKind::kUnsupported,
         "{} would run its experts with {} and {} with {}, which give other bits; give all ranks an "
         "--expert-device that each has, such as cpu:avx2",
-        link.NameOf(first), greetings[first].arithmetic, link.NameOf(rank),
-        greetings[rank].arithmetic);
+        link.NameOf(first), hellos[first].arithmetic, link.NameOf(rank), hellos[rank].arithmetic);
   }
-  return greetings[first].arithmetic;
+  return hellos[first].arithmetic;
 }
 
 void RequireAllExperts(const Link& link, const Catalog& catalog, std::span<const Member> members) {
@@ -126,8 +124,8 @@ void RequireAllExperts(const Link& link, const Catalog& catalog, std::span<const
 
 }  // namespace
 
-Greeting MakeGreeting(const Catalog& catalog, const WeightsMark& mark,
-                      const Backend& backend_of_experts) {
+Hello MakeHello(const Catalog& catalog, const WeightsMark& mark,
+                const Backend& backend_of_experts) {
   return {.identity = catalog.identity,
           .mark = mark,
           .fingerprint = catalog.provenance.fingerprint,
@@ -137,19 +135,19 @@ Greeting MakeGreeting(const Catalog& catalog, const WeightsMark& mark,
           .device = backend_of_experts.Describe()};
 }
 
-Roll Handshake(Link& link, const Catalog& catalog, const Greeting& own) {
+Membership Handshake(Link& link, const Catalog& catalog, const Hello& own) {
   DELTAFIN_ASSERT(catalog.expert_count() > 0);
-  const std::vector<Greeting> greetings = AwaitGreetings(link, own);
-  RequireOneModel(link, greetings);
-  RequireSameWeights(link, greetings);
-  Roll roll = {.fingerprint = CombineFingerprints(greetings),
-               .is_verified = std::ranges::all_of(greetings, &Greeting::is_verified)};
-  roll.members.reserve(greetings.size());
-  for (const Greeting& greeting : greetings)
-    roll.members.push_back({ExpertShare::Parse(greeting.share), greeting.device});
-  RequireAllExperts(link, catalog, roll.members);
-  roll.arithmetic = FindOneArithmetic(link, greetings, roll.members);
-  return roll;
+  const std::vector<Hello> hellos = AwaitHellos(link, own);
+  RequireOneModel(link, hellos);
+  RequireSameWeights(link, hellos);
+  Membership membership = {.fingerprint = CombineFingerprints(hellos),
+                           .is_verified = std::ranges::all_of(hellos, &Hello::is_verified)};
+  membership.members.reserve(hellos.size());
+  for (const Hello& hello : hellos)
+    membership.members.push_back({ExpertShare::Parse(hello.share), hello.device});
+  RequireAllExperts(link, catalog, membership.members);
+  membership.arithmetic = FindOneArithmetic(link, hellos, membership.members);
+  return membership;
 }
 
 Message ReadFrame(const Link& link, const Frame& frame) {

@@ -1,7 +1,5 @@
 #pragma once
 
-// The checks that rank 0 makes of all ranks before the first pass.
-
 #include <string>
 #include <vector>
 
@@ -10,26 +8,25 @@
 
 namespace deltafin::cluster {
 
-Greeting MakeGreeting(const Catalog& catalog, const WeightsMark& mark,
-                      const Backend& backend_of_experts);
+Hello MakeHello(const Catalog& catalog, const WeightsMark& mark, const Backend& backend_of_experts);
 
 struct Member {
   ExpertShare share;
   std::string device;
 };
 
-struct Roll {
+struct Membership {
   std::vector<Member> members;  // By rank.
-  std::string arithmetic;       // Of all that run experts.
-  uint64_t fingerprint = 0;     // Of all ranks' weights: rank 0's, if they all have that.
+  std::string arithmetic;       // Shared by every back end that runs experts.
+  uint64_t fingerprint = 0;     // Covers all ranks' weights. Rank 0's, if all are equal.
   bool is_verified = true;
 };
 
-// Waits for every rank's greeting. Throws, naming the rank or the share, unless all have started,
-// have one model and one arithmetic, and hold every expert between them.
-Roll Handshake(Link& link, const Catalog& catalog, const Greeting& own);
+// Rank 0's check before the first pass. Awaits every Hello, and throws, naming the rank or share,
+// unless all have started, have one model and arithmetic, and hold every expert between them.
+Membership Handshake(Link& link, const Catalog& catalog, const Hello& own);
 
-// Decodes a letter to rank 0. An error names its sender.
+// Decodes a frame that rank 0 received. An error names the sender.
 Message ReadFrame(const Link& link, const Frame& frame);
 [[noreturn]] void FailForRank(const Link& link, size_t rank, const Failure& failure);
 

@@ -18,19 +18,18 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// Rank 0 takes in no rows while it runs the shared experts, and the others should not stall for
-// that.
+// Large enough that workers do not stall while rank 0 runs the shared experts.
 constexpr size_t kInboxBytes = 6 * kFrameBytes;
 constexpr size_t kUnsentBytes = 2 * kFrameBytes;
-constexpr double kPulseIntervalS = 0.25;
+constexpr double kHeartbeatIntervalS = 0.25;
 
-// MPI cannot wait without spinning, so the thread sleeps between looks, for a share of the time
-// that it has waited already. A socket's buffer must not run dry while a letter is under way.
+// MPI cannot wait without spinning, so the thread sleeps between polls, for a share of the time
+// that it has waited already. A socket's buffer must not run dry while a frame is in flight.
 constexpr double kPauseShare = 1.0 / 32;
 constexpr double kShortestPauseS = 20e-6;
 constexpr double kLongestBusyPauseS = 200e-6;
 constexpr double kLongestPauseS = 10e-3;
-// A longer gap between looks means that this process did not run, as when the job is suspended.
+// A longer gap between polls means that this process did not run, as when the job is suspended.
 constexpr double kLongestCountedGapS = 0.1;
 
 std::string ThisHost() {
@@ -41,10 +40,13 @@ std::string ThisHost() {
 
 }  // namespace
 
-Link::Link(std::unique_ptr<Wire> wire, double timeout_s)
-    : wire_(std::move(wire)), rank_(wire_->rank()), timeout_s_(timeout_s), peers_(wire_->ranks()) {
+Link::Link(std::unique_ptr<Transport> transport, double timeout_s)
+    : transport_(std::move(transport)),
+      rank_(transport_->rank()),
+      timeout_s_(timeout_s),
+      peers_(transport_->ranks()) {
   peers_[rank_].host = ThisHost();
-  thread_ = std::thread([this] { Tend(); });
+  thread_ = std::thread([this] { RunThread(); });
 }
 
 Link::~Link() {
@@ -55,21 +57,22 @@ Link::~Link() {
   lock.unlock();
   thread_.join();
   if (!failure_) {
-    wire_->Close();
+    transport_->Close();
   } else if (!had_failed) {
     Notice(failure_->what());
   }
 }
 
-// Beside the queues: a letter arriving from each peer, and one or two that the caller holds.
+// Both queues, a frame arriving from each peer, and the frames that the caller holds.
 size_t Link::WorkingBytes() const {
   return kInboxBytes + kUnsentBytes + ((rank_ == 0 ? ranks() - 1 : 1) + 3) * kFrameBytes;
 }
 
 void Link::Send(std::span<const size_t> to, Bytes bytes) {
-  const std::shared_ptr<const Bytes> sealed = Seal(Kind::kLetter, std::move(bytes));
+  const std::shared_ptr<const Bytes> sealed = Seal(Kind::kData, std::move(bytes));
   Lock lock(mutex_);
-  wakes_caller_.wait(lock, [&] { return failure_ || outbox_bytes_ + wire_bytes_ < kUnsentBytes; });
+  wakes_caller_.wait(lock,
+                     [&] { return failure_ || outbox_bytes_ + in_flight_bytes_ < kUnsentBytes; });
   ThrowIfIncomplete();
   for (const size_t rank : to) {
     outbox_.push_back({rank, sealed});
@@ -99,7 +102,7 @@ void Link::RequireAll() const {
   ThrowIfIncomplete();
 }
 
-bool Link::is_dismissed() const {
+bool Link::has_leader_left() const {
   const Lock lock(mutex_);
   return peers_[0].has_left;
 }
@@ -129,7 +132,7 @@ std::shared_ptr<const Bytes> Link::Seal(Kind kind, Bytes bytes) {
   return std::make_shared<Bytes>(std::move(bytes));
 }
 
-void Link::Tend() {
+void Link::RunThread() {
   try {
     Exchange();
   } catch (const std::exception& error) {
@@ -140,24 +143,25 @@ void Link::Tend() {
 }
 
 void Link::Exchange() {
-  SendToPeers(Kind::kPulse);
-  bool has_taken_leave = false;
-  for (Stopwatch since_frame, since_pulse, since_look;;) {
+  SendToPeers(Kind::kHeartbeat);
+  bool said_goodbye = false;
+  for (Stopwatch since_frame, since_heartbeat, since_poll;;) {
     if (SendQueued()) since_frame.Restart();
     if (ReceiveArrived()) since_frame.Restart();
-    CountSilence(std::min(std::exchange(since_look, {}).seconds(), kLongestCountedGapS));
+    CountSilence(std::min(std::exchange(since_poll, {}).seconds(), kLongestCountedGapS));
 
     Lock lock(mutex_);
-    if (has_taken_leave) {
-      if (wire_bytes_ == 0 && HaveAllLeft()) return;
-    } else if (outbox_.empty() && (is_closing_ || since_pulse.seconds() >= kPulseIntervalS)) {
-      has_taken_leave = is_closing_;
+    if (said_goodbye) {
+      if (in_flight_bytes_ == 0 && HaveAllLeft()) return;
+    } else if (outbox_.empty() &&
+               (is_closing_ || since_heartbeat.seconds() >= kHeartbeatIntervalS)) {
+      said_goodbye = is_closing_;
       lock.unlock();
-      SendToPeers(has_taken_leave ? Kind::kFarewell : Kind::kPulse);
-      since_pulse.Restart();
+      SendToPeers(said_goodbye ? Kind::kGoodbye : Kind::kHeartbeat);
+      since_heartbeat.Restart();
       continue;
     }
-    const bool is_busy = wire_bytes_ > 0 || wire_->is_receiving();
+    const bool is_busy = in_flight_bytes_ > 0 || transport_->is_receiving();
     const double pause_s = std::clamp(since_frame.seconds() * kPauseShare, kShortestPauseS,
                                       is_busy ? kLongestBusyPauseS : kLongestPauseS);
     if (outbox_.empty()) wakes_thread_.wait_for(lock, Seconds(pause_s));
@@ -169,33 +173,33 @@ void Link::SendToPeers(Kind kind) {
   const std::span<const std::byte> text = std::as_bytes(std::span(host));
   const std::shared_ptr<const Bytes> sealed = Seal(kind, {text.begin(), text.end()});
   for (size_t rank = 0; rank < ranks(); ++rank) {
-    if (IsPeer(rank)) wire_->Send(rank, sealed);
+    if (IsPeer(rank)) transport_->Send(rank, sealed);
   }
 }
 
 bool Link::SendQueued() {
   Lock lock(mutex_);
   const std::deque<Outgoing> frames = std::exchange(outbox_, {});
-  wire_bytes_ += std::exchange(outbox_bytes_, 0);
+  in_flight_bytes_ += std::exchange(outbox_bytes_, 0);
   lock.unlock();
-  for (const Outgoing& frame : frames) wire_->Send(frame.to, frame.bytes);
-  const size_t left = wire_->Flush();
+  for (const Outgoing& frame : frames) transport_->Send(frame.to, frame.bytes);
+  const size_t left = transport_->Flush();
   lock.lock();
-  if (std::exchange(wire_bytes_, left) >= kUnsentBytes) wakes_caller_.notify_all();
+  if (std::exchange(in_flight_bytes_, left) >= kUnsentBytes) wakes_caller_.notify_all();
   return !frames.empty();
 }
 
 bool Link::ReceiveArrived() {
   bool has_frames = false;
   while (IsListening()) {
-    std::optional<Frame> frame = wire_->Poll();
+    std::optional<Frame> frame = transport_->Poll();
     if (!frame) break;
     has_frames |= Take(std::move(*frame));
   }
   return has_frames;
 }
 
-// Returns whether it was for the caller.
+// Returns whether the frame was queued for the caller.
 bool Link::Take(Frame frame) {
   Bytes& bytes = frame.bytes;
   const size_t size = bytes.size() - std::min(bytes.size(), kTrailerBytes);
@@ -212,12 +216,12 @@ bool Link::Take(Frame frame) {
   const Lock lock(mutex_);
   Peer& peer = peers_[frame.from];
   peer.silence_s = 0;
-  if (kind == Kind::kPulse) {
+  if (kind == Kind::kHeartbeat) {
     peer.host.assign(reinterpret_cast<const char*>(bytes.data()), size);
     return false;
   }
   wakes_caller_.notify_all();
-  peer.has_left = kind == Kind::kFarewell;
+  peer.has_left = kind == Kind::kGoodbye;
   if (peer.has_left || is_closing_) return false;
   peer.traffic.received_bytes += size + kTrailerBytes;
   inbox_bytes_ += size;
@@ -230,8 +234,8 @@ void Link::CountSilence(double seconds) {
   const Lock lock(mutex_);
   for (size_t rank = 0; rank < ranks(); ++rank) {
     Peer& peer = peers_[rank];
-    // One that has left sends no more, but must still take what is under way.
-    if (!IsPeer(rank) || (peer.has_left && wire_bytes_ == 0)) continue;
+    // A peer that has left sends no more, but must still take the frames in flight.
+    if (!IsPeer(rank) || (peer.has_left && in_flight_bytes_ == 0)) continue;
     peer.silence_s += seconds;
     if (peer.silence_s < timeout_s_) continue;
     Fail(ErrorKind::kNetwork,

@@ -14,15 +14,15 @@
 
 namespace deltafin::cluster {
 
-// The largest letter of rows.
+// The size limit of a frame that carries rows.
 inline constexpr size_t kFrameBytes = 8 * kMiB;
 
-// Rank 0's connection to all other ranks, or one of theirs to it. A thread of its own keeps letters
-// moving while the caller computes, checks them, and notices a rank that has fallen silent. One
-// thread sends and receives; any may call the rest.
+// Connects rank 0 with all other ranks. A background thread moves frames while the caller computes,
+// verifies their checksums, and detects silent ranks by heartbeats. One thread may call Send and
+// Receive; any may call the rest.
 class Link {
  public:
-  // What it adds to a letter, for which the sender should leave room.
+  // The bytes that Send appends to a frame. The sender should reserve room for them.
   static constexpr size_t kTrailerBytes = 9;
 
   struct Traffic {
@@ -30,31 +30,30 @@ class Link {
     uint64_t received_bytes = 0;
   };
 
-  Link(std::unique_ptr<Wire> wire, double timeout_s);
-  // Takes leave, and waits for its peers to do the same, unless one is lost.
+  Link(std::unique_ptr<Transport> transport, double timeout_s);
+  // Says goodbye, and waits for the peers to do the same, unless one is lost.
   ~Link();
 
   size_t rank() const { return rank_; }
   size_t ranks() const { return peers_.size(); }
-  // The most memory that letters on their way take.
+  // The most memory that frames in flight take.
   size_t WorkingBytes() const;
 
-  // All three throw kNetwork, naming the rank, once any has been lost or has left.
-  // Waits while much is unsent.
+  // Send, Receive and RequireAllRanks throw kNetwork, naming the rank, once any is lost or has
+  // left. Send blocks while the send queue is full.
   void Send(std::span<const size_t> to, Bytes bytes);
-  // Nothing if none came in that time. Those that came before a rank left are still given.
+  // Returns nothing on a timeout. Frames that came before a rank left are still delivered.
   std::optional<Frame> Receive(double wait_s);
   void RequireAll() const;
 
-  // Whether rank 0 has ended the job.
-  bool is_dismissed() const;
+  bool has_leader_left() const;
   std::string HostOf(size_t rank) const;
   // Such as "rank 2 on nas".
   std::string NameOf(size_t rank) const;
   Traffic TrafficWith(size_t rank) const;
 
  private:
-  enum class Kind : uint8_t { kLetter, kPulse, kFarewell };
+  enum class Kind : uint8_t { kData, kHeartbeat, kGoodbye };
   struct Peer {
     std::string host;
     Traffic traffic;
@@ -68,7 +67,7 @@ class Link {
   using Lock = std::unique_lock<std::mutex>;
 
   static std::shared_ptr<const Bytes> Seal(Kind kind, Bytes bytes);
-  void Tend();
+  void RunThread();
   void Exchange();
   void SendToPeers(Kind kind);
   bool SendQueued();
@@ -81,16 +80,16 @@ class Link {
   std::string Name(size_t rank) const;
   void ThrowIfIncomplete() const;
 
-  const std::unique_ptr<Wire> wire_;
+  const std::unique_ptr<Transport> transport_;
   const size_t rank_;
   const double timeout_s_;
 
-  mutable std::mutex mutex_;  // Guards all that follows.
+  mutable std::mutex mutex_;  // Guards all members below.
   std::condition_variable wakes_thread_, wakes_caller_;
   std::vector<Peer> peers_;  // By rank.
   std::deque<Outgoing> outbox_;
   size_t outbox_bytes_ = 0;
-  size_t wire_bytes_ = 0;
+  size_t in_flight_bytes_ = 0;
   std::deque<Frame> inbox_;
   size_t inbox_bytes_ = 0;
   std::optional<Error> failure_;

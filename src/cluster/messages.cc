@@ -10,13 +10,13 @@
 namespace deltafin::cluster {
 namespace {
 
-// Raise it with any change to the messages. It always comes first.
+// Raise it with any change to the messages. It is the first field of each.
 constexpr uint64_t kProtocolVersion = 2;
 // Every field starts at a multiple of this, so that lists can be used where they lie.
 constexpr size_t kFieldStep = 8;
 constexpr size_t kMostRowsPerMessage = 512;
 
-// With nowhere to write, it only measures.
+// Serializes fields. Without a destination it only counts their bytes.
 class Writer {
  public:
   explicit Writer(std::byte* start) : start_(start) {}

@@ -1,9 +1,8 @@
 #pragma once
 
-// What ranks tell each other. Each rank greets rank 0, or says why it cannot start. For each routed
-// layer rank 0 then sends it an Order, Prediction and, if it has experts to run, all Inputs. It
-// answers with Outputs, and last with a Report or a Failure. After CallOff it gives that last
-// answer early.
+// The protocol between ranks. Each worker first sends rank 0 a Hello, or a Failure. For each routed
+// layer rank 0 sends it a LayerRequest, a Prediction and, if it has experts to run, all Inputs. It
+// answers with Outputs, and last with a Report or a Failure, which CancelLayer makes it send early.
 
 #include <span>
 #include <string>
@@ -19,14 +18,14 @@
 
 namespace deltafin::cluster {
 
-struct Greeting {
+struct Hello {
   uint64_t arithmetic_version = kArithmeticVersion;
   uint64_t identity = 0;
   WeightsMark mark;
   uint64_t fingerprint = 0;
   bool is_verified = false;
   std::string share;
-  std::string arithmetic;  // Of its experts.
+  std::string arithmetic;  // Of the back end that runs the rank's experts.
   std::string device;
 
   static auto Fields(auto& of) {
@@ -49,8 +48,8 @@ struct SavedUses {
   static auto Fields(auto& of) { return std::tie(of.uses); }
 };
 
-// It has all routes, and not only the rank's own, so that every cache sees the same heat.
-struct Order {
+// Starts a layer. It carries every rank's routes, so that all caches see the same heat.
+struct LayerRequest {
   uint64_t layer = 0;
   std::vector<uint32_t> routes;
   std::vector<RowRun> runs;
@@ -59,7 +58,7 @@ struct Order {
   static auto Fields(auto& of) { return std::tie(of.layer, of.routes, of.runs, of.own); }
 };
 
-// As in an Order, for the next layer.
+// The next layer's predicted routes, and the experts among them that the rank may prefetch.
 struct Prediction {
   std::vector<uint32_t> routes;
   std::vector<uint32_t> own;
@@ -67,7 +66,7 @@ struct Prediction {
   static auto Fields(auto& of) { return std::tie(of.routes, of.own); }
 };
 
-// The next rows.
+// The next rows of the layer's expert inputs.
 struct Inputs {
   std::span<const float> values;
 
@@ -76,41 +75,40 @@ struct Inputs {
 
 struct Outputs {
   std::span<const uint32_t> choices;
-  std::span<const float> values;  // A row for each.
+  std::span<const float> values;  // [choices, expert width]
 
   static auto Fields(auto& of) { return std::tie(of.choices, of.values); }
 };
 
-struct Effort {
+struct TimedWork {
   double amount = 0;
   double seconds = 0;
 };
 
-// How a rank's part of a layer went.
+// A rank's counters, timings and cache contents after its part of a layer.
 struct Report {
   static constexpr size_t kLayersAhead = 2;
 
   ExpertCounts counts;  // Since the start.
-  Effort reading;       // In experts.
-  Effort running;       // In units of WorkOf.
-  // For the experts of the layers that come next, going round to the first routed one.
+  TimedWork reading;    // In experts.
+  TimedWork running;    // In units of WorkOf.
+  // [kLayersAhead, experts] for the next routed layers, wrapping round to the first.
   std::vector<Readiness> readiness;
 
   static auto Fields(auto& of) { return std::tie(of.counts, of.reading, of.running, of.readiness); }
 };
 
-struct CallOff {
+struct CancelLayer {
   static auto Fields(auto& /*of*/) { return std::tie(); }
 };
 
-using Message =
-    std::variant<Greeting, Failure, SavedUses, Order, Prediction, Inputs, Outputs, Report, CallOff>;
+using Message = std::variant<Hello, Failure, SavedUses, LayerRequest, Prediction, Inputs, Outputs,
+                             Report, CancelLayer>;
 
 Bytes Encode(const Message& message);
-// Its spans lie in `bytes`. Throws kUnsupported if another version of the program wrote them.
+// The result's spans point into `bytes`. Throws kUnsupported if another version wrote them.
 Message Decode(const Bytes& bytes);
 
-// How many rows of that width go into one message.
 size_t RowsPerMessage(size_t width);
 
 }  // namespace deltafin::cluster

@@ -6,8 +6,8 @@
 
 namespace deltafin::cluster {
 
-// Loads Open MPI, and joins the job that mpirun has started. Call it at most once. Throws
+// Loads Open MPI, and joins the MPI job that mpirun has started. Call it at most once. Throws
 // kUnsupported if the program was built without it, or the machine lacks it.
-std::unique_ptr<Wire> OpenMpiWire();
+std::unique_ptr<Transport> OpenMpiWire();
 
 }  // namespace deltafin::cluster

@@ -4,10 +4,10 @@
 
 namespace deltafin::cluster {
 
-// The routed layer that comes so many after that one, going round from the last to the first.
+// The routed layer `steps` after `layer`, wrapping round from the last to the first.
 size_t RoutedLayerAfter(const ModelConfig& config, size_t layer, size_t steps);
 
-// One rank's part of a layer, which it times for its report to rank 0.
+// Runs one rank's share of a layer's experts, and times it for the Report to rank 0.
 class OwnPart {
  public:
   // `own` has the numbers of the experts that are this rank's, in ascending order.

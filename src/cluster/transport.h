@@ -13,25 +13,24 @@ struct Frame {
   Bytes bytes;
 };
 
-// Carries letters between rank 0 and each other rank of a job, whole and in the order of their
-// sending. Only Close blocks, and bytes move only during calls. One thread uses it at a time.
-// Failures throw kNetwork.
-class Wire {
+// Carries frames between rank 0 and each other rank, whole and in order. Only Close blocks, and
+// bytes move only during calls. One thread uses it at a time. Failures throw kNetwork.
+class Transport {
  public:
-  virtual ~Wire() = default;
+  virtual ~Transport() = default;
 
   virtual size_t rank() const = 0;
   virtual size_t ranks() const = 0;
 
   virtual void Send(size_t to, std::shared_ptr<const Bytes> bytes) = 0;
-  // Moves what is being sent, and returns the size of the letters that are left.
+  // Advances the pending sends, and returns the size of the frames that are still unsent.
   virtual size_t Flush() = 0;
-  // A letter that has arrived. While it is not called, large ones wait at their senders.
+  // Returns a frame that has arrived. Until it is called, large frames wait at their senders.
   virtual std::optional<Frame> Poll() = 0;
-  // Whether a letter has begun to arrive.
+  // Whether a frame has begun to arrive.
   virtual bool is_receiving() const = 0;
 
-  // It waits for all ranks to do the same, so it is left out once any is lost.
+  // Waits for all ranks to close too, so it must be skipped once any is lost.
   virtual void Close() = 0;
 };
 

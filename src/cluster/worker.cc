@@ -10,7 +10,7 @@
 namespace deltafin::cluster {
 namespace {
 
-// The link wakes it for anything that happens, so this only bounds one wait.
+// The link wakes the worker for every event, so this only bounds one wait.
 constexpr double kLongWaitS = 3600;
 
 void SendToLeader(Link& link, const Message& message) {
@@ -33,18 +33,18 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker() { ram_.set_reclaimer(nullptr); }
 
-  // What belongs to a layer that failed early is passed over here.
+  // Skips the leftover messages of a layer that failed early.
   [[noreturn]] void Run() {
     while (true) {
       const Message message = Await();
       if (const auto* saved = std::get_if<SavedUses>(&message))
         host_.experts().heat().Remember(saved->uses);
-      if (const auto* order = std::get_if<Order>(&message)) Answer(*order);
+      if (const auto* request = std::get_if<LayerRequest>(&message)) Answer(*request);
     }
   }
 
  private:
-  // Its spans are valid until the next call.
+  // The message's spans are valid until the next call.
   Message Await() {
     while (true) {
       std::optional<Frame> frame = link_.Receive(kLongWaitS);
@@ -54,7 +54,7 @@ class Worker {
     }
   }
 
-  // Anything else can only be a CallOff.
+  // A message of any other type can only be a CancelLayer.
   template <typename Body>
   Body Await() {
     Message message = Await();
@@ -62,9 +62,9 @@ class Worker {
     return std::get<Body>(std::move(message));
   }
 
-  void Answer(const Order& order) {
+  void Answer(const LayerRequest& request) {
     try {
-      const Report report = RunLayer(order);
+      const Report report = RunLayer(request);
       host_.experts().catalog().provenance.watch.RequireUnchanged();
       SendToLeader(link_, report);
     } catch (const std::exception&) {
@@ -73,10 +73,11 @@ class Worker {
     }
   }
 
-  Report RunLayer(const Order& order) {
-    const size_t rows = order.own.empty() ? 0 : order.routes.size() / config_.router.top_k;
+  Report RunLayer(const LayerRequest& request) {
+    const size_t rows = request.own.empty() ? 0 : request.routes.size() / config_.router.top_k;
     const std::span<float> inputs = MakeRoomForInputs(rows);
-    OwnPart part(host_.experts(), reader_, {order.layer, order.routes, order.runs}, order.own);
+    OwnPart part(host_.experts(), reader_, {request.layer, request.routes, request.runs},
+                 request.own);
     const auto prediction = Await<Prediction>();
     part.Prefetch(prediction.routes, prediction.own);
     for (std::span<float> rest = inputs; !rest.empty();) {
@@ -117,15 +118,15 @@ class Worker {
 
 void RunWorker(Link& link, ExpertHost& host, const io::Reader& reader, const WeightsMark& mark) {
   try {
-    SendToLeader(link, MakeGreeting(host.experts().catalog(), mark, host.backend()));
+    SendToLeader(link, MakeHello(host.experts().catalog(), mark, host.backend()));
     Worker(link, host, reader).Run();
   } catch (const Error&) {
-    if (!link.is_dismissed()) throw;
+    if (!link.has_leader_left()) throw;
   }
 }
 
 void SendCurrentFailure(Link& link) {
-  if (link.is_dismissed()) return;
+  if (link.has_leader_left()) return;
   try {
     throw;
   } catch (const Error& error) {

@@ -21,7 +21,7 @@ constexpr size_t kLayerBytes = kBenchmarkExpertsPerLayer * kBenchmarkExpertBytes
 static_assert(kBenchmarkExpertBytes % io::kBlockBytes == 0);
 
 constexpr double kRungSeconds = 2;
-// A rung that needs more layers goes round these, which are more than a drive's cache holds.
+// A rung that needs more layers cycles through this many, more than a drive's cache holds.
 constexpr double kMostDistinctLayers = 8;
 
 using Layer = std::vector<std::vector<io::BlockRead>>;  // The reads of each expert.
@@ -67,7 +67,7 @@ class Ladder {
   double checksum_gb_s() const { return checksum_gb_s_; }
 
  private:
-  // It is read once here, to learn the checksums that the timed reads must then match.
+  // Reads the layer once, to learn the checksums that the timed reads must match.
   Layer PickLayer(std::span<const size_t> drives, std::span<const store::DriveShare> shares) {
     Layer layer(kBenchmarkExpertsPerLayer);
     for (size_t expert = 0; expert < layer.size(); ++expert) {
@@ -77,7 +77,7 @@ class Ladder {
     const Stopwatch clock;
     for (std::vector<io::BlockRead>& expert : layer) {
       for (io::BlockRead& read : expert) {
-        read.checksum = io::Checksum({image_.data() + read.buffer_offset, read.from.bytes});
+        read.checksum = io::Checksum({buffer_.data() + read.buffer_offset, read.from.bytes});
       }
     }
     checksum_gb_s_ = std::max(checksum_gb_s_, kLayerBytes / clock.seconds() / 1e9);
@@ -106,14 +106,14 @@ class Ladder {
     std::vector<std::future<void>> outcomes;
     outcomes.reserve(layer.size());
     for (const std::vector<io::BlockRead>& expert : layer) {
-      outcomes.push_back(reader.Start(expert, image_.data(), io::Urgency::kNeeded).outcome);
+      outcomes.push_back(reader.Start(expert, buffer_.data(), io::Urgency::kNeeded).outcome);
     }
     for (std::future<void>& outcome : outcomes) outcome.get();
   }
 
-  // After an error the readers wait for their jobs, so the image must outlive them.
+  // After an error the readers wait for their jobs, so the buffer must outlive them.
   MemoryPool pool_{"--ram", SIZE_MAX, MakePageAllocator()};
-  Buffer image_ = pool_.Allocate(kLayerBytes, "a layer's experts");
+  Buffer buffer_ = pool_.Allocate(kLayerBytes, "a layer's experts");
   io::Reader timed_;
   io::Reader unpaced_;
   std::vector<double> pace_gb_s_;

@@ -1,7 +1,5 @@
 #pragma once
 
-// How much of their summed rate some drives give to a layer's expert reads.
-
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -14,7 +12,7 @@
 
 namespace deltafin::measure {
 
-// K3's, as released.
+// The sizes of K3, as released.
 inline constexpr size_t kBenchmarkExpertBytes = 17'547'264;
 inline constexpr size_t kBenchmarkExpertsPerLayer = 16;
 inline constexpr size_t kBenchmarkLayersPerToken = 92;
@@ -25,11 +23,11 @@ struct DriveSpeed {
   double alone_gb_s = 0;       // With its queue kept full.
   std::optional<double> pace_gb_s;
 
-  // What it is striped by and judged against.
+  // The rate by which the drive is striped and judged.
   double gb_s() const { return pace_gb_s.value_or(alone_gb_s); }
 };
 
-// Layers read one after another, with one copy of each expert striped over the fastest drives.
+// The rate of the fastest `drives` drives together, with one copy of each expert striped over them.
 struct LadderRung {
   size_t drives = 0;
   double summed_gb_s = 0;
@@ -37,7 +35,7 @@ struct LadderRung {
 
   double share() const { return gb_s / summed_gb_s; }
   double layer_s() const { return kBenchmarkExpertsPerLayer * kBenchmarkExpertBytes / gb_s / 1e9; }
-  // If every expert of a token were read, and nothing else took time.
+  // Tokens a second if every expert were read, and nothing else took time.
   double roof_tok_s() const { return 1 / (kBenchmarkLayersPerToken * layer_s()); }
 };
 
@@ -47,8 +45,8 @@ struct DriveReport {
   double checksum_gb_s = 0;  // On one core, from memory.
 };
 
-// Reads from places picked at random in the table's files, whatever they hold, and writes nothing.
-// `pace_gb_s` is as for MakePacedDisk. `progress` gets the share that is done.
+// Measures how much of their summed rate drives give to a layer's expert reads, at random places in
+// the table's files. Writes nothing. `pace_gb_s` is as for MakePacedDisk; `progress` gets 0 to 1.
 DriveReport BenchmarkDrives(const io::FileTable& table, std::span<const double> pace_gb_s,
                             const std::function<void(double)>& progress);
 

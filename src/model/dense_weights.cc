@@ -81,7 +81,7 @@ void DenseWeights::LoadMatrix(const Placed& placed, const Buffer& staging, std::
         std::copy_n(&stored[tensor.columns[i] * kValueBytes], kValueBytes, into + i * kValueBytes);
     }
   };
-  // In steps that keep each upload aligned.
+  // The step keeps each upload aligned.
   const size_t step = placed.rows * row_bytes <= staging.size()
                           ? placed.rows
                           : RoundDown(staging.size() / row_bytes, 4);

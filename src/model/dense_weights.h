@@ -13,25 +13,24 @@ namespace deltafin {
 // A tensor of a drafter or of the vision tower, and how it is laid out when it is loaded.
 struct DenseTensor {
   std::string name;
-  Shape shape;  // In the file. One dimension is a vector, which is loaded as F32. Of more, the
-                // first counts rows.
-  // Loaded rows or values come from these of the file, in place of all in order. kZero gives zeros.
+  Shape shape;  // In the file. A vector is loaded as F32; otherwise [rows, the rest].
+  // The file's index for each loaded row or column. Empty keeps all in order; kZero gives zeros.
   std::vector<size_t> rows;
   std::vector<size_t> columns;
-  float factor = 1;  // For a vector.
+  float factor = 1;  // Multiplies a vector's values.
 
   static constexpr size_t kZero = SIZE_MAX;
 };
 
-// Some such tensors, in one piece of a back end's memory.
+// A set of DenseTensors, in one allocation of a back end's memory.
 class DenseWeights {
  public:
-  // Throws unless the files have them all. Nothing is loaded yet. The back end must outlive it.
+  // Throws unless the files have every tensor. Loads nothing yet. The back end must outlive this.
   DenseWeights(std::shared_ptr<const ModelFiles> files, std::vector<DenseTensor> tensors,
                Backend& backend);
 
   size_t bytes() const { return backend_.memory().Footprint(bytes_); }
-  // What loading takes of the host's memory for a while.
+  // The host memory that Load takes while it runs.
   size_t staging_bytes() const;
   bool is_loaded() const { return static_cast<bool>(memory_); }
   void Load(std::string_view purpose);
@@ -39,7 +38,7 @@ class DenseWeights {
 
   WeightView Matrix(const std::string& name) const;
   const float* Vector(const std::string& name) const;
-  // One row of a matrix, read back.
+  // Copies one row of a matrix to the host, as F32.
   std::vector<float> Row(const std::string& name, size_t row) const;
 
  private:
@@ -66,15 +65,14 @@ class DenseWeights {
 void RequireWithinScratch(const ModelFiles& files, size_t widest_row, size_t entry_width,
                           size_t input_width);
 
-// Makes that a row for each position from `first`, as Backend::ApplyRope takes them.
+// Fills `cos_sin` with a row of RoPE factors for each position from `first`, for ApplyRope.
 void WriteCosSin(Backend& backend, std::span<const float> frequencies, size_t first, Rows cos_sin);
 
-// sum += down(silu(gate(x)) * up(x)), where x is sum under the layer's second norm. `x` and `gate`
-// and `up` are scratch.
+// sum += down(silu(gate(x)) * up(x)), where x is `sum` after post_attention_layernorm.
 struct DenseMlp {
-  Rows x, gate, up;
+  Rows x, gate, up;  // Scratch: `x` is [rows, hidden], and the others are [rows, width].
 
-  // With the layer's first norm.
+  // Lists the MLP's matrices and both of the layer's norms.
   static std::vector<DenseTensor> ListTensors(const std::string& layer, size_t hidden,
                                               size_t width);
   void Run(Backend& backend, const DenseWeights& weights, const std::string& layer, float norm_eps,

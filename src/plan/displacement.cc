@@ -22,7 +22,7 @@ double DisplacementCost(LoadedModel& model, size_t bytes) {
   for (size_t tier = 0; tier < model.backend().tiers().size(); ++tier)
     cache_bytes += weights.CachedExpertBytes(tier);
 
-  // The spine would have them first.
+  // Freed bytes would go to the spine first.
   const size_t streamed = weights.spine().NonResidentBytes(0);
   const size_t for_spine = std::min(displaced, streamed);
   const double now = streamed + missed_bytes(cache_bytes);

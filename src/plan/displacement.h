@@ -8,8 +8,8 @@ class LoadedModel;
 
 namespace deltafin::plan {
 
-// What it costs that so many bytes of the back end's memory, which are in use now, keep no weights:
-// a share of a token's time, if the drives bind.
+// The share of a token's time that is lost because `bytes` of the back end's memory, already in
+// use, cannot hold weights. Assumes that the drives are the bottleneck.
 double DisplacementCost(LoadedModel& model, size_t bytes);
 
 }  // namespace deltafin::plan

@@ -14,7 +14,7 @@ namespace deltafin::plan {
 namespace {
 
 constexpr double kGiga = 1e9;
-// So many layers' reads show how a model is spread over its drives.
+// This many layers' reads show how a model is spread over its drives.
 constexpr size_t kSampledLayers = 32;
 
 // `choices` has nothing for a drive that is missing.

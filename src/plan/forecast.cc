@@ -11,13 +11,13 @@ namespace {
 
 constexpr size_t kUsualReplyTokens = 256;
 // A prompt of more passes is predicted from this many, spread over it.
-constexpr size_t kMostPassesPlayed = 32;
+constexpr size_t kMostSimulatedPasses = 32;
 
 bool Fits(LoadedModel& model, size_t rows, size_t length) {
   return model.weights().CanMakeRoom(model.NeedOfPass(rows, length));
 }
 
-// In a job, rank 0 caches only what it holds, and only in RAM.
+// In a cluster, rank 0 caches only its share of the experts, and only in RAM.
 void KeepOnlyShare(const ModelConfig& config, const Network& network, Residency& residency) {
   const size_t held = config.expert_count() * network.homes / network.hosts;
   for (Residency::Tier& tier : residency.tiers) {
@@ -31,7 +31,7 @@ void PredictPrompt(LoadedModel& model, const Speeds& speeds, size_t tokens, Fore
   for (size_t done = 0; done < tokens;) {
     const size_t rows = FindLargest(1, tokens - done,
                                     [&](size_t count) { return Fits(model, count, done + count); });
-    const size_t alike = std::min(tokens / kMostPassesPlayed, tokens - done) / rows;
+    const size_t alike = std::min(tokens / kMostSimulatedPasses, tokens - done) / rows;
     const size_t passes = done == 0 ? 1 : std::max<size_t>(alike, 1);
     const Residency residency = model.weights().Foresee(model.NeedOfPass(rows, done + rows));
     forecast.prompt.Add(PredictPass(model.catalog(), residency, speeds, {rows, done, done == 0}),

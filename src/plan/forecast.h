@@ -24,18 +24,18 @@ struct Forecast {
   Residency residency;  // While decoding.
   double hit_rate = 0;
   size_t longest_context = 0;
-  // The longest that displaces none of the spine that is kept.
+  // The longest context that evicts none of the resident spine.
   size_t longest_context_at_full_speed = 0;
   size_t prompt_passes = 0;
   PassTime prompt;  // From the end of loading to the first token.
   PassTime token;   // With warm caches.
   Sharing sharing;
 
-  // For the prompt and a reply of a usual length. Devices are compared by it.
+  // The time for the prompt and a reply of a usual length. Devices are compared by it.
   double RequestSeconds() const;
 };
 
-// The model places its weights as it would for each pass, and reads none of them. It must be newly
+// Predicts speeds by planning each pass's memory, without reading weights. The model must be newly
 // loaded, with room for the workload's context, and is left so.
 Forecast MakeForecast(LoadedModel& model, const Speeds& speeds, const Workload& workload);
 

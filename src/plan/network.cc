@@ -11,21 +11,21 @@
 namespace deltafin::plan {
 namespace {
 
-// Enough for about 1%.
-constexpr size_t kExpertsDealt = 16'000;
+// Enough samples for an error of about 1%.
+constexpr size_t kSampledExperts = 16'000;
 
 std::vector<cluster::ExpertTask> DrawTasks(const Network& network, const LayerDemand& demand,
                                            std::vector<size_t>& experts, RandomStream& random) {
   std::vector<cluster::ExpertTask> tasks(demand.wanted);
   for (size_t index = 0; index < tasks.size(); ++index) {
     std::swap(experts[index], experts[index + random.NextBits() % (experts.size() - index)]);
-    std::vector<cluster::ExpertTask::Home>& homes = tasks[index].homes;
-    homes.resize(network.homes);
-    for (size_t home = 0; home < homes.size(); ++home)
-      homes[home].host = (experts[index] + home) % network.hosts;
-    // An expert goes where it is cached, so only one of its homes comes to keep it.
-    const double hit_rate = homes[0].host == 0 ? demand.first_hit_rate : demand.other_hit_rate;
-    if (random.NextUniform() < hit_rate) homes[0].readiness = Readiness::kInMemory;
+    std::vector<cluster::ExpertTask::Replica>& replicas = tasks[index].replicas;
+    replicas.resize(network.homes);
+    for (size_t replica = 0; replica < replicas.size(); ++replica)
+      replicas[replica].host = (experts[index] + replica) % network.hosts;
+    // An expert goes where it is cached, so only one of its replicas ever caches it.
+    const double hit_rate = replicas[0].host == 0 ? demand.first_hit_rate : demand.other_hit_rate;
+    if (random.NextUniform() < hit_rate) replicas[0].readiness = Readiness::kInMemory;
   }
   return tasks;
 }
@@ -34,7 +34,7 @@ std::vector<cluster::ExpertTask> DrawTasks(const Network& network, const LayerDe
 
 LayerSpread ExpectSpread(const Network& network, const LayerDemand& demand) {
   const std::vector<cluster::HostCosts> costs = cluster::CostTracker(network.hosts).Costs();
-  const size_t layers = DivideUp(kExpertsDealt, demand.wanted);
+  const size_t layers = DivideUp(kSampledExperts, demand.wanted);
   std::vector<size_t> experts(demand.experts);
   std::iota(experts.begin(), experts.end(), 0);
   RandomStream random(0, 0);
@@ -44,7 +44,7 @@ LayerSpread ExpectSpread(const Network& network, const LayerDemand& demand) {
     const std::vector<size_t> hosts = cluster::Dispatch(tasks, costs);
     std::vector<double> runs(network.hosts), reads(network.hosts);
     for (size_t index = 0; index < tasks.size(); ++index) {
-      const cluster::ExpertTask::Home& keeper = tasks[index].homes[0];
+      const cluster::ExpertTask::Replica& keeper = tasks[index].replicas[0];
       ++runs[hosts[index]];
       if (keeper.host != hosts[index] || keeper.readiness != Readiness::kInMemory)
         ++reads[hosts[index]];

@@ -11,10 +11,10 @@
 namespace deltafin::plan {
 namespace {
 
-// While decoding, idle drives read ahead up to this share of the next layer's misses, and that
-// many of such guesses are right.
-constexpr double kGuessedShare = 0.5;
-constexpr double kGuessPrecision = 0.6;
+// While decoding, idle drives prefetch up to this share of the next layer's misses, with this
+// precision.
+constexpr double kPrefetchedShare = 0.5;
+constexpr double kPredictionPrecision = 0.6;
 
 // Multiply-adds for each value of KDA's state and each row: decay, recall, update and output.
 constexpr double kKdaWorkPerValue = 4;
@@ -22,8 +22,8 @@ constexpr double kKdaWorkPerValue = 4;
 // What a message takes to be noticed and handed on, beyond the link's delay.
 constexpr double kMessageS = 150e-6;
 
-// The drives, or the bus. It brings the experts that are wanted, and otherwise the spine, in order.
-// All amounts are the seconds that they take.
+// Simulates the drives or the bus, which bring requested experts first, and otherwise the spine in
+// order. All amounts are in seconds of transfer.
 class Supply {
  public:
   void AddPiece(double seconds) { ends_s_.push_back(ends_s_.back() + seconds); }
@@ -37,7 +37,7 @@ class Supply {
     return left_s > kNegligibleSeconds ? owed_s_ + left_s : 0;
   }
 
-  // There is room for the pieces before `reach`.
+  // Transfers for `seconds`. Only the spine's pieces before `reach` have buffer space.
   void Work(double seconds, size_t reach) {
     const double experts_s = std::min(seconds, owed_s_);
     const double spine_s = std::min(seconds - experts_s, ends_s_[reach] - brought_s_);
@@ -46,7 +46,6 @@ class Supply {
     idle_s_ += seconds - experts_s - spine_s;
   }
 
-  // Since the last call.
   double TakeIdleTime() { return std::exchange(idle_s_, 0); }
 
  private:
@@ -121,7 +120,7 @@ class PassSimulation {
     return HasBus() && (pass_.is_first || piece.tier != 0);
   }
 
-  // For caches that hold that many experts between them.
+  // The hit rate of caches that hold `experts` between them.
   double HitRate(size_t experts) const {
     if (pass_.is_first) return 0;
     const double share = std::min(1.0, static_cast<double>(experts) / config_.expert_count());
@@ -168,7 +167,7 @@ class PassSimulation {
             .output_bytes = spread.other_share * config_.router.top_k * rows_bytes};
   }
 
-  // What of the piece passes through that tier's ring.
+  // The bytes of the piece that pass through the tier's ring buffer.
   size_t RingBytes(const Residency::Placement& piece, size_t tier) const {
     const bool is_ram = tier + 1 == rings_.size();
     if (!(is_ram ? IsRead(piece) : IsUploaded(piece))) return 0;
@@ -205,7 +204,7 @@ class PassSimulation {
     ReadAhead();
   }
 
-  // What the cores spend on a piece as it comes in.
+  // The CPU time that a piece takes on arrival: page faults and recoding.
   double ArrivalSeconds(const Residency::Placement& piece) const {
     if (!IsRead(piece)) return 0;
     const bool is_new_in_ram = piece.tier == residency_.tiers.size() - 1;
@@ -226,22 +225,22 @@ class PassSimulation {
     return pass_.rows * work_each / speeds_.MultiplyAddsPerSecond();
   }
 
-  // Until the first of them runs, only as many arrive as there are slots for.
+  // Until the first expert runs, only as many arrive as there are staging slots.
   void AskForExperts(size_t layer) {
-    double guessed_s = 0;
+    double prefetched_s = 0;
     if (pass_.rows == 1 && layer > config_.dense_layers) {
-      guessed_s =
-          kGuessPrecision * std::min(drives_.TakeIdleTime(), kGuessedShare * experts_.reads_s);
+      prefetched_s = kPredictionPrecision *
+                     std::min(drives_.TakeIdleTime(), kPrefetchedShare * experts_.reads_s);
     }
     const double early_reads_s = experts_.reads_s * ShareWithSlots(experts_.reads);
     const double early_uploads_s = experts_.uploads_s * ShareWithSlots(experts_.uploads);
-    drives_.WantExperts(std::max(0.0, early_reads_s - guessed_s));
+    drives_.WantExperts(std::max(0.0, early_reads_s - prefetched_s));
     bus_.WantExperts(early_uploads_s);
     late_reads_s_ = experts_.reads_s - early_reads_s;
     late_uploads_s_ = experts_.uploads_s - early_uploads_s;
   }
 
-  // Each runs as it lands, so the quicker of the two kinds of work shows only at the ends.
+  // Each expert runs as it arrives, so the faster of transfer and compute shows only at the ends.
   void RunExperts() {
     drives_.WantExperts(late_reads_s_);
     bus_.WantExperts(late_uploads_s_);
@@ -278,7 +277,7 @@ class PassSimulation {
   Supply drives_;
   Supply bus_;
   std::vector<Ring> rings_;
-  size_t reach_ = 0;  // The first piece that has no place to arrive in yet.
+  size_t reach_ = 0;  // The first piece that has no buffer space yet.
   double late_reads_s_ = 0;
   double late_uploads_s_ = 0;
   PassTime time_;
@@ -302,8 +301,8 @@ Limit FindLimit(const PassTime& time) {
   return time.spine_reads_s > time.expert_reads_s ? Limit::kSpineReads : Limit::kExpertReads;
 }
 
-// Tokens of one text choose as many experts as a power of their number would at random. This one is
-// fitted to chat of 2 to 512 tokens on K3.
+// Tokens of one text choose as many experts as a power of their number would at random. The power
+// is fitted to chat of 2 to 512 tokens on K3.
 double ExpectDistinctExperts(const RouterShape& router, size_t rows) {
   const double power = 0.757 - 0.0065 * std::log(rows);
   const double passed_over = 1 - static_cast<double>(router.top_k) / router.experts;

@@ -11,7 +11,7 @@ namespace deltafin::plan {
 struct PassOutline {
   size_t rows = 1;
   size_t position = 0;  // Of the first row.
-  // The first after loading, which reads the whole spine and finds the caches empty.
+  // The first pass after loading reads the whole spine and finds the caches empty.
   bool is_first = false;
 };
 
@@ -29,14 +29,13 @@ struct PassTime {
 };
 
 enum class Limit { kCompute, kExpertReads, kSpineReads, kUploads, kNetwork };
-// The busiest of the processor, the drives, the bus and the network; for the drives, their larger
-// load.
+// The bottleneck: the processor, the drives (by their larger load), the bus or the network.
 Limit FindLimit(const PassTime& time);
 
-// How many of a layer's experts are chosen by that many consecutive tokens.
+// How many of a layer's experts are chosen by `rows` consecutive tokens.
 double ExpectDistinctExperts(const RouterShape& router, size_t rows);
 
-// Plays a pass through, piece by piece, with reads and uploads running beside the arithmetic.
+// Simulates a pass, piece by piece of the spine, with reads and uploads overlapping the arithmetic.
 PassTime PredictPass(const Catalog& catalog, const Residency& residency, const Speeds& speeds,
                      const PassOutline& pass);
 

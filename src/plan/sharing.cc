@@ -11,13 +11,13 @@
 namespace deltafin::plan {
 namespace {
 
-// With more, each of K3's replies would get about a token a minute.
+// In a larger batch, each of K3's replies would get about a token a minute.
 constexpr size_t kMostRequests = 64;
 constexpr double kGainWorthMoreRequests = 1.05;
 // Using a byte that is in memory takes about this share of the time of reading it from drives.
 constexpr double kMemoryCost = 0.02;
 
-// Unrelated tokens choose as many experts as a power of their number would at random. This one is
+// Unrelated tokens choose as many experts as a power of their number would at random. The power is
 // fitted to 4 to 128 synthetic chats.
 double ExpectUnrelatedExperts(const RouterShape& router, size_t requests) {
   const double power = 1.02 - 0.038 * std::log(requests);
@@ -41,7 +41,7 @@ double ExpertCost(const Catalog& catalog, const Residency& residency, size_t req
          (miss_rate + kMemoryCost);
 }
 
-// In bytes from the drives. Nothing if so many do not fit.
+// A token's cost, in bytes read from the drives. Nothing if the requests do not fit in memory.
 std::optional<double> CostOfToken(LoadedModel& model, size_t context, size_t requests) {
   const MemoryPool& pool = model.backend().memory();
   const MemoryNeed need =

@@ -8,14 +8,14 @@ class LoadedModel;
 
 namespace deltafin::plan {
 
-// Unrelated requests that decode in the same passes.
+// A decode batch of unrelated requests.
 struct Sharing {
   size_t requests = 1;
-  double gain = 1;  // Their tokens a second, against a lone request's, if the drives bind.
+  double gain = 1;  // Throughput relative to one request, if the drives are the bottleneck.
 };
 
-// The fewest requests, up to `most` and to 64, that are about as fast together as any number. Each
-// has that context. The model must be newly loaded, and is left so.
+// The smallest batch, up to `most` and to 64, with about the best throughput, when each request has
+// `context` tokens. The model must be newly loaded, and is left so.
 Sharing ChooseSharing(LoadedModel& model, size_t context, size_t most);
 
 }  // namespace deltafin::plan

@@ -148,7 +148,7 @@ class Bench {
     }
   }
 
-  // With a wait for the result, since a pass has several in each layer.
+  // Includes a wait for the result, since a pass has several in each layer.
   double TimeSmallestCall() {
     const WeightView weights = {
         {Encoding::kBf16, 1, kWidthStep}, sweep_.data(), nullptr, &backend_.memory()};
@@ -158,7 +158,7 @@ class Bench {
     });
   }
 
-  // Weights a second.
+  // Returns weights a second.
   double TimeRecoding(Encoding stored, Encoding kept) {
     const Sample from = Draw(stored);
     const Sample to = Draw(kept);

@@ -15,27 +15,27 @@ std::vector<size_t> CountEach(std::span<const ExpertTask> tasks,
 }
 
 TEST(Dispatch, SpreadsByTheHostsSpeeds) {
-  const std::vector<ExpertTask> tasks(12, {.homes = {{0}, {1}, {2}}});
+  const std::vector<ExpertTask> tasks(12, {.replicas = {{0}, {1}, {2}}});
   EXPECT_EQ(CountEach(tasks, {kCosts, kCosts, kCosts}), (std::vector<size_t>{4, 4, 4}));
   EXPECT_EQ(CountEach(tasks, {kCosts, {0.5, 0.005}, kCosts}), (std::vector<size_t>{3, 6, 3}));
 }
 
 TEST(Dispatch, LeavesABusyHostWhatOnlyItHolds) {
-  std::vector<ExpertTask> tasks(3, {.homes = {{0}, {1}}});
-  tasks.insert(tasks.end(), 3, {.homes = {{0}}});
+  std::vector<ExpertTask> tasks(3, {.replicas = {{0}, {1}}});
+  tasks.insert(tasks.end(), 3, {.replicas = {{0}}});
   EXPECT_EQ(Dispatch(tasks, std::vector{kCosts, kCosts}), (std::vector<size_t>{1, 1, 1, 0, 0, 0}));
 }
 
 TEST(Dispatch, PrefersWhereAnExpertIsCachedOrArriving) {
-  std::vector<ExpertTask> tasks(4, {.homes = {{1}}});
-  tasks.push_back({.homes = {{0}, {1, Readiness::kInMemory}}});
-  tasks.push_back({.homes = {{0}, {1, Readiness::kArriving}}});
+  std::vector<ExpertTask> tasks(4, {.replicas = {{1}}});
+  tasks.push_back({.replicas = {{0}, {1, Readiness::kInMemory}}});
+  tasks.push_back({.replicas = {{0}, {1, Readiness::kArriving}}});
   EXPECT_EQ(CountEach(tasks, {kCosts, kCosts}), (std::vector<size_t>{0, 6}));
 }
 
 TEST(CostTracker, LearnsThatAHostIsSlowAndForgetsItWhileItRests) {
   CostTracker tracker(2);
-  const auto ratio_after = [&](Effort second) {
+  const auto ratio_after = [&](TimedWork second) {
     for (int layer = 0; layer < 1000; ++layer) {
       tracker.Learn(0, {.reading = {4, 0.02}});
       tracker.Learn(1, {.reading = second});

@@ -19,7 +19,7 @@ class JobTest : public testing::Test {
   const std::vector<TokenId> tokens_ = RandomTokens(24, 5);
 };
 
-TEST_F(JobTest, AnExpertWithSeveralHomesIsReadOnceAndThenFoundWhereItIsCached) {
+TEST_F(JobTest, AnExpertWithSeveralReplicasIsReadOnceAndThenFoundWhereItIsCached) {
   const std::unique_ptr<LoadedModel> alone = LoadTestModel(cpu_, GoldenPath("tiny-k3"));
   RunInPieces(*alone, tokens_, 12);
   TestJob job(cpu_, {{"1/1", "1/1", "1/1"}});
@@ -78,8 +78,8 @@ TEST_F(JobTest, OnlyRanksThatRunExpertsNeedOneArithmetic) {
 }
 
 TEST(Messages, OfAnotherVersionOrCutShortAreRefused) {
-  const Bytes whole = Encode(Order{3, {1, 2, 3}, {{7, 8, 9}}, {5}});
-  EXPECT_EQ(std::get<Order>(Decode(whole)).runs[0].rows, 9);
+  const Bytes whole = Encode(LayerRequest{3, {1, 2, 3}, {{7, 8, 9}}, {5}});
+  EXPECT_EQ(std::get<LayerRequest>(Decode(whole)).runs[0].rows, 9);
   for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"version"},
                           [&] { Decode({whole.begin(), whole.begin() + size}); }));

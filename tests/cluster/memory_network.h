@@ -10,19 +10,19 @@
 
 namespace deltafin::cluster {
 
-// Joins ranks that are threads. It must outlive its wires.
+// Connects ranks that are threads. The network must outlive its transports.
 class MemoryNetwork {
  public:
   explicit MemoryNetwork(size_t ranks) : queues_(ranks) {}
 
-  std::unique_ptr<Wire> WireOf(size_t rank) { return std::make_unique<End>(*this, rank); }
+  std::unique_ptr<Transport> TransportOf(size_t rank) { return std::make_unique<End>(*this, rank); }
 
   // From now on nothing reaches that rank, or comes from it.
   void Unplug(size_t rank) {
     const std::scoped_lock lock(mutex_);
     unplugged_.insert(rank);
   }
-  // Flips a bit of that rank's next large letter.
+  // Flips a bit of that rank's next large frame.
   void DamageNextFrom(size_t rank) {
     const std::scoped_lock lock(mutex_);
     damaging_.insert(rank);
@@ -31,7 +31,7 @@ class MemoryNetwork {
  private:
   static constexpr size_t kLargeBytes = 300;
 
-  class End final : public Wire {
+  class End final : public Transport {
    public:
     End(MemoryNetwork& network, size_t rank) : network_(network), rank_(rank) {}
 

@@ -18,7 +18,7 @@ struct TestJobOptions {
   std::vector<std::string> shares;  // For each rank.
   size_t expert_cache_bytes = SIZE_MAX;
   double timeout_s = 600;
-  // Of the last rank.
+  // Faults of the last rank's disk.
   DiskFaults* faults = nullptr;
   std::string cpu_target;
 };
@@ -31,7 +31,7 @@ class TestJob {
     for (size_t rank = 1; rank < options_.shares.size(); ++rank) {
       workers_.push_back(std::async(std::launch::async, [this, rank] { Work(rank); }));
     }
-    auto link = std::make_shared<Link>(network_.WireOf(0), options_.timeout_s);
+    auto link = std::make_shared<Link>(network_.TransportOf(0), options_.timeout_s);
     model_ = LoadTestModel(kind, GoldenPath("tiny-k3"),
                            {.weights = {.expert_cache_bytes = options_.expert_cache_bytes},
                             .edit_catalog = [&](Catalog& catalog) {
@@ -60,7 +60,7 @@ class TestJob {
 
   void Work(size_t rank) {
     const bool is_last = rank + 1 == options_.shares.size();
-    Link link(network_.WireOf(rank), options_.timeout_s);
+    Link link(network_.TransportOf(rank), options_.timeout_s);
     Catalog catalog = OpenModel(GoldenPath("tiny-k3"));
     catalog.share = ExpertShare::Parse(options_.shares[rank]);
     std::unique_ptr<io::Disk> disk = io::OpenUncached(catalog.table);

@@ -20,7 +20,7 @@ Value Load(const std::vector<std::byte>& bytes, size_t offset) {
   return value;
 }
 
-// As docs/packing.md says, without the product's decoder.
+// Decodes a weight as docs/internals/formats.md says, without the product's decoder.
 float PackedWeight(const HostMatrix& matrix, size_t row, size_t column) {
   const size_t group = row * matrix.shape.row_bytes() + column / 32 * 48;
   const size_t k = column % 32;

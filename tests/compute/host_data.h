@@ -50,12 +50,12 @@ struct HostMatrix {
 
   double operator()(size_t row, size_t column) const;
 
-  // These two are for a BF16 matrix.
+  // Access to the raw bits of a BF16 matrix.
   void SetBits(size_t index, uint16_t bits);
   HostMatrix Packed() const;
 };
 
-// The same series on every platform.
+// Random test data, the same on every platform.
 class RandomData {
  public:
   float Uniform(float low, float high);

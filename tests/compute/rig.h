@@ -25,11 +25,11 @@ class Rig {
 
   Rows Put(const HostRows& rows, Layout layout = Layout::kAligned);
   float* PutDense(const HostRows& rows) { return Put(rows, Layout::kDense).data; }
-  // At an odd address, if the back end takes any alignment.
+  // Copies a matrix to the back end, at an odd address if it takes any alignment.
   WeightView Put(const HostMatrix& matrix);
   Rows Poisoned(size_t count, size_t width, Layout layout = Layout::kAligned);
 
-  // For rows from Put or Poisoned, or slices of them. Fails the test if the padding was written.
+  // Reads back rows from Put or Poisoned, or slices. Fails the test if the padding was written.
   HostRows Get(Rows rows) const;
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// A plain twin of each operation of Backend, in double precision.
+// A plain reference implementation of each operation of Backend, in double precision.
 
 #include <cstdint>
 #include <span>

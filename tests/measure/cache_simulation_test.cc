@@ -28,8 +28,8 @@ constexpr size_t kWarmUpTokens = 256;
 
 using Percentages = std::array<double, kCacheGb.size()>;
 
-// The bar: one count for each expert, which halves every four tokens. A newcomer is refused if it
-// counts less than the coldest that is kept.
+// The baseline: one count for each expert, which halves every four tokens. A newcomer is refused if
+// it counts less than the coldest that is kept.
 class DecayedCountCache {
  public:
   DecayedCountCache(const RoutedShape& shape, const std::vector<size_t>& slots)
@@ -95,7 +95,7 @@ void WarmUpAndRun(const RoutedShape& shape, const TextKind& text, size_t tokens,
   RunTokens(model, shape.layers, tokens, lists...);
 }
 
-// Prints a row of the tables in docs/cache.md.
+// Prints one row of a table of hit rates.
 Percentages Report(std::string_view label, const auto& caches) {
   Percentages rates{};
   for (size_t size = 0; size < rates.size(); ++size) rates[size] = 100 * caches[size].HitRate();

@@ -1,5 +1,3 @@
-#include "cluster/mpi_wire.h"
-
 #include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>
@@ -18,11 +16,12 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "cluster/mpi_wire.h"
 
 namespace deltafin::cluster {
 namespace {
 
-// Open MPI 3 to 5 have this one interface.
+// Open MPI 3 to 5 share one ABI.
 #ifdef __APPLE__
 constexpr const char* kLibraryName = "libmpi.40.dylib";
 #else
@@ -30,18 +29,18 @@ constexpr const char* kLibraryName = "libmpi.so.40";
 #endif
 constexpr int kTag = 0;
 // Starting includes mpirun's logging in to every host.
-constexpr std::chrono::seconds kMeetingPatience(120);
+constexpr std::chrono::seconds kCollectiveTimeout(120);
 
 void* LoadLibrary() {
   for (const std::string folder : {"", DELTAFIN_MPI_FOLDER "/"}) {
-    // Its plug-ins need its symbols.
+    // Open MPI's plug-ins need the library's symbols.
     if (void* library = dlopen((folder + kLibraryName).c_str(), RTLD_NOW | RTLD_GLOBAL))
       return library;
   }
   Fail(ErrorKind::kUnsupported, "cannot load Open MPI ({}); install it on every host", dlerror());
 }
 
-// What is used of the library, which is never unloaded.
+// The MPI entry points in use. The library is never unloaded.
 struct Mpi {
   template <typename Pointer>
   Pointer Find(const char* name) const {
@@ -68,7 +67,7 @@ struct Mpi {
   DELTAFIN_MPI_FUNCTION(Test);
 #undef DELTAFIN_MPI_FUNCTION
   // NOLINTEND(bugprone-macro-parentheses)
-  // The header's names for these would need the library at link time.
+  // mpi.h's names for these handles would need the library at link time.
   MPI_Comm world = Find<MPI_Comm>("ompi_mpi_comm_world");
   MPI_Datatype byte = Find<MPI_Datatype>("ompi_mpi_byte");
   MPI_Errhandler errors_return = Find<MPI_Errhandler>("ompi_mpi_errors_return");
@@ -76,13 +75,13 @@ struct Mpi {
 
 // Runs a call that returns only when all ranks have made it, and that nothing can interrupt.
 template <typename Call>
-int Meet(std::string_view purpose, const Call& call) {
+int RunCollective(std::string_view purpose, const Call& call) {
   std::promise<void> returned;
   const std::future<void> watching =
       std::async(std::launch::async, [&, over = returned.get_future()] {
-        if (over.wait_for(kMeetingPatience) == std::future_status::ready) return;
+        if (over.wait_for(kCollectiveTimeout) == std::future_status::ready) return;
         Notice(fmt::format("not all ranks have come to {} within {} s; check that every host is up",
-                           purpose, kMeetingPatience.count()));
+                           purpose, kCollectiveTimeout.count()));
         std::_Exit(EXIT_FAILURE);
       });
   const int status = call();
@@ -113,11 +112,11 @@ void LimitLaunchersWait() {
   std::_Exit(EXIT_SUCCESS);
 }
 
-class MpiWire final : public Wire {
+class MpiTransport final : public Transport {
  public:
-  MpiWire() {
+  MpiTransport() {
     int provided = 0;
-    const int status = Meet("the start", [&] {
+    const int status = RunCollective("the start", [&] {
       return mpi_.Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
     });
     if (status != MPI_SUCCESS || provided < MPI_THREAD_SERIALIZED) {
@@ -127,19 +126,19 @@ class MpiWire final : public Wire {
     int ranks = 0;
     Check(mpi_.Comm_rank(mpi_.world, &rank_));
     Check(mpi_.Comm_size(mpi_.world, &ranks));
-    arriving_.resize(ranks);
+    receives_.resize(ranks);
   }
 
-  ~MpiWire() override {
+  ~MpiTransport() override {
     if (!is_closed_ && rank_ == 0) LimitLaunchersWait();
   }
 
   size_t rank() const override { return rank_; }
-  size_t ranks() const override { return arriving_.size(); }
+  size_t ranks() const override { return receives_.size(); }
 
   void Send(size_t to, std::shared_ptr<const Bytes> bytes) override {
     DELTAFIN_ASSERT(bytes->size() <= INT_MAX);
-    Leaving& frame = leaving_.emplace_back(Leaving{to, std::move(bytes)});
+    PendingSend& frame = sends_.emplace_back(PendingSend{to, std::move(bytes)});
     Check(mpi_.Isend(frame.bytes->data(), static_cast<int>(frame.bytes->size()), mpi_.byte,
                      static_cast<int>(to), kTag, mpi_.world, &frame.request),
           to);
@@ -147,20 +146,20 @@ class MpiWire final : public Wire {
 
   size_t Flush() override {
     size_t bytes = 0;
-    for (Leaving& frame : leaving_) {
+    for (PendingSend& frame : sends_) {
       if (HasEnded(frame.request, frame.to)) frame.bytes.reset();
       if (frame.bytes) bytes += frame.bytes->size();
     }
-    std::erase_if(leaving_, [](const Leaving& frame) { return !frame.bytes; });
+    std::erase_if(sends_, [](const PendingSend& frame) { return !frame.bytes; });
     return bytes;
   }
 
-  // One letter at a time from each rank, so that one which stalls holds up no other.
+  // Receives one frame at a time from each rank, so that a stalled rank holds up no other.
   std::optional<Frame> Poll() override {
     for (size_t tried = 0; tried < ranks(); ++tried) {
       const size_t from = turn_++ % ranks();
       const bool is_peer = (from == 0) != (rank_ == 0);
-      std::optional<Arriving>& frame = arriving_[from];
+      std::optional<PendingReceive>& frame = receives_[from];
       if (is_peer && !frame) frame = BeginToReceive(from);
       if (!frame || !HasEnded(frame->request, from)) continue;
       Frame whole = {from, std::move(frame->bytes)};
@@ -171,26 +170,26 @@ class MpiWire final : public Wire {
   }
 
   bool is_receiving() const override {
-    return std::ranges::any_of(arriving_, [](const auto& frame) { return frame.has_value(); });
+    return std::ranges::any_of(receives_, [](const auto& frame) { return frame.has_value(); });
   }
 
   void Close() override {
     is_closed_ = true;
-    Meet("the end", mpi_.Finalize);
+    RunCollective("the end", mpi_.Finalize);
   }
 
  private:
-  struct Leaving {
+  struct PendingSend {
     size_t to = 0;
     std::shared_ptr<const Bytes> bytes;
     MPI_Request request = {};
   };
-  struct Arriving {
+  struct PendingReceive {
     Bytes bytes;
     MPI_Request request = {};
   };
 
-  std::optional<Arriving> BeginToReceive(size_t from) const {
+  std::optional<PendingReceive> BeginToReceive(size_t from) const {
     int has_come = 0;
     MPI_Message message = {};
     MPI_Status status = {};
@@ -199,7 +198,7 @@ class MpiWire final : public Wire {
     if (has_come == 0) return std::nullopt;
     int size = 0;
     Check(mpi_.Get_count(&status, mpi_.byte, &size), from);
-    Arriving frame = {Bytes(size)};
+    PendingReceive frame = {Bytes(size)};
     Check(mpi_.Imrecv(frame.bytes.data(), size, mpi_.byte, &message, &frame.request), from);
     return frame;
   }
@@ -220,14 +219,14 @@ class MpiWire final : public Wire {
 
   const Mpi mpi_;
   int rank_ = 0;
-  std::deque<Leaving> leaving_;
-  std::vector<std::optional<Arriving>> arriving_;  // From each rank.
+  std::deque<PendingSend> sends_;
+  std::vector<std::optional<PendingReceive>> receives_;  // By sender.
   size_t turn_ = 0;
   bool is_closed_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Wire> OpenMpiWire() { return std::make_unique<MpiWire>(); }
+std::unique_ptr<Transport> OpenMpiWire() { return std::make_unique<MpiTransport>(); }
 
 }  // namespace deltafin::cluster

@@ -12,7 +12,7 @@
 
 namespace deltafin::cpu {
 
-// What an operation works with. The scratch memory keeps nothing from one operation to the next.
+// The kernels, threads and scratch of a CPU operation. Scratch is not kept between operations.
 struct Context {
   const Kernels& kernels;
   ThreadPool& pool;
@@ -30,7 +30,7 @@ struct Context {
                            });
   }
 
-  // The same for light work along rows of `width` values, which is bound by loads and stores.
+  // ForEach for light work along rows of `width` values, which is bound by loads and stores.
   template <typename Task>
   void ForEachRow(size_t count, size_t width, const Task& task) const {
     ForEach(count, 8 * width, task);

@@ -18,12 +18,12 @@ namespace deltafin::cpu::HWY_NAMESPACE {
 
 // One head's channels of q, k or v.
 struct Convolution {
-  const float* taps;  // One more than the rows of `history`, and as far apart.
+  const float* taps;  // [history rows + 1] rows of taps, with the stride of `history`.
   Rows history;       // The inputs before `fresh`, oldest first.
   Rows fresh;
 
   const float* tap(size_t index) const { return taps + index * history.stride; }
-  // Counts through the history and on into the fresh rows.
+  // `index` counts through the history and on into the fresh rows.
   const float* input(size_t index) const {
     return index < history.count ? history.row(index) : fresh.row(index - history.count);
   }

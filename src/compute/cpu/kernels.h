@@ -25,9 +25,9 @@ struct PackedRows {
   float* data = nullptr;
   size_t count = 0;
   size_t width = 0;
-  Encoding encoding = Encoding::kBf16;  // Of the weights that they will meet.
+  Encoding encoding = Encoding::kBf16;  // The encoding of the weights that they multiply.
 
-  // `first` starts a tile.
+  // Up to `most` rows from `first`, which must start a tile.
   PackedRows Part(size_t first, size_t most) const {
     return {data + first * width, std::min(most, count - first), width, encoding};
   }
@@ -48,11 +48,11 @@ struct AttentionBlock {
   size_t heads = 0;                // At most kHeadGroup.
   const float* cache = nullptr;    // [positions, cache_words]
   size_t positions = 0;            // Any number from 1.
-  // If they have data, these are attended to in place of the cache.
+  // If set, `keys` and `values` are attended to in place of the cache.
   Rows keys, values;
 };
 
-// A BF16 cache is widened for scoring, so many positions at a time.
+// A BF16 cache is widened for scoring, this many positions at a time.
 inline constexpr size_t kWidenedPositions = 32;
 
 inline size_t ScoreScratchValues(const MlaShape& shape) {
@@ -75,7 +75,7 @@ struct Kernels {
   void (*gelu)(Gelu kind, float* x, size_t width);
   void (*rms_norm)(const float* x, const float* weight, float eps, size_t width, float* out);
 
-  // Makes `x` row `index` of `packed`.
+  // Stores `x` as row `index` of `packed`.
   void (*pack_row)(const float* x, size_t index, const PackedRows& packed);
   // out[i][out_column + r] = dot(row i of x, row first_row + r of the weights), for r below `rows`.
   void (*multiply)(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
@@ -92,7 +92,7 @@ struct Kernels {
                        const PartialAttention& out);
 };
 
-// Best first.
+// The kernels for each instruction set that this CPU has, best first.
 std::vector<Target<Kernels>> RunnableKernels();
 
 }  // namespace deltafin::cpu

@@ -52,7 +52,7 @@ class GroupAttention {
     kernels_.attend_block(shape_, {queries_, heads_, cache, PositionsIn(block)}, scores,
                           View(partial));
   }
-  // These have all positions.
+  // `keys` and `values` hold all positions, not only the block's.
   void AttendTo(size_t block, Rows keys, Rows values, float* scores, float* partial) const {
     const size_t first = block * kCacheBlockPositions;
     const size_t count = PositionsIn(block);
@@ -131,7 +131,7 @@ void AttendGroupByGroup(const Context& context, const MlaShape& shape, Rows quer
   });
 }
 
-// For too few rows to occupy the threads. Each wave takes `wave_blocks` blocks for all heads.
+// Splits by cache block when rows are too few for the threads: `wave_blocks` at a time, all heads.
 void AttendInWaves(const Context& context, const MlaShape& shape, const float* queries,
                    size_t position, std::span<const float* const> blocks, size_t wave_blocks,
                    float* out) {
@@ -201,7 +201,7 @@ void Attend(const Context& context, const MlaShape& shape, Rows absorbed_queries
   }
 }
 
-// One head of some rows takes the place of some heads of one row.
+// Reuses GroupAttention, with one head of several rows in place of several heads of one row.
 void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows keys, Rows values,
                  Rows out) {
   const size_t groups = DivideUp(queries.count, kHeadGroup);
@@ -213,7 +213,7 @@ void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows key
     MlaShape shape = full;
     shape.heads = std::min(kHeadGroup, queries.count - first);
     const Rows gathered =
-        Rows::Dense(scratch + own_values, shape.heads, head_dim);  // And then the result.
+        Rows::Dense(scratch + own_values, shape.heads, head_dim);  // Later holds the result.
     for (size_t i = 0; i < shape.heads; ++i)
       std::copy_n(queries.row(first + i) + column, head_dim, gathered.row(i));
     const GroupAttention group(context.kernels, shape, 0, keys.count - 1,

@@ -30,10 +30,10 @@ constexpr size_t BlockGroups(size_t inputs) {
   return kInputBlockBytes / (inputs * kWidthStep * sizeof(float));
 }
 
-// From so many inputs on, widening the weights once beats restoring them for each tile of inputs.
+// From this many inputs on, widening the weights once beats restoring them for each tile of inputs.
 constexpr size_t kLeastWidenedInputs = 12;
 
-// The inputs of each tile but the last.
+// The number of input rows in each tile but the last.
 template <typename Group>
 constexpr size_t InputsOfTiles(size_t inputs) {
   return inputs < kLeastWidenedInputs ? kTileInputs<Group> : kWidenedTileInputs;
@@ -91,7 +91,7 @@ HWY_INLINE auto RowAccumulator(size_t inputs) {
   return &AccumulateRows<Group, kInputs>;
 }
 
-// Against one tile of inputs.
+// Multiplies a whole panel by one tile of inputs.
 template <typename Group>
 void MultiplyPanel(const Panel& panel, const float* x, size_t inputs, float* const* out) {
   const size_t row_groups = panel.row_groups();

@@ -8,13 +8,13 @@
 
 namespace deltafin::cpu {
 
-// Some consecutive weight rows, and where their products go.
+// Consecutive weight rows, and the output column at which their products start.
 struct Panel {
   const WeightView& weights;
   size_t first_row = 0;
   size_t rows = 0;
   size_t out_column = 0;
-  std::byte* patches = nullptr;  // As in TileWork.
+  std::byte* patches = nullptr;  // Scratch for TileWork::patches.
 
   Panel Part(size_t row, size_t most_rows) const {
     return {weights, first_row + row, std::min(most_rows, rows - row), out_column + row, patches};
@@ -26,7 +26,8 @@ struct Panel {
     return end < row_groups() ? first_row * row_groups() + end : (first_row + rows) * row_groups();
   }
 
-  // Whether packed rows have so many that patches are the faster way to restore them.
+  // Whether to apply escapes as patches. Restoring each group with an escape by way of BF16 would
+  // halve the speed of K3's shared experts, hence the threshold of one escape in 1,536 weights.
   bool HasManyEscapes() const {
     constexpr size_t kWeightsPerEscape = 1536;
     size_t escapes = 0;

@@ -19,7 +19,7 @@ namespace deltafin::cpu::HWY_NAMESPACE {
 template <typename Group>
 constexpr size_t kTileInputs = kLanes == 16 ? 8 : (std::is_same_v<Group, Mxfp4Group> ? 4 : 6);
 
-// As many as the registers allow, beside those that restoring the weights takes.
+// A tile's weight rows: as many as fit the registers that decoding the weights leaves free.
 template <typename Group>
 constexpr size_t TileWeightRows(size_t inputs) {
   if (kLanes == 16) return inputs <= 2 ? 6 : (inputs <= 5 ? 4 : 3);
@@ -43,19 +43,19 @@ constexpr size_t kNearFetchBytes = kLanes == 16 || std::is_same_v<Group, Mxfp4Gr
 template <typename Group>
 constexpr size_t kFarFetchBytes = kLanes == 16 && !std::is_same_v<Group, Mxfp4Group> ? 4096 : 0;
 
-// Groups are numbered through the whole matrix, row after row.
+// One tile's arguments. A group is kWidthStep weights, numbered row by row through the matrix.
 struct TileWork {
   const std::byte* values = nullptr;
   const std::byte* scales = nullptr;
-  size_t row_groups = 0;   // From one row of the tile to the next.
-  size_t first_group = 0;  // Of the tile's first row.
+  size_t row_groups = 0;   // The stride between the tile's rows, in groups.
+  size_t first_group = 0;  // Where the tile's first row starts.
   size_t next_group = 0;   // Where the following tile starts, or for streamed rows this one.
-  size_t groups = 0;       // To walk in each row.
+  size_t groups = 0;       // How many groups of each row to multiply.
   const float* x = nullptr;
   uintptr_t next_x = 0;                // The share of the next block that this tile fetches.
   bool resumes = false;                // Whether the sums carry on from earlier groups.
-  PackedRowCursor* cursors = nullptr;  // For each row, if they are packed.
-  // If they also have many escapes: [groups, rows of the tile, kPatchBytes], all zero between uses.
+  PackedRowCursor* cursors = nullptr;  // One for each row of packed weights.
+  // Set for many escapes: [groups, rows of the tile, kPatchBytes], all zero between uses.
   std::byte* patches = nullptr;
 
   // Moves a packed tile on by `count` groups.
@@ -69,7 +69,7 @@ struct TileWork {
   }
 };
 
-// Fetches the part of the following tile that answers to one step of this tile.
+// Prefetches the part of the following tile that corresponds to one step of this tile.
 template <typename Group, size_t kRows, size_t kInputs>
 class TilePrefetcher {
  public:
@@ -208,8 +208,8 @@ HWY_INLINE void AccumulatePackedTile(TileWork work, size_t group, float* saved) 
   }
 }
 
-// In K3's shared experts about every second step has an escape, and changing loops for each would
-// halve the speed. So a stretch's escapes are first spread out as patches, which one loop applies.
+// In K3's shared experts about every second step has an escape, too many to change loops for each.
+// So a stretch's escapes are first spread out as patches, which one loop applies.
 template <size_t kRows, size_t kInputs>
 HWY_INLINE void AccumulatePatchedTile(TileWork work, size_t group, float* saved) {
   constexpr size_t kStepBytes = kRows * PackedGroup::kPatchBytes;

@@ -40,7 +40,7 @@ HWY_INLINE Floats Get(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Put(Floats values, float* to) { hn::StoreU(values, kFloats, to); }
 HWY_INLINE float SumLanes(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 
-// Without this, GCC repeats a load inside each multiply-add that uses it, and runs out of loads.
+// Pins a vector in a register. GCC would repeat its load in each multiply-add, and be load-bound.
 HWY_INLINE Floats InRegister(Floats values) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   asm volatile("" : "+v"(values.raw));
@@ -94,7 +94,7 @@ struct Exponential {
 
 // Flushes to zero below exp(-87), and saturates at exp(88).
 HWY_INLINE Exponential SplitExp(Floats x) {
-  // Comparisons, because Min and Max drop a NaN on some targets.
+  // Clamps by comparisons, because Min and Max drop a NaN on some targets.
   const auto vanishes = hn::Lt(x, Splat(-87));
   x = hn::IfThenZeroElse(vanishes, hn::IfThenElse(hn::Gt(x, Splat(88)), Splat(88), x));
 

@@ -22,7 +22,7 @@ namespace deltafin::cpu::HWY_NAMESPACE {
 constexpr size_t kWidenedRows = kRegisters / 4;
 constexpr size_t kWidenedTileInputs = 3;
 constexpr size_t kWidenedGroups = 16;
-// So many inputs share one widening: as many as the stack has room for a panel's sums.
+// The inputs that share one widening, limited by the stack space for a panel's sums.
 constexpr size_t kMostWidenedInputs = (kLanes == 16 ? 11 : 22) * kWidenedTileInputs;
 static_assert(kPanelRows % kWidenedRows == 0);
 
@@ -132,7 +132,7 @@ HWY_NOINLINE inline void PassInputs(const float* weights, const PackedRows& x, s
   }
 }
 
-// At most kPanelRows rows against at most kMostWidenedInputs.
+// Multiplies at most kPanelRows weight rows by at most kMostWidenedInputs inputs.
 template <typename Group>
 HWY_NOINLINE void MultiplyWidened(const Panel& panel, const PackedRows& x, float* const* out) {
   HWY_ALIGN float widened[kWidenedGroups * kWidthStep * kWidenedRows];

@@ -37,13 +37,13 @@ size_t MostRows(const std::vector<size_t>& row_counts) {
 }
 
 // Raises `best` to what this sample reaches.
-void SampleKernel(const Contestant& contestant, KernelSpeed& best) {
+void SampleKernel(const TimedKernel& kernel, KernelSpeed& best) {
   for (const Stopwatch sample; sample.seconds() < kLeastSampleSeconds;) {
     const Stopwatch sweep;
-    contestant.sweep(best.rows);
+    kernel.sweep(best.rows);
     const double rate = 1 / (sweep.seconds() * kGiga);
-    best.gb_s = std::max(best.gb_s, rate * contestant.stored_bytes);
-    best.gmac_s = std::max(best.gmac_s, rate * contestant.weight_count * best.rows);
+    best.gb_s = std::max(best.gb_s, rate * kernel.stored_bytes);
+    best.gmac_s = std::max(best.gmac_s, rate * kernel.weight_count * best.rows);
   }
 }
 
@@ -59,14 +59,14 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   ThreadPool pool(options.threads);
 
   KernelReport report = {.device = backend->Describe()};
-  std::vector<Contestant> contestants;
+  std::vector<TimedKernel> kernels;
   for (const auto& [encoding, name] : kEncodings) {
-    contestants.push_back({name, workload.stored_bytes(encoding), workload.weight_count(encoding),
-                           std::bind_front(&KernelWorkload::Sweep, &workload, encoding)});
+    kernels.push_back({name, workload.stored_bytes(encoding), workload.weight_count(encoding),
+                       std::bind_front(&KernelWorkload::Sweep, &workload, encoding)});
   }
-  contestants.insert(contestants.end(), options.peers.begin(), options.peers.end());
-  for (const Contestant& contestant : contestants) {
-    for (const size_t rows : options.row_counts) report.kernels.push_back({contestant.name, rows});
+  kernels.insert(kernels.end(), options.peers.begin(), options.peers.end());
+  for (const TimedKernel& kernel : kernels) {
+    for (const size_t rows : options.row_counts) report.kernels.push_back({kernel.name, rows});
   }
 
   const Stopwatch elapsed;
@@ -80,7 +80,7 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
       }
       report.peak_gmac_s =
           std::max(report.peak_gmac_s, MeasureMultiplyAddSpeed(pool, target) / kGiga);
-      SampleKernel(contestants[i / options.row_counts.size()], report.kernels[i]);
+      SampleKernel(kernels[i / options.row_counts.size()], report.kernels[i]);
       if (!options.progress) continue;
       // On a slow machine the first round outlasts the time.
       const double share_of_rounds = static_cast<double>(++samples) / report.kernels.size();

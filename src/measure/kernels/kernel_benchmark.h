@@ -7,8 +7,8 @@
 
 namespace deltafin::measure {
 
-// Something to time: ours, or another engine's.
-struct Contestant {
+// A matrix product to time: Deltafin's, or another engine's.
+struct TimedKernel {
   std::string name;
   size_t stored_bytes = 0;
   size_t weight_count = 0;
@@ -19,7 +19,7 @@ struct KernelBenchmarkOptions {
   size_t threads = 1;
   std::string cpu_target;  // One of CpuTargets(), or empty for the best.
   std::vector<size_t> row_counts = {1, 8, 64};
-  std::vector<Contestant> peers;  // They take their turns after ours.
+  std::vector<TimedKernel> peers;  // Other engines' kernels, timed after Deltafin's.
   // Rounds of all measurements are repeated for about this long. There is always one.
   double seconds = 12;
   std::function<void(double share_done)> progress;  // Optional.

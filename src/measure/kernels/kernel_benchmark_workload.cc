@@ -18,7 +18,7 @@ struct TimedMatrix {
   double escapes_per_1024 = kOrdinaryEscapes;
 };
 
-// Those of a layer with KDA and experts.
+// The spine matrices of a layer with KDA and experts.
 constexpr TimedMatrix kSpine[] = {{12288, 7168},
                                   {12288, 7168},
                                   {12288, 7168},
@@ -57,7 +57,7 @@ void DrawBf16(std::minstd_rand& random, std::span<std::byte> values) {
   }
 }
 
-// The codes, and then the scales.
+// Fills in the codes, and then the scales.
 void DrawMxfp4(std::minstd_rand& random, std::span<std::byte> matrix) {
   for (size_t i = 0; i < matrix.size(); ++i) {
     matrix[i] = static_cast<std::byte>(i < kGateOrUp.value_bytes() ? random() : 118 + random() % 4);

@@ -10,8 +10,8 @@
 namespace deltafin::measure {
 
 // Random weights of K3's shapes in the CPU back end's memory, and the calls that multiply by them.
-// Each encoding has about 1 GB, so a sweep finds nothing in a cache. Those of the spine read the
-// same bytes, each in its own way, with side data of their own.
+// Each encoding has about 1 GB, so a sweep finds nothing in a cache. The spine's encodings
+// reinterpret the same bytes, each with side data of its own.
 class KernelWorkload {
  public:
   static constexpr size_t kWidestRow = 12288;

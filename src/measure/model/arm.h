@@ -1,7 +1,5 @@
 #pragma once
 
-// One configuration of a model benchmark, and one timed run of it.
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -16,19 +14,20 @@
 
 namespace deltafin::measure {
 
+// One configuration that a model benchmark compares with others, like an arm of an A/B test.
 struct Arm {
-  std::string flags;  // Those that set it apart.
+  std::string flags;  // The flags that set this arm apart from the others.
   EngineOptions engine = {.draft = {draft::DraftMode::kOff}};
   size_t prompt_tokens = 8;
   size_t new_tokens = 32;
-  size_t requests = 1;  // Unrelated ones, which share every pass.
+  size_t requests = 1;  // Unrelated requests, batched in every pass.
   bool no_prefetch = false;
-  std::vector<double> acceptance;  // Of scripted drafts, if any.
+  std::vector<double> acceptance;  // Acceptance rates of scripted drafts. Empty for none.
   size_t drafter_bytes = 0;
   std::optional<std::filesystem::path> timeline;
 };
 
-// What the prompt took, or all tokens after the first.
+// The totals of one phase of a run: prefill, or the decoding of all tokens after the first.
 struct Phase {
   ActivitySeconds time{};
   uint64_t needed_bytes = 0;  // From the drives: the spine and the cache's misses.
@@ -46,7 +45,7 @@ struct ArmRun {
   double load_s = 0;
   Phase prompt, decoding;
   std::vector<TokenId> tokens;            // Of the first request.
-  std::vector<uint64_t> logit_checksums;  // For each token.
+  std::vector<uint64_t> logit_checksums;  // One for each token.
   size_t peak_ram_bytes = 0;
   uint64_t passes = 0;
   uint64_t drafted = 0;

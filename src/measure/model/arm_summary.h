@@ -15,17 +15,17 @@ struct Spread {
   static Spread Of(std::vector<double> values);
 };
 
-// The prompt, or one token of one request after the first.
+// The cost of prefill, or of one decoded token of one request.
 struct PhaseSummary {
   Spread seconds;
-  // The rest are of the run in the middle, or the slower of two.
+  // The fields below come from the median run, or the slower of two.
   ActivitySeconds time{};
   double needed_bytes = 0;
   double uploaded_bytes = 0;
   double cache_hit_rate = 0;
   double guesses = 0;
   double prefetches_used = 0;
-  // What those bytes take at the full rate of the drives, and of the link to the GPU.
+  // The time that the needed and uploaded bytes take at the full rate of the drives and the bus.
   double drives_s = 0;
   double uploads_s = 0;
 
@@ -34,7 +34,7 @@ struct PhaseSummary {
 
 struct ArmSummary {
   PhaseSummary prompt;
-  std::optional<PhaseSummary> token;  // If there was more than one.
+  std::optional<PhaseSummary> token;  // Set if more than one token was generated.
 };
 
 ArmSummary Summarize(const ArmReport& arm, const SupplyRates& supply);

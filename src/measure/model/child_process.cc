@@ -18,7 +18,7 @@
 namespace deltafin::measure {
 namespace {
 
-// The exit status of a child whose text is the message of an Error, less that error's kind.
+// A child that failed with an Error exits with this status plus the error's kind.
 constexpr int kFirstErrorStatus = 64;
 
 [[noreturn]] void SendAndExit(int pipe, std::string_view text, int status) {

@@ -11,7 +11,7 @@
 namespace deltafin::measure {
 
 double PublishedPrecision(size_t rank) {
-  // sqliteai/waste reports it for every third rank.
+  // sqliteai/waste reports the precision for every third rank.
   constexpr std::array kReported = {0.92, 0.80, 0.64, 0.53, 0.39, 0.28};
   const auto at = [&](size_t index) { return kReported[std::min(index, kReported.size() - 1)]; };
   return std::lerp(at(rank / 3), at(rank / 3 + 1), static_cast<double>(rank % 3) / 3);
@@ -23,21 +23,21 @@ RouteScript::RouteScript(const ModelConfig& config, size_t positions, size_t thr
       positions_(positions),
       chats_(chats),
       routes_(config.layers()),
-      guesses_(config.layers()) {
+      predictions_(config.layers()) {
   const size_t ranked = std::min(2 * top_k_, config.router.experts);
   ThreadPool(threads).ParallelFor(config.routed_layers(), [&](size_t routed) {
     const size_t layer = config.dense_layers + routed;
     RouteModel model({1, config.router.experts, ranked}, kBroadText, layer);
     RandomStream random(layer, 1);
     routes_[layer].resize((chats + (has_siblings ? 1 : 0)) * positions * top_k_);
-    guesses_[layer].resize(routes_[layer].size());
+    predictions_[layer].resize(routes_[layer].size());
     const auto note = [&](size_t token, std::span<const uint32_t> best, RandomStream& luck) {
       size_t near_miss = top_k_;
       for (size_t rank = 0; rank < top_k_; ++rank) {
         const bool is_right =
             luck.NextUniform() < PublishedPrecision(rank) || near_miss == best.size();
         routes_[layer][token * top_k_ + rank] = best[rank];
-        guesses_[layer][token * top_k_ + rank] = best[is_right ? rank : near_miss++];
+        predictions_[layer][token * top_k_ + rank] = best[is_right ? rank : near_miss++];
       }
     };
     RandomStream sibling_random(layer, 2);
@@ -55,9 +55,9 @@ std::span<const uint32_t> RouteScript::Routes(size_t layer, size_t first, size_t
   return Part(routes_[layer], first, positions, chat);
 }
 
-std::span<const uint32_t> RouteScript::Guesses(size_t layer, size_t first, size_t positions,
-                                               size_t chat) const {
-  return Part(guesses_[layer], first, positions, chat);
+std::span<const uint32_t> RouteScript::Predictions(size_t layer, size_t first, size_t positions,
+                                                   size_t chat) const {
+  return Part(predictions_[layer], first, positions, chat);
 }
 
 std::span<const uint32_t> RouteScript::Part(const std::vector<uint32_t>& all, size_t first,
@@ -74,7 +74,7 @@ void ForcedRoutes::Request(const ExpertRequest& request) {
 
 void ForcedRoutes::Prefetch(std::span<const uint32_t> predicted) {
   if (script_ == nullptr || predicted.empty()) return experts_.Prefetch(predicted);
-  experts_.Prefetch(Gather(&RouteScript::Guesses, request_.layer + 1));
+  experts_.Prefetch(Gather(&RouteScript::Predictions, request_.layer + 1));
 }
 
 std::vector<uint32_t> ForcedRoutes::Gather(decltype(&RouteScript::Routes) part,

@@ -14,7 +14,7 @@
 
 namespace deltafin::measure {
 
-// For the way back from a child process.
+// Results return from the child process as JSON.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SupplyRates, unpaced_gb_s, upload_gb_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, time, needed_bytes, uploaded_bytes, expert_uses,
                                    expert_hits, guesses, prefetches_used)
@@ -62,7 +62,7 @@ std::vector<Catalog> MakeCatalogs(const ModelBenchmarkOptions& options,
   return catalogs;
 }
 
-// Before any arm has taken its time.
+// Refuses an impossible arm before any arm has been timed.
 void RequireRunnable(const Arm& arm, const Catalog& catalog) {
   io::PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
   const size_t context = catalog.config.context;
@@ -75,7 +75,7 @@ auto QuestionOf(const Arm& arm) {
   return std::tuple(arm.prompt_tokens, arm.engine.spine == SpineForm::kInt8, arm.engine.cache_type);
 }
 
-// The earlier arm whose tokens the script of that one's drafts follows.
+// The earlier arm whose tokens serve as the script for the drafts of arm `index`.
 std::optional<size_t> FindSourceOfDrafts(std::span<const ArmReport> arms, size_t index) {
   const Arm& arm = arms[index].arm;
   if (arm.acceptance.empty()) return std::nullopt;
@@ -128,7 +128,7 @@ bool IsLong(const ArmRun& run) {
   return run.prompt.seconds() + run.decoding.seconds() > kLongRunSeconds;
 }
 
-// Without its threads, which change no bit.
+// The run's device without its thread count, which changes no bit.
 std::string_view ArithmeticOf(const ArmRun& run) {
   return std::string_view(run.device).substr(0, run.device.find(','));
 }

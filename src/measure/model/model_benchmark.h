@@ -1,7 +1,5 @@
 #pragma once
 
-// Times a whole model in several configurations, each run in a fresh process.
-
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -16,8 +14,8 @@
 namespace deltafin::measure {
 
 struct ModelBenchmarkOptions {
-  std::filesystem::path folder;      // A model's, or where the rig's pool goes.
-  std::optional<size_t> rig_layers;  // Set for the rig.
+  std::filesystem::path folder;      // The model's folder, or where the rig's pool goes.
+  std::optional<size_t> rig_layers;  // Set to run on an EmulatedRig.
   std::vector<Arm> arms;
   std::optional<size_t> runs;  // By default three, but one for an arm that takes long.
   std::function<void(const std::string&)> on_news;
@@ -37,10 +35,10 @@ struct ModelReport {
   std::vector<ArmReport> arms;
 };
 
-// The caller must be fit for RunInChild.
+// Times a whole model in each arm, each run in a fresh process. RunInChild's conditions apply.
 ModelReport BenchmarkModel(const ModelBenchmarkOptions& options);
 
-// The arms of one round. They turn about in each, so that a drifting machine favours none.
+// The order of the arms in a round. It alternates, so that a drifting machine favours none.
 std::vector<size_t> OrderOfRound(size_t arms, size_t round);
 
 // Runs of one prompt must give the same tokens, and on one device the same logit bytes, unless

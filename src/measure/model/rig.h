@@ -1,8 +1,8 @@
 #pragma once
 
-// A model of any size on a few GB of drive: its layers and experts share a pool of synthetic
-// weights. They are packed, striped and checked as in a store, and the engine cannot tell that they
-// repeat, so each takes its own place in memory.
+// The rig emulates a model of any size on a few GB of drive: its layers and experts share a pool of
+// synthetic weights. They are packed, striped and checked as in a store, and the engine cannot tell
+// that they repeat, so each takes its own place in memory.
 
 #include <array>
 #include <cstddef>
@@ -22,15 +22,15 @@ namespace deltafin::measure {
 inline constexpr size_t kRigLayers = 93;
 inline constexpr std::array kRigPaceGbS = {6.8, 3.55, 3.55, 2.85};
 
-// K3's. With fewer layers the vocabulary shrinks alike, so that the head keeps its share.
+// K3's config with `layers` layers. The vocabulary shrinks alike, so the head keeps its share.
 ModelConfig RigConfig(size_t layers);
-// What answers to that budget with fewer layers. The first 3 GB stay, because the program, the
-// driver and the transit buffers take as much for any number.
+// Scales a memory budget for all of K3 down to `layers`. The first 3 GB are not scaled, because the
+// program, the driver and the staging buffers take as much for any number of layers.
 size_t ScaleBudget(size_t bytes, size_t layers);
 
 class EmulatedRig {
  public:
-  // Writes the pool to a file in `folder` that has no name. `progress` gets the share that is done.
+  // Writes the pool to an unnamed file in `folder`. `progress` gets the share that is done.
   EmulatedRig(ModelConfig config, std::filesystem::path folder, size_t threads,
               const std::function<void(double)>& progress);
 
@@ -40,13 +40,13 @@ class EmulatedRig {
 
   uint64_t pool_bytes() const { return pool_bytes_; }
 
-  // What all that is equal in these respects shares. A matrix's role is not among them.
+  // Tensors with equal keys share one entry of the pool. A matrix's role is not part of its key.
   struct Key {
     enum class Kind { kMatrix, kValues, kExpert } kind;
-    Role role = Role::kEmbedding;  // Of values.
-    size_t rows = 0;               // Or an expert's number in the pool.
+    Role role = Role::kEmbedding;  // Only for kValues.
+    size_t rows = 0;               // For kExpert, its number in the pool.
     size_t cols = 0;
-    double escapes_per_1024 = 0;  // Of a matrix.
+    double escapes_per_1024 = 0;  // Only for kMatrix.
     auto operator<=>(const Key&) const = default;
   };
 

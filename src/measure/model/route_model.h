@@ -17,7 +17,7 @@ struct TextKind {
   double fixed_share = 0;
   double slow_share = 0;
   double fast_share = 0;
-  // From one token to the next.
+  // Correlations between one token and the next.
   double slow_correlation = 0;
   double fast_correlation = 0;
 };
@@ -27,7 +27,7 @@ inline constexpr TextKind kNarrowText = {0.313, 0.204, 0.366, 0.9957, 0.578};  /
 inline constexpr TextKind kBroadText = {0.211, 0.349, 0.341, 0.9588, 0.529};   // A chat.
 
 // Synthetic routes with about K3's skew and reuse. The layers are alike and independent, so these
-// say nothing about how well one layer foretells the next.
+// say nothing about how well one layer predicts the next.
 class RouteModel {
  public:
   RouteModel(const RoutedShape& shape, const TextKind& text, uint64_t seed);
@@ -36,7 +36,7 @@ class RouteModel {
   // count from 0, and one's routes do not depend on the calls for the others.
   std::span<const uint32_t> Next(size_t layer);
 
-  // One that goes on from here with other tokens.
+  // A copy that continues from this state with other tokens.
   RouteModel Branch(uint64_t seed) const;
 
   // Begins an unrelated text, in which only the fixed part of the scores stays.

@@ -13,7 +13,7 @@ namespace {
 constexpr double kLoadingBytesPerS = 2e9;
 constexpr double kStatedChance = 0.8;
 
-// At random, but just that share: over a few hundred tokens, luck alone can double a rare miss.
+// Exactly that share is right, in random order: independent draws could double a rare miss.
 std::vector<bool> DrawOutcomes(size_t count, double acceptance, uint64_t seed) {
   std::vector<bool> is_right;
   RandomStream random(seed, 0);

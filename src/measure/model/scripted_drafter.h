@@ -12,13 +12,13 @@ struct DraftScript {
   size_t vocab = 0;
   // The chance that a draft is right if those before it are: one for any depth, or one for each.
   std::vector<double> acceptance;
-  size_t bytes = 0;  // That it loads and holds, as a drafter's weights.
+  size_t bytes = 0;  // Memory to hold, standing for a drafter's weights.
 };
 
-// Is right as often as it is told to be, and gives no sign of when.
+// A drafter that is right as often as its script says, and gives no sign of when.
 class ScriptedDrafter final : public draft::Drafter {
  public:
-  // The pool must outlive it.
+  // The pool must outlive the drafter.
   ScriptedDrafter(DraftScript script, MemoryPool& pool);
 
   std::string name() const override { return "the scripted drafter"; }
@@ -27,12 +27,12 @@ class ScriptedDrafter final : public draft::Drafter {
   size_t held_bytes() const override { return weights_.size(); }
   bool Unload() override { return static_cast<bool>(std::exchange(weights_, {})); }
 
-  // Of its last proposal.
+  // Where the last proposal first departs from the reply.
   size_t first_wrong_position() const { return first_wrong_position_; }
 
  private:
   DraftScript script_;
-  std::vector<std::vector<bool>> is_right_;  // For each acceptance, and each token of the reply.
+  std::vector<std::vector<bool>> is_right_;  // [acceptance, token of the reply]
   MemoryPool& pool_;
   Buffer weights_;
   size_t first_wrong_position_ = SIZE_MAX;

@@ -37,7 +37,7 @@ double MeasureExpertRate(const Catalog& catalog, Backend& backend) {
     if (!slot.transfer) return;
     if (std::exception_ptr error = loader.Wait(std::exchange(slot.transfer, {}))) failure = error;
   };
-  // Gives the rate. Each call reads into every slot at least once.
+  // Returns the read rate. Each call reads into every slot at least once.
   const auto read_for = [&](double seconds) {
     const Stopwatch clock;
     uint64_t bytes = 0;

@@ -11,7 +11,7 @@ struct SupplyRates {
   double upload_gb_s = 0;   // From memory. 0 without a GPU.
 };
 
-// `auto` takes the first GPU if there is one. It takes about a second, and 1 GB.
+// Takes about a second, and 1 GB. The device `auto` means the first GPU, if there is one.
 SupplyRates MeasureSupplyRates(const Catalog& catalog, Device device);
 
 }  // namespace deltafin::measure

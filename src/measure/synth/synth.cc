@@ -23,7 +23,7 @@ constexpr size_t kChunkBytes = 2 * kMiB;
 struct Tensor {
   TensorEntry entry;
   std::optional<Role> parameter;  // Set for a small tensor.
-  double escapes_per_1024 = 0;    // Of a matrix of the spine.
+  double escapes_per_1024 = 0;    // Set for a matrix of the spine.
 };
 
 struct Shard {
@@ -117,7 +117,7 @@ void Fill(const ModelConfig& config, const Tensor& tensor, RandomStream& random,
   }
 }
 
-// Whole rows, so that each has one spread.
+// Chunks are whole rows, so that each row has one spread.
 std::vector<std::pair<const Tensor*, io::Extent>> CutIntoChunks(const Shard& shard) {
   std::vector<std::pair<const Tensor*, io::Extent>> chunks;
   for (const Tensor& tensor : shard.tensors) {

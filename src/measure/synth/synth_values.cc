@@ -28,14 +28,14 @@ constexpr double kRowSpread = 0.25;  // Of the logarithm of a row's standard dev
 // The released matrices' deviation, and the smallest weight in the window of such a row.
 constexpr double kRealDeviation = 0.02;
 constexpr double kSmallestCoded = 0x1p-19;
-// As counted without weak columns. The table of Gaussians has few values that are so small.
+// The escape rate counted without weak columns. The Gaussian table has few values so small.
 constexpr double kGaussianEscapesPer1024 = 0.02;
 // In the shared experts' down, about 4% of the weights are weak, and this share of those escape.
 constexpr double kEscapingShareOfWeak = 0.13;
 
 struct WeakColumns {
   std::vector<size_t> columns;
-  double deviation = 0;  // Beside kRealDeviation.
+  double deviation = 0;  // On the scale of kRealDeviation.
 };
 
 WeakColumns ChooseWeakColumns(size_t cols, double escapes_per_1024) {

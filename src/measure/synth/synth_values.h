@@ -10,7 +10,7 @@
 
 namespace deltafin::measure {
 
-// Escapes in 1,024 weights, in samples of K3's released matrices. docs/packing.md has the source.
+// Escapes per 1,024 weights in samples of K3's matrices. docs/benchmarks.md has the source.
 inline constexpr double kOrdinaryEscapes = 0.2;
 inline constexpr double kDenseMlpEscapes = 1.2;
 inline constexpr double kDecayEscapes = 1.9;
@@ -18,12 +18,12 @@ inline constexpr double kSharedGateOrUpEscapes = 2.8;
 inline constexpr double kSharedDownEscapes = 5.2;
 double RealEscapesPer1024(const ModelConfig& config, TensorId matrix);
 
-// Whole rows of `cols` values: Gaussian, with a spread that varies from row to row. Some columns,
-// the same in every call, are so weak that the rows pack with that many escapes.
+// Fills whole rows of `cols` values: Gaussian, with a spread that varies from row to row. Some
+// columns, the same in every call, are so weak that the rows pack with that many escapes.
 void FillBf16Rows(RandomStream& random, size_t cols, double escapes_per_1024,
                   std::span<std::byte> out);
 
-// By the shares counted in K3's released experts.
+// Both draw values with the frequencies counted in K3's released experts.
 void FillMxfp4Codes(RandomStream& random, std::span<std::byte> out);
 void FillMxfp4Scales(RandomStream& random, std::span<std::byte> out);
 

@@ -10,7 +10,7 @@
 namespace deltafin {
 namespace {
 
-constexpr size_t kObservedRows = 64;  // At a time.
+constexpr size_t kObservedRows = 64;  // The batch size of Observe.
 constexpr const char* kMarkovIn = "markov_head.markov_w1.weight";
 constexpr const char* kMarkovOut = "markov_head.markov_w2.weight";
 
@@ -24,7 +24,7 @@ MlaShape Padded(MlaShape shape) {
   return shape;
 }
 
-// Picks `count` groups of `size`, each followed by that many zeros. Nothing if there are none.
+// Indices of `count` groups of `size`, each followed by `zeros` of kZero. Empty without zeros.
 std::vector<size_t> WithZeros(size_t count, size_t size, size_t zeros) {
   std::vector<size_t> picks;
   for (size_t i = 0; i < count * (size + zeros) && zeros > 0; ++i) {
@@ -100,7 +100,7 @@ Dspark::Dspark(DsparkConfig config, const std::shared_ptr<const ModelFiles>& fil
       body_(files, ListBody(config_), backend),
       confidence_(ReadConfidenceHead(*files, config_.hidden + config_.markov_rank)) {}
 
-Dspark::Space Dspark::LayOut(Arena& arena) const {
+Dspark::Workspace Dspark::LayOut(Arena& arena) const {
   const auto block = [&](size_t width) { return arena.Take(kBlockRows, width); };
   return {.taps = arena.Take(kObservedRows, config_.tap_layers.size() * config_.hidden),
           .context = arena.Take(kObservedRows, config_.hidden),
@@ -118,14 +118,15 @@ Dspark::Space Dspark::LayOut(Arena& arena) const {
           .mlp = {block(config_.hidden), block(config_.mlp_hidden), block(config_.mlp_hidden)}};
 }
 
-size_t Dspark::SpaceBytes() const {
+size_t Dspark::WorkspaceBytes() const {
   Arena arena(nullptr);
   LayOut(arena);
   return arena.peak_bytes();
 }
 
 size_t Dspark::BytesToObserve() const {
-  return context_.is_loaded() ? 0 : context_.bytes() + backend_.memory().Footprint(SpaceBytes());
+  return context_.is_loaded() ? 0
+                              : context_.bytes() + backend_.memory().Footprint(WorkspaceBytes());
 }
 size_t Dspark::BytesToDraft() const {
   return BytesToObserve() + (body_.is_loaded() ? 0 : body_.bytes());
@@ -146,7 +147,7 @@ bool Dspark::UnloadAll() {
 
 void Dspark::LoadContext() {
   if (context_.is_loaded()) return;
-  space_memory_ = backend_.memory().Allocate(SpaceBytes(), "a drafter's activations");
+  space_memory_ = backend_.memory().Allocate(WorkspaceBytes(), "a drafter's activations");
   Arena arena(space_memory_.floats());
   space_ = LayOut(arena);
   context_.Load("a drafter");
@@ -227,7 +228,7 @@ void Dspark::RunLayer(size_t layer, size_t position, const DraftCache& cache) {
   space_.mlp.Run(backend_, body_, DsparkLayerName(layer), config_.norm_eps, space_.sum);
 }
 
-// Each guess depends on the one before it through the Markov head alone.
+// Each drafted token depends on the one before it through the Markov head alone.
 Dspark::Block Dspark::ReadOut(TokenId anchor, size_t most) {
   Block block = {.logits = std::vector<float>(most * config_.vocab)};
   std::vector<float> markov_logits(config_.vocab);

@@ -20,53 +20,61 @@ class Dspark {
 
   struct Block {
     std::vector<TokenId> tokens;
-    std::vector<float> confidence_logits;  // That each is accepted, if all before it are.
+    std::vector<float> confidence_logits;  // For each token's acceptance, given all before it.
     std::vector<float> logits;             // [tokens, vocab]
   };
 
-  // Throws if the files do not fit the config. The back end must outlive it.
+  // Throws if the files do not fit the config. The back end must outlive the drafter.
   Dspark(DsparkConfig config, const std::shared_ptr<const ModelFiles>& files, Backend& backend);
 
   const DsparkConfig& config() const { return config_; }
   const DraftCache::Shape& cache_shape() const { return cache_shape_; }
 
-  // What the next call would allocate for weights and activations, and hold.
+  // The bytes of weights and activations that the next Observe or Draft would allocate and keep.
   size_t BytesToObserve() const;
   size_t BytesToDraft() const;
   size_t staging_bytes() const { return std::max(context_.staging_bytes(), body_.staging_bytes()); }
-  // What it holds that only drafting needs, which is nine tenths of all.
+  // The loaded weights that only Draft needs, which are nine tenths of all.
   size_t held_body_bytes() const { return body_.is_loaded() ? body_.bytes() : 0; }
-  // Both return whether they held any.
+  // Both return whether they freed anything.
   bool UnloadBody();
   bool UnloadAll();
 
-  // Notes positions from `first`. `taps` has [rows, hidden] for each tap layer.
+  // Fills the cache from position `first`. `taps` has K3's [rows, hidden] for each tap layer.
   void Observe(std::span<const std::span<const float>> taps, size_t first, DraftCache& cache);
-  // Guesses up to `most` of what follows `anchor`, which is at `position`.
+  // Drafts up to `most` tokens after `anchor`, the token at `position`.
   Block Draft(TokenId anchor, size_t position, size_t most, DraftCache& cache, ModelEnds& ends);
 
  private:
-  struct Space {
-    Rows taps, context, entries, cos_sin;
-    Rows sum, low_rank, queries, absorbed, attended, heads, markov, logits, markov_logits;
+  struct Workspace {
+    Rows taps;                   // [observed rows, tap layers * hidden]
+    Rows context;                // [observed rows, hidden]
+    Rows entries;                // [observed rows, cache_dim]
+    Rows cos_sin;                // [observed rows, shared_key_dim]
+    Rows sum;                    // [block, hidden]: the residual stream.
+    Rows low_rank;               // [block, query_rank]
+    Rows queries, absorbed;      // [block, heads * query_dim], [block, heads * cache_dim]
+    Rows attended, heads;        // [block, heads * latent_dim], [block, heads * value_dim]
+    Rows markov;                 // [1, markov_rank]
+    Rows logits, markov_logits;  // [block, vocab], [1, vocab]
     DenseMlp mlp;
   };
 
-  Space LayOut(Arena& arena) const;
-  size_t SpaceBytes() const;
+  Workspace LayOut(Arena& arena) const;
+  size_t WorkspaceBytes() const;
   void LoadContext();
   void WriteEntries(size_t layer, Rows x, size_t first, const DraftCache& cache);
   void RunLayer(size_t layer, size_t position, const DraftCache& cache);
   Block ReadOut(TokenId anchor, size_t most);
 
   DsparkConfig config_;
-  MlaShape mla_;  // With its values padded to a whole step.
+  MlaShape mla_;  // value_dim is padded to a multiple of kWidthStep.
   DraftCache::Shape cache_shape_;
   Backend& backend_;
   DenseWeights context_, body_;
   std::vector<float> confidence_;  // The head's weights, and then its bias.
   Buffer space_memory_;
-  Space space_;
+  Workspace space_;
 };
 
 }  // namespace deltafin

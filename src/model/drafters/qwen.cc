@@ -16,8 +16,8 @@ std::string QwenAttentionName(size_t layer, std::string_view part) {
   return fmt::format("model.layers.{}.self_attn.{}.weight", layer, part);
 }
 
-// Qwen turns value i of a head with value i + half. In queries and keys alike they are made
-// neighbours, which changes no score.
+// Qwen's RoPE pairs value i of a head with value i + half. This permutation makes them neighbours,
+// in queries and keys alike, which changes no score.
 std::vector<size_t> PairUp(size_t heads, size_t head_dim) {
   std::vector<size_t> picks(heads * head_dim);
   for (size_t i = 0; i < picks.size(); ++i) {
@@ -49,7 +49,7 @@ std::vector<DenseTensor> ListTensors(const QwenConfig& config) {
   return tensors;
 }
 
-// A row for each head of each row.
+// Views [rows, heads * head_dim] as [rows * heads, head_dim].
 Rows ByHeads(Rows dense, size_t head_dim) {
   return Rows::Dense(dense.data, dense.count * dense.width / head_dim, head_dim);
 }
@@ -62,7 +62,7 @@ Qwen::Qwen(QwenConfig config, const std::shared_ptr<const ModelFiles>& files, Ba
       backend_(backend),
       weights_(files, ListTensors(config_), backend) {}
 
-Qwen::Space Qwen::LayOut(Arena& arena) const {
+Qwen::Workspace Qwen::LayOut(Arena& arena) const {
   const auto take = [&](size_t width) { return arena.Take(kBatchRows, width); };
   const size_t query_width = config_.heads * config_.head_dim;
   const size_t key_width = config_.key_heads * config_.head_dim;
@@ -78,21 +78,22 @@ Qwen::Space Qwen::LayOut(Arena& arena) const {
           .mlp = {take(config_.hidden), take(config_.mlp_hidden), take(config_.mlp_hidden)}};
 }
 
-size_t Qwen::SpaceBytes() const {
+size_t Qwen::WorkspaceBytes() const {
   Arena arena(nullptr);
   LayOut(arena);
   return arena.peak_bytes();
 }
 
 size_t Qwen::BytesToRun(size_t length) const {
-  return (weights_.is_loaded() ? 0 : weights_.bytes() + backend_.memory().Footprint(SpaceBytes())) +
+  return (weights_.is_loaded() ? 0
+                               : weights_.bytes() + backend_.memory().Footprint(WorkspaceBytes())) +
          cache_.GrowthBytes(cache_shape_, backend_.memory(), 0, length);
 }
 
 size_t Qwen::held_bytes() const {
-  return weights_.is_loaded()
-             ? weights_.bytes() + SpaceBytes() + cache_.blocks().size() * cache_shape_.block_bytes()
-             : 0;
+  return weights_.is_loaded() ? weights_.bytes() + WorkspaceBytes() +
+                                    cache_.blocks().size() * cache_shape_.block_bytes()
+                              : 0;
 }
 
 bool Qwen::Unload() {
@@ -106,7 +107,7 @@ bool Qwen::Unload() {
 
 std::vector<float> Qwen::NextLogits(std::span<const TokenId> text) {
   if (!weights_.is_loaded()) {
-    space_memory_ = backend_.memory().Allocate(SpaceBytes(), "a drafter's activations");
+    space_memory_ = backend_.memory().Allocate(WorkspaceBytes(), "a drafter's activations");
     Arena arena(space_memory_.floats());
     space_ = LayOut(arena);
     backend_.Zero(space_.wide_queries);
@@ -149,16 +150,16 @@ void Qwen::RunRows(std::span<const TokenId> tokens) {
   computed_rows_ += rows;
 }
 
-// Each key head is latent attention whose latent is the value, and whose shared key is the key. A
-// query has zeros where it would meet the value.
+// Runs each KV head as latent attention whose latent is the value, and whose shared key is the key.
+// A query has zeros where it would meet the value.
 void Qwen::Attend(size_t layer, size_t rows) {
   const size_t dim = config_.head_dim;
   const Rows x = space_.mlp.x.Slice(0, rows);
-  const auto project_and_turn = [&](std::string_view letter, Rows out, Rows wide) {
-    backend_.MatMul(weights_.Matrix(QwenAttentionName(layer, fmt::format("{}_proj", letter))), x,
+  const auto project_and_rotate = [&](std::string_view prefix, Rows out, Rows wide) {
+    backend_.MatMul(weights_.Matrix(QwenAttentionName(layer, fmt::format("{}_proj", prefix))), x,
                     out);
     backend_.RmsNorm(ByHeads(out, dim),
-                     weights_.Vector(QwenAttentionName(layer, fmt::format("{}_norm", letter))),
+                     weights_.Vector(QwenAttentionName(layer, fmt::format("{}_norm", prefix))),
                      config_.norm_eps, ByHeads(out, dim));
     backend_.ApplyRope(space_.cos_sin.Slice(0, rows), dim, out);
     backend_.Copy(ByHeads(out, dim), ByHeads(wide, 2 * dim).Columns(dim, dim));
@@ -166,8 +167,8 @@ void Qwen::Attend(size_t layer, size_t rows) {
   const Rows queries = space_.wide_queries.Slice(0, rows);
   const Rows entries = space_.entries.Slice(0, rows);
   const Rows values = space_.values.Slice(0, rows);
-  project_and_turn("q", space_.queries.Slice(0, rows), queries);
-  project_and_turn("k", space_.keys.Slice(0, rows), entries);
+  project_and_rotate("q", space_.queries.Slice(0, rows), queries);
+  project_and_rotate("k", space_.keys.Slice(0, rows), entries);
   backend_.MatMul(weights_.Matrix(QwenAttentionName(layer, "v_proj")), x, values);
   backend_.Copy(ByHeads(values, dim), ByHeads(entries, 2 * dim).Columns(0, dim));
 

@@ -13,7 +13,7 @@ constexpr double kRotaryBase = 10000;
 struct Neighbours {
   size_t low = 0;
   size_t high = 0;
-  float way = 0;
+  float fraction = 0;
 };
 
 Neighbours Locate(size_t index, size_t count, size_t entries) {
@@ -22,7 +22,7 @@ Neighbours Locate(size_t index, size_t count, size_t entries) {
   return {low, std::min(low + 1, entries - 1), static_cast<float>(place - low)};
 }
 
-float Blend(float low, float high, float way) { return low + way * (high - low); }
+float Blend(float low, float high, float fraction) { return low + fraction * (high - low); }
 
 }  // namespace
 
@@ -34,13 +34,13 @@ void PositionTable::Sample(image::PatchGrid image, size_t patch, std::span<float
       const auto at = [&](size_t column) {
         return LoadBf16(bf16.data(), (row * grid.columns + column) * out.size() + i);
       };
-      return Blend(at(columns.low), at(columns.high), columns.way);
+      return Blend(at(columns.low), at(columns.high), columns.fraction);
     };
-    out[i] = Blend(in_row(rows.low), in_row(rows.high), rows.way);
+    out[i] = Blend(in_row(rows.low), in_row(rows.high), rows.fraction);
   }
 }
 
-void FillPatchTurns(image::PatchGrid image, size_t patch, std::span<float> out) {
+void FillPatchCosSin(image::PatchGrid image, size_t patch, std::span<float> out) {
   const size_t row = patch / image.columns;
   for (size_t i = 0; i < out.size(); i += 4) {
     const double frequency = std::pow(kRotaryBase, -static_cast<double>(i) / out.size());

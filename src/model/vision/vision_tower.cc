@@ -9,9 +9,8 @@
 namespace deltafin {
 namespace {
 
-constexpr float kNormEps =
-    0x1p-23f;  // PyTorch's default for F32, to which the modeling code leaves it.
-// A GPU needs many rows to be busy. On a CPU fewer keep the progress going.
+constexpr float kNormEps = 0x1p-23f;  // The modeling code leaves it at PyTorch's default for F32.
+// A GPU needs many rows to be busy. On a CPU smaller batches report progress more often.
 constexpr size_t kLargeBatchRows = 4096;
 constexpr size_t kSmallBatchRows = 512;
 
@@ -84,7 +83,7 @@ VisionTower::VisionTower(const VisionConfig& config, std::shared_ptr<const Model
                                  config.mlp_hidden, config.merged_width()}));
 }
 
-VisionTower::Space VisionTower::LayOut(image::PatchGrid grid, Arena& arena) const {
+VisionTower::Workspace VisionTower::LayOut(image::PatchGrid grid, Arena& arena) const {
   const size_t width = config_.attention_width();
   const auto all = [&](size_t values) { return arena.Take(grid.patches(), values); };
   const auto batch = [&](size_t values) {
@@ -108,13 +107,13 @@ VisionTower::Space VisionTower::LayOut(image::PatchGrid grid, Arena& arena) cons
           .embeddings = groups(config_.text_hidden)};
 }
 
-size_t VisionTower::SpaceBytes(image::PatchGrid grid) const {
+size_t VisionTower::WorkspaceBytes(image::PatchGrid grid) const {
   Arena arena(nullptr);
   LayOut(grid, arena);
   return arena.peak_bytes();
 }
 
-// The table, and a batch's inputs.
+// Host memory holds the position table and one batch's inputs.
 size_t VisionTower::HostBytes(image::PatchGrid grid) const {
   return 2 * CountValues(TableShape(config_)) +
          std::min(batch_rows_, grid.patches()) *
@@ -122,7 +121,7 @@ size_t VisionTower::HostBytes(image::PatchGrid grid) const {
 }
 
 MemoryNeed VisionTower::Need(image::PatchGrid grid) const {
-  return {weights_.bytes() + backend_.memory().Footprint(SpaceBytes(grid)),
+  return {weights_.bytes() + backend_.memory().Footprint(WorkspaceBytes(grid)),
           weights_.staging_bytes() + HostBytes(grid)};
 }
 
@@ -144,9 +143,9 @@ void VisionTower::Encode(const image::Patches& patches, std::span<float> out,
   const std::string purpose = fmt::format("an image of {} patches", count);
   const Buffer host_reserve = backend_.host_memory().Reserve(HostBytes(patches.grid), purpose);
   if (!weights_.is_loaded()) Load();
-  const Buffer memory = backend_.memory().Allocate(SpaceBytes(patches.grid), purpose);
+  const Buffer memory = backend_.memory().Allocate(WorkspaceBytes(patches.grid), purpose);
   Arena arena(memory.floats());
-  const Space space = LayOut(patches.grid, arena);
+  const Workspace space = LayOut(patches.grid, arena);
   const auto for_each_batch = [&](const auto& visit) {
     for (size_t first = 0; first < count; first += batch_rows_)
       visit(first, std::min(batch_rows_, count - first));
@@ -155,18 +154,18 @@ void VisionTower::Encode(const image::Patches& patches, std::span<float> out,
   backend_.Zero(space.pixels);
   for_each_batch([&](size_t first, size_t rows) { Embed(patches, space, first, rows); });
   for (size_t layer = 0; layer < config_.layers; ++layer) {
-    for_each_batch([&](size_t first, size_t rows) { NoteKeys(layer, space, first, rows); });
+    for_each_batch([&](size_t first, size_t rows) { FillKeysValues(layer, space, first, rows); });
     for_each_batch([&](size_t first, size_t rows) {
       if (const std::shared_ptr<Fence> fence = backend_.Submit()) fence->Wait();
       on_progress((layer + static_cast<double>(first) / count) / config_.layers);
-      Advance(layer, space, first, rows);
+      RunLayer(layer, space, first, rows);
     });
   }
   backend_.RmsNorm(space.sum, weights_.Vector(kFinalNorm), kNormEps, space.sum);
   Project(patches.grid, space, out);
 }
 
-void VisionTower::Embed(const image::Patches& patches, const Space& space, size_t first,
+void VisionTower::Embed(const image::Patches& patches, const Workspace& space, size_t first,
                         size_t rows) {
   const auto write = [&](Rows to, const auto& fill_row) {
     std::vector<float> values(rows * to.width);
@@ -181,7 +180,7 @@ void VisionTower::Embed(const image::Patches& patches, const Space& space, size_
         [&](size_t patch, std::span<float> row) { patches.Fill(patch, 1, row); });
   write(sum, [&](size_t patch, std::span<float> row) { table_.Sample(patches.grid, patch, row); });
   write(space.cos_sin.Slice(first, rows),
-        [&](size_t patch, std::span<float> row) { FillPatchTurns(patches.grid, patch, row); });
+        [&](size_t patch, std::span<float> row) { FillPatchCosSin(patches.grid, patch, row); });
   backend_.MatMul(weights_.Matrix(kPatchProjection), pixels, x);
   backend_.Add(x, sum);
 }
@@ -193,7 +192,7 @@ WeightView VisionTower::Projection(size_t layer, size_t part) const {
   return view;
 }
 
-void VisionTower::NoteKeys(size_t layer, const Space& space, size_t first, size_t rows) {
+void VisionTower::FillKeysValues(size_t layer, const Workspace& space, size_t first, size_t rows) {
   const Rows x = space.x.Slice(0, rows);
   backend_.RmsNorm(space.sum.Slice(first, rows), weights_.Vector(BlockName(layer, "norm0")),
                    kNormEps, x);
@@ -203,7 +202,7 @@ void VisionTower::NoteKeys(size_t layer, const Space& space, size_t first, size_
                      space.keys.Slice(first, rows));
 }
 
-void VisionTower::Advance(size_t layer, const Space& space, size_t first, size_t rows) {
+void VisionTower::RunLayer(size_t layer, const Workspace& space, size_t first, size_t rows) {
   const Rows sum = space.sum.Slice(first, rows);
   const Rows x = space.x.Slice(0, rows);
   const Rows queries = space.queries.Slice(0, rows);
@@ -223,7 +222,7 @@ void VisionTower::Advance(size_t layer, const Space& space, size_t first, size_t
   backend_.Add(x, sum);
 }
 
-void VisionTower::Project(image::PatchGrid grid, const Space& space, std::span<float> out) {
+void VisionTower::Project(image::PatchGrid grid, const Workspace& space, std::span<float> out) {
   const size_t merge = config_.merge_size;
   const size_t line_width = merge * config_.hidden;  // A group's patches in one row of the grid.
   const size_t values = space.embeddings.count * config_.text_hidden;

@@ -78,15 +78,15 @@ TEST(Rig, ShrinksWithItsLayers) {
   EXPECT_EQ(ScaleBudget(2'000'000'000, 31), 2'000'000'000);
 }
 
-TEST(RouteScript, GuessesAreRightAsOftenAsPublished) {
+TEST(RouteScript, PredictionsAreRightAsOftenAsPublished) {
   constexpr size_t kPositions = 2000;
   const RouteScript script(RigConfig(2), kPositions, 1);
   std::array<double, 16> right{};
   for (size_t position = 0; position < kPositions; ++position) {
-    const std::span<const uint32_t> guesses = script.Guesses(1, position, 1);
-    ASSERT_EQ(std::set(guesses.begin(), guesses.end()).size(), right.size());
+    const std::span<const uint32_t> predictions = script.Predictions(1, position, 1);
+    ASSERT_EQ(std::set(predictions.begin(), predictions.end()).size(), right.size());
     for (size_t rank = 0; rank < right.size(); ++rank) {
-      right[rank] += std::ranges::count(script.Routes(1, position, 1), guesses[rank]);
+      right[rank] += std::ranges::count(script.Routes(1, position, 1), predictions[rank]);
     }
   }
   constexpr std::array kPublished = {0.92, 0.80, 0.64, 0.53, 0.39, 0.28};

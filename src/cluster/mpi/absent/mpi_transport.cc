@@ -1,10 +1,9 @@
-#include "cluster/mpi_wire.h"
-
 #include "base/error.h"
+#include "cluster/mpi_wire.h"
 
 namespace deltafin::cluster {
 
-std::unique_ptr<Wire> OpenMpiWire() {
+std::unique_ptr<Transport> OpenMpiWire() {
   throw Error(ErrorKind::kUnsupported,
               "mpirun has started several ranks, but this program was built without Open MPI; "
               "install its headers (libopenmpi-dev), and run "

@@ -35,7 +35,7 @@ class DeviceAllocator final : public Allocator {
     cudaFree(data);
   }
 
-  // A small allocation also answers for its share of the end of a page, where no other would fit.
+  // A small allocation is also charged its share of the end of a page, where no other would fit.
   size_t Footprint(size_t bytes) const override {
     if (bytes > kPageBytes) return RoundUp(bytes, kPageBytes);
     return DivideUp(kPageBytes, kPageBytes / InGrains(bytes));

@@ -15,7 +15,7 @@ MemoryPool& AddVram(Memory& memory, std::shared_ptr<const Stream> stream, size_t
 // Lets the GPU compute from the RAM of `memory`, and returns that pool.
 MemoryPool& ShareRam(Memory& memory, std::shared_ptr<const Stream> stream);
 
-// What the driver takes for this process, of the pool in which the GPU works.
+// The bytes that the driver takes for this process from the pool in which the GPU works.
 size_t DriverBytes(int device, bool works_in_ram);
 
 }  // namespace deltafin::cuda

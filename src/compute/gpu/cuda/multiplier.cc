@@ -7,7 +7,7 @@
 namespace deltafin::cuda {
 namespace {
 
-// So that three products for each row still fit the ring.
+// Small enough that three products for each row still fit the staging ring.
 constexpr size_t kMostBatchRows = 2048;
 static_assert(3 * kMostBatchRows * sizeof(Product) <= StagingRing::kSegmentBytes);
 

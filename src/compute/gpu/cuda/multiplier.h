@@ -37,7 +37,7 @@ class Multiplier {
   const Stream& stream_;
   StagingRing& ring_;
   std::span<std::byte> scratch_;
-  // Of the batch being gathered.
+  // The batch of experts being gathered.
   std::vector<uint32_t> choices_;
   std::vector<Tile> tiles_;
   std::vector<Product> products_;

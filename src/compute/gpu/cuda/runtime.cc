@@ -23,7 +23,7 @@ const char* WhyKernelsDoNotLoad(cudaError_t status) {
   }
 }
 
-// Of the calling thread's GPU.
+// Describes the versions that apply to the calling thread's GPU.
 std::string DescribeVersions() {
   int device = 0;
   int driver = 0;
@@ -44,7 +44,7 @@ std::string FormatVersion(int version) {
 
 void Check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or the next launch would report it again.
+  cudaGetLastError();  // Clears the error, or the next launch would report it again.
   if (const char* reason = WhyKernelsDoNotLoad(status)) {
     Fail(ErrorKind::kDevice, "{}, or use --device cpu (found {})", reason, DescribeVersions());
   }

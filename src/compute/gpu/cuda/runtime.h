@@ -1,7 +1,5 @@
 #pragma once
 
-// The CUDA runtime's handles and errors, in C++ form.
-
 #include <cuda_runtime_api.h>
 
 #include <string>
@@ -10,7 +8,7 @@
 
 namespace deltafin::cuda {
 
-// 12080 is "12.8".
+// Formats a CUDA version number: 12080 is "12.8".
 std::string FormatVersion(int version);
 
 // Throws kDevice unless `status` is success. `action` completes "the GPU failed while ...".
@@ -30,7 +28,7 @@ class Stream {
   int device() const { return device_; }
   // The handle, for the calling thread to queue work on.
   cudaStream_t Use() const;
-  // Waits for all of its work. For clean-up, so a failure is left for the next call to report.
+  // Waits for all queued work. Meant for clean-up: a failure is left for the next call to report.
   void Drain() const noexcept;
 
  private:

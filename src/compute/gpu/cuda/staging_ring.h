@@ -18,14 +18,14 @@ class StagingRing {
   // The most that one call may ask for.
   static constexpr size_t kSegmentBytes = 512 * kKiB;
   static constexpr size_t kSegments = 4;
-  // Taken from each of the two pools.
+  // The ring takes this much of host memory, and as much of device memory.
   static constexpr size_t kBytes = kSegments * kSegmentBytes;
 
   StagingRing(const Stream& stream, MemoryPool& host_memory, MemoryPool& device_memory);
   ~StagingRing();
 
-  // Where `values` will be in device memory for work that is queued after the next Send. That work
-  // must be queued before three more calls of Stage or Borrow.
+  // Returns the device address of `values`, valid for work that is queued after the next Send. That
+  // work must be queued before three more calls of Stage or Borrow.
   template <typename T>
   const T* Stage(std::span<const T> values) {
     return reinterpret_cast<const T*>(StageBytes(std::as_bytes(values)));

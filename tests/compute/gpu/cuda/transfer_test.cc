@@ -69,7 +69,7 @@ TEST(CudaTransfers, ThreadsRefillSlotsBehindTheirFences) {
   EXPECT_TRUE(SameBytes(rig.Get(sum), HostRows(1, kValues, kExpected)));
 }
 
-// If it did wait, this test would never end.
+// If an upload did wait, this test would never end.
 TEST(CudaTransfers, AnUploadDoesNotWaitForOtherStreams) {
   Rig rig(Gpu(), 32);
   const Slot slot(rig);

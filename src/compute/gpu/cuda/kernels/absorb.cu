@@ -15,7 +15,7 @@ __device__ float2 WidenPair(uint32_t pair) {
   return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000)};
 }
 
-// Each of these is the weights of one row at an even column and the next. Loading is apart from
+// Each Pair type holds the weights of one row at an even column and the next. Loading is apart from
 // decoding, which may branch, so that several rows can be under way at once.
 struct Bf16Pair {
   __device__ void Load(const WeightView& matrix, size_t row, unsigned column) {

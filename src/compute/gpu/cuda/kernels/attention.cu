@@ -51,7 +51,7 @@ struct Batch {
   unsigned query_count, block_count;
   float* partial_latents;
   Softmax* partial_softmaxes;
-  Softmax* merged_softmaxes;  // Between batches. The merged latents wait in `out`.
+  Softmax* merged_softmaxes;  // Carried between batches. The merged latents wait in `out`.
 };
 
 // Calls use(step, slot) for each step, while fetch(step + 1, other slot) is under way.

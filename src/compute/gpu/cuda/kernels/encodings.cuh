@@ -113,7 +113,7 @@ struct PackedWeights {
       }
     }
 
-    uint32_t bases_;  // In each byte.
+    uint32_t bases_;  // The row's base, repeated in each byte.
     uint32_t first_, end_;
     uint32_t batch_;  // The index of its first escape.
     uint32_t own_;    // A bit for each of the batch's that is the lane's, and comes after escape_.
@@ -212,7 +212,7 @@ struct Mxfp4Weights {
   struct Stage {
     // A row's scales have any alignment, so the aligned words around them are fetched.
     static constexpr unsigned kScaleWords = (kGroups + 6) / 4;
-    static constexpr unsigned kScaleThreads = std::bit_ceil(kScaleWords);  // To a row.
+    static constexpr unsigned kScaleThreads = std::bit_ceil(kScaleWords);  // Per row.
     static_assert(kThreads / kScaleThreads % 4 == 0);  // A thread's rows are aligned alike.
 
     __device__ void Fetch(const WeightRows& rows, unsigned first_group) {

@@ -48,7 +48,7 @@ class TileAttention {
     for (float& top : tops_) top = -INFINITY;
   }
 
-  // Of the keys in the tile, of which `count` exist.
+  // Computes the softmax weights of the keys in the tile, of which `count` exist.
   __device__ void Weigh(size_t count) {
     float scores[kQueries][kKeys] = {};
 #pragma unroll 2
@@ -67,7 +67,7 @@ class TileAttention {
     for (unsigned q = 0; q < kQueries; ++q) WeighScores(q, scores[q], count);
   }
 
-  // Of the values in the tile. Columns past the head sum whatever is there, and are never stored.
+  // Adds the tile's weighted values. Columns past the head sum garbage, and are never stored.
   __device__ void AddValues() {
 #pragma unroll 2
     for (unsigned first = 0; first < kTile; first += 4) {
@@ -133,7 +133,7 @@ class TileAttention {
   const unsigned head_dim_;
   Shared& shared_;
   float tops_[kQueries];
-  float totals_[kQueries] = {};  // Of this lane's keys.
+  float totals_[kQueries] = {};  // Sums of the weights of this lane's keys.
   float4 sums_[kQueries][kFours] = {};
 };
 

@@ -20,7 +20,7 @@ constexpr unsigned kLineValues = 32;
 constexpr unsigned kKeyLanes = 8;
 constexpr unsigned kBlockColumns = 2 * kThreads / kKeyLanes;
 
-// A prepared step of one head: head_dim values of each of these, but only one of beta.
+// The parts of one head's prepared step. Each has head_dim values, but beta has one.
 enum StepPart { kQuery, kKey, kValue, kDecay, kBeta };
 
 struct Layer {

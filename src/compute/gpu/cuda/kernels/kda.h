@@ -9,7 +9,7 @@
 
 namespace deltafin::cuda {
 
-// As in Backend. It takes as many rows at a time as `scratch` has room for.
+// Implements Backend::RunKda, in batches of as many rows as `scratch` has room for.
 void RunKda(cudaStream_t stream, std::span<std::byte> scratch, const KdaShape& shape,
             const KdaWeights& weights, const KdaInputs& inputs, float* state, Rows out);
 

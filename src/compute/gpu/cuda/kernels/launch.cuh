@@ -10,7 +10,7 @@ namespace deltafin::cuda {
 inline constexpr int kWarpLanes = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
-// What a block may have on every supported GPU.
+// The shared memory that a block may have on every supported GPU.
 inline constexpr size_t kMostSharedBytes = 99 * kKiB;
 
 struct Grid {

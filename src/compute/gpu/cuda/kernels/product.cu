@@ -19,7 +19,7 @@ class Block {
   static constexpr unsigned kDecodedGroups = kPlan.decoded_groups;
   static constexpr unsigned kStageGroups = kGroups * kPlan.slice_warps;
   static constexpr unsigned kStages = kPlan.stages;
-  // Otherwise each warp goes through the slices one after another.
+  // Whether each slice has its own warp. If not, each warp goes through the slices in order.
   static constexpr bool kSlicesAtOnce = kPlan.slice_warps > 1;
 
   static_assert(kPlan.tokens == kTokenTiles[kTiling] && kChunkGroups % kGroups == 0 &&
@@ -131,7 +131,7 @@ class Block {
   // Rows and tokens past the end are left as they are, since their sums are never stored.
   __device__ void Fetch(Stage& stage, unsigned first_group) const {
     stage.weights.Fetch(weights_, first_group);
-    if (first_group == 0) AwaitPreviousKernel();  // It makes the terms.
+    if (first_group == 0) AwaitPreviousKernel();  // The previous kernel writes the terms.
     stage.terms.Fetch(product_.terms + first_token_ * terms_stride_bytes_ +
                           first_group * kGroupTermPieces * kPieceBytes,
                       terms_stride_bytes_, tokens_,

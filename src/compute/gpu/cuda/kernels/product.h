@@ -1,7 +1,6 @@
 #pragma once
 
-// Products of weights with activations, on tensor cores. docs/cuda-kernels.md gives the order of
-// summation.
+// Products of weights with activations, on tensor cores. See docs/internals/kernels.md.
 
 #include <cuda_runtime_api.h>
 
@@ -21,7 +20,7 @@ inline constexpr size_t kGroupColumns = 32;
 inline constexpr size_t kTerms = 3;
 constexpr size_t TermBytes(size_t width) { return width * kTerms * sizeof(uint16_t); }
 
-// These three write dense rows of terms, in the order that weights of `encoding` need.
+// The Split functions write dense rows of terms, in the order that weights of `encoding` need.
 void SplitRows(cudaStream_t stream, Encoding encoding, Rows x, std::byte* terms);
 // Token i is row choices[i] / top_k.
 void SplitChosenRows(cudaStream_t stream, Encoding encoding, Rows x, const uint32_t* choices,
@@ -35,7 +34,7 @@ struct Product {
   const std::byte* scales = nullptr;
   const std::byte* terms = nullptr;
   float* out = nullptr;
-  const uint32_t* out_rows = nullptr;  // For each token; if null, its own number.
+  const uint32_t* out_rows = nullptr;  // Each token's output row. If null, its own index.
   size_t tokens = 0;
   size_t first_row = 0;  // A multiple of kWidthStep.
 };
@@ -43,7 +42,7 @@ struct Product {
 // Products of one shape, which run in one launch.
 struct ProductSet {
   MatrixShape shape;
-  size_t rows = shape.rows;  // That each product takes of its matrix.
+  size_t rows = shape.rows;  // The weight rows that each product uses.
   size_t terms_stride_bytes = 0;
   size_t out_stride = 0;
   size_t most_tokens = 0;

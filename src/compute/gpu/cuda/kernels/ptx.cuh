@@ -1,13 +1,13 @@
 #pragma once
 
-// The instructions that C++ has no words for.
+// Wrappers for PTX instructions.
 
 #include <cstddef>
 #include <cstdint>
 
 namespace deltafin::cuda {
 
-// What one asynchronous copy moves, and one row of a matrix that LoadMatrices reads.
+// A piece: the size of one asynchronous copy, and of one matrix row for LoadMatrices.
 inline constexpr int kPieceBytes = 16;
 
 __device__ inline uint32_t SharedAddress(const void* pointer) {

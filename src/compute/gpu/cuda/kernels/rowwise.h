@@ -1,7 +1,6 @@
 #pragma once
 
-// Operations on single values and single rows. They are as in Backend, with every pointer into
-// memory that the GPU can reach.
+// Backend's element-wise and row-wise operations. The GPU must be able to reach every pointer.
 
 #include <cuda_runtime_api.h>
 

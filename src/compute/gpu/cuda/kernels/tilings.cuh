@@ -9,19 +9,19 @@ namespace deltafin::cuda {
 inline constexpr unsigned kTileTokens = 8;
 
 struct Tiling {
-  unsigned tokens;     // Of a block.
+  unsigned tokens;     // Tokens per block.
   unsigned row_warps;  // The warps of a block, side by side along each axis.
   unsigned token_warps;
   unsigned slice_warps;  // 1, or one for each slice.
-  unsigned row_tiles;    // Of a warp.
-  unsigned groups;       // That a warp takes from one stage. It divides a chunk.
-  unsigned stages;       // In shared memory at once.
-  // That a warp decodes before it multiplies any. They share one search for escapes.
+  unsigned row_tiles;    // Row tiles per warp.
+  unsigned groups;       // Groups that a warp takes from one stage. Divides a chunk.
+  unsigned stages;       // Stages in shared memory at once.
+  // Groups that a warp decodes before it multiplies any. They share one search for escapes.
   unsigned decoded_groups;
-  unsigned resident_blocks;  // That should fit the registers of one multiprocessor.
+  unsigned resident_blocks;  // Blocks that should fit the registers of one multiprocessor.
 };
 
-// One for each of kTokenTiles, with the fields in order. They were timed at K3's shapes on an H200.
+// A Tiling for each of kTokenTiles, chosen by timing K3's shapes on an H200.
 template <typename Weights>
 struct Tilings;
 

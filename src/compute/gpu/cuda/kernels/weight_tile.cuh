@@ -23,12 +23,12 @@ __device__ inline unsigned SliceOf(unsigned group) { return group / kChunkGroups
 
 // A block's rows of a weight matrix. The first is a multiple of kTileRows.
 struct WeightRows {
-  const std::byte* values;  // Of the whole matrix.
+  const std::byte* values;  // The start of the whole matrix.
   const std::byte* scales;
   size_t matrix_rows;
   size_t first;
   unsigned count;
-  unsigned groups;  // In a row.
+  unsigned groups;  // Groups per row.
 };
 
 // A lane's share of one group of kTileRows rows, in BF16.
