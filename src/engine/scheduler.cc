@@ -8,7 +8,7 @@
 #include "base/bisect.h"
 #include "base/console.h"
 #include "base/sizes.h"
-#include "engine/turns.h"
+#include "engine/fair_share.h"
 
 namespace deltafin {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/turns.h"
+#include "engine/fair_share.h"
 
 #include <map>
 #include <utility>
