@@ -22,7 +22,7 @@ struct ScoredToken {
 struct DrawnToken : ScoredToken {
   std::vector<ScoredToken> likeliest;  // Best first.
 
-  // By the model's own logits, and only if they are wanted.
+  // Scores by the unprocessed logits, and only if `logprobs` is set.
   static DrawnToken From(TokenId id, std::span<const float> logits, std::optional<size_t> logprobs);
 };
 
@@ -30,17 +30,17 @@ struct DrawnToken : ScoredToken {
 struct ReplyPart {
   enum class Kind { kReasoning, kContent, kCall };
   Kind kind = Kind::kContent;
-  std::string text;                        // For a call, its arguments, or a custom tool's input.
-  size_t call = 0;                         // Its place in Reply::tool_calls.
-  const text::ToolOrigin* tool = nullptr;  // Of a call, if the request has one for it.
+  std::string text;                        // Or a call's arguments, or custom input.
+  size_t call = 0;                         // An index into Reply::tool_calls.
+  const text::ToolOrigin* tool = nullptr;  // The called tool, if the request has it.
 
   bool is_custom_call() const { return tool != nullptr && tool->type == "custom"; }
 };
 
 struct Choice {
   text::ReplyParser parser;
-  std::vector<ReplyPart> parts;    // If it begins in thinking, the first is that, even if empty.
-  std::vector<DrawnToken> scores;  // Of the content's tokens, if wanted.
+  std::vector<ReplyPart> parts;    // A reply that begins in thinking has that first, even if empty.
+  std::vector<DrawnToken> scores;  // The content's tokens, if logprobs are wanted.
   std::vector<DrawnToken> reasoning_scores;  // Kept while the reasoning may prove to be the answer.
   size_t tokens = 0;
   size_t reasoning_tokens = 0;
@@ -49,8 +49,8 @@ struct Choice {
   const text::Reply& reply() const { return parser.reply(); }
 };
 
-// What a request has been given so far. Whole and streamed replies are both written from it, so
-// they cannot differ. The tokenizer must outlive it.
+// The parsed replies to one API request so far. Whole and streamed responses are both written from
+// it, so they cannot differ. The tokenizer must outlive it.
 class Answer {
  public:
   Answer(std::string id, std::shared_ptr<const ApiRequest> request,
@@ -85,7 +85,7 @@ class Answer {
   std::vector<Choice> choices_;
 };
 
-// The generation for another of a request's answers, from that for its first.
+// Derives the engine's request for one of `n` choices from that for the first.
 GenerateRequest ForChoice(size_t choice, GenerateRequest first);
 
 }  // namespace deltafin::api

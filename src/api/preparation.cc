@@ -62,14 +62,14 @@ GenerateRequest Prepare(const Preparation& with, ApiRequest& request) {
   text::ChatRequest& chat = request.chat;
   const std::string scope = ScopeOf(with.owner, request);
   Complete(with, scope, chat);
-  GenerateRequest generation =
+  GenerateRequest generate_request =
       MakeGenerateRequest(&with.tokenizer, with.images, chat, Unenforceable::kThrows, with.limits);
-  generation.prompt.shrink_to_fit();
-  generation.prefix_scope = scope;
+  generate_request.prompt.shrink_to_fit();
+  generate_request.prefix_scope = scope;
   AddHeader(kLeftOutHeader, chat.left_out, request);
-  AddHeader(kUnenforcedHeader, ListUnenforced(chat, generation), request);
+  AddHeader(kUnenforcedHeader, ListUnenforced(chat, generate_request), request);
   chat = WhatTheReplyNeeds(std::move(chat));
-  return generation;
+  return generate_request;
 }
 
 size_t CountPromptTokens(const Preparation& with, ApiRequest request) {

@@ -5,10 +5,10 @@
 namespace deltafin::draft {
 namespace {
 
-// It remembers about 25 misses, or else 500 hits.
+// The decay gives a memory of about 25 misses, or 500 hits.
 constexpr double kKeptAfterMiss = 0.96;
 constexpr double kKeptAfterHit = 0.998;
-// The drafter is taken at its word for so many hits, or misses.
+// The prior: the drafter is taken at its word for this many hits, or misses.
 constexpr double kBelief = 0.5;
 constexpr double kLeastDoubt = 0.005;
 
@@ -24,7 +24,7 @@ void Acceptance::Record(double stated_chance, bool was_right, bool was_first) {
   stated_hits_ += Bounded(stated_chance);
 }
 
-// Whichever it has overstated, its hits or its misses, is scaled down.
+// Scales down whichever the drafter has overstated: its hits or its misses.
 double Acceptance::Calibrate(double stated_chance) const {
   const double chance = Bounded(stated_chance);
   if (hits_ < stated_hits_) return chance * (hits_ + kBelief) / (stated_hits_ + kBelief);

@@ -2,15 +2,15 @@
 
 namespace deltafin::draft {
 
-// How a drafter's own chances have compared with what K3 then wrote, lately.
+// Calibrates a drafter's stated chances against how often K3 has lately accepted its drafts.
 class Acceptance {
  public:
-  // Of a guess, all before which were right.
+  // Records one draft token. All earlier tokens of its proposal must have been right.
   void Record(double stated_chance, bool was_right, bool was_first);
   double Calibrate(double stated_chance) const;
 
-  // False until a first guess has been right, and after more wrong ones in a row than luck
-  // explains.
+  // False until a proposal's first token has been right, and after more first-token misses in a row
+  // than chance explains.
   bool is_trusted() const { return luck_of_misses_ >= kLeastLuck; }
 
  private:

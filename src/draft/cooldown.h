@@ -4,8 +4,8 @@
 
 namespace deltafin::draft {
 
-// Whether a drafter has been worth its time. One that has wasted a pass rests for so long that the
-// trial, with its loading, comes to a hundredth of the whole.
+// Tracks the time that a drafter has saved or wasted. One that has wasted a whole pass rests for
+// 100 times what it wasted, loading included.
 class Cooldown {
  public:
   bool is_resting() const { return rest_s_ > 0; }
@@ -14,7 +14,7 @@ class Cooldown {
   void Charge(double seconds) { balance_s_ -= seconds; }
   void NoteLoading(double seconds) { loading_s_ = seconds; }
 
-  // After a pass of that length, of which a plain one takes `plain_s`. True if the rest begins now.
+  // Call after each pass. `plain_s` is a pass's time without drafts. True if a rest begins now.
   bool Settle(double seconds, double plain_s) {
     constexpr double kRestForEachSecondWasted = 100;
     constexpr double kMostPassesSaved = 8;

@@ -15,35 +15,35 @@ namespace deltafin::draft {
 struct DraftText {
   uint64_t sequence = 0;
   std::span<const TokenId> tokens;
-  size_t most = 0;  // Drafts that are wanted.
+  size_t most = 0;  // The most draft tokens to propose.
   DraftCache* cache = nullptr;
 };
 
-struct Guess {
+struct DraftToken {
   TokenId token = 0;
-  double chance = 0;  // By the drafter's own account, that K3 takes it if it takes all before.
+  double chance = 0;  // The drafter's estimate that K3 accepts it, given all before it.
 };
-using Proposal = std::vector<Guess>;
+using Proposal = std::vector<DraftToken>;
 
-// For each tap layer, [rows, hidden].
+// K3's hidden states after each tap layer, as [rows, hidden].
 using Taps = std::span<const std::span<const float>>;
 
-// Guesses what K3 will write. It is used between passes, and nothing that it does can change a
-// token.
+// Proposes tokens for speculative decoding. It runs between passes, and cannot change the text.
 class Drafter {
  public:
   virtual ~Drafter() = default;
 
   virtual std::string name() const = 0;
-  // False if it keeps one text at a time.
-  virtual bool suits_company() const { return true; }
+  // False if the drafter caches only one sequence at a time.
+  virtual bool supports_batching() const { return true; }
 
   // The most that Propose would allocate.
   virtual MemoryNeed NeedToPropose(const DraftText& /*text*/) const { return {}; }
-  // Up to `text.most` guesses, or none.
+  // Returns at most `text.most` tokens, and may return none.
   virtual Proposal Propose(const DraftText& text) = 0;
 
-  // For one that reads K3's running sums, of the positions from `first`.
+  // A drafter that reads K3's hidden states overrides the next four. `first` is the position of the
+  // taps' first row.
   virtual std::span<const size_t> tap_layers() const { return {}; }
   virtual DraftCache::Shape cache_shape() const { return {}; }
   virtual MemoryNeed NeedToObserve(const DraftCache& /*cache*/, size_t /*first*/,
@@ -52,10 +52,10 @@ class Drafter {
   }
   virtual void Observe(Taps /*taps*/, size_t /*first*/, DraftCache& /*cache*/) {}
 
-  // What it holds only to propose, which Rest gives back.
+  // The memory held only for proposing, which Rest frees.
   virtual size_t held_bytes() const { return 0; }
   virtual void Rest() { Unload(); }
-  // Gives all back, and returns whether it held any.
+  // Frees all of the drafter's memory, and returns whether it held any.
   virtual bool Unload() { return false; }
 };
 

@@ -15,7 +15,7 @@ namespace deltafin::draft {
 namespace {
 
 constexpr size_t kForcedDrafts = 7;
-constexpr size_t kDraftsOnTrial = 2;  // Which are only scored.
+constexpr size_t kProbeDrafts = 2;  // Always asked for and scored, even if none is used.
 // The gain that is asked for each doubling of the rows, since a wider pass is a greater risk.
 constexpr double kMarginPerOctave = 0.02;
 // Memory that displaces nothing today should still earn its keep.
@@ -47,15 +47,15 @@ std::vector<TokenId> Drafting::ChooseFor(DraftText text, size_t sequences,
   for (Entry& entry : entries_) {
     Score(entry, text);
     if (entry.has_failed || entry.cooldown.is_resting() ||
-        (sequences > 1 && !entry.drafter->suits_company()))
+        (sequences > 1 && !entry.drafter->supports_batching()))
       continue;
     const size_t usable = is_forced_                      ? most
                           : entry.acceptance.is_trusted() ? std::min(most, costs.AllowedRows() - 1)
                                                           : 0;
-    text.most = std::min(most, std::max(usable, kDraftsOnTrial));
+    text.most = std::min(most, std::max(usable, kProbeDrafts));
     if (text.most == 0) continue;
     Proposal proposal = Ask(entry, text, has_room);
-    entry.made[text.sequence] = {text.tokens.size(), proposal};
+    entry.pending[text.sequence] = {text.tokens.size(), proposal};
     proposal.resize(std::min(proposal.size(), usable));
     Offer offer = Weigh(entry, proposal, costs);
     if (is_forced_ && !offer.drafts.empty()) return offer.drafts;
@@ -71,9 +71,9 @@ std::vector<TokenId> Drafting::ChooseFor(DraftText text, size_t sequences,
 }
 
 void Drafting::Score(Entry& entry, const DraftText& text) {
-  const auto made = entry.made.extract(text.sequence);
-  if (made.empty()) return;
-  const auto& [position, proposal] = made.mapped();
+  const auto pending = entry.pending.extract(text.sequence);
+  if (pending.empty()) return;
+  const auto& [position, proposal] = pending.mapped();
   for (size_t i = 0; i < proposal.size() && position + i < text.tokens.size(); ++i) {
     const bool was_right = proposal[i].token == text.tokens[position + i];
     entry.acceptance.Record(proposal[i].chance, was_right, i == 0);
@@ -99,11 +99,12 @@ Proposal Drafting::Ask(Entry& entry, const DraftText& text, const HasRoom& has_r
   } else {
     entry.cooldown.Charge(seconds);
   }
-  if (std::ranges::any_of(proposal, [](const Guess& guess) { return std::isnan(guess.chance); })) {
+  if (std::ranges::any_of(proposal,
+                          [](const DraftToken& drafted) { return std::isnan(drafted.chance); })) {
     throw Error(ErrorKind::kCorrupt, "its results are not finite, so its weights are damaged");
   }
-  const auto is_unknown = [&](const Guess& guess) {
-    return static_cast<size_t>(guess.token) >= setting_.vocab;
+  const auto is_unknown = [&](const DraftToken& drafted) {
+    return static_cast<size_t>(drafted.token) >= setting_.vocab;
   };
   proposal.erase(std::ranges::find_if(proposal, is_unknown), proposal.end());
   return proposal;
@@ -118,9 +119,9 @@ Drafting::Offer Drafting::Weigh(Entry& entry, const Proposal& proposal,
   std::vector<TokenId> drafts;
   double survival = 1;
   double tokens = 1;
-  for (const Guess& guess : proposal) {
-    drafts.push_back(guess.token);
-    survival *= entry.acceptance.Calibrate(guess.chance);
+  for (const DraftToken& drafted : proposal) {
+    drafts.push_back(drafted.token);
+    survival *= entry.acceptance.Calibrate(drafted.chance);
     tokens += survival;
     const double cost = costs.Relative(drafts.size() + 1);
     if (is_forced_ ||
@@ -144,12 +145,12 @@ void Drafting::RecordPass(std::span<const size_t> rows, double seconds) {
     if (!entry.cooldown.Settle(seconds, *plain_s * rows.size())) continue;
     entry.drafter->Rest();
     entry.acceptance = {};
-    entry.made.clear();
+    entry.pending.clear();
   }
 }
 
 void Drafting::Forget(uint64_t sequence) {
-  for (Entry& entry : entries_) entry.made.erase(sequence);
+  for (Entry& entry : entries_) entry.pending.erase(sequence);
 }
 
 std::span<const size_t> Drafting::tap_layers() const {

@@ -31,16 +31,15 @@ class Drafting {
  public:
   using HasRoom = std::function<bool(const MemoryNeed&)>;
 
-  // With no drafter.
   Drafting() = default;
-  // At most one of them reads taps.
+  // At most one of the drafters may read taps.
   Drafting(Drafters drafters, const DraftOptions& options, DraftSetting setting);
 
   bool empty() const { return entries_.empty(); }
   // The drafts for each of the texts that decode in the next pass.
   std::vector<std::vector<TokenId>> Choose(std::span<const DraftText> texts,
                                            const HasRoom& has_room);
-  // After that pass, with the rows that each text had in it.
+  // Records the time of a decode pass, and the rows that each sequence had in it.
   void RecordPass(std::span<const size_t> rows, double seconds);
   void Forget(uint64_t sequence);
 
@@ -52,16 +51,16 @@ class Drafting {
   bool UnloadOne();
 
  private:
-  // It is held against what K3 writes, whether or not it was used.
-  struct Made {
-    size_t position = 0;  // Of its first guess.
+  // A proposal to be scored against what K3 writes, whether or not a pass verified it.
+  struct PendingProposal {
+    size_t position = 0;  // The position of its first token.
     Proposal proposal;
   };
   struct Entry {
     std::unique_ptr<Drafter> drafter;
     Acceptance acceptance;
     Cooldown cooldown;
-    std::map<uint64_t, Made> made;  // By sequence.
+    std::map<uint64_t, PendingProposal> pending;  // By sequence.
     bool has_failed = false;
     bool has_lacked_room = false;
   };

@@ -8,7 +8,7 @@ namespace deltafin::draft {
 
 class DsparkDrafter final : public Drafter {
  public:
-  // Throws unless it was made for such a model, which must outlive it.
+  // Throws unless the DSpark weights were made for `model`, which must outlive the drafter.
   DsparkDrafter(DsparkConfig config, const std::shared_ptr<const ModelFiles>& files,
                 LoadedModel& model);
 
@@ -24,7 +24,7 @@ class DsparkDrafter final : public Drafter {
   }
 
   size_t held_bytes() const override { return dspark_.held_body_bytes(); }
-  // It goes on observing, since only K3 could fill a gap in the cache.
+  // A resting DSpark goes on observing, since only K3 could fill a gap in its cache.
   void Rest() override { dspark_.UnloadBody(); }
   bool Unload() override { return dspark_.UnloadAll(); }
 

@@ -6,7 +6,7 @@ namespace deltafin::draft {
 namespace {
 
 constexpr size_t kShortestMatch = 2;
-constexpr size_t kLongestMatch = 64;  // A longer one is no better a sign.
+constexpr size_t kLongestMatch = 64;  // A longer match predicts no better.
 
 // The longer a repeat has lasted, the likelier it goes on.
 double ChanceAfter(size_t matched) { return 1 - 2.0 / (std::min(matched, 2 * kLongestMatch) + 1); }
@@ -26,7 +26,7 @@ Proposal LookupDrafter::Propose(const DraftText& text) {
   }
   Proposal proposal;
   for (size_t i = 0; i < text.most && longest >= kShortestMatch; ++i) {
-    // One that reaches the end of the text goes round again.
+    // A copy that reaches the end of the text wraps around.
     proposal.push_back({tokens[source + i % (tokens.size() - source)], ChanceAfter(longest + i)});
   }
   return proposal;

@@ -4,7 +4,7 @@
 
 namespace deltafin::draft {
 
-// Finds the longest end of the text that has come before, and proposes what followed it then.
+// Prompt lookup: finds the longest suffix that occurred earlier, and proposes what followed it.
 class LookupDrafter final : public Drafter {
  public:
   std::string name() const override { return "lookup"; }

@@ -7,12 +7,12 @@
 
 namespace deltafin::draft {
 
-// The drafters that the options call for, of the model at that path. It reads no weights. One that
-// is asked for and missing, or that is there and will not do, costs a notice.
+// Opens the drafters that the options call for, for the model at `path`, without reading weights. A
+// drafter that is requested but missing, or is unusable, is skipped with a notice.
 Drafters OpenDrafters(LoadedModel& model, const std::filesystem::path& path,
                       const DraftOptions& options);
 
-// The model must outlive it.
+// The model must outlive the result.
 DraftSetting SettingOf(LoadedModel& model);
 
 }  // namespace deltafin::draft

@@ -12,15 +12,15 @@ namespace {
 constexpr size_t kLeastPlainPasses = 2;
 constexpr size_t kMostPlainPasses = 5;
 constexpr size_t kPassesBetweenPlain = 16;
-constexpr size_t kWidening = 4;  // Of the widest of late, so that a wrong estimate costs little.
+constexpr size_t kWidening = 4;  // Times the widest recent pass, so a wrong estimate is cheap.
 
 constexpr double kUsualShare = 0.8;
 constexpr double kLeastShare = 0.02;
-constexpr double kWeightOfExpectation = 0.3;  // That of two narrow passes.
-// So a width that was found too dear is in time tried again.
+constexpr double kWeightOfExpectation = 0.3;  // The prior weighs as much as two narrow passes.
+// Measurements fade, so that a width which was found too slow is in time tried again.
 constexpr double kKeptOfAnOctave = 0.98;
 constexpr double kKeptOfAll = 0.996;
-// In plain passes for each row. Any more was a stall, which says nothing about the width.
+// The most that a row can cost, in plain passes. More was a stall, unrelated to the width.
 constexpr double kDearestRow = 2;
 
 size_t OctaveOf(size_t rows) { return std::bit_width(rows - 1); }

@@ -10,19 +10,19 @@
 
 namespace deltafin::draft {
 
-// What passes of decoding have taken, by their width, for about one number of sequences. Some share
-// of a pass grows with the distinct experts of its rows. That share is measured for each octave of
-// widths, and taken from the others where there is no recent measure.
+// Predicts a decode pass's time from its width (rows per sequence), for about one batch size. Some
+// share of a pass grows with the distinct experts of its rows. That share is measured for each
+// octave of widths, and taken from the others where there is no recent measure.
 class PassCosts {
  public:
   explicit PassCosts(const RouterShape& router) : router_(router) {}
 
-  // `rows` has those of each sequence.
+  // `rows` has each sequence's row count.
   void Record(std::span<const size_t> rows, double seconds);
 
-  // For each sequence of a pass with no drafts. Nothing until that has been measured.
+  // The time per sequence of a plain pass, which has no drafts. Empty until measured.
   std::optional<double> PlainSeconds() const;
-  // Against that, with so many rows for each.
+  // The time of a pass with `rows` rows per sequence, as a multiple of a plain pass.
   double Relative(size_t rows) const;
   // The most rows to try next. It is 1 when the plain pass is due to be measured.
   size_t AllowedRows() const;

@@ -8,12 +8,12 @@ namespace deltafin::draft {
 
 class QwenDrafter final : public Drafter {
  public:
-  // `tokenizer` is that of the model, which must outlive it. Throws if the files will not do.
+  // `tokenizer` is K3's. The model must outlive the drafter. Throws if the files are unusable.
   QwenDrafter(QwenConfig config, const std::shared_ptr<const ModelFiles>& files, LoadedModel& model,
               std::shared_ptr<const text::Tokenizer> tokenizer);
 
   std::string name() const override { return name_; }
-  bool suits_company() const override { return false; }
+  bool supports_batching() const override { return false; }
   MemoryNeed NeedToPropose(const DraftText& text) const override;
   Proposal Propose(const DraftText& text) override;
 

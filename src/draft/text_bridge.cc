@@ -9,10 +9,10 @@ namespace deltafin::draft {
 namespace {
 
 constexpr size_t kWindowTokens = 1024;
-// No row is so cheap that less would pay for it.
+// A draft that is less likely than this to be accepted never pays for its row.
 constexpr double kLeastSurvival = 0.15;
 
-Guess Likeliest(std::span<const float> logits) {
+DraftToken Likeliest(std::span<const float> logits) {
   const auto best = std::ranges::max_element(logits);
   double total = 0;
   for (const float logit : logits) total += std::exp(logit - *best);
@@ -33,19 +33,19 @@ std::vector<TokenId> TextBridge::Translate(std::span<const TokenId> tokens) cons
 Proposal TextBridge::Continue(std::vector<TokenId> translated, size_t most,
                               const NextLogits& next) const {
   std::string bytes;
-  std::vector<double> chances;  // For each byte: that of the token which it begins, or 1.
+  std::vector<double> chances;  // By byte: the chance of the token that begins there, or 1.
   std::vector<TokenId> ids;
   double survival = 1;
-  // One more than is wanted shows that the last is whole.
+  // One token more than is wanted shows that the last one is complete.
   for (size_t step = 0; step < MostSteps(most) && ids.size() <= most && survival >= kLeastSurvival;
        ++step) {
-    const Guess guess = Likeliest(next(translated));
-    const std::string_view more = theirs_.TokenBytes(guess.token);
+    const DraftToken drafted = Likeliest(next(translated));
+    const std::string_view more = theirs_.TokenBytes(drafted.token);
     if (more.empty()) break;
-    translated.push_back(guess.token);
-    survival *= guess.chance;
+    translated.push_back(drafted.token);
+    survival *= drafted.chance;
     bytes += more;
-    chances.push_back(guess.chance);
+    chances.push_back(drafted.chance);
     chances.resize(bytes.size(), 1);
     // K3 has ended a token here, so the new text is encoded alone, and cannot merge with the old.
     ids = ours_->Encode(bytes.substr(0, text::FindInvalidUtf8(bytes).value_or(bytes.size())),
@@ -55,9 +55,9 @@ Proposal TextBridge::Continue(std::vector<TokenId> translated, size_t most,
   Proposal proposal;
   size_t byte = 0;
   for (const TokenId id : std::span(ids).first(std::min(most, ids.size()))) {
-    Guess& guess = proposal.emplace_back(Guess{id, 1});
+    DraftToken& drafted = proposal.emplace_back(DraftToken{id, 1});
     for (const size_t end = byte + ours_->TokenBytes(id).size(); byte < end; ++byte)
-      guess.chance *= chances[byte];
+      drafted.chance *= chances[byte];
   }
   return proposal;
 }

@@ -22,7 +22,7 @@ class TextBridge {
   std::vector<TokenId> Translate(std::span<const TokenId> tokens) const;
   // The most tokens that Continue adds.
   static size_t MostSteps(size_t drafts) { return 2 * drafts + 1; }
-  // Continues those greedily, while that is likely to be right, and gives K3's tokens for it.
+  // Extends `translated` greedily while that is likely to be right, and returns K3's tokens for it.
   Proposal Continue(std::vector<TokenId> translated, size_t most, const NextLogits& next) const;
 
  private:

@@ -17,7 +17,7 @@
 namespace deltafin {
 namespace {
 
-// The length for which the number of requests is planned. Their true lengths decide who is let in.
+// The context length assumed when planning how many requests run together.
 constexpr size_t kUsualContext = 2048;
 
 size_t ChooseParallel(LoadedModel& model, const EngineOptions& options) {
@@ -92,32 +92,32 @@ Engine::Engine(std::unique_ptr<LoadedModel> model, size_t parallel, draft::Draft
 
 Engine::~Engine() = default;
 
-void Engine::Check(const GenerateRequest& generation) const {
+void Engine::Check(const GenerateRequest& request) const {
   model_->catalog().provenance.watch.RequireUnchanged();
   const ModelConfig& config = model_->config();
-  if (generation.prompt.empty()) {
+  if (request.prompt.empty()) {
     Fail(ErrorKind::kInvalidInput, "the prompt is empty; give it at least one token");
   }
-  if (generation.prompt.size() > config.context) {
+  if (request.prompt.size() > config.context) {
     Fail(ErrorKind::kInvalidInput, "the prompt has {} tokens, and this model takes {}; shorten it",
-         generation.prompt.size(), config.context);
+         request.prompt.size(), config.context);
   }
-  for (const TokenId token : generation.prompt) config.RequireInVocabulary(token);
-  model_->RequireContext(generation.prompt.size());
-  if (const std::span<const PromptImage> images = generation.images; !images.empty()) {
-    model_->RequireRoom(model_->NeedOfPass(1, generation.prompt.size()) + encoder_->Need(images),
+  for (const TokenId token : request.prompt) config.RequireInVocabulary(token);
+  model_->RequireContext(request.prompt.size());
+  if (const std::span<const PromptImage> images = request.images; !images.empty()) {
+    model_->RequireRoom(model_->NeedOfPass(1, request.prompt.size()) + encoder_->Need(images),
                         "this model and the prompt's images");
   }
-  generation.logits_processor.RequireWithin(config.vocab);
+  request.logits_processor.RequireWithin(config.vocab);
 }
 
 void Engine::RequireRoomFor(const PromptImage& image) const {
   model_->RequireRoom(model_->NeedOfPass(1, image.rows) + encoder_->Need({&image, 1}), image.name);
 }
 
-void Engine::Submit(GenerateRequest generation) {
-  Check(generation);
-  scheduler_->Add(std::move(generation));
+void Engine::Submit(GenerateRequest request) {
+  Check(request);
+  scheduler_->Add(std::move(request));
 }
 
 void Engine::Step(const std::function<void()>& meanwhile) {
@@ -140,14 +140,14 @@ void Engine::SetAside(size_t bytes, std::string_view purpose) {
   set_aside_ = model_->backend().host_memory().Reserve(bytes, purpose);
 }
 
-GenerateResult Engine::Generate(GenerateRequest generation) {
+GenerateResult Engine::Generate(GenerateRequest request) {
   const auto ended = std::make_shared<std::optional<GenerateResult>>();
-  generation.on_end = [ended](GenerateResult outcome) { *ended = std::move(outcome); };
-  Submit(std::move(generation));
-  std::optional<GenerateResult>& outcome = *ended;
-  while (!outcome) Step();
-  if (outcome->error) std::rethrow_exception(outcome->error);
-  return std::move(*outcome);
+  request.on_end = [ended](GenerateResult result) { *ended = std::move(result); };
+  Submit(std::move(request));
+  std::optional<GenerateResult>& result = *ended;
+  while (!result) Step();
+  if (result->error) std::rethrow_exception(result->error);
+  return std::move(*result);
 }
 
 const ImageIntake& Engine::images() const { return encoder_->intake(); }

@@ -84,11 +84,11 @@ class Engine {
   // Throws kInvalidInput for a prompt that is empty, too long or has an unknown id, and
   // kOutOfMemory for one that the budgets cannot hold. Running out of either later only ends the
   // text.
-  void Check(const GenerateRequest& generation) const;
+  void Check(const GenerateRequest& request) const;
   // Throws kOutOfMemory if the budgets could not hold even a prompt of that image alone.
   void RequireRoomFor(const PromptImage& image) const;
   // Checks a request, and queues it.
-  void Submit(GenerateRequest generation);
+  void Submit(GenerateRequest request);
   // Lets requests join and leave, and runs one pass. If a shared pass fails, its requests are
   // retried, and only one that also fails by itself ends with the error. `meanwhile` is called
   // several times in each layer, and may use the const functions. Throws like RequireRanks.
@@ -99,7 +99,7 @@ class Engine {
   // kOutOfMemory if no request could then run.
   void SetAside(size_t bytes, std::string_view purpose);
   // Submits, and steps until that request has ended. Throws its error.
-  GenerateResult Generate(GenerateRequest generation);
+  GenerateResult Generate(GenerateRequest request);
 
   const ImageIntake& images() const;
   size_t unfinished() const;

@@ -6,7 +6,7 @@
 namespace deltafin {
 namespace {
 
-// How many jobs each client and each request has running.
+// How many sequences each client and each request has running.
 class RunningCounts {
  public:
   explicit RunningCounts(const std::list<Sequence>& running) {
@@ -40,7 +40,7 @@ std::list<Sequence>::iterator ChooseNext(std::list<Sequence>& waiting,
   return best;
 }
 
-std::list<Sequence>::iterator ChooseToYield(std::list<Sequence>& running, const Requester& next) {
+std::list<Sequence>::iterator ChooseToPreempt(std::list<Sequence>& running, const Requester& next) {
   RunningCounts counts(running);
   const auto [of_client, of_request] = counts.Of(next);
   auto most = running.end();

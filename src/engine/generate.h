@@ -20,9 +20,9 @@ enum class Ending { kStop, kLength, kCancelled, kFailed };
 struct GenerateResult {
   std::vector<TokenId> tokens;
   Ending ending = Ending::kLength;
-  std::exception_ptr error;  // With kFailed.
-  size_t cached_tokens = 0;  // Of the prompt, which a saved prefix held.
-  size_t drafted = 0;        // Guesses that passes checked.
+  std::exception_ptr error;  // Set if `ending` is kFailed.
+  size_t cached_tokens = 0;  // Prompt tokens restored from the prefix cache.
+  size_t drafted = 0;        // Draft tokens that passes verified.
   size_t accepted = 0;
   double first_token_s = 0;
   double decode_s = 0;  // From the first token to the last.
@@ -30,37 +30,36 @@ struct GenerateResult {
   double DecodeRate() const { return decode_s > 0 ? (tokens.size() - 1) / decode_s : 0; }
 };
 
-// Who a generation is for. Clients take turns, and so do the requests of each. Those that have no
-// requester run in the order of their arrival.
+// The keys of fair-share scheduling. Requests with equal keys run in order of arrival.
 struct Requester {
   size_t client = 0;
   uint64_t request = 0;
 };
 
-// One request to the engine. Its functions are called on the engine's thread.
+// One sequence for the engine to generate. The callbacks run on the engine's thread.
 struct GenerateRequest {
   std::vector<TokenId> prompt;
-  std::vector<PromptImage> images;  // In order.
-  size_t max_new = SIZE_MAX;        // With 0, the prompt is only computed and saved.
+  std::vector<PromptImage> images;  // Sorted by position.
+  size_t max_new = SIZE_MAX;        // 0 only prefills the prompt and saves it.
   Sampling sampling;
   LogitsProcessor logits_processor;
   const Cancellation* cancellation = nullptr;
-  // Ascending lengths of the prompt at which later prompts are likely to leave it.
+  // Prefix lengths to save, ascending: the points where later prompts are likely to diverge.
   std::vector<size_t> save_at;
-  bool saves_ends = true;  // Of the prompt and of the reply.
+  bool saves_ends = true;  // Also save after the prompt and after the reply.
   // Only requests of the same scope share saved prefixes. It is a digest, or empty.
   std::string prefix_scope;
   Requester requester;
 
-  // Once, with how many tokens of the prompt a saved prefix holds.
+  // Called once, with the number of prompt tokens restored from the prefix cache.
   std::function<void(size_t cached_tokens)> on_start;
   std::function<void(double share_done, std::string_view detail)> on_prompt_progress;
-  // In order of position and then layer, with the best expert first. It sees every position, so no
-  // saved prefix is used.
+  // Gets the routers' choices by position and then layer, best expert first. Setting it bypasses
+  // the prefix cache.
   std::function<void(size_t position, size_t layer, std::span<const uint32_t> experts)> on_route;
-  // Gets each token, a stop token too, and the model's own logits for it. Returns whether to go on.
+  // Gets each token, even a stop token, with its unprocessed logits. Returns whether to go on.
   std::function<bool(TokenId token, std::span<const float> logits)> on_token;
-  std::function<void(GenerateResult outcome)> on_end;
+  std::function<void(GenerateResult result)> on_end;
 
   size_t ImageBytes() const {
     size_t bytes = 0;

@@ -6,7 +6,7 @@
 namespace deltafin {
 namespace {
 
-// For all jobs of a pass together. Each row keeps 14 MB until it is accepted.
+// The limit for all sequences together. Each draft row holds 14 MB until it is verified.
 constexpr size_t kMostDraftsInPass = 256;
 
 bool HasDrafts(std::span<const Part> parts) {
@@ -15,7 +15,7 @@ bool HasDrafts(std::span<const Part> parts) {
 
 size_t CountRows(const Part& part) { return part.rows + part.drafts.size(); }
 
-bool IsOfAllJobs(const std::exception_ptr& error) {
+bool AffectsAllSequences(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const Error& known) {
@@ -25,8 +25,8 @@ bool IsOfAllJobs(const std::exception_ptr& error) {
   }
 }
 
-// What a part that stayed in its pass got out of it.
-struct Share {
+// Where one part's results lie in the pass's output.
+struct PartOutput {
   const Part* part = nullptr;
   size_t first_row = 0;
   size_t kept_rows = 0;
@@ -59,9 +59,9 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
   try {
     result = model_.model().Run(MakeRequest(parts, meanwhile));
   } catch (...) {
-    // Only a wrong draft may have needed what failed. The states are as they were.
+    // A wrong draft alone may be the cause, so retry without drafts. The states are intact.
     have_drafts_failed_ = HasDrafts(parts);
-    if (!have_drafts_failed_) Blame(parts, std::current_exception());
+    if (!have_drafts_failed_) IsolateFailure(parts, std::current_exception());
     return;
   }
   try {
@@ -79,16 +79,16 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
   Distribute(parts, result);
 }
 
-// Any one job may be the cause, as when it alone needs an expert that cannot be had. So the two
-// halves of the pass are tried apart, and a job fails only when it has been alone.
-void PassRunner::Blame(std::span<const Part> parts, const std::exception_ptr& error) {
-  if (parts.size() == 1 || IsOfAllJobs(error)) {
+// One sequence may be the cause, as when it alone needs an unavailable expert. So the halves of the
+// pass are retried apart, and a sequence fails only once it has run alone.
+void PassRunner::IsolateFailure(std::span<const Part> parts, const std::exception_ptr& error) {
+  if (parts.size() == 1 || AffectsAllSequences(error)) {
     for (const Part& part : parts) part.sequence->Fail(error);
     return;
   }
   for (size_t index = 0; index < parts.size(); ++index) {
-    if (index == 0 || index == parts.size() / 2) ++trials_;
-    parts[index].sequence->PutOnTrial(trials_, parts[index].rows);
+    if (index == 0 || index == parts.size() / 2) ++retry_groups_;
+    parts[index].sequence->JoinRetryGroup(retry_groups_, parts[index].rows);
   }
 }
 
@@ -138,21 +138,22 @@ PassRequest PassRunner::MakeRequest(std::span<const Part> parts,
   return request;
 }
 
-// All tokens go out before anything that takes time.
+// Every sequence gets its tokens before the slow work of drafters and the prefix cache.
 void PassRunner::Distribute(std::span<const Part> parts, PassResult& result) {
   const ModelConfig& config = model_.config();
-  std::vector<Share> shares;
+  std::vector<PartOutput> outputs;
   std::span<const float> logits = result.logits;
   size_t row = 0;
   for (size_t index = 0; index < parts.size(); ++index) {
     if (result.dropped[index]) continue;
     const Part& part = parts[index];
     const size_t values = (1 + part.drafts.size()) * config.vocab;
-    const Sequence::Verdict verdict = part.sequence->TakeLogits(logits.first(values), part.drafts);
+    const Sequence::Verification verification =
+        part.sequence->TakeLogits(logits.first(values), part.drafts);
     counts_.drafted += part.drafts.size();
-    counts_.accepted += verdict.accepted;
-    shares.push_back({&part, row, part.rows + verdict.kept_drafts,
-                      logits.subspan(verdict.kept_drafts * config.vocab, config.vocab)});
+    counts_.accepted += verification.accepted;
+    outputs.push_back({&part, row, part.rows + verification.kept_drafts,
+                       logits.subspan(verification.kept_drafts * config.vocab, config.vocab)});
     logits = logits.subspan(values);
     row += CountRows(part);
   }
@@ -161,19 +162,19 @@ void PassRunner::Distribute(std::span<const Part> parts, PassResult& result) {
     return model_.weights().CanMakeRoom(need) || model_.model().HasRoom({}, need);
   };
   std::span<SequenceState> copies = result.state_copies;
-  for (const Share& share : shares) {
-    Sequence& sequence = *share.part->sequence;
+  for (const PartOutput& output : outputs) {
+    Sequence& sequence = *output.part->sequence;
     std::vector<std::span<const float>> taps;
     taps.reserve(result.taps.size());
     for (const std::vector<float>& all : result.taps) {
-      taps.push_back(
-          std::span(all).subspan(share.first_row * config.hidden, share.kept_rows * config.hidden));
+      taps.push_back(std::span(all).subspan(output.first_row * config.hidden,
+                                            output.kept_rows * config.hidden));
     }
     if (!taps.empty())
-      drafting_.Observe(taps, sequence.computed_rows() - share.kept_rows, share.kept_rows,
+      drafting_.Observe(taps, sequence.computed_rows() - output.kept_rows, output.kept_rows,
                         sequence.draft_cache(), has_room);
-    sequence.SaveAfterPass(copies.first(share.part->state_copies), share.last_logits);
-    copies = copies.subspan(share.part->state_copies);
+    sequence.SaveAfterPass(copies.first(output.part->state_copies), output.last_logits);
+    copies = copies.subspan(output.part->state_copies);
   }
   for (size_t index = 0; index < parts.size(); ++index) {
     if (result.dropped[index]) parts[index].sequence->Cancel();

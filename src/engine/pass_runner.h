@@ -9,10 +9,10 @@
 
 namespace deltafin {
 
-// A job's share of a pass.
+// One sequence's rows in a pass: a prefill chunk, or one decode row and its drafts.
 struct Part {
   Sequence* sequence = nullptr;
-  size_t rows = 0;  // Of its own tokens.
+  size_t rows = 0;  // Drafts are not counted.
   size_t state_copies = 0;
   std::vector<TokenId> drafts;
 };
@@ -23,24 +23,23 @@ struct PassCounts {
   uint64_t accepted = 0;
 };
 
-// Runs the passes that are planned, with drafts where they pay and fit, and hands each job its
-// result.
+// Runs a planned pass, adding drafts where they pay and fit, and gives each sequence its logits.
 class PassRunner {
  public:
-  // The model must outlive it.
+  // The model must outlive the runner.
   PassRunner(LoadedModel& model, draft::Drafting drafting)
       : model_(model), drafting_(std::move(drafting)) {}
 
-  // Whether they would fit, with that much more, if all kept weights gave way.
+  // Whether the pass and `besides` would fit if all resident weights were evicted.
   bool HasRoom(std::span<const Part> parts, const MemoryNeed& besides = {});
-  // A failure is not thrown. It ends the jobs, or puts them on trial.
+  // A failed pass does not throw: its sequences end with the error, or join retry groups.
   void Run(std::vector<Part> parts, const std::function<void()>& meanwhile);
 
   draft::Drafting& drafting() { return drafting_; }
   const PassCounts& counts() const { return counts_; }
 
  private:
-  void Blame(std::span<const Part> parts, const std::exception_ptr& error);
+  void IsolateFailure(std::span<const Part> parts, const std::exception_ptr& error);
   void AddDrafts(std::vector<Part>& parts);
   MemoryNeed NeedOfTaps(std::span<const Part> parts);
   PassRequest MakeRequest(std::span<const Part> parts, const std::function<void()>& meanwhile);
@@ -49,7 +48,7 @@ class PassRunner {
   LoadedModel& model_;
   draft::Drafting drafting_;
   PassCounts counts_;
-  uint64_t trials_ = 0;
+  uint64_t retry_groups_ = 0;
   bool have_drafts_failed_ = false;
 };
 

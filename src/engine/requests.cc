@@ -15,11 +15,11 @@ namespace deltafin {
 namespace {
 
 std::optional<text::ReplyConstraint> Constrain(const text::Tokenizer* tokenizer,
-                                               const text::ChatRequest& request,
+                                               const text::ChatRequest& chat,
                                                Unenforceable unenforceable, size_t most_steps) {
-  if (tokenizer == nullptr || !request.is_chat()) return std::nullopt;
+  if (tokenizer == nullptr || !chat.is_chat()) return std::nullopt;
   try {
-    return text::ReplyConstraint::For(*tokenizer, request, most_steps);
+    return text::ReplyConstraint::For(*tokenizer, chat, most_steps);
   } catch (const Error& error) {
     if (unenforceable == Unenforceable::kThrows || error.kind() == ErrorKind::kUnsupported) throw;
     Notice(fmt::format("the reply's form is asked for, but not guaranteed: {}", error.what()));
@@ -28,16 +28,16 @@ std::optional<text::ReplyConstraint> Constrain(const text::Tokenizer* tokenizer,
 }
 
 std::optional<text::ThinkingBudget> BudgetThinking(const text::Tokenizer* tokenizer,
-                                                   const text::ChatRequest& request) {
-  const size_t tokens = request.options.thinking_budget.value_or(SIZE_MAX);
-  if (tokenizer == nullptr || !request.is_chat() || tokens == SIZE_MAX) return std::nullopt;
-  return text::ThinkingBudget(*tokenizer, tokens, request.BeginsInThinking());
+                                                   const text::ChatRequest& chat) {
+  const size_t tokens = chat.options.thinking_budget.value_or(SIZE_MAX);
+  if (tokenizer == nullptr || !chat.is_chat() || tokens == SIZE_MAX) return std::nullopt;
+  return text::ThinkingBudget(*tokenizer, tokens, chat.BeginsInThinking());
 }
 
 // Each placeholder becomes as many as its image has rows.
-void PlaceImages(TokenId placeholder, GenerateRequest& generation) {
-  std::vector<PromptImage>& images = generation.images;
-  if (const size_t slots = std::ranges::count(generation.prompt, placeholder);
+void PlaceImages(TokenId placeholder, GenerateRequest& request) {
+  std::vector<PromptImage>& images = request.images;
+  if (const size_t slots = std::ranges::count(request.prompt, placeholder);
       slots != images.size()) {
     Fail(ErrorKind::kInvalidInput,
          "the prompt has {} image slot(s), with the id {}, and {} image(s); give one for each",
@@ -45,15 +45,15 @@ void PlaceImages(TokenId placeholder, GenerateRequest& generation) {
   }
   std::vector<TokenId> rows;
   auto image = images.begin();
-  auto save_point = generation.save_at.begin();
-  for (size_t index = 0; index < generation.prompt.size(); ++index) {
-    const TokenId token = generation.prompt[index];
+  auto save_point = request.save_at.begin();
+  for (size_t index = 0; index < request.prompt.size(); ++index) {
+    const TokenId token = request.prompt[index];
     if (token == placeholder) image->position = rows.size();
     rows.insert(rows.end(), token == placeholder ? image++->rows : 1, token);
-    for (; save_point != generation.save_at.end() && *save_point <= index + 1; ++save_point)
+    for (; save_point != request.save_at.end() && *save_point <= index + 1; ++save_point)
       *save_point = rows.size();
   }
-  generation.prompt = std::move(rows);
+  request.prompt = std::move(rows);
 }
 
 }  // namespace
@@ -67,11 +67,11 @@ void Override(text::RequestOptions& options, const text::RequestOptions& overrid
        &text::RequestOptions::top_k, &text::RequestOptions::min_p, &text::RequestOptions::seed);
 }
 
-void FillIn(text::ChatRequest& request, const RequestDefaults& defaults) {
+void FillIn(text::ChatRequest& chat, const RequestDefaults& defaults) {
   text::RequestOptions both = defaults.options;
-  Override(both, request.options);
-  Override(request.options, both);
-  if (defaults.effort) text::ApplyDefaultEffort(*defaults.effort, request);
+  Override(both, chat.options);
+  Override(chat.options, both);
+  if (defaults.effort) text::ApplyDefaultEffort(*defaults.effort, chat);
 }
 
 // Agents know this wording, and answer it by shortening their history.
@@ -86,79 +86,78 @@ size_t CountRows(const text::EncodedPrompt& prompt, std::span<const PromptImage>
 }
 
 GenerateRequest MakeGenerateRequest(const text::Tokenizer* tokenizer, const ImageIntake& intake,
-                                    const text::ChatRequest& request, Unenforceable unenforceable,
+                                    const text::ChatRequest& chat, Unenforceable unenforceable,
                                     const PreparationLimits& limits) {
-  if (!request.add_generation_prompt) {
+  if (!chat.add_generation_prompt) {
     Fail(ErrorKind::kInvalidInput,
          "`add_generation_prompt` is false, so no reply would be begun; remove it, or add "
          "`continue_final_message` to go on from the assistant's last message");
   }
-  const text::RequestOptions& options = request.options;
-  GenerateRequest generation = {
-      .max_new = options.max_tokens.value_or(SIZE_MAX),
-      .sampling = {.temperature = options.temperature.value_or(0),
-                   .top_k = static_cast<size_t>(options.top_k.value_or(0)),
-                   .top_p = options.top_p.value_or(1),
-                   .min_p = options.min_p.value_or(0),
-                   .seed = options.seed.value_or(std::random_device()())}};
-  const std::vector<PromptImage> images = intake.Read(request);
+  const text::RequestOptions& options = chat.options;
+  GenerateRequest request = {.max_new = options.max_tokens.value_or(SIZE_MAX),
+                             .sampling = {.temperature = options.temperature.value_or(0),
+                                          .top_k = static_cast<size_t>(options.top_k.value_or(0)),
+                                          .top_p = options.top_p.value_or(1),
+                                          .min_p = options.min_p.value_or(0),
+                                          .seed = options.seed.value_or(std::random_device()())}};
+  const std::vector<PromptImage> images = intake.Read(chat);
   text::EncodedPrompt prompt;
   if (tokenizer != nullptr) {
-    prompt = text::EncodeWithBoundaries(*tokenizer, request, SizesOf(images), limits.prompt_tokens);
-  } else if (request.raw) {
-    prompt.ids = request.raw->ids;
+    prompt = text::EncodeWithBoundaries(*tokenizer, chat, SizesOf(images), limits.prompt_tokens);
+  } else if (chat.raw) {
+    prompt.ids = chat.raw->ids;
     while (prompt.images.size() < images.size()) prompt.images.push_back(prompt.images.size());
   }
   // First, since shortening the prompt would not mend a schema.
   std::optional<text::ReplyConstraint> constraint =
-      Constrain(tokenizer, request, unenforceable, limits.schema_steps);
+      Constrain(tokenizer, chat, unenforceable, limits.schema_steps);
   const size_t rows = CountRows(prompt, images);
   if (rows > limits.prompt_tokens) throw PromptTooLong(rows, limits.prompt_tokens);
-  generation.prompt = std::move(prompt.ids);
-  generation.save_at = std::move(prompt.boundaries);
-  for (const size_t index : prompt.images) generation.images.push_back(images[index]);
-  if (!generation.images.empty()) PlaceImages(intake.spec().tower.placeholder, generation);
-  generation.logits_processor = {options, generation.prompt, std::move(constraint),
-                                 BudgetThinking(tokenizer, request)};
+  request.prompt = std::move(prompt.ids);
+  request.save_at = std::move(prompt.boundaries);
+  for (const size_t index : prompt.images) request.images.push_back(images[index]);
+  if (!request.images.empty()) PlaceImages(intake.spec().tower.placeholder, request);
+  request.logits_processor = {options, request.prompt, std::move(constraint),
+                              BudgetThinking(tokenizer, chat)};
   if (unenforceable == Unenforceable::kIsOnlyAskedFor) {
-    if (!request.left_out.empty())
-      Notice(fmt::format("not readable, and replaced by a note: {}",
-                         fmt::join(request.left_out, ", ")));
-    if (const std::vector<std::string> paths = ListUnenforced(request, generation); !paths.empty())
+    if (!chat.left_out.empty())
+      Notice(
+          fmt::format("not readable, and replaced by a note: {}", fmt::join(chat.left_out, ", ")));
+    if (const std::vector<std::string> paths = ListUnenforced(chat, request); !paths.empty())
       Notice(fmt::format("left to the model, and not enforced: {}", fmt::join(paths, ", ")));
   }
-  return generation;
+  return request;
 }
 
-std::vector<std::string> ListUnenforced(const text::ChatRequest& request,
-                                        const GenerateRequest& generation) {
-  std::vector<std::string> paths = request.unenforced;
+std::vector<std::string> ListUnenforced(const text::ChatRequest& chat,
+                                        const GenerateRequest& request) {
+  std::vector<std::string> paths = chat.unenforced;
   if (const std::optional<text::ReplyConstraint>& constraint =
-          generation.logits_processor.constraint())
+          request.logits_processor.constraint())
     paths.insert(paths.end(), constraint->unenforced().begin(), constraint->unenforced().end());
   return paths;
 }
 
-std::vector<TokenId> PromptAsWritten(const GenerateRequest& generation) {
-  std::vector<TokenId> ids = generation.prompt;
+std::vector<TokenId> PromptAsWritten(const GenerateRequest& request) {
+  std::vector<TokenId> ids = request.prompt;
   size_t removed = 0;
-  for (const PromptImage& image : generation.images) {
+  for (const PromptImage& image : request.images) {
     ids.erase(ids.begin() + (image.position - removed + 1), ids.begin() + (image.end() - removed));
     removed += image.rows - 1;
   }
   return ids;
 }
 
-void ResumeFrom(std::span<const TokenId> begun, GenerateRequest& generation) {
-  generation.max_new -= begun.size();
+void ResumeFrom(std::span<const TokenId> begun, GenerateRequest& request) {
+  request.max_new -= begun.size();
   for (const TokenId token : begun) {
-    generation.prompt.push_back(token);
-    generation.logits_processor.Push(token);
+    request.prompt.push_back(token);
+    request.logits_processor.Push(token);
   }
 }
 
-text::FinishReason FinishReasonOf(const GenerateResult& outcome, const text::ReplyParser* parser) {
-  if (outcome.ending != Ending::kStop) return text::FinishReason::kLength;
+text::FinishReason FinishReasonOf(const GenerateResult& result, const text::ReplyParser* parser) {
+  if (result.ending != Ending::kStop) return text::FinishReason::kLength;
   const bool calls = parser != nullptr && parser->finish_reason() == text::FinishReason::kToolCalls;
   return calls ? text::FinishReason::kToolCalls : text::FinishReason::kStop;
 }

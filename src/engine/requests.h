@@ -17,7 +17,7 @@ struct RequestDefaults {
   text::RequestOptions options;
   std::optional<text::ReasoningEffort> effort;
 };
-void FillIn(text::ChatRequest& request, const RequestDefaults& defaults);
+void FillIn(text::ChatRequest& chat, const RequestDefaults& defaults);
 
 // What becomes of a format or a choice of tools that is at odds with itself. The second also gives
 // notices on what is passed over. Both throw for a strict schema that cannot be enforced.
@@ -36,23 +36,23 @@ struct PromptTooLong : Error {
 // Greedy unless it has a temperature, and then with a random seed unless it has one. Without a
 // tokenizer its prompt must be ids. Throws PromptTooLong, and as EncodePrompt and the intake do.
 GenerateRequest MakeGenerateRequest(const text::Tokenizer* tokenizer, const ImageIntake& intake,
-                                    const text::ChatRequest& request, Unenforceable unenforceable,
+                                    const text::ChatRequest& chat, Unenforceable unenforceable,
                                     const PreparationLimits& limits = {});
 
 // The prompt's length once each image's placeholder has become that image's rows.
 size_t CountRows(const text::EncodedPrompt& prompt, std::span<const PromptImage> images);
 
 // The paths of the request's fields that the model is shown, but that do not bind its reply.
-std::vector<std::string> ListUnenforced(const text::ChatRequest& request,
-                                        const GenerateRequest& generation);
+std::vector<std::string> ListUnenforced(const text::ChatRequest& chat,
+                                        const GenerateRequest& request);
 
 // Its prompt as it was written, with one placeholder for each image.
-std::vector<TokenId> PromptAsWritten(const GenerateRequest& generation);
+std::vector<TokenId> PromptAsWritten(const GenerateRequest& request);
 
 // Makes it go on from those tokens of its reply, which are fewer than its limit, and end nothing.
-void ResumeFrom(std::span<const TokenId> begun, GenerateRequest& generation);
+void ResumeFrom(std::span<const TokenId> begun, GenerateRequest& request);
 
 // `parser` has seen the outcome's tokens, if there is one.
-text::FinishReason FinishReasonOf(const GenerateResult& outcome, const text::ReplyParser* parser);
+text::FinishReason FinishReasonOf(const GenerateResult& result, const text::ReplyParser* parser);
 
 }  // namespace deltafin

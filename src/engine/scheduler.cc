@@ -13,8 +13,8 @@
 namespace deltafin {
 namespace {
 
-constexpr size_t kLeastPieceRows = 1024;
-// A job is let in only if all could then decode this much, so that it is not put out again at once.
+constexpr size_t kLeastChunkRows = 1024;
+// A sequence is admitted only if all could then decode this much, so it is not preempted at once.
 constexpr size_t kHeadroomTokens = 256;
 
 size_t CountShared(const SequenceInput& a, const SequenceInput& b) {
@@ -36,13 +36,13 @@ Scheduler::Scheduler(LoadedModel& model, VisionEncoder& encoder, size_t parallel
       prefixes_(std::move(prefixes)),
       runner_(model, std::move(drafting)) {}
 
-// Such a pass reads nearly every expert, and a GPU hides four times the rows behind those reads.
-size_t Scheduler::PieceRows(Backend& backend) {
-  return kLeastPieceRows * (backend.shares_host_memory() ? 1 : 4);
+// A prefill pass reads nearly every expert, and a GPU hides four times the rows behind the reads.
+size_t Scheduler::PrefillChunkRows(Backend& backend) {
+  return kLeastChunkRows * (backend.shares_host_memory() ? 1 : 4);
 }
 
-void Scheduler::Add(GenerateRequest generation) {
-  waiting_.emplace_back(next_number_++, std::move(generation), model_, prefixes_.get());
+void Scheduler::Add(GenerateRequest request) {
+  waiting_.emplace_back(next_number_++, std::move(request), model_, prefixes_.get());
 }
 
 void Scheduler::Step(const std::function<void()>& meanwhile) {
@@ -58,7 +58,7 @@ void Scheduler::Step(const std::function<void()>& meanwhile) {
   if (prefixes_) prefixes_->Trim();
   runner_.Run(PlanPass(), meanwhile);
   CloseEnded();
-  // Jobs that a failed pass left unsound wait again. Going backwards keeps their order.
+  // Sequences whose state a failed pass damaged wait again. Going backwards keeps their order.
   for (auto sequence = running_.end(); sequence != running_.begin();) {
     const auto last = std::prev(sequence);
     if (last->has_sound_state()) {
@@ -97,9 +97,9 @@ void Scheduler::Admit(const std::function<void()>& meanwhile) {
     const auto sequence = ChooseNext(waiting_, running_, is_eligible);
     if (sequence == waiting_.end()) break;
     if (running_.size() >= parallel_ || (!running_.empty() && !HasRoomToJoin(*sequence))) {
-      const auto yielding = ChooseToYield(running_, sequence->requester());
-      if (yielding == running_.end() || yielding->has_ended()) break;
-      Suspend(yielding);
+      const auto preempted = ChooseToPreempt(running_, sequence->requester());
+      if (preempted == running_.end() || preempted->has_ended()) break;
+      Suspend(preempted);
       if (!HasRoomToJoin(*sequence)) continue;
     }
     running_.splice(running_.end(), waiting_, sequence);
@@ -110,13 +110,13 @@ void Scheduler::Admit(const std::function<void()>& meanwhile) {
 
 void Scheduler::Start(Sequence& sequence, const std::function<void()>& meanwhile) {
   Model& model = model_.model();
-  // Drafters must not keep it from its saved prefix.
+  // Drafters' memory must not keep the sequence from restoring its prefix.
   while (!model.HasRoom({}, sequence.GrowthBytes(sequence.pending_rows())) &&
          runner_.drafting().UnloadOne()) {
   }
   sequence.Start();
-  if (!sequence.has_ended() && !sequence.unseen_images().empty()) {
-    MakeRoom([&] { return model.HasRoom({}, encoder_.Need(sequence.unseen_images())); });
+  if (!sequence.has_ended() && !sequence.pending_images().empty()) {
+    MakeRoom([&] { return model.HasRoom({}, encoder_.Need(sequence.pending_images())); });
     sequence.EncodeImages(encoder_, meanwhile);
   }
   if (prefixes_ && !sequence.has_ended()) FindFollowers(sequence);
@@ -127,12 +127,12 @@ bool Scheduler::HasRoomToJoin(const Sequence& sequence) {
     return each.GrowthBytes(each.pending_rows() +
                             std::min(each.tokens_to_come() - 1, kHeadroomTokens));
   };
-  const size_t rows = running_.size() + std::min(sequence.pending_rows(), kLeastPieceRows);
+  const size_t rows = running_.size() + std::min(sequence.pending_rows(), kLeastChunkRows);
   return MakeRoom([&] {
     size_t bytes = growth(sequence);
     for (const Sequence& other : running_) bytes += growth(other);
     return model_.model().HasRoom({rows, running_.size() + 1},
-                                  MemoryNeed{bytes} + encoder_.Need(sequence.unseen_images()));
+                                  MemoryNeed{bytes} + encoder_.Need(sequence.pending_images()));
   });
 }
 
@@ -148,7 +148,7 @@ void Scheduler::FindFollowers(Sequence& leader) {
   std::multimap<size_t, uint64_t, std::greater<>> by_shared_length;
   for (const Sequence& sequence : waiting_) {
     const size_t shared = CountShared(leader.input(), sequence.input());
-    // One that ends there needs the logits of its last token, which only the leader's last has.
+    // A follower that ends here needs logits, which are saved only at the leader's last token.
     const bool needs_last_row =
         shared == sequence.tokens().size() && shared < leader.tokens().size();
     const size_t length = shared - (needs_last_row ? 1 : 0);
@@ -162,7 +162,7 @@ void Scheduler::FindFollowers(Sequence& leader) {
     const size_t rows = ++followers * (length - leader.computed_rows());
     if (rows > best_rows) std::tie(best_length, best_rows) = std::pair(length, rows);
   }
-  if (best_rows < kLeastPieceRows) return;
+  if (best_rows < kLeastChunkRows) return;
   leader.SaveAlsoAt(best_length);
   for (const auto& [length, number] : by_shared_length) {
     if (length >= best_length) leads_[number] = {leader.number(), best_length};
@@ -176,7 +176,7 @@ std::vector<Part> Scheduler::PlanPass() {
     parts = PlanLeastPass();
   }
   std::erase_if(parts, [](const Part& part) { return !part.sequence->is_decoding(); });
-  AddPrompts(parts);
+  AddPrefillChunks(parts);
   // Copies come last, so that they never cost a prompt another pass.
   for (Part& part : parts) {
     part.state_copies = part.sequence->SavePointsWithin(part.rows).size();
@@ -186,7 +186,8 @@ std::vector<Part> Scheduler::PlanPass() {
   return parts;
 }
 
-// That saves the state without a copy. It is done where it adds no pass, or others wait for it.
+// Ending the chunk at a save point saves the state without a copy. That is done if it adds no pass,
+// or if followers wait for the prefix.
 void Scheduler::EndAtUncopiedSavePoint(Part& part) const {
   const Sequence& sequence = *part.sequence;
   const size_t passes = DivideUp(sequence.pending_rows(), part.rows);
@@ -200,19 +201,19 @@ void Scheduler::EndAtUncopiedSavePoint(Part& part) const {
   }
 }
 
-// The jobs of the oldest trial go alone, so that a failure tells something. Without one, all may.
+// The oldest retry group runs alone, to narrow a failure down. If there is none, all sequences run.
 std::vector<Sequence*> Scheduler::SequencesForPass() {
-  const auto tried = std::ranges::find_if(
-      running_, [](const Sequence& sequence) { return sequence.trial().has_value(); });
+  const auto retried = std::ranges::find_if(
+      running_, [](const Sequence& sequence) { return sequence.retry_group().has_value(); });
   std::vector<Sequence*> sequences;
   for (Sequence& sequence : running_) {
-    if (tried == running_.end() || sequence.trial() == tried->trial())
+    if (retried == running_.end() || sequence.retry_group() == retried->retry_group())
       sequences.push_back(&sequence);
   }
   return sequences;
 }
 
-// A row for each job that decodes, or else for the oldest prompt.
+// The smallest pass: a row for each decoding sequence, or else one row of the oldest prompt.
 std::vector<Part> Scheduler::PlanLeastPass() {
   const std::vector<Sequence*> sequences = SequencesForPass();
   std::vector<Part> parts;
@@ -223,17 +224,17 @@ std::vector<Part> Scheduler::PlanLeastPass() {
   return parts;
 }
 
-void Scheduler::AddPrompts(std::vector<Part>& parts) {
-  const size_t piece_rows = parts.empty() ? SIZE_MAX : PieceRows(model_.backend());
-  size_t prompt_rows = 0;
+void Scheduler::AddPrefillChunks(std::vector<Part>& parts) {
+  const size_t chunk_rows = parts.empty() ? SIZE_MAX : PrefillChunkRows(model_.backend());
+  size_t prefill_rows = 0;
   for (Sequence* sequence : SequencesForPass()) {
-    if (sequence->is_decoding() || prompt_rows >= piece_rows) continue;
+    if (sequence->is_decoding() || prefill_rows >= chunk_rows) continue;
     const size_t pending = sequence->pending_rows();
-    const size_t wanted = pending / std::max<size_t>(pending / piece_rows, 1);
+    const size_t wanted = pending / std::max<size_t>(pending / chunk_rows, 1);
     const bool is_alone = parts.empty();
     Part& part = parts.emplace_back(Part{sequence, wanted});
     if (Fits(parts)) {
-      prompt_rows += wanted;
+      prefill_rows += wanted;
       continue;
     }
     const size_t rows = FindLargest(1, wanted, [&](size_t count) {
@@ -241,8 +242,8 @@ void Scheduler::AddPrompts(std::vector<Part>& parts) {
       return Fits(parts);
     });
     part.rows = rows;
-    if (!is_alone && rows < kLeastPieceRows) parts.pop_back();
-    if (running_.size() == 1 && rows < pending && !std::exchange(has_told_of_pieces_, true)) {
+    if (!is_alone && rows < kLeastChunkRows) parts.pop_back();
+    if (running_.size() == 1 && rows < pending && !std::exchange(has_told_of_chunks_, true)) {
       Notice(fmt::format(
           "the budget holds {} of the prompt's {} tokens at a time, and each pass reads "
           "the experts again; more memory would be faster",
@@ -256,7 +257,7 @@ bool Scheduler::Fits(std::span<const Part> parts) {
   return MakeRoom([&] { return runner_.HasRoom(parts); });
 }
 
-// Evicting a prefix can spare a state the copy of a block that they shared, so it asks each time.
+// Evicting a prefix can spare a state the copy of a shared block, so the need is recomputed.
 bool Scheduler::MakeRoom(const std::function<bool()>& has_room) {
   while (!has_room()) {
     if (!FreeSomething()) return false;

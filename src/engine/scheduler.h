@@ -9,15 +9,15 @@
 
 namespace deltafin {
 
-// Decides which requests run, and which of their rows share each pass.
+// Continuous batching: decides which sequences run, and which of their rows share each pass.
 class Scheduler {
  public:
-  // `prefixes` may be null. The model and the sight must outlive it.
+  // `prefixes` may be null. The references must outlive the scheduler.
   Scheduler(LoadedModel& model, VisionEncoder& encoder, size_t parallel,
             std::unique_ptr<PrefixCache> prefixes, draft::Drafting drafting);
 
   // The prompt must be valid, and fit in memory alone.
-  void Add(GenerateRequest generation);
+  void Add(GenerateRequest request);
   void Step(const std::function<void()>& meanwhile);
   // Frees saved prefixes and drafters until there is room. False if there still is none.
   bool MakeRoom(const std::function<bool()>& has_room);
@@ -26,11 +26,11 @@ class Scheduler {
   size_t parallel() const { return parallel_; }
   const PassCounts& counts() const { return runner_.counts(); }
 
-  // The least of a long prompt that joins a pass in which others decode.
-  static size_t PieceRows(Backend& backend);
+  // The smallest prefill chunk of a long prompt that joins a pass in which others decode.
+  static size_t PrefillChunkRows(Backend& backend);
 
  private:
-  // A waiting job holds back until another has computed the tokens that they share.
+  // A follower waits until its leader has prefilled the `length` tokens that they share.
   struct Lead {
     uint64_t leader = 0;
     size_t length = 0;
@@ -47,7 +47,7 @@ class Scheduler {
   std::vector<Sequence*> SequencesForPass();
   std::vector<Part> PlanPass();
   std::vector<Part> PlanLeastPass();
-  void AddPrompts(std::vector<Part>& parts);
+  void AddPrefillChunks(std::vector<Part>& parts);
   void EndAtUncopiedSavePoint(Part& part) const;
   bool Fits(std::span<const Part> parts);
   bool FreeSomething();
@@ -58,9 +58,9 @@ class Scheduler {
   std::unique_ptr<PrefixCache> prefixes_;
   PassRunner runner_;
   std::list<Sequence> waiting_, running_;  // The oldest first.
-  std::map<uint64_t, Lead> leads_;         // By the number of the job that waits.
+  std::map<uint64_t, Lead> leads_;         // By the follower's sequence number.
   uint64_t next_number_ = 0;
-  bool has_told_of_pieces_ = false;
+  bool has_told_of_chunks_ = false;
 };
 
 }  // namespace deltafin

@@ -9,15 +9,15 @@
 
 namespace deltafin {
 
-Sequence::Sequence(uint64_t number, GenerateRequest generation, LoadedModel& model,
+Sequence::Sequence(uint64_t number, GenerateRequest request, LoadedModel& model,
                    PrefixCache* prefixes)
     : number_(number),
-      generation_(std::move(generation)),
+      request_(std::move(request)),
       model_(model),
       prefixes_(prefixes),
-      tokens_(std::move(generation_.prompt)),
+      tokens_(std::move(request_.prompt)),
       prompt_size_(tokens_.size()) {
-  if (prefixes_ == nullptr) generation_.save_at.clear();
+  if (prefixes_ == nullptr) request_.save_at.clear();
 }
 
 template <typename Action>
@@ -33,12 +33,12 @@ void Sequence::Start() {
   Guard([&] {
     const ModelConfig& config = model_.config();
     std::optional<Prefix> prefix;
-    if (generation_.on_route) {
+    if (request_.on_route) {
       const size_t route_bytes = config.routed_layers() * config.router.top_k * sizeof(uint32_t);
       routes_reserve_ =
           model_.backend().host_memory().Reserve(tokens_.size() * route_bytes, "the router trace");
     } else if (prefixes_ != nullptr) {
-      prefixes_->Touch(input(), generation_.save_at);
+      prefixes_->Touch(input(), request_.save_at);
       prefix = prefixes_->Restore(input());
     }
     while (!prefix && prefixes_ != nullptr && !model_.model().HasRoom({}, GrowthBytes(0)) &&
@@ -47,22 +47,22 @@ void Sequence::Start() {
     state_ = prefix ? std::move(prefix->state) : model_.NewSequence();
     restored_rows_ = computed_rows();
     if (!std::exchange(has_started_, true)) {
-      outcome_.cached_tokens = restored_rows_;
-      if (generation_.on_start) generation_.on_start(restored_rows_);
+      result_.cached_tokens = restored_rows_;
+      if (request_.on_start) request_.on_start(restored_rows_);
     }
-    if (prefix && pending_rows() == 0) Deliver(prefix->logits);
+    if (prefix && pending_rows() == 0) SampleNext(prefix->logits);
   });
 }
 
-std::span<const PromptImage> Sequence::unseen_images() const {
-  const std::vector<PromptImage>& images = generation_.images;
+std::span<const PromptImage> Sequence::pending_images() const {
+  const std::vector<PromptImage>& images = request_.images;
   return {std::ranges::upper_bound(images, computed_rows(), {}, &PromptImage::end), images.end()};
 }
 
 void Sequence::EncodeImages(VisionEncoder& encoder, const std::function<void()>& meanwhile) {
   Guard([&] {
-    seen_ = encoder.Encode(unseen_images(), [&](std::string_view detail) {
-      if (generation_.on_prompt_progress) generation_.on_prompt_progress(0, detail);
+    image_rows_ = encoder.Encode(pending_images(), [&](std::string_view detail) {
+      if (request_.on_prompt_progress) request_.on_prompt_progress(0, detail);
       if (meanwhile) meanwhile();
       if (cancellation() != nullptr) cancellation()->ThrowIfRequested();
     });
@@ -70,22 +70,22 @@ void Sequence::EncodeImages(VisionEncoder& encoder, const std::function<void()>&
 }
 
 void Sequence::Suspend() {
-  seen_.clear();
+  image_rows_.clear();
   if (has_sound_state()) {
-    if (!trial()) trial_end_ = 0;  // Or losing the state would put it back on trial.
+    if (!retry_group()) retry_end_ = 0;  // Or losing the state would rejoin the group.
     Guard([&] { SaveState({}, true); });
   }
   state_.reset();
 }
 
-void Sequence::PutOnTrial(uint64_t trial, size_t rows) {
-  trial_ = trial;
-  trial_end_ = std::max(trial_end_, computed_rows() + rows);
+void Sequence::JoinRetryGroup(uint64_t retry_group, size_t rows) {
+  retry_group_ = retry_group;
+  retry_end_ = std::max(retry_end_, computed_rows() + rows);
 }
 
 void Sequence::SaveAlsoAt(size_t length) {
   if (IsSavePoint(length)) return;
-  generation_.save_at.insert(std::ranges::lower_bound(generation_.save_at, length), length);
+  request_.save_at.insert(std::ranges::lower_bound(request_.save_at, length), length);
 }
 
 draft::DraftText Sequence::TextToContinue() {
@@ -102,12 +102,12 @@ Segment Sequence::MakeSegment(size_t rows, size_t most_copies, std::span<const T
   Segment segment = {.state = &state(), .cancellation = cancellation(), .sequence = number_};
   for (const TokenId token : tokens().subspan(start, rows)) segment.rows.push_back({token});
   const size_t hidden = model_.config().hidden;
-  for (const auto& [position, values] : seen_) {
+  for (const auto& [position, values] : image_rows_) {
     const size_t end = std::min(position + values.size() / sizeof(float) / hidden, start + rows);
     for (size_t row = std::max(position, start); row < end; ++row)
       segment.rows[row - start].embedding = {values.floats() + (row - position) * hidden, hidden};
   }
-  // Also in mid-prompt, where they show that the state is finite, and so fit to be saved.
+  // Logits are computed in mid-prompt too: they show that the state is finite, and fit to be saved.
   segment.logit_rows = {rows - 1};
   for (const TokenId token : drafts) {
     segment.logit_rows.push_back(segment.rows.size());
@@ -116,7 +116,7 @@ Segment Sequence::MakeSegment(size_t rows, size_t most_copies, std::span<const T
   for (const size_t length : SavePointsWithin(rows).first(most_copies)) {
     segment.copy_state_after_rows.push_back(length - start - 1);
   }
-  if (generation_.on_route) {
+  if (request_.on_route) {
     routes_.clear();
     pass_start_ = start;
     segment.on_routes = [this](size_t /*layer*/, std::span<const uint32_t> chosen) {
@@ -127,36 +127,36 @@ Segment Sequence::MakeSegment(size_t rows, size_t most_copies, std::span<const T
 }
 
 void Sequence::ReportProgress(size_t rows, size_t layer, double share) const {
-  if (!generation_.on_prompt_progress || !outcome_.tokens.empty()) return;
+  if (!request_.on_prompt_progress || !result_.tokens.empty()) return;
   const size_t layers = model_.config().layers();
-  generation_.on_prompt_progress(
+  request_.on_prompt_progress(
       (computed_rows() - restored_rows_ + share * rows) / (prompt_size_ - restored_rows_),
       fmt::format("layer {} of {}", std::min(layer + 1, layers), layers));
 }
 
-Sequence::Verdict Sequence::TakeLogits(std::span<const float> logits,
-                                       std::span<const TokenId> drafts) {
+Sequence::Verification Sequence::TakeLogits(std::span<const float> logits,
+                                            std::span<const TokenId> drafts) {
   const size_t vocab = model_.config().vocab;
   const bool is_tentative = state().tentative_rows() > 0;
-  Verdict verdict;
+  Verification verification;
   Guard([&] {
-    if (generation_.on_route) ReportRoutes(computed_rows() + (is_tentative ? 1 : 0));
+    if (request_.on_route) ReportRoutes(computed_rows() + (is_tentative ? 1 : 0));
     if (!is_tentative && pending_rows() > 0) return;
     routes_reserve_ = {};
-    seen_.clear();
-    Deliver(logits.first(vocab));
+    image_rows_.clear();
+    SampleNext(logits.first(vocab));
     for (const TokenId draft : drafts) {
       if (tokens_.back() != draft) break;
-      ++verdict.accepted;
+      ++verification.accepted;
       if (has_ended_) break;
-      if (generation_.on_route) ReportRoutes(tokens_.size());
-      Deliver(logits.subspan(++verdict.kept_drafts * vocab, vocab));
+      if (request_.on_route) ReportRoutes(tokens_.size());
+      SampleNext(logits.subspan(++verification.kept_drafts * vocab, vocab));
     }
   });
-  if (is_tentative) Guard([&] { model_.model().Commit(state(), 1 + verdict.kept_drafts); });
-  outcome_.drafted += drafts.size();
-  outcome_.accepted += verdict.accepted;
-  return verdict;
+  if (is_tentative) Guard([&] { model_.model().Commit(state(), 1 + verification.kept_drafts); });
+  result_.drafted += drafts.size();
+  result_.accepted += verification.accepted;
+  return verification;
 }
 
 void Sequence::SaveAfterPass(std::span<SequenceState> copies, std::span<const float> logits) {
@@ -169,7 +169,7 @@ void Sequence::SaveAfterPass(std::span<SequenceState> copies, std::span<const fl
     const size_t length = computed_rows();
     const bool is_midway = length + 1 < tokens_.size() || length < prompt_size_;
     const bool is_an_end = !is_midway && (length == prompt_size_ || has_ended_);
-    if (IsSavePoint(length) || (is_an_end && generation_.saves_ends)) {
+    if (IsSavePoint(length) || (is_an_end && request_.saves_ends)) {
       SaveState(logits, false);
     } else if (is_midway) {
       SaveState(logits, true);
@@ -182,7 +182,7 @@ void Sequence::SaveAfterPass(std::span<SequenceState> copies, std::span<const fl
 void Sequence::Cancel() {
   End(Ending::kCancelled);
   const bool has_replied = has_sound_state() && computed_rows() > prompt_size_;
-  if (has_replied && generation_.saves_ends) Guard([&] { SaveState({}, false); });
+  if (has_replied && request_.saves_ends) Guard([&] { SaveState({}, false); });
 }
 
 void Sequence::Fail(const std::exception_ptr& error) {
@@ -190,22 +190,22 @@ void Sequence::Fail(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (const Error& known) {
     if (known.kind() == ErrorKind::kCancelled) return End(Ending::kCancelled);
-    if (known.kind() == ErrorKind::kOutOfMemory && !outcome_.tokens.empty()) {
+    if (known.kind() == ErrorKind::kOutOfMemory && !result_.tokens.empty()) {
       if (!has_ended_) Notice(fmt::format("the text ends here: {}", known.what()));
       return End(Ending::kLength);
     }
-    outcome_.error = error;
+    result_.error = error;
   } catch (...) {
-    outcome_.error = error;
+    result_.error = error;
   }
   has_ended_ = true;
-  outcome_.ending = Ending::kFailed;
+  result_.ending = Ending::kFailed;
 }
 
 void Sequence::Close() {
-  seen_.clear();
+  image_rows_.clear();
   state_.reset();
-  if (generation_.on_end) generation_.on_end(std::move(outcome_));
+  if (request_.on_end) request_.on_end(std::move(result_));
 }
 
 size_t Sequence::GrowthBytes(size_t rows) const {
@@ -219,50 +219,50 @@ SequenceState& Sequence::state() {
 }
 
 std::span<const size_t> Sequence::SavePointsWithin(size_t rows) const {
-  const std::vector<size_t>& points = generation_.save_at;
+  const std::vector<size_t>& points = request_.save_at;
   const auto first = std::ranges::upper_bound(points, computed_rows());
   return {first, std::lower_bound(first, points.end(), computed_rows() + rows)};
 }
 
 bool Sequence::IsSavePoint(size_t length) const {
-  return std::ranges::binary_search(generation_.save_at, length);
+  return std::ranges::binary_search(request_.save_at, length);
 }
 
-// Those of the last pass up to that position, but for any that it has reported before a suspension.
+// Reports the last pass's routes up to position `end`, skipping any reported before a suspension.
 void Sequence::ReportRoutes(size_t end) {
   const ModelConfig& config = model_.config();
   const size_t top_k = config.router.top_k;
   for (; routed_positions_ < end; ++routed_positions_) {
     for (size_t routed = 0; routed < routes_.size(); ++routed) {
-      generation_.on_route(
+      request_.on_route(
           routed_positions_, config.dense_layers + routed,
           std::span(routes_[routed]).subspan((routed_positions_ - pass_start_) * top_k, top_k));
     }
   }
 }
 
-void Sequence::Deliver(std::span<const float> logits) {
+void Sequence::SampleNext(std::span<const float> logits) {
   const ModelConfig& config = model_.config();
-  if (generation_.max_new == 0) return End(Ending::kLength);
-  LogitsProcessor& logits_processor = generation_.logits_processor;
-  std::vector<float> steered;
+  if (request_.max_new == 0) return End(Ending::kLength);
+  LogitsProcessor& logits_processor = request_.logits_processor;
+  std::vector<float> processed;
   if (!logits_processor.is_neutral()) {
-    steered.assign(logits.begin(), logits.end());
-    logits_processor.Apply(steered);
+    processed.assign(logits.begin(), logits.end());
+    logits_processor.Apply(processed);
   }
   const TokenId token =
-      SampleToken(steered.empty() ? logits : steered, generation_.sampling, tokens_.size());
+      SampleToken(processed.empty() ? logits : processed, request_.sampling, tokens_.size());
   logits_processor.Push(token);
   tokens_.push_back(token);
-  outcome_.tokens.push_back(token);
+  result_.tokens.push_back(token);
   const double now_s = clock_.seconds();
-  if (outcome_.tokens.size() == 1) outcome_.first_token_s = now_s;
-  outcome_.decode_s = now_s - outcome_.first_token_s;
+  if (result_.tokens.size() == 1) result_.first_token_s = now_s;
+  result_.decode_s = now_s - result_.first_token_s;
 
-  const bool go_on = !generation_.on_token || generation_.on_token(token, logits);
+  const bool go_on = !request_.on_token || request_.on_token(token, logits);
   if (std::ranges::count(config.stop_ids, token) > 0 || !go_on) return End(Ending::kStop);
   if (tokens_to_come() == 0 || tokens_.size() > config.context) return End(Ending::kLength);
-  // By what it could have alone, so that its length does not depend on its company.
+  // The limit is what the sequence could hold alone, so other requests cannot change its length.
   if (tokens_.size() > model_.longest_context()) model_.RequireContext(tokens_.size());
 }
 
@@ -271,7 +271,7 @@ void Sequence::SaveState(std::span<const float> logits, bool is_only_progress) {
   if (prefixes_ == nullptr || length == restored_rows_) return;
   prefixes_->SaveCopy(input(), state(), logits);
   if (length != progress_saved_at_) ForgetProgress();
-  const bool is_wanted = IsSavePoint(length) || (generation_.saves_ends && length == prompt_size_);
+  const bool is_wanted = IsSavePoint(length) || (request_.saves_ends && length == prompt_size_);
   progress_saved_at_ = is_only_progress && !is_wanted ? length : 0;
 }
 
@@ -281,7 +281,7 @@ void Sequence::ForgetProgress() {
 }
 
 void Sequence::End(Ending ending) {
-  if (!std::exchange(has_ended_, true)) outcome_.ending = ending;
+  if (!std::exchange(has_ended_, true)) result_.ending = ending;
 }
 
 }  // namespace deltafin

@@ -16,9 +16,9 @@
 namespace deltafin::server {
 namespace {
 
-// Just under the connection's tick, so that each tick sends one.
+// Just under the connection's tick, so that each tick sends a keep-alive.
 constexpr double kKeepAliveS = 0.9;
-// A whole reply keeps its status open for this long. Then blanks go ahead of its JSON.
+// An unstreamed reply holds its status back for this long. Then blanks go ahead of its JSON.
 constexpr double kSilenceOfWholeReplyS = 5;
 constexpr int kClientLeft = 499;
 constexpr size_t kScoreBytesAtOnce = 32 * kKiB;
@@ -47,7 +47,7 @@ class Later {
     });
   }
 
-  // Once, when it is ready. Throws the work's failure as an ApiError.
+  // Returns the result once, when it is ready. Throws the work's failure as an ApiError.
   std::optional<Result> Take() {
     if (future_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
     Value value = future_.get();
@@ -115,7 +115,7 @@ class AnswerResponder final : public Responder {
     return true;
   }
 
-  // Only when all before has been taken, so that a slow reader piles nothing up.
+  // Called only when all earlier text has been sent, so that a slow reader piles nothing up.
   void Write() {
     try {
       ticket_->Update(*answer_);
@@ -146,7 +146,7 @@ class AnswerResponder final : public Responder {
     return since_output_.seconds() >= silence_s ? "\n" : "";
   }
 
-  // For all but a stream that has begun, which tells of it in an event.
+  // Reports an error. A stream that has begun reports its own in Write, as an event.
   HttpOutput Fail(const api::ApiError& error) {
     is_logged_ = true;
     if (!has_sent_head_) return exchange_.Refusal(error);
@@ -171,7 +171,7 @@ class AnswerResponder final : public Responder {
   std::unique_ptr<api::EventStream> stream_;
   Stopwatch since_output_;
   bool has_sent_head_ = false;
-  bool is_written_ = false;  // To its end, though not all may have been taken.
+  bool is_written_ = false;  // All is in text_, though some may be unsent.
   std::optional<int> failure_status_;
   bool is_logged_ = false;
 };

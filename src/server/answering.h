@@ -8,12 +8,12 @@
 
 namespace deltafin::server {
 
-// Both read the body on `readers`, since a long one would hold up all other connections.
+// Both responders parse the body on `readers`, since a long one would hold up other connections.
 
 // Gives the answer of the exchange's API, whole or streamed.
 std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Client client,
                                          Waker waker, Service& service, WorkQueue& readers);
-// For Anthropic's count_tokens.
+// Answers Anthropic's count_tokens.
 std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
                                        Waker waker, Service& service, WorkQueue& readers);
 

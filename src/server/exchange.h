@@ -10,8 +10,8 @@
 
 namespace deltafin::server {
 
-// What every response to a request has alike: its headers, its errors' format, and its line in the
-// log. The line has nothing that the client wrote.
+// The parts common to every response to one request: its headers, its errors' format, and its line
+// in the log. That line has nothing that the client wrote.
 class Exchange {
  public:
   // `route` is one of our own names.
@@ -26,7 +26,7 @@ class Exchange {
   }
   HttpHead Head(std::string_view content_type) const;
   HttpOutput Whole(std::string_view content_type, std::string bytes) const;
-  // It is logged.
+  // Builds the error response, and logs it.
   HttpOutput Refusal(const api::ApiError& error) const;
 
   void Count(int status) const;

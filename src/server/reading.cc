@@ -34,13 +34,13 @@ Reading::Reading(const ClientRequest& request, const Client& client, Service& se
   lease_.GrowWhenSpare(std::min(needed + std::max(kBytesForSchemas, capacity / 3), capacity));
   intake_.has_borrowed = needed > capacity;
   if (intake_.has_borrowed) loan_ = service.Borrow(needed - capacity);
-  // Its JSON is gone by the time that schemas are compiled and images are tried.
+  // The parsed JSON is freed by the time that schemas are compiled and images are decoded.
   intake_.spare_bytes = std::max(lease_.bytes(), needed) - needed / 2;
   // Anthropic's SDK names an end user in a header.
   intake_.client.name += request.Header("anthropic-user-profile-id");
 }
 
-// The heap is one for each thread, so what this one has freed would not serve the next.
+// Each thread has its own heap, so memory that this one has freed would not serve the next.
 Reading::~Reading() { ReturnFreedMemory(); }
 
 api::ApiRequest Reading::Parse(api::ApiRequest (*parse)(const text::JsonField& body)) const {

@@ -4,11 +4,11 @@
 
 namespace deltafin::server {
 
-// The reading of one request's body, and the memory for it, which it holds for as long as it lives.
+// Parses one request's body, and holds the memory for that until it is destroyed.
 class Reading {
  public:
-  // Waits until other readings leave room. Throws an ApiError if the budget lacks it. The
-  // request must outlive it.
+  // Waits until other readings leave room. Throws an ApiError if the budget lacks it. The request
+  // must outlive the reading.
   Reading(const ClientRequest& request, const Client& client, Service& service);
   Reading(const Reading&) = delete;
   Reading& operator=(const Reading&) = delete;

@@ -12,13 +12,13 @@ namespace deltafin::server {
 // How many responses each route has given with each status.
 using ResponseCounts = std::map<std::pair<std::string, int>, uint64_t>;
 
-// JSON. It names nothing, since it needs no key.
+// The body of /health. It reveals no details, since it needs no key.
 std::string FormatHealth(io::Health health);
-// JSON, for the page.
+// The body of /status, which the page's monitor polls.
 std::string FormatStatus(const ServiceStatus& status, std::string_view source);
-// Prometheus's text format.
+// The body of /metrics, in Prometheus's text format.
 std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& responses);
-// With the fields of both OpenAI's and Anthropic's APIs.
+// The bodies of /v1/models, with the fields of both OpenAI's and Anthropic's APIs.
 std::string FormatModel(std::string_view name, size_t context);
 std::string FormatModelList(size_t context);
 

@@ -13,7 +13,7 @@ constexpr std::string_view kModelsPath = "/v1/models";
 constexpr std::string_view kModelFolder = "/v1/models/";
 
 struct Route {
-  std::string_view name;  // Empty if there is none.
+  std::string_view name;  // Empty for an unknown path.
   bool takes_post = false;
   bool needs_key = true;
 };
@@ -81,7 +81,7 @@ std::unique_ptr<Responder> Routes::Handle(ClientRequest request, Waker waker) {
   Exchange exchange = Begin(request);
   if (!FindRoute(request.path).takes_post) {
     HttpOutput output = Get(exchange, request.path);
-    // These are polled, and would drown the log.
+    // GET routes are polled, and would drown the log, so they are only counted.
     if (output.head) exchange.Count(output.head->status);
     return std::make_unique<ReadyResponder>(std::move(output));
   }

@@ -28,7 +28,7 @@ class Routes final : public HttpHandler {
   Guard guard_;
   std::string source_;
   ResponseCounts counts_;
-  // Apart, so that a long request does not hold up the usual ones.
+  // Long bodies have their own queue, so that they do not hold up the usual ones.
   WorkQueue readers_, long_readers_;
 };
 

@@ -17,8 +17,8 @@ namespace {
 
 constexpr size_t kBytesPerConnection = 32 * kKiB;
 
-// For reading requests, and as much again for holding them. It grows with the RAM budget, as the
-// contexts that clients fill do.
+// The size of each of two pools: one for reading requests, and one for holding them. It grows with
+// the RAM budget, as the contexts that clients fill do.
 size_t BytesForRequests(const HttpLimits& limits, const EngineOptions& engine) {
   constexpr size_t kLargestBodies = 4;
   constexpr size_t kLeastBytes = 4 * kMiB;
@@ -44,7 +44,7 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
          options.host);
   }
   options.access.hosts.push_back(options.host);
-  // First, so that a port which is taken shows before the model is loaded.
+  // Binding comes first, so that a port which is taken shows before the model is loaded.
   HttpServer server(options.host, options.port, options.limits);
   options.service.clients = std::max<size_t>(options.access.api_keys.size(), 1);
   options.service.reading_bytes = BytesForRequests(options.limits, engine_options);
@@ -78,7 +78,7 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
   } catch (...) {
     service.Stop();
     RequestStop(EXIT_FAILURE);
-    std::raise(SIGTERM);  // And the other way round.
+    std::raise(SIGTERM);  // If the engine fails, the HTTP server must end too.
     throw;
   }
   serving.get();

@@ -12,10 +12,10 @@ struct ServerOptions {
   std::string host = "127.0.0.1";
   uint16_t port = 8000;
   AccessRules access;
-  bool allows_no_key = false;  // Beyond loopback.
+  bool allows_no_key = false;  // Serve beyond loopback without an API key.
   HttpLimits limits;
   ServiceOptions service;
-  size_t stop_timeout_s = 8;  // Within the ten that Docker gives.
+  size_t stop_timeout_s = 8;  // Docker kills after ten seconds.
 };
 
 // Loads the model, and serves it until SIGINT or SIGTERM. Throws kUsage if that would let anyone on

@@ -131,10 +131,12 @@ Service::Ticket Service::Submit(api::ApiRequest request, const Intake& intake, s
     const std::scoped_lock lock(mutex_);
     RequirePlace(client);
   }
-  GenerateRequest generation = PrepareAndCheck(request, intake);
-  const bool is_repeatable = generation.sampling.temperature == 0 || request.chat.options.seed;
-  const size_t bytes = BytesToHold(request, generation) + BytesOfJob(request, generation);
-  digest += generation.prefix_scope;
+  GenerateRequest generate_request = PrepareAndCheck(request, intake);
+  const bool is_repeatable =
+      generate_request.sampling.temperature == 0 || request.chat.options.seed;
+  const size_t bytes =
+      BytesToHold(request, generate_request) + BytesOfJob(request, generate_request);
+  digest += generate_request.prefix_scope;
 
   const std::scoped_lock lock(mutex_);
   RequirePlace(client);
@@ -146,15 +148,16 @@ Service::Ticket Service::Submit(api::ApiRequest request, const Intake& intake, s
     if (earlier->Attach(waker)) return TicketFor(earlier);
   }
   RequireMemory(client, bytes);
-  generation.requester = {client, ++requests_};
-  const auto task = std::make_shared<Task>(std::make_shared<api::ApiRequest>(std::move(request)),
-                                           std::move(digest), generation, stopping_, holding_);
+  generate_request.requester = {client, ++requests_};
+  const auto task =
+      std::make_shared<Task>(std::make_shared<api::ApiRequest>(std::move(request)),
+                             std::move(digest), generate_request, stopping_, holding_);
   task->lease().Grow(bytes);
   if (earlier && (is_repeatable || is_retry)) task->TakeOver(*earlier);
   task->Attach(std::move(waker));
   const auto order = std::make_shared<Order>();
   order->task = task;
-  order->generation = std::move(generation);
+  order->generate_request = std::move(generate_request);
   inbox_.push_back(order);
   wake_.notify_all();
   return TicketFor(task);
@@ -229,15 +232,16 @@ api::Preparation Service::PreparationFor(const Intake& intake) {
 }
 
 GenerateRequest Service::PrepareAndCheck(api::ApiRequest& request, const Intake& intake) {
-  GenerateRequest generation = api::Prepare(PreparationFor(intake), request);
-  generation.max_new = std::min(generation.max_new, options_.max_tokens.value_or(SIZE_MAX));
+  GenerateRequest generate_request = api::Prepare(PreparationFor(intake), request);
+  generate_request.max_new =
+      std::min(generate_request.max_new, options_.max_tokens.value_or(SIZE_MAX));
   try {
-    engine_.Check(generation);
+    engine_.Check(generate_request);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kOutOfMemory) throw;
     throw api::ApiError(400, error.what(), "context_length_exceeded");
   }
-  return generation;
+  return generate_request;
 }
 
 size_t Service::CountTokens(api::ApiRequest request, const Intake& intake) {
@@ -275,7 +279,7 @@ void Service::Start(const std::shared_ptr<Order>& order) {
 
 bool Service::TakeLane(Order& order) {
   if (order.busy_lanes == order.lanes) {
-    const size_t bytes = BytesOfJob(*order.task->request(), order.generation);
+    const size_t bytes = BytesOfJob(*order.task->request(), order.generate_request);
     const std::scoped_lock lock(mutex_);
     if (order.lanes == parallel_ || holding_.used() + bytes > kShareToAddLane * holding_.capacity())
       return false;
@@ -289,20 +293,22 @@ bool Service::TakeLane(Order& order) {
 void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
                           std::span<const TokenId> begun) {
   Task& task = *order->task;  // The order keeps it alive, and `on_end` the order.
-  GenerateRequest generation = order->generation;
-  generation.sampling.seed = task.seed();
-  generation = api::ForChoice(choice, std::move(generation));
-  generation.cancellation = &task.cancellation();
+  GenerateRequest generate_request = order->generate_request;
+  generate_request.sampling.seed = task.seed();
+  generate_request = api::ForChoice(choice, std::move(generate_request));
+  generate_request.cancellation = &task.cancellation();
   // The connection has a parser of its own, which may be far behind.
   const auto parser = std::make_shared<text::ReplyParser>(tokenizer_, task.request()->chat);
-  ResumeFrom(begun, generation);
+  ResumeFrom(begun, generate_request);
   for (const TokenId token : begun) parser->Push(token);
-  generation.on_start = [&task](size_t cached_tokens) { task.SetCachedTokens(cached_tokens); };
-  generation.on_prompt_progress = [&task](double share, std::string_view detail) {
+  generate_request.on_start = [&task](size_t cached_tokens) {
+    task.SetCachedTokens(cached_tokens);
+  };
+  generate_request.on_prompt_progress = [&task](double share, std::string_view detail) {
     task.SetProgress(share, detail);
   };
-  generation.on_token = [this, &task, choice, parser](TokenId token,
-                                                      std::span<const float> logits) {
+  generate_request.on_token = [this, &task, choice, parser](TokenId token,
+                                                            std::span<const float> logits) {
     parser->Push(token);
     const bool has_room =
         AddToken(task, choice, api::DrawnToken::From(token, logits, task.request()->logprobs));
@@ -313,10 +319,10 @@ void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
     }
     return !parser->stopped();
   };
-  generation.on_end = [this, order, choice](const GenerateResult& outcome) {
-    EndChoice(order, choice, outcome);
+  generate_request.on_end = [this, order, choice](const GenerateResult& result) {
+    EndChoice(order, choice, result);
   };
-  engine_.Submit(std::move(generation));
+  engine_.Submit(std::move(generate_request));
 }
 
 // Returns whether there is memory for the reply to go on.
@@ -336,23 +342,23 @@ bool Service::AddToken(Task& task, size_t choice, api::DrawnToken token) {
 }
 
 void Service::EndChoice(const std::shared_ptr<Order>& order, size_t choice,
-                        const GenerateResult& outcome) {
+                        const GenerateResult& result) {
   Task& task = *order->task;
   const std::scoped_lock lock(mutex_);
   status_.engine = engine_.Stats();  // Whoever sees the end sees its counts too.
-  if (choice == 0 && !outcome.tokens.empty()) {
+  if (choice == 0 && !result.tokens.empty()) {
     status_.prompt_tokens += task.prompt_tokens();
     status_.cached_tokens += task.cached_tokens();
-    status_.first_token_s += outcome.first_token_s;
+    status_.first_token_s += result.first_token_s;
     ++status_.first_tokens;
   }
-  if (outcome.error) {
+  if (result.error) {
     const api::ApiError error =
-        api::ApiError::From(outcome.error);  // The client's, if an image is damaged.
+        api::ApiError::From(result.error);  // The client's, if an image is damaged.
     if (error.status >= 500) Notice(error.what());
     task.Fail(error);
-  } else if (outcome.ending != Ending::kCancelled) {
-    task.EndChoice(choice, outcome.ending);
+  } else if (result.ending != Ending::kCancelled) {
+    task.EndChoice(choice, result.ending);
     --order->busy_lanes;
     if (order->next_choice < task.request()->chat.options.answers) inbox_.push_back(order);
   }

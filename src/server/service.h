@@ -81,7 +81,7 @@ class Service {
   // holds a copy of the prompt. One that ends leaves its lane to the next.
   struct Order {
     std::shared_ptr<Task> task;
-    GenerateRequest generation;
+    GenerateRequest generate_request;
     size_t next_choice = 0;
     size_t lanes = 1;
     size_t busy_lanes = 0;
@@ -103,7 +103,7 @@ class Service {
   void StartChoice(const std::shared_ptr<Order>& order, size_t choice,
                    std::span<const TokenId> begun);
   bool AddToken(Task& task, size_t choice, api::DrawnToken token);
-  void EndChoice(const std::shared_ptr<Order>& order, size_t choice, const GenerateResult& outcome);
+  void EndChoice(const std::shared_ptr<Order>& order, size_t choice, const GenerateResult& result);
   void Tend();
 
   Engine& engine_;

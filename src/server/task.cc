@@ -8,17 +8,17 @@ namespace {
 // A pass that is stopped loses all its work, so a client whose time-out is shorter than the prompt
 // would retry for ever. Such a client comes back within seconds.
 constexpr double kLongestWaitForRetryS = 15;
-constexpr double kWaitForRetryShare = 0.1;  // Of its own wait, while that holds others up.
+constexpr double kWaitForRetryShare = 0.1;  // Of the time that it had waited, if others wait.
 
 }  // namespace
 
 Task::Task(std::shared_ptr<const api::ApiRequest> request, std::string digest,
-           const GenerateRequest& generation, const Cancellation& stopping, BytePool& pool)
+           const GenerateRequest& generate_request, const Cancellation& stopping, BytePool& pool)
     : request_(std::move(request)),
       digest_(std::move(digest)),
-      prompt_tokens_(generation.prompt.size()),
-      client_(generation.requester.client),
-      seed_(generation.sampling.seed),
+      prompt_tokens_(generate_request.prompt.size()),
+      client_(generate_request.requester.client),
+      seed_(generate_request.sampling.seed),
       cancellation_(&stopping),
       lease_(pool),
       choices_(request_->chat.options.answers) {}

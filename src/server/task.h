@@ -13,8 +13,8 @@
 
 namespace deltafin::server {
 
-// The work on one request, between the engine's thread, which adds tokens, and a client's
-// connection, which reads them at its own pace. Any thread may call it.
+// One API request's tokens, between the engine's thread, which appends them, and a connection,
+// which reads them at its own pace. Thread-safe, except where noted.
 class Task {
  public:
   struct Choice {
@@ -22,9 +22,9 @@ class Task {
     std::optional<Ending> ending;
   };
 
-  // Its memory counts in `pool`, which must outlive it.
+  // The task's memory counts in `pool`, which must outlive it.
   Task(std::shared_ptr<const api::ApiRequest> request, std::string digest,
-       const GenerateRequest& generation, const Cancellation& stopping, BytePool& pool);
+       const GenerateRequest& generate_request, const Cancellation& stopping, BytePool& pool);
   // Takes over the seed and the tokens of a stopped task of the same request.
   void TakeOver(const Task& earlier);
 
@@ -35,11 +35,11 @@ class Task {
   uint64_t seed() const { return seed_; }
   const Cancellation& cancellation() const { return cancellation_; }
 
-  // The service's lock guards these two.
+  // The service's lock guards the lease and reply_bytes.
   BytePool::Lease& lease() { return lease_; }
   size_t& reply_bytes() { return reply_bytes_; }  // The part of the lease that its tokens take.
 
-  // The first call counts.
+  // Only the first call has an effect.
   void SetCachedTokens(size_t tokens);
   void SetProgress(double share, std::string_view detail);
   void AddToken(size_t choice, api::DrawnToken token);
@@ -52,9 +52,9 @@ class Task {
   void Detach();
   void StopIfNobodyCame(bool do_others_wait);
 
-  // Hands over all that the answer lacks, and throws the ApiError if the work has failed.
+  // Gives `answer` the tokens that it lacks, and then throws the ApiError if the work has failed.
   void Update(api::Answer& answer) const;
-  // Nothing if that choice has ended.
+  // The tokens to resume a choice from, or nothing if the choice has ended.
   std::optional<std::vector<TokenId>> BegunTokens(size_t choice) const;
   size_t cached_tokens() const;
   api::RequestProgress progress() const;
@@ -77,7 +77,7 @@ class Task {
   api::RequestProgress progress_;
   std::optional<api::ApiError> error_;
   Waker waker_;               // Set while a client reads.
-  double left_at_age_s_ = 0;  // While none does.
+  double left_at_age_s_ = 0;  // When the last client left.
 };
 
 }  // namespace deltafin::server

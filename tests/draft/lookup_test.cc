@@ -9,7 +9,8 @@ using Ids = std::vector<TokenId>;
 
 Ids Continue(const Ids& tokens, size_t most) {
   Ids ids;
-  for (const Guess& guess : LookupDrafter().Propose({0, tokens, most})) ids.push_back(guess.token);
+  for (const DraftToken& drafted : LookupDrafter().Propose({0, tokens, most}))
+    ids.push_back(drafted.token);
   return ids;
 }
 

@@ -33,7 +33,7 @@ class Bridge : public testing::Test {
 
   std::string Spell(const Proposal& proposal) const {
     std::string bytes;
-    for (const Guess& guess : proposal) bytes += ours->TokenBytes(guess.token);
+    for (const DraftToken& drafted : proposal) bytes += ours->TokenBytes(drafted.token);
     return bytes;
   }
 
@@ -48,10 +48,10 @@ class Bridge : public testing::Test {
 TEST_F(Bridge, ARightGuessAtTheTextIsARightGuessAtTheTokens) {
   const std::string rest = " Paris. France is a country<|sep|> in 1234 é.";
   const Proposal all = Continue("The capital of France is", rest, 63);
-  EXPECT_TRUE(std::ranges::equal(all, Ours(rest), {}, &Guess::token));
-  for (const Guess& guess : all) EXPECT_GT(guess.chance, 0.99);
+  EXPECT_TRUE(std::ranges::equal(all, Ours(rest), {}, &DraftToken::token));
+  for (const DraftToken& drafted : all) EXPECT_GT(drafted.chance, 0.99);
   EXPECT_TRUE(std::ranges::equal(Continue("It", " is a the of in", 3), Ours(" is a the"), {},
-                                 &Guess::token));
+                                 &DraftToken::token));
 }
 
 TEST_F(Bridge, ItStopsWhereTheOtherModelIsUnsure) {

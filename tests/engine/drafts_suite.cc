@@ -47,8 +47,8 @@ Engine WithOracle(std::unique_ptr<LoadedModel> model, Oracle oracle, size_t widt
 }
 
 void ExpectSame(const Recording& drafted, const Recording& plain) {
-  EXPECT_EQ(drafted.outcome.tokens, plain.outcome.tokens);
-  EXPECT_EQ(drafted.outcome.ending, plain.outcome.ending);
+  EXPECT_EQ(drafted.result.tokens, plain.result.tokens);
+  EXPECT_EQ(drafted.result.ending, plain.result.ending);
   EXPECT_TRUE(SameBytes(drafted.logits, plain.logits));
 }
 
@@ -62,8 +62,8 @@ class Drafts : public BackendTest {
              .cache_dir = cache.path(),
              .no_prefix_cache = !saves}};
   }
-  std::vector<TokenId> TextOf(const GenerateRequest& generation) {
-    return Joined(generation.prompt, plain.Generate(generation).tokens);
+  std::vector<TokenId> TextOf(const GenerateRequest& request) {
+    return Joined(request.prompt, plain.Generate(request).tokens);
   }
 
   TempFolder cache;
@@ -74,30 +74,30 @@ TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
   constexpr size_t kWidth = 7;
   // It crosses the end of a cache block.
   for (const double temperature : {0.0, 1.0}) {
-    const GenerateRequest generation = {.prompt = RandomTokens(240, 1),
-                                        .max_new = 1 + 2 * 36,
-                                        .sampling = {.temperature = temperature, .seed = 5}};
+    const GenerateRequest request = {.prompt = RandomTokens(240, 1),
+                                     .max_new = 1 + 2 * 36,
+                                     .sampling = {.temperature = temperature, .seed = 5}};
     Engine engine =
         WithOracle(LoadEndless(GetParam()),
-                   {{TextOf(generation)}, [](size_t n) { return n % (kWidth + 1); }}, kWidth);
-    const Recording drafted = RunAndRecord(engine, generation);
-    ExpectSame(drafted, RunAndRecord(plain, generation));
-    EXPECT_EQ(drafted.outcome.accepted, 2 * 28);
+                   {{TextOf(request)}, [](size_t n) { return n % (kWidth + 1); }}, kWidth);
+    const Recording drafted = RunAndRecord(engine, request);
+    ExpectSame(drafted, RunAndRecord(plain, request));
+    EXPECT_EQ(drafted.result.accepted, 2 * 28);
     EXPECT_EQ(engine.Stats().passes, 1 + 2 * 8);
   }
 }
 
 TEST_P(Drafts, SixtyFourRowsAreTakenBackToAnyOfThem) {
-  const GenerateRequest generation = {.prompt = RandomTokens(5, 2), .max_new = 66};
-  const Recording expected = RunAndRecord(plain, generation);
+  const GenerateRequest request = {.prompt = RandomTokens(5, 2), .max_new = 66};
+  const Recording expected = RunAndRecord(plain, request);
   // Each request's first pass is as wide as can be, and it ends two tokens later.
   size_t right = 0;
   Engine probing =
-      WithOracle(LoadEndless(GetParam()),
-                 {{TextOf(generation)}, [&](size_t /*n*/) { return right; }}, draft::kMostDrafts);
+      WithOracle(LoadEndless(GetParam()), {{TextOf(request)}, [&](size_t /*n*/) { return right; }},
+                 draft::kMostDrafts);
   for (; right <= draft::kMostDrafts; ++right) {
     std::vector<float> logits;
-    GenerateRequest brief = generation;
+    GenerateRequest brief = request;
     brief.on_token = [&](TokenId /*token*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
       return logits.size() / row.size() < right + 3;
@@ -115,8 +115,8 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
   const auto always = [](size_t /*n*/) { return SIZE_MAX; };
   Engine engine = WithOracle(LoadEndless(GetParam()), {{text}, always}, 4);
   for (size_t limit = 1; limit < 9; ++limit) {
-    const GenerateRequest generation = {.prompt = endless.prompt, .max_new = limit};
-    ExpectSame(RunAndRecord(engine, generation), RunAndRecord(plain, generation));
+    const GenerateRequest request = {.prompt = endless.prompt, .max_new = limit};
+    ExpectSame(RunAndRecord(engine, request), RunAndRecord(plain, request));
   }
   for (const auto& edit : std::array<std::function<void(Catalog&)>, 2>{
            [](Catalog& catalog) { catalog.config.context = 13; },
@@ -126,48 +126,48 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
     Engine other(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}));
     const Recording drafted = RunAndRecord(drafting, endless);
     ExpectSame(drafted, RunAndRecord(other, endless));
-    EXPECT_LT(drafted.outcome.tokens.size(), 10);
+    EXPECT_LT(drafted.result.tokens.size(), 10);
   }
 }
 
 TEST_P(Drafts, OnlyKeptRowsReportTheirRoutes) {
-  const auto trace = [](Engine& engine, GenerateRequest generation) {
+  const auto trace = [](Engine& engine, GenerateRequest request) {
     std::vector<size_t> numbers;
-    generation.on_route = [&](size_t position, size_t layer, std::span<const uint32_t> experts) {
+    request.on_route = [&](size_t position, size_t layer, std::span<const uint32_t> experts) {
       numbers.insert(numbers.end(), {position, layer});
       numbers.insert(numbers.end(), experts.begin(), experts.end());
     };
-    engine.Generate(generation);
+    engine.Generate(request);
     return numbers;
   };
-  const GenerateRequest generation = {.prompt = RandomTokens(5, 4), .max_new = 20};
+  const GenerateRequest request = {.prompt = RandomTokens(5, 4), .max_new = 20};
   Engine engine =
-      WithOracle(LoadEndless(GetParam()), {{TextOf(generation)}, [](size_t n) { return n; }}, 5);
-  EXPECT_EQ(trace(engine, generation), trace(plain, generation));
+      WithOracle(LoadEndless(GetParam()), {{TextOf(request)}, [](size_t n) { return n; }}, 5);
+  EXPECT_EQ(trace(engine, request), trace(plain, request));
 }
 
 TEST_P(Drafts, RequestsInCompanyOrShortOfMemoryGetTheSameBits) {
-  std::vector<GenerateRequest> generations;
+  std::vector<GenerateRequest> requests;
   std::vector<std::vector<TokenId>> texts;
   for (size_t i = 0; i < 4; ++i) {
-    generations.push_back({.prompt = RandomTokens(3 + i, i),
-                           .max_new = 12 + 5 * i,
-                           .sampling = {.temperature = i % 2 * 1.0, .seed = i}});
-    texts.push_back(TextOf(generations.back()));
+    requests.push_back({.prompt = RandomTokens(3 + i, i),
+                        .max_new = 12 + 5 * i,
+                        .sampling = {.temperature = i % 2 * 1.0, .seed = i}});
+    texts.push_back(TextOf(requests.back()));
   }
   for (const TestModelOptions& options : {TestModelOptions(), {.spine_share = 0.0, .rows = 8}}) {
     Engine engine = WithOracle(LoadEndless(GetParam(), options),
                                {texts, [](size_t n) { return n % 5; }}, 20, 3);
     std::array<Recording, 4> all;
-    for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generations[i]);
+    for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, requests[i]);
     Drain(engine);
-    for (size_t i = 0; i < all.size(); ++i) ExpectSame(all[i], RunAndRecord(plain, generations[i]));
+    for (size_t i = 0; i < all.size(); ++i) ExpectSame(all[i], RunAndRecord(plain, requests[i]));
     EXPECT_GT(engine.Stats().accepted, 0);
   }
 }
 
 TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
-  const GenerateRequest generation = {.prompt = RandomTokens(5, 5), .max_new = 8};
+  const GenerateRequest request = {.prompt = RandomTokens(5, 5), .max_new = 8};
   DiskFaults faults;
   const auto fail_first = [&](size_t n) {
     if (n == 0) faults.reads_until_failure = 3;
@@ -178,37 +178,37 @@ TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
   };
   Engine engine =
       WithOracle(LoadEndless(GetParam(), {.weights = {.expert_cache_bytes = 0}, .wrap_disk = wrap}),
-                 {{TextOf(generation)}, fail_first}, 3);
+                 {{TextOf(request)}, fail_first}, 3);
   Recording drafted;
-  drafted.Submit(engine, generation);
+  drafted.Submit(engine, request);
   engine.Step();
   engine.Step();
   EXPECT_EQ(engine.Stats().passes, 1);
   faults.reads_until_failure = DiskFaults::kNever;
   Drain(engine);
-  ExpectSame(drafted, RunAndRecord(plain, generation));
+  ExpectSame(drafted, RunAndRecord(plain, request));
 }
 
 TEST_P(Drafts, GrammarsAndPenaltiesSeeEachToken) {
   const text::Tokenizer tokenizer = text::Tokenizer::Load(MiniPath(""));
-  const text::ChatRequest request = text::ParseChatRequest(
+  const text::ChatRequest chat = text::ParseChatRequest(
       R"({"messages": [{"role": "user", "content": "What is the capital of France?"}],
       "max_tokens": 70, "frequency_penalty": 1.5, "temperature": 0.8, "seed": 1, "response_format": {"type": "json_schema",
       "json_schema": {"schema": {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}}}})");
-  const GenerateRequest generation =
-      MakeGenerateRequest(&tokenizer, ImageIntake(MiniPath("")), request, Unenforceable::kThrows);
+  const GenerateRequest request =
+      MakeGenerateRequest(&tokenizer, ImageIntake(MiniPath("")), chat, Unenforceable::kThrows);
   Engine off = Mini({draft::DraftMode::kOff});
-  const Recording expected = RunAndRecord(off, generation);
-  EXPECT_NE(tokenizer.Decode(expected.outcome.tokens).find("city"), std::string::npos);
+  const Recording expected = RunAndRecord(off, request);
+  EXPECT_NE(tokenizer.Decode(expected.result.tokens).find("city"), std::string::npos);
   Engine oracle = WithOracle(
       LoadTestModel(GetParam(), MiniPath("")),
-      {{Joined(generation.prompt, expected.outcome.tokens)}, [](size_t n) { return n % 6; }}, 7);
-  ExpectSame(RunAndRecord(oracle, generation), expected);
+      {{Joined(request.prompt, expected.result.tokens)}, [](size_t n) { return n % 6; }}, 7);
+  ExpectSame(RunAndRecord(oracle, request), expected);
   for (const draft::DraftOptions& options : {draft::DraftOptions{draft::DraftMode::kDspark},
                                              {draft::DraftMode::kLookup},
                                              {draft::DraftMode::kQwen, GoldenPath("tiny-qwen")}}) {
     Engine engine = Mini(options);
-    ExpectSame(RunAndRecord(engine, generation), expected);
+    ExpectSame(RunAndRecord(engine, request), expected);
     EXPECT_GT(engine.Stats().drafted, 0);
   }
 }
@@ -240,9 +240,9 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
     const Recording again =
         RunAndRecord(engine, {.prompt = prompt, .max_new = 40, .saves_ends = false});
     ExpectSame(again, fresh);
-    EXPECT_EQ(again.outcome.cached_tokens, cached);
-    return again.outcome.accepted == fresh.outcome.accepted &&
-           again.outcome.drafted == fresh.outcome.drafted;
+    EXPECT_EQ(again.result.cached_tokens, cached);
+    return again.result.accepted == fresh.result.accepted &&
+           again.result.drafted == fresh.result.drafted;
   };
   const size_t most = prompt.size() - 2;
   Engine first = Mini({draft::DraftMode::kDspark}, true);

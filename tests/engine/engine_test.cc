@@ -11,30 +11,30 @@ Engine TinyEngine(const TestModelOptions& options = {}) {
 }
 
 TEST(Engine, APromptIsOnePassUnlessMemoryForbids) {
-  const GenerateRequest generation = {.prompt = RandomTokens(512, 1), .max_new = 4};
+  const GenerateRequest request = {.prompt = RandomTokens(512, 1), .max_new = 4};
   Engine ample = TinyEngine();
   Engine tight = TinyEngine({.spine_share = 1.0, .context = 600});
-  EXPECT_EQ(ample.Generate(generation).tokens, tight.Generate(generation).tokens);
+  EXPECT_EQ(ample.Generate(request).tokens, tight.Generate(request).tokens);
   EXPECT_EQ(ample.Stats().passes, 4);
   EXPECT_GT(tight.Stats().passes, 4);
 }
 
 TEST(Engine, ASampledTextGoesOnTheSameFromAnyPointOfIt) {
   Engine engine = TinyEngine();
-  GenerateRequest generation = {
+  GenerateRequest request = {
       .prompt = {1, 2, 3}, .max_new = 12, .sampling = {.temperature = 2, .seed = 9}};
-  const std::vector<TokenId> whole = engine.Generate(generation).tokens;
+  const std::vector<TokenId> whole = engine.Generate(request).tokens;
   ASSERT_EQ(whole.size(), 12);
-  generation.prompt.insert(generation.prompt.end(), whole.begin(), whole.begin() + 5);
-  generation.max_new = 7;
-  EXPECT_EQ(engine.Generate(generation).tokens, std::vector(whole.begin() + 5, whole.end()));
+  request.prompt.insert(request.prompt.end(), whole.begin(), whole.begin() + 5);
+  request.max_new = 7;
+  EXPECT_EQ(engine.Generate(request).tokens, std::vector(whole.begin() + 5, whole.end()));
 }
 
 TEST(Engine, RunningOutOfMemoryEndsTheTextAndKeepsIt) {
   Engine engine = TinyEngine({.spine_share = 0.0, .context = 256});
-  const GenerateResult outcome = engine.Generate({.prompt = RandomTokens(253, 2), .max_new = 10});
-  EXPECT_EQ(outcome.ending, Ending::kLength);
-  EXPECT_EQ(outcome.tokens.size(), 4);
+  const GenerateResult result = engine.Generate({.prompt = RandomTokens(253, 2), .max_new = 10});
+  EXPECT_EQ(result.ending, Ending::kLength);
+  EXPECT_EQ(result.tokens.size(), 4);
 }
 
 TEST(Engine, CancellingKeepsTheTokensSoFar) {
@@ -44,10 +44,10 @@ TEST(Engine, CancellingKeepsTheTokensSoFar) {
     if (++seen == 3) cancellation.Request();
     return true;
   };
-  const GenerateResult outcome = TinyEngine().Generate(
+  const GenerateResult result = TinyEngine().Generate(
       {.prompt = {1}, .cancellation = &cancellation, .on_token = cancel_at_third});
-  EXPECT_EQ(outcome.ending, Ending::kCancelled);
-  EXPECT_EQ(outcome.tokens.size(), 3);
+  EXPECT_EQ(result.ending, Ending::kCancelled);
+  EXPECT_EQ(result.tokens.size(), 3);
 }
 
 }  // namespace

@@ -22,16 +22,16 @@ inline std::unique_ptr<LoadedModel> LoadEndless(const TestBackend& kind,
 struct Recording {
   std::vector<float> logits;
   std::vector<uint64_t> passes;  // The engine's count at each token.
-  GenerateResult outcome;
+  GenerateResult result;
 
-  void Submit(Engine& engine, GenerateRequest generation) {
-    generation.on_token = [this, &engine](TokenId /*token*/, std::span<const float> row) {
+  void Submit(Engine& engine, GenerateRequest request) {
+    request.on_token = [this, &engine](TokenId /*token*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
       passes.push_back(engine.Stats().passes);
       return true;
     };
-    generation.on_end = [this](GenerateResult ended) { outcome = std::move(ended); };
-    engine.Submit(std::move(generation));
+    request.on_end = [this](GenerateResult ended) { result = std::move(ended); };
+    engine.Submit(std::move(request));
   }
 };
 
@@ -39,9 +39,9 @@ inline void Drain(Engine& engine) {
   while (engine.unfinished() > 0) engine.Step();
 }
 
-inline Recording RunAndRecord(Engine& engine, GenerateRequest generation) {
+inline Recording RunAndRecord(Engine& engine, GenerateRequest request) {
   Recording recording;
-  recording.Submit(engine, std::move(generation));
+  recording.Submit(engine, std::move(request));
   Drain(engine);
   return recording;
 }

@@ -9,32 +9,32 @@ namespace {
 
 class Scheduling : public BackendTest {
  protected:
-  static Recording Alone(const GenerateRequest& generation) {
+  static Recording Alone(const GenerateRequest& request) {
     Engine engine(LoadEndless(GetParam()));
-    return RunAndRecord(engine, generation);
+    return RunAndRecord(engine, request);
   }
 };
 
 TEST_P(Scheduling, ARequestHasTheSameBytesAloneAndAmongSixteenOthers) {
-  std::vector<GenerateRequest> generations;
-  generations.reserve(17);
+  std::vector<GenerateRequest> requests;
+  requests.reserve(17);
   for (size_t i = 0; i < 17; ++i) {
-    generations.push_back({.prompt = RandomTokens(1 + 17 * i, i),
-                           .max_new = 6 + i % 5,
-                           .sampling = {.temperature = 0.5 * (i % 3), .seed = i}});
+    requests.push_back({.prompt = RandomTokens(1 + 17 * i, i),
+                        .max_new = 6 + i % 5,
+                        .sampling = {.temperature = 0.5 * (i % 3), .seed = i}});
   }
   Engine engine(LoadEndless(GetParam()), 17);
-  std::vector<Recording> together(generations.size());
-  for (size_t i = 0; i < generations.size(); ++i) {
-    together[i].Submit(engine, generations[i]);
+  std::vector<Recording> together(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    together[i].Submit(engine, requests[i]);
     if (i % 4 == 3) engine.Step();  // So that prompts meet decoding.
   }
   Drain(engine);
   EXPECT_EQ(engine.Stats().passes, 3 + 10);
 
   Engine lone(LoadEndless(GetParam()));
-  for (size_t i = 0; i < generations.size(); ++i) {
-    EXPECT_TRUE(SameBytes(together[i].logits, RunAndRecord(lone, generations[i]).logits)) << i;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    EXPECT_TRUE(SameBytes(together[i].logits, RunAndRecord(lone, requests[i]).logits)) << i;
   }
 }
 
@@ -51,21 +51,21 @@ TEST_P(Scheduling, PastTheLimitRequestsWaitInTheirOrder) {
 
 TEST_P(Scheduling, ARequestThatFillsThePassGivesWayToAnother) {
   Engine engine(LoadEndless(GetParam()), 3);
-  const auto generation = [](size_t i, Requester requester) {
+  const auto request = [](size_t i, Requester requester) {
     return GenerateRequest{.prompt = RandomTokens(3, i), .max_new = 6, .requester = requester};
   };
   std::array<Recording, 4> many;
-  for (size_t i = 0; i < many.size(); ++i) many[i].Submit(engine, generation(i, {0, 1}));
+  for (size_t i = 0; i < many.size(); ++i) many[i].Submit(engine, request(i, {0, 1}));
   engine.Step();
   Recording same_client, other_client;
-  same_client.Submit(engine, generation(4, {0, 2}));
-  other_client.Submit(engine, generation(5, {1, 3}));
+  same_client.Submit(engine, request(4, {0, 2}));
+  other_client.Submit(engine, request(5, {1, 3}));
   Drain(engine);
   EXPECT_EQ(same_client.passes.front(), 2);
   EXPECT_EQ(other_client.passes.front(), 2);
   EXPECT_EQ(many[0].passes.back(), 6);
   for (size_t i = 0; i < many.size(); ++i)
-    EXPECT_TRUE(SameBytes(many[i].logits, Alone(generation(i, {})).logits)) << i;
+    EXPECT_TRUE(SameBytes(many[i].logits, Alone(request(i, {})).logits)) << i;
 }
 
 TEST_P(Scheduling, ClientsAlternateWhenOneRunsAtATime) {
@@ -80,21 +80,21 @@ TEST_P(Scheduling, ClientsAlternateWhenOneRunsAtATime) {
   EXPECT_EQ(turns, (std::vector<uint64_t>{1, 3, 5, 2, 4}));
 }
 
-TEST_P(Scheduling, ALongPromptJoinsInPiecesWhileOthersDecode) {
+TEST_P(Scheduling, ALongPromptJoinsInChunksWhileOthersDecode) {
   auto model = LoadEndless(GetParam());
-  const size_t piece = Scheduler::PieceRows(model->backend());
-  ASSERT_GE(piece, 1024);
+  const size_t chunk = Scheduler::PrefillChunkRows(model->backend());
+  ASSERT_GE(chunk, 1024);
   Engine engine(std::move(model), 2);
   Recording decoding, reading;
   decoding.Submit(engine, {.prompt = {1}, .max_new = 5});
   engine.Step();
-  const GenerateRequest generation = {.prompt = RandomTokens(2 * piece + 9, 1), .max_new = 1};
-  reading.Submit(engine, generation);
+  const GenerateRequest request = {.prompt = RandomTokens(2 * chunk + 9, 1), .max_new = 1};
+  reading.Submit(engine, request);
   Drain(engine);
   EXPECT_EQ(decoding.passes, (std::vector<uint64_t>{1, 2, 3, 4, 5}));
   EXPECT_EQ(reading.passes, std::vector<uint64_t>{3});
 
-  const Recording alone = Alone(generation);
+  const Recording alone = Alone(request);
   EXPECT_EQ(alone.passes, std::vector<uint64_t>{1});
   EXPECT_TRUE(SameBytes(reading.logits, alone.logits));
 }
@@ -113,7 +113,7 @@ TEST_P(Scheduling, OneIsCancelledInMidPassAndOneWhileItWaits) {
   waiting.Submit(engine, {.prompt = {4}, .cancellation = &cancellation});
   Drain(engine);
   for (const Recording* cancelled : {&running, &waiting}) {
-    EXPECT_EQ(cancelled->outcome.ending, Ending::kCancelled);
+    EXPECT_EQ(cancelled->result.ending, Ending::kCancelled);
     EXPECT_TRUE(cancelled->logits.empty());
   }
   EXPECT_EQ(engine.Stats().passes, 4);
@@ -130,7 +130,7 @@ TEST_P(Scheduling, AFailingListenerEndsOnlyItsOwnRequest) {
   EXPECT_TRUE(FailsWith(ErrorKind::kIo, {"pipe"},
                         [&] { engine.Generate({.prompt = {3}, .on_token = refuse}); }));
   Drain(engine);
-  EXPECT_EQ(other.outcome.tokens.size(), 3);
+  EXPECT_EQ(other.result.tokens.size(), 3);
 }
 
 TEST_P(Scheduling, RequestsThatOutgrowTheMemoryTakeTurns) {
@@ -143,16 +143,16 @@ TEST_P(Scheduling, RequestsThatOutgrowTheMemoryTakeTurns) {
   Engine engine(std::move(model), 3);
 
   std::array<Recording, 3> all;
-  const auto generation = [](size_t i) {
+  const auto request = [](size_t i) {
     return GenerateRequest{.prompt = RandomTokens(2, i), .max_new = i < 2 ? size_t{520} : 2};
   };
-  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generation(i));
+  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, request(i));
   Drain(engine);
   EXPECT_EQ(all[1].passes[510], 511);
   EXPECT_GT(all[1].passes[511], all[0].passes.back());
   EXPECT_GT(all[2].passes.front(), 511);
   for (size_t i = 1; i < all.size(); ++i)
-    EXPECT_TRUE(SameBytes(all[i].logits, Alone(generation(i)).logits)) << i;
+    EXPECT_TRUE(SameBytes(all[i].logits, Alone(request(i)).logits)) << i;
 }
 
 TEST_P(Scheduling, APromptThatCannotFitIsRefusedAtOnceWithTheLimit) {

@@ -32,14 +32,14 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
                            .parallel = 5,
                            .cache_dir = folder / "heat",
                            .no_prefix_cache = true};
-  const auto logits_of = [](Engine& engine, GenerateRequest generation) {
+  const auto logits_of = [](Engine& engine, GenerateRequest request) {
     std::vector<float> all;
-    generation.max_new = 1;
-    generation.on_token = [&](TokenId /*token*/, std::span<const float> logits) {
+    request.max_new = 1;
+    request.on_token = [&](TokenId /*token*/, std::span<const float> logits) {
       all.assign(logits.begin(), logits.end());
       return true;
     };
-    engine.Generate(generation);
+    engine.Generate(request);
     return all;
   };
   Engine whole(options);
@@ -92,7 +92,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
   failing.Submit(engine, lengthy);
   for (Recording& later : std::span(sound).subspan(2)) later.Submit(engine, brief);
   Drain(engine);
-  EXPECT_EQ(failing.outcome.ending, Ending::kFailed);
+  EXPECT_EQ(failing.result.ending, Ending::kFailed);
   for (const Recording& each : sound) EXPECT_TRUE(SameBytes(each.logits, alone.logits));
 
   connect();

@@ -87,23 +87,23 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
     }
     return std::shared_ptr<void>(&engine_, [](Engine* engine) { engine->SetAside(0, ""); });
   };
-  GenerateRequest generation =
+  GenerateRequest generate_request =
       Prepare({tokenizer_, engine_.images(), defaults_, "", {}, make_room}, request);
   try {
-    engine_.Check(generation);
+    engine_.Check(generate_request);
   } catch (const Error& error) {
-    if (generation.prompt.size() <= engine_.longest_context()) throw;
-    throw Error(ErrorKind::kOutOfMemory, error.what());  // As too long, whichever limit it met.
+    if (generate_request.prompt.size() <= engine_.longest_context()) throw;
+    throw Error(ErrorKind::kOutOfMemory, error.what());  // Too long, whichever limit it met.
   }
-  generation.cancellation = &cancellation;
+  generate_request.cancellation = &cancellation;
   // No line is continued, so only what lines share is worth its room on the disk.
-  generation.save_at.clear();
-  generation.saves_ends = false;
+  generate_request.save_at.clear();
+  generate_request.saves_ends = false;
   const auto answer =
       std::make_shared<Answer>(line.id, std::make_shared<ApiRequest>(std::move(request)),
-                               tokenizer_, generation.prompt.size());
+                               tokenizer_, generate_request.prompt.size());
   for (size_t choice = 0; choice < answer->choices().size(); ++choice) {
-    SubmitChoice(line, *api, answer, choice, ForChoice(choice, generation));
+    SubmitChoice(line, *api, answer, choice, ForChoice(choice, generate_request));
   }
 } catch (const Error& error) {
   output_.WriteError(line, error);
@@ -112,40 +112,41 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
 
 void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
                             const std::shared_ptr<Answer>& answer, size_t choice,
-                            GenerateRequest generation) {
+                            GenerateRequest generate_request) {
   BatchJournal::Entry& begun = journal_.entries[{line.id, choice}];
-  // Their scores are not kept. And the last token is drawn again, since it may end the reply.
-  const size_t most =
-      answer->request().logprobs
-          ? 0
-          : std::min(generation.max_new, engine_.longest_context() - generation.prompt.size());
+  // The journal has no logprobs, so replies with them start anew. The last token is sampled again,
+  // since it may end the reply.
+  const size_t most = answer->request().logprobs
+                          ? 0
+                          : std::min(generate_request.max_new,
+                                     engine_.longest_context() - generate_request.prompt.size());
   begun.tokens.resize(std::max<size_t>(std::min(begun.tokens.size(), most), 1) - 1);
   // An earlier version may have held the reply to less of its request.
   begun.tokens.resize(
-      generation.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
-  if (begun.tokens.empty()) begun.seed = generation.sampling.seed;
-  generation.sampling.seed = begun.seed;
-  ResumeFrom(begun.tokens, generation);
+      generate_request.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
+  if (begun.tokens.empty()) begun.seed = generate_request.sampling.seed;
+  generate_request.sampling.seed = begun.seed;
+  ResumeFrom(begun.tokens, generate_request);
   for (const TokenId token : begun.tokens) answer->Push(choice, {{token}});
 
-  generation.on_token = [this, answer, choice, &begun](TokenId token,
-                                                       std::span<const float> logits) {
+  generate_request.on_token = [this, answer, choice, &begun](TokenId token,
+                                                             std::span<const float> logits) {
     ++counts_.new_tokens;
     begun.tokens.push_back(token);
     return answer->Push(choice, DrawnToken::From(token, logits, answer->request().logprobs));
   };
-  generation.on_end = [this, answer, choice, &line, &api](const GenerateResult& outcome) {
-    if (outcome.error) return FailLine(line, outcome.error);
-    if (outcome.ending == Ending::kCancelled) return;
-    if (choice == 0) answer->set_cached_tokens(outcome.cached_tokens);
-    answer->End(choice, outcome.ending);
+  generate_request.on_end = [this, answer, choice, &line, &api](const GenerateResult& result) {
+    if (result.error) return FailLine(line, result.error);
+    if (result.ending == Ending::kCancelled) return;
+    if (choice == 0) answer->set_cached_tokens(result.cached_tokens);
+    answer->End(choice, result.ending);
     if (!answer->has_ended()) return;
     output_.WriteResult(line, FormatWhole(api, *answer), answer->request());
     for (size_t each = 0; each < answer->choices().size(); ++each)
       journal_.entries.erase({line.id, each});
     ++counts_.answered;
   };
-  engine_.Submit(std::move(generation));
+  engine_.Submit(std::move(generate_request));
 }
 
 // An image may prove damaged, or an expert that only this line needs may be out of reach.

@@ -18,10 +18,10 @@ struct BatchCounts {
   size_t new_tokens = 0;
 };
 
-// Answers lines in shared passes. All arguments must outlive it.
+// Answers a batch file's lines in shared passes. The constructor's arguments must outlive it.
 class BatchRun {
  public:
-  // `defaults` are for what a request leaves out. Without a journal's path nothing is resumed.
+  // Without `journal_path`, unfinished replies are neither saved nor resumed.
   BatchRun(Engine& engine, const text::Tokenizer& tokenizer, BatchOutput& output,
            const RequestDefaults& defaults, std::optional<std::filesystem::path> journal_path);
 
@@ -32,7 +32,7 @@ class BatchRun {
  private:
   void Submit(const BatchLine& line, const Cancellation& cancellation);
   void SubmitChoice(const BatchLine& line, const Api& api, const std::shared_ptr<Answer>& answer,
-                    size_t choice, GenerateRequest generation);
+                    size_t choice, GenerateRequest generate_request);
   void FailLine(const BatchLine& line, const std::exception_ptr& failure);
   void SaveJournal() const;
 
@@ -43,8 +43,8 @@ class BatchRun {
   std::optional<std::filesystem::path> journal_path_;
   BatchJournal journal_;
   BatchCounts counts_;
-  std::exception_ptr machine_failure_;  // The first that was no line's own fault.
-  std::set<size_t> failed_lines_;       // So that one with several choices fails once.
+  std::exception_ptr machine_failure_;  // The first failure that was no line's own fault.
+  std::set<size_t> failed_lines_;       // A line with several choices fails only once.
 };
 
 }  // namespace deltafin::api

@@ -37,7 +37,7 @@ constexpr std::string_view kHelp = R"(/retry      answer your last message again
 Ctrl-C stops a reply. A line that ends in \ goes on, and // begins a message with a slash.
 )";
 
-// In the conversation before and after a turn, in its request, and on their way to its file.
+// An image is held in the conversation before and after a turn, in the request, and while saving.
 constexpr size_t kCopiesOfImages = 8;
 
 void Show(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
@@ -48,7 +48,7 @@ std::string_view Trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-// As a shell would read it, since no shell has.
+// Unquotes a path and expands ~ as a shell would, since no shell has.
 fs::path ReadPath(std::string_view command, std::string_view text) {
   if (text.empty()) Fail(ErrorKind::kUsage, "{} needs the name of a file", command);
   if (text.size() > 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'')) {
@@ -62,8 +62,8 @@ fs::path ReadPath(std::string_view command, std::string_view text) {
                                                    : fs::path(bare);
 }
 
-void ShowHistory(const text::ChatRequest& request) {
-  for (const text::ChatMessage& message : request.messages) {
+void ShowHistory(const text::ChatRequest& chat) {
+  for (const text::ChatMessage& message : chat.messages) {
     if (message.role != text::ChatRole::kUser && message.role != text::ChatRole::kAssistant)
       continue;
     if (message.role == text::ChatRole::kUser) Show("> ");
@@ -80,7 +80,7 @@ bool HasBegun(const text::Reply& reply) {
 
 class ChatSession {
  public:
-  // The file comes before the model, so that trouble with it shows at once.
+  // The file is opened before the model is loaded, so that trouble with it shows at once.
   ChatSession(const ChatArgs& args, const EngineOptions& options)
       : args_(args),
         conversation_(Begin(args, file_)),
@@ -123,9 +123,9 @@ class ChatSession {
 
   void Introduce() const {
     if (!editor_.is_terminal()) return;
-    const text::ChatRequest request = conversation_.ToRequest();
-    ShowHistory(request);
-    if (!request.messages.empty() && request.messages.back().role == text::ChatRole::kUser) {
+    const text::ChatRequest chat = conversation_.ToRequest();
+    ShowHistory(chat);
+    if (!chat.messages.empty() && chat.messages.back().role == text::ChatRole::kUser) {
       Notice("your last message has no reply; /retry answers it");
     }
   }
@@ -214,36 +214,36 @@ class ChatSession {
   // `asked` becomes the conversation, unless it gets no reply and fails, or would replace a turn.
   void Answer(text::Conversation asked, bool replaces) {
     const KeepAwake awake;
-    text::ChatRequest request = asked.ToRequest();
+    text::ChatRequest chat = asked.ToRequest();
     size_t image_bytes = 0;
-    for (const std::string_view url : text::ImageUrls(request)) image_bytes += url.size();
+    for (const std::string_view url : text::ImageUrls(chat)) image_bytes += url.size();
     engine_.SetAside(kCopiesOfImages * image_bytes, "the conversation's images");
-    text::RefuseFurtherAnswers(request);
-    Override(request.options, args_.overrides);
-    request.add_generation_prompt = true;  // Whatever a file that was made for `tokenize` says.
-    text::MendHistory(request);
-    engine_.images().ReplaceUnreadable(request);
-    GenerateRequest generation =
-        MakeGenerateRequest(&tokenizer_, engine_.images(), request, Unenforceable::kIsOnlyAskedFor);
-    const size_t prompt_tokens = generation.prompt.size();
-    text::ReplyParser parser(tokenizer_, request);
+    text::RefuseFurtherAnswers(chat);
+    Override(chat.options, args_.overrides);
+    chat.add_generation_prompt = true;  // Whatever a file that was made for `tokenize` says.
+    text::MendHistory(chat);
+    engine_.images().ReplaceUnreadable(chat);
+    GenerateRequest request =
+        MakeGenerateRequest(&tokenizer_, engine_.images(), chat, Unenforceable::kIsOnlyAskedFor);
+    const size_t prompt_tokens = request.prompt.size();
+    text::ReplyParser parser(tokenizer_, chat);
     ReplyPrinter printer;
     std::optional<Progress> progress(std::in_place, "Reading the prompt");
-    generation.cancellation = &CatchInterrupt();
-    generation.on_prompt_progress = [&](double share, std::string_view detail) {
+    request.cancellation = &CatchInterrupt();
+    request.on_prompt_progress = [&](double share, std::string_view detail) {
       if (progress) progress->Update(share, detail);
     };
     std::optional<TurnSaver> saver;
-    generation.on_token = [&](TokenId token, std::span<const float> /*logits*/) {
+    request.on_token = [&](TokenId token, std::span<const float> /*logits*/) {
       progress.reset();
       const std::vector<text::ReplyEvent> events = parser.Push(token);
       if (saver && !events.empty()) saver->Update(parser.reply());
       printer.Print(events);
       return !parser.stopped();
     };
-    GenerateResult outcome;
-    generation.on_end = [&](GenerateResult ended) { outcome = std::move(ended); };
-    engine_.Submit(std::move(generation));
+    GenerateResult result;
+    request.on_end = [&](GenerateResult ended) { result = std::move(ended); };
+    engine_.Submit(std::move(request));
     // Only now, so that a refused message never reaches the file.
     if (file_) saver.emplace(*file_, asked, replaces);
     while (engine_.unfinished() > 0) engine_.Step();
@@ -251,23 +251,23 @@ class ChatSession {
     progress.reset();
     const std::vector<text::ReplyEvent> last_events = parser.Finish();
 
-    const bool was_stopped = outcome.error || outcome.ending == Ending::kCancelled;
-    const bool has_reply = was_stopped ? HasBegun(parser.reply()) : !outcome.tokens.empty();
+    const bool was_stopped = result.error || result.ending == Ending::kCancelled;
+    const bool has_reply = was_stopped ? HasBegun(parser.reply()) : !result.tokens.empty();
     // An image that proves damaged would fail every later turn too.
-    if (has_reply || (!replaces && !outcome.error)) conversation_ = std::move(asked);
+    if (has_reply || (!replaces && !result.error)) conversation_ = std::move(asked);
     if (has_reply) conversation_.AddReply(parser.reply());
     SaveIfNamed();  // Before printing, which throws if the terminal is gone.
     if (TerminationStatus()) return;
     printer.Print(last_events);
     printer.Finish();
-    if (outcome.error) std::rethrow_exception(outcome.error);
-    if (outcome.ending == Ending::kCancelled)
+    if (result.error) std::rethrow_exception(result.error);
+    if (result.ending == Ending::kCancelled)
       Notice("stopped; /retry answers again, and /undo takes the message back");
-    if (outcome.ending == Ending::kLength)
+    if (result.ending == Ending::kLength)
       Notice("the reply is cut off at its limit, or the context's");
     if (args_.stats) {
-      Show(fmt::format("prompt: {}; reply: {}\n", DescribePrompt(prompt_tokens, outcome),
-                       DescribeDecoding(outcome)));
+      Show(fmt::format("prompt: {}; reply: {}\n", DescribePrompt(prompt_tokens, result),
+                       DescribeDecoding(result)));
     }
     if (editor_.is_terminal()) Show("\n");
   }

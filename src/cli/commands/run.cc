@@ -23,12 +23,12 @@
 namespace deltafin::cli {
 namespace {
 
-// A prompt of ids does without one.
+// A prompt of token ids can run without a tokenizer.
 std::optional<text::Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& model,
-                                                  const text::ChatRequest& request) {
-  const bool is_needed = !request.raw || !request.raw->text.empty() ||
-                         (request.raw->ids.empty() && !request.raw->image_urls.empty()) ||
-                         !request.options.stop.empty();
+                                                  const text::ChatRequest& chat) {
+  const bool is_needed = !chat.raw || !chat.raw->text.empty() ||
+                         (chat.raw->ids.empty() && !chat.raw->image_urls.empty()) ||
+                         !chat.options.stop.empty();
   if (!is_needed && FindMissingTokenizerFile(FindModelFiles(model))) return std::nullopt;
   return LoadTokenizer(model);
 }
@@ -36,10 +36,10 @@ std::optional<text::Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& m
 // Follows the tokens as they come: as a parsed reply or, with no tokenizer, as numbers.
 class Transcript {
  public:
-  Transcript(const std::optional<text::Tokenizer>& tokenizer, const text::ChatRequest& request,
+  Transcript(const std::optional<text::Tokenizer>& tokenizer, const text::ChatRequest& chat,
              bool is_shown)
-      : tokenizer_(tokenizer), is_chat_(request.is_chat()), is_shown_(is_shown) {
-    if (tokenizer) parser_.emplace(*tokenizer, request);
+      : tokenizer_(tokenizer), is_chat_(chat.is_chat()), is_shown_(is_shown) {
+    if (tokenizer) parser_.emplace(*tokenizer, chat);
   }
 
   // Returns whether the reply goes on.
@@ -56,14 +56,14 @@ class Transcript {
   void Finish(RunReport& report) {
     if (parser_) Show(parser_->Finish());
     printer_.Finish();
-    const bool stopped = report.outcome.ending == Ending::kStop;
-    report.finish_reason = FinishReasonOf(report.outcome, parser_ ? &*parser_ : nullptr);
+    const bool stopped = report.result.ending == Ending::kStop;
+    report.finish_reason = FinishReasonOf(report.result, parser_ ? &*parser_ : nullptr);
     if (!parser_ || !tokenizer_) return;
     if (!is_chat_) {
       report.text = parser_->reply().content;
       return;
     }
-    std::span<const TokenId> tokens = report.outcome.tokens;
+    std::span<const TokenId> tokens = report.result.tokens;
     if (stopped && parser_->stop_string().empty()) tokens = tokens.first(tokens.size() - 1);
     report.text = tokenizer_->Decode(tokens);
     report.message = parser_->reply();
@@ -82,24 +82,24 @@ class Transcript {
   size_t count_ = 0;
 };
 
-GenerateResult Generate(Engine& engine, GenerateRequest generation, Transcript& transcript,
+GenerateResult Generate(Engine& engine, GenerateRequest request, Transcript& transcript,
                         const RunArgs& args) {
   std::optional<io::OutputFile> logits_file;
   std::optional<io::OutputFile> trace_file;
   if (args.logits_out) logits_file.emplace(*args.logits_out);
   if (args.router_trace) {
-    generation.on_route = [&file = trace_file.emplace(*args.router_trace)](
-                              size_t position, size_t layer, std::span<const uint32_t> experts) {
+    request.on_route = [&file = trace_file.emplace(*args.router_trace)](
+                           size_t position, size_t layer, std::span<const uint32_t> experts) {
       file.Write(fmt::format("{} {} {}\n", position, layer, fmt::join(experts, " ")));
     };
   }
   std::optional<io::TimelineFile> timeline;
   if (args.timeline) timeline.emplace(*args.timeline);
   std::optional<Progress> progress(std::in_place, "Reading the prompt");
-  generation.on_prompt_progress = [&](double share, std::string_view detail) {
+  request.on_prompt_progress = [&](double share, std::string_view detail) {
     if (progress) progress->Update(share, detail);
   };
-  generation.on_token = [&](TokenId token, std::span<const float> logits) {
+  request.on_token = [&](TokenId token, std::span<const float> logits) {
     progress.reset();
     if (logits_file) {
       logits_file->Write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
@@ -108,9 +108,9 @@ GenerateResult Generate(Engine& engine, GenerateRequest generation, Transcript& 
     if (trace_file) trace_file->Flush();
     return transcript.Push(token);
   };
-  GenerateResult outcome = engine.Generate(std::move(generation));
+  GenerateResult result = engine.Generate(std::move(request));
   if (timeline) timeline->Finish();
-  return outcome;
+  return result;
 }
 
 }  // namespace
@@ -118,27 +118,27 @@ GenerateResult Generate(Engine& engine, GenerateRequest generation, Transcript& 
 int Run(const RunArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
-  text::ChatRequest request = ReadRequest(args.prompt);
-  Override(request.options, args.overrides);
-  text::MendHistory(request);
+  text::ChatRequest chat = ReadRequest(args.prompt);
+  Override(chat.options, args.overrides);
+  text::MendHistory(chat);
   const ImageIntake intake(options.model);
-  intake.ReplaceUnreadable(request);
+  intake.ReplaceUnreadable(chat);
 
   const Stopwatch clock;
-  const std::optional<text::Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, request);
-  GenerateRequest generation = MakeGenerateRequest(tokenizer ? &*tokenizer : nullptr, intake,
-                                                   request, Unenforceable::kIsOnlyAskedFor);
-  RunReport report = {.prompt = PromptAsWritten(generation),
-                      .prompt_rows = generation.prompt.size(),
-                      .sampling = generation.sampling};
+  const std::optional<text::Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, chat);
+  GenerateRequest request = MakeGenerateRequest(tokenizer ? &*tokenizer : nullptr, intake, chat,
+                                                Unenforceable::kIsOnlyAskedFor);
+  RunReport report = {.prompt = PromptAsWritten(request),
+                      .prompt_rows = request.prompt.size(),
+                      .sampling = request.sampling};
   options.context = report.prompt_rows;
   options.most_requests = 1;
   Engine engine(options);
   report.load_s = clock.seconds();
 
-  Transcript transcript(tokenizer, request, !args.json);
-  generation.cancellation = &CatchInterrupt();
-  report.outcome = Generate(engine, std::move(generation), transcript, args);
+  Transcript transcript(tokenizer, chat, !args.json);
+  request.cancellation = &CatchInterrupt();
+  report.result = Generate(engine, std::move(request), transcript, args);
   transcript.Finish(report);
   report.generate_s = clock.seconds() - report.load_s;
   report.engine = engine.Stats();
@@ -146,7 +146,7 @@ int Run(const RunArgs& args) {
 
   if (args.json) PrintResult(FormatAsJson(report));
   if (args.stats) std::fputs(FormatStatistics(report).c_str(), stderr);
-  if (report.outcome.ending == Ending::kCancelled) Fail(ErrorKind::kCancelled, "interrupted");
+  if (report.result.ending == Ending::kCancelled) Fail(ErrorKind::kCancelled, "interrupted");
   return 0;
 }
 

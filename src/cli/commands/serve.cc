@@ -9,12 +9,12 @@
 namespace deltafin::cli {
 namespace {
 
-// A key may come from a file.
+// A key that comes from a file may end in a newline.
 std::string WithoutTrailingBlanks(const std::string& key) {
   return key.substr(0, key.find_last_not_of(" \t\r\n") + 1);
 }
 
-// One on each line.
+// DELTAFIN_API_KEY has one key on each line.
 std::vector<std::string> ReadKeysFromEnvironment() {
   const char* variable = std::getenv("DELTAFIN_API_KEY");
   if (variable == nullptr || *variable == '\0') return {};

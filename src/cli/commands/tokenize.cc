@@ -12,7 +12,7 @@
 namespace deltafin::cli {
 namespace {
 
-// That needs no tower, since each is one placeholder here.
+// Needs no vision encoder, since each image is printed as one placeholder.
 std::vector<ImageSize> MeasureImages(const text::ChatRequest& request) {
   std::vector<ImageSize> sizes;
   for (const std::string_view url : text::ImageUrls(request)) {

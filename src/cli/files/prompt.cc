@@ -44,7 +44,7 @@ void RefuseFlagsThatDoNotApply(const PromptArgs& args) {
     Fail(ErrorKind::kUsage, "--reasoning-effort needs --chat");
 }
 
-// In a chat they go ahead of the text of the user's last message.
+// In a chat, images go ahead of the text of the user's last message.
 void AddImages(std::span<const std::filesystem::path> paths, text::ChatRequest& request) {
   std::vector<std::string> urls;
   std::ranges::transform(paths, std::back_inserter(urls), ReadImageFile);

@@ -7,7 +7,7 @@ namespace deltafin::cli {
 // The request that the prompt flags describe, reading the file or stdin that they name.
 text::ChatRequest ReadRequest(const PromptArgs& args);
 
-// As a data URL. Throws, naming the file, if it is no image that can be read.
+// Returns the image as a data URL. Throws, naming the file, if it is no readable image.
 std::string ReadImageFile(const std::filesystem::path& path);
 
 }  // namespace deltafin::cli

@@ -50,7 +50,7 @@ void TurnSaver::SaveUpdates() {
 
 void TurnSaver::Save(const std::optional<text::Reply>& reply) {
   try {
-    // In place, since a copy would hold every image once more.
+    // The reply is added in place, since a copy would hold every image once more.
     if (reply) asked_.AddReply(*reply);
     file_.Save(asked_);
   } catch (const std::exception& error) {

@@ -32,7 +32,7 @@ class TurnSaver {
   text::Conversation& asked_;
   bool has_failed_ = false;
 
-  std::mutex mutex_;  // Guards the two fields after the next.
+  std::mutex mutex_;  // Guards unsaved_ and is_ending_.
   std::condition_variable changed_;
   std::optional<text::Reply> unsaved_;
   bool is_ending_ = false;

@@ -47,11 +47,11 @@ Json StatsAsJson(const RunReport& report) {
                 {"cache_type", NameOf(engine.cache_type)},
                 {"device", engine.device},
                 {"load_s", report.load_s},
-                {"first_token_s", report.outcome.first_token_s},
-                {"decode_tok_s", report.outcome.DecodeRate()},
+                {"first_token_s", report.result.first_token_s},
+                {"decode_tok_s", report.result.DecodeRate()},
                 {"passes", engine.passes},
                 {"prompt_tokens", report.prompt_rows},
-                {"cached_tokens", report.outcome.cached_tokens},
+                {"cached_tokens", report.result.cached_tokens},
                 {"expert_reads", engine.expert_reads},
                 {"expert_bytes_read", engine.expert_bytes_read},
                 {"expert_read_gb_s", ReadRateGbS(engine)},
@@ -61,8 +61,8 @@ Json StatsAsJson(const RunReport& report) {
                 {"guesses_used", engine.prefetches_used},
                 {"experts_fetched", engine.experts_fetched},
                 {"fetched_bytes", engine.fetched_bytes},
-                {"drafted", report.outcome.drafted},
-                {"accepted", report.outcome.accepted},
+                {"drafted", report.result.drafted},
+                {"accepted", report.result.accepted},
                 {"peak_ram_bytes", report.peak_ram_bytes},
                 {"drives", drives}};
   if (!engine.pace_gb_s.empty()) stats["pace_gb_s"] = engine.pace_gb_s;
@@ -84,43 +84,43 @@ Json StatsAsJson(const RunReport& report) {
 
 std::string FormatAsJson(const RunReport& report) {
   Json json = {{"prompt_ids", report.prompt},
-               {"ids", report.outcome.tokens},
+               {"ids", report.result.tokens},
                {"text", report.text},
                {"finish_reason", text::FinishReasonName(report.finish_reason)}};
   if (report.message) json["message"] = Json::parse(text::ReplyToJson(*report.message));
   if (report.sampling.temperature > 0) json["seed"] = report.sampling.seed;
-  if (report.outcome.ending == Ending::kCancelled) json["interrupted"] = true;
+  if (report.result.ending == Ending::kCancelled) json["interrupted"] = true;
   json["stats"] = StatsAsJson(report);
   // A drive's path need not be UTF-8.
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string DescribePrompt(size_t tokens, const GenerateResult& outcome) {
+std::string DescribePrompt(size_t tokens, const GenerateResult& result) {
   return fmt::format(
       "{}{}, first token after {}", Counted(tokens, "token"),
-      outcome.cached_tokens > 0 ? fmt::format(" ({} cached)", outcome.cached_tokens) : "",
-      FormatDuration(outcome.first_token_s));
+      result.cached_tokens > 0 ? fmt::format(" ({} cached)", result.cached_tokens) : "",
+      FormatDuration(result.first_token_s));
 }
 
-std::string DescribeDecoding(const GenerateResult& outcome) {
+std::string DescribeDecoding(const GenerateResult& result) {
   return fmt::format(
-      "{}, {:.2f} tok/s{}", Counted(outcome.tokens.size(), "token"), outcome.DecodeRate(),
-      outcome.drafted > 0
-          ? fmt::format(", {} of {} drafts accepted", outcome.accepted, outcome.drafted)
+      "{}, {:.2f} tok/s{}", Counted(result.tokens.size(), "token"), result.DecodeRate(),
+      result.drafted > 0
+          ? fmt::format(", {} of {} drafts accepted", result.accepted, result.drafted)
           : "");
 }
 
 std::string FormatStatistics(const RunReport& report) {
   const EngineStats& engine = report.engine;
-  const GenerateResult& outcome = report.outcome;
+  const GenerateResult& result = report.result;
   std::string text = "\n";
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<9}{}\n", label, value);
   };
   line("device", fmt::format("{}, {}", engine.device, DescribeRounding(engine)));
   line("load", FormatDuration(report.load_s));
-  line("prompt", DescribePrompt(report.prompt_rows, outcome));
-  line("decoding", DescribeDecoding(outcome));
+  line("prompt", DescribePrompt(report.prompt_rows, result));
+  line("decoding", DescribeDecoding(result));
   if (report.sampling.temperature > 0) line("seed", std::to_string(report.sampling.seed));
   line("experts",
        fmt::format("{} read ({}) in {} passes, {:.0f}% cache hits", engine.expert_reads,

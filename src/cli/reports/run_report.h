@@ -10,10 +10,10 @@
 namespace deltafin::cli {
 
 struct RunReport {
-  std::vector<TokenId> prompt;  // With one placeholder for each image.
+  std::vector<TokenId> prompt;  // Has one placeholder for each image.
   size_t prompt_rows = 0;
   Sampling sampling;
-  GenerateResult outcome;
+  GenerateResult result;
   std::string text;
   std::optional<text::Reply> message;  // Of a chat.
   text::FinishReason finish_reason = text::FinishReason::kLength;
@@ -27,8 +27,8 @@ struct RunReport {
 std::string FormatAsJson(const RunReport& report);
 // What --stats prints.
 std::string FormatStatistics(const RunReport& report);
-// Two of its lines.
-std::string DescribePrompt(size_t tokens, const GenerateResult& outcome);
-std::string DescribeDecoding(const GenerateResult& outcome);
+// The prefill and decode lines of --stats, which chat prints too.
+std::string DescribePrompt(size_t tokens, const GenerateResult& result);
+std::string DescribeDecoding(const GenerateResult& result);
 
 }  // namespace deltafin::cli

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kLargestConfigBytes = 4 * kMiB;
 constexpr size_t kMostVerdicts = 1024;
-constexpr std::string_view kDamaged = "damaged";  // In place of a scope.
+constexpr std::string_view kDamaged = "damaged";  // A key prefix that holds for all scopes.
 
 VisionSpec LoadSpec(const std::filesystem::path& model) {
   const std::filesystem::path folder = FindModelFiles(model);
@@ -60,15 +60,15 @@ PromptImage ImageIntake::Read(const text::ContentPart& part, std::string name) c
   return image;
 }
 
-std::vector<PromptImage> ImageIntake::Read(const text::ChatRequest& request) const {
+std::vector<PromptImage> ImageIntake::Read(const text::ChatRequest& chat) const {
   std::vector<PromptImage> images;
   const auto add = [&](const text::ContentPart& part) {
     images.push_back(Read(part, fmt::format("image {}", images.size() + 1)));
   };
-  if (request.raw) {
-    for (const std::string& url : request.raw->image_urls) add({url});
+  if (chat.raw) {
+    for (const std::string& url : chat.raw->image_urls) add({url});
   }
-  for (const text::ChatMessage& message : request.messages) {
+  for (const text::ChatMessage& message : chat.messages) {
     for (const text::ContentPart& part : message.content) {
       if (part.is_image) add(part);
     }
@@ -106,7 +106,7 @@ void ImageIntake::Remember(const std::string& key, bool can_decode) const {
   can_decode_[key] = can_decode;
 }
 
-void ImageIntake::ReplaceUnreadable(text::ChatRequest& request, std::string_view scope,
+void ImageIntake::ReplaceUnreadable(text::ChatRequest& chat, std::string_view scope,
                                     const MakeRoom& make_room) const {
   const auto is_readable = [&](const text::ContentPart& part) {
     try {
@@ -118,12 +118,12 @@ void ImageIntake::ReplaceUnreadable(text::ChatRequest& request, std::string_view
       return false;
     }
   };
-  const text::ChatMessage* newest = text::FindNewUserMessage(request);
-  for (text::ChatMessage& message : request.messages) {
+  const text::ChatMessage* newest = text::FindNewUserMessage(chat);
+  for (text::ChatMessage& message : chat.messages) {
     for (text::ContentPart& part : message.content) {
-      // One without a path was given by a flag just now.
+      // An image without a path was given by a flag just now.
       if (!part.is_image || &message == newest || part.path.empty() || is_readable(part)) continue;
-      request.left_out.push_back(part.path);
+      chat.left_out.push_back(part.path);
       part = {text::NoteOnUnreadable("An image")};
     }
   }

@@ -19,28 +19,28 @@ struct VisionSpec {
   image::PreprocessConfig preprocess;
 };
 
-// Takes the images of requests to one model. Any thread may use it.
+// Reads and validates the images in requests to one model. Thread-safe.
 class ImageIntake {
  public:
-  // It reads nothing until an image comes.
+  // The model's files are not read until an image comes.
   explicit ImageIntake(std::filesystem::path model) : model_(std::move(model)) {}
 
   const std::filesystem::path& model() const { return model_; }
-  // Throws kUnsupported if the model has no tower.
+  // Throws kUnsupported if the model has no vision encoder.
   const VisionSpec& spec() const;
 
-  // Each of ImageUrls(request) by its header alone, with no position yet. Throws as ReadDataUrl and
+  // Measures each image by its header alone, and leaves `position` unset. Throws as ReadDataUrl and
   // MeasureImage do.
-  std::vector<PromptImage> Read(const text::ChatRequest& request) const;
-  // Gives `bytes` for decoding an image until its result is dropped, or nothing if they cannot be
-  // had now. Throws kOutOfMemory if the model could never take that image.
+  std::vector<PromptImage> Read(const text::ChatRequest& chat) const;
+  // MakeRoom reserves `bytes` for decoding an image until its result is dropped, or returns nullopt
+  // if they cannot be had now. It throws kOutOfMemory if the model could never take that image.
   using Room = std::optional<std::shared_ptr<void>>;
   using MakeRoom = std::function<Room(const PromptImage& image, size_t bytes)>;
   // Puts a note in place of each image of the history that cannot be read, such as one that a tool
   // brought in. Damage shows only in decoding, so each is decoded once for each `scope`.
-  void ReplaceUnreadable(text::ChatRequest& request, std::string_view scope = {},
+  void ReplaceUnreadable(text::ChatRequest& chat, std::string_view scope = {},
                          const MakeRoom& make_room = {}) const;
-  // For damage that only a request's own work has found, so that its next try gets a note.
+  // Records damage that the vision encoder found, so that a retry gets a note in the image's place.
   void NoteDamaged(const PromptImage& image) const;
 
  private:

@@ -17,8 +17,8 @@ struct PromptImage {
   ImageSize size;
   std::string name;                         // For messages.
   std::shared_ptr<const std::string> file;  // Not yet decoded.
-  std::string digest;                       // Of all that its rows depend on, beside the weights.
-  std::string path;                         // Its place in the request, if it has one.
+  std::string digest;                       // Covers every input of the rows but the weights.
+  std::string path;                         // The JSON path in the request, if any.
 
   std::string NameInErrors() const { return path.empty() ? name : "`" + path + "`: " + name; }
   size_t end() const { return position + rows; }

@@ -54,18 +54,18 @@ std::vector<ImageRows> VisionEncoder::Encode(std::span<const PromptImage> images
     decoded.emplace_back(std::move(patches), std::move(reserve));
   }
 
-  std::vector<ImageRows> seen;
+  std::vector<ImageRows> encoded;
   const std::unique_ptr<VisionTower, void (*)(VisionTower*)> loaded(
       &tower(), [](VisionTower* used) { used->Unload(); });
   for (size_t index = 0; index < images.size(); ++index) {
     const PromptImage& image = images[index];
     const size_t values = image.rows * model_.config().hidden;
-    seen.push_back({image.position, host.Allocate(values * sizeof(float), image.name)});
-    loaded->Encode(decoded[index].first, {seen.back().values.floats(), values}, [&](double share) {
-      on_progress(fmt::format("{}, {:.0f}%", image.name, 100 * share));
-    });
+    encoded.push_back({image.position, host.Allocate(values * sizeof(float), image.name)});
+    loaded->Encode(
+        decoded[index].first, {encoded.back().values.floats(), values},
+        [&](double share) { on_progress(fmt::format("{}, {:.0f}%", image.name, 100 * share)); });
   }
-  return seen;
+  return encoded;
 }
 
 }  // namespace deltafin

@@ -10,7 +10,7 @@
 
 namespace deltafin {
 
-// What the tower made of an image.
+// One image's embeddings, which replace its placeholder tokens in prefill.
 struct ImageRows {
   size_t position = 0;
   Buffer values;  // [rows, hidden], in the host's memory.
@@ -19,16 +19,16 @@ struct ImageRows {
 // Runs prompts' images through the vision tower, which is in memory only while it does.
 class VisionEncoder {
  public:
-  // The model must outlive it.
+  // The model must outlive the encoder.
   VisionEncoder(LoadedModel& model, std::filesystem::path path)
       : model_(model), intake_(std::move(path)) {}
 
-  // Any thread may call these two.
+  // Any thread may call intake and Need.
   const ImageIntake& intake() const { return intake_; }
-  // The most that Encode takes, its result included. Throws if the tower cannot be opened.
+  // Encode's peak memory, its result included. Throws if the tower cannot be opened.
   MemoryNeed Need(std::span<const PromptImage> images);
 
-  // `on_progress` may throw to stop it. All are decoded first, so that a damaged one shows at once.
+  // `on_progress` may throw to stop the work. All files are decoded first, so damage shows at once.
   using OnProgress = std::function<void(std::string_view detail)>;
   std::vector<ImageRows> Encode(std::span<const PromptImage> images, const OnProgress& on_progress);
 

@@ -8,26 +8,27 @@
 
 namespace deltafin {
 
-// Saved prefixes: on disk, and the latest in the back end's memory too. Trouble with the disk gives
-// a notice, and no error. It is used between passes, and the model must outlive it.
+// Saves the KV cache and KDA state of prefixes on disk, and the latest in the back end's memory
+// too. Disk errors only give a notice. Use it between passes; the model must outlive it.
 class PrefixCache {
  public:
   PrefixCache(LoadedModel& model, std::optional<PrefixFolder> folder, bool uses_memory)
       : model_(model), folder_(std::move(folder)), uses_memory_(uses_memory) {}
 
-  // The longest saved prefix of the tokens. If that is all of them, it has the logits.
+  // The longest saved prefix of the input. A prefix that covers the whole input has its logits.
   std::optional<Prefix> Restore(const SequenceInput& input);
 
-  // In both, the state is that after its length of `input`. This one copies it if there is room.
+  // The state must be that of the input's first state.length() tokens. SaveCopy keeps a copy in
+  // memory only if there is room.
   void SaveCopy(const SequenceInput& input, const SequenceState& state,
                 std::span<const float> logits);
   void Save(const SequenceInput& input, Prefix prefix);
 
-  // Keeps those prefixes of the tokens for longer, if they are saved.
+  // Marks the saved prefixes of these lengths as recently used.
   void Touch(const SequenceInput& input, std::span<const size_t> lengths);
   void Forget(const SequenceInput& input);
 
-  // Frees memory down to the limit. It may be over that while no pass runs, at no cost.
+  // Evicts from memory down to the limit. Between passes the cache may exceed it at no cost.
   void Trim();
   // False if nothing was left in memory.
   bool EvictOldest();
@@ -49,7 +50,7 @@ class PrefixCache {
   std::optional<PrefixFolder> folder_;
   bool uses_memory_;
   bool is_disk_failing_ = false;
-  std::list<Entry> entries_;  // The latest used is the first.
+  std::list<Entry> entries_;  // Most recently used first.
 };
 
 }  // namespace deltafin

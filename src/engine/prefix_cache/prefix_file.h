@@ -1,6 +1,6 @@
 #pragma once
 
-// The files of saved prefixes. docs/prefixes.md has the format.
+// The files of saved prefixes. docs/internals/formats.md has the format.
 
 #include <filesystem>
 #include <functional>
@@ -16,12 +16,11 @@ namespace deltafin {
 struct PrefixHeader {
   uint64_t fingerprint = 0;
   std::string arithmetic;
-  std::string name;                 // The file's own, so that it cannot pass for another.
+  std::string name;                 // The file's name, so that it cannot pass for another.
   std::vector<std::string> blocks;  // The files that a state needs.
   size_t logit_count = 0;
 };
 
-// What the file of those values takes.
 uint64_t PrefixFileBytes(const PrefixHeader& header, std::span<const Rows> parts);
 
 // The file appears whole or not at all. It is not synced: its checksums tell if power failed.
@@ -36,7 +35,7 @@ class PrefixFileReader {
   const PrefixHeader& header() const { return header_; }
   // Fills the parts, and returns the logits.
   std::vector<float> Read(Backend& backend, std::span<const Rows> parts) const;
-  // The same, with `fill` in place of the back end's Write.
+  // Reads through `fill` in place of the back end's Write.
   std::vector<float> Read(std::span<const Rows> parts,
                           const std::function<void(std::span<const float>, Rows)>& fill) const;
 

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 // Another process holds the lock while it writes one prefix.
 constexpr double kLockWaitS = 30;
 
-// It ends early if the folder cannot be read.
+// The list is cut short if the folder cannot be read.
 std::vector<fs::path> ListFiles(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code error;
@@ -42,7 +42,7 @@ std::optional<PrefixHeader> TryToReadHeader(const fs::path& path) {
   try {
     return PrefixFileReader(path).header();
   } catch (const Error&) {
-    return std::nullopt;  // Whoever needs it reports it.
+    return std::nullopt;  // Loading the file reports the damage.
   }
 }
 
@@ -131,7 +131,7 @@ std::optional<Prefix> PrefixFolder::Load(const PrefixKeys& keys, size_t length,
   }
 }
 
-// What is missing of it only makes the drafts worse.
+// Missing blocks of the drafter's cache only make the drafts worse.
 void PrefixFolder::LoadDraftCache(const PrefixKeys& keys, const PrefixHeader& header,
                                   SequenceState& state, LoadedModel& model) const {
   DraftCache& cache = state.draft_cache();

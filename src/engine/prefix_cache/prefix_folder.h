@@ -18,7 +18,7 @@ struct Prefix {
   std::vector<float> logits;
 };
 
-// All that a state depends on beside its tokens.
+// The model and arithmetic that computed a state: all that it depends on beside its tokens.
 struct PrefixMaker {
   uint64_t identity = 0;
   uint64_t fingerprint = 0;
@@ -41,19 +41,19 @@ class PrefixFolder {
 
   // The lengths of the saved prefixes of those tokens, longest first.
   std::vector<size_t> FindLengths(const PrefixKeys& keys) const;
-  // One that is damaged, or that another maker made, is removed with a notice.
+  // A prefix that is damaged, or has another PrefixMaker, is removed with a notice.
   std::optional<Prefix> Load(const PrefixKeys& keys, size_t length, LoadedModel& model) const;
 
-  // Of all the keys' tokens. It makes room by removing the states that have gone unused longest.
-  // Throws kOutOfMemory if this one alone is over the limit, and kIo.
+  // Saves the state after all the keys' tokens, evicting the least recently used states for room.
+  // Throws kOutOfMemory if this state alone is over the limit, and kIo.
   void Save(const PrefixKeys& keys, const SequenceState& state, std::span<const float> logits,
             Backend& backend) const;
-  // Counts as a use. Like Remove, it does nothing if there is no such state.
+  // Touch marks a state as used. Touch and Remove do nothing if there is no such state.
   void Touch(const PrefixKeys& keys, size_t length) const;
   void Remove(const PrefixKeys& keys, size_t length) const;
 
  private:
-  // Some of a state's cache, as a file of its own.
+  // One block of a state's KV cache, stored as a file of its own.
   struct Block {
     std::string name;
     Rows part;

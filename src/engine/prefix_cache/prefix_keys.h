@@ -14,7 +14,7 @@ class PrefixKeys {
  public:
   explicit PrefixKeys(const SequenceInput& input);
 
-  // In hexadecimal.
+  // The key of the first `length` tokens, in hexadecimal.
   std::string Of(size_t length) const;
   size_t size() const { return input_.tokens.size(); }
 

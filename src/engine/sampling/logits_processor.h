@@ -11,8 +11,8 @@
 
 namespace deltafin {
 
-// What a request does to the logits before a token is drawn: its penalties and biases, and then its
-// constraint and its budget for thinking. A copy goes its own way.
+// Adjusts the logits before sampling: penalties and biases, then the grammar constraint or the
+// thinking budget. Copies are independent.
 class LogitsProcessor {
  public:
   LogitsProcessor() = default;
@@ -21,17 +21,17 @@ class LogitsProcessor {
                   std::optional<text::ThinkingBudget> budget = {});
 
   bool is_neutral() const;
-  // Throws kInvalidInput if a bias is for no token.
+  // Throws kInvalidInput if a bias names an id outside the vocabulary.
   void RequireWithin(size_t vocab) const;
 
   const std::optional<text::ReplyConstraint>& constraint() const { return constraint_; }
-  // What a copy takes, beside the constraint's schemas.
+  // The heap that a copy takes, not counting the constraint's shared schemas.
   size_t CopyBytes() const;
-  // How many of those tokens, from the first, it could have drawn.
+  // The length of the longest prefix of `tokens` that the constraint and the budget allow.
   size_t CountAllowed(std::span<const TokenId> tokens, size_t vocab) const;
 
   void Apply(std::span<float> logits) const;
-  // Each token of the reply.
+  // Call with each token of the reply.
   void Push(TokenId token);
 
  private:
@@ -41,7 +41,7 @@ class LogitsProcessor {
   float presence_ = 0;
   float repetition_ = 1;
   std::vector<std::pair<TokenId, float>> biases_;
-  std::map<TokenId, size_t> counts_;  // In the reply. Those that only the prompt has count 0.
+  std::map<TokenId, size_t> counts_;  // Uses in the reply; 0 for tokens only in the prompt.
   std::optional<text::ReplyConstraint> constraint_;
   std::optional<text::ThinkingBudget> budget_;
 };

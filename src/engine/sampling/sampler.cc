@@ -45,7 +45,7 @@ TokenId SampleToken(std::span<const float> logits, const Sampling& sampling, siz
     };
     std::ranges::partial_sort(candidates, candidates.begin() + kept, likelier);
     candidates.resize(kept);
-    // The set that just reaches top_p is enough.
+    // A set whose probability exactly equals top_p is enough.
     candidates.resize(CountToExceed(candidates, std::nextafter(sampling.top_p, 0.0)));
   }
   std::erase_if(candidates,

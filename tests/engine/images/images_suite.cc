@@ -30,11 +30,10 @@ class Images : public BackendTest {
 
   GenerateRequest Ask(std::vector<TokenId> ids, const std::vector<std::string>& files,
                       size_t max_new) const {
-    text::ChatRequest request = {.raw = text::RawPrompt{.ids = std::move(ids)},
-                                 .options = {.max_tokens = max_new}};
-    for (const std::string& file : files)
-      request.raw->image_urls.push_back(image::MakeDataUrl(file));
-    return MakeGenerateRequest(nullptr, ImageIntake(tiny), request, Unenforceable::kThrows);
+    text::ChatRequest chat = {.raw = text::RawPrompt{.ids = std::move(ids)},
+                              .options = {.max_tokens = max_new}};
+    for (const std::string& file : files) chat.raw->image_urls.push_back(image::MakeDataUrl(file));
+    return MakeGenerateRequest(nullptr, ImageIntake(tiny), chat, Unenforceable::kThrows);
   }
 
   TempFolder cache;
@@ -52,16 +51,16 @@ TEST_P(Images, TheGoldenCasesPass) {
     const auto numbers = [&, key = name](const char* field) {
       return NumbersAt(expected, fmt::format("/cases/{}/{}", key, field));
     };
-    const GenerateRequest generation = Ask(numbers("input_ids"), files, 32);
-    ASSERT_EQ(generation.prompt.size(), numbers("positions")[0]);
-    EXPECT_EQ(PromptAsWritten(generation), numbers("input_ids"));
+    const GenerateRequest request = Ask(numbers("input_ids"), files, 32);
+    ASSERT_EQ(request.prompt.size(), numbers("positions")[0]);
+    EXPECT_EQ(PromptAsWritten(request), numbers("input_ids"));
 
     const std::unique_ptr<LoadedModel> model = LoadEndless(GetParam());
     VisionEncoder encoder(*model, tiny);
     const std::vector<ImageRows> seen =
-        encoder.Encode(generation.images, [](std::string_view /*detail*/) {});
+        encoder.Encode(request.images, [](std::string_view /*detail*/) {});
     SequenceState state = model->NewSequence();
-    Segment segment = SegmentOf(state, generation.prompt);
+    Segment segment = SegmentOf(state, request.prompt);
     const size_t hidden = model->config().hidden;
     for (size_t index = 0; index < files.size(); ++index) {
       const auto golden = [&, key = name](const char* stage) {
@@ -73,7 +72,7 @@ TEST_P(Images, TheGoldenCasesPass) {
       patches.Fill(0, patches.grid.patches(), values);
       EXPECT_TRUE(Within(values, golden("patches"), 1e-6));
       const std::span<const float> rows(seen[index].values.floats(),
-                                        generation.images[index].rows * hidden);
+                                        request.images[index].rows * hidden);
       EXPECT_TRUE(Within(rows, golden("projector_out"), 1e-4));
       for (size_t row = 0; row < rows.size() / hidden; ++row)
         segment.rows[seen[index].position + row].embedding = rows.subspan(row * hidden, hidden);
@@ -82,8 +81,8 @@ TEST_P(Images, TheGoldenCasesPass) {
                        ReadGoldenFloats(tiny, name + ".logits"), 1e-3));
 
     Engine engine = Start();
-    const Recording reply = RunAndRecord(engine, generation);
-    EXPECT_EQ(reply.outcome.tokens, numbers("greedy_ids"));
+    const Recording reply = RunAndRecord(engine, request);
+    EXPECT_EQ(reply.result.tokens, numbers("greedy_ids"));
     EXPECT_TRUE(Within(reply.logits, ReadGoldenFloats(tiny, name + ".greedy_logits"), 1e-3));
   }
 }
@@ -93,11 +92,11 @@ TEST_P(Images, PromptsThatDifferOnlyInAnImageShareNothingPastIt) {
       Joined(Joined(RandomTokens(250, 1), {kSlot}), Joined(RandomTokens(260, 2), {kSlot, 5}));
   Engine plain = Start();
   const auto cached = [&](Engine& engine, const std::vector<std::string>& files) {
-    GenerateRequest generation = Ask(ids, files, 2);
-    generation.save_at = {250, 251, 258, 400};
-    const Recording reply = RunAndRecord(engine, generation);
-    EXPECT_TRUE(SameBytes(reply.logits, RunAndRecord(plain, generation).logits));
-    return reply.outcome.cached_tokens;
+    GenerateRequest request = Ask(ids, files, 2);
+    request.save_at = {250, 251, 258, 400};
+    const Recording reply = RunAndRecord(engine, request);
+    EXPECT_TRUE(SameBytes(reply.logits, RunAndRecord(plain, request).logits));
+    return reply.result.cached_tokens;
   };
   Engine engine = Start({}, true);
   EXPECT_EQ(cached(engine, {first, first}), 0);
@@ -109,13 +108,13 @@ TEST_P(Images, PromptsThatDifferOnlyInAnImageShareNothingPastIt) {
 }
 
 TEST_P(Images, APrefixMayEndInsideAnImage) {
-  GenerateRequest generation = Ask({1, 2, kSlot, 3}, {first}, 2);
-  generation.save_at = {7};
-  generation.saves_ends = false;
+  GenerateRequest request = Ask({1, 2, kSlot, 3}, {first}, 2);
+  request.save_at = {7};
+  request.saves_ends = false;
   Engine engine = Start({}, true);
-  const Recording fresh = RunAndRecord(engine, generation);
-  const Recording resumed = RunAndRecord(engine, generation);
-  EXPECT_EQ(resumed.outcome.cached_tokens, 7);
+  const Recording fresh = RunAndRecord(engine, request);
+  const Recording resumed = RunAndRecord(engine, request);
+  EXPECT_EQ(resumed.result.cached_tokens, 7);
   EXPECT_TRUE(SameBytes(resumed.logits, fresh.logits));
 }
 
@@ -123,47 +122,47 @@ TEST_P(Images, InCompanyEachGetsItsOwnBitsAndADamagedOneFailsAlone) {
   const std::vector<TokenId> ids = Joined({kSlot}, RandomTokens(520, 3));
   std::string damaged = first;
   damaged[damaged.size() / 2] ^= 1;
-  const std::array generations = {Ask(ids, {first}, 3), Ask(ids, {damaged}, 3),
-                                  Ask(ids, {second}, 3), Ask(ids, {second}, 3)};
+  const std::array requests = {Ask(ids, {first}, 3), Ask(ids, {damaged}, 3), Ask(ids, {second}, 3),
+                               Ask(ids, {second}, 3)};
   Engine engine = Start({}, true);
   std::array<Recording, 4> all;
-  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generations[i]);
+  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, requests[i]);
   Drain(engine);
   Engine plain = Start();
   for (const size_t i : {0, 2, 3})
-    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, generations[i]).logits)) << i;
-  ASSERT_TRUE(all[1].outcome.error);
+    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, requests[i]).logits)) << i;
+  ASSERT_TRUE(all[1].result.error);
   EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"image 1"},
-                        [&] { std::rethrow_exception(all[1].outcome.error); }));
+                        [&] { std::rethrow_exception(all[1].result.error); }));
 }
 
 TEST_P(Images, TheTowerTakesNoMoreThanItSaysAndOnlyWhileItRuns) {
-  const GenerateRequest generation = Ask({kSlot, kSlot}, {first, second}, 1);
+  const GenerateRequest request = Ask({kSlot, kSlot}, {first, second}, 1);
   const std::unique_ptr<LoadedModel> model = LoadEndless(GetParam());
   Backend& backend = model->backend();
   VisionEncoder encoder(*model, tiny);
-  const MemoryNeed need = encoder.Need(generation.images);
+  const MemoryNeed need = encoder.Need(request.images);
   std::vector<size_t> before;
   for (MemoryPool* pool : TiersOf(backend)) {
     before.push_back(pool->used_bytes());
     pool->Limit(pool->used_bytes() + need.In(backend, *pool), 0, "");
   }
-  EXPECT_EQ(encoder.Encode(generation.images, [](std::string_view /*detail*/) {}).size(), 2);
+  EXPECT_EQ(encoder.Encode(request.images, [](std::string_view /*detail*/) {}).size(), 2);
   EXPECT_TRUE(std::ranges::equal(before, TiersOf(backend), {}, {}, &MemoryPool::used_bytes));
 
   Engine tight = Start({.spine_share = 0.0, .context = 30});
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"the prompt's images", "raise"},
-                        [&] { tight.Check(generation); }));
+                        [&] { tight.Check(request); }));
 }
 
 TEST_P(Images, AStoreSeesTheSame) {
   const install::TestStore store(tiny, {1, 2});
-  const GenerateRequest generation = Ask({1, kSlot, 2}, {second}, 2);
+  const GenerateRequest request = Ask({1, kSlot, 2}, {second}, 2);
   Engine stored(LoadTestModel(GetParam(), store.path()),
                 {.model = store.path(), .cache_dir = cache.path(), .no_prefix_cache = true});
   Engine direct = Start();
   EXPECT_TRUE(
-      SameBytes(RunAndRecord(stored, generation).logits, RunAndRecord(direct, generation).logits));
+      SameBytes(RunAndRecord(stored, request).logits, RunAndRecord(direct, request).logits));
 }
 
 RUN_ON_EVERY_BACKEND(Images);

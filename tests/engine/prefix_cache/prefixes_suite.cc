@@ -16,16 +16,16 @@ class Prefixes : public BackendTest {
   }
 
   // Checks the bytes against those of an engine that saves nothing, and returns what was cached.
-  size_t Ask(Engine& engine, const GenerateRequest& generation) {
+  size_t Ask(Engine& engine, const GenerateRequest& request) {
     testing::internal::CaptureStderr();
-    last = RunAndRecord(engine, generation);
+    last = RunAndRecord(engine, request);
     notices = testing::internal::GetCapturedStderr();
-    EXPECT_TRUE(SameBytes(last.logits, RunAndRecord(plain, generation).logits));
-    return last.outcome.cached_tokens;
+    EXPECT_TRUE(SameBytes(last.logits, RunAndRecord(plain, request).logits));
+    return last.result.cached_tokens;
   }
-  size_t AskAfterRestart(const GenerateRequest& generation) {
+  size_t AskAfterRestart(const GenerateRequest& request) {
     Engine engine = Start();
-    return Ask(engine, generation);
+    return Ask(engine, request);
   }
 
   std::vector<fs::path> Files(const std::string& extension) const {
@@ -63,12 +63,12 @@ TEST_P(Prefixes, ATextResumesFromItsLongestPrefixInMemoryOrOnDisk) {
     options.prefix_cache_bytes = restarts ? kGiB : 0;
     Engine engine = Start();
     const auto ask = [&](const std::vector<TokenId>& prompt) {
-      const GenerateRequest generation = {.prompt = prompt, .max_new = 3};
-      return restarts ? AskAfterRestart(generation) : Ask(engine, generation);
+      const GenerateRequest request = {.prompt = prompt, .max_new = 3};
+      return restarts ? AskAfterRestart(request) : Ask(engine, request);
     };
     ASSERT_EQ(Ask(engine, turn), 0);
     EXPECT_EQ(engine.Stats().passes, 4);  // The copies took none.
-    EXPECT_EQ(ask(Joined(Joined(text, last.outcome.tokens), {7, 8})), 533);
+    EXPECT_EQ(ask(Joined(Joined(text, last.result.tokens), {7, 8})), 533);
     EXPECT_EQ(ask(text), 530);
     EXPECT_EQ(last.passes.back() - last.passes.front(), 2);
     EXPECT_EQ(ask(Branch(529)), 300);
@@ -139,7 +139,7 @@ TEST_P(Prefixes, ARoundedCacheComesBackWhole) {
   const Recording fresh = RunAndRecord(first, turn);
   Engine second = Start(rounded);
   const Recording restored = RunAndRecord(second, turn);
-  EXPECT_EQ(restored.outcome.cached_tokens, 530);
+  EXPECT_EQ(restored.result.cached_tokens, 530);
   EXPECT_TRUE(SameBytes(restored.logits, fresh.logits));
 }
 
@@ -197,14 +197,14 @@ TEST_P(Prefixes, RequestsThatBeginAlikeComputeThatPartOnce) {
   const std::array<std::vector<TokenId>, 5> prompts = {text, Branch(500), RandomTokens(9, 2),
                                                        Branch(520), Branch(510)};
   std::array<Recording, prompts.size()> all;
-  const auto generation = [&](size_t i) {
+  const auto request = [&](size_t i) {
     return GenerateRequest{.prompt = prompts[i], .max_new = 3, .saves_ends = false};
   };
-  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generation(i));
+  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, request(i));
   Drain(engine);
   for (size_t i = 0; i < all.size(); ++i) {
-    EXPECT_EQ(all[i].outcome.cached_tokens, i == 0 || i == 2 ? 0 : 500) << i;
-    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, generation(i)).logits)) << i;
+    EXPECT_EQ(all[i].result.cached_tokens, i == 0 || i == 2 ? 0 : 500) << i;
+    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, request(i)).logits)) << i;
   }
   EXPECT_EQ(all[2].passes.front(), 1);
   EXPECT_EQ(Files(".state").size(), 1);
@@ -217,7 +217,7 @@ TEST_P(Prefixes, FollowersGetTheSharedStateWhenMemoryIsTight) {
     all[i].Submit(engine, {.prompt = Branch(400 + i), .max_new = 1, .saves_ends = false});
   }
   Drain(engine);
-  for (size_t i = 1; i < all.size(); ++i) EXPECT_EQ(all[i].outcome.cached_tokens, 400) << i;
+  for (size_t i = 1; i < all.size(); ++i) EXPECT_EQ(all[i].result.cached_tokens, 400) << i;
 }
 
 RUN_ON_EVERY_BACKEND(Prefixes);
