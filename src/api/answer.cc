@@ -108,7 +108,7 @@ void Answer::End(size_t choice, Ending ending) {
   AddEvents(ended.parser.Finish(), ended);
   UpdateCustomInput(ended, /*is_finished=*/true);
   ended.reasoning_scores = {};
-  ended.finish_reason = FinishReasonOf({.ending = ending}, &ended.parser);
+  ended.finish_reason = FinishReasonOf(ending, &ended.parser);
 }
 
 bool Answer::has_ended() const {

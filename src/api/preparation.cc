@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "format/checkpoint/digest.h"
-#include "text/chat/chat_format.h"
 
 namespace deltafin::api {
 namespace {
@@ -22,7 +21,7 @@ std::string EscapePath(std::string_view path) {
   return escaped;
 }
 
-void AddHeader(std::string_view name, const std::vector<std::string>& paths, ApiRequest& request) {
+void AddHeader(std::string_view name, std::span<const std::string> paths, ApiRequest& request) {
   std::string value;
   for (size_t index = 0; index < paths.size(); ++index) {
     if (index > 0) value += ", ";
@@ -33,17 +32,7 @@ void AddHeader(std::string_view name, const std::vector<std::string>& paths, Api
     }
     value += path;
   }
-  if (!value.empty()) request.headers.emplace_back(name, std::move(value));
-}
-
-std::string ScopeOf(std::string_view owner, const ApiRequest& request) {
-  if (owner.empty() && request.tenant.empty()) return "";
-  return Sha256(fmt::format("scope\n{}\n{}", owner, request.tenant));
-}
-
-void Complete(const Preparation& with, const std::string& scope, text::ChatRequest& chat) {
-  FillIn(chat, with.defaults);
-  with.images.ReplaceUnreadable(chat, scope, with.make_room);
+  request.headers.emplace_back(name, std::move(value));
 }
 
 // A queued request would otherwise hold its prompt twice.
@@ -58,26 +47,19 @@ text::ChatRequest WhatTheReplyNeeds(text::ChatRequest chat) {
 
 }  // namespace
 
-GenerateRequest Prepare(const Preparation& with, ApiRequest& request) {
-  text::ChatRequest& chat = request.chat;
-  const std::string scope = ScopeOf(with.owner, request);
-  Complete(with, scope, chat);
-  GenerateRequest generate_request =
-      MakeGenerateRequest(&with.tokenizer, with.images, chat, Unenforceable::kThrows, with.limits);
-  generate_request.prompt.shrink_to_fit();
-  generate_request.prefix_scope = scope;
-  AddHeader(kLeftOutHeader, chat.left_out, request);
-  AddHeader(kUnenforcedHeader, ListUnenforced(chat, generate_request), request);
-  chat = WhatTheReplyNeeds(std::move(chat));
-  return generate_request;
+std::string PrefixScopeOf(std::string_view owner, const ApiRequest& request) {
+  if (owner.empty() && request.tenant.empty()) return "";
+  return Sha256(fmt::format("scope\n{}\n{}", owner, request.tenant));
 }
 
-size_t CountPromptTokens(const Preparation& with, ApiRequest request) {
-  Complete(with, ScopeOf(with.owner, request), request.chat);
-  const std::vector<PromptImage> images = with.images.Read(request.chat);
-  return CountRows(
-      text::EncodeWithBoundaries(with.tokenizer, request.chat, SizesOf(images), /*most_ids=*/0),
-      images);
+GenerateRequest Prepare(const Preparation& with, ApiRequest& request) {
+  GenerateRequest prepared = PrepareRequest(
+      with, request.chat,
+      {.on_left_out = [&](auto paths) { AddHeader("Deltafin-Left-Out", paths, request); },
+       .on_unenforced = [&](auto paths) { AddHeader("Deltafin-Not-Enforced", paths, request); }});
+  prepared.prompt.shrink_to_fit();
+  request.chat = WhatTheReplyNeeds(std::move(request.chat));
+  return prepared;
 }
 
 }  // namespace deltafin::api

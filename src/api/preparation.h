@@ -1,6 +1,6 @@
 #pragma once
 
-// From a request that has been read to the work for the engine, for the server and for batches.
+// What the server and batches add to PrepareRequest: prefix scopes, and notices as headers.
 
 #include <string_view>
 
@@ -9,24 +9,11 @@
 
 namespace deltafin::api {
 
-// Headers of a reply, each a list of places in the request.
-inline constexpr std::string_view kLeftOutHeader = "Deltafin-Left-Out";
-inline constexpr std::string_view kUnenforcedHeader = "Deltafin-Not-Enforced";
+// Keeps the saved prefixes of each owner and tenant apart. The command line's owner is empty.
+std::string PrefixScopeOf(std::string_view owner, const ApiRequest& request);
 
-struct Preparation {
-  const text::Tokenizer& tokenizer;
-  const ImageIntake& images;
-  const RequestDefaults& defaults;
-  std::string_view owner;  // Of its saved prefixes, beside its tenant. Empty for the command line.
-  PreparationLimits limits;
-  ImageIntake::MakeRoom make_room;
-};
-
-// The generation for the request's first answer. Afterwards the request has its headers, and keeps
-// only what its reply is read and written by. Throws as MakeGenerateRequest does.
+// Makes the engine's request for the first choice. Afterwards `request` has its reply's headers,
+// and keeps only what parsing and writing the reply need. Throws as PrepareRequest does.
 GenerateRequest Prepare(const Preparation& with, ApiRequest& request);
-
-// The rows of the prompt that it would have.
-size_t CountPromptTokens(const Preparation& with, ApiRequest request);
 
 }  // namespace deltafin::api

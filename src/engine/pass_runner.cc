@@ -48,7 +48,7 @@ bool PassRunner::HasRoom(std::span<const Part> parts, const MemoryNeed& besides)
   return model_.model().HasRoom(size, besides + MemoryNeed{bytes});
 }
 
-void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanwhile) {
+void PassRunner::Run(std::vector<Part> parts) {
   const bool all_decode =
       std::ranges::all_of(parts, [](const Part& part) { return part.sequence->is_decoding(); });
   if (all_decode && !drafting_.empty() && !std::exchange(have_drafts_failed_, false))
@@ -57,7 +57,7 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
   const Stopwatch clock;
   PassResult result;
   try {
-    result = model_.model().Run(MakeRequest(parts, meanwhile));
+    result = model_.model().Run(MakeRequest(parts));
   } catch (...) {
     // A wrong draft alone may be the cause, so retry without drafts. The states are intact.
     have_drafts_failed_ = HasDrafts(parts);
@@ -70,12 +70,13 @@ void PassRunner::Run(std::vector<Part> parts, const std::function<void()>& meanw
     for (const Part& part : parts) part.sequence->Fail(std::current_exception());
     return;
   }
-  ++counts_.passes;
+  stats_.CountPass();
   if (all_decode) {
     std::vector<size_t> rows;
     std::ranges::transform(parts, std::back_inserter(rows), CountRows);
     drafting_.RecordPass(rows, clock.seconds());
   }
+  stats_.Publish();
   Distribute(parts, result);
 }
 
@@ -113,8 +114,7 @@ MemoryNeed PassRunner::NeedOfTaps(std::span<const Part> parts) {
   return {.host_bytes = model_.model().TapBytes(rows, drafting_.tap_layers().size())};
 }
 
-PassRequest PassRunner::MakeRequest(std::span<const Part> parts,
-                                    const std::function<void()>& meanwhile) {
+PassRequest PassRunner::MakeRequest(std::span<const Part> parts) {
   PassRequest request;
   const bool has_drafts = HasDrafts(parts);
   for (const Part& part : parts) {
@@ -131,9 +131,9 @@ PassRequest PassRunner::MakeRequest(std::span<const Part> parts,
           parts, [&](const Part& part) { return part.sequence->cancellation() == first; })) {
     request.cancellation = first;
   }
-  request.on_progress = [parts, &meanwhile](size_t layer, double share) {
+  request.on_progress = [this, parts](size_t layer, double share) {
     for (const Part& part : parts) part.sequence->ReportProgress(part.rows, layer, share);
-    if (meanwhile) meanwhile();
+    stats_.PublishIfDue();
   };
   return request;
 }
@@ -150,8 +150,8 @@ void PassRunner::Distribute(std::span<const Part> parts, PassResult& result) {
     const size_t values = (1 + part.drafts.size()) * config.vocab;
     const Sequence::Verification verification =
         part.sequence->TakeLogits(logits.first(values), part.drafts);
-    counts_.drafted += part.drafts.size();
-    counts_.accepted += verification.accepted;
+    stats_.CountDrafted(part.drafts.size());
+    stats_.CountAccepted(verification.accepted);
     outputs.push_back({&part, row, part.rows + verification.kept_drafts,
                        logits.subspan(verification.kept_drafts * config.vocab, config.vocab)});
     logits = logits.subspan(values);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <span>
 #include <vector>
 
@@ -17,37 +16,30 @@ struct Part {
   std::vector<TokenId> drafts;
 };
 
-struct PassCounts {
-  uint64_t passes = 0;
-  uint64_t drafted = 0;
-  uint64_t accepted = 0;
-};
-
 // Runs a planned pass, adding drafts where they pay and fit, and gives each sequence its logits.
 class PassRunner {
  public:
-  // The model must outlive the runner.
-  PassRunner(LoadedModel& model, draft::Drafting drafting)
-      : model_(model), drafting_(std::move(drafting)) {}
+  // The references must outlive the runner.
+  PassRunner(LoadedModel& model, StatsPublisher& stats, draft::Drafting drafting)
+      : model_(model), stats_(stats), drafting_(std::move(drafting)) {}
 
   // Whether the pass and `besides` would fit if all resident weights were evicted.
   bool HasRoom(std::span<const Part> parts, const MemoryNeed& besides = {});
   // A failed pass does not throw: its sequences end with the error, or join retry groups.
-  void Run(std::vector<Part> parts, const std::function<void()>& meanwhile);
+  void Run(std::vector<Part> parts);
 
   draft::Drafting& drafting() { return drafting_; }
-  const PassCounts& counts() const { return counts_; }
 
  private:
   void IsolateFailure(std::span<const Part> parts, const std::exception_ptr& error);
   void AddDrafts(std::vector<Part>& parts);
   MemoryNeed NeedOfTaps(std::span<const Part> parts);
-  PassRequest MakeRequest(std::span<const Part> parts, const std::function<void()>& meanwhile);
+  PassRequest MakeRequest(std::span<const Part> parts);
   void Distribute(std::span<const Part> parts, PassResult& result);
 
   LoadedModel& model_;
+  StatsPublisher& stats_;
   draft::Drafting drafting_;
-  PassCounts counts_;
   uint64_t retry_groups_ = 0;
   bool have_drafts_failed_ = false;
 };

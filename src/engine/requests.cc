@@ -1,12 +1,11 @@
 #include "engine/requests.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <memory>
 #include <random>
 
-#include "base/console.h"
 #include "base/fail.h"
 #include "text/chat/chat_format.h"
 #include "text/chat/thinking_fields.h"
@@ -14,15 +13,41 @@
 namespace deltafin {
 namespace {
 
-std::optional<text::ReplyConstraint> Constrain(const text::Tokenizer* tokenizer,
+// Takes each limit and sampling option that `overrides` has.
+void Override(text::RequestOptions& options, const text::RequestOptions& overrides) {
+  using Options = text::RequestOptions;
+  const auto take = [&](auto... fields) {
+    ((options.*fields = overrides.*fields ? overrides.*fields : options.*fields), ...);
+  };
+  take(&Options::max_tokens, &Options::thinking_budget, &Options::temperature, &Options::top_p,
+       &Options::top_k, &Options::min_p, &Options::seed);
+}
+
+void CompleteChat(const Preparation& with, text::ChatRequest& chat) {
+  text::RequestOptions merged = with.defaults.options;
+  Override(merged, chat.options);
+  Override(merged, with.overrides);
+  Override(chat.options, merged);
+  if (with.defaults.effort) text::ApplyDefaultEffort(*with.defaults.effort, chat);
+  with.images.ReplaceUnreadable(chat, with.prefix_scope, with.make_room);
+}
+
+// The prompt's length once each image's placeholder has become that image's rows.
+size_t CountRows(const text::EncodedPrompt& prompt, std::span<const PromptImage> images) {
+  size_t rows = prompt.length;
+  for (const PromptImage& image : images) rows += image.rows - 1;
+  return rows;
+}
+
+std::optional<text::ReplyConstraint> Constrain(const Preparation& with,
                                                const text::ChatRequest& chat,
-                                               Unenforceable unenforceable, size_t most_steps) {
-  if (tokenizer == nullptr || !chat.is_chat()) return std::nullopt;
+                                               const NoticeSink& notices) {
+  if (with.tokenizer == nullptr || !chat.is_chat()) return std::nullopt;
   try {
-    return text::ReplyConstraint::For(*tokenizer, chat, most_steps);
+    return text::ReplyConstraint::For(*with.tokenizer, chat, with.most_schema_steps);
   } catch (const Error& error) {
-    if (unenforceable == Unenforceable::kThrows || error.kind() == ErrorKind::kUnsupported) throw;
-    Notice(fmt::format("the reply's form is asked for, but not guaranteed: {}", error.what()));
+    if (!notices.on_unconstrained || error.kind() == ErrorKind::kUnsupported) throw;
+    notices.on_unconstrained(error);
     return std::nullopt;
   }
 }
@@ -34,7 +59,7 @@ std::optional<text::ThinkingBudget> BudgetThinking(const text::Tokenizer* tokeni
   return text::ThinkingBudget(*tokenizer, tokens, chat.BeginsInThinking());
 }
 
-// Each placeholder becomes as many as its image has rows.
+// Repeats each image's placeholder once for each of the image's rows.
 void PlaceImages(TokenId placeholder, GenerateRequest& request) {
   std::vector<PromptImage>& images = request.images;
   if (const size_t slots = std::ranges::count(request.prompt, placeholder);
@@ -56,38 +81,25 @@ void PlaceImages(TokenId placeholder, GenerateRequest& request) {
   request.prompt = std::move(rows);
 }
 
+void GiveNotices(const text::ChatRequest& chat, const GenerateRequest& request,
+                 const NoticeSink& notices) {
+  if (notices.on_left_out && !chat.left_out.empty()) notices.on_left_out(chat.left_out);
+  std::vector<std::string> paths = chat.unenforced;
+  if (const auto& constraint = request.logits_processor.constraint())
+    paths.insert(paths.end(), constraint->unenforced().begin(), constraint->unenforced().end());
+  if (notices.on_unenforced && !paths.empty()) notices.on_unenforced(paths);
+}
+
 }  // namespace
-
-void Override(text::RequestOptions& options, const text::RequestOptions& overrides) {
-  const auto take = [&](auto... fields) {
-    ((options.*fields = overrides.*fields ? overrides.*fields : options.*fields), ...);
-  };
-  take(&text::RequestOptions::max_tokens, &text::RequestOptions::thinking_budget,
-       &text::RequestOptions::temperature, &text::RequestOptions::top_p,
-       &text::RequestOptions::top_k, &text::RequestOptions::min_p, &text::RequestOptions::seed);
-}
-
-void FillIn(text::ChatRequest& chat, const RequestDefaults& defaults) {
-  text::RequestOptions both = defaults.options;
-  Override(both, chat.options);
-  Override(chat.options, both);
-  if (defaults.effort) text::ApplyDefaultEffort(*defaults.effort, chat);
-}
 
 // Agents know this wording, and answer it by shortening their history.
 PromptTooLong::PromptTooLong(size_t tokens, size_t most)
     : Error(ErrorKind::kInvalidInput,
             fmt::format("prompt is too long: {} tokens > {} maximum", tokens, most)) {}
 
-size_t CountRows(const text::EncodedPrompt& prompt, std::span<const PromptImage> images) {
-  size_t rows = prompt.length;
-  for (const PromptImage& image : images) rows += image.rows - 1;
-  return rows;
-}
-
-GenerateRequest MakeGenerateRequest(const text::Tokenizer* tokenizer, const ImageIntake& intake,
-                                    const text::ChatRequest& chat, Unenforceable unenforceable,
-                                    const PreparationLimits& limits) {
+GenerateRequest PrepareRequest(const Preparation& with, text::ChatRequest& chat,
+                               const NoticeSink& notices) {
+  CompleteChat(with, chat);
   if (!chat.add_generation_prompt) {
     Fail(ErrorKind::kInvalidInput,
          "`add_generation_prompt` is false, so no reply would be begun; remove it, or add "
@@ -99,43 +111,36 @@ GenerateRequest MakeGenerateRequest(const text::Tokenizer* tokenizer, const Imag
                                           .top_k = static_cast<size_t>(options.top_k.value_or(0)),
                                           .top_p = options.top_p.value_or(1),
                                           .min_p = options.min_p.value_or(0),
-                                          .seed = options.seed.value_or(std::random_device()())}};
-  const std::vector<PromptImage> images = intake.Read(chat);
+                                          .seed = options.seed.value_or(std::random_device()())},
+                             .prefix_scope = with.prefix_scope};
+  const std::vector<PromptImage> images = with.images.Read(chat);
   text::EncodedPrompt prompt;
-  if (tokenizer != nullptr) {
-    prompt = text::EncodeWithBoundaries(*tokenizer, chat, SizesOf(images), limits.prompt_tokens);
+  if (with.tokenizer != nullptr) {
+    prompt =
+        text::EncodeWithBoundaries(*with.tokenizer, chat, SizesOf(images), with.most_prompt_tokens);
   } else if (chat.raw) {
     prompt.ids = chat.raw->ids;
     while (prompt.images.size() < images.size()) prompt.images.push_back(prompt.images.size());
   }
-  // First, since shortening the prompt would not mend a schema.
-  std::optional<text::ReplyConstraint> constraint =
-      Constrain(tokenizer, chat, unenforceable, limits.schema_steps);
+  // The schema is checked first, since shortening the prompt would not mend it.
+  std::optional<text::ReplyConstraint> constraint = Constrain(with, chat, notices);
   const size_t rows = CountRows(prompt, images);
-  if (rows > limits.prompt_tokens) throw PromptTooLong(rows, limits.prompt_tokens);
+  if (rows > with.most_prompt_tokens) throw PromptTooLong(rows, with.most_prompt_tokens);
   request.prompt = std::move(prompt.ids);
   request.save_at = std::move(prompt.boundaries);
   for (const size_t index : prompt.images) request.images.push_back(images[index]);
-  if (!request.images.empty()) PlaceImages(intake.spec().tower.placeholder, request);
+  if (!request.images.empty()) PlaceImages(with.images.spec().tower.placeholder, request);
   request.logits_processor = {options, request.prompt, std::move(constraint),
-                              BudgetThinking(tokenizer, chat)};
-  if (unenforceable == Unenforceable::kIsOnlyAskedFor) {
-    if (!chat.left_out.empty())
-      Notice(
-          fmt::format("not readable, and replaced by a note: {}", fmt::join(chat.left_out, ", ")));
-    if (const std::vector<std::string> paths = ListUnenforced(chat, request); !paths.empty())
-      Notice(fmt::format("left to the model, and not enforced: {}", fmt::join(paths, ", ")));
-  }
+                              BudgetThinking(with.tokenizer, chat)};
+  GiveNotices(chat, request, notices);
   return request;
 }
 
-std::vector<std::string> ListUnenforced(const text::ChatRequest& chat,
-                                        const GenerateRequest& request) {
-  std::vector<std::string> paths = chat.unenforced;
-  if (const std::optional<text::ReplyConstraint>& constraint =
-          request.logits_processor.constraint())
-    paths.insert(paths.end(), constraint->unenforced().begin(), constraint->unenforced().end());
-  return paths;
+size_t CountPromptTokens(const Preparation& with, text::ChatRequest chat) {
+  CompleteChat(with, chat);
+  const std::vector<PromptImage> images = with.images.Read(chat);
+  return CountRows(
+      text::EncodeWithBoundaries(*with.tokenizer, chat, SizesOf(images), /*most_ids=*/0), images);
 }
 
 std::vector<TokenId> PromptAsWritten(const GenerateRequest& request) {
@@ -148,16 +153,41 @@ std::vector<TokenId> PromptAsWritten(const GenerateRequest& request) {
   return ids;
 }
 
-void ResumeFrom(std::span<const TokenId> begun, GenerateRequest& request) {
-  request.max_new -= begun.size();
-  for (const TokenId token : begun) {
+void SubmitReply(Engine& engine, const text::Tokenizer* tokenizer, const text::ChatRequest& chat,
+                 GenerateRequest request, ReplySink sink, std::span<const TokenId> resumed) {
+  const auto parser =
+      tokenizer != nullptr ? std::make_shared<text::ReplyParser>(*tokenizer, chat) : nullptr;
+  request.max_new -= resumed.size();
+  for (const TokenId token : resumed) {
     request.prompt.push_back(token);
     request.logits_processor.Push(token);
+    if (parser) parser->Push(token);
   }
+  request.on_token = [parser, on_step = std::move(sink.on_step)](TokenId token,
+                                                                 std::span<const float> logits) {
+    if (!parser) {
+      on_step({token, logits, {}, {}});
+      return true;
+    }
+    const std::vector<text::ReplyEvent> events = parser->Push(token);
+    on_step({token, logits, events, parser->reply(), parser->stopped()});
+    return !parser->stopped();
+  };
+  request.on_end = [parser, on_end = std::move(sink.on_end)](GenerateResult generated) {
+    ReplyResult result = {std::move(generated)};
+    if (parser) {
+      result.last_events = parser->Finish();
+      result.reply = parser->reply();
+      result.met_stop_string = !parser->stop_string().empty();
+    }
+    result.finish_reason = FinishReasonOf(result.ending, parser.get());
+    on_end(std::move(result));
+  };
+  engine.Submit(std::move(request));
 }
 
-text::FinishReason FinishReasonOf(const GenerateResult& result, const text::ReplyParser* parser) {
-  if (result.ending != Ending::kStop) return text::FinishReason::kLength;
+text::FinishReason FinishReasonOf(Ending ending, const text::ReplyParser* parser) {
+  if (ending != Ending::kStop) return text::FinishReason::kLength;
   const bool calls = parser != nullptr && parser->finish_reason() == text::FinishReason::kToolCalls;
   return calls ? text::FinishReason::kToolCalls : text::FinishReason::kStop;
 }

@@ -28,13 +28,15 @@ size_t CountShared(const SequenceInput& a, const SequenceInput& b) {
 
 }  // namespace
 
-Scheduler::Scheduler(LoadedModel& model, VisionEncoder& encoder, size_t parallel,
-                     std::unique_ptr<PrefixCache> prefixes, draft::Drafting drafting)
+Scheduler::Scheduler(LoadedModel& model, VisionEncoder& encoder, StatsPublisher& stats,
+                     size_t parallel, std::unique_ptr<PrefixCache> prefixes,
+                     draft::Drafting drafting)
     : model_(model),
       encoder_(encoder),
+      stats_(stats),
       parallel_(parallel),
       prefixes_(std::move(prefixes)),
-      runner_(model, std::move(drafting)) {}
+      runner_(model, stats, std::move(drafting)) {}
 
 // A prefill pass reads nearly every expert, and a GPU hides four times the rows behind the reads.
 size_t Scheduler::PrefillChunkRows(Backend& backend) {
@@ -45,7 +47,7 @@ void Scheduler::Add(GenerateRequest request) {
   waiting_.emplace_back(next_number_++, std::move(request), model_, prefixes_.get());
 }
 
-void Scheduler::Step(const std::function<void()>& meanwhile) {
+void Scheduler::Step() {
   for (std::list<Sequence>* sequences : {&running_, &waiting_}) {
     for (Sequence& sequence : *sequences) {
       if (sequence.cancellation() != nullptr && sequence.cancellation()->is_requested())
@@ -53,10 +55,10 @@ void Scheduler::Step(const std::function<void()>& meanwhile) {
     }
   }
   CloseEnded();
-  Admit(meanwhile);
+  Admit();
   if (running_.empty()) return;
   if (prefixes_) prefixes_->Trim();
-  runner_.Run(PlanPass(), meanwhile);
+  runner_.Run(PlanPass());
   CloseEnded();
   // Sequences whose state a failed pass damaged wait again. Going backwards keeps their order.
   for (auto sequence = running_.end(); sequence != running_.begin();) {
@@ -84,12 +86,12 @@ void Scheduler::CloseEnded() {
       leads_.erase(sequence->number());
       runner_.drafting().Forget(sequence->number());
       if (sequences == &running_) SendToBack(sequence->requester(), waiting_);
-      sequence->Close();
+      sequence->Close(stats_);
     }
   }
 }
 
-void Scheduler::Admit(const std::function<void()>& meanwhile) {
+void Scheduler::Admit() {
   const auto is_eligible = [&](const Sequence& sequence) {
     return !sequence.has_ended() && !AwaitsLeader(sequence);
   };
@@ -103,12 +105,12 @@ void Scheduler::Admit(const std::function<void()>& meanwhile) {
       if (!HasRoomToJoin(*sequence)) continue;
     }
     running_.splice(running_.end(), waiting_, sequence);
-    Start(*sequence, meanwhile);
+    Start(*sequence);
   }
   CloseEnded();
 }
 
-void Scheduler::Start(Sequence& sequence, const std::function<void()>& meanwhile) {
+void Scheduler::Start(Sequence& sequence) {
   Model& model = model_.model();
   // Drafters' memory must not keep the sequence from restoring its prefix.
   while (!model.HasRoom({}, sequence.GrowthBytes(sequence.pending_rows())) &&
@@ -117,7 +119,7 @@ void Scheduler::Start(Sequence& sequence, const std::function<void()>& meanwhile
   sequence.Start();
   if (!sequence.has_ended() && !sequence.pending_images().empty()) {
     MakeRoom([&] { return model.HasRoom({}, encoder_.Need(sequence.pending_images())); });
-    sequence.EncodeImages(encoder_, meanwhile);
+    sequence.EncodeImages(encoder_, stats_);
   }
   if (prefixes_ && !sequence.has_ended()) FindFollowers(sequence);
 }

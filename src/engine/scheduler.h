@@ -13,18 +13,17 @@ namespace deltafin {
 class Scheduler {
  public:
   // `prefixes` may be null. The references must outlive the scheduler.
-  Scheduler(LoadedModel& model, VisionEncoder& encoder, size_t parallel,
+  Scheduler(LoadedModel& model, VisionEncoder& encoder, StatsPublisher& stats, size_t parallel,
             std::unique_ptr<PrefixCache> prefixes, draft::Drafting drafting);
 
   // The prompt must be valid, and fit in memory alone.
   void Add(GenerateRequest request);
-  void Step(const std::function<void()>& meanwhile);
+  void Step();
   // Frees saved prefixes and drafters until there is room. False if there still is none.
   bool MakeRoom(const std::function<bool()>& has_room);
 
   size_t unfinished() const { return waiting_.size() + running_.size(); }
   size_t parallel() const { return parallel_; }
-  const PassCounts& counts() const { return runner_.counts(); }
 
   // The smallest prefill chunk of a long prompt that joins a pass in which others decode.
   static size_t PrefillChunkRows(Backend& backend);
@@ -38,8 +37,8 @@ class Scheduler {
 
   void Suspend(std::list<Sequence>::iterator sequence);
   void CloseEnded();
-  void Admit(const std::function<void()>& meanwhile);
-  void Start(Sequence& sequence, const std::function<void()>& meanwhile);
+  void Admit();
+  void Start(Sequence& sequence);
   bool HasRoomToJoin(const Sequence& sequence);
   bool AwaitsLeader(const Sequence& sequence) const;
   void FindFollowers(Sequence& leader);
@@ -54,6 +53,7 @@ class Scheduler {
 
   LoadedModel& model_;
   VisionEncoder& encoder_;
+  StatsPublisher& stats_;
   size_t parallel_;
   std::unique_ptr<PrefixCache> prefixes_;
   PassRunner runner_;

@@ -59,11 +59,11 @@ std::span<const PromptImage> Sequence::pending_images() const {
   return {std::ranges::upper_bound(images, computed_rows(), {}, &PromptImage::end), images.end()};
 }
 
-void Sequence::EncodeImages(VisionEncoder& encoder, const std::function<void()>& meanwhile) {
+void Sequence::EncodeImages(VisionEncoder& encoder, StatsPublisher& stats) {
   Guard([&] {
     image_rows_ = encoder.Encode(pending_images(), [&](std::string_view detail) {
       if (request_.on_prompt_progress) request_.on_prompt_progress(0, detail);
-      if (meanwhile) meanwhile();
+      stats.PublishIfDue();
       if (cancellation() != nullptr) cancellation()->ThrowIfRequested();
     });
   });
@@ -202,9 +202,10 @@ void Sequence::Fail(const std::exception_ptr& error) {
   result_.ending = Ending::kFailed;
 }
 
-void Sequence::Close() {
+void Sequence::Close(StatsPublisher& stats) {
   image_rows_.clear();
   state_.reset();
+  stats.Publish();
   if (request_.on_end) request_.on_end(std::move(result_));
 }
 

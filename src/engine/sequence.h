@@ -8,6 +8,7 @@
 #include "engine/generate.h"
 #include "engine/images/vision_encoder.h"
 #include "engine/prefix_cache/prefix_cache.h"
+#include "engine/stats.h"
 
 namespace deltafin {
 
@@ -21,7 +22,7 @@ class Sequence {
   // Restores the longest saved prefix. If that is the whole prompt, a token is sampled at once.
   void Start();
   // Call after Start, to encode the images that the restored prefix does not cover.
-  void EncodeImages(VisionEncoder& encoder, const std::function<void()>& meanwhile);
+  void EncodeImages(VisionEncoder& encoder, StatsPublisher& stats);
   std::span<const PromptImage> pending_images() const;
   // Preempts the sequence: frees its state, after saving it if possible, until the next Start.
   void Suspend();
@@ -59,8 +60,8 @@ class Sequence {
 
   void Cancel();
   void Fail(const std::exception_ptr& error);
-  // Frees the state, and passes the result to `on_end`.
-  void Close();
+  // Frees the state and publishes the statistics, and then passes the result to `on_end`.
+  void Close(StatsPublisher& stats);
 
   uint64_t number() const { return number_; }
   const Cancellation* cancellation() const { return request_.cancellation; }

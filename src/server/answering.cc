@@ -6,12 +6,9 @@
 #include <random>
 #include <variant>
 
-#include "api/anthropic/messages_request.h"
 #include "api/reply_text.h"
 #include "base/sizes.h"
-#include "format/checkpoint/digest.h"
 #include "io/watchdog/watchdog.h"
-#include "server/reading.h"
 
 namespace deltafin::server {
 namespace {
@@ -32,14 +29,12 @@ std::string MakeId() {
 template <typename Result>
 class Later {
  public:
-  template <typename Work>
-  Later(WorkQueue& queue, ClientRequest request, Waker waker, Work work) {
-    queue.Post([weak = std::weak_ptr(promise_), request = std::move(request),
-                waker = std::move(waker), work = std::move(work)] {
+  Later(WorkQueue& queue, Waker waker, std::function<Result()> work) {
+    queue.Post([weak = std::weak_ptr(promise_), waker = std::move(waker), work = std::move(work)] {
       const auto promise = weak.lock();
       if (!promise) return;
       try {
-        promise->set_value(work(request, waker));
+        promise->set_value(work());
       } catch (...) {
         promise->set_value(api::ApiError::From(std::current_exception()));
       }
@@ -63,21 +58,9 @@ class Later {
 
 class AnswerResponder final : public Responder {
  public:
-  AnswerResponder(Exchange exchange, ClientRequest request, Client client, Waker waker,
-                  Service& service, WorkQueue& readers)
-      : exchange_(std::move(exchange)),
-        tokenizer_(service.tokenizer()),
-        submitted_(readers, std::move(request), std::move(waker),
-                   [&service, &api = exchange_.api(), client = std::move(client)](
-                       const ClientRequest& posted, const Waker& wake) {
-                     const Reading reading(posted, client, service);
-                     // OpenAI's and Anthropic's SDKs count their retries in this header.
-                     const std::string_view retries = posted.Header("x-stainless-retry-count");
-                     return service.Submit(reading.Parse(api.parse), reading.intake(),
-                                           posted.path + Sha256(posted.body),
-                                           !retries.empty() && retries != "0", wake);
-                   }) {}
-
+  AnswerResponder(Exchange exchange, const text::Tokenizer& tokenizer,
+                  Later<Service::Ticket> submitted)
+      : exchange_(std::move(exchange)), tokenizer_(tokenizer), submitted_(std::move(submitted)) {}
   AnswerResponder(const AnswerResponder&) = delete;
   AnswerResponder& operator=(const AnswerResponder&) = delete;
   ~AnswerResponder() override {
@@ -178,16 +161,8 @@ class AnswerResponder final : public Responder {
 
 class CountResponder final : public Responder {
  public:
-  CountResponder(Exchange exchange, ClientRequest request, Client client, Waker waker,
-                 Service& service, WorkQueue& readers)
-      : exchange_(std::move(exchange)),
-        count_(readers, std::move(request), std::move(waker),
-               [&service, client = std::move(client)](const ClientRequest& posted,
-                                                      const Waker& /*waker*/) {
-                 const Reading reading(posted, client, service);
-                 return service.CountTokens(reading.Parse(api::ParseCountRequest),
-                                            reading.intake());
-               }) {}
+  CountResponder(Exchange exchange, Later<size_t> count)
+      : exchange_(std::move(exchange)), count_(std::move(count)) {}
 
   HttpOutput Poll() override {
     try {
@@ -209,14 +184,21 @@ class CountResponder final : public Responder {
 
 std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Client client,
                                          Waker waker, Service& service, WorkQueue& readers) {
-  return std::make_unique<AnswerResponder>(std::move(exchange), std::move(request),
-                                           std::move(client), std::move(waker), service, readers);
+  auto submit = [&service, &api = exchange.api(), request = std::move(request),
+                 client = std::move(client),
+                 waker] { return service.Submit(request, client, api, waker); };
+  return std::make_unique<AnswerResponder>(
+      std::move(exchange), service.tokenizer(),
+      Later<Service::Ticket>(readers, std::move(waker), std::move(submit)));
 }
 
 std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
                                        Waker waker, Service& service, WorkQueue& readers) {
-  return std::make_unique<CountResponder>(std::move(exchange), std::move(request),
-                                          std::move(client), std::move(waker), service, readers);
+  auto count = [&service, request = std::move(request), client = std::move(client)] {
+    return service.CountTokens(request, client);
+  };
+  return std::make_unique<CountResponder>(
+      std::move(exchange), Later<size_t>(readers, std::move(waker), std::move(count)));
 }
 
 }  // namespace deltafin::server

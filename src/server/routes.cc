@@ -105,15 +105,14 @@ Exchange Routes::Begin(const ClientRequest& request) {
 }
 
 HttpOutput Routes::Get(const Exchange& exchange, std::string_view path) const {
-  if (path == "/health") {
-    const io::Health health = service_.CheckHealth();
-    HttpHead head = exchange.Head(kJsonType);
-    if (health == io::Health::kUnavailable) head.status = 503;
-    return {std::move(head), FormatHealth(health), true};
-  }
   if (const std::optional<PageFile> file = FindPageFile(path))
     return exchange.Whole(file->content_type, std::string(file->bytes));
   const ServiceStatus status = service_.Status();
+  if (path == "/health") {
+    HttpHead head = exchange.Head(kJsonType);
+    if (status.health == io::Health::kUnavailable) head.status = 503;
+    return {std::move(head), FormatHealth(status.health), true};
+  }
   if (path == "/status") return exchange.Whole(kJsonType, FormatStatus(status, source_));
   if (path == "/metrics")
     return exchange.Whole("text/plain; version=0.0.4; charset=utf-8",

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <future>
+#include <optional>
 
 #include "base/console.h"
 #include "base/counted.h"
@@ -52,18 +53,19 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
   engine_options.caller_bytes = options.service.reading_bytes + options.service.holding_bytes +
                                 options.limits.BytesOfAllBodies(/*is_small=*/true) +
                                 options.limits.connections * kBytesPerConnection;
+  // The service outlives the engine, whose unfinished requests hold leases of its memory.
+  std::optional<Service> service_storage;
   Engine engine(engine_options);
+  const EngineStats stats = engine.Stats();
   Notice(fmt::format("{} on {}: up to {} tokens, and {} at a time", engine_options.model.string(),
-                     engine.Stats().device, engine.longest_context(),
+                     stats.device, engine.longest_context(),
                      Counted(engine.parallel(), "request")));
-
-  const std::vector<EngineStats::Rank> ranks = engine.Stats().ranks;
-  for (size_t rank = 0; const EngineStats::Rank& each : ranks) {
+  for (size_t rank = 0; const EngineStats::Rank& each : stats.ranks) {
     Notice(fmt::format("rank {} on {} runs share {} on {}", rank++, each.host, each.share,
                        each.device));
   }
 
-  Service service(engine, tokenizer, options.service);
+  Service& service = service_storage.emplace(engine, tokenizer, options.service);
   Routes routes(service, options.access, engine_options.model.string());
   std::future<void> serving = std::async(std::launch::async, [&] {
     // However the server ends, the engine must too.

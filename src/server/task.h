@@ -13,15 +13,15 @@
 
 namespace deltafin::server {
 
+inline api::ApiError Busy(const std::string& message) {
+  return {429, message, "rate_limit_exceeded"};
+}
+inline api::ApiError Stopping() { return {503, "the server is stopping"}; }
+
 // One API request's tokens, between the engine's thread, which appends them, and a connection,
 // which reads them at its own pace. Thread-safe, except where noted.
 class Task {
  public:
-  struct Choice {
-    std::vector<api::DrawnToken> tokens;
-    std::optional<Ending> ending;
-  };
-
   // The task's memory counts in `pool`, which must outlive it.
   Task(std::shared_ptr<const api::ApiRequest> request, std::string digest,
        const GenerateRequest& generate_request, const Cancellation& stopping, BytePool& pool);
@@ -61,6 +61,11 @@ class Task {
   bool has_ended() const;
 
  private:
+  struct Choice {
+    std::vector<api::DrawnToken> tokens;
+    std::optional<Ending> ending;
+  };
+
   const std::shared_ptr<const api::ApiRequest> request_;
   const std::string digest_;
   const size_t prompt_tokens_;

@@ -37,13 +37,13 @@ class Oracle final : public draft::Drafter {
   size_t proposals_ = 0;
 };
 
-Engine WithOracle(std::unique_ptr<LoadedModel> model, Oracle oracle, size_t width,
-                  size_t parallel = 1) {
+TestEngine WithOracle(std::unique_ptr<LoadedModel> model, Oracle oracle, size_t width,
+                      size_t parallel = 1) {
   draft::Drafters drafters;
   drafters.push_back(std::make_unique<Oracle>(std::move(oracle)));
   draft::Drafting drafting(std::move(drafters), {.mode = draft::DraftMode::kLookup, .width = width},
                            draft::SettingOf(*model));
-  return {std::move(model), parallel, std::move(drafting)};
+  return TestEngine(std::move(model), parallel, std::move(drafting));
 }
 
 void ExpectSame(const Recording& drafted, const Recording& plain) {
@@ -54,7 +54,7 @@ void ExpectSame(const Recording& drafted, const Recording& plain) {
 
 class Drafts : public BackendTest {
  protected:
-  Engine Mini(draft::DraftOptions draft, bool saves = false) const {
+  TestEngine Mini(draft::DraftOptions draft, bool saves = false) const {
     return {LoadTestModel(GetParam(), MiniPath("")),
             {.model = MiniPath(""),
              .draft = std::move(draft),
@@ -67,7 +67,7 @@ class Drafts : public BackendTest {
   }
 
   TempFolder cache;
-  Engine plain{LoadEndless(GetParam())};
+  TestEngine plain{LoadEndless(GetParam())};
 };
 
 TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
@@ -77,7 +77,7 @@ TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
     const GenerateRequest request = {.prompt = RandomTokens(240, 1),
                                      .max_new = 1 + 2 * 36,
                                      .sampling = {.temperature = temperature, .seed = 5}};
-    Engine engine =
+    TestEngine engine =
         WithOracle(LoadEndless(GetParam()),
                    {{TextOf(request)}, [](size_t n) { return n % (kWidth + 1); }}, kWidth);
     const Recording drafted = RunAndRecord(engine, request);
@@ -92,7 +92,7 @@ TEST_P(Drafts, SixtyFourRowsAreTakenBackToAnyOfThem) {
   const Recording expected = RunAndRecord(plain, request);
   // Each request's first pass is as wide as can be, and it ends two tokens later.
   size_t right = 0;
-  Engine probing =
+  TestEngine probing =
       WithOracle(LoadEndless(GetParam()), {{TextOf(request)}, [&](size_t /*n*/) { return right; }},
                  draft::kMostDrafts);
   for (; right <= draft::kMostDrafts; ++right) {
@@ -113,7 +113,7 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
   const GenerateRequest endless = {.prompt = RandomTokens(5, 3), .max_new = 40};
   const std::vector<TokenId> text = TextOf(endless);
   const auto always = [](size_t /*n*/) { return SIZE_MAX; };
-  Engine engine = WithOracle(LoadEndless(GetParam()), {{text}, always}, 4);
+  TestEngine engine = WithOracle(LoadEndless(GetParam()), {{text}, always}, 4);
   for (size_t limit = 1; limit < 9; ++limit) {
     const GenerateRequest request = {.prompt = endless.prompt, .max_new = limit};
     ExpectSame(RunAndRecord(engine, request), RunAndRecord(plain, request));
@@ -121,9 +121,9 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
   for (const auto& edit : std::array<std::function<void(Catalog&)>, 2>{
            [](Catalog& catalog) { catalog.config.context = 13; },
            [&](Catalog& catalog) { catalog.config.stop_ids = {text[8]}; }}) {
-    Engine drafting = WithOracle(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}),
-                                 {{text}, always}, 7);
-    Engine other(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}));
+    TestEngine drafting = WithOracle(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}),
+                                     {{text}, always}, 7);
+    TestEngine other(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}));
     const Recording drafted = RunAndRecord(drafting, endless);
     ExpectSame(drafted, RunAndRecord(other, endless));
     EXPECT_LT(drafted.result.tokens.size(), 10);
@@ -131,7 +131,7 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
 }
 
 TEST_P(Drafts, OnlyKeptRowsReportTheirRoutes) {
-  const auto trace = [](Engine& engine, GenerateRequest request) {
+  const auto trace = [](TestEngine& engine, GenerateRequest request) {
     std::vector<size_t> numbers;
     request.on_route = [&](size_t position, size_t layer, std::span<const uint32_t> experts) {
       numbers.insert(numbers.end(), {position, layer});
@@ -141,7 +141,7 @@ TEST_P(Drafts, OnlyKeptRowsReportTheirRoutes) {
     return numbers;
   };
   const GenerateRequest request = {.prompt = RandomTokens(5, 4), .max_new = 20};
-  Engine engine =
+  TestEngine engine =
       WithOracle(LoadEndless(GetParam()), {{TextOf(request)}, [](size_t n) { return n; }}, 5);
   EXPECT_EQ(trace(engine, request), trace(plain, request));
 }
@@ -156,8 +156,8 @@ TEST_P(Drafts, RequestsInCompanyOrShortOfMemoryGetTheSameBits) {
     texts.push_back(TextOf(requests.back()));
   }
   for (const TestModelOptions& options : {TestModelOptions(), {.spine_share = 0.0, .rows = 8}}) {
-    Engine engine = WithOracle(LoadEndless(GetParam(), options),
-                               {texts, [](size_t n) { return n % 5; }}, 20, 3);
+    TestEngine engine = WithOracle(LoadEndless(GetParam(), options),
+                                   {texts, [](size_t n) { return n % 5; }}, 20, 3);
     std::array<Recording, 4> all;
     for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, requests[i]);
     Drain(engine);
@@ -176,7 +176,7 @@ TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
   const auto wrap = [&](std::unique_ptr<io::Disk> disk) {
     return MakeFaultyDisk(std::move(disk), faults);
   };
-  Engine engine =
+  TestEngine engine =
       WithOracle(LoadEndless(GetParam(), {.weights = {.expert_cache_bytes = 0}, .wrap_disk = wrap}),
                  {{TextOf(request)}, fail_first}, 3);
   Recording drafted;
@@ -191,30 +191,29 @@ TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
 
 TEST_P(Drafts, GrammarsAndPenaltiesSeeEachToken) {
   const text::Tokenizer tokenizer = text::Tokenizer::Load(MiniPath(""));
-  const text::ChatRequest chat = text::ParseChatRequest(
+  text::ChatRequest chat = text::ParseChatRequest(
       R"({"messages": [{"role": "user", "content": "What is the capital of France?"}],
       "max_tokens": 70, "frequency_penalty": 1.5, "temperature": 0.8, "seed": 1, "response_format": {"type": "json_schema",
       "json_schema": {"schema": {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}}}})");
-  const GenerateRequest request =
-      MakeGenerateRequest(&tokenizer, ImageIntake(MiniPath("")), chat, Unenforceable::kThrows);
-  Engine off = Mini({draft::DraftMode::kOff});
+  const GenerateRequest request = PrepareRequest({&tokenizer, ImageIntake(MiniPath(""))}, chat);
+  TestEngine off = Mini({draft::DraftMode::kOff});
   const Recording expected = RunAndRecord(off, request);
   EXPECT_NE(tokenizer.Decode(expected.result.tokens).find("city"), std::string::npos);
-  Engine oracle = WithOracle(
+  TestEngine oracle = WithOracle(
       LoadTestModel(GetParam(), MiniPath("")),
       {{Joined(request.prompt, expected.result.tokens)}, [](size_t n) { return n % 6; }}, 7);
   ExpectSame(RunAndRecord(oracle, request), expected);
   for (const draft::DraftOptions& options : {draft::DraftOptions{draft::DraftMode::kDspark},
                                              {draft::DraftMode::kLookup},
                                              {draft::DraftMode::kQwen, GoldenPath("tiny-qwen")}}) {
-    Engine engine = Mini(options);
+    TestEngine engine = Mini(options);
     ExpectSame(RunAndRecord(engine, request), expected);
     EXPECT_GT(engine.Stats().drafted, 0);
   }
 }
 
 TEST_P(Drafts, TheMiniaturesDsparkIsAcceptedAsOftenAsInItsTraining) {
-  Engine engine = Mini({draft::DraftMode::kDspark});
+  TestEngine engine = Mini({draft::DraftMode::kDspark});
   const std::vector<MiniCase> cases = ReadMiniCases();
   for (const MiniCase& each : cases) {
     EXPECT_EQ(engine.Generate({.prompt = each.prompt, .max_new = 500}).tokens, each.greedy_ids)
@@ -233,10 +232,10 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
   }
   const GenerateRequest whole = {.prompt = prompt, .max_new = 40};
   const Recording fresh = [&] {
-    Engine engine = Mini({draft::DraftMode::kDspark});
+    TestEngine engine = Mini({draft::DraftMode::kDspark});
     return RunAndRecord(engine, whole);
   }();
-  const auto expect_as_fresh = [&](Engine& engine, size_t cached) {
+  const auto expect_as_fresh = [&](TestEngine& engine, size_t cached) {
     const Recording again =
         RunAndRecord(engine, {.prompt = prompt, .max_new = 40, .saves_ends = false});
     ExpectSame(again, fresh);
@@ -245,13 +244,13 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
            again.result.drafted == fresh.result.drafted;
   };
   const size_t most = prompt.size() - 2;
-  Engine first = Mini({draft::DraftMode::kDspark}, true);
+  TestEngine first = Mini({draft::DraftMode::kDspark}, true);
   first.Generate({.prompt = prompt, .max_new = 1, .save_at = {most}, .saves_ends = false});
   EXPECT_TRUE(expect_as_fresh(first, most));
-  Engine restarted = Mini({draft::DraftMode::kDspark}, true);
+  TestEngine restarted = Mini({draft::DraftMode::kDspark}, true);
   EXPECT_TRUE(expect_as_fresh(restarted, most));
 
-  Engine other = Mini({draft::DraftMode::kOff}, true);
+  TestEngine other = Mini({draft::DraftMode::kOff}, true);
   expect_as_fresh(other, most);
 
   ASSERT_GT(most, kCacheBlockPositions);
@@ -260,7 +259,7 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
     const std::string name = file.path().filename().string();
     if (name.ends_with(".block") && !name.starts_with(own_blocks)) Spit(file, "damaged");
   }
-  Engine without = Mini({draft::DraftMode::kDspark}, true);
+  TestEngine without = Mini({draft::DraftMode::kDspark}, true);
   EXPECT_FALSE(expect_as_fresh(without, most));
 }
 

@@ -10,7 +10,7 @@ namespace {
 class Scheduling : public BackendTest {
  protected:
   static Recording Alone(const GenerateRequest& request) {
-    Engine engine(LoadEndless(GetParam()));
+    TestEngine engine(LoadEndless(GetParam()));
     return RunAndRecord(engine, request);
   }
 };
@@ -23,7 +23,7 @@ TEST_P(Scheduling, ARequestHasTheSameBytesAloneAndAmongSixteenOthers) {
                         .max_new = 6 + i % 5,
                         .sampling = {.temperature = 0.5 * (i % 3), .seed = i}});
   }
-  Engine engine(LoadEndless(GetParam()), 17);
+  TestEngine engine(LoadEndless(GetParam()), 17);
   std::vector<Recording> together(requests.size());
   for (size_t i = 0; i < requests.size(); ++i) {
     together[i].Submit(engine, requests[i]);
@@ -32,14 +32,14 @@ TEST_P(Scheduling, ARequestHasTheSameBytesAloneAndAmongSixteenOthers) {
   Drain(engine);
   EXPECT_EQ(engine.Stats().passes, 3 + 10);
 
-  Engine lone(LoadEndless(GetParam()));
+  TestEngine lone(LoadEndless(GetParam()));
   for (size_t i = 0; i < requests.size(); ++i) {
     EXPECT_TRUE(SameBytes(together[i].logits, RunAndRecord(lone, requests[i]).logits)) << i;
   }
 }
 
 TEST_P(Scheduling, PastTheLimitRequestsWaitInTheirOrder) {
-  Engine engine(LoadEndless(GetParam()), 2);
+  TestEngine engine(LoadEndless(GetParam()), 2);
   std::array<Recording, 4> all;
   for (size_t i = 0; i < all.size(); ++i)
     all[i].Submit(engine, {.prompt = RandomTokens(3, i), .max_new = 2 + i});
@@ -50,7 +50,7 @@ TEST_P(Scheduling, PastTheLimitRequestsWaitInTheirOrder) {
 }
 
 TEST_P(Scheduling, ARequestThatFillsThePassGivesWayToAnother) {
-  Engine engine(LoadEndless(GetParam()), 3);
+  TestEngine engine(LoadEndless(GetParam()), 3);
   const auto request = [](size_t i, Requester requester) {
     return GenerateRequest{.prompt = RandomTokens(3, i), .max_new = 6, .requester = requester};
   };
@@ -69,7 +69,7 @@ TEST_P(Scheduling, ARequestThatFillsThePassGivesWayToAnother) {
 }
 
 TEST_P(Scheduling, ClientsAlternateWhenOneRunsAtATime) {
-  Engine engine(LoadEndless(GetParam()), 1);
+  TestEngine engine(LoadEndless(GetParam()), 1);
   std::array<Recording, 5> all;
   for (size_t i = 0; i < all.size(); ++i)
     all[i].Submit(engine, {.prompt = {1}, .max_new = 1, .requester = {i / 3, i + 1}});
@@ -84,7 +84,7 @@ TEST_P(Scheduling, ALongPromptJoinsInChunksWhileOthersDecode) {
   auto model = LoadEndless(GetParam());
   const size_t chunk = Scheduler::PrefillChunkRows(model->backend());
   ASSERT_GE(chunk, 1024);
-  Engine engine(std::move(model), 2);
+  TestEngine engine(std::move(model), 2);
   Recording decoding, reading;
   decoding.Submit(engine, {.prompt = {1}, .max_new = 5});
   engine.Step();
@@ -101,7 +101,7 @@ TEST_P(Scheduling, ALongPromptJoinsInChunksWhileOthersDecode) {
 
 TEST_P(Scheduling, OneIsCancelledInMidPassAndOneWhileItWaits) {
   const GenerateRequest stays = {.prompt = RandomTokens(9, 1), .max_new = 4};
-  Engine engine(LoadEndless(GetParam()), 2);
+  TestEngine engine(LoadEndless(GetParam()), 2);
   Cancellation cancellation;
   Recording running, other, waiting;
   running.Submit(engine, {.prompt = RandomTokens(50, 2),
@@ -121,7 +121,7 @@ TEST_P(Scheduling, OneIsCancelledInMidPassAndOneWhileItWaits) {
 }
 
 TEST_P(Scheduling, AFailingListenerEndsOnlyItsOwnRequest) {
-  Engine engine(LoadEndless(GetParam()), 2);
+  TestEngine engine(LoadEndless(GetParam()), 2);
   Recording other;
   other.Submit(engine, {.prompt = {1, 2}, .max_new = 3});
   const auto refuse = [](TokenId /*token*/, std::span<const float> /*logits*/) -> bool {
@@ -140,7 +140,7 @@ TEST_P(Scheduling, RequestsThatOutgrowTheMemoryTakeTurns) {
   const size_t room = 2 * SequenceState::Bytes(model->config(), pool, 512) +
                       Model::PassNeed(model->config(), pool, {4, 2}).In(model->backend(), pool);
   pool.Limit(pool.used_bytes() + room, 0, "");
-  Engine engine(std::move(model), 3);
+  TestEngine engine(std::move(model), 3);
 
   std::array<Recording, 3> all;
   const auto request = [](size_t i) {
@@ -156,7 +156,7 @@ TEST_P(Scheduling, RequestsThatOutgrowTheMemoryTakeTurns) {
 }
 
 TEST_P(Scheduling, APromptThatCannotFitIsRefusedAtOnceWithTheLimit) {
-  Engine engine(LoadEndless(GetParam(), {.spine_share = 0.0, .context = 512}));
+  TestEngine engine(LoadEndless(GetParam(), {.spine_share = 0.0, .context = 512}));
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"513 tokens", "holds 512"},
                         [&] { engine.Submit({.prompt = RandomTokens(513, 1)}); }));
   EXPECT_EQ(engine.unfinished(), 0);

@@ -32,7 +32,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
                            .parallel = 5,
                            .cache_dir = folder / "heat",
                            .no_prefix_cache = true};
-  const auto logits_of = [](Engine& engine, GenerateRequest request) {
+  const auto logits_of = [](TestEngine& engine, GenerateRequest request) {
     std::vector<float> all;
     request.max_new = 1;
     request.on_token = [&](TokenId /*token*/, std::span<const float> logits) {
@@ -42,7 +42,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
     engine.Generate(request);
     return all;
   };
-  Engine whole(options);
+  TestEngine whole(options);
   GenerateRequest brief = {.prompt = {5}};
   GenerateRequest lengthy = {.prompt = std::vector<TokenId>(40)};
   std::iota(lengthy.prompt.begin(), lengthy.prompt.end(), 1);
@@ -71,7 +71,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
   const auto connect = [&] { create_directory_symlink(absolute(GoldenPath("tiny-k3")), snapshot); };
 
   options.model = made.path();
-  Engine engine(options);
+  TestEngine engine(options);
   connect();
   EXPECT_EQ(logits_of(engine, brief), brief_logits);
   remove(snapshot);

@@ -87,8 +87,12 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
     }
     return std::shared_ptr<void>(&engine_, [](Engine* engine) { engine->SetAside(0, ""); });
   };
-  GenerateRequest generate_request =
-      Prepare({tokenizer_, engine_.images(), defaults_, "", {}, make_room}, request);
+  GenerateRequest generate_request = Prepare({.tokenizer = &tokenizer_,
+                                              .images = engine_.images(),
+                                              .defaults = defaults_,
+                                              .prefix_scope = PrefixScopeOf("", request),
+                                              .make_room = make_room},
+                                             request);
   try {
     engine_.Check(generate_request);
   } catch (const Error& error) {
@@ -126,16 +130,14 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
       generate_request.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
   if (begun.tokens.empty()) begun.seed = generate_request.sampling.seed;
   generate_request.sampling.seed = begun.seed;
-  ResumeFrom(begun.tokens, generate_request);
   for (const TokenId token : begun.tokens) answer->Push(choice, {{token}});
 
-  generate_request.on_token = [this, answer, choice, &begun](TokenId token,
-                                                             std::span<const float> logits) {
+  const auto on_step = [this, answer, choice, &begun](const ReplyStep& step) {
     ++counts_.new_tokens;
-    begun.tokens.push_back(token);
-    return answer->Push(choice, DrawnToken::From(token, logits, answer->request().logprobs));
+    begun.tokens.push_back(step.token);
+    answer->Push(choice, DrawnToken::From(step.token, step.logits, answer->request().logprobs));
   };
-  generate_request.on_end = [this, answer, choice, &line, &api](const GenerateResult& result) {
+  const auto on_end = [this, answer, choice, &line, &api](const ReplyResult& result) {
     if (result.error) return FailLine(line, result.error);
     if (result.ending == Ending::kCancelled) return;
     if (choice == 0) answer->set_cached_tokens(result.cached_tokens);
@@ -146,7 +148,8 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
       journal_.entries.erase({line.id, each});
     ++counts_.answered;
   };
-  engine_.Submit(std::move(generate_request));
+  SubmitReply(engine_, &tokenizer_, answer->request().chat, std::move(generate_request),
+              {on_step, on_end}, begun.tokens);
 }
 
 // An image may prove damaged, or an expert that only this line needs may be out of reach.

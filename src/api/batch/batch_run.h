@@ -7,7 +7,6 @@
 #include "api/answer.h"
 #include "api/batch/batch_journal.h"
 #include "api/batch/batch_output.h"
-#include "engine/engine.h"
 #include "engine/requests.h"
 
 namespace deltafin::api {

@@ -13,12 +13,11 @@
 #include "cli/files/prompt.h"
 #include "cli/files/turn_saver.h"
 #include "cli/reports/run_report.h"
+#include "cli/terminal/foreground_reply.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/line_editor.h"
 #include "cli/terminal/reply_printer.h"
 #include "engine/loading/ranks.h"
-#include "engine/requests.h"
-#include "text/chat/history.h"
 #include "text/text_file.h"
 
 namespace deltafin::cli {
@@ -219,46 +218,30 @@ class ChatSession {
     for (const std::string_view url : text::ImageUrls(chat)) image_bytes += url.size();
     engine_.SetAside(kCopiesOfImages * image_bytes, "the conversation's images");
     text::RefuseFurtherAnswers(chat);
-    Override(chat.options, args_.overrides);
     chat.add_generation_prompt = true;  // Whatever a file that was made for `tokenize` says.
-    text::MendHistory(chat);
-    engine_.images().ReplaceUnreadable(chat);
-    GenerateRequest request =
-        MakeGenerateRequest(&tokenizer_, engine_.images(), chat, Unenforceable::kIsOnlyAskedFor);
+    GenerateRequest request = PrepareWithNotices(
+        {.tokenizer = &tokenizer_, .images = engine_.images(), .overrides = args_.overrides}, chat);
     const size_t prompt_tokens = request.prompt.size();
-    text::ReplyParser parser(tokenizer_, chat);
-    ReplyPrinter printer;
-    std::optional<Progress> progress(std::in_place, "Reading the prompt");
     request.cancellation = &CatchInterrupt();
-    request.on_prompt_progress = [&](double share, std::string_view detail) {
-      if (progress) progress->Update(share, detail);
-    };
+    engine_.Check(request);  // A refused message must never reach the file.
+    ReplyPrinter printer;
     std::optional<TurnSaver> saver;
-    request.on_token = [&](TokenId token, std::span<const float> /*logits*/) {
-      progress.reset();
-      const std::vector<text::ReplyEvent> events = parser.Push(token);
-      if (saver && !events.empty()) saver->Update(parser.reply());
-      printer.Print(events);
-      return !parser.stopped();
-    };
-    GenerateResult result;
-    request.on_end = [&](GenerateResult ended) { result = std::move(ended); };
-    engine_.Submit(std::move(request));
-    // Only now, so that a refused message never reaches the file.
     if (file_) saver.emplace(*file_, asked, replaces);
-    while (engine_.unfinished() > 0) engine_.Step();
+    const ReplyResult result =
+        AwaitReply(engine_, &tokenizer_, chat, std::move(request), [&](const ReplyStep& step) {
+          if (saver && !step.events.empty()) saver->Update(step.so_far);
+          printer.Print(step.events);
+        });
     saver.reset();
-    progress.reset();
-    const std::vector<text::ReplyEvent> last_events = parser.Finish();
 
     const bool was_stopped = result.error || result.ending == Ending::kCancelled;
-    const bool has_reply = was_stopped ? HasBegun(parser.reply()) : !result.tokens.empty();
+    const bool has_reply = was_stopped ? HasBegun(result.reply) : !result.tokens.empty();
     // An image that proves damaged would fail every later turn too.
     if (has_reply || (!replaces && !result.error)) conversation_ = std::move(asked);
-    if (has_reply) conversation_.AddReply(parser.reply());
+    if (has_reply) conversation_.AddReply(result.reply);
     SaveIfNamed();  // Before printing, which throws if the terminal is gone.
     if (TerminationStatus()) return;
-    printer.Print(last_events);
+    printer.Print(result.last_events);
     printer.Finish();
     if (result.error) std::rethrow_exception(result.error);
     if (result.ending == Ending::kCancelled)

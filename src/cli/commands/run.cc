@@ -1,24 +1,21 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cstdio>
+#include <utility>
 
-#include "base/console.h"
 #include "base/fail.h"
 #include "base/system/machine.h"
 #include "cli/files/model_path.h"
 #include "cli/files/prompt.h"
 #include "cli/reports/run_report.h"
+#include "cli/terminal/foreground_reply.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/reply_printer.h"
 #include "engine/loading/ranks.h"
-#include "engine/requests.h"
 #include "io/files/output_file.h"
 #include "open/open_model.h"
-#include "text/chat/history.h"
-#include "text/reply/reply_parser.h"
 
 namespace deltafin::cli {
 namespace {
@@ -33,57 +30,18 @@ std::optional<text::Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& m
   return LoadTokenizer(model);
 }
 
-// Follows the tokens as they come: as a parsed reply or, with no tokenizer, as numbers.
-class Transcript {
- public:
-  Transcript(const std::optional<text::Tokenizer>& tokenizer, const text::ChatRequest& chat,
-             bool is_shown)
-      : tokenizer_(tokenizer), is_chat_(chat.is_chat()), is_shown_(is_shown) {
-    if (tokenizer) parser_.emplace(*tokenizer, chat);
-  }
+// The JSON's `text`: a completion's content, or a chat reply with its markup but no stop token.
+std::string RawText(const text::Tokenizer& tokenizer, const text::ChatRequest& chat,
+                    const ReplyResult& result) {
+  if (!chat.is_chat()) return result.reply.content;
+  const bool has_stop_token = result.ending == Ending::kStop && !result.met_stop_string;
+  return tokenizer.Decode(
+      std::span(result.tokens).first(result.tokens.size() - (has_stop_token ? 1 : 0)));
+}
 
-  // Returns whether the reply goes on.
-  bool Push(TokenId token) {
-    if (!parser_) {
-      if (is_shown_) printer_.PrintAnswer(fmt::format("{}{}", count_++ > 0 ? "," : "", token));
-      return true;
-    }
-    text::ReplyParser& parser = *parser_;
-    Show(parser.Push(token));
-    return !parser.stopped();
-  }
-
-  void Finish(RunReport& report) {
-    if (parser_) Show(parser_->Finish());
-    printer_.Finish();
-    const bool stopped = report.result.ending == Ending::kStop;
-    report.finish_reason = FinishReasonOf(report.result, parser_ ? &*parser_ : nullptr);
-    if (!parser_ || !tokenizer_) return;
-    if (!is_chat_) {
-      report.text = parser_->reply().content;
-      return;
-    }
-    std::span<const TokenId> tokens = report.result.tokens;
-    if (stopped && parser_->stop_string().empty()) tokens = tokens.first(tokens.size() - 1);
-    report.text = tokenizer_->Decode(tokens);
-    report.message = parser_->reply();
-  }
-
- private:
-  void Show(const std::vector<text::ReplyEvent>& events) {
-    if (is_shown_) printer_.Print(events);
-  }
-
-  const std::optional<text::Tokenizer>& tokenizer_;
-  bool is_chat_;
-  bool is_shown_;
-  std::optional<text::ReplyParser> parser_;
-  ReplyPrinter printer_;
-  size_t count_ = 0;
-};
-
-GenerateResult Generate(Engine& engine, GenerateRequest request, Transcript& transcript,
-                        const RunArgs& args) {
+// Prints the reply as it comes, as ids if there is no tokenizer, and writes the requested files.
+ReplyResult Generate(Engine& engine, const text::Tokenizer* tokenizer,
+                     const text::ChatRequest& chat, GenerateRequest request, const RunArgs& args) {
   std::optional<io::OutputFile> logits_file;
   std::optional<io::OutputFile> trace_file;
   if (args.logits_out) logits_file.emplace(*args.logits_out);
@@ -95,21 +53,25 @@ GenerateResult Generate(Engine& engine, GenerateRequest request, Transcript& tra
   }
   std::optional<io::TimelineFile> timeline;
   if (args.timeline) timeline.emplace(*args.timeline);
-  std::optional<Progress> progress(std::in_place, "Reading the prompt");
-  request.on_prompt_progress = [&](double share, std::string_view detail) {
-    if (progress) progress->Update(share, detail);
-  };
-  request.on_token = [&](TokenId token, std::span<const float> logits) {
-    progress.reset();
+  ReplyPrinter printer;
+  const char* separator = "";
+  const auto on_step = [&](const ReplyStep& step) {
     if (logits_file) {
-      logits_file->Write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
+      logits_file->Write(
+          {reinterpret_cast<const char*>(step.logits.data()), step.logits.size_bytes()});
       logits_file->Flush();
     }
     if (trace_file) trace_file->Flush();
-    return transcript.Push(token);
+    if (args.json) return;
+    printer.Print(step.events);
+    if (tokenizer == nullptr)
+      printer.PrintAnswer(std::exchange(separator, ",") + std::to_string(step.token));
   };
-  GenerateResult result = engine.Generate(std::move(request));
+  ReplyResult result = AwaitReply(engine, tokenizer, chat, std::move(request), on_step);
+  if (result.error) std::rethrow_exception(result.error);
   if (timeline) timeline->Finish();
+  if (!args.json) printer.Print(result.last_events);
+  printer.Finish();
   return result;
 }
 
@@ -119,27 +81,25 @@ int Run(const RunArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
   text::ChatRequest chat = ReadRequest(args.prompt);
-  Override(chat.options, args.overrides);
-  text::MendHistory(chat);
-  const ImageIntake intake(options.model);
-  intake.ReplaceUnreadable(chat);
 
   const Stopwatch clock;
-  const std::optional<text::Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, chat);
-  GenerateRequest request = MakeGenerateRequest(tokenizer ? &*tokenizer : nullptr, intake, chat,
-                                                Unenforceable::kIsOnlyAskedFor);
+  const std::optional<text::Tokenizer> loaded = LoadTokenizerIfAny(options.model, chat);
+  const text::Tokenizer* tokenizer = loaded ? &*loaded : nullptr;
+  const ImageIntake intake(options.model);
+  GenerateRequest request = PrepareWithNotices(
+      {.tokenizer = tokenizer, .images = intake, .overrides = args.overrides}, chat);
   RunReport report = {.prompt = PromptAsWritten(request),
                       .prompt_rows = request.prompt.size(),
-                      .sampling = request.sampling};
+                      .sampling = request.sampling,
+                      .is_chat = chat.is_chat()};
   options.context = report.prompt_rows;
   options.most_requests = 1;
   Engine engine(options);
   report.load_s = clock.seconds();
 
-  Transcript transcript(tokenizer, chat, !args.json);
   request.cancellation = &CatchInterrupt();
-  report.result = Generate(engine, std::move(request), transcript, args);
-  transcript.Finish(report);
+  report.result = Generate(engine, tokenizer, chat, std::move(request), args);
+  if (tokenizer != nullptr) report.text = RawText(*tokenizer, chat, report.result);
   report.generate_s = clock.seconds() - report.load_s;
   report.engine = engine.Stats();
   report.peak_ram_bytes = PeakResidentBytes();

@@ -86,8 +86,8 @@ std::string FormatAsJson(const RunReport& report) {
   Json json = {{"prompt_ids", report.prompt},
                {"ids", report.result.tokens},
                {"text", report.text},
-               {"finish_reason", text::FinishReasonName(report.finish_reason)}};
-  if (report.message) json["message"] = Json::parse(text::ReplyToJson(*report.message));
+               {"finish_reason", text::FinishReasonName(report.result.finish_reason)}};
+  if (report.is_chat) json["message"] = Json::parse(text::ReplyToJson(report.result.reply));
   if (report.sampling.temperature > 0) json["seed"] = report.sampling.seed;
   if (report.result.ending == Ending::kCancelled) json["interrupted"] = true;
   json["stats"] = StatsAsJson(report);

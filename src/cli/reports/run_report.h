@@ -1,11 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
-#include "text/reply/reply.h"
+#include "engine/requests.h"
 
 namespace deltafin::cli {
 
@@ -13,10 +11,9 @@ struct RunReport {
   std::vector<TokenId> prompt;  // Has one placeholder for each image.
   size_t prompt_rows = 0;
   Sampling sampling;
-  GenerateResult result;
+  bool is_chat = false;
+  ReplyResult result;
   std::string text;
-  std::optional<text::Reply> message;  // Of a chat.
-  text::FinishReason finish_reason = text::FinishReason::kLength;
   EngineStats engine;
   double load_s = 0;
   double generate_s = 0;

@@ -10,6 +10,7 @@
 #include "base/system/machine.h"
 #include "draft/open_drafters.h"
 #include "engine/loading/load.h"
+#include "engine/parts.h"
 #include "io/checksum/checksum.h"
 #include "io/files/output_file.h"
 #include "measure/model/scripted_drafter.h"
@@ -72,7 +73,7 @@ ArmRunner::ArmRunner(Catalog catalog, Arm arm, bool forces_routes, std::vector<T
     drafters.push_back(std::move(scripted));
   }
   draft::Drafting drafting(std::move(drafters), options, draft::SettingOf(*model));
-  engine_.emplace(std::move(model), arm_.requests, std::move(drafting));
+  engine_.emplace(EngineParts{std::move(model), arm_.requests, std::move(drafting)});
   load_s_ = clock.seconds();
 }
 

@@ -19,7 +19,7 @@ constexpr TokenId kSlot = 277;
 
 class Images : public BackendTest {
  protected:
-  Engine Start(const TestModelOptions& model = {}, bool saves = false) const {
+  TestEngine Start(const TestModelOptions& model = {}, bool saves = false) const {
     return {LoadEndless(GetParam(), model),
             {.model = tiny,
              .draft = {draft::DraftMode::kOff},
@@ -33,7 +33,7 @@ class Images : public BackendTest {
     text::ChatRequest chat = {.raw = text::RawPrompt{.ids = std::move(ids)},
                               .options = {.max_tokens = max_new}};
     for (const std::string& file : files) chat.raw->image_urls.push_back(image::MakeDataUrl(file));
-    return MakeGenerateRequest(nullptr, ImageIntake(tiny), chat, Unenforceable::kThrows);
+    return PrepareRequest({nullptr, ImageIntake(tiny)}, chat);
   }
 
   TempFolder cache;
@@ -80,7 +80,7 @@ TEST_P(Images, TheGoldenCasesPass) {
     EXPECT_TRUE(Within(model->model().Run({.segments = {segment}}).logits,
                        ReadGoldenFloats(tiny, name + ".logits"), 1e-3));
 
-    Engine engine = Start();
+    TestEngine engine = Start();
     const Recording reply = RunAndRecord(engine, request);
     EXPECT_EQ(reply.result.tokens, numbers("greedy_ids"));
     EXPECT_TRUE(Within(reply.logits, ReadGoldenFloats(tiny, name + ".greedy_logits"), 1e-3));
@@ -90,18 +90,18 @@ TEST_P(Images, TheGoldenCasesPass) {
 TEST_P(Images, PromptsThatDifferOnlyInAnImageShareNothingPastIt) {
   const std::vector<TokenId> ids =
       Joined(Joined(RandomTokens(250, 1), {kSlot}), Joined(RandomTokens(260, 2), {kSlot, 5}));
-  Engine plain = Start();
-  const auto cached = [&](Engine& engine, const std::vector<std::string>& files) {
+  TestEngine plain = Start();
+  const auto cached = [&](TestEngine& engine, const std::vector<std::string>& files) {
     GenerateRequest request = Ask(ids, files, 2);
     request.save_at = {250, 251, 258, 400};
     const Recording reply = RunAndRecord(engine, request);
     EXPECT_TRUE(SameBytes(reply.logits, RunAndRecord(plain, request).logits));
     return reply.result.cached_tokens;
   };
-  Engine engine = Start({}, true);
+  TestEngine engine = Start({}, true);
   EXPECT_EQ(cached(engine, {first, first}), 0);
   EXPECT_EQ(cached(engine, {second, first}), 250);
-  Engine restarted = Start({}, true);
+  TestEngine restarted = Start({}, true);
   EXPECT_EQ(cached(restarted, {first, second}), 400);
   EXPECT_EQ(cached(restarted, {first, first}), 535);
   EXPECT_EQ(cached(restarted, {}), 250);
@@ -111,7 +111,7 @@ TEST_P(Images, APrefixMayEndInsideAnImage) {
   GenerateRequest request = Ask({1, 2, kSlot, 3}, {first}, 2);
   request.save_at = {7};
   request.saves_ends = false;
-  Engine engine = Start({}, true);
+  TestEngine engine = Start({}, true);
   const Recording fresh = RunAndRecord(engine, request);
   const Recording resumed = RunAndRecord(engine, request);
   EXPECT_EQ(resumed.result.cached_tokens, 7);
@@ -124,11 +124,11 @@ TEST_P(Images, InCompanyEachGetsItsOwnBitsAndADamagedOneFailsAlone) {
   damaged[damaged.size() / 2] ^= 1;
   const std::array requests = {Ask(ids, {first}, 3), Ask(ids, {damaged}, 3), Ask(ids, {second}, 3),
                                Ask(ids, {second}, 3)};
-  Engine engine = Start({}, true);
+  TestEngine engine = Start({}, true);
   std::array<Recording, 4> all;
   for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, requests[i]);
   Drain(engine);
-  Engine plain = Start();
+  TestEngine plain = Start();
   for (const size_t i : {0, 2, 3})
     EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, requests[i]).logits)) << i;
   ASSERT_TRUE(all[1].result.error);
@@ -150,7 +150,7 @@ TEST_P(Images, TheTowerTakesNoMoreThanItSaysAndOnlyWhileItRuns) {
   EXPECT_EQ(encoder.Encode(request.images, [](std::string_view /*detail*/) {}).size(), 2);
   EXPECT_TRUE(std::ranges::equal(before, TiersOf(backend), {}, {}, &MemoryPool::used_bytes));
 
-  Engine tight = Start({.spine_share = 0.0, .context = 30});
+  TestEngine tight = Start({.spine_share = 0.0, .context = 30});
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"the prompt's images", "raise"},
                         [&] { tight.Check(request); }));
 }
@@ -158,9 +158,9 @@ TEST_P(Images, TheTowerTakesNoMoreThanItSaysAndOnlyWhileItRuns) {
 TEST_P(Images, AStoreSeesTheSame) {
   const install::TestStore store(tiny, {1, 2});
   const GenerateRequest request = Ask({1, kSlot, 2}, {second}, 2);
-  Engine stored(LoadTestModel(GetParam(), store.path()),
-                {.model = store.path(), .cache_dir = cache.path(), .no_prefix_cache = true});
-  Engine direct = Start();
+  TestEngine stored(LoadTestModel(GetParam(), store.path()),
+                    {.model = store.path(), .cache_dir = cache.path(), .no_prefix_cache = true});
+  TestEngine direct = Start();
   EXPECT_TRUE(
       SameBytes(RunAndRecord(stored, request).logits, RunAndRecord(direct, request).logits));
 }

@@ -11,12 +11,12 @@ namespace fs = std::filesystem;
 class Prefixes : public BackendTest {
  protected:
   // A new one is a restart.
-  Engine Start(const TestModelOptions& model = {}) const {
+  TestEngine Start(const TestModelOptions& model = {}) const {
     return {LoadEndless(GetParam(), model), options};
   }
 
   // Checks the bytes against those of an engine that saves nothing, and returns what was cached.
-  size_t Ask(Engine& engine, const GenerateRequest& request) {
+  size_t Ask(TestEngine& engine, const GenerateRequest& request) {
     testing::internal::CaptureStderr();
     last = RunAndRecord(engine, request);
     notices = testing::internal::GetCapturedStderr();
@@ -24,7 +24,7 @@ class Prefixes : public BackendTest {
     return last.result.cached_tokens;
   }
   size_t AskAfterRestart(const GenerateRequest& request) {
-    Engine engine = Start();
+    TestEngine engine = Start();
     return Ask(engine, request);
   }
 
@@ -51,7 +51,7 @@ class Prefixes : public BackendTest {
                            .draft = {draft::DraftMode::kOff},
                            .parallel = 4,
                            .cache_dir = cache.path()};
-  Engine plain{LoadEndless(GetParam())};
+  TestEngine plain{LoadEndless(GetParam())};
   const std::vector<TokenId> text = RandomTokens(530, 1);
   const GenerateRequest turn = {.prompt = text, .max_new = 4, .save_at = {40, 256, 300}};
   Recording last;
@@ -61,7 +61,7 @@ class Prefixes : public BackendTest {
 TEST_P(Prefixes, ATextResumesFromItsLongestPrefixInMemoryOrOnDisk) {
   for (const bool restarts : {false, true}) {
     options.prefix_cache_bytes = restarts ? kGiB : 0;
-    Engine engine = Start();
+    TestEngine engine = Start();
     const auto ask = [&](const std::vector<TokenId>& prompt) {
       const GenerateRequest request = {.prompt = prompt, .max_new = 3};
       return restarts ? AskAfterRestart(request) : Ask(engine, request);
@@ -135,9 +135,9 @@ TEST_P(Prefixes, OneOfOtherWeightsOrArithmeticIsDiscardedWithANotice) {
 TEST_P(Prefixes, ARoundedCacheComesBackWhole) {
   const TestModelOptions rounded = {
       .edit_catalog = [](Catalog& catalog) { catalog.config.mla.cache_type = CacheType::kBf16; }};
-  Engine first = Start(rounded);
+  TestEngine first = Start(rounded);
   const Recording fresh = RunAndRecord(first, turn);
-  Engine second = Start(rounded);
+  TestEngine second = Start(rounded);
   const Recording restored = RunAndRecord(second, turn);
   EXPECT_EQ(restored.result.cached_tokens, 530);
   EXPECT_TRUE(SameBytes(restored.logits, fresh.logits));
@@ -165,7 +165,7 @@ TEST_P(Prefixes, ThoseUnusedLongestGiveWayAtTheLimit) {
 
 TEST_P(Prefixes, ACancelledPromptKeepsItsFinishedPasses) {
   const TestModelOptions tight = {.spine_share = 0.0, .rows = 40, .context = 600};
-  Engine engine = Start(tight);
+  TestEngine engine = Start(tight);
   Cancellation cancellation;
   const auto cancel_late = [&](double share, std::string_view /*detail*/) {
     if (share > 0.8) cancellation.Request();
@@ -185,15 +185,15 @@ TEST_P(Prefixes, ACancelledPromptKeepsItsFinishedPasses) {
 
 TEST_P(Prefixes, SavingCostsNoPassWhenMemoryIsTight) {
   const TestModelOptions tight = {.spine_share = 0.0, .rows = 40, .context = 600};
-  Engine saving = Start(tight);
-  Engine other(LoadEndless(GetParam(), tight));
+  TestEngine saving = Start(tight);
+  TestEngine other(LoadEndless(GetParam(), tight));
   Ask(saving, turn);
   EXPECT_EQ(last.passes, RunAndRecord(other, turn).passes);
   EXPECT_EQ(Ask(saving, turn), 530);
 }
 
 TEST_P(Prefixes, RequestsThatBeginAlikeComputeThatPartOnce) {
-  Engine engine = Start();
+  TestEngine engine = Start();
   const std::array<std::vector<TokenId>, 5> prompts = {text, Branch(500), RandomTokens(9, 2),
                                                        Branch(520), Branch(510)};
   std::array<Recording, prompts.size()> all;
@@ -211,7 +211,7 @@ TEST_P(Prefixes, RequestsThatBeginAlikeComputeThatPartOnce) {
 }
 
 TEST_P(Prefixes, FollowersGetTheSharedStateWhenMemoryIsTight) {
-  Engine engine = Start({.spine_share = 0.0, .rows = 40, .context = 600});
+  TestEngine engine = Start({.spine_share = 0.0, .rows = 40, .context = 600});
   std::array<Recording, 4> all;
   for (size_t i = 0; i < all.size(); ++i) {
     all[i].Submit(engine, {.prompt = Branch(400 + i), .max_new = 1, .saves_ends = false});

@@ -1,0 +1,73 @@
+#include "engine/stats.h"
+
+#include <algorithm>
+
+#include "cluster/cluster.h"
+#include "runtime/loaded_model.h"
+
+namespace deltafin {
+
+StatsPublisher::StatsPublisher(LoadedModel& model, const EngineOptions& options)
+    : model_(model),
+      demand_of_loading_(model.reader().Demand()),
+      base_{.device = model.backend().Describe(),
+            .spine = options.spine,
+            .cache_type = model.config().mla.cache_type,
+            .pace_gb_s = options.pace_gb_s} {}
+
+void StatsPublisher::Publish() {
+  EngineStats stats = base_;
+  ExpertCounts experts = model_.own_experts().counts();
+  stats.is_verified = model_.catalog().provenance.is_verified;
+  if (const cluster::Cluster* cluster = model_.cluster()) {
+    stats.is_verified = cluster->is_verified();
+    for (const auto& [host, member, counts, traffic] : cluster->Stats()) {
+      if (!stats.ranks.empty()) experts += counts;
+      stats.ranks.push_back({host, member.share.ToString(), member.device, counts.uses, counts.hits,
+                             counts.reads, counts.bytes_read, traffic.sent_bytes,
+                             traffic.received_bytes});
+    }
+  }
+  stats.expert_uses = experts.uses;
+  stats.expert_hits = experts.hits;
+  stats.expert_reads = experts.reads;
+  stats.expert_bytes_read = experts.bytes_read;
+  stats.guesses = experts.guesses;
+  stats.prefetches_used = experts.prefetches_used;
+  const io::ReadDemand demand = model_.reader().Demand();
+  stats.demand_s = demand.seconds - demand_of_loading_.seconds;
+  stats.demand_bytes = demand.bytes - demand_of_loading_.bytes;
+  stats.spine_bytes_read = model_.weights().spine().bytes_read();
+  stats.uploaded_bytes = model_.weights().loader().uploaded_bytes();
+  if (const std::shared_ptr<ExpertSupply>& supply = model_.catalog().supply) {
+    stats.experts_fetched = supply->counts().experts;
+    stats.fetched_bytes = supply->counts().bytes;
+  }
+  Backend& backend = model_.backend();
+  stats.ram_budget_bytes = backend.host_memory().budget_bytes();
+  for (const MemoryPool* pool : TiersOf(backend)) {
+    const size_t spine_bytes = model_.weights().spine().HeldBytes(stats.tiers.size());
+    const size_t expert_bytes = model_.weights().experts().cache(stats.tiers.size()).HeldBytes();
+    stats.tiers.push_back(
+        {pool != &backend.host_memory(), pool->budget_bytes(), spine_bytes, expert_bytes,
+         pool->used_bytes() - std::min(pool->used_bytes(), spine_bytes + expert_bytes)});
+  }
+  since_published_ = {};
+  const std::scoped_lock lock(mutex_);
+  latest_ = std::move(stats);
+}
+
+void StatsPublisher::PublishIfDue() {
+  constexpr double kIntervalS = 0.2;
+  if (since_published_.seconds() >= kIntervalS) Publish();
+}
+
+EngineStats StatsPublisher::Latest() const {
+  std::unique_lock lock(mutex_);
+  EngineStats stats = latest_;
+  lock.unlock();
+  stats.drives = model_.reader().Use();
+  return stats;
+}
+
+}  // namespace deltafin

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/stopwatch.h"
+#include "engine/options.h"
+#include "io/reader/reader.h"
+
+namespace deltafin {
+
+class LoadedModel;
+
+// The engine's counters since loading, and its memory use.
+struct EngineStats {
+  using Drive = io::DriveUse;
+  struct Tier {
+    bool is_vram = false;
+    size_t budget_bytes = 0;
+    size_t spine_bytes = 0;
+    size_t expert_bytes = 0;
+    size_t other_bytes = 0;
+  };
+  // One MPI rank's counters. Traffic is counted between that rank and rank 0.
+  struct Rank {
+    std::string host, share, device;
+    uint64_t expert_uses = 0;
+    uint64_t expert_hits = 0;
+    uint64_t expert_reads = 0;
+    uint64_t expert_bytes_read = 0;
+    uint64_t sent_bytes = 0;
+    uint64_t received_bytes = 0;
+  };
+  std::string device;
+  SpineForm spine = SpineForm::kExact;
+  CacheType cache_type = CacheType::kF32;
+  bool is_verified = false;  // A digest has covered every byte of the weights.
+  std::vector<double> pace_gb_s;
+  uint64_t passes = 0;
+  uint64_t drafted = 0;
+  uint64_t accepted = 0;
+  uint64_t expert_uses = 0;  // The expert counts are summed over all ranks.
+  uint64_t expert_hits = 0;
+  uint64_t expert_reads = 0;  // Includes prefetches that went unused.
+  uint64_t expert_bytes_read = 0;
+  uint64_t experts_fetched = 0;  // Downloaded from the hub.
+  uint64_t fetched_bytes = 0;
+  uint64_t guesses = 0;  // Experts that were prefetched.
+  uint64_t prefetches_used = 0;
+  double demand_s = 0;        // Time during which an expert or an embedding row was awaited.
+  uint64_t demand_bytes = 0;  // What the awaited reads delivered.
+  uint64_t spine_bytes_read = 0;
+  uint64_t uploaded_bytes = 0;
+  size_t ram_budget_bytes = 0;
+  std::vector<Tier> tiers;
+  std::vector<Drive> drives;  // Only this process's drives.
+  std::vector<Rank> ranks;    // Empty outside an MPI job.
+};
+
+// Publishes snapshots of the counters that only the engine's thread may touch. Any thread may call
+// Latest; the other functions belong to the engine's thread. The model must outlive the publisher.
+class StatsPublisher {
+ public:
+  StatsPublisher(LoadedModel& model, const EngineOptions& options);
+
+  void CountPass() { ++base_.passes; }
+  void CountDrafted(size_t tokens) { base_.drafted += tokens; }
+  void CountAccepted(size_t tokens) { base_.accepted += tokens; }
+  void Publish();
+  // Publishes at most five times a second, so it can be called throughout a pass.
+  void PublishIfDue();
+  // The last snapshot. Its drives are read afresh, since a hung drive stops the engine's thread.
+  EngineStats Latest() const;
+
+ private:
+  LoadedModel& model_;
+  const io::ReadDemand demand_of_loading_;
+  EngineStats base_;  // The settings and the pass counts, from which each snapshot starts.
+  Stopwatch since_published_;
+  mutable std::mutex mutex_;  // Guards latest_.
+  EngineStats latest_;
+};
+
+}  // namespace deltafin
