@@ -154,25 +154,24 @@ void Drafting::Forget(uint64_t sequence) {
 }
 
 std::span<const size_t> Drafting::tap_layers() const {
-  const Entry* observer = FindObserver();
-  return observer != nullptr ? observer->drafter->tap_layers() : std::span<const size_t>();
+  const auto observer = std::ranges::find_if(entries_, &Entry::observes);
+  return observer != entries_.end() ? observer->drafter->tap_layers() : std::span<const size_t>();
 }
 
 DraftCache::Shape Drafting::cache_shape() const {
-  const Entry* observer = FindObserver();
-  return observer != nullptr ? observer->drafter->cache_shape() : DraftCache::Shape();
+  const auto observer = std::ranges::find_if(entries_, &Entry::observes);
+  return observer != entries_.end() ? observer->drafter->cache_shape() : DraftCache::Shape();
 }
 
 void Drafting::Observe(Taps taps, size_t first, size_t rows, DraftCache& cache,
                        const HasRoom& has_room) {
-  for (Entry& entry : entries_) {
-    if (&entry != FindObserver()) continue;
-    try {
-      if (has_room(entry.drafter->NeedToObserve(cache, first, rows)))
-        entry.drafter->Observe(taps, first, cache);
-    } catch (const std::exception& error) {
-      GiveUp(entry, error);
-    }
+  const auto observer = std::ranges::find_if(entries_, &Entry::observes);
+  if (observer == entries_.end()) return;
+  try {
+    if (has_room(observer->drafter->NeedToObserve(cache, first, rows)))
+      observer->drafter->Observe(taps, first, cache);
+  } catch (const std::exception& error) {
+    GiveUp(*observer, error);
   }
 }
 
@@ -182,13 +181,6 @@ bool Drafting::UnloadOne() {
 
 PassCosts& Drafting::CostsOf(size_t sequences) {
   return costs_.try_emplace(std::bit_width(sequences), setting_.router).first->second;
-}
-
-const Drafting::Entry* Drafting::FindObserver() const {
-  const auto found = std::ranges::find_if(entries_, [](const Entry& entry) {
-    return !entry.has_failed && !entry.drafter->tap_layers().empty();
-  });
-  return found != entries_.end() ? &*found : nullptr;
 }
 
 void Drafting::GiveUp(Entry& entry, const std::exception& error) {

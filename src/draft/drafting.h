@@ -63,6 +63,8 @@ class Drafting {
     std::map<uint64_t, PendingProposal> pending;  // By sequence.
     bool has_failed = false;
     bool has_lacked_room = false;
+
+    bool observes() const { return !has_failed && !drafter->tap_layers().empty(); }
   };
   struct Offer {
     Entry* entry = nullptr;
@@ -72,7 +74,6 @@ class Drafting {
   };
 
   PassCosts& CostsOf(size_t sequences);
-  const Entry* FindObserver() const;
   static void Score(Entry& entry, const DraftText& text);
   Proposal Ask(Entry& entry, const DraftText& text, const HasRoom& has_room);
   Offer Weigh(Entry& entry, const Proposal& proposal, const PassCosts& costs) const;

@@ -1,10 +1,14 @@
 #include "draft/open_drafters.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/console.h"
 #include "base/fail.h"
-#include "draft/dspark_drafter.h"
 #include "draft/lookup.h"
-#include "draft/qwen_drafter.h"
+#include "draft/text_bridge.h"
+#include "model/drafters/dspark.h"
+#include "model/drafters/qwen.h"
 #include "open/open_model.h"
 #include "plan/displacement.h"
 #include "store/layout/manifest.h"
@@ -13,6 +17,109 @@ namespace deltafin::draft {
 namespace {
 
 namespace fs = std::filesystem;
+
+DsparkConfig Checked(DsparkConfig config, const ModelFiles& files, const ModelConfig& target) {
+  if (config.hidden != target.hidden || config.vocab != target.vocab ||
+      config.target_layers != target.layers()) {
+    Fail(ErrorKind::kUnsupported,
+         "{} is for a model of {} layers, width {} and {} tokens, and this one has {}, {} and {}",
+         files.name(), config.target_layers, config.hidden, config.vocab, target.layers(),
+         target.hidden, target.vocab);
+  }
+  RequireWithinScratch(
+      files, target.WidestRow(), config.mla.cache_dim(),
+      std::max({config.tap_layers.size() * config.hidden, config.mlp_hidden, config.query_rank,
+                config.markov_rank, config.mla.heads * config.mla.cache_dim()}));
+  return config;
+}
+
+class DsparkDrafter final : public Drafter {
+ public:
+  // Throws unless the DSpark weights were made for `model`, which must outlive the drafter.
+  DsparkDrafter(DsparkConfig config, const std::shared_ptr<const ModelFiles>& files,
+                LoadedModel& model)
+      : model_(model),
+        dspark_(Checked(std::move(config), *files, model.config()), files, model.backend()) {}
+
+  std::string name() const override { return "DSpark"; }
+  MemoryNeed NeedToPropose(const DraftText& text) const override {
+    return Need(dspark_.BytesToDraft(), *text.cache, text.tokens.size() - 1, Dspark::kBlockRows);
+  }
+  Proposal Propose(const DraftText& text) override {
+    const Dspark::Block block = dspark_.Draft(text.tokens.back(), text.tokens.size() - 1, text.most,
+                                              *text.cache, model_.model());
+    Proposal proposal;
+    for (size_t i = 0; i < block.tokens.size(); ++i) {
+      proposal.push_back({block.tokens[i], 1 / (1 + std::exp(-block.confidence_logits[i]))});
+    }
+    return proposal;
+  }
+
+  std::span<const size_t> tap_layers() const override { return dspark_.config().tap_layers; }
+  DraftCache::Shape cache_shape() const override { return dspark_.cache_shape(); }
+  MemoryNeed NeedToObserve(const DraftCache& cache, size_t first, size_t rows) const override {
+    return Need(dspark_.BytesToObserve(), cache, first, rows);
+  }
+  void Observe(Taps taps, size_t first, DraftCache& cache) override {
+    dspark_.Observe(taps, first, cache);
+  }
+
+  size_t held_bytes() const override { return dspark_.held_body_bytes(); }
+  // A resting DSpark goes on observing, since only K3 could fill a gap in its cache.
+  void Rest() override { dspark_.UnloadBody(); }
+  bool Unload() override { return dspark_.UnloadAll(); }
+
+ private:
+  MemoryNeed Need(size_t weight_bytes, const DraftCache& cache, size_t first, size_t rows) const {
+    return {weight_bytes +
+                cache.GrowthBytes(cache_shape(), model_.backend().memory(), first, first + rows),
+            weight_bytes > 0 ? dspark_.staging_bytes() : 0};
+  }
+
+  LoadedModel& model_;
+  Dspark dspark_;
+};
+
+class QwenDrafter final : public Drafter {
+ public:
+  // `tokenizer` is K3's. The model must outlive the drafter. Throws if the files are unusable.
+  QwenDrafter(QwenConfig config, const std::shared_ptr<const ModelFiles>& files, LoadedModel& model,
+              std::shared_ptr<const text::Tokenizer> tokenizer)
+      : name_(fmt::format("Qwen ({})", files->name())),
+        qwen_(std::move(config), files, model.backend()),
+        bridge_(std::move(tokenizer),
+                text::JsonTokenizer::Parse(files->ReadText("tokenizer.json"),
+                                           "tokenizer.json of " + files->name())) {
+    const QwenConfig& own = qwen_.config();
+    RequireWithinScratch(*files, model.config().WidestRow(), 2 * own.head_dim,
+                         std::max({own.hidden, own.mlp_hidden, own.heads * own.head_dim}));
+  }
+
+  std::string name() const override { return name_; }
+  bool supports_batching() const override { return false; }
+  MemoryNeed NeedToPropose(const DraftText& text) const override {
+    const size_t length = bridge_.Translate(text.tokens).size() + TextBridge::MostSteps(text.most);
+    return {qwen_.BytesToRun(length), qwen_.held_bytes() == 0 ? qwen_.staging_bytes() : 0};
+  }
+  Proposal Propose(const DraftText& text) override {
+    std::vector<TokenId> translated = bridge_.Translate(text.tokens);
+    if (translated.empty()) return {};
+    if (const TokenId largest = std::ranges::max(translated);
+        static_cast<size_t>(largest) >= qwen_.config().vocab) {
+      Fail(ErrorKind::kCorrupt, "its tokenizer has the id {}, which its model lacks", largest);
+    }
+    return bridge_.Continue(std::move(translated), text.most,
+                            [&](std::span<const TokenId> ids) { return qwen_.NextLogits(ids); });
+  }
+
+  size_t held_bytes() const override { return qwen_.held_bytes(); }
+  bool Unload() override { return qwen_.Unload(); }
+
+ private:
+  std::string name_;
+  Qwen qwen_;
+  TextBridge bridge_;
+};
 
 class Opener {
  public:

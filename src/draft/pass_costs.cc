@@ -27,16 +27,6 @@ size_t OctaveOf(size_t rows) { return std::bit_width(rows - 1); }
 
 }  // namespace
 
-void PassCosts::Fit::Add(double x, double y) {
-  squares += x * x;
-  products += x * y;
-}
-
-void PassCosts::Fit::Fade(double kept) {
-  squares *= kept;
-  products *= kept;
-}
-
 double PassCosts::Fit::Slope(double expected) const {
   return (products + kWeightOfExpectation * expected) / (squares + kWeightOfExpectation);
 }

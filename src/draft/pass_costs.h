@@ -33,8 +33,8 @@ class PassCosts {
     double squares = 0;
     double products = 0;
 
-    void Add(double x, double y);
-    void Fade(double kept);
+    void Add(double x, double y) { *this = {squares + x * x, products + x * y}; }
+    void Fade(double kept) { *this = {squares * kept, products * kept}; }
     double Slope(double expected) const;
   };
 

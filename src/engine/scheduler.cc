@@ -262,16 +262,11 @@ bool Scheduler::Fits(std::span<const Part> parts) {
 // Evicting a prefix can spare a state the copy of a shared block, so the need is recomputed.
 bool Scheduler::MakeRoom(const std::function<bool()>& has_room) {
   while (!has_room()) {
-    if (!FreeSomething()) return false;
+    // What is easiest to get back goes first.
+    if ((prefixes_ && prefixes_->EvictOldest()) || runner_.drafting().UnloadOne()) continue;
+    if (!std::ranges::any_of(running_, &Sequence::DropDraftCache)) return false;
   }
   return true;
-}
-
-// What is easiest to get back goes first.
-bool Scheduler::FreeSomething() {
-  if ((prefixes_ && prefixes_->EvictOldest()) || runner_.drafting().UnloadOne()) return true;
-  return std::ranges::any_of(running_,
-                             [](Sequence& sequence) { return sequence.DropDraftCache(); });
 }
 
 }  // namespace deltafin

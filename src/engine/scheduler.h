@@ -49,7 +49,6 @@ class Scheduler {
   void AddPrefillChunks(std::vector<Part>& parts);
   void EndAtUncopiedSavePoint(Part& part) const;
   bool Fits(std::span<const Part> parts);
-  bool FreeSomething();
 
   LoadedModel& model_;
   VisionEncoder& encoder_;

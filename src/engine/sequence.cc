@@ -225,10 +225,6 @@ std::span<const size_t> Sequence::SavePointsWithin(size_t rows) const {
   return {first, std::lower_bound(first, points.end(), computed_rows() + rows)};
 }
 
-bool Sequence::IsSavePoint(size_t length) const {
-  return std::ranges::binary_search(request_.save_at, length);
-}
-
 // Reports the last pass's routes up to position `end`, skipping any reported before a suspension.
 void Sequence::ReportRoutes(size_t end) {
   const ModelConfig& config = model_.config();

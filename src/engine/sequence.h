@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -81,7 +82,7 @@ class Sequence {
   template <typename Action>
   void Guard(const Action& action);
   SequenceState& state();
-  bool IsSavePoint(size_t length) const;
+  bool IsSavePoint(size_t at) const { return std::ranges::binary_search(request_.save_at, at); }
   void ReportRoutes(size_t end);
   void SampleNext(std::span<const float> logits);
   void SaveState(std::span<const float> logits, bool is_only_progress);

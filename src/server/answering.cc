@@ -182,23 +182,22 @@ class CountResponder final : public Responder {
 
 }  // namespace
 
-std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Client client,
-                                         Waker waker, Service& service, WorkQueue& readers) {
-  auto submit = [&service, &api = exchange.api(), request = std::move(request),
-                 client = std::move(client),
-                 waker] { return service.Submit(request, client, api, waker); };
-  return std::make_unique<AnswerResponder>(
-      std::move(exchange), service.tokenizer(),
-      Later<Service::Ticket>(readers, std::move(waker), std::move(submit)));
-}
-
-std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
-                                       Waker waker, Service& service, WorkQueue& readers) {
-  auto count = [&service, request = std::move(request), client = std::move(client)] {
-    return service.CountTokens(request, client);
-  };
-  return std::make_unique<CountResponder>(
-      std::move(exchange), Later<size_t>(readers, std::move(waker), std::move(count)));
+std::unique_ptr<Responder> AnswerPost(Exchange exchange, ClientRequest request,
+                                      const Client& client, const Waker& waker, Service& service,
+                                      WorkQueue& readers) {
+  if (request.path == kCountPath) {
+    Later<size_t> count(readers, waker, [&service, posted = std::move(request), client] {
+      return service.CountTokens(posted, client);
+    });
+    return std::make_unique<CountResponder>(std::move(exchange), std::move(count));
+  }
+  Later<Service::Ticket> ticket(
+      readers, waker,
+      [&service, &api = exchange.api(), posted = std::move(request), client, waker] {
+        return service.Submit(posted, client, api, waker);
+      });
+  return std::make_unique<AnswerResponder>(std::move(exchange), service.tokenizer(),
+                                           std::move(ticket));
 }
 
 }  // namespace deltafin::server

@@ -8,13 +8,12 @@
 
 namespace deltafin::server {
 
-// Both responders parse the body on `readers`, since a long one would hold up other connections.
+inline constexpr std::string_view kCountPath = "/v1/messages/count_tokens";
 
-// Gives the answer of the exchange's API, whole or streamed.
-std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Client client,
-                                         Waker waker, Service& service, WorkQueue& readers);
-// Answers Anthropic's count_tokens.
-std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
-                                       Waker waker, Service& service, WorkQueue& readers);
+// Answers a POST: count_tokens, or else the exchange's API, whole or streamed. The body is parsed
+// on `readers`, since a long one would hold up other connections.
+std::unique_ptr<Responder> AnswerPost(Exchange exchange, ClientRequest request,
+                                      const Client& client, const Waker& waker, Service& service,
+                                      WorkQueue& readers);
 
 }  // namespace deltafin::server

@@ -26,11 +26,9 @@ HttpOutput Exchange::Refusal(const api::ApiError& error) const {
   return {std::move(head), api_->format_error(error), true};
 }
 
-void Exchange::Count(int status) const { ++(*counts_)[{route_, status}]; }
-
 void Exchange::Log(int status, std::string_view detail) const {
   Count(status);
-  Notice(fmt::format("{} {} in {}{}{}", route_, status, FormatDuration(seconds()),
+  Notice(fmt::format("{} {} in {}{}{}", route_, status, FormatDuration(clock_.seconds()),
                      detail.empty() ? "" : ": ", detail));
 }
 

@@ -19,7 +19,6 @@ class Exchange {
       : route_(std::move(route)), api_(&api), head_(std::move(head)), counts_(&counts) {}
 
   const api::Api& api() const { return *api_; }
-  double seconds() const { return clock_.seconds(); }
 
   void AddHeader(std::string name, std::string value) {
     head_.headers.emplace_back(std::move(name), std::move(value));
@@ -29,7 +28,7 @@ class Exchange {
   // Builds the error response, and logs it.
   HttpOutput Refusal(const api::ApiError& error) const;
 
-  void Count(int status) const;
+  void Count(int status) const { ++(*counts_)[{route_, status}]; }
   void Log(int status, std::string_view detail = {}) const;
 
  private:

@@ -8,7 +8,6 @@
 namespace deltafin::server {
 namespace {
 
-constexpr std::string_view kCountPath = "/v1/messages/count_tokens";
 constexpr std::string_view kModelsPath = "/v1/models";
 constexpr std::string_view kModelFolder = "/v1/models/";
 
@@ -86,10 +85,8 @@ std::unique_ptr<Responder> Routes::Handle(ClientRequest request, Waker waker) {
     return std::make_unique<ReadyResponder>(std::move(output));
   }
   WorkQueue& readers = request.body.size() > HttpLimits::kSmallBodyBytes ? long_readers_ : readers_;
-  const auto respond = request.path == kCountPath ? CountTokens : AnswerRequest;
-  Client client = guard_.Identify(request).value_or(Client());  // Screen has seen its key.
-  return respond(std::move(exchange), std::move(request), std::move(client), std::move(waker),
-                 service_, readers);
+  const Client client = guard_.Identify(request).value_or(Client());  // Screen has seen its key.
+  return AnswerPost(std::move(exchange), std::move(request), client, waker, service_, readers);
 }
 
 Exchange Routes::Begin(const ClientRequest& request) {

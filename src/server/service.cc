@@ -16,13 +16,14 @@
 namespace deltafin::server {
 namespace {
 
-constexpr std::chrono::milliseconds kRetryCheckInterval(50);
+constexpr std::chrono::milliseconds kRetryCheckInterval(100);
 // An idle server that has lost a rank should not go on looking healthy.
 constexpr std::chrono::seconds kRankCheckInterval(1);
 
 // Anthropic's SDK names an end user in a header.
-std::string ScopeOf(const ClientRequest& posted, Client client, const api::ApiRequest& request) {
-  return api::PrefixScopeOf(client.name += posted.Header("anthropic-user-profile-id"), request);
+std::string ScopeOf(const ClientRequest& posted, Client client,
+                    const api::ApiRequest& api_request) {
+  return api::PrefixScopeOf(client.name += posted.Header("anthropic-user-profile-id"), api_request);
 }
 
 }  // namespace
@@ -67,13 +68,8 @@ void Service::Run() {
 // Abandoned work must stop on time even in a pass of several minutes, so this has its own thread.
 void Service::WatchAbandoned() {
   std::unique_lock lock(mutex_);
-  while (!stopping_.is_requested()) {
-    if (tasks_.StopOverdue()) {
-      wake_.wait_for(lock, kRetryCheckInterval);
-    } else {
-      wake_.wait(lock);
-    }
-  }
+  while (!wake_.wait_for(lock, kRetryCheckInterval, [&] { return stopping_.is_requested(); }))
+    tasks_.StopOverdue();
 }
 
 void Service::Stop() {
@@ -89,26 +85,23 @@ void Service::Stop() {
 Service::Ticket Service::Submit(const ClientRequest& posted, const Client& client,
                                 const api::Api& api, Waker waker) {
   const Reading reading(posted, reading_, engine_.longest_context());
-  api::ApiRequest request = reading.Parse(api.parse);
+  api::ApiRequest api_request = reading.Parse(api.parse);
   {
     const std::scoped_lock lock(mutex_);
     RequirePlace(client.number);
   }
-  GenerateRequest generate_request =
-      api::Prepare(PreparationFor(reading, ScopeOf(posted, client, request)), request);
-  generate_request.max_new =
-      std::min(generate_request.max_new, options_.max_tokens.value_or(SIZE_MAX));
+  GenerateRequest request =
+      api::Prepare(PreparationFor(reading, ScopeOf(posted, client, api_request)), api_request);
+  request.max_new = std::min(request.max_new, options_.max_tokens.value_or(SIZE_MAX));
   try {
-    engine_.Check(generate_request);
+    engine_.Check(request);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kOutOfMemory) throw;
     throw api::ApiError(400, error.what(), "context_length_exceeded");
   }
-  const bool is_repeatable =
-      generate_request.sampling.temperature == 0 || request.chat.options.seed;
-  const size_t bytes =
-      BytesToHold(request, generate_request) + BytesOfJob(request, generate_request);
-  std::string digest = posted.path + Sha256(posted.body) + generate_request.prefix_scope;
+  const bool is_repeatable = request.sampling.temperature == 0 || api_request.chat.options.seed;
+  const size_t bytes = BytesToHold(api_request, request) + BytesOfJob(api_request, request);
+  std::string digest = posted.path + Sha256(posted.body) + request.prefix_scope;
   // OpenAI's and Anthropic's SDKs count their retries in this header.
   const std::string_view retries = posted.Header("x-stainless-retry-count");
   const bool is_retry = !retries.empty() && retries != "0";
@@ -118,14 +111,14 @@ Service::Ticket Service::Submit(const ClientRequest& posted, const Client& clien
   const std::shared_ptr<Task> earlier = tasks_.TakeAbandoned(digest);
   if (earlier && earlier->Attach(waker)) return TicketFor(earlier);
   tasks_.RequireMemory(client.number, bytes);
-  generate_request.requester = {client.number, ++requests_};
+  request.requester = {client.number, ++requests_};
   const auto task =
-      std::make_shared<Task>(std::make_shared<api::ApiRequest>(std::move(request)),
-                             std::move(digest), generate_request, stopping_, tasks_.pool());
+      std::make_shared<Task>(std::make_shared<api::ApiRequest>(std::move(api_request)),
+                             std::move(digest), request, stopping_, tasks_.pool());
   task->lease().Grow(bytes);
   if (earlier && (is_repeatable || is_retry)) task->TakeOver(*earlier);
   task->Attach(std::move(waker));
-  inbox_.push_back(std::make_shared<Order>(Order{task, std::move(generate_request)}));
+  inbox_.push_back(std::make_shared<Order>(Order{task, std::move(request)}));
   wake_.notify_all();
   return TicketFor(task);
 }
@@ -164,9 +157,9 @@ Preparation Service::PreparationFor(const Reading& reading, std::string prefix_s
 
 size_t Service::CountTokens(const ClientRequest& posted, const Client& client) {
   const Reading reading(posted, reading_, engine_.longest_context());
-  api::ApiRequest request = reading.Parse(api::ParseCountRequest);
-  const Preparation with = PreparationFor(reading, ScopeOf(posted, client, request));
-  return CountPromptTokens(with, std::move(request.chat));
+  api::ApiRequest api_request = reading.Parse(api::ParseCountRequest);
+  const Preparation with = PreparationFor(reading, ScopeOf(posted, client, api_request));
+  return CountPromptTokens(with, std::move(api_request.chat));
 }
 
 Service::Ticket Service::TicketFor(const std::shared_ptr<Task>& task) {
@@ -175,7 +168,6 @@ Service::Ticket Service::TicketFor(const std::shared_ptr<Task>& task) {
             const std::scoped_lock lock(mutex_);
             tasks_.Release(task);
             std::erase_if(inbox_, [&](const auto& order) { return order->task == task; });
-            wake_.notify_all();
           }};
 }
 
@@ -195,7 +187,7 @@ void Service::Start(const std::shared_ptr<Order>& order) {
 
 bool Service::TakeLane(Order& order) {
   if (order.busy_lanes == order.lanes) {
-    const size_t bytes = BytesOfJob(*order.task->request(), order.generate_request);
+    const size_t bytes = BytesOfJob(*order.task->request(), order.request);
     const std::scoped_lock lock(mutex_);
     if (order.lanes == engine_.parallel() || !tasks_.TryChargeSequence(*order.task, bytes))
       return false;
@@ -208,18 +200,16 @@ bool Service::TakeLane(Order& order) {
 void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
                           std::span<const TokenId> begun) {
   Task& task = *order->task;  // The order keeps it alive, and `on_end` the order.
-  GenerateRequest generate_request = order->generate_request;
-  generate_request.sampling.seed = task.seed();
-  generate_request = api::ForChoice(choice, std::move(generate_request));
-  generate_request.cancellation = &task.cancellation();
-  generate_request.on_start = [&task](size_t cached_tokens) {
-    task.SetCachedTokens(cached_tokens);
-  };
-  generate_request.on_prompt_progress = [&task](double share, std::string_view detail) {
+  GenerateRequest request = order->request;
+  request.sampling.seed = task.seed();
+  request = api::ForChoice(choice, std::move(request));
+  request.cancellation = &task.cancellation();
+  request.on_start = [&task](size_t cached_tokens) { task.SetCachedTokens(cached_tokens); };
+  request.on_prompt_progress = [&task](double share, std::string_view detail) {
     task.SetProgress(share, detail);
   };
   SubmitReply(
-      engine_, &tokenizer_, task.request()->chat, std::move(generate_request),
+      engine_, &tokenizer_, task.request()->chat, std::move(request),
       {.on_step = [this, &task, choice](const ReplyStep& step) { AddToken(task, choice, step); },
        .on_end = [this, order, choice](const ReplyResult& end) { EndChoice(order, choice, end); }},
       begun);

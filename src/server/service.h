@@ -66,7 +66,7 @@ class Service {
   // prompt. A lane is the memory for one sequence, and passes from a choice that ends to the next.
   struct Order {
     std::shared_ptr<Task> task;
-    GenerateRequest generate_request;
+    GenerateRequest request;
     size_t next_choice = 0;
     size_t lanes = 1;
     size_t busy_lanes = 0;

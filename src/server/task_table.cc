@@ -40,11 +40,9 @@ std::shared_ptr<Task> TaskTable::TakeAbandoned(const std::string& digest) {
   return task;
 }
 
-bool TaskTable::StopOverdue() {
+void TaskTable::StopOverdue() {
   const bool do_others_wait = CountUnfinished() > 0;
   for (const std::shared_ptr<Task>& task : abandoned_) task->StopIfNobodyCame(do_others_wait);
-  return std::ranges::any_of(abandoned_,
-                             [](const auto& task) { return !task->cancellation().is_requested(); });
 }
 
 void TaskTable::RequireMemory(size_t client, size_t bytes) {

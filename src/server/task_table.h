@@ -23,8 +23,8 @@ class TaskTable {
   void Release(const std::shared_ptr<Task>& task);
   // Removes and returns the abandoned task with this digest. Null if there is none.
   std::shared_ptr<Task> TakeAbandoned(const std::string& digest);
-  // Stops the abandoned tasks whose retry is overdue. Returns whether any other still runs.
-  bool StopOverdue();
+  // Stops the abandoned tasks whose retry is overdue.
+  void StopOverdue();
 
   // Throws an ApiError unless the client may add a request of that size.
   void RequireMemory(size_t client, size_t bytes);

@@ -77,7 +77,7 @@ BatchCounts BatchRun::Run(std::span<const BatchLine* const> lines,
 }
 
 void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) try {
-  auto [api, request] = ParseBatchLine(line);
+  auto [api, api_request] = ParseBatchLine(line);
   const auto make_room = [this](const PromptImage& image, size_t bytes) -> ImageIntake::Room {
     engine_.RequireRoomFor(image);
     try {
@@ -87,27 +87,27 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
     }
     return std::shared_ptr<void>(&engine_, [](Engine* engine) { engine->SetAside(0, ""); });
   };
-  GenerateRequest generate_request = Prepare({.tokenizer = &tokenizer_,
-                                              .images = engine_.images(),
-                                              .defaults = defaults_,
-                                              .prefix_scope = PrefixScopeOf("", request),
-                                              .make_room = make_room},
-                                             request);
+  GenerateRequest request = Prepare({.tokenizer = &tokenizer_,
+                                     .images = engine_.images(),
+                                     .defaults = defaults_,
+                                     .prefix_scope = PrefixScopeOf("", api_request),
+                                     .make_room = make_room},
+                                    api_request);
   try {
-    engine_.Check(generate_request);
+    engine_.Check(request);
   } catch (const Error& error) {
-    if (generate_request.prompt.size() <= engine_.longest_context()) throw;
+    if (request.prompt.size() <= engine_.longest_context()) throw;
     throw Error(ErrorKind::kOutOfMemory, error.what());  // Too long, whichever limit it met.
   }
-  generate_request.cancellation = &cancellation;
+  request.cancellation = &cancellation;
   // No line is continued, so only what lines share is worth its room on the disk.
-  generate_request.save_at.clear();
-  generate_request.saves_ends = false;
+  request.save_at.clear();
+  request.saves_ends = false;
   const auto answer =
-      std::make_shared<Answer>(line.id, std::make_shared<ApiRequest>(std::move(request)),
-                               tokenizer_, generate_request.prompt.size());
+      std::make_shared<Answer>(line.id, std::make_shared<ApiRequest>(std::move(api_request)),
+                               tokenizer_, request.prompt.size());
   for (size_t choice = 0; choice < answer->choices().size(); ++choice) {
-    SubmitChoice(line, *api, answer, choice, ForChoice(choice, generate_request));
+    SubmitChoice(line, *api, answer, choice, ForChoice(choice, request));
   }
 } catch (const Error& error) {
   output_.WriteError(line, error);
@@ -116,20 +116,20 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
 
 void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
                             const std::shared_ptr<Answer>& answer, size_t choice,
-                            GenerateRequest generate_request) {
+                            GenerateRequest request) {
   BatchJournal::Entry& begun = journal_.entries[{line.id, choice}];
   // The journal has no logprobs, so replies with them start anew. The last token is sampled again,
   // since it may end the reply.
-  const size_t most = answer->request().logprobs
-                          ? 0
-                          : std::min(generate_request.max_new,
-                                     engine_.longest_context() - generate_request.prompt.size());
+  const size_t most =
+      answer->request().logprobs
+          ? 0
+          : std::min(request.max_new, engine_.longest_context() - request.prompt.size());
   begun.tokens.resize(std::max<size_t>(std::min(begun.tokens.size(), most), 1) - 1);
   // An earlier version may have held the reply to less of its request.
   begun.tokens.resize(
-      generate_request.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
-  if (begun.tokens.empty()) begun.seed = generate_request.sampling.seed;
-  generate_request.sampling.seed = begun.seed;
+      request.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
+  if (begun.tokens.empty()) begun.seed = request.sampling.seed;
+  request.sampling.seed = begun.seed;
   for (const TokenId token : begun.tokens) answer->Push(choice, {{token}});
 
   const auto on_step = [this, answer, choice, &begun](const ReplyStep& step) {
@@ -148,8 +148,8 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
       journal_.entries.erase({line.id, each});
     ++counts_.answered;
   };
-  SubmitReply(engine_, &tokenizer_, answer->request().chat, std::move(generate_request),
-              {on_step, on_end}, begun.tokens);
+  SubmitReply(engine_, &tokenizer_, answer->request().chat, std::move(request), {on_step, on_end},
+              begun.tokens);
 }
 
 // An image may prove damaged, or an expert that only this line needs may be out of reach.

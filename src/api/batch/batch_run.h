@@ -31,7 +31,7 @@ class BatchRun {
  private:
   void Submit(const BatchLine& line, const Cancellation& cancellation);
   void SubmitChoice(const BatchLine& line, const Api& api, const std::shared_ptr<Answer>& answer,
-                    size_t choice, GenerateRequest generate_request);
+                    size_t choice, GenerateRequest request);
   void FailLine(const BatchLine& line, const std::exception_ptr& failure);
   void SaveJournal() const;
 

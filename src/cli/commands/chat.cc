@@ -13,7 +13,6 @@
 #include "cli/files/prompt.h"
 #include "cli/files/turn_saver.h"
 #include "cli/reports/run_report.h"
-#include "cli/terminal/foreground_reply.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/line_editor.h"
 #include "cli/terminal/reply_printer.h"

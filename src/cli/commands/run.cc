@@ -9,7 +9,6 @@
 #include "cli/files/model_path.h"
 #include "cli/files/prompt.h"
 #include "cli/reports/run_report.h"
-#include "cli/terminal/foreground_reply.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/output.h"
 #include "cli/terminal/reply_printer.h"

@@ -9,21 +9,20 @@
 namespace deltafin::cli {
 namespace {
 
-// A key that comes from a file may end in a newline.
-std::string WithoutTrailingBlanks(const std::string& key) {
-  return key.substr(0, key.find_last_not_of(" \t\r\n") + 1);
-}
-
-// DELTAFIN_API_KEY has one key on each line.
-std::vector<std::string> ReadKeysFromEnvironment() {
-  const char* variable = std::getenv("DELTAFIN_API_KEY");
-  if (variable == nullptr || *variable == '\0') return {};
-  std::vector<std::string> keys;
-  std::istringstream lines(variable);
-  for (std::string line; std::getline(lines, line);) {
-    if (std::string key = WithoutTrailingBlanks(line); !key.empty()) keys.push_back(std::move(key));
+// The flags' keys, or else DELTAFIN_API_KEY's lines. Keys from files may have trailing blanks.
+std::vector<std::string> ChooseKeys(std::vector<std::string> keys) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  if (const char* variable = std::getenv("DELTAFIN_API_KEY"); keys.empty() && variable != nullptr) {
+    std::istringstream lines(variable);
+    for (std::string line; std::getline(lines, line);) {
+      if (line.find_first_not_of(kBlanks) != std::string::npos) keys.push_back(line);
+    }
+    if (keys.empty() && *variable != '\0') keys.emplace_back();  // Refused below.
   }
-  if (keys.empty()) Fail(ErrorKind::kUsage, "the API key is empty; give one, or leave it out");
+  for (std::string& key : keys) {
+    key.erase(key.find_last_not_of(kBlanks) + 1);
+    if (key.empty()) Fail(ErrorKind::kUsage, "the API key is empty; give one, or leave it out");
+  }
   return keys;
 }
 
@@ -33,12 +32,7 @@ int ServeCommand(const ServeArgs& args) {
   EngineOptions engine = args.engine;
   if (!TakeRank(engine, [&] { return FindModel(args.model); })) return 0;
   server::ServerOptions options = args.server;
-  std::vector<std::string>& keys = options.access.api_keys;
-  for (std::string& key : keys) {
-    key = WithoutTrailingBlanks(key);
-    if (key.empty()) Fail(ErrorKind::kUsage, "the API key is empty; give one, or leave it out");
-  }
-  if (keys.empty()) keys = ReadKeysFromEnvironment();
+  options.access.api_keys = ChooseKeys(options.access.api_keys);
   server::Serve(options, engine, LoadTokenizer(engine.model));
   return 0;
 }

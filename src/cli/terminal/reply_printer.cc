@@ -1,5 +1,7 @@
 #include "cli/terminal/reply_printer.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -8,8 +10,41 @@
 
 #include "base/console.h"
 #include "cli/terminal/output.h"
+#include "text/chat/history.h"
 
 namespace deltafin::cli {
+
+GenerateRequest PrepareWithNotices(const Preparation& with, text::ChatRequest& chat) {
+  text::MendHistory(chat);
+  const auto listing = [](std::string_view what) {
+    return [what](auto paths) { Notice(fmt::format("{}: {}", what, fmt::join(paths, ", "))); };
+  };
+  const auto on_unconstrained = [](const Error& cause) {
+    Notice(fmt::format("the reply's form is asked for, but not guaranteed: {}", cause.what()));
+  };
+  return PrepareRequest(with, chat,
+                        {listing("not readable, and replaced by a note"),
+                         listing("left to the model, and not enforced"), on_unconstrained});
+}
+
+ReplyResult AwaitReply(Engine& engine, const text::Tokenizer* tokenizer,
+                       const text::ChatRequest& chat, GenerateRequest request,
+                       const std::function<void(const ReplyStep&)>& on_step) {
+  std::optional<Progress> progress(std::in_place, "Reading the prompt");
+  request.on_prompt_progress = [&](double share, std::string_view detail) {
+    if (progress) progress->Update(share, detail);
+  };
+  ReplySink sink;
+  sink.on_step = [&](const ReplyStep& step) {
+    progress.reset();
+    on_step(step);
+  };
+  ReplyResult result;
+  sink.on_end = [&](ReplyResult ended) { result = std::move(ended); };
+  SubmitReply(engine, tokenizer, chat, std::move(request), std::move(sink));
+  while (engine.unfinished() > 0) engine.Step();
+  return result;
+}
 
 // Leaves the terminal on a new line for the message of a failure.
 ReplyPrinter::~ReplyPrinter() {

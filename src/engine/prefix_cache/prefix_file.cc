@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "format/checkpoint/digest.h"
 #include "io/checksum/checksum.h"
 #include "io/files/private_files.h"
 #include "io/files/raw_values.h"
@@ -51,6 +52,26 @@ uint64_t ChecksumOfAll(const std::vector<uint64_t>& checksums) {
 }
 
 }  // namespace
+
+PrefixKeys::PrefixKeys(const SequenceInput& input)
+    : input_(input), block_starts_(1, std::string(input.scope)) {
+  for (size_t end = kCacheBlockPositions; end < size(); end += kCacheBlockPositions) {
+    block_starts_.push_back(Of(end));
+  }
+}
+
+std::string PrefixKeys::Of(size_t length) const {
+  DELTAFIN_ASSERT(length > 0 && length <= size());
+  const size_t block = (length - 1) / kCacheBlockPositions;
+  std::string bytes = block_starts_[block];
+  const size_t start = block * kCacheBlockPositions;
+  io::Append(bytes, input_.tokens.first(length).subspan(start));
+  for (const PromptImage& image : input_.images) {
+    if (image.position >= start && image.position < length)
+      bytes += fmt::format("\nimage {} {}", image.position, image.digest);
+  }
+  return Sha256(bytes);
+}
 
 uint64_t PrefixFileBytes(const PrefixHeader& header, std::span<const Rows> parts) {
   size_t values = header.logit_count;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The files of saved prefixes. docs/internals/formats.md has the format.
+// The names and contents of saved prefixes' files. docs/internals/formats.md has the format.
 
 #include <filesystem>
 #include <functional>
@@ -9,9 +9,25 @@
 #include <vector>
 
 #include "compute/backend.h"
+#include "engine/images/prompt_image.h"
 #include "io/files/file.h"
 
 namespace deltafin {
+
+// Names for the prefixes of an input, which must outlive it. They are SHA-256 digests, so that
+// no prompt can be made to pass for another.
+class PrefixKeys {
+ public:
+  explicit PrefixKeys(const SequenceInput& input);
+
+  // The key of the first `length` tokens, in hexadecimal.
+  std::string Of(size_t length) const;
+  size_t size() const { return input_.tokens.size(); }
+
+ private:
+  SequenceInput input_;
+  std::vector<std::string> block_starts_;  // The key of all that comes before each cache block.
+};
 
 struct PrefixHeader {
   uint64_t fingerprint = 0;

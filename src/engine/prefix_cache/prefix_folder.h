@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "engine/prefix_cache/prefix_file.h"
-#include "engine/prefix_cache/prefix_keys.h"
 #include "runtime/loaded_model.h"
 #include "tensor/spine_form.h"
 
