@@ -49,9 +49,8 @@ class DsparkDrafter final : public Drafter {
     const Dspark::Block block = dspark_.Draft(text.tokens.back(), text.tokens.size() - 1, text.most,
                                               *text.cache, model_.model());
     Proposal proposal;
-    for (size_t i = 0; i < block.tokens.size(); ++i) {
+    for (size_t i = 0; i < block.tokens.size(); ++i)
       proposal.push_back({block.tokens[i], 1 / (1 + std::exp(-block.confidence_logits[i]))});
-    }
     return proposal;
   }
 

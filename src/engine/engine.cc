@@ -52,12 +52,10 @@ EngineParts OpenEngineParts(std::unique_ptr<LoadedModel> loaded, const EngineOpt
                     draft::SettingOf(model)};
   parts.prefixes = OpenPrefixCache(model, options, parts.drafting.cache_shape());
   if (cluster::Cluster* cluster = model.cluster()) cluster->ShareHeat();
-  if (const std::string& caution = model.catalog().provenance.caution; !caution.empty()) {
+  if (const std::string& caution = model.catalog().provenance.caution; !caution.empty())
     Notice(caution);
-  }
-  if (options.spine == SpineForm::kInt8) {
+  if (options.spine == SpineForm::kInt8)
     Notice("--spine int8 is lossy: it rounds the weights, so the text can differ from the model's");
-  }
   if (options.cache_type == CacheType::kBf16) {
     Notice(
         "--cache-type bf16 is lossy: it rounds the cache, so the text can differ from the model's");
@@ -84,9 +82,8 @@ Engine::~Engine() = default;
 void Engine::Check(const GenerateRequest& request) const {
   model_->catalog().provenance.watch.RequireUnchanged();
   const ModelConfig& config = model_->config();
-  if (request.prompt.empty()) {
+  if (request.prompt.empty())
     Fail(ErrorKind::kInvalidInput, "the prompt is empty; give it at least one token");
-  }
   if (request.prompt.size() > config.context) {
     Fail(ErrorKind::kInvalidInput, "the prompt has {} tokens, and this model takes {}; shorten it",
          request.prompt.size(), config.context);

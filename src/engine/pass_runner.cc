@@ -103,9 +103,8 @@ void PassRunner::AddDrafts(std::vector<Part>& parts) {
       texts, [&](const MemoryNeed& need) { return HasRoom(parts, need + NeedOfTaps(parts)); });
   for (size_t index = 0; index < parts.size(); ++index)
     parts[index].drafts = std::move(drafts[index]);
-  while (HasDrafts(parts) && !HasRoom(parts, NeedOfTaps(parts))) {
+  while (HasDrafts(parts) && !HasRoom(parts, NeedOfTaps(parts)))
     std::ranges::max_element(parts, {}, CountRows)->drafts.pop_back();
-  }
 }
 
 MemoryNeed PassRunner::NeedOfTaps(std::span<const Part> parts) {

@@ -113,9 +113,8 @@ Segment Sequence::MakeSegment(size_t rows, size_t most_copies, std::span<const T
     segment.logit_rows.push_back(segment.rows.size());
     segment.rows.push_back({token});
   }
-  for (const size_t length : SavePointsWithin(rows).first(most_copies)) {
+  for (const size_t length : SavePointsWithin(rows).first(most_copies))
     segment.copy_state_after_rows.push_back(length - start - 1);
-  }
   if (request_.on_route) {
     routes_.clear();
     pass_start_ = start;

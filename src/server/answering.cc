@@ -78,9 +78,8 @@ class AnswerResponder final : public Responder {
       return Fail(error);
     }
     if (!output.bytes.empty()) since_output_ = {};
-    if (!output.bytes.empty() && !std::exchange(has_sent_head_, true)) {
+    if (!output.bytes.empty() && !std::exchange(has_sent_head_, true))
       output.head = exchange_.Head(stream_ ? "text/event-stream; charset=utf-8" : kJsonType);
-    }
     is_logged_ = output.is_last;
     if (is_logged_) exchange_.Log(failure_status_.value_or(200), Describe());
     return output;

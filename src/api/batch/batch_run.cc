@@ -54,9 +54,8 @@ BatchCounts BatchRun::Run(std::span<const BatchLine* const> lines,
   Stopwatch since_journal;
   try {
     for (size_t next = 0; next < lines.size() || engine_.unfinished() > 0;) {
-      while (next < lines.size() && engine_.unfinished() < engine_.parallel() + kQueuedLines) {
+      while (next < lines.size() && engine_.unfinished() < engine_.parallel() + kQueuedLines)
         Submit(*lines[next++], cancellation);
-      }
       engine_.Step();
       cancellation.ThrowIfRequested();
       const size_t done = counts_.answered + counts_.failed;
@@ -106,9 +105,8 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
   const auto answer =
       std::make_shared<Answer>(line.id, std::make_shared<ApiRequest>(std::move(api_request)),
                                tokenizer_, request.prompt.size());
-  for (size_t choice = 0; choice < answer->choices().size(); ++choice) {
+  for (size_t choice = 0; choice < answer->choices().size(); ++choice)
     SubmitChoice(line, *api, answer, choice, ForChoice(choice, request));
-  }
 } catch (const Error& error) {
   output_.WriteError(line, error);
   ++counts_.failed;

@@ -49,9 +49,8 @@ std::string_view Trim(std::string_view text) {
 // Unquotes a path and expands ~ as a shell would, since no shell has.
 fs::path ReadPath(std::string_view command, std::string_view text) {
   if (text.empty()) Fail(ErrorKind::kUsage, "{} needs the name of a file", command);
-  if (text.size() > 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'')) {
+  if (text.size() > 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\''))
     return text.substr(1, text.size() - 2);
-  }
   std::string bare;
   for (size_t i = 0; i < text.size(); ++i)
     bare += text[i] == '\\' && i + 1 < text.size() ? text[++i] : text[i];
@@ -123,9 +122,8 @@ class ChatSession {
     if (!editor_.is_terminal()) return;
     const text::ChatRequest chat = conversation_.ToRequest();
     ShowHistory(chat);
-    if (!chat.messages.empty() && chat.messages.back().role == text::ChatRole::kUser) {
+    if (!chat.messages.empty() && chat.messages.back().role == text::ChatRole::kUser)
       Notice("your last message has no reply; /retry answers it");
-    }
   }
 
   // Returns whether to go on.
@@ -196,9 +194,8 @@ class ChatSession {
   void SaveAs(const fs::path& path) {
     std::error_code ignored;
     const bool is_current = file_ && fs::equivalent(path, file_->path(), ignored);
-    if (fs::exists(path, ignored) && !is_current) {
+    if (fs::exists(path, ignored) && !is_current)
       Fail(ErrorKind::kUsage, "{} exists; name a new file", path.string());
-    }
     ConversationFile file = file_ && is_current ? *file_ : ConversationFile(path);
     file.Save(conversation_);
     Notice(fmt::format("the conversation is kept in {}", file.path().string()));

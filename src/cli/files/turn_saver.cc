@@ -54,9 +54,8 @@ void TurnSaver::Save(const std::optional<text::Reply>& reply) {
     if (reply) asked_.AddReply(*reply);
     file_.Save(asked_);
   } catch (const std::exception& error) {
-    if (!std::exchange(has_failed_, true)) {
+    if (!std::exchange(has_failed_, true))
       Notice(fmt::format("this turn is not saved yet: {}", error.what()));
-    }
   }
   asked_.DropAfterLastUserMessage();
 }

@@ -131,9 +131,8 @@ std::string FormatStatistics(const RunReport& report) {
   }
   line("prefetch", fmt::format("{} guesses, {} used", engine.guesses, engine.prefetches_used));
   line("reads", fmt::format("{:.3g} GB/s while an expert was wanted", ReadRateGbS(engine)));
-  if (!engine.pace_gb_s.empty()) {
+  if (!engine.pace_gb_s.empty())
     line("pace", fmt::format("{} GB/s, emulated", fmt::join(engine.pace_gb_s, ", ")));
-  }
   line("spine", FormatBytes(engine.spine_bytes_read) + " read");
   line("memory", fmt::format("{} at the peak, of {}", FormatBytes(report.peak_ram_bytes),
                              FormatBytes(engine.ram_budget_bytes)));

@@ -55,9 +55,8 @@ uint64_t ChecksumOfAll(const std::vector<uint64_t>& checksums) {
 
 PrefixKeys::PrefixKeys(const SequenceInput& input)
     : input_(input), block_starts_(1, std::string(input.scope)) {
-  for (size_t end = kCacheBlockPositions; end < size(); end += kCacheBlockPositions) {
+  for (size_t end = kCacheBlockPositions; end < size(); end += kCacheBlockPositions)
     block_starts_.push_back(Of(end));
-  }
 }
 
 std::string PrefixKeys::Of(size_t length) const {
@@ -134,9 +133,8 @@ PrefixFileReader::PrefixFileReader(const fs::path& path) : file_(io::File::OpenT
   std::getline(lines, header_.arithmetic);
   std::getline(lines, header_.name);
   for (std::string block; std::getline(lines, block);) header_.blocks.push_back(block);
-  if (header_.name != path.filename()) {
+  if (header_.name != path.filename())
     Fail(ErrorKind::kUnsupported, "{} is of another model or text", path.string());
-  }
 }
 
 std::vector<float> PrefixFileReader::Read(Backend& backend, std::span<const Rows> parts) const {

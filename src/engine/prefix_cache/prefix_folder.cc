@@ -97,9 +97,8 @@ std::vector<size_t> PrefixFolder::FindLengths(const PrefixKeys& keys) const {
     const std::string name = file.filename().string();
     size_t length = 0;
     std::from_chars(name.data(), name.data() + name.size(), length);
-    if (length > 0 && length <= keys.size() && name == StateName(keys, length)) {
+    if (length > 0 && length <= keys.size() && name == StateName(keys, length))
       lengths.push_back(length);
-    }
   }
   std::ranges::sort(lengths, std::greater());
   return lengths;
@@ -168,9 +167,8 @@ void PrefixFolder::Save(const PrefixKeys& keys, const SequenceState& state,
   if (Holds(header)) return Touch(keys, state.length());
 
   uint64_t bytes = PrefixFileBytes(header, OwnParts(state));
-  for (size_t block = 0; block < header.blocks.size(); ++block) {
+  for (size_t block = 0; block < header.blocks.size(); ++block)
     bytes += PrefixFileBytes(BlockHeader(header, block), std::array{blocks[block].part});
-  }
   io::MakePrivateFolder(path_);  // Caches get cleared at any time.
   const io::File lock = io::LockWithin(path_ / "lock", kLockWaitS);
   MakeRoom(header, bytes);
@@ -220,9 +218,8 @@ std::string PrefixFolder::DraftBlockName(const PrefixKeys& keys, size_t block,
 }
 
 void PrefixFolder::RequireSameMaker(const PrefixHeader& header) const {
-  if (header.fingerprint != maker_.fingerprint) {
+  if (header.fingerprint != maker_.fingerprint)
     Fail(ErrorKind::kUnsupported, "it was made with another copy of the weights, or other configs");
-  }
   if (header.arithmetic != maker_.arithmetic) {
     Fail(ErrorKind::kUnsupported, "it was made with other arithmetic ({}), and this run has ({})",
          header.arithmetic, maker_.arithmetic);
