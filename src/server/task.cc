@@ -8,7 +8,7 @@ namespace {
 // A pass that is stopped loses all its work, so a client whose time-out is shorter than the prompt
 // would retry for ever. Such a client comes back within seconds.
 constexpr double kLongestWaitForRetryS = 15;
-constexpr double kWaitForRetryShare = 0.1;  // Of the time that it had waited, if others wait.
+constexpr double kWaitForRetryShare = 0.1;  // Times the client's own wait, if others wait too.
 
 }  // namespace
 

@@ -46,9 +46,9 @@ class Task {
   void EndChoice(size_t choice, Ending ending);
   void Fail(const api::ApiError& error);
 
-  // A client begins to read. False if the work has been stopped, or another reads it.
+  // Call when a client begins to read. False if the work has been stopped, or another reads it.
   bool Attach(Waker waker);
-  // The client has gone. The work stops, unless a retry is likely and worth waiting for.
+  // Call when the client has gone. The work stops, unless a retry is likely and worth waiting for.
   void Detach();
   void StopIfNobodyCame(bool do_others_wait);
 

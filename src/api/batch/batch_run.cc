@@ -151,19 +151,17 @@ void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
 }
 
 // An image may prove damaged, or an expert that only this line needs may be out of reach.
-void BatchRun::FailLine(const BatchLine& line, const std::exception_ptr& failure) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    const ErrorKind kind = error.kind();
-    if (kind == ErrorKind::kDevice || kind == ErrorKind::kOutOfMemory || engine_.HasModelChanged())
-      throw;
-    if (kind != ErrorKind::kInvalidInput && kind != ErrorKind::kUnsupported && !machine_failure_)
-      machine_failure_ = failure;
-    if (!failed_lines_.insert(line.number).second) return;
-    output_.WriteError(line, error);
-    ++counts_.failed;
-  }
+void BatchRun::FailLine(const BatchLine& line, const std::exception_ptr& failure) try {
+  std::rethrow_exception(failure);
+} catch (const Error& error) {
+  const ErrorKind kind = error.kind();
+  if (kind == ErrorKind::kDevice || kind == ErrorKind::kOutOfMemory || engine_.HasModelChanged())
+    throw;
+  if (kind != ErrorKind::kInvalidInput && kind != ErrorKind::kUnsupported && !machine_failure_)
+    machine_failure_ = failure;
+  if (!failed_lines_.insert(line.number).second) return;
+  output_.WriteError(line, error);
+  ++counts_.failed;
 }
 
 void BatchRun::SaveJournal() const {

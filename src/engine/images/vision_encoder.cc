@@ -32,13 +32,11 @@ MemoryNeed VisionEncoder::Need(std::span<const PromptImage> images) {
   return peak + MemoryNeed{.host_bytes = held_bytes};
 }
 
-image::Bitmap VisionEncoder::Decode(const PromptImage& image) const {
-  try {
-    return image::DecodeImage(*image.file, image.NameInErrors());
-  } catch (const Error&) {
-    intake_.NoteDamaged(image);
-    throw;
-  }
+image::Bitmap VisionEncoder::Decode(const PromptImage& image) const try {
+  return image::DecodeImage(*image.file, image.NameInErrors());
+} catch (const Error&) {
+  intake_.NoteDamaged(image);
+  throw;
 }
 
 std::vector<ImageRows> VisionEncoder::Encode(std::span<const PromptImage> images,
