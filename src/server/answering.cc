@@ -6,19 +6,16 @@
 #include <random>
 #include <variant>
 
-#include "api/anthropic/messages_request.h"
 #include "api/reply_text.h"
 #include "base/sizes.h"
-#include "format/checkpoint/digest.h"
 #include "io/watchdog/watchdog.h"
-#include "server/reading.h"
 
 namespace deltafin::server {
 namespace {
 
-// Just under the connection's tick, so that each tick sends one.
+// Just under the connection's tick, so that each tick sends a keep-alive.
 constexpr double kKeepAliveS = 0.9;
-// A whole reply keeps its status open for this long. Then blanks go ahead of its JSON.
+// An unstreamed reply holds its status back for this long. Then blanks go ahead of its JSON.
 constexpr double kSilenceOfWholeReplyS = 5;
 constexpr int kClientLeft = 499;
 constexpr size_t kScoreBytesAtOnce = 32 * kKiB;
@@ -32,14 +29,12 @@ std::string MakeId() {
 template <typename Result>
 class Later {
  public:
-  template <typename Work>
-  Later(WorkQueue& queue, ClientRequest request, Waker waker, Work work) {
-    queue.Post([weak = std::weak_ptr(promise_), request = std::move(request),
-                waker = std::move(waker), work = std::move(work)] {
+  Later(WorkQueue& queue, Waker waker, std::function<Result()> work) {
+    queue.Post([weak = std::weak_ptr(promise_), waker = std::move(waker), work = std::move(work)] {
       const auto promise = weak.lock();
       if (!promise) return;
       try {
-        promise->set_value(work(request, waker));
+        promise->set_value(work());
       } catch (...) {
         promise->set_value(api::ApiError::From(std::current_exception()));
       }
@@ -47,7 +42,7 @@ class Later {
     });
   }
 
-  // Once, when it is ready. Throws the work's failure as an ApiError.
+  // Returns the result once, when it is ready. Throws the work's failure as an ApiError.
   std::optional<Result> Take() {
     if (future_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
     Value value = future_.get();
@@ -63,21 +58,9 @@ class Later {
 
 class AnswerResponder final : public Responder {
  public:
-  AnswerResponder(Exchange exchange, ClientRequest request, Client client, Waker waker,
-                  Service& service, WorkQueue& readers)
-      : exchange_(std::move(exchange)),
-        tokenizer_(service.tokenizer()),
-        submitted_(readers, std::move(request), std::move(waker),
-                   [&service, &api = exchange_.api(), client = std::move(client)](
-                       const ClientRequest& posted, const Waker& wake) {
-                     const Reading reading(posted, client, service);
-                     // OpenAI's and Anthropic's SDKs count their retries in this header.
-                     const std::string_view retries = posted.Header("x-stainless-retry-count");
-                     return service.Submit(reading.Parse(api.parse), reading.intake(),
-                                           posted.path + Sha256(posted.body),
-                                           !retries.empty() && retries != "0", wake);
-                   }) {}
-
+  AnswerResponder(Exchange exchange, const text::Tokenizer& tokenizer,
+                  Later<Service::Ticket> submitted)
+      : exchange_(std::move(exchange)), tokenizer_(tokenizer), submitted_(std::move(submitted)) {}
   AnswerResponder(const AnswerResponder&) = delete;
   AnswerResponder& operator=(const AnswerResponder&) = delete;
   ~AnswerResponder() override {
@@ -95,9 +78,8 @@ class AnswerResponder final : public Responder {
       return Fail(error);
     }
     if (!output.bytes.empty()) since_output_ = {};
-    if (!output.bytes.empty() && !std::exchange(has_sent_head_, true)) {
+    if (!output.bytes.empty() && !std::exchange(has_sent_head_, true))
       output.head = exchange_.Head(stream_ ? "text/event-stream; charset=utf-8" : kJsonType);
-    }
     is_logged_ = output.is_last;
     if (is_logged_) exchange_.Log(failure_status_.value_or(200), Describe());
     return output;
@@ -115,7 +97,7 @@ class AnswerResponder final : public Responder {
     return true;
   }
 
-  // Only when all before has been taken, so that a slow reader piles nothing up.
+  // Called only when all earlier text has been sent, so that a slow reader piles nothing up.
   void Write() {
     try {
       ticket_->Update(*answer_);
@@ -146,7 +128,7 @@ class AnswerResponder final : public Responder {
     return since_output_.seconds() >= silence_s ? "\n" : "";
   }
 
-  // For all but a stream that has begun, which tells of it in an event.
+  // Reports an error. A stream that has begun reports its own in Write, as an event.
   HttpOutput Fail(const api::ApiError& error) {
     is_logged_ = true;
     if (!has_sent_head_) return exchange_.Refusal(error);
@@ -171,23 +153,15 @@ class AnswerResponder final : public Responder {
   std::unique_ptr<api::EventStream> stream_;
   Stopwatch since_output_;
   bool has_sent_head_ = false;
-  bool is_written_ = false;  // To its end, though not all may have been taken.
+  bool is_written_ = false;  // All is in text_, though some may be unsent.
   std::optional<int> failure_status_;
   bool is_logged_ = false;
 };
 
 class CountResponder final : public Responder {
  public:
-  CountResponder(Exchange exchange, ClientRequest request, Client client, Waker waker,
-                 Service& service, WorkQueue& readers)
-      : exchange_(std::move(exchange)),
-        count_(readers, std::move(request), std::move(waker),
-               [&service, client = std::move(client)](const ClientRequest& posted,
-                                                      const Waker& /*waker*/) {
-                 const Reading reading(posted, client, service);
-                 return service.CountTokens(reading.Parse(api::ParseCountRequest),
-                                            reading.intake());
-               }) {}
+  CountResponder(Exchange exchange, Later<size_t> count)
+      : exchange_(std::move(exchange)), count_(std::move(count)) {}
 
   HttpOutput Poll() override {
     try {
@@ -207,16 +181,22 @@ class CountResponder final : public Responder {
 
 }  // namespace
 
-std::unique_ptr<Responder> AnswerRequest(Exchange exchange, ClientRequest request, Client client,
-                                         Waker waker, Service& service, WorkQueue& readers) {
-  return std::make_unique<AnswerResponder>(std::move(exchange), std::move(request),
-                                           std::move(client), std::move(waker), service, readers);
-}
-
-std::unique_ptr<Responder> CountTokens(Exchange exchange, ClientRequest request, Client client,
-                                       Waker waker, Service& service, WorkQueue& readers) {
-  return std::make_unique<CountResponder>(std::move(exchange), std::move(request),
-                                          std::move(client), std::move(waker), service, readers);
+std::unique_ptr<Responder> AnswerPost(Exchange exchange, ClientRequest request,
+                                      const Client& client, const Waker& waker, Service& service,
+                                      WorkQueue& readers) {
+  if (request.path == kCountPath) {
+    Later<size_t> count(readers, waker, [&service, posted = std::move(request), client] {
+      return service.CountTokens(posted, client);
+    });
+    return std::make_unique<CountResponder>(std::move(exchange), std::move(count));
+  }
+  Later<Service::Ticket> ticket(
+      readers, waker,
+      [&service, &api = exchange.api(), posted = std::move(request), client, waker] {
+        return service.Submit(posted, client, api, waker);
+      });
+  return std::make_unique<AnswerResponder>(std::move(exchange), service.tokenizer(),
+                                           std::move(ticket));
 }
 
 }  // namespace deltafin::server

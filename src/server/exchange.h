@@ -10,8 +10,8 @@
 
 namespace deltafin::server {
 
-// What every response to a request has alike: its headers, its errors' format, and its line in the
-// log. The line has nothing that the client wrote.
+// The parts common to every response to one request: its headers, its errors' format, and its line
+// in the log. That line has nothing that the client wrote.
 class Exchange {
  public:
   // `route` is one of our own names.
@@ -19,17 +19,16 @@ class Exchange {
       : route_(std::move(route)), api_(&api), head_(std::move(head)), counts_(&counts) {}
 
   const api::Api& api() const { return *api_; }
-  double seconds() const { return clock_.seconds(); }
 
   void AddHeader(std::string name, std::string value) {
     head_.headers.emplace_back(std::move(name), std::move(value));
   }
   HttpHead Head(std::string_view content_type) const;
   HttpOutput Whole(std::string_view content_type, std::string bytes) const;
-  // It is logged.
+  // Builds the error response, and logs it.
   HttpOutput Refusal(const api::ApiError& error) const;
 
-  void Count(int status) const;
+  void Count(int status) const { ++(*counts_)[{route_, status}]; }
   void Log(int status, std::string_view detail = {}) const;
 
  private:

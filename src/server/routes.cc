@@ -8,12 +8,11 @@
 namespace deltafin::server {
 namespace {
 
-constexpr std::string_view kCountPath = "/v1/messages/count_tokens";
 constexpr std::string_view kModelsPath = "/v1/models";
 constexpr std::string_view kModelFolder = "/v1/models/";
 
 struct Route {
-  std::string_view name;  // Empty if there is none.
+  std::string_view name;  // Empty for an unknown path.
   bool takes_post = false;
   bool needs_key = true;
 };
@@ -81,15 +80,13 @@ std::unique_ptr<Responder> Routes::Handle(ClientRequest request, Waker waker) {
   Exchange exchange = Begin(request);
   if (!FindRoute(request.path).takes_post) {
     HttpOutput output = Get(exchange, request.path);
-    // These are polled, and would drown the log.
+    // GET routes are polled, and would drown the log, so they are only counted.
     if (output.head) exchange.Count(output.head->status);
     return std::make_unique<ReadyResponder>(std::move(output));
   }
   WorkQueue& readers = request.body.size() > HttpLimits::kSmallBodyBytes ? long_readers_ : readers_;
-  const auto respond = request.path == kCountPath ? CountTokens : AnswerRequest;
-  Client client = guard_.Identify(request).value_or(Client());  // Screen has seen its key.
-  return respond(std::move(exchange), std::move(request), std::move(client), std::move(waker),
-                 service_, readers);
+  const Client client = guard_.Identify(request).value_or(Client());  // Screen has seen its key.
+  return AnswerPost(std::move(exchange), std::move(request), client, waker, service_, readers);
 }
 
 Exchange Routes::Begin(const ClientRequest& request) {
@@ -105,15 +102,14 @@ Exchange Routes::Begin(const ClientRequest& request) {
 }
 
 HttpOutput Routes::Get(const Exchange& exchange, std::string_view path) const {
-  if (path == "/health") {
-    const io::Health health = service_.CheckHealth();
-    HttpHead head = exchange.Head(kJsonType);
-    if (health == io::Health::kUnavailable) head.status = 503;
-    return {std::move(head), FormatHealth(health), true};
-  }
   if (const std::optional<PageFile> file = FindPageFile(path))
     return exchange.Whole(file->content_type, std::string(file->bytes));
   const ServiceStatus status = service_.Status();
+  if (path == "/health") {
+    HttpHead head = exchange.Head(kJsonType);
+    if (status.health == io::Health::kUnavailable) head.status = 503;
+    return {std::move(head), FormatHealth(status.health), true};
+  }
   if (path == "/status") return exchange.Whole(kJsonType, FormatStatus(status, source_));
   if (path == "/metrics")
     return exchange.Whole("text/plain; version=0.0.4; charset=utf-8",

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <future>
+#include <optional>
 
 #include "base/console.h"
 #include "base/counted.h"
@@ -17,8 +18,8 @@ namespace {
 
 constexpr size_t kBytesPerConnection = 32 * kKiB;
 
-// For reading requests, and as much again for holding them. It grows with the RAM budget, as the
-// contexts that clients fill do.
+// The size of each of two pools: one for reading requests, and one for holding them. It grows with
+// the RAM budget, as the contexts that clients fill do.
 size_t BytesForRequests(const HttpLimits& limits, const EngineOptions& engine) {
   constexpr size_t kLargestBodies = 4;
   constexpr size_t kLeastBytes = 4 * kMiB;
@@ -44,7 +45,7 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
          options.host);
   }
   options.access.hosts.push_back(options.host);
-  // First, so that a port which is taken shows before the model is loaded.
+  // Binding comes first, so that a port which is taken shows before the model is loaded.
   HttpServer server(options.host, options.port, options.limits);
   options.service.clients = std::max<size_t>(options.access.api_keys.size(), 1);
   options.service.reading_bytes = BytesForRequests(options.limits, engine_options);
@@ -52,18 +53,19 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
   engine_options.caller_bytes = options.service.reading_bytes + options.service.holding_bytes +
                                 options.limits.BytesOfAllBodies(/*is_small=*/true) +
                                 options.limits.connections * kBytesPerConnection;
+  // The service outlives the engine, whose unfinished requests hold leases of its memory.
+  std::optional<Service> service_storage;
   Engine engine(engine_options);
+  const EngineStats stats = engine.Stats();
   Notice(fmt::format("{} on {}: up to {} tokens, and {} at a time", engine_options.model.string(),
-                     engine.Stats().device, engine.longest_context(),
+                     stats.device, engine.longest_context(),
                      Counted(engine.parallel(), "request")));
-
-  const std::vector<EngineStats::Rank> ranks = engine.Stats().ranks;
-  for (size_t rank = 0; const EngineStats::Rank& each : ranks) {
+  for (size_t rank = 0; const EngineStats::Rank& each : stats.ranks) {
     Notice(fmt::format("rank {} on {} runs share {} on {}", rank++, each.host, each.share,
                        each.device));
   }
 
-  Service service(engine, tokenizer, options.service);
+  Service& service = service_storage.emplace(engine, tokenizer, options.service);
   Routes routes(service, options.access, engine_options.model.string());
   std::future<void> serving = std::async(std::launch::async, [&] {
     // However the server ends, the engine must too.
@@ -78,7 +80,7 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
   } catch (...) {
     service.Stop();
     RequestStop(EXIT_FAILURE);
-    std::raise(SIGTERM);  // And the other way round.
+    std::raise(SIGTERM);  // If the engine fails, the HTTP server must end too.
     throw;
   }
   serving.get();

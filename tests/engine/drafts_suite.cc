@@ -37,24 +37,24 @@ class Oracle final : public draft::Drafter {
   size_t proposals_ = 0;
 };
 
-Engine WithOracle(std::unique_ptr<LoadedModel> model, Oracle oracle, size_t width,
-                  size_t parallel = 1) {
+TestEngine WithOracle(std::unique_ptr<LoadedModel> model, Oracle oracle, size_t width,
+                      size_t parallel = 1) {
   draft::Drafters drafters;
   drafters.push_back(std::make_unique<Oracle>(std::move(oracle)));
   draft::Drafting drafting(std::move(drafters), {.mode = draft::DraftMode::kLookup, .width = width},
                            draft::SettingOf(*model));
-  return {std::move(model), parallel, std::move(drafting)};
+  return TestEngine(std::move(model), parallel, std::move(drafting));
 }
 
 void ExpectSame(const Recording& drafted, const Recording& plain) {
-  EXPECT_EQ(drafted.outcome.tokens, plain.outcome.tokens);
-  EXPECT_EQ(drafted.outcome.ending, plain.outcome.ending);
+  EXPECT_EQ(drafted.result.tokens, plain.result.tokens);
+  EXPECT_EQ(drafted.result.ending, plain.result.ending);
   EXPECT_TRUE(SameBytes(drafted.logits, plain.logits));
 }
 
 class Drafts : public BackendTest {
  protected:
-  Engine Mini(draft::DraftOptions draft, bool saves = false) const {
+  TestEngine Mini(draft::DraftOptions draft, bool saves = false) const {
     return {LoadTestModel(GetParam(), MiniPath("")),
             {.model = MiniPath(""),
              .draft = std::move(draft),
@@ -62,42 +62,42 @@ class Drafts : public BackendTest {
              .cache_dir = cache.path(),
              .no_prefix_cache = !saves}};
   }
-  std::vector<TokenId> TextOf(const GenerateRequest& generation) {
-    return Joined(generation.prompt, plain.Generate(generation).tokens);
+  std::vector<TokenId> TextOf(const GenerateRequest& request) {
+    return Joined(request.prompt, plain.Generate(request).tokens);
   }
 
   TempFolder cache;
-  Engine plain{LoadEndless(GetParam())};
+  TestEngine plain{LoadEndless(GetParam())};
 };
 
 TEST_P(Drafts, AWrongDraftAtAnyPlaceChangesNoBit) {
   constexpr size_t kWidth = 7;
   // It crosses the end of a cache block.
   for (const double temperature : {0.0, 1.0}) {
-    const GenerateRequest generation = {.prompt = RandomTokens(240, 1),
-                                        .max_new = 1 + 2 * 36,
-                                        .sampling = {.temperature = temperature, .seed = 5}};
-    Engine engine =
+    const GenerateRequest request = {.prompt = RandomTokens(240, 1),
+                                     .max_new = 1 + 2 * 36,
+                                     .sampling = {.temperature = temperature, .seed = 5}};
+    TestEngine engine =
         WithOracle(LoadEndless(GetParam()),
-                   {{TextOf(generation)}, [](size_t n) { return n % (kWidth + 1); }}, kWidth);
-    const Recording drafted = RunAndRecord(engine, generation);
-    ExpectSame(drafted, RunAndRecord(plain, generation));
-    EXPECT_EQ(drafted.outcome.accepted, 2 * 28);
+                   {{TextOf(request)}, [](size_t n) { return n % (kWidth + 1); }}, kWidth);
+    const Recording drafted = RunAndRecord(engine, request);
+    ExpectSame(drafted, RunAndRecord(plain, request));
+    EXPECT_EQ(drafted.result.accepted, 2 * 28);
     EXPECT_EQ(engine.Stats().passes, 1 + 2 * 8);
   }
 }
 
 TEST_P(Drafts, SixtyFourRowsAreTakenBackToAnyOfThem) {
-  const GenerateRequest generation = {.prompt = RandomTokens(5, 2), .max_new = 66};
-  const Recording expected = RunAndRecord(plain, generation);
+  const GenerateRequest request = {.prompt = RandomTokens(5, 2), .max_new = 66};
+  const Recording expected = RunAndRecord(plain, request);
   // Each request's first pass is as wide as can be, and it ends two tokens later.
   size_t right = 0;
-  Engine probing =
-      WithOracle(LoadEndless(GetParam()),
-                 {{TextOf(generation)}, [&](size_t /*n*/) { return right; }}, draft::kMostDrafts);
+  TestEngine probing =
+      WithOracle(LoadEndless(GetParam()), {{TextOf(request)}, [&](size_t /*n*/) { return right; }},
+                 draft::kMostDrafts);
   for (; right <= draft::kMostDrafts; ++right) {
     std::vector<float> logits;
-    GenerateRequest brief = generation;
+    GenerateRequest brief = request;
     brief.on_token = [&](TokenId /*token*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
       return logits.size() / row.size() < right + 3;
@@ -113,61 +113,61 @@ TEST_P(Drafts, TheTextEndsWhereItWouldHave) {
   const GenerateRequest endless = {.prompt = RandomTokens(5, 3), .max_new = 40};
   const std::vector<TokenId> text = TextOf(endless);
   const auto always = [](size_t /*n*/) { return SIZE_MAX; };
-  Engine engine = WithOracle(LoadEndless(GetParam()), {{text}, always}, 4);
+  TestEngine engine = WithOracle(LoadEndless(GetParam()), {{text}, always}, 4);
   for (size_t limit = 1; limit < 9; ++limit) {
-    const GenerateRequest generation = {.prompt = endless.prompt, .max_new = limit};
-    ExpectSame(RunAndRecord(engine, generation), RunAndRecord(plain, generation));
+    const GenerateRequest request = {.prompt = endless.prompt, .max_new = limit};
+    ExpectSame(RunAndRecord(engine, request), RunAndRecord(plain, request));
   }
   for (const auto& edit : std::array<std::function<void(Catalog&)>, 2>{
            [](Catalog& catalog) { catalog.config.context = 13; },
            [&](Catalog& catalog) { catalog.config.stop_ids = {text[8]}; }}) {
-    Engine drafting = WithOracle(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}),
-                                 {{text}, always}, 7);
-    Engine other(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}));
+    TestEngine drafting = WithOracle(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}),
+                                     {{text}, always}, 7);
+    TestEngine other(LoadEndless(GetParam(), {.context = 13, .edit_catalog = edit}));
     const Recording drafted = RunAndRecord(drafting, endless);
     ExpectSame(drafted, RunAndRecord(other, endless));
-    EXPECT_LT(drafted.outcome.tokens.size(), 10);
+    EXPECT_LT(drafted.result.tokens.size(), 10);
   }
 }
 
 TEST_P(Drafts, OnlyKeptRowsReportTheirRoutes) {
-  const auto trace = [](Engine& engine, GenerateRequest generation) {
+  const auto trace = [](TestEngine& engine, GenerateRequest request) {
     std::vector<size_t> numbers;
-    generation.on_route = [&](size_t position, size_t layer, std::span<const uint32_t> experts) {
+    request.on_route = [&](size_t position, size_t layer, std::span<const uint32_t> experts) {
       numbers.insert(numbers.end(), {position, layer});
       numbers.insert(numbers.end(), experts.begin(), experts.end());
     };
-    engine.Generate(generation);
+    engine.Generate(request);
     return numbers;
   };
-  const GenerateRequest generation = {.prompt = RandomTokens(5, 4), .max_new = 20};
-  Engine engine =
-      WithOracle(LoadEndless(GetParam()), {{TextOf(generation)}, [](size_t n) { return n; }}, 5);
-  EXPECT_EQ(trace(engine, generation), trace(plain, generation));
+  const GenerateRequest request = {.prompt = RandomTokens(5, 4), .max_new = 20};
+  TestEngine engine =
+      WithOracle(LoadEndless(GetParam()), {{TextOf(request)}, [](size_t n) { return n; }}, 5);
+  EXPECT_EQ(trace(engine, request), trace(plain, request));
 }
 
 TEST_P(Drafts, RequestsInCompanyOrShortOfMemoryGetTheSameBits) {
-  std::vector<GenerateRequest> generations;
+  std::vector<GenerateRequest> requests;
   std::vector<std::vector<TokenId>> texts;
   for (size_t i = 0; i < 4; ++i) {
-    generations.push_back({.prompt = RandomTokens(3 + i, i),
-                           .max_new = 12 + 5 * i,
-                           .sampling = {.temperature = i % 2 * 1.0, .seed = i}});
-    texts.push_back(TextOf(generations.back()));
+    requests.push_back({.prompt = RandomTokens(3 + i, i),
+                        .max_new = 12 + 5 * i,
+                        .sampling = {.temperature = i % 2 * 1.0, .seed = i}});
+    texts.push_back(TextOf(requests.back()));
   }
   for (const TestModelOptions& options : {TestModelOptions(), {.spine_share = 0.0, .rows = 8}}) {
-    Engine engine = WithOracle(LoadEndless(GetParam(), options),
-                               {texts, [](size_t n) { return n % 5; }}, 20, 3);
+    TestEngine engine = WithOracle(LoadEndless(GetParam(), options),
+                                   {texts, [](size_t n) { return n % 5; }}, 20, 3);
     std::array<Recording, 4> all;
-    for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generations[i]);
+    for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, requests[i]);
     Drain(engine);
-    for (size_t i = 0; i < all.size(); ++i) ExpectSame(all[i], RunAndRecord(plain, generations[i]));
+    for (size_t i = 0; i < all.size(); ++i) ExpectSame(all[i], RunAndRecord(plain, requests[i]));
     EXPECT_GT(engine.Stats().accepted, 0);
   }
 }
 
 TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
-  const GenerateRequest generation = {.prompt = RandomTokens(5, 5), .max_new = 8};
+  const GenerateRequest request = {.prompt = RandomTokens(5, 5), .max_new = 8};
   DiskFaults faults;
   const auto fail_first = [&](size_t n) {
     if (n == 0) faults.reads_until_failure = 3;
@@ -176,45 +176,44 @@ TEST_P(Drafts, APassThatFailsIsTriedAgainWithoutItsDrafts) {
   const auto wrap = [&](std::unique_ptr<io::Disk> disk) {
     return MakeFaultyDisk(std::move(disk), faults);
   };
-  Engine engine =
+  TestEngine engine =
       WithOracle(LoadEndless(GetParam(), {.weights = {.expert_cache_bytes = 0}, .wrap_disk = wrap}),
-                 {{TextOf(generation)}, fail_first}, 3);
+                 {{TextOf(request)}, fail_first}, 3);
   Recording drafted;
-  drafted.Submit(engine, generation);
+  drafted.Submit(engine, request);
   engine.Step();
   engine.Step();
   EXPECT_EQ(engine.Stats().passes, 1);
   faults.reads_until_failure = DiskFaults::kNever;
   Drain(engine);
-  ExpectSame(drafted, RunAndRecord(plain, generation));
+  ExpectSame(drafted, RunAndRecord(plain, request));
 }
 
 TEST_P(Drafts, GrammarsAndPenaltiesSeeEachToken) {
   const text::Tokenizer tokenizer = text::Tokenizer::Load(MiniPath(""));
-  const text::ChatRequest request = text::ParseChatRequest(
+  text::ChatRequest chat = text::ParseChatRequest(
       R"({"messages": [{"role": "user", "content": "What is the capital of France?"}],
       "max_tokens": 70, "frequency_penalty": 1.5, "temperature": 0.8, "seed": 1, "response_format": {"type": "json_schema",
       "json_schema": {"schema": {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}}}})");
-  const GenerateRequest generation =
-      MakeGenerateRequest(&tokenizer, ImageIntake(MiniPath("")), request, Unenforceable::kThrows);
-  Engine off = Mini({draft::DraftMode::kOff});
-  const Recording expected = RunAndRecord(off, generation);
-  EXPECT_NE(tokenizer.Decode(expected.outcome.tokens).find("city"), std::string::npos);
-  Engine oracle = WithOracle(
+  const GenerateRequest request = PrepareRequest({&tokenizer, ImageIntake(MiniPath(""))}, chat);
+  TestEngine off = Mini({draft::DraftMode::kOff});
+  const Recording expected = RunAndRecord(off, request);
+  EXPECT_NE(tokenizer.Decode(expected.result.tokens).find("city"), std::string::npos);
+  TestEngine oracle = WithOracle(
       LoadTestModel(GetParam(), MiniPath("")),
-      {{Joined(generation.prompt, expected.outcome.tokens)}, [](size_t n) { return n % 6; }}, 7);
-  ExpectSame(RunAndRecord(oracle, generation), expected);
+      {{Joined(request.prompt, expected.result.tokens)}, [](size_t n) { return n % 6; }}, 7);
+  ExpectSame(RunAndRecord(oracle, request), expected);
   for (const draft::DraftOptions& options : {draft::DraftOptions{draft::DraftMode::kDspark},
                                              {draft::DraftMode::kLookup},
                                              {draft::DraftMode::kQwen, GoldenPath("tiny-qwen")}}) {
-    Engine engine = Mini(options);
-    ExpectSame(RunAndRecord(engine, generation), expected);
+    TestEngine engine = Mini(options);
+    ExpectSame(RunAndRecord(engine, request), expected);
     EXPECT_GT(engine.Stats().drafted, 0);
   }
 }
 
 TEST_P(Drafts, TheMiniaturesDsparkIsAcceptedAsOftenAsInItsTraining) {
-  Engine engine = Mini({draft::DraftMode::kDspark});
+  TestEngine engine = Mini({draft::DraftMode::kDspark});
   const std::vector<MiniCase> cases = ReadMiniCases();
   for (const MiniCase& each : cases) {
     EXPECT_EQ(engine.Generate({.prompt = each.prompt, .max_new = 500}).tokens, each.greedy_ids)
@@ -233,25 +232,25 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
   }
   const GenerateRequest whole = {.prompt = prompt, .max_new = 40};
   const Recording fresh = [&] {
-    Engine engine = Mini({draft::DraftMode::kDspark});
+    TestEngine engine = Mini({draft::DraftMode::kDspark});
     return RunAndRecord(engine, whole);
   }();
-  const auto expect_as_fresh = [&](Engine& engine, size_t cached) {
+  const auto expect_as_fresh = [&](TestEngine& engine, size_t cached) {
     const Recording again =
         RunAndRecord(engine, {.prompt = prompt, .max_new = 40, .saves_ends = false});
     ExpectSame(again, fresh);
-    EXPECT_EQ(again.outcome.cached_tokens, cached);
-    return again.outcome.accepted == fresh.outcome.accepted &&
-           again.outcome.drafted == fresh.outcome.drafted;
+    EXPECT_EQ(again.result.cached_tokens, cached);
+    return again.result.accepted == fresh.result.accepted &&
+           again.result.drafted == fresh.result.drafted;
   };
   const size_t most = prompt.size() - 2;
-  Engine first = Mini({draft::DraftMode::kDspark}, true);
+  TestEngine first = Mini({draft::DraftMode::kDspark}, true);
   first.Generate({.prompt = prompt, .max_new = 1, .save_at = {most}, .saves_ends = false});
   EXPECT_TRUE(expect_as_fresh(first, most));
-  Engine restarted = Mini({draft::DraftMode::kDspark}, true);
+  TestEngine restarted = Mini({draft::DraftMode::kDspark}, true);
   EXPECT_TRUE(expect_as_fresh(restarted, most));
 
-  Engine other = Mini({draft::DraftMode::kOff}, true);
+  TestEngine other = Mini({draft::DraftMode::kOff}, true);
   expect_as_fresh(other, most);
 
   ASSERT_GT(most, kCacheBlockPositions);
@@ -260,7 +259,7 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
     const std::string name = file.path().filename().string();
     if (name.ends_with(".block") && !name.starts_with(own_blocks)) Spit(file, "damaged");
   }
-  Engine without = Mini({draft::DraftMode::kDspark}, true);
+  TestEngine without = Mini({draft::DraftMode::kDspark}, true);
   EXPECT_FALSE(expect_as_fresh(without, most));
 }
 

@@ -3,10 +3,33 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/parts.h"
 #include "model/test_model.h"
 #include "support/files.h"
 
 namespace deltafin {
+
+class TestEngine : public Engine {
+ public:
+  using Engine::Engine;
+  TestEngine(std::unique_ptr<LoadedModel> model, const EngineOptions& options)
+      : Engine(OpenEngineParts(std::move(model), options)) {}
+  // Saves nothing, takes no images, and has no drafters but those of `drafting`.
+  explicit TestEngine(std::unique_ptr<LoadedModel> model, size_t parallel = 1,
+                      draft::Drafting drafting = {})
+      : Engine(EngineParts{std::move(model), parallel, std::move(drafting)}) {}
+
+  // Submits the request, steps until it has ended, and throws its error.
+  GenerateResult Generate(GenerateRequest request) {
+    const auto ended = std::make_shared<std::optional<GenerateResult>>();
+    request.on_end = [ended](GenerateResult result) { *ended = std::move(result); };
+    Submit(std::move(request));
+    std::optional<GenerateResult>& result = *ended;
+    while (!result) Step();
+    if (result->error) std::rethrow_exception(result->error);
+    return std::move(*result);
+  }
+};
 
 // tiny-k3, with no token that stops it.
 inline std::unique_ptr<LoadedModel> LoadEndless(const TestBackend& kind,
@@ -22,26 +45,26 @@ inline std::unique_ptr<LoadedModel> LoadEndless(const TestBackend& kind,
 struct Recording {
   std::vector<float> logits;
   std::vector<uint64_t> passes;  // The engine's count at each token.
-  GenerateResult outcome;
+  GenerateResult result;
 
-  void Submit(Engine& engine, GenerateRequest generation) {
-    generation.on_token = [this, &engine](TokenId /*token*/, std::span<const float> row) {
+  void Submit(TestEngine& engine, GenerateRequest request) {
+    request.on_token = [this, &engine](TokenId /*token*/, std::span<const float> row) {
       logits.insert(logits.end(), row.begin(), row.end());
       passes.push_back(engine.Stats().passes);
       return true;
     };
-    generation.on_end = [this](GenerateResult ended) { outcome = std::move(ended); };
-    engine.Submit(std::move(generation));
+    request.on_end = [this](GenerateResult ended) { result = std::move(ended); };
+    engine.Submit(std::move(request));
   }
 };
 
-inline void Drain(Engine& engine) {
+inline void Drain(TestEngine& engine) {
   while (engine.unfinished() > 0) engine.Step();
 }
 
-inline Recording RunAndRecord(Engine& engine, GenerateRequest generation) {
+inline Recording RunAndRecord(TestEngine& engine, GenerateRequest request) {
   Recording recording;
-  recording.Submit(engine, std::move(generation));
+  recording.Submit(engine, std::move(request));
   Drain(engine);
   return recording;
 }

@@ -32,17 +32,17 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
                            .parallel = 5,
                            .cache_dir = folder / "heat",
                            .no_prefix_cache = true};
-  const auto logits_of = [](Engine& engine, GenerateRequest generation) {
+  const auto logits_of = [](TestEngine& engine, GenerateRequest request) {
     std::vector<float> all;
-    generation.max_new = 1;
-    generation.on_token = [&](TokenId /*token*/, std::span<const float> logits) {
+    request.max_new = 1;
+    request.on_token = [&](TokenId /*token*/, std::span<const float> logits) {
       all.assign(logits.begin(), logits.end());
       return true;
     };
-    engine.Generate(generation);
+    engine.Generate(request);
     return all;
   };
-  Engine whole(options);
+  TestEngine whole(options);
   GenerateRequest brief = {.prompt = {5}};
   GenerateRequest lengthy = {.prompt = std::vector<TokenId>(40)};
   std::iota(lengthy.prompt.begin(), lengthy.prompt.end(), 1);
@@ -71,7 +71,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
   const auto connect = [&] { create_directory_symlink(absolute(GoldenPath("tiny-k3")), snapshot); };
 
   options.model = made.path();
-  Engine engine(options);
+  TestEngine engine(options);
   connect();
   EXPECT_EQ(logits_of(engine, brief), brief_logits);
   remove(snapshot);
@@ -92,7 +92,7 @@ TEST(StreamedStore, ARequestThatFailsOfflineHarmsNeitherTheEngineNorItsPass) {
   failing.Submit(engine, lengthy);
   for (Recording& later : std::span(sound).subspan(2)) later.Submit(engine, brief);
   Drain(engine);
-  EXPECT_EQ(failing.outcome.ending, Ending::kFailed);
+  EXPECT_EQ(failing.result.ending, Ending::kFailed);
   for (const Recording& each : sound) EXPECT_TRUE(SameBytes(each.logits, alone.logits));
 
   connect();

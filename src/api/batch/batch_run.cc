@@ -54,9 +54,8 @@ BatchCounts BatchRun::Run(std::span<const BatchLine* const> lines,
   Stopwatch since_journal;
   try {
     for (size_t next = 0; next < lines.size() || engine_.unfinished() > 0;) {
-      while (next < lines.size() && engine_.unfinished() < engine_.parallel() + kQueuedLines) {
+      while (next < lines.size() && engine_.unfinished() < engine_.parallel() + kQueuedLines)
         Submit(*lines[next++], cancellation);
-      }
       engine_.Step();
       cancellation.ThrowIfRequested();
       const size_t done = counts_.answered + counts_.failed;
@@ -77,7 +76,7 @@ BatchCounts BatchRun::Run(std::span<const BatchLine* const> lines,
 }
 
 void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) try {
-  auto [api, request] = ParseBatchLine(line);
+  auto [api, api_request] = ParseBatchLine(line);
   const auto make_room = [this](const PromptImage& image, size_t bytes) -> ImageIntake::Room {
     engine_.RequireRoomFor(image);
     try {
@@ -87,24 +86,27 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
     }
     return std::shared_ptr<void>(&engine_, [](Engine* engine) { engine->SetAside(0, ""); });
   };
-  GenerateRequest generation =
-      Prepare({tokenizer_, engine_.images(), defaults_, "", {}, make_room}, request);
+  GenerateRequest request = Prepare({.tokenizer = &tokenizer_,
+                                     .images = engine_.images(),
+                                     .defaults = defaults_,
+                                     .prefix_scope = PrefixScopeOf("", api_request),
+                                     .make_room = make_room},
+                                    api_request);
   try {
-    engine_.Check(generation);
+    engine_.Check(request);
   } catch (const Error& error) {
-    if (generation.prompt.size() <= engine_.longest_context()) throw;
-    throw Error(ErrorKind::kOutOfMemory, error.what());  // As too long, whichever limit it met.
+    if (request.prompt.size() <= engine_.longest_context()) throw;
+    throw Error(ErrorKind::kOutOfMemory, error.what());  // Too long, whichever limit it met.
   }
-  generation.cancellation = &cancellation;
+  request.cancellation = &cancellation;
   // No line is continued, so only what lines share is worth its room on the disk.
-  generation.save_at.clear();
-  generation.saves_ends = false;
+  request.save_at.clear();
+  request.saves_ends = false;
   const auto answer =
-      std::make_shared<Answer>(line.id, std::make_shared<ApiRequest>(std::move(request)),
-                               tokenizer_, generation.prompt.size());
-  for (size_t choice = 0; choice < answer->choices().size(); ++choice) {
-    SubmitChoice(line, *api, answer, choice, ForChoice(choice, generation));
-  }
+      std::make_shared<Answer>(line.id, std::make_shared<ApiRequest>(std::move(api_request)),
+                               tokenizer_, request.prompt.size());
+  for (size_t choice = 0; choice < answer->choices().size(); ++choice)
+    SubmitChoice(line, *api, answer, choice, ForChoice(choice, request));
 } catch (const Error& error) {
   output_.WriteError(line, error);
   ++counts_.failed;
@@ -112,56 +114,54 @@ void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) t
 
 void BatchRun::SubmitChoice(const BatchLine& line, const Api& api,
                             const std::shared_ptr<Answer>& answer, size_t choice,
-                            GenerateRequest generation) {
+                            GenerateRequest request) {
   BatchJournal::Entry& begun = journal_.entries[{line.id, choice}];
-  // Their scores are not kept. And the last token is drawn again, since it may end the reply.
+  // The journal has no logprobs, so replies with them start anew. The last token is sampled again,
+  // since it may end the reply.
   const size_t most =
       answer->request().logprobs
           ? 0
-          : std::min(generation.max_new, engine_.longest_context() - generation.prompt.size());
+          : std::min(request.max_new, engine_.longest_context() - request.prompt.size());
   begun.tokens.resize(std::max<size_t>(std::min(begun.tokens.size(), most), 1) - 1);
   // An earlier version may have held the reply to less of its request.
   begun.tokens.resize(
-      generation.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
-  if (begun.tokens.empty()) begun.seed = generation.sampling.seed;
-  generation.sampling.seed = begun.seed;
-  ResumeFrom(begun.tokens, generation);
+      request.logits_processor.CountAllowed(begun.tokens, engine_.vocabulary_size()));
+  if (begun.tokens.empty()) begun.seed = request.sampling.seed;
+  request.sampling.seed = begun.seed;
   for (const TokenId token : begun.tokens) answer->Push(choice, {{token}});
 
-  generation.on_token = [this, answer, choice, &begun](TokenId token,
-                                                       std::span<const float> logits) {
+  const auto on_step = [this, answer, choice, &begun](const ReplyStep& step) {
     ++counts_.new_tokens;
-    begun.tokens.push_back(token);
-    return answer->Push(choice, DrawnToken::From(token, logits, answer->request().logprobs));
+    begun.tokens.push_back(step.token);
+    answer->Push(choice, DrawnToken::From(step.token, step.logits, answer->request().logprobs));
   };
-  generation.on_end = [this, answer, choice, &line, &api](const GenerateResult& outcome) {
-    if (outcome.error) return FailLine(line, outcome.error);
-    if (outcome.ending == Ending::kCancelled) return;
-    if (choice == 0) answer->set_cached_tokens(outcome.cached_tokens);
-    answer->End(choice, outcome.ending);
+  const auto on_end = [this, answer, choice, &line, &api](const ReplyResult& result) {
+    if (result.error) return FailLine(line, result.error);
+    if (result.ending == Ending::kCancelled) return;
+    if (choice == 0) answer->set_cached_tokens(result.cached_tokens);
+    answer->End(choice, result.ending);
     if (!answer->has_ended()) return;
     output_.WriteResult(line, FormatWhole(api, *answer), answer->request());
     for (size_t each = 0; each < answer->choices().size(); ++each)
       journal_.entries.erase({line.id, each});
     ++counts_.answered;
   };
-  engine_.Submit(std::move(generation));
+  SubmitReply(engine_, &tokenizer_, answer->request().chat, std::move(request), {on_step, on_end},
+              begun.tokens);
 }
 
 // An image may prove damaged, or an expert that only this line needs may be out of reach.
-void BatchRun::FailLine(const BatchLine& line, const std::exception_ptr& failure) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    const ErrorKind kind = error.kind();
-    if (kind == ErrorKind::kDevice || kind == ErrorKind::kOutOfMemory || engine_.HasModelChanged())
-      throw;
-    if (kind != ErrorKind::kInvalidInput && kind != ErrorKind::kUnsupported && !machine_failure_)
-      machine_failure_ = failure;
-    if (!failed_lines_.insert(line.number).second) return;
-    output_.WriteError(line, error);
-    ++counts_.failed;
-  }
+void BatchRun::FailLine(const BatchLine& line, const std::exception_ptr& failure) try {
+  std::rethrow_exception(failure);
+} catch (const Error& error) {
+  const ErrorKind kind = error.kind();
+  if (kind == ErrorKind::kDevice || kind == ErrorKind::kOutOfMemory || engine_.HasModelChanged())
+    throw;
+  if (kind != ErrorKind::kInvalidInput && kind != ErrorKind::kUnsupported && !machine_failure_)
+    machine_failure_ = failure;
+  if (!failed_lines_.insert(line.number).second) return;
+  output_.WriteError(line, error);
+  ++counts_.failed;
 }
 
 void BatchRun::SaveJournal() const {

@@ -1,10 +1,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cstdio>
+#include <utility>
 
-#include "base/console.h"
 #include "base/fail.h"
 #include "base/system/machine.h"
 #include "cli/files/model_path.h"
@@ -14,103 +13,65 @@
 #include "cli/terminal/output.h"
 #include "cli/terminal/reply_printer.h"
 #include "engine/loading/ranks.h"
-#include "engine/requests.h"
 #include "io/files/output_file.h"
 #include "open/open_model.h"
-#include "text/chat/history.h"
-#include "text/reply/reply_parser.h"
 
 namespace deltafin::cli {
 namespace {
 
-// A prompt of ids does without one.
+// A prompt of token ids can run without a tokenizer.
 std::optional<text::Tokenizer> LoadTokenizerIfAny(const std::filesystem::path& model,
-                                                  const text::ChatRequest& request) {
-  const bool is_needed = !request.raw || !request.raw->text.empty() ||
-                         (request.raw->ids.empty() && !request.raw->image_urls.empty()) ||
-                         !request.options.stop.empty();
+                                                  const text::ChatRequest& chat) {
+  const bool is_needed = !chat.raw || !chat.raw->text.empty() ||
+                         (chat.raw->ids.empty() && !chat.raw->image_urls.empty()) ||
+                         !chat.options.stop.empty();
   if (!is_needed && FindMissingTokenizerFile(FindModelFiles(model))) return std::nullopt;
   return LoadTokenizer(model);
 }
 
-// Follows the tokens as they come: as a parsed reply or, with no tokenizer, as numbers.
-class Transcript {
- public:
-  Transcript(const std::optional<text::Tokenizer>& tokenizer, const text::ChatRequest& request,
-             bool is_shown)
-      : tokenizer_(tokenizer), is_chat_(request.is_chat()), is_shown_(is_shown) {
-    if (tokenizer) parser_.emplace(*tokenizer, request);
-  }
+// The JSON's `text`: a completion's content, or a chat reply with its markup but no stop token.
+std::string RawText(const text::Tokenizer& tokenizer, const text::ChatRequest& chat,
+                    const ReplyResult& result) {
+  if (!chat.is_chat()) return result.reply.content;
+  const bool has_stop_token = result.ending == Ending::kStop && !result.met_stop_string;
+  return tokenizer.Decode(
+      std::span(result.tokens).first(result.tokens.size() - (has_stop_token ? 1 : 0)));
+}
 
-  // Returns whether the reply goes on.
-  bool Push(TokenId token) {
-    if (!parser_) {
-      if (is_shown_) printer_.PrintAnswer(fmt::format("{}{}", count_++ > 0 ? "," : "", token));
-      return true;
-    }
-    text::ReplyParser& parser = *parser_;
-    Show(parser.Push(token));
-    return !parser.stopped();
-  }
-
-  void Finish(RunReport& report) {
-    if (parser_) Show(parser_->Finish());
-    printer_.Finish();
-    const bool stopped = report.outcome.ending == Ending::kStop;
-    report.finish_reason = FinishReasonOf(report.outcome, parser_ ? &*parser_ : nullptr);
-    if (!parser_ || !tokenizer_) return;
-    if (!is_chat_) {
-      report.text = parser_->reply().content;
-      return;
-    }
-    std::span<const TokenId> tokens = report.outcome.tokens;
-    if (stopped && parser_->stop_string().empty()) tokens = tokens.first(tokens.size() - 1);
-    report.text = tokenizer_->Decode(tokens);
-    report.message = parser_->reply();
-  }
-
- private:
-  void Show(const std::vector<text::ReplyEvent>& events) {
-    if (is_shown_) printer_.Print(events);
-  }
-
-  const std::optional<text::Tokenizer>& tokenizer_;
-  bool is_chat_;
-  bool is_shown_;
-  std::optional<text::ReplyParser> parser_;
-  ReplyPrinter printer_;
-  size_t count_ = 0;
-};
-
-GenerateResult Generate(Engine& engine, GenerateRequest generation, Transcript& transcript,
-                        const RunArgs& args) {
+// Prints the reply as it comes, as ids if there is no tokenizer, and writes the requested files.
+ReplyResult Generate(Engine& engine, const text::Tokenizer* tokenizer,
+                     const text::ChatRequest& chat, GenerateRequest request, const RunArgs& args) {
   std::optional<io::OutputFile> logits_file;
   std::optional<io::OutputFile> trace_file;
   if (args.logits_out) logits_file.emplace(*args.logits_out);
   if (args.router_trace) {
-    generation.on_route = [&file = trace_file.emplace(*args.router_trace)](
-                              size_t position, size_t layer, std::span<const uint32_t> experts) {
+    request.on_route = [&file = trace_file.emplace(*args.router_trace)](
+                           size_t position, size_t layer, std::span<const uint32_t> experts) {
       file.Write(fmt::format("{} {} {}\n", position, layer, fmt::join(experts, " ")));
     };
   }
   std::optional<io::TimelineFile> timeline;
   if (args.timeline) timeline.emplace(*args.timeline);
-  std::optional<Progress> progress(std::in_place, "Reading the prompt");
-  generation.on_prompt_progress = [&](double share, std::string_view detail) {
-    if (progress) progress->Update(share, detail);
-  };
-  generation.on_token = [&](TokenId token, std::span<const float> logits) {
-    progress.reset();
+  ReplyPrinter printer;
+  const char* separator = "";
+  const auto on_step = [&](const ReplyStep& step) {
     if (logits_file) {
-      logits_file->Write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
+      logits_file->Write(
+          {reinterpret_cast<const char*>(step.logits.data()), step.logits.size_bytes()});
       logits_file->Flush();
     }
     if (trace_file) trace_file->Flush();
-    return transcript.Push(token);
+    if (args.json) return;
+    printer.Print(step.events);
+    if (tokenizer == nullptr)
+      printer.PrintAnswer(std::exchange(separator, ",") + std::to_string(step.token));
   };
-  GenerateResult outcome = engine.Generate(std::move(generation));
+  ReplyResult result = AwaitReply(engine, tokenizer, chat, std::move(request), on_step);
+  if (result.error) std::rethrow_exception(result.error);
   if (timeline) timeline->Finish();
-  return outcome;
+  if (!args.json) printer.Print(result.last_events);
+  printer.Finish();
+  return result;
 }
 
 }  // namespace
@@ -118,35 +79,33 @@ GenerateResult Generate(Engine& engine, GenerateRequest generation, Transcript& 
 int Run(const RunArgs& args) {
   EngineOptions options = args.engine;
   if (!TakeRank(options, [&] { return FindModel(args.model); })) return 0;
-  text::ChatRequest request = ReadRequest(args.prompt);
-  Override(request.options, args.overrides);
-  text::MendHistory(request);
-  const ImageIntake intake(options.model);
-  intake.ReplaceUnreadable(request);
+  text::ChatRequest chat = ReadRequest(args.prompt);
 
   const Stopwatch clock;
-  const std::optional<text::Tokenizer> tokenizer = LoadTokenizerIfAny(options.model, request);
-  GenerateRequest generation = MakeGenerateRequest(tokenizer ? &*tokenizer : nullptr, intake,
-                                                   request, Unenforceable::kIsOnlyAskedFor);
-  RunReport report = {.prompt = PromptAsWritten(generation),
-                      .prompt_rows = generation.prompt.size(),
-                      .sampling = generation.sampling};
+  const std::optional<text::Tokenizer> loaded = LoadTokenizerIfAny(options.model, chat);
+  const text::Tokenizer* tokenizer = loaded ? &*loaded : nullptr;
+  const ImageIntake intake(options.model);
+  GenerateRequest request = PrepareWithNotices(
+      {.tokenizer = tokenizer, .images = intake, .overrides = args.overrides}, chat);
+  RunReport report = {.prompt = PromptAsWritten(request),
+                      .prompt_rows = request.prompt.size(),
+                      .sampling = request.sampling,
+                      .is_chat = chat.is_chat()};
   options.context = report.prompt_rows;
   options.most_requests = 1;
   Engine engine(options);
   report.load_s = clock.seconds();
 
-  Transcript transcript(tokenizer, request, !args.json);
-  generation.cancellation = &CatchInterrupt();
-  report.outcome = Generate(engine, std::move(generation), transcript, args);
-  transcript.Finish(report);
+  request.cancellation = &CatchInterrupt();
+  report.result = Generate(engine, tokenizer, chat, std::move(request), args);
+  if (tokenizer != nullptr) report.text = RawText(*tokenizer, chat, report.result);
   report.generate_s = clock.seconds() - report.load_s;
   report.engine = engine.Stats();
   report.peak_ram_bytes = PeakResidentBytes();
 
   if (args.json) PrintResult(FormatAsJson(report));
   if (args.stats) std::fputs(FormatStatistics(report).c_str(), stderr);
-  if (report.outcome.ending == Ending::kCancelled) Fail(ErrorKind::kCancelled, "interrupted");
+  if (report.result.ending == Ending::kCancelled) Fail(ErrorKind::kCancelled, "interrupted");
   return 0;
 }
 

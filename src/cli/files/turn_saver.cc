@@ -50,13 +50,12 @@ void TurnSaver::SaveUpdates() {
 
 void TurnSaver::Save(const std::optional<text::Reply>& reply) {
   try {
-    // In place, since a copy would hold every image once more.
+    // The reply is added in place, since a copy would hold every image once more.
     if (reply) asked_.AddReply(*reply);
     file_.Save(asked_);
   } catch (const std::exception& error) {
-    if (!std::exchange(has_failed_, true)) {
+    if (!std::exchange(has_failed_, true))
       Notice(fmt::format("this turn is not saved yet: {}", error.what()));
-    }
   }
   asked_.DropAfterLastUserMessage();
 }

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 // Another process holds the lock while it writes one prefix.
 constexpr double kLockWaitS = 30;
 
-// It ends early if the folder cannot be read.
+// The list is cut short if the folder cannot be read.
 std::vector<fs::path> ListFiles(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code error;
@@ -42,7 +42,7 @@ std::optional<PrefixHeader> TryToReadHeader(const fs::path& path) {
   try {
     return PrefixFileReader(path).header();
   } catch (const Error&) {
-    return std::nullopt;  // Whoever needs it reports it.
+    return std::nullopt;  // Loading the file reports the damage.
   }
 }
 
@@ -97,9 +97,8 @@ std::vector<size_t> PrefixFolder::FindLengths(const PrefixKeys& keys) const {
     const std::string name = file.filename().string();
     size_t length = 0;
     std::from_chars(name.data(), name.data() + name.size(), length);
-    if (length > 0 && length <= keys.size() && name == StateName(keys, length)) {
+    if (length > 0 && length <= keys.size() && name == StateName(keys, length))
       lengths.push_back(length);
-    }
   }
   std::ranges::sort(lengths, std::greater());
   return lengths;
@@ -131,7 +130,7 @@ std::optional<Prefix> PrefixFolder::Load(const PrefixKeys& keys, size_t length,
   }
 }
 
-// What is missing of it only makes the drafts worse.
+// Missing blocks of the drafter's cache only make the drafts worse.
 void PrefixFolder::LoadDraftCache(const PrefixKeys& keys, const PrefixHeader& header,
                                   SequenceState& state, LoadedModel& model) const {
   DraftCache& cache = state.draft_cache();
@@ -168,9 +167,8 @@ void PrefixFolder::Save(const PrefixKeys& keys, const SequenceState& state,
   if (Holds(header)) return Touch(keys, state.length());
 
   uint64_t bytes = PrefixFileBytes(header, OwnParts(state));
-  for (size_t block = 0; block < header.blocks.size(); ++block) {
+  for (size_t block = 0; block < header.blocks.size(); ++block)
     bytes += PrefixFileBytes(BlockHeader(header, block), std::array{blocks[block].part});
-  }
   io::MakePrivateFolder(path_);  // Caches get cleared at any time.
   const io::File lock = io::LockWithin(path_ / "lock", kLockWaitS);
   MakeRoom(header, bytes);
@@ -220,9 +218,8 @@ std::string PrefixFolder::DraftBlockName(const PrefixKeys& keys, size_t block,
 }
 
 void PrefixFolder::RequireSameMaker(const PrefixHeader& header) const {
-  if (header.fingerprint != maker_.fingerprint) {
+  if (header.fingerprint != maker_.fingerprint)
     Fail(ErrorKind::kUnsupported, "it was made with another copy of the weights, or other configs");
-  }
   if (header.arithmetic != maker_.arithmetic) {
     Fail(ErrorKind::kUnsupported, "it was made with other arithmetic ({}), and this run has ({})",
          header.arithmetic, maker_.arithmetic);

@@ -11,21 +11,21 @@ namespace fs = std::filesystem;
 class Prefixes : public BackendTest {
  protected:
   // A new one is a restart.
-  Engine Start(const TestModelOptions& model = {}) const {
+  TestEngine Start(const TestModelOptions& model = {}) const {
     return {LoadEndless(GetParam(), model), options};
   }
 
   // Checks the bytes against those of an engine that saves nothing, and returns what was cached.
-  size_t Ask(Engine& engine, const GenerateRequest& generation) {
+  size_t Ask(TestEngine& engine, const GenerateRequest& request) {
     testing::internal::CaptureStderr();
-    last = RunAndRecord(engine, generation);
+    last = RunAndRecord(engine, request);
     notices = testing::internal::GetCapturedStderr();
-    EXPECT_TRUE(SameBytes(last.logits, RunAndRecord(plain, generation).logits));
-    return last.outcome.cached_tokens;
+    EXPECT_TRUE(SameBytes(last.logits, RunAndRecord(plain, request).logits));
+    return last.result.cached_tokens;
   }
-  size_t AskAfterRestart(const GenerateRequest& generation) {
-    Engine engine = Start();
-    return Ask(engine, generation);
+  size_t AskAfterRestart(const GenerateRequest& request) {
+    TestEngine engine = Start();
+    return Ask(engine, request);
   }
 
   std::vector<fs::path> Files(const std::string& extension) const {
@@ -51,7 +51,7 @@ class Prefixes : public BackendTest {
                            .draft = {draft::DraftMode::kOff},
                            .parallel = 4,
                            .cache_dir = cache.path()};
-  Engine plain{LoadEndless(GetParam())};
+  TestEngine plain{LoadEndless(GetParam())};
   const std::vector<TokenId> text = RandomTokens(530, 1);
   const GenerateRequest turn = {.prompt = text, .max_new = 4, .save_at = {40, 256, 300}};
   Recording last;
@@ -61,14 +61,14 @@ class Prefixes : public BackendTest {
 TEST_P(Prefixes, ATextResumesFromItsLongestPrefixInMemoryOrOnDisk) {
   for (const bool restarts : {false, true}) {
     options.prefix_cache_bytes = restarts ? kGiB : 0;
-    Engine engine = Start();
+    TestEngine engine = Start();
     const auto ask = [&](const std::vector<TokenId>& prompt) {
-      const GenerateRequest generation = {.prompt = prompt, .max_new = 3};
-      return restarts ? AskAfterRestart(generation) : Ask(engine, generation);
+      const GenerateRequest request = {.prompt = prompt, .max_new = 3};
+      return restarts ? AskAfterRestart(request) : Ask(engine, request);
     };
     ASSERT_EQ(Ask(engine, turn), 0);
     EXPECT_EQ(engine.Stats().passes, 4);  // The copies took none.
-    EXPECT_EQ(ask(Joined(Joined(text, last.outcome.tokens), {7, 8})), 533);
+    EXPECT_EQ(ask(Joined(Joined(text, last.result.tokens), {7, 8})), 533);
     EXPECT_EQ(ask(text), 530);
     EXPECT_EQ(last.passes.back() - last.passes.front(), 2);
     EXPECT_EQ(ask(Branch(529)), 300);
@@ -135,11 +135,11 @@ TEST_P(Prefixes, OneOfOtherWeightsOrArithmeticIsDiscardedWithANotice) {
 TEST_P(Prefixes, ARoundedCacheComesBackWhole) {
   const TestModelOptions rounded = {
       .edit_catalog = [](Catalog& catalog) { catalog.config.mla.cache_type = CacheType::kBf16; }};
-  Engine first = Start(rounded);
+  TestEngine first = Start(rounded);
   const Recording fresh = RunAndRecord(first, turn);
-  Engine second = Start(rounded);
+  TestEngine second = Start(rounded);
   const Recording restored = RunAndRecord(second, turn);
-  EXPECT_EQ(restored.outcome.cached_tokens, 530);
+  EXPECT_EQ(restored.result.cached_tokens, 530);
   EXPECT_TRUE(SameBytes(restored.logits, fresh.logits));
 }
 
@@ -165,7 +165,7 @@ TEST_P(Prefixes, ThoseUnusedLongestGiveWayAtTheLimit) {
 
 TEST_P(Prefixes, ACancelledPromptKeepsItsFinishedPasses) {
   const TestModelOptions tight = {.spine_share = 0.0, .rows = 40, .context = 600};
-  Engine engine = Start(tight);
+  TestEngine engine = Start(tight);
   Cancellation cancellation;
   const auto cancel_late = [&](double share, std::string_view /*detail*/) {
     if (share > 0.8) cancellation.Request();
@@ -185,39 +185,39 @@ TEST_P(Prefixes, ACancelledPromptKeepsItsFinishedPasses) {
 
 TEST_P(Prefixes, SavingCostsNoPassWhenMemoryIsTight) {
   const TestModelOptions tight = {.spine_share = 0.0, .rows = 40, .context = 600};
-  Engine saving = Start(tight);
-  Engine other(LoadEndless(GetParam(), tight));
+  TestEngine saving = Start(tight);
+  TestEngine other(LoadEndless(GetParam(), tight));
   Ask(saving, turn);
   EXPECT_EQ(last.passes, RunAndRecord(other, turn).passes);
   EXPECT_EQ(Ask(saving, turn), 530);
 }
 
 TEST_P(Prefixes, RequestsThatBeginAlikeComputeThatPartOnce) {
-  Engine engine = Start();
+  TestEngine engine = Start();
   const std::array<std::vector<TokenId>, 5> prompts = {text, Branch(500), RandomTokens(9, 2),
                                                        Branch(520), Branch(510)};
   std::array<Recording, prompts.size()> all;
-  const auto generation = [&](size_t i) {
+  const auto request = [&](size_t i) {
     return GenerateRequest{.prompt = prompts[i], .max_new = 3, .saves_ends = false};
   };
-  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, generation(i));
+  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, request(i));
   Drain(engine);
   for (size_t i = 0; i < all.size(); ++i) {
-    EXPECT_EQ(all[i].outcome.cached_tokens, i == 0 || i == 2 ? 0 : 500) << i;
-    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, generation(i)).logits)) << i;
+    EXPECT_EQ(all[i].result.cached_tokens, i == 0 || i == 2 ? 0 : 500) << i;
+    EXPECT_TRUE(SameBytes(all[i].logits, RunAndRecord(plain, request(i)).logits)) << i;
   }
   EXPECT_EQ(all[2].passes.front(), 1);
   EXPECT_EQ(Files(".state").size(), 1);
 }
 
 TEST_P(Prefixes, FollowersGetTheSharedStateWhenMemoryIsTight) {
-  Engine engine = Start({.spine_share = 0.0, .rows = 40, .context = 600});
+  TestEngine engine = Start({.spine_share = 0.0, .rows = 40, .context = 600});
   std::array<Recording, 4> all;
   for (size_t i = 0; i < all.size(); ++i) {
     all[i].Submit(engine, {.prompt = Branch(400 + i), .max_new = 1, .saves_ends = false});
   }
   Drain(engine);
-  for (size_t i = 1; i < all.size(); ++i) EXPECT_EQ(all[i].outcome.cached_tokens, 400) << i;
+  for (size_t i = 1; i < all.size(); ++i) EXPECT_EQ(all[i].result.cached_tokens, 400) << i;
 }
 
 RUN_ON_EVERY_BACKEND(Prefixes);
