@@ -36,8 +36,8 @@ class Region {
  public:
   // Repeats a pattern of random words. `make_word` turns random bits into one.
   Region(Backend& backend, size_t bytes, const std::function<uint32_t(uint32_t)>& make_word)
-      : buffer_(backend.memory().Allocate(bytes, "the benchmark")) {
-    const Buffer pattern = backend.host_memory().Allocate(16 * kMiB, "the benchmark");
+      : buffer_(backend.pool().Allocate(bytes, "the benchmark")) {
+    const Buffer pattern = backend.ram().Allocate(16 * kMiB, "the benchmark");
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be alike.
     std::generate_n(reinterpret_cast<uint32_t*>(pattern.data()), pattern.size() / sizeof(uint32_t),
                     [&] { return make_word(random()); });
@@ -84,7 +84,7 @@ class Benchmark {
 
   void Memory() {
     const Stopwatch stopwatch;
-    const Buffer pinned = backend_->host_memory().Allocate(kGiB, "the benchmark");
+    const Buffer pinned = backend_->ram().Allocate(kGiB, "the benchmark");
     Report("Pin", 0, stopwatch.seconds(), kGiB, 0);
     const UploadPart expert = {{pinned.data(), 17'547'264}, outputs_.Next(kGiB)};
     Report("Upload an expert", 0, Time([&] { backend_->Upload({&expert, 1}); }), expert.from.size(),
@@ -223,10 +223,10 @@ class Benchmark {
       }
     }
     shape.escapes = escapes.size();
-    const Buffer staged = backend_->host_memory().Allocate(shape.scale_bytes(), "the benchmark");
+    const Buffer staged = backend_->ram().Allocate(shape.scale_bytes(), "the benchmark");
     std::ranges::copy(std::as_bytes(std::span(escapes)),
                       std::ranges::copy(std::as_bytes(std::span(rows)), staged.data()).out);
-    Buffer placed = backend_->memory().Allocate(shape.scale_bytes(), "the benchmark");
+    Buffer placed = backend_->pool().Allocate(shape.scale_bytes(), "the benchmark");
     const UploadPart part = {{staged.data(), shape.scale_bytes()}, placed.data()};
     backend_->Upload({&part, 1});
     return placed;

@@ -60,7 +60,7 @@ void Time(const Device& device, const fs::path& folder, const fs::path& image) {
   const size_t widest_row = measure::RigConfig(measure::kRigLayers).WidestRow();
   const std::unique_ptr<Backend> backend =
       MakeBackend(device, {.threads = UsableCores(), .widest_row = widest_row});
-  const size_t idle_bytes = backend->memory().used_bytes();
+  const size_t idle_bytes = backend->pool().used_bytes();
   const Stopwatch clock;
   const image::Patches patches =
       image::Preprocess(image::DecodeImage(io::ReadWholeFile(image, SIZE_MAX), image.string()), {});
@@ -73,8 +73,7 @@ void Time(const Device& device, const fs::path& folder, const fs::path& image) {
     Fail(ErrorKind::kDevice, "the rows are not finite");
   fmt::print("{} on {}: {} patches in {:.1f} s, of which {:.1f} to decode; {} MB at the peak\n",
              image.filename().string(), backend->Describe(), patches.grid.patches(),
-             clock.seconds(), decoding_s,
-             (backend->memory().peak_bytes() - idle_bytes) / 1'000'000);
+             clock.seconds(), decoding_s, (backend->pool().peak_bytes() - idle_bytes) / 1'000'000);
 }
 
 int Main(std::span<char*> args) {

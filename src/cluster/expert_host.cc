@@ -37,12 +37,12 @@ ExpertHost::ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_p
                        size_t cache_limit_bytes, size_t program_bytes)
     : config_(catalog.config),
       cpu_(std::move(cpu)),
-      program_reserve_(cpu_->memory().Reserve(program_bytes, "the program")),
+      program_reserve_(cpu_->pool().Reserve(program_bytes, "the program")),
       loader_(reader, *cpu_),
-      experts_(catalog, *cpu_, loader_, PlanSlots(catalog, cpu_->memory(), cache_limit_bytes)),
+      experts_(catalog, *cpu_, loader_, PlanSlots(catalog, cpu_->pool(), cache_limit_bytes)),
       batch_rows_(RowsPerMessage(config_.expert_width())),
-      batch_inputs_(cpu_->memory().Allocate(BatchBytes(config_), "running experts")),
-      batch_outputs_(cpu_->memory().Allocate(BatchBytes(config_), "running experts")) {
+      batch_inputs_(cpu_->pool().Allocate(BatchBytes(config_), "running experts")),
+      batch_outputs_(cpu_->pool().Allocate(BatchBytes(config_), "running experts")) {
   DELTAFIN_ASSERT(cpu_->works_in_ram() && !cpu_->traits().is_asynchronous);
   std::iota(batch_rows_.begin(), batch_rows_.end(), 0);
 }

@@ -97,7 +97,7 @@ std::optional<Frame> Link::Receive(double wait_s) {
   return frame;
 }
 
-void Link::RequireAll() const {
+void Link::RequireAllRanks() const {
   const Lock lock(mutex_);
   ThrowIfIncomplete();
 }

@@ -44,7 +44,7 @@ class Link {
   void Send(std::span<const size_t> to, Bytes bytes);
   // Returns nothing on a timeout. Frames that came before a rank left are still delivered.
   std::optional<Frame> Receive(double wait_s);
-  void RequireAll() const;
+  void RequireAllRanks() const;
 
   bool has_leader_left() const;
   std::string HostOf(size_t rank) const;

@@ -26,7 +26,7 @@ class Worker {
         host_(host),
         reader_(reader),
         config_(host.experts().catalog().config),
-        ram_(host.backend().host_memory()) {
+        ram_(host.backend().ram()) {
     ram_.set_reclaimer([&host](size_t bytes) { host.experts().cache(0).Vacate(bytes); });
   }
   Worker(const Worker&) = delete;

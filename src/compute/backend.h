@@ -29,8 +29,8 @@ inline Rows AllOf(const Buffer& buffer) {
 }
 
 struct UploadPart {
-  std::span<const std::byte> from;  // In host_memory().
-  std::byte* to = nullptr;          // In memory().
+  std::span<const std::byte> from;  // In ram().
+  std::byte* to = nullptr;          // In pool().
 };
 
 // An operation of Backend::Map, which makes each value of `out` from the same place in `in`.
@@ -115,7 +115,7 @@ struct BackendOptions {
 //
 // Operations take effect in the order of the calls, but need not start before Submit or Read. Spans
 // are host memory, which the caller may reuse as soon as the call returns; every other pointer is
-// into memory(). One thread makes the calls, except where noted. No operation allocates from a
+// into pool(). One thread makes the calls, except where noted. No operation allocates from a
 // pool. Unless noted, widths are multiples of kWidthStep, rows start at multiples of 128 bytes, no
 // output overlaps an input, and there is at least one row. Failures throw kDevice.
 class Backend {
@@ -126,18 +126,17 @@ class Backend {
   const std::string& Describe() const { return traits_.description; }
   const std::string& Arithmetic() const { return traits_.arithmetic; }
 
-  const std::shared_ptr<Memory>& all_memory() const { return memory_; }
+  const std::shared_ptr<Memory>& memory() const { return memory_; }
   // The pool that operations read and write: a GPU's VRAM, or else RAM. Freeing one of its buffers
   // waits for the operations that use it.
-  MemoryPool& memory() const { return pool_; }
-  MemoryPool& host_memory() const { return memory_->ram(); }
+  MemoryPool& pool() const { return pool_; }
+  MemoryPool& ram() const { return memory_->ram(); }
   // True of a CPU, and of a GPU with unified memory.
-  bool works_in_ram() const { return &memory() == &host_memory(); }
-  bool shares_host_memory() const { return works_in_ram(); }  // SHIM
+  bool works_in_ram() const { return &pool() == &ram(); }
   // The pools that weights pass through, nearest to the arithmetic first. Drives read into the
   // last.
   std::vector<MemoryPool*> tiers() const {
-    return works_in_ram() ? std::vector{&pool_} : std::vector{&pool_, &host_memory()};
+    return works_in_ram() ? std::vector{&pool_} : std::vector{&pool_, &ram()};
   }
 
   // Copies weights beside the queue of operations, and returns when they have arrived. Any thread

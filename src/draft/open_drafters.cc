@@ -71,7 +71,7 @@ class DsparkDrafter final : public Drafter {
  private:
   MemoryNeed Need(size_t weight_bytes, const DraftCache& cache, size_t first, size_t rows) const {
     return {weight_bytes +
-                cache.GrowthBytes(cache_shape(), model_.backend().memory(), first, first + rows),
+                cache.GrowthBytes(cache_shape(), model_.backend().pool(), first, first + rows),
             weight_bytes > 0 ? dspark_.staging_bytes() : 0};
   }
 

@@ -115,16 +115,16 @@ void Engine::Step() {
 }
 
 void Engine::RequireRanks() const {
-  if (const cluster::Cluster* cluster = model_->cluster()) cluster->link().RequireAll();
+  if (const cluster::Cluster* cluster = model_->cluster()) cluster->link().RequireAllRanks();
 }
 
 void Engine::SetAside(size_t bytes, std::string_view purpose) {
-  const MemoryNeed need = model_->NeedOfPass(1, 1) + MemoryNeed{.host_bytes = bytes};
+  const MemoryNeed need = model_->NeedOfPass(1, 1) + MemoryNeed{.ram_bytes = bytes};
   if (bytes > 0) model_->RequireRoom(need, purpose);
   set_aside_ = {};
   if (bytes == 0) return;
   scheduler_->MakeRoom([&] { return model_->model().HasRoom({}, need); });
-  set_aside_ = model_->backend().host_memory().Reserve(bytes, purpose);
+  set_aside_ = model_->backend().ram().Reserve(bytes, purpose);
 }
 
 const ImageIntake& Engine::images() const { return encoder_->intake(); }

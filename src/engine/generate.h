@@ -53,7 +53,7 @@ struct GenerateRequest {
 
   // Called once, with the number of prompt tokens restored from the prefix cache.
   std::function<void(size_t cached_tokens)> on_start;
-  std::function<void(double share_done, std::string_view detail)> on_prompt_progress;
+  std::function<void(double share_done, std::string_view detail)> on_prefill_progress;
   // Gets the routers' choices by position and then layer, best expert first. Setting it bypasses
   // the prefix cache.
   std::function<void(size_t position, size_t layer, std::span<const uint32_t> experts)> on_route;

@@ -35,7 +35,7 @@ struct PartOutput {
 
 bool PassRunner::HasRoom(std::span<const Part> parts, const MemoryNeed& besides) {
   PassSize size = {.tentative = HasDrafts(parts)};
-  const size_t copy_bytes = SequenceState::Bytes(model_.config(), model_.backend().memory(), 0);
+  const size_t copy_bytes = SequenceState::Bytes(model_.config(), model_.backend().pool(), 0);
   size_t bytes = 0;
   for (const Part& part : parts) {
     size.rows += CountRows(part);
@@ -108,7 +108,7 @@ void PassRunner::AddDrafts(std::vector<Part>& parts) {
 MemoryNeed PassRunner::NeedOfTaps(std::span<const Part> parts) {
   size_t rows = 0;
   for (const Part& part : parts) rows += CountRows(part);
-  return {.host_bytes = model_.model().TapBytes(rows, drafting_.tap_layers().size())};
+  return {.ram_bytes = model_.model().TapBytes(rows, drafting_.tap_layers().size())};
 }
 
 PassRequest PassRunner::MakeRequest(std::span<const Part> parts) {

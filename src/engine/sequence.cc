@@ -36,7 +36,7 @@ void Sequence::Start() {
     if (request_.on_route) {
       const size_t route_bytes = config.routed_layers() * config.router.top_k * sizeof(uint32_t);
       routes_reserve_ =
-          model_.backend().host_memory().Reserve(tokens_.size() * route_bytes, "the router trace");
+          model_.backend().ram().Reserve(tokens_.size() * route_bytes, "the router trace");
     } else if (prefixes_ != nullptr) {
       prefixes_->Touch(input(), request_.save_at);
       prefix = prefixes_->Restore(input());
@@ -62,7 +62,7 @@ std::span<const PromptImage> Sequence::pending_images() const {
 void Sequence::EncodeImages(VisionEncoder& encoder, StatsPublisher& stats) {
   Guard([&] {
     image_rows_ = encoder.Encode(pending_images(), [&](std::string_view detail) {
-      if (request_.on_prompt_progress) request_.on_prompt_progress(0, detail);
+      if (request_.on_prefill_progress) request_.on_prefill_progress(0, detail);
       stats.PublishIfDue();
       if (cancellation() != nullptr) cancellation()->ThrowIfRequested();
     });
@@ -126,9 +126,9 @@ Segment Sequence::MakeSegment(size_t rows, size_t most_copies, std::span<const T
 }
 
 void Sequence::ReportProgress(size_t rows, size_t layer, double share) const {
-  if (!request_.on_prompt_progress || !result_.tokens.empty()) return;
+  if (!request_.on_prefill_progress || !result_.tokens.empty()) return;
   const size_t layers = model_.config().layers();
-  request_.on_prompt_progress(
+  request_.on_prefill_progress(
       (computed_rows() - restored_rows_ + share * rows) / (prompt_size_ - restored_rows_),
       fmt::format("layer {} of {}", std::min(layer + 1, layers), layers));
 }
@@ -210,7 +210,7 @@ void Sequence::Close(StatsPublisher& stats) {
 
 size_t Sequence::GrowthBytes(size_t rows) const {
   return state_ ? state_->GrowthBytes(rows)
-                : SequenceState::Bytes(model_.config(), model_.backend().memory(), rows);
+                : SequenceState::Bytes(model_.config(), model_.backend().pool(), rows);
 }
 
 SequenceState& Sequence::state() {

@@ -32,7 +32,7 @@ void StatsPublisher::Publish() {
   stats.expert_hits = experts.hits;
   stats.expert_reads = experts.reads;
   stats.expert_bytes_read = experts.bytes_read;
-  stats.guesses = experts.prefetches;
+  stats.prefetches = experts.prefetches;
   stats.prefetches_used = experts.prefetches_used;
   const io::ReadDemand demand = model_.reader().Demand();
   stats.demand_s = demand.seconds - demand_of_loading_.seconds;
@@ -44,12 +44,12 @@ void StatsPublisher::Publish() {
     stats.fetched_bytes = supply->counts().bytes;
   }
   Backend& backend = model_.backend();
-  stats.ram_budget_bytes = backend.host_memory().budget_bytes();
+  stats.ram_budget_bytes = backend.ram().budget_bytes();
   for (const MemoryPool* pool : backend.tiers()) {
     const size_t spine_bytes = model_.weights().spine().HeldBytes(stats.tiers.size());
     const size_t expert_bytes = model_.weights().CachedExpertBytes(stats.tiers.size());
     stats.tiers.push_back(
-        {pool != &backend.host_memory(), pool->budget_bytes(), spine_bytes, expert_bytes,
+        {pool != &backend.ram(), pool->budget_bytes(), spine_bytes, expert_bytes,
          pool->used_bytes() - std::min(pool->used_bytes(), spine_bytes + expert_bytes)});
   }
   since_published_ = {};

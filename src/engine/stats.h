@@ -47,7 +47,7 @@ struct EngineStats {
   uint64_t expert_bytes_read = 0;
   uint64_t experts_fetched = 0;  // Downloaded from the hub.
   uint64_t fetched_bytes = 0;
-  uint64_t guesses = 0;  // Experts that were prefetched.
+  uint64_t prefetches = 0;  // Experts that were prefetched.
   uint64_t prefetches_used = 0;
   double demand_s = 0;        // Time during which an expert or an embedding row was awaited.
   uint64_t demand_bytes = 0;  // What the awaited reads delivered.

@@ -88,7 +88,7 @@ class Locator {
   // Throws kNotFound for an expert that the store does not hold.
   virtual StoredWeights LocateExpert(size_t expert_number) const = 0;
   // Like LocateExpert, but an absent expert gets the typical layout and no reads.
-  virtual StoredWeights SketchExpert(size_t expert_number) const {
+  virtual StoredWeights LocateOrEstimateExpert(size_t expert_number) const {
     return LocateExpert(expert_number);
   }
   // The buffer size that fits any expert.
@@ -145,7 +145,9 @@ struct Catalog {
     return locator->LocateValues(id, first, count);
   }
   StoredWeights LocateExpert(size_t number) const { return locator->LocateExpert(number); }
-  StoredWeights SketchExpert(size_t number) const { return locator->SketchExpert(number); }
+  StoredWeights LocateOrEstimateExpert(size_t number) const {
+    return locator->LocateOrEstimateExpert(number);
+  }
   size_t LargestExpertBytes() const { return locator->LargestExpertBytes(); }
 };
 

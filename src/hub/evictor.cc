@@ -69,7 +69,7 @@ uint64_t Evictor::CountLackingBytes(uint64_t bytes) {
   const store::Manifest& manifest = store_.opened().manifest;
   for (const store::StoreDrive& drive : manifest.drives) {
     if (drive.is_missing || io::IsHung(drive.folder) || manifest.PartOn(drive) == 0) continue;
-    if (store::OfferOf(drive.folder, 0).room_bytes >= bytes) continue;
+    if (store::QueryDriveSpace(drive.folder, 0).room_bytes >= bytes) continue;
     if (!std::exchange(has_warned_, true)) {
       Notice(fmt::format("{} is full, so new experts take the place of the least used",
                          drive.folder.string()));

@@ -55,7 +55,7 @@ class Target {
 
   void Finish() const {
     file_.Sync();
-    file_.ForgetPages();
+    file_.DropPageCache();
     fs::rename(file_.path(), path_);
     io::SyncFolder(path_.parent_path());
   }
@@ -134,7 +134,7 @@ void RequireRoom(const std::map<size_t, ModelFile>& files, const fs::path& folde
       FailOnOtherFile(path);
     }
   }
-  const uint64_t room = store::OfferOf(folder, 0).room_bytes;
+  const uint64_t room = store::QueryDriveSpace(folder, 0).room_bytes;
   if (needed <= room) return;
   Fail(ErrorKind::kIo, "{} needs {} free, and has {}; free some space, or give --to another folder",
        folder.string(), FormatBytes(needed), FormatBytes(room));
@@ -174,7 +174,7 @@ void ExportModel(const store::Store& store, const fs::path& folder, WorkerPool& 
         rest = rest.subspan(extent.bytes);
       }
     });
-    group.ForgetPages();
+    group.DropPageCache();
   }
   for (const size_t file : unfinished) {
     if (IsThere(files[file], folder, workers)) continue;

@@ -28,7 +28,7 @@ Bytes ReadOriginal(const store::Store& store, size_t group, const store::Item& i
   for (const store::Stripe& stripe : item.stripes) {
     for (const auto& [file, offset] : stripe.places) {
       if (!holder.files[file].is_lost)
-        holder.files[file].opened->ForgetPages(offset, RoundUp(stripe.bytes, io::kBlockBytes));
+        holder.files[file].opened->DropPageCache(offset, RoundUp(stripe.bytes, io::kBlockBytes));
     }
   }
   return store::RestoreItem(item, std::move(payload));

@@ -85,7 +85,7 @@ size_t CountFitting(const store::Store& store, uint64_t held_bytes, const store:
   for (const store::StoreDrive& drive : manifest.drives) {
     const double part = manifest.PartOn(drive);
     if (drive.is_missing || part == 0) continue;
-    const store::DriveOffer space = store::OfferOf(drive.folder, 0);
+    const store::DriveSpace space = store::QueryDriveSpace(drive.folder, 0);
     taken[space.file_system] += part * static_cast<double>(store::ExpectedRoom(expert));
     fitting = std::min(fitting, static_cast<double>(space.room_bytes) / taken[space.file_system]);
   }

@@ -46,13 +46,13 @@ class Ladder {
 
   LadderRung MeasureTogether(std::span<const size_t> drives, std::span<const DriveSpeed> speeds) {
     LadderRung rung = {.drives = drives.size()};
-    std::vector<store::DriveOffer> offers;
+    std::vector<store::DriveSpace> spaces;
     for (const size_t drive : drives) {
-      offers.push_back({speeds[drive].folder, speeds[drive].gb_s()});
+      spaces.push_back({speeds[drive].folder, speeds[drive].gb_s()});
       rung.summed_gb_s += speeds[drive].gb_s();
     }
     const std::vector<store::DriveShare> shares =
-        store::ShareAmongDrives(offers, kBenchmarkExpertBytes, 0);
+        store::ShareAmongDrives(spaces, kBenchmarkExpertBytes, 0);
     const double wanted = std::ceil(kRungSeconds * rung.summed_gb_s * 1e9 / kLayerBytes);
     std::vector<Layer> layers(static_cast<size_t>(std::min(wanted, kMostDistinctLayers)));
     for (Layer& layer : layers) layer = PickLayer(drives, shares);

@@ -39,12 +39,12 @@ DenseWeights::DenseWeights(std::shared_ptr<const ModelFiles> files,
 }
 
 size_t DenseWeights::staging_bytes() const {
-  return backend_.host_memory().Footprint(std::min(largest_bytes_, kMostStagingBytes));
+  return backend_.ram().Footprint(std::min(largest_bytes_, kMostStagingBytes));
 }
 
 void DenseWeights::Load(std::string_view purpose) {
-  Buffer memory = backend_.memory().Allocate(bytes_, purpose);
-  const Buffer staging = backend_.host_memory().Allocate(staging_bytes(), purpose);
+  Buffer memory = backend_.pool().Allocate(bytes_, purpose);
+  const Buffer staging = backend_.ram().Allocate(staging_bytes(), purpose);
   for (const auto& [name, placed] : placed_) {
     if (placed.tensor.shape.size() == 1) {
       LoadVector(placed, memory.data() + placed.offset);
@@ -103,7 +103,7 @@ WeightView DenseWeights::Matrix(const std::string& name) const {
   return {{Encoding::kBf16, placed.rows, placed.columns},
           memory_.data() + placed.offset,
           nullptr,
-          &backend_.memory()};
+          &backend_.pool()};
 }
 
 const float* DenseWeights::Vector(const std::string& name) const {

@@ -29,7 +29,7 @@ class DenseWeights {
   DenseWeights(std::shared_ptr<const ModelFiles> files, std::vector<DenseTensor> tensors,
                Backend& backend);
 
-  size_t bytes() const { return backend_.memory().Footprint(bytes_); }
+  size_t bytes() const { return backend_.pool().Footprint(bytes_); }
   // The host memory that Load takes while it runs.
   size_t staging_bytes() const;
   bool is_loaded() const { return static_cast<bool>(memory_); }

@@ -36,8 +36,8 @@ PassResult Model::Run(const PassRequest& request) {
   SizeWorkspace(size);
 
   PassResult result;
-  result.taps_reserve = backend_.host_memory().Reserve(
-      TapBytes(size.rows, request.tap_layers.size()), "a drafter's input");
+  result.taps_reserve =
+      backend_.ram().Reserve(TapBytes(size.rows, request.tap_layers.size()), "a drafter's input");
   for (const Segment& segment : request.segments) {
     SequenceState& state = *segment.state;
     state.Grow(segment.rows.size());
@@ -113,8 +113,8 @@ MemoryNeed Model::PassNeed(const ModelConfig& config, const MemoryPool& pool,
 }
 
 MemoryNeed Model::PassNeed(const PassSize& size) const {
-  return PassNeed(config_, backend_.memory(), size) +
-         MemoryNeed{.host_bytes = size.rows * expert_bytes_per_row_};
+  return PassNeed(config_, backend_.pool(), size) +
+         MemoryNeed{.ram_bytes = size.rows * expert_bytes_per_row_};
 }
 
 size_t Model::TapBytes(size_t rows, size_t layers) const {
@@ -160,9 +160,9 @@ void Model::SizeWorkspace(const PassSize& size) {
   host_reserve_ = {};
   if (size.rows == 0) return;
   const std::string purpose = fmt::format("a pass of {} rows", size.rows);
-  host_reserve_ = backend_.host_memory().Reserve(PassNeed(size).host_bytes, purpose);
+  host_reserve_ = backend_.ram().Reserve(PassNeed(size).ram_bytes, purpose);
   workspace_memory_ =
-      backend_.memory().Allocate(Workspace::LayOut(config_, size, nullptr).bytes, purpose);
+      backend_.pool().Allocate(Workspace::LayOut(config_, size, nullptr).bytes, purpose);
   workspace_ = Workspace::LayOut(config_, size, workspace_memory_.floats());
   size_ = size;
 }

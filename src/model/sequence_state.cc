@@ -34,7 +34,7 @@ size_t TentativeRowValues(const KdaShape& shape) {
 SequenceState::SequenceState(const ModelConfig& config, Backend& backend)
     : config_(&config), backend_(&backend) {
   if (KdaValues(config) == 0) return;
-  kda_ = backend.memory().Allocate(KdaValues(config) * sizeof(float), "a sequence's state");
+  kda_ = backend.pool().Allocate(KdaValues(config) * sizeof(float), "a sequence's state");
   backend.Zero(AllOf(kda_));
 }
 
@@ -63,7 +63,7 @@ size_t SequenceState::OwnBytes(std::span<const SequenceState* const> states) {
   size_t bytes = 0;
   std::unordered_map<const Buffer*, long> holders;
   for (const SequenceState* state : states) {
-    const MemoryPool& pool = state->backend_->memory();
+    const MemoryPool& pool = state->backend_->pool();
     bytes += Bytes(*state->config_, pool, 0);
     for (const auto blocks : {std::span(state->blocks_), state->draft_cache_.blocks()}) {
       for (const std::shared_ptr<Buffer>& block : blocks) {
@@ -85,13 +85,13 @@ Rows SequenceState::CachePart(size_t block) const {
 size_t SequenceState::GrowthBytes(size_t rows) const {
   const size_t blocks = BlocksFor(*config_, length_ + rows) - BlocksFor(*config_, length_) +
                         (SharesLastBlock() ? 1 : 0);
-  return blocks * backend_->memory().Footprint(BlockBytes(*config_));
+  return blocks * backend_->pool().Footprint(BlockBytes(*config_));
 }
 
 void SequenceState::Grow(size_t rows) {
   const auto new_block = [&] {
     return std::make_shared<Buffer>(
-        backend_->memory().Allocate(BlockBytes(*config_), "the attention cache"));
+        backend_->pool().Allocate(BlockBytes(*config_), "the attention cache"));
   };
   if (SharesLastBlock()) {
     std::shared_ptr<Buffer>& shared = blocks_[length_ / kCacheBlockPositions];
@@ -103,12 +103,12 @@ void SequenceState::Grow(size_t rows) {
 }
 
 size_t SequenceState::TentativeBytes(size_t rows) const {
-  return backend_->memory().Footprint(config_->CountLayers(AttentionKind::kKda) * rows *
-                                      TentativeRowValues(config_->kda) * sizeof(float));
+  return backend_->pool().Footprint(config_->CountLayers(AttentionKind::kKda) * rows *
+                                    TentativeRowValues(config_->kda) * sizeof(float));
 }
 
 void SequenceState::KeepRoomForTentativeRows(size_t rows) {
-  tentative_inputs_ = backend_->memory().Allocate(TentativeBytes(rows), "tentative rows");
+  tentative_inputs_ = backend_->pool().Allocate(TentativeBytes(rows), "tentative rows");
 }
 
 void SequenceState::ShareCache(const SequenceState& source, size_t length) {

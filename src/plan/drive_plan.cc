@@ -33,7 +33,7 @@ std::vector<PlannedDrive> RateDrives(std::span<const std::optional<io::DriveChoi
   for (size_t i = 0; i < choices.size(); ++i) {
     const std::optional<io::DriveChoice>& choice = choices[i];
     if (!choice) continue;
-    const std::string name = DiskOf(store::OfferOf(choice->folder, 0).file_system);
+    const std::string name = DiskOf(store::QueryDriveSpace(choice->folder, 0).file_system);
     OneDisk& disk = disks.try_emplace(name, OneDisk{i}).first->second;
     if (!choice->gb_s) {
       if (disk.measured_drives.empty()) disk.gb_s = measure(i);
@@ -88,7 +88,7 @@ double RateOfLayers(const Catalog& catalog, std::span<const PlannedDrive> drives
     std::vector<double> bound_ns(drives.size());
     for (size_t expert = 0; expert < config.router.top_k; ++expert) {
       for (const io::BlockRead& read :
-           catalog.SketchExpert(config.ExpertNumber(layer, expert)).reads) {
+           catalog.LocateOrEstimateExpert(config.ExpertNumber(layer, expert)).reads) {
         const size_t drive = catalog.table.files[read.from.file].drive;
         if (read.copies.empty()) bound_ns[drive] += read.from.bytes / drives[drive].gb_s;
         bytes += read.from.bytes;
@@ -119,7 +119,7 @@ DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& mode
     PlannedDrive& drive = plan.drives[i];
     if (choices[i]) {
       drive.bytes = bytes[i];
-      drive.free_bytes = store::OfferOf(drive.folder, drive.gb_s).room_bytes;
+      drive.free_bytes = store::QueryDriveSpace(drive.folder, drive.gb_s).room_bytes;
     } else {
       drive.folder = table.drives[i];
     }
@@ -133,19 +133,21 @@ DrivePlan PlanDrives(uint64_t bytes, std::span<const io::DriveChoice> choices,
   std::map<uint64_t, uint64_t> freed_by_file_system;
   const std::vector<uint64_t> replaced_bytes = BytesOnEachDrive(replaced);
   for (size_t i = 0; i < replaced.drives.size(); ++i) {
-    freed_by_file_system[store::OfferOf(replaced.drives[i], 0).file_system] += replaced_bytes[i];
+    freed_by_file_system[store::QueryDriveSpace(replaced.drives[i], 0).file_system] +=
+        replaced_bytes[i];
   }
 
   const std::vector<std::optional<io::DriveChoice>> present(choices.begin(), choices.end());
   DrivePlan plan = {RateDrives(present, pace_gb_s,
                                [&](size_t i) { return io::MeasureReadRate(choices[i].folder); })};
-  std::vector<store::DriveOffer> offers;
+  std::vector<store::DriveSpace> spaces;
   std::map<uint64_t, uint64_t> room_by_file_system;
   for (PlannedDrive& drive : plan.drives) {
-    store::DriveOffer& offer = offers.emplace_back(store::OfferOf(drive.folder, drive.gb_s));
-    offer.room_bytes += freed_by_file_system[offer.file_system];
-    drive.free_bytes = offer.room_bytes;
-    room_by_file_system.try_emplace(offer.file_system, offer.room_bytes);
+    store::DriveSpace& space =
+        spaces.emplace_back(store::QueryDriveSpace(drive.folder, drive.gb_s));
+    space.room_bytes += freed_by_file_system[space.file_system];
+    drive.free_bytes = space.room_bytes;
+    room_by_file_system.try_emplace(space.file_system, space.room_bytes);
   }
 
   plan.lacking_bytes = bytes;
@@ -153,10 +155,10 @@ DrivePlan PlanDrives(uint64_t bytes, std::span<const io::DriveChoice> choices,
     plan.lacking_bytes -= std::min(plan.lacking_bytes, room);
   }
   if (plan.lacking_bytes > 0) {
-    for (store::DriveOffer& offer : offers) offer.room_bytes = UINT64_MAX;
+    for (store::DriveSpace& space : spaces) space.room_bytes = UINT64_MAX;
   }
 
-  const std::vector<store::DriveShare> shares = store::ShareAmongDrives(offers, bytes, 0);
+  const std::vector<store::DriveShare> shares = store::ShareAmongDrives(spaces, bytes, 0);
   double slowest_ns = 0;
   for (size_t i = 0; i < shares.size(); ++i) {
     plan.drives[i].bytes = shares[i].bytes;

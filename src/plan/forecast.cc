@@ -19,7 +19,7 @@ bool Fits(LoadedModel& model, size_t rows, size_t length) {
 
 // In a cluster, rank 0 caches only its share of the experts, and only in RAM.
 void KeepOnlyShare(const ModelConfig& config, const Network& network, Residency& residency) {
-  const size_t held = config.expert_count() * network.homes / network.hosts;
+  const size_t held = config.expert_count() * network.replicas / network.hosts;
   for (Residency::Tier& tier : residency.tiers) {
     const size_t kept = &tier == &residency.tiers.back() ? std::min(tier.experts, held) : 0;
     if (kept < tier.experts) tier.expert_bytes = tier.expert_bytes / tier.experts * kept;
@@ -33,7 +33,8 @@ void PredictPrompt(LoadedModel& model, const Speeds& speeds, size_t tokens, Fore
                                     [&](size_t count) { return Fits(model, count, done + count); });
     const size_t alike = std::min(tokens / kMostSimulatedPasses, tokens - done) / rows;
     const size_t passes = done == 0 ? 1 : std::max<size_t>(alike, 1);
-    const Residency residency = model.weights().Foresee(model.NeedOfPass(rows, done + rows));
+    const Residency residency =
+        model.weights().PredictResidency(model.NeedOfPass(rows, done + rows));
     forecast.prompt.Add(PredictPass(model.catalog(), residency, speeds, {rows, done, done == 0}),
                         passes);
     forecast.prompt_passes += passes;
@@ -50,7 +51,7 @@ double Forecast::RequestSeconds() const {
 Forecast MakeForecast(LoadedModel& model, const Speeds& speeds, const Workload& workload) {
   const ModelConfig& config = model.config();
   const auto decoding_at = [&](size_t length) {
-    return model.weights().Foresee(model.NeedOfPass(1, length));
+    return model.weights().PredictResidency(model.NeedOfPass(1, length));
   };
   Forecast forecast = {.device = model.backend().Describe(),
                        .residency = decoding_at(workload.context)};

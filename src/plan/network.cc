@@ -20,7 +20,7 @@ std::vector<cluster::ExpertTask> DrawTasks(const Network& network, const LayerDe
   for (size_t index = 0; index < tasks.size(); ++index) {
     std::swap(experts[index], experts[index + random.NextBits() % (experts.size() - index)]);
     std::vector<cluster::ExpertTask::Replica>& replicas = tasks[index].replicas;
-    replicas.resize(network.homes);
+    replicas.resize(network.replicas);
     for (size_t replica = 0; replica < replicas.size(); ++replica)
       replicas[replica].host = (experts[index] + replica) % network.hosts;
     // An expert goes where it is cached, so only one of its replicas ever caches it.

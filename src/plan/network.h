@@ -7,7 +7,7 @@ namespace deltafin::plan {
 // A cluster of identical hosts, with equal shares of the experts.
 struct Network {
   size_t hosts = 1;
-  size_t homes = 1;                // Hosts that hold each expert.
+  size_t replicas = 1;             // Hosts that hold each expert.
   double link_bytes_s = 10e9 / 8;  // Per host, in each direction.
   double delay_s = 100e-6;         // One way.
 };

@@ -128,7 +128,7 @@ class PassSimulation {
   }
 
   ExpertWork SizeUpExperts(const Catalog& catalog) const {
-    const StoredWeights expert = catalog.SketchExpert(0);
+    const StoredWeights expert = catalog.LocateOrEstimateExpert(0);
     const size_t nearest = residency_.tiers.front().experts;
     const size_t in_ram = residency_.tiers.back().experts;
     ExpertWork work = {.count = ExpectDistinctExperts(config_.router, pass_.rows)};

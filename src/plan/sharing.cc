@@ -37,18 +37,18 @@ double ExpertCost(const Catalog& catalog, const Residency& residency, size_t req
   const double own_share = kept_share * config.router.top_k / distinct;
   const double miss_rate =
       kept_share < 1 ? (1 - PredictHitRate(own_share)) * (1 - kept_share) / (1 - own_share) : 0;
-  return config.routed_layers() * distinct * catalog.SketchExpert(0).layout.bytes *
+  return config.routed_layers() * distinct * catalog.LocateOrEstimateExpert(0).layout.bytes *
          (miss_rate + kMemoryCost);
 }
 
 // A token's cost, in bytes read from the drives. Nothing if the requests do not fit in memory.
 std::optional<double> CostOfToken(LoadedModel& model, size_t context, size_t requests) {
-  const MemoryPool& pool = model.backend().memory();
+  const MemoryPool& pool = model.backend().pool();
   const MemoryNeed need =
       Model::PassNeed(model.config(), pool, {requests, requests}) +
       MemoryNeed{requests * SequenceState::Bytes(model.config(), pool, context)};
   if (!model.weights().CanMakeRoom(need)) return std::nullopt;
-  const Residency residency = model.weights().Foresee(need);
+  const Residency residency = model.weights().PredictResidency(need);
   double bytes = ExpertCost(model.catalog(), residency, requests);
   for (const Residency::Placement& piece : residency.pieces) {
     bytes += piece.stored.bytes() * (kMemoryCost + (piece.tier ? 0 : 1));

@@ -95,13 +95,13 @@ class Bench {
   Bench(Backend& backend, const Catalog& catalog, const SpeedTest& test)
       : backend_(backend), config_(catalog.config), threads_(test.threads) {
     const size_t width = std::max(config_.hidden, config_.expert_width());
-    const size_t room = std::min(test.room_bytes, backend.memory().spare_bytes());
+    const size_t room = std::min(test.room_bytes, backend.pool().spare_bytes());
     matrix_rows_ = std::min({kMostMatrixRows, width, RoundDown(room / 32 / width, kWidthStep)});
     matrix_rows_ = std::max(matrix_rows_, kWidthStep);
 
     constexpr size_t kMostRows = Speeds::kRowCounts.back();
-    inputs_ = backend.memory().Allocate(kMostRows * width * sizeof(float), kPurpose);
-    outputs_ = backend.memory().Allocate(kMostRows * matrix_rows_ * sizeof(float), kPurpose);
+    inputs_ = backend.pool().Allocate(kMostRows * width * sizeof(float), kPurpose);
+    outputs_ = backend.pool().Allocate(kMostRows * matrix_rows_ * sizeof(float), kPurpose);
     RandomStream random(0, 1);
     std::vector<float> row(width);
     for (float& value : row) value = DrawWeight(random);
@@ -118,13 +118,13 @@ class Bench {
   // Reading threads take their pages side by side, but one thread pins all memory for a device.
   void TimeNewMemory(Speeds& speeds) {
     const Stopwatch clock;
-    Buffer memory = backend_.host_memory().Allocate(sweep_bytes_, kPurpose);
+    Buffer memory = backend_.ram().Allocate(sweep_bytes_, kPurpose);
     for (size_t at = 0; at < sweep_bytes_; at += io::kBlockBytes) memory.data()[at] = std::byte{1};
     speeds.new_memory_bytes_s = sweep_bytes_ / clock.seconds();
     if (!backend_.traits().pins_ram)
       speeds.new_memory_bytes_s *= std::min(threads_, io::Reader::kReadsPerDrive);
     sweep_ = backend_.works_in_ram() ? std::move(memory)
-                                     : backend_.memory().Allocate(sweep_bytes_, kPurpose);
+                                     : backend_.pool().Allocate(sweep_bytes_, kPurpose);
   }
 
   void TimeProducts(Encoding encoding, Speeds& speeds) {
@@ -142,7 +142,7 @@ class Bench {
     for (size_t i = 0; i < Speeds::kRowCounts.size(); ++i) {
       const double seconds = TimeCall(backend_, [&] {
         const std::byte* copy = sweep_.data() + next++ % copies * stride;
-        Multiply(ViewIn(sample.layout, 0, copy, &backend_.memory()), Speeds::kRowCounts[i]);
+        Multiply(ViewIn(sample.layout, 0, copy, &backend_.pool()), Speeds::kRowCounts[i]);
       });
       speeds.products[encoding][i] = seconds / (matrix_rows_ * sample.view().shape.cols);
     }
@@ -151,7 +151,7 @@ class Bench {
   // Includes a wait for the result, since a pass has several in each layer.
   double TimeSmallestCall() {
     const WeightView weights = {
-        {Encoding::kBf16, 1, kWidthStep}, sweep_.data(), nullptr, &backend_.memory()};
+        {Encoding::kBf16, 1, kWidthStep}, sweep_.data(), nullptr, &backend_.pool()};
     return TimeCall(backend_, [&] {
       Multiply(weights, 1);
       if (const std::shared_ptr<Fence> fence = backend_.Submit()) fence->Wait();
@@ -170,7 +170,7 @@ class Bench {
  private:
   Sample Draw(Encoding encoding) {
     const size_t cols = encoding == Encoding::kMxfp4 ? config_.expert_width() : config_.hidden;
-    return DrawSample(backend_.host_memory(), recoding_threads_, {encoding, matrix_rows_, cols});
+    return DrawSample(backend_.ram(), recoding_threads_, {encoding, matrix_rows_, cols});
   }
 
   void Multiply(const WeightView& weights, size_t rows) {

@@ -17,8 +17,8 @@ std::string DescribeContext(size_t length, size_t longest) {
 MemoryPlan PlanMemory(const Catalog& catalog, Backend& backend, const LoadOptions& options) {
   MemoryPlan plan(catalog, backend, options.weights);
   const auto need_at = [&](size_t length) {
-    return Model::PassNeed(catalog.config, backend.memory(), {.rows = 1, .logit_rows = 1}) +
-           MemoryNeed{SequenceState::Bytes(catalog.config, backend.memory(), length)};
+    return Model::PassNeed(catalog.config, backend.pool(), {.rows = 1, .logit_rows = 1}) +
+           MemoryNeed{SequenceState::Bytes(catalog.config, backend.pool(), length)};
   };
   const MemoryNeed sequence = need_at(options.context);
   for (MemoryPool* pool : backend.tiers()) {
@@ -41,7 +41,7 @@ LoadedModel::LoadedModel(Catalog catalog, std::unique_ptr<io::Disk> disk,
                          std::unique_ptr<Backend> backend, const LoadOptions& options)
     : catalog_(std::move(catalog)),
       backend_(std::move(backend)),
-      program_reserve_(backend_->host_memory().Reserve(options.program_bytes, "the program")),
+      program_reserve_(backend_->ram().Reserve(options.program_bytes, "the program")),
       reader_(catalog_.table, std::move(disk)),
       weights_(catalog_, reader_, *backend_, PlanMemory(catalog_, *backend_, options)),
       model_(config(), *backend_, weights_, weights_.experts()),
@@ -54,8 +54,8 @@ LoadedModel::~LoadedModel() = default;
 void LoadedModel::Lead(JobOptions job) {
   std::unique_ptr<cluster::ExpertHost> host;
   if (job.cpu) {
-    const size_t bytes = cluster::ExpertHost::AmpleBytes(catalog_, backend_->host_memory());
-    RequireRoom(NeedOfPass(1, loaded_context_) + MemoryNeed{.host_bytes = bytes},
+    const size_t bytes = cluster::ExpertHost::AmpleBytes(catalog_, backend_->ram());
+    RequireRoom(NeedOfPass(1, loaded_context_) + MemoryNeed{.ram_bytes = bytes},
                 "this model and rank 0's experts");
     host = std::make_unique<cluster::ExpertHost>(catalog_, reader_, std::move(job.cpu),
                                                  job.expert_cache_bytes);
@@ -103,7 +103,7 @@ void LoadedModel::RequireRoom(const MemoryNeed& need, std::string_view purpose) 
 
 MemoryNeed LoadedModel::NeedOfPass(size_t rows, size_t length) {
   return model_.PassNeed({.rows = rows, .logit_rows = 1}) +
-         MemoryNeed{SequenceState::Bytes(config(), backend_->memory(), length)};
+         MemoryNeed{SequenceState::Bytes(config(), backend_->pool(), length)};
 }
 
 }  // namespace deltafin

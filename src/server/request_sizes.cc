@@ -31,9 +31,9 @@ size_t BytesOfParser(const api::ApiRequest& request) {
   return bytes;
 }
 
-size_t BytesOfGeneration(const GenerateRequest& generation) {
-  return generation.prompt.size() * sizeof(TokenId) + generation.logits_processor.CopyBytes() +
-         generation.images.size() * kKiB;
+size_t BytesOfGeneration(const GenerateRequest& generate_request) {
+  return generate_request.prompt.size() * sizeof(TokenId) +
+         generate_request.logits_processor.CopyBytes() + generate_request.images.size() * kKiB;
 }
 
 }  // namespace
@@ -60,11 +60,11 @@ size_t BytesToRead(size_t body_bytes, size_t values, bool is_plain, size_t conte
          std::min(body_bytes, context) * kBytesPerPromptId;
 }
 
-size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& generation) {
-  size_t bytes = kBytesPerRequest + BytesOfGeneration(generation) + generation.ImageBytes() +
-                 generation.logits_processor.CopyBytes() +
+size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& generate_request) {
+  size_t bytes = kBytesPerRequest + BytesOfGeneration(generate_request) +
+                 generate_request.ImageBytes() + generate_request.logits_processor.CopyBytes() +
                  (1 + request.chat.options.answers) * BytesOfParser(request);
-  if (const auto& constraint = generation.logits_processor.constraint())
+  if (const auto& constraint = generate_request.logits_processor.constraint())
     bytes += constraint->shared_bytes();
   if (request.logprobs) bytes += kBytesForScoresInFlight;
   for (const auto& [key, json] : request.echo) bytes += kCopiesOfEcho * json.size();
@@ -74,8 +74,8 @@ size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& genera
 }
 
 // A sequence's vector of ids doubles at the first token.
-size_t BytesOfJob(const api::ApiRequest& request, const GenerateRequest& generation) {
-  return BytesOfGeneration(generation) + generation.prompt.size() * sizeof(TokenId) +
+size_t BytesOfSequence(const api::ApiRequest& request, const GenerateRequest& generate_request) {
+  return BytesOfGeneration(generate_request) + generate_request.prompt.size() * sizeof(TokenId) +
          BytesOfParser(request);
 }
 

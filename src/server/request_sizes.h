@@ -17,9 +17,9 @@ size_t CountJsonValues(std::string_view text);
 size_t BytesToRead(size_t body_bytes, size_t values, bool is_plain, size_t context);
 
 // What a prepared request holds before it has any token.
-size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& generation);
+size_t BytesToHold(const api::ApiRequest& request, const GenerateRequest& generate_request);
 // What each of a request's sequences adds while it is in the engine.
-size_t BytesOfJob(const api::ApiRequest& request, const GenerateRequest& generation);
+size_t BytesOfSequence(const api::ApiRequest& request, const GenerateRequest& generate_request);
 
 // What each generated token adds until the reply has been sent.
 size_t BytesOfToken(const api::DrawnToken& token, const text::Tokenizer& tokenizer);

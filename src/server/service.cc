@@ -100,7 +100,7 @@ Service::Ticket Service::Submit(const ClientRequest& posted, const Client& clien
     throw api::ApiError(400, error.what(), "context_length_exceeded");
   }
   const bool is_repeatable = request.sampling.temperature == 0 || api_request.chat.options.seed;
-  const size_t bytes = BytesToHold(api_request, request) + BytesOfJob(api_request, request);
+  const size_t bytes = BytesToHold(api_request, request) + BytesOfSequence(api_request, request);
   std::string digest = posted.path + Sha256(posted.body) + request.prefix_scope;
   // OpenAI's and Anthropic's SDKs count their retries in this header.
   const std::string_view retries = posted.Header("x-stainless-retry-count");
@@ -187,7 +187,7 @@ void Service::Start(const std::shared_ptr<Order>& order) {
 
 bool Service::TakeLane(Order& order) {
   if (order.busy_lanes == order.lanes) {
-    const size_t bytes = BytesOfJob(*order.task->request(), order.request);
+    const size_t bytes = BytesOfSequence(*order.task->request(), order.request);
     const std::scoped_lock lock(mutex_);
     if (order.lanes == engine_.parallel() || !tasks_.TryChargeSequence(*order.task, bytes))
       return false;
@@ -205,7 +205,7 @@ void Service::StartChoice(const std::shared_ptr<Order>& order, size_t choice,
   request = api::ForChoice(choice, std::move(request));
   request.cancellation = &task.cancellation();
   request.on_start = [&task](size_t cached_tokens) { task.SetCachedTokens(cached_tokens); };
-  request.on_prompt_progress = [&task](double share, std::string_view detail) {
+  request.on_prefill_progress = [&task](double share, std::string_view detail) {
     task.SetProgress(share, detail);
   };
   SubmitReply(

@@ -163,7 +163,7 @@ void LiveStore::RequireSafeToChange(const GroupIndex& index, bool frees_room) co
     if (!drive || !drive->keeps_spares()) continue;
     if (frees_room && drive->ownership == Ownership::kUnproven) {
       Fail(ErrorKind::kIo, "nothing is evicted, because {}",
-           DescribeDoubt(store_.manifest, *drive));
+           DescribeUnprovenDrive(store_.manifest, *drive));
     }
     const std::optional<GroupIndex> spare =
         ReadSpareIndex(store_.manifest, *drive, index.header().group);

@@ -85,9 +85,9 @@ bool Group::ReadStripe(const Stripe& stripe, std::span<std::byte> into) const {
   });
 }
 
-void Group::ForgetPages() const {
+void Group::DropPageCache() const {
   for (const io::FileTable::Entry& file : files) {
-    if (!file.is_lost) file.opened->ForgetPages();
+    if (!file.is_lost) file.opened->DropPageCache();
   }
 }
 

@@ -31,7 +31,7 @@ struct Group {
   // Reads the stripe's first good copy. False if there is none.
   bool ReadStripe(const Stripe& stripe, std::span<std::byte> into) const;
   // Makes the next reads come from the drives.
-  void ForgetPages() const;
+  void DropPageCache() const;
 };
 
 // A store as it was when it was opened. It needs no lock: its files stay readable whatever another

@@ -64,7 +64,7 @@ class StoreLocator final : public Locator {
   }
 
   StoredWeights LocateExpert(size_t expert_number) const override {
-    StoredWeights expert = SketchExpert(expert_number);
+    StoredWeights expert = LocateOrEstimateExpert(expert_number);
     if (expert.reads.empty()) {
       Fail(ErrorKind::kNotFound, "the store {} does not hold expert {} of layer {}; {}",
            store_.folder.string(), expert_number % config_.router.experts,
@@ -74,7 +74,7 @@ class StoreLocator final : public Locator {
     return expert;
   }
 
-  StoredWeights SketchExpert(size_t expert_number) const override {
+  StoredWeights LocateOrEstimateExpert(size_t expert_number) const override {
     const std::optional<ItemAddress>& address = experts_[expert_number];
     if (!address) return TypicalExpert(expert_layout_);
     Item item = look_up_expert_ ? look_up_expert_(*address)

@@ -19,19 +19,19 @@ MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOpt
     : backend_(backend),
       pieces_(CutSpine(catalog, options.spine_piece_bytes, options.spine)),
       expert_sizes_{.cache_limit_bytes = options.expert_cache_bytes},
-      minimum_{backend.memory().Footprint(Parameters::Bytes(catalog.config)),
-               backend.host_memory().Footprint(Embedding::HostBytes(catalog.config))} {
+      minimum_{backend.pool().Footprint(Parameters::Bytes(catalog.config)),
+               backend.ram().Footprint(Embedding::HostBytes(catalog.config))} {
   const std::vector<MemoryPool*> tiers = backend.tiers();
   for (size_t tier = 0; tier < tiers.size(); ++tier) {
     const MemoryPool& pool = *tiers[tier];
-    const bool is_host = &pool == &backend.host_memory();
+    const bool is_host = &pool == &backend.ram();
     for (SpinePiece& piece : pieces_) {
       // A piece needs room in RAM to be aligned after it has landed.
       if (is_host) piece.stored.layout.bytes = LayoutIn(backend, pool, piece.stored.layout).bytes;
       spine_bytes_[tier] += LayoutIn(backend, pool, piece.kept).bytes;
       ring_bytes_[tier] = std::max(ring_bytes_[tier], StagingBytesIn(backend, pool, piece));
     }
-    size_t& need = is_host ? minimum_.host_bytes : minimum_.backend_bytes;
+    size_t& need = is_host ? minimum_.ram_bytes : minimum_.pool_bytes;
     need += pool.Footprint(ring_bytes_[tier]);
     if (catalog.expert_count() == 0) continue;
     expert_sizes_.slot_bytes[tier] = ExpertSlotBytes(backend, pool, catalog);

@@ -20,18 +20,17 @@ struct WeightOptions {
   SpineForm spine = SpineForm::kExact;
 };
 
-// Bytes needed in a back end's memory() and in its host_memory(), which may be one pool.
+// Bytes needed in a back end's pool() and in its ram(), which may be one pool.
 struct MemoryNeed {
-  size_t backend_bytes = 0;
-  size_t host_bytes = 0;
+  size_t pool_bytes = 0;
+  size_t ram_bytes = 0;
 
   MemoryNeed operator+(const MemoryNeed& other) const {
-    return {backend_bytes + other.backend_bytes, host_bytes + other.host_bytes};
+    return {pool_bytes + other.pool_bytes, ram_bytes + other.ram_bytes};
   }
   // The part of the need that falls on `pool`.
   size_t In(Backend& backend, const MemoryPool& pool) const {
-    return (&pool == &backend.memory() ? backend_bytes : 0) +
-           (&pool == &backend.host_memory() ? host_bytes : 0);
+    return (&pool == &backend.pool() ? pool_bytes : 0) + (&pool == &backend.ram() ? ram_bytes : 0);
   }
 };
 

@@ -47,7 +47,7 @@ WeightLayout DeviceLayout(const WeightLayout& landed) {
 }
 
 WeightLayout LayoutIn(const Backend& backend, const MemoryPool& tier, const WeightLayout& landed) {
-  if (&tier != &backend.host_memory()) return DeviceLayout(landed);
+  if (&tier != &backend.ram()) return DeviceLayout(landed);
   if (!AlignsInRam(backend)) return landed;
   WeightLayout layout = landed;
   size_t end = 0;
@@ -62,7 +62,7 @@ WeightLayout LayoutIn(const Backend& backend, const MemoryPool& tier, const Weig
 WeightLayout AlignInPlace(const Backend& backend, const WeightLayout& landed, std::byte* buffer) {
   if (!AlignsInRam(backend)) return landed;
   WeightLayout before = landed;
-  WeightLayout after = LayoutIn(backend, backend.host_memory(), landed);
+  WeightLayout after = LayoutIn(backend, backend.ram(), landed);
   const std::vector<Plane> from = ListPlanes(before);
   const std::vector<Plane> to = ListPlanes(after);
   for (size_t i = from.size(); i-- > 0;) {
@@ -73,7 +73,7 @@ WeightLayout AlignInPlace(const Backend& backend, const WeightLayout& landed, st
 }
 
 size_t ExpertSlotBytes(const Backend& backend, const MemoryPool& tier, const Catalog& catalog) {
-  if (&tier != &backend.host_memory()) return DeviceLayout(catalog.SketchExpert(0).layout).bytes;
+  if (&tier != &backend.ram()) return DeviceLayout(catalog.LocateOrEstimateExpert(0).layout).bytes;
   static_assert(2 * kExpertMatrices * kDeviceAlignment <= io::kBlockBytes);
   return catalog.LargestExpertBytes() + (AlignsInRam(backend) ? io::kBlockBytes : 0);
 }

@@ -10,7 +10,6 @@
 namespace deltafin {
 
 inline constexpr size_t kMaxTiers = 2;  // VRAM and RAM.
-inline std::vector<MemoryPool*> TiersOf(Backend& backend) { return backend.tiers(); }  // SHIM
 
 // The layout in VRAM: aligned, and without the gaps that whole blocks leave.
 WeightLayout DeviceLayout(const WeightLayout& landed);

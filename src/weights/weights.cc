@@ -41,7 +41,7 @@ bool Weights::CanMakeRoom(const MemoryNeed& need) {
   return true;
 }
 
-Residency Weights::Foresee(const MemoryNeed& need) {
+Residency Weights::PredictResidency(const MemoryNeed& need) {
   VacateAll();
   std::vector<Buffer> reserves;
   reserves.reserve(tiers_.size());

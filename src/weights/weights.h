@@ -34,7 +34,7 @@ class Weights {
 
   // Predicts where the weights would be in a pass that takes `need`, which must fit. It frees all
   // resident weights, so call it before the first pass.
-  Residency Foresee(const MemoryNeed& need);
+  Residency PredictResidency(const MemoryNeed& need);
 
   // Lets a second expert cache in RAM grow and shrink like the model's own. It must outlive all
   // passes.

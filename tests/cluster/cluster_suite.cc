@@ -86,7 +86,7 @@ TEST_P(Ranks, RankZerosCachedExpertsGiveWayToWhateverNeedsTheRam) {
   ASSERT_GT(cached_bytes, 0);
   EXPECT_EQ(model.weights().CachedExpertBytes(last_tier), cached_bytes);
 
-  MemoryPool& ram = model.backend().host_memory();
+  MemoryPool& ram = model.backend().ram();
   ram.Reserve(ram.spare_bytes() + cached_bytes, "a long prompt");
   EXPECT_EQ(model.own_experts().cache(0).HeldBytes(), 0);
   EXPECT_TRUE(SameBytes(RunInPieces(model, tokens, 9), expected));

@@ -42,7 +42,7 @@ class TestJob {
         !backend.traits().is_asynchronous && backend.Arithmetic() == CpuTargets().front();
     model_->Lead({std::move(link),
                   {},
-                  is_plain_cpu ? nullptr : MakeCpu(model_->config(), "", backend.all_memory()),
+                  is_plain_cpu ? nullptr : MakeCpu(model_->config(), "", backend.memory()),
                   options_.expert_cache_bytes});
   }
 

@@ -18,7 +18,7 @@ Rows Rig::Poisoned(size_t count, size_t width, Layout layout) {
   if (layout == Layout::kUnaligned) stride = (width + 1) | 1;
   const size_t offset = layout == Layout::kUnaligned ? 1 : 0;
   const size_t values = offset + count * stride;
-  buffers_.push_back(backend_->memory().Allocate(values * sizeof(float), "test rows"));
+  buffers_.push_back(backend_->pool().Allocate(values * sizeof(float), "test rows"));
   float* data = buffers_.back().floats();
   backend_->Write(std::vector(values, Poison()), Rows::Dense(data, 1, values));
   return {data + offset, count, width, stride};
@@ -32,17 +32,17 @@ Rows Rig::Put(const HostRows& rows, Layout layout) {
 
 const std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
   if (bytes.empty()) return nullptr;
-  const Buffer staged = backend_->host_memory().Allocate(bytes.size(), "staged test weights");
+  const Buffer staged = backend_->ram().Allocate(bytes.size(), "staged test weights");
   std::ranges::copy(bytes, staged.data());
   const size_t offset = backend_->traits().weight_alignment == 1 ? 3 : kDeviceAlignment;
-  buffers_.push_back(backend_->memory().Allocate(offset + bytes.size(), "test weights"));
+  buffers_.push_back(backend_->pool().Allocate(offset + bytes.size(), "test weights"));
   const UploadPart part = {{staged.data(), bytes.size()}, buffers_.back().data() + offset};
   backend_->Upload({&part, 1});
   return part.to;
 }
 
 WeightView Rig::Put(const HostMatrix& matrix) {
-  return {matrix.shape, PutBytes(matrix.values), PutBytes(matrix.scales), &backend_->memory()};
+  return {matrix.shape, PutBytes(matrix.values), PutBytes(matrix.scales), &backend_->pool()};
 }
 
 HostRows Rig::Get(Rows rows) const {

@@ -57,7 +57,7 @@ TEST(Engine, AnotherThreadSeesTheStatisticsGrowWithinAPass) {
   EngineStats seen;
   bool has_paused = false;
   GenerateRequest request = {.prompt = RandomTokens(20, 3), .max_new = 1};
-  request.on_prompt_progress = [&](double share, std::string_view /*detail*/) {
+  request.on_prefill_progress = [&](double share, std::string_view /*detail*/) {
     seen = std::async(std::launch::async, [&] { return engine.Stats(); }).get();
     if (share > 0.5 && !std::exchange(has_paused, true))
       std::this_thread::sleep_for(std::chrono::milliseconds(250));

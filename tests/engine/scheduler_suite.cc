@@ -106,7 +106,7 @@ TEST_P(Scheduling, OneIsCancelledInMidPassAndOneWhileItWaits) {
   Recording running, other, waiting;
   running.Submit(engine, {.prompt = RandomTokens(50, 2),
                           .cancellation = &cancellation,
-                          .on_prompt_progress = [&](double share, std::string_view /*detail*/) {
+                          .on_prefill_progress = [&](double share, std::string_view /*detail*/) {
                             if (share > 0.4) cancellation.Request();
                           }});
   other.Submit(engine, stays);
@@ -136,7 +136,7 @@ TEST_P(Scheduling, AFailingListenerEndsOnlyItsOwnRequest) {
 TEST_P(Scheduling, RequestsThatOutgrowTheMemoryTakeTurns) {
   // Two states of two blocks fit, and two of three do not.
   auto model = LoadEndless(GetParam());
-  MemoryPool& pool = model->backend().memory();
+  MemoryPool& pool = model->backend().pool();
   const size_t room = 2 * SequenceState::Bytes(model->config(), pool, 512) +
                       Model::PassNeed(model->config(), pool, {4, 2}).In(model->backend(), pool);
   pool.set_budget_bytes(pool.used_bytes() + room);

@@ -1,7 +1,7 @@
 #pragma once
 
 // A target gives any bytes to some parsers, and asserts their contracts on what they accept. An
-// Error is a refusal, and any other exception a find. docs/testing.md says how to run them.
+// Error is a refusal, and any other exception a find. CONTRIBUTING.md says how to run them.
 
 #include <filesystem>
 #include <span>

@@ -23,7 +23,7 @@ TEST_P(Foresight, IsWhatDecodingThenHoldsAndReads) {
                                       .spine_share = spine_share,
                                       .context = tokens.size()});
     Weights& weights = model->weights();
-    const Residency foreseen = weights.Foresee(model->NeedOfPass(1, tokens.size()));
+    const Residency foreseen = weights.PredictResidency(model->NeedOfPass(1, tokens.size()));
 
     SequenceState state = model->NewSequence();
     uint64_t read_before = 0;
@@ -36,7 +36,7 @@ TEST_P(Foresight, IsWhatDecodingThenHoldsAndReads) {
       const Residency::Tier& tier = foreseen.tiers[index];
       EXPECT_EQ(weights.spine().HeldBytes(index), tier.spine_bytes);
       EXPECT_EQ(weights.experts().cache(index).HeldBytes(), tier.expert_bytes);
-      EXPECT_EQ(TiersOf(model->backend())[index]->used_bytes(),
+      EXPECT_EQ(model->backend().tiers()[index]->used_bytes(),
                 tier.spine_bytes + tier.expert_bytes + tier.staging_bytes + tier.other_bytes);
     }
   }

@@ -15,10 +15,10 @@ size_t TightBudget(const Catalog& catalog, Backend& backend, MemoryPool& pool,
                    const TestModelOptions& options, double spine_share) {
   const MemoryPlan plan(catalog, backend, options.weights);
   const auto pass_bytes = [&](size_t rows) {
-    return Model::PassNeed(catalog.config, backend.memory(), {rows, rows}).In(backend, pool);
+    return Model::PassNeed(catalog.config, backend.pool(), {rows, rows}).In(backend, pool);
   };
   const MemoryNeed need = plan.minimum() + MemoryNeed{SequenceState::Bytes(
-                                               catalog.config, backend.memory(), options.context)};
+                                               catalog.config, backend.pool(), options.context)};
   size_t spine_bytes = 0;
   for (const SpinePiece& piece : plan.pieces()) {
     spine_bytes += pool.Footprint(LayoutIn(backend, pool, piece.kept).bytes);

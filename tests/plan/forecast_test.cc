@@ -47,10 +47,10 @@ TEST(Forecast, LessMemoryCutsAPromptAndLosesTheComparison) {
 TEST(Forecast, ReadsNoWeightsAndLeavesTheModelAsItWas) {
   const std::vector<TokenId> tokens = RandomTokens(8, 1);
   const auto model = LoadTiny({.spine_share = 0.5});
-  const size_t used_bytes = model->backend().memory().used_bytes();
+  const size_t used_bytes = model->backend().pool().used_bytes();
   MakeForecast(*model, SomeSpeeds(), {.prompt_tokens = 100, .context = 200});
   EXPECT_EQ(model->weights().spine().bytes_read(), 0);
-  EXPECT_EQ(model->backend().memory().used_bytes(), used_bytes);
+  EXPECT_EQ(model->backend().pool().used_bytes(), used_bytes);
   EXPECT_TRUE(SameBytes(RunInPieces(*model, tokens, 1), RunInPieces(*LoadTiny({}), tokens, 1)));
 }
 

@@ -15,8 +15,8 @@ TEST(Network, TheBusiestOfDisjointSharesSetsThePace) {
 }
 
 TEST(Network, OverlapEvensItOut) {
-  EXPECT_NEAR(ExpectSpread({.hosts = 4, .homes = 4}, kColdToken).most_reads, 4, 1e-6);
-  const double with_two_replicas = ExpectSpread({.hosts = 4, .homes = 2}, kColdToken).most_reads;
+  EXPECT_NEAR(ExpectSpread({.hosts = 4, .replicas = 4}, kColdToken).most_reads, 4, 1e-6);
+  const double with_two_replicas = ExpectSpread({.hosts = 4, .replicas = 2}, kColdToken).most_reads;
   EXPECT_TRUE(with_two_replicas > 4 && with_two_replicas < 5.2) << with_two_replicas;
 }
 

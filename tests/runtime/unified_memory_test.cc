@@ -56,18 +56,18 @@ TEST(UnifiedMemory, IsOneTierWithinOneBudgetWithNoUploadsAndTheSameBits) {
     EXPECT_EQ(model->backend().tiers().size(), 1);
     EXPECT_TRUE(SameBytes(RunInPieces(*model, tokens, 1), expected));
     EXPECT_EQ(model->weights().loader().uploaded_bytes(), 0);
-    EXPECT_LE(model->backend().host_memory().peak_bytes(), ram_bytes);
+    EXPECT_LE(model->backend().ram().peak_bytes(), ram_bytes);
   }
 }
 
 TEST(UnifiedMemory, AStoreOfK3LandsWhereTheGpuComputesFromIt) {
   const Catalog catalog = MakeNominalCatalog(measure::SyntheticK3Config({}), "K3");
   const auto backend = EmulatedBackend(EmulatedMemory::kShared).make({});
-  std::vector<WeightLayout> layouts = {catalog.SketchExpert(0).layout};
+  std::vector<WeightLayout> layouts = {catalog.LocateOrEstimateExpert(0).layout};
   for (const SpinePiece& piece : CutSpine(catalog, kSpinePieceBytes, SpineForm::kExact))
     layouts.push_back(piece.stored.layout);
   for (const WeightLayout& landed : layouts) {
-    const WeightLayout used = LayoutIn(*backend, backend->memory(), landed);
+    const WeightLayout used = LayoutIn(*backend, backend->pool(), landed);
     for (size_t i = 0; i < landed.matrices.size(); ++i) {
       ASSERT_EQ(used.matrices[i].values, landed.matrices[i].values);
       ASSERT_EQ(used.matrices[i].scales, landed.matrices[i].scales);
@@ -95,7 +95,7 @@ TEST(UnifiedMemory, AReadWaitsForTheSlotsLastUseButThePassDoesNot) {
   const auto backend = EmulatedBackend(EmulatedMemory::kShared).make({});
   io::Reader reader(catalog.table, io::OpenUncached(catalog.table));
   Loader loader(reader, *backend);
-  MemoryPool& ram = backend->memory();
+  MemoryPool& ram = backend->pool();
   const Buffer held = ram.Allocate(ExpertSlotBytes(*backend, ram, catalog), "a slot");
   const Buffer free = ram.Allocate(held.size(), "a slot");
   const auto fence = std::make_shared<HeldFence>();
@@ -156,8 +156,8 @@ TEST(AsynchronousDevice, IsGivenItsWorkBeforeThePassWaitsForTheDrives) {
 TEST(AsynchronousDeviceDeathTest, TheHostCannotTouchItsOwnMemoryNorItTheHosts) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto backend = EmulatedBackend(EmulatedMemory::kOwn).make({});
-  const Buffer own = backend->memory().Allocate(sizeof(float), "a value");
-  const Buffer hosts = backend->host_memory().Allocate(sizeof(float), "a value");
+  const Buffer own = backend->pool().Allocate(sizeof(float), "a value");
+  const Buffer hosts = backend->ram().Allocate(sizeof(float), "a value");
   backend->Zero(AllOf(own));
   EXPECT_DEATH(*static_cast<volatile float*>(own.floats()) = 1, "");
   EXPECT_DEATH(backend->Zero(AllOf(hosts)), "range");

@@ -25,7 +25,7 @@ TEST(RequestSizes, EachPartThatAClientCanEnlargeIsCounted) {
   EXPECT_GE(BytesToHold({.echo = {{"tools", big}}}, {}), least);
   EXPECT_GE(BytesToHold({{.tool_origins = {{big, {}}}}}, {}), least);
   EXPECT_GE(BytesToHold({{.options = {.stop = {big}, .answers = 64}}}, {}), 64 * big.size());
-  EXPECT_GE(BytesOfJob({{.options = {.stop = {big}}}}, {}), big.size());
+  EXPECT_GE(BytesOfSequence({{.options = {.stop = {big}}}}, {}), big.size());
 }
 
 TEST(RequestSizes, ATokenCostsMoreWithItsTopLogprobs) {

@@ -68,7 +68,7 @@ void ExplainShortfalls(const measure::DriveReport& report) {
     const std::string name = drive.folder.string();
     if (!drive.pace_gb_s) {
       const auto [first, is_first] =
-          unpaced_by_file_system.emplace(store::OfferOf(drive.folder, 0).file_system, name);
+          unpaced_by_file_system.emplace(store::QueryDriveSpace(drive.folder, 0).file_system, name);
       if (is_first) continue;
       Notice(fmt::format("{} and {} are on one file system, so their rates do not add up",
                          first->second, name));

@@ -18,7 +18,7 @@ void CheckArmOutputs(const BenchmarkModelArgs& args,
   std::set<std::filesystem::path> timelines;
   std::vector<std::filesystem::path> models;
   if (!args.rig) models.push_back(options.folder);
-  for (const measure::Arm& arm : options.arms) {
+  for (const measure::BenchmarkArm& arm : options.arms) {
     if (arm.timeline) timelines.insert(*arm.timeline);
     if (arm.engine.draft.model) models.push_back(*arm.engine.draft.model);
   }

@@ -107,7 +107,7 @@ struct BenchmarkModelArgs {
   std::optional<std::string> model;
   std::optional<std::filesystem::path> rig;
   std::optional<size_t> layers;
-  measure::Arm shared;
+  measure::BenchmarkArm shared;
   std::vector<std::string> arms;  // Each --arm's flags, which it adds to `shared`.
   std::optional<size_t> runs;
   std::optional<std::filesystem::path> record;
@@ -116,7 +116,7 @@ struct BenchmarkModelArgs {
 };
 int BenchmarkModelCommand(const BenchmarkModelArgs& args);
 // Applies one --arm's flags on top of `shared`. Throws kUsage.
-measure::Arm ParseArm(const std::string& flags, measure::Arm shared);
+measure::BenchmarkArm ParseArm(const std::string& flags, measure::BenchmarkArm shared);
 
 struct PlanArgs {
   std::optional<std::string> model;

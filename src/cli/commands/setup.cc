@@ -119,7 +119,8 @@ void WarnOfAbsentFolders(const store::Store& store) {
 void WarnOfUnprovenDrives(const store::Manifest& manifest) {
   const store::StoreDrive* drive = manifest.FindUnprovenDrive();
   if (drive == nullptr) return;
-  Notice("nothing will be evicted or deleted, because " + store::DescribeDoubt(manifest, *drive));
+  Notice("nothing will be evicted or deleted, because " +
+         store::DescribeUnprovenDrive(manifest, *drive));
 }
 
 // --drive names all drives, and it is easy to take it for one more. A script is not asked.

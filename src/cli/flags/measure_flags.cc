@@ -8,7 +8,7 @@
 namespace deltafin::cli {
 namespace {
 
-void AddArmFlags(const Flags& flags, measure::Arm& arm) {
+void AddArmFlags(const Flags& flags, measure::BenchmarkArm& arm) {
   AddEngineFlags(flags, arm.engine);
   flags.Add("--prompt-tokens", "N", "Random ids in each prompt. Default 8", arm.prompt_tokens,
             Count(1, UINT32_MAX));
@@ -97,7 +97,7 @@ void AddMeasureCommands(Command& root, const std::string& line) {
   AddBenchmark(root, line);
 }
 
-measure::Arm ParseArm(const std::string& flags, measure::Arm shared) {
+measure::BenchmarkArm ParseArm(const std::string& flags, measure::BenchmarkArm shared) {
   Command command;
   AddArmFlags({command, "Arm"}, shared);
   ParseFlags(command, flags, "--arm '" + flags + "': ", "; see deltafin benchmark model --help");

@@ -27,7 +27,7 @@ void AddPlan(Command& root) {
   const Flags hosts(command, "Several hosts");
   hosts.Add("--hosts", "N", "Plan for N hosts like this one, with equal shares", args.hosts,
             Count(1, ExpertShare::kMostParts));
-  hosts.Add("--homes", "N", "How many of them hold each expert. Default 1", args.network.homes,
+  hosts.Add("--homes", "N", "How many of them hold each expert. Default 1", args.network.replicas,
             Count(1, ExpertShare::kMostParts));
   hosts.Add("--link", "GBITS", "Each host's link, in Gbit/s. Default 10", args.network.link_bytes_s,
             [](const std::string& text) { return ParseNumber(text, 0.001, 10'000) * 1e9 / 8; });

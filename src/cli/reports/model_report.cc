@@ -47,7 +47,7 @@ Json ToJson(const measure::PhaseSummary& phase) {
                {"needed_bytes", phase.needed_bytes},
                {"uploaded_bytes", phase.uploaded_bytes},
                {"cache_hit_rate", phase.cache_hit_rate},
-               {"guesses", phase.guesses},
+               {"guesses", phase.prefetches},
                {"guesses_used", phase.prefetches_used}};
   for (size_t i = 0; i < phase.time.size(); ++i) {
     json["time_s"][std::string(kActivityNames[i])] = phase.time[i];
@@ -56,7 +56,7 @@ Json ToJson(const measure::PhaseSummary& phase) {
 }
 
 Json ToJson(const measure::ArmReport& report, const measure::SupplyRates& supply) {
-  const measure::Arm& arm = report.arm;
+  const measure::BenchmarkArm& arm = report.arm;
   const measure::ArmSummary summary = measure::Summarize(report, supply);
   const measure::ArmRun& first = report.runs.front();
   Json json = {{"flags", arm.flags},

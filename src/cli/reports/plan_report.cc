@@ -101,7 +101,7 @@ std::string DescribeNetwork(const Plan& plan) {
   if (network.hosts == 1) return "";
   return Line("hosts", fmt::format("{} with the drives, RAM and cores of this one, each expert on "
                                    "{}; below is rank 0",
-                                   network.hosts, network.homes)) +
+                                   network.hosts, network.replicas)) +
          Line("",
               fmt::format("{:g} Gbit/s and {:g} ms each way, carrying {} a token",
                           network.link_bytes_s * 8e-9, network.delay_s * 1e3,
@@ -229,7 +229,7 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
                      {"device", forecast.device},
                      {"slower_devices", others},
                      {"hosts", plan.workload.network.hosts},
-                     {"homes", plan.workload.network.homes},
+                     {"homes", plan.workload.network.replicas},
                      {"link_gbit_s", plan.workload.network.link_bytes_s * 8e-9},
                      {"link_delay_s", plan.workload.network.delay_s},
                      {"memory", MemoryAsJson(forecast.residency)},

@@ -57,7 +57,7 @@ Json StatsAsJson(const RunReport& report) {
                 {"expert_read_gb_s", ReadRateGbS(engine)},
                 {"spine_bytes_read", engine.spine_bytes_read},
                 {"cache_hit_rate", HitRate(engine)},
-                {"guesses", engine.guesses},
+                {"guesses", engine.prefetches},
                 {"guesses_used", engine.prefetches_used},
                 {"experts_fetched", engine.experts_fetched},
                 {"fetched_bytes", engine.fetched_bytes},
@@ -129,7 +129,7 @@ std::string FormatStatistics(const RunReport& report) {
     line("fetched", fmt::format("{} experts ({}) that the store lacked", engine.experts_fetched,
                                 FormatBytes(engine.fetched_bytes)));
   }
-  line("prefetch", fmt::format("{} guesses, {} used", engine.guesses, engine.prefetches_used));
+  line("prefetch", fmt::format("{} guesses, {} used", engine.prefetches, engine.prefetches_used));
   line("reads", fmt::format("{:.3g} GB/s while an expert was wanted", ReadRateGbS(engine)));
   if (!engine.pace_gb_s.empty())
     line("pace", fmt::format("{} GB/s, emulated", fmt::join(engine.pace_gb_s, ", ")));

@@ -31,7 +31,7 @@ ReplyResult AwaitReply(Engine& engine, const text::Tokenizer* tokenizer,
                        const text::ChatRequest& chat, GenerateRequest request,
                        const std::function<void(const ReplyStep&)>& on_step) {
   std::optional<Progress> progress(std::in_place, "Reading the prompt");
-  request.on_prompt_progress = [&](double share, std::string_view detail) {
+  request.on_prefill_progress = [&](double share, std::string_view detail) {
     if (progress) progress->Update(share, detail);
   };
   ReplySink sink;

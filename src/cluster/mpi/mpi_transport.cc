@@ -1,3 +1,5 @@
+#include "cluster/mpi_transport.h"
+
 #include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>
@@ -16,7 +18,6 @@
 
 #include "base/console.h"
 #include "base/fail.h"
-#include "cluster/mpi_wire.h"
 
 namespace deltafin::cluster {
 namespace {
@@ -227,6 +228,6 @@ class MpiTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> OpenMpiWire() { return std::make_unique<MpiTransport>(); }
+std::unique_ptr<Transport> OpenMpiTransport() { return std::make_unique<MpiTransport>(); }
 
 }  // namespace deltafin::cluster

@@ -37,9 +37,9 @@ class CpuBackend final : public Backend {
                  .arithmetic = std::string(target.name)},
                 options.memory, options.memory->ram()),
         kernels_(*target.table),
-        scratch_(memory().Allocate(ScratchValues(options.widest_row) * sizeof(float),
-                                   "the CPU's scratch memory")),
-        stacks_(memory().Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
+        scratch_(pool().Allocate(ScratchValues(options.widest_row) * sizeof(float),
+                                 "the CPU's scratch memory")),
+        stacks_(pool().Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
         threads_(options.threads),
         context_{kernels_, threads_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
 

@@ -22,14 +22,14 @@ MemoryNeed VisionEncoder::Need(std::span<const PromptImage> images) {
     const image::PreprocessConfig& config = intake_.spec().preprocess;
     const image::PatchGrid grid = image::GridOf(image.size, config);
     const MemoryNeed own = tower().Need(grid);
-    peak = {std::max(peak.backend_bytes, own.backend_bytes),
-            std::max({peak.host_bytes, own.host_bytes,
-                      image::PeakBytesToPreprocess(image.size, config)})};
+    peak = {std::max(peak.pool_bytes, own.pool_bytes),
+            std::max(
+                {peak.ram_bytes, own.ram_bytes, image::PeakBytesToPreprocess(image.size, config)})};
     held_bytes +=
-        image::PaddedBytes(grid, config) + model_.backend().host_memory().Footprint(
-                                               image.rows * model_.config().hidden * sizeof(float));
+        image::PaddedBytes(grid, config) +
+        model_.backend().ram().Footprint(image.rows * model_.config().hidden * sizeof(float));
   }
-  return peak + MemoryNeed{.host_bytes = held_bytes};
+  return peak + MemoryNeed{.ram_bytes = held_bytes};
 }
 
 image::Bitmap VisionEncoder::Decode(const PromptImage& image) const try {
@@ -41,7 +41,7 @@ image::Bitmap VisionEncoder::Decode(const PromptImage& image) const try {
 
 std::vector<ImageRows> VisionEncoder::Encode(std::span<const PromptImage> images,
                                              const OnProgress& on_progress) {
-  MemoryPool& host = model_.backend().host_memory();
+  MemoryPool& host = model_.backend().ram();
   std::vector<std::pair<image::Patches, Buffer>> decoded;
   for (const PromptImage& image : images) {
     const image::PreprocessConfig& config = intake_.spec().preprocess;

@@ -130,7 +130,7 @@ std::unique_ptr<Backend> MakeExpertCpu(const Backend& backend, const Catalog& ca
                                        const EngineOptions& options) {
   if (!options.link || !catalog.share.has_experts()) return nullptr;
   std::unique_ptr<Backend> cpu =
-      MakeBackendFor(DeviceOfExperts(options), catalog, options, backend.all_memory());
+      MakeBackendFor(DeviceOfExperts(options), catalog, options, backend.memory());
   return cpu->Arithmetic() == backend.Arithmetic() ? nullptr : std::move(cpu);
 }
 
@@ -139,12 +139,12 @@ plan::OtherHosts ForeseeOtherHosts(const Backend& backend, const Catalog& catalo
                                    const EngineOptions& options, size_t ram_bytes,
                                    const plan::SpeedTest& test) {
   const std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options);
-  const size_t used_bytes = ProgramBytes(*cpu, catalog, options) + cpu->memory().used_bytes() +
-                            cluster::ExpertHost::AmpleBytes(catalog, cpu->memory());
+  const size_t used_bytes = ProgramBytes(*cpu, catalog, options) + cpu->pool().used_bytes() +
+                            cluster::ExpertHost::AmpleBytes(catalog, cpu->pool());
   const size_t cache_bytes = std::min(ram_bytes - std::min(ram_bytes, used_bytes),
                                       options.expert_cache_bytes.value_or(SIZE_MAX));
-  plan::OtherHosts others = {
-      .cached_experts = cache_bytes / cpu->memory().Footprint(catalog.LargestExpertBytes())};
+  plan::OtherHosts others = {.cached_experts =
+                                 cache_bytes / cpu->pool().Footprint(catalog.LargestExpertBytes())};
   if (cpu->Arithmetic() != backend.Arithmetic())
     others.speeds = std::make_shared<plan::Speeds>(plan::MeasureSpeeds(*cpu, catalog, test));
   return others;

@@ -49,8 +49,8 @@ plan::Network ChooseNetwork(const PlanRequest& request, const Catalog& catalog,
                             const ExpertShare& share) {
   plan::Network network = request.network;
   network.hosts = request.hosts.value_or(share.is_whole() ? 1 : share.part_count());
-  if (network.homes > network.hosts) {
-    Fail(ErrorKind::kUsage, "--homes {} is more than --hosts {}", network.homes, network.hosts);
+  if (network.replicas > network.hosts) {
+    Fail(ErrorKind::kUsage, "--homes {} is more than --hosts {}", network.replicas, network.hosts);
   }
   if (network.hosts > 1 && catalog.expert_count() == 0) {
     Fail(ErrorKind::kUsage, "this model has no routed experts to spread; leave out --hosts");
@@ -120,7 +120,7 @@ Plan MakePlan(const PlanRequest& request) {
   } else {
     const std::vector<io::DriveChoice> lone_drive = {{model}};
     plan.drives =
-        plan::PlanDrives(StoreBytes(catalog, static_cast<double>(network.homes) / network.hosts),
+        plan::PlanDrives(StoreBytes(catalog, static_cast<double>(network.replicas) / network.hosts),
                          request.drives.empty() ? lone_drive : request.drives, options.pace_gb_s,
                          is_store ? opened->table : io::FileTable());
   }

@@ -7,7 +7,7 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/system/machine.h"
-#include "cluster/mpi_wire.h"
+#include "cluster/mpi_transport.h"
 #include "cluster/worker.h"
 #include "engine/loading/load.h"
 #include "hub/expert_stream.h"
@@ -65,7 +65,8 @@ void Work(EngineOptions& options, const std::function<std::filesystem::path()>& 
 
 bool TakeRank(EngineOptions& options, const std::function<std::filesystem::path()>& find_model) {
   if (NumberFromLauncher("OMPI_COMM_WORLD_SIZE") > 1) {
-    options.link = std::make_shared<cluster::Link>(cluster::OpenMpiWire(), options.rank_timeout_s);
+    options.link =
+        std::make_shared<cluster::Link>(cluster::OpenMpiTransport(), options.rank_timeout_s);
     WarnIfBound(*options.link);
     DivideHost(options);
   }

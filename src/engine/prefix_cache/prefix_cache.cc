@@ -101,7 +101,7 @@ void PrefixCache::Keep(std::string key, Prefix prefix) {
   const size_t logit_bytes = prefix.logits.size() * sizeof(float);
   if (!model_.model().HasRoom({}, logit_bytes)) return;
   entries_.push_front({std::move(key), std::move(prefix),
-                       model_.backend().memory().Reserve(logit_bytes, "a saved prefix")});
+                       model_.backend().pool().Reserve(logit_bytes, "a saved prefix")});
   if (entries_.size() > kMostEntries) EvictOldest();
 }
 
@@ -123,7 +123,7 @@ void PrefixCache::Forget(const SequenceInput& input) {
 
 void PrefixCache::Trim() {
   const size_t divisor = folder_ && !is_disk_failing_ ? kDivisorWithDisk : kDivisorWithoutDisk;
-  while (HeldBytes() > model_.backend().memory().budget_bytes() / divisor) EvictOldest();
+  while (HeldBytes() > model_.backend().pool().budget_bytes() / divisor) EvictOldest();
 }
 
 bool PrefixCache::EvictOldest() {
@@ -133,7 +133,7 @@ bool PrefixCache::EvictOldest() {
 }
 
 size_t PrefixCache::BytesOfState(size_t length) const {
-  return SequenceState::Bytes(model_.config(), model_.backend().memory(), length);
+  return SequenceState::Bytes(model_.config(), model_.backend().pool(), length);
 }
 
 size_t PrefixCache::HeldBytes() const {

@@ -137,7 +137,7 @@ void PrefixFolder::LoadDraftCache(const PrefixKeys& keys, const PrefixHeader& he
   const size_t length = state.length();
   if (draft_shape_.layers == 0 ||
       !model.model().HasRoom({},
-                             cache.GrowthBytes(draft_shape_, model.backend().memory(), 0, length)))
+                             cache.GrowthBytes(draft_shape_, model.backend().pool(), 0, length)))
     return;
   const std::set<std::string> listed(header.blocks.begin(), header.blocks.end());
   for (size_t block = 0; block * kCacheBlockPositions < length; ++block) {

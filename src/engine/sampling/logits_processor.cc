@@ -60,9 +60,9 @@ void LogitsProcessor::Apply(std::span<float> logits) const {
     if (count > 0) logit -= presence_ + frequency_ * count;
   }
   for (const auto& [token, bias] : biases_) logits[token] += bias;
-  if (const std::optional<TokenId> dictated = budget_ ? budget_->Dictated() : std::nullopt) {
+  if (const std::optional<TokenId> forced = budget_ ? budget_->ForcedToken() : std::nullopt) {
     std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
-    logits[*dictated] = 0;
+    logits[*forced] = 0;
   } else if (constraint_) {
     constraint_->Mask(logits);
   }

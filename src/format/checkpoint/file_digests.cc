@@ -92,7 +92,7 @@ std::string HashFile(const fs::path& path, const std::string& like, Memo memo,
     return *recalled;
   }
   const io::File file = io::File::OpenToRead(path);
-  if (memo == Memo::kRenew) file.ForgetPages();
+  if (memo == Memo::kRenew) file.DropPageCache();
   FileDigest hash({.bytes = stamp.bytes, .digest = like});
   Bytes buffer(std::min<uint64_t>(kMiB, stamp.bytes));
   for (uint64_t offset = 0; offset < stamp.bytes; offset += buffer.size()) {

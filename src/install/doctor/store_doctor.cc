@@ -146,7 +146,7 @@ class StoreDoctor {
       } else if (drive.ownership == store::Ownership::kUnproven) {
         // Version 0.1 did not record what would tell a drive from its copy.
         Notice((drive.inode == 0 ? "this may be no check of a backup, because " : "") +
-               store::DescribeDoubt(store_.manifest, drive));
+               store::DescribeUnprovenDrive(store_.manifest, drive));
       }
     }
   }
@@ -200,7 +200,7 @@ class StoreDoctor {
     if (is_originals || is_unmounted) return false;
     std::error_code error;
     if (drive.is_retiring || !fs::is_directory(drive.folder, error) ||
-        store::OfferOf(drive.folder, 0).room_bytes < report_.contents.drive_bytes[number]) {
+        store::QueryDriveSpace(drive.folder, 0).room_bytes < report_.contents.drive_bytes[number]) {
       return false;
     }
     try {

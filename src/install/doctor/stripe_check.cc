@@ -105,7 +105,7 @@ class StripeChecker {
     file.Resize(RoundUp(file.Size(), io::kBlockBytes));
     file.Sync();
     io::SyncFolder(file.path().parent_path());
-    file.ForgetPages();
+    file.DropPageCache();
     Bytes bytes;
     for (const store::Stripe& stripe : rewrites.stripes) {
       bytes.resize(stripe.bytes);
@@ -141,10 +141,10 @@ std::vector<FileDamage> CheckStripes(const store::Store& store, const store::Gro
                                      Source& source, bool repair, WorkerPool& workers,
                                      ByteProgress& progress) {
   StripeChecker checker(store, group, source, repair);
-  group.ForgetPages();
+  group.DropPageCache();
   workers.ForEach(group.index.size(),
                   [&](size_t number) { checker.Check(group.index.At(number), progress); });
-  group.ForgetPages();
+  group.DropPageCache();
   return checker.Finish();
 }
 

@@ -117,7 +117,7 @@ void LeaveUnproven(store::Manifest& manifest, std::vector<store::StoreDrive>& le
   }
   for (store::StoreDrive& drive : left) {
     if (drive.ownership != store::Ownership::kUnproven) continue;
-    Notice("copying, and not moving, because " + store::DescribeDoubt(manifest, drive) +
+    Notice("copying, and not moving, because " + store::DescribeUnprovenDrive(manifest, drive) +
            " with these drives");
     drive.ownership = store::Ownership::kBorrowed;
   }

@@ -58,7 +58,7 @@ FileCheck CheckFile(store::LiveStore& store, size_t model, size_t file,
     digest.Add(std::span(original).subspan(segment.start, segment.extent.bytes));
     on_bytes(segment.extent.bytes);
   }
-  for (const auto& [group, pin] : pins) store.opened().groups[group].ForgetPages();
+  for (const auto& [group, pin] : pins) store.opened().groups[group].DropPageCache();
   check.result = digest.Matches() ? FileCheck::Result::kMatch : FileCheck::Result::kMismatch;
   return check;
 }

@@ -95,9 +95,9 @@ store::Group WriteGroup(const store::Store& store, const store::Group& group,
   });
 
   store::Group written = store.OpenGroup(group.model, store::GroupIndex(header, items));
-  written.ForgetPages();
+  written.DropPageCache();
   workers.ForEach(items.size(), [&](size_t number) { ReadBack(written, items[number]); });
-  written.ForgetPages();
+  written.DropPageCache();
   store::RequireInPlace(store, written);
   files.Keep();
   return written;

@@ -55,7 +55,7 @@ class SpacePlanner {
   SpacePlanner(store::Store& store, std::span<const ShardRelease> releases)
       : store_(store), drives_(store.manifest.drives), steps_(store.groups.size()) {
     for (const store::StoreDrive& drive : drives_) {
-      spaces_.push_back(store::OfferOf(drive.folder, drive.gb_s.value_or(1)));
+      spaces_.push_back(store::QueryDriveSpace(drive.folder, drive.gb_s.value_or(1)));
     }
     for (size_t number = 0; number < steps_.size(); ++number) {
       const store::Group& group = store.groups[number];
@@ -73,7 +73,7 @@ class SpacePlanner {
     if (store.manifest.is_streamed) fetched_bytes_ += CountRoomToStream(store);
     total_bytes_ += fetched_bytes_;
     for (const ShardRelease& release : releases) {
-      steps_[release.after_group].released[store::OfferOf(release.data, 0).file_system] +=
+      steps_[release.after_group].released[store::QueryDriveSpace(release.data, 0).file_system] +=
           release.freed_bytes;
     }
   }
@@ -90,7 +90,7 @@ class SpacePlanner {
 
   // Simulates the writing, group by group.
   std::optional<Error> FindShortage() const {
-    for (const store::DriveOffer& space : spaces_) {
+    for (const store::DriveSpace& space : spaces_) {
       int64_t growth = 0;
       int64_t peak = 0;
       for (size_t number = 0; number < steps_.size(); ++number) {
@@ -147,9 +147,9 @@ class SpacePlanner {
 
   // The drives that stay come first.
   void ShareLeaving(uint64_t headroom_bytes) {
-    std::vector<store::DriveOffer> spaces;
+    std::vector<store::DriveSpace> spaces;
     for (size_t i = 0; i < drives_.size() && !drives_[i].is_retiring; ++i) {
-      store::DriveOffer& space = spaces.emplace_back(spaces_[i]);
+      store::DriveSpace& space = spaces.emplace_back(spaces_[i]);
       for (const Step& step : steps_) {
         space.room_bytes += Find(step.old, space.file_system);
         space.room_bytes += Find(step.released, space.file_system);
@@ -165,7 +165,7 @@ class SpacePlanner {
 
   store::Store& store_;
   std::vector<store::StoreDrive>& drives_;
-  std::vector<store::DriveOffer> spaces_;
+  std::vector<store::DriveSpace> spaces_;
   std::vector<Step> steps_;
   uint64_t fetched_bytes_ = 0;  // Downloads come after all steps.
   uint64_t total_bytes_ = 0;

@@ -161,7 +161,7 @@ void File::Sync() const {
   if (!SyncToMedium(descriptor_)) FailWithErrno("write", path_);
 }
 
-void File::ForgetPages(uint64_t offset, uint64_t bytes) const {
+void File::DropPageCache(uint64_t offset, uint64_t bytes) const {
   const BlockingCall call("uncache", path_);
 #ifdef __APPLE__
   // There is no posix_fadvise, and F_NOCACHE still reads pages that are already cached.

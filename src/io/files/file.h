@@ -40,9 +40,9 @@ class File {
   // Returns when what was written would survive a power cut.
   void Sync() const;
   // Drops the file from the page cache, so that the next read comes from the drive.
-  void ForgetPages() const { ForgetPages(0, 0); }
+  void DropPageCache() const { DropPageCache(0, 0); }
   // Drops only a range of whole blocks. 0 bytes means to the end.
-  void ForgetPages(uint64_t offset, uint64_t bytes) const;
+  void DropPageCache(uint64_t offset, uint64_t bytes) const;
 
   // A lock lasts until the file is closed. Each opening counts as another holder, in one process
   // too. A long wait is announced, and then a request to stop ends it with kCancelled.

@@ -67,7 +67,7 @@ void Fill(const File& file, size_t room_bytes) {
     bytes += kWriteBytes;
   } while (bytes + kWriteBytes <= room_bytes && clock.seconds() < kWritingSeconds);
   file.Sync();
-  file.ForgetPages();
+  file.DropPageCache();
 }
 
 }  // namespace

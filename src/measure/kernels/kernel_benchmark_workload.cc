@@ -109,7 +109,7 @@ void Fill(const Buffer& buffer, std::minstd_rand& random,
 KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(backend) {
   DELTAFIN_ASSERT(backend.works_in_ram() && !backend.traits().is_asynchronous);
   constexpr std::string_view kPurpose = "the kernel benchmark";
-  MemoryPool& memory = backend.memory();
+  MemoryPool& memory = backend.pool();
   spine_ = memory.Allocate(kFileAlignment + 2 * weight_count(Encoding::kBf16), kPurpose);
   experts_ = memory.Allocate(kFileAlignment + stored_bytes(Encoding::kMxfp4), kPurpose);
   inputs_ = memory.Allocate(most_rows * kWidestRow * sizeof(float), kPurpose);

@@ -32,7 +32,7 @@ Phase Between(const Reading& start, const Reading& end) {
                  .uploaded_bytes = growth(&EngineStats::uploaded_bytes),
                  .expert_uses = growth(&EngineStats::expert_uses),
                  .expert_hits = growth(&EngineStats::expert_hits),
-                 .guesses = growth(&EngineStats::guesses),
+                 .prefetches = growth(&EngineStats::prefetches),
                  .prefetches_used = growth(&EngineStats::prefetches_used)};
   if (const uint64_t reads = growth(&EngineStats::expert_reads); reads > 0) {
     phase.needed_bytes +=
@@ -46,7 +46,8 @@ Phase Between(const Reading& start, const Reading& end) {
 
 double Phase::seconds() const { return std::accumulate(time.begin(), time.end(), 0.0); }
 
-ArmRunner::ArmRunner(Catalog catalog, Arm arm, bool forces_routes, std::vector<TokenId> reply)
+ArmRunner::ArmRunner(Catalog catalog, BenchmarkArm arm, bool forces_routes,
+                     std::vector<TokenId> reply)
     : arm_(std::move(arm)), vocab_(catalog.config.vocab) {
   arm_.engine.context = arm_.prompt_tokens + arm_.new_tokens - 1;
   catalog.config.stop_ids.clear();
@@ -67,7 +68,7 @@ ArmRunner::ArmRunner(Catalog catalog, Arm arm, bool forces_routes, std::vector<T
     auto scripted =
         std::make_unique<ScriptedDrafter>(DraftScript{arm_.prompt_tokens, std::move(reply), vocab_,
                                                       arm_.acceptance, arm_.drafter_bytes},
-                                          model->backend().memory());
+                                          model->backend().pool());
     routes_->set_first_wrong_position(
         [&drafter = *scripted] { return drafter.first_wrong_position(); });
     drafters.push_back(std::move(scripted));
@@ -81,28 +82,28 @@ ArmRun ArmRunner::Run() {
   DELTAFIN_ASSERT(engine_.has_value());
   Engine& engine = *engine_;
   const auto make_generation = [&](size_t request) {
-    GenerateRequest generation = {.max_new = arm_.new_tokens};
+    GenerateRequest generate_request = {.max_new = arm_.new_tokens};
     RandomStream random(0, request);
     for (size_t i = 0; i < arm_.prompt_tokens; ++i) {
-      generation.prompt.push_back(static_cast<TokenId>(random.NextBits() % vocab_));
+      generate_request.prompt.push_back(static_cast<TokenId>(random.NextBits() % vocab_));
     }
-    generation.on_end = [](const GenerateResult& outcome) {
-      if (outcome.error) std::rethrow_exception(outcome.error);
+    generate_request.on_end = [](const GenerateResult& result) {
+      if (result.error) std::rethrow_exception(result.error);
     };
-    return generation;
+    return generate_request;
   };
-  GenerateRequest generation = make_generation(0);
+  GenerateRequest generate_request = make_generation(0);
   std::optional<io::TimelineFile> timeline;
   if (arm_.timeline) timeline.emplace(*arm_.timeline);
 
   ArmRun run = {.load_s = load_s_};
   std::optional<Progress> progress(std::in_place, "Reading the prompt");
-  generation.on_prompt_progress = [&](double share, std::string_view detail) {
+  generate_request.on_prefill_progress = [&](double share, std::string_view detail) {
     if (progress) progress->Update(share, detail);
   };
   const Reading start = {engine.Stats()};
   Reading first = start;
-  generation.on_token = [&](TokenId token, std::span<const float> logits) {
+  generate_request.on_token = [&](TokenId token, std::span<const float> logits) {
     if (run.tokens.empty()) {
       first = {engine.Stats()};
       progress.emplace("Decoding");
@@ -113,7 +114,7 @@ ArmRun ArmRunner::Run() {
                      fmt::format("token {} of {}", run.tokens.size(), arm_.new_tokens));
     return true;
   };
-  engine.Submit(std::move(generation));
+  engine.Submit(std::move(generate_request));
   for (size_t request = 1; request < arm_.requests; ++request)
     engine.Submit(make_generation(request));
   while (engine.unfinished() > 0) engine.Step();

@@ -15,7 +15,7 @@
 namespace deltafin::measure {
 
 // One configuration that a model benchmark compares with others, like an arm of an A/B test.
-struct Arm {
+struct BenchmarkArm {
   std::string flags;  // The flags that set this arm apart from the others.
   EngineOptions engine = {.draft = {draft::DraftMode::kOff}};
   size_t prompt_tokens = 8;
@@ -34,7 +34,7 @@ struct Phase {
   uint64_t uploaded_bytes = 0;
   uint64_t expert_uses = 0;
   uint64_t expert_hits = 0;
-  uint64_t guesses = 0;
+  uint64_t prefetches = 0;
   uint64_t prefetches_used = 0;
 
   double seconds() const;
@@ -56,11 +56,11 @@ struct ArmRun {
 class ArmRunner {
  public:
   // Scripted drafts need `reply`, which is what the model will write.
-  ArmRunner(Catalog catalog, Arm arm, bool forces_routes, std::vector<TokenId> reply = {});
+  ArmRunner(Catalog catalog, BenchmarkArm arm, bool forces_routes, std::vector<TokenId> reply = {});
   ArmRun Run();
 
  private:
-  Arm arm_;
+  BenchmarkArm arm_;
   size_t vocab_;
   double load_s_ = 0;
   std::optional<RouteScript> script_;

@@ -22,7 +22,7 @@ PhaseSummary SummarizePhase(const ArmReport& arm, const SupplyRates& supply, Pha
                           .needed_bytes = middle.needed_bytes / count,
                           .uploaded_bytes = middle.uploaded_bytes / count,
                           .cache_hit_rate = Ratio(middle.expert_hits, middle.expert_uses),
-                          .guesses = middle.guesses / count,
+                          .prefetches = middle.prefetches / count,
                           .prefetches_used = middle.prefetches_used / count};
   for (double& part : summary.time) part /= count;
   summary.drives_s = Ratio(summary.needed_bytes / 1e9, arm.drive_gb_s);

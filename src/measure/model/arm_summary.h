@@ -23,7 +23,7 @@ struct PhaseSummary {
   double needed_bytes = 0;
   double uploaded_bytes = 0;
   double cache_hit_rate = 0;
-  double guesses = 0;
+  double prefetches = 0;
   double prefetches_used = 0;
   // The time that the needed and uploaded bytes take at the full rate of the drives and the bus.
   double drives_s = 0;

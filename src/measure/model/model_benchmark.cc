@@ -17,7 +17,7 @@ namespace deltafin::measure {
 // Results return from the child process as JSON.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SupplyRates, unpaced_gb_s, upload_gb_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, time, needed_bytes, uploaded_bytes, expert_uses,
-                                   expert_hits, guesses, prefetches_used)
+                                   expert_hits, prefetches, prefetches_used)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ArmRun, device, load_s, prompt, decoding, tokens,
                                    logit_checksums, peak_ram_bytes, passes, drafted, accepted)
 
@@ -28,7 +28,7 @@ using nlohmann::json;
 constexpr size_t kDefaultRuns = 3;
 constexpr double kLongRunSeconds = 30;
 
-Arm FitToRig(Arm arm, size_t layers) {
+BenchmarkArm FitToRig(BenchmarkArm arm, size_t layers) {
   EngineOptions& engine = arm.engine;
   if (engine.pace_gb_s.empty()) engine.pace_gb_s.assign(kRigPaceGbS.begin(), kRigPaceGbS.end());
   for (std::optional<size_t>* budget : {&engine.ram_bytes, &engine.vram_bytes}) {
@@ -63,7 +63,7 @@ std::vector<Catalog> MakeCatalogs(const ModelBenchmarkOptions& options,
 }
 
 // Refuses an impossible arm before any arm has been timed.
-void RequireRunnable(const Arm& arm, const Catalog& catalog) {
+void RequireRunnable(const BenchmarkArm& arm, const Catalog& catalog) {
   io::PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
   const size_t context = catalog.config.context;
   if (arm.prompt_tokens + arm.new_tokens - 1 <= context) return;
@@ -71,16 +71,16 @@ void RequireRunnable(const Arm& arm, const Catalog& catalog) {
        arm.prompt_tokens, arm.new_tokens, context);
 }
 
-auto QuestionOf(const Arm& arm) {
+auto QuestionOf(const BenchmarkArm& arm) {
   return std::tuple(arm.prompt_tokens, arm.engine.spine == SpineForm::kInt8, arm.engine.cache_type);
 }
 
 // The earlier arm whose tokens serve as the script for the drafts of arm `index`.
 std::optional<size_t> FindSourceOfDrafts(std::span<const ArmReport> arms, size_t index) {
-  const Arm& arm = arms[index].arm;
+  const BenchmarkArm& arm = arms[index].arm;
   if (arm.acceptance.empty()) return std::nullopt;
   for (size_t source = 0; source < index && arm.requests == 1; ++source) {
-    const Arm& other = arms[source].arm;
+    const BenchmarkArm& other = arms[source].arm;
     if (QuestionOf(other) == QuestionOf(arm) && other.new_tokens >= arm.new_tokens) return source;
   }
   Fail(ErrorKind::kUsage,
@@ -100,7 +100,7 @@ SupplyRates MeasureSupplyInChild(std::span<const ArmReport> arms,
       [&](const Reply& reply) { reply(json(MeasureSupplyRates(*most_drives, device)).dump()); }));
 }
 
-double ChooseDriveRate(const Arm& arm, const Catalog& catalog, const SupplyRates& supply) {
+double ChooseDriveRate(const BenchmarkArm& arm, const Catalog& catalog, const SupplyRates& supply) {
   if (arm.engine.pace_gb_s.empty()) return supply.unpaced_gb_s;
   const std::vector<double> paces =
       io::PaceOfEachDrive(arm.engine.pace_gb_s, catalog.table.drives.size());
@@ -148,7 +148,7 @@ std::optional<std::string> Compare(const ArmRun& a, const ArmRun& b) {
 ModelReport BenchmarkModel(const ModelBenchmarkOptions& options) {
   const Stopwatch clock;
   ModelReport report = {.is_rig = options.rig_layers.has_value()};
-  for (const Arm& arm : options.arms) {
+  for (const BenchmarkArm& arm : options.arms) {
     report.arms.push_back({options.rig_layers ? FitToRig(arm, *options.rig_layers) : arm});
     report.arms.back().arm.engine.model = options.folder;
   }

@@ -16,13 +16,13 @@ namespace deltafin::measure {
 struct ModelBenchmarkOptions {
   std::filesystem::path folder;      // The model's folder, or where the rig's pool goes.
   std::optional<size_t> rig_layers;  // Set to run on an EmulatedRig.
-  std::vector<Arm> arms;
+  std::vector<BenchmarkArm> arms;
   std::optional<size_t> runs;  // By default three, but one for an arm that takes long.
   std::function<void(const std::string&)> on_news;
 };
 
 struct ArmReport {
-  Arm arm;                // As it ran: with the rig's pace, and its budgets scaled.
+  BenchmarkArm arm;       // As it ran: with the rig's pace, and its budgets scaled.
   double drive_gb_s = 0;  // The sum of its paces, or else the unpaced rate.
   std::vector<ArmRun> runs;
 };

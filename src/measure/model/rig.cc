@@ -225,7 +225,7 @@ EmulatedRig::EmulatedRig(ModelConfig config, std::filesystem::path folder, size_
   });
   file_->Resize(pool_bytes_);
   file_->Sync();
-  file_->ForgetPages();
+  file_->DropPageCache();
   AskForHugePages(*file_);
 }
 

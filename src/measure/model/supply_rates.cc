@@ -26,8 +26,8 @@ double MeasureExpertRate(const Catalog& catalog, Backend& backend) {
     const auto allocate = [&](MemoryPool& tier) {
       return tier.Allocate(ExpertSlotBytes(backend, tier, catalog), "timing reads");
     };
-    slot.host = allocate(backend.host_memory());
-    if (!backend.works_in_ram()) slot.device = allocate(backend.memory());
+    slot.host = allocate(backend.ram());
+    if (!backend.works_in_ram()) slot.device = allocate(backend.pool());
   }
   io::Reader reader(catalog.table, io::OpenUncached(catalog.table));
   Loader loader(reader, backend);
@@ -63,8 +63,8 @@ double MeasureExpertRate(const Catalog& catalog, Backend& backend) {
 }
 
 double MeasureUploadRate(Backend& backend) {
-  const Buffer from = backend.host_memory().Allocate(kUploadBytes, "timing uploads");
-  const Buffer to = backend.memory().Allocate(kUploadBytes, "timing uploads");
+  const Buffer from = backend.ram().Allocate(kUploadBytes, "timing uploads");
+  const Buffer to = backend.pool().Allocate(kUploadBytes, "timing uploads");
   const UploadPart part = {{from.data(), kUploadBytes}, to.data()};
   double best = 0;
   for (size_t i = 0; i < kUploadTries; ++i) {

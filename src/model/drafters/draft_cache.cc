@@ -20,8 +20,8 @@ void DraftCache::Prepare(const Shape& shape, Backend& backend, size_t first, siz
   for (size_t block = std::min(first / kCacheBlockPositions, blocks_.size());
        block < DivideUp(end, kCacheBlockPositions); ++block) {
     if (block < blocks_.size() && blocks_[block].use_count() == 1) continue;
-    auto own = std::make_shared<Buffer>(
-        backend.memory().Allocate(shape.block_bytes(), "a drafter's cache"));
+    auto own =
+        std::make_shared<Buffer>(backend.pool().Allocate(shape.block_bytes(), "a drafter's cache"));
     if (block < blocks_.size()) {
       backend.Copy(AllOf(*blocks_[block]), AllOf(*own));
       blocks_[block] = std::move(own);

@@ -125,8 +125,7 @@ size_t Dspark::WorkspaceBytes() const {
 }
 
 size_t Dspark::BytesToObserve() const {
-  return context_.is_loaded() ? 0
-                              : context_.bytes() + backend_.memory().Footprint(WorkspaceBytes());
+  return context_.is_loaded() ? 0 : context_.bytes() + backend_.pool().Footprint(WorkspaceBytes());
 }
 size_t Dspark::BytesToDraft() const {
   return BytesToObserve() + (body_.is_loaded() ? 0 : body_.bytes());
@@ -147,7 +146,7 @@ bool Dspark::UnloadAll() {
 
 void Dspark::LoadContext() {
   if (context_.is_loaded()) return;
-  space_memory_ = backend_.memory().Allocate(WorkspaceBytes(), "a drafter's activations");
+  space_memory_ = backend_.pool().Allocate(WorkspaceBytes(), "a drafter's activations");
   Arena arena(space_memory_.floats());
   space_ = LayOut(arena);
   context_.Load("a drafter");

@@ -86,8 +86,8 @@ size_t Qwen::WorkspaceBytes() const {
 
 size_t Qwen::BytesToRun(size_t length) const {
   return (weights_.is_loaded() ? 0
-                               : weights_.bytes() + backend_.memory().Footprint(WorkspaceBytes())) +
-         cache_.GrowthBytes(cache_shape_, backend_.memory(), 0, length);
+                               : weights_.bytes() + backend_.pool().Footprint(WorkspaceBytes())) +
+         cache_.GrowthBytes(cache_shape_, backend_.pool(), 0, length);
 }
 
 size_t Qwen::held_bytes() const {
@@ -107,7 +107,7 @@ bool Qwen::Unload() {
 
 std::vector<float> Qwen::NextLogits(std::span<const TokenId> text) {
   if (!weights_.is_loaded()) {
-    space_memory_ = backend_.memory().Allocate(WorkspaceBytes(), "a drafter's activations");
+    space_memory_ = backend_.pool().Allocate(WorkspaceBytes(), "a drafter's activations");
     Arena arena(space_memory_.floats());
     space_ = LayOut(arena);
     backend_.Zero(space_.wide_queries);

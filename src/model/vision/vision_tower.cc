@@ -121,7 +121,7 @@ size_t VisionTower::HostBytes(image::PatchGrid grid) const {
 }
 
 MemoryNeed VisionTower::Need(image::PatchGrid grid) const {
-  return {weights_.bytes() + backend_.memory().Footprint(WorkspaceBytes(grid)),
+  return {weights_.bytes() + backend_.pool().Footprint(WorkspaceBytes(grid)),
           weights_.staging_bytes() + HostBytes(grid)};
 }
 
@@ -141,9 +141,9 @@ void VisionTower::Encode(const image::Patches& patches, std::span<float> out,
   const size_t count = patches.grid.patches();
   const Span span("passes", "image patches:", count);
   const std::string purpose = fmt::format("an image of {} patches", count);
-  const Buffer host_reserve = backend_.host_memory().Reserve(HostBytes(patches.grid), purpose);
+  const Buffer host_reserve = backend_.ram().Reserve(HostBytes(patches.grid), purpose);
   if (!weights_.is_loaded()) Load();
-  const Buffer memory = backend_.memory().Allocate(WorkspaceBytes(patches.grid), purpose);
+  const Buffer memory = backend_.pool().Allocate(WorkspaceBytes(patches.grid), purpose);
   Arena arena(memory.floats());
   const Workspace space = LayOut(patches.grid, arena);
   const auto for_each_batch = [&](const auto& visit) {

@@ -36,7 +36,7 @@ void RequireWritable(const Manifest& manifest, const StoreDrive& drive) {
   }
 }
 
-std::string DescribeDoubt(const Manifest& manifest, const StoreDrive& drive) {
+std::string DescribeUnprovenDrive(const Manifest& manifest, const StoreDrive& drive) {
   return fmt::format(
       "the data at {} may still be that of another copy of the store's folder. If no other uses "
       "it, {}",
@@ -113,7 +113,7 @@ void DeleteCopied(const Store& store, std::span<const Group* const> holders,
       const StoreDrive& drive = store.manifest.drives[file.drive];
       if (drive.ownership != Ownership::kUnproven) continue;
       Fail(ErrorKind::kUsage, "nothing is deleted, because {}",
-           DescribeDoubt(store.manifest, drive));
+           DescribeUnprovenDrive(store.manifest, drive));
     }
   }
   for (const fs::path& path : files) {

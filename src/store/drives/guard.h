@@ -17,7 +17,7 @@ namespace deltafin::store {
 // data folder, so a write that comes too late finds no folder under the empty mount point.
 void RequireWritable(const Manifest& manifest, const StoreDrive& drive);
 // The message for a drive whose ownership is kUnproven, with the remedy.
-std::string DescribeDoubt(const Manifest& manifest, const StoreDrive& drive);
+std::string DescribeUnprovenDrive(const Manifest& manifest, const StoreDrive& drive);
 // The nearest folder that existed when a drive was chosen. MakeDataFolder, for a drive that is new
 // or is to be refilled, throws unless it is still the same folder on the same mount.
 struct FolderAnchor {

@@ -25,13 +25,13 @@ struct FileSystem {
 
 }  // namespace
 
-std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uint64_t bytes,
+std::vector<DriveShare> ShareAmongDrives(std::span<const DriveSpace> drives, uint64_t bytes,
                                          double copies) {
   const double copied = copies * static_cast<double>(bytes);
   const double striped = static_cast<double>(bytes) - copied;
   std::map<uint64_t, FileSystem> systems;
   double rate_left = 0;
-  for (const DriveOffer& drive : drives) {
+  for (const DriveSpace& drive : drives) {
     const FileSystem first = {drive.folder, 0, static_cast<double>(drive.room_bytes)};
     FileSystem& system = systems.try_emplace(drive.file_system, first).first->second;
     system.rate += drive.gb_s;
@@ -65,7 +65,7 @@ std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uin
   }
 
   std::vector<DriveShare> shares;
-  for (const DriveOffer& drive : drives) {
+  for (const DriveSpace& drive : drives) {
     const FileSystem& system = systems.at(drive.file_system);
     const double taken = system.taken * drive.gb_s / system.rate;
     shares.push_back({striped > 0 ? taken / striped : 0, static_cast<uint64_t>(taken + copied)});
@@ -73,7 +73,7 @@ std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uin
   return shares;
 }
 
-DriveOffer OfferOf(const fs::path& folder, double gb_s) {
+DriveSpace QueryDriveSpace(const fs::path& folder, double gb_s) {
   if (io::IsHung(folder)) return {folder, gb_s};
   const fs::path existing = io::NearestThatExists(folder);
   struct stat status{};

@@ -10,7 +10,7 @@
 
 namespace deltafin::store {
 
-struct DriveOffer {
+struct DriveSpace {
   std::filesystem::path folder;  // Names the drive in messages.
   double gb_s = 0;
   uint64_t room_bytes = UINT64_MAX;
@@ -24,10 +24,10 @@ struct DriveShare {
 
 // Shares `bytes` in proportion to the rates. A drive that lacks the room is filled, and the others
 // take the rest. The fraction `copies` (0 to 1) is on every drive. Throws kIo if it cannot fit.
-std::vector<DriveShare> ShareAmongDrives(std::span<const DriveOffer> drives, uint64_t bytes,
+std::vector<DriveShare> ShareAmongDrives(std::span<const DriveSpace> drives, uint64_t bytes,
                                          double copies);
 
 // The free space of the file system that holds the folder, or would hold it, less a margin.
-DriveOffer OfferOf(const std::filesystem::path& folder, double gb_s);
+DriveSpace QueryDriveSpace(const std::filesystem::path& folder, double gb_s);
 
 }  // namespace deltafin::store

@@ -13,15 +13,15 @@ ThinkingBudget::ThinkingBudget(const Tokenizer& tokenizer, size_t tokens, bool b
       tokens_left_(tokens),
       is_thinking_(begins_in_thinking) {}
 
-std::optional<TokenId> ThinkingBudget::Dictated() const {
+std::optional<TokenId> ThinkingBudget::ForcedToken() const {
   if (!is_thinking_ || tokens_left_ > 0 || tag_marker_) return std::nullopt;
-  return to_answer_[dictated_];
+  return to_answer_[forced_];
 }
 
 void ThinkingBudget::Push(TokenId token) {
-  if (Dictated()) {
-    dictated_ = (dictated_ + 1) % to_answer_.size();
-    is_thinking_ = dictated_ > 0;
+  if (ForcedToken()) {
+    forced_ = (forced_ + 1) % to_answer_.size();
+    is_thinking_ = forced_ > 0;
   } else if (token == open_ || token == close_ || token == separator_) {
     EndTag();
     if (token != separator_) tag_marker_ = token;

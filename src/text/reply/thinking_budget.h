@@ -15,7 +15,7 @@ class ThinkingBudget {
   ThinkingBudget(const Tokenizer& tokenizer, size_t tokens, bool begins_in_thinking);
 
   // The forced next token, or nothing if the model may choose.
-  std::optional<TokenId> Dictated() const;
+  std::optional<TokenId> ForcedToken() const;
   // Takes each token of the reply, forced or not.
   void Push(TokenId token);
 
@@ -25,7 +25,7 @@ class ThinkingBudget {
   const Tokenizer* tokenizer_;
   TokenId open_, close_, separator_;
   std::vector<TokenId> to_answer_;
-  size_t dictated_ = 0;  // How many of `to_answer_` have come.
+  size_t forced_ = 0;  // How many of `to_answer_` have come.
   size_t tokens_left_;
   bool is_thinking_;
   std::optional<TokenId> tag_marker_;  // While inside a tag, the marker that began it.

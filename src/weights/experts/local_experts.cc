@@ -169,8 +169,8 @@ void LocalExperts::Gather(const IsOwn& is_own) {
   for (auto& [number, choices] : choices_by_expert) {
     // A cached expert may have left the drives.
     TieredCache::Lease lease = cache_.Find(number);
-    StoredWeights stored =
-        lease.resident_tier ? catalog_.SketchExpert(number) : catalog_.LocateExpert(number);
+    StoredWeights stored = lease.resident_tier ? catalog_.LocateOrEstimateExpert(number)
+                                               : catalog_.LocateExpert(number);
     uses.push_back({std::move(lease), std::move(stored), std::move(choices)});
   }
   const size_t layer = request_.layer - catalog_.config.dense_layers;
@@ -259,7 +259,7 @@ void LocalExperts::CollectWrongPrefetches() {
 }
 
 void LocalExperts::FillBatch() {
-  const MemoryPool& pool = backend_.memory();
+  const MemoryPool& pool = backend_.pool();
   size_t choices = 0;
   for (Use& use : ready_) {
     if (choices >= kChoicesPerBatch) break;

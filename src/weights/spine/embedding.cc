@@ -16,7 +16,7 @@ Embedding::Embedding(const Catalog& catalog, io::Reader& reader, Backend& backen
     : catalog_(catalog),
       reader_(reader),
       backend_(backend),
-      buffer_(backend.host_memory().Allocate(HostBytes(catalog.config), "reading embeddings")) {}
+      buffer_(backend.ram().Allocate(HostBytes(catalog.config), "reading embeddings")) {}
 
 size_t Embedding::HostBytes(const ModelConfig& config) {
   return kTokensPerBatch * (RoundUp(RowBytes(config.hidden), io::kBlockBytes) + io::kBlockBytes) +

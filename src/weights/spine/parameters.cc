@@ -63,14 +63,14 @@ void PrepareKda(const KdaShape& shape, LayerValues& layer) {
 }  // namespace
 
 Parameters::Parameters(const Catalog& catalog, io::Reader& reader, Backend& backend)
-    : memory_(backend.memory().Allocate(Bytes(catalog.config), "norms and biases")) {
+    : memory_(backend.pool().Allocate(Bytes(catalog.config), "norms and biases")) {
   std::map<size_t, std::vector<TensorSpec>> specs_by_layer;
   for (const TensorSpec& spec : ListSpine(catalog.config)) {
     if (!spec.is_matrix) specs_by_layer[spec.id.layer].push_back(spec);
   }
   float* next = memory_.floats();
   for (const auto& [index, specs] : specs_by_layer) {
-    LayerValues layer = ReadLayer(catalog, specs, reader, backend.host_memory());
+    LayerValues layer = ReadLayer(catalog, specs, reader, backend.ram());
     FoldMix(layer, Role::kAttentionMixNorm, Role::kAttentionMixProbe);
     FoldMix(layer, Role::kFeedForwardMixNorm, Role::kFeedForwardMixProbe);
     FoldMix(layer, Role::kOutputMixNorm, Role::kOutputMixProbe);

@@ -16,7 +16,7 @@ uint32_t Scatter(size_t index) { return static_cast<uint32_t>(index) * 0x9E3779B
 }  // namespace
 
 size_t StagingBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece& piece) {
-  if (&tier != &backend.host_memory()) return piece.DeviceStagingBytes();
+  if (&tier != &backend.ram()) return piece.DeviceStagingBytes();
   return piece.StagingBytes(!backend.works_in_ram());
 }
 

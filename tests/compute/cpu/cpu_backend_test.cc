@@ -57,7 +57,7 @@ TEST(CpuBackend, ListsTheTargetsWhenOneIsUnknown) {
 TEST(CpuBackend, TakesItsScratchFromTheBudget) {
   const auto scratch_bytes = [](size_t widest_row) {
     return MakeCpu({.memory = std::make_shared<Memory>(kGiB), .widest_row = widest_row})
-        ->memory()
+        ->pool()
         .used_bytes();
   };
   EXPECT_LT(scratch_bytes(512), kMiB);

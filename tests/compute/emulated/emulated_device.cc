@@ -231,7 +231,7 @@ class EmulatedDevice final : public Backend {
   }
   Rows At(Rows rows) const { return {At(rows.data), rows.count, rows.width, rows.stride}; }
   WeightView At(const WeightView& view) const {
-    DELTAFIN_ASSERT(view.pool == &memory());
+    DELTAFIN_ASSERT(view.pool == &pool());
     return {view.shape, Aligned(view.values), Aligned(view.scales)};
   }
 

@@ -173,7 +173,7 @@ TEST_P(Prefixes, ACancelledPromptKeepsItsFinishedPasses) {
   EXPECT_EQ(
       engine
           .Generate(
-              {.prompt = text, .cancellation = &cancellation, .on_prompt_progress = cancel_late})
+              {.prompt = text, .cancellation = &cancellation, .on_prefill_progress = cancel_late})
           .ending,
       Ending::kCancelled);
   ASSERT_GT(engine.Stats().passes, 1);

@@ -10,7 +10,7 @@ namespace deltafin::measure {
 namespace {
 
 ArmReport Gave(std::vector<TokenId> tokens, std::vector<uint64_t> logits, const char* device,
-               Arm arm = {}) {
+               BenchmarkArm arm = {}) {
   return {
       .arm = std::move(arm),
       .runs = {

@@ -13,7 +13,7 @@ namespace {
 
 class TinyRig : public testing::Test {
  protected:
-  ArmRun Run(const std::vector<double>& gb_s, Arm arm = {}) const {
+  ArmRun Run(const std::vector<double>& gb_s, BenchmarkArm arm = {}) const {
     arm.engine.device = Device::Cpu();
     return ArmRunner(rig.MakeCatalog(gb_s, 2), arm, true).Run();
   }
@@ -28,7 +28,7 @@ TEST_F(TinyRig, GivesTheSameLogitsOnAnyDrivesAndLeavesNoFile) {
   const ArmRun striped = Run({kRigPaceGbS.begin(), kRigPaceGbS.end()});
   EXPECT_EQ(plain.logit_checksums, striped.logit_checksums);
   EXPECT_EQ(std::set(plain.logit_checksums.begin(), plain.logit_checksums.end()).size(), 32);
-  EXPECT_EQ(plain.decoding.guesses, 0);
+  EXPECT_EQ(plain.decoding.prefetches, 0);
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
 }
 

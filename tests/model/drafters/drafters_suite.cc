@@ -32,8 +32,8 @@ class GoldenEnds final : public ModelEnds {
       : backend_(backend),
         embedding_(std::move(embedding)),
         shape_{Encoding::kBf16, head.size() / hidden, hidden},
-        head_(backend.memory().Allocate(shape_.bytes(), "")) {
-    const Buffer staging = backend.host_memory().Allocate(shape_.bytes(), "");
+        head_(backend.pool().Allocate(shape_.bytes(), "")) {
+    const Buffer staging = backend.ram().Allocate(shape_.bytes(), "");
     std::ranges::transform(head, reinterpret_cast<uint16_t*>(staging.data()), FloatToBf16);
     const UploadPart part = {{staging.data(), shape_.bytes()}, head_.data()};
     backend.Upload({&part, 1});
@@ -46,7 +46,7 @@ class GoldenEnds final : public ModelEnds {
     }
   }
   void ApplyHead(Rows x, Rows logits) override {
-    backend_.MatMul({shape_, head_.data(), nullptr, &backend_.memory()}, x, logits);
+    backend_.MatMul({shape_, head_.data(), nullptr, &backend_.pool()}, x, logits);
   }
 
  private:
@@ -110,7 +110,7 @@ TEST_P(DrafterModels, DsparkGivesTheGoldenCases) {
 TEST_P(DrafterModels, QwenGivesWhatTransformersDoesAndKeepsItsCache) {
   const fs::path folder = GoldenPath("tiny-qwen");
   const std::string expected = Slurp(folder / "expected.json");
-  const size_t before = backend->memory().used_bytes();
+  const size_t before = backend->pool().used_bytes();
   Qwen qwen = Open<Qwen, QwenConfig>(folder, *backend);
   std::vector<TokenId> text = NumbersAt(expected, "/prompt_ids");
   const size_t prompt_size = text.size();
@@ -123,7 +123,7 @@ TEST_P(DrafterModels, QwenGivesWhatTransformersDoesAndKeepsItsCache) {
   }
   EXPECT_TRUE(Within(logits, ReadGoldenFloats(folder, "logits"), kTolerance));
   EXPECT_EQ(qwen.computed_rows(), prompt_size);
-  EXPECT_EQ(backend->memory().used_bytes() - before, promised);
+  EXPECT_EQ(backend->pool().used_bytes() - before, promised);
 
   std::vector<TokenId> other = text;
   other[prompt_size - 3] ^= 1;
@@ -139,7 +139,7 @@ TEST_P(DrafterModels, QwenGivesWhatTransformersDoesAndKeepsItsCache) {
   EXPECT_TRUE(Within(logits, ReadGoldenFloats(folder, "greedy_logits"), kTolerance));
   EXPECT_EQ(qwen.computed_rows(), prompt_size + 3 + 3 + greedy.size() - 1);
   EXPECT_TRUE(qwen.Unload());
-  EXPECT_EQ(backend->memory().used_bytes(), before);
+  EXPECT_EQ(backend->pool().used_bytes(), before);
 }
 
 RUN_ON_EVERY_BACKEND(DrafterModels);

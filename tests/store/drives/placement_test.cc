@@ -9,7 +9,7 @@ namespace {
 
 using testing::ElementsAre;
 
-std::vector<uint64_t> Share(const std::vector<DriveOffer>& drives, uint64_t bytes, double copies) {
+std::vector<uint64_t> Share(const std::vector<DriveSpace>& drives, uint64_t bytes, double copies) {
   std::vector<uint64_t> held;
   for (const DriveShare& share : ShareAmongDrives(drives, bytes, copies))
     held.push_back(share.bytes);
@@ -35,7 +35,7 @@ TEST(Placement, PutsCopiesOnEveryDrive) {
 }
 
 TEST(Placement, SaysWhatIsLacking) {
-  const std::vector<DriveOffer> drives = {{"a", 1, 100, 1}, {"b", 1, 500, 2}};
+  const std::vector<DriveSpace> drives = {{"a", 1, 100, 1}, {"b", 1, 500, 2}};
   EXPECT_TRUE(FailsWith(ErrorKind::kIo, {"200 B more"}, [&] { Share(drives, 800, 0); }));
   EXPECT_TRUE(FailsWith(ErrorKind::kIo, {"a lacks 300 B"}, [&] { Share(drives, 400, 1); }));
 }

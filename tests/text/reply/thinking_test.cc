@@ -38,8 +38,8 @@ std::string WithinBudget(size_t tokens, const std::string& wish, bool begins_in_
   ThinkingBudget budget(MiniTokenizer(), tokens, begins_in_thinking);
   std::vector<TokenId> written;
   for (const TokenId wished : MiniTokenizer().Encode(wish, Tokenizer::Mode::kSpecial)) {
-    while (const std::optional<TokenId> dictated = budget.Dictated())
-      budget.Push(written.emplace_back(*dictated));
+    while (const std::optional<TokenId> forced = budget.ForcedToken())
+      budget.Push(written.emplace_back(*forced));
     budget.Push(written.emplace_back(wished));
   }
   return MiniTokenizer().Decode(written);

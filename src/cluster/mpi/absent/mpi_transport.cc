@@ -1,9 +1,10 @@
+#include "cluster/mpi_transport.h"
+
 #include "base/error.h"
-#include "cluster/mpi_wire.h"
 
 namespace deltafin::cluster {
 
-std::unique_ptr<Transport> OpenMpiWire() {
+std::unique_ptr<Transport> OpenMpiTransport() {
   throw Error(ErrorKind::kUnsupported,
               "mpirun has started several ranks, but this program was built without Open MPI; "
               "install its headers (libopenmpi-dev), and run "

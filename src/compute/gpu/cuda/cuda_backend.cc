@@ -55,7 +55,7 @@ class CudaBackend final : public Backend {
         finished_(stream_->device()),
         driver_share_(ReserveDriverShare(ScratchBytes(options.widest_row))),
         scratch_(pool.Allocate(ScratchBytes(options.widest_row), "the GPU's scratch memory")),
-        ring_(*stream_, host_memory(), pool),
+        ring_(*stream_, ram(), pool),
         multiplier_(*stream_, ring_, scratch()),
         uploader_(stream_->device()) {}
 
@@ -152,11 +152,11 @@ class CudaBackend final : public Backend {
     const char* purpose = "the GPU's driver and scratch memory";
     const size_t driver_bytes = DriverBytes(stream_->device(), works_in_ram());
     if (!works_in_ram()) {
-      memory().RequireSpare(driver_bytes + memory().Footprint(scratch_bytes) +
-                                memory().Footprint(StagingRing::kBytes),
-                            purpose);
+      pool().RequireSpare(
+          driver_bytes + pool().Footprint(scratch_bytes) + pool().Footprint(StagingRing::kBytes),
+          purpose);
     }
-    return memory().Reserve(driver_bytes, purpose);
+    return pool().Reserve(driver_bytes, purpose);
   }
 
   std::span<std::byte> scratch() const { return {scratch_.data(), scratch_.size()}; }

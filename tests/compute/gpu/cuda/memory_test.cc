@@ -50,24 +50,24 @@ TEST(CudaMemory, BothBudgetsAreEnforced) {
   const auto backend = MakeWithVram(2 * kGiB);
   EXPECT_FALSE(backend->works_in_ram());
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"--vram", "a matrix"},
-                        [&] { backend->memory().Allocate(2 * kGiB - 64 * kMiB, "a matrix"); }));
+                        [&] { backend->pool().Allocate(2 * kGiB - 64 * kMiB, "a matrix"); }));
   EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"--ram", "a matrix"},
-                        [&] { backend->host_memory().Allocate(65 * kMiB, "a matrix"); }));
+                        [&] { backend->ram().Allocate(65 * kMiB, "a matrix"); }));
 }
 
 TEST(CudaMemory, AllOfTheDefaultBudgetCanBeAllocated) {
   const auto backend = MakeWithVram(0);
-  MemoryPool& pool = backend->memory();
+  MemoryPool& pool = backend->pool();
   EXPECT_GT(pool.spare_bytes(), FreeBytes() / 2);
   EXPECT_TRUE(pool.AllocateIfSpare(RoundDown(pool.spare_bytes(), 2 * kMiB)));
 }
 
 TEST(CudaMemory, ARefusalByTheDriverLeavesTheBackEndWorking) {
   const auto backend = MakeWithVram(0);
-  const Buffer row = backend->memory().Allocate(sizeof(float), "a row");
+  const Buffer row = backend->pool().Allocate(sizeof(float), "a row");
   const auto rival = MakeWithVram(0);
-  const Buffer taken = rival->memory().Allocate(kGiB, "a rival");
-  EXPECT_FALSE(backend->memory().AllocateIfSpare(backend->memory().spare_bytes() - 2 * kMiB));
+  const Buffer taken = rival->pool().Allocate(kGiB, "a rival");
+  EXPECT_FALSE(backend->pool().AllocateIfSpare(backend->pool().spare_bytes() - 2 * kMiB));
 
   float value = 1;
   backend->Zero(Rows::Dense(row.floats(), 1, 1));
@@ -77,7 +77,7 @@ TEST(CudaMemory, ARefusalByTheDriverLeavesTheBackEndWorking) {
 
 TEST(CudaMemory, TheFootprintCoversWhatTheDriverTakes) {
   const auto backend = MakeWithVram(2 * kGiB);
-  MemoryPool& pool = backend->memory();
+  MemoryPool& pool = backend->pool();
   for (const auto& [bytes, count] : {std::pair<size_t, size_t>(4, 20000),
                                      {5000, 4000},
                                      {300'000, 200},
@@ -99,7 +99,7 @@ TEST(CudaMemory, TheFootprintCoversWhatTheDriverTakes) {
 TEST(CudaMemory, HostMemoryIsPinnedAndPageAligned) {
   const auto backend = MakeWithVram(2 * kGiB);
   for (const size_t bytes : {size_t{1}, 5 * kMiB + 3}) {
-    const Buffer buffer = backend->host_memory().Allocate(bytes, "a buffer");
+    const Buffer buffer = backend->ram().Allocate(bytes, "a buffer");
     EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % sysconf(_SC_PAGESIZE), 0);
     cudaPointerAttributes attributes;
     ASSERT_EQ(cudaPointerGetAttributes(&attributes, buffer.data() + bytes - 1), cudaSuccess);

@@ -23,8 +23,8 @@ class Slot {
  public:
   explicit Slot(Rig& rig)
       : rig_(rig),
-        staged_(rig->host_memory().Allocate(kValues * sizeof(float), "a slot")),
-        placed_(rig->memory().Allocate(staged_.size(), "a slot")) {}
+        staged_(rig->ram().Allocate(kValues * sizeof(float), "a slot")),
+        placed_(rig->pool().Allocate(staged_.size(), "a slot")) {}
 
   void Upload(float value) const {
     std::fill_n(staged_.floats(), kValues, value);
