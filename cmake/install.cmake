@@ -4,7 +4,7 @@
 set_target_properties(deltafin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS deltafin)
 install(DIRECTORY models/mini-k3 DESTINATION ${CMAKE_INSTALL_DATADIR}/deltafin)
-install(FILES README.md CHANGELOG.md NOTICE.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md NOTICE.md LICENSE TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright) # Debian's name for it.
 install(DIRECTORY docs TYPE DOC)
 install(FILES models/mini-k3/LICENSE-WordNet.txt DESTINATION ${CMAKE_INSTALL_DOCDIR}/models/mini-k3)
