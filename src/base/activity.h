@@ -4,7 +4,6 @@
 // cost.
 
 #include <array>
-#include <cstddef>
 #include <string_view>
 
 namespace deltafin {

@@ -1,6 +1,5 @@
 #include "base/sizes.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdlib>

@@ -1,7 +1,5 @@
 #include "cluster/expert_host.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 

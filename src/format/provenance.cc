@@ -6,7 +6,6 @@
 #include <array>
 #include <optional>
 
-#include "base/fail.h"
 #include "base/quoting.h"
 #include "base/random.h"
 #include "base/sizes.h"

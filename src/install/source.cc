@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "base/fail.h"
-#include "base/sizes.h"
 #include "io/checksum/checksum.h"
 #include "open/weights_mark.h"
 

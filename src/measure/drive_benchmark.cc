@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/memory_pool.h"
-#include "base/sizes.h"
 #include "base/stopwatch.h"
 #include "io/checksum/checksum.h"
 #include "io/disk/drive_sampler.h"

@@ -6,8 +6,6 @@
 
 #include "io/files/file.h"
 #include "store/layout/item_reads.h"
-#include "tensor/packing.h"
-#include "tensor/scale_packing.h"
 
 namespace deltafin {
 namespace {

@@ -9,7 +9,6 @@
 #include "io/checksum/checksum.h"
 #include "io/watchdog/deadline.h"
 #include "io/watchdog/watchdog.h"
-#include "store/drives/drives.h"
 #include "store/drives/guard.h"
 #include "store/free_space.h"
 #include "store/spare_indexes.h"

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/quoting.h"
 #include "io/checksum/checksum.h"
 #include "io/files/file.h"
 #include "io/files/timed_file.h"

@@ -6,7 +6,6 @@
 
 #include "base/activity.h"
 #include "base/fail.h"
-#include "base/sizes.h"
 #include "base/timeline.h"
 #include "tensor/packing.h"
 #include "tensor/scale_packing.h"

@@ -1,7 +1,5 @@
 #include "api/anthropic/messages_history.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 

@@ -19,7 +19,6 @@
 #include <cstdint>
 #include <fstream>
 #include <sstream>
-#include <string>
 #include <thread>
 
 #include "base/sizes.h"

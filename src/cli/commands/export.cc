@@ -1,4 +1,3 @@
-#include "base/fail.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
 #include "cli/terminal/interrupt.h"

@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/fail.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
 #include "cli/terminal/interrupt.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 #include <initializer_list>
-#include <string>
 #include <utility>
 #include <vector>
 

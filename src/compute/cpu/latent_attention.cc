@@ -1,7 +1,6 @@
 #include "compute/cpu/latent_attention.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <vector>
 

@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "base/console.h"
-#include "base/fail.h"
 #include "base/system/machine.h"
 #include "cluster/mpi_transport.h"
 #include "cluster/worker.h"

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/console.h"
-#include "base/error.h"
 #include "engine/loading/cache_folder.h"
 #include "weights/experts/local_experts.h"
 

@@ -5,7 +5,6 @@
 
 #include "base/bytes.h"
 #include "base/fail.h"
-#include "base/sizes.h"
 #include "base/system/user_folders.h"
 #include "format/checkpoint/digest.h"
 #include "io/files/file.h"

@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/sizes.h"
 #include "format/config/config_section.h"
 #include "io/files/file.h"
-#include "tensor/matrix.h"
 
 namespace deltafin {
 namespace {

@@ -1,7 +1,5 @@
 #include "install/doctor/checkpoint_doctor.h"
 
-#include <fmt/format.h>
-
 #include "format/checkpoint/checkpoint.h"
 #include "format/checkpoint/file_digests.h"
 #include "install/setup/inventory.h"

@@ -4,7 +4,6 @@
 #include <functional>
 #include <map>
 
-#include "base/fail.h"
 #include "format/checkpoint/file_digests.h"
 #include "install/doctor/recovery.h"
 #include "install/doctor/repair.h"

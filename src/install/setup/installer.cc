@@ -13,14 +13,12 @@
 #include "install/records.h"
 #include "install/setup/download.h"
 #include "install/setup/drive_list.h"
-#include "install/setup/group_writer.h"
 #include "install/setup/orphans.h"
 #include "install/setup/space_plan.h"
 #include "install/store_contents.h"
 #include "install/stored_digests.h"
 #include "io/watchdog/deadline.h"
 #include "open/open_model.h"
-#include "store/drives/drives.h"
 #include "store/drives/ownership.h"
 
 namespace deltafin::install {

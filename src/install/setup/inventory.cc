@@ -10,7 +10,6 @@
 #include "base/fail.h"
 #include "format/checkpoint/digest.h"
 #include "format/checkpoint/file_digests.h"
-#include "install/source.h"
 #include "io/checksum/checksum.h"
 #include "open/weights_mark.h"
 

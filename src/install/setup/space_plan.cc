@@ -5,9 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "base/fail.h"
 #include "install/store_contents.h"
-#include "io/files/file.h"
 #include "store/drives/placement.h"
 #include "tensor/scale_packing.h"
 

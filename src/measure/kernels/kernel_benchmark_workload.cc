@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <random>
-#include <vector>
 
 #include "base/error.h"
 #include "measure/synth/synth_values.h"

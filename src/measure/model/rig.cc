@@ -15,7 +15,6 @@
 #include "base/memory_pool.h"
 #include "base/threads/worker_pool.h"
 #include "io/checksum/checksum.h"
-#include "io/files/file.h"
 #include "io/files/scratch_file.h"
 #include "io/reader/reader.h"
 #include "measure/synth/synth.h"

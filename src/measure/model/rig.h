@@ -11,7 +11,6 @@
 #include <map>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "format/catalog.h"
 #include "io/files/file.h"

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <fstream>
-#include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "io/files/file_stamp.h"
 #include "io/files/unindexed_folder.h"

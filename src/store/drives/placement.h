@@ -2,7 +2,6 @@
 
 // How a store's bytes are shared among its drives.
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <span>

@@ -1,7 +1,6 @@
 #include "store/layout/group_index.h"
 
 #include <optional>
-#include <string_view>
 #include <utility>
 
 #include "base/fail.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <utility>
 
 #include "base/fail.h"
 #include "text/chat/history.h"
@@ -11,7 +10,6 @@
 #include "text/chat/thinking_fields.h"
 #include "text/chat/tool_declarations.h"
 #include "text/chat/tool_results.h"
-#include "text/json/json_field.h"
 #include "text/json/json_reader.h"
 
 namespace deltafin::text {

@@ -4,7 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "base/fail.h"
 #include "text/json/json_reader.h"
 
 namespace deltafin::text {

@@ -1,6 +1,5 @@
 #include "text/tokenizer/tokenizer.h"
 
-#include <functional>
 #include <set>
 #include <utility>
 

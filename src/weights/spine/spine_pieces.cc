@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tensor/packing.h"
 #include "weights/tiers.h"
 
 namespace deltafin {

@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "compute/backend.h"
 
 namespace deltafin::cuda {
 namespace {

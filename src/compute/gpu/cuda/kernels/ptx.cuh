@@ -2,7 +2,6 @@
 
 // Wrappers for PTX instructions.
 
-#include <cstddef>
 #include <cstdint>
 
 namespace deltafin::cuda {
