@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <optional>
 
-#include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 
 namespace deltafin {
 namespace {

@@ -6,9 +6,9 @@
 #include <array>
 #include <optional>
 
-#include "base/quoting.h"
 #include "base/random.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "format/checkpoint/file_digests.h"
 #include "io/checksum/checksum.h"
 #include "io/files/file.h"

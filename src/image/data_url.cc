@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "base/ascii.h"
 #include "base/base64.h"
 #include "base/fail.h"
+#include "base/strings.h"
 
 namespace deltafin::image {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/bisect.h"
-#include "base/counted.h"
+#include "base/strings.h"
 #include "cluster/cluster.h"
 
 namespace deltafin {

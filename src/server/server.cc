@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "base/console.h"
-#include "base/counted.h"
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "base/system/interrupt.h"
 #include "engine/loading/load.h"
 #include "server/routes.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/quoting.h"
+#include "base/strings.h"
 #include "format/catalog.h"
 #include "io/disk/disk.h"
 #include "store/layout/group_index.h"

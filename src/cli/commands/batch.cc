@@ -2,9 +2,9 @@
 
 #include "api/batch/batch_run.h"
 #include "base/console.h"
-#include "base/counted.h"
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
 #include "cli/terminal/interrupt.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/counted.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "base/system/machine.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"

@@ -1,6 +1,6 @@
 #include "cli/flags/command_line.h"
 
-#include "base/quoting.h"
+#include "base/strings.h"
 #include "base/system/keep_awake.h"
 #include "cli/commands/commands.h"
 #include "cli/files/output_guard.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "base/fail.h"
-#include "base/quoting.h"
+#include "base/strings.h"
 #include "cli/terminal/output.h"
 
 namespace deltafin::cli {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/counted.h"
+#include "base/strings.h"
 #include "base/system/machine.h"
 #include "measure/model/arm_summary.h"
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "base/counted.h"
+#include "base/strings.h"
 
 namespace deltafin::cli {
 namespace {

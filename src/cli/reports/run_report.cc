@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/counted.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 
 namespace deltafin::cli {
 namespace {

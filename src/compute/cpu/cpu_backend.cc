@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/counted.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "compute/cpu/context.h"
 #include "compute/cpu/latent_attention.h"
 #include "compute/cpu/products.h"

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/console.h"
-#include "base/counted.h"
+#include "base/strings.h"
 #include "engine/loading/cache_folder.h"
 
 namespace deltafin {

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "base/console.h"
-#include "base/counted.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "cluster/cluster.h"
 #include "compute/arithmetic_version.h"
 #include "io/checksum/checksum.h"

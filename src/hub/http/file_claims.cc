@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/ascii.h"
+#include "base/strings.h"
 #include "store/layout/manifest.h"
 
 namespace deltafin::hub {

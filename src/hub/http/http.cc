@@ -10,9 +10,9 @@
 #include <exception>
 #include <new>
 
-#include "base/ascii.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
+#include "base/strings.h"
 
 namespace deltafin::hub {
 namespace {

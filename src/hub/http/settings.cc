@@ -5,9 +5,9 @@
 #include <initializer_list>
 #include <utility>
 
-#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "io/files/file.h"
 
 namespace deltafin::hub {

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
-#include "base/counted.h"
 #include "base/fail.h"
 #include "base/stopwatch.h"
+#include "base/strings.h"
 
 namespace deltafin::io {
 namespace {

@@ -6,9 +6,9 @@
 #include <boost/asio/write.hpp>
 #include <boost/beast/http/read.hpp>
 
-#include "base/ascii.h"
 #include "base/console.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 
 namespace deltafin::server {
 namespace {

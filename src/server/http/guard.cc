@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/ascii.h"
+#include "base/strings.h"
 #include "format/checkpoint/digest.h"
 
 namespace deltafin::server {

@@ -1,4 +1,4 @@
-#include "base/counted.h"
+#include "base/strings.h"
 
 #include <gtest/gtest.h>
 
