@@ -1,30 +1,11 @@
 #include "format/expert_share.h"
 
-#include <charconv>
 #include <numeric>
-#include <optional>
 
 #include "base/fail.h"
+#include "base/strings.h"
 
 namespace deltafin {
-namespace {
-
-// Takes a number from the front of the text.
-std::optional<size_t> TakeNumber(std::string_view& text) {
-  size_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || number > ExpertShare::kMostParts) return std::nullopt;
-  text.remove_prefix(end - text.data());
-  return number;
-}
-
-bool Take(std::string_view& text, char sign) {
-  if (!text.starts_with(sign)) return false;
-  text.remove_prefix(1);
-  return true;
-}
-
-}  // namespace
 
 ExpertShare::ExpertShare(std::vector<size_t> parts, size_t part_count) : parts_(std::move(parts)) {
   if (part_count == 0 || part_count > kMostParts || parts_.empty()) {
@@ -42,8 +23,7 @@ ExpertShare::ExpertShare(std::vector<size_t> parts, size_t part_count) : parts_(
 ExpertShare ExpertShare::Parse(std::string_view text) {
   std::string_view rest = text;
   const auto number = [&] {
-    const std::optional<size_t> taken = TakeNumber(rest);
-    if (taken) return *taken;
+    if (size_t taken = 0; ConsumeNumber(rest, taken) && taken <= kMostParts) return taken;
     Fail(ErrorKind::kUsage,
          "'{}' is not a share; write I/N, such as 2/4, or several parts, such as 1-2/4 or 4,1/4. N "
          "is at most {}",
@@ -52,11 +32,11 @@ ExpertShare ExpertShare::Parse(std::string_view text) {
   std::vector<size_t> parts;
   do {
     const size_t first = number();
-    const size_t last = Take(rest, '-') ? number() : first;
+    const size_t last = Consume(rest, "-") ? number() : first;
     if (last < first) Fail(ErrorKind::kUsage, "in '{}', {}-{} runs backwards", text, first, last);
     for (size_t part = first; part <= last; ++part) parts.push_back(part);
-  } while (Take(rest, ','));
-  if (!Take(rest, '/')) rest = {};
+  } while (Consume(rest, ","));
+  if (!Consume(rest, "/")) rest = {};
   const size_t part_count = number();
   if (!rest.empty()) Fail(ErrorKind::kUsage, "the share '{}' should end before '{}'", text, rest);
   return {std::move(parts), part_count};

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
+#include "base/strings.h"
 
 namespace deltafin {
 namespace {
@@ -116,18 +116,6 @@ void AddLayer(const ModelConfig& config, size_t layer, const Module& module) {
   } else {
     AddMoe(config, module.Child("block_sparse_moe"));
   }
-}
-
-bool Consume(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
-
-bool ConsumeNumber(std::string_view& text, size_t& number) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  text.remove_prefix(end - text.data());
-  return error == std::errc();
 }
 
 // Room for escapes per 1,024 weights: at least 1.4 times what the released weights need.

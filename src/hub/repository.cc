@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/strings.h"
 
 namespace deltafin::hub {
 namespace {
@@ -104,9 +105,7 @@ void VisitFiles(HubClient& client, const store::HubOrigin& origin, const Request
 RepositoryChoice RepositoryChoice::Parse(std::string_view text) {
   const size_t at = std::min(text.find('@'), text.size());
   std::string_view name = text.substr(0, at);
-  if (constexpr std::string_view kPage = "https://huggingface.co/"; name.starts_with(kPage)) {
-    name.remove_prefix(kPage.size());
-  }
+  Consume(name, "https://huggingface.co/");
   if (name.ends_with('/')) name.remove_suffix(1);
   if (!store::IsRepositoryName(name)) {
     Fail(ErrorKind::kUsage, "'{}' is not a repository such as {}; a folder goes to --from", text,

@@ -1,7 +1,6 @@
 #include "install/warming.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <numeric>
 #include <span>
@@ -9,6 +8,7 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "base/system/user_folders.h"
 #include "install/setup/download.h"
 #include "install/setup/space_plan.h"
@@ -26,9 +26,7 @@ std::optional<std::vector<size_t>> ParseNumbers(const std::string& line) {
   std::vector<size_t> numbers;
   std::istringstream words(line);
   for (std::string word; words >> word;) {
-    const char* end = word.data() + word.size();
-    const auto [rest, error] = std::from_chars(word.data(), end, numbers.emplace_back());
-    if (error != std::errc() || rest != end) return std::nullopt;
+    if (!ParseInteger(word, numbers.emplace_back())) return std::nullopt;
   }
   return numbers;
 }

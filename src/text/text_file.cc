@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "text/utf8.h"
 
 namespace deltafin::text {
@@ -32,14 +33,6 @@ void CheckIsText(std::string_view text, std::string_view name) {
   Fail(ErrorKind::kInvalidInput,
        "{} is not valid UTF-8 text: byte {}{} is 0x{:02X}; save it as UTF-8", name,
        offset - line_start + 1, line, static_cast<uint8_t>(text[offset]));
-}
-
-void DropReturnsBeforeNewlines(std::string& text) {
-  size_t kept = std::min(text.find('\r'), text.size());
-  for (size_t at = kept; at < text.size(); ++at) {
-    if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at];
-  }
-  text.resize(kept);
 }
 
 // Reads to the end without asking for the size, which a pipe does not have. An interrupted read is
@@ -86,10 +79,9 @@ std::string ReadBytes(const std::filesystem::path& path) {
 }
 
 std::string DecodeText(std::string_view bytes, std::string_view name) {
-  std::string text(WithoutByteOrderMark(bytes));
+  const std::string_view text = WithoutByteOrderMark(bytes);
   CheckIsText(text, name);
-  DropReturnsBeforeNewlines(text);
-  return text;
+  return ReplaceAll(text, "\r\n", "\n");
 }
 
 std::string ReadTextFile(const std::filesystem::path& path) {
@@ -97,9 +89,8 @@ std::string ReadTextFile(const std::filesystem::path& path) {
 }
 
 std::vector<std::string> ReadUncheckedLines(const std::filesystem::path& path) {
-  std::string text(WithoutByteOrderMark(ReadBytes(path)));
+  const std::string text = ReplaceAll(WithoutByteOrderMark(ReadBytes(path)), "\r\n", "\n");
   if (text.find('\0') != std::string::npos) CheckIsText(text, path.string());
-  DropReturnsBeforeNewlines(text);
   const char end = text.find('\n') == std::string::npos ? '\r' : '\n';
   std::vector<std::string> lines;
   for (size_t start = 0; start < text.size(); start += lines.back().size() + 1) {

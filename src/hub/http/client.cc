@@ -7,6 +7,7 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 
 namespace deltafin::hub {
 namespace {
@@ -353,11 +354,7 @@ std::string HubClient::ExplainDenial(bool is_gated, bool is_token_refused) const
 std::string HubClient::Quote(const Answer& answer) const {
   std::string words = answer.reply.Header("x-error-message");
   if (words.empty()) words = answer.error_body;
-  const std::string& token = settings_.token;
-  for (size_t at = 0; !token.empty() && (at = words.find(token, at)) != std::string::npos;
-       at += 3) {
-    words.replace(at, token.size(), "***");
-  }
+  if (!settings_.token.empty()) words = ReplaceAll(words, settings_.token, "***");
   std::ranges::replace_if(words, [](char c) { return c < ' ' || c > '~'; }, ' ');
   words.resize(std::min(words.size(), kQuotedBytes));
   words.erase(words.find_last_not_of(' ') + 1);

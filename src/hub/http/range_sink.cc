@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <optional>
 #include <utility>
 
 #include "base/sizes.h"
+#include "base/strings.h"
 
 namespace deltafin::hub {
 namespace {
@@ -18,14 +18,11 @@ constexpr uint64_t kMostSkippedBytes = 16 * kMiB;
 
 // The last byte of "bytes FIRST-LAST/SIZE", if the rest is as expected.
 std::optional<uint64_t> ReadLastByte(std::string_view header, uint64_t first, uint64_t file_bytes) {
-  const std::string start = fmt::format("bytes {}-", first);
-  if (!header.starts_with(start)) return std::nullopt;
   uint64_t last = 0;
-  const char* end = header.data() + header.size();
-  const auto [rest, error] = std::from_chars(header.data() + start.size(), end, last);
-  if (error != std::errc() || std::string_view(rest, end) != fmt::format("/{}", file_bytes))
-    return {};
-  return last;
+  const bool is_as_expected = Consume(header, fmt::format("bytes {}-", first)) &&
+                              ConsumeNumber(header, last) &&
+                              header == fmt::format("/{}", file_bytes);
+  return is_as_expected ? std::optional(last) : std::nullopt;
 }
 
 }  // namespace

@@ -34,9 +34,8 @@ std::optional<fs::path> ReadPath(std::initializer_list<const char*> names,
 
 // Editors add a line break, and some a byte-order mark.
 std::string Trim(std::string_view text) {
-  constexpr std::string_view kMark = "\xEF\xBB\xBF";
   constexpr std::string_view kBlanks = " \t\r\n";
-  if (text.starts_with(kMark)) text.remove_prefix(kMark.size());
+  Consume(text, "\xEF\xBB\xBF");
   text = text.substr(0, text.find_last_not_of(kBlanks) + 1);
   return std::string(text.substr(std::min(text.size(), text.find_first_not_of(kBlanks))));
 }

@@ -2,19 +2,12 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
+
 namespace deltafin::text {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-
-std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = text.find(from); at != kNowhere; at = text.find(from)) {
-    result.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return result += text;
-}
 
 // Removes the first word from `text`, with any space before it.
 std::string_view TakeWord(std::string_view& text) {

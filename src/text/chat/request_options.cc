@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "text/chat/thinking_fields.h"
 
 namespace deltafin::text {
@@ -92,9 +93,7 @@ std::vector<std::pair<TokenId, float>> ReadLogitBias(const JsonField& field) {
   std::vector<std::pair<TokenId, float>> biases;
   for (const auto& [key, bias] : field.Members()) {
     TokenId token = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (error != std::errc() || end != key.data() + key.size() || token < 0)
-      field.Refuse("keyed by token ids");
+    if (!ParseInteger(key, token) || token < 0) field.Refuse("keyed by token ids");
     biases.emplace_back(token, ReadWithin(bias, 100));
   }
   return biases;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <utility>
 
+#include "base/strings.h"
+
 namespace deltafin::text::grammar {
 namespace {
 
@@ -37,12 +39,7 @@ std::string UnescapeStep(std::string_view step) {
     text += is_escape ? HexValue(step[i + 1]) * 16 + HexValue(step[i + 2]) : step[i];
     if (is_escape) i += 2;
   }
-  std::string key;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const bool is_escape = text[i] == '~' && (text[i + 1] == '0' || text[i + 1] == '1');
-    key += is_escape ? "~/"[text[++i] - '0'] : text[i];
-  }
-  return key;
+  return ReplaceAll(ReplaceAll(text, "~1", "/"), "~0", "~");
 }
 
 }  // namespace

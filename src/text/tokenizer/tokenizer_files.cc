@@ -1,11 +1,11 @@
 #include "text/tokenizer/tokenizer_files.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "base/base64.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "text/json/json_reader.h"
 #include "text/text_file.h"
 
@@ -39,13 +39,6 @@ std::string ReadFile(const fs::path& path) {
   return text;
 }
 
-std::optional<size_t> ReadId(std::string_view digits) {
-  size_t id = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), id);
-  if (error != std::errc() || end != digits.data() + digits.size()) return std::nullopt;
-  return id;
-}
-
 TokenTable ReadRanks(const fs::path& path) {
   const std::string text = ReadFile(path);
   TokenTable ranks(std::ranges::count(text, '\n') + 1);
@@ -57,9 +50,10 @@ TokenTable ReadRanks(const fs::path& path) {
     const size_t space = line.find(' ');
     const std::string_view digits = line.substr(0, space);
     const std::string bytes = DecodeBase64(digits).value_or("");
+    size_t rank = 0;
     // Encoding again refuses the loose spellings, which in this file can only be damage.
     if (space == std::string_view::npos || bytes.empty() || EncodeBase64(bytes) != digits ||
-        ReadId(line.substr(space + 1)) != ranks.size()) {
+        !ParseInteger(line.substr(space + 1), rank) || rank != ranks.size()) {
       FailDamaged(path, fmt::format("line {} should be a token in base64 and the rank {}", number,
                                     ranks.size()));
     }
@@ -98,19 +92,19 @@ TokenTable ReadSpecials(const JsonValue& config, size_t first_id, const fs::path
     spellings[i] = fmt::format("<|reserved_token_{}|>", first_id + i);
   }
   for (size_t i = 0; i < named->keys.size(); ++i) {
-    const std::optional<size_t> id = ReadId(named->keys[i]);
+    size_t id = 0;
     std::string spelling = Spelling(&named->items[i]);
-    if (!id || spelling.empty()) {
+    if (!ParseInteger(named->keys[i], id) || spelling.empty()) {
       FailDamaged(path, fmt::format("the added token '{}' needs a number as its key and a content",
                                     named->keys[i]));
     }
-    if (*id < first_id || *id >= first_id + kSpecialCount) {
+    if (id < first_id || id >= first_id + kSpecialCount) {
       Fail(ErrorKind::kCorrupt,
            "{} gives {} the id {}, but tiktoken.model has {} tokens, so it is cut short or "
            "belongs to another model; download both again",
-           path.string(), spelling, *id, first_id);
+           path.string(), spelling, id, first_id);
     }
-    spellings[*id - first_id] = std::move(spelling);
+    spellings[id - first_id] = std::move(spelling);
   }
   TokenTable specials(kSpecialCount);
   for (const std::string& spelling : spellings) {
