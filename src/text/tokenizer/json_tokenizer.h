@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/tokenizer/json_vocabulary.h"
+#include "text/tokenizer/pair_merger.h"
+#include "text/tokenizer/token_table.h"
 
 namespace deltafin::text {
 
@@ -26,9 +27,11 @@ class JsonTokenizer {
   std::string_view TokenBytes(TokenId id) const;
 
  private:
-  explicit JsonTokenizer(JsonVocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {}
+  JsonTokenizer(TokenTable tokens, MergeList merges)
+      : tokens_(std::move(tokens)), merges_(std::move(merges)) {}
 
-  JsonVocabulary vocabulary_;
+  TokenTable tokens_;  // Has every single byte, and none of the added tokens.
+  MergeList merges_;
 };
 
 }  // namespace deltafin::text

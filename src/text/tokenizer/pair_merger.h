@@ -1,14 +1,37 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/token.h"
-#include "text/tokenizer/merge_list.h"
 #include "text/tokenizer/token_table.h"
 
 namespace deltafin::text {
+
+// The pairs of tokens that may join, ranked from 0 in the order added.
+class MergeList {
+ public:
+  // A pair that is added again takes the later rank, as in Hugging Face's tokenizers.
+  void Add(TokenId left, TokenId right, TokenId result) {
+    ranks_[Key(left, right)] = results_.size();
+    results_.push_back(result);
+  }
+
+  std::optional<int32_t> RankOf(TokenId left, TokenId right) const {
+    const auto found = ranks_.find(Key(left, right));
+    return found == ranks_.end() ? std::nullopt : std::optional(found->second);
+  }
+  TokenId ResultOf(int32_t rank) const { return results_[rank]; }
+
+ private:
+  static uint64_t Key(uint64_t left, uint64_t right) { return left << 32 | right; }
+
+  std::unordered_map<uint64_t, int32_t> ranks_;
+  std::vector<TokenId> results_;
+};
 
 // Byte-pair encoding of the pretokenizer's pieces, in O(n log n). It reuses its buffers, so each
 // thread needs its own. The token table must have every single byte, and outlive the merger.
