@@ -7,6 +7,7 @@
 #include "engine/requests.h"
 #include "model/golden.h"
 #include "support/faulty_disk.h"
+#include "text/requests.h"
 
 namespace deltafin {
 namespace {

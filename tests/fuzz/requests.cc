@@ -1,5 +1,7 @@
 // Requests to each API, and the replies that the model may give.
 
+#include "text/requests.h"
+
 #include <algorithm>
 #include <array>
 #include <memory>

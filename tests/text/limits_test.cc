@@ -11,6 +11,7 @@
 #include "text/chat/chat_request.h"
 #include "text/grammar/schema.h"
 #include "text/json/json_reader.h"
+#include "text/requests.h"
 #include "text/text_file.h"
 
 namespace deltafin::text {

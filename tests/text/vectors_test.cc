@@ -15,6 +15,7 @@
 #include "text/chat/chat_format.h"
 #include "text/json/json_reader.h"
 #include "text/reply/reply_parser.h"
+#include "text/requests.h"
 #include "text/tokenizer/pretokenizer.h"
 #include "text/tokenizer/unicode.h"
 #include "text/tokenizers.h"

@@ -324,14 +324,10 @@ EncodedPrompt EncodeRaw(const Tokenizer& tokenizer, const RawPrompt& raw,
 
 }  // namespace
 
-std::vector<PromptSegment> RenderChat(const ChatRequest& request,
-                                      std::span<const ImageSize> images) {
+void RenderChat(const ChatRequest& request, std::span<const ImageSize> images,
+                const std::function<void(const PromptSegment&)>& take) {
   DELTAFIN_ASSERT(request.is_chat());
-  std::vector<PromptSegment> segments;
-  ChatRenderer(request, images).Render([&](const PromptSegment& segment) {
-    segments.push_back(segment);
-  });
-  return segments;
+  ChatRenderer(request, images).Render(take);
 }
 
 std::vector<TokenId> EncodePrompt(const Tokenizer& tokenizer, const ChatRequest& request,
@@ -344,7 +340,7 @@ EncodedPrompt EncodeWithBoundaries(const Tokenizer& tokenizer, const ChatRequest
   if (request.raw) return EncodeRaw(tokenizer, *request.raw, images, most_ids);
   EncodedPrompt prompt;
   std::vector<size_t> message_ends;
-  ChatRenderer(request, images).Render([&](const PromptSegment& segment) {
+  RenderChat(request, images, [&](const PromptSegment& segment) {
     if (segment.mode == Mode::kSpecial) RequireMarkers(tokenizer, segment.text);
     Append(tokenizer, segment.text, segment.mode, most_ids, prompt);
     if (segment.image >= 0) prompt.images.push_back(segment.image);

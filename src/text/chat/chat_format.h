@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,8 +25,8 @@ struct PromptSegment {
 
 // Renders K3's prompt for a chat. `images` has the original size of each of ImageUrls(request).
 // Throws kInvalidInput if their counts differ, or if a tool result belongs to no known tool.
-std::vector<PromptSegment> RenderChat(const ChatRequest& request,
-                                      std::span<const ImageSize> images = {});
+void RenderChat(const ChatRequest& request, std::span<const ImageSize> images,
+                const std::function<void(const PromptSegment&)>& take);
 
 // Encodes any request's prompt. A chat is rendered as by RenderChat, with one <|media_pad|> for
 // each image. A plain completion's text is encoded in special mode, after its images unless it has

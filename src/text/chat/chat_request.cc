@@ -10,7 +10,6 @@
 #include "text/chat/thinking_fields.h"
 #include "text/chat/tool_declarations.h"
 #include "text/chat/tool_results.h"
-#include "text/json/json_reader.h"
 
 namespace deltafin::text {
 namespace {
@@ -260,11 +259,6 @@ std::string_view ReasoningEffortName(ReasoningEffort effort) {
 
 std::string_view ChatRoleName(ChatRole role) {
   return std::ranges::find(kRoles, role, &Named<ChatRole>::value)->name;
-}
-
-ChatRequest ParseChatRequest(std::string_view json) {
-  const JsonValue root = ParseJson(json, "the request");
-  return ParseChatRequest(JsonField(root));
 }
 
 ChatRequest ParseChatRequest(const JsonField& body) {

@@ -137,10 +137,9 @@ struct ChatRequest {
 };
 
 // Reads a chat-completions body, or a completions body with `prompt`. Throws kInvalidInput, naming
-// the field or, for bad JSON, the line; or kUnsupported for a field that would change the answer
-// and that we lack. Other unknown fields are ignored. It takes all that Moonshot's renderer does,
-// as saved chats need; RequireSoundDeclarations has the further checks.
-ChatRequest ParseChatRequest(std::string_view json);
+// the field, or kUnsupported for a field that would change the answer and that we lack. Other
+// unknown fields are ignored. It takes all that Moonshot's renderer does, as saved chats need;
+// RequireSoundDeclarations has the further checks.
 ChatRequest ParseChatRequest(const JsonField& body);
 
 // Throws kUnsupported if the request asks for more than one answer.

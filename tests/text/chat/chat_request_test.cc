@@ -7,6 +7,7 @@
 
 #include "support/errors.h"
 #include "text/chat/chat_format.h"
+#include "text/requests.h"
 #include "text/tokenizers.h"
 
 namespace deltafin::text {

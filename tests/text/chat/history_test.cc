@@ -7,6 +7,7 @@
 #include "support/errors.h"
 #include "text/chat/chat_format.h"
 #include "text/chat/tool_results.h"
+#include "text/requests.h"
 
 namespace deltafin::text {
 namespace {

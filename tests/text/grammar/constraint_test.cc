@@ -14,6 +14,7 @@
 #include "text/json/json_reader.h"
 #include "text/replies.h"
 #include "text/reply/reply_parser.h"
+#include "text/requests.h"
 #include "text/tokenizers.h"
 
 namespace deltafin::text {

@@ -4,6 +4,7 @@
 #include "support/errors.h"
 #include "text/chat/thinking_fields.h"
 #include "text/reply/thinking_budget.h"
+#include "text/requests.h"
 #include "text/tokenizers.h"
 
 namespace deltafin::text {
