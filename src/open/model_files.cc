@@ -21,26 +21,25 @@ ModelFiles ModelFiles::OpenFolder(const fs::path& folder) {
   if (std::error_code ignored; !fs::is_regular_file(folder / "config.json", ignored)) {
     Fail(ErrorKind::kNotFound, "there is no {}", (folder / "config.json").string());
   }
-  std::map<std::string, uint64_t> sizes;
-  uint64_t fingerprint = 0;
+  ModelFiles opened(folder.string(),
+                    [folder](const std::string& file, uint64_t offset, std::span<std::byte> into) {
+                      io::File::OpenToRead(folder / file).Read(offset, into);
+                    });
   const auto add = [&](const std::string& file) {
     std::error_code ignored;
     const fs::directory_entry entry(folder / file, ignored);
-    if (sizes.contains(file) || !entry.is_regular_file(ignored)) return;
-    sizes[file] = entry.file_size();
-    fingerprint += entry.file_size() +
-                   static_cast<uint64_t>(entry.last_write_time().time_since_epoch().count());
+    if (opened.sizes_.contains(file) || !entry.is_regular_file(ignored)) return;
+    opened.sizes_[file] = entry.file_size();
+    opened.fingerprint_ +=
+        entry.file_size() +
+        static_cast<uint64_t>(entry.last_write_time().time_since_epoch().count());
   };
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     add(entry.path().filename().string());
   }
-  const ReadFile read = [folder](const std::string& file, uint64_t offset,
-                                 std::span<std::byte> into) {
-    io::File::OpenToRead(folder / file).Read(offset, into);
-  };
-  ShardIndex index = FindShards(folder.string(), sizes, read);
-  for (const std::string& shard : index.shards) add(shard);  // It may be in a subfolder.
-  return {folder.string(), fingerprint, std::move(sizes), std::move(index), read};
+  opened.FindShards();
+  for (const std::string& shard : opened.index_.shards) add(shard);  // It may be in a subfolder.
+  return opened;
 }
 
 std::optional<ModelFiles> ModelFiles::FindBeside(const fs::path& model, std::string_view name) {
@@ -83,32 +82,24 @@ std::optional<ModelFiles> ModelFiles::FindInStore(const fs::path& model, std::st
                             const std::string& file, uint64_t offset, std::span<std::byte> into) {
     stored->Read(numbers.at(file), offset, into);
   };
-  ShardIndex index = FindShards(label, sizes, read);
-  return ModelFiles(label, fingerprint, std::move(sizes), std::move(index), read);
+  ModelFiles opened(label, read);
+  opened.fingerprint_ = fingerprint;
+  opened.sizes_ = std::move(sizes);
+  opened.FindShards();
+  return opened;
 }
 
-ShardIndex ModelFiles::FindShards(const std::string& name,
-                                  const std::map<std::string, uint64_t>& sizes,
-                                  const ReadFile& read) {
-  if (const auto index = sizes.find(kShardIndexName); index != sizes.end()) {
-    return ShardIndex::Read(
-        fmt::format("{} of {}", kShardIndexName, name), index->second,
-        [&](uint64_t offset, std::span<std::byte> into) { read(kShardIndexName, offset, into); });
+void ModelFiles::FindShards() {
+  if (const auto index = sizes_.find(kShardIndexName); index != sizes_.end()) {
+    index_ = ShardIndex::Read(fmt::format("{} of {}", kShardIndexName, name_), index->second,
+                              std::bind_front(read_, kShardIndexName));
+    return;
   }
   std::set<std::string> files;
-  for (const auto& [file, bytes] : sizes) files.insert(file);
-  ShardIndex index = {InferShards(files)};
-  if (index.shards.empty()) Fail(ErrorKind::kNotFound, "{} has no model.safetensors", name);
-  return index;
+  for (const auto& [file, bytes] : sizes_) files.insert(file);
+  index_.shards = InferShards(files);
+  if (index_.shards.empty()) Fail(ErrorKind::kNotFound, "{} has no model.safetensors", name_);
 }
-
-ModelFiles::ModelFiles(std::string name, uint64_t fingerprint,
-                       std::map<std::string, uint64_t> sizes, ShardIndex index, ReadFile read)
-    : name_(std::move(name)),
-      fingerprint_(fingerprint),
-      sizes_(std::move(sizes)),
-      read_(std::move(read)),
-      index_(std::move(index)) {}
 
 const std::pair<std::string, TensorEntry>& ModelFiles::Find(const std::string& tensor) const {
   if (index_.shard_of.empty()) {
@@ -134,10 +125,9 @@ void ModelFiles::ReadHeader(const std::string& shard) const {
   if (size == sizes_.end()) Fail(ErrorKind::kNotFound, "{} has no {}", name_, shard);
   const uint64_t bytes = size->second;
   const std::string label = fmt::format("{} of {}", shard, name_);
-  const size_t header_bytes = MeasureSafetensorsHeader(
-      ReadStart(shard, std::min<uint64_t>(bytes, kSafetensorsLengthBytes)), bytes, label);
-  for (const TensorEntry& entry :
-       ParseSafetensorsHeader(ReadStart(shard, header_bytes), bytes, label)) {
+  const std::string header =
+      FetchSafetensorsHeader([&](size_t count) { return ReadStart(shard, count); }, bytes, label);
+  for (const TensorEntry& entry : ParseSafetensorsHeader(header, bytes, label)) {
     const auto listed = index_.shard_of.find(entry.name);
     if (index_.shard_of.empty() || (listed != index_.shard_of.end() && listed->second == shard)) {
       tensors_[entry.name] = {shard, entry};

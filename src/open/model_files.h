@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "format/checkpoint/safetensors.h"
 #include "format/checkpoint/shard_index.h"
@@ -42,10 +43,8 @@ class ModelFiles {
   using ReadFile =
       std::function<void(const std::string& file, uint64_t offset, std::span<std::byte> into)>;
 
-  ModelFiles(std::string name, uint64_t fingerprint, std::map<std::string, uint64_t> sizes,
-             ShardIndex index, ReadFile read);
-  static ShardIndex FindShards(const std::string& name,
-                               const std::map<std::string, uint64_t>& sizes, const ReadFile& read);
+  ModelFiles(std::string name, ReadFile read) : name_(std::move(name)), read_(std::move(read)) {}
+  void FindShards();
   static std::optional<ModelFiles> FindInStore(const std::filesystem::path& model,
                                                std::string_view name);
   const std::pair<std::string, TensorEntry>& Find(const std::string& tensor) const;
@@ -53,7 +52,7 @@ class ModelFiles {
   std::string ReadStart(const std::string& file, size_t bytes) const;
 
   std::string name_;
-  uint64_t fingerprint_;
+  uint64_t fingerprint_ = 0;
   std::map<std::string, uint64_t> sizes_;
   ReadFile read_;
   // If the model has no index file, this lists only the shards.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "base/fail.h"
@@ -72,9 +73,7 @@ void CheckPlacement(std::vector<TensorEntry>& tensors, uint64_t file_bytes,
 }  // namespace
 
 size_t CountValues(const Shape& shape) {
-  size_t values = 1;
-  for (const size_t length : shape) values *= length;
-  return values;
+  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies());
 }
 
 std::string FormatShape(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
@@ -85,8 +84,9 @@ size_t DtypeBytes(std::string_view dtype) {
   return dtype == "F32" || dtype == "I32" ? 4 : 0;
 }
 
-size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
-                                const std::string& name) {
+std::string FetchSafetensorsHeader(const std::function<std::string(size_t bytes)>& read_start,
+                                   uint64_t file_bytes, const std::string& name) {
+  const std::string start = read_start(std::min<uint64_t>(file_bytes, kLengthBytes));
   if (start.size() < kLengthBytes) {
     Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes", name, file_bytes);
   }
@@ -103,7 +103,7 @@ size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
     Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes, and its header alone takes {}", name,
          file_bytes, length + kLengthBytes);
   }
-  return length + kLengthBytes;
+  return read_start(length + kLengthBytes);
 }
 
 std::vector<TensorEntry> ParseSafetensorsHeader(std::string_view header, uint64_t file_bytes,
@@ -131,9 +131,8 @@ std::vector<TensorEntry> ReadSafetensorsHeader(const fs::path& path) {
     file.Read(0, std::as_writable_bytes(std::span(start)));
     return start;
   };
-  const size_t header_bytes = MeasureSafetensorsHeader(
-      read_start(std::min<uint64_t>(size, kLengthBytes)), size, path.string());
-  return ParseSafetensorsHeader(read_start(header_bytes), size, path.string());
+  return ParseSafetensorsHeader(FetchSafetensorsHeader(read_start, size, path.string()), size,
+                                path.string());
 }
 
 std::string LayOutSafetensors(std::span<TensorEntry> tensors) {

@@ -13,6 +13,8 @@
 
 namespace deltafin {
 
+inline constexpr size_t kSafetensorsLengthBytes = sizeof(uint64_t);
+
 using Shape = std::vector<size_t>;
 
 size_t CountValues(const Shape& shape);
@@ -33,11 +35,10 @@ struct TensorEntry {
 // file, and that none overlaps another. Throws kCorrupt with the cause but no remedy.
 std::vector<TensorEntry> ReadSafetensorsHeader(const std::filesystem::path& path);
 
-// ReadSafetensorsHeader in two steps, for a remote file. Measure takes the file's first
-// kSafetensorsLengthBytes, and returns how many bytes precede the data. Parse takes those bytes.
-inline constexpr size_t kSafetensorsLengthBytes = sizeof(uint64_t);
-size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
-                                const std::string& name);
+// ReadSafetensorsHeader in two steps, for a remote file. Fetch returns all that precedes the data,
+// using `read_start`, which gives the file's first bytes. Parse takes what it returns.
+std::string FetchSafetensorsHeader(const std::function<std::string(size_t bytes)>& read_start,
+                                   uint64_t file_bytes, const std::string& name);
 std::vector<TensorEntry> ParseSafetensorsHeader(std::string_view header, uint64_t file_bytes,
                                                 const std::string& name);
 

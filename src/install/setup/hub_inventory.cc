@@ -95,9 +95,8 @@ std::vector<ShardHeader> FetchHeaders(const hub::RemoteModel& remote, WorkerPool
       const Bytes start = remote.ReadUntilRepeated({{file, 0, bytes}}, {}, {&workers.stop()});
       return std::string(reinterpret_cast<const char*>(start.data()), start.size());
     };
-    const std::string length = fetch(std::min<uint64_t>(size, kSafetensorsLengthBytes));
     shards[file] = {files[file].name, size,
-                    fetch(MeasureSafetensorsHeader(length, size, remote.NameOf(file)))};
+                    FetchSafetensorsHeader(fetch, size, remote.NameOf(file))};
     const std::scoped_lock lock(mutex);
     ++done;
     progress.Update(static_cast<double>(done) / shards.size(),
