@@ -13,8 +13,10 @@ struct Account {
   double since_s = TimelineSeconds();
 };
 
+thread_local Account account;
+
 // Returns the activity that was running.
-Activity SwitchTo(Account& account, Activity next) {
+Activity SwitchTo(Activity next) {
   const double now_s = TimelineSeconds();
   const auto index = static_cast<size_t>(account.current);
   account.seconds[index] += now_s - account.since_s;
@@ -25,21 +27,14 @@ Activity SwitchTo(Account& account, Activity next) {
   return std::exchange(account.current, next);
 }
 
-Account& AccountOfThisThread() {
-  thread_local Account account;
-  return account;
-}
-
 }  // namespace
 
-ScopedActivity::ScopedActivity(Activity activity)
-    : outer_(SwitchTo(AccountOfThisThread(), activity)) {}
+ScopedActivity::ScopedActivity(Activity activity) : outer_(SwitchTo(activity)) {}
 
-ScopedActivity::~ScopedActivity() { SwitchTo(AccountOfThisThread(), outer_); }
+ScopedActivity::~ScopedActivity() { SwitchTo(outer_); }
 
 ActivitySeconds SecondsOfThisThread() {
-  Account& account = AccountOfThisThread();
-  SwitchTo(account, account.current);
+  SwitchTo(account.current);
   return account.seconds;
 }
 

@@ -23,7 +23,7 @@ RemoteModel::RemoteModel(std::shared_ptr<HubClient> client, store::StoredModel m
     : client_(std::move(client)),
       model_(std::move(model)),
       origin_(model_.hub.value_or(store::HubOrigin())),
-      copies_(std::make_unique<LocalCopies>(model_, client_->settings().cache)) {
+      copies_(model_, client_->settings().cache) {
   DELTAFIN_ASSERT(model_.hub.has_value());
 }
 
@@ -32,11 +32,11 @@ std::string RemoteModel::NameOf(size_t file) const {
 }
 
 bool RemoteModel::IsWithinReach(size_t file) const {
-  return !client_->settings().is_offline || copies_->Find(file);
+  return !client_->settings().is_offline || copies_.Find(file);
 }
 
 void RemoteModel::Read(size_t file, const FileRange& range, const RequestContext& context) const {
-  if (const std::optional<fs::path> path = copies_->FindToUse(file, context.cancellation)) {
+  if (const std::optional<fs::path> path = copies_.FindToUse(file, context.cancellation)) {
     const io::File copy = io::File::OpenToRead(*path);
     uint64_t offset = range.offset;
     for (const std::span<std::byte> buffer : range.into) {
@@ -58,10 +58,9 @@ void RemoteModel::Read(size_t file, const FileRange& range, const RequestContext
 }
 
 std::string RemoteModel::FindXetHash(size_t file, const RequestContext& context) const {
-  const std::scoped_lock lock(xet_hashes_->mutex);
-  std::optional<std::map<std::string, std::string>>& hashes = xet_hashes_->by_digest;
-  if (!hashes) hashes = ListXetHashes(*client_, origin_, context);
-  return (*hashes)[model_.files[file].digest];
+  const std::scoped_lock lock(xet_mutex_);
+  if (!xet_hashes_) xet_hashes_ = ListXetHashes(*client_, origin_, context);
+  return (*xet_hashes_)[model_.files[file].digest];
 }
 
 void RemoteModel::Read(std::span<const std::vector<io::Extent>> extents,
@@ -125,7 +124,7 @@ std::string RemoteModel::ReadWhole(size_t file, const RequestContext& context) c
     FileDigest digest(model_.files[file]);
     digest.Add(bytes);
     if (digest.Matches()) return text;
-    copies_->Distrust(file);
+    copies_.Distrust(file);
   }
   Fail(ErrorKind::kCorrupt,
        "{} never has the hash that the hub lists; check any proxy, and HF_ENDPOINT", NameOf(file));

@@ -25,7 +25,7 @@ class RemoteModel {
   // Such as "moonshotai/Kimi-K3/config.json".
   std::string NameOf(size_t file) const;
   bool IsWithinReach(size_t file) const;
-  LocalCopies& copies() const { return *copies_; }
+  LocalCopies& copies() const { return copies_; }
 
   // Fills a buffer for each list of extents. Extents that touch take one request. Only the
   // replies' headers and lengths are checked.
@@ -40,20 +40,16 @@ class RemoteModel {
   std::string ReadWhole(size_t file, const RequestContext& context) const;
 
  private:
-  // The files' Xet hashes, which are listed when a reply first calls for one.
-  struct XetHashes {
-    std::mutex mutex;
-    std::optional<std::map<std::string, std::string>> by_digest;
-  };
-
   void Read(size_t file, const FileRange& range, const RequestContext& context) const;
   std::string FindXetHash(size_t file, const RequestContext& context) const;
 
   std::shared_ptr<HubClient> client_;
   store::StoredModel model_;
   store::HubOrigin origin_;
-  std::unique_ptr<LocalCopies> copies_;
-  std::unique_ptr<XetHashes> xet_hashes_ = std::make_unique<XetHashes>();
+  mutable LocalCopies copies_;
+  mutable std::mutex xet_mutex_;
+  // The files' Xet hashes by digest, which are listed when a reply first calls for one.
+  mutable std::optional<std::map<std::string, std::string>> xet_hashes_;
 };
 
 }  // namespace deltafin::hub

@@ -59,15 +59,12 @@ std::string ReadAll(std::FILE* file, std::string_view name) {
   return bytes;
 }
 
-struct FileCloser {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-
 }  // namespace
 
 std::string ReadBytes(const std::filesystem::path& path) {
   const std::string name = path.string();
-  const std::unique_ptr<std::FILE, FileCloser> file(std::fopen(name.c_str(), "rb"));
+  const std::unique_ptr<std::FILE, int (*)(FILE*)> file(std::fopen(name.c_str(), "rb"),
+                                                        std::fclose);
   if (!file) {
     const int number = errno;
     if (number == ENOENT || number == ENOTDIR) {

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "base/error.h"
 
@@ -92,11 +93,6 @@ std::string Utf8Stream::Push(std::string_view bytes) {
   return text;
 }
 
-std::string Utf8Stream::Finish() {
-  std::string text;
-  if (!held_.empty()) AppendUtf8(kReplacementCharacter, text);
-  held_.clear();
-  return text;
-}
+std::string Utf8Stream::Finish() { return std::exchange(held_, {}).empty() ? "" : "\uFFFD"; }
 
 }  // namespace deltafin::text

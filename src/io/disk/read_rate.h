@@ -12,9 +12,6 @@
 
 namespace deltafin::io {
 
-// Takes about a second, and writes up to 1 GiB in a file that has no name, so nothing is left
-// behind. For a folder that is yet to be made, the drive that would hold it is measured. Throws an
-// Error that says why it cannot, and how to state the rate instead.
 double MeasureReadRate(const std::filesystem::path& folder);
 
 // Measures one of the reader's drives on the files that it has there, so nothing is written. Takes

@@ -161,13 +161,6 @@ ToolChoice ReadToolChoice(const JsonField& field) {
   return {.kind = ReadToolChoiceMode(allowed["mode"]), .allowed = std::move(names)};
 }
 
-bool HasTools(const ChatRequest& request) {
-  return !request.tools.items.empty() ||
-         std::ranges::any_of(request.messages, [](const ChatMessage& message) {
-           return !message.tools.items.empty();
-         });
-}
-
 ResponseFormat ReadResponseFormat(const JsonField& field) {
   if (!field.present()) return {};
   const ResponseFormat::Kind kind = field["type"].Choice(kResponseFormats);
@@ -241,6 +234,11 @@ ChatRequest ReadChat(const JsonField& body) {
 
 }  // namespace
 
+bool ChatRequest::HasTools() const {
+  const auto declares = [](const ChatMessage& message) { return !message.tools.items.empty(); };
+  return !tools.items.empty() || std::ranges::any_of(messages, declares);
+}
+
 std::string ChatRequest::ContinuedContent() const {
   std::string text;
   if (!continues) return text;
@@ -298,7 +296,7 @@ ResponseFormat ReadSchemaFormat(const JsonField& format, const JsonField& holder
 void RequireToolsForChoice(const ChatRequest& request, const JsonField& field) {
   const ToolChoice::Kind kind = request.tool_choice.kind;
   const bool needs_tools = kind == ToolChoice::Kind::kRequired || kind == ToolChoice::Kind::kNamed;
-  if (needs_tools && !HasTools(request)) field.Refuse("auto or none when there are no `tools`");
+  if (needs_tools && !request.HasTools()) field.Refuse("auto or none when there are no `tools`");
 }
 
 ChatRequest MakeChatRequest(std::string prompt, std::string system, ReasoningEffort effort) {

@@ -131,6 +131,7 @@ struct ChatRequest {
 
   bool is_chat() const { return !raw.has_value(); }
   bool thinks() const { return effort != ReasoningEffort::kNone; }
+  bool HasTools() const;
   // The content that the reply continues, or "".
   std::string ContinuedContent() const;
   bool BeginsInThinking() const { return is_chat() && thinks() && ContinuedContent().empty(); }

@@ -83,6 +83,12 @@ std::vector<std::string> ReadStopStrings(const JsonField& field) {
   return stops;
 }
 
+std::optional<double> ReadFraction(const JsonField& field) {
+  if (!field.present()) return std::nullopt;
+  if (field.Number() < 0 || field.Number() > 1) field.Refuse("from 0 to 1");
+  return field.Number();
+}
+
 double ReadWithin(const JsonField& field, double limit) {
   if (std::abs(field.Number()) > limit) field.Refuse(fmt::format("from -{0} to {0}", limit));
   return field.Number();
@@ -136,17 +142,11 @@ RequestOptions ReadRequestOptions(const JsonField& body, const OptionNames& name
     if (field.Number() < 0) field.Refuse("0 or more");
     options.temperature = field.Number();
   }
-  if (const JsonField field = body["top_p"]; field.present()) {
-    if (field.Number() < 0 || field.Number() > 1) field.Refuse("from 0 to 1");
-    options.top_p = field.Number();
-  }
+  options.top_p = ReadFraction(body["top_p"]);
   if (const JsonField field = body["top_k"]; field.present()) {
     options.top_k = std::max<int64_t>(field.Integer(-1, kLargestInt), 0);  // -1 is vLLM's "all".
   }
-  if (const JsonField field = body["min_p"]; field.present()) {
-    if (field.Number() < 0 || field.Number() > 1) field.Refuse("from 0 to 1");
-    options.min_p = field.Number();
-  }
+  options.min_p = ReadFraction(body["min_p"]);
   if (const JsonField field = body["seed"]; field.present()) options.seed = ReadSeed(field);
   options.stop = ReadStopStrings(body[names.stop]);
   options.stop_key = names.stop;

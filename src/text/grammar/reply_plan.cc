@@ -86,10 +86,8 @@ std::optional<ReplyPlan> PlanReply(const ChatRequest& request, size_t most_steps
   if (!request.is_chat()) return std::nullopt;
   Declarations declared;
   Declare(request, request.tools, "tools", declared);
-  bool has_tools = !request.tools.items.empty();
   for (size_t i = 0; i < request.messages.size(); ++i) {
     Declare(request, request.messages[i].tools, fmt::format("messages[{}].tools", i), declared);
-    has_tools |= !request.messages[i].tools.items.empty();
   }
 
   const Choice choice = request.tool_choice.kind;
@@ -100,7 +98,8 @@ std::optional<ReplyPlan> PlanReply(const ChatRequest& request, size_t most_steps
       request.tool_choice.allowed ||
       std::ranges::any_of(declared, [](const auto& tool) { return tool.second.is_held; });
   const bool limits_calls =
-      plan.must_call || (has_tools && (choice == Choice::kNone || plan.single_call || any_held));
+      plan.must_call ||
+      (request.HasTools() && (choice == Choice::kNone || plan.single_call || any_held));
   if (!limits_calls && format.kind == ResponseFormat::Kind::kText) return std::nullopt;
 
   const bool has_stop =
