@@ -5,7 +5,6 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "image/codecs/decoder.h"
-#include "image/codecs/file_type.h"
 #include "image/orientation.h"
 
 namespace deltafin::image {

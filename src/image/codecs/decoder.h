@@ -8,6 +8,9 @@
 
 namespace deltafin::image {
 
+// Names the picture format that `bytes` begin with, such as "PNG" or "WebP", or returns "".
+std::string_view NameFileType(std::string_view bytes);
+
 struct ImageHeader {
   ImageSize size;  // The size before the orientation is applied.
   Orientation orientation;
