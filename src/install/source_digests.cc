@@ -40,10 +40,7 @@ void SourceDigests::RequireSameSource(WorkerPool& workers) {
     const size_t file = compared[number];
     const bool is_stored = store_.groups[due_groups_[file]].is_stored();
     if (is_stored && !files()[file].digest.empty()) {
-      return Hash(file, Memo::kUse, [&](uint64_t hashed) {
-        workers.stop().ThrowIfRequested();
-        progress.Add(hashed);
-      });
+      return Hash(file, Memo::kUse, progress.AddUnless(workers.stop()));
     }
     if (!AgreesWithItems(file, workers.stop())) FailOnOther(file);
     if (is_stored) progress.Add(files()[file].bytes);
@@ -70,10 +67,7 @@ void SourceDigests::HashAllUnknown(WorkerPool& workers) {
   }
   ByteProgress progress("Hashing the checkpoint", bytes);
   workers.ForEach(unknown.size(), [&](size_t number) {
-    Hash(unknown[number], Memo::kRenew, [&](uint64_t hashed) {
-      workers.stop().ThrowIfRequested();
-      progress.Add(hashed);
-    });
+    Hash(unknown[number], Memo::kRenew, progress.AddUnless(workers.stop()));
   });
 }
 

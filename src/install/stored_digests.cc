@@ -78,10 +78,8 @@ DigestCheck CheckStoredDigests(const store::Store& store, size_t model,
   workers.ForEach(files.size(), [&](size_t number) {
     const ModelFile& file = stored.files[files[number]];
     const std::string expected = ExpectedDigest(stored, file);
-    const std::string found = layout.Hash(files[number], expected, [&](uint64_t hashed) {
-      workers.stop().ThrowIfRequested();
-      progress.Add(hashed);
-    });
+    const std::string found =
+        layout.Hash(files[number], expected, progress.AddUnless(workers.stop()));
     const std::scoped_lock lock(mutex);
     check.digests[files[number]] = expected.empty() ? found : expected;
     if (check.digests[files[number]] == found) return;

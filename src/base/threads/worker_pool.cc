@@ -40,6 +40,13 @@ void WorkerPool::ForEach(size_t count, const std::function<void(size_t)>& task) 
   if (failure) std::rethrow_exception(failure);
 }
 
+std::function<void(uint64_t bytes)> ByteProgress::AddUnless(const Cancellation& stop) {
+  return [this, &stop](uint64_t bytes) {
+    stop.ThrowIfRequested();
+    Add(bytes);
+  };
+}
+
 void ByteProgress::Add(uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   done_bytes_ += bytes;

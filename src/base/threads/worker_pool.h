@@ -51,6 +51,8 @@ class ByteProgress {
       : progress_(std::move(task)), total_bytes_(total_bytes) {}
 
   void Add(uint64_t bytes);
+  // Returns a callback that adds bytes, or throws kCancelled once `stop` is requested.
+  std::function<void(uint64_t bytes)> AddUnless(const Cancellation& stop);
 
  private:
   std::mutex mutex_;

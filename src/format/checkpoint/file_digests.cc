@@ -117,10 +117,8 @@ std::vector<std::string> HashFiles(const fs::path& folder, std::span<const std::
   std::vector<std::string> digests(names.size());
   workers.ForEach(names.size(), [&](size_t number) {
     const KnownDigest known = FindKnownDigest(folder, names[number]).value_or(KnownDigest());
-    digests[number] = HashFile(folder / names[number], known.digest, memo, [&](uint64_t bytes) {
-      workers.stop().ThrowIfRequested();
-      progress.Add(bytes);
-    });
+    digests[number] =
+        HashFile(folder / names[number], known.digest, memo, progress.AddUnless(workers.stop()));
   });
   return digests;
 }

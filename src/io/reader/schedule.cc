@@ -61,20 +61,14 @@ double Schedule::Drive::SecondsToDeliver(size_t bytes, Urgency urgency, double n
 
 void Schedule::Add(std::vector<Chunk> chunks, double now_s) {
   // Chunks with several replicas go last, to even out what the others leave.
-  std::vector<Chunk*> with_a_choice;
-  const auto enqueue = [&](Chunk& chunk) {
-    ChooseReplica(chunk, now_s);
-    std::deque<Chunk>& queue = Admit(chunk);
-    queue.push_back(std::move(chunk));
-  };
-  for (Chunk& chunk : chunks) {
-    if (chunk.replicas.size() == 1) {
-      enqueue(chunk);
-    } else {
-      with_a_choice.push_back(&chunk);
+  for (const bool has_choice : {false, true}) {
+    for (Chunk& chunk : chunks) {
+      if ((chunk.replicas.size() > 1) != has_choice) continue;
+      ChooseReplica(chunk, now_s);
+      std::deque<Chunk>& queue = Admit(chunk);
+      queue.push_back(std::exchange(chunk, {}));
     }
   }
-  for (Chunk* chunk : with_a_choice) enqueue(*chunk);
 }
 
 void Schedule::Retry(Chunk chunk, double now_s) {
