@@ -19,12 +19,6 @@ inline constexpr size_t kMaxImageSide = 65'500;         // As in libjpeg.
 // Alpha comes last, and is not premultiplied. In kCmyk, 0 is no ink.
 enum class PixelFormat { kGrey, kGreyAlpha, kRgb, kRgba, kCmyk };
 
-constexpr size_t CountChannels(PixelFormat format) {
-  if (format == PixelFormat::kGrey) return 1;
-  if (format == PixelFormat::kGreyAlpha) return 2;
-  return format == PixelFormat::kRgb ? 3 : 4;
-}
-
 constexpr bool HasAlpha(PixelFormat format) {
   return format == PixelFormat::kGreyAlpha || format == PixelFormat::kRgba;
 }
@@ -39,7 +33,11 @@ struct Bitmap {
   bool has_fixed_colours = false;  // Palette or 1-bit colours, which resizing must not mix.
   std::optional<Rgb> transparent_colour;
 
-  size_t channels() const { return CountChannels(format); }
+  size_t channels() const {
+    if (format == PixelFormat::kGrey) return 1;
+    if (format == PixelFormat::kGreyAlpha) return 2;
+    return format == PixelFormat::kRgb ? 3 : 4;
+  }
   size_t row_bytes() const { return size.width * channels(); }
 };
 

@@ -4,7 +4,6 @@
 #include <simdjson.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -12,13 +11,12 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "io/files/file.h"
+#include "io/files/raw_values.h"
 
 namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr size_t kLengthBytes = kSafetensorsLengthBytes;
 constexpr size_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
@@ -93,8 +91,7 @@ std::string FetchSafetensorsHeader(const std::function<std::string(size_t bytes)
   if (start.starts_with("version ")) {
     Fail(ErrorKind::kCorrupt, "{} is a Git LFS pointer, not the weights", name);
   }
-  uint64_t length = 0;
-  std::memcpy(&length, start.data(), kLengthBytes);
+  const auto length = io::ValueAt<uint64_t>(start, 0);
   if (length > kMaxHeaderBytes) {
     Fail(ErrorKind::kCorrupt, "{} claims a header of {} bytes, and the limit is {}", name, length,
          FormatBytes(kMaxHeaderBytes));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <iterator>
 #include <string>
 #include <utility>
 
@@ -18,16 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMostNeighbours = 1000;
-
-void AddEntries(const fs::path& parent, std::vector<fs::path>& folders) {
-  std::error_code error;
-  fs::directory_iterator entry(parent, error);
-  for (size_t i = 0; i < kMostNeighbours && entry != fs::directory_iterator(); ++i) {
-    folders.push_back(entry->path());
-    entry.increment(error);
-    if (error) return;
-  }
-}
 
 // The kernel writes a space as \040.
 std::string UnescapeMountPoint(std::string text) {
@@ -45,7 +36,7 @@ std::vector<fs::path> ListLocalVolumes() {
   for (std::string device, point, rest; mounts >> device >> point && getline(mounts, rest);) {
     if (device.starts_with("/dev/")) volumes.emplace_back(UnescapeMountPoint(point));
   }
-  AddEntries("/Volumes", volumes);
+  std::ranges::copy(ListEntries("/Volumes"), std::back_inserter(volumes));
   return volumes;
 }
 
@@ -58,7 +49,9 @@ std::optional<fs::path> Search(const Manifest& manifest, const StoreDrive& drive
     std::vector<fs::path> roots = volumes;
     // The root's and /home's entries may be network mounts.
     const fs::path parent = head.parent_path();
-    if (parent.has_relative_path() && parent != "/home") AddEntries(parent, roots);
+    if (parent.has_relative_path() && parent != "/home") {
+      std::ranges::copy(ListEntries(parent), std::back_inserter(roots));
+    }
     for (const fs::path& root : roots) {
       if (root / tail != drive.folder && (io::IsHung(root) || io::IsHung(root / tail))) continue;
       // A copy of the whole store has the same ids, and its data is its own.
@@ -138,7 +131,13 @@ void FindDrives(Manifest& manifest) {
 
 std::vector<fs::path> ListEntries(const fs::path& parent) {
   std::vector<fs::path> folders;
-  AddEntries(parent, folders);
+  std::error_code error;
+  fs::directory_iterator entry(parent, error);
+  for (size_t i = 0; i < kMostNeighbours && entry != fs::directory_iterator(); ++i) {
+    folders.push_back(entry->path());
+    entry.increment(error);
+    if (error) break;
+  }
   return folders;
 }
 

@@ -173,14 +173,8 @@ JsonTokenizer JsonTokenizer::Parse(std::string_view json, const std::string& nam
 }
 
 std::vector<TokenId> JsonTokenizer::Encode(std::string_view text) const {
-  const std::string normalized = ToNfc(text);
   std::vector<TokenId> ids;
-  PairMerger merger(tokens_, merges_);
-  for (std::string_view rest = normalized; !rest.empty();) {
-    const size_t size = FirstQwenPieceSize(rest);
-    merger.Encode(rest.substr(0, size), ids);
-    rest.remove_prefix(size);
-  }
+  PairMerger(tokens_, merges_).EncodeText(ToNfc(text), FirstQwenPieceSize, ids);
   return ids;
 }
 

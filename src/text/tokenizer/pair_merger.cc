@@ -35,6 +35,15 @@ void PairMerger::Encode(std::string_view piece, std::vector<TokenId>& ids) {
   for (uint32_t at = 0; at < size; at = nodes_[at].next) ids.push_back(nodes_[at].id);
 }
 
+void PairMerger::EncodeText(std::string_view text, size_t (*first_piece_size)(std::string_view),
+                            std::vector<TokenId>& ids) {
+  while (!text.empty()) {
+    const size_t size = first_piece_size(text);
+    Encode(text.substr(0, size), ids);
+    text.remove_prefix(size);
+  }
+}
+
 void PairMerger::OfferPair(std::string_view piece, uint32_t start) {
   Node& node = nodes_[start];
   node.rank = kNone;

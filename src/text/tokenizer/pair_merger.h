@@ -47,6 +47,9 @@ class PairMerger {
   // Appends the piece's tokens. Starting from its bytes, the neighbours of the lowest rank are
   // merged, leftmost first, until none join.
   void Encode(std::string_view piece, std::vector<TokenId>& ids);
+  // Cuts the text into pieces with a pretokenizer, and encodes each.
+  void EncodeText(std::string_view text, size_t (*first_piece_size)(std::string_view),
+                  std::vector<TokenId>& ids);
 
  private:
   static constexpr TokenId kNone = -1;

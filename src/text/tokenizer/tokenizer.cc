@@ -8,17 +8,6 @@
 #include "text/tokenizer/pretokenizer.h"
 
 namespace deltafin::text {
-namespace {
-
-void EncodeOrdinary(std::string_view text, PairMerger& merger, std::vector<TokenId>& ids) {
-  while (!text.empty()) {
-    const size_t size = FirstPieceSize(text);
-    merger.Encode(text.substr(0, size), ids);
-    text.remove_prefix(size);
-  }
-}
-
-}  // namespace
 
 Tokenizer Tokenizer::Load(const std::filesystem::path& folder) {
   return Tokenizer(ReadTokenizerFiles(folder));
@@ -56,7 +45,7 @@ void Tokenizer::EncodeInParts(std::string_view text, Mode mode,
     size_t start = 0;
     for (size_t at = 0; mode == Mode::kSpecial && at < part.size();) {
       if (const std::optional<TokenId> special = SpecialAtStart(part.substr(at))) {
-        EncodeOrdinary(part.substr(start, at - start), merger, ids);
+        merger.EncodeText(part.substr(start, at - start), FirstPieceSize, ids);
         ids.push_back(*special);
         at += TokenBytes(*special).size();
         start = at;
@@ -64,7 +53,7 @@ void Tokenizer::EncodeInParts(std::string_view text, Mode mode,
         ++at;
       }
     }
-    EncodeOrdinary(part.substr(start), merger, ids);
+    merger.EncodeText(part.substr(start), FirstPieceSize, ids);
     take(ids);
     ids.clear();
   }
