@@ -1,5 +1,7 @@
 #include "text/chat/tool_declarations.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <utility>
