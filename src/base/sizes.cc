@@ -1,13 +1,12 @@
 #include "base/sizes.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdlib>
 #include <optional>
 
-#include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 
 namespace deltafin {
 namespace {

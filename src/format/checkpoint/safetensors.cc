@@ -4,20 +4,19 @@
 #include <simdjson.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "io/files/file.h"
+#include "io/files/raw_values.h"
 
 namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr size_t kLengthBytes = kSafetensorsLengthBytes;
 constexpr size_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
@@ -72,9 +71,7 @@ void CheckPlacement(std::vector<TensorEntry>& tensors, uint64_t file_bytes,
 }  // namespace
 
 size_t CountValues(const Shape& shape) {
-  size_t values = 1;
-  for (const size_t length : shape) values *= length;
-  return values;
+  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies());
 }
 
 std::string FormatShape(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
@@ -85,16 +82,16 @@ size_t DtypeBytes(std::string_view dtype) {
   return dtype == "F32" || dtype == "I32" ? 4 : 0;
 }
 
-size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
-                                const std::string& name) {
+std::string FetchSafetensorsHeader(const std::function<std::string(size_t bytes)>& read_start,
+                                   uint64_t file_bytes, const std::string& name) {
+  const std::string start = read_start(std::min<uint64_t>(file_bytes, kLengthBytes));
   if (start.size() < kLengthBytes) {
     Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes", name, file_bytes);
   }
   if (start.starts_with("version ")) {
     Fail(ErrorKind::kCorrupt, "{} is a Git LFS pointer, not the weights", name);
   }
-  uint64_t length = 0;
-  std::memcpy(&length, start.data(), kLengthBytes);
+  const auto length = io::ValueAt<uint64_t>(start, 0);
   if (length > kMaxHeaderBytes) {
     Fail(ErrorKind::kCorrupt, "{} claims a header of {} bytes, and the limit is {}", name, length,
          FormatBytes(kMaxHeaderBytes));
@@ -103,7 +100,7 @@ size_t MeasureSafetensorsHeader(std::string_view start, uint64_t file_bytes,
     Fail(ErrorKind::kCorrupt, "{} is short: it has {} bytes, and its header alone takes {}", name,
          file_bytes, length + kLengthBytes);
   }
-  return length + kLengthBytes;
+  return read_start(length + kLengthBytes);
 }
 
 std::vector<TensorEntry> ParseSafetensorsHeader(std::string_view header, uint64_t file_bytes,
@@ -131,9 +128,8 @@ std::vector<TensorEntry> ReadSafetensorsHeader(const fs::path& path) {
     file.Read(0, std::as_writable_bytes(std::span(start)));
     return start;
   };
-  const size_t header_bytes = MeasureSafetensorsHeader(
-      read_start(std::min<uint64_t>(size, kLengthBytes)), size, path.string());
-  return ParseSafetensorsHeader(read_start(header_bytes), size, path.string());
+  return ParseSafetensorsHeader(FetchSafetensorsHeader(read_start, size, path.string()), size,
+                                path.string());
 }
 
 std::string LayOutSafetensors(std::span<TensorEntry> tensors) {

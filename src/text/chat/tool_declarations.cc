@@ -1,10 +1,11 @@
 #include "text/chat/tool_declarations.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <utility>
 
-#include "base/fail.h"
 #include "text/json/json_reader.h"
 
 namespace deltafin::text {
