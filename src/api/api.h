@@ -73,6 +73,11 @@ extern const Api kCompletionsApi;
 extern const Api kResponsesApi;
 extern const Api kMessagesApi;
 
+ApiRequest ParseResponsesRequest(const text::JsonField& body);
+ApiRequest ParseMessagesRequest(const text::JsonField& body);
+// Parses a count_tokens request, reading only the fields that shape the prompt.
+ApiRequest ParseCountRequest(const text::JsonField& body);
+
 // Null if no API has that URL path.
 const Api* FindApi(std::string_view path);
 

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <utility>
 
-#include "api/anthropic/messages_request.h"
 #include "api/preparation.h"
 #include "base/console.h"
 #include "format/checkpoint/digest.h"

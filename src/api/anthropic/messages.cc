@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "api/anthropic/messages_request.h"
 #include "api/json.h"
 #include "api/part_stream.h"
 

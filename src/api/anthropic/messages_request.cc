@@ -1,6 +1,6 @@
-#include "api/anthropic/messages_request.h"
 
 #include "api/anthropic/messages_history.h"
+#include "api/api.h"
 #include "api/request_fields.h"
 #include "text/chat/history.h"
 #include "text/chat/request_options.h"

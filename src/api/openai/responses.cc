@@ -6,7 +6,6 @@
 
 #include "api/built_in_tools.h"
 #include "api/json.h"
-#include "api/openai/responses_request.h"
 #include "api/part_stream.h"
 
 namespace deltafin::api {

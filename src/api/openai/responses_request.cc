@@ -1,8 +1,8 @@
-#include "api/openai/responses_request.h"
 
 #include <algorithm>
 #include <ranges>
 
+#include "api/api.h"
 #include "api/openai/responses_input.h"
 #include "api/openai/responses_tools.h"
 #include "api/request_fields.h"

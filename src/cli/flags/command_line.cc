@@ -4,7 +4,6 @@
 #include "base/system/keep_awake.h"
 #include "cli/commands/commands.h"
 #include "cli/files/output_guard.h"
-#include "cli/flags/completion.h"
 
 namespace deltafin::cli {
 namespace {

@@ -12,5 +12,7 @@ void AddPromptCommands(Command& root);
 void AddStoreCommands(Command& root);
 // `line` is the whole command line, quoted for a shell.
 void AddMeasureCommands(Command& root, const std::string& line);
+// Adds the command that prints a shell's completion script for all that `root` then holds.
+void AddCompletionCommand(Command& root);
 
 }  // namespace deltafin::cli

@@ -1,4 +1,3 @@
-#include "cli/flags/completion.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/quoting.h"
+#include "cli/flags/command_line.h"
 #include "cli/terminal/output.h"
 
 namespace deltafin::cli {

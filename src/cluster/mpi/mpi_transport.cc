@@ -1,4 +1,3 @@
-#include "cluster/mpi_transport.h"
 
 #include <dlfcn.h>
 #include <mpi.h>
@@ -18,6 +17,7 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "cluster/transport.h"
 
 namespace deltafin::cluster {
 namespace {

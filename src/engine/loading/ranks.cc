@@ -6,7 +6,7 @@
 
 #include "base/console.h"
 #include "base/system/machine.h"
-#include "cluster/mpi_transport.h"
+#include "cluster/transport.h"
 #include "cluster/worker.h"
 #include "engine/loading/load.h"
 #include "hub/expert_stream.h"

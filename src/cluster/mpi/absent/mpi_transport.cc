@@ -1,6 +1,6 @@
-#include "cluster/mpi_transport.h"
 
 #include "base/error.h"
+#include "cluster/transport.h"
 
 namespace deltafin::cluster {
 
