@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "api/json.h"
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/sizes.h"
@@ -19,9 +19,9 @@ namespace deltafin::cli {
 namespace {
 
 std::string FormatAsJson(const measure::DriveReport& report) {
-  nlohmann::ordered_json json = {{"expert_bytes", measure::kBenchmarkExpertBytes},
-                                 {"experts_per_layer", measure::kBenchmarkExpertsPerLayer},
-                                 {"checksum_gb_s", report.checksum_gb_s}};
+  api::Json json = {{"expert_bytes", measure::kBenchmarkExpertBytes},
+                    {"experts_per_layer", measure::kBenchmarkExpertsPerLayer},
+                    {"checksum_gb_s", report.checksum_gb_s}};
   for (const measure::DriveSpeed& drive : report.drives) {
     json["drives"].push_back({{"path", drive.folder.string()},
                               {"sampled_bytes", drive.sampled_bytes},
@@ -37,8 +37,7 @@ std::string FormatAsJson(const measure::DriveReport& report) {
                               {"layer_s", rung.layer_s()},
                               {"roof_tok_s", rung.roof_tok_s()}});
   }
-  // A path need not be UTF-8.
-  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return api::Dump(json) + "\n";
 }
 
 std::string FormatAsTable(const measure::DriveReport& report) {

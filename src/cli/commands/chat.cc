@@ -181,8 +181,7 @@ class ChatSession {
       SaveAs(ReadPath(command, rest));
     } else if (command == "/load") {
       ConversationFile file(ReadPath(command, rest));
-      changed = file.Load();
-      conversation_ = std::move(changed);
+      conversation_ = file.Load();
       file_ = std::move(file);
       Introduce();
     } else {

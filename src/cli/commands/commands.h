@@ -9,11 +9,13 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/loading/plan.h"
 #include "hub/repository.h"
+#include "install/setup/setup_options.h"
+#include "install/warming.h"
 #include "io/disk/drive_choice.h"
 #include "measure/model/arm.h"
 #include "measure/synth/synth.h"
-#include "plan/network.h"
 #include "server/server.h"
 #include "text/chat/chat_request.h"
 
@@ -120,12 +122,7 @@ measure::BenchmarkArm ParseArm(const std::string& flags, measure::BenchmarkArm s
 
 struct PlanArgs {
   std::optional<std::string> model;
-  EngineOptions engine;
-  std::vector<io::DriveChoice> drives;
-  std::optional<size_t> context;
-  std::optional<size_t> prompt_tokens;
-  std::optional<size_t> hosts;
-  plan::Network network;
+  PlanRequest request;
   bool json = false;
 };
 int PlanCommand(const PlanArgs& args);
@@ -133,20 +130,10 @@ int PlanCommand(const PlanArgs& args);
 struct SetupArgs {
   std::optional<std::string> model;
   std::optional<std::string> from;
-  std::vector<io::DriveChoice> drives;
-  std::vector<io::DriveChoice> added_drives;
-  std::optional<double> copies;
-  std::optional<ExpertShare> share;
-  std::optional<size_t> workers;
-  bool move = false;
-  bool take_over = false;
+  install::SetupOptions options;  // The flags that the installer takes as they are.
   bool yes = false;
-  bool dry_run = false;
-  std::optional<hub::RepositoryChoice> repository;
-  std::optional<std::string> revision;
   bool full = false;
   bool stream = false;
-  std::optional<uint64_t> cap_bytes;
   bool include_qwen = false;
   std::vector<std::pair<std::string, hub::RepositoryChoice>> companions;
 };
@@ -154,8 +141,7 @@ int Setup(const SetupArgs& args);
 
 struct WarmArgs {
   std::optional<std::string> model;
-  std::optional<std::filesystem::path> cache_dir;
-  std::vector<std::filesystem::path> traces;
+  install::WarmOptions options;
   std::optional<size_t> fetch;
   std::optional<size_t> workers;
   bool json = false;

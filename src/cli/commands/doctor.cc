@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "api/json.h"
 #include "base/counted.h"
 #include "base/fail.h"
 #include "base/system/machine.h"
@@ -19,7 +19,7 @@
 namespace deltafin::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using api::Json;
 
 struct Diagnosis {
   std::vector<std::string> cpu_targets = CpuTargets();
@@ -103,7 +103,7 @@ std::string FormatAsJson(const Diagnosis& diagnosis) {
                                 {"repaired", problem.is_repaired()},
                                 {"remedy", problem.remedy}});
   }
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return api::Dump(json) + "\n";
 }
 
 std::string DescribeStore(const install::StoreReport& report) {

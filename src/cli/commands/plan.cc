@@ -14,13 +14,8 @@ constexpr measure::SynthSize kKimiK3 = {.layers = 93, .experts = 896, .vocab = 1
 }  // namespace
 
 int PlanCommand(const PlanArgs& args) {
-  PlanRequest request = {.engine = args.engine,
-                         .config_json = measure::SyntheticK3Config(kKimiK3),
-                         .drives = args.drives,
-                         .context = args.context,
-                         .prompt_tokens = args.prompt_tokens,
-                         .hosts = args.hosts,
-                         .network = args.network};
+  PlanRequest request = args.request;
+  request.config_json = measure::SyntheticK3Config(kKimiK3);
   if (const auto model = FindModelIfAny(args.model)) {
     request.engine.model = *model;
   } else if (request.drives.empty()) {

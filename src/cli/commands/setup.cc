@@ -20,20 +20,11 @@ namespace deltafin::cli {
 namespace {
 
 install::SetupOptions ChooseOptions(const SetupArgs& args) {
-  install::SetupOptions options = {.store = FindStore(args.model),
-                                   .drives = args.drives,
-                                   .added_drives = args.added_drives,
-                                   .copies = args.copies,
-                                   .share = args.share,
-                                   .move = args.move,
-                                   .take_over = args.take_over,
-                                   .dry_run = args.dry_run,
-                                   .workers = {args.workers, &CatchInterrupt()},
-                                   .repository = args.repository,
-                                   .revision = args.revision,
-                                   .cap_bytes = args.cap_bytes,
-                                   .companions = {args.companions.begin(), args.companions.end()}};
-  if (args.full && (args.stream || args.cap_bytes)) {
+  install::SetupOptions options = args.options;
+  options.store = FindStore(args.model);
+  options.workers.cancellation = &CatchInterrupt();
+  options.companions = {args.companions.begin(), args.companions.end()};
+  if (args.full && (args.stream || options.cap_bytes)) {
     Fail(ErrorKind::kUsage, "give either --full or {}, not both",
          args.stream ? "--stream" : "--cap");
   }
@@ -45,7 +36,7 @@ install::SetupOptions ChooseOptions(const SetupArgs& args) {
                                    hub::RepositoryChoice{std::string(hub::kLargeQwenRepository)});
   }
   if (args.from) options.from = FindCheckpoint(*args.from);
-  if (args.move && args.from == "mini") {
+  if (options.move && args.from == "mini") {
     Fail(ErrorKind::kUsage, "--move would delete the bundled miniature; leave it out");
   }
   return options;
@@ -156,7 +147,7 @@ int Setup(const SetupArgs& args) {
   WarnOfIdleCopies(store.manifest);
   WarnOfAbsentFolders(store);
   PrintResult(DescribePlan(installer));
-  if (args.dry_run) {
+  if (args.options.dry_run) {
     if (store.manifest.uses_hub() && store.manifest.share.is_whole())
       PrintResult(PredictSpeed(installer));
     PrintResult("Nothing was changed.\n");
@@ -173,7 +164,7 @@ int Setup(const SetupArgs& args) {
   }
   WarnOfUnprovenDrives(store.manifest);
   const install::StoreContents contents = install::CountContents(store);
-  if ((args.stream || args.cap_bytes) && contents.absent_experts == 0) {
+  if ((args.stream || args.options.cap_bytes) && contents.absent_experts == 0) {
     Notice("the store has every expert and keeps them: only a fetch evicts, and it needs none");
   }
   PrintResult(fmt::format("{}{}\n{}The store is ready; {}.\n",

@@ -74,7 +74,7 @@ std::string FormatAsJson(const install::WarmPlan& plan, size_t fetched) {
 
 int WarmCommand(const WarmArgs& args) {
   store::Store store = store::Store::Open(FindExistingStore(args.model));
-  const install::WarmPlan plan = install::PlanWarming(store, {args.cache_dir, args.traces});
+  const install::WarmPlan plan = install::PlanWarming(store, args.options);
   if (!args.json) PrintResult(DescribePlan(plan));
 
   const size_t asked = std::min(args.fetch.value_or(0), plan.missing.size());

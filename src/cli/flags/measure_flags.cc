@@ -82,19 +82,15 @@ void AddBenchmarkModel(Command& benchmark, const std::string& line) {
   AddArmFlags({command, "For all arms"}, args.shared);
 }
 
-void AddBenchmark(Command& root, const std::string& line) {
+}  // namespace
+
+void AddMeasureCommands(Command& root, const std::string& line) {
+  AddSynth(root);
   root.subcommands.push_back({"benchmark", "Measure this machine", "deltafin benchmark kernels"});
   Command& benchmark = root.subcommands.back();
   AddBenchmarkKernels(benchmark);
   AddBenchmarkDrives(benchmark);
   AddBenchmarkModel(benchmark, line);
-}
-
-}  // namespace
-
-void AddMeasureCommands(Command& root, const std::string& line) {
-  AddSynth(root);
-  AddBenchmark(root, line);
 }
 
 measure::BenchmarkArm ParseArm(const std::string& flags, measure::BenchmarkArm shared) {

@@ -14,6 +14,12 @@ size_t ParseBodyLimit(const std::string& text) {
   return bytes;
 }
 
+void AddModelFlags(Command& command, std::optional<std::string>& model, EngineOptions& engine) {
+  const Flags flags(command, "Model");
+  AddModelFlag(flags, model);
+  AddEngineFlags(flags, engine);
+}
+
 void AddParallelFlag(const Flags& flags, EngineOptions& engine) {
   flags.Add("--parallel", "N", "Requests in each pass (default: what the plan finds fastest)",
             engine.parallel, Count(1, kMaxParallel));
@@ -67,9 +73,7 @@ void AddRun(Command& root) {
   auto [command, args] =
       AddCommand(root, "run", "Answer or continue one prompt",
                  R"(deltafin run --model mini --chat --prompt "What is 47 + 38?")", Run);
-  const Flags model(command, "Model");
-  AddModelFlag(model, args.model);
-  AddEngineFlags(model, args.engine);
+  AddModelFlags(command, args.model, args.engine);
   AddPromptFlags(command, args.prompt, true);
   AddSamplingFlags({command, "Decoding"}, args.overrides);
   const Flags output(command, "Output");
@@ -89,9 +93,7 @@ void AddRun(Command& root) {
 void AddChat(Command& root) {
   auto [command, args] = AddCommand(root, "chat", "Hold a conversation in the terminal",
                                     "deltafin chat --model mini --conversation chat.json", Chat);
-  const Flags model(command, "Model");
-  AddModelFlag(model, args.model);
-  AddEngineFlags(model, args.engine);
+  AddModelFlags(command, args.model, args.engine);
   const Flags flags(command, "Conversation");
   flags
       .AddText("--conversation", "F", "Keep it in that file, and resume it if that exists",
@@ -115,9 +117,7 @@ void AddBatch(Command& root) {
       .MarkOutput(".partial")
       .Require();
   AddParallelFlag(flags, args.engine);
-  const Flags model(command, "Model");
-  AddModelFlag(model, args.model);
-  AddEngineFlags(model, args.engine);
+  AddModelFlags(command, args.model, args.engine);
   AddDefaultFlags(command, args.defaults);
   AddRankFlags(command, args.engine);
 }
@@ -154,9 +154,7 @@ void AddServe(Command& root) {
              server.limits.idle_s, Count(1, 86'400));
   limits.Add("--stop-timeout", "S", "For replies under way when it is stopped. Default 8",
              server.stop_timeout_s, Count(0, 86'400));
-  const Flags model(command, "Model");
-  AddModelFlag(model, args.model);
-  AddEngineFlags(model, args.engine);
+  AddModelFlags(command, args.model, args.engine);
   AddDefaultFlags(command, server.service.defaults);
   AddRankFlags(command, args.engine);
 }

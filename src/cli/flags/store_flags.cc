@@ -15,42 +15,45 @@ void AddPlan(Command& root) {
   auto [command, args] = AddCommand(
       root, "plan", "Show what would live where, and predict the speed",
       "deltafin plan --ram 128G --drive /mnt/ssd1:13.6 --drive /mnt/ssd2:7.1", PlanCommand);
+  PlanRequest& request = args.request;
   const Flags flags(command, "Options");
   AddModelFlag(flags, args.model);
-  AddEngineFlags(flags, args.engine);
+  AddEngineFlags(flags, request.engine);
   AddDriveFlag(flags, "A drive to plan for, with its rate unless that is to be measured",
-               args.drives);
-  flags.Add("--context", "N", "Leave room for a sequence of N tokens", args.context, Count(1));
+               request.drives);
+  flags.Add("--context", "N", "Leave room for a sequence of N tokens", request.context, Count(1));
   flags.Add("--prompt-tokens", "N", "The prompt whose first token is timed. Default 512",
-            args.prompt_tokens, Count(1));
+            request.prompt_tokens, Count(1));
   AddJsonFlag(flags, args.json);
   const Flags hosts(command, "Several hosts");
-  hosts.Add("--hosts", "N", "Plan for N hosts like this one, with equal shares", args.hosts,
+  hosts.Add("--hosts", "N", "Plan for N hosts like this one, with equal shares", request.hosts,
             Count(1, ExpertShare::kMostParts));
-  hosts.Add("--homes", "N", "How many of them hold each expert. Default 1", args.network.replicas,
-            Count(1, ExpertShare::kMostParts));
-  hosts.Add("--link", "GBITS", "Each host's link, in Gbit/s. Default 10", args.network.link_bytes_s,
+  hosts.Add("--homes", "N", "How many of them hold each expert. Default 1",
+            request.network.replicas, Count(1, ExpertShare::kMostParts));
+  hosts.Add("--link", "GBITS", "Each host's link, in Gbit/s. Default 10",
+            request.network.link_bytes_s,
             [](const std::string& text) { return ParseNumber(text, 0.001, 10'000) * 1e9 / 8; });
   hosts.Add("--link-delay", "MS", "Its delay one way, which is half of a ping. Default 0.1",
-            args.network.delay_s,
+            request.network.delay_s,
             [](const std::string& text) { return ParseNumber(text, 0, 10'000) / 1e3; });
-  AddExpertDeviceFlag(hosts, args.engine);
+  AddExpertDeviceFlag(hosts, request.engine);
 }
 
 void AddSetup(Command& root) {
   auto [command, args] = AddCommand(
       root, "setup", "Install K3 on drives, from the hub or a checkpoint, or change its drives",
       "deltafin setup --full --drive /mnt/ssd1 --drive /mnt/ssd2:7.1", Setup);
+  install::SetupOptions& options = args.options;
   const Flags hub(command, "From the hub");
-  hub.Add("repository", "REPO", "OWNER/NAME (default: moonshotai/Kimi-K3)", args.repository,
+  hub.Add("repository", "REPO", "OWNER/NAME (default: moonshotai/Kimi-K3)", options.repository,
           hub::RepositoryChoice::Parse);
   hub.AddText("--revision", "REV", "A branch, tag or commit (default: a pinned commit, else main)",
-              args.revision);
+              options.revision);
   hub.AddSwitch("--full", "Download every expert (default, if they fit)", args.full);
   hub.AddSwitch("--stream", "Download the spine, and experts only when they are needed",
                 args.stream);
   hub.Add("--cap", "SIZE", "With --stream: the most that experts take on the drives, or none",
-          args.cap_bytes, ParseCap);
+          options.cap_bytes, ParseCap);
   hub.AddSwitch("--include-qwen", "Also download the Qwen3 drafters", args.include_qwen);
   hub.AddEach("--companion", "NAME=REPO",
               "Also download that drafter, such as dspark=OWNER/NAME@REV", args.companions,
@@ -60,22 +63,22 @@ void AddSetup(Command& root) {
   flags.AddText("--from", "CHECKPOINT", "A checkpoint folder, or mini, in place of the hub",
                 args.from, {"mini"});
   AddDriveFlag(flags, "A folder on each drive, with its rate unless that is to be measured",
-               args.drives);
+               options.drives);
   flags.AddEach("--add-drive", "DIR[:GBPS]", "One more drive, beside those that the store has",
-                args.added_drives, ParseDrive);
+                options.added_drives, ParseDrive);
   flags.Add("--copies", "SHARE", "The part kept on every drive: none (default), 20% or full",
-            args.copies, ParseShare, {"none", "full"});
+            options.copies, ParseShare, {"none", "full"});
   flags.Add("--share", "I/N",
             "Hold only this host's part: 2/4, 1-2/4 or 4,1/4. A first 1, or a 0, adds the spine",
-            args.share, ExpertShare::Parse);
-  flags.AddSwitch("--move", "Delete each source shard once its copy is verified", args.move);
+            options.share, ExpertShare::Parse);
+  flags.AddSwitch("--move", "Delete each source shard once its copy is verified", options.move);
   flags.AddSwitch("--take-over", "Claim drives whose former store is gone for good",
-                  args.take_over);
+                  options.take_over);
   flags.AddSwitch("--yes", "Do not ask before a drive leaves the store", args.yes);
-  flags.AddSwitch("--dry-run", "Show the plan, and change nothing", args.dry_run);
+  flags.AddSwitch("--dry-run", "Show the plan, and change nothing", options.dry_run);
   flags.Add("--workers", "N",
-            "Transfers at a time (default: 8 from the hub, else the cores up to 8)", args.workers,
-            Count(1, 64));
+            "Transfers at a time (default: 8 from the hub, else the cores up to 8)",
+            options.workers.workers, Count(1, 64));
 }
 
 void AddWarm(Command& root) {
@@ -85,9 +88,9 @@ void AddWarm(Command& root) {
   const Flags flags(command, "Options");
   AddStoreFlag(flags, args.model);
   flags.AddEach("--trace", "F", "A file from run --router-trace, to count beside the saved heat",
-                args.traces, std::identity());
+                args.options.traces, std::identity());
   flags.AddText("--cache-dir", "DIR", "Where the heat is saved (default: your cache folder)",
-                args.cache_dir);
+                args.options.cache_dir);
   flags.Add("--fetch", "N", "Fetch the first N (default: only show the plan)", args.fetch,
             Count(0));
   flags.Add("--workers", "N", "Transfers at a time. Default 8", args.workers, Count(1, 64));

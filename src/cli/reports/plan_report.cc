@@ -4,14 +4,14 @@
 
 #include <array>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "api/json.h"
 #include "base/counted.h"
 
 namespace deltafin::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using api::Json;
 
 // These tables are indexed by enumerators.
 constexpr std::array kSourceKeys = {"checkpoint", "store", "future_store"};
@@ -253,8 +253,7 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
                      {"prompt", TimeAsJson(forecast.prompt)},
                      {"token", TimeAsJson(forecast.token)},
                      {"notes", plan.notes}};
-  // A path need not be UTF-8.
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return api::Dump(json) + "\n";
 }
 
 std::string FormatAsText(const PlanRequest& request, const Plan& plan) {

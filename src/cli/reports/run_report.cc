@@ -4,15 +4,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "api/json.h"
 #include "base/counted.h"
 #include "base/sizes.h"
 
 namespace deltafin::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using api::Json;
 
 double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
@@ -91,8 +91,7 @@ std::string FormatAsJson(const RunReport& report) {
   if (report.sampling.temperature > 0) json["seed"] = report.sampling.seed;
   if (report.result.ending == Ending::kCancelled) json["interrupted"] = true;
   json["stats"] = StatsAsJson(report);
-  // A drive's path need not be UTF-8.
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return api::Dump(json) + "\n";
 }
 
 std::string DescribePrompt(size_t tokens, const GenerateResult& result) {
