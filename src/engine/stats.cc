@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cluster/cluster.h"
 #include "runtime/loaded_model.h"
 
 namespace deltafin {
@@ -17,23 +16,15 @@ StatsPublisher::StatsPublisher(LoadedModel& model, const EngineOptions& options)
 
 void StatsPublisher::Publish() {
   EngineStats stats = base_;
-  ExpertCounts experts = model_.own_experts().counts();
+  stats.experts = model_.own_experts().counts();
   stats.is_verified = model_.catalog().provenance.is_verified;
   if (const cluster::Cluster* cluster = model_.cluster()) {
     stats.is_verified = cluster->is_verified();
-    for (const auto& [host, member, counts, traffic] : cluster->Stats()) {
-      if (!stats.ranks.empty()) experts += counts;
-      stats.ranks.push_back({host, member.share.ToString(), member.device, counts.uses, counts.hits,
-                             counts.reads, counts.bytes_read, traffic.sent_bytes,
-                             traffic.received_bytes});
+    stats.ranks = cluster->Stats();
+    for (size_t rank = 1; rank < stats.ranks.size(); ++rank) {
+      stats.experts += stats.ranks[rank].counts;
     }
   }
-  stats.expert_uses = experts.uses;
-  stats.expert_hits = experts.hits;
-  stats.expert_reads = experts.reads;
-  stats.expert_bytes_read = experts.bytes_read;
-  stats.prefetches = experts.prefetches;
-  stats.prefetches_used = experts.prefetches_used;
   const io::ReadDemand demand = model_.reader().Demand();
   stats.demand_s = demand.seconds - demand_of_loading_.seconds;
   stats.demand_bytes = demand.bytes - demand_of_loading_.bytes;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "cluster/cluster.h"
 #include "engine/options.h"
 #include "io/reader/reader.h"
 
@@ -16,22 +17,13 @@ class LoadedModel;
 // The engine's counters since loading, and its memory use.
 struct EngineStats {
   using Drive = io::DriveUse;
+  using Rank = cluster::Cluster::RankStats;
   struct Tier {
     bool is_vram = false;
     size_t budget_bytes = 0;
     size_t spine_bytes = 0;
     size_t expert_bytes = 0;
     size_t other_bytes = 0;
-  };
-  // One MPI rank's counters. Traffic is counted between that rank and rank 0.
-  struct Rank {
-    std::string host, share, device;
-    uint64_t expert_uses = 0;
-    uint64_t expert_hits = 0;
-    uint64_t expert_reads = 0;
-    uint64_t expert_bytes_read = 0;
-    uint64_t sent_bytes = 0;
-    uint64_t received_bytes = 0;
   };
   std::string device;
   SpineForm spine = SpineForm::kExact;
@@ -41,14 +33,9 @@ struct EngineStats {
   uint64_t passes = 0;
   uint64_t drafted = 0;
   uint64_t accepted = 0;
-  uint64_t expert_uses = 0;  // The expert counts are summed over all ranks.
-  uint64_t expert_hits = 0;
-  uint64_t expert_reads = 0;  // Includes prefetches that went unused.
-  uint64_t expert_bytes_read = 0;
+  ExpertCounts experts;          // Summed over all ranks.
   uint64_t experts_fetched = 0;  // Downloaded from the hub.
   uint64_t fetched_bytes = 0;
-  uint64_t prefetches = 0;  // Experts that were prefetched.
-  uint64_t prefetches_used = 0;
   double demand_s = 0;        // Time during which an expert or an embedding row was awaited.
   uint64_t demand_bytes = 0;  // What the awaited reads delivered.
   uint64_t spine_bytes_read = 0;

@@ -94,9 +94,9 @@ std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
          {"generated", status.generated_tokens}}},
        {"passes", engine.passes},
        {"experts",
-        {{"uses", engine.expert_uses},
-         {"hits", engine.expert_hits},
-         {"reads", engine.expert_reads}}},
+        {{"uses", engine.experts.uses},
+         {"hits", engine.experts.hits},
+         {"reads", engine.experts.reads}}},
        {"memory", memory},
        {"drives", drives}});
 }
@@ -122,8 +122,8 @@ std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& res
   metrics.Single("drafted_tokens_total", "Guesses that passes checked.", engine.drafted);
   metrics.Single("accepted_tokens_total", "Those of them that were right.", engine.accepted);
   metrics.Single("expert_uses_total", "Distinct experts of each layer and pass.",
-                 engine.expert_uses);
-  metrics.Single("expert_hits_total", "Those of them that the cache served.", engine.expert_hits);
+                 engine.experts.uses);
+  metrics.Single("expert_hits_total", "Those of them that the cache served.", engine.experts.hits);
   metrics.Single("resident_bytes", "The RAM that the process has.", ResidentBytes());
   metrics.Begin("memory_budget_bytes", "The total for each tier.");
   for (const EngineStats::Tier& tier : engine.tiers)

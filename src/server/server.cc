@@ -61,8 +61,8 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
                      stats.device, engine.longest_context(),
                      Counted(engine.parallel(), "request")));
   for (size_t rank = 0; const EngineStats::Rank& each : stats.ranks) {
-    Notice(fmt::format("rank {} on {} runs share {} on {}", rank++, each.host, each.share,
-                       each.device));
+    Notice(fmt::format("rank {} on {} runs share {} on {}", rank++, each.host,
+                       each.member.share.ToString(), each.member.device));
   }
 
   Service& service = service_storage.emplace(engine, tokenizer, options.service);

@@ -64,7 +64,7 @@ TEST(Engine, AnotherThreadSeesTheStatisticsGrowWithinAPass) {
   };
   engine.Generate(request);
   EXPECT_EQ(seen.passes, 0);
-  EXPECT_GT(seen.expert_uses, 0);
+  EXPECT_GT(seen.experts.uses, 0);
 }
 
 TEST(Engine, AResumedReplyIsWholeButReportsOnlyItsNewTokens) {

@@ -16,7 +16,7 @@ using api::Json;
 
 double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
-double HitRate(const EngineStats& stats) { return Ratio(stats.expert_hits, stats.expert_uses); }
+double HitRate(const ExpertCounts& counts) { return Ratio(counts.hits, counts.uses); }
 
 double ReadRateGbS(const EngineStats& stats) {
   return Ratio(stats.demand_bytes / 1e9, stats.demand_s);
@@ -52,13 +52,13 @@ Json StatsAsJson(const RunReport& report) {
                 {"passes", engine.passes},
                 {"prompt_tokens", report.prompt_rows},
                 {"cached_tokens", report.result.cached_tokens},
-                {"expert_reads", engine.expert_reads},
-                {"expert_bytes_read", engine.expert_bytes_read},
+                {"expert_reads", engine.experts.reads},
+                {"expert_bytes_read", engine.experts.bytes_read},
                 {"expert_read_gb_s", ReadRateGbS(engine)},
                 {"spine_bytes_read", engine.spine_bytes_read},
-                {"cache_hit_rate", HitRate(engine)},
-                {"guesses", engine.prefetches},
-                {"guesses_used", engine.prefetches_used},
+                {"cache_hit_rate", HitRate(engine.experts)},
+                {"guesses", engine.experts.prefetches},
+                {"guesses_used", engine.experts.prefetches_used},
                 {"experts_fetched", engine.experts_fetched},
                 {"fetched_bytes", engine.fetched_bytes},
                 {"drafted", report.result.drafted},
@@ -68,14 +68,14 @@ Json StatsAsJson(const RunReport& report) {
   if (!engine.pace_gb_s.empty()) stats["pace_gb_s"] = engine.pace_gb_s;
   for (const EngineStats::Rank& rank : engine.ranks) {
     stats["ranks"].push_back({{"host", rank.host},
-                              {"share", rank.share},
-                              {"device", rank.device},
-                              {"expert_uses", rank.expert_uses},
-                              {"expert_reads", rank.expert_reads},
-                              {"expert_bytes_read", rank.expert_bytes_read},
-                              {"cache_hit_rate", Ratio(rank.expert_hits, rank.expert_uses)},
-                              {"sent_bytes", rank.sent_bytes},
-                              {"received_bytes", rank.received_bytes}});
+                              {"share", rank.member.share.ToString()},
+                              {"device", rank.member.device},
+                              {"expert_uses", rank.counts.uses},
+                              {"expert_reads", rank.counts.reads},
+                              {"expert_bytes_read", rank.counts.bytes_read},
+                              {"cache_hit_rate", HitRate(rank.counts)},
+                              {"sent_bytes", rank.traffic.sent_bytes},
+                              {"received_bytes", rank.traffic.received_bytes}});
   }
   return stats;
 }
@@ -121,14 +121,15 @@ std::string FormatStatistics(const RunReport& report) {
   line("prompt", DescribePrompt(report.prompt_rows, result));
   line("decoding", DescribeDecoding(result));
   if (report.sampling.temperature > 0) line("seed", std::to_string(report.sampling.seed));
-  line("experts",
-       fmt::format("{} read ({}) in {} passes, {:.0f}% cache hits", engine.expert_reads,
-                   FormatBytes(engine.expert_bytes_read), engine.passes, 100 * HitRate(engine)));
+  line("experts", fmt::format("{} read ({}) in {} passes, {:.0f}% cache hits", engine.experts.reads,
+                              FormatBytes(engine.experts.bytes_read), engine.passes,
+                              100 * HitRate(engine.experts)));
   if (engine.experts_fetched > 0) {
     line("fetched", fmt::format("{} experts ({}) that the store lacked", engine.experts_fetched,
                                 FormatBytes(engine.fetched_bytes)));
   }
-  line("prefetch", fmt::format("{} guesses, {} used", engine.prefetches, engine.prefetches_used));
+  line("prefetch", fmt::format("{} guesses, {} used", engine.experts.prefetches,
+                               engine.experts.prefetches_used));
   line("reads", fmt::format("{:.3g} GB/s while an expert was wanted", ReadRateGbS(engine)));
   if (!engine.pace_gb_s.empty())
     line("pace", fmt::format("{} GB/s, emulated", fmt::join(engine.pace_gb_s, ", ")));
@@ -140,12 +141,13 @@ std::string FormatStatistics(const RunReport& report) {
                               100 * BusyShare(report, drive)));
   }
   for (size_t number = 0; const EngineStats::Rank& rank : engine.ranks) {
-    const std::string traffic = fmt::format("; {} to it, {} back", FormatBytes(rank.sent_bytes),
-                                            FormatBytes(rank.received_bytes));
+    const std::string traffic =
+        fmt::format("; {} to it, {} back", FormatBytes(rank.traffic.sent_bytes),
+                    FormatBytes(rank.traffic.received_bytes));
     line(fmt::format("rank {}", number),
-         fmt::format("{}, share {}: ran {} experts, read {}{}", rank.host, rank.share,
-                     rank.expert_uses, FormatBytes(rank.expert_bytes_read),
-                     number > 0 ? traffic : ""));
+         fmt::format("{}, share {}: ran {} experts, read {}{}", rank.host,
+                     rank.member.share.ToString(), rank.counts.uses,
+                     FormatBytes(rank.counts.bytes_read), number > 0 ? traffic : ""));
     ++number;
   }
   return text;

@@ -25,18 +25,18 @@ struct Reading {
 };
 
 Phase Between(const Reading& start, const Reading& end) {
-  const auto growth = [&](uint64_t EngineStats::* count) {
-    return end.stats.*count - start.stats.*count;
+  const auto growth = [&](uint64_t ExpertCounts::* count) {
+    return end.stats.experts.*count - start.stats.experts.*count;
   };
-  Phase phase = {.needed_bytes = growth(&EngineStats::spine_bytes_read),
-                 .uploaded_bytes = growth(&EngineStats::uploaded_bytes),
-                 .expert_uses = growth(&EngineStats::expert_uses),
-                 .expert_hits = growth(&EngineStats::expert_hits),
-                 .prefetches = growth(&EngineStats::prefetches),
-                 .prefetches_used = growth(&EngineStats::prefetches_used)};
-  if (const uint64_t reads = growth(&EngineStats::expert_reads); reads > 0) {
+  Phase phase = {.needed_bytes = end.stats.spine_bytes_read - start.stats.spine_bytes_read,
+                 .uploaded_bytes = end.stats.uploaded_bytes - start.stats.uploaded_bytes,
+                 .expert_uses = growth(&ExpertCounts::uses),
+                 .expert_hits = growth(&ExpertCounts::hits),
+                 .prefetches = growth(&ExpertCounts::prefetches),
+                 .prefetches_used = growth(&ExpertCounts::prefetches_used)};
+  if (const uint64_t reads = growth(&ExpertCounts::reads); reads > 0) {
     phase.needed_bytes +=
-        growth(&EngineStats::expert_bytes_read) / reads * (phase.expert_uses - phase.expert_hits);
+        growth(&ExpertCounts::bytes_read) / reads * (phase.expert_uses - phase.expert_hits);
   }
   for (size_t i = 0; i < phase.time.size(); ++i) phase.time[i] = end.time[i] - start.time[i];
   return phase;
