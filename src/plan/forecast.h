@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string>
 
+#include "compute/devices.h"
 #include "plan/pass_time.h"
 #include "plan/sharing.h"
 
@@ -19,8 +20,8 @@ struct Workload {
 };
 
 struct Forecast {
-  std::string device;
-  bool is_on_gpu = false;
+  std::string device;   // The back end's description of itself.
+  Device choice;        // The --device that gives this forecast. ForecastDevices sets it.
   Residency residency;  // While decoding.
   double hit_rate = 0;
   size_t longest_context = 0;

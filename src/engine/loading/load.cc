@@ -29,11 +29,6 @@ constexpr size_t kBytesPerMebibyteOfSpine = 512;
 // Below this a token takes less time on the CPU than its kernels take to launch on a GPU.
 constexpr size_t kSmallestSpineForGpu = 256 * kMiB;
 
-struct Trial {
-  Device device;
-  plan::Forecast forecast;
-};
-
 size_t ChooseRamBudget(const EngineOptions& options) {
   if (!options.ram_bytes) return DefaultRamBytes();
   const size_t attainable = AttainableRamBytes();
@@ -166,30 +161,9 @@ plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
   const std::unique_ptr<LoadedModel> model =
       LoadOn(MakeBackendFor(device, catalog, options, MakeMemory(ram_bytes)), catalog,
              io::OpenUncached(catalog.table), options, workload.context);
-  return plan::MakeForecast(*model, speeds, workload);
-}
-
-// Forecasts each candidate device, and returns the fastest first.
-std::vector<Trial> TryDevices(const Catalog& catalog, const EngineOptions& options,
-                              size_t ram_bytes, double read_bytes_s,
-                              const plan::Workload& workload) {
-  std::vector<Trial> trials;
-  std::vector<std::pair<Device, Error>> refusals;
-  for (const Device& device : ListCandidates(catalog, options.device)) {
-    try {
-      trials.push_back(
-          {device, ForecastOn(device, catalog, options, ram_bytes, read_bytes_s, workload)});
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kOutOfMemory && error.kind() != ErrorKind::kDevice) throw;
-      refusals.emplace_back(device, error);
-    }
-  }
-  if (trials.empty()) throw Error(refusals.front().second);
-  for (const auto& [device, error] : refusals) {
-    Notice(fmt::format("not using the {}: {}", device.is_gpu() ? "GPU" : "CPU", error.what()));
-  }
-  std::ranges::sort(trials, {}, [](const Trial& trial) { return trial.forecast.RequestSeconds(); });
-  return trials;
+  plan::Forecast forecast = plan::MakeForecast(*model, speeds, workload);
+  forecast.choice = device;
+  return forecast;
 }
 
 Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t ram_bytes,
@@ -197,9 +171,8 @@ Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t
   if (ListCandidates(catalog, options.device).size() == 1) return options.device;
   const plan::DrivePlan drives = plan::SurveyDrives(catalog, options.model, options.pace_gb_s);
   const plan::Network network = {.hosts = options.link ? options.link->ranks() : 1};
-  return TryDevices(catalog, options, ram_bytes, drives.read_bytes_s, {context, context, network})
-      .front()
-      .device;
+  const plan::Workload workload = {context, context, network};
+  return ForecastDevices(catalog, options, ram_bytes, drives.read_bytes_s, workload).front().choice;
 }
 
 }  // namespace
@@ -254,13 +227,23 @@ size_t DefaultRamBytes() {
 }
 
 std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
-                                            double read_bytes_s, const plan::Workload& workload) {
-  const size_t ram_bytes = options.ram_bytes.value_or(DefaultRamBytes());
+                                            size_t ram_bytes, double read_bytes_s,
+                                            const plan::Workload& workload) {
   std::vector<plan::Forecast> forecasts;
-  for (Trial& trial : TryDevices(catalog, options, ram_bytes, read_bytes_s, workload)) {
-    trial.forecast.is_on_gpu = trial.device.is_gpu();
-    forecasts.push_back(std::move(trial.forecast));
+  std::vector<std::pair<Device, Error>> refusals;
+  for (const Device& device : ListCandidates(catalog, options.device)) {
+    try {
+      forecasts.push_back(ForecastOn(device, catalog, options, ram_bytes, read_bytes_s, workload));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kOutOfMemory && error.kind() != ErrorKind::kDevice) throw;
+      refusals.emplace_back(device, error);
+    }
   }
+  if (forecasts.empty()) throw Error(refusals.front().second);
+  for (const auto& [device, error] : refusals) {
+    Notice(fmt::format("not using the {}: {}", device.is_gpu() ? "GPU" : "CPU", error.what()));
+  }
+  std::ranges::sort(forecasts, {}, &plan::Forecast::RequestSeconds);
   return forecasts;
 }
 

@@ -30,9 +30,10 @@ size_t AttainableRamBytes();
 size_t DefaultRamBytes();
 
 // Times the device of `options`, or each that `auto` may take, and loads the model on it without
-// reading the weights. The fastest comes first. The RAM budget may exceed the machine's. Throws
+// reading the weights. The fastest comes first. `ram_bytes` may exceed the machine's. Throws
 // what loading would if no device will do.
 std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
-                                            double read_bytes_s, const plan::Workload& workload);
+                                            size_t ram_bytes, double read_bytes_s,
+                                            const plan::Workload& workload);
 
 }  // namespace deltafin

@@ -74,7 +74,7 @@ void NoteSharedDisks(Plan& plan) {
 void NoteUnusedVram(const EngineOptions& options, Plan& plan) {
   const bool has_vram = plan.forecasts.front().residency.tiers.size() > 1;
   if (!options.vram_bytes || has_vram) return;
-  if (plan.forecasts.front().is_on_gpu) {
+  if (plan.forecasts.front().choice.is_gpu()) {
     return plan.notes.push_back("--vram is not used, because this GPU computes from RAM");
   }
   std::string note = "--vram is not used, because this plan is for the CPU";
@@ -124,7 +124,8 @@ Plan MakePlan(const PlanRequest& request) {
                          request.drives.empty() ? lone_drive : request.drives, options.pace_gb_s,
                          is_store ? opened->table : io::FileTable());
   }
-  plan.forecasts = ForecastDevices(catalog, options, plan.drives.read_bytes_s, plan.workload);
+  plan.forecasts = ForecastDevices(catalog, options, options.ram_bytes.value_or(DefaultRamBytes()),
+                                   plan.drives.read_bytes_s, plan.workload);
 
   if (const size_t attainable = AttainableRamBytes(); options.ram_bytes > attainable) {
     plan.notes.push_back(fmt::format("this plan is for more RAM than the {} available here",
