@@ -49,13 +49,6 @@ std::vector<std::string> ToolSet::NamesIn(std::string_view name_space) const {
   return names;
 }
 
-std::vector<std::string> ToolSet::AllNames() const {
-  std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const auto& [name, entry] : entries_) names.push_back(name);
-  return names;
-}
-
 void ToolSet::Offer(const std::string& name) {
   const auto found = entries_.find(name);
   if (found == entries_.end() || found->second.status == Status::kOffered) return;
@@ -68,6 +61,10 @@ void ToolSet::Withdraw(const std::string& name) {
   if (found == entries_.end()) return;
   if (std::exchange(found->second.status, Status::kWithdrawn) == Status::kOffered)
     unreported_.push_back(name);
+}
+
+void ToolSet::WithdrawAll() {
+  for (const auto& [name, entry] : entries_) Withdraw(name);
 }
 
 text::JsonValue ToolSet::TakeOffered() {

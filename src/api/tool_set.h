@@ -23,11 +23,11 @@ class ToolSet {
   // that leaves no doubt. The tool need not be declared any more.
   std::string NameOf(const std::string& name_space, const std::string& name) const;
   std::vector<std::string> NamesIn(std::string_view name_space) const;
-  std::vector<std::string> AllNames() const;
 
   // Make a tool available to the model, or unavailable. A name that is not defined is ignored.
   void Offer(const std::string& name);
   void Withdraw(const std::string& name);
+  void WithdrawAll();
 
   // Declares the tools that are offered but not yet shown, ahead of all messages.
   void ShowAtHead();

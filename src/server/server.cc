@@ -48,9 +48,8 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
   // Binding comes first, so that a port which is taken shows before the model is loaded.
   HttpServer server(options.host, options.port, options.limits);
   options.service.clients = std::max<size_t>(options.access.api_keys.size(), 1);
-  options.service.reading_bytes = BytesForRequests(options.limits, engine_options);
-  options.service.holding_bytes = options.service.reading_bytes;
-  engine_options.caller_bytes = options.service.reading_bytes + options.service.holding_bytes +
+  options.service.pool_bytes = BytesForRequests(options.limits, engine_options);
+  engine_options.caller_bytes = 2 * options.service.pool_bytes +
                                 options.limits.BytesOfAllBodies(/*is_small=*/true) +
                                 options.limits.connections * kBytesPerConnection;
   // The service outlives the engine, whose unfinished requests hold leases of its memory.

@@ -31,12 +31,12 @@ Service::Service(Engine& engine, const text::Tokenizer& tokenizer, ServiceOption
     : engine_(engine),
       tokenizer_(tokenizer),
       options_(std::move(options)),
-      reading_(options_.reading_bytes,
+      reading_(options_.pool_bytes,
                [this] {
                  const std::scoped_lock lock(mutex_);
                  wake_.notify_all();
                }),
-      tasks_(options_.holding_bytes, options_.clients),
+      tasks_(options_.pool_bytes, options_.clients),
       watcher_([this] { WatchAbandoned(); }) {}
 
 Service::~Service() {

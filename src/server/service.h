@@ -15,10 +15,8 @@ struct ServiceOptions {
   size_t queue = 64;                 // Requests that may wait, beyond those that share a pass.
   std::optional<size_t> max_tokens;  // Caps every reply.
   RequestDefaults defaults;
-  size_t clients = 1;  // One for each API key.
-  // Parts of the RAM budget: for the requests that are being read, and for those that are held.
-  size_t reading_bytes = 0;
-  size_t holding_bytes = 0;
+  size_t clients = 1;     // One for each API key.
+  size_t pool_bytes = 0;  // The size of each of two pools: for reading requests, and holding them.
 };
 
 struct ServiceStatus {

@@ -92,9 +92,7 @@ std::vector<std::string> AddResponsesTools(const text::JsonField& list, ToolSour
 
 void UpdateResponsesTools(const text::JsonField& update, ToolSet& tools,
                           text::ChatRequest& request) {
-  if (update["replace"].present()) {
-    for (const std::string& name : tools.AllNames()) tools.Withdraw(name);
-  }
+  if (update["replace"].present()) tools.WithdrawAll();
   for (const text::JsonField& entry : update["replace"].Or(update["add"]).Items()) {
     if (entry["definition"].present()) {
       ToolListReader(ToolSource::kHistory, tools, request).Read(entry["definition"]);

@@ -22,20 +22,6 @@ constexpr size_t kLingerS = 5;
 constexpr size_t kSlowestBodyBytesPerS = 16'000;
 constexpr size_t kReadBytes = 16 * kKiB;
 
-// Counts a body's bytes for as long as it lives.
-struct BodyLease {
-  explicit BodyLease(std::shared_ptr<std::atomic<size_t>> all) : total(std::move(all)) {}
-  BodyLease(const BodyLease&) = delete;
-  BodyLease& operator=(const BodyLease&) = delete;
-  ~BodyLease() { *total -= bytes; }
-
-  // Returns the total of all bodies.
-  size_t GrowTo(size_t size) { return *total += size - std::exchange(bytes, size); }
-
-  std::shared_ptr<std::atomic<size_t>> total;
-  size_t bytes = 0;
-};
-
 template <typename Text>
 std::string_view View(const Text& text) {
   return {text.data(), text.size()};
@@ -91,7 +77,7 @@ void Connection::OnHead(const ErrorCode& error, size_t head_bytes) {
 
   stage_ = Stage::kBody;
   body_start_ = Clock::now();
-  request_.body_lease = std::make_shared<BodyLease>(shared_.body_bytes);
+  request_.body_lease = std::make_shared<BytePool::Lease>(shared_.bodies);
   if (ToLower(request_.Header("expect")) != "100-continue") return ReadBody();
   static constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
   asio::async_write(
@@ -117,11 +103,10 @@ void Connection::OnBody(const ErrorCode& error) {
   if (!is_open() || !parser_) return;
   if (error) return OnBadRequest(error);
   auto& parser = *parser_;
-  const size_t all_bodies =
-      static_cast<BodyLease*>(request_.body_lease.get())->GrowTo(parser.get().body().size());
+  request_.body_lease->Grow(parser.get().body().size() - request_.body_lease->bytes());
   const bool is_small = parser.content_length().value_or(SIZE_MAX) <=
                         std::min(HttpLimits::kSmallBodyBytes, shared_.limits.body_bytes / 16);
-  if (all_bodies > shared_.limits.BytesOfAllBodies(is_small)) {
+  if (shared_.bodies.used() > shared_.limits.BytesOfAllBodies(is_small)) {
     return Refuse(503, "too many large requests are arriving at once; try again");
   }
   parser.is_done() ? Handle() : ReadBody();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
@@ -15,7 +14,7 @@ namespace deltafin::server {
 struct HttpSharedState {
   HttpLimits limits;
   HttpHandler* handler = nullptr;
-  std::shared_ptr<std::atomic<size_t>> body_bytes = std::make_shared<std::atomic<size_t>>(0);
+  BytePool bodies{limits.BytesOfAllBodies(/*is_small=*/true)};
   bool is_stopping = false;
 };
 

@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "server/byte_pool.h"
+
 namespace deltafin::server {
 
 struct HttpLimits {
@@ -35,7 +37,7 @@ struct ClientRequest {
   std::string path;                                         // Without the query.
   std::map<std::string, std::string, std::less<>> headers;  // Names are in lower case.
   std::string body;
-  std::shared_ptr<void> body_lease;  // The body counts against the limit until this is dropped.
+  std::shared_ptr<BytePool::Lease> body_lease;  // Counts the body. Must not outlive the server.
 
   // Empty if the header is absent.
   std::string_view Header(std::string_view name) const {
