@@ -79,17 +79,29 @@ std::vector<Cache> OfEachSize() {
   return caches;
 }
 
+// Fitted like kBroadText, to text on one topic.
+constexpr TextKind kNarrowText = {0.313, 0.204, 0.366, 0.9957, 0.578};
+
+std::vector<RouteModel> ModelLayers(const RoutedShape& shape, const TextKind& text, uint64_t seed) {
+  std::vector<RouteModel> layers;
+  layers.reserve(shape.layers);
+  for (size_t layer = 0; layer < shape.layers; ++layer) {
+    layers.emplace_back(shape.experts, shape.top_k, text, RandomStream(seed, layer));
+  }
+  return layers;
+}
+
 // Every cache of every list sees the same routes.
-void RunTokens(RouteModel& model, size_t layers, size_t tokens, auto&... lists) {
+void RunTokens(std::vector<RouteModel>& model, size_t layers, size_t tokens, auto&... lists) {
   for (size_t step = 0; step < tokens * layers; ++step) {
     const size_t layer = step % layers;
-    const std::span<const uint32_t> experts = model.Next(layer);
+    const std::span<const uint32_t> experts = model[layer].Next();
     (std::ranges::for_each(lists, [&](auto& cache) { cache.Run(layer, experts); }), ...);
   }
 }
 
 void WarmUpAndRun(const RoutedShape& shape, const TextKind& text, size_t tokens, auto&... lists) {
-  RouteModel model(shape, text, 1);
+  std::vector<RouteModel> model = ModelLayers(shape, text, 1);
   RunTokens(model, shape.layers, kWarmUpTokens, lists...);
   (std::ranges::for_each(lists, [](auto& cache) { cache.EndWarmUp(); }), ...);
   RunTokens(model, shape.layers, tokens, lists...);
@@ -117,12 +129,12 @@ void ExpectToBeatDecayedCounts(const TextKind& text, const Percentages& least) {
 
 TEST(RouteModel, TokensShareAsManyExpertsAsItWasFittedTo) {
   const auto mean_union = [](const TextKind& text, size_t tokens) {
-    RouteModel model(kK3, text, 2);
+    std::vector<RouteModel> model = ModelLayers(kK3, text, 2);
     double total = 0;
     for (size_t layer = 0; layer < kK3.layers; ++layer) {
       std::set<uint32_t> used;
       for (size_t token = 0; token < tokens; ++token) {
-        for (const uint32_t expert : model.Next(layer)) used.insert(expert);
+        for (const uint32_t expert : model[layer].Next()) used.insert(expert);
       }
       total += used.size();
     }
@@ -159,11 +171,11 @@ TEST(HitRates, OnTwelveRealTokens) {
 }
 
 TEST(HitRates, WithHeatFromOtherTexts) {
-  RouteModel model(kK3, kBroadText, 3);
+  std::vector<RouteModel> model = ModelLayers(kK3, kBroadText, 3);
   std::array earlier = {CacheSimulation(kK3, {0})};
   for (size_t text = 0; text < 16; ++text) {
     RunTokens(model, kK3.layers, 32, earlier);
-    model.StartText();
+    for (RouteModel& layer : model) layer.StartText();
   }
   const std::vector<uint32_t> uses = earlier[0].heat().TakeNewUses();
   auto without = OfEachSize<CacheSimulation>();

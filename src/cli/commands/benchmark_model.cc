@@ -32,8 +32,8 @@ void CheckArmOutputs(const BenchmarkModelArgs& args,
 int BenchmarkModelCommand(const BenchmarkModelArgs& args) {
   if (args.rig && args.model) Fail(ErrorKind::kUsage, "give either --model or --rig, not both");
   if (args.layers && !args.rig) Fail(ErrorKind::kUsage, "--layers is for --rig");
-  measure::ModelBenchmarkOptions options = {
-      .folder = args.rig ? *args.rig : FindModel(args.model), .runs = args.runs, .on_news = Notice};
+  measure::ModelBenchmarkOptions options = {.folder = args.rig ? *args.rig : FindModel(args.model),
+                                            .runs = args.runs};
   if (args.rig) options.rig_layers = args.layers.value_or(measure::kRigLayers);
   for (const std::string& flags : args.arms) options.arms.push_back(ParseArm(flags, args.shared));
   if (options.arms.empty()) options.arms = {args.shared};

@@ -149,10 +149,7 @@ size_t KernelWorkload::stored_bytes(Encoding encoding) const {
 }
 
 void KernelWorkload::Sweep(Encoding encoding, size_t rows) {
-  encoding == Encoding::kMxfp4 ? SweepExperts(rows) : SweepSpine(encoding, rows);
-}
-
-void KernelWorkload::SweepSpine(Encoding encoding, size_t rows) {
+  if (encoding == Encoding::kMxfp4) return SweepExperts(rows);
   for (const WeightView& weights : matrices_.at(encoding)) {
     backend_.MatMul(weights, Rows::Dense(inputs_.floats(), rows, weights.shape.cols),
                     Rows::Dense(outputs_.floats(), rows, weights.shape.rows));

@@ -29,7 +29,6 @@ class KernelWorkload {
   std::span<const std::byte> spine_memory() const { return {spine_.data(), spine_.size()}; }
 
  private:
-  void SweepSpine(Encoding encoding, size_t rows);
   void SweepExperts(size_t rows);
 
   Backend& backend_;

@@ -27,7 +27,7 @@ RouteScript::RouteScript(const ModelConfig& config, size_t positions, size_t thr
   const size_t ranked = std::min(2 * top_k_, config.router.experts);
   ThreadPool(threads).ParallelFor(config.routed_layers(), [&](size_t routed) {
     const size_t layer = config.dense_layers + routed;
-    RouteModel model({1, config.router.experts, ranked}, kBroadText, layer);
+    RouteModel model(config.router.experts, ranked, kBroadText, RandomStream(layer, 0));
     RandomStream random(layer, 1);
     routes_[layer].resize((chats + (has_siblings ? 1 : 0)) * positions * top_k_);
     predictions_[layer].resize(routes_[layer].size());
@@ -44,40 +44,31 @@ RouteScript::RouteScript(const ModelConfig& config, size_t positions, size_t thr
     for (size_t token = 0; token < chats * positions; ++token) {
       if (token > 0 && token % positions == 0) model.StartText();
       if (has_siblings && token < positions)
-        note(chats * positions + token, model.Branch(token).Next(0), sibling_random);
-      note(token, model.Next(0), random);
+        note(chats * positions + token, model.Branch(token).Next(), sibling_random);
+      note(token, model.Next(), random);
     }
   });
 }
 
-std::span<const uint32_t> RouteScript::Routes(size_t layer, size_t first, size_t positions,
-                                              size_t chat) const {
-  return Part(routes_[layer], first, positions, chat);
-}
-
-std::span<const uint32_t> RouteScript::Predictions(size_t layer, size_t first, size_t positions,
-                                                   size_t chat) const {
-  return Part(predictions_[layer], first, positions, chat);
-}
-
-std::span<const uint32_t> RouteScript::Part(const std::vector<uint32_t>& all, size_t first,
-                                            size_t positions, size_t chat) const {
-  DELTAFIN_ASSERT(first + positions <= positions_ && chat * positions_ * top_k_ < all.size());
-  return std::span(all).subspan((chat * positions_ + first) * top_k_, positions * top_k_);
+RouteScript::Row RouteScript::At(size_t layer, size_t position, size_t chat) const {
+  const size_t first = (chat * positions_ + position) * top_k_;
+  DELTAFIN_ASSERT(position < positions_ && first < routes_[layer].size());
+  return {{&routes_[layer][first], top_k_}, {&predictions_[layer][first], top_k_}};
 }
 
 void ForcedRoutes::Request(const ExpertRequest& request) {
   request_ = request;
-  if (script_ != nullptr) request_.routes = routes_ = Gather(&RouteScript::Routes, request.layer);
+  if (script_ != nullptr)
+    request_.routes = routes_ = Gather(&RouteScript::Row::routes, request.layer);
   experts_.Request(request_);
 }
 
 void ForcedRoutes::Prefetch(std::span<const uint32_t> predicted) {
   if (script_ == nullptr || predicted.empty()) return experts_.Prefetch(predicted);
-  experts_.Prefetch(Gather(&RouteScript::Predictions, request_.layer + 1));
+  experts_.Prefetch(Gather(&RouteScript::Row::predictions, request_.layer + 1));
 }
 
-std::vector<uint32_t> ForcedRoutes::Gather(decltype(&RouteScript::Routes) part,
+std::vector<uint32_t> ForcedRoutes::Gather(std::span<const uint32_t> RouteScript::Row::* part,
                                            size_t layer) const {
   std::vector<uint32_t> all;
   for (const RowRun& run : request_.runs) {
@@ -85,7 +76,7 @@ std::vector<uint32_t> ForcedRoutes::Gather(decltype(&RouteScript::Routes) part,
     for (size_t position = run.first_position; position < run.first_position + run.rows;
          ++position) {
       const size_t chat = position < first_wrong ? run.sequence : script_->sibling_chat();
-      const std::span<const uint32_t> more = (script_->*part)(layer, position, 1, chat);
+      const std::span<const uint32_t> more = script_->At(layer, position, chat).*part;
       all.insert(all.end(), more.begin(), more.end());
     }
   }

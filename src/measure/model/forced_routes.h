@@ -24,16 +24,13 @@ class RouteScript {
 
   size_t sibling_chat() const { return chats_; }
 
-  // Both return [positions, top_k] experts.
-  std::span<const uint32_t> Routes(size_t layer, size_t first, size_t positions,
-                                   size_t chat = 0) const;
-  std::span<const uint32_t> Predictions(size_t layer, size_t first, size_t positions,
-                                        size_t chat = 0) const;
+  // One token's top_k experts in one layer: those that it takes, and those that were predicted.
+  struct Row {
+    std::span<const uint32_t> routes, predictions;
+  };
+  Row At(size_t layer, size_t position, size_t chat = 0) const;
 
  private:
-  std::span<const uint32_t> Part(const std::vector<uint32_t>& all, size_t first, size_t positions,
-                                 size_t chat) const;
-
   size_t top_k_;
   size_t positions_;
   size_t chats_;
@@ -62,7 +59,8 @@ class ForcedRoutes final : public RoutedExperts {
 
  private:
   // The script's routes or predictions, for the rows of the request.
-  std::vector<uint32_t> Gather(decltype(&RouteScript::Routes) part, size_t layer) const;
+  std::vector<uint32_t> Gather(std::span<const uint32_t> RouteScript::Row::* part,
+                               size_t layer) const;
 
   RoutedExperts& experts_;
   const RouteScript* script_;

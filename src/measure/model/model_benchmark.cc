@@ -158,13 +158,13 @@ ModelReport BenchmarkModel(const ModelBenchmarkOptions& options) {
   report.config = catalogs.front().config;
   for (size_t i = 0; i < catalogs.size(); ++i) RequireRunnable(report.arms[i].arm, catalogs[i]);
   report.supply = MeasureSupplyInChild(report.arms, catalogs);
-  options.on_news(DescribeSupply(report.supply));
+  Notice(DescribeSupply(report.supply));
   for (size_t i = 0; i < catalogs.size(); ++i) {
     ArmReport& arm = report.arms[i];
     arm.drive_gb_s = ChooseDriveRate(arm.arm, catalogs[i], report.supply);
     if (arm.drive_gb_s <= report.supply.unpaced_gb_s) continue;
-    options.on_news(fmt::format("arm {} is paced at {:.4g} GB/s, which this machine cannot supply",
-                                i + 1, arm.drive_gb_s));
+    Notice(fmt::format("arm {} is paced at {:.4g} GB/s, which this machine cannot supply", i + 1,
+                       arm.drive_gb_s));
   }
   report.start_s = clock.seconds();
 
@@ -181,7 +181,7 @@ ModelReport BenchmarkModel(const ModelBenchmarkOptions& options) {
         ArmRunner runner(catalogs[index], arm.arm, report.is_rig, std::move(reply_tokens));
         reply(json(runner.Run()).dump());
       })));
-      options.on_news(DescribeRun(index, arm.runs.back(), arm.arm.requests));
+      Notice(DescribeRun(index, arm.runs.back(), arm.arm.requests));
     }
   }
   return report;

@@ -18,7 +18,6 @@ struct ModelBenchmarkOptions {
   std::optional<size_t> rig_layers;  // Set to run on an EmulatedRig.
   std::vector<BenchmarkArm> arms;
   std::optional<size_t> runs;  // By default three, but one for an arm that takes long.
-  std::function<void(const std::string&)> on_news;
 };
 
 struct ArmReport {

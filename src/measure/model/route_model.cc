@@ -23,19 +23,19 @@ double NextGaussian(RandomStream& random) {
 
 }  // namespace
 
-RouteModel::RouteModel(const RoutedShape& shape, const TextKind& text, uint64_t seed)
-    : text_(text), top_k_(shape.top_k), scores_(shape.experts), order_(shape.experts) {
-  DELTAFIN_ASSERT(shape.top_k <= shape.experts);
-  for (size_t index = 0; index < shape.layers; ++index) {
-    layers_.push_back({RandomStream(seed, index), std::vector<Expert>(shape.experts)});
-    for (Expert& expert : layers_.back().experts) {
-      expert.fixed = NextGaussian(layers_.back().random);
-    }
-  }
+RouteModel::RouteModel(size_t experts, size_t top_k, const TextKind& text, RandomStream random)
+    : text_(text),
+      top_k_(top_k),
+      random_(random),
+      experts_(experts),
+      scores_(experts),
+      order_(experts) {
+  DELTAFIN_ASSERT(top_k <= experts);
+  for (Expert& expert : experts_) expert.fixed = NextGaussian(random_);
   StartText();
 }
 
-std::span<const uint32_t> RouteModel::Next(size_t layer) {
+std::span<const uint32_t> RouteModel::Next() {
   const auto renewal = [](double correlation) { return std::sqrt(1 - correlation * correlation); };
   const double slow_renewal = renewal(text_.slow_correlation);
   const double fast_renewal = renewal(text_.fast_correlation);
@@ -44,13 +44,12 @@ std::span<const uint32_t> RouteModel::Next(size_t layer) {
   const double fast = std::sqrt(text_.fast_share);
   const double fresh = std::sqrt(1 - text_.fixed_share - text_.slow_share - text_.fast_share);
 
-  auto& [random, experts] = layers_.at(layer);
-  for (size_t index = 0; index < experts.size(); ++index) {
-    Expert& expert = experts[index];
-    expert.slow = text_.slow_correlation * expert.slow + slow_renewal * NextGaussian(random);
-    expert.fast = text_.fast_correlation * expert.fast + fast_renewal * NextGaussian(random);
+  for (size_t index = 0; index < experts_.size(); ++index) {
+    Expert& expert = experts_[index];
+    expert.slow = text_.slow_correlation * expert.slow + slow_renewal * NextGaussian(random_);
+    expert.fast = text_.fast_correlation * expert.fast + fast_renewal * NextGaussian(random_);
     scores_[index] = fixed * expert.fixed + slow * expert.slow + fast * expert.fast +
-                     fresh * NextGaussian(random);
+                     fresh * NextGaussian(random_);
   }
   std::iota(order_.begin(), order_.end(), 0);
   std::partial_sort(order_.begin(), order_.begin() + top_k_, order_.end(),
@@ -60,16 +59,14 @@ std::span<const uint32_t> RouteModel::Next(size_t layer) {
 
 RouteModel RouteModel::Branch(uint64_t seed) const {
   RouteModel branch = *this;
-  for (Layer& layer : branch.layers_) layer.random = RandomStream(layer.random.NextBits(), seed);
+  branch.random_ = RandomStream(branch.random_.NextBits(), seed);
   return branch;
 }
 
 void RouteModel::StartText() {
-  for (auto& [random, experts] : layers_) {
-    for (Expert& expert : experts) {
-      expert.slow = NextGaussian(random);
-      expert.fast = NextGaussian(random);
-    }
+  for (Expert& expert : experts_) {
+    expert.slow = NextGaussian(random_);
+    expert.fast = NextGaussian(random_);
   }
 }
 

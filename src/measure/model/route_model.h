@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/random.h"
-#include "weights/experts/heat.h"
 
 namespace deltafin::measure {
 
@@ -23,18 +22,16 @@ struct TextKind {
 };
 
 // Fitted to how many of a layer's 896 experts K3 uses in 2 to 512 tokens.
-inline constexpr TextKind kNarrowText = {0.313, 0.204, 0.366, 0.9957, 0.578};  // One topic.
-inline constexpr TextKind kBroadText = {0.211, 0.349, 0.341, 0.9588, 0.529};   // A chat.
+inline constexpr TextKind kBroadText = {0.211, 0.349, 0.341, 0.9588, 0.529};  // A chat.
 
-// Synthetic routes with about K3's skew and reuse. The layers are alike and independent, so these
-// say nothing about how well one layer predicts the next.
+// One layer's synthetic routes, with about K3's skew and reuse. Each layer is drawn on its own, so
+// the routes say nothing about how well one layer predicts the next.
 class RouteModel {
  public:
-  RouteModel(const RoutedShape& shape, const TextKind& text, uint64_t seed);
+  RouteModel(size_t experts, size_t top_k, const TextKind& text, RandomStream random);
 
-  // The layer's top_k experts for its next token, best first. Valid until the next call. Layers
-  // count from 0, and one's routes do not depend on the calls for the others.
-  std::span<const uint32_t> Next(size_t layer);
+  // The next token's top_k experts, best first. Valid until the next call.
+  std::span<const uint32_t> Next();
 
   // A copy that continues from this state with other tokens.
   RouteModel Branch(uint64_t seed) const;
@@ -48,14 +45,11 @@ class RouteModel {
     double slow = 0;
     double fast = 0;
   };
-  struct Layer {
-    RandomStream random;
-    std::vector<Expert> experts;
-  };
 
   TextKind text_;
   size_t top_k_;
-  std::vector<Layer> layers_;
+  RandomStream random_;
+  std::vector<Expert> experts_;
   std::vector<double> scores_;
   std::vector<uint32_t> order_;
 };

@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "base/sizes.h"
-#include "base/threads/thread_pool.h"
+#include "base/threads/worker_pool.h"
 #include "io/disk/read_plan.h"
 #include "io/files/file.h"
 #include "measure/synth/synth_values.h"
@@ -134,33 +134,22 @@ std::vector<std::pair<const Tensor*, io::Extent>> CutIntoChunks(const Shard& sha
 void WriteShards(const fs::path& folder, const ModelConfig& config,
                  const std::vector<Shard>& shards, uint64_t total_bytes,
                  const SynthOptions& options) {
-  ThreadPool pool(options.threads);
+  WorkerPool workers({options.threads, options.cancellation, /*bytes_per_worker=*/2 * kChunkBytes});
   std::mutex mutex;
-  std::exception_ptr failure;
   uint64_t bytes_done = 0;
   for (size_t index = 0; index < shards.size(); ++index) {
     const io::File file = io::File::Create(folder / shards[index].name);
     file.Write(0, std::as_bytes(std::span(shards[index].header)));
     const auto chunks = CutIntoChunks(shards[index]);
-    pool.ParallelFor(chunks.size(), [&](size_t task) {
-      std::unique_lock lock(mutex);
-      if (failure) return;
-      lock.unlock();
-      try {
-        if (options.cancellation != nullptr) options.cancellation->ThrowIfRequested();
-        const auto& [tensor, extent] = chunks[task];
-        RandomStream random(options.seed, uint64_t{index} << 32 | task);
-        std::vector<std::byte> bytes(extent.bytes);
-        Fill(config, *tensor, random, bytes);
-        file.Write(extent.offset, bytes);
-        lock.lock();
-        if (options.on_progress) options.on_progress(bytes_done += extent.bytes, total_bytes);
-      } catch (...) {
-        if (!lock.owns_lock()) lock.lock();
-        failure = std::current_exception();
-      }
+    workers.ForEach(chunks.size(), [&](size_t task) {
+      const auto& [tensor, extent] = chunks[task];
+      RandomStream random(options.seed, uint64_t{index} << 32 | task);
+      std::vector<std::byte> bytes(extent.bytes);
+      Fill(config, *tensor, random, bytes);
+      file.Write(extent.offset, bytes);
+      const std::scoped_lock lock(mutex);
+      if (options.on_progress) options.on_progress(bytes_done += extent.bytes, total_bytes);
     });
-    if (failure) std::rethrow_exception(failure);
   }
 }
 

@@ -41,8 +41,10 @@ TEST_F(TinyRig, ExpertsShareBytesOnTheDrivesButNotInTheCache) {
   const RouteScript script(config, 8 + 31, 1);
   std::set<size_t> routed;
   for (size_t layer = config.dense_layers; layer < config.layers(); ++layer) {
-    for (const uint32_t expert : script.Routes(layer, 0, 8 + 31)) {
-      routed.insert(config.ExpertNumber(layer, expert));
+    for (size_t position = 0; position < 8 + 31; ++position) {
+      for (const uint32_t expert : script.At(layer, position).routes) {
+        routed.insert(config.ExpertNumber(layer, expert));
+      }
     }
   }
   ASSERT_LT(places.size(), routed.size());
@@ -83,10 +85,10 @@ TEST(RouteScript, PredictionsAreRightAsOftenAsPublished) {
   const RouteScript script(RigConfig(2), kPositions, 1);
   std::array<double, 16> right{};
   for (size_t position = 0; position < kPositions; ++position) {
-    const std::span<const uint32_t> predictions = script.Predictions(1, position, 1);
+    const auto [routes, predictions] = script.At(1, position);
     ASSERT_EQ(std::set(predictions.begin(), predictions.end()).size(), right.size());
     for (size_t rank = 0; rank < right.size(); ++rank) {
-      right[rank] += std::ranges::count(script.Routes(1, position, 1), predictions[rank]);
+      right[rank] += std::ranges::count(routes, predictions[rank]);
     }
   }
   constexpr std::array kPublished = {0.92, 0.80, 0.64, 0.53, 0.39, 0.28};
@@ -101,7 +103,7 @@ TEST(RouteScript, UnrelatedChatsShareAsLittleAsExpected) {
   for (size_t layer = 1; layer < 9; ++layer) {
     std::set<uint32_t> chosen;
     for (size_t chat = 0; chat < 64; ++chat) {
-      for (const uint32_t expert : script.Routes(layer, 0, 1, chat)) chosen.insert(expert);
+      for (const uint32_t expert : script.At(layer, 0, chat).routes) chosen.insert(expert);
     }
     experts += chosen.size() / 8.0;
   }
@@ -112,8 +114,11 @@ TEST(RouteScript, APromptUsesAsManyExpertsAsAChatDoes) {
   const RouteScript script(RigConfig(9), 512, 2);
   double experts = 0;
   for (size_t layer = 1; layer < 9; ++layer) {
-    const std::span<const uint32_t> routes = script.Routes(layer, 0, 512);
-    experts += std::set(routes.begin(), routes.end()).size() / 8.0;
+    std::set<uint32_t> chosen;
+    for (size_t position = 0; position < 512; ++position) {
+      for (const uint32_t expert : script.At(layer, position).routes) chosen.insert(expert);
+    }
+    experts += chosen.size() / 8.0;
   }
   EXPECT_NEAR(experts, 705, 20);
 }
