@@ -132,17 +132,7 @@ std::shared_ptr<const Bytes> Link::Seal(Kind kind, Bytes bytes) {
   return std::make_shared<Bytes>(std::move(bytes));
 }
 
-void Link::RunThread() {
-  try {
-    Exchange();
-  } catch (const std::exception& error) {
-    const Lock lock(mutex_);
-    failure_.emplace(ErrorKind::kNetwork, error.what());
-    wakes_caller_.notify_all();
-  }
-}
-
-void Link::Exchange() {
+void Link::RunThread() try {
   SendToPeers(Kind::kHeartbeat);
   bool said_goodbye = false;
   for (Stopwatch since_frame, since_heartbeat, since_poll;;) {
@@ -166,6 +156,10 @@ void Link::Exchange() {
                                       is_busy ? kLongestBusyPauseS : kLongestPauseS);
     if (outbox_.empty()) wakes_thread_.wait_for(lock, Seconds(pause_s));
   }
+} catch (const std::exception& error) {
+  const Lock lock(mutex_);
+  failure_.emplace(ErrorKind::kNetwork, error.what());
+  wakes_caller_.notify_all();
 }
 
 void Link::SendToPeers(Kind kind) {

@@ -68,7 +68,6 @@ class Link {
 
   static std::shared_ptr<const Bytes> Seal(Kind kind, Bytes bytes);
   void RunThread();
-  void Exchange();
   void SendToPeers(Kind kind);
   bool SendQueued();
   bool ReceiveArrived();
