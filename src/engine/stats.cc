@@ -26,8 +26,8 @@ void StatsPublisher::Publish() {
     }
   }
   const io::ReadDemand demand = model_.reader().Demand();
-  stats.demand_s = demand.seconds - demand_of_loading_.seconds;
-  stats.demand_bytes = demand.bytes - demand_of_loading_.bytes;
+  stats.demand.seconds = demand.seconds - demand_of_loading_.seconds;
+  stats.demand.bytes = demand.bytes - demand_of_loading_.bytes;
   stats.spine_bytes_read = model_.weights().spine().bytes_read();
   stats.uploaded_bytes = model_.weights().loader().uploaded_bytes();
   if (const std::shared_ptr<ExpertSupply>& supply = model_.catalog().supply) {

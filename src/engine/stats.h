@@ -36,8 +36,7 @@ struct EngineStats {
   ExpertCounts experts;          // Summed over all ranks.
   uint64_t experts_fetched = 0;  // Downloaded from the hub.
   uint64_t fetched_bytes = 0;
-  double demand_s = 0;        // Time during which an expert or an embedding row was awaited.
-  uint64_t demand_bytes = 0;  // What the awaited reads delivered.
+  io::ReadDemand demand;  // The time and the bytes of awaited reads: experts and embedding rows.
   uint64_t spine_bytes_read = 0;
   uint64_t uploaded_bytes = 0;
   size_t ram_budget_bytes = 0;

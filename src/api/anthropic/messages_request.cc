@@ -1,4 +1,3 @@
-
 #include "api/anthropic/messages_history.h"
 #include "api/api.h"
 #include "api/request_fields.h"

@@ -1,5 +1,4 @@
-#include <nlohmann/json.hpp>
-
+#include "api/json.h"
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/system/machine.h"
@@ -11,16 +10,16 @@ namespace deltafin::cli {
 namespace {
 
 std::string FormatAsJson(const measure::KernelReport& report) {
-  nlohmann::ordered_json json = {{"device", report.device},
-                                 {"memory_gb_s", report.memory_gb_s},
-                                 {"peak_gmac_s", report.peak_gmac_s}};
+  api::Json json = {{"device", report.device},
+                    {"memory_gb_s", report.memory_gb_s},
+                    {"peak_gmac_s", report.peak_gmac_s}};
   for (const measure::KernelSpeed& kernel : report.kernels) {
     json["kernels"].push_back({{"weights", kernel.weights},
                                {"rows", kernel.rows},
                                {"gb_s", kernel.gb_s},
                                {"gmac_s", kernel.gmac_s}});
   }
-  return json.dump() + "\n";
+  return api::Dump(json) + "\n";
 }
 
 measure::KernelReport Measure(const BenchmarkKernelsArgs& args) {

@@ -23,11 +23,11 @@ std::string FormatAsJson(const measure::DriveReport& report) {
                     {"experts_per_layer", measure::kBenchmarkExpertsPerLayer},
                     {"checksum_gb_s", report.checksum_gb_s}};
   for (const measure::DriveSpeed& drive : report.drives) {
-    json["drives"].push_back({{"path", drive.folder.string()},
-                              {"sampled_bytes", drive.sampled_bytes},
-                              {"alone_gb_s", drive.alone_gb_s},
-                              {"pace_gb_s", nullptr}});
-    if (drive.pace_gb_s) json["drives"].back()["pace_gb_s"] = *drive.pace_gb_s;
+    json["drives"].push_back(
+        {{"path", drive.folder.string()},
+         {"sampled_bytes", drive.sampled_bytes},
+         {"alone_gb_s", drive.alone_gb_s},
+         {"pace_gb_s", drive.pace_gb_s ? api::Json(*drive.pace_gb_s) : api::Json()}});
   }
   for (const measure::LadderRung& rung : report.ladder) {
     json["ladder"].push_back({{"drives", rung.drives},

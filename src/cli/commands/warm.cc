@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
+#include "api/json.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
 #include "cli/terminal/interrupt.h"
@@ -12,7 +12,7 @@
 namespace deltafin::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using api::Json;
 
 constexpr size_t kShownExperts = 5;
 
@@ -67,7 +67,7 @@ std::string FormatAsJson(const install::WarmPlan& plan, size_t fetched) {
                      {"fetched", fetched},
                      {"coverage", plan.Coverage(fetched)},
                      {"ranking", ranking}};
-  return json.dump() + "\n";
+  return api::Dump(json) + "\n";
 }
 
 }  // namespace

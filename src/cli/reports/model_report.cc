@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "api/json.h"
 #include "base/counted.h"
 #include "base/system/machine.h"
 #include "measure/model/arm_summary.h"
@@ -12,7 +12,7 @@
 namespace deltafin::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using api::Json;
 
 constexpr int kRecordVersion = 1;
 

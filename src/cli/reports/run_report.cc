@@ -19,7 +19,7 @@ double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 double HitRate(const ExpertCounts& counts) { return Ratio(counts.hits, counts.uses); }
 
 double ReadRateGbS(const EngineStats& stats) {
-  return Ratio(stats.demand_bytes / 1e9, stats.demand_s);
+  return Ratio(stats.demand.bytes / 1e9, stats.demand.seconds);
 }
 
 std::string_view DescribeRounding(const EngineStats& stats) {

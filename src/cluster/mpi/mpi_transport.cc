@@ -1,4 +1,3 @@
-
 #include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>

@@ -1,6 +1,7 @@
 #include "measure/model/arm_summary.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace deltafin::measure {
 namespace {
@@ -10,14 +11,13 @@ double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 PhaseSummary SummarizePhase(const ArmReport& arm, const SupplyRates& supply, Phase ArmRun::* which,
                             double count) {
   std::vector<Phase> phases;
-  std::vector<double> seconds;
-  for (const ArmRun& run : arm.runs) {
-    phases.push_back(run.*which);
-    seconds.push_back(phases.back().seconds() / count);
-  }
+  for (const ArmRun& run : arm.runs) phases.push_back(run.*which);
   std::ranges::sort(phases, {}, &Phase::seconds);
+  const auto seconds = [&](size_t index) { return phases[index].seconds() / count; };
+  const size_t last = phases.size() - 1;
+  const double median_s = std::midpoint(seconds(last / 2), seconds(phases.size() / 2));
   const Phase& middle = phases[phases.size() / 2];
-  PhaseSummary summary = {.seconds = Spread::Of(seconds),
+  PhaseSummary summary = {.seconds = {median_s, seconds(0), seconds(last)},
                           .time = middle.time,
                           .needed_bytes = middle.needed_bytes / count,
                           .uploaded_bytes = middle.uploaded_bytes / count,
@@ -31,12 +31,6 @@ PhaseSummary SummarizePhase(const ArmReport& arm, const SupplyRates& supply, Pha
 }
 
 }  // namespace
-
-Spread Spread::Of(std::vector<double> values) {
-  std::ranges::sort(values);
-  const size_t count = values.size();
-  return {(values[(count - 1) / 2] + values[count / 2]) / 2, values.front(), values.back()};
-}
 
 ArmSummary Summarize(const ArmReport& arm, const SupplyRates& supply) {
   ArmSummary summary = {SummarizePhase(arm, supply, &ArmRun::prompt, 1)};

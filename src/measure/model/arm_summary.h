@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "measure/model/model_benchmark.h"
 
@@ -11,8 +10,6 @@ struct Spread {
   double median = 0;
   double least = 0;
   double most = 0;
-
-  static Spread Of(std::vector<double> values);
 };
 
 // The cost of prefill, or of one decoded token of one request.

@@ -211,18 +211,19 @@ EmulatedRig::EmulatedRig(ModelConfig config, std::filesystem::path folder, size_
   file_ = io::CreateScratchFile(folder_, expected_bytes);
 
   std::mutex mutex;
+  uint64_t pool_bytes = 0;
   WorkerPool({.workers = threads}).ForEach(keys.size(), [&](size_t index) {
     store::Item item = Describe(keys[index], expert);
     const Bytes payload = store::PackItem(item, Draw(keys[index], item, RandomStream(0, index)));
     std::unique_lock lock(mutex);
-    const uint64_t offset = pool_bytes_;
-    pool_bytes_ += RoundUp(payload.size(), io::kBlockBytes);
+    const uint64_t offset = pool_bytes;
+    pool_bytes += RoundUp(payload.size(), io::kBlockBytes);
     pool_.emplace(keys[index], Pooled{item, {0, offset, payload.size()}});
-    progress(std::min(1.0, static_cast<double>(pool_bytes_) / expected_bytes));
+    progress(std::min(1.0, static_cast<double>(pool_bytes) / expected_bytes));
     lock.unlock();
     file_->Write(offset, payload);
   });
-  file_->Resize(pool_bytes_);
+  file_->Resize(pool_bytes);
   file_->Sync();
   file_->DropPageCache();
   AskForHugePages(*file_);

@@ -37,8 +37,6 @@ class EmulatedRig {
   // only pacing makes them several.
   Catalog MakeCatalog(std::span<const double> gb_s, size_t threads) const;
 
-  uint64_t pool_bytes() const { return pool_bytes_; }
-
   // Tensors with equal keys share one entry of the pool. A matrix's role is not part of its key.
   struct Key {
     enum class Kind { kMatrix, kValues, kExpert } kind;
@@ -59,7 +57,6 @@ class EmulatedRig {
   std::filesystem::path folder_;
   std::shared_ptr<io::File> file_;
   std::map<Key, Pooled> pool_;
-  uint64_t pool_bytes_ = 0;
 };
 
 }  // namespace deltafin::measure

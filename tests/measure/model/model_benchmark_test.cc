@@ -51,7 +51,10 @@ TEST(ModelBenchmark, SummarizesATokenOfTheMiddleRun) {
             std::tuple(2, 3, 6));
   EXPECT_EQ(token.time, (ActivitySeconds{2, 0, 1}));
   EXPECT_EQ(std::pair(token.drives_s, token.roof_s()), std::pair(1.0, 2.0));
-  EXPECT_EQ(Spread::Of({4, 1, 2, 9}).median, 3);
+
+  ArmReport even;
+  for (const double seconds : {4, 1, 2, 9}) even.runs.push_back({.prompt = {.time = {seconds}}});
+  EXPECT_EQ(Summarize(even, {}).prompt.seconds.median, 3);
 }
 
 TEST(ChildProcess, BringsBackAResultAnErrorOrADeath) {

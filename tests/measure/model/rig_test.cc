@@ -65,8 +65,9 @@ TEST_F(TinyRig, UnrelatedRequestsSharePassesAndChangeNoBit) {
 TEST_F(TinyRig, ItsReadsAreChecked) {
   const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
   const io::File& pool = *catalog.table.files[0].opened;
+  const uint64_t bytes = pool.Size();
   pool.Resize(0);
-  pool.Resize(rig.pool_bytes());
+  pool.Resize(bytes);
   EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {"checksum"},
                         [&] { ArmRunner(catalog, {.engine = {.device = Device::Cpu()}}, true); }));
 }

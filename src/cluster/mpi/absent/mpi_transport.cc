@@ -1,4 +1,3 @@
-
 #include "base/error.h"
 #include "cluster/transport.h"
 
