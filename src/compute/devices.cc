@@ -2,9 +2,9 @@
 
 #include <array>
 #include <cctype>
-#include <charconv>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "compute/backend.h"
 
 namespace deltafin {
@@ -47,10 +47,8 @@ Device Device::Parse(std::string_view text) {
   std::string choices = "auto";
   for (const Driver* driver : GpuDrivers()) {
     if (text == driver->name) return {driver};
-    int number = 0;
-    const auto [end, error] = std::from_chars(detail.data(), detail.data() + detail.size(), number);
-    const bool is_number = error == std::errc() && end == detail.data() + detail.size();
-    if (name == driver->name && is_number && number >= 0) return {driver, number};
+    if (int number = 0; name == driver->name && ParseInteger(detail, number) && number >= 0)
+      return {driver, number};
     choices += fmt::format(", {0}, {0}:N", driver->name);
   }
   choices += ", cpu";

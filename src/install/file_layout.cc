@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "format/checkpoint/digest.h"
+#include "io/files/file.h"
 
 namespace deltafin::install {
 

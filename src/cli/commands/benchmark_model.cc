@@ -3,8 +3,8 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "cli/commands/commands.h"
-#include "cli/files/distinct_files.h"
 #include "cli/files/model_path.h"
+#include "cli/files/output_guard.h"
 #include "cli/reports/model_report.h"
 #include "cli/terminal/output.h"
 #include "io/files/output_file.h"
@@ -32,8 +32,8 @@ void CheckArmOutputs(const BenchmarkModelArgs& args,
 int BenchmarkModelCommand(const BenchmarkModelArgs& args) {
   if (args.rig && args.model) Fail(ErrorKind::kUsage, "give either --model or --rig, not both");
   if (args.layers && !args.rig) Fail(ErrorKind::kUsage, "--layers is for --rig");
-  measure::ModelBenchmarkOptions options = {
-      .folder = args.rig ? *args.rig : FindModel(args.model), .runs = args.runs, .on_news = Notice};
+  measure::ModelBenchmarkOptions options = {.folder = args.rig ? *args.rig : FindModel(args.model),
+                                            .runs = args.runs};
   if (args.rig) options.rig_layers = args.layers.value_or(measure::kRigLayers);
   for (const std::string& flags : args.arms) options.arms.push_back(ParseArm(flags, args.shared));
   if (options.arms.empty()) options.arms = {args.shared};

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
+#include "api/json.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
 #include "cli/terminal/interrupt.h"
@@ -12,7 +12,7 @@
 namespace deltafin::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using api::Json;
 
 constexpr size_t kShownExperts = 5;
 
@@ -67,14 +67,14 @@ std::string FormatAsJson(const install::WarmPlan& plan, size_t fetched) {
                      {"fetched", fetched},
                      {"coverage", plan.Coverage(fetched)},
                      {"ranking", ranking}};
-  return json.dump() + "\n";
+  return api::Dump(json) + "\n";
 }
 
 }  // namespace
 
 int WarmCommand(const WarmArgs& args) {
   store::Store store = store::Store::Open(FindExistingStore(args.model));
-  const install::WarmPlan plan = install::PlanWarming(store, {args.cache_dir, args.traces});
+  const install::WarmPlan plan = install::PlanWarming(store, args.options);
   if (!args.json) PrintResult(DescribePlan(plan));
 
   const size_t asked = std::min(args.fetch.value_or(0), plan.missing.size());

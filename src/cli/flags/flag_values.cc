@@ -2,12 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cstdlib>
 #include <optional>
 #include <set>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "install/setup/setup_options.h"
 
 namespace deltafin::cli {
@@ -15,14 +15,6 @@ namespace deltafin::cli {
 constexpr double kLeastRateGbS = 0.0001;
 constexpr double kMostRateGbS = 1000;
 namespace {
-
-template <typename Integer>
-std::optional<Integer> ParseInteger(std::string_view text) {
-  Integer value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
 
 std::vector<double> ParseNumbers(const std::string& text, double least, double most) {
   std::vector<double> numbers;
@@ -37,8 +29,8 @@ std::vector<double> ParseNumbers(const std::string& text, double least, double m
 }  // namespace
 
 uint64_t ParseCount(const std::string& text, uint64_t least, uint64_t most) {
-  const std::optional<uint64_t> count = ParseInteger<uint64_t>(text);
-  if (count && *count >= least && *count <= most) return *count;
+  if (uint64_t count = 0; ParseInteger(text, count) && count >= least && count <= most)
+    return count;
   if (most == UINT64_MAX)
     Fail(ErrorKind::kUsage, "'{}' is not a whole number of {} or more", text, least);
   Fail(ErrorKind::kUsage, "'{}' is not a whole number from {} to {}", text, least, most);
@@ -52,8 +44,8 @@ double ParseNumber(const std::string& text, double least, double most) {
 }
 
 uint64_t ParseSeed(const std::string& text) {
-  if (const auto seed = ParseInteger<uint64_t>(text)) return *seed;
-  if (const auto seed = ParseInteger<int64_t>(text)) return static_cast<uint64_t>(*seed);
+  if (uint64_t seed = 0; ParseInteger(text, seed)) return seed;
+  if (int64_t seed = 0; ParseInteger(text, seed)) return static_cast<uint64_t>(seed);
   Fail(ErrorKind::kUsage, "'{}' is not a whole number of 64 bits", text);
 }
 
@@ -63,9 +55,8 @@ std::vector<TokenId> ParseIds(const std::string& text) {
   for (size_t at = text.find_first_not_of(kSeparators); at != std::string::npos;) {
     const size_t end = text.find_first_of(kSeparators, at);
     const std::string word = text.substr(at, end - at);
-    const std::optional<TokenId> id = ParseInteger<TokenId>(word);
-    if (!id) Fail(ErrorKind::kUsage, "'{}' is not a token id; write a list such as 1,2,3", word);
-    ids.push_back(*id);
+    if (!ParseInteger(word, ids.emplace_back()))
+      Fail(ErrorKind::kUsage, "'{}' is not a token id; write a list such as 1,2,3", word);
     at = text.find_first_not_of(kSeparators, end);
   }
   return ids;
