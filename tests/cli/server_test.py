@@ -258,6 +258,8 @@ class WaitingTest(ServerTest):
             1,
         ):
             request = {**ENDLESS, "max_tokens": 60, "frequency_penalty": 1, **fields}
+            # A tag that a hot sample happened to open would swallow the text that is awaited.
+            request["logit_bias"] = {**NO_END, "2307": -100, "2309": -100}
             with server.stream(request) as first:
                 begun = text_of(read_tokens(first, 20)[:-1])
             wait_until(lambda turn=turn: server.log().count(" 499 ") == turn, "the client leave")
