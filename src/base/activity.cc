@@ -13,10 +13,14 @@ struct Account {
   double since_s = TimelineSeconds();
 };
 
-thread_local Account account;
+Account& AccountOfThisThread() {
+  thread_local Account account;
+  return account;
+}
 
 // Returns the activity that was running.
 Activity SwitchTo(Activity next) {
+  Account& account = AccountOfThisThread();
   const double now_s = TimelineSeconds();
   const auto index = static_cast<size_t>(account.current);
   account.seconds[index] += now_s - account.since_s;
@@ -34,6 +38,7 @@ ScopedActivity::ScopedActivity(Activity activity) : outer_(SwitchTo(activity)) {
 ScopedActivity::~ScopedActivity() { SwitchTo(outer_); }
 
 ActivitySeconds SecondsOfThisThread() {
+  const Account& account = AccountOfThisThread();
   SwitchTo(account.current);
   return account.seconds;
 }

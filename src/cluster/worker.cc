@@ -1,5 +1,7 @@
 #include "cluster/worker.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>

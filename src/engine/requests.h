@@ -21,7 +21,7 @@ struct RequestDefaults {
   std::optional<text::ReasoningEffort> effort;
 };
 
-// What preparing a request needs. That is no engine, so the prompt can size the engine's memory.
+// What preparing a request needs. It needs no engine, so a prompt can size the engine's memory.
 struct Preparation {
   const text::Tokenizer* tokenizer = nullptr;  // May be null if the prompt is token ids.
   const ImageIntake& images;
@@ -36,7 +36,7 @@ struct Preparation {
 // Hears of the parts of a request that are not honoured. Each function may be left empty.
 struct NoticeSink {
   using OnPaths = std::function<void(std::span<const std::string> json_paths)>;
-  OnPaths on_left_out;    // Unreadable parts, which were replaced by a note.
+  OnPaths on_left_out;    // Parts of the request that the model does not get.
   OnPaths on_unenforced;  // Fields that the model is shown, but that do not bind its reply.
   // The format or tool choice is at odds with itself. If this is empty, the error is thrown.
   std::function<void(const Error& cause)> on_unconstrained;

@@ -9,7 +9,7 @@
 
 namespace deltafin {
 
-// Computes a file's ModelFile::sample.
+// A checksum of some parts of a file, which is quick and tells it from another model's.
 uint64_t SampleFile(const io::File& file);
 
 // Identifies a model's weights, alike on every machine and for every share. 0 means unknown.

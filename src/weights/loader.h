@@ -33,7 +33,8 @@ struct Destination {
   bool host_is_filled = false;        // The weights are already in `host`, so nothing is read.
   std::byte* device = nullptr;        // Null if the back end works in RAM.
   std::shared_ptr<Fence> free_after;  // The nearest buffer may be overwritten after this.
-  // If set, the recoded matrix is used in place of the stored one, unless its escapes overflow.
+  // If set, the recoded matrix is used in place of the stored one, unless packing finds more
+  // escapes (weights that it stores apart) than the layout has room for.
   std::optional<Recoding> recoding;
 };
 

@@ -25,6 +25,12 @@ def backend_includes(source: str) -> list[str]:
     return re.findall(r'#\s*include\s*["<](compute/\w+/[^">]+|hwy/[^">]+)', source)
 
 
+def words_of_code(source: str) -> set[str]:
+    """Its identifiers and strings, cut into words in lower case."""
+    code = re.sub(r"//.*", "", source)
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*", code)}
+
+
 class LayeringTest(unittest.TestCase):
     def test_sources_include_only_earlier_layers(self) -> None:
         sources = [path for path in Path("src").rglob("*") if path.suffix in SOURCE_SUFFIXES]
@@ -50,8 +56,12 @@ class LayeringTest(unittest.TestCase):
         for path in Path("src").rglob("*"):
             if path.is_dir() or "gpu" in path.parts or path.name == "drivers.inc":
                 continue
-            code = re.sub(r"//.*", "", path.read_text(encoding="utf-8")).lower()
-            self.assertEqual([name for name in gpus if name in code], [], path)
+            words = words_of_code(path.read_text(encoding="utf-8"))
+            self.assertEqual([name for name in gpus if name in words], [], path)
+
+    def test_finds_a_name_only_as_a_whole_word_of_code(self) -> None:
+        words = words_of_code("MakeCudaBackend(ownership, amd64, HIP_X);  // metal")
+        self.assertEqual(words & {"cuda", "hip", "amd", "metal", "ship"}, {"cuda", "hip"})
 
     def test_notices_a_back_ends_header(self) -> None:
         self.assertEqual(backend_includes('#include "compute/backend.h"'), [])

@@ -1,6 +1,7 @@
 """Writes the tokenizer's table of character classes. From the project's root:
 
-python3 tools/unicode/make_table.py tests/data/unicode-classes.txt > src/text/tokenizer/unicode_runs.inc
+python3 tools/unicode/make_table.py tests/data/unicode-classes.txt \\
+    > src/text/tokenizer/unicode_runs.inc
 """
 
 import argparse

@@ -75,7 +75,8 @@ void NoteUnusedVram(const EngineOptions& options, Plan& plan) {
   const bool has_vram = plan.forecasts.front().residency.tiers.size() > 1;
   if (!options.vram_bytes || has_vram) return;
   if (plan.forecasts.front().choice.is_gpu()) {
-    return plan.notes.push_back("--vram is not used, because this GPU computes from RAM");
+    plan.notes.emplace_back("--vram is not used, because this GPU computes from RAM");
+    return;
   }
   std::string note = "--vram is not used, because this plan is for the CPU";
   if (const std::string reason = options.device.is_auto() ? WhyNoGpu() : ""; !reason.empty()) {

@@ -1,5 +1,7 @@
 #include "engine/loading/ranks.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <thread>

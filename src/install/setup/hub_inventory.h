@@ -14,12 +14,13 @@ namespace deltafin::install {
 
 // Throws like ReadCheckpoint if it is not a model that Deltafin runs.
 Inventory TakeHubInventory(const std::shared_ptr<hub::HubClient>& client,
-                           const hub::RepositoryChoice& choice, const WorkerOptions& workers);
+                           const hub::RepositoryChoice& choice,
+                           const WorkerOptions& worker_options);
 
 // Lists any model's safetensors and the small files beside them, to be stored unpacked. An
 // embedding of the size of the main model's is marked as borrowed.
 Inventory TakeCompanionInventory(const std::shared_ptr<hub::HubClient>& client,
                                  const hub::RepositoryChoice& choice, std::string_view name,
-                                 const store::Store& store, const WorkerOptions& workers);
+                                 const store::Store& store, const WorkerOptions& worker_options);
 
 }  // namespace deltafin::install

@@ -11,6 +11,7 @@ double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 PhaseSummary SummarizePhase(const ArmReport& arm, const SupplyRates& supply, Phase ArmRun::* which,
                             double count) {
   std::vector<Phase> phases;
+  phases.reserve(arm.runs.size());
   for (const ArmRun& run : arm.runs) phases.push_back(run.*which);
   std::ranges::sort(phases, {}, &Phase::seconds);
   const auto seconds = [&](size_t index) { return phases[index].seconds() / count; };

@@ -56,7 +56,7 @@ class LocalExperts final : public RoutedExperts {
   // empty batch ends the layer.
   std::span<const ExpertJob> NextBatch();
 
-  // Between layers: how near each of a layer's experts is.
+  // Between layers: whether each of a layer's experts is on the drives, arriving or in memory.
   std::vector<Readiness> Survey(size_t layer);
 
   const Catalog& catalog() const { return catalog_; }

@@ -23,7 +23,7 @@ size_t StagingBytesIn(Backend& backend, const MemoryPool& tier, const SpinePiece
 // So computing starts while the spine still loads. In a pass, transfers start in the order of use,
 // as far ahead as the rings have room; Lease waits for each, and frees its place in the ring. A
 // piece is recoded on its way to becoming resident. A streamed one is used as it is stored, unless
-// it is to be rounded.
+// --spine int8 rounds it.
 class Spine {
  public:
   // `ring_bytes` is for each tier, and holds at least the largest piece.

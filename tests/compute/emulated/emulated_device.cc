@@ -21,8 +21,8 @@ constexpr uintptr_t kDeviceBit = uintptr_t{1} << 54;
 
 template <typename Value>
 Value* FlipDeviceBit(Value* pointer) {
-  return reinterpret_cast<Value*>(reinterpret_cast<uintptr_t>(pointer) ^
-                                  kDeviceBit);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<Value*>(reinterpret_cast<uintptr_t>(pointer) ^ kDeviceBit);
 }
 
 class PromisedFence final : public Fence {
