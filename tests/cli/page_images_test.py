@@ -28,6 +28,17 @@ COUNT_STORED = """
             database.close();
         };
     });"""
+# The page's image store opens only once `openStore` is called.
+HOLD_STORE = """
+    const open = indexedDB.open.bind(indexedDB);
+    const held = {};
+    indexedDB.open = (...args) => {
+        window.openStore = () => {
+            const request = Object.assign(open(...args), held);
+            Object.defineProperty(held, 'result', {get: () => request.result});
+        };
+        return held;
+    };"""
 
 
 def parts(*paths, text=None):
@@ -193,13 +204,22 @@ class PageImagesTest(BrowserTest):
         self.assert_answered()
         self.assertTrue(self.last_sent() == ["q", "a", parts(heavy, text=QUESTION)])
 
-    def test_another_tab_gets_the_images(self):
+    def test_another_tab_gets_the_images_even_if_they_are_stored_after_the_reply(self):
         first = self.browser.current_window_handle
         self.browser.switch_to.new_window("window")
+        second = self.browser.current_window_handle
+        self.addCleanup(self.browser.switch_to.window, first)
+        self.addCleanup(self.browser.close)
+        self.addCleanup(self.browser.switch_to.window, second)
         self.browser.get(self.server.url)
+        self.script(HOLD_STORE)
         self.attach(FIRST)
         self.ask(QUESTION)
-        self.browser.close()
+
+        self.browser.switch_to.window(first)
+        self.see(".stand-in", "No longer stored")
+        self.browser.switch_to.window(second)
+        self.script("openStore()")
         self.browser.switch_to.window(first)
         wait_until(lambda: self.texts(".question img"), "the picture")
 

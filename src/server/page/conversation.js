@@ -96,6 +96,8 @@ export class Conversation extends EventTarget {
       this.#loadImages();
       this.dispatchEvent(new Event("change"));
     });
+    // Another tab stores its images after its turns, so the first look for them may come too early.
+    watch("images", () => this.#loadImages());
     this.#loadImages();
   }
 
@@ -155,7 +157,11 @@ export class Conversation extends EventTarget {
     this.#turnsSaved = save("chat", this.turns);
     // If saving the turns failed, those that were stored before still need their own images.
     if (this.#turnsSaved) {
-      saveImages(imagesOf(this.turns)).then((saved) => (this.#imagesSaved = saved));
+      const images = imagesOf(this.turns);
+      saveImages(images).then((saved) => {
+        this.#imagesSaved = saved;
+        if (saved) save("images", images.map(({ id }) => id)); // Only to tell other tabs.
+      });
     }
     this.dispatchEvent(new Event("change"));
   }
