@@ -13,19 +13,18 @@ constexpr double kPollIntervalS = 0.05;
 
 }  // namespace
 
-Cluster::Cluster(std::shared_ptr<Link> link, Leader leader)
+Cluster::Cluster(std::shared_ptr<Link> link, const Leader& leader)
     : link_(std::move(link)),
-      leader_(std::move(leader)),
+      leader_(leader),
       config_(leader_.experts.catalog().config),
       membership_(Handshake(*link_, leader_.experts.catalog(),
-                            MakeHello(leader_.experts.catalog(), leader_.mark,
-                                      leader_.host ? leader_.host->backend() : leader_.backend))),
+                            MakeHello(leader_.experts.catalog(), leader_.mark, leader_.backend))),
       costs_(link_->ranks()),
       readiness_(link_->ranks(), std::vector<Readiness>(config_.expert_count())),
       counts_(link_->ranks()) {}
 
 void Cluster::ShareHeat() {
-  const SavedUses saved = {own_experts().heat().AllUses()};
+  const SavedUses saved = {leader_.experts.heat().AllUses()};
   for (size_t rank = 1; rank < link_->ranks(); ++rank) Send(rank, saved);
 }
 
@@ -75,7 +74,7 @@ void Cluster::Request(const ExpertRequest& request) {
     Send(rank, message);
     awaited_.push_back(rank);
   }
-  own_part_ = std::make_unique<OwnPart>(own_experts(), leader_.reader, request, parts_[0]);
+  own_part_ = std::make_unique<OwnPart>(leader_.experts, leader_.reader, request, parts_[0]);
 }
 
 void Cluster::Prefetch(std::span<const uint32_t> predicted) {
@@ -88,16 +87,18 @@ void Cluster::Prefetch(std::span<const uint32_t> predicted) {
 
 void Cluster::SetInputs(Rows inputs) {
   inputs_ = inputs;
-  host_inputs_.resize(inputs.count * inputs.width);
-  leader_.backend.Read(inputs, host_inputs_);
   std::vector<size_t> ranks;
   for (size_t rank = 1; rank < parts_.size(); ++rank) {
     if (!parts_[rank].empty()) ranks.push_back(rank);
   }
-  const size_t step = RowsPerMessage(inputs.width) * inputs.width;
-  for (size_t first = 0; first < host_inputs_.size() && !ranks.empty(); first += step) {
-    const size_t count = std::min(step, host_inputs_.size() - first);
-    link_->Send(ranks, Encode(Inputs{std::span(host_inputs_).subspan(first, count)}));
+  if (ranks.empty()) return;
+  const size_t step = RowsPerMessage(inputs.width);
+  std::vector<float> values;
+  for (size_t first = 0; first < inputs.count; first += step) {
+    const Rows rows = inputs.Slice(first, std::min(step, inputs.count - first));
+    values.resize(rows.count * rows.width);
+    leader_.backend.Read(rows, values);
+    link_->Send(ranks, Encode(Inputs{values}));
   }
 }
 
@@ -105,7 +106,6 @@ void Cluster::Finish(Rows outputs) {
   outputs_ = outputs;
   Learn(0, request_.layer,
         own_part_->Finish([&](std::span<const ExpertJob> jobs) { RunOwn(jobs); }));
-  host_inputs_ = std::vector<float>();  // The next pass may have reserved room for fewer rows.
   leader_.backend.Submit();
   const ScopedActivity waiting(Activity::kAwaitingDrives);
   while (!awaited_.empty()) {
@@ -116,13 +116,8 @@ void Cluster::Finish(Rows outputs) {
 }
 
 void Cluster::RunOwn(std::span<const ExpertJob> jobs) {
-  if (leader_.host) {
-    leader_.backend.Submit();
-    leader_.host->RunJobs(jobs, host_inputs_, [&](const Outputs& outputs) { Place(outputs); });
-  } else {
-    leader_.backend.RunExperts(config_.activation, jobs, config_.router.top_k, inputs_, outputs_);
-    for (const ExpertJob& job : jobs) placed_ += job.choices.size();
-  }
+  leader_.backend.RunExperts(config_.activation, jobs, config_.router.top_k, inputs_, outputs_);
+  for (const ExpertJob& job : jobs) placed_ += job.choices.size();
   while (Collect(0)) {
   }
 }
@@ -167,8 +162,7 @@ void Cluster::Learn(size_t rank, size_t layer, const Report& report) {
 
 // Drains this layer's answers, which the next layer would mistake for its own.
 void Cluster::Abandon() {
-  own_experts().Abandon();
-  host_inputs_ = std::vector<float>();
+  leader_.experts.Abandon();
   if (awaited_.empty()) return;
   link_->Send(awaited_, Encode(CancelLayer()));
   while (!awaited_.empty()) {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "cluster/dispatch.h"
-#include "cluster/expert_host.h"
 #include "cluster/handshake.h"
 #include "cluster/link.h"
 #include "cluster/own_part.h"
@@ -16,14 +15,12 @@ namespace deltafin::cluster {
 // and its outputs come back unsummed, so that the caller's sum keeps its usual order.
 class Cluster final : public RoutedExperts {
  public:
-  // Rank 0's resources. All but `host` must outlive the cluster.
+  // Rank 0's resources. They must outlive the cluster.
   struct Leader {
     Backend& backend;
     LocalExperts& experts;
     const io::Reader& reader;
     WeightsMark mark;
-    // If set, runs rank 0's share in place of `backend` and `experts`, as beside a GPU.
-    std::unique_ptr<ExpertHost> host;
   };
   // One MPI rank's counters, since the start.
   struct RankStats {
@@ -34,7 +31,7 @@ class Cluster final : public RoutedExperts {
   };
 
   // Throws like Handshake.
-  Cluster(std::shared_ptr<Link> link, Leader leader);
+  Cluster(std::shared_ptr<Link> link, const Leader& leader);
 
   // A rank's own failure is thrown here with its name, and the MPI job can go on. After a rank is
   // lost, every call throws kNetwork.
@@ -45,14 +42,12 @@ class Cluster final : public RoutedExperts {
   void Finish(Rows outputs) override;
   void Abandon() override;
 
-  // The RAM that each row of a pass takes on rank 0, for the copy of its input.
+  // The most RAM that each row of a pass takes on rank 0, while its input is sent.
   size_t BytesPerRow() const { return config_.expert_width() * sizeof(float); }
 
   // Sends the other ranks the expert heat that rank 0 saved in earlier runs.
   void ShareHeat();
 
-  LocalExperts& own_experts() { return leader_.host ? leader_.host->experts() : leader_.experts; }
-  const std::string& arithmetic() const { return membership_.arithmetic; }
   uint64_t fingerprint() const { return membership_.fingerprint; }
   bool is_verified() const { return membership_.is_verified; }
   const Link& link() const { return *link_; }
@@ -82,7 +77,6 @@ class Cluster final : public RoutedExperts {
   Parts parts_;
   std::unique_ptr<OwnPart> own_part_;
   Rows inputs_, outputs_;
-  std::vector<float> host_inputs_;
   std::vector<size_t> awaited_;  // The ranks that still owe their report.
   size_t placed_ = 0;            // How many outputs have been written.
 };

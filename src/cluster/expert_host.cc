@@ -17,37 +17,66 @@ size_t BatchBytes(const ModelConfig& config) {
   return RowsPerMessage(config.expert_width()) * RowBytes(config);
 }
 
-LocalExperts::Sizes PlanSlots(const Catalog& catalog, MemoryPool& pool, size_t cache_limit_bytes) {
-  const size_t slot_bytes = pool.Footprint(catalog.LargestExpertBytes());
-  const size_t least_bytes = slot_bytes + 3 * pool.Footprint(BatchBytes(catalog.config));
-  pool.RequireSpare(least_bytes, "running experts");
-  const size_t spare_bytes = pool.spare_bytes() - least_bytes;
-  const size_t room_bytes =
-      spare_bytes - std::min(spare_bytes / 2, kAmpleRows * RowBytes(catalog.config));
-  return {.slot_bytes = {catalog.LargestExpertBytes()},
-          .staging_slots = {std::min(1 + room_bytes / slot_bytes, kMaxStagingSlots)},
-          .cache_limit_bytes = cache_limit_bytes};
+// The back end holds a batch's inputs and outputs. RAM holds their copy, and a small pass's inputs.
+size_t BatchBytesIn(const Backend& backend, const MemoryPool& pool, const ModelConfig& config) {
+  const size_t batches = (&pool == &backend.pool() ? 2 : 0) + (&pool == &backend.ram() ? 2 : 0);
+  return batches * pool.Footprint(BatchBytes(config));
+}
+
+size_t AmpleInputBytesIn(const Backend& backend, const MemoryPool& pool,
+                         const ModelConfig& config) {
+  return &pool == &backend.ram() ? kAmpleRows * RowBytes(config) : 0;
+}
+
+LocalExperts::Sizes PlanSlots(const Catalog& catalog, const Backend& backend,
+                              size_t cache_limit_bytes) {
+  LocalExperts::Sizes sizes = {.cache_limit_bytes = cache_limit_bytes};
+  const std::vector<MemoryPool*> tiers = backend.tiers();
+  for (size_t tier = 0; tier < tiers.size(); ++tier) {
+    MemoryPool& pool = *tiers[tier];
+    sizes.slot_bytes[tier] = ExpertSlotBytes(backend, pool, catalog);
+    const size_t slot_bytes = pool.Footprint(sizes.slot_bytes[tier]);
+    const size_t least_bytes = slot_bytes + BatchBytesIn(backend, pool, catalog.config);
+    pool.RequireSpare(least_bytes, "running experts");
+    const size_t spare_bytes = pool.spare_bytes() - least_bytes;
+    const size_t room_bytes =
+        spare_bytes - std::min(spare_bytes / 2, AmpleInputBytesIn(backend, pool, catalog.config));
+    sizes.staging_slots[tier] = std::min(1 + room_bytes / slot_bytes, kMaxStagingSlots);
+  }
+  return sizes;
 }
 
 }  // namespace
 
-ExpertHost::ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_ptr<Backend> cpu,
+ExpertHost::ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_ptr<Backend> backend,
                        size_t cache_limit_bytes, size_t program_bytes)
     : config_(catalog.config),
-      cpu_(std::move(cpu)),
-      program_reserve_(cpu_->pool().Reserve(program_bytes, "the program")),
-      loader_(reader, *cpu_),
-      experts_(catalog, *cpu_, loader_, PlanSlots(catalog, cpu_->pool(), cache_limit_bytes)),
+      backend_(std::move(backend)),
+      program_reserve_(backend_->ram().Reserve(program_bytes, "the program")),
+      loader_(reader, *backend_),
+      experts_(catalog, *backend_, loader_, PlanSlots(catalog, *backend_, cache_limit_bytes)),
       batch_rows_(RowsPerMessage(config_.expert_width())),
-      batch_inputs_(cpu_->pool().Allocate(BatchBytes(config_), "running experts")),
-      batch_outputs_(cpu_->pool().Allocate(BatchBytes(config_), "running experts")) {
-  DELTAFIN_ASSERT(cpu_->works_in_ram() && !cpu_->traits().is_asynchronous);
+      batch_inputs_(backend_->pool().Allocate(BatchBytes(config_), "running experts")),
+      batch_outputs_(backend_->pool().Allocate(BatchBytes(config_), "running experts")),
+      host_batch_(backend_->ram().Allocate(BatchBytes(config_), "running experts")) {
   std::iota(batch_rows_.begin(), batch_rows_.end(), 0);
 }
 
-size_t ExpertHost::AmpleBytes(const Catalog& catalog, const MemoryPool& ram) {
-  return kMaxStagingSlots * ram.Footprint(catalog.LargestExpertBytes()) +
-         3 * ram.Footprint(BatchBytes(catalog.config)) + kAmpleRows * RowBytes(catalog.config);
+size_t ExpertHost::CountCachedExperts(const Catalog& catalog, const Backend& backend,
+                                      size_t ram_bytes, size_t cache_limit_bytes) {
+  size_t experts = 0;
+  for (const MemoryPool* pool : backend.tiers()) {
+    const size_t slot_bytes = pool->Footprint(ExpertSlotBytes(backend, *pool, catalog));
+    const size_t spare_bytes = pool == &backend.ram() ? ram_bytes : pool->spare_bytes();
+    const size_t ample_bytes = kMaxStagingSlots * slot_bytes +
+                               BatchBytesIn(backend, *pool, catalog.config) +
+                               AmpleInputBytesIn(backend, *pool, catalog.config);
+    const size_t count =
+        std::min(spare_bytes - std::min(spare_bytes, ample_bytes), cache_limit_bytes) / slot_bytes;
+    experts += count;
+    cache_limit_bytes -= count * slot_bytes;
+  }
+  return experts;
 }
 
 void ExpertHost::RunJobs(std::span<const ExpertJob> jobs, std::span<const float> inputs,
@@ -76,12 +105,15 @@ void ExpertHost::RunBatch(std::span<const ExpertJob> jobs, std::span<const uint3
   const size_t width = config_.expert_width();
   const Rows gathered = Rows::Dense(batch_inputs_.floats(), choices.size(), width);
   const Rows outputs = Rows::Dense(batch_outputs_.floats(), choices.size(), width);
+  const std::span<float> values(host_batch_.floats(), choices.size() * width);
   for (size_t row = 0; row < choices.size(); ++row) {
     std::copy_n(inputs.data() + choices[row] / config_.router.top_k * width, width,
-                gathered.row(row));
+                &values[row * width]);
   }
-  cpu_->RunExperts(config_.activation, jobs, 1, gathered, outputs);
-  deliver({choices, {outputs.data, choices.size() * width}});
+  backend_->Write(values, gathered);
+  backend_->RunExperts(config_.activation, jobs, 1, gathered, outputs);
+  backend_->Read(outputs, values);
+  deliver({choices, values});
 }
 
 }  // namespace deltafin::cluster

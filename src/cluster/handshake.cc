@@ -40,7 +40,7 @@ void RequireOneModel(const Link& link, std::span<const Hello> hellos) {
     const Hello& hello = hellos[rank];
     if (hello.arithmetic_version != hellos[0].arithmetic_version) {
       Fail(ErrorKind::kUnsupported,
-           "{} has other kernels than rank 0; install one version of Deltafin on all hosts",
+           "{} has other arithmetic than rank 0; install one version of Deltafin on all hosts",
            link.NameOf(rank));
     }
     if (hello.identity != hellos[0].identity) {
@@ -81,24 +81,6 @@ uint64_t CombineFingerprints(std::span<const Hello> hellos) {
                               : io::Checksum(fmt::format("{}", fmt::join(distinct, " ")));
 }
 
-std::string FindOneArithmetic(const Link& link, std::span<const Hello> hellos,
-                              std::span<const Member> members) {
-  const size_t first =
-      std::ranges::find_if(members,
-                           [](const Member& member) { return member.share.has_experts(); }) -
-      members.begin();
-  for (size_t rank = first + 1; rank < members.size(); ++rank) {
-    if (!members[rank].share.has_experts() || hellos[rank].arithmetic == hellos[first].arithmetic)
-      continue;
-    Fail(
-        ErrorKind::kUnsupported,
-        "{} would run its experts with {} and {} with {}, which give other bits; give all ranks an "
-        "--expert-device that each has, such as cpu:avx2",
-        link.NameOf(first), hellos[first].arithmetic, link.NameOf(rank), hellos[rank].arithmetic);
-  }
-  return hellos[first].arithmetic;
-}
-
 void RequireAllExperts(const Link& link, const Catalog& catalog, std::span<const Member> members) {
   const auto part_count = [](const Member& member) { return member.share.part_count(); };
   const ExpertShare& finest = std::ranges::max_element(members, {}, part_count)->share;
@@ -124,15 +106,13 @@ void RequireAllExperts(const Link& link, const Catalog& catalog, std::span<const
 
 }  // namespace
 
-Hello MakeHello(const Catalog& catalog, const WeightsMark& mark,
-                const Backend& backend_of_experts) {
+Hello MakeHello(const Catalog& catalog, const WeightsMark& mark, const Backend& backend) {
   return {.identity = catalog.identity,
           .mark = mark,
           .fingerprint = catalog.provenance.fingerprint,
           .is_verified = catalog.provenance.is_verified && mark.digests != 0,
           .share = catalog.share.ToString(),
-          .arithmetic = backend_of_experts.Arithmetic(),
-          .device = backend_of_experts.Describe()};
+          .device = backend.Describe()};
 }
 
 Membership Handshake(Link& link, const Catalog& catalog, const Hello& own) {
@@ -146,7 +126,6 @@ Membership Handshake(Link& link, const Catalog& catalog, const Hello& own) {
   for (const Hello& hello : hellos)
     membership.members.push_back({ExpertShare::Parse(hello.share), hello.device});
   RequireAllExperts(link, catalog, membership.members);
-  membership.arithmetic = FindOneArithmetic(link, hellos, membership.members);
   return membership;
 }
 

@@ -8,7 +8,7 @@
 
 namespace deltafin::cluster {
 
-Hello MakeHello(const Catalog& catalog, const WeightsMark& mark, const Backend& backend_of_experts);
+Hello MakeHello(const Catalog& catalog, const WeightsMark& mark, const Backend& backend);
 
 struct Member {
   ExpertShare share;
@@ -17,13 +17,12 @@ struct Member {
 
 struct Membership {
   std::vector<Member> members;  // By rank.
-  std::string arithmetic;       // Shared by every back end that runs experts.
   uint64_t fingerprint = 0;     // Covers all ranks' weights. Rank 0's, if all are equal.
   bool is_verified = true;
 };
 
 // Rank 0's check before the first pass. Awaits every Hello, and throws, naming the rank or share,
-// unless all have started, have one model and arithmetic, and hold every expert between them.
+// unless all have started, have one model and version, and hold every expert between them.
 Membership Handshake(Link& link, const Catalog& catalog, const Hello& own);
 
 // Decodes a frame that rank 0 received. An error names the sender.

@@ -11,7 +11,7 @@ namespace deltafin::cluster {
 namespace {
 
 // Raise it with any change to the messages. It is the first field of each.
-constexpr uint64_t kProtocolVersion = 2;
+constexpr uint64_t kProtocolVersion = 3;
 // Every field starts at a multiple of this, so that lists can be used where they lie.
 constexpr size_t kFieldStep = 8;
 constexpr size_t kMostRowsPerMessage = 512;

@@ -25,12 +25,11 @@ struct Hello {
   uint64_t fingerprint = 0;
   bool is_verified = false;
   std::string share;
-  std::string arithmetic;  // Of the back end that runs the rank's experts.
   std::string device;
 
   static auto Fields(auto& of) {
     return std::tie(of.arithmetic_version, of.identity, of.mark, of.fingerprint, of.is_verified,
-                    of.share, of.arithmetic, of.device);
+                    of.share, of.device);
   }
 };
 

@@ -29,7 +29,8 @@ class Worker {
         reader_(reader),
         config_(host.experts().catalog().config),
         ram_(host.backend().ram()) {
-    ram_.set_reclaimer([&host](size_t bytes) { host.experts().cache(0).Vacate(bytes); });
+    ExpertCache& in_ram = host.experts().cache(host.backend().tiers().size() - 1);
+    ram_.set_reclaimer([&in_ram](size_t bytes) { in_ram.Vacate(bytes); });
   }
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;

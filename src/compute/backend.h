@@ -88,7 +88,6 @@ struct ExpertJob {
 // What the layers above may need to know of a back end. They never ask which one it is.
 struct Traits {
   std::string description;  // Such as "cpu (AVX-512, 16 threads)".
-  std::string arithmetic;   // Such as "AVX-512". Back ends that give one name give the same bits.
   // Operations may return before they have run, so only operations may touch activations.
   bool is_asynchronous = false;
   // Products need thousands of rows, rather than hundreds, to reach their full speed.
@@ -124,7 +123,6 @@ class Backend {
 
   const Traits& traits() const { return traits_; }
   const std::string& Describe() const { return traits_.description; }
-  const std::string& Arithmetic() const { return traits_.arithmetic; }
 
   const std::shared_ptr<Memory>& memory() const { return memory_; }
   // The pool that operations read and write: a GPU's VRAM, or else RAM. Freeing one of its buffers

@@ -15,6 +15,11 @@ class Backend;
 struct BackendOptions;
 struct Device;
 
+struct GpuInfo {
+  std::string name;          // As its driver gives it.
+  bool is_software = false;  // It runs on the CPU.
+};
+
 // What each back end gives the registry, drivers.inc.
 struct Driver {
   const char* name;   // As in --device, such as "cuda".
@@ -24,12 +29,15 @@ struct Driver {
   // none of the GPU's memory, and never throws. Null for the CPU.
   std::optional<std::string> (*why_unavailable)(int number) = nullptr;
   std::unique_ptr<Backend> (*make)(const Device&, const BackendOptions&) = nullptr;
+  // The driver's GPUs by number, whether they can be used or not. It never throws. It may be null
+  // if there are none.
+  std::vector<GpuInfo> (*list)() = nullptr;
 };
 
 std::span<const Driver* const> GpuDrivers();
 
-// The instruction sets that this machine can run, best first: some of "AVX-512", "AVX2", "SSE4",
-// "NEON" and "scalar". Each has its own order of summation, and so its own bits.
+// The instruction sets that this machine can run, best first: some of "AVX-512", "AVX2" and "NEON",
+// and last "scalar". All give the same bits.
 std::vector<std::string> CpuTargets();
 
 struct Device {

@@ -46,7 +46,7 @@ std::unique_ptr<PrefixCache> OpenPrefixCache(LoadedModel& model, const EngineOpt
 EngineParts OpenEngineParts(std::unique_ptr<LoadedModel> loaded, const EngineOptions& options) {
   EngineParts parts = {.model = std::move(loaded), .options = options};
   LoadedModel& model = *parts.model;
-  parts.saved_heat = std::make_unique<SavedHeat>(options, model.own_experts());
+  parts.saved_heat = std::make_unique<SavedHeat>(options, model.weights().experts());
   parts.parallel = ChooseParallel(model, options);
   parts.drafting = {draft::OpenDrafters(model, options.model, options.draft), options.draft,
                     draft::SettingOf(model)};

@@ -39,7 +39,8 @@ struct EngineOptions {
   size_t prefix_cache_bytes = 32'000'000'000;  // On disk.
 
   // These apply under mpirun.
-  std::optional<Device> expert_device;  // A CPU. The default is `device`, or else the best.
+  std::optional<Device> expert_device;  // Of each rank but rank 0, in place of `device`.
+  double vram_share = 1;  // Of a GPU's free memory, if `vram_bytes` is empty. TakeRank sets it.
   double rank_timeout_s = 30;
   std::shared_ptr<cluster::Link> link;  // TakeRank sets it.
 };

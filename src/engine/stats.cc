@@ -16,7 +16,7 @@ StatsPublisher::StatsPublisher(LoadedModel& model, const EngineOptions& options)
 
 void StatsPublisher::Publish() {
   EngineStats stats = base_;
-  stats.experts = model_.own_experts().counts();
+  stats.experts = model_.weights().experts().counts();
   stats.is_verified = model_.catalog().provenance.is_verified;
   if (const cluster::Cluster* cluster = model_.cluster()) {
     stats.is_verified = cluster->is_verified();

@@ -133,12 +133,13 @@ class PassSimulation {
     const size_t in_ram = residency_.tiers.back().experts;
     ExpertWork work = {.count = ExpectDistinctExperts(config_.router, pass_.rows)};
     const double rows_each = pass_.rows * config_.router.top_k / work.count;
+    const size_t cached = HasBus() ? nearest + in_ram : nearest;
     if (IsAlone()) {
-      work.reads = work.count * (1 - HitRate(HasBus() ? nearest + in_ram : nearest));
-      work.uploads = HasBus() ? work.count * (1 - HitRate(nearest)) : 0;
+      work.reads = work.count * (1 - HitRate(cached));
     } else {
-      work = SpreadOverHosts(work.count, in_ram);
+      work = SpreadOverHosts(work.count, cached);
     }
+    work.uploads = HasBus() ? work.count * (1 - HitRate(speeds_.network.hosts * nearest)) : 0;
     work.reads_s = work.reads * expert.stored_bytes() / speeds_.read_bytes_s;
     work.uploads_s = work.uploads * expert.layout.bytes / speeds_.upload_bytes_s;
 

@@ -22,7 +22,7 @@ struct Speeds;
 // Each host but rank 0. They hold no spine, and their drives are as fast as rank 0's.
 struct OtherHosts {
   size_t cached_experts = 0;
-  std::shared_ptr<const Speeds> speeds;  // Set if experts and spine run on different devices.
+  std::shared_ptr<const Speeds> speeds;  // Set if their device is not rank 0's.
 };
 
 // How fast a machine does each part of a pass. What it never has to do is infinitely fast.

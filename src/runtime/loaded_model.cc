@@ -44,39 +44,17 @@ LoadedModel::LoadedModel(Catalog catalog, std::unique_ptr<io::Disk> disk,
       program_reserve_(backend_->ram().Reserve(options.program_bytes, "the program")),
       reader_(catalog_.table, std::move(disk)),
       weights_(catalog_, reader_, *backend_, PlanMemory(catalog_, *backend_, options)),
-      model_(config(), *backend_, weights_, weights_.experts()),
-      loaded_context_(options.context) {
+      model_(config(), *backend_, weights_, weights_.experts()) {
   MeasureRoom();
 }
 
 LoadedModel::~LoadedModel() = default;
 
-void LoadedModel::Lead(JobOptions job) {
-  std::unique_ptr<cluster::ExpertHost> host;
-  if (job.cpu) {
-    const size_t bytes = cluster::ExpertHost::AmpleBytes(catalog_, backend_->ram());
-    RequireRoom(NeedOfPass(1, loaded_context_) + MemoryNeed{.ram_bytes = bytes},
-                "this model and rank 0's experts");
-    host = std::make_unique<cluster::ExpertHost>(catalog_, reader_, std::move(job.cpu),
-                                                 job.expert_cache_bytes);
-  }
-  const bool has_host = host != nullptr;
+void LoadedModel::Lead(std::shared_ptr<cluster::Link> link, const WeightsMark& mark) {
   cluster_ = std::make_unique<cluster::Cluster>(
-      std::move(job.link),
-      cluster::Cluster::Leader{*backend_, weights_.experts(), reader_, job.mark, std::move(host)});
-  if (has_host) weights_.ShareRamWith(cluster_->own_experts().cache(0));
+      std::move(link), cluster::Cluster::Leader{*backend_, weights_.experts(), reader_, mark});
   model_.set_experts(*cluster_, cluster_->BytesPerRow());
   MeasureRoom();
-}
-
-LocalExperts& LoadedModel::own_experts() {
-  return cluster_ ? cluster_->own_experts() : weights_.experts();
-}
-
-std::string LoadedModel::Arithmetic() const {
-  std::string name = backend_->Arithmetic();
-  if (!cluster_ || cluster_->arithmetic() == name) return name;
-  return fmt::format("{} with experts on {}", name, cluster_->arithmetic());
 }
 
 // Runs before any weights are resident.

@@ -20,15 +20,6 @@ struct LoadOptions {
   WeightOptions weights;
 };
 
-// What a model needs to be rank 0 of an MPI job.
-struct JobOptions {
-  std::shared_ptr<cluster::Link> link;
-  WeightsMark mark;
-  // If set, it runs rank 0's share of the experts. It must have the model's Memory.
-  std::unique_ptr<Backend> cpu;
-  size_t expert_cache_bytes = SIZE_MAX;
-};
-
 // A model with all that it runs on: catalog, reader, back end, weights and cluster. Loading reads
 // only the norms and biases; the rest of the spine arrives during the first pass.
 class LoadedModel {
@@ -39,7 +30,7 @@ class LoadedModel {
 
   // Makes this rank 0, before the first pass. Routed experts then run on all ranks. Throws, naming
   // the rank or the share, if they cannot.
-  void Lead(JobOptions job);
+  void Lead(std::shared_ptr<cluster::Link> link, const WeightsMark& mark);
 
   SequenceState NewSequence() { return {config(), *backend_}; }
 
@@ -61,10 +52,6 @@ class LoadedModel {
   Model& model() { return model_; }
   // Null for a model that runs alone.
   cluster::Cluster* cluster() { return cluster_.get(); }
-  // The routed experts that this process runs.
-  LocalExperts& own_experts();
-  // Models that give the same name give the same bits.
-  std::string Arithmetic() const;
 
  private:
   void MeasureRoom();
@@ -76,7 +63,6 @@ class LoadedModel {
   Weights weights_;
   Model model_;
   std::unique_ptr<cluster::Cluster> cluster_;
-  size_t loaded_context_;
   size_t longest_context_ = 0;
   std::vector<size_t> bare_bytes_;  // Each tier's use with no sequence and no resident weights.
 };

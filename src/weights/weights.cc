@@ -17,9 +17,8 @@ Weights::Weights(const Catalog& catalog, io::Reader& reader, Backend& backend,
       spine_(plan.pieces(), backend, loader_, plan.ring_bytes()),
       experts_(catalog, backend, loader_, plan.expert_sizes()) {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    caches_[tier] = {&experts_.cache(tier)};
     tiers_[tier]->set_reclaimer([this, tier](size_t wanted_bytes) {
-      VacateExperts(tier, wanted_bytes);
+      experts_.cache(tier).Vacate(wanted_bytes);
       spine_.Vacate(tier, wanted_bytes);
     });
   }
@@ -78,25 +77,15 @@ Residency Weights::PredictResidency(const MemoryNeed& need) {
 // A byte of spine saves a read in every pass, and a byte of expert only in some.
 void Weights::Settle() {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    VacateExperts(tier, spine_.NonResidentBytes(tier));
+    experts_.cache(tier).Vacate(spine_.NonResidentBytes(tier));
     spine_.Fill(tier);
-    for (ExpertCache* cache : caches_[tier]) cache->set_may_grow(HasRoomForExperts(tier));
+    experts_.cache(tier).set_may_grow(HasRoomForExperts(tier));
   }
-}
-
-size_t Weights::CachedExpertBytes(size_t tier) const {
-  size_t bytes = 0;
-  for (const ExpertCache* cache : caches_[tier]) bytes += cache->HeldBytes();
-  return bytes;
-}
-
-void Weights::VacateExperts(size_t tier, size_t wanted_bytes) {
-  for (ExpertCache* cache : caches_[tier]) cache->Vacate(wanted_bytes);
 }
 
 void Weights::VacateAll() {
   for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    VacateExperts(tier, SIZE_MAX);
+    experts_.cache(tier).Vacate(SIZE_MAX);
     spine_.Vacate(tier, SIZE_MAX);
   }
 }

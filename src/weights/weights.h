@@ -36,10 +36,7 @@ class Weights {
   // resident weights, so call it before the first pass.
   Residency PredictResidency(const MemoryNeed& need);
 
-  // Lets a second expert cache in RAM grow and shrink like the model's own. It must outlive all
-  // passes.
-  void ShareRamWith(ExpertCache& cache) { caches_[tiers_.size() - 1].push_back(&cache); }
-  size_t CachedExpertBytes(size_t tier) const;
+  size_t CachedExpertBytes(size_t tier) { return experts_.cache(tier).HeldBytes(); }
 
   const Parameters& parameters() const { return parameters_; }
   const Loader& loader() const { return loader_; }
@@ -51,7 +48,6 @@ class Weights {
   // Shares what is spare between the spine and the experts.
   void Settle();
   bool HasRoomForExperts(size_t tier) const { return spine_.NonResidentBytes(tier) == 0; }
-  void VacateExperts(size_t tier, size_t wanted_bytes);
   void VacateAll();
   // What the tier would hold with `need` and no resident weights.
   size_t BareBytes(size_t tier, const MemoryNeed& need);
@@ -66,7 +62,6 @@ class Weights {
   Embedding embedding_;
   Spine spine_;
   LocalExperts experts_;
-  std::array<std::vector<ExpertCache*>, kMaxTiers> caches_;
 };
 
 }  // namespace deltafin

@@ -6,29 +6,21 @@ namespace {
 
 using Ranks = BackendTest;
 
-// Rank 0 keeps its back end, and all experts run on one CPU.
-std::vector<float> Expected(const TestBackend& kind, std::span<const TokenId> tokens) {
-  return RunInPieces(TestJob(kind, {{"0/1", "1/1"}}).model(), tokens, tokens.size());
+// The logits of a lone process on the CPU.
+std::vector<float> Expected(std::span<const TokenId> tokens) {
+  return RunInPieces(*LoadTestModel(CpuTestBackend(), GoldenPath("tiny-k3")), tokens,
+                     tokens.size());
 }
 
-TEST_P(Ranks, AgreeWithALoneProcess) {
+TEST_P(Ranks, AgreeWithALoneProcessWhenTheOthersAreCpus) {
   const std::vector<TokenId> tokens = RandomTokens(12, 1);
-  const std::unique_ptr<LoadedModel> alone = LoadTestModel(GetParam(), GoldenPath("tiny-k3"));
-  TestJob job(GetParam(), {{"1/2", "2/2"}});
-  const std::vector<float> expected = RunInPieces(*alone, tokens, 12);
-  const std::vector<float> actual = RunInPieces(job.model(), tokens, 12);
-  if (alone->Arithmetic() == CpuTargets().front()) {
-    EXPECT_TRUE(SameBytes(actual, expected));
-    EXPECT_EQ(job.model().Arithmetic(), alone->Arithmetic());
-  } else {
-    EXPECT_TRUE(Within(actual, expected, 1e-3));
-    EXPECT_NE(job.model().Arithmetic(), alone->Arithmetic());
-  }
+  TestJob job(GetParam(), {.shares = {"1/2", "2/2"}, .others = {CpuTestBackend()}});
+  EXPECT_TRUE(SameBytes(RunInPieces(job.model(), tokens, 12), Expected(tokens)));
 }
 
 TEST_P(Ranks, GiveTheSameBitsWhateverTheSharesAndCaches) {
   const std::vector<TokenId> tokens = RandomTokens(14, 2);
-  const std::vector<float> expected = Expected(GetParam(), tokens);
+  const std::vector<float> expected = Expected(tokens);
   for (const std::vector<std::string>& shares :
        std::vector<std::vector<std::string>>{{"1/4", "2/4", "3/4", "4/4"},
                                              {"1/5", "2-5/5"},
@@ -55,12 +47,12 @@ TEST_P(Ranks, TakeAPromptOfSeveralMessages) {
           .model()
           .Run({.segments = {SegmentOf(first, tokens), SegmentOf(second, tokens)}})
           .logits;
-  EXPECT_TRUE(SameBytes(std::span(both).last(both.size() / 2), Expected(GetParam(), tokens)));
+  EXPECT_TRUE(SameBytes(std::span(both).last(both.size() / 2), Expected(tokens)));
 }
 
 TEST_P(Ranks, GoOnAfterAPassIsCancelled) {
   const std::vector<TokenId> tokens = RandomTokens(9, 4);
-  const std::vector<float> expected = Expected(GetParam(), tokens);
+  const std::vector<float> expected = Expected(tokens);
   TestJob job(GetParam(), {{"1/3", "2/3", "3/3"}, 0});
   // Progress is reported before the inputs are sent, between that and the outputs, and outside.
   for (size_t calls = 1; calls < 40; ++calls) {
@@ -76,21 +68,19 @@ TEST_P(Ranks, GoOnAfterAPassIsCancelled) {
   EXPECT_TRUE(SameBytes(RunInPieces(job.model(), tokens, 9), expected));
 }
 
-TEST_P(Ranks, RankZerosCachedExpertsGiveWayToWhateverNeedsTheRam) {
+TEST_P(Ranks, RankZerosCachedExpertsGiveWayToWhateverNeedsTheMemory) {
   const std::vector<TokenId> tokens = RandomTokens(9, 5);
   TestJob job(GetParam(), {{"1/2", "2/2"}});
   LoadedModel& model = job.model();
   const std::vector<float> expected = RunInPieces(model, tokens, 9);
-  const size_t last_tier = model.backend().tiers().size() - 1;
-  const size_t cached_bytes = model.own_experts().cache(0).HeldBytes();
+  const size_t cached_bytes = model.weights().CachedExpertBytes(0);
   ASSERT_GT(cached_bytes, 0);
-  EXPECT_EQ(model.weights().CachedExpertBytes(last_tier), cached_bytes);
 
-  MemoryPool& ram = model.backend().ram();
-  ram.Reserve(ram.spare_bytes() + cached_bytes, "a long prompt");
-  EXPECT_EQ(model.own_experts().cache(0).HeldBytes(), 0);
+  MemoryPool& pool = model.backend().pool();
+  pool.Reserve(pool.spare_bytes() + cached_bytes, "a long prompt");
+  EXPECT_EQ(model.weights().CachedExpertBytes(0), 0);
   EXPECT_TRUE(SameBytes(RunInPieces(model, tokens, 9), expected));
-  EXPECT_EQ(model.own_experts().cache(0).HeldBytes(), cached_bytes);
+  EXPECT_EQ(model.weights().CachedExpertBytes(0), cached_bytes);
 }
 
 RUN_ON_EVERY_BACKEND(Ranks);

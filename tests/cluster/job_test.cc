@@ -24,9 +24,9 @@ TEST_F(JobTest, AnExpertWithSeveralReplicasIsReadOnceAndThenFoundWhereItIsCached
   RunInPieces(*alone, tokens_, 12);
   TestJob job(cpu_, {{"1/1", "1/1", "1/1"}});
   Run(job, 12);
-  EXPECT_EQ(Total(job, &ExpertCounts::uses), alone->own_experts().counts().uses);
+  EXPECT_EQ(Total(job, &ExpertCounts::uses), alone->weights().experts().counts().uses);
   // A host that has many of a layer's experts cached may leave some to an idle one.
-  EXPECT_LT(Total(job, &ExpertCounts::reads), 1.5 * alone->own_experts().counts().reads);
+  EXPECT_LT(Total(job, &ExpertCounts::reads), 1.5 * alone->weights().experts().counts().reads);
   EXPECT_GT(Total(job, &ExpertCounts::hits), 0);
 }
 
@@ -65,16 +65,6 @@ TEST_F(JobTest, ADamagedMessageIsNeverUsed) {
 TEST_F(JobTest, AMissingShareIsNamed) {
   EXPECT_TRUE(FailsWith(ErrorKind::kNotFound, {"share 2,6/6", "rank 1 on ", "has 4/6"},
                         [&] { TestJob(cpu_, {{"1/2", "4/6"}}); }));
-}
-
-TEST_F(JobTest, OnlyRanksThatRunExpertsNeedOneArithmetic) {
-  const std::string other = CpuTargets().back();
-  ASSERT_NE(other, CpuTargets().front());
-  EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"rank 2", other, "--expert-device"}, [&] {
-    TestJob(cpu_, {.shares = {"0/2", "1/2", "2/2"}, .cpu_target = other});
-  }));
-  TestJob job(cpu_, {.shares = {"0/1", "1/1"}, .cpu_target = other});
-  EXPECT_EQ(job.model().Arithmetic(), CpuTargets().front() + " with experts on " + other);
 }
 
 TEST(Messages, OfAnotherVersionOrCutShortAreRefused) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cluster/cluster.h"
+#include "cluster/expert_host.h"
 #include "cluster/memory_network.h"
 #include "cluster/worker.h"
 #include "model/test_model.h"
@@ -20,16 +21,17 @@ struct TestJobOptions {
   double timeout_s = 600;
   // Faults of the last rank's disk.
   DiskFaults* faults = nullptr;
-  std::string cpu_target;
+  std::vector<TestBackend> others;  // For each rank after rank 0. If empty, all have its kind.
 };
 
-// tiny-k3 on ranks that are threads. All experts run on a CPU, as in the program.
+// tiny-k3 on ranks that are threads.
 class TestJob {
  public:
   TestJob(const TestBackend& kind, TestJobOptions options)
       : options_(std::move(options)), network_(options_.shares.size()) {
     for (size_t rank = 1; rank < options_.shares.size(); ++rank) {
-      workers_.push_back(std::async(std::launch::async, [this, rank] { Work(rank); }));
+      const TestBackend own = options_.others.empty() ? kind : options_.others.at(rank - 1);
+      workers_.push_back(std::async(std::launch::async, [this, rank, own] { Work(rank, own); }));
     }
     auto link = std::make_shared<Link>(network_.TransportOf(0), options_.timeout_s);
     model_ = LoadTestModel(kind, GoldenPath("tiny-k3"),
@@ -37,13 +39,7 @@ class TestJob {
                             .edit_catalog = [&](Catalog& catalog) {
                               catalog.share = ExpertShare::Parse(options_.shares[0]);
                             }});
-    const Backend& backend = model_->backend();
-    const bool is_plain_cpu =
-        !backend.traits().is_asynchronous && backend.Arithmetic() == CpuTargets().front();
-    model_->Lead({std::move(link),
-                  {},
-                  is_plain_cpu ? nullptr : MakeCpu(model_->config(), "", backend.memory()),
-                  options_.expert_cache_bytes});
+    model_->Lead(std::move(link), {});
   }
 
   LoadedModel& model() { return *model_; }
@@ -51,14 +47,7 @@ class TestJob {
   std::vector<Cluster::RankStats> Stats() { return model_->cluster()->Stats(); }
 
  private:
-  static std::unique_ptr<Backend> MakeCpu(
-      const ModelConfig& config, const std::string& target,
-      std::shared_ptr<Memory> memory = std::make_shared<Memory>(kGiB)) {
-    return MakeBackend(Device::Cpu(target),
-                       {.memory = std::move(memory), .widest_row = config.WidestRow()});
-  }
-
-  void Work(size_t rank) {
+  void Work(size_t rank, const TestBackend& kind) {
     const bool is_last = rank + 1 == options_.shares.size();
     Link link(network_.TransportOf(rank), options_.timeout_s);
     Catalog catalog = OpenModel(GoldenPath("tiny-k3"));
@@ -67,7 +56,9 @@ class TestJob {
     if (is_last && options_.faults != nullptr)
       disk = MakeFaultyDisk(std::move(disk), *options_.faults);
     io::Reader reader(catalog.table, std::move(disk));
-    ExpertHost host(catalog, reader, MakeCpu(catalog.config, is_last ? options_.cpu_target : ""),
+    ExpertHost host(catalog, reader,
+                    kind.make({.memory = std::make_shared<Memory>(kGiB),
+                               .widest_row = catalog.config.WidestRow()}),
                     options_.expert_cache_bytes);
     RunWorker(link, host, reader, {});
   }

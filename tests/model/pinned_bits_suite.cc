@@ -42,7 +42,7 @@ class Pinned : public BackendTest {
 #ifndef __GLIBC__
     GTEST_SKIP() << "the hashes were taken with glibc's exp, sin and cos";
 #endif
-    const std::string arithmetic = GetParam().make({})->Arithmetic();
+    const std::string arithmetic = GetParam().name;
     const auto* const found = std::ranges::find(kPinnedBits, arithmetic, &PinnedBits::arithmetic);
     if (found == kPinnedBits.end()) GTEST_SKIP() << "no hashes were taken on " << arithmetic;
     pinned = *found;

@@ -15,14 +15,6 @@ size_t ParseBudget(const std::string& text) {
   return bytes;
 }
 
-Device ParseExpertDevice(const std::string& text) {
-  if (!text.starts_with("cpu")) {
-    Fail(ErrorKind::kUsage,
-         "in a job, experts run on CPUs; give cpu or one such as cpu:avx2, not '{}'", text);
-  }
-  return Device::Parse(text);
-}
-
 }  // namespace
 
 void AddModelFlag(const Flags& flags, std::optional<std::string>& model) {
@@ -86,8 +78,8 @@ void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
 
 void AddExpertDeviceFlag(const Flags& flags, EngineOptions& engine) {
   flags.Add("--expert-device", "D",
-            "cpu:TARGET for the experts of every rank (default: as --device, or the best)",
-            engine.expert_device, ParseExpertDevice);
+            "The device of every rank but rank 0 (default: as --device; auto is the CPU)",
+            engine.expert_device, Device::Parse);
 }
 
 void AddRankFlags(Command& command, EngineOptions& engine) {

@@ -33,8 +33,7 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, const cpu::Target<cpu::Kernels>& target)
       : Backend({.description =
-                     fmt::format("cpu ({}, {})", target.name, Counted(options.threads, "thread")),
-                 .arithmetic = std::string(target.name)},
+                     fmt::format("cpu ({}, {})", target.name, Counted(options.threads, "thread"))},
                 options.memory, options.memory->ram()),
         kernels_(*target.table),
         scratch_(pool().Allocate(ScratchValues(options.widest_row) * sizeof(float),

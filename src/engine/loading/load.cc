@@ -66,10 +66,14 @@ std::shared_ptr<Memory> MakeMemory(size_t ram_bytes = SIZE_MAX) {
 std::unique_ptr<Backend> MakeBackendFor(const Device& device, const Catalog& catalog,
                                         const EngineOptions& options,
                                         std::shared_ptr<Memory> memory = MakeMemory()) {
-  return MakeBackend(device, {.threads = CountThreads(options),
-                              .memory = std::move(memory),
-                              .vram_bytes = options.vram_bytes.value_or(0),
-                              .widest_row = catalog.config.WidestRow()});
+  std::unique_ptr<Backend> backend =
+      MakeBackend(device, {.threads = CountThreads(options),
+                           .memory = std::move(memory),
+                           .vram_bytes = options.vram_bytes.value_or(0),
+                           .widest_row = catalog.config.WidestRow()});
+  if (!backend->works_in_ram() && !options.vram_bytes && options.vram_share < 1)
+    backend->pool().set_budget_bytes(backend->pool().budget_bytes() * options.vram_share);
+  return backend;
 }
 
 size_t ProgramBytes(Backend& backend, const Catalog& catalog, const EngineOptions& options) {
@@ -96,9 +100,18 @@ std::unique_ptr<LoadedModel> LoadOn(std::unique_ptr<Backend> backend, Catalog ca
                                        load);
 }
 
-// In a job, experts run on CPUs only: no GPU gives their bits.
-Device DeviceOfExperts(const EngineOptions& options) {
-  return options.expert_device.value_or(Device::Cpu(options.device.cpu_target));
+// The device of a rank that holds no spine. mpirun gives all ranks the same flags unless told
+// otherwise, so a GPU that --device names may be rank 0's alone.
+Device DeviceOfOtherRanks(const EngineOptions& options) {
+  if (options.expert_device) return *options.expert_device;
+  const Device& named = options.device;
+  const auto lack = named.is_gpu() ? named.driver->why_unavailable(named.number) : std::nullopt;
+  if (!lack) return named;
+  if (options.link) {
+    Notice(fmt::format("{} runs its experts on the CPU: {}",
+                       options.link->NameOf(options.link->rank()), *lack));
+  }
+  return Device::Cpu();
 }
 
 void RequireFitShare(const Catalog& catalog, const EngineOptions& options) {
@@ -120,28 +133,18 @@ void RequireFitShare(const Catalog& catalog, const EngineOptions& options) {
   }
 }
 
-// The CPU that runs rank 0's experts. Null if it has none, or `backend` gives the same bits.
-std::unique_ptr<Backend> MakeExpertCpu(const Backend& backend, const Catalog& catalog,
-                                       const EngineOptions& options) {
-  if (!options.link || !catalog.share.has_experts()) return nullptr;
-  std::unique_ptr<Backend> cpu =
-      MakeBackendFor(DeviceOfExperts(options), catalog, options, backend.memory());
-  return cpu->Arithmetic() == backend.Arithmetic() ? nullptr : std::move(cpu);
-}
-
 // Predicts the other hosts of a job, taking each to be like this one.
 plan::OtherHosts ForeseeOtherHosts(const Backend& backend, const Catalog& catalog,
                                    const EngineOptions& options, size_t ram_bytes,
                                    const plan::SpeedTest& test) {
-  const std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options);
-  const size_t used_bytes = ProgramBytes(*cpu, catalog, options) + cpu->pool().used_bytes() +
-                            cluster::ExpertHost::AmpleBytes(catalog, cpu->pool());
-  const size_t cache_bytes = std::min(ram_bytes - std::min(ram_bytes, used_bytes),
-                                      options.expert_cache_bytes.value_or(SIZE_MAX));
-  plan::OtherHosts others = {.cached_experts =
-                                 cache_bytes / cpu->pool().Footprint(catalog.LargestExpertBytes())};
-  if (cpu->Arithmetic() != backend.Arithmetic())
-    others.speeds = std::make_shared<plan::Speeds>(plan::MeasureSpeeds(*cpu, catalog, test));
+  const std::unique_ptr<Backend> theirs =
+      MakeBackendFor(DeviceOfOtherRanks(options), catalog, options);
+  const size_t used_bytes = ProgramBytes(*theirs, catalog, options) + theirs->ram().used_bytes();
+  plan::OtherHosts others = {.cached_experts = cluster::ExpertHost::CountCachedExperts(
+                                 catalog, *theirs, ram_bytes - std::min(ram_bytes, used_bytes),
+                                 options.expert_cache_bytes.value_or(SIZE_MAX))};
+  if (theirs->Describe() != backend.Describe())
+    others.speeds = std::make_shared<plan::Speeds>(plan::MeasureSpeeds(*theirs, catalog, test));
   return others;
 }
 
@@ -193,23 +196,19 @@ std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& opt
                ? "--vram is not used, because this GPU computes from RAM; --ram is the only budget"
                : "--vram is not used, because the model runs on the CPU");
   }
-  std::unique_ptr<Backend> expert_cpu = MakeExpertCpu(*backend, catalog, options);
   std::unique_ptr<LoadedModel> model =
       LoadOn(std::move(backend), std::move(catalog), std::move(disk), options, context);
-  if (options.link) {
-    model->Lead({options.link, MarkWeights(options.model), std::move(expert_cpu),
-                 options.expert_cache_bytes.value_or(SIZE_MAX)});
-  }
+  if (options.link) model->Lead(options.link, MarkWeights(options.model));
   return model;
 }
 
 std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::Reader& reader,
                                                     const EngineOptions& options) {
   if (catalog.expert_count() == 0) Fail(ErrorKind::kUsage, "its model has no routed experts");
-  std::unique_ptr<Backend> cpu = MakeBackendFor(DeviceOfExperts(options), catalog, options,
-                                                MakeMemory(ChooseRamBudget(options)));
-  const size_t program_bytes = ProgramBytes(*cpu, catalog, options);
-  return std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(cpu),
+  std::unique_ptr<Backend> backend = MakeBackendFor(DeviceOfOtherRanks(options), catalog, options,
+                                                    MakeMemory(ChooseRamBudget(options)));
+  const size_t program_bytes = ProgramBytes(*backend, catalog, options);
+  return std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(backend),
                                                options.expert_cache_bytes.value_or(SIZE_MAX),
                                                program_bytes);
 }

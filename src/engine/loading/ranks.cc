@@ -22,12 +22,14 @@ size_t NumberFromLauncher(const char* variable) {
   return text == nullptr ? 0 : std::strtoul(text, nullptr, 10);
 }
 
-// Divides the cores and RAM among the ranks on one host, which would each take all of them.
+// Divides the cores, RAM and VRAM among the ranks on one host, which would each take all of them.
 void DivideHost(EngineOptions& options) {
   const size_t ranks = NumberFromLauncher("OMPI_COMM_WORLD_LOCAL_SIZE");
   if (ranks < 2) return;
   if (!options.threads) options.threads = std::max<size_t>(UsableCores() / ranks, 1);
   if (!options.ram_bytes) options.ram_bytes = DefaultRamBytes() / ranks;
+  // With `auto`, only rank 0 may take a GPU. A tenth is left for the drivers of later ranks.
+  if (options.expert_device.value_or(options.device).is_gpu()) options.vram_share = 0.9 / ranks;
 }
 
 // Left to itself, mpirun gives each rank one core, or one socket.

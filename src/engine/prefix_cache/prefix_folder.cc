@@ -74,11 +74,11 @@ uint64_t PrefixMaker::Signature() const {
 
 PrefixMaker MakerOf(LoadedModel& model, SpineForm spine) {
   const cluster::Cluster* cluster = model.cluster();
-  return {model.catalog().identity,
-          cluster != nullptr ? cluster->fingerprint() : model.catalog().provenance.fingerprint,
-          fmt::format("{}, {} spine, {} cache, version {}", model.Arithmetic(),
-                      spine == SpineForm::kInt8 ? "int8" : "exact",
-                      NameOf(model.config().mla.cache_type), kArithmeticVersion)};
+  return {
+      model.catalog().identity,
+      cluster != nullptr ? cluster->fingerprint() : model.catalog().provenance.fingerprint,
+      fmt::format("{} spine, {} cache, version {}", spine == SpineForm::kInt8 ? "int8" : "exact",
+                  NameOf(model.config().mla.cache_type), kArithmeticVersion)};
 }
 
 PrefixFolder::PrefixFolder(fs::path path, PrefixMaker maker, const DraftCache::Shape& draft_shape,

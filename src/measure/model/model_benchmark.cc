@@ -128,15 +128,10 @@ bool IsLong(const ArmRun& run) {
   return run.prompt.seconds() + run.decoding.seconds() > kLongRunSeconds;
 }
 
-// The run's device without its thread count, which changes no bit.
-std::string_view ArithmeticOf(const ArmRun& run) {
-  return std::string_view(run.device).substr(0, run.device.find(','));
-}
-
 std::optional<std::string> Compare(const ArmRun& a, const ArmRun& b) {
   for (size_t i = 0; i < std::min(a.tokens.size(), b.tokens.size()); ++i) {
     if (a.tokens[i] != b.tokens[i]) return fmt::format("token {} differs", i + 1);
-    if (ArithmeticOf(a) == ArithmeticOf(b) && a.logit_checksums[i] != b.logit_checksums[i]) {
+    if (a.logit_checksums[i] != b.logit_checksums[i]) {
       return fmt::format("the logits of token {} differ", i + 1);
     }
   }

@@ -144,7 +144,6 @@ class EmulatedDevice final : public Backend {
   EmulatedDevice(EmulatedMemory kind, const BackendOptions& options, std::unique_ptr<Backend> cpu,
                  const std::shared_ptr<Hardware>& hardware)
       : Backend({.description = "emulated device",
-                 .arithmetic = cpu->Arithmetic(),
                  .is_asynchronous = true,
                  .prefers_large_batches = true,
                  .weight_alignment = kDeviceAlignment},

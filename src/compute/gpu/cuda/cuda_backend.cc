@@ -39,7 +39,6 @@ Traits TraitsOf(int device) {
   Check(cudaGetDeviceProperties(&properties, device), "reporting its name");
   const std::string name = static_cast<const char*>(properties.name);
   return {.description = fmt::format("cuda ({})", name),
-          .arithmetic = name,
           .is_asynchronous = true,
           .prefers_large_batches = true,
           .pins_ram = true,
