@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <ctime>
 #include <numeric>
 
 #include "api/tool_set.h"
+#include "base/portable_math.h"
 #include "base/random.h"
 #include "engine/requests.h"
 
@@ -33,8 +33,8 @@ DrawnToken DrawnToken::From(TokenId id, std::span<const float> logits,
   if (!logprobs) return {{id}};
   const double peak = std::ranges::max(logits);
   double total = 0;
-  for (const float logit : logits) total += std::exp(logit - peak);
-  const auto score = [&, log_total = peak + std::log(total)](TokenId token) {
+  for (const float logit : logits) total += portable::Exp(logit - peak);
+  const auto score = [&, log_total = peak + portable::Log(total)](TokenId token) {
     return ScoredToken{token, static_cast<float>(logits[token] - log_total)};
   };
   std::vector<TokenId> order(logits.size());

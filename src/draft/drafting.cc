@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "base/console.h"
 #include "base/error.h"
+#include "base/portable_math.h"
 #include "base/timeline.h"
 
 namespace deltafin::draft {
@@ -124,8 +126,8 @@ Drafting::Offer Drafting::Weigh(Entry& entry, const Proposal& proposal,
     survival *= entry.acceptance.Calibrate(drafted.chance);
     tokens += survival;
     const double cost = costs.Relative(drafts.size() + 1);
-    if (is_forced_ ||
-        tokens / cost > std::max(best.rate, 1 + kMarginPerOctave * std::log2(drafts.size() + 1)))
+    const double octaves = portable::Log(drafts.size() + 1) / std::numbers::ln2;
+    if (is_forced_ || tokens / cost > std::max(best.rate, 1 + kMarginPerOctave * octaves))
       best = {&entry, drafts, tokens / cost, cost};
   }
   return best;

@@ -1,10 +1,10 @@
 #include "draft/open_drafters.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "base/portable_math.h"
 #include "draft/lookup.h"
 #include "draft/text_bridge.h"
 #include "model/drafters/dspark.h"
@@ -50,7 +50,7 @@ class DsparkDrafter final : public Drafter {
                                               *text.cache, model_.model());
     Proposal proposal;
     for (size_t i = 0; i < block.tokens.size(); ++i)
-      proposal.push_back({block.tokens[i], 1 / (1 + std::exp(-block.confidence_logits[i]))});
+      proposal.push_back({block.tokens[i], 1 / (1 + portable::Exp(-block.confidence_logits[i]))});
     return proposal;
   }
 

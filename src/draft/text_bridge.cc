@@ -1,8 +1,8 @@
 #include "draft/text_bridge.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "base/portable_math.h"
 #include "base/sizes.h"
 
 namespace deltafin::draft {
@@ -15,7 +15,7 @@ constexpr double kLeastSurvival = 0.15;
 DraftToken Likeliest(std::span<const float> logits) {
   const auto best = std::ranges::max_element(logits);
   double total = 0;
-  for (const float logit : logits) total += std::exp(logit - *best);
+  for (const float logit : logits) total += portable::Exp(logit - *best);
   return {static_cast<TokenId>(best - logits.begin()), 1 / total};
 }
 

@@ -1,9 +1,9 @@
 #include "model/dense_weights.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/fail.h"
+#include "base/portable_math.h"
 #include "base/sizes.h"
 #include "tensor/bf16.h"
 
@@ -134,7 +134,8 @@ void WriteCosSin(Backend& backend, std::span<const float> frequencies, size_t fi
   for (size_t row = 0; row < cos_sin.count; ++row) {
     for (const float frequency : frequencies) {
       const float angle = frequency * static_cast<float>(first + row);  // As coarse as in training.
-      values.insert(values.end(), {std::cos(angle), std::sin(angle)});
+      const portable::CosSin turn = portable::CosSinOf(angle);
+      values.insert(values.end(), {static_cast<float>(turn.cos), static_cast<float>(turn.sin)});
     }
   }
   backend.Write(values, cos_sin);

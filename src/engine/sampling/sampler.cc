@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "base/portable_math.h"
 #include "base/random.h"
 
 namespace deltafin {
@@ -34,7 +35,7 @@ TokenId SampleToken(std::span<const float> logits, const Sampling& sampling, siz
 
   std::vector<Candidate> candidates(logits.size());
   for (size_t token = 0; token < logits.size(); ++token) {
-    const double weight = std::exp((double{logits[token]} - *best) / sampling.temperature);
+    const double weight = portable::Exp((double{logits[token]} - *best) / sampling.temperature);
     candidates[token] = {weight, static_cast<TokenId>(token)};
   }
   const size_t kept = sampling.top_k > 0 ? std::min(sampling.top_k, logits.size()) : logits.size();

@@ -1,7 +1,9 @@
 #include "format/config/drafter_config.h"
 
+#include <cmath>
 #include <numbers>
 
+#include "base/portable_math.h"
 #include "format/config/config_section.h"
 
 namespace deltafin {
@@ -20,7 +22,7 @@ DenseConfig ReadDense(const Section& root) {
 std::vector<float> ListFrequencies(double base, size_t dim) {
   std::vector<float> frequencies(dim / 2);
   for (size_t pair = 0; pair < frequencies.size(); ++pair)
-    frequencies[pair] = std::pow(base, -2.0 * pair / dim);
+    frequencies[pair] = portable::Pow(base, -2.0 * pair / dim);
   return frequencies;
 }
 
@@ -34,17 +36,18 @@ void ReadYarn(const Section& rope, DsparkConfig& config) {
   const size_t dim = config.mla.shared_key_dim;
   const auto pair_that_turns = [&](const char* times) {
     const double span = rope.Count("original_max_position_embeddings", 1, kMaxContext);
-    return dim * std::log(span / (2 * std::numbers::pi * rope.PositiveNumber(times))) /
-           (2 * std::log(base));
+    return dim * portable::Log(span / (2 * std::numbers::pi * rope.PositiveNumber(times))) /
+           (2 * portable::Log(base));
   };
   const double first = std::floor(pair_that_turns("beta_fast"));
   const double last = std::max(std::ceil(pair_that_turns("beta_slow")), first + 1);
   config.frequencies = ListFrequencies(base, dim);
   for (size_t pair = 0; pair < config.frequencies.size(); ++pair) {
-    config.frequencies[pair] *=
-        std::lerp(1.0, 1 / factor, std::clamp((pair - first) / (last - first), 0.0, 1.0));
+    const double stretched = std::clamp((pair - first) / (last - first), 0.0, 1.0);
+    config.frequencies[pair] *= 1 - stretched + stretched / factor;
   }
-  config.score_factor = std::pow(1 + 0.1 * std::log(factor), 2);
+  const double magnitude = 1 + 0.1 * portable::Log(factor);
+  config.score_factor = magnitude * magnitude;
 }
 
 DsparkConfig ReadDspark(const Section& root) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 
@@ -53,7 +54,9 @@ std::span<const uint32_t> RouteModel::Next() {
   }
   std::iota(order_.begin(), order_.end(), 0);
   std::partial_sort(order_.begin(), order_.begin() + top_k_, order_.end(),
-                    [&](uint32_t a, uint32_t b) { return scores_[a] > scores_[b]; });
+                    [&](uint32_t a, uint32_t b) {
+                      return std::pair(-scores_[a], a) < std::pair(-scores_[b], b);
+                    });
   return std::span(order_).first(top_k_);
 }
 

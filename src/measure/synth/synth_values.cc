@@ -8,6 +8,7 @@
 #include <numeric>
 #include <vector>
 
+#include "base/portable_math.h"
 #include "tensor/bf16.h"
 
 namespace deltafin::measure {
@@ -51,8 +52,8 @@ WeakColumns ChooseWeakColumns(size_t cols, double escapes_per_1024) {
 }
 
 double DrawGaussian(RandomStream& random) {
-  const double radius = std::sqrt(-2 * std::log(1 - random.NextUniform()));
-  return radius * std::cos(2 * std::numbers::pi * random.NextUniform());
+  const double radius = std::sqrt(-2 * portable::Log(1 - random.NextUniform()));
+  return radius * portable::CosSinOf(2 * std::numbers::pi * random.NextUniform()).cos;
 }
 
 // Byte `first + i` takes a part of the table in proportion to shares[i].
@@ -110,12 +111,13 @@ void FillBf16Rows(RandomStream& random, size_t cols, double escapes_per_1024,
   }();
   // A power of four moves all weights by whole levels, and so keeps the escapes. This one brings
   // the deviation near 1 / sqrt(cols), which keeps the activations' size.
-  const double scale = std::pow(4, std::round(std::log2(kRealDeviation * std::sqrt(cols)) / -2));
+  const double octaves = portable::Log(kRealDeviation * std::sqrt(cols)) / std::numbers::ln2;
+  const double scale = std::ldexp(1.0, 2 * static_cast<int>(std::round(octaves / -2)));
   const WeakColumns weak = ChooseWeakColumns(cols, escapes_per_1024);
   std::vector<uint16_t> row(cols);
   for (size_t at = 0; at < out.size(); at += cols * sizeof(uint16_t)) {
-    const auto deviation =
-        static_cast<float>(scale * kRealDeviation * std::exp(kRowSpread * DrawGaussian(random)));
+    const auto deviation = static_cast<float>(scale * kRealDeviation *
+                                              portable::Exp(kRowSpread * DrawGaussian(random)));
     DrawIndices(random, cols, [&, table = gaussians.data()](size_t i, size_t index) {
       row[i] = FloatToBf16(table[index] * deviation);
     });

@@ -1,8 +1,8 @@
 #include "model/vision/position_table.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "base/portable_math.h"
 #include "tensor/bf16.h"
 
 namespace deltafin {
@@ -43,10 +43,11 @@ void PositionTable::Sample(image::PatchGrid image, size_t patch, std::span<float
 void FillPatchCosSin(image::PatchGrid image, size_t patch, std::span<float> out) {
   const size_t row = patch / image.columns;
   for (size_t i = 0; i < out.size(); i += 4) {
-    const double frequency = std::pow(kRotaryBase, -static_cast<double>(i) / out.size());
+    const double frequency = portable::Pow(kRotaryBase, -static_cast<double>(i) / out.size());
     for (const auto& [at, position] : {std::pair(i, patch % image.columns), {i + 2, row}}) {
-      out[at] = std::cos(position * frequency);
-      out[at + 1] = std::sin(position * frequency);
+      const portable::CosSin turn = portable::CosSinOf(position * frequency);
+      out[at] = turn.cos;
+      out[at + 1] = turn.sin;
     }
   }
 }

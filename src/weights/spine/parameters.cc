@@ -1,8 +1,8 @@
 #include "weights/spine/parameters.h"
 
-#include <cmath>
 #include <cstring>
 
+#include "base/portable_math.h"
 #include "base/sizes.h"
 #include "tensor/bf16.h"
 
@@ -57,7 +57,7 @@ void PrepareKda(const KdaShape& shape, LayerValues& layer) {
     }
   }
   layer[Role::kQueryConv] = std::move(joined);
-  for (float& rate : layer.at(Role::kDecayLogRate)) rate = std::exp(rate);
+  for (float& rate : layer.at(Role::kDecayLogRate)) rate = portable::Exp(rate);
 }
 
 }  // namespace
