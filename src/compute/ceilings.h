@@ -1,6 +1,7 @@
 #pragma once
 
 // What the machine can do at best, to hold the kernels against. Each call takes one sample.
+// The machine must have a CPU target besides kScalarTarget.
 
 #include <cstddef>
 #include <span>
@@ -14,7 +15,7 @@ namespace deltafin {
 // widest vectors. It must be page-aligned, written to, and far larger than the caches.
 double MeasureReadSpeed(ThreadPool& pool, std::span<const std::byte> memory);
 
-// F32 multiply-adds a second, in registers. `cpu_target` is one of CpuTargets().
+// F32 multiply-adds a second, in registers. `cpu_target` is one of those targets.
 double MeasureMultiplyAddSpeed(ThreadPool& pool, std::string_view cpu_target);
 
 }  // namespace deltafin

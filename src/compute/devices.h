@@ -36,8 +36,11 @@ struct Driver {
 
 std::span<const Driver* const> GpuDrivers();
 
-// The instruction sets that this machine can run, best first: some of "AVX-512", "AVX2" and "NEON",
-// and last "scalar". All give the same bits.
+// The reference back end: plain loops on one thread, hundreds of times slower than vector code.
+inline constexpr std::string_view kScalarTarget = "scalar";
+
+// The instruction sets that this machine can run, best first: any of "AVX-512", "AVX2" and "NEON",
+// and then kScalarTarget. All give the same bits.
 std::vector<std::string> CpuTargets();
 
 struct Device {

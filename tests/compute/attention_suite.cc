@@ -20,18 +20,6 @@ MatrixShape ExpansionShape(const MlaShape& shape, Encoding encoding = Encoding::
   return {encoding, shape.heads * (shape.key_dim + shape.value_dim), shape.latent_dim};
 }
 
-// The rest of the last block is poison.
-std::vector<const float*> PutCache(Rig& rig, const HostRows& cache) {
-  std::vector<const float*> blocks;
-  for (size_t first = 0; first < cache.count; first += kCacheBlockPositions) {
-    const size_t count = std::min(kCacheBlockPositions, cache.count - first);
-    const Rows block = rig.Poisoned(kCacheBlockPositions, cache.width, Rig::Layout::kDense);
-    rig->Write(cache.Slice(first, count).values, block.Slice(0, count));
-    blocks.push_back(block.data);
-  }
-  return blocks;
-}
-
 HostRows Absorb(Rig& rig, const MlaShape& shape, const WeightView& view, const HostRows& queries) {
   const Rows out = rig.Poisoned(queries.count, shape.heads * shape.cache_dim());
   rig->AbsorbQueries(shape, view, rig.Put(queries), out);
@@ -53,7 +41,7 @@ class AttentionSuite : public BackendTest {
   void ExpectAttendToMatch(const MlaShape& shape, const HostRows& queries, const HostRows& cache) {
     Rig rig(GetParam(), WidestRow(shape));
     const Rows out = rig.Poisoned(queries.count, shape.heads * shape.latent_dim);
-    rig->Attend(shape, rig.Put(queries), cache.count - queries.count, PutCache(rig, cache), out);
+    rig->Attend(shape, rig.Put(queries), cache.count - queries.count, rig.PutCache(cache), out);
     EXPECT_TRUE(Matches(rig.Get(out), twin::Attend(shape, queries, cache)))
         << shape.heads << " heads, " << queries.count << " of " << cache.count << " positions";
   }
@@ -158,7 +146,7 @@ TEST_P(AttentionSuite, BytesDoNotDependOnOtherRowsOrThreads) {
     const auto run = [&](size_t threads, bool in_pieces) {
       Rig rig(GetParam(), WidestRow(shape), threads);
       const WeightView view = rig.Put(expansion);
-      const std::vector<const float*> blocks = PutCache(rig, cache);
+      const std::vector<const float*> blocks = rig.PutCache(cache);
       const Rows out = rig.Poisoned(test.rows, shape.heads * shape.value_dim);
       const auto run_piece = [&](size_t first, size_t count) {
         const size_t position = test.first_position + first;
@@ -192,18 +180,11 @@ TEST_P(AttentionSuite, ABf16CacheGivesTheBitsOfItsRoundedValues) {
         return rig.Get(out).values;
       };
       shape.cache_type = CacheType::kF32;
-      const std::vector<float> expected = attend(PutCache(rig, rounded));
+      const std::vector<float> expected = attend(rig.PutCache(rounded));
 
       shape.cache_type = CacheType::kBf16;
-      std::vector<const float*> blocks;
-      for (size_t first = 0; first < positions; first += kCacheBlockPositions) {
-        const size_t count = std::min(kCacheBlockPositions, positions - first);
-        const Rows block =
-            rig.Poisoned(kCacheBlockPositions, shape.cache_words(), Rig::Layout::kDense);
-        rig->RoundToBf16(rig.Put(cache.Slice(first, count)), block.Slice(0, count));
-        blocks.push_back(block.data);
-      }
-      EXPECT_TRUE(attend(blocks) == expected) << shape.heads << " heads, " << rows << " rows";
+      EXPECT_TRUE(attend(rig.PutCache(cache, CacheType::kBf16)) == expected)
+          << shape.heads << " heads, " << rows << " rows";
     }
   }
 }

@@ -57,6 +57,13 @@ testing::AssertionResult CompareEach(const HostRows& actual, const Table<Value>&
   return testing::AssertionSuccess();
 }
 
+testing::AssertionResult HaveSameBits(float value, float other) {
+  if (std::bit_cast<uint32_t>(value) == std::bit_cast<uint32_t>(other)) {
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << value << " differs from " << other;
+}
+
 }  // namespace
 
 double HostMatrix::operator()(size_t row, size_t column) const {
@@ -144,11 +151,13 @@ testing::AssertionResult Matches(const HostRows& actual, const Estimates& expect
 }
 
 testing::AssertionResult SameBytes(const HostRows& actual, const HostRows& expected) {
+  return CompareEach(actual, expected, HaveSameBits);
+}
+
+testing::AssertionResult SameBitsOrNans(const HostRows& actual, const HostRows& expected) {
   return CompareEach(actual, expected, [](float value, float other) {
-    if (std::bit_cast<uint32_t>(value) == std::bit_cast<uint32_t>(other)) {
-      return testing::AssertionSuccess();
-    }
-    return testing::AssertionFailure() << value << " differs from " << other;
+    if (std::isnan(value) && std::isnan(other)) return testing::AssertionSuccess();
+    return HaveSameBits(value, other);
   });
 }
 

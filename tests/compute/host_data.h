@@ -78,5 +78,7 @@ bool IsPoison(float value);
 testing::AssertionResult Matches(const HostRows& actual, const Estimates& expected);
 
 testing::AssertionResult SameBytes(const HostRows& actual, const HostRows& expected);
+// SameBytes, except that any NaN stands for any other.
+testing::AssertionResult SameBitsOrNans(const HostRows& actual, const HostRows& expected);
 
 }  // namespace deltafin

@@ -45,6 +45,23 @@ WeightView Rig::Put(const HostMatrix& matrix) {
   return {matrix.shape, PutBytes(matrix.values), PutBytes(matrix.scales), &backend_->pool()};
 }
 
+std::vector<const float*> Rig::PutCache(const HostRows& cache, CacheType type) {
+  const size_t words = cache.width / (type == CacheType::kBf16 ? 2 : 1);
+  std::vector<const float*> blocks;
+  for (size_t first = 0; first < cache.count; first += kCacheBlockPositions) {
+    const HostRows entries =
+        cache.Slice(first, std::min(kCacheBlockPositions, cache.count - first));
+    const Rows used = Poisoned(kCacheBlockPositions, words, Layout::kDense).Slice(0, entries.count);
+    if (type == CacheType::kBf16) {
+      backend_->RoundToBf16(Put(entries), used);
+    } else {
+      backend_->Write(entries.values, used);
+    }
+    blocks.push_back(used.data);
+  }
+  return blocks;
+}
+
 HostRows Rig::Get(Rows rows) const {
   if (rows.stride > rows.width) {
     const Rows between = rows.Columns(rows.width, rows.stride - rows.width);

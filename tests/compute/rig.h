@@ -27,6 +27,8 @@ class Rig {
   float* PutDense(const HostRows& rows) { return Put(rows, Layout::kDense).data; }
   // Copies a matrix to the back end, at an odd address if it takes any alignment.
   WeightView Put(const HostMatrix& matrix);
+  // Splits a KV cache into its blocks. The rest of the last is poison.
+  std::vector<const float*> PutCache(const HostRows& cache, CacheType type = CacheType::kF32);
   Rows Poisoned(size_t count, size_t width, Layout layout = Layout::kAligned);
 
   // Reads back rows from Put or Poisoned, or slices. Fails the test if the padding was written.

@@ -26,7 +26,7 @@ inline TestBackend CpuTestBackend(std::string name = "Cpu", const std::string& t
 
 inline void PrintTo(const TestBackend& backend, std::ostream* out) { *out << backend.name; }
 
-// Each executable that links a *_suite.cc file defines this: as every CPU target of the machine,
+// Each executable that links a *_suite.cc file defines this: as every vector target of the CPU,
 // or as its GPU.
 std::vector<TestBackend> TestBackends();
 

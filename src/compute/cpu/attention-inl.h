@@ -7,9 +7,10 @@
 #define DELTAFIN_COMPUTE_CPU_ATTENTION_INL_H_
 #endif
 
-#include <cmath>
+#include <algorithm>
 
 #include "base/sizes.h"
+#include "compute/cpu/functions-inl.h"
 #include "compute/cpu/kernels.h"
 #include "compute/cpu/weight_groups-inl.h"
 
@@ -64,8 +65,8 @@ HWY_INLINE void CombineTile(const Factors& factors, const Terms& terms, size_t f
     for (size_t row = 0; row < kRows; ++row) {
       const Floats factor =
           Splat(tile_factors[row * factors.row_stride + term * factors.term_stride]);
-      sums[row][0] = hn::MulAdd(factor, first, sums[row][0]);
-      sums[row][1] = hn::MulAdd(factor, second, sums[row][1]);
+      sums[row][0] = Fma(factor, first, sums[row][0]);
+      sums[row][1] = Fma(factor, second, sums[row][1]);
     }
   }
   DELTAFIN_UNROLL
@@ -113,8 +114,9 @@ inline void CombineWeightRows(const WeightView& weights, size_t first_row, Rows 
       Int8Group codes;
       codes.Load(values + row * row_bytes + group * kWidthStep, nullptr);
       const Floats scale = Splat(Int8Scale(weights, first_row + row));
-      for (size_t part = 0; part < kParts; ++part) {
-        Put(hn::Mul(codes.Part(part), scale), scratch + row * kWidthStep + part * kLanes);
+      for (size_t part = 0; part < kParts; part += 2) {
+        hn::StoreInterleaved2(Mul(codes.Part(part), scale), Mul(codes.Part(part + 1), scale),
+                              kFloats, scratch + row * kWidthStep + part * kLanes);
       }
     }
     Combine({x.data, x.stride, 1, x.width}, FloatTerms{scratch, kWidthStep}, strip);
@@ -147,18 +149,19 @@ inline void AttendBlock(const MlaShape& shape, const AttentionBlock& block, floa
   const Rows products = {scores, block.positions, RoundUp(block.heads, 2 * kLanes), kHeadGroup};
   ScoreBlock(shape, block, products);
 
-  const Floats scale = Splat(1 / std::sqrt(static_cast<float>(shape.query_dim())));
+  const Floats scale = InverseSqrt(Splat(static_cast<float>(shape.query_dim())));
   for (size_t head = 0; head < block.heads; head += kLanes) {
+    // Max differs from Larger only where a score is NaN, and then all of the result is.
     Floats highest = Get(scores + head);
     for (size_t position = 1; position < block.positions; ++position) {
       highest = hn::Max(highest, Get(products.row(position) + head));
     }
-    const Floats peak = hn::Mul(highest, scale);
+    const Floats peak = Mul(highest, scale);
     Floats total = Splat(0);
     for (size_t position = 0; position < block.positions; ++position) {
       float* score = products.row(position) + head;
-      const Floats weight = Exponentiate(hn::Sub(hn::Mul(Get(score), scale), peak));
-      total = hn::Add(total, weight);
+      const Floats weight = Exponentiate(Sub(Mul(Get(score), scale), peak));
+      total = Add(total, weight);
       Put(weight, score);
     }
     Put(peak, out.peaks + head);
@@ -176,6 +179,35 @@ inline void AttendBlock(const MlaShape& shape, const AttentionBlock& block, floa
   } else {
     Combine(weights, Bf16Terms{reinterpret_cast<const std::byte*>(block.cache), cache_dim},
             latents);
+  }
+}
+
+inline void MergeAttention(const PartialAttention& next, size_t heads, size_t dim,
+                           const PartialAttention& merged) {
+  float kept[kHeadGroup];
+  float added[kHeadGroup];
+  for (size_t head = 0; head < heads; head += kLanes) {
+    const Floats highest = Larger(Get(merged.peaks + head), Get(next.peaks + head));
+    Put(Exponentiate(Sub(Get(merged.peaks + head), highest)), kept + head);
+    Put(Exponentiate(Sub(Get(next.peaks + head), highest)), added + head);
+    Put(highest, merged.peaks + head);
+    const Floats total = Mul(Get(kept + head), Get(merged.totals + head));
+    Put(Fma(Get(added + head), Get(next.totals + head), total), merged.totals + head);
+  }
+  for (size_t head = 0; head < heads; ++head) {
+    for (size_t i = head * dim; i < (head + 1) * dim; i += kLanes) {
+      const Floats latent = Mul(Splat(kept[head]), Get(merged.latents + i));
+      Put(Fma(Splat(added[head]), Get(next.latents + i), latent), merged.latents + i);
+    }
+  }
+}
+
+inline void FinishAttention(size_t heads, size_t dim, const PartialAttention& merged) {
+  for (size_t head = 0; head < heads; ++head) {
+    const Floats factor = Reciprocal(Splat(merged.totals[head]));
+    for (size_t i = head * dim; i < (head + 1) * dim; i += kLanes) {
+      Put(Mul(factor, Get(merged.latents + i)), merged.latents + i);
+    }
   }
 }
 

@@ -27,7 +27,9 @@ struct CeilingLoops {
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/cpu/ceilings.cc"
 #include <hwy/foreach_target.h>
+#include <hwy/highway.h>
 
+#if HWY_TARGET & DELTAFIN_VECTOR_TARGETS
 #include "compute/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -69,7 +71,7 @@ inline float MultiplyAdd(size_t steps, float factor) {
   }
   DELTAFIN_UNROLL
   for (size_t i = 1; i < kChains; ++i) chains[0] = hn::Add(chains[0], chains[i]);
-  return SumLanes(chains[0]);
+  return hn::GetLane(hn::SumOfLanes(kFloats, chains[0]));
 }
 
 constexpr CeilingLoops kLoops = {
@@ -85,6 +87,7 @@ constexpr CeilingLoops kLoops = {
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace deltafin::cpu {
@@ -103,8 +106,10 @@ double MeasureReadSpeed(ThreadPool& pool, std::span<const std::byte> memory) {
   // Not a power of two, so that the streams do not contend for the same cache sets.
   constexpr size_t kTaskBytes = 4 * kMiB + 8 * 4352;
   const size_t tasks = memory.size() / kTaskBytes;
+  const auto targets = cpu::RunnableLoops();
+  DELTAFIN_ASSERT(!targets.empty());
   double best = 0;
-  for (const auto read : cpu::RunnableLoops().front().table->reads) {
+  for (const auto read : targets.front().table->reads) {
     const Stopwatch stopwatch;
     pool.ParallelFor(tasks, [&](size_t task) {
       [[maybe_unused]] const volatile float kept = read(&memory[task * kTaskBytes], kTaskBytes);

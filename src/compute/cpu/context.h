@@ -8,26 +8,38 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "base/threads/thread_pool.h"
+#include "compute/cpu/float_mode.h"
 #include "compute/cpu/kernels.h"
 
 namespace deltafin::cpu {
 
 // The kernels, threads and scratch of a CPU operation. Scratch is not kept between operations.
+// Kernels may be called only from the tasks of these loops, which run in KernelFloatMode.
 struct Context {
   const Kernels& kernels;
   ThreadPool& pool;
   std::span<float> scratch;
+  std::span<float> product_scratch;  // ProductScratchValues for each thread.
 
   // Work is counted in multiply-adds. Handing less than this to a thread costs more than it saves.
   static constexpr size_t kLeastTaskWork = size_t{1} << 18;
 
+  // Calls task(index) for each index below `count`, where each is worth a thread.
+  template <typename Task>
+  void ForEachTask(size_t count, const Task& task) const {
+    pool.ParallelFor(count, [&](size_t index) {
+      const KernelFloatMode mode;
+      task(index);
+    });
+  }
+
   // Calls task(index) for each index below `count`, where each takes about `work`.
   template <typename Task>
   void ForEach(size_t count, size_t work, const Task& task) const {
-    pool.ParallelForRanges(count, DivideUp(kLeastTaskWork, std::max<size_t>(work, 1)),
-                           [&](size_t first, size_t size) {
-                             for (size_t i = first; i < first + size; ++i) task(i);
-                           });
+    const size_t grain = DivideUp(kLeastTaskWork, std::max<size_t>(work, 1));
+    ForEachTask(DivideUp(count, grain), [&](size_t range) {
+      for (size_t i = range * grain; i < std::min(count, (range + 1) * grain); ++i) task(i);
+    });
   }
 
   // ForEach for light work along rows of `width` values, which is bound by loads and stores.
@@ -40,13 +52,19 @@ struct Context {
   // threads as there is scratch for.
   template <typename Task>
   void ForEachWithScratch(size_t count, size_t work, size_t values, const Task& task) const {
-    values = RoundUp(values, kWidthStep);
-    DELTAFIN_ASSERT(values <= scratch.size());
+    ForEachWithShareOf(scratch, count, work, RoundUp(values, kWidthStep), task);
+  }
+
+  // ForEachWithScratch with another `memory` in place of the scratch.
+  template <typename Task>
+  void ForEachWithShareOf(std::span<float> memory, size_t count, size_t work, size_t values,
+                          const Task& task) const {
+    DELTAFIN_ASSERT(values <= memory.size());
     const size_t threads = std::min(
-        {pool.threads(), count, scratch.size() / values, DivideUp(count * work, kLeastTaskWork)});
+        {pool.threads(), count, memory.size() / values, DivideUp(count * work, kLeastTaskWork)});
     std::atomic<size_t> next = 0;
-    pool.ParallelFor(threads, [&](size_t thread) {
-      for (size_t i = next++; i < count; i = next++) task(i, scratch.data() + thread * values);
+    ForEachTask(threads, [&](size_t thread) {
+      for (size_t i = next++; i < count; i = next++) task(i, memory.data() + thread * values);
     });
   }
 };

@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/fail.h"
 #include "base/strings.h"
+#include "compute/arithmetic/reference.h"
+#include "compute/arithmetic/scalar.h"
 #include "compute/cpu/context.h"
 #include "compute/cpu/latent_attention.h"
 #include "compute/cpu/products.h"
@@ -38,9 +41,16 @@ class CpuBackend final : public Backend {
         kernels_(*target.table),
         scratch_(pool().Allocate(ScratchValues(options.widest_row) * sizeof(float),
                                  "the CPU's scratch memory")),
+        product_scratch_(pool().Allocate(
+            options.threads * cpu::ProductScratchValues(options.widest_row) * sizeof(float),
+            "the threads' scratch memory")),
         stacks_(pool().Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
         threads_(options.threads),
-        context_{kernels_, threads_, {scratch_.floats(), ScratchValues(options.widest_row)}} {}
+        context_{kernels_,
+                 threads_,
+                 {scratch_.floats(), ScratchValues(options.widest_row)},
+                 {product_scratch_.floats(),
+                  options.threads * cpu::ProductScratchValues(options.widest_row)}} {}
 
   void Upload(std::span<const UploadPart> parts) override {
     for (const UploadPart& part : parts) std::ranges::copy(part.from, part.to);
@@ -72,15 +82,10 @@ class CpuBackend final : public Backend {
   }
 
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
+    DELTAFIN_ASSERT(cos_sin.width % kWidthStep == 0);
     context_.ForEachRow(x.count, x.width, [&](size_t row) {
-      const float* turn = cos_sin.row(row);
       for (size_t end = head_dim; end <= x.width; end += head_dim) {
-        float* values = x.row(row) + end - cos_sin.width;
-        for (size_t i = 0; i < cos_sin.width; i += 2) {
-          const float first = values[i];
-          values[i] = first * turn[i] - values[i + 1] * turn[i + 1];
-          values[i + 1] = values[i + 1] * turn[i] + first * turn[i + 1];
-        }
+        kernels_.rotate_pairs(cos_sin.row(row), cos_sin.width, x.row(row) + end - cos_sin.width);
       }
     });
   }
@@ -90,17 +95,22 @@ class CpuBackend final : public Backend {
     context_.ForEachRow(out.count, candidates.size() * out.width, [&](size_t row) {
       std::vector<float> shares;
       shares.reserve(candidates.size());
+      float peak = -std::numeric_limits<float>::infinity();
       for (const Rows& candidate : candidates) {
         const float* c = candidate.row(row);
-        const float mean_square = kernels_.dot(c, c, out.width) / out.width;
-        shares.push_back(kernels_.dot(probe, c, out.width) / std::sqrt(mean_square + eps));
+        const float factor =
+            scalar::InverseRms(kernels_.dot(c, c, out.width), static_cast<float>(out.width), eps);
+        shares.push_back(scalar::Mul(kernels_.dot(probe, c, out.width), factor));
+        peak = scalar::Larger(peak, shares.back());
       }
-      const float peak = std::ranges::max(shares);
       float total = 0;
-      for (float& share : shares) total += share = std::exp(share - peak);
-      kernels_.scale(shares[0] / total, candidates[0].row(row), out.width, out.row(row));
-      for (size_t i = 1; i < candidates.size(); ++i) {
-        kernels_.add_scaled(shares[i] / total, candidates[i].row(row), out.width, out.row(row));
+      for (float& share : shares) {
+        share = scalar::Exponentiate(scalar::Sub(share, peak));
+        total = scalar::Add(total, share);
+      }
+      for (size_t i = 0; i < candidates.size(); ++i) {
+        (i == 0 ? kernels_.scale : kernels_.add_scaled)(
+            scalar::Divide(shares[i], total), candidates[i].row(row), out.width, out.row(row));
       }
     });
   }
@@ -173,8 +183,7 @@ class CpuBackend final : public Backend {
       case MapOp::Kind::kAdd:
         return kernels_.add(in, width, out);
       case MapOp::Kind::kSigmoid:
-        for (size_t i = 0; i < width; ++i) out[i] = 1 / (1 + std::exp(-out[i]));
-        return;
+        return kernels_.sigmoid(out, width);
       case MapOp::Kind::kGate:
         return kernels_.gate_with_sigmoid(in, width, out);
       case MapOp::Kind::kActivate:
@@ -186,6 +195,7 @@ class CpuBackend final : public Backend {
 
   const cpu::Kernels& kernels_;
   Buffer scratch_;
+  Buffer product_scratch_;
   Buffer stacks_;
   ThreadPool threads_;
   cpu::Context context_;
@@ -197,6 +207,9 @@ std::unique_ptr<Backend> MakeCpuBackend(const Device& device, const BackendOptio
       return std::make_unique<CpuBackend>(options, target);
     }
   }
+  if (device.cpu_target.empty() || device.cpu_target == kScalarTarget) {
+    return MakeReferenceBackend(options);
+  }
   Fail(ErrorKind::kUsage, "this machine has no CPU target \"{}\"; choose one of {}",
        device.cpu_target, fmt::join(CpuTargets(), ", "));
 }
@@ -206,6 +219,7 @@ std::unique_ptr<Backend> MakeCpuBackend(const Device& device, const BackendOptio
 std::vector<std::string> CpuTargets() {
   std::vector<std::string> names;
   for (const auto& target : cpu::RunnableKernels()) names.emplace_back(target.name);
+  names.emplace_back(kScalarTarget);
   return names;
 }
 

@@ -8,7 +8,6 @@
 #endif
 
 #include <algorithm>
-#include <cmath>
 
 #include "compute/cpu/kernels.h"
 #include "compute/cpu/rowwise-inl.h"
@@ -33,7 +32,7 @@ inline void ConvolveWithSilu(const Convolution& convolution, size_t row, float* 
   for (size_t i = 0; i < convolution.fresh.width; i += kLanes) {
     Floats sum = Splat(0);
     for (size_t tap = 0; tap <= convolution.history.count; ++tap) {
-      sum = hn::MulAdd(Get(convolution.tap(tap) + i), Get(convolution.input(row + tap) + i), sum);
+      sum = Fma(Get(convolution.tap(tap) + i), Get(convolution.input(row + tap) + i), sum);
     }
     Put(Silu(sum), out + i);
   }
@@ -47,17 +46,17 @@ inline void AdvanceHistory(const Convolution& convolution) {
 }
 
 inline void ScaleToLength(float length, size_t width, float* x) {
-  ScaleRow(length / std::sqrt(Dot(x, x, width) + 1e-6f), x, width, x);
+  const Floats inverse = InverseSqrt(Splat(Dot(x, x, width) + kKdaLengthEps));
+  ScaleRow(length * hn::GetLane(inverse), x, width, x);
 }
 
 inline void ComputeDecay(const KdaShape& shape, float rate, const float* projected,
                          const float* bias, float* decay) {
   for (size_t i = 0; i < shape.head_dim; i += kLanes) {
-    const Floats s = hn::Add(Get(projected + i), Get(bias + i));
-    const Floats log_decay =
-        shape.lower_bound ? hn::Mul(Splat(*shape.lower_bound), Sigmoid(hn::Mul(Splat(rate), s)))
-                          : hn::Mul(Splat(-rate), Softplus(s));
-    Put(Exponentiate(log_decay), decay + i);
+    const Floats s = Add(Get(projected + i), Get(bias + i));
+    Put(shape.lower_bound ? BoundedDecay(s, Splat(rate), Splat(*shape.lower_bound))
+                          : UnboundedDecay(s, Splat(rate)),
+        decay + i);
   }
 }
 
@@ -69,42 +68,51 @@ struct KdaToken {
   Floats beta;
 };
 
+// Decays a strip of the state and, with kUpdates, adds k errors^T and stores it. `sums` gets the
+// sum over the keys of q (with kUpdates) or k times the result. Decaying twice costs less than
+// storing twice.
+template <bool kUpdates>
+HWY_INLINE void SumOverKeys(const KdaToken& token, size_t dim, float* strip,
+                            const Floats (&errors)[kParts], Floats (&sums)[kParts]) {
+  DELTAFIN_UNROLL
+  for (Floats& sum : sums) sum = Splat(-0.0f);  // Adding the first chain to it changes no bit.
+  for (size_t first = 0; first < dim; first += kKdaChainKeys) {
+    Floats chains[kParts];
+    DELTAFIN_UNROLL
+    for (Floats& chain : chains) chain = Splat(0);
+    for (size_t key = first; key < first + kKdaChainKeys; ++key) {
+      const Floats k = Splat(token.k[key]);
+      const Floats decay = Splat(token.decay[key]);
+      const Floats factor = kUpdates ? Splat(token.q[key]) : k;
+      DELTAFIN_UNROLL
+      for (size_t part = 0; part < kParts; ++part) {
+        float* const at = strip + key * dim + part * kLanes;
+        Floats cell = Mul(decay, Get(at));
+        if constexpr (kUpdates) {
+          cell = Fma(k, errors[part], cell);
+          Put(cell, at);
+        }
+        chains[part] = Fma(factor, cell, chains[part]);
+      }
+    }
+    DELTAFIN_UNROLL
+    for (size_t part = 0; part < kParts; ++part) sums[part] = Add(sums[part], chains[part]);
+  }
+}
+
 // Value channels are independent, so the state is worked in strips that fit the first-level cache.
 inline void ApplyDeltaRule(const KdaToken& token, size_t dim, float* matrix, float* out) {
   for (size_t strip = 0; strip < dim; strip += kWidthStep) {
     Floats errors[kParts];
-    Floats outputs[kParts];
-    DELTAFIN_UNROLL
-    for (size_t part = 0; part < kParts; ++part) errors[part] = outputs[part] = Splat(0);
-
-    for (size_t key = 0; key < dim; ++key) {
-      const Floats decayed_key = Splat(token.k[key] * token.decay[key]);
-      DELTAFIN_UNROLL
-      for (size_t part = 0; part < kParts; ++part) {
-        const Floats cell = Get(matrix + key * dim + strip + part * kLanes);
-        errors[part] = hn::MulAdd(decayed_key, cell, errors[part]);
-      }
-    }
+    Floats sums[kParts];
+    SumOverKeys</*kUpdates=*/false>(token, dim, matrix + strip, errors, sums);
     DELTAFIN_UNROLL
     for (size_t part = 0; part < kParts; ++part) {
-      errors[part] =
-          hn::Mul(token.beta, hn::Sub(Get(token.v + strip + part * kLanes), errors[part]));
+      errors[part] = Mul(token.beta, Sub(Get(token.v + strip + part * kLanes), sums[part]));
     }
-
-    for (size_t key = 0; key < dim; ++key) {
-      const Floats q = Splat(token.q[key]);
-      const Floats k = Splat(token.k[key]);
-      const Floats decay = Splat(token.decay[key]);
-      DELTAFIN_UNROLL
-      for (size_t part = 0; part < kParts; ++part) {
-        float* cell = matrix + key * dim + strip + part * kLanes;
-        const Floats updated = hn::MulAdd(k, errors[part], hn::Mul(decay, Get(cell)));
-        outputs[part] = hn::MulAdd(q, updated, outputs[part]);
-        Put(updated, cell);
-      }
-    }
+    SumOverKeys</*kUpdates=*/true>(token, dim, matrix + strip, errors, sums);
     DELTAFIN_UNROLL
-    for (size_t part = 0; part < kParts; ++part) Put(outputs[part], out + strip + part * kLanes);
+    for (size_t part = 0; part < kParts; ++part) Put(sums[part], out + strip + part * kLanes);
   }
 }
 
@@ -123,6 +131,7 @@ inline void RunKdaHead(const KdaShape& shape, const KdaWeights& weights, const K
                        .fresh = projections[i].Columns(channel, dim)};
   }
 
+  const float query_length = hn::GetLane(InverseSqrt(Splat(static_cast<float>(dim))));
   float* q = scratch;
   float* k = q + dim;
   float* v = k + dim;
@@ -131,7 +140,7 @@ inline void RunKdaHead(const KdaShape& shape, const KdaWeights& weights, const K
     ConvolveWithSilu(convolutions[0], row, q);
     ConvolveWithSilu(convolutions[1], row, k);
     ConvolveWithSilu(convolutions[2], row, v);
-    ScaleToLength(1 / std::sqrt(static_cast<float>(dim)), dim, q);
+    ScaleToLength(query_length, dim, q);
     ScaleToLength(1, dim, k);
     ComputeDecay(shape, weights.decay_rate[head], inputs.decay.row(row) + channel,
                  weights.decay_bias + channel, decay);

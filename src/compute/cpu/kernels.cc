@@ -5,7 +5,9 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/cpu/kernels.cc"
 #include <hwy/foreach_target.h>
+#include <hwy/highway.h>
 
+#if HWY_TARGET & DELTAFIN_VECTOR_TARGETS
 #include "compute/cpu/attention-inl.h"
 #include "compute/cpu/kda-inl.h"
 #include "compute/cpu/matmul-inl.h"
@@ -18,18 +20,23 @@ constexpr Kernels kKernels = {
     .scale = ScaleRow,
     .add_scaled = AddScaledRow,
     .dot = Dot,
+    .sigmoid = ApplySigmoid,
     .gate_with_sigmoid = GateWithSigmoid,
     .activate = Activate,
     .gelu = ApplyGelu,
     .rms_norm = RmsNorm,
-    .pack_row = PackRow,
+    .rotate_pairs = RotatePairs,
+    .pack_rows = PackRows,
     .multiply = Multiply,
     .combine_weight_rows = CombineWeightRows,
     .run_kda_head = RunKdaHead,
     .attend_block = AttendBlock,
+    .merge_attention = MergeAttention,
+    .finish_attention = FinishAttention,
 };
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE
+#endif
 
 #if HWY_ONCE
 namespace deltafin::cpu {

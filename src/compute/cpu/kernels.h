@@ -1,13 +1,15 @@
 #pragma once
 
-// The arithmetic of the CPU back end. Each kernel runs on the calling thread, and takes widths that
-// are multiples of kWidthStep unless noted.
+// The arithmetic of the CPU back end. Each kernel runs on the calling thread, which must be in
+// KernelFloatMode, and takes widths that are multiples of kWidthStep unless noted.
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "base/sizes.h"
+#include "compute/arithmetic/reference.h"
 #include "compute/backend.h"
 #include "compute/cpu/targets.h"
 
@@ -17,7 +19,21 @@ namespace deltafin::cpu {
 inline constexpr size_t kPanelRows = 48;
 
 // The most that a kernel takes of its thread's stack.
-inline constexpr size_t kKernelStackBytes = 192 * kKiB;
+inline constexpr size_t kKernelStackBytes = 48 * kKiB;
+
+// With many inputs, a product reorders up to this many groups of kWidthStep columns at a time.
+inline constexpr size_t kBlockGroups = 32;
+inline constexpr size_t kReorderedValues = kDotChains * (kBlockGroups * kPanelRows + 16);
+
+// A thread's scratch for `multiply`: the reordered weights, and the chains of a panel against some
+// inputs. Wide models get three panels against 64, which with the inputs fill most of a 2 MiB
+// cache.
+inline size_t ProductScratchValues(size_t widest_row) {
+  return kReorderedValues + kDotChains * kPanelRows * std::clamp<size_t>(widest_row / 64, 16, 192);
+}
+
+// The rows that one call of `pack_rows` takes. They share cache lines when packed.
+inline constexpr size_t kRowsPackedTogether = 8;
 
 // Input rows in the order in which `multiply` reads them: count * width values in all.
 struct PackedRows {
@@ -69,16 +85,19 @@ struct Kernels {
   // sum += factor * x
   void (*add_scaled)(float factor, const float* x, size_t width, float* sum);
   float (*dot)(const float* a, const float* b, size_t width);
+  // Takes any width.
+  void (*sigmoid)(float* x, size_t width);
   void (*gate_with_sigmoid)(const float* gate, size_t width, float* x);
   void (*activate)(const Activation& activation, float* gate, const float* up, size_t width);
   void (*gelu)(Gelu kind, float* x, size_t width);
   void (*rms_norm)(const float* x, const float* weight, float eps, size_t width, float* out);
+  void (*rotate_pairs)(const float* cos_sin, size_t width, float* x);
 
-  // Stores `x` as row `index` of `packed`.
-  void (*pack_row)(const float* x, size_t index, const PackedRows& packed);
+  // Stores x[i] + column as row i of `packed`, for the kRowsPackedTogether rows from `first`.
+  void (*pack_rows)(const float* const* x, size_t column, size_t first, const PackedRows& packed);
   // out[i][out_column + r] = dot(row i of x, row first_row + r of the weights), for r below `rows`.
   void (*multiply)(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
-                   float* const* out, size_t out_column);
+                   float* const* out, size_t out_column, std::span<float> scratch);
   // out = x W, where W is x.width rows of spine weights from `first_row`. `x` may have any width.
   // `scratch` is [x.width, kWidthStep].
   void (*combine_weight_rows)(const WeightView& weights, size_t first_row, Rows x, float* scratch,
@@ -89,9 +108,13 @@ struct Kernels {
   // `scores` is scratch of ScoreScratchValues.
   void (*attend_block)(const MlaShape& shape, const AttentionBlock& block, float* scores,
                        const PartialAttention& out);
+  void (*merge_attention)(const PartialAttention& next, size_t heads, size_t latent_dim,
+                          const PartialAttention& merged);
+  // Divides the latents by their totals.
+  void (*finish_attention)(size_t heads, size_t latent_dim, const PartialAttention& merged);
 };
 
-// The kernels for each instruction set that this CPU has, best first.
+// The kernels for each instruction set that this CPU has, best first. There may be none.
 std::vector<Target<Kernels>> RunnableKernels();
 
 }  // namespace deltafin::cpu

@@ -1,7 +1,6 @@
 #include "compute/cpu/latent_attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 namespace deltafin::cpu {
@@ -65,25 +64,14 @@ class GroupAttention {
   void Merge(size_t block, float* partial) const {
     const PartialAttention next = View(partial);
     const size_t dim = shape_.latent_dim;
-    for (size_t head = 0; head < heads_; ++head) {
-      float& peak = merged_.peaks[head];
-      float& total = merged_.totals[head];
-      float* latent = merged_.latents + head * dim;
-      if (block == 0) {
-        peak = next.peaks[head];
-        total = next.totals[head];
-        std::copy_n(next.latents + head * dim, dim, latent);
-      } else {
-        const float highest = std::max(peak, next.peaks[head]);
-        const float kept = std::exp(peak - highest);
-        const float added = std::exp(next.peaks[head] - highest);
-        peak = highest;
-        total = kept * total + added * next.totals[head];
-        kernels_.scale(kept, latent, dim, latent);
-        kernels_.add_scaled(added, next.latents + head * dim, dim, latent);
-      }
-      if (block + 1 == blocks()) kernels_.scale(1 / total, latent, dim, latent);
+    if (block == 0) {
+      std::copy_n(next.peaks, kHeadGroup, merged_.peaks);
+      std::copy_n(next.totals, kHeadGroup, merged_.totals);
+      std::copy_n(next.latents, heads_ * dim, merged_.latents);
+    } else {
+      kernels_.merge_attention(next, heads_, dim, merged_);
     }
+    if (block + 1 == blocks()) kernels_.finish_attention(heads_, dim, merged_);
   }
 
  private:
@@ -146,13 +134,13 @@ void AttendInWaves(const Context& context, const MlaShape& shape, const float* q
   const size_t block_count = groups.front().blocks();
   for (size_t first = 0; first < block_count; first += wave_blocks) {
     const size_t tasks = std::min(wave_blocks, block_count - first) * groups.size();
-    context.pool.ParallelFor(tasks, [&](size_t task) {
+    context.ForEachTask(tasks, [&](size_t task) {
       const size_t block = first + task / groups.size();
       float* scores = spare + task * BlockValues(shape);
       groups[task % groups.size()].AttendTo(block, blocks[block], scores,
                                             scores + ScoreScratchValues(shape));
     });
-    context.pool.ParallelFor(groups.size(), [&](size_t group) {
+    context.ForEachTask(groups.size(), [&](size_t group) {
       for (size_t task = group; task < tasks; task += groups.size()) {
         groups[group].Merge(first + task / groups.size(),
                             spare + task * BlockValues(shape) + ScoreScratchValues(shape));

@@ -1,7 +1,7 @@
 // Products of input rows with weight rows.
 //
-// Each output is one vector of partial sums, walked over the columns in order and then summed
-// across its lanes. Tiles and blocks change only when a step happens, never the steps of an output.
+// With few inputs, the chains of an output lie in the lanes of its vectors, and are added at the
+// end. Tiles and blocks change only when a step happens, never the steps of an output.
 
 #if defined(DELTAFIN_COMPUTE_CPU_MATMUL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DELTAFIN_COMPUTE_CPU_MATMUL_INL_H_
@@ -17,8 +17,8 @@
 #include "base/sizes.h"
 #include "compute/cpu/kernels.h"
 #include "compute/cpu/panel.h"
+#include "compute/cpu/reordered-inl.h"
 #include "compute/cpu/tiles-inl.h"
-#include "compute/cpu/widened-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
@@ -30,38 +30,36 @@ constexpr size_t BlockGroups(size_t inputs) {
   return kInputBlockBytes / (inputs * kWidthStep * sizeof(float));
 }
 
-// From this many inputs on, widening the weights once beats restoring them for each tile of inputs.
-constexpr size_t kLeastWidenedInputs = 12;
-
-// The number of input rows in each tile but the last.
+// A few packed inputs are a series of tiles, each [groups, rows of the tile, kWidthStep].
 template <typename Group>
-constexpr size_t InputsOfTiles(size_t inputs) {
-  return inputs < kLeastWidenedInputs ? kTileInputs<Group> : kWidenedTileInputs;
-}
-
-// Packed inputs are a series of tiles, each [groups, rows of the tile, kWidthStep].
-template <typename Group>
-void PackRowFor(const float* x, size_t index, const PackedRows& packed) {
-  const size_t tile = InputsOfTiles<Group>(packed.count);
-  const size_t first = RoundDown(index, tile);
-  const size_t inputs = std::min(tile, packed.count - first);
+void PackForTiles(const float* x, size_t index, const PackedRows& packed) {
+  const size_t first = RoundDown(index, kTileInputs);
+  const size_t inputs = std::min(kTileInputs, packed.count - first);
   float* HWY_RESTRICT to = packed.data + first * packed.width + (index - first) * kWidthStep;
   for (size_t column = 0; column < packed.width; column += kWidthStep) {
     DELTAFIN_UNROLL
     for (size_t i = 0; i < kWidthStep; ++i) {
-      to[column * inputs + i] = x[column + Group::Column(i / kLanes, i % kLanes)];
+      const size_t part = i / kLanes;
+      to[column * inputs + i] = x[column + 2 * Group::Chain(part / 2, i % kLanes) + part % 2];
     }
   }
 }
 
-inline void PackRow(const float* x, size_t index, const PackedRows& packed) {
+inline void PackRows(const float* const* x, size_t column, size_t first, const PackedRows& packed) {
+  const size_t end = std::min(first + kRowsPackedTogether, packed.count);
+  if (packed.count >= kLeastReorderedInputs) {
+    for (size_t i = first; i < end; i += kOuterInputs) {
+      PackByChains(x + i, column, packed.Part(i, kOuterInputs));
+    }
+    return;
+  }
   WithGroupOf(packed.encoding, [&]<typename Group>(std::type_identity<Group>) {
-    PackRowFor<Group>(x, index, packed);
+    for (size_t i = first; i < end; ++i) PackForTiles<Group>(x[i] + column, i, packed);
   });
 }
 
 // One block of a panel against one tile of inputs. In `work`, the first and the next group and the
-// next inputs are those of whole blocks. `sums` is [rows, kInputs] vectors.
+// next inputs are those of whole blocks. `sums` is [rows, kInputs, kDotChains].
 template <typename Group, size_t kInputs>
 void AccumulateRows(const TileWork& work, size_t block, size_t rows, float* sums) {
   constexpr size_t kRows = TileWeightRows<Group>(kInputs);
@@ -69,7 +67,7 @@ void AccumulateRows(const TileWork& work, size_t block, size_t rows, float* sums
   TileWork tile = work;
   for (size_t row = 0; row < rows;) {
     const bool whole = row + kRows <= rows;
-    float* saved = sums + row * kInputs * kLanes;
+    float* saved = sums + row * kInputs * kDotChains;
     tile.first_group = work.first_group + row * work.row_groups;
     tile.next_x = work.next_x + work.groups * (row / kRows) * kCacheLineBytes;
     tile.cursors = work.cursors + row;
@@ -83,7 +81,7 @@ void AccumulateRows(const TileWork& work, size_t block, size_t rows, float* sums
   }
 }
 
-template <typename Group, size_t kInputs = kTileInputs<Group>>
+template <typename Group, size_t kInputs = kTileInputs>
 HWY_INLINE auto RowAccumulator(size_t inputs) {
   if constexpr (kInputs > 1) {
     if (inputs < kInputs) return RowAccumulator<Group, kInputs - 1>(inputs);
@@ -103,7 +101,7 @@ void MultiplyPanel(const Panel& panel, const float* x, size_t inputs, float* con
     }
   }
 
-  HWY_ALIGN float sums[kPanelRows * kTileInputs<Group> * kLanes];
+  HWY_ALIGN float sums[kPanelRows * kTileInputs * kDotChains];
   for (size_t block = 0; block < row_groups; block += block_groups) {
     const size_t end = std::min(block + block_groups, row_groups);
     const TileWork work = {.values = panel.weights.values,
@@ -116,12 +114,15 @@ void MultiplyPanel(const Panel& panel, const float* x, size_t inputs, float* con
                            .next_x = reinterpret_cast<uintptr_t>(x + end * inputs * kWidthStep),
                            .resumes = block != 0,
                            .cursors = cursors,
+                           .has_many_escapes = panel.has_many_escapes,
                            .patches = panel.patches};
     RowAccumulator<Group>(inputs)(work, block, panel.rows, sums);
   }
+  HWY_ALIGN float totals[kPanelRows * kTileInputs];
+  AddChains<Group>(sums, panel.rows * inputs, totals);
   for (size_t input = 0; input < inputs; ++input) {
     for (size_t row = 0; row < panel.rows; ++row) {
-      panel.Write(row, SumLanes(Get(sums + (row * inputs + input) * kLanes)), out[input]);
+      panel.Write(row, totals[row * inputs + input], out[input]);
     }
   }
 }
@@ -139,7 +140,7 @@ void MultiplyStreams(const Panel& panel, size_t first, size_t stride, const floa
       }
     }
     const size_t first_group = (panel.first_row + row) * panel.row_groups();
-    HWY_ALIGN float sums[kRows * kInputs * kLanes];
+    HWY_ALIGN float sums[kRows * kInputs * kDotChains];
     AccumulateBlock<Group, kRows, kInputs>({.values = panel.weights.values,
                                             .scales = panel.weights.scales,
                                             .row_groups = stride * panel.row_groups(),
@@ -148,10 +149,13 @@ void MultiplyStreams(const Panel& panel, size_t first, size_t stride, const floa
                                             .groups = panel.row_groups(),
                                             .x = x,
                                             .cursors = cursors,
+                                            .has_many_escapes = panel.has_many_escapes,
                                             .patches = panel.patches},
                                            0, sums);
+    HWY_ALIGN float totals[RoundUp(kRows * kInputs, kLanes)];
+    AddChains<Group>(sums, kRows * kInputs, totals);
     for (size_t i = 0; i < kRows * kInputs; ++i) {
-      panel.Write(row + i / kInputs * stride, SumLanes(Get(sums + i * kLanes)), out[i % kInputs]);
+      panel.Write(row + i / kInputs * stride, totals[i], out[i % kInputs]);
     }
   }
 }
@@ -169,31 +173,23 @@ void MultiplyFor(const Panel& all, const PackedRows& x, float* const* out) {
   if (x.count == 1) return MultiplyStreamed<Group, 1>(all, x.data, out);
   if (x.count == 2) return MultiplyStreamed<Group, 2>(all, x.data, out);
 
-  if (x.count >= kLeastWidenedInputs) {
-    for (size_t first = 0; first < x.count; first += kMostWidenedInputs) {
-      for (size_t row = 0; row < all.rows; row += kPanelRows) {
-        MultiplyWidened<Group>(all.Part(row, kPanelRows), x.Part(first, kMostWidenedInputs),
-                               out + first);
-      }
-    }
-    return;
-  }
-  const size_t tile = kTileInputs<Group>;
   for (size_t row = 0; row < all.rows; row += kPanelRows) {
-    for (size_t first = 0; first < x.count; first += tile) {
-      const PackedRows some = x.Part(first, tile);
+    for (size_t first = 0; first < x.count; first += kTileInputs) {
+      const PackedRows some = x.Part(first, kTileInputs);
       MultiplyPanel<Group>(all.Part(row, kPanelRows), some.data, some.count, out + first);
     }
   }
 }
 
 inline void Multiply(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
-                     float* const* out, size_t out_column) {
+                     float* const* out, size_t out_column, std::span<float> scratch) {
   Panel all = {weights, first_row, rows, out_column};
+  if (x.count >= kLeastReorderedInputs) return MultiplyReordered(all, x, out, scratch);
   HWY_ALIGN std::byte patches[kPatchesBytes];
-  if (x.encoding == Encoding::kPacked && x.count < kLeastWidenedInputs && all.HasManyEscapes()) {
+  if (x.encoding == Encoding::kPacked) {
     std::memset(patches, 0, sizeof patches);
     all.patches = patches;
+    all.has_many_escapes = all.HasManyEscapes();
   }
   WithGroupOf(x.encoding,
               [&]<typename Group>(std::type_identity<Group>) { MultiplyFor<Group>(all, x, out); });

@@ -15,9 +15,11 @@ struct Panel {
   size_t rows = 0;
   size_t out_column = 0;
   std::byte* patches = nullptr;  // Scratch for TileWork::patches.
+  bool has_many_escapes = false;
 
   Panel Part(size_t row, size_t most_rows) const {
-    return {weights, first_row + row, std::min(most_rows, rows - row), out_column + row, patches};
+    return {weights,          first_row + row, std::min(most_rows, rows - row),
+            out_column + row, patches,         has_many_escapes};
   }
 
   size_t row_groups() const { return weights.shape.cols / kWidthStep; }
@@ -26,8 +28,8 @@ struct Panel {
     return end < row_groups() ? first_row * row_groups() + end : (first_row + rows) * row_groups();
   }
 
-  // Whether to apply escapes as patches. Restoring each group with an escape by way of BF16 would
-  // halve the speed of K3's shared experts, hence the threshold of one escape in 1,536 weights.
+  // Whether to patch every group. Changing loops for each group with an escape would halve the
+  // speed of K3's shared experts, hence the threshold of one escape in 1,536 weights.
   bool HasManyEscapes() const {
     constexpr size_t kWeightsPerEscape = 1536;
     size_t escapes = 0;

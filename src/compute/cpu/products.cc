@@ -12,9 +12,10 @@ constexpr size_t kBatchRows = 256;
 
 // Tasks are long enough to stream well, and short enough that the threads finish together.
 constexpr size_t kMostTaskWork = size_t{1} << 21;
-// With many inputs a task may be longer, so that several panels meet them while they are cached.
-constexpr size_t kRowsToShareInputs = 6 * kPanelRows;
 constexpr size_t kTasksPerThread = 8;
+// With many inputs a task has this many panels if it can, since they share each read of the inputs.
+constexpr size_t kPanelsToShareInputs = 3;
+constexpr size_t kManyInputs = 16;
 
 using RowPointers = std::array<float*, kBatchRows>;
 
@@ -31,26 +32,48 @@ size_t BatchRows(const Context& context, size_t scratch_per_row) {
   return std::min(kBatchRows, context.scratch.size() / scratch_per_row);
 }
 
+// Into how many tasks to cut each product's `panels`.
+size_t TasksOfEach(size_t threads, size_t products, size_t panels, size_t inputs, size_t cols) {
+  const size_t panel_work = kPanelRows * inputs * cols;
+  const size_t all_panels = products * panels;
+  const size_t least_panels = DivideUp(Context::kLeastTaskWork, panel_work);
+  if (inputs > kManyInputs) {
+    // The tasks are few, so each thread must get the same number.
+    const size_t rounds =
+        std::clamp<size_t>(all_panels / (threads * kPanelsToShareInputs), 1, kTasksPerThread);
+    return std::min(DivideUp(rounds * threads, products), DivideUp(panels, least_panels));
+  }
+  const size_t most_panels =
+      std::max(DivideUp(kMostTaskWork, panel_work), 2 * kPanelsToShareInputs);
+  return DivideUp(panels, std::clamp(DivideUp(all_panels, kTasksPerThread * threads), least_panels,
+                                     most_panels));
+}
+
 // Each product takes `rows` rows of its weights, and all have the same number of columns.
 void MultiplyAll(const Context& context, std::span<const Product> products, size_t rows) {
   const size_t cols = products.front().weights.shape.cols;
   size_t inputs = 0;
   for (const Product& product : products) inputs += product.x.count;
-  const size_t row_work = DivideUp(inputs, products.size()) * cols;
-  const size_t share = inputs * cols * rows / (kTasksPerThread * context.pool.threads());
-  const size_t task_work = std::clamp(share, Context::kLeastTaskWork,
-                                      std::max(kMostTaskWork, kRowsToShareInputs * row_work));
-  const size_t task_rows = RoundUp(DivideUp(task_work, row_work), kPanelRows);
-  const size_t tasks_each = DivideUp(rows, task_rows);
+  inputs = DivideUp(inputs, products.size());
+  const size_t threads = context.pool.threads();
+  const size_t panels = DivideUp(rows, kPanelRows);
+  const size_t tasks_each = TasksOfEach(threads, products.size(), panels, inputs, cols);
+  // The longer tasks of a product come first.
+  const auto start_of = [&](size_t task) {
+    const size_t panel = task * (panels / tasks_each) + std::min(task, panels % tasks_each);
+    return std::min(rows, panel * kPanelRows);
+  };
 
-  const size_t work = std::min(task_rows, rows) * row_work;
-  context.ForEach(products.size() * tasks_each, work, [&](size_t task) {
+  const size_t values = context.product_scratch.size() / threads;
+  const auto multiply = [&](size_t task, float* scratch) {
     const Product& product = products[task / tasks_each];
-    const size_t first = task % tasks_each * task_rows;
+    const size_t first = start_of(task % tasks_each);
     context.kernels.multiply(product.weights, product.first_row + first,
-                             std::min(task_rows, rows - first), product.x, product.out,
-                             product.out_column + first);
-  });
+                             start_of(task % tasks_each + 1) - first, product.x, product.out,
+                             product.out_column + first, {scratch, values});
+  };
+  context.ForEachWithShareOf(context.product_scratch, products.size() * tasks_each,
+                             DivideUp(rows, tasks_each) * inputs * cols, values, multiply);
 }
 
 // Choices of several experts that go through each stage together, so that all threads have work
@@ -64,17 +87,19 @@ class ExpertBatch {
         capacity_(BatchRows(context, std::max(width, hidden) + 2 * hidden)) {}
 
   size_t capacity() const { return capacity_; }
-  size_t room() const { return capacity_ - slots_.size(); }
+  size_t room() const { return capacity_ - rows_; }
 
   void Add(const ExpertJob& job, std::span<const uint32_t> choices, size_t top_k, Rows x,
            Rows out) {
     DELTAFIN_ASSERT(job.gate.shape.encoding == job.up.shape.encoding);
     // The scratch holds each choice's gate and up, and then the packed rows of either stage.
-    const size_t first = slots_.size();
+    const size_t first = rows_;
+    rows_ += choices.size();
     float* packed =
         context_.scratch.data() + capacity_ * 2 * hidden_ + first * std::max(width_, hidden_);
     for (size_t i = 0; i < choices.size(); ++i) {
-      slots_.push_back({x.row(choices[i] / top_k), downs_.size(), i});
+      if (i % kRowsPackedTogether == 0) pieces_.push_back({downs_.size(), first, i});
+      x_rows_[first + i] = x.row(choices[i] / top_k);
       gate_rows_[first + i] = context_.scratch.data() + (first + i) * 2 * hidden_;
       up_rows_[first + i] = gate_rows_[first + i] + hidden_;
       out_rows_[first + i] = out.row(choices[i]);
@@ -87,36 +112,46 @@ class ExpertBatch {
   }
 
   void RunAndClear(const Activation& activation) {
-    if (slots_.empty()) return;
+    if (rows_ == 0) return;
     const Kernels& kernels = context_.kernels;
-    context_.ForEachRow(slots_.size(), width_, [&](size_t i) {
-      kernels.pack_row(slots_[i].x, slots_[i].index, gates_and_ups_[2 * slots_[i].expert].x);
+    const size_t piece_rows = DivideUp(rows_, pieces_.size());
+    context_.ForEachRow(pieces_.size(), piece_rows * width_, [&](size_t i) {
+      const auto& [expert, slot, first] = pieces_[i];
+      kernels.pack_rows(&x_rows_[slot], 0, first, gates_and_ups_[2 * expert].x);
     });
     MultiplyAll(context_, gates_and_ups_, hidden_);
-    context_.ForEachRow(slots_.size(), 4 * hidden_, [&](size_t i) {
-      kernels.activate(activation, gate_rows_[i], up_rows_[i], hidden_);
-      kernels.pack_row(gate_rows_[i], slots_[i].index, downs_[slots_[i].expert].x);
+    context_.ForEachRow(pieces_.size(), piece_rows * 4 * hidden_, [&](size_t i) {
+      const auto& [expert, slot, first] = pieces_[i];
+      const PackedRows& packed = downs_[expert].x;
+      for (size_t row = first; row < std::min(first + kRowsPackedTogether, packed.count); ++row) {
+        kernels.activate(activation, gate_rows_[slot + row], up_rows_[slot + row], hidden_);
+      }
+      kernels.pack_rows(&gate_rows_[slot], 0, first, packed);
     });
     MultiplyAll(context_, downs_, downs_.front().weights.shape.rows);
-    slots_.clear();
+    rows_ = 0;
+    pieces_.clear();
     gates_and_ups_.clear();
     downs_.clear();
   }
 
  private:
-  struct Slot {
-    const float* x = nullptr;
+  // Rows of one expert that are packed together.
+  struct Piece {
     size_t expert = 0;  // Within the batch.
-    size_t index = 0;   // Among that expert's rows.
+    size_t slot = 0;    // Where the expert's rows start within the batch.
+    size_t first = 0;   // Among the expert's rows.
   };
 
   const Context& context_;
   size_t width_;
   size_t hidden_;
   size_t capacity_;
-  std::vector<Slot> slots_;
+  size_t rows_ = 0;
+  std::vector<Piece> pieces_;
   std::vector<Product> gates_and_ups_;
   std::vector<Product> downs_;
+  RowPointers x_rows_;
   RowPointers gate_rows_;
   RowPointers up_rows_;
   RowPointers out_rows_;
@@ -131,6 +166,7 @@ void MatMul(const Context& context, const WeightView& weights, const HeadSlices&
   const size_t outputs = out.width / heads.count;
   DELTAFIN_ASSERT(heads.first_row + (heads.count - 1) * heads.row_step + outputs <=
                   weights.shape.rows);
+  RowPointers x_rows;
   RowPointers out_rows;
   std::vector<Product> products(heads.count);
   for (size_t first = 0; first < x.count; first += batch_rows) {
@@ -141,11 +177,15 @@ void MatMul(const Context& context, const WeightView& weights, const HeadSlices&
       products[head] = {weights, packed, out_rows.data(), heads.first_row + head * heads.row_step,
                         head * outputs};
     }
-    context.ForEachRow(rows, x.width, [&](size_t i) {
-      for (size_t head = 0; head < heads.count; ++head) {
-        context.kernels.pack_row(x.row(first + i) + head * cols, i, products[head].x);
-      }
+    for (size_t i = 0; i < rows; ++i) {
+      x_rows[i] = x.row(first + i);
       out_rows[i] = out.row(first + i);
+    }
+    const size_t pieces = DivideUp(rows, kRowsPackedTogether);
+    context.ForEachRow(heads.count * pieces, DivideUp(rows, pieces) * cols, [&](size_t task) {
+      const size_t head = task / pieces;
+      context.kernels.pack_rows(x_rows.data(), head * cols, task % pieces * kRowsPackedTogether,
+                                products[head].x);
     });
     MultiplyAll(context, products, outputs);
   }

@@ -7,85 +7,98 @@
 #define DELTAFIN_COMPUTE_CPU_ROWWISE_INL_H_
 #endif
 
-#include <cmath>
-#include <numbers>
+#include <algorithm>
 
-#include "compute/cpu/vectors-inl.h"
+#include "compute/cpu/functions-inl.h"
 #include "tensor/layer_shapes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
 inline void AddRow(const float* x, size_t width, float* sum) {
-  for (size_t i = 0; i < width; i += kLanes) Put(hn::Add(Get(sum + i), Get(x + i)), sum + i);
+  for (size_t i = 0; i < width; i += kLanes) Put(Add(Get(sum + i), Get(x + i)), sum + i);
 }
 
 inline void ScaleRow(float factor, const float* x, size_t width, float* out) {
-  for (size_t i = 0; i < width; i += kLanes) Put(hn::Mul(Splat(factor), Get(x + i)), out + i);
+  for (size_t i = 0; i < width; i += kLanes) Put(Mul(Splat(factor), Get(x + i)), out + i);
 }
 
 inline void AddScaledRow(float factor, const float* x, size_t width, float* sum) {
   for (size_t i = 0; i < width; i += kLanes) {
-    Put(hn::MulAdd(Splat(factor), Get(x + i), Get(sum + i)), sum + i);
+    Put(Fma(Splat(factor), Get(x + i), Get(sum + i)), sum + i);
   }
 }
 
 inline float Dot(const float* a, const float* b, size_t width) {
-  Floats sums[kParts];
+  Floats sums[kChainVectors];
   DELTAFIN_UNROLL
   for (Floats& sum : sums) sum = Splat(0);
   for (size_t i = 0; i < width; i += kWidthStep) {
     DELTAFIN_UNROLL
-    for (size_t part = 0; part < kParts; ++part) {
-      sums[part] = hn::MulAdd(Get(a + i + part * kLanes), Get(b + i + part * kLanes), sums[part]);
+    for (size_t vector = 0; vector < kChainVectors; ++vector) {
+      Floats a_evens, a_odds, b_evens, b_odds;
+      hn::LoadInterleaved2(kFloats, a + i + 2 * vector * kLanes, a_evens, a_odds);
+      hn::LoadInterleaved2(kFloats, b + i + 2 * vector * kLanes, b_evens, b_odds);
+      sums[vector] = Fma(a_odds, b_odds, Fma(a_evens, b_evens, sums[vector]));
     }
   }
+  float chains[kDotChains];
   DELTAFIN_UNROLL
-  for (size_t part = 1; part < kParts; ++part) sums[0] = hn::Add(sums[0], sums[part]);
-  return SumLanes(sums[0]);
+  for (size_t vector = 0; vector < kChainVectors; ++vector) {
+    Put(sums[vector], chains + vector * kLanes);
+  }
+  float sum = chains[0];
+  DELTAFIN_UNROLL
+  for (size_t i = 1; i < kDotChains; ++i) sum += chains[i];
+  return sum;
+}
+
+inline void ApplySigmoid(float* x, size_t width) {
+  for (; width >= kLanes; x += kLanes, width -= kLanes) Put(Sigmoid(Get(x)), x);
+  if (width == 0) return;
+  float rest[kLanes] = {};
+  std::copy_n(x, width, rest);
+  Put(Sigmoid(Get(rest)), rest);
+  std::copy_n(rest, width, x);
 }
 
 inline void GateWithSigmoid(const float* gate, size_t width, float* x) {
-  for (size_t i = 0; i < width; i += kLanes) {
-    Put(hn::Mul(Get(x + i), Sigmoid(Get(gate + i))), x + i);
-  }
-}
-
-HWY_INLINE Floats SoftCap(Floats x, float cap) {
-  return hn::Mul(Splat(cap), HyperbolicTangent(hn::Div(x, Splat(cap))));
+  for (size_t i = 0; i < width; i += kLanes) Put(Mul(Get(x + i), Sigmoid(Get(gate + i))), x + i);
 }
 
 inline void Activate(const Activation& activation, float* gate, const float* up, size_t width) {
+  if (activation.kind == Activation::Kind::kSilu) {
+    for (size_t i = 0; i < width; i += kLanes) Put(Mul(Silu(Get(gate + i)), Get(up + i)), gate + i);
+    return;
+  }
+  const Floats gate_cap = Splat(activation.gate_cap);
+  const Floats up_cap = Splat(activation.up_cap);
   for (size_t i = 0; i < width; i += kLanes) {
-    const Floats raw_gate = Get(gate + i);
-    if (activation.kind == Activation::Kind::kSilu) {
-      Put(hn::Mul(Silu(raw_gate), Get(up + i)), gate + i);
-    } else {
-      const Floats gated = hn::Mul(SoftCap(raw_gate, activation.gate_cap), Sigmoid(raw_gate));
-      Put(hn::Mul(gated, SoftCap(Get(up + i), activation.up_cap)), gate + i);
-    }
+    Put(Situ(Get(gate + i), Get(up + i), gate_cap, up_cap), gate + i);
   }
 }
 
 inline void ApplyGelu(Gelu kind, float* x, size_t width) {
-  if (kind == Gelu::kExact) {
-    for (size_t i = 0; i < width; ++i)
-      x[i] *= 0.5f * std::erfc(-x[i] / std::numbers::sqrt2_v<float>);
-    return;
-  }
-  // (1 + tanh(t)) / 2 is sigmoid(2 t).
-  const Floats factor = Splat(2 * std::sqrt(2 / std::numbers::pi_v<float>));
   for (size_t i = 0; i < width; i += kLanes) {
-    const Floats value = Get(x + i);
-    const Floats bent = hn::MulAdd(hn::Mul(Splat(0.044715f), value), hn::Mul(value, value), value);
-    Put(hn::Mul(value, Sigmoid(hn::Mul(factor, bent))), x + i);
+    Put(kind == Gelu::kExact ? ExactGelu(Get(x + i)) : TanhGelu(Get(x + i)), x + i);
   }
 }
 
 inline void RmsNorm(const float* x, const float* weight, float eps, size_t width, float* out) {
-  const Floats factor = Splat(1 / std::sqrt(Dot(x, x, width) / width + eps));
+  const Floats factor =
+      InverseRms(Splat(Dot(x, x, width)), Splat(static_cast<float>(width)), Splat(eps));
   for (size_t i = 0; i < width; i += kLanes) {
-    Put(hn::Mul(Get(weight + i), hn::Mul(Get(x + i), factor)), out + i);
+    Put(Mul(Get(weight + i), Mul(Get(x + i), factor)), out + i);
+  }
+}
+
+inline void RotatePairs(const float* cos_sin, size_t width, float* x) {
+  for (size_t i = 0; i < width; i += 2 * kLanes) {
+    Floats cosine, sine, first, second;
+    hn::LoadInterleaved2(kFloats, cos_sin + i, cosine, sine);
+    hn::LoadInterleaved2(kFloats, x + i, first, second);
+    hn::StoreInterleaved2(Sub(Mul(first, cosine), Mul(second, sine)),
+                          Add(Mul(second, cosine), Mul(first, sine)), kFloats, x + i);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The instruction sets that vector code is compiled for. Include it before any Highway header.
+// The instruction sets that vector code is compiled for, all of which fuse multiply-adds. Include
+// it before any Highway header.
 
 #include <cstdint>
 #include <initializer_list>
@@ -8,8 +9,10 @@
 #include <vector>
 
 // The bit after HWY_NEON is NEON without AES, which only newer versions of Highway have a name for.
-#define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | (HWY_NEON << 1) | HWY_EMU128 | HWY_SCALAR))
+#define DELTAFIN_VECTOR_TARGETS (HWY_AVX3 | HWY_AVX2 | HWY_NEON | (HWY_NEON << 1))
+// Highway insists on a pass for the baseline, which the sources leave empty unless it is one of
+// those.
+#define HWY_DISABLED_TARGETS (~(DELTAFIN_VECTOR_TARGETS | HWY_EMU128 | HWY_SCALAR))
 
 namespace deltafin::cpu {
 
@@ -34,18 +37,19 @@ std::vector<Target<Table>> KeepRunnable(int64_t supported_bits,
 
 }  // namespace deltafin::cpu
 
+#if defined(__aarch64__)
 #define DELTAFIN_IF_NEON_WITHOUT_AES(table) \
   (HWY_STATIC_TARGET == (HWY_NEON << 1) ? &HWY_STATIC_DISPATCH(table) : nullptr)
+#else
+#define DELTAFIN_IF_NEON_WITHOUT_AES(table) nullptr
+#endif
 
 // The copies of a per-target constant that this machine can run, best first. For a file that has
 // included hwy/foreach_target.h.
-#define DELTAFIN_RUNNABLE_TARGETS(Table, table)                      \
-  ::deltafin::cpu::KeepRunnable<Table>(                              \
-      hwy::SupportedTargets() | HWY_STATIC_TARGET,                   \
-      {{"AVX-512", HWY_AVX3, HWY_CHOOSE_AVX3(table)},                \
-       {"AVX2", HWY_AVX2, HWY_CHOOSE_AVX2(table)},                   \
-       {"SSE4", HWY_SSE4, HWY_CHOOSE_SSE4(table)},                   \
-       {"NEON", HWY_NEON, HWY_CHOOSE_NEON(table)},                   \
-       {"NEON", HWY_NEON << 1, DELTAFIN_IF_NEON_WITHOUT_AES(table)}, \
-       {"scalar", HWY_EMU128 | HWY_SCALAR,                           \
-        HWY_STATIC_TARGET >= HWY_EMU128 ? &HWY_STATIC_DISPATCH(table) : nullptr}})
+#define DELTAFIN_RUNNABLE_TARGETS(Table, table)       \
+  ::deltafin::cpu::KeepRunnable<Table>(               \
+      hwy::SupportedTargets() | HWY_STATIC_TARGET,    \
+      {{"AVX-512", HWY_AVX3, HWY_CHOOSE_AVX3(table)}, \
+       {"AVX2", HWY_AVX2, HWY_CHOOSE_AVX2(table)},    \
+       {"NEON", HWY_NEON, HWY_CHOOSE_NEON(table)},    \
+       {"NEON", HWY_NEON << 1, DELTAFIN_IF_NEON_WITHOUT_AES(table)}})

@@ -16,20 +16,14 @@ HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
 // A tile of sums lives in registers. It spans up to this many input rows.
-template <typename Group>
-constexpr size_t kTileInputs = kLanes == 16 ? 8 : (std::is_same_v<Group, Mxfp4Group> ? 4 : 6);
+constexpr size_t kTileInputs = kLanes == 16 ? 8 : 4;
 
 // A tile's weight rows: as many as fit the registers that decoding the weights leaves free.
 template <typename Group>
 constexpr size_t TileWeightRows(size_t inputs) {
   if (kLanes == 16) return inputs <= 2 ? 6 : (inputs <= 5 ? 4 : 3);
-  if (std::is_same_v<Group, Mxfp4Group>) return 3;
-  if (std::is_same_v<Group, PackedGroup>) {
-    if (inputs == 1) return 4;
-    return inputs <= (kRegisters == 32 ? 4 : 2) ? 3 : 2;
-  }
-  if (kRegisters == 32 || inputs <= 2) return 4;
-  return inputs <= 4 ? 3 : 2;
+  if (inputs == 1) return std::is_same_v<Group, Mxfp4Group> ? 3 : 4;
+  return inputs <= 3 ? 2 : 1;
 }
 
 // Up to this many input rows, the weights are read straight through, without blocks.
@@ -55,7 +49,8 @@ struct TileWork {
   uintptr_t next_x = 0;                // The share of the next block that this tile fetches.
   bool resumes = false;                // Whether the sums carry on from earlier groups.
   PackedRowCursor* cursors = nullptr;  // One for each row of packed weights.
-  // Set for many escapes: [groups, rows of the tile, kPatchBytes], all zero between uses.
+  bool has_many_escapes = false;
+  // For packed weights: [groups, rows of the tile, kPatchBytes], all zero between uses.
   std::byte* patches = nullptr;
 
   // Moves a packed tile on by `count` groups.
@@ -113,12 +108,13 @@ class TilePrefetcher {
   size_t row_bytes_;
 };
 
-// `saved` is [kRows, kInputs] vectors. Patches are cleared as they are used.
+// `saved` is [kRows, kInputs, kDotChains]. Patches are cleared as they are used.
 template <typename Group, size_t kRows, size_t kInputs, bool kIsPatched = false>
 HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
-  Floats sums[kRows * kInputs];
+  constexpr size_t kSums = kRows * kInputs * kChainVectors;
+  Floats sums[kSums];
   DELTAFIN_UNROLL
-  for (size_t i = 0; i < kRows * kInputs; ++i) {
+  for (size_t i = 0; i < kSums; ++i) {
     sums[i] = work.resumes ? Get(saved + i * kLanes) : Splat(0);
   }
 
@@ -163,7 +159,7 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
         const Floats inputs = InRegister(Get(x + input * kWidthStep + part * kLanes));
         DELTAFIN_UNROLL
         for (size_t row = 0; row < kRows; ++row) {
-          Floats& sum = sums[row * kInputs + input];
+          Floats& sum = sums[(row * kInputs + input) * kChainVectors + part / 2];
           sum = hn::MulAdd(weights[row], inputs, sum);
         }
       }
@@ -171,59 +167,39 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
   }
 
   DELTAFIN_UNROLL
-  for (size_t i = 0; i < kRows * kInputs; ++i) Put(sums[i], saved + i * kLanes);
+  for (size_t i = 0; i < kSums; ++i) Put(sums[i], saved + i * kLanes);
 }
 
-// Runs of groups without an escape go through the packed loop. A step that has one is restored to
-// BF16 and goes through the BF16 loop, so that neither loop has a branch.
+// Spreads a stretch's escapes out as patches, which one loop applies without a branch.
+template <size_t kRows, size_t kInputs>
+HWY_INLINE void AccumulatePatched(const TileWork& work, size_t group, float* saved) {
+  constexpr size_t kStepBytes = kRows * PackedGroup::kPatchBytes;
+  for (size_t row = 0; row < kRows; ++row) {
+    std::byte* const patches = work.patches + row * PackedGroup::kPatchBytes;
+    const unsigned base = work.cursors[row].base();  // The high byte that an escape's code gives.
+    work.cursors[row].TakeEscapes(group, work.groups, [&](size_t column, unsigned high_byte) {
+      patches[column / kWidthStep * kStepBytes + PackedGroup::PatchOffset(column % kWidthStep)] =
+          static_cast<std::byte>(high_byte ^ base);
+    });
+  }
+  AccumulateTile<PackedGroup, kRows, kInputs, /*kIsPatched=*/true>(work, saved);
+}
+
+// With few escapes, only the steps that have one are patched. In K3's shared experts that is about
+// every second step, too many to change loops for each, so there all are.
 template <size_t kRows, size_t kInputs>
 HWY_INLINE void AccumulatePackedTile(TileWork work, size_t group, float* saved) {
-  const auto advance = [&](size_t groups) {
-    group += groups;
-    work.Advance<kInputs>(groups);
-  };
-  for (const size_t end = group + work.groups; group < end;) {
-    size_t stop = end;
+  constexpr size_t kMostPatched = kPatchesBytes / (kRows * PackedGroup::kPatchBytes);
+  for (const size_t end = group + work.groups; group < end; group += work.groups) {
+    size_t stop = work.has_many_escapes ? group : end;
     for (size_t row = 0; row < kRows; ++row) stop = std::min(stop, work.cursors[row].next_group());
     if (stop > group) {
       work.groups = stop - group;
       AccumulateTile<PackedGroup, kRows, kInputs>(work, saved);
-      if (stop == end) return;
-      advance(work.groups);
+    } else {
+      work.groups = work.has_many_escapes ? std::min(end - group, kMostPatched) : 1;
+      AccumulatePatched<kRows, kInputs>(work, group, saved);
     }
-    TilePrefetcher<PackedGroup, kRows, kInputs>(work).Step();
-    HWY_ALIGN std::byte bf16[kRows * Bf16Group::kValueBytes];
-    for (size_t row = 0; row < kRows; ++row) {
-      RestoreGroups(work.values + (work.first_group + row * work.row_groups) * kPackedGroupBytes,
-                    group, 1, work.cursors[row], bf16 + row * Bf16Group::kValueBytes);
-    }
-    AccumulateTile<Bf16Group, kRows, kInputs>({.values = bf16,
-                                               .row_groups = 1,
-                                               .groups = 1,
-                                               .x = work.x,
-                                               .next_x = work.next_x,
-                                               .resumes = work.resumes},
-                                              saved);
-    advance(1);
-  }
-}
-
-// In K3's shared experts about every second step has an escape, too many to change loops for each.
-// So a stretch's escapes are first spread out as patches, which one loop applies.
-template <size_t kRows, size_t kInputs>
-HWY_INLINE void AccumulatePatchedTile(TileWork work, size_t group, float* saved) {
-  constexpr size_t kStepBytes = kRows * PackedGroup::kPatchBytes;
-  for (const size_t end = group + work.groups; group < end; group += work.groups) {
-    work.groups = std::min(end - group, kPatchesBytes / kStepBytes);
-    for (size_t row = 0; row < kRows; ++row) {
-      std::byte* const patches = work.patches + row * PackedGroup::kPatchBytes;
-      const unsigned base = work.cursors[row].base();  // The high byte that an escape's code gives.
-      work.cursors[row].TakeEscapes(group, work.groups, [&](size_t column, unsigned high_byte) {
-        patches[column / kWidthStep * kStepBytes + PackedGroup::PatchOffset(column % kWidthStep)] =
-            static_cast<std::byte>(high_byte ^ base);
-      });
-    }
-    AccumulateTile<PackedGroup, kRows, kInputs, /*kIsPatched=*/true>(work, saved);
     work.Advance<kInputs>(work.groups);
   }
 }
@@ -232,10 +208,34 @@ HWY_INLINE void AccumulatePatchedTile(TileWork work, size_t group, float* saved)
 template <typename Group, size_t kRows, size_t kInputs>
 HWY_INLINE void AccumulateBlock(const TileWork& work, size_t block, float* saved) {
   if constexpr (std::is_same_v<Group, PackedGroup>) {
-    if (work.patches != nullptr) return AccumulatePatchedTile<kRows, kInputs>(work, block, saved);
     AccumulatePackedTile<kRows, kInputs>(work, block, saved);
   } else {
     AccumulateTile<Group, kRows, kInputs>(work, saved);
+  }
+}
+
+// Adds up the chains of `count` outputs, in order. `totals` has room for whole vectors.
+template <typename Group>
+HWY_NOINLINE void AddChains(const float* sums, size_t count, float* totals) {
+  for (size_t first = 0; first < count; first += kLanes) {
+    Floats chains[kDotChains];
+    DELTAFIN_UNROLL
+    for (size_t vector = 0; vector < kChainVectors; ++vector) {
+      Words square[kLanes];
+      DELTAFIN_UNROLL
+      for (size_t i = 0; i < kLanes; ++i) {
+        const float* output = sums + std::min(first + i, count - 1) * kDotChains;
+        square[i] = hn::BitCast(kWords, Get(output + vector * kLanes));
+      }
+      Transpose(square);
+      DELTAFIN_UNROLL
+      for (size_t i = 0; i < kLanes; ++i) {
+        chains[Group::Chain(vector, i)] = hn::BitCast(kFloats, square[i]);
+      }
+    }
+    DELTAFIN_UNROLL
+    for (size_t i = 1; i < kDotChains; ++i) chains[0] = hn::Add(chains[0], chains[i]);
+    Put(chains[0], totals + first);
   }
 }
 

@@ -1,4 +1,4 @@
-// The vector type of the target being compiled, and functions of it. All of them pass a NaN on.
+// The vector type of the target being compiled, and the ways to load, store and rearrange it.
 
 #if defined(DELTAFIN_COMPUTE_CPU_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DELTAFIN_COMPUTE_CPU_VECTORS_INL_H_
@@ -11,8 +11,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
+#include "compute/arithmetic/reference.h"
 #include "tensor/matrix.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
@@ -26,19 +26,23 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<uint32_t> kWords;
+constexpr hn::ScalableTag<uint16_t> kHalves;
+constexpr hn::ScalableTag<uint8_t> kBytes;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
+using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
 
 constexpr size_t kLanes = hn::MaxLanes(kFloats);
 // The vectors that make up kWidthStep values.
 constexpr size_t kParts = kWidthStep / kLanes;
+// The vectors that hold the chains of one dot product.
+constexpr size_t kChainVectors = kDotChains / kLanes;
 constexpr size_t kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
 constexpr size_t kCacheLineBytes = 64;
 
 HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats Get(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Put(Floats values, float* to) { hn::StoreU(values, kFloats, to); }
-HWY_INLINE float SumLanes(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 
 // Pins a vector in a register. GCC would repeat its load in each multiply-add, and be load-bound.
 HWY_INLINE Floats InRegister(Floats values) {
@@ -49,24 +53,11 @@ HWY_INLINE Floats InRegister(Floats values) {
 }
 
 HWY_INLINE Words LoadWords(const std::byte* from) {
-#if HWY_TARGET == HWY_SCALAR
-  uint32_t word = 0;
-  std::memcpy(&word, from, sizeof word);
-  return hn::Set(kWords, word);
-#else
-  const hn::ScalableTag<uint8_t> bytes;
-  return hn::BitCast(kWords, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
-#endif
+  return hn::BitCast(kWords, hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(from)));
 }
 
 HWY_INLINE void StoreWords(Words words, std::byte* to) {
-#if HWY_TARGET == HWY_SCALAR
-  const uint32_t word = hn::GetLane(words);
-  std::memcpy(to, &word, sizeof word);
-#else
-  const hn::ScalableTag<uint8_t> bytes;
-  hn::StoreU(hn::BitCast(bytes, words), bytes, reinterpret_cast<uint8_t*>(to));
-#endif
+  hn::StoreU(hn::BitCast(kBytes, words), kBytes, reinterpret_cast<uint8_t*>(to));
 }
 
 enum class CacheLevel { kSecond = 2, kFirst = 3 };
@@ -78,64 +69,50 @@ HWY_INLINE void Prefetch(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kLevel));
 }
 
-template <size_t kTerms>
-HWY_INLINE Floats Polynomial(Floats x, const float (&highest_first)[kTerms]) {
-  Floats sum = Splat(highest_first[0]);
+// Joins the lower (0) or upper (1) half of each 16-byte block of two vectors, in lanes of `Tag`.
+template <typename Tag, typename Vector>
+HWY_INLINE Words Interleave(Tag tag, Vector first, Vector second, size_t half) {
+  const auto low = hn::BitCast(tag, first);
+  const auto high = hn::BitCast(tag, second);
+  return hn::BitCast(kWords, half == 0 ? hn::InterleaveLower(tag, low, high)
+                                       : hn::InterleaveUpper(tag, low, high));
+}
+
+// Transposes squares of four words within the 16-byte blocks, and then the blocks.
+HWY_INLINE void Transpose(Words (&square)[kLanes]) {
+  const hn::ScalableTag<uint64_t> twos;
   DELTAFIN_UNROLL
-  for (size_t i = 1; i < kTerms; ++i) sum = hn::MulAdd(sum, x, Splat(highest_first[i]));
-  return sum;
-}
-
-// exp(x) = power * (1 + excess)
-struct Exponential {
-  Floats power;
-  Floats excess;
-};
-
-// Flushes to zero below exp(-87), and saturates at exp(88).
-HWY_INLINE Exponential SplitExp(Floats x) {
-  // Clamps by comparisons, because Min and Max drop a NaN on some targets.
-  const auto vanishes = hn::Lt(x, Splat(-87));
-  x = hn::IfThenZeroElse(vanishes, hn::IfThenElse(hn::Gt(x, Splat(88)), Splat(88), x));
-
-  // Adding this rounds to a whole number n, and leaves the exponent field of 2^n in the low bits.
-  const Floats rounder = Splat(0x1.8p23f + 127);
-  const Floats rounded = hn::MulAdd(x, Splat(0x1.715476p0f), rounder);
-  const Floats n = hn::Sub(rounded, rounder);
-  // x - n ln 2. The first part of ln 2 is short enough for its product to be exact.
-  const Floats rest =
-      hn::NegMulAdd(n, Splat(0x1.7f7d1cp-20f), hn::NegMulAdd(n, Splat(0x1.62e4p-1f), x));
-
-  constexpr float kTaylor[] = {1.f / 5040, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2};
-  const Floats power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, rounded)));
-  return {hn::IfThenZeroElse(vanishes, power),
-          hn::MulAdd(Polynomial(rest, kTaylor), hn::Mul(rest, rest), rest)};
-}
-
-HWY_INLINE Floats Exponentiate(Floats x) {
-  const Exponential e = SplitExp(x);
-  return hn::MulAdd(e.power, e.excess, e.power);
-}
-
-HWY_INLINE Floats Sigmoid(Floats x) {
-  const Floats small = Exponentiate(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, Splat(0)), small, Splat(1)), hn::Add(Splat(1), small));
-}
-
-HWY_INLINE Floats Silu(Floats x) { return hn::Mul(x, Sigmoid(x)); }
-
-HWY_INLINE Floats HyperbolicTangent(Floats x) {
-  const Exponential e = SplitExp(hn::Mul(hn::Abs(x), Splat(-2)));
-  const Floats less_one = hn::MulAdd(e.power, e.excess, hn::Sub(e.power, Splat(1)));
-  return hn::CopySign(hn::Div(less_one, hn::Add(less_one, Splat(2))), x);
-}
-
-// max(x, 0) + ln(1 + s) for s = exp(-|x|), where ln(1 + s) = 2 atanh(s / (2 + s)).
-HWY_INLINE Floats Softplus(Floats x) {
-  const Floats small = Exponentiate(hn::Neg(hn::Abs(x)));
-  const Floats z = hn::Div(small, hn::Add(small, Splat(2)));
-  constexpr float kTaylor[] = {2.f / 15, 2.f / 13, 2.f / 11, 2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3, 2};
-  return hn::MulAdd(z, Polynomial(hn::Mul(z, z), kTaylor), hn::Max(x, Splat(0)));
+  for (size_t i = 0; i < kLanes; i += 4) {
+    Words mixed[4];
+    DELTAFIN_UNROLL
+    for (size_t j = 0; j < 4; ++j) {
+      mixed[j] = Interleave(kWords, square[i + j % 2 * 2], square[i + j % 2 * 2 + 1], j / 2);
+    }
+    DELTAFIN_UNROLL
+    for (size_t j = 0; j < 4; ++j) {
+      square[i + j] = Interleave(twos, mixed[j / 2 * 2], mixed[j / 2 * 2 + 1], j % 2);
+    }
+  }
+#if HWY_TARGET == HWY_AVX3
+  DELTAFIN_UNROLL
+  for (size_t apart = 4; apart <= 8; apart += 4) {
+    DELTAFIN_UNROLL
+    for (size_t i = 0; i < kLanes; ++i) {
+      if ((i & apart) != 0) continue;
+      const __m512i first = square[i].raw;
+      const __m512i second = square[i + apart].raw;
+      square[i] = {_mm512_maskz_shuffle_i32x4(0xFFFF, first, second, 0x88)};  // The even blocks.
+      square[i + apart] = {_mm512_maskz_shuffle_i32x4(0xFFFF, first, second, 0xDD)};
+    }
+  }
+#elif HWY_TARGET == HWY_AVX2
+  DELTAFIN_UNROLL
+  for (size_t i = 0; i < 4; ++i) {
+    const Words first = square[i];
+    square[i] = hn::ConcatLowerLower(kWords, square[i + 4], first);
+    square[i + 4] = hn::ConcatUpperUpper(kWords, square[i + 4], first);
+  }
+#endif
 }
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE

@@ -1,7 +1,9 @@
 // Restores kWidthStep consecutive weights, at any alignment, to F32 in registers.
 //
-// A group comes out as kParts vectors, in whatever order is cheapest for the encoding and the
-// target. Column(part, lane) names that order, and the inputs are packed to match it.
+// A group comes out as kParts vectors. Parts 2v and 2v + 1 are the even and the odd columns of the
+// same chains, and Pairs(v) is both as BF16, which holds every encoding's weights exactly.
+// Chain(v, lane) says which chain a lane has: whichever is cheapest for the encoding and the
+// target.
 
 #if defined(DELTAFIN_COMPUTE_CPU_WEIGHT_GROUPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DELTAFIN_COMPUTE_CPU_WEIGHT_GROUPS_INL_H_
@@ -25,60 +27,23 @@ HWY_INLINE Floats WidenHalf(Words pairs, size_t half) {
       kFloats, half == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(kWords, 0xFFFF0000)));
 }
 
-constexpr size_t EvensThenOdds(size_t part, size_t lane) {
-  return (part / 2 * kLanes + lane) * 2 + part % 2;
+HWY_INLINE Words JoinHalves(Floats first, Floats second) {
+  return hn::Or(hn::ShiftRight<16>(hn::BitCast(kWords, first)), hn::BitCast(kWords, second));
 }
 
-#if HWY_TARGET != HWY_AVX3 && HWY_TARGET != HWY_SCALAR
-constexpr hn::ScalableTag<uint8_t> kBytes;
-constexpr hn::ScalableTag<uint16_t> kHalves;
-using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
-
-// The low nibbles of 16 bytes and then their high nibbles, each in a byte, make kParts / 4 vectors.
-HWY_INLINE Bytes Nibbles(const std::byte* from, [[maybe_unused]] size_t vector) {
-  const Words packed =
-      hn::BitCast(kWords, hn::LoadDup128(kBytes, reinterpret_cast<const uint8_t*>(from)));
-#if HWY_TARGET == HWY_AVX2
-  // One shift by a count for each lane would do, but measures slower on Zen.
-  const Words shifted = hn::ConcatUpperLower(kWords, hn::ShiftRight<4>(packed), packed);
-#else
-  const Words shifted = vector == 0 ? packed : hn::ShiftRight<4>(packed);
-#endif
-  return hn::And(hn::BitCast(kBytes, shifted), hn::Set(kBytes, 15));
-}
-
-// Joins the lower (0) or upper (1) half of each 16-byte block of two vectors, lane by lane.
-template <typename Tag>
-HWY_INLINE Words Interleave(Tag tag, hn::Vec<Tag> low, hn::Vec<Tag> high, size_t half) {
-  return hn::BitCast(kWords, half == 0 ? hn::InterleaveLower(tag, low, high)
-                                       : hn::InterleaveUpper(tag, low, high));
-}
-#endif
+constexpr size_t ChainInOrder(size_t vector, size_t lane) { return vector * kLanes + lane; }
 
 class Bf16Group {
  public:
   static constexpr size_t kValueBytes = 2 * kWidthStep;
   static constexpr size_t kScaleBytes = 0;
+  static constexpr size_t Chain(size_t vector, size_t lane) { return ChainInOrder(vector, lane); }
 
   HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) { values_ = values; }
-
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR
-  static constexpr size_t Column(size_t part, size_t lane) { return EvensThenOdds(part, lane); }
-
-  HWY_INLINE Floats Part(size_t part) const {
-    return WidenHalf(LoadWords(values_ + part / 2 * sizeof(Words)), part % 2);
+  HWY_INLINE Words Pairs(size_t vector) const {
+    return LoadWords(values_ + vector * sizeof(Words));
   }
-#else
-  // The order in which packed weights come out with the fewest instructions.
-  static constexpr size_t Column(size_t part, size_t lane) {
-    return part % 2 * 16 + (part / 4 + lane / 4) * 8 + part / 2 % 2 * 4 + lane % 4;
-  }
-
-  HWY_INLINE Floats Part(size_t part) const {
-    const auto weights = hn::BitCast(kHalves, LoadWords(values_ + part % 2 * 32 + part / 4 * 16));
-    return hn::BitCast(kFloats, Interleave(kHalves, hn::Zero(kHalves), weights, part / 2 % 2));
-  }
-#endif
+  HWY_INLINE Floats Part(size_t part) const { return WidenHalf(Pairs(part / 2), part % 2); }
 
  private:
   const std::byte* values_;
@@ -94,7 +59,7 @@ class Mxfp4Group {
 
 #if HWY_TARGET == HWY_AVX3
   // Each byte gets a lane, whose low four bits select from a vector of all 16 weights.
-  static constexpr size_t Column(size_t part, size_t lane) { return EvensThenOdds(part, lane); }
+  static constexpr size_t Chain(size_t vector, size_t lane) { return ChainInOrder(vector, lane); }
 
   HWY_INLINE void Load(const std::byte* values, const std::byte* scale) {
     const hn::Full128<uint8_t> bytes;
@@ -104,77 +69,55 @@ class Mxfp4Group {
     parts_[0] = InRegister({_mm512_permutexvar_ps(codes.raw, table.raw)});
     parts_[1] = InRegister({_mm512_permutexvar_ps(hn::ShiftRight<4>(codes).raw, table.raw)});
   }
+  HWY_INLINE Words Pairs(size_t /*vector*/) const { return JoinHalves(parts_[0], parts_[1]); }
   HWY_INLINE Floats Part(size_t part) const { return parts_[part]; }
 
  private:
   Floats parts_[kParts];
 
-#elif HWY_TARGET == HWY_SCALAR
-  static constexpr size_t Column(size_t part, size_t /*lane*/) { return part; }
-
-  HWY_INLINE void Load(const std::byte* values, const std::byte* scale) {
-    values_ = values;
-    table_ = kMxfp4Floats[static_cast<uint8_t>(*scale)].weights;
-  }
-  HWY_INLINE Floats Part(size_t part) const {
-    return Splat(table_[(static_cast<uint8_t>(values_[part / 2]) >> (part % 2 * 4)) & 15]);
-  }
-
- private:
-  const std::byte* values_;
-  const float* table_;
-
 #else
-  // Byte shuffles look up the two halves of each BF16 weight. The even columns fill one 16-byte
-  // block and the odd columns another; with eight lanes, one vector holds both blocks.
-  static constexpr size_t Column(size_t part, size_t lane) {
-    const size_t byte = part / 2 % 2 * 8 + lane % 4 * 2 + part % 2;
-    return byte * 2 + part / 4 + lane / 4;
+  // Each code gets a byte, and byte shuffles look up the two halves of its BF16 weight.
+  static constexpr size_t Chain(size_t vector, size_t lane) {
+    return (vector / 2 + lane / 4) * 8 + vector % 2 * 4 + lane % 4;
   }
 
   HWY_INLINE void Load(const std::byte* values, const std::byte* scale) {
     const Mxfp4Bytes& table = kMxfp4Bytes[static_cast<uint8_t>(*scale)];
+    const hn::Rebind<uint8_t, hn::ScalableTag<uint16_t>> bytes;
     DELTAFIN_UNROLL
-    for (size_t i = 0; i < kParts / 4; ++i) {
-      const Bytes codes = Nibbles(values, i);
+    for (size_t i = 0; i < kChainVectors / 2; ++i) {
+      const auto both = hn::PromoteTo(
+          kHalves, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(values) + 8 * i));
+      const Bytes codes =
+          hn::And(hn::BitCast(kBytes, hn::Or(both, hn::ShiftLeft<4>(both))), hn::Set(kBytes, 15));
       const Bytes low = hn::TableLookupBytes(hn::Load(kBytes, table.low), codes);
       const Bytes high = hn::TableLookupBytes(hn::Load(kBytes, table.high), codes);
       pairs_[2 * i] = Interleave(kBytes, low, high, 0);
       pairs_[2 * i + 1] = Interleave(kBytes, low, high, 1);
     }
   }
+  HWY_INLINE Words Pairs(size_t vector) const { return pairs_[vector]; }
   HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
 
  private:
-  Words pairs_[kParts / 2];
+  Words pairs_[kChainVectors];
 #endif
 };
 
-// Gives what Bf16Group would, in the same order. A weight that has an escape is right only if its
-// high byte is patched: by an exclusive or with byte PatchOffset(column) of kPatchBytes.
+// A weight that has an escape is right only if its high byte is patched: by an exclusive or with
+// byte PatchOffset(column) of kPatchBytes.
 class PackedGroup {
  public:
   static constexpr size_t kValueBytes = kPackedGroupBytes;
   static constexpr size_t kScaleBytes = 0;
-  static constexpr size_t Column(size_t part, size_t lane) { return Bf16Group::Column(part, lane); }
 
   HWY_INLINE PackedGroup() = default;
 
-  HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_[part / 2], part % 2); }
-
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR
+#if HWY_TARGET == HWY_AVX3
+  static constexpr size_t Chain(size_t vector, size_t lane) { return ChainInOrder(vector, lane); }
   static constexpr size_t kPatchBytes = Bf16Group::kValueBytes;
   static constexpr size_t PatchOffset(size_t column) { return 2 * column + 1; }
 
-  HWY_INLINE void LoadPatched(const std::byte* values, const std::byte* patch) {
-    Load(values, nullptr);
-    for (size_t i = 0; i < kParts / 2; ++i) {
-      pairs_[i] = hn::Xor(pairs_[i], LoadWords(patch + i * sizeof(Words)));
-    }
-  }
-#endif
-
-#if HWY_TARGET == HWY_AVX3
   HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].words; }
 
   // Each 16-byte block makes eight columns. A word's code selects its high byte, and a masked
@@ -193,40 +136,30 @@ class PackedGroup {
         0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(values + kPackedCodesOffset)));
     const Words codes = hn::Shr(Words{nibbles}, hn::Load(kWords, kShifts));
     const __m512i highs = _mm512_permutexvar_epi16(codes.raw, _mm512_load_si512(table_));
-    pairs_[0] = {_mm512_mask_shuffle_epi8(highs, kEvenBytes, lows, _mm512_load_si512(kLowBytes))};
+    pairs_ = {_mm512_mask_shuffle_epi8(highs, kEvenBytes, lows, _mm512_load_si512(kLowBytes))};
   }
-  HWY_INLINE void StoreBf16(std::byte* to) const { StoreWords(pairs_[0], to); }
+  HWY_INLINE void LoadPatched(const std::byte* values, const std::byte* patch) {
+    Load(values, nullptr);
+    pairs_ = hn::Xor(pairs_, LoadWords(patch));
+  }
+  HWY_INLINE Words Pairs(size_t /*vector*/) const { return pairs_; }
+  HWY_INLINE Floats Part(size_t part) const { return WidenHalf(pairs_, part); }
+  HWY_INLINE void StoreBf16(std::byte* to) const { StoreWords(pairs_, to); }
 
  private:
   const uint16_t* table_;
-
-#elif HWY_TARGET == HWY_SCALAR
-  HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].words; }
-
-  HWY_NOINLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
-    uint16_t words[kPackedGroupBytes / 2];
-    std::memcpy(words, values, sizeof words);
-    const auto weight = [&](size_t column) -> uint32_t {
-      const unsigned code = words[kPackedCodesOffset / 2 + column % 8] >> (column / 8 * 4);
-      return table_[code & 15] | ((words[column % 16] >> (column / 16 * 8)) & 0xFF);
-    };
-    for (size_t i = 0; i < kParts / 2; ++i) {
-      pairs_[i] = hn::Set(kWords, weight(2 * i) | (weight(2 * i + 1) << 16));
-    }
-  }
-  HWY_INLINE void StoreBf16(std::byte* to) const {
-    for (size_t i = 0; i < kParts / 2; ++i) StoreWords(pairs_[i], to + i * sizeof(Words));
-  }
-
- private:
-  const uint16_t* table_;
+  Words pairs_;
 
 #else
-  HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].bytes; }
-
+  // Each 16-byte block of a vector has columns k, 16 + k, k + 1, 17 + k and so on to 19 + k.
+  static constexpr size_t Chain(size_t vector, size_t lane) {
+    return (vector / 2 + lane / 4) * 4 + vector % 2 * 2 + lane % 4 / 2 + lane % 2 * 8;
+  }
   // The codes come out in the order of the low bytes: columns k and 16 + k in each 16-bit word.
   static constexpr size_t kPatchBytes = kWidthStep;
   static constexpr size_t PatchOffset(size_t column) { return column % 16 * 2 + column / 16; }
+
+  HWY_INLINE void SetBase(unsigned base) { table_ = kHighByteTables[base].bytes; }
 
   HWY_INLINE void LoadPatched(const std::byte* values, const std::byte* patch) {
     DELTAFIN_UNROLL
@@ -239,37 +172,59 @@ class PackedGroup {
     DELTAFIN_UNROLL
     for (size_t i = 0; i < kParts / 4; ++i) Join(values, i, HighBytes(values, i));
   }
+  HWY_INLINE Words Pairs(size_t vector) const {
+    alignas(16) static constexpr uint8_t kOrder[] = {0, 1, 4,  5,  2,  3,  6,  7,
+                                                     8, 9, 12, 13, 10, 11, 14, 15};
+    return Shuffled(vector, kOrder);
+  }
+  HWY_INLINE Floats Part(size_t part) const {
+    constexpr uint8_t kNo = 0x80;
+    alignas(16) static constexpr uint8_t kOrders[2][16] = {
+        {kNo, kNo, 0, 1, kNo, kNo, 2, 3, kNo, kNo, 8, 9, kNo, kNo, 10, 11},
+        {kNo, kNo, 4, 5, kNo, kNo, 6, 7, kNo, kNo, 12, 13, kNo, kNo, 14, 15}};
+    return hn::BitCast(kFloats, Shuffled(part / 2, kOrders[part % 2]));
+  }
   HWY_INLINE void StoreBf16(std::byte* to) const {
     alignas(16) static constexpr uint8_t kApart[] = {0, 1, 4, 5, 8,  9,  12, 13,
                                                      2, 3, 6, 7, 10, 11, 14, 15};
     const hn::ScalableTag<uint64_t> fours;
-    const Bytes order = hn::LoadDup128(kBytes, kApart);
     DELTAFIN_UNROLL
     for (size_t i = 0; i < kParts / 4; ++i) {
-      const Bytes lower = hn::TableLookupBytes(hn::BitCast(kBytes, pairs_[2 * i]), order);
-      const Bytes upper = hn::TableLookupBytes(hn::BitCast(kBytes, pairs_[2 * i + 1]), order);
       DELTAFIN_UNROLL
       for (size_t half = 0; half < 2; ++half) {
-        StoreWords(Interleave(fours, hn::BitCast(fours, lower), hn::BitCast(fours, upper), half),
+        StoreWords(Interleave(fours, Shuffled(2 * i, kApart), Shuffled(2 * i + 1, kApart), half),
                    to + half * 32 + i * 16);
       }
     }
   }
 
  private:
-  HWY_INLINE Bytes HighBytes(const std::byte* values, size_t vector) const {
+  // The low nibbles of the codes and then their high nibbles make kParts / 4 vectors.
+  HWY_INLINE Bytes HighBytes(const std::byte* values, [[maybe_unused]] size_t vector) const {
+    const auto* from = reinterpret_cast<const uint8_t*>(values + kPackedCodesOffset);
+    const Words codes = hn::BitCast(kWords, hn::LoadDup128(kBytes, from));
+#if HWY_TARGET == HWY_AVX2
+    // One shift by a count for each lane would do, but measures slower on Zen.
+    const Words shifted = hn::ConcatUpperLower(kWords, hn::ShiftRight<4>(codes), codes);
+#else
+    const Words shifted = vector == 0 ? codes : hn::ShiftRight<4>(codes);
+#endif
     return hn::TableLookupBytes(hn::Load(kBytes, table_),
-                                Nibbles(values + kPackedCodesOffset, vector));
+                                hn::And(hn::BitCast(kBytes, shifted), hn::Set(kBytes, 15)));
   }
   HWY_INLINE void Join(const std::byte* values, size_t vector, Bytes high) {
     const Bytes low = hn::BitCast(kBytes, LoadWords(values + vector * sizeof(Words)));
-    pairs_[2 * vector] = Interleave(kBytes, low, high, 0);
-    pairs_[2 * vector + 1] = Interleave(kBytes, low, high, 1);
+    joined_[2 * vector] = Interleave(kBytes, low, high, 0);
+    joined_[2 * vector + 1] = Interleave(kBytes, low, high, 1);
+  }
+  HWY_INLINE Words Shuffled(size_t vector, const uint8_t* order) const {
+    return hn::BitCast(kWords, hn::TableLookupBytesOr0(hn::BitCast(kBytes, joined_[vector]),
+                                                       hn::LoadDup128(kBytes, order)));
   }
 
   const uint8_t* table_;
+  Words joined_[kChainVectors];
 #endif
-  Words pairs_[kParts / 2];
 };
 
 // Writes `count` groups of a packed row from `first` as BF16, and moves past their escapes.
@@ -292,15 +247,30 @@ class Int8Group {
  public:
   static constexpr size_t kValueBytes = kWidthStep;
   static constexpr size_t kScaleBytes = 0;
-  static constexpr size_t Column(size_t part, size_t lane) { return part * kLanes + lane; }
+  static constexpr size_t Chain(size_t vector, size_t lane) { return ChainInOrder(vector, lane); }
 
   HWY_INLINE void Load(const std::byte* values, const std::byte* /*scale*/) {
     values_ = reinterpret_cast<const int8_t*>(values);
   }
+  HWY_INLINE Words Pairs(size_t vector) const {
+    return JoinHalves(Part(2 * vector), Part(2 * vector + 1));
+  }
   HWY_INLINE Floats Part(size_t part) const {
+    const hn::ScalableTag<int16_t> halves;
     const hn::ScalableTag<int32_t> whole;
-    const hn::Rebind<int8_t, hn::ScalableTag<int32_t>> bytes;
-    return hn::ConvertTo(kFloats, hn::PromoteTo(whole, hn::LoadU(bytes, values_ + part * kLanes)));
+    const hn::Rebind<int8_t, hn::ScalableTag<int16_t>> bytes;
+    const auto both = hn::BitCast(
+        whole, hn::PromoteTo(halves, hn::LoadU(bytes, values_ + part / 2 * 2 * kLanes)));
+    if (part % 2 == 1) return hn::ConvertTo(kFloats, hn::ShiftRight<16>(both));
+    // Multiplying the halves by 1 and 0 extends the lower one's sign in one instruction.
+#if HWY_TARGET == HWY_AVX3
+    const decltype(both) even = {_mm512_madd_epi16(both.raw, hn::Set(whole, 1).raw)};
+#elif HWY_TARGET == HWY_AVX2
+    const decltype(both) even = {_mm256_madd_epi16(both.raw, hn::Set(whole, 1).raw)};
+#else
+    const auto even = hn::ShiftRight<16>(hn::ShiftLeft<16>(both));
+#endif
+    return hn::ConvertTo(kFloats, even);
   }
 
  private:

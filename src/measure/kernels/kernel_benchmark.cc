@@ -51,6 +51,10 @@ void SampleKernel(const TimedKernel& kernel, KernelSpeed& best) {
 
 KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   const std::string target = options.cpu_target.empty() ? CpuTargets().front() : options.cpu_target;
+  if (target == kScalarTarget) {
+    Fail(ErrorKind::kUsage,
+         "cpu:scalar is the plain reference, and has no kernels to time; they need AVX2 or NEON");
+  }
   const std::unique_ptr<Backend> backend =
       MakeBackend(Device::Cpu(target), {.threads = options.threads,
                                         .memory = std::make_shared<Memory>(kBudgetBytes),

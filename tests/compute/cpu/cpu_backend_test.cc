@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
+#include <cfenv>
 
 #include "base/sizes.h"
 #include "compute/rig.h"
@@ -78,13 +80,39 @@ TEST_P(CpuTarget, NeverReadsPastTheEndOfTheWeights) {
       const HostMatrix weights = random.Matrix({encoding, rows, 96});
       const FencedBytes values(weights.values);
       const FencedBytes scales(weights.scales);
-      for (const size_t inputs : {1, 3, 8}) {
+      for (const size_t inputs : {1, 3, 8, 20}) {
         const HostRows x = random.Rows(inputs, 96);
         const Rows out = rig.Poisoned(inputs, rows);
         rig->MatMul({weights.shape, values.data(), scales.data()}, rig.Put(x), out);
         EXPECT_TRUE(Matches(rig.Get(out), twin::MatMul(weights, x)));
       }
     }
+  }
+}
+
+TEST_P(CpuTarget, NeitherUsesNorChangesTheCallersFloatingPointMode) {
+  if (GetParam().name == kScalarTarget) GTEST_SKIP() << "the reference sets no mode";
+  RandomData random;
+  const HostMatrix weights = random.Matrix({Encoding::kBf16, 500, 256});
+  const HostRows x = random.Rows(9, 256);
+  for (const size_t threads : {1, 3}) {
+    const auto multiply = [&] {
+      Rig rig(GetParam(), 256, threads);  // Its threads inherit the caller's mode.
+      const Rows out = rig.Poisoned(9, 500);
+      rig->MatMul(rig.Put(weights), rig.Put(x), out);
+      return rig.Get(out);
+    };
+    const HostRows expected = multiply();
+    std::fesetround(FE_UPWARD);
+    const HostRows found = multiply();
+    const volatile float one = 1;
+    const volatile float above_one = one + 0x1p-40f;
+    std::fesetround(FE_TONEAREST);
+    EXPECT_TRUE(SameBytes(found, expected));
+    EXPECT_GT(above_one, 1) << "the caller no longer rounds upwards";
+
+    const volatile float subnormal = 0x1p-140f;
+    EXPECT_EQ(std::bit_cast<uint32_t>(subnormal / 2), 1U << 8) << "the caller now flushes";
   }
 }
 
