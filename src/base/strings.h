@@ -52,7 +52,7 @@ bool ParseInteger(std::string_view text, Integer& number) {
 
 // Formats a count with its noun: "1 token", "2 tokens" or "2 passes".
 inline std::string Counted(size_t count, std::string_view noun) {
-  const char* plural = noun.ends_with('s') ? "es" : "s";
+  const char* plural = noun.ends_with('s') || noun.ends_with('x') ? "es" : "s";
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
 }
 

@@ -132,7 +132,7 @@ size_t Engine::unfinished() const { return scheduler_->unfinished(); }
 size_t Engine::longest_context() const { return model_->longest_context(); }
 size_t Engine::vocabulary_size() const { return model_->config().vocab; }
 size_t Engine::parallel() const { return scheduler_->parallel(); }
-uint64_t Engine::Signature() const { return MakerOf(*model_, Stats().spine).Signature(); }
+PrefixMaker Engine::Maker() const { return MakerOf(*model_, Stats().spine); }
 bool Engine::HasModelChanged() const { return model_->catalog().provenance.watch.has_changed(); }
 
 }  // namespace deltafin

@@ -7,6 +7,7 @@
 #include "base/memory_pool.h"
 #include "engine/generate.h"
 #include "engine/options.h"
+#include "engine/prefix_cache/prefix_maker.h"
 #include "engine/stats.h"
 
 namespace deltafin {
@@ -48,8 +49,8 @@ class Engine {
   const ImageIntake& images() const;
   size_t unfinished() const;
   size_t parallel() const;
-  // Changes with whatever can change a logit: the weights, and the arithmetic.
-  uint64_t Signature() const;
+  // The weights and the lossy modes in use.
+  PrefixMaker Maker() const;
   size_t longest_context() const;
   size_t vocabulary_size() const;
   // The latest snapshot, which is refreshed during a pass too. It covers a pass before that pass's

@@ -2,19 +2,10 @@
 
 import hashlib
 import json
-import platform
 import tarfile
 from array import array
 
 from harness import DATA, ProgramTest, deltafin
-
-# The arithmetic of the archives, where the machine has it.
-DEVICE = ("--device", "cpu:scalar" if platform.machine() == "x86_64" else "cpu")
-
-
-def arithmetic_of(cache):
-    state = next(cache.glob("prefixes/*.state")).read_bytes()
-    return state[32:].split(b"\n")[0]
 
 
 class WrittenByVersion01(ProgramTest):
@@ -28,23 +19,18 @@ class WrittenByVersion01(ProgramTest):
         self.expected = json.loads((self.folder / "expected.json").read_text())
         self.store, self.cache = self.folder / "store", self.folder / "cache"
 
-    def ask(self, case, *flags, cache=None, tolerance=1e-3):
+    def ask(self, case, *flags):
         """Checks the logits against the reference's. Returns the cached tokens and the notices."""
         path = self.folder / "logits"
         done = deltafin(
-            *("run", "--model", self.store, "--cache-dir", cache or self.cache, "--json"),
+            *("run", "--model", self.store, "--cache-dir", self.cache, "--json"),
             *("--prompt-ids", case["ids"], "--max-new", 1, "--logits-out", path, *flags),
             prefixes=True,
         )
         self.assertEqual(done.returncode, 0, done.stderr)
         pairs = zip(array("f", path.read_bytes()), case["logits"], strict=True)
-        self.assertTrue(all(abs(found - wanted) <= tolerance for found, wanted in pairs))
+        self.assertTrue(all(abs(found - wanted) <= 1e-4 for found, wanted in pairs))
         return json.loads(done.stdout)["stats"]["cached_tokens"], done.stderr.decode()
-
-    def has_its_arithmetic(self):
-        """Not on another processor, or once a release has changed a sum."""
-        self.ask(self.expected["cases"][0], *DEVICE, cache=self.folder / "new")
-        return arithmetic_of(self.folder / "new") == arithmetic_of(self.cache)
 
     def test_the_store_is_sound_and_runs_and_can_be_placed_anew_and_exported(self):
         for step in ("as written", "placed anew"):
@@ -57,23 +43,29 @@ class WrittenByVersion01(ProgramTest):
             self.assertEqual(digests, self.expected["sha256"])
             self.output("setup", "--model", self.store, "--drive", f"{self.folder}/drive:1")
 
-    def test_the_prefix_is_used_if_the_arithmetic_is_the_same(self):
-        if not self.has_its_arithmetic():
-            cached, notices = self.ask(self.expected["cases"][0], *DEVICE)
-            self.assertEqual(cached, 0)
-            self.assertIn("other arithmetic", notices)
-        for case in self.expected["cases"]:
-            self.assertEqual(self.ask(case, *DEVICE), (case["cached"], ""))
+    def prefix_files(self):
+        return {path.read_bytes() for path in self.cache.glob("prefixes/*-*")}
 
-    def test_the_prefix_is_computed_again_under_other_arithmetic(self):
-        case, flags = self.expected["cases"][0], ("--cache-type", "bf16")
-        run = ("run", "--model", self.store, "--prompt-ids", case["ids"], "--max-new", 1, *flags)
-        logits = self.folder / "logits"
-        self.output(*run, "--logits-out", logits)
-        rounded = {**case, "logits": array("f", logits.read_bytes())}
-        cached, notices = self.ask(rounded, *flags, tolerance=0)
+    def test_the_prefix_is_computed_again_once(self):
+        old = self.prefix_files()
+        cached, notices = self.ask(self.expected["cases"][0])
         self.assertEqual(cached, 0)
-        self.assertRegex(notices, r"260 tokens is discarded, and computed again.*\(scalar, exact")
+        self.assertRegex(notices, r"^.*260 tokens is discarded.*earlier version.*\(scalar, .*\n$")
+        self.assertFalse(old & self.prefix_files())
+        for case in self.expected["cases"]:
+            self.assertEqual(self.ask(case), (case["cached"], ""))
+
+    def test_a_prefix_that_is_never_asked_for_again_is_removed(self):
+        old = self.prefix_files()
+        self.assertEqual(len(old), 2)
+        for ids, notices in [("7,8,9", r"^deltafin: removed 1 saved prefix .*\n$"), ("9,8", "^$")]:
+            done = deltafin(
+                *("run", "--model", self.store, "--cache-dir", self.cache, "--json"),
+                *("--prompt-ids", ",".join([ids] * 50), "--max-new", 1),
+                prefixes=True,
+            )
+            self.assertRegex(done.stderr.decode(), notices)
+            self.assertFalse(old & self.prefix_files())
 
     def test_the_heat_is_added_to(self):
         (path,) = self.cache.glob("heat/*.heat")
@@ -94,14 +86,15 @@ class WrittenByVersion01(ProgramTest):
         self.assertEqual(after["messages"][:-2], before["messages"])
         self.assertEqual(after["reasoning_effort"], "low")
 
-    def test_the_batch_keeps_its_result_and_goes_on_in_mid_reply(self):
+    def resume_batch(self, *flags):
+        """Returns whether the stopped reply kept its beginning, and the notices."""
         results = self.folder / "results.jsonl"
         finished = results.read_text()
         _, entry = (self.folder / "results.jsonl.partial").read_text().splitlines()
         begun = bytes(map(int, entry.split()[3:])).decode()
         done = deltafin(
             *("batch", "--model", self.store, "--input", self.folder / "requests.jsonl"),
-            *("--output", results, *DEVICE),
+            *("--output", results, *flags),
         )
         self.assertEqual(done.returncode, 0, done.stderr)
         kept, new = results.read_text().splitlines(keepends=True)
@@ -109,6 +102,14 @@ class WrittenByVersion01(ProgramTest):
         text = json.loads(new)["response"]["body"]["choices"][0]["text"]
         self.assertEqual(len(text), 60)
         # The request has no seed, so only the journal knows these letters.
-        resumes = self.has_its_arithmetic()
-        self.assertEqual(text.startswith(begun), resumes)
-        self.assertEqual(b"begin again" in done.stderr, not resumes)
+        return text.startswith(begun), done.stderr.decode()
+
+    def test_the_batch_keeps_its_result_and_goes_on_in_mid_reply(self):
+        goes_on, notices = self.resume_batch()
+        self.assertTrue(goes_on)
+        self.assertNotIn("begin again", notices)
+
+    def test_the_batch_begins_its_reply_again_under_other_flags(self):
+        goes_on, notices = self.resume_batch("--cache-type", "bf16")
+        self.assertFalse(goes_on)
+        self.assertIn("begin again", notices)

@@ -255,7 +255,7 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
   expect_as_fresh(other, most);
 
   ASSERT_GT(most, kCacheBlockPositions);
-  const std::string own_blocks = fmt::format("{:016x}-", other.Signature());
+  const std::string own_blocks = fmt::format("{:016x}-", other.Maker().Signature());
   for (const fs::directory_entry& file : fs::directory_iterator(cache / "prefixes")) {
     const std::string name = file.path().filename().string();
     if (name.ends_with(".block") && !name.starts_with(own_blocks)) Spit(file, "damaged");

@@ -15,15 +15,26 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kMagic = "deltafin-batch ";
+constexpr int kVersion = 2;
 
-std::string FirstLine(uint64_t signature, std::string_view rest) {
-  return fmt::format("{}1 {:016x} {:016x}\n", kMagic, signature, io::Checksum(rest));
+std::string FirstLine(int version, uint64_t signature, std::string_view rest) {
+  return fmt::format("{}{} {:016x} {:016x}\n", kMagic, version, signature, io::Checksum(rest));
+}
+
+// `rest` is the text after its first line.
+bool IsSoundAndSigned(const std::string& text, std::string_view rest,
+                      const JournalSignature& signature) {
+  if (text.starts_with(FirstLine(kVersion, signature.value(), rest))) return true;
+  uint64_t signed_with = 0;
+  std::istringstream(text.substr(kMagic.size())).ignore(2) >> std::hex >> signed_with;
+  return text.starts_with(FirstLine(1, signed_with, rest)) &&
+         signature.MatchesVersion1(signed_with);
 }
 
 }  // namespace
 
-BatchJournal BatchJournal::Load(const fs::path& path, uint64_t signature) {
-  BatchJournal journal = {signature};
+BatchJournal BatchJournal::Load(const fs::path& path, const JournalSignature& signature) {
+  BatchJournal journal = {signature.value()};
   if (std::error_code error; !fs::exists(path, error)) {
     if (!error) return journal;
     Fail(ErrorKind::kIo, "cannot keep the batch's progress in {}: {}; name another --output",
@@ -36,11 +47,10 @@ BatchJournal BatchJournal::Load(const fs::path& path, uint64_t signature) {
          path.string());
   }
   const std::string rest = text.substr(text.find('\n') + 1);
-  if (!text.starts_with(FirstLine(signature, rest))) {
-    Notice(
-        fmt::format("{} is damaged, or of other weights, arithmetic or flags, so unfinished "
-                    "replies begin again",
-                    path.string()));
+  if (!IsSoundAndSigned(text, rest, signature)) {
+    Notice(fmt::format(
+        "{} is damaged, or of other weights or flags, so unfinished replies begin again",
+        path.string()));
     return journal;
   }
   std::istringstream lines(rest);
@@ -66,7 +76,7 @@ void BatchJournal::Save(const fs::path& path) const {
   if (std::error_code ignored; rest.empty()) {
     fs::remove(path, ignored);
   } else {
-    io::ReplaceUsersFile(path, FirstLine(signature, rest) + rest);
+    io::ReplaceUsersFile(path, FirstLine(kVersion, signature, rest) + rest);
   }
 }
 

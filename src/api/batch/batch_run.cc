@@ -7,7 +7,6 @@
 #include "api/preparation.h"
 #include "api/reply_text.h"
 #include "base/console.h"
-#include "io/checksum/checksum.h"
 
 namespace deltafin::api {
 namespace {
@@ -15,18 +14,6 @@ namespace {
 constexpr double kJournalIntervalS = 5;
 // Lines are queued this far ahead, so that the engine can see which begin alike.
 constexpr size_t kQueuedLines = 64;
-
-uint64_t SignatureOf(const Engine& engine, const RequestDefaults& defaults) {
-  const text::RequestOptions& options = defaults.options;
-  std::string text =
-      fmt::format("{} {} {} {} {} {}", engine.Signature(), options.temperature.value_or(0),
-                  options.top_p.value_or(1), options.top_k.value_or(0), options.min_p.value_or(0),
-                  options.seed ? std::to_string(*options.seed) : "");
-  if (defaults.effort)
-    text += fmt::format(" effort {}", text::ReasoningEffortName(*defaults.effort));
-  if (options.thinking_budget) text += fmt::format(" budget {}", *options.thinking_budget);
-  return io::Checksum(text);
-}
 
 }  // namespace
 
@@ -38,7 +25,8 @@ BatchRun::BatchRun(Engine& engine, const text::Tokenizer& tokenizer, BatchOutput
       output_(output),
       defaults_(defaults),
       journal_path_(std::move(journal_path)) {
-  if (journal_path_) journal_ = BatchJournal::Load(*journal_path_, SignatureOf(engine, defaults));
+  if (journal_path_)
+    journal_ = BatchJournal::Load(*journal_path_, JournalSignature(engine.Maker(), defaults));
   if (output.is_new()) journal_.entries.clear();
 }
 

@@ -9,8 +9,6 @@
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/strings.h"
-#include "cluster/cluster.h"
-#include "compute/arithmetic_version.h"
 #include "io/checksum/checksum.h"
 #include "io/files/private_files.h"
 
@@ -67,19 +65,6 @@ PrefixHeader BlockHeader(const PrefixHeader& state, size_t block) {
 }
 
 }  // namespace
-
-uint64_t PrefixMaker::Signature() const {
-  return io::Checksum(fmt::format("{:016x} {:016x} {}", identity, fingerprint, arithmetic));
-}
-
-PrefixMaker MakerOf(LoadedModel& model, SpineForm spine) {
-  const cluster::Cluster* cluster = model.cluster();
-  return {
-      model.catalog().identity,
-      cluster != nullptr ? cluster->fingerprint() : model.catalog().provenance.fingerprint,
-      fmt::format("{} spine, {} cache, version {}", spine == SpineForm::kInt8 ? "int8" : "exact",
-                  NameOf(model.config().mla.cache_type), kArithmeticVersion)};
-}
 
 PrefixFolder::PrefixFolder(fs::path path, PrefixMaker maker, const DraftCache::Shape& draft_shape,
                            uint64_t limit_bytes)
@@ -161,7 +146,7 @@ void PrefixFolder::LoadDraftCache(const PrefixKeys& keys, const PrefixHeader& he
 void PrefixFolder::Save(const PrefixKeys& keys, const SequenceState& state,
                         std::span<const float> logits, Backend& backend) const {
   PrefixHeader header = {
-      maker_.fingerprint, maker_.arithmetic, StateName(keys, state.length()), {}, logits.size()};
+      maker_.fingerprint, maker_.Arithmetic(), StateName(keys, state.length()), {}, logits.size()};
   const std::vector<Block> blocks = ListBlocks(keys, state);
   for (const Block& block : blocks) header.blocks.push_back(block.name);
   if (Holds(header)) return Touch(keys, state.length());
@@ -218,11 +203,15 @@ std::string PrefixFolder::DraftBlockName(const PrefixKeys& keys, size_t block,
 }
 
 void PrefixFolder::RequireSameMaker(const PrefixHeader& header) const {
+  if (IsEarlierArithmetic(header.arithmetic)) {
+    Fail(ErrorKind::kUnsupported,
+         "an earlier version of Deltafin made it, with other arithmetic ({})", header.arithmetic);
+  }
   if (header.fingerprint != maker_.fingerprint)
     Fail(ErrorKind::kUnsupported, "it was made with another copy of the weights, or other configs");
-  if (header.arithmetic != maker_.arithmetic) {
+  if (header.arithmetic != maker_.Arithmetic()) {
     Fail(ErrorKind::kUnsupported, "it was made with other arithmetic ({}), and this run has ({})",
-         header.arithmetic, maker_.arithmetic);
+         header.arithmetic, maker_.Arithmetic());
   }
 }
 
@@ -259,14 +248,25 @@ void PrefixFolder::MakeRoom(const PrefixHeader& header, uint64_t bytes) const {
 
   for (const std::string& block : header.blocks) unwanted.erase(block);
   size_t states = 1;
+  size_t outdated = 0;
   for (const auto& [time, name] : newest_first) {
-    std::vector<std::string> files = TryToReadHeader(path_ / name).value_or(PrefixHeader()).blocks;
+    PrefixHeader saved = TryToReadHeader(path_ / name).value_or(PrefixHeader());
+    if (IsEarlierArithmetic(saved.arithmetic)) {
+      ++outdated;
+      continue;
+    }
+    std::vector<std::string>& files = saved.blocks;
     files.push_back(name);
     for (const std::string& file : files) bytes += unwanted.contains(file) ? unwanted[file] : 0;
     if (bytes > limit || ++states > kMostStates) break;
     for (const std::string& file : files) unwanted.erase(file);
   }
   for (const auto& [name, size] : unwanted) RemoveIfThere(path_ / name);
+  if (outdated == 0) return;
+  Notice(
+      fmt::format("removed {} that an earlier version of Deltafin made, with other arithmetic; "
+                  "each is computed again when it is needed",
+                  Counted(outdated, "saved prefix")));
 }
 
 }  // namespace deltafin

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/prefix_cache/prefix_file.h"
+#include "engine/prefix_cache/prefix_maker.h"
 #include "runtime/loaded_model.h"
-#include "tensor/spine_form.h"
 
 namespace deltafin {
 
@@ -16,17 +16,6 @@ struct Prefix {
   SequenceState state;
   std::vector<float> logits;
 };
-
-// The model and arithmetic that computed a state: all that it depends on beside its tokens.
-struct PrefixMaker {
-  uint64_t identity = 0;
-  uint64_t fingerprint = 0;
-  std::string arithmetic;
-
-  uint64_t Signature() const;
-};
-
-PrefixMaker MakerOf(LoadedModel& model, SpineForm spine);
 
 // Prefixes on disk. A state's whole cache blocks are files of their own, which states share.
 // Several processes and models may use one folder, and its limit is for them all.
@@ -43,8 +32,9 @@ class PrefixFolder {
   // A prefix that is damaged, or has another PrefixMaker, is removed with a notice.
   std::optional<Prefix> Load(const PrefixKeys& keys, size_t length, LoadedModel& model) const;
 
-  // Saves the state after all the keys' tokens, evicting the least recently used states for room.
-  // Throws kOutOfMemory if this state alone is over the limit, and kIo.
+  // Saves the state after all the keys' tokens, evicting the least recently used states for room,
+  // and with a notice all those of an earlier arithmetic. Throws kOutOfMemory if this state alone
+  // is over the limit, and kIo.
   void Save(const PrefixKeys& keys, const SequenceState& state, std::span<const float> logits,
             Backend& backend) const;
   // Touch marks a state as used. Touch and Remove do nothing if there is no such state.

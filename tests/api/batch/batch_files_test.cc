@@ -4,6 +4,7 @@
 #include "api/batch/batch_journal.h"
 #include "api/batch/batch_output.h"
 #include "api/client.h"
+#include "io/checksum/checksum.h"
 #include "support/errors.h"
 #include "support/files.h"
 
@@ -21,6 +22,24 @@ class BatchFiles : public testing::Test {
     return ReadBatchInput(folder / "in");
   }
 
+  // Each differs from `signature` in one thing.
+  static std::vector<JournalSignature> ListOtherSignatures() {
+    RequestDefaults warm;
+    warm.options.temperature = 1;
+    return {{{3, 2, "exact spine, f32 cache"}, {}},
+            {{1, 3, "exact spine, f32 cache"}, {}},
+            {{1, 2, "int8 spine, f32 cache"}, {}},
+            {{1, 2, "exact spine, f32 cache"}, warm}};
+  }
+
+  // What version 1 made of the weights and flags of `signature`.
+  static uint64_t SignAsVersion1(std::string_view device) {
+    const std::string model =
+        fmt::format("{:016x} {:016x} {}, exact spine, f32 cache, version 1", 1, 2, device);
+    return io::Checksum(fmt::format("{} 0 1 0 0 ", io::Checksum(model)));
+  }
+
+  const JournalSignature signature = {{1, 2, "exact spine, f32 cache"}, {}};
   const TempFolder folder;
   const std::filesystem::path out = folder / "out";
 };
@@ -85,14 +104,14 @@ TEST_F(BatchFiles, AUsersOwnFileIsNeitherAnOutputNorAJournal) {
   Spit(out, "my notes");
   EXPECT_TRUE(
       FailsWith(ErrorKind::kInvalidInput, {"line 1"}, [&] { const BatchOutput output(out, {}); }));
-  EXPECT_TRUE(
-      FailsWith(ErrorKind::kInvalidInput, {"move it"}, [&] { BatchJournal::Load(out, 7); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"move it"},
+                        [&] { BatchJournal::Load(out, signature); }));
   EXPECT_EQ(Slurp(out), "my notes");
 }
 
 TEST_F(BatchFiles, AJournalKeepsSeedsAndTokensUntilItHasNone) {
-  BatchJournal{7, {{{"a", 1}, {UINT64_MAX, {3, 4}}}}}.Save(out);
-  BatchJournal journal = BatchJournal::Load(out, 7);
+  BatchJournal{signature.value(), {{{"a", 1}, {UINT64_MAX, {3, 4}}}}}.Save(out);
+  BatchJournal journal = BatchJournal::Load(out, signature);
   BatchJournal::Entry& entry = journal.entries.at({"a", 1});
   EXPECT_EQ(entry.seed, UINT64_MAX);
   EXPECT_EQ(entry.tokens, (std::vector<TokenId>{3, 4}));
@@ -102,12 +121,37 @@ TEST_F(BatchFiles, AJournalKeepsSeedsAndTokensUntilItHasNone) {
 }
 
 TEST_F(BatchFiles, AJournalOfAnotherSignatureOrWithDamageIsIgnored) {
-  BatchJournal{7, {{{"a", 0}, {1, {3, 4}}}}}.Save(out);
-  EXPECT_TRUE(BatchJournal::Load(out, 8).entries.empty());
+  BatchJournal{signature.value(), {{{"a", 0}, {1, {3, 4}}}}}.Save(out);
+  for (const JournalSignature& other : ListOtherSignatures())
+    EXPECT_TRUE(BatchJournal::Load(out, other).entries.empty());
   std::string bytes = Slurp(out);
   bytes.end()[-2] = '5';
   Spit(out, bytes);
-  EXPECT_TRUE(BatchJournal::Load(out, 7).entries.empty());
+  EXPECT_TRUE(BatchJournal::Load(out, signature).entries.empty());
+}
+
+TEST_F(BatchFiles, AJournalOfVersion1OpensWhateverItsDeviceButOnlyWithItsWeightsAndFlags) {
+  const std::string rest = "a 0 9 3 4\n";
+  for (const char* device : {"AVX-512", "SSE4", "NEON with experts on scalar", "NVIDIA H200",
+                             "NVIDIA GeForce RTX 4070 Ti SUPER with experts on AVX2"}) {
+    SCOPED_TRACE(device);
+    const std::string first_line = fmt::format("deltafin-batch 1 {:016x} {:016x}\n",
+                                               SignAsVersion1(device), io::Checksum(rest));
+    Spit(out, first_line + rest);
+    for (const JournalSignature& other : ListOtherSignatures())
+      EXPECT_TRUE(BatchJournal::Load(out, other).entries.empty());
+    BatchJournal::Load(out, signature).Save(out);
+    EXPECT_TRUE(Slurp(out).starts_with("deltafin-batch 2 ") && Slurp(out).ends_with(rest));
+    EXPECT_EQ(BatchJournal::Load(out, signature).entries.size(), 1);
+    Spit(out, first_line + "a 0 9 3 5\n");
+    EXPECT_TRUE(BatchJournal::Load(out, signature).entries.empty());
+  }
+}
+
+TEST_F(BatchFiles, AJournalOfVersion1FromARareCardOpensBesideThatCard) {
+  const Driver driver = {.list = [] { return std::vector<GpuInfo>{{"Other"}, {"Rare"}}; }};
+  EXPECT_TRUE(signature.MatchesVersion1(SignAsVersion1("Rare"), std::array{&driver}));
+  EXPECT_FALSE(signature.MatchesVersion1(SignAsVersion1("Absent"), std::array{&driver}));
 }
 
 }  // namespace
