@@ -117,13 +117,11 @@ class StartTest(RanksTest):
             "rank 1 on .* has other weights", [TINY, *self.stores("2/2", source=tuned)]
         )
 
-    def test_other_arithmetic_until_the_experts_device_is_named(self):
-        self.assert_job_fails("rank 1 on .* with scalar", [TINY, (TINY, "--device", "cpu:scalar")])
-        flags = (*PROMPT, "--expert-device", "cpu:scalar")
-        apart, _ = self.logits(self.stores("0/1", "1/1"), *flags)
-        shared, stats = self.logits(self.stores("1/2", "2/2"), *flags)
-        self.assertEqual(apart, shared)
-        self.assertGreater(stats["ranks"][0]["expert_uses"], 0)
+    def test_a_gpu_that_only_rank_0_was_meant_to_have(self):
+        done = run_job([TINY, (TINY, "--device", "cuda:99")], "run", *PROMPT)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(done.stderr.decode(), "rank 1 on .* runs its experts on the CPU: ")
+        self.assert_job_fails("rank 1 on ", [TINY, TINY], "--expert-device", "cuda:99")
 
 
 class ServerTest(RanksTest):

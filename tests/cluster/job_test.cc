@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include "cluster/test_job.h"
+#include "compute/emulated/emulated_device.h"
 #include "support/errors.h"
 
 namespace deltafin::cluster {
@@ -65,6 +68,40 @@ TEST_F(JobTest, ADamagedMessageIsNeverUsed) {
 TEST_F(JobTest, AMissingShareIsNamed) {
   EXPECT_TRUE(FailsWith(ErrorKind::kNotFound, {"share 2,6/6", "rank 1 on ", "has 4/6"},
                         [&] { TestJob(cpu_, {{"1/2", "4/6"}}); }));
+}
+
+TEST_F(JobTest, RanksOnEveryKindOfDeviceGiveTheBytesOfOneRank) {
+  std::vector<TestBackend> kinds = {EmulatedBackend(EmulatedMemory::kOwn),
+                                    EmulatedBackend(EmulatedMemory::kShared)};
+  for (const std::string& target : CpuTargets()) kinds.push_back(CpuTestBackend(target, target));
+  std::vector<std::string> shares;
+  for (size_t part = 1; part <= kinds.size(); ++part)
+    shares.push_back(fmt::format("{}/{}", part, kinds.size()));
+  const std::vector<float> expected =
+      RunInPieces(*LoadTestModel(cpu_, GoldenPath("tiny-k3")), tokens_, tokens_.size());
+  for (size_t turn = 0; turn < kinds.size(); ++turn) {
+    SCOPED_TRACE("rank 0 on " + kinds[0].name);
+    TestJob job(kinds[0], {.shares = shares, .others = {kinds.begin() + 1, kinds.end()}});
+    EXPECT_TRUE(SameBytes(Run(job), expected));
+    for (const Cluster::RankStats& rank : job.Stats()) EXPECT_GT(rank.counts.uses, 0);
+    std::ranges::rotate(kinds, kinds.begin() + 1);
+  }
+}
+
+TEST_F(JobTest, ARankOfAnotherVersionIsNamed) {
+  Bytes earlier_protocol = Encode(Hello());
+  earlier_protocol[0] = std::byte{2};
+  for (const Bytes& hello : {earlier_protocol, Encode(Hello{kArithmeticVersion - 1})}) {
+    MemoryNetwork network(2);
+    const std::future<void> other = std::async(std::launch::async, [&] {
+      Link link(network.TransportOf(1), 600);
+      link.Send(std::array<size_t, 1>{0}, hello);
+      EXPECT_THROW(link.Receive(600), Error);  // Rank 0 leaves.
+    });
+    Link link(network.TransportOf(0), 600);
+    EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"rank 1 on ", "install one version"},
+                          [&] { Handshake(link, OpenModel(GoldenPath("tiny-k3")), {}); }));
+  }
 }
 
 TEST(Messages, OfAnotherVersionOrCutShortAreRefused) {
