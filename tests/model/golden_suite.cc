@@ -9,7 +9,7 @@
 namespace deltafin {
 namespace {
 
-constexpr double kLogitTolerance = 1e-3;
+constexpr double kLogitTolerance = 1e-4;
 
 using Golden = BackendTest;
 

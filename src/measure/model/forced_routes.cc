@@ -14,7 +14,8 @@ double PublishedPrecision(size_t rank) {
   // sqliteai/waste reports the precision for every third rank.
   constexpr std::array kReported = {0.92, 0.80, 0.64, 0.53, 0.39, 0.28};
   const auto at = [&](size_t index) { return kReported[std::min(index, kReported.size() - 1)]; };
-  return std::lerp(at(rank / 3), at(rank / 3 + 1), static_cast<double>(rank % 3) / 3);
+  const double low = at(rank / 3);
+  return low + (at(rank / 3 + 1) - low) * static_cast<double>(rank % 3) / 3;
 }
 
 RouteScript::RouteScript(const ModelConfig& config, size_t positions, size_t threads, size_t chats,

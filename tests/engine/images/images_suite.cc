@@ -78,12 +78,12 @@ TEST_P(Images, TheGoldenCasesPass) {
         segment.rows[seen[index].position + row].embedding = rows.subspan(row * hidden, hidden);
     }
     EXPECT_TRUE(Within(model->model().Run({.segments = {segment}}).logits,
-                       ReadGoldenFloats(tiny, name + ".logits"), 1e-3));
+                       ReadGoldenFloats(tiny, name + ".logits"), 1e-4));
 
     TestEngine engine = Start();
     const Recording reply = RunAndRecord(engine, request);
     EXPECT_EQ(reply.result.tokens, numbers("greedy_ids"));
-    EXPECT_TRUE(Within(reply.logits, ReadGoldenFloats(tiny, name + ".greedy_logits"), 1e-3));
+    EXPECT_TRUE(Within(reply.logits, ReadGoldenFloats(tiny, name + ".greedy_logits"), 1e-4));
   }
 }
 
