@@ -154,7 +154,8 @@ Vector Convolve(const KdaShape& shape, const float* taps, const float* token, fl
   Vector inputs(history, history + (shape.conv_taps - 1) * width);
   inputs.insert(inputs.end(), token, token + width);
   Vector out(width);
-  for (size_t i = 0; i < inputs.size(); ++i) out[i % width] = Fma(taps[i], inputs[i], out[i % width]);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    out[i % width] = Fma(taps[i], inputs[i], out[i % width]);
   std::ranges::transform(out, out.begin(), Silu);
   std::copy(inputs.begin() + width, inputs.end(), history);
   return out;
@@ -307,9 +308,9 @@ class Reference final : public Backend {
     const size_t dim = shape.head_dim;
     for (size_t row = 0; row < out.count; ++row) {
       const auto convolve = [&](size_t part, Rows tokens) {
-        return Convolve(shape, weights.conv + part * shape.conv_taps * shape.width(),
-                        tokens.row(row),
-                        state + shape.matrix_values() + part * (shape.conv_taps - 1) * shape.width());
+        return Convolve(
+            shape, weights.conv + part * shape.conv_taps * shape.width(), tokens.row(row),
+            state + shape.matrix_values() + part * (shape.conv_taps - 1) * shape.width());
       };
       Vector q = convolve(0, inputs.q);
       Vector k = convolve(1, inputs.k);

@@ -44,12 +44,21 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2) # It does not know that nvcc has C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 endif()
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
-add_library(deltafin_cuda_kernels OBJECT ${kernel_sources})
-deltafin_compile_alone(${kernel_sources})
-target_include_directories(deltafin_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
-# As on the CPU, the compiler may not fuse multiplies and adds as it pleases.
-target_compile_options(deltafin_cuda_kernels PRIVATE --fmad=false --extended-lambda -Xcompiler=-Wall)
+file(GLOB texts CONFIGURE_DEPENDS ../kernels/*.comp)
+set(templates "")
+foreach(text ${texts})
+  cmake_path(GET text STEM name)
+  string(APPEND templates "template <uint kVariant0, uint kVariant1>\nstruct ${name} {\n"
+                          "#include \"compute/gpu/kernels/${name}.comp\"\n};\n")
+endforeach()
+file(CONFIGURE OUTPUT kernel_texts.inc CONTENT "${templates}")
+
+add_library(deltafin_cuda_kernels OBJECT kernels.cu)
+deltafin_compile_alone(kernels.cu)
+target_include_directories(deltafin_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_BINARY_DIR})
+# Warning 128 is for unreachable code, which each variant of a text has.
+target_compile_options(deltafin_cuda_kernels PRIVATE --ftz=true --fmad=false --diag-suppress=128
+                                                     -Xcompiler=-Wall)
 if(DELTAFIN_WERROR)
   target_compile_options(deltafin_cuda_kernels PRIVATE --Werror=all-warnings -Xcompiler=-Werror)
 endif()

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "compute/devices.h"
-#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/cuda_gpu.h"
 #include "compute/gpu/cuda/runtime.h"
 
 namespace deltafin::cuda {
@@ -59,11 +59,24 @@ std::optional<std::string> WhyUnavailable(int device) {
 }
 
 std::unique_ptr<Backend> Make(const Device& device, const BackendOptions& options) {
-  return MakeBackend(options, device.number, Has(cudaDevAttrIntegrated, device.number));
+  const bool works_in_ram = Has(cudaDevAttrIntegrated, device.number);
+  return gpu::MakeBackend(OpenGpu(options, device.number, works_in_ram), options);
+}
+
+std::vector<GpuInfo> ListGpus() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) {
+    cudaGetLastError();
+    return {};
+  }
+  std::vector<GpuInfo> gpus;
+  gpus.reserve(count);
+  for (int device = 0; device < count; ++device) gpus.push_back({NameOf(device)});
+  return gpus;
 }
 
 }  // namespace
 
-extern const Driver kDriver = {"cuda", "CUDA", true, WhyUnavailable, Make};
+extern const Driver kDriver = {"cuda", "CUDA", true, WhyUnavailable, Make, ListGpus};
 
 }  // namespace deltafin::cuda

@@ -53,6 +53,12 @@ void Check(cudaError_t status, const char* action) {
        cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
+std::string NameOf(int device) {
+  cudaDeviceProp properties = {};
+  if (cudaGetDeviceProperties(&properties, device) != cudaSuccess) cudaGetLastError();
+  return static_cast<const char*>(properties.name);
+}
+
 void UseDevice(int device) { Check(cudaSetDevice(device), "starting up"); }
 
 Stream::Stream(int device) : device_(device) {

@@ -14,6 +14,8 @@ std::string FormatVersion(int version);
 // Throws kDevice unless `status` is success. `action` completes "the GPU failed while ...".
 void Check(cudaError_t status, const char* action);
 
+std::string NameOf(int device);
+
 // Makes `device` the calling thread's GPU.
 void UseDevice(int device);
 

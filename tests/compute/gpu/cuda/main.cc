@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "compute/gpu/cuda/cuda_backend.h"
+#include "compute/gpu/cuda/cuda_gpu.h"
 #include "compute/gpu/cuda/gpu.h"
 
 namespace deltafin {
@@ -16,7 +16,7 @@ TestBackend Gpu() {
 // A card with its own memory stands in for one with unified memory, by computing over its link.
 std::vector<TestBackend> TestBackends() {
   return {Gpu(), {"CudaInRam", [](const BackendOptions& options) {
-                    return cuda::MakeBackend(options, kTestDevice, true);
+                    return gpu::MakeBackend(cuda::OpenGpu(options, kTestDevice, true), options);
                   }}};
 }
 

@@ -10,7 +10,7 @@
 #include "base/sizes.h"
 #include "compute/gpu/cuda/gpu.h"
 #include "compute/gpu/cuda/runtime.h"
-#include "compute/gpu/cuda/staging_ring.h"
+#include "compute/gpu/staging_ring.h"
 #include "compute/rig.h"
 
 namespace deltafin {
@@ -87,7 +87,7 @@ TEST(CudaTransfers, AnUploadDoesNotWaitForOtherStreams) {
 }
 
 TEST(CudaTransfers, WritesAndReadsLapTheRing) {
-  constexpr size_t kRingValues = cuda::StagingRing::kBytes / sizeof(float);
+  constexpr size_t kRingValues = gpu::StagingRing::kBytes / sizeof(float);
   Rig rig(Gpu(), 32);
   for (HostRows rows : {HostRows(3, kRingValues + 7), HostRows(kRingValues / 10, 33)}) {
     std::iota(rows.values.begin(), rows.values.end(), 0.0f);
@@ -97,7 +97,7 @@ TEST(CudaTransfers, WritesAndReadsLapTheRing) {
 
 TEST(CudaTransfers, QueuedArgumentsSurviveLapsOfTheRing) {
   constexpr size_t kTopK = 3000;
-  constexpr size_t kCalls = 3 * cuda::StagingRing::kBytes / (kTopK * sizeof(float));
+  constexpr size_t kCalls = 3 * gpu::StagingRing::kBytes / (kTopK * sizeof(float));
   Rig rig(Gpu(), 32);
   const Rows ones = rig.Put(HostRows(kTopK, 32, 1));
   const Rows out = rig.Poisoned(kCalls, 32);

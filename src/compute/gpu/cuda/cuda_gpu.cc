@@ -1,0 +1,75 @@
+#include "compute/gpu/cuda/cuda_gpu.h"
+
+#include <fmt/format.h>
+
+#include "base/sizes.h"
+#include "compute/gpu/cuda/kernels.h"
+#include "compute/gpu/cuda/memory.h"
+#include "compute/gpu/cuda/runtime.h"
+#include "compute/gpu/cuda/uploader.h"
+
+namespace deltafin::cuda {
+namespace {
+
+class CudaGpu final : public gpu::Gpu {
+ public:
+  CudaGpu(const BackendOptions& options, int device, bool works_in_ram)
+      : stream_(std::make_shared<const Stream>(device)),
+        works_in_ram_(works_in_ram),
+        pool_(works_in_ram ? ShareRam(*options.memory, stream_)
+                           : AddVram(*options.memory, stream_, options.vram_bytes)),
+        uploader_(device) {}
+  ~CudaGpu() override { stream_->Drain(); }
+
+  Traits Describe() const override {
+    return {.description = fmt::format("cuda ({})", NameOf(stream_->device())),
+            .pins_ram = true,
+            .driver_ram_bytes = 120 * kMiB};
+  }
+
+  MemoryPool& pool() const override { return pool_; }
+
+  size_t DriverBytes() const override {
+    return cuda::DriverBytes(stream_->device(), works_in_ram_);
+  }
+
+  uint64_t AddressOf(const void* data) const override { return reinterpret_cast<uintptr_t>(data); }
+
+  gpu::SharedBuffer AllocateShared(size_t bytes) override {
+    UseDevice(stream_->device());
+    void* data = nullptr;
+    Check(cudaHostAlloc(&data, bytes, cudaHostAllocMapped), "pinning staging memory");
+    return {{static_cast<std::byte*>(data), cudaFreeHost}, AddressOf(data)};
+  }
+
+  void Dispatch(gpu::Kernel kernel, const gpu::Grid& grid,
+                std::span<const std::byte> arguments) override {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the launch only reads them.
+    void* parameter = const_cast<std::byte*>(arguments.data());
+    Check(cudaLaunchKernel(EntryOf(kernel), dim3(grid.x, grid.y, grid.z), dim3(gpu::kThreads),
+                           &parameter, 0, stream_->Use()),
+          "starting a kernel");
+  }
+
+  std::shared_ptr<Fence> Submit() override {
+    auto fence = std::make_shared<Event>(stream_->device());
+    fence->Record(*stream_);
+    return fence;
+  }
+
+  void Upload(std::span<const UploadPart> parts) override { uploader_.Upload(parts); }
+
+ private:
+  std::shared_ptr<const Stream> stream_;  // Shared with the pools, which may outlive the GPU.
+  bool works_in_ram_;
+  MemoryPool& pool_;
+  Uploader uploader_;
+};
+
+}  // namespace
+
+std::unique_ptr<gpu::Gpu> OpenGpu(const BackendOptions& options, int device, bool works_in_ram) {
+  return std::make_unique<CudaGpu>(options, device, works_in_ram);
+}
+
+}  // namespace deltafin::cuda

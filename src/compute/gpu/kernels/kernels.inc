@@ -1,0 +1,35 @@
+// Every kernel: its name, its text, and the two constants that choose its variant.
+DELTAFIN_KERNEL(Primitives, primitives, 0, 0)
+
+DELTAFIN_KERNEL(Map, map, 0, 0)
+DELTAFIN_KERNEL(Rope, rope, 0, 0)
+DELTAFIN_KERNEL(Normalize, normalize, 0, 0)
+DELTAFIN_KERNEL(ScoreResiduals, score_residuals, 0, 0)
+DELTAFIN_KERNEL(MixResiduals, mix_residuals, 0, 0)
+DELTAFIN_KERNEL(SumExperts, sum_experts, 0, 0)
+
+// Each four are in the order of Encoding.
+DELTAFIN_KERNEL(OneTokenBf16, streamed_product, kBf16, 1)
+DELTAFIN_KERNEL(OneTokenMxfp4, streamed_product, kMxfp4, 1)
+DELTAFIN_KERNEL(OneTokenPacked, streamed_product, kPacked, 1)
+DELTAFIN_KERNEL(OneTokenInt8, streamed_product, kInt8, 1)
+DELTAFIN_KERNEL(FewTokensBf16, streamed_product, kBf16, kFewTokens)
+DELTAFIN_KERNEL(FewTokensMxfp4, streamed_product, kMxfp4, kFewTokens)
+DELTAFIN_KERNEL(FewTokensPacked, streamed_product, kPacked, kFewTokens)
+DELTAFIN_KERNEL(FewTokensInt8, streamed_product, kInt8, kFewTokens)
+DELTAFIN_KERNEL(ReorderBf16, reorder_weights, kBf16, 0)
+DELTAFIN_KERNEL(ReorderMxfp4, reorder_weights, kMxfp4, 0)
+DELTAFIN_KERNEL(ReorderPacked, reorder_weights, kPacked, 0)
+DELTAFIN_KERNEL(ReorderInt8, reorder_weights, kInt8, 0)
+DELTAFIN_KERNEL(ReorderInputs, reorder_inputs, 0, 0)
+DELTAFIN_KERNEL(TiledProduct, tiled_product, 0, 0)
+
+DELTAFIN_KERNEL(KdaConvolve, kda_convolve, 0, 0)
+DELTAFIN_KERNEL(KdaShiftHistory, kda_convolve, 1, 0)
+DELTAFIN_KERNEL(KdaDecay, kda_decay, 0, 0)
+DELTAFIN_KERNEL(KdaRecurrence, kda_recurrence, 0, 0)
+
+DELTAFIN_KERNEL(AbsorbQueries, absorb_queries, 0, 0)
+DELTAFIN_KERNEL(AttentionScores, attention_scores, 0, 0)
+DELTAFIN_KERNEL(AttentionValues, attention_values, 0, 0)
+DELTAFIN_KERNEL(AttentionMerge, attention_merge, 0, 0)
