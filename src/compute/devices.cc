@@ -2,10 +2,15 @@
 
 #include <array>
 #include <cctype>
+#include <map>
+#include <mutex>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/strings.h"
+#include "compute/arithmetic/reference.h"
 #include "compute/backend.h"
+#include "compute/gpu/self_test.h"
 
 namespace deltafin {
 
@@ -33,9 +38,22 @@ std::string Simplify(std::string_view name) {
   return simple;
 }
 
+std::unique_ptr<Backend> MakeUntested(const Device& device, const BackendOptions& options) {
+  if (!device.is_gpu()) return kDrivers.front()->make(device, options);
+  if (const auto reason = device.driver->why_unavailable(device.number))
+    Fail(ErrorKind::kDevice, "{}", *reason);
+  return device.driver->make(device, options);
+}
+
 }  // namespace
 
 std::span<const Driver* const> GpuDrivers() { return std::span(kDrivers).subspan(1); }
+
+std::string Device::Name() const {
+  if (is_auto()) return "auto";
+  if (is_gpu()) return fmt::format("{}:{}", driver->name, number);
+  return cpu_target.empty() ? "cpu" : "cpu:" + Simplify(cpu_target);
+}
 
 Device Device::Cpu(std::string target) { return {kDrivers.front(), 0, std::move(target)}; }
 
@@ -59,28 +77,54 @@ Device Device::Parse(std::string_view text) {
   Fail(ErrorKind::kUsage, "'{}' is not a device of this machine; choose from {}", text, choices);
 }
 
-std::optional<Device> FindGpu() {
-  for (const Driver* driver : GpuDrivers()) {
-    if (!driver->why_unavailable(0)) return Device{driver};
+std::vector<GpuInfo> ListGpus(const Driver& driver) {
+  return driver.list != nullptr ? driver.list() : std::vector<GpuInfo>();
+}
+
+std::optional<Device> FindGpu(std::span<const Driver* const> drivers) {
+  for (const Driver* driver : drivers) {
+    const std::vector<GpuInfo> gpus = ListGpus(*driver);
+    for (int number = 0; std::cmp_less(number, gpus.size()); ++number) {
+      if (!gpus[number].is_software && !driver->why_unavailable(number))
+        return Device{driver, number};
+    }
   }
   return std::nullopt;
 }
 
-std::string WhyNoGpu() {
+std::string WhyNoGpu(std::span<const Driver* const> drivers) {
+  if (FindGpu(drivers)) return "";
   std::string reasons;
-  for (const Driver* driver : GpuDrivers()) {
-    const std::optional<std::string> reason = driver->why_unavailable(0);
-    if (!reason) return "";
-    reasons += (reasons.empty() ? "" : "; ") + *reason;
+  for (const Driver* driver : drivers) {
+    reasons += reasons.empty() ? "" : "; ";
+    reasons += driver->why_unavailable(0).value_or(
+        fmt::format("{} has only a GPU in software", driver->title));
   }
   return reasons;
 }
 
+std::optional<std::string> RunSelfTest(const Device& device) {
+  static std::mutex mutex;
+  static std::map<std::string, std::optional<std::string>> differences;
+  const std::scoped_lock lock(mutex);
+  if (const auto known = differences.find(device.Name()); known != differences.end())
+    return known->second;
+  const std::unique_ptr<Backend> tested = MakeUntested(device, gpu::SelfTestOptions());
+  const std::unique_ptr<Backend> trusted = device.is_gpu()
+                                               ? MakeUntested(Device::Cpu(), gpu::SelfTestOptions())
+                                               : MakeReferenceBackend(gpu::SelfTestOptions());
+  const std::optional<std::string> difference = gpu::FindDifference(*tested, *trusted);
+  return differences[device.Name()] = difference;
+}
+
 std::unique_ptr<Backend> MakeBackend(const Device& device, const BackendOptions& options) {
-  if (!device.is_gpu()) return kDrivers.front()->make(device, options);
-  if (const auto reason = device.driver->why_unavailable(device.number))
-    Fail(ErrorKind::kDevice, "{}", *reason);
-  return device.driver->make(device, options);
+  if (const auto difference = device.is_gpu() ? RunSelfTest(device) : std::nullopt) {
+    Fail(ErrorKind::kDevice,
+         "{} fails its self-test, since it gives other bits than the CPU ({}); update its driver "
+         "or use --device cpu, and please report what `deltafin doctor` prints",
+         device.Name(), *difference);
+  }
+  return MakeUntested(device, options);
 }
 
 }  // namespace deltafin

@@ -50,19 +50,30 @@ struct Device {
 
   bool is_auto() const { return driver == nullptr; }
   bool is_gpu() const { return driver != nullptr && driver->is_gpu; }
+  // As --device takes it: "auto", "cpu", "cpu:TARGET", or a GPU driver's name and ":N".
+  std::string Name() const;
 
   static Device Cpu(std::string target = {});
   // "auto", "cpu", "cpu:TARGET", or a GPU driver's name with an optional ":N". Throws kUsage.
   static Device Parse(std::string_view text);
 };
 
-// The first GPU that can be used.
-std::optional<Device> FindGpu();
-// Each GPU driver's reason why its first GPU cannot be used. Empty if FindGpu finds one.
-std::string WhyNoGpu();
+// Starts the driver. Empty if it has no GPUs.
+std::vector<GpuInfo> ListGpus(const Driver& driver);
 
-// "auto" counts as the CPU. Throws kDevice if the GPU is unavailable, and kOutOfMemory if a budget
-// is too small for the back end itself, or is more than the GPU has free.
+// The GPU that `auto` may take: the first that is available and is not software. It has not been
+// tested yet. If it then fails, no other is tried, since a later driver may have the same card.
+std::optional<Device> FindGpu(std::span<const Driver* const> drivers = GpuDrivers());
+// Each driver's reason why FindGpu finds none of its GPUs. Empty if it finds one.
+std::string WhyNoGpu(std::span<const Driver* const> drivers = GpuDrivers());
+
+// Compares every operation of a GPU with the CPU's, or of the CPU with the reference's, and names
+// the first value that differs. The answer is kept for the process, and the test's memory is freed.
+// It throws if the test cannot run, as for lack of memory, and then runs again at the next call.
+std::optional<std::string> RunSelfTest(const Device& device);
+
+// "auto" counts as the CPU. Throws kDevice if the GPU is unavailable or fails its self-test, and
+// kOutOfMemory if a budget is too small for the back end itself, or is more than the GPU has free.
 std::unique_ptr<Backend> MakeBackend(const Device& device, const BackendOptions& options);
 
 }  // namespace deltafin

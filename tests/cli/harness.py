@@ -25,6 +25,9 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 for variable in ("XDG_CACHE_HOME", "XDG_DATA_HOME"):
     os.environ[variable] = tempfile.mkdtemp(prefix="deltafin home ")
     atexit.register(shutil.rmtree, os.environ[variable])
+# Each `doctor` would test any software GPU that is installed, which is slow.
+for variable in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):
+    os.environ.setdefault(variable, os.devnull)
 
 
 def deltafin(*args, stdin=b"", env=None, prefixes=False):

@@ -7,6 +7,6 @@ add_library(deltafin_test_cpu_backends STATIC cpu/cpu_backends.cc)
 target_link_libraries(deltafin_test_cpu_backends PUBLIC deltafin_compute deltafin_test_support)
 
 deltafin_suites(compute USES test_twins)
-deltafin_tests(compute USES compute_suites test_cpu_backends)
+deltafin_tests(compute USES compute_suites test_cpu_backends emulated_device)
 
 deltafin_add_backends()

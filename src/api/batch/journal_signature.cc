@@ -80,7 +80,7 @@ bool JournalSignature::MatchesVersion1(uint64_t signature,
       std::ranges::any_of(ListVersion1Cards(), ran_on))
     return true;
   return std::ranges::any_of(drivers, [&](const Driver* driver) {
-    return driver->list != nullptr && std::ranges::any_of(driver->list(), ran_on, &GpuInfo::name);
+    return std::ranges::any_of(ListGpus(*driver), ran_on, &GpuInfo::name);
   });
 }
 

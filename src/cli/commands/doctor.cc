@@ -8,6 +8,7 @@
 #include "base/system/machine.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
+#include "cli/reports/device_report.h"
 #include "cli/reports/store_tables.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/output.h"
@@ -25,6 +26,7 @@ struct Diagnosis {
   std::vector<std::string> cpu_targets = CpuTargets();
   size_t cores = UsableCores();
   size_t free_ram_bytes = AvailableMemoryBytes();
+  std::vector<DeviceReport> devices = ExamineDevices();
   std::optional<std::filesystem::path> model;
   std::optional<install::StoreReport> store;
   install::CheckpointReport checkpoint;
@@ -92,6 +94,7 @@ std::string FormatAsJson(const Diagnosis& diagnosis) {
                 {{"cpu_targets", diagnosis.cpu_targets},
                  {"cores", diagnosis.cores},
                  {"free_ram_bytes", diagnosis.free_ram_bytes}}},
+               {"devices", ToJson(diagnosis.devices)},
                {"model", diagnosis.model ? Json(diagnosis.model->string()) : Json()},
                {"store", diagnosis.store ? ToJson(*diagnosis.store) : Json()},
                {"problems", Json::array()}};
@@ -138,11 +141,7 @@ std::string FormatAsText(const Diagnosis& diagnosis) {
   std::string text =
       fmt::format("CPU     {} cores; {}\nRAM     {} free\n", diagnosis.cores,
                   fmt::join(diagnosis.cpu_targets, ", "), FormatBytes(diagnosis.free_ram_bytes));
-  for (const Driver* driver : GpuDrivers()) {
-    text +=
-        fmt::format("GPU     {}\n",
-                    driver->why_unavailable(0).value_or(fmt::format("{} is ready", driver->title)));
-  }
+  text += FormatDevices(diagnosis.devices);
   if (!diagnosis.model) return text + "Model   none; `deltafin setup` makes a store\n";
   text += fmt::format("Model   {}\n", diagnosis.model->string());
   text +=
@@ -157,7 +156,12 @@ std::string FormatAsText(const Diagnosis& diagnosis) {
 }  // namespace
 
 int Doctor(const DoctorArgs& args) {
-  const Diagnosis diagnosis = Diagnose(args);
+  Diagnosis diagnosis = Diagnose(args);
+  // A GPU that fails is never used, but nothing else stops a CPU that does.
+  if (diagnosis.devices.front().same_bits == false) {
+    diagnosis.problems.push_back(
+        {{}, "the CPU fails its self-test", "use --device cpu:scalar, and please report it"});
+  }
   PrintResult(args.json ? FormatAsJson(diagnosis) : FormatAsText(diagnosis));
   const size_t open = diagnosis.CountOpenProblems();
   if (open == 0) return 0;

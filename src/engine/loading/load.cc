@@ -47,7 +47,7 @@ size_t ReleasedSpineBytes(const Catalog& catalog) {
 }
 
 std::vector<Device> ListCandidates(const Catalog& catalog, const Device& wanted) {
-  if (!wanted.is_auto() || ReleasedSpineBytes(catalog) < kSmallestSpineForGpu) return {wanted};
+  if (!wanted.is_auto() || !IsWorthAGpu(catalog)) return {wanted};
   const std::optional<Device> gpu = FindGpu();
   return gpu ? std::vector{Device::Cpu(), *gpu} : std::vector{wanted};
 }
@@ -215,6 +215,10 @@ std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::
 
 std::unique_ptr<io::Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options) {
   return io::MakePacedDisk(io::OpenUncached(catalog.table), catalog.table, options.pace_gb_s);
+}
+
+bool IsWorthAGpu(const Catalog& catalog) {
+  return ReleasedSpineBytes(catalog) >= kSmallestSpineForGpu;
 }
 
 size_t AttainableRamBytes() { return AvailableMemoryBytes() + ResidentBytes(); }

@@ -29,6 +29,9 @@ size_t AttainableRamBytes();
 // The RAM budget when --ram is not given.
 size_t DefaultRamBytes();
 
+// Whether `auto` looks for a GPU, which starts the drivers. It leaves a small model on the CPU.
+bool IsWorthAGpu(const Catalog& catalog);
+
 // Times the device of `options`, or each that `auto` may take, and loads the model on it without
 // reading the weights. The fastest comes first. `ram_bytes` may exceed the machine's. Throws
 // what loading would if no device will do.

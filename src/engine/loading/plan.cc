@@ -71,7 +71,7 @@ void NoteSharedDisks(Plan& plan) {
   }
 }
 
-void NoteUnusedVram(const EngineOptions& options, Plan& plan) {
+void NoteUnusedVram(const Catalog& catalog, const EngineOptions& options, Plan& plan) {
   const bool has_vram = plan.forecasts.front().residency.tiers.size() > 1;
   if (!options.vram_bytes || has_vram) return;
   if (plan.forecasts.front().choice.is_gpu()) {
@@ -79,8 +79,11 @@ void NoteUnusedVram(const EngineOptions& options, Plan& plan) {
     return;
   }
   std::string note = "--vram is not used, because this plan is for the CPU";
-  if (const std::string reason = options.device.is_auto() ? WhyNoGpu() : ""; !reason.empty()) {
-    note += fmt::format(". A GPU can be planned for only where it can be timed: {}", reason);
+  if (options.device.is_auto()) {
+    const std::string reason =
+        IsWorthAGpu(catalog) ? WhyNoGpu() : "`auto` times none for so small a model";
+    if (!reason.empty())
+      note += fmt::format(". A GPU can be planned for only where it can be timed: {}", reason);
   }
   plan.notes.push_back(note);
 }
@@ -132,7 +135,7 @@ Plan MakePlan(const PlanRequest& request) {
     plan.notes.push_back(fmt::format("this plan is for more RAM than the {} available here",
                                      FormatBytes(attainable)));
   }
-  NoteUnusedVram(options, plan);
+  NoteUnusedVram(catalog, options, plan);
   NoteSharedDisks(plan);
   return plan;
 }

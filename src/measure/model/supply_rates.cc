@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "base/stopwatch.h"
+#include "engine/loading/load.h"
 #include "weights/loader.h"
 
 namespace deltafin::measure {
@@ -75,12 +76,23 @@ double MeasureUploadRate(Backend& backend) {
   return best;
 }
 
+// If the GPU that `auto` finds cannot be used, the runs that follow say why.
+std::unique_ptr<Backend> MakeSuppliedBackend(const Catalog& catalog, const Device& device) {
+  const size_t widest_row = catalog.config.WidestRow();
+  if (const auto gpu = device.is_auto() && IsWorthAGpu(catalog) ? FindGpu() : std::nullopt) {
+    try {
+      return MakeBackend(*gpu, {.widest_row = widest_row});
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kDevice && error.kind() != ErrorKind::kOutOfMemory) throw;
+    }
+  }
+  return MakeBackend(device, {.widest_row = widest_row});
+}
+
 }  // namespace
 
-SupplyRates MeasureSupplyRates(const Catalog& catalog, Device device) {
-  if (device.is_auto()) device = FindGpu().value_or(device);
-  const std::unique_ptr<Backend> backend =
-      MakeBackend(device, {.widest_row = catalog.config.WidestRow()});
+SupplyRates MeasureSupplyRates(const Catalog& catalog, const Device& device) {
+  const std::unique_ptr<Backend> backend = MakeSuppliedBackend(catalog, device);
   SupplyRates rates;
   if (catalog.expert_count() > 0) rates.unpaced_gb_s = MeasureExpertRate(catalog, *backend);
   if (!backend->works_in_ram()) rates.upload_gb_s = MeasureUploadRate(*backend);

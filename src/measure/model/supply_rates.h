@@ -11,7 +11,7 @@ struct SupplyRates {
   double upload_gb_s = 0;   // From memory. 0 without a GPU.
 };
 
-// Takes about a second, and 1 GB. The device `auto` means the first GPU, if there is one.
-SupplyRates MeasureSupplyRates(const Catalog& catalog, Device device);
+// Takes about a second, and 1 GB. The device `auto` means the GPU that it would try, if any.
+SupplyRates MeasureSupplyRates(const Catalog& catalog, const Device& device);
 
 }  // namespace deltafin::measure

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <future>
 #include <map>
@@ -141,13 +142,14 @@ MemoryPool& AttachMemory(EmulatedMemory kind, Memory& memory,
 
 class EmulatedDevice final : public Backend {
  public:
-  EmulatedDevice(EmulatedMemory kind, const BackendOptions& options, std::unique_ptr<Backend> cpu,
-                 const std::shared_ptr<Hardware>& hardware)
+  EmulatedDevice(EmulatedMemory kind, EmulatedFlaw flaw, const BackendOptions& options,
+                 std::unique_ptr<Backend> cpu, const std::shared_ptr<Hardware>& hardware)
       : Backend({.description = "emulated device",
                  .is_asynchronous = true,
                  .prefers_large_batches = true,
                  .weight_alignment = kDeviceAlignment},
                 options.memory, AttachMemory(kind, *options.memory, hardware)),
+        flaw_(flaw),
         cpu_(std::move(cpu)),
         hardware_(hardware) {}
   EmulatedDevice(const EmulatedDevice&) = delete;
@@ -168,6 +170,8 @@ class EmulatedDevice final : public Backend {
   void Read(Rows from, std::span<float> to) override {
     Later(&Backend::Read, At(from), to);
     Submit()->Wait();
+    if (flaw_ == EmulatedFlaw::kWrongLastBit)
+      to.back() = std::bit_cast<float>(std::bit_cast<uint32_t>(to.back()) ^ 1);
   }
 
   void Map(const MapOp& op, Rows in, Rows out) override {
@@ -257,18 +261,19 @@ class EmulatedDevice final : public Backend {
     hardware_->Record([=, cpu = cpu_.get()] { (cpu->*operation)(args...); });
   }
 
+  EmulatedFlaw flaw_;
   std::unique_ptr<Backend> cpu_;
   std::shared_ptr<Hardware> hardware_;
 };
 
 }  // namespace
 
-TestBackend EmulatedBackend(EmulatedMemory memory) {
+TestBackend EmulatedBackend(EmulatedMemory memory, EmulatedFlaw flaw) {
   return {memory == EmulatedMemory::kOwn ? "EmulatedDevice" : "EmulatedUnified",
-          [memory](const BackendOptions& options) {
+          [memory, flaw](const BackendOptions& options) {
             auto cpu = CpuTestBackend().make(
                 {.threads = options.threads, .widest_row = options.widest_row});
-            return std::make_unique<EmulatedDevice>(memory, options, std::move(cpu),
+            return std::make_unique<EmulatedDevice>(memory, flaw, options, std::move(cpu),
                                                     std::make_shared<Hardware>());
           }};
 }

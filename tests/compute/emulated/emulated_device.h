@@ -9,10 +9,15 @@ enum class EmulatedMemory {
   kShared,  // Like a GPU with unified memory, which computes from RAM.
 };
 
+enum class EmulatedFlaw {
+  kNone,
+  kWrongLastBit,  // In the last value of each Read.
+};
+
 // The CPU back end dressed as a GPU, so that tiers, uploads and fences are tested without one.
 // Operations start only when they are submitted, and run late on another thread. It aborts on a
 // pointer outside its memory, and on weights that are not aligned.
-TestBackend EmulatedBackend(EmulatedMemory memory);
+TestBackend EmulatedBackend(EmulatedMemory memory, EmulatedFlaw flaw = EmulatedFlaw::kNone);
 
 // Whether an emulated device holds operations that have not been submitted. Any thread may call it.
 bool HasUnsubmittedWork(const Backend& emulated);
