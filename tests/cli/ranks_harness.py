@@ -23,9 +23,9 @@ def job(models, command, *flags):
     return list(map(str, words[:-1]))
 
 
-def run_job(models, command, *flags, stdin=b""):
+def run_job(models, command, *flags, stdin=b"", launcher=()):
     return subprocess.run(
-        job(models, command, *flags),
+        [*launcher, *job(models, command, *flags)],
         input=stdin,
         capture_output=True,
         env={**os.environ, **ENVIRONMENT},

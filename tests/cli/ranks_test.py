@@ -6,10 +6,12 @@ import re
 import shutil
 import signal
 import subprocess
+import unittest
 import urllib.request
 
 from batch_test import as_jsonl, chat_line
 from checkpoints import tune
+from devices_test import SOFTWARE_GPU, cpu_devices, has_vulkan
 from harness import DATA, TINY, ProgramTest
 from ranks_harness import ENVIRONMENT, find_rank, job, run_job
 from server_harness import FRANCE, PATIENCE_S, chat, wait_until
@@ -30,9 +32,11 @@ class RanksTest(ProgramTest):
         self.assertEqual(done.returncode, 0, done.stderr)
         return done.stdout.decode()
 
-    def logits(self, models, *flags):
+    def logits(self, models, *flags, **options):
         file = self.folder / "logits"
-        report = json.loads(self.succeed(models, "run", "--json", "--logits-out", file, *flags))
+        report = json.loads(
+            self.succeed(models, "run", "--json", "--logits-out", file, *flags, **options)
+        )
         return file.read_bytes(), report["stats"]
 
     def assert_job_fails(self, phrase, models, *flags):
@@ -67,6 +71,28 @@ class SameBitsTest(RanksTest):
                 self.assertEqual(sum(rank["expert_reads"] for rank in ranks), stats["expert_reads"])
                 for rank in ranks[1:]:
                     self.assertGreater(min(rank["expert_uses"], rank["received_bytes"]), 0)
+
+    def assert_ranks_agree(self, devices, **options):
+        """`devices` has each rank's flags, and the start of its device's description."""
+        prompt = ("--no-prefix-cache", "--prompt-ids", "1,2,3,5,8", "--max-new", 2)
+        self.output("run", "--model", TINY, *prompt, "--logits-out", self.folder / "alone")
+        stores = self.stores(*(f"{rank + 1}/{len(devices)}" for rank in range(len(devices))))
+        models = [(store, *flags) for store, (flags, _) in zip(stores, devices, strict=True)]
+        logits, stats = self.logits(models, *prompt, **options)
+        self.assertEqual(logits, (self.folder / "alone").read_bytes())
+        for rank, (_, description) in zip(stats["ranks"], devices, strict=True):
+            self.assertTrue(rank["device"].startswith(description), rank)
+            self.assertGreater(rank["expert_uses"], 0)
+
+    def test_a_rank_on_each_cpu_target(self):
+        ranks = [(("--device", name), name.replace(":", " (")) for name in cpu_devices()]
+        overridden = (("--device", "cpu", "--expert-device", "cpu:scalar"), "cpu (scalar")
+        self.assert_ranks_agree([*ranks, overridden])
+
+    @unittest.skipUnless(has_vulkan(), "this build has no Vulkan")
+    def test_ranks_on_a_gpu_and_on_the_cpu(self):
+        gpu = (("--device", "vulkan"), "vulkan")
+        self.assert_ranks_agree([gpu, ((), "cpu"), gpu], launcher=[SOFTWARE_GPU])
 
     def test_drafts_and_a_prefix_saved_alone_work_on_ranks(self):
         flags = ("--chat", "--prompt", FRANCE, "--cache-dir", self.folder / "cache")

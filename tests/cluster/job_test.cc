@@ -73,7 +73,10 @@ TEST_F(JobTest, AMissingShareIsNamed) {
 TEST_F(JobTest, RanksOnEveryKindOfDeviceGiveTheBytesOfOneRank) {
   std::vector<TestBackend> kinds = {EmulatedBackend(EmulatedMemory::kOwn),
                                     EmulatedBackend(EmulatedMemory::kShared)};
-  for (const std::string& target : CpuTargets()) kinds.push_back(CpuTestBackend(target, target));
+  for (const std::string& target : CpuTargets()) {
+    // The reference is slow, and the command line's tests give it a rank.
+    if (target != "scalar") kinds.push_back(CpuTestBackend(target, target));
+  }
   std::vector<std::string> shares;
   for (size_t part = 1; part <= kinds.size(); ++part)
     shares.push_back(fmt::format("{}/{}", part, kinds.size()));
