@@ -6,10 +6,12 @@ option(DELTAFIN_MPI "Build the link between hosts when Open MPI is found" ON)
 option(DELTAFIN_QUICK "Compile quickly, as the dev and sanitizer presets do" OFF)
 option(DELTAFIN_TESTS "Build the tests" OFF)
 option(DELTAFIN_UNITY "Compile each folder's sources together, which is faster from nothing" ON)
+option(DELTAFIN_VULKAN "Build the Vulkan back end when its headers and glslang are found" ON)
 option(DELTAFIN_WERROR "Treat warnings as errors" OFF)
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
+include(cmake/devices.cmake)
 include(cmake/layers.cmake)
 
 find_package(Threads REQUIRED)

@@ -36,5 +36,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libvulkan1) # It is loaded only to look for a GPU.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin) # It is loaded only for a run on several hosts.
 include(CPack)

@@ -12,6 +12,7 @@ build_packages=(
   libboost-dev:boost libedit-dev: libxxhash-dev:xxhash nlohmann-json3-dev:nlohmann-json
   libutf8proc-dev:utf8proc
   libpng-dev:libpng libjpeg-dev:jpeg-turbo libwebp-dev:webp libgif-dev:giflib
+  libvulkan-dev: glslang-tools:
 )
 test_packages=(
   libgtest-dev:googletest libgmock-dev: python3-numpy:numpy python3-venv:python
@@ -19,6 +20,7 @@ test_packages=(
 )
 # shellcheck disable=SC2034 # Other scripts use it.
 clang_packages=(clang-22:llvm@22 libclang-rt-22-dev:)
+software_gpu_packages=(libvulkan1: mesa-vulkan-drivers: vulkan-validationlayers:)
 browser_packages=(chromium: chromium-driver:)
 
 # Homebrew's installer leaves it off the path on Apple silicon.
@@ -79,7 +81,9 @@ prepare_build() {
 
 prepare_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
-  install_packages "${browser_packages[@]}" # Apart, since not every system has them.
+  # Apart, since not every system has them.
+  install_packages "${browser_packages[@]}"
+  install_packages "${software_gpu_packages[@]}"
   configure -DDELTAFIN_TESTS=ON
 }
 

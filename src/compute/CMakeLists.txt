@@ -1,2 +1,3 @@
 deltafin_layer(compute USES tensor)
 deltafin_add_backends()
+deltafin_write_devices()

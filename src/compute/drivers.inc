@@ -2,3 +2,4 @@
 // them. Each line names a namespace within deltafin that defines `kDriver`.
 DELTAFIN_DRIVER(cpu)
 DELTAFIN_DRIVER(cuda)
+DELTAFIN_DRIVER(vulkan)

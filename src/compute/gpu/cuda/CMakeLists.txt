@@ -1,12 +1,6 @@
 include(toolkit.cmake)
 target_link_libraries(deltafin_compute PRIVATE deltafin_cuda)
 
-# scripts/build ends with this.
-function(deltafin_report_devices text)
-  message(STATUS "Building for ${text}")
-  file(WRITE ${PROJECT_BINARY_DIR}/devices.txt "${text}\n")
-endfunction()
-
 if(NOT "$ENV{CUDAHOSTCXX}" STREQUAL "")
   set(CMAKE_CUDA_HOST_COMPILER $ENV{CUDAHOSTCXX})
 elseif(NOT CMAKE_CUDA_HOST_COMPILER)
@@ -14,7 +8,7 @@ elseif(NOT CMAKE_CUDA_HOST_COMPILER)
 endif()
 deltafin_choose_nvcc(chosen_nvcc reason)
 if(chosen_nvcc STREQUAL "")
-  deltafin_report_devices("the CPU only, because ${reason}")
+  deltafin_report_left_out(CUDA "${reason}")
   add_library(deltafin_cuda STATIC absent/driver.cc)
   target_link_libraries(deltafin_cuda PUBLIC deltafin_compute)
   return()
@@ -31,7 +25,7 @@ find_package(CUDAToolkit REQUIRED)
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "(.*)-real" "sm_\\1" OUTPUT_VARIABLE code)
 list(TRANSFORM code REPLACE "(.*)-virtual" "compute_\\1 PTX")
 list(JOIN code ", " code)
-deltafin_report_devices("the CPU and NVIDIA GPUs (${code}), with CUDA ${release} from ${chosen_nvcc}.")
+deltafin_report_built("NVIDIA GPUs (${code}) with CUDA ${release} from ${chosen_nvcc}")
 
 # Static, so that the program also starts where there is no driver.
 add_library(deltafin_cuda_runtime INTERFACE)

@@ -31,10 +31,10 @@ function(deltafin_choose_nvcc result reason)
   endif()
   deltafin_list_nvccs(nvccs)
   if(nvccs STREQUAL "" AND APPLE)
-    set(${reason} "Apple's GPU is not supported." PARENT_SCOPE)
+    set(${reason} "macOS has none." PARENT_SCOPE)
     return()
   elseif(nvccs STREQUAL "")
-    set(${reason} "no nvcc was found. For an NVIDIA GPU, install CUDA 12 or later and build again."
+    set(${reason} "no nvcc was found. To use it on an NVIDIA GPU, install CUDA 12 or later and build again."
         PARENT_SCOPE)
     return()
   endif()
@@ -59,7 +59,7 @@ function(deltafin_choose_nvcc result reason)
   endforeach()
   string(CONCAT text "nvcc cannot compile C++20 with ${CMAKE_CUDA_HOST_COMPILER}.\n${refusals}"
                      "Install CUDA 12 or later, or name a compiler that it supports, as in\n"
-                     "  DELTAFIN_CMAKE_ARGS=-DCMAKE_CUDA_HOST_COMPILER=g++-12 scripts/build")
+                     "  DELTAFIN_CMAKE_ARGS=-DCMAKE_CUDA_HOST_COMPILER=g++-12 scripts/build\n")
   set(${reason} "${text}" PARENT_SCOPE)
 endfunction()
 
