@@ -41,31 +41,6 @@ class Importer final : public RamMapper {
   bool kernels_use_ram_;
 };
 
-struct VramUse {
-  size_t card_bytes = 0;
-  size_t free_bytes = 0;
-  size_t context_bytes = 0;  // What the driver holds for this process, beside its blocks.
-};
-
-VramUse MeasureVram(LogicalDevice& device) {
-  const Adapter& adapter = device.adapter();
-  const uint32_t heap = VramHeap(adapter);
-  const size_t card_bytes = adapter.HeapBytes(heap);
-  const size_t held_bytes = device.held_bytes(heap);
-  // With no report, a fifth is taken to be in use by others.
-  if (!adapter.reports_budget) return {card_bytes, Less(card_bytes / 5 * 4, held_bytes)};
-
-  VkPhysicalDeviceMemoryBudgetPropertiesEXT report = {
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
-  VkPhysicalDeviceMemoryProperties2 properties = {
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &report};
-  Vk().GetPhysicalDeviceMemoryProperties2(adapter.handle, &properties);
-  // A driver that allocates from RAM may report the use of the whole system.
-  const bool is_card = adapter.kind == Adapter::Kind::kDiscrete;
-  return {card_bytes, Less(report.heapBudget[heap], report.heapUsage[heap]),
-          is_card ? Less(report.heapUsage[heap], held_bytes) : 0};
-}
-
 // Kernels read only VRAM, so it gets all but what the program and the reads from the drives need.
 size_t DefaultShareOfRam(const MemoryPool& ram) {
   const size_t spare_bytes = std::min(ram.spare_bytes(), AvailableMemoryBytes());
@@ -89,6 +64,25 @@ size_t ChooseVramBudget(const BackendOptions& options, bool is_from_ram, const A
 }
 
 }  // namespace
+
+VramUse MeasureVram(LogicalDevice& device) {
+  const Adapter& adapter = device.adapter();
+  const uint32_t heap = VramHeap(adapter);
+  const size_t card_bytes = adapter.HeapBytes(heap);
+  const size_t held_bytes = device.held_bytes(heap);
+  // With no report, a fifth is taken to be in use by others.
+  if (!adapter.reports_budget) return {card_bytes, Less(card_bytes / 5 * 4, held_bytes)};
+
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT report = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 properties = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &report};
+  Vk().GetPhysicalDeviceMemoryProperties2(adapter.handle, &properties);
+  // A driver that allocates from RAM may report the use of the whole system.
+  const bool is_card = adapter.kind == Adapter::Kind::kDiscrete;
+  return {card_bytes, Less(report.heapBudget[heap], report.heapUsage[heap]),
+          is_card ? Less(report.heapUsage[heap], held_bytes) : 0};
+}
 
 MemoryForm BestMemoryForm(const Adapter& adapter) {
   if (adapter.kind == Adapter::Kind::kDiscrete)

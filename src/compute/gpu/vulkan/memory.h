@@ -23,6 +23,14 @@ struct MemoryForm {
 
 MemoryForm BestMemoryForm(const Adapter& adapter);
 
+struct VramUse {
+  size_t card_bytes = 0;
+  size_t free_bytes = 0;
+  size_t context_bytes = 0;  // What the driver holds for this process, beside its blocks.
+};
+
+VramUse MeasureVram(LogicalDevice& device);
+
 // A pool in which kernels work, and the blocks behind the pools.
 struct PoolSetup {
   MemoryPool* pool = nullptr;

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "compute/gpu/cuda/gpu.h"
+#include "compute/gpu/card.h"
 #include "compute/rig.h"
 #include "compute/twins.h"
 
@@ -28,13 +28,13 @@ void ExpectEveryTilingToGive(Rig& rig, const WeightView& weights, Rows x, const 
   });
 }
 
-TEST(CudaLarge, EveryTilingOfAProductGivesTheSameBytes) {
+TEST(GpuLarge, EveryTilingOfAProductGivesTheSameBytes) {
   RandomData random;
   for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4, Encoding::kInt8}) {
     for (const size_t cols : kWidths) {
       const HostMatrix weights = random.Matrix({encoding, kTallRows, cols});
       const HostRows values = random.Rows(kInputs, cols);
-      Rig rig(Gpu(), cols);
+      Rig rig(TestCard(), cols);
       const WeightView view = rig.Put(weights);
       const Rows x = rig.Put(values);
       const HostRows whole = Multiply(rig, view, x);
@@ -45,26 +45,26 @@ TEST(CudaLarge, EveryTilingOfAProductGivesTheSameBytes) {
   }
 }
 
-TEST(CudaLarge, EveryTilingOfAPackedProductGivesTheBytesOfBf16) {
+TEST(GpuLarge, EveryTilingOfAPackedProductGivesTheBytesOfBf16) {
   RandomData random;
   for (const size_t cols : kWidths) {
     const HostMatrix bf16 = random.WithEscapes(kTallRows, cols);
     const HostMatrix packed = bf16.Packed();
     ASSERT_GT(packed.shape.escapes, kTallRows * cols / 200);
-    Rig rig(Gpu(), cols);
+    Rig rig(TestCard(), cols);
     const Rows x = rig.Put(random.Rows(kInputs, cols));
     ExpectEveryTilingToGive(rig, rig.Put(packed), x, Multiply(rig, rig.Put(bf16), x));
   }
 }
 
-// With no signs to cancel, truncation in the tensor cores would add up to thousands of roundoffs.
-TEST(CudaLarge, ALongSumOfPositiveTermsKeepsF32Accuracy) {
+// With no signs to cancel, a GPU that truncated its sums would be off by thousands of roundoffs.
+TEST(GpuLarge, ALongSumOfPositiveTermsKeepsF32Accuracy) {
   constexpr size_t kCols = 33792;
   RandomData random;
   HostMatrix weights = random.Matrix({Encoding::kBf16, 64, kCols});
   for (size_t i = 1; i < weights.values.size(); i += 2) weights.values[i] &= std::byte{0x7F};
   const HostRows x = random.Rows(1, kCols, 0, 2);
-  Rig rig(Gpu(), kCols);
+  Rig rig(TestCard(), kCols);
   const HostRows out = Multiply(rig, rig.Put(weights), rig.Put(x));
   const Estimates exact = twin::MatMul(weights, x);
   for (size_t i = 0; i < out.width; ++i) {
@@ -72,12 +72,12 @@ TEST(CudaLarge, ALongSumOfPositiveTermsKeepsF32Accuracy) {
   }
 }
 
-TEST(CudaLarge, ExpertsGiveTheSameBytesInLargeAndSmallJobs) {
+TEST(GpuLarge, ExpertsGiveTheSameBytesInLargeAndSmallJobs) {
   constexpr size_t kRows = 2500;
   constexpr Activation kSitu = {Activation::Kind::kSitu, 4, 25};
   RandomData random;
   for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
-    Rig rig(Gpu(), 1056);
+    Rig rig(TestCard(), 1056);
     std::vector<uint32_t> choices(kRows);
     std::iota(choices.rbegin(), choices.rend(), 0);
     ExpertJob job = {rig.Put(random.Matrix({encoding, 1056, 800})),
@@ -96,7 +96,7 @@ TEST(CudaLarge, ExpertsGiveTheSameBytesInLargeAndSmallJobs) {
   }
 }
 
-TEST(CudaLarge, KdaMatchesItsTwinAcrossBatches) {
+TEST(GpuLarge, KdaMatchesItsTwinAcrossBatches) {
   constexpr size_t kRows = 800;
   RandomData random;
   for (const KdaShape& shape : {KdaShape{20, 64, 4, -5.0f, 1e-5f}, {1, 288, 3, -5.0f, 1e-5f}}) {
@@ -111,7 +111,7 @@ TEST(CudaLarge, KdaMatchesItsTwinAcrossBatches) {
                                 .decay = random.Rows(kRows, width),
                                 .beta = random.Rows(kRows, shape.heads)};
     const HostRows start(1, shape.state_values());
-    Rig rig(Gpu(), width);
+    Rig rig(TestCard(), width);
     const Rows state = rig.Put(start);
     const Rows out = rig.Poisoned(kRows, width);
     rig->RunKda(shape,
@@ -131,7 +131,7 @@ void ExpectAttendToHold(const MlaShape& shape, size_t rows, size_t positions) {
   RandomData random;
   const HostRows cache = random.Rows(positions, shape.cache_dim());
   const HostRows values = random.Rows(rows, shape.heads * shape.cache_dim());
-  Rig rig(Gpu(), values.width);
+  Rig rig(TestCard(), values.width);
   const Rows placed = rig.Put(cache, Rig::Layout::kDense);
   std::vector<const float*> blocks(positions / kCacheBlockPositions);
   for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = placed.row(i * kCacheBlockPositions);
@@ -145,11 +145,11 @@ void ExpectAttendToHold(const MlaShape& shape, size_t rows, size_t positions) {
   EXPECT_TRUE(SameBytes(rig.Get(all.Slice(rows - 1, 1)), rig.Get(last)));
 }
 
-TEST(CudaLarge, AttendsToAMillionPositions) {
+TEST(GpuLarge, AttendsToAMillionPositions) {
   ExpectAttendToHold({1, 32, 32, 32, 32}, 40, 1 << 20);
 }
 
-TEST(CudaLarge, AttendsInSeveralBatchesOfQueries) {
+TEST(GpuLarge, AttendsInSeveralBatchesOfQueries) {
   ExpectAttendToHold({7, 1056, 32, 32, 32}, 700, 1024);
 }
 

@@ -1,15 +1,11 @@
-#include <cuda_runtime_api.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
 #include <future>
-#include <latch>
 #include <numeric>
 #include <vector>
 
 #include "base/sizes.h"
-#include "compute/gpu/cuda/gpu.h"
-#include "compute/gpu/cuda/runtime.h"
 #include "compute/gpu/staging_ring.h"
 #include "compute/rig.h"
 
@@ -41,11 +37,14 @@ class Slot {
   Buffer placed_;
 };
 
-TEST(CudaTransfers, ThreadsRefillSlotsBehindTheirFences) {
+using GpuTransfers = BackendTest;
+RUN_ON_EVERY_BACKEND(GpuTransfers);
+
+TEST_P(GpuTransfers, ThreadsRefillSlotsBehindTheirFences) {
   constexpr size_t kSlots = 4;
   constexpr size_t kUploads = 40;
   constexpr size_t kUses = 50;  // So that an upload which ignored its fence would be seen.
-  Rig rig(Gpu(), 32);
+  Rig rig(GetParam(), 32);
   const Rows sum = rig.Put(HostRows(1, kValues));
   std::vector<Slot> slots;
   std::vector<std::future<void>> arrivals(kSlots);
@@ -69,36 +68,59 @@ TEST(CudaTransfers, ThreadsRefillSlotsBehindTheirFences) {
   EXPECT_TRUE(SameBytes(rig.Get(sum), HostRows(1, kValues, kExpected)));
 }
 
-// If an upload did wait, this test would never end.
-TEST(CudaTransfers, AnUploadDoesNotWaitForOtherStreams) {
-  Rig rig(Gpu(), 32);
-  const Slot slot(rig);
-  slot.Upload(1);
-  const cuda::Stream stream(kTestDevice);
-  std::latch gate(1);
-  for (cudaStream_t held : {stream.Use(), cudaStreamLegacy}) {
-    const auto wait = [](void* latch) { static_cast<std::latch*>(latch)->wait(); };
-    EXPECT_EQ(cudaLaunchHostFunc(held, wait, &gate), cudaSuccess);
+TEST_P(GpuTransfers, ManyThreadsUploadAnyBytesAndNoOthers) {
+  constexpr size_t kThreads = 7;
+  constexpr size_t kShareBytes = 9 * kMiB;
+  Rig rig(GetParam(), 32);
+  HostRows source(1, kThreads * kShareBytes / sizeof(float));
+  std::iota(source.values.begin(), source.values.end(), 1.0f);
+  const Buffer staged = rig->ram().Allocate(kThreads * kShareBytes, "the source");
+  std::ranges::copy(source.values, staged.floats());
+  HostRows expected(1, source.width);
+  auto* const placed = reinterpret_cast<std::byte*>(rig.PutDense(expected));
+
+  std::vector<std::future<void>> arrivals;
+  for (size_t thread = 0; thread < kThreads; ++thread) {
+    std::vector<UploadPart> parts;
+    size_t at = thread * kShareBytes + thread;
+    for (const size_t bytes : {size_t{1}, size_t{2}, 8 * kMiB + thread, size_t{4099}}) {
+      parts.push_back({{staged.data() + at + 1, bytes}, placed + at});
+      std::ranges::copy(parts.back().from, &std::as_writable_bytes(std::span(expected.values))[at]);
+      at += bytes + 5;
+    }
+    arrivals.push_back(std::async(std::launch::async, [&rig, parts] { rig->Upload(parts); }));
   }
-  slot.Upload(2);
-  gate.count_down();
-  EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
-  EXPECT_TRUE(SameBytes(rig.Get(slot.rows()), HostRows(1, kValues, 2)));
+  for (std::future<void>& arrival : arrivals) arrival.get();
+  const Rows all = Rows::Dense(reinterpret_cast<float*>(placed), 1, source.width);
+  EXPECT_TRUE(SameBytes(rig.Get(all), expected));
 }
 
-TEST(CudaTransfers, WritesAndReadsLapTheRing) {
+TEST_P(GpuTransfers, FreeingABufferWaitsForTheOperationsThatUseIt) {
+  constexpr size_t kUses = 40;
+  Rig rig(GetParam(), 32);
+  const Rows sum = rig.Put(HostRows(1, kValues));
+  {
+    const Slot ones(rig);
+    ones.Upload(1);
+    for (size_t use = 0; use < kUses; ++use) rig->Add(ones.rows(), sum);
+  }
+  Slot(rig).Upload(1000);  // It is likely to get the same memory.
+  EXPECT_TRUE(SameBytes(rig.Get(sum), HostRows(1, kValues, kUses)));
+}
+
+TEST_P(GpuTransfers, WritesAndReadsLapTheRing) {
   constexpr size_t kRingValues = gpu::StagingRing::kBytes / sizeof(float);
-  Rig rig(Gpu(), 32);
+  Rig rig(GetParam(), 32);
   for (HostRows rows : {HostRows(3, kRingValues + 7), HostRows(kRingValues / 10, 33)}) {
     std::iota(rows.values.begin(), rows.values.end(), 0.0f);
     EXPECT_TRUE(SameBytes(rig.Get(rig.Put(rows, Rig::Layout::kUnaligned)), rows));
   }
 }
 
-TEST(CudaTransfers, QueuedArgumentsSurviveLapsOfTheRing) {
+TEST_P(GpuTransfers, QueuedArgumentsSurviveLapsOfTheRing) {
   constexpr size_t kTopK = 3000;
   constexpr size_t kCalls = 3 * gpu::StagingRing::kBytes / (kTopK * sizeof(float));
-  Rig rig(Gpu(), 32);
+  Rig rig(GetParam(), 32);
   const Rows ones = rig.Put(HostRows(kTopK, 32, 1));
   const Rows out = rig.Poisoned(kCalls, 32);
   HostRows expected(kCalls, 32);

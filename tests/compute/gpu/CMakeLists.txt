@@ -1,0 +1,2 @@
+# What every GPU host runs, beside the suites of the CPU.
+deltafin_suites(gpu USES test_twins)

@@ -1,0 +1,50 @@
+#include <cuda_runtime_api.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <latch>
+
+#include "base/sizes.h"
+#include "compute/gpu/card.h"
+#include "compute/gpu/cuda/runtime.h"
+#include "compute/rig.h"
+
+namespace deltafin {
+namespace {
+
+// If an upload did wait, this test would never end.
+TEST(CudaHost, AnUploadDoesNotWaitForOtherStreams) {
+  Rig rig(TestCard(), 32);
+  const Buffer staged = rig->ram().Allocate(4 * kMiB, "a slot");
+  const Buffer placed = rig->pool().Allocate(staged.size(), "a slot");
+  const auto upload = [&](float value) {
+    std::fill_n(staged.floats(), kMiB, value);
+    const UploadPart part = {{staged.data(), staged.size()}, placed.data()};
+    rig->Upload({&part, 1});
+  };
+  upload(1);
+  const cuda::Stream stream(0);
+  std::latch gate(1);
+  for (cudaStream_t held : {stream.Use(), cudaStreamLegacy}) {
+    const auto wait = [](void* latch) { static_cast<std::latch*>(latch)->wait(); };
+    EXPECT_EQ(cudaLaunchHostFunc(held, wait, &gate), cudaSuccess);
+  }
+  upload(2);
+  gate.count_down();
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  EXPECT_TRUE(SameBytes(rig.Get(AllOf(placed)), HostRows(1, kMiB, 2)));
+}
+
+TEST(CudaHost, HostMemoryIsPinnedAndPageAligned) {
+  const Rig rig(TestCard(), 32);
+  for (const size_t bytes : {size_t{1}, 5 * kMiB + 3}) {
+    const Buffer buffer = rig->ram().Allocate(bytes, "a buffer");
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % sysconf(_SC_PAGESIZE), 0);
+    cudaPointerAttributes attributes;
+    ASSERT_EQ(cudaPointerGetAttributes(&attributes, buffer.data() + bytes - 1), cudaSuccess);
+    EXPECT_EQ(attributes.type, cudaMemoryTypeHost);
+  }
+}
+
+}  // namespace
+}  // namespace deltafin

@@ -1,0 +1,56 @@
+#include <gmock/gmock.h>
+
+#include <iostream>
+
+#include "base/sizes.h"
+#include "compute/gpu/card.h"
+#include "compute/gpu/vulkan/vulkan_gpu.h"
+
+namespace deltafin {
+namespace {
+
+using vulkan::MemoryForm;
+
+const vulkan::Adapter& FirstAdapter() { return vulkan::ListAdapters().front(); }
+
+// This leaves out the self-test, which would compile every kernel for a test that needs a few.
+TestBackend InForm(std::string name, MemoryForm form) {
+  return {std::move(name), [form](BackendOptions options) {
+            // The suites' usual budget is more than lavapipe's heap can spare.
+            if (options.vram_bytes == 2 * kGiB)
+              options.vram_bytes = std::min(options.vram_bytes, FreeCardBytes());
+            return gpu::MakeBackend(vulkan::OpenGpu(FirstAdapter(), options, form), options);
+          }};
+}
+
+}  // namespace
+
+TestBackend TestCard() {
+  return InForm("Vulkan", {MemoryForm::Pool::kVram, FirstAdapter().imports_well});
+}
+
+std::string TestDriverName() { return "vulkan"; }
+
+size_t FreeCardBytes() {
+  return vulkan::MeasureVram(vulkan::LogicalDevice::Of(FirstAdapter())).free_bytes;
+}
+
+// Whatever the GPU is, it stands in for the other kinds. A card computes from RAM over its link.
+std::vector<TestBackend> TestBackends() {
+  if (!FirstAdapter().imports_well) return {TestCard()};
+  return {TestCard(), InForm("VulkanInRam", {MemoryForm::Pool::kRam}),
+          InForm("VulkanStaged", {MemoryForm::Pool::kVram, false})};
+}
+
+}  // namespace deltafin
+
+int main(int count, char** arguments) {
+  constexpr int kSkipped = 77;
+  // First, since starting the tests lists their back ends.
+  if (const auto reason = deltafin::Device::Parse("vulkan").driver->why_unavailable(0)) {
+    std::cerr << "The Vulkan tests did not run: " << *reason << "\n";
+    return kSkipped;
+  }
+  testing::InitGoogleMock(&count, arguments);
+  return RUN_ALL_TESTS();
+}
