@@ -24,18 +24,27 @@ size_t CountOr(const std::vector<size_t>& chosen, size_t all) {
 }  // namespace
 
 DenseWeights::DenseWeights(std::shared_ptr<const ModelFiles> files,
-                           std::vector<DenseTensor> tensors, Backend& backend)
+                           std::vector<DenseTensor> tensors, Backend& backend, size_t part_bytes)
     : files_(std::move(files)), backend_(backend) {
   for (DenseTensor& tensor : tensors) {
     files_->RequireTensor(tensor.name, tensor.shape);
     const bool is_vector = tensor.shape.size() == 1;
-    Placed placed = {tensor, bytes_, CountOr(tensor.rows, tensor.shape[0]),
+    Placed placed = {tensor, CountOr(tensor.rows, tensor.shape[0]),
                      is_vector ? 1 : CountOr(tensor.columns, CountColumns(tensor))};
     const size_t bytes = placed.rows * placed.columns * (is_vector ? sizeof(float) : kValueBytes);
-    bytes_ += RoundUp(bytes, kDeviceAlignment);
+    if (part_sizes_.back() > 0 && part_sizes_.back() + bytes > part_bytes) part_sizes_.push_back(0);
+    placed.part = part_sizes_.size() - 1;
+    placed.offset = part_sizes_.back();
+    part_sizes_.back() += RoundUp(bytes, kDeviceAlignment);
     largest_bytes_ = std::max(largest_bytes_, bytes);
     placed_.emplace(std::move(tensor.name), std::move(placed));
   }
+}
+
+size_t DenseWeights::bytes() const {
+  size_t bytes = 0;
+  for (const size_t size : part_sizes_) bytes += backend_.pool().Footprint(size);
+  return bytes;
 }
 
 size_t DenseWeights::staging_bytes() const {
@@ -43,16 +52,21 @@ size_t DenseWeights::staging_bytes() const {
 }
 
 void DenseWeights::Load(std::string_view purpose) {
-  Buffer memory = backend_.pool().Allocate(bytes_, purpose);
+  // Too small a budget is refused once, with the size of all parts.
+  backend_.pool().Reserve(bytes(), purpose);
+  std::vector<Buffer> parts;
+  parts.reserve(part_sizes_.size());
+  for (const size_t size : part_sizes_) parts.push_back(backend_.pool().Allocate(size, purpose));
   const Buffer staging = backend_.ram().Allocate(staging_bytes(), purpose);
   for (const auto& [name, placed] : placed_) {
+    std::byte* const to = parts[placed.part].data() + placed.offset;
     if (placed.tensor.shape.size() == 1) {
-      LoadVector(placed, memory.data() + placed.offset);
+      LoadVector(placed, to);
     } else {
-      LoadMatrix(placed, staging, memory.data() + placed.offset);
+      LoadMatrix(placed, staging, to);
     }
   }
-  memory_ = std::move(memory);
+  parts_ = std::move(parts);
 }
 
 void DenseWeights::LoadVector(const Placed& placed, std::byte* to) const {
@@ -101,20 +115,20 @@ void DenseWeights::LoadMatrix(const Placed& placed, const Buffer& staging, std::
 WeightView DenseWeights::Matrix(const std::string& name) const {
   const Placed& placed = placed_.at(name);
   return {{Encoding::kBf16, placed.rows, placed.columns},
-          memory_.data() + placed.offset,
+          DataOf(placed),
           nullptr,
           &backend_.pool()};
 }
 
 const float* DenseWeights::Vector(const std::string& name) const {
-  return reinterpret_cast<const float*>(memory_.data() + placed_.at(name).offset);
+  return reinterpret_cast<const float*>(DataOf(placed_.at(name)));
 }
 
 std::vector<float> DenseWeights::Row(const std::string& name, size_t row) const {
   const Placed& placed = placed_.at(name);
   std::vector<float> pairs(placed.columns / 2);
   backend_.Read(
-      Rows::Dense(reinterpret_cast<float*>(memory_.data() + placed.offset), 0, pairs.size())
+      Rows::Dense(reinterpret_cast<float*>(DataOf(placed)), 0, pairs.size())
           .Slice(row, 1),
       pairs);
   std::vector<float> values(placed.columns);

@@ -22,19 +22,22 @@ struct DenseTensor {
   static constexpr size_t kZero = SIZE_MAX;
 };
 
-// A set of DenseTensors, in one allocation of a back end's memory.
+// A set of DenseTensors, in a few allocations of a back end's memory.
 class DenseWeights {
  public:
+  // An allocation is larger only for a single tensor. Many drivers allow none above 4 GiB.
+  static constexpr size_t kPartBytes = size_t{1} << 30;
+
   // Throws unless the files have every tensor. Loads nothing yet. The back end must outlive this.
   DenseWeights(std::shared_ptr<const ModelFiles> files, std::vector<DenseTensor> tensors,
-               Backend& backend);
+               Backend& backend, size_t part_bytes = kPartBytes);
 
-  size_t bytes() const { return backend_.pool().Footprint(bytes_); }
+  size_t bytes() const;
   // The host memory that Load takes while it runs.
   size_t staging_bytes() const;
-  bool is_loaded() const { return static_cast<bool>(memory_); }
+  bool is_loaded() const { return !parts_.empty(); }
   void Load(std::string_view purpose);
-  void Unload() { memory_ = {}; }
+  void Unload() { parts_.clear(); }
 
   WeightView Matrix(const std::string& name) const;
   const float* Vector(const std::string& name) const;
@@ -44,20 +47,22 @@ class DenseWeights {
  private:
   struct Placed {
     DenseTensor tensor;
-    size_t offset = 0;
     size_t rows = 0;
     size_t columns = 0;
+    size_t part = 0;
+    size_t offset = 0;
   };
 
+  std::byte* DataOf(const Placed& placed) const { return parts_[placed.part].data() + placed.offset; }
   void LoadVector(const Placed& placed, std::byte* to) const;
   void LoadMatrix(const Placed& placed, const Buffer& staging, std::byte* to) const;
 
   std::shared_ptr<const ModelFiles> files_;
   Backend& backend_;
   std::map<std::string, Placed> placed_;
-  size_t bytes_ = 0;
+  std::vector<size_t> part_sizes_ = {0};
   size_t largest_bytes_ = 0;
-  Buffer memory_;
+  std::vector<Buffer> parts_;
 };
 
 // A back end's scratch memory is sized for K3's `widest_row`. Throws kUnsupported unless that also
