@@ -54,8 +54,12 @@ float Flush(float x) {
   return FromBits((bits & 0x7F800000u) == 0u ? bits & 0x80000000u : bits);
 }
 
-float Add(float a, float b) { return Flush(Flush(a) + Flush(b)); }
-float Sub(float a, float b) { return Flush(Flush(a) - Flush(b)); }
+// Mesa 22's lavapipe drops the addition of a constant zero, though -0 + 0 is +0. It cannot tell that
+// this shift gives no bits.
+float Term(float x) { return FromBits(BitsOf(Flush(x)) | GroupZ() >> 16); }
+
+float Add(float a, float b) { return Flush(Term(a) + Term(b)); }
+float Sub(float a, float b) { return Flush(Term(a) - Term(b)); }
 float Mul(float a, float b) { return Flush(Flush(a) * Flush(b)); }
 float IfLess(float a, float b, float yes, float no) { return Flush(a) < Flush(b) ? yes : no; }
 
@@ -63,7 +67,7 @@ float IfLess(float a, float b, float yes, float no) { return Flush(a) < Flush(b)
 // gives what one rounding would.
 float Fma(float a, float b, float c) {
   double product = double(Flush(a)) * double(Flush(b));
-  double addend = double(Flush(c));
+  double addend = double(Term(c));
   double sum = product + addend;
   double taken = sum - product;
   double error = (product - (sum - taken)) + (addend - taken);
