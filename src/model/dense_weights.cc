@@ -114,10 +114,8 @@ void DenseWeights::LoadMatrix(const Placed& placed, const Buffer& staging, std::
 
 WeightView DenseWeights::Matrix(const std::string& name) const {
   const Placed& placed = placed_.at(name);
-  return {{Encoding::kBf16, placed.rows, placed.columns},
-          DataOf(placed),
-          nullptr,
-          &backend_.pool()};
+  return {
+      {Encoding::kBf16, placed.rows, placed.columns}, DataOf(placed), nullptr, &backend_.pool()};
 }
 
 const float* DenseWeights::Vector(const std::string& name) const {
@@ -128,9 +126,7 @@ std::vector<float> DenseWeights::Row(const std::string& name, size_t row) const 
   const Placed& placed = placed_.at(name);
   std::vector<float> pairs(placed.columns / 2);
   backend_.Read(
-      Rows::Dense(reinterpret_cast<float*>(DataOf(placed)), 0, pairs.size())
-          .Slice(row, 1),
-      pairs);
+      Rows::Dense(reinterpret_cast<float*>(DataOf(placed)), 0, pairs.size()).Slice(row, 1), pairs);
   std::vector<float> values(placed.columns);
   for (size_t i = 0; i < values.size(); ++i)
     values[i] = LoadBf16(std::as_bytes(std::span(pairs)).data(), i);

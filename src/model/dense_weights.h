@@ -53,7 +53,9 @@ class DenseWeights {
     size_t offset = 0;
   };
 
-  std::byte* DataOf(const Placed& placed) const { return parts_[placed.part].data() + placed.offset; }
+  std::byte* DataOf(const Placed& placed) const {
+    return parts_[placed.part].data() + placed.offset;
+  }
   void LoadVector(const Placed& placed, std::byte* to) const;
   void LoadMatrix(const Placed& placed, const Buffer& staging, std::byte* to) const;
 

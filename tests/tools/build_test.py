@@ -1,4 +1,4 @@
-"""Runs scripts/build and the CMake that chooses a CUDA toolkit, against stand-ins for nvcc."""
+"""Runs scripts/build and the CMake that chooses the GPUs' toolkits, against stand-ins for them."""
 
 import os
 import platform
@@ -8,14 +8,16 @@ import tempfile
 import unittest
 from pathlib import Path
 
-# Programs are found only under root/, and nothing is compiled.
+# Programs and headers are found only under root/, and nothing is compiled.
 PROJECT = """
 cmake_minimum_required(VERSION 3.22)
 project(deltafin NONE)
 set(DELTAFIN_CUDA ON CACHE BOOL "")
+set(DELTAFIN_VULKAN ON CACHE BOOL "")
 set(CMAKE_CXX_COMPILER c++)
 set(CMAKE_FIND_ROOT_PATH ${PROJECT_SOURCE_DIR}/root)
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 foreach(command find_package add_library deltafin_compile_alone target_compile_options
                 target_include_directories target_link_libraries)
   function(${command})
@@ -24,7 +26,10 @@ endforeach()
 function(enable_language)
   file(WRITE ${PROJECT_SOURCE_DIR}/chosen "${CMAKE_CUDA_COMPILER}\\n${CMAKE_CUDA_ARCHITECTURES}")
 endfunction()
+include(cmake/devices.cmake)
 add_subdirectory(src/compute/gpu/cuda)
+add_subdirectory(src/compute/gpu/vulkan)
+deltafin_write_devices()
 add_custom_target(deltafin COMMAND echo compiling)
 """
 
@@ -42,7 +47,7 @@ REFUSAL = 'case $2 in *older*) ;; *) echo "error: unsupported GNU version!" >&2;
 class BuildTest(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="build test ")))
-        for folder in ("scripts", "src/compute/gpu/cuda"):
+        for folder in ("cmake", "scripts", "src/compute/gpu/cuda", "src/compute/gpu/vulkan"):
             shutil.copytree(folder, self.folder / folder)
         shutil.copy("CMakePresets.json", self.folder)
         (self.folder / "CMakeLists.txt").write_text(PROJECT)
@@ -85,8 +90,8 @@ class BuildTest(unittest.TestCase):
         self.install("13.0")
         second = self.build()
         self.assertIn("usr/local/cuda", self.chosen()[0])
-        self.assertRegex(first, "for the CPU only, because (no nvcc was found|Apple)")
-        self.assertRegex(second, r"for the CPU and NVIDIA GPUs.*CUDA 13\.0")
+        self.assertRegex(first, r"for the CPU only\. CUDA is left out, because (no nvcc|macOS)")
+        self.assertRegex(second, r"for the CPU, and NVIDIA GPUs.*CUDA 13\.0")
 
     def test_a_refused_host_compiler_is_the_last_word_and_its_remedy_works(self):
         self.install("13.0", compile_=REFUSAL)
@@ -112,6 +117,17 @@ class BuildTest(unittest.TestCase):
         if platform.machine() == "aarch64":
             wanted |= {"110-real", "121-real"}
         self.assertEqual(set(self.chosen()[1]), wanted)
+
+    @unittest.skipIf(platform.system() == "Darwin", "macOS does not use Vulkan")
+    def test_vulkan_is_built_once_its_headers_and_compiler_are_there(self):
+        self.assertRegex(self.build(), "CPU only.*Vulkan is left out.*libvulkan-dev")
+        self.program("root/usr/include/vulkan/vulkan_core.h", "")
+        self.assertRegex(self.build(), "CPU only.*Vulkan is left out.*glslang-tools")
+        self.program("root/usr/bin/glslangValidator", "#!/bin/sh\n")
+        self.assertIn("for the CPU, and GPUs with Vulkan. CUDA is left out", self.build())
+        self.install("13.0")
+        self.assertRegex(self.build(), r"and NVIDIA GPUs.*, and GPUs with Vulkan\.\n$")
+        self.assertIn("DELTAFIN_VULKAN is off", self.build("-DDELTAFIN_VULKAN=OFF"))
 
     def test_the_users_own_choices_hold(self):
         self.install("13.0")

@@ -145,9 +145,7 @@ void ExpectAttendToHold(const MlaShape& shape, size_t rows, size_t positions) {
   EXPECT_TRUE(SameBytes(rig.Get(all.Slice(rows - 1, 1)), rig.Get(last)));
 }
 
-TEST(GpuLarge, AttendsToAMillionPositions) {
-  ExpectAttendToHold({1, 32, 32, 32, 32}, 40, 1 << 20);
-}
+TEST(GpuLarge, AttendsToAMillionPositions) { ExpectAttendToHold({1, 32, 32, 32, 32}, 40, 1 << 20); }
 
 TEST(GpuLarge, AttendsInSeveralBatchesOfQueries) {
   ExpectAttendToHold({7, 1056, 32, 32, 32}, 700, 1024);

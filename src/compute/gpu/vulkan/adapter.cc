@@ -44,7 +44,8 @@ void ReadFeatures(const VkPhysicalDeviceLimits& limits, Adapter& adapter) {
   const std::optional<uint32_t> family = FindKernelFamily(adapter.families);
   adapter.kernel_family = family.value_or(0);
 
-  // Vulkan 1.2 itself promises the rest: timeline semaphores, 128 threads and 128 bytes of arguments.
+  // Vulkan 1.2 itself promises the rest: timeline semaphores, 128 threads and 128 bytes of
+  // arguments.
   const std::pair<bool, const char*> needs[] = {
       {family.has_value(), "a compute queue"},
       {first.features.shaderInt64 != VK_FALSE, "64-bit integers (shaderInt64)"},

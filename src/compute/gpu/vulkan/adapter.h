@@ -16,7 +16,8 @@ struct Adapter {
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   std::string name;
   Kind kind = Kind::kDiscrete;
-  // Why the kernels cannot run on it, as the end of a sentence. The fields below are then not valid.
+  // Why the kernels cannot run on it, as the end of a sentence. The fields below are then not
+  // valid.
   std::optional<std::string> shortcoming;
 
   std::vector<VkQueueFamilyProperties> families;

@@ -34,7 +34,7 @@ VramUse MeasureVram(LogicalDevice& device);
 // A pool in which kernels work, and the blocks behind the pools.
 struct PoolSetup {
   MemoryPool* pool = nullptr;
-  size_t driver_bytes = 0;  // As Gpu::DriverBytes.
+  size_t driver_bytes = 0;            // As Gpu::DriverBytes.
   std::shared_ptr<BlockMap> vram;     // Null if kernels work in RAM.
   std::shared_ptr<BlockMap> imports;  // Null if RAM is not imported.
 };

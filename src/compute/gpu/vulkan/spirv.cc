@@ -84,7 +84,8 @@ std::vector<uint32_t> PinArithmetic(std::span<const uint32_t> module, const Floa
   if (modes.preserve_special_floats || modes.preserve_special_doubles)
     emit(kOpCapability, {kSignedZeroInfNanPreserve.capability});
 
-  // A module's sections have a fixed order: modes follow the entry point, and types the decorations.
+  // A module's sections have a fixed order: modes follow the entry point, and types the
+  // decorations.
   for (const Instruction instruction : instructions) {
     const uint32_t opcode = OpcodeOf(instruction);
     if (opcode >= kOpTypeVoid && opcode <= kOpTypeForwardPointer) {

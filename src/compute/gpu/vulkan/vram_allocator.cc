@@ -46,7 +46,8 @@ void VramAllocator::Free(std::byte* data, size_t bytes) {
   queue_->Drain();
   if (!IsPacked(bytes)) {
     blocks_->Take(data);
-  } else if (const auto unused = free_.GiveBack(reinterpret_cast<uint64_t>(data), InGrains(bytes))) {
+  } else if (const auto unused =
+                 free_.GiveBack(reinterpret_cast<uint64_t>(data), InGrains(bytes))) {
     blocks_->Take(AsPointer(*unused));
   }
 }

@@ -1,23 +1,33 @@
+#include <cuda_runtime_api.h>
 #include <gmock/gmock.h>
 
 #include <iostream>
 
+#include "compute/gpu/card.h"
 #include "compute/gpu/cuda/cuda_gpu.h"
-#include "compute/gpu/cuda/gpu.h"
 
 namespace deltafin {
 
-TestBackend Gpu() {
+TestBackend TestCard() {
   return {"Cuda", [](const BackendOptions& options) {
             return MakeBackend(Device::Parse("cuda"), options);
           }};
 }
 
+std::string TestDriverName() { return "cuda"; }
+
+size_t FreeCardBytes() {
+  size_t free_bytes = 0;
+  size_t card_bytes = 0;
+  EXPECT_EQ(cudaMemGetInfo(&free_bytes, &card_bytes), cudaSuccess);
+  return free_bytes;
+}
+
 // A card with its own memory stands in for one with unified memory, by computing over its link.
 std::vector<TestBackend> TestBackends() {
-  return {Gpu(), {"CudaInRam", [](const BackendOptions& options) {
-                    return gpu::MakeBackend(cuda::OpenGpu(options, kTestDevice, true), options);
-                  }}};
+  return {TestCard(), {"CudaInRam", [](const BackendOptions& options) {
+                         return gpu::MakeBackend(cuda::OpenGpu(options, 0, true), options);
+                       }}};
 }
 
 }  // namespace deltafin
