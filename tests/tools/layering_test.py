@@ -6,6 +6,7 @@ from pathlib import Path
 
 LAYERS = re.findall(r"set\(layers ([^)]+)\)", Path("CMakeLists.txt").read_text())[0].split()
 SOURCE_SUFFIXES = {".h", ".cc", ".cu", ".cuh"}
+GENERATED = ["kernel_texts.inc"]
 # Quoted includes name their layer first. In angle brackets, only our own layers are of interest.
 INCLUDE = re.compile(rf'^\s*#\s*include\s*(?:"|<(?=(?:{"|".join(LAYERS)})/))([^">]+)', re.MULTILINE)
 
@@ -16,7 +17,7 @@ def forbidden_includes(layer: str, source: str) -> list[str]:
     return [
         header
         for header in INCLUDE.findall(source)
-        if header.split("/")[0] not in [*allowed, "hwy"] or ".." in header
+        if header.split("/")[0] not in [*allowed, "hwy", *GENERATED] or ".." in header
     ]
 
 
@@ -51,8 +52,8 @@ class LayeringTest(unittest.TestCase):
                     self.assertEqual(headers, [], path)
 
     def test_only_a_back_ends_folder_and_the_registry_name_it(self) -> None:
-        gpus = [path.name for path in Path("src/compute/gpu").iterdir() if path.name != "kernels"]
-        self.assertIn("cuda", gpus)
+        gpus = [path.parent.name for path in Path("src/compute/gpu").glob("*/CMakeLists.txt")]
+        self.assertLessEqual({"cuda", "vulkan"}, set(gpus))
         for path in Path("src").rglob("*"):
             if path.is_dir() or "gpu" in path.parts or path.name == "drivers.inc":
                 continue
