@@ -29,13 +29,15 @@ struct Convolution {
 };
 
 inline void ConvolveWithSilu(const Convolution& convolution, size_t row, float* out) {
-  for (size_t i = 0; i < convolution.fresh.width; i += kLanes) {
-    Floats sum = Splat(0);
-    for (size_t tap = 0; tap <= convolution.history.count; ++tap) {
-      sum = Fma(Get(convolution.tap(tap) + i), Get(convolution.input(row + tap) + i), sum);
+  const size_t width = convolution.fresh.width;
+  for (size_t tap = 0; tap <= convolution.history.count; ++tap) {
+    const float* weights = convolution.tap(tap);
+    const float* input = convolution.input(row + tap);
+    for (size_t i = 0; i < width; i += kLanes) {
+      Put(Fma(Get(weights + i), Get(input + i), tap == 0 ? Splat(0) : Get(out + i)), out + i);
     }
-    Put(Silu(sum), out + i);
   }
+  for (size_t i = 0; i < width; i += kLanes) Put(Silu(Get(out + i)), out + i);
 }
 
 inline void AdvanceHistory(const Convolution& convolution) {
@@ -60,59 +62,62 @@ inline void ComputeDecay(const KdaShape& shape, float rate, const float* project
   }
 }
 
+// One token's vectors, in scratch memory.
 struct KdaToken {
-  const float* q;
-  const float* k;
-  const float* v;
-  const float* decay;
-  Floats beta;
+  float* q;
+  float* k;
+  float* v;
+  float* decay;
+  float* errors;  // First what the decayed state predicts for v, and then its correction.
 };
 
-// Decays a strip of the state and, with kUpdates, adds k errors^T and stores it. `sums` gets the
-// sum over the keys of q (with kUpdates) or k times the result. Decaying twice costs less than
-// storing twice.
-template <bool kUpdates>
-HWY_INLINE void SumOverKeys(const KdaToken& token, size_t dim, float* strip,
-                            const Floats (&errors)[kParts], Floats (&sums)[kParts]) {
+template <size_t kVectors>
+HWY_INLINE void AddChain(bool is_first, const Floats (&chain)[kVectors], float* sum) {
   DELTAFIN_UNROLL
-  for (Floats& sum : sums) sum = Splat(-0.0f);  // Adding the first chain to it changes no bit.
-  for (size_t first = 0; first < dim; first += kKdaChainKeys) {
-    Floats chains[kParts];
-    DELTAFIN_UNROLL
-    for (Floats& chain : chains) chain = Splat(0);
-    for (size_t key = first; key < first + kKdaChainKeys; ++key) {
-      const Floats k = Splat(token.k[key]);
-      const Floats decay = Splat(token.decay[key]);
-      const Floats factor = kUpdates ? Splat(token.q[key]) : k;
-      DELTAFIN_UNROLL
-      for (size_t part = 0; part < kParts; ++part) {
-        float* const at = strip + key * dim + part * kLanes;
-        Floats cell = Mul(decay, Get(at));
-        if constexpr (kUpdates) {
-          cell = Fma(k, errors[part], cell);
-          Put(cell, at);
-        }
-        chains[part] = Fma(factor, cell, chains[part]);
-      }
-    }
-    DELTAFIN_UNROLL
-    for (size_t part = 0; part < kParts; ++part) sums[part] = Add(sums[part], chains[part]);
+  for (size_t i = 0; i < kVectors; ++i) {
+    Put(is_first ? chain[i] : Add(Get(sum + i * kLanes), chain[i]), sum + i * kLanes);
   }
 }
 
-// Value channels are independent, so the state is worked in strips that fit the first-level cache.
-inline void ApplyDeltaRule(const KdaToken& token, size_t dim, float* matrix, float* out) {
-  for (size_t strip = 0; strip < dim; strip += kWidthStep) {
-    Floats errors[kParts];
-    Floats sums[kParts];
-    SumOverKeys</*kUpdates=*/false>(token, dim, matrix + strip, errors, sums);
-    DELTAFIN_UNROLL
-    for (size_t part = 0; part < kParts; ++part) {
-      errors[part] = Mul(token.beta, Sub(Get(token.v + strip + part * kLanes), sums[part]));
+// The state does not fit the first-level cache, so one sweep over it serves two tokens. With kEnds
+// it applies the correction of `ending` and gives its output. With kStarts it then decays the state
+// for `starting`, and gives its prediction.
+template <bool kEnds, bool kStarts>
+HWY_NOINLINE void SweepState(KdaToken ending, KdaToken starting, size_t dim, float* matrix,
+                             float* out) {
+  // The value channels that go together. Two tokens' sums over more would spill AVX2's registers.
+  constexpr size_t kVectors = kEnds && kStarts && kRegisters == 16 ? 2 : kParts;
+  for (size_t first = 0; first < dim; first += kKdaChainKeys) {
+    for (size_t column = 0; column < dim; column += kVectors * kLanes) {
+      Floats errors[kVectors];
+      Floats outputs[kVectors];
+      Floats predictions[kVectors];
+      DELTAFIN_UNROLL
+      for (size_t i = 0; i < kVectors; ++i) {
+        if constexpr (kEnds) errors[i] = Get(ending.errors + column + i * kLanes);
+        outputs[i] = predictions[i] = Splat(0);
+      }
+      for (size_t key = first; key < first + kKdaChainKeys; ++key) {
+        float* const at = matrix + key * dim + column;
+        Floats cells[kVectors];
+        DELTAFIN_UNROLL
+        for (size_t i = 0; i < kVectors; ++i) {
+          cells[i] = Get(at + i * kLanes);
+          if constexpr (kEnds) {
+            cells[i] = Fma(Splat(ending.k[key]), errors[i], cells[i]);
+            outputs[i] = Fma(Splat(ending.q[key]), cells[i], outputs[i]);
+          }
+          if constexpr (kStarts) {
+            cells[i] = Mul(Splat(starting.decay[key]), cells[i]);
+            predictions[i] = Fma(Splat(starting.k[key]), cells[i], predictions[i]);
+          }
+        }
+        DELTAFIN_UNROLL
+        for (size_t i = 0; i < kVectors; ++i) Put(cells[i], at + i * kLanes);
+      }
+      if constexpr (kEnds) AddChain(first == 0, outputs, out + column);
+      if constexpr (kStarts) AddChain(first == 0, predictions, starting.errors + column);
     }
-    SumOverKeys</*kUpdates=*/true>(token, dim, matrix + strip, errors, sums);
-    DELTAFIN_UNROLL
-    for (size_t part = 0; part < kParts; ++part) Put(sums[part], out + strip + part * kLanes);
   }
 }
 
@@ -132,21 +137,36 @@ inline void RunKdaHead(const KdaShape& shape, const KdaWeights& weights, const K
   }
 
   const float query_length = hn::GetLane(InverseSqrt(Splat(static_cast<float>(dim))));
-  float* q = scratch;
-  float* k = q + dim;
-  float* v = k + dim;
-  float* decay = v + dim;
-  for (size_t row = 0; row < out.count; ++row) {
-    ConvolveWithSilu(convolutions[0], row, q);
-    ConvolveWithSilu(convolutions[1], row, k);
-    ConvolveWithSilu(convolutions[2], row, v);
-    ScaleToLength(query_length, dim, q);
-    ScaleToLength(1, dim, k);
+  const auto token_at = [&](size_t row) {
+    float* const q = scratch + row % 2 * (kKdaScratchPerChannel / 2) * dim;
+    return KdaToken{q, q + dim, q + 2 * dim, q + 3 * dim, q + 4 * dim};
+  };
+  const auto prepare = [&](size_t row) HWY_ATTR {
+    const KdaToken token = token_at(row);
+    ConvolveWithSilu(convolutions[0], row, token.q);
+    ConvolveWithSilu(convolutions[1], row, token.k);
+    ConvolveWithSilu(convolutions[2], row, token.v);
+    ScaleToLength(query_length, dim, token.q);
+    ScaleToLength(1, dim, token.k);
     ComputeDecay(shape, weights.decay_rate[head], inputs.decay.row(row) + channel,
-                 weights.decay_bias + channel, decay);
+                 weights.decay_bias + channel, token.decay);
+    return token;
+  };
+
+  float* const matrix = state + channel * dim;
+  SweepState</*kEnds=*/false, /*kStarts=*/true>({}, prepare(0), dim, matrix, nullptr);
+  for (size_t row = 0; row < out.count; ++row) {
+    const KdaToken token = token_at(row);
     const Floats beta = Sigmoid(Splat(inputs.beta.row(row)[head]));
+    for (size_t i = 0; i < dim; i += kLanes) {
+      Put(Mul(beta, Sub(Get(token.v + i), Get(token.errors + i))), token.errors + i);
+    }
     float* output = out.row(row) + channel;
-    ApplyDeltaRule({q, k, v, decay, beta}, dim, state + channel * dim, output);
+    if (row + 1 < out.count) {
+      SweepState</*kEnds=*/true, /*kStarts=*/true>(token, prepare(row + 1), dim, matrix, output);
+    } else {
+      SweepState</*kEnds=*/true, /*kStarts=*/false>(token, {}, dim, matrix, output);
+    }
     RmsNorm(output, weights.norm, shape.norm_eps, dim, output);
   }
   for (const Convolution& convolution : convolutions) AdvanceHistory(convolution);

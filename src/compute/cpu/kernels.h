@@ -75,8 +75,8 @@ inline size_t ScoreScratchValues(const MlaShape& shape) {
          (shape.cache_type == CacheType::kBf16 ? kWidenedPositions * shape.cache_dim() : 0);
 }
 
-// Scratch values that `run_kda_head` needs for each channel of a head.
-inline constexpr size_t kKdaScratchPerChannel = 4;
+// Scratch values that `run_kda_head` needs for each channel of a head: five vectors of two tokens.
+inline constexpr size_t kKdaScratchPerChannel = 10;
 
 struct Kernels {
   void (*add)(const float* x, size_t width, float* sum);

@@ -30,11 +30,17 @@ constexpr size_t BlockGroups(size_t inputs) {
   return kInputBlockBytes / (inputs * kWidthStep * sizeof(float));
 }
 
+// Whether reordering the weights once beats restoring them for each tile of inputs.
+template <typename Group>
+constexpr bool Reorders(size_t inputs) {
+  return inputs > (std::is_same_v<Group, PackedGroup> ? 2 : 3) * kTileInputs<Group>;
+}
+
 // A few packed inputs are a series of tiles, each [groups, rows of the tile, kWidthStep].
 template <typename Group>
 void PackForTiles(const float* x, size_t index, const PackedRows& packed) {
-  const size_t first = RoundDown(index, kTileInputs);
-  const size_t inputs = std::min(kTileInputs, packed.count - first);
+  const size_t first = RoundDown(index, kTileInputs<Group>);
+  const size_t inputs = std::min(kTileInputs<Group>, packed.count - first);
   float* HWY_RESTRICT to = packed.data + first * packed.width + (index - first) * kWidthStep;
   for (size_t column = 0; column < packed.width; column += kWidthStep) {
     DELTAFIN_UNROLL
@@ -47,14 +53,14 @@ void PackForTiles(const float* x, size_t index, const PackedRows& packed) {
 
 inline void PackRows(const float* const* x, size_t column, size_t first, const PackedRows& packed) {
   const size_t end = std::min(first + kRowsPackedTogether, packed.count);
-  if (packed.count >= kLeastReorderedInputs) {
-    for (size_t i = first; i < end; i += kOuterInputs) {
-      PackByChains(x + i, column, packed.Part(i, kOuterInputs));
-    }
-    return;
-  }
   WithGroupOf(packed.encoding, [&]<typename Group>(std::type_identity<Group>) {
-    for (size_t i = first; i < end; ++i) PackForTiles<Group>(x[i] + column, i, packed);
+    if (Reorders<Group>(packed.count)) {
+      for (size_t i = first; i < end; i += kOuterInputs) {
+        PackByChains(x + i, column, packed.Part(i, kOuterInputs));
+      }
+    } else {
+      for (size_t i = first; i < end; ++i) PackForTiles<Group>(x[i] + column, i, packed);
+    }
   });
 }
 
@@ -81,7 +87,7 @@ void AccumulateRows(const TileWork& work, size_t block, size_t rows, float* sums
   }
 }
 
-template <typename Group, size_t kInputs = kTileInputs>
+template <typename Group, size_t kInputs = kTileInputs<Group>>
 HWY_INLINE auto RowAccumulator(size_t inputs) {
   if constexpr (kInputs > 1) {
     if (inputs < kInputs) return RowAccumulator<Group, kInputs - 1>(inputs);
@@ -101,7 +107,7 @@ void MultiplyPanel(const Panel& panel, const float* x, size_t inputs, float* con
     }
   }
 
-  HWY_ALIGN float sums[kPanelRows * kTileInputs * kDotChains];
+  HWY_ALIGN float sums[kPanelRows * kTileInputs<Group> * kDotChains];
   for (size_t block = 0; block < row_groups; block += block_groups) {
     const size_t end = std::min(block + block_groups, row_groups);
     const TileWork work = {.values = panel.weights.values,
@@ -118,7 +124,7 @@ void MultiplyPanel(const Panel& panel, const float* x, size_t inputs, float* con
                            .patches = panel.patches};
     RowAccumulator<Group>(inputs)(work, block, panel.rows, sums);
   }
-  HWY_ALIGN float totals[kPanelRows * kTileInputs];
+  HWY_ALIGN float totals[kPanelRows * kTileInputs<Group>];
   AddChains<Group>(sums, panel.rows * inputs, totals);
   for (size_t input = 0; input < inputs; ++input) {
     for (size_t row = 0; row < panel.rows; ++row) {
@@ -168,14 +174,20 @@ void MultiplyStreamed(const Panel& all, const float* x, float* const* out) {
 }
 
 template <typename Group>
-void MultiplyFor(const Panel& all, const PackedRows& x, float* const* out) {
+void MultiplyInTiles(Panel all, const PackedRows& x, float* const* out) {
+  HWY_ALIGN std::byte patches[kPatchesBytes];
+  if constexpr (std::is_same_v<Group, PackedGroup>) {
+    std::memset(patches, 0, sizeof patches);
+    all.patches = patches;
+    all.has_many_escapes = all.HasManyEscapes();
+  }
   static_assert(kStreamedInputs == 2);
   if (x.count == 1) return MultiplyStreamed<Group, 1>(all, x.data, out);
   if (x.count == 2) return MultiplyStreamed<Group, 2>(all, x.data, out);
 
   for (size_t row = 0; row < all.rows; row += kPanelRows) {
-    for (size_t first = 0; first < x.count; first += kTileInputs) {
-      const PackedRows some = x.Part(first, kTileInputs);
+    for (size_t first = 0; first < x.count; first += kTileInputs<Group>) {
+      const PackedRows some = x.Part(first, kTileInputs<Group>);
       MultiplyPanel<Group>(all.Part(row, kPanelRows), some.data, some.count, out + first);
     }
   }
@@ -183,16 +195,14 @@ void MultiplyFor(const Panel& all, const PackedRows& x, float* const* out) {
 
 inline void Multiply(const WeightView& weights, size_t first_row, size_t rows, const PackedRows& x,
                      float* const* out, size_t out_column, std::span<float> scratch) {
-  Panel all = {weights, first_row, rows, out_column};
-  if (x.count >= kLeastReorderedInputs) return MultiplyReordered(all, x, out, scratch);
-  HWY_ALIGN std::byte patches[kPatchesBytes];
-  if (x.encoding == Encoding::kPacked) {
-    std::memset(patches, 0, sizeof patches);
-    all.patches = patches;
-    all.has_many_escapes = all.HasManyEscapes();
-  }
-  WithGroupOf(x.encoding,
-              [&]<typename Group>(std::type_identity<Group>) { MultiplyFor<Group>(all, x, out); });
+  const Panel all = {weights, first_row, rows, out_column};
+  WithGroupOf(x.encoding, [&]<typename Group>(std::type_identity<Group>) {
+    if (Reorders<Group>(x.count)) {
+      MultiplyReordered(all, x, out, scratch);
+    } else {
+      MultiplyInTiles<Group>(all, x, out);
+    }
+  });
 }
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE

@@ -82,16 +82,15 @@ HWY_NOINLINE void AccumulateOuter(const OuterTile& tile) {
           weights[i] = WidenHalf(LoadWords(pairs + i * sizeof(Words)), half);
           Put(weights[i], widened + i * kLanes);
         } else {
-          weights[i] = InRegister(Get(widened + i * kLanes));
+          weights[i] = Get(widened + i * kLanes);
         }
       }
       DELTAFIN_UNROLL
       for (size_t input = 0; input < kInputs; ++input) {
-        const Floats value = InRegister(Splat(x[2 * input + half]));
+        const Floats value = Splat(x[2 * input + half]);
         DELTAFIN_UNROLL
         for (size_t i = 0; i < kStripVectors; ++i) {
-          Floats& sum = sums[input * kStripVectors + i];
-          sum = InRegister(hn::MulAdd(weights[i], value, sum));
+          Accumulate(weights[i], value, sums[input * kStripVectors + i]);
         }
       }
     }

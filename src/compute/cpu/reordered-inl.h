@@ -26,8 +26,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
-// From this many inputs on, reordering the weights once beats restoring them for each few inputs.
-constexpr size_t kLeastReorderedInputs = kLanes == 16 ? 17 : 12;
 // The most inputs and weight rows that are worked on together.
 constexpr size_t kMostSharedInputs = 96;
 constexpr size_t kMostSharedRows = 4 * kPanelRows;

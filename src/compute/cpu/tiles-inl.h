@@ -16,14 +16,24 @@ HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
 // A tile of sums lives in registers. It spans up to this many input rows.
-constexpr size_t kTileInputs = kLanes == 16 ? 8 : 4;
+template <typename Group>
+constexpr size_t kTileInputs = kLanes == 16 ? 8 : (std::is_same_v<Group, Bf16Group> ? 6 : 4);
+
+// Where an output's chains take several vectors, a tile may go over its groups twice, for half of
+// the chains each time, so that more outputs fit in the registers. Codes would be decoded twice.
+template <typename Group>
+constexpr size_t TilePasses(size_t inputs) {
+  const bool has_codes = std::is_same_v<Group, Mxfp4Group> || std::is_same_v<Group, PackedGroup>;
+  return kLanes == 16 || inputs <= 2 || has_codes ? 1 : 2;
+}
 
 // A tile's weight rows: as many as fit the registers that decoding the weights leaves free.
 template <typename Group>
 constexpr size_t TileWeightRows(size_t inputs) {
   if (kLanes == 16) return inputs <= 2 ? 6 : (inputs <= 5 ? 4 : 3);
-  if (inputs == 1) return std::is_same_v<Group, Mxfp4Group> ? 3 : 4;
-  return inputs <= 3 ? 2 : 1;
+  if (inputs <= 2) return inputs == 2 || std::is_same_v<Group, Mxfp4Group> ? 3 : 4;
+  if (TilePasses<Group>(inputs) == 1) return inputs == 3 ? 2 : 1;
+  return inputs <= (std::is_same_v<Group, Bf16Group> ? 4 : 3) ? 3 : 2;
 }
 
 // Up to this many input rows, the weights are read straight through, without blocks.
@@ -31,9 +41,10 @@ constexpr size_t kStreamedInputs = 2;
 
 // How far ahead streamed rows are fetched into the first-level cache, and into the second. Measured
 // on a Xeon, which gains from both, and with AVX2 on Zen 3, which does best when left alone, unless
-// restoring the weights is too slow to keep its prefetchers going.
-template <typename Group>
-constexpr size_t kNearFetchBytes = kLanes == 16 || std::is_same_v<Group, Mxfp4Group> ? 512 : 0;
+// the arithmetic is too slow to keep its prefetchers going.
+template <typename Group, size_t kInputs>
+constexpr size_t kNearFetchBytes =
+    kLanes == 16 || kInputs > 1 || Group::kValueBytes <= kWidthStep ? 512 : 0;
 template <typename Group>
 constexpr size_t kFarFetchBytes = kLanes == 16 && !std::is_same_v<Group, Mxfp4Group> ? 4096 : 0;
 
@@ -72,6 +83,13 @@ class TilePrefetcher {
       : values_(reinterpret_cast<uintptr_t>(work.values) + work.next_group * Group::kValueBytes),
         x_(work.next_x),
         row_bytes_(work.row_groups * Group::kValueBytes) {
+    if constexpr (kInputs > kStreamedInputs) {
+      // The steps fetch where each group ends, or a run that starts within a line would lack its
+      // last.
+      DELTAFIN_UNROLL
+      for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
+      values_ += Group::kValueBytes / TilePasses<Group>(kInputs) - 1;
+    }
     if constexpr (Group::kScaleBytes != 0) {
       const uintptr_t scales = reinterpret_cast<uintptr_t>(work.scales) + work.next_group +
                                (kInputs <= kStreamedInputs ? work.groups : 0);
@@ -84,11 +102,11 @@ class TilePrefetcher {
 
   HWY_INLINE void Step() {
     if constexpr (kInputs <= kStreamedInputs) {
-      if constexpr (kNearFetchBytes<Group> == 0) return;
+      if constexpr (kNearFetchBytes<Group, kInputs> == 0) return;
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) {
         const uintptr_t here = values_ + row * row_bytes_;
-        Prefetch(here + kNearFetchBytes<Group>);
+        Prefetch(here + kNearFetchBytes<Group, kInputs>);
         if constexpr (kFarFetchBytes<Group> != 0)
           Prefetch<CacheLevel::kSecond>(here + kFarFetchBytes<Group>);
       }
@@ -96,9 +114,9 @@ class TilePrefetcher {
     } else {
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
-      values_ += Group::kValueBytes;
+      values_ += Group::kValueBytes / TilePasses<Group>(kInputs);
       Prefetch<CacheLevel::kSecond>(x_);
-      x_ += kCacheLineBytes;
+      x_ += kCacheLineBytes / TilePasses<Group>(kInputs);
     }
   }
 
@@ -108,15 +126,18 @@ class TilePrefetcher {
   size_t row_bytes_;
 };
 
-// `saved` is [kRows, kInputs, kDotChains]. Patches are cleared as they are used.
-template <typename Group, size_t kRows, size_t kInputs, bool kIsPatched = false>
-HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
-  constexpr size_t kSums = kRows * kInputs * kChainVectors;
+// `saved` is [kRows, kInputs, kDotChains]. The last pass clears the patches.
+template <typename Group, size_t kRows, size_t kInputs, bool kIsPatched, size_t kPass>
+HWY_INLINE void AccumulatePass(const TileWork& work,
+                               TilePrefetcher<Group, kRows, kInputs>& prefetcher, float* saved) {
+  constexpr size_t kVectors = kChainVectors / TilePasses<Group>(kInputs);
+  constexpr size_t kSums = kRows * kInputs * kVectors;
+  const auto saved_at = [saved](size_t i) {
+    return saved + i / kVectors * kDotChains + (kPass * kVectors + i % kVectors) * kLanes;
+  };
   Floats sums[kSums];
   DELTAFIN_UNROLL
-  for (size_t i = 0; i < kSums; ++i) {
-    sums[i] = work.resumes ? Get(saved + i * kLanes) : Splat(0);
-  }
+  for (size_t i = 0; i < kSums; ++i) sums[i] = work.resumes ? Get(saved_at(i)) : Splat(0);
 
   Group groups[kRows];
   if constexpr (std::is_same_v<Group, PackedGroup>) {
@@ -124,7 +145,6 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
     for (size_t row = 0; row < kRows; ++row) groups[row].SetBase(work.cursors[row].base());
   }
 
-  TilePrefetcher<Group, kRows, kInputs> prefetcher(work);
   const size_t row_groups = work.row_groups;
   const std::byte* values = work.values + work.first_group * Group::kValueBytes;
   const std::byte* scales = work.scales + work.first_group * Group::kScaleBytes;
@@ -137,9 +157,11 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
       const std::byte* const group = values + row * row_groups * Group::kValueBytes;
       if constexpr (kIsPatched) {
         groups[row].LoadPatched(group, patch);
-        DELTAFIN_UNROLL
-        for (size_t i = 0; i < Group::kPatchBytes; i += sizeof(Words)) {
-          StoreWords(hn::Zero(kWords), patch + i);
+        if constexpr (kPass + 1 == TilePasses<Group>(kInputs)) {
+          DELTAFIN_UNROLL
+          for (size_t i = 0; i < Group::kPatchBytes; i += sizeof(Words)) {
+            StoreWords(hn::Zero(kWords), patch + i);
+          }
         }
         patch += Group::kPatchBytes;
       } else {
@@ -150,24 +172,37 @@ HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
     scales += Group::kScaleBytes;
 
     DELTAFIN_UNROLL
-    for (size_t part = 0; part < kParts; ++part) {
+    for (size_t part = 2 * kPass * kVectors; part < 2 * (kPass + 1) * kVectors; ++part) {
       Floats weights[kRows];
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) weights[row] = groups[row].Part(part);
       DELTAFIN_UNROLL
       for (size_t input = 0; input < kInputs; ++input) {
-        const Floats inputs = InRegister(Get(x + input * kWidthStep + part * kLanes));
+        const Floats inputs = Get(x + input * kWidthStep + part * kLanes);
         DELTAFIN_UNROLL
         for (size_t row = 0; row < kRows; ++row) {
-          Floats& sum = sums[(row * kInputs + input) * kChainVectors + part / 2];
-          sum = hn::MulAdd(weights[row], inputs, sum);
+          Floats& sum = sums[(row * kInputs + input) * kVectors + part / 2 % kVectors];
+          if constexpr (kRows == 1) {
+            sum = hn::MulAdd(weights[row], inputs, sum);  // It can load the inputs itself.
+          } else {
+            Accumulate(weights[row], inputs, sum);
+          }
         }
       }
     }
   }
 
   DELTAFIN_UNROLL
-  for (size_t i = 0; i < kSums; ++i) Put(sums[i], saved + i * kLanes);
+  for (size_t i = 0; i < kSums; ++i) Put(sums[i], saved_at(i));
+}
+
+template <typename Group, size_t kRows, size_t kInputs, bool kIsPatched = false>
+HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
+  TilePrefetcher<Group, kRows, kInputs> prefetcher(work);
+  AccumulatePass<Group, kRows, kInputs, kIsPatched, 0>(work, prefetcher, saved);
+  if constexpr (TilePasses<Group>(kInputs) == 2) {
+    AccumulatePass<Group, kRows, kInputs, kIsPatched, 1>(work, prefetcher, saved);
+  }
 }
 
 // Spreads a stretch's escapes out as patches, which one loop applies without a branch.

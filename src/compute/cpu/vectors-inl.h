@@ -52,6 +52,16 @@ HWY_INLINE Floats InRegister(Floats values) {
   return values;
 }
 
+// sum += a * b, in the register of `sum`. GCC would move sums from register to register, and spill
+// some of a tile that takes nearly all.
+HWY_INLINE void Accumulate(Floats a, Floats b, Floats& sum) {
+#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !HWY_COMPILER_CLANG
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 HWY_INLINE Words LoadWords(const std::byte* from) {
   return hn::BitCast(kWords, hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(from)));
 }

@@ -261,16 +261,13 @@ class Int8Group {
     const hn::Rebind<int8_t, hn::ScalableTag<int16_t>> bytes;
     const auto both = hn::BitCast(
         whole, hn::PromoteTo(halves, hn::LoadU(bytes, values_ + part / 2 * 2 * kLanes)));
-    if (part % 2 == 1) return hn::ConvertTo(kFloats, hn::ShiftRight<16>(both));
-    // Multiplying the halves by 1 and 0 extends the lower one's sign in one instruction.
-#if HWY_TARGET == HWY_AVX3
-    const decltype(both) even = {_mm512_madd_epi16(both.raw, hn::Set(whole, 1).raw)};
-#elif HWY_TARGET == HWY_AVX2
-    const decltype(both) even = {_mm256_madd_epi16(both.raw, hn::Set(whole, 1).raw)};
-#else
-    const auto even = hn::ShiftRight<16>(hn::ShiftLeft<16>(both));
+#if HWY_TARGET == HWY_AVX2
+    // Shifts are the bottleneck here, and multiplying the halves by 1 and 0 does the work of two.
+    if (part % 2 == 0)
+      return {_mm256_cvtepi32_ps(_mm256_madd_epi16(both.raw, _mm256_set1_epi32(1)))};
 #endif
-    return hn::ConvertTo(kFloats, even);
+    return hn::ConvertTo(kFloats,
+                         hn::ShiftRight<16>(part % 2 == 0 ? hn::ShiftLeft<16>(both) : both));
   }
 
  private:
