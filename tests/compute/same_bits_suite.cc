@@ -23,7 +23,8 @@ constexpr Activation kBothActivations[] = {{Activation::Kind::kSilu},
                                            {Activation::Kind::kSitu, 4, 25}};
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// Random data with the values on which arithmetics differ.
+// Random data with the values on which arithmetics differ. The definition leaves open a product
+// that rounds up to the least normal. None does here, so keep the draws in an order that C++ fixes.
 class AwkwardData : public RandomData {
  public:
   size_t Below(size_t count) { return std::min<size_t>(Uniform(0, count), count - 1); }
@@ -72,7 +73,7 @@ class AwkwardData : public RandomData {
     HostMatrix matrix = is_packed ? WithEscapes(shape.rows, shape.cols) : Matrix(shape);
     for (size_t row = 2; row < shape.rows; row += 3) {
       if (shape.encoding == Encoding::kInt8) {
-        const float scale = std::ldexp(Uniform(-1, 1), -120 - static_cast<int>(Below(8)));
+        const float scale = std::ldexp(Uniform(-1, 1), -120 - static_cast<int>(row % 8));
         std::memcpy(&matrix.scales[row * sizeof scale], &scale, sizeof scale);
         continue;
       }
@@ -126,6 +127,11 @@ class SameBitsSuite : public BackendTest {
         x.count, weights.shape.rows,
         [&](Rig& on, Rows out) { on->MatMul(on.Put(weights), on.Put(x), out); },
         Rig::Layout::kUnaligned);
+  }
+
+  void ExpectSameProduct(const MatrixShape& shape, size_t count) {
+    const HostMatrix weights = data.Weights(shape);
+    ExpectSameProduct(weights, data.Wild(count, shape.cols));
   }
 
   static constexpr size_t kWidestRow = 12288;
@@ -215,9 +221,9 @@ TEST_P(SameBitsSuite, MixesOfResiduals) {
 TEST_P(SameBitsSuite, ProductsOfAnyNumberOfRows) {
   for (const Encoding encoding : kAllEncodings) {
     for (const size_t count : kRowCounts) {
-      ExpectSameProduct(data.Weights({encoding, 53, 96}), data.Wild(count, 96));
+      ExpectSameProduct({encoding, 53, 96}, count);
     }
-    ExpectSameProduct(data.Weights({encoding, 1, 32}), data.Wild(19, 32));
+    ExpectSameProduct({encoding, 1, 32}, 27);
   }
 }
 
@@ -225,10 +231,10 @@ TEST_P(SameBitsSuite, LargeProducts) {
   for (const Encoding encoding : kAllEncodings) {
     for (const size_t count : kRowCounts) {
       const size_t rows = count <= 33 ? 67 : 19;
-      ExpectSameProduct(data.Weights({encoding, rows, 2144}), data.Wild(count, 2144));
+      ExpectSameProduct({encoding, rows, 2144}, count);
     }
-    ExpectSameProduct(data.Weights({encoding, 7, 7168}), data.Wild(1, 7168));
-    ExpectSameProduct(data.Weights({encoding, 601, 1056}), data.Wild(19, 1056));
+    ExpectSameProduct({encoding, 7, 7168}, 1);
+    ExpectSameProduct({encoding, 301, 1056}, 27);
   }
 }
 

@@ -80,7 +80,7 @@ TEST_P(CpuTarget, NeverReadsPastTheEndOfTheWeights) {
       const HostMatrix weights = random.Matrix({encoding, rows, 96});
       const FencedBytes values(weights.values);
       const FencedBytes scales(weights.scales);
-      for (const size_t inputs : {1, 3, 8, 20}) {
+      for (const size_t inputs : {1, 3, 8, 27}) {
         const HostRows x = random.Rows(inputs, 96);
         const Rows out = rig.Poisoned(inputs, rows);
         rig->MatMul({weights.shape, values.data(), scales.data()}, rig.Put(x), out);

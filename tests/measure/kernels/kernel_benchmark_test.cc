@@ -26,5 +26,10 @@ TEST(KernelBenchmark, RefusesARowCountOutOfRange) {
                         [] { BenchmarkKernels({.row_counts = {0}}); }));
 }
 
+TEST(KernelBenchmark, RefusesTheReference) {
+  EXPECT_TRUE(FailsWith(ErrorKind::kUsage, {"cpu:scalar", "no kernels"},
+                        [] { BenchmarkKernels({.cpu_target = "scalar"}); }));
+}
+
 }  // namespace
 }  // namespace deltafin::measure
