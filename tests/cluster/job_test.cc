@@ -96,14 +96,16 @@ TEST_F(JobTest, ARankOfAnotherVersionIsNamed) {
   earlier_protocol[0] = std::byte{2};
   for (const Bytes& hello : {earlier_protocol, Encode(Hello{kArithmeticVersion - 1})}) {
     MemoryNetwork network(2);
-    const std::future<void> other = std::async(std::launch::async, [&] {
+    std::future<void> other = std::async(std::launch::async, [&] {
       Link link(network.TransportOf(1), 600);
       link.Send(std::array<size_t, 1>{0}, hello);
       EXPECT_THROW(link.Receive(600), Error);  // Rank 0 leaves.
     });
-    Link link(network.TransportOf(0), 600);
-    EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"rank 1 on ", "install one version"},
-                          [&] { Handshake(link, OpenModel(GoldenPath("tiny-k3")), {}); }));
+    EXPECT_TRUE(FailsWith(ErrorKind::kUnsupported, {"rank 1 on ", "install one version"}, [&] {
+      Link link(network.TransportOf(0), 600);
+      Handshake(link, OpenModel(GoldenPath("tiny-k3")), {});
+    }));
+    other.get();
   }
 }
 

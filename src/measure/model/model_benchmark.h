@@ -40,7 +40,7 @@ ModelReport BenchmarkModel(const ModelBenchmarkOptions& options);
 // The order of the arms in a round. It alternates, so that a drifting machine favours none.
 std::vector<size_t> OrderOfRound(size_t arms, size_t round);
 
-// Runs of one prompt must give the same tokens, and on one device the same logit bytes, unless
+// Runs of one prompt must give the same tokens and logit bytes on any device, unless
 // only one of them rounds the spine. Describes the first two that do not.
 std::optional<std::string> FindDisagreement(std::span<const ArmReport> arms);
 

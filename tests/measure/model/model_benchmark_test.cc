@@ -30,7 +30,9 @@ TEST(ModelBenchmark, ComparesWhatMustBeEqual) {
   EXPECT_EQ(against(Gave({1, 3}, {7, 8}, "cuda")), "token 2 differs between arms 1 and 2");
   EXPECT_EQ(against(Gave({1, 2}, {6, 8}, "cpu (AVX2, 1 thread)")),
             "the logits of token 1 differ between arms 1 and 2");
-  EXPECT_EQ(against(Gave({1, 2, 3}, {4, 5, 6}, "cuda")), "none");
+  EXPECT_EQ(against(Gave({1, 2}, {7, 5}, "cuda")),
+            "the logits of token 2 differ between arms 1 and 2");
+  EXPECT_EQ(against(Gave({1, 2, 3}, {7, 8, 6}, "cuda")), "none");
   EXPECT_EQ(against(Gave({9}, {9}, "cuda", {.prompt_tokens = 512})), "none");
 
   ArmReport lossy = Gave({9}, {9}, "cuda", {.engine = {.spine = SpineForm::kInt8}});
