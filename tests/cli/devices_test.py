@@ -74,6 +74,14 @@ class SoftwareGpuTest(DevicesTest):
     def test_it_agrees_with_the_cpu(self):
         self.assert_agree("vulkan", "cpu")
 
+    def test_auto_starts_no_driver_for_a_small_model(self):
+        def opens_loader(*args):
+            return b"libvulkan" in self.call(*args, launcher=["env", "LD_DEBUG=files"]).stderr
+
+        self.assertTrue(opens_loader("doctor"))
+        self.assertFalse(opens_loader("run", "--model", TINY, *PROMPT, "--max-new", 1))
+        self.assertFalse(opens_loader("plan", "--model", TINY, "--vram", "8G"))
+
     def test_doctor_lists_and_tests_it(self):
         report = json.loads(self.call("doctor", "--json", launcher=[SOFTWARE_GPU]).stdout)
         (gpu,) = [device for device in report["devices"] if device["name"] == "vulkan:0"]

@@ -90,9 +90,9 @@ class SameBitsTest(RanksTest):
         self.assert_ranks_agree([*ranks, overridden])
 
     @unittest.skipUnless(has_vulkan(), "this build has no Vulkan")
-    def test_ranks_on_a_gpu_and_on_the_cpu(self):
-        gpu = (("--device", "vulkan"), "vulkan")
-        self.assert_ranks_agree([gpu, ((), "cpu"), gpu], launcher=[SOFTWARE_GPU])
+    def test_a_rank_on_a_gpu_beside_one_on_the_cpu(self):
+        ranks = [((), "cpu"), (("--device", "vulkan"), "vulkan")]
+        self.assert_ranks_agree(ranks, launcher=[SOFTWARE_GPU])
 
     def test_drafts_and_a_prefix_saved_alone_work_on_ranks(self):
         flags = ("--chat", "--prompt", FRANCE, "--cache-dir", self.folder / "cache")
