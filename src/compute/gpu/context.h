@@ -33,7 +33,8 @@ void Run(Gpu& gpu, Kernel kernel, const Grid& grid, const Arguments& arguments) 
 
 inline void RunMap(Gpu& gpu, const MapArguments& arguments) {
   const size_t values = size_t{arguments.tokens} * arguments.width;
-  Run(gpu, Kernel::kMap, {GroupsFor(DivideUp(values, kMapValuesPerThread))}, arguments);
+  Run(gpu, arguments.kind <= kMapAdd ? Kernel::kMap : Kernel::kMapFunction,
+      {GroupsFor(DivideUp(values, kMapValuesPerThread))}, arguments);
 }
 
 // Calls visit(first, count) for consecutive batches of at most `most` out of `all`.

@@ -2,6 +2,7 @@
 DELTAFIN_KERNEL(Primitives, primitives, 0, 0)
 
 DELTAFIN_KERNEL(Map, map, 0, 0)
+DELTAFIN_KERNEL(MapFunction, map, 1, 0)
 DELTAFIN_KERNEL(Rope, rope, 0, 0)
 DELTAFIN_KERNEL(Normalize, normalize, 0, 0)
 DELTAFIN_KERNEL(ScoreResiduals, score_residuals, 0, 0)

@@ -1,4 +1,5 @@
-// Backend::Map. Values travel as words, so that a copy keeps any bits.
+// Backend::Map. Values travel as words, so that a copy keeps any bits. Only variant 1 has the kinds
+// after kMapAdd, since a software GPU runs every branch.
 
 ARGUMENTS(MapArguments);
 
@@ -7,7 +8,7 @@ FUNCTION uint RoundToBf16(uint bits) {
 }
 
 FUNCTION float Compute(float x, float old) {
-  if (args.kind == kMapAdd) return Add(old, x);
+  if (kVariant0 == 0u) return Add(old, x);
   if (args.kind == kMapSigmoid) return Sigmoid(old);
   if (args.kind == kMapGate) return Mul(old, Sigmoid(x));
   if (args.kind == kMapSilu) return Mul(Silu(old), x);
