@@ -1,7 +1,8 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB files CONFIGURE_DEPENDS *_test.py)
-set(environment DELTAFIN=$<TARGET_FILE:deltafin> PYTHONPATH=${PROJECT_SOURCE_DIR})
+set(environment DELTAFIN=$<TARGET_FILE:deltafin> PYTHONPATH=${PROJECT_SOURCE_DIR}
+                MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa_cache)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_library(file_faults MODULE file_faults.cc)
   target_link_libraries(file_faults PRIVATE ${CMAKE_DL_LIBS})

@@ -6,30 +6,34 @@
 #include <vector>
 
 #include "base/sizes.h"
+#include "compute/gpu/card.h"
 #include "compute/gpu/staging_ring.h"
 #include "compute/rig.h"
 
 namespace deltafin {
 namespace {
 
-constexpr size_t kValues = kMiB;
+// Enough to keep the GPU busy while the host runs ahead.
+size_t SlotValues() {
+  return ListGpus(*Device::Parse(TestDriverName()).driver).front().is_software ? 8 * kKiB : kMiB;
+}
 
 // Floats in device memory, with host memory to upload them from.
 class Slot {
  public:
   explicit Slot(Rig& rig)
       : rig_(rig),
-        staged_(rig->ram().Allocate(kValues * sizeof(float), "a slot")),
+        staged_(rig->ram().Allocate(SlotValues() * sizeof(float), "a slot")),
         placed_(rig->pool().Allocate(staged_.size(), "a slot")) {}
 
   void Upload(float value) const {
-    std::fill_n(staged_.floats(), kValues, value);
+    std::fill_n(staged_.floats(), SlotValues(), value);
     const std::span<const std::byte> all(staged_.data(), staged_.size());
     const UploadPart parts[] = {
         {all.first(1001), placed_.data()}, {}, {all.subspan(1001), placed_.data() + 1001}};
     rig_->Upload(parts);
   }
-  Rows rows() const { return Rows::Dense(placed_.floats(), 1, kValues); }
+  Rows rows() const { return Rows::Dense(placed_.floats(), 1, SlotValues()); }
 
  private:
   Rig& rig_;
@@ -45,7 +49,7 @@ TEST_P(GpuTransfers, ThreadsRefillSlotsBehindTheirFences) {
   constexpr size_t kUploads = 40;
   constexpr size_t kUses = 50;  // So that an upload which ignored its fence would be seen.
   Rig rig(GetParam(), 32);
-  const Rows sum = rig.Put(HostRows(1, kValues));
+  const Rows sum = rig.Put(HostRows(1, SlotValues()));
   std::vector<Slot> slots;
   std::vector<std::future<void>> arrivals(kSlots);
   const auto refill = [&](size_t upload) {
@@ -65,7 +69,7 @@ TEST_P(GpuTransfers, ThreadsRefillSlotsBehindTheirFences) {
     if (upload + kSlots < kUploads) refill(upload + kSlots);
   }
   constexpr size_t kExpected = kUses * kUploads * (kUploads + 1) / 2;
-  EXPECT_TRUE(SameBytes(rig.Get(sum), HostRows(1, kValues, kExpected)));
+  EXPECT_TRUE(SameBytes(rig.Get(sum), HostRows(1, SlotValues(), kExpected)));
 }
 
 TEST_P(GpuTransfers, ManyThreadsUploadAnyBytesAndNoOthers) {
@@ -98,14 +102,14 @@ TEST_P(GpuTransfers, ManyThreadsUploadAnyBytesAndNoOthers) {
 TEST_P(GpuTransfers, FreeingABufferWaitsForTheOperationsThatUseIt) {
   constexpr size_t kUses = 40;
   Rig rig(GetParam(), 32);
-  const Rows sum = rig.Put(HostRows(1, kValues));
+  const Rows sum = rig.Put(HostRows(1, SlotValues()));
   {
     const Slot ones(rig);
     ones.Upload(1);
     for (size_t use = 0; use < kUses; ++use) rig->Add(ones.rows(), sum);
   }
   Slot(rig).Upload(1000);  // It is likely to get the same memory.
-  EXPECT_TRUE(SameBytes(rig.Get(sum), HostRows(1, kValues, kUses)));
+  EXPECT_TRUE(SameBytes(rig.Get(sum), HostRows(1, SlotValues(), kUses)));
 }
 
 TEST_P(GpuTransfers, WritesAndReadsLapTheRing) {

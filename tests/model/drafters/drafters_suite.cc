@@ -142,6 +142,23 @@ TEST_P(DrafterModels, QwenGivesWhatTransformersDoesAndKeepsItsCache) {
   EXPECT_EQ(backend->pool().used_bytes(), before);
 }
 
+TEST_P(DrafterModels, WeightsThatAreLoadedInPartsAreTheSame) {
+  const auto files =
+      std::make_shared<const ModelFiles>(ModelFiles::OpenFolder(GoldenPath("tiny-qwen")));
+  const std::vector<DenseTensor> tensors = DenseMlp::ListTensors("model.layers.0.", 64, 96);
+  DenseWeights whole(files, tensors, *backend);
+  DenseWeights parts(files, tensors, *backend, 13'000);  // Room for one matrix and the norms.
+  whole.Load("");
+  const size_t before = backend->pool().used_bytes();
+  parts.Load("");
+  EXPECT_EQ(backend->pool().used_bytes() - before, parts.bytes());
+  for (const DenseTensor& tensor : tensors) {
+    if (tensor.shape.size() == 1) continue;
+    for (const size_t row : {size_t{0}, tensor.shape[0] - 1})
+      EXPECT_EQ(parts.Row(tensor.name, row), whole.Row(tensor.name, row)) << tensor.name;
+  }
+}
+
 RUN_ON_EVERY_BACKEND(DrafterModels);
 
 }  // namespace

@@ -9,3 +9,36 @@ target_compile_options(vulkan_tests PRIVATE ${test_optimisation})
 target_link_libraries(vulkan_tests PRIVATE deltafin_vulkan deltafin_vulkan_headers deltafin_gpu_suites
                       deltafin_compute_suites deltafin_model_suites deltafin_cluster_suites
                       deltafin_engine_suites)
+
+# Lavapipe compiles the kernels in the first test, and the others find them in Mesa's cache.
+function(deltafin_software_gpu_test name)
+  add_test(NAME vulkan.${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/software-gpu ${ARGN}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set(fixture FIXTURES_REQUIRED)
+  if(name STREQUAL self_test)
+    set(fixture FIXTURES_SETUP)
+  endif()
+  set_tests_properties(vulkan.${name} PROPERTIES LABELS vulkan TIMEOUT 900 ${fixture} vulkan_kernels
+                       FAIL_REGULAR_EXPRESSION "Running 0 tests|SKIPPED|Validation Error"
+                       ENVIRONMENT MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa_cache)
+endfunction()
+
+# Lavapipe is far too slow for all of vulkan_tests, so each of these runs some.
+function(deltafin_select_vulkan_tests name)
+  list(JOIN ARGN : filter)
+  deltafin_software_gpu_test(${name} $<TARGET_FILE:vulkan_tests> --gtest_filter=${filter})
+endfunction()
+
+deltafin_select_vulkan_tests(self_test VulkanHost.PassesTheSelfTest)
+deltafin_select_vulkan_tests(host Vulkan* GpuDevice.* GpuMemory.* */GpuTransfers.*)
+deltafin_select_vulkan_tests(kernels */SameBitsSuite.* */RowwiseSuite.*/Vulkan */VisionSuite.*/Vulkan)
+deltafin_select_vulkan_tests(pinned */Pinned.*/Vulkan */Pinned.*/VulkanInRam */Pinned.TinyK3/VulkanStaged)
+deltafin_select_vulkan_tests(golden */Golden.TinyK3/VulkanInRam */Golden.TinyLinear/Vulkan
+                             */Golden.Taps*/Vulkan */DrafterModels.*/Vulkan)
+
+find_library(VULKAN_LOADER libvulkan.so.1)
+if(VULKAN_LOADER)
+  add_subdirectory(stand_in)
+else()
+  message(WARNING "Some tests of Vulkan are left out, because its loader was not found.")
+endif()

@@ -1,0 +1,110 @@
+"""The program on the GPUs that loader.cc poses as."""
+
+import json
+import os
+import shutil
+import struct
+import subprocess
+
+from checkpoints import read_header
+from devices_test import SOFTWARE_GPU
+from harness import TINY, ProgramTest, deltafin
+
+RUN = ("run", "--model", TINY, "--prompt-ids", "1,2,3", "--max-new", 2, "--json")
+
+
+def posing_as(words):
+    return {"DELTAFIN_STAND_IN": words}
+
+
+def with_a_large_vocabulary(model, tokens=1 << 20):
+    """Makes the spine large enough for `auto` to try a GPU, with zeros that take no room."""
+    config = json.loads((model / "config.json").read_text())
+    config["text_config"]["vocab_size"] = tokens
+    (model / "config.json").write_text(json.dumps(config))
+    names = ("language_model.lm_head.weight", "language_model.model.embed_tokens.weight")
+    index = json.loads((model / "model.safetensors.index.json").read_text())
+    (shard,) = {model / index["weight_map"][name] for name in names}
+    data, header = read_header(shard)
+    values = shard.read_bytes()[data:]
+    end = len(values)
+    for name in names:
+        header[f"vision_tower.unused.{name}"] = header[name]
+        width = header[name]["shape"][1]
+        span = [end, end + 2 * tokens * width]
+        header[name] = {"dtype": "BF16", "shape": [tokens, width], "data_offsets": span}
+        end = span[1]
+    text = json.dumps(header).encode()
+    shard.write_bytes(struct.pack("<Q", len(text)) + text + values)
+    os.truncate(shard, 8 + len(text) + end)
+    return model
+
+
+class ScriptTest(ProgramTest):
+    def test_a_command_keeps_its_folder_its_arguments_and_its_status(self):
+        command = [SOFTWARE_GPU, "sh", "-c", 'echo > "$0"; exit 3', "a file"]
+        self.assertEqual(subprocess.run(command, cwd=self.folder, check=False).returncode, 3)
+        self.assertTrue((self.folder / "a file").exists())
+
+
+class VulkanTest(ProgramTest):
+    def assert_refused(self, phrase, env):
+        self.assert_fails(1, phrase, *RUN, "--device", "vulkan", env=env)
+
+    def test_without_a_loader_the_cpu_still_runs(self):
+        self.write("libvulkan.so.1", b"")
+        env = {"LD_LIBRARY_PATH": str(self.folder)}
+        self.assert_refused("no Vulkan loader", env)
+        self.assertIn("no Vulkan GPU: no Vulkan loader", self.output("doctor", env=env))
+        self.assertRegex(json.loads(self.output(*RUN, env=env))["stats"]["device"], "^cpu")
+
+    def test_a_command_that_uses_no_gpu_opens_no_loader(self):
+        def opens(*args):
+            return b"libvulkan" in deltafin(*args, env={"LD_DEBUG": "files"}).stderr
+
+        for args in (("--help",), ("run", "--help"), RUN, (*RUN, "--device", "cpu")):
+            self.assertFalse(opens(*args), args)
+        self.assertTrue(opens(*RUN, "--device", "vulkan:9"))
+
+    def test_what_is_missing_is_named(self):
+        no_driver = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(self.folder))
+        self.assert_refused("no Vulkan driver", no_driver)
+        self.assert_refused(r"has only Vulkan 1\.1; update", posing_as("old"))
+        self.assert_refused("lacks.*shaderInt64", posing_as("no-int64"))
+        self.assert_fails(1, "no GPU 1; Vulkan finds 1", *RUN, "--device", "vulkan:1")
+
+    def test_a_gpu_that_neither_fuses_nor_emulates_is_refused(self):
+        self.assert_refused("lacks the doubles", posing_as("no-doubles wrong-Primitives"))
+        self.assert_refused("even when that is emulated", posing_as("wrong-Primitives"))
+
+    def test_each_kind_of_gpu_gives_the_cpus_logits(self):
+        self.output(*RUN, "--device", "cpu", "--logits-out", self.folder / "cpu")
+        for gpu in ("card", "apu"):
+            flags = ("--device", "vulkan", "--ram", "800M", "--logits-out", self.folder / gpu)
+            stats = json.loads(self.output(*RUN, *flags, env=posing_as(gpu)))["stats"]
+            self.assertRegex(stats["device"], r"^vulkan \(Stand-in")
+            self.assertEqual((self.folder / gpu).read_bytes(), (self.folder / "cpu").read_bytes())
+
+    def test_a_loss_in_mid_reply_is_one_clear_error(self):
+        self.assert_fails(
+            *(1, "Stand-in was lost", "run", "--model", TINY, "--prompt-ids", "1,2,3", "--json"),
+            *("--max-new", 100, "--device", "vulkan"),
+            env=posing_as("card lost-later"),
+        )
+
+    def test_wrong_bits_are_an_error_on_a_named_device(self):
+        self.assert_refused("fails its self-test.*RoPE", posing_as("card wrong-Rope"))
+
+    def test_wrong_bits_are_reported_by_doctor(self):
+        text = self.output("doctor", env=posing_as("card wrong-Rope"))
+        self.assertRegex(text, r"vulkan:0 \(Stand-in\) fails its self-test.*RoPE.*\n.*report")
+
+    def test_wrong_bits_leave_auto_on_the_cpu(self):
+        model = with_a_large_vocabulary(shutil.copytree(TINY, self.folder / "model"))
+        done = deltafin(
+            *("run", "--model", model, "--prompt-ids", 1, "--max-new", 1, "--json"),
+            env={**posing_as("card wrong-Rope"), "CUDA_VISIBLE_DEVICES": ""},
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(done.stderr.decode(), "not using the GPU: vulkan:0 fails its self-test")
+        self.assertRegex(json.loads(done.stdout)["stats"]["device"], "^cpu")
