@@ -291,6 +291,7 @@ TEST_P(SameBitsSuite, Experts) {
       }
       std::erase_if(choices, [](const auto& some) { return some.empty(); });
       std::vector<HostMatrix> matrices;
+      matrices.reserve(3 * choices.size());
       for (size_t i = 0; i < 3 * choices.size(); ++i) {
         matrices.push_back(data.Weights(i % 3 == 2 ? MatrixShape{encoding, kWidth, kHidden}
                                                    : MatrixShape{encoding, kHidden, kWidth}));

@@ -88,7 +88,7 @@ class TilePrefetcher {
       // last.
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
-      values_ += Group::kValueBytes / TilePasses<Group>(kInputs) - 1;
+      values_ += Group::kValueBytes - 1;
     }
     if constexpr (Group::kScaleBytes != 0) {
       const uintptr_t scales = reinterpret_cast<uintptr_t>(work.scales) + work.next_group +
@@ -114,9 +114,9 @@ class TilePrefetcher {
     } else {
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
-      values_ += Group::kValueBytes / TilePasses<Group>(kInputs);
+      values_ += Group::kValueBytes;
       Prefetch<CacheLevel::kSecond>(x_);
-      x_ += kCacheLineBytes / TilePasses<Group>(kInputs);
+      x_ += kCacheLineBytes;
     }
   }
 
@@ -126,10 +126,10 @@ class TilePrefetcher {
   size_t row_bytes_;
 };
 
-// `saved` is [kRows, kInputs, kDotChains]. The last pass clears the patches.
+// `saved` is [kRows, kInputs, kDotChains]. Patches are cleared as they are used.
 template <typename Group, size_t kRows, size_t kInputs, bool kIsPatched, size_t kPass>
-HWY_INLINE void AccumulatePass(const TileWork& work,
-                               TilePrefetcher<Group, kRows, kInputs>& prefetcher, float* saved) {
+HWY_INLINE void AccumulatePass(const TileWork& work, float* saved) {
+  static_assert(!kIsPatched || TilePasses<Group>(kInputs) == 1);
   constexpr size_t kVectors = kChainVectors / TilePasses<Group>(kInputs);
   constexpr size_t kSums = kRows * kInputs * kVectors;
   const auto saved_at = [saved](size_t i) {
@@ -145,23 +145,23 @@ HWY_INLINE void AccumulatePass(const TileWork& work,
     for (size_t row = 0; row < kRows; ++row) groups[row].SetBase(work.cursors[row].base());
   }
 
+  TilePrefetcher<Group, kRows, kInputs> prefetcher(work);
   const size_t row_groups = work.row_groups;
   const std::byte* values = work.values + work.first_group * Group::kValueBytes;
   const std::byte* scales = work.scales + work.first_group * Group::kScaleBytes;
   [[maybe_unused]] std::byte* patch = work.patches;
   const float* const end = work.x + work.groups * kInputs * kWidthStep;
   for (const float* x = work.x; x != end; x += kInputs * kWidthStep) {
-    prefetcher.Step();
+    // The next tile needs every line in its first pass.
+    if constexpr (kPass == 0) prefetcher.Step();
     DELTAFIN_UNROLL
     for (size_t row = 0; row < kRows; ++row) {
       const std::byte* const group = values + row * row_groups * Group::kValueBytes;
       if constexpr (kIsPatched) {
         groups[row].LoadPatched(group, patch);
-        if constexpr (kPass + 1 == TilePasses<Group>(kInputs)) {
-          DELTAFIN_UNROLL
-          for (size_t i = 0; i < Group::kPatchBytes; i += sizeof(Words)) {
-            StoreWords(hn::Zero(kWords), patch + i);
-          }
+        DELTAFIN_UNROLL
+        for (size_t i = 0; i < Group::kPatchBytes; i += sizeof(Words)) {
+          StoreWords(hn::Zero(kWords), patch + i);
         }
         patch += Group::kPatchBytes;
       } else {
@@ -198,10 +198,9 @@ HWY_INLINE void AccumulatePass(const TileWork& work,
 
 template <typename Group, size_t kRows, size_t kInputs, bool kIsPatched = false>
 HWY_NOINLINE void AccumulateTile(const TileWork& work, float* saved) {
-  TilePrefetcher<Group, kRows, kInputs> prefetcher(work);
-  AccumulatePass<Group, kRows, kInputs, kIsPatched, 0>(work, prefetcher, saved);
+  AccumulatePass<Group, kRows, kInputs, kIsPatched, 0>(work, saved);
   if constexpr (TilePasses<Group>(kInputs) == 2) {
-    AccumulatePass<Group, kRows, kInputs, kIsPatched, 1>(work, prefetcher, saved);
+    AccumulatePass<Group, kRows, kInputs, kIsPatched, 1>(work, saved);
   }
 }
 
