@@ -39,12 +39,12 @@ constexpr size_t TileWeightRows(size_t inputs) {
 // Up to this many input rows, the weights are read straight through, without blocks.
 constexpr size_t kStreamedInputs = 2;
 
-// How far ahead streamed rows are fetched into the first-level cache, and into the second. Measured
-// on a Xeon, which gains from both, and with AVX2 on Zen 3, which does best when left alone, unless
-// the arithmetic is too slow to keep its prefetchers going.
+// How far ahead streamed rows are fetched into the first-level cache, and into the second. A Xeon
+// gains from both. With AVX2, Zen does best when left alone with one input of BF16; any more
+// arithmetic is too slow to keep its prefetchers going.
 template <typename Group, size_t kInputs>
 constexpr size_t kNearFetchBytes =
-    kLanes == 16 || kInputs > 1 || Group::kValueBytes <= kWidthStep ? 512 : 0;
+    kLanes == 16 || kInputs > 1 || !std::is_same_v<Group, Bf16Group> ? 512 : 0;
 template <typename Group>
 constexpr size_t kFarFetchBytes = kLanes == 16 && !std::is_same_v<Group, Mxfp4Group> ? 4096 : 0;
 
@@ -84,8 +84,7 @@ class TilePrefetcher {
         x_(work.next_x),
         row_bytes_(work.row_groups * Group::kValueBytes) {
     if constexpr (kInputs > kStreamedInputs) {
-      // The steps fetch where each group ends, or a run that starts within a line would lack its
-      // last.
+      // A run may start within a line, so the steps fetch where each group ends.
       DELTAFIN_UNROLL
       for (size_t row = 0; row < kRows; ++row) Prefetch(values_ + row * row_bytes_);
       values_ += Group::kValueBytes - 1;
