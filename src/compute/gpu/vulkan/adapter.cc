@@ -81,7 +81,9 @@ void ReadProperties(Adapter& adapter) {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES,
       .pNext = can_import ? &imports : nullptr};
   VkPhysicalDeviceVulkan12Properties later = {
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES, .pNext = &sizes};
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
+      .pNext = &sizes,
+      .driverID = VK_DRIVER_ID_MAX_ENUM};
   VkPhysicalDeviceProperties2 first = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &later};
   Vk().GetPhysicalDeviceProperties2(adapter.handle, &first);
@@ -116,17 +118,20 @@ Adapter Examine(VkPhysicalDevice handle) {
   return adapter;
 }
 
+// A real GPU that cannot be used precedes a software one, so that `--device vulkan` reports why.
+auto RankOf(const Adapter& adapter) {
+  return std::tuple(adapter.kind == Adapter::Kind::kSoftware, adapter.shortcoming.has_value(),
+                    adapter.kind);
+}
+
+// Those of one rank stay in the loader's order.
 std::vector<Adapter> ExamineAll() {
   std::vector<Adapter> adapters;
   for (VkPhysicalDevice handle :
        Enumerate<VkPhysicalDevice>(Vk().EnumeratePhysicalDevices, Vk().instance)) {
-    adapters.push_back(Examine(handle));
+    const Adapter adapter = Examine(handle);
+    adapters.insert(std::ranges::upper_bound(adapters, RankOf(adapter), {}, RankOf), adapter);
   }
-  // A real GPU that cannot be used precedes a software one, so that `vulkan` reports why.
-  std::ranges::stable_sort(adapters, {}, [](const Adapter& adapter) {
-    return std::tuple(adapter.kind == Adapter::Kind::kSoftware, adapter.shortcoming.has_value(),
-                      adapter.kind);
-  });
   return adapters;
 }
 

@@ -30,11 +30,13 @@ function(deltafin_select_vulkan_tests name)
 endfunction()
 
 deltafin_select_vulkan_tests(self_test VulkanHost.PassesTheSelfTest)
-deltafin_select_vulkan_tests(host Vulkan* GpuDevice.* GpuMemory.* */GpuTransfers.*)
+deltafin_select_vulkan_tests(host Vulkan* Gpu* */GpuTransfers.* -GpuLarge.*)
 deltafin_select_vulkan_tests(kernels */SameBitsSuite.* */RowwiseSuite.*/Vulkan */VisionSuite.*/Vulkan)
 deltafin_select_vulkan_tests(pinned */Pinned.*/Vulkan */Pinned.*/VulkanInRam */Pinned.TinyK3/VulkanStaged)
 deltafin_select_vulkan_tests(golden */Golden.TinyK3/VulkanInRam */Golden.TinyLinear/Vulkan
                              */Golden.Taps*/Vulkan */DrafterModels.*/Vulkan)
+deltafin_select_vulkan_tests(streaming */Streaming.WeightsGiveWay*/Vulkan
+                             */Prefetch.APassCancelled*/VulkanStaged */Ranks.RankZeros*/VulkanInRam)
 
 find_library(VULKAN_LOADER libvulkan.so.1)
 if(VULKAN_LOADER)

@@ -3,17 +3,19 @@
 #include "compute/devices.h"
 
 namespace deltafin::vulkan {
+namespace {
 
-extern const Driver kDriver = {.name = "vulkan",
-                               .title = "Vulkan",
-                               .is_gpu = true,
-                               .why_unavailable = [](int /*number*/) -> std::optional<std::string> {
+std::optional<std::string> WhyUnavailable(int /*number*/) {
 #ifdef __APPLE__
-                                 return "Vulkan is not used on macOS";
+  return "Vulkan is not used on macOS";
 #else
-                                 return "this build has no Vulkan support; install its headers and "
-                                        "glslang, and build again";
+  return "this build has no Vulkan support; install its headers and glslang, and build again";
 #endif
-                               }};
+}
+
+}  // namespace
+
+extern const Driver kDriver = {
+    .name = "vulkan", .title = "Vulkan", .is_gpu = true, .why_unavailable = WhyUnavailable};
 
 }  // namespace deltafin::vulkan

@@ -4,6 +4,7 @@
 //   card            A discrete GPU with a copy engine, and 1 GiB of which others hold 200 MiB.
 //   integrated      The same memory, but out of RAM.
 //   apu             Likewise, with AMD's driver.
+//   behind-software Lavapipe is also listed as itself, and first.
 //   old             Has only Vulkan 1.1.
 //   no-int64, no-doubles
 //   few-allocations Allows 64.
@@ -94,13 +95,22 @@ void Pose(VkPhysicalDeviceProperties& properties) {
   std::snprintf(properties.deviceName, sizeof(properties.deviceName), "Stand-in");
 }
 
+VkResult EnumeratePhysicalDevices(VkInstance instance, uint32_t* count, VkPhysicalDevice* gpus) {
+  const VkResult result = REAL(EnumeratePhysicalDevices)(instance, count, gpus);
+  if (!Is("behind-software")) return result;
+  *count = 2;
+  if (gpus != nullptr) gpus[1] = gpus[0];
+  return result;
+}
+
 void GetPhysicalDeviceProperties(VkPhysicalDevice gpu, VkPhysicalDeviceProperties* properties) {
+  static size_t calls = 0;  // The two GPUs have one handle, and are examined in turn.
   REAL(GetPhysicalDeviceProperties)(gpu, properties);
-  Pose(*properties);
+  if (!Is("behind-software") || calls++ > 0) Pose(*properties);
 }
 
 void GetPhysicalDeviceProperties2(VkPhysicalDevice gpu, VkPhysicalDeviceProperties2* properties) {
-  Require(!Is("old"), "Vulkan 1.1 knows no properties of 1.2");
+  Require(!Is("old") || Is("behind-software"), "Vulkan 1.1 knows no properties of 1.2");
   REAL(GetPhysicalDeviceProperties2)(gpu, properties);
   Pose(properties->properties);
   auto* later = FindIn<VkPhysicalDeviceVulkan12Properties>(
@@ -262,7 +272,8 @@ VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo* ask
   constexpr uint32_t kOpFAdd = 5 << 16 | 129;
   constexpr uint32_t kOpFMul = 5 << 16 | 133;
   const std::string_view text(reinterpret_cast<const char*>(asked->pCode), asked->codeSize);
-  std::vector<uint32_t> words(asked->pCode, asked->pCode + asked->codeSize / sizeof(uint32_t));
+  const std::span code(asked->pCode, asked->codeSize / sizeof(uint32_t));
+  std::vector<uint32_t> words(code.begin(), code.end());
   for (const std::string name : {"Primitives", "Rope"}) {
     if (!Is("wrong-" + name) || text.find(name + "Arguments") == std::string_view::npos) continue;
     for (size_t at = kHeaderWords; at < words.size(); at += words[at] >> 16) {
@@ -316,6 +327,7 @@ extern "C" PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const c
       WRAP(CreateDevice),
       WRAP(CreateShaderModule),
       WRAP(EnumerateDeviceExtensionProperties),
+      WRAP(EnumeratePhysicalDevices),
       WRAP(FreeMemory),
       WRAP(GetBufferMemoryRequirements),
       WRAP(GetDeviceQueue),

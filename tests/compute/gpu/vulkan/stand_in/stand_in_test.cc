@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "base/sizes.h"
+#include "compute/devices.h"
 #include "compute/gpu/vulkan/vulkan_gpu.h"
 #include "support/errors.h"
 
@@ -49,6 +50,16 @@ void ExpectAnUploadToArrive(Backend& backend) {
   backend.Upload({&part, 1});
   backend.Read(AllOf(to), values);
   EXPECT_TRUE(std::equal(values.begin(), values.end(), from.floats()));
+}
+
+TEST(VulkanStandIn, ARealGpuIsNumberedBeforeASoftwareOne) {
+  for (const char* words : {"apu behind-software", "card behind-software old"}) {
+    On(words, [] {
+      EXPECT_THAT(ListGpus(*Device::Parse("vulkan").driver),
+                  testing::ElementsAre(testing::FieldsAre("Stand-in", false),
+                                       testing::Field(&GpuInfo::is_software, true)));
+    });
+  }
 }
 
 TEST(VulkanStandIn, ACardGetsWhatOtherProgramsLeaveFree) {
