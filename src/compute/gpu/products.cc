@@ -27,6 +27,10 @@ Kernel ForEncoding(Kernel first, uint encoding) {
   return static_cast<Kernel>(static_cast<uint>(first) + encoding);
 }
 
+// The size of the fewest equal batches of at most `most`. A small last one would leave the GPU
+// idle.
+size_t EvenShare(size_t all, size_t most) { return DivideUp(all, DivideUp(all, most)); }
+
 ProductArguments ArgumentsFor(const MatrixShape& shape, size_t rows, RowsAt x, RowsAt result) {
   return {.x = x,
           .result = result,
@@ -99,22 +103,23 @@ void MultiplyTiled(const Context& context, const ProductList& all) {
   const size_t together = std::max<size_t>(room / (input_bytes + row_tiles * tile_bytes), 1);
   const size_t most_tiles =
       std::min((room - input_bytes) / tile_bytes, kMostGroups * kStreamedRows / kTileOutputs);
-  const size_t slab_rows = DivideUp(row_tiles, DivideUp(row_tiles, most_tiles)) * kTileOutputs;
-  ForEachBatch(all.products.size(), together, [&](size_t first, size_t count) {
-    ProductList list = all.Part(first, count);
-    list.shared.reordered = context.scratch;
-    list.shared.weights_offset = Narrow(count * input_bytes);
-    list.shared.token_tiles = Narrow(token_tiles);
-    Run(context.gpu, Kernel::kReorderInputs, {all.shared.groups, token_tiles, count},
-        list.Arguments());
-    ForEachBatch(all.shared.rows, slab_rows, [&](size_t first_row, size_t rows) {
-      const ProductArguments slab = list.Slab(first_row, rows);
-      Run(context.gpu, ForEncoding(Kernel::kReorderBf16, slab.encoding),
-          {1, DivideUp(rows, kStreamedRows), count}, slab);
-      Run(context.gpu, Kernel::kTiledProduct, {token_tiles, DivideUp(rows, kTileOutputs), count},
-          slab);
-    });
-  });
+  const size_t slab_rows = EvenShare(row_tiles, most_tiles) * kTileOutputs;
+  ForEachBatch(all.products.size(), EvenShare(all.products.size(), together),
+               [&](size_t first, size_t count) {
+                 ProductList list = all.Part(first, count);
+                 list.shared.reordered = context.scratch;
+                 list.shared.weights_offset = Narrow(count * input_bytes);
+                 list.shared.token_tiles = Narrow(token_tiles);
+                 Run(context.gpu, Kernel::kReorderInputs, {all.shared.groups, token_tiles, count},
+                     list.Arguments());
+                 ForEachBatch(all.shared.rows, slab_rows, [&](size_t first_row, size_t rows) {
+                   const ProductArguments slab = list.Slab(first_row, rows);
+                   Run(context.gpu, ForEncoding(Kernel::kReorderBf16, slab.encoding),
+                       {1, DivideUp(rows, kStreamedRows), count}, slab);
+                   Run(context.gpu, Kernel::kTiledProduct,
+                       {token_tiles, DivideUp(rows, kTileOutputs), count}, slab);
+                 });
+               });
 }
 
 void MultiplyAll(const Context& context, const ProductList& list) {

@@ -119,13 +119,12 @@ void MixResiduals(const Context& context, std::span<const Rows> candidates, cons
                                  .width = Narrow(out.width),
                                  .eps = eps};
   const size_t quads = out.width / 4;
-  const size_t batch =
-      std::min(kMostThreads / quads, kMostGroups * kResidualScoresPerGroup / candidates.size());
+  const size_t batch = std::min({kMostThreads / quads, kMostGroups,
+                                 context.scratch_bytes / (candidates.size() * sizeof(float))});
   ForEachBatch(out.count, batch, [&](size_t first, size_t count) {
     arguments.first_token = Narrow(first);
     arguments.tokens = Narrow(count);
-    Run(context.gpu, Kernel::kScoreResiduals,
-        {DivideUp(count * candidates.size(), kResidualScoresPerGroup)}, arguments);
+    Run(context.gpu, Kernel::kScoreResiduals, {count, candidates.size()}, arguments);
     Run(context.gpu, Kernel::kMixResiduals, {GroupsFor(count * quads)}, arguments);
   });
 }

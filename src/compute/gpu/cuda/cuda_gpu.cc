@@ -11,6 +11,14 @@
 namespace deltafin::cuda {
 namespace {
 
+// Code for compute capability 9.0 and later can be launched while the kernel before it still runs.
+bool KernelsAwaitEachOther(int device) {
+  UseDevice(device);
+  cudaFuncAttributes compiled = {};
+  Check(cudaFuncGetAttributes(&compiled, EntryOf(gpu::Kernel::kMap)), "loading a kernel");
+  return compiled.ptxVersion >= 90;
+}
+
 class CudaGpu final : public gpu::Gpu {
  public:
   CudaGpu(const BackendOptions& options, int device, bool works_in_ram)
@@ -18,6 +26,7 @@ class CudaGpu final : public gpu::Gpu {
         works_in_ram_(works_in_ram),
         pool_(works_in_ram ? ShareRam(*options.memory, stream_)
                            : AddVram(*options.memory, stream_, options.vram_bytes)),
+        starts_early_(KernelsAwaitEachOther(device)),
         uploader_(device) {}
   ~CudaGpu() override { stream_->Drain(); }
 
@@ -46,9 +55,14 @@ class CudaGpu final : public gpu::Gpu {
                 std::span<const std::byte> arguments) override {
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the launch only reads them.
     void* parameter = const_cast<std::byte*>(arguments.data());
-    Check(cudaLaunchKernel(EntryOf(kernel), dim3(grid.x, grid.y, grid.z), dim3(gpu::kThreads),
-                           &parameter, 0, stream_->Use()),
-          "starting a kernel");
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config = {.gridDim = dim3(grid.x, grid.y, grid.z),
+                                       .blockDim = dim3(gpu::kThreads),
+                                       .stream = stream_->Use(),
+                                       .attrs = &early,
+                                       .numAttrs = starts_early_ ? 1U : 0U};
+    Check(cudaLaunchKernelExC(&config, EntryOf(kernel), &parameter), "starting a kernel");
   }
 
   std::shared_ptr<Fence> Submit() override {
@@ -63,6 +77,7 @@ class CudaGpu final : public gpu::Gpu {
   std::shared_ptr<const Stream> stream_;  // Shared with the pools, which may outlive the GPU.
   bool works_in_ram_;
   MemoryPool& pool_;
+  bool starts_early_;
   Uploader uploader_;
 };
 

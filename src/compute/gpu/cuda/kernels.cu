@@ -7,9 +7,13 @@ namespace {
 // The build writes this: for each text, a template of that name with the text as its body.
 #include "kernel_texts.inc"
 
+// Asking for one block on each processor lets the compiler spend registers on loads under way.
 template <typename Text>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     Entry(const __grid_constant__ typename Text::Arguments arguments) {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();  // The host lets a kernel start before the last has ended.
+#endif
   Text text;
   text.arguments = &arguments;
   text.main();

@@ -21,8 +21,8 @@ FUNCTION void Fetch(uint step) {
 
 FUNCTION void StoreWeights(uint step) {
   UNROLL for (uint i = 0u; i < 4u; ++i) {
-    vec4 values = WidenFour(fetched_outputs[i], true);
-    uint row = GroupZ() * args.head_rows + step * kStep + OwnTerm(i);
+    vec4 values = WidenFour(fetched_outputs[i], FetchedOutput(), true);
+    uint row = GroupZ() * args.head_rows + step * kStep + FetchedTerm(i);
     if (args.row_scales != 0u) values = Scaled(LoadFloat(WordAt(args.row_scales, row)), values);
     StoreTermRow(step, i, values);
   }
@@ -41,7 +41,7 @@ FUNCTION void CopySharedKeys(uint first_token) {
 FUNCTION void main() {
   uint first_token = GroupX() * kTileTokens;
   UNROLL for (uint i = 0u; i < 4u; ++i) {
-    token_rows[i] = QueryOf(min(first_token + FirstTurnedRow() + i, args.tokens - 1u));
+    token_rows[i] = QueryOf(min(first_token + FetchedToken(i), args.tokens - 1u));
   }
   Fetch(0u);
   if (GroupY() == 0u) CopySharedKeys(first_token);
@@ -50,8 +50,8 @@ FUNCTION void main() {
   ROLLED for (uint step = 0u; step < steps; ++step) {
     StoreTokenRows(step);
     StoreWeights(step);
-    if (step + 1u < steps) Fetch(step + 1u);
     barrier();
+    Fetch(min(step + 1u, steps - 1u));
     if (first_token + FirstToken() < args.tokens) MultiplyStep(step);
   }
   UNROLL for (uint i = 0u; i < 16u; ++i) {

@@ -74,8 +74,6 @@ struct NormalizeArguments {
   float eps, first_length;
 };
 
-const uint kResidualScoresPerGroup = 4;
-
 struct ResidualArguments {
   Address candidates;  // A RowsAt for each.
   Address probe;

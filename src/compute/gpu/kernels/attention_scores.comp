@@ -6,20 +6,27 @@
 
 SHARED(float, peaks, 16u * kTileTokens);
 
+// A thread takes four terms of four keys.
 Address key_rows[4];
+
+FUNCTION uint FirstFetchedKey() { return Thread() / 4u * 4u; }
+FUNCTION uint FirstFetchedTerm() { return Thread() % 4u * 4u; }
 
 FUNCTION void Fetch(uint step) {
   FetchTokenRows(step);
   UNROLL for (uint i = 0u; i < 4u; ++i) {
-    fetched_outputs[i] = FetchFour(key_rows[i], step * kStep + FirstTurnedTerm(), args.is_bf16 != 0u);
+    fetched_outputs[i] =
+        FetchFour(key_rows[i], step * kStep + FirstFetchedTerm(), args.is_bf16 != 0u);
   }
 }
 
 FUNCTION void StoreKeys(uint step) {
   vec4 keys[4];
-  UNROLL for (uint i = 0u; i < 4u; ++i) keys[i] = WidenFour(fetched_outputs[i], args.is_bf16 != 0u);
   UNROLL for (uint i = 0u; i < 4u; ++i) {
-    output_terms[OutputTerm(step, FirstTurnedTerm() + i) + FirstTurnedRow() / 4u] =
+    keys[i] = WidenFour(fetched_outputs[i], FirstFetchedTerm(), args.is_bf16 != 0u);
+  }
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    output_terms[OutputTerm(step, FirstFetchedTerm() + i) + FirstFetchedKey() / 4u] =
         vec4(keys[0][i], keys[1][i], keys[2][i], keys[3][i]);
   }
 }
@@ -52,7 +59,8 @@ FUNCTION void WritePeaks(Address cell) {
   if (Thread() >= kTileTokens) return;
   float peak = MinusInfinity();
   // Each thread starts at another place, to keep to its own bank.
-  for (uint i = 0u; i < 16u; ++i) peak = Larger(peak, peaks[Thread() * 16u + (Thread() / 2u + i) % 16u]);
+  for (uint i = 0u; i < 16u; ++i)
+    peak = Larger(peak, peaks[Thread() * 16u + (Thread() / 2u + i) % 16u]);
   StoreFloat(EntryAt(cell, kCellPeaks + GroupZ(), Thread()), peak);
 }
 
@@ -62,8 +70,9 @@ FUNCTION void main() {
   if (visible <= GroupZ() * kTileOutputs) return;
   RowsAt keys = BlockOf(args.keys, GroupY());
   UNROLL for (uint i = 0u; i < 4u; ++i) {
-    token_rows[i] = HeadAt(args.queries, first_query + FirstTurnedRow() + i, args.key_dim);
-    key_rows[i] = ValueAt(keys, min(GroupZ() * kTileOutputs + FirstTurnedRow() + i, visible - 1u), 0u);
+    token_rows[i] = HeadAt(args.queries, first_query + FetchedToken(i), args.key_dim);
+    key_rows[i] =
+        ValueAt(keys, min(GroupZ() * kTileOutputs + FirstFetchedKey() + i, visible - 1u), 0u);
   }
   Fetch(0u);
   ClearSums();
@@ -72,8 +81,8 @@ FUNCTION void main() {
   ROLLED for (uint step = 0u; step < steps; ++step) {
     StoreTokenRows(step);
     StoreKeys(step);
-    if (step + 1u < steps) Fetch(step + 1u);
     barrier();
+    Fetch(min(step + 1u, steps - 1u));
     if (has_work) MultiplyStep(step);
   }
   Address cell = CellOf(GroupX(), GroupY());

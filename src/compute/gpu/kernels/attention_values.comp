@@ -9,12 +9,13 @@ Address cell;
 RowsAt values;
 uint most_visible;
 vec4 peaks;  // Of the four queries whose scores the thread fetches.
+uvec4 fetched_scores[2];
 
 FUNCTION uint VisibleTo(uint place) { return Visible(GroupX() * kTileTokens + place, GroupY()); }
 
 FUNCTION void Fetch(uint step) {
   UNROLL for (uint i = 0u; i < 2u; ++i) {
-    fetched_tokens[i] = Load4(EntryAt(cell, step * kStep + 8u * i, 4u * Thread()));
+    fetched_scores[i] = Load4(EntryAt(cell, step * kStep + 8u * i, 4u * Thread()));
   }
   FetchTermRows(values, step, most_visible, GroupZ() * kTileOutputs, args.value_dim,
                 args.is_bf16 != 0u);
@@ -22,19 +23,21 @@ FUNCTION void Fetch(uint step) {
 
 FUNCTION void StoreTerms(uint step) {
   UNROLL_FOR_SPEED for (uint i = 0u; i < 2u; ++i) {
-    vec4 weights = FromBits4(fetched_tokens[i]);
-    UNROLL_FOR_SPEED for (uint j = 0u; j < 4u; ++j) weights[j] = Exponentiate(Sub(weights[j], peaks[j]));
+    vec4 weights = FromBits4(fetched_scores[i]);
+    UNROLL_FOR_SPEED for (uint j = 0u; j < 4u; ++j) weights[j] =
+        Exponentiate(Sub(weights[j], peaks[j]));
     token_terms[TokenTerm(step, Thread() / 16u + 8u * i) + Thread() % 16u] = weights;
   }
   UNROLL for (uint i = 0u; i < 4u; ++i) {
-    StoreTermRow(step, i, WidenFour(fetched_outputs[i], args.is_bf16 != 0u));
+    StoreTermRow(step, i, WidenFour(fetched_outputs[i], FetchedOutput(), args.is_bf16 != 0u));
   }
 }
 
 // Unseen positions must be skipped and not just given no weight, since they may hold NaN.
 FUNCTION void MultiplyVisible(uint step) {
   uint visible[8];
-  UNROLL for (uint token = 0u; token < 8u; ++token) visible[token] = VisibleTo(FirstToken() + token);
+  UNROLL for (uint token = 0u; token < 8u; ++token) visible[token] =
+      VisibleTo(FirstToken() + token);
   ROLLED for (uint term = 0u; term < kStep && step * kStep + term < visible[7]; ++term) {
     ReadTerm(step, term);
     UNROLL for (uint token = 0u; token < 8u; ++token) {
@@ -65,8 +68,8 @@ FUNCTION void main() {
   ClearSums();
   ROLLED for (uint step = 0u; step * kStep < most_visible; ++step) {
     StoreTerms(step);
-    if ((step + 1u) * kStep < most_visible) Fetch(step + 1u);
     barrier();
+    Fetch(min(step + 1u, (most_visible - 1u) / kStep));
     if (step * kStep < counted) {
       UNROLL_FOR_SPEED for (uint term = 0u; term < kStep; ++term) {
         float weight = token_terms[TokenTerm(step, term) + Thread() / 4u][Thread() % 4u];

@@ -1,5 +1,6 @@
-// What the kernels' texts need, for a GLSL compiler. cuda/dialect.cuh gives nvcc the same names, and
-// the texts keep to what both have: uint, float, bool, arrays, and vectors that are only indexed.
+// What the kernels' texts need, for a GLSL compiler. cuda/dialect.cuh gives nvcc the same names,
+// and the texts keep to what both have: uint, float, bool, arrays, and vectors that are only
+// indexed.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -11,7 +12,8 @@ layout(local_size_x = kThreads) in;
 layout(constant_id = 0) const uint kVariant0 = 0;
 layout(constant_id = 1) const uint kVariant1 = 1;
 
-#define ARGUMENTS(Type) layout(push_constant, std430) uniform Constants { Type args; }
+#define ARGUMENTS(Type) \
+  layout(push_constant, std430) uniform Constants { Type args; }
 #define SHARED(Type, name, count) shared Type name[count]
 #define CONSTANT const
 #define FUNCTION
@@ -54,8 +56,8 @@ float Flush(float x) {
   return FromBits((bits & 0x7F800000u) == 0u ? bits & 0x80000000u : bits);
 }
 
-// Mesa 22's lavapipe drops the addition of a constant zero, though -0 + 0 is +0. It cannot tell that
-// this shift gives no bits.
+// Mesa 22's lavapipe drops the addition of a constant zero, though -0 + 0 is +0. It cannot tell
+// that this shift gives no bits.
 float Term(float x) { return FromBits(BitsOf(Flush(x)) | GroupZ() >> 16); }
 
 float Add(float a, float b) { return Flush(Term(a) + Term(b)); }

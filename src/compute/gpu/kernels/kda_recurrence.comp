@@ -1,5 +1,5 @@
-// The delta rule, token by token, for some columns (along x) of one head's state (along y). A thread
-// holds one chain's keys of one column in registers.
+// The delta rule, token by token, for some columns (along x) of one head's state (along y). A
+// thread holds one chain's keys of one column in registers.
 
 ARGUMENTS(KdaRecurrenceArguments);
 
@@ -9,7 +9,8 @@ SHARED(float, chains, 2u * kThreads);
 
 FUNCTION float SumChains(uint first) {
   float sum = chains[first];
-  for (uint i = 1u; i < args.head_dim / kKeys; ++i) sum = Add(sum, chains[first + i * args.columns]);
+  for (uint i = 1u; i < args.head_dim / kKeys; ++i)
+    sum = Add(sum, chains[first + i * args.columns]);
   return sum;
 }
 
@@ -29,7 +30,8 @@ FUNCTION void main() {
     vec4 k[kKeys / 4u];
     vec4 decay[kKeys / 4u];
     UNROLL for (uint i = 0u; i < kKeys / 4u; ++i) {
-      decay[i] = LoadFloats(ValueAt(args.steps, token, 3u * args.width + head + first_key) + 16u * i);
+      decay[i] =
+          LoadFloats(ValueAt(args.steps, token, 3u * args.width + head + first_key) + 16u * i);
       k[i] = LoadFloats(ValueAt(args.steps, token, args.width + head + first_key) + 16u * i);
       q[i] = LoadFloats(ValueAt(args.steps, token, head + first_key) + 16u * i);
     }
@@ -57,5 +59,8 @@ FUNCTION void main() {
     }
   }
   if (!exists) return;
-  UNROLL for (uint i = 0u; i < kKeys; ++i) StoreFloat(WordAt(cells, i * args.head_dim), state[i]);
+  // The addresses are written another way, or a compiler would keep all of them in registers.
+  UNROLL for (uint i = 0u; i < kKeys; ++i) {
+    StoreFloat(WordAt(args.state, (head + first_key + i) * args.head_dim + column), state[i]);
+  }
 }

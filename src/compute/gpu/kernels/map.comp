@@ -36,7 +36,7 @@ FUNCTION void main() {
     }
   }
   UNROLL_FOR_SPEED for (uint i = 0u; i < kMapValuesPerThread; ++i) {
-    if (first + i * kThreads >= count) break;
+    if (first + i * kThreads >= count) return;
     uint word = operands[i][0];
     if (args.kind == kMapRoundToBf16) {
       word = RoundToBf16(word) | RoundToBf16(operands[i][1]) << 16;

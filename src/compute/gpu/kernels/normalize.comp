@@ -2,6 +2,7 @@
 
 ARGUMENTS(NormalizeArguments);
 
+CONSTANT uint kOperands = 1;
 #include "compute/gpu/kernels/dot.glsl"
 
 CONSTANT uint kBatch = 4;
@@ -11,10 +12,9 @@ FUNCTION void main() {
   uint vector = ThreadOfGrid() / args.lanes % args.vectors;
   uint token = ThreadOfGrid() / args.lanes / args.vectors;
   uint width = token < args.tokens ? args.width : 0u;
-  Address x = ValueAt(args.x, token, vector * args.width);
+  Address x = ValueAt(args.x, min(token, args.tokens - 1u), vector * args.width);
   Address result = ValueAt(args.result, token, vector * args.width);
-  RunChain(x, x, lane < kChains ? width : 0u);
-  barrier();
+  RunChains(x, x, args.width, args.lanes);
 
   float squares = SumChains(Thread() - lane);
   bool is_rms = args.weight != 0u;
@@ -32,10 +32,9 @@ FUNCTION void main() {
     }
     UNROLL_FOR_SPEED for (uint i = 0u; i < kBatch; ++i) {
       uint column = first + 4u * i * args.lanes;
-      if (column >= width) break;
       vec4 scaled = Scaled(factor, values[i]);
       UNROLL for (uint j = 0u; j < 4u; ++j) scaled[j] = Mul(weights[i][j], scaled[j]);
-      StoreFloats(WordAt(result, column), scaled);
+      if (column < width) StoreFloats(WordAt(result, column), scaled);
     }
   }
 }

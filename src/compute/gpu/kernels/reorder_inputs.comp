@@ -1,5 +1,6 @@
-// Puts inputs in the order that a tiled product reads them. A workgroup takes one group of a tile of
-// tokens, and a thread four columns of four tokens. The groups go along x, and the tiles along y.
+// Puts inputs in the order that a tiled product reads them. A workgroup takes one group of a tile
+// of tokens, and a thread four columns of four tokens. The groups go along x, and the tiles along
+// y.
 
 #include "compute/gpu/kernels/product.glsl"
 

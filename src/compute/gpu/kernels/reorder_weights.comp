@@ -12,7 +12,7 @@ FUNCTION void main() {
   LoadProduct();
   OpenRows();
   FetchChunk(0u);
-  OpenEscapes();
+  OpenSideData();
 
   uint row = GroupY() * kStreamedRows + OwnRow();
   bool is_tiled = args.token_tiles != 0u;
@@ -22,17 +22,18 @@ FUNCTION void main() {
   uint group_stride = is_tiled ? kTileOutputs : kChains;
 
   ROLLED for (uint first = 0u; first < args.groups; first += kChunkGroups) {
-    barrier();
     StoreChunk();
-    if (first + kChunkGroups < args.groups) FetchChunk(first + kChunkGroups);
     barrier();
+    FetchChunk(first + kChunkGroups);
     uint groups = row < args.rows ? min(kChunkGroups, args.groups - first) : 0u;
     for (uint group = 0u; group < groups; ++group) {
-      Restore(first, group, FactorOf(group), true);
+      if (group % 4u == 0u) PrepareQuad(first, group / 4u);
+      Restore(group, true);
       UNROLL for (uint i = 0u; i < kPartChains; ++i) {
         Store(WordAt(start, ChainOf(OwnPart(), i) * chain_stride + (first + group) * group_stride),
               BitsOf(weights[2u * i]) >> 16 | (BitsOf(weights[2u * i + 1u]) & 0xFFFF0000u));
       }
     }
+    barrier();
   }
 }

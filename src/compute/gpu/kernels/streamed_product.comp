@@ -4,7 +4,7 @@ CONSTANT uint kEncoding = kVariant0;
 CONSTANT uint kTokens = kVariant1;
 // With one token, a chunk has up to 512 bytes of each row. With more, the inputs need the room.
 CONSTANT uint kChunkGroups = kTokens > 1u          ? 8u
-                             : kEncoding == kMxfp4 ? 32u
+                             : kEncoding == kMxfp4 ? 16u
                              : kEncoding == kInt8  ? 16u
                                                    : 8u;
 CONSTANT uint kLeastPieces = kTokens * kThreads;
@@ -16,19 +16,25 @@ CONSTANT uint kLeastPieces = kTokens * kThreads;
 CONSTANT uint kTokenQuads = 8u * kChunkGroups;
 CONSTANT uint kTokenThreads = kThreads / kTokens;
 CONSTANT uint kThreadInputs = (kTokenQuads + kTokenThreads - 1u) / kTokenThreads;
-SHARED(vec4, inputs, kTokens * kTokenQuads);
+CONSTANT uint kInputQuads = kTokens * kTokenQuads;
+SHARED(vec4, inputs, kInputQuads);
 
 uint tokens;  // The workgroup's own.
 Address fetched_token;
 uvec4 fetched_inputs[kThreadInputs];
 vec4 sums[kTokens];
 
+// Where there are more threads than quads, two fetch the same.
+FUNCTION uint OwnInputQuad(uint index) {
+  return (Thread() % kTokenThreads + index * kTokenThreads) % kTokenQuads;
+}
+
 FUNCTION void Fetch(uint first_group) {
   FetchChunk(first_group);
   UNROLL for (uint i = 0u; i < kThreadInputs; ++i) {
-    uint quad = Thread() % kTokenThreads + i * kTokenThreads;
-    if (quad >= kTokenQuads || first_group + quad / 8u >= args.groups) break;
-    Address group = WordAt(fetched_token, (first_group + quad / 8u) * kGroupColumns);
+    uint quad = OwnInputQuad(i);
+    Address group =
+        WordAt(fetched_token, min(first_group + quad / 8u, args.groups - 1u) * kGroupColumns);
     if (kEncoding == kPacked) {
       uvec2 first = Load2(WordAt(group, 2u * ChainOf(quad / 2u % kParts, quad % 2u * 2u)));
       uvec2 second = Load2(WordAt(group, 2u * ChainOf(quad / 2u % kParts, quad % 2u * 2u + 1u)));
@@ -40,10 +46,11 @@ FUNCTION void Fetch(uint first_group) {
 }
 
 FUNCTION void StoreInputs() {
-  UNROLL for (uint i = 0u; i < kThreadInputs; ++i) {
-    uint quad = Thread() % kTokenThreads + i * kTokenThreads;
-    if (quad >= kTokenQuads) break;
-    inputs[Thread() / kTokenThreads * kTokenQuads + quad] = FromBits4(fetched_inputs[i]);
+  if (Thread() % kTokenThreads < kTokenQuads) {
+    UNROLL for (uint i = 0u; i < kThreadInputs; ++i) {
+      inputs[Thread() / kTokenThreads * kTokenQuads + OwnInputQuad(i)] =
+          FromBits4(fetched_inputs[i]);
+    }
   }
 }
 
@@ -57,33 +64,37 @@ FUNCTION void Accumulate(uint token, uint group) {
   }
 }
 
-// Tokens go in two halves, since a branch for each would keep their loads from overlapping.
+// Tokens go in pairs, whose loads overlap without taking too many registers.
 FUNCTION void AccumulateAll(uint group) {
-  const uint kHalf = (kTokens + 1u) / 2u;
-  UNROLL_FOR_SPEED for (uint token = 0u; token < kHalf; ++token) Accumulate(token, group);
-  if (tokens <= kHalf) return;
-  UNROLL_FOR_SPEED for (uint token = kHalf; token < kTokens; ++token) Accumulate(token, group);
+  UNROLL_FOR_SPEED for (uint token = 0u; token < kTokens; token += 2u) {
+    if (token == 0u || token < tokens) {
+      Accumulate(token, group);
+      if (kTokens > 1u) Accumulate(min(token + 1u, kTokens - 1u), group);
+    }
+  }
 }
 
+// With one token, whole quads of groups are unrolled. With more, that would take too many
+// registers.
 FUNCTION void MultiplyChunk(uint first_group) {
   uint groups = min(kChunkGroups, args.groups - first_group);
-  uint quads = HasHugeScale() ? 0u : groups / 4u;
+  uint quads = kTokens > 1u || HasHugeScale() ? 0u : groups / 4u;
   ROLLED for (uint quad = 0u; quad < quads; ++quad) {
-    uvec4 four = FactorsOf(quad);
+    PrepareQuad(first_group, quad);
     UNROLL_FOR_SPEED for (uint i = 0u; i < 4u; ++i) {
-      Restore(first_group, 4u * quad + i, four[i], false);
+      Restore(4u * quad + i, false);
       AccumulateAll(4u * quad + i);
     }
   }
   ROLLED for (uint group = 4u * quads; group < groups; ++group) {
-    Restore(first_group, group, FactorOf(group), true);
+    if (group % 4u == 0u) PrepareQuad(first_group, group / 4u);
+    Restore(group, true);
     AccumulateAll(group);
   }
 }
 
 // The chains meet in shared memory, as [token, part, row].
 FUNCTION void WriteResults() {
-  barrier();
   UNROLL for (uint token = 0u; token < kTokens; ++token) {
     pieces[(token * kParts + OwnPart()) * kStreamedRows + OwnRow()] = BitsOf4(sums[token]);
   }
@@ -112,15 +123,15 @@ FUNCTION void main() {
   OpenRows();
   fetched_token = InputOf(GroupX() * kTokens + Thread() / kTokenThreads);
   Fetch(0u);
-  OpenEscapes();
+  OpenSideData();
   UNROLL for (uint token = 0u; token < kTokens; ++token) sums[token] = vec4(0.0f, 0.0f, 0.0f, 0.0f);
   ROLLED for (uint group = 0u; group < args.groups; group += kChunkGroups) {
-    barrier();
     StoreChunk();
     StoreInputs();
-    if (group + kChunkGroups < args.groups) Fetch(group + kChunkGroups);
     barrier();
+    Fetch(group + kChunkGroups);
     MultiplyChunk(group);
+    barrier();
   }
   WriteResults();
 }

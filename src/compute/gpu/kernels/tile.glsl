@@ -27,8 +27,10 @@ FUNCTION void ClearSums() {
 
 FUNCTION void ReadTerm(uint step, uint term) {
   UNROLL for (uint i = 0u; i < 2u; ++i) {
-    token_factors[i] = token_terms[TokenTerm(step, 0u) + FirstToken() / 4u + term * kTokenPitch + i];
-    output_factors[i] = output_terms[OutputTerm(step, 0u) + FirstOutput(i) / 4u + term * kOutputPitch];
+    token_factors[i] =
+        token_terms[TokenTerm(step, 0u) + FirstToken() / 4u + term * kTokenPitch + i];
+    output_factors[i] =
+        output_terms[OutputTerm(step, 0u) + FirstOutput(i) / 4u + term * kOutputPitch];
   }
 }
 

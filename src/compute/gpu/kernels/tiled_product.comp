@@ -66,8 +66,8 @@ FUNCTION void main() {
       uint groups = min(kStepGroups, chain * args.groups - group);
       group += groups;
       StoreTerms(step);
-      Fetch(group);
       barrier();
+      Fetch(group);
       if (has_work && groups == kStepGroups) {
         MultiplyStep(step);
       } else if (has_work) {
@@ -83,7 +83,7 @@ FUNCTION void main() {
   }
 
   UNROLL_FOR_SPEED for (uint token = 0u; token < 8u; ++token) {
-    if (first_token + token >= product.tokens) break;
+    if (first_token + token >= product.tokens) return;
     Address result = ResultOf(first_token + token);
     UNROLL for (uint quad = 0u; quad < 2u; ++quad) {
       WriteQuad(result, GroupY() * kTileOutputs + FirstOutput(quad), totals[2u * token + quad]);

@@ -1,6 +1,6 @@
 // Streams kStreamedRows rows of a product's weights through shared memory, kChunkGroups groups at a
 // time, and restores them. Four threads share a row, each with four of its chains. The includer
-// defines kEncoding, kChunkGroups and kLeastPieces, the room that it needs in `pieces` afterwards.
+// defines kEncoding, kChunkGroups (8 or 16), and kLeastPieces: the room that it needs in `pieces`.
 
 CONSTANT uint kParts = 4;
 CONSTANT uint kPartChains = kChains / kParts;
@@ -13,30 +13,38 @@ CONSTANT uint kGroupPieces = kEncoding == kBf16     ? 4u
 CONSTANT uint kRuns = kChunkGroups * kGroupPieces / 8u;
 CONSTANT uint kPitch = 8u * kRuns + 1u;  // Odd, so that eight rows lie in different banks.
 CONSTANT uint kPieces =
-    kStreamedRows * kPitch > kLeastPieces ? kStreamedRows * kPitch : kLeastPieces;
+    kStreamedRows * kPitch > kLeastPieces ? kStreamedRows* kPitch : kLeastPieces;
 SHARED(uvec4, pieces, kPieces);
 
 // MXFP4's codes are widened as halves, which makes them 2^-14 times their value. A group's factor
 // is its scale times 2^14, and so is no float if the scale's byte is above 240.
 CONSTANT uint kFactorBias = 14;
-CONSTANT uint kRowQuads = kChunkGroups / 4u;
-CONSTANT uint kThreadQuads = (kStreamedRows * kRowQuads + kThreads - 1u) / kThreads;
-CONSTANT uint kFactorQuads = kEncoding == kMxfp4 ? kStreamedRows * (kRowQuads + 1u) : 1u;
+CONSTANT uint kFactorPitch = kParts + 1u;
+CONSTANT uint kFactorQuads = kEncoding == kMxfp4 ? kStreamedRows * kFactorPitch : 1u;
 SHARED(uvec4, factors, kFactorQuads);
 SHARED(uint, has_huge_scale, 1);
 
+// The escapes of packed rows, as many as K3's densest have. Any more are read where they lie.
+CONSTANT uint kThreadEscapes = kEncoding == kPacked ? 10u : 1u;
+CONSTANT uint kHeldEscapes = kThreadEscapes * kThreads;
+CONSTANT uint kNoEscape = 0xFFFFFFFFu;
+SHARED(uint, held_escapes, kHeldEscapes);
+
 Address fetched_rows[2];
 uvec4 fetched_pieces[2u * kRuns];
-uvec2 fetched_scales[kThreadQuads];
+Address scale_row;
+uvec2 fetched_scales;
 
-// A packed row's base in each byte, its next two escapes, and the list of those after them.
-CONSTANT uint kNoEscape = 0xFFFFFFFFu;
-uint bases;
-uint escape;
-uint second_escape;
+uint bases;  // A packed row's base, in each byte.
 Address escapes;
-uint escapes_left;
+uint first_held;
+uint held_count;
+uint escape_index;
+uint escapes_end;
+uint escape;  // The row's next.
 
+// Two words for each of the next four groups: MXFP4's factor, or packed weights' high bytes.
+uint prepared[8];
 float weights[2u * kPartChains];  // What Restore gives: the two columns of each chain.
 
 // Each eight threads take eight rows, so that they read the same inputs.
@@ -52,61 +60,63 @@ FUNCTION uint MatrixRow(uint row) {
   return product.first_row + min(GroupY() * kStreamedRows + row, args.rows - 1u);
 }
 
-FUNCTION void TakeEscape() {
-  escape = second_escape;
-  second_escape = kNoEscape;
-  if (escapes_left == 0u) return;
-  second_escape = Load(escapes);
-  escapes = WordAt(escapes, 1u);
-  --escapes_left;
-}
-
-// A barrier must come between this and the first StoreChunk.
 FUNCTION void OpenRows() {
   UNROLL for (uint i = 0u; i < 2u; ++i) {
-    Address first_piece = Address(MatrixRow(Thread() / 8u + 16u * i)) * (args.groups * kGroupPieces);
-    fetched_rows[i] = product.values + 16u * (first_piece + Thread() % 8u);
-  }
-  if (kEncoding == kMxfp4 && Thread() == 0u) has_huge_scale[0] = 0u;
-}
-
-FUNCTION void OpenEscapes() {
-  if (kEncoding != kPacked) return;
-  uvec2 record = Load2(WordAt(product.scales, 2u * MatrixRow(OwnRow())));
-  bases = (record[1] & 255u) * 0x01010101u;
-  escapes = WordAt(WordAt(product.scales, 2u * args.matrix_rows), record[0]);
-  escapes_left = record[1] >> 8;
-  second_escape = kNoEscape;
-  TakeEscape();
-  TakeEscape();
-}
-
-// Four scale bytes, at any alignment.
-FUNCTION Address ScalesAt(uint quad, uint first_group) {
-  return product.scales + Address(MatrixRow(quad / kRowQuads)) * args.groups +
-         (first_group + quad % kRowQuads * 4u);
-}
-
-// Starts to load a chunk into registers.
-FUNCTION void FetchChunk(uint first_group) {
-  uint groups_left = args.groups - first_group;
-  UNROLL for (uint i = 0u; i < 2u * kRuns; ++i) {
-    if (i % kRuns * 8u + Thread() % 8u < groups_left * kGroupPieces) {
-      Address chunk = fetched_rows[i / kRuns] + first_group * kGroupPieces * 16u;
-      fetched_pieces[i] = Load4(chunk + i % kRuns * 128u);
-    }
+    Address row = Address(MatrixRow(Thread() / 8u + 16u * i));
+    fetched_rows[i] = product.values + row * (args.groups * kGroupPieces * 16u);
   }
   if (kEncoding != kMxfp4) return;
-  UNROLL for (uint i = 0u; i < kThreadQuads; ++i) {
-    uint quad = Thread() + i * kThreads;
-    uint group = quad % kRowQuads * 4u;
-    fetched_scales[i] = uvec2(0u, 0u);
-    if (quad < kStreamedRows * kRowQuads && group < groups_left) {
-      Address at = ScalesAt(quad, first_group);
-      uint skew = uint(at) & 3u;
-      fetched_scales[i][0] = Load(at - skew);
-      if (skew + min(groups_left - group, 4u) > 4u) fetched_scales[i][1] = Load(at - skew + 4u);
-    }
+  scale_row = product.scales + Address(MatrixRow(Thread() / kParts)) * args.groups;
+  if (Thread() == 0u) has_huge_scale[0] = 0u;
+}
+
+FUNCTION void ReadEscape() {
+  escape = escape_index >= escapes_end              ? kNoEscape
+           : escape_index - first_held < held_count ? held_escapes[escape_index - first_held]
+                                                    : Load(WordAt(escapes, escape_index));
+}
+
+FUNCTION uvec2 RecordOf(uint row) { return Load2(WordAt(product.scales, 2u * MatrixRow(row))); }
+
+FUNCTION void HoldEscapes() {
+  first_held = RecordOf(0u)[0];
+  uvec2 own = RecordOf(OwnRow());
+  uvec2 last = RecordOf(kStreamedRows - 1u);
+  bases = (own[1] & 255u) * 0x01010101u;
+  escapes = WordAt(product.scales, 2u * args.matrix_rows);
+  escape_index = own[0];
+  escapes_end = own[0] + (own[1] >> 8);
+  held_count = min(max(last[0] + (last[1] >> 8), first_held) - first_held, kHeldEscapes);
+  uint words[kThreadEscapes];
+  UNROLL for (uint i = 0u; i < kThreadEscapes; ++i) {
+    uint index = Thread() + i * kThreads;
+    words[i] = index < held_count ? Load(WordAt(WordAt(escapes, first_held), index)) : 0u;
+  }
+  UNROLL for (uint i = 0u; i < kThreadEscapes; ++i) held_escapes[Thread() + i * kThreads] =
+      words[i];
+}
+
+// Call it after OpenRows, and before the first StoreChunk.
+FUNCTION void OpenSideData() {
+  if (kEncoding == kPacked) HoldEscapes();
+  if (kEncoding == kPacked || kEncoding == kMxfp4) barrier();
+  if (kEncoding == kPacked) ReadEscape();
+}
+
+// Starts to load a chunk into registers. Beyond a row's end it loads the end again: under a branch,
+// compilers would copy the registers, and so wait for the loads at once.
+FUNCTION void FetchChunk(uint first_group) {
+  UNROLL for (uint i = 0u; i < 2u * kRuns; ++i) {
+    uint piece = first_group * kGroupPieces + i % kRuns * 8u + Thread() % 8u;
+    fetched_pieces[i] =
+        Load4(fetched_rows[i / kRuns] + Address(min(piece, args.groups * kGroupPieces - 1u)) * 16u);
+  }
+  if (kEncoding != kMxfp4) return;
+  // A thread takes four scale bytes, which may lie across two words.
+  uint skew = uint(scale_row) % 4u;
+  UNROLL for (uint i = 0u; i < 2u; ++i) {
+    uint group = min(first_group + Thread() % kParts * 4u + 3u * i, args.groups - 1u);
+    fetched_scales[i] = Load(WordAt(scale_row - skew, (skew + group) / 4u));
   }
 }
 
@@ -117,29 +127,50 @@ FUNCTION void StoreChunk() {
     pieces[row * kPitch + i % kRuns * 8u + Thread() % 8u] = fetched_pieces[i];
   }
   if (kEncoding != kMxfp4) return;
-  UNROLL for (uint i = 0u; i < kThreadQuads; ++i) {
-    uint quad = Thread() + i * kThreads;
-    if (quad >= kStreamedRows * kRowQuads) break;
-    uint skew = 8u * (uint(ScalesAt(quad, 0u)) & 3u);
-    uint scales = fetched_scales[i][0] >> skew | fetched_scales[i][1] << 1 << (31u - skew);
-    uvec4 four;
-    UNROLL for (uint j = 0u; j < 4u; ++j) four[j] = ((scales >> 8u * j & 255u) + kFactorBias) << 23;
-    if (max(max(four[0], four[1]), max(four[2], four[3])) >= 255u << 23) has_huge_scale[0] = 1u;
-    factors[quad / kRowQuads * (kRowQuads + 1u) + quad % kRowQuads] = four;
-  }
+  uint64_t both = uint64_t(fetched_scales[1]) << 32 | fetched_scales[0];
+  uint scales = uint(both >> uint(scale_row) % 4u * 8u);
+  uvec4 four;
+  UNROLL for (uint i = 0u; i < 4u; ++i) four[i] = ((scales >> 8u * i & 255u) + kFactorBias) << 23;
+  if (max(max(four[0], four[1]), max(four[2], four[3])) >= 255u << 23) has_huge_scale[0] = 1u;
+  factors[Thread() / kParts * kFactorPitch + Thread() % kParts] = four;
 }
 
 // Whether Restore must be told to expect any scale.
 FUNCTION bool HasHugeScale() { return kEncoding == kMxfp4 && has_huge_scale[0] != 0u; }
 
-FUNCTION uvec4 FactorsOf(uint quad) {
-  if (kEncoding != kMxfp4) return uvec4(0u, 0u, 0u, 0u);
-  return factors[OwnRow() * (kRowQuads + 1u) + quad];
+// The bits of `a` under the mask, and elsewhere those of `b`.
+FUNCTION uint SelectBits(uint mask, uint a, uint b) { return b ^ ((a ^ b) & mask); }
+
+// A thread's two words of a packed group are columns 2 part + {0, 16, 1, 17}, and 8 more than
+// those.
+FUNCTION void PrepareHighBytes(uint first_group, uint quad) {
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    uint codes = pieces[OwnRow() * kPitch + (4u * quad + i) * kGroupPieces + 2u][OwnPart()];
+    prepared[2u * i] = SelectBits(0x80808080u, codes << 4, (codes & 0x07070707u) + bases);
+    prepared[2u * i + 1u] = SelectBits(0x80808080u, codes, (codes >> 4 & 0x07070707u) + bases);
+  }
+  uint first_column = (first_group + 4u * quad) * kGroupColumns;
+  ROLLED while (escape >> 8 < first_column + 4u * kGroupColumns) {
+    uint column = (escape >> 8) - first_column;
+    uint high_bytes = (escape & 255u) * 0x01010101u;
+    ++escape_index;
+    ReadEscape();
+    uint mask =
+        column / 2u % kParts == OwnPart() ? 255u << (column / 2u & 8u | column % 2u * 16u) : 0u;
+    // Registers cannot be indexed, so each word is offered the escape.
+    UNROLL for (uint i = 0u; i < 8u; ++i) {
+      bool is_its = (column & ~23u) == i / 2u * kGroupColumns + i % 2u * 8u;
+      prepared[i] = SelectBits(is_its ? mask : 0u, high_bytes, prepared[i]);
+    }
+  }
 }
 
-FUNCTION uint FactorOf(uint group) {
-  if (kEncoding != kMxfp4) return 0u;
-  return factors[OwnRow() * (kRowQuads + 1u) + group / 4u][group % 4u];
+// Readies four groups of the chunk for Restore. Quads must come in rising order.
+FUNCTION void PrepareQuad(uint first_group, uint quad) {
+  if (kEncoding == kPacked) PrepareHighBytes(first_group, quad);
+  if (kEncoding != kMxfp4) return;
+  uvec4 four = factors[OwnRow() * kFactorPitch + quad];
+  UNROLL for (uint i = 0u; i < 8u; ++i) prepared[i] = four[i / 2u];
 }
 
 FUNCTION void SetPair(uint chain, uint pair) {
@@ -148,11 +179,13 @@ FUNCTION void SetPair(uint chain, uint pair) {
 }
 
 FUNCTION void RestoreMxfp4(uint codes, uint factor, bool may_be_huge) {
+  // The second term is zero. Knowing the mask, compilers would take two instructions to select.
+  uint signs = 0x80808080u ^ (args.encoding - kEncoding);
   // Each code becomes the high byte of a half: those of the even columns, and those of the odd.
-  uvec2 bytes = uvec2((codes << 4 & 0x80808080u) | (codes << 1 & 0x0E0E0E0Eu),
-                      (codes & 0x80808080u) | (codes >> 3 & 0x0E0E0E0Eu));
+  uvec2 bytes =
+      uvec2(SelectBits(signs, codes << 4, codes << 1), SelectBits(signs, codes, codes >> 3));
   UNROLL for (uint i = 0u; i < 4u; ++i) {
-    vec2 two = FromHalves(bytes[i % 2u] << (8u - i / 2u * 8u) & 0xFF00FF00u);
+    vec2 two = FromHalves(bytes[i % 2u] << (8u - i / 2u * 8u) & 0x8E008E00u);
     weights[i] = two[0];
     weights[i + 4u] = two[1];
   }
@@ -164,26 +197,10 @@ FUNCTION void RestoreMxfp4(uint codes, uint factor, bool may_be_huge) {
   UNROLL for (uint i = 0u; i < 8u; ++i) weights[i] = Mul(weights[i], rest);
 }
 
-// Words 0 and 1 of `lows` hold columns 2 part + {0, 16, 1, 17}, and 8 more than those.
-FUNCTION void RestorePacked(uvec2 lows, uint codes, uint group) {
-  uint first_highs = (codes << 4 & 0x80808080u) | ((codes & 0x07070707u) + bases);
-  uint second_highs = (codes & 0x80808080u) | ((codes >> 4 & 0x07070707u) + bases);
-  ROLLED while (escape >> 8 < (group + 1u) * kGroupColumns) {
-    uint column = escape >> 8;
-    uint shift = 8u * (column / 16u % 2u + column % 2u * 2u);
-    uint mask = column / 2u % kParts == OwnPart() ? 255u << shift : 0u;
-    uint high = (escape & 255u) * 0x01010101u & mask;
-    if (column / 8u % 2u == 0u) {
-      first_highs = (first_highs & ~mask) | high;
-    } else {
-      second_highs = (second_highs & ~mask) | high;
-    }
-    TakeEscape();
-  }
-  uvec2 highs = uvec2(first_highs, second_highs);
+FUNCTION void RestorePacked(uvec2 lows) {
   UNROLL for (uint i = 0u; i < 2u; ++i) {
-    SetPair(i, (highs[i] << 8 & 0xFF00FF00u) | (lows[i] & 0x00FF00FFu));
-    SetPair(i + 2u, (highs[i] & 0xFF00FF00u) | (lows[i] >> 8 & 0x00FF00FFu));
+    SetPair(i, SelectBits(0xFF00FF00u, prepared[i] << 8, lows[i]));
+    SetPair(i + 2u, SelectBits(0xFF00FF00u, prepared[i], lows[i] >> 8));
   }
 }
 
@@ -195,20 +212,21 @@ FUNCTION void RestoreInt8(uvec2 bytes) {
   }
 }
 
-// Restores the thread's part of a group of the chunk. Groups must come in rising order.
-FUNCTION void Restore(uint first_group, uint group, uint factor, bool may_be_huge) {
+// Restores the thread's part of the quad's next group, which is `group` of the chunk.
+FUNCTION void Restore(uint group, bool may_be_huge) {
   uint piece = OwnRow() * kPitch + group * kGroupPieces;
   uint part = OwnPart();
   if (kEncoding == kBf16) {
     uvec4 pairs = pieces[piece + part];
     UNROLL for (uint i = 0u; i < 4u; ++i) SetPair(i, pairs[i]);
   } else if (kEncoding == kMxfp4) {
-    RestoreMxfp4(pieces[piece][part], factor, may_be_huge);
+    RestoreMxfp4(pieces[piece][part], prepared[0], may_be_huge);
   } else if (kEncoding == kPacked) {
-    RestorePacked(uvec2(pieces[piece][part], pieces[piece + 1u][part]), pieces[piece + 2u][part],
-                  first_group + group);
+    RestorePacked(uvec2(pieces[piece][part], pieces[piece + 1u][part]));
   } else {
     piece += part / 2u;
     RestoreInt8(uvec2(pieces[piece][part % 2u * 2u], pieces[piece][part % 2u * 2u + 1u]));
   }
+  if (kEncoding != kPacked && kEncoding != kMxfp4) return;
+  UNROLL for (uint i = 0u; i < 6u; ++i) prepared[i] = prepared[i + 2u];
 }

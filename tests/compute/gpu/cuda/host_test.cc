@@ -6,11 +6,21 @@
 
 #include "base/sizes.h"
 #include "compute/gpu/card.h"
+#include "compute/gpu/cuda/kernels.h"
 #include "compute/gpu/cuda/runtime.h"
 #include "compute/rig.h"
 
 namespace deltafin {
 namespace {
+
+TEST(CudaHost, NoKernelTakesMoreSharedMemoryThanMetalAllows) {
+  for (size_t index = 0; index < gpu::kKernels.size(); ++index) {
+    cudaFuncAttributes compiled = {};
+    ASSERT_EQ(cudaFuncGetAttributes(&compiled, cuda::EntryOf(static_cast<gpu::Kernel>(index))),
+              cudaSuccess);
+    EXPECT_LE(compiled.sharedSizeBytes, 32 * kKiB) << gpu::kKernels.at(index).name;
+  }
+}
 
 // If an upload did wait, this test would never end.
 TEST(CudaHost, AnUploadDoesNotWaitForOtherStreams) {

@@ -14,6 +14,10 @@ TestBackend TestCard() {
           }};
 }
 
+std::unique_ptr<gpu::Gpu> OpenTestCard(const BackendOptions& options) {
+  return cuda::OpenGpu(options, 0, false);
+}
+
 std::string TestDriverName() { return "cuda"; }
 
 size_t FreeCardBytes() {

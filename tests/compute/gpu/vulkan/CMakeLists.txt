@@ -30,7 +30,7 @@ function(deltafin_select_vulkan_tests name)
 endfunction()
 
 deltafin_select_vulkan_tests(self_test VulkanHost.PassesTheSelfTest)
-deltafin_select_vulkan_tests(host Vulkan* Gpu* */GpuTransfers.* -GpuLarge.*)
+deltafin_select_vulkan_tests(host Vulkan* Gpu* */GpuTransfers.* -GpuLarge.* GpuSelfTest.Notices*)
 deltafin_select_vulkan_tests(kernels */SameBitsSuite.* */RowwiseSuite.*/Vulkan */VisionSuite.*/Vulkan)
 deltafin_select_vulkan_tests(pinned */Pinned.*/Vulkan */Pinned.*/VulkanInRam */Pinned.TinyK3/VulkanStaged)
 deltafin_select_vulkan_tests(golden */Golden.TinyK3/VulkanInRam */Golden.TinyLinear/Vulkan

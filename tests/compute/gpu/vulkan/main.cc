@@ -29,6 +29,11 @@ TestBackend TestCard() {
   return InForm("Vulkan", {MemoryForm::Pool::kVram, FirstAdapter().imports_well});
 }
 
+std::unique_ptr<gpu::Gpu> OpenTestCard(const BackendOptions& options) {
+  return vulkan::OpenGpu(FirstAdapter(), options,
+                         {MemoryForm::Pool::kVram, FirstAdapter().imports_well});
+}
+
 std::string TestDriverName() { return "vulkan"; }
 
 size_t FreeCardBytes() {
