@@ -11,6 +11,12 @@ namespace {
 // A spin bridges the gap between two operations, yet is short against a read from a drive.
 constexpr double kSpinSeconds = 100e-6;
 
+// After long tasks the threads finish further apart, and waking them all would hold up the next
+// loop.
+double SpinSecondsAfter(double worked_seconds) {
+  return std::clamp(worked_seconds / 4, kSpinSeconds, 10 * kSpinSeconds);
+}
+
 void RelaxCore() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -22,9 +28,9 @@ void RelaxCore() {
 }  // namespace
 
 template <typename Condition>
-void ThreadPool::Signal::WaitUntil(const Condition& condition) {
+void ThreadPool::Signal::WaitUntil(double spin_seconds, const Condition& condition) {
   if (condition()) return;
-  for (const Stopwatch spinning; spinning.seconds() < kSpinSeconds;) {
+  for (const Stopwatch spinning; spinning.seconds() < spin_seconds;) {
     RelaxCore();
     if (condition()) return;
   }
@@ -69,21 +75,23 @@ void ThreadPool::Run(const Loop& loop) {
   unfinished_ = loop.count;
   unclaimed_ = static_cast<ptrdiff_t>(loop.count);
   work_arrived_.Notify();
-  RunUnclaimedTasks();
-  work_finished_.WaitUntil([this] { return unfinished_ == 0; });
+  work_finished_.WaitUntil(SpinSecondsAfter(RunUnclaimedTasks()),
+                           [this] { return unfinished_ == 0; });
 }
 
-void ThreadPool::RunUnclaimedTasks() noexcept {
+double ThreadPool::RunUnclaimedTasks() noexcept {
+  const Stopwatch worked;
   for (ptrdiff_t left = unclaimed_--; left > 0; left = unclaimed_--) {
     loop_.call(loop_.closure, loop_.count - left);
     if (--unfinished_ == 0) work_finished_.Notify();
   }
+  return worked.seconds();
 }
 
 void ThreadPool::Work() {
-  while (!stopping_) {
-    work_arrived_.WaitUntil([this] { return unclaimed_ > 0 || stopping_; });
-    RunUnclaimedTasks();
+  for (double worked_seconds = 0; !stopping_; worked_seconds = RunUnclaimedTasks()) {
+    work_arrived_.WaitUntil(SpinSecondsAfter(worked_seconds),
+                            [this] { return unclaimed_ > 0 || stopping_; });
   }
 }
 

@@ -52,7 +52,7 @@ class ThreadPool {
   class Signal {
    public:
     template <typename Condition>
-    void WaitUntil(const Condition& condition);
+    void WaitUntil(double spin_seconds, const Condition& condition);
     // Wakes the waiters. Call it after making the condition true.
     void Notify();
 
@@ -63,7 +63,8 @@ class ThreadPool {
   };
 
   void Run(const Loop& loop);
-  void RunUnclaimedTasks() noexcept;
+  // Returns the seconds that they took.
+  double RunUnclaimedTasks() noexcept;
   void Work();
   void Stop();
 

@@ -38,7 +38,6 @@ struct OuterTile {
   uintptr_t next_x = 0;  // The following tile's `x` and `start`.
   uintptr_t next_start = 0;
   Fetch later_weights;
-  Fetch later_x;
 };
 
 // The first tile of a chain widens the weights beside its arithmetic, and the others load them.
@@ -59,14 +58,11 @@ HWY_NOINLINE void AccumulateOuter(const OuterTile& tile) {
   uintptr_t next_x = tile.next_x;
   uintptr_t next_start = tile.next_start;
   Fetch later_weights = tile.later_weights;
-  Fetch later_x = tile.later_x;
   const float* x = tile.x;
   const float* const end = x + tile.groups * kInputs * 2;
   do {
     Prefetch<CacheLevel::kSecond>(later_weights.address);
-    Prefetch<CacheLevel::kSecond>(later_x.address);
     later_weights.address += later_weights.step;
-    later_x.address += later_x.step;
     if constexpr (kLanes == 16) {
       Prefetch(next_x);
       Prefetch(next_start);

@@ -32,48 +32,50 @@ size_t BatchRows(const Context& context, size_t scratch_per_row) {
   return std::min(kBatchRows, context.scratch.size() / scratch_per_row);
 }
 
-// Into how many tasks to cut each product's `panels`.
-size_t TasksOfEach(size_t threads, size_t products, size_t panels, size_t inputs, size_t cols) {
+// How many panels the next task takes, when `left` of `all` have none yet.
+size_t NextTaskPanels(size_t threads, size_t all, size_t left, size_t inputs, size_t cols) {
   const size_t panel_work = kPanelRows * inputs * cols;
-  const size_t all_panels = products * panels;
-  const size_t least_panels = DivideUp(Context::kLeastTaskWork, panel_work);
+  const size_t least = DivideUp(Context::kLeastTaskWork, panel_work);
   if (inputs > kManyInputs) {
-    // The tasks are few, so each thread must get the same number.
-    const size_t rounds =
-        std::clamp<size_t>(all_panels / (threads * kPanelsToShareInputs), 1, kTasksPerThread);
-    return std::min(DivideUp(rounds * threads, products), DivideUp(panels, least_panels));
+    // A panel is long work here, so the tasks shrink towards the end.
+    return std::max({least, RoundDown(left / (2 * threads), kPanelsToShareInputs),
+                     std::min(kPanelsToShareInputs, DivideUp(left, threads))});
   }
-  const size_t most_panels =
-      std::max(DivideUp(kMostTaskWork, panel_work), 2 * kPanelsToShareInputs);
-  return DivideUp(panels, std::clamp(DivideUp(all_panels, kTasksPerThread * threads), least_panels,
-                                     most_panels));
+  const size_t most = std::max(DivideUp(kMostTaskWork, panel_work), 2 * kPanelsToShareInputs);
+  return std::clamp(DivideUp(all, kTasksPerThread * threads), least, most);
 }
 
 // Each product takes `rows` rows of its weights, and all have the same number of columns.
 void MultiplyAll(const Context& context, std::span<const Product> products, size_t rows) {
+  struct Task {
+    const Product* product;
+    size_t first, rows;
+  };
   const size_t cols = products.front().weights.shape.cols;
   size_t inputs = 0;
   for (const Product& product : products) inputs += product.x.count;
   inputs = DivideUp(inputs, products.size());
   const size_t threads = context.pool.threads();
-  const size_t panels = DivideUp(rows, kPanelRows);
-  const size_t tasks_each = TasksOfEach(threads, products.size(), panels, inputs, cols);
-  // The longer tasks of a product come first.
-  const auto start_of = [&](size_t task) {
-    const size_t panel = task * (panels / tasks_each) + std::min(task, panels % tasks_each);
-    return std::min(rows, panel * kPanelRows);
-  };
+  const size_t all = products.size() * DivideUp(rows, kPanelRows);
+
+  std::vector<Task> tasks;
+  size_t left = all;
+  for (const Product& product : products) {
+    for (size_t first = 0; first < rows; first += tasks.back().rows) {
+      const size_t panels = NextTaskPanels(threads, all, left, inputs, cols);
+      tasks.push_back({&product, first, std::min(panels * kPanelRows, rows - first)});
+      left -= DivideUp(tasks.back().rows, kPanelRows);
+    }
+  }
 
   const size_t values = context.product_scratch.size() / threads;
-  const auto multiply = [&](size_t task, float* scratch) {
-    const Product& product = products[task / tasks_each];
-    const size_t first = start_of(task % tasks_each);
-    context.kernels.multiply(product.weights, product.first_row + first,
-                             start_of(task % tasks_each + 1) - first, product.x, product.out,
-                             product.out_column + first, {scratch, values});
+  const auto multiply = [&](size_t index, float* scratch) {
+    const auto& [product, first, count] = tasks[index];
+    context.kernels.multiply(product->weights, product->first_row + first, count, product->x,
+                             product->out, product->out_column + first, {scratch, values});
   };
-  context.ForEachWithShareOf(context.product_scratch, products.size() * tasks_each,
-                             DivideUp(rows, tasks_each) * inputs * cols, values, multiply);
+  const size_t work = DivideUp(products.size() * rows, tasks.size()) * inputs * cols;
+  context.ForEachWithShareOf(context.product_scratch, tasks.size(), work, values, multiply);
 }
 
 // Choices of several experts that go through each stage together, so that all threads have work

@@ -43,23 +43,23 @@ inline size_t EvenBlockGroups(size_t row_groups) {
 // A tile of inputs is a series of blocks, each [kDotChains, groups, rows of the tile, 2].
 inline void PackByChains(const float* const* x, size_t column, const PackedRows& tile) {
   const size_t block_width = EvenBlockGroups(tile.width / kWidthStep) * kWidthStep;
-  const float* rows[kOuterInputs];
+  const float* rows[kOuterInputs] = {};
   const size_t count = tile.count;
   for (size_t i = 0; i < count; ++i) rows[i] = x[i] + column;
   float* to = tile.data;
   for (size_t block = 0; block < tile.width; block += block_width) {
     const size_t groups = std::min(block_width, tile.width - block) / kWidthStep;
-    for (size_t group = 0; group < groups; ++group) {
-      for (size_t i = 0; i < count; ++i) {
-        const float* from = rows[i] + block + group * kWidthStep;
+    // The writes go in order, since other cores still hold these lines and must give each up.
+    for (size_t chain = 0; chain < kDotChains; ++chain) {
+      for (size_t group = 0; group < groups; ++group) {
+        const size_t from = block + group * kWidthStep + 2 * chain;
         DELTAFIN_UNROLL
-        for (size_t chain = 0; chain < kDotChains; ++chain) {
-          std::memcpy(to + ((chain * groups + group) * count + i) * 2, from + 2 * chain,
-                      2 * sizeof(float));
+        for (size_t i = 0; i < kOuterInputs; ++i) {
+          if (i < count) std::memcpy(to + 2 * i, rows[i] + from, 2 * sizeof(float));
         }
+        to += 2 * count;
       }
     }
-    to += groups * kWidthStep * count;
   }
 }
 
@@ -169,23 +169,14 @@ class WeightFetches {
   size_t tiles_left_ = 0;
 };
 
-// What one strip fetches of the inputs' next block: share `index` of `count`.
-struct InputShare {
-  size_t first_group = 0;
-  size_t index = 0;
-  size_t count = 1;
-};
-
 // Runs a reordered block's chains. `sums` is [kDotChains, inputs, kStripRows]. A row's last block
 // leaves the totals in the first chain's place, so with one block the others are not needed.
 HWY_NOINLINE inline void RunChains(const std::byte* reordered, const StripBlock& block,
-                                   const PackedRows& x, WeightFetches fetches,
-                                   const InputShare& share, float* sums) {
+                                   const PackedRows& x, WeightFetches fetches, float* sums) {
   HWY_ALIGN float widened[kBlockGroups * 2 * kStripRows];
   const bool is_last = (block.first_group + block.groups) * kWidthStep == x.width;
-  const size_t share_step = DivideUp(kOuterInputs * 2 * sizeof(float), share.count);
-  const auto inputs_of = [&](size_t first, size_t first_group, size_t chain) {
-    const size_t column = first_group * kWidthStep + chain * block.groups * 2;
+  const auto inputs_of = [&](size_t first, size_t chain) {
+    const size_t column = block.first_group * kWidthStep + chain * block.groups * 2;
     return first * x.width + column * std::min(kOuterInputs, x.count - first);
   };
   const auto address_of = [](const float* data, size_t index) {
@@ -197,20 +188,17 @@ HWY_NOINLINE inline void RunChains(const std::byte* reordered, const StripBlock&
     for (size_t first = 0; first < x.count; first += kOuterInputs) {
       const size_t inputs = std::min(kOuterInputs, x.count - first);
       const size_t own = (chain * x.count + first) * kStripRows;
-      tile.x = x.data + inputs_of(first, block.first_group, chain);
+      tile.x = x.data + inputs_of(first, chain);
       tile.start = block.first_group == 0 ? nullptr : sums + own;
       tile.sums = sums + (is_last ? first * kStripRows : own);
       tile.earlier = is_last && chain > 0 ? tile.sums : nullptr;
 
       const bool ends_chain = first + inputs == x.count;
-      tile.next_x = address_of(x.data, inputs_of(ends_chain ? 0 : first + inputs, block.first_group,
-                                                 chain + ends_chain));
+      tile.next_x =
+          address_of(x.data, inputs_of(ends_chain ? 0 : first + inputs, chain + ends_chain));
       tile.next_start =
           address_of(sums, is_last && block.first_group == 0 ? 0 : own + inputs * kStripRows);
       tile.later_weights = fetches.Next();
-      tile.later_x = {address_of(x.data, inputs_of(first, share.first_group, chain)) +
-                          share.index * share_step * block.groups,
-                      share_step};
       if (first == 0) {
         AccumulateOuter<kOuterInputs, /*kWidens=*/true>(tile);
       } else {
@@ -269,8 +257,7 @@ inline void MultiplySharing(const Panel& panel, const Panel& following, const Pa
         Reorder<Group>(weights, block, cursors + row, reordered);
       });
       float* const sums = scratch + kReorderedValues + row * x.count * SumsPerOutput(x.width);
-      RunChains(reordered, block, x, {weights, next, tiles, block.groups},
-                {next_group, row / kStripRows, DivideUp(panel.rows, kStripRows)}, sums);
+      RunChains(reordered, block, x, {weights, next, tiles, block.groups}, sums);
       if (next_group == 0) WriteStrip(panel.Part(row, kStripRows), sums, x.count, out);
     }
   }
