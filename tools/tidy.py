@@ -12,6 +12,7 @@ import functools
 import hashlib
 import json
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -84,6 +85,9 @@ class Linter:
     def run(self, unit: Unit, source: Path, *options: str) -> subprocess.CompletedProcess[str]:
         # The flags may be GCC's, with warning options that Clang does not know.
         flags = [*unit.flags, "-Wno-unknown-warning-option"]
+        # Findings show only in Highway's pass for the baseline, which on x86 must have the kernels.
+        if platform.machine() == "x86_64" and b"hwy/foreach_target.h" in source.read_bytes():
+            flags += ["-march=skylake-avx512", "-maes", "-mpclmul"]
         command = [self.program, "--quiet", str(source), *options, "--", *flags]
         return subprocess.run(command, cwd=unit.folder, capture_output=True, text=True, check=False)
 

@@ -101,9 +101,9 @@ void MemoryPool::FailTooSmall(size_t needed_total_bytes, std::string_view purpos
   constexpr size_t kMarginBytes = 3'000'000;
   size_t step = 1'000'000;
   while (needed_total_bytes / step >= 1000) step *= 10;
-  Fail(ErrorKind::kOutOfMemory, "a budget of {} is too small for {}; raise {} to at least {}",
+  Fail(ErrorKind::kOutOfMemory, "a budget of {} is too small for {}; raise {} to at least {}{}",
        FormatBytes(budget_bytes_), purpose, flag_,
-       FormatBytes(RoundUp(needed_total_bytes + std::max(step, kMarginBytes), step)));
+       FormatBytes(RoundUp(needed_total_bytes + std::max(step, kMarginBytes), step)), advice_);
 }
 
 void MemoryPool::MakeSpare(size_t bytes, std::string_view purpose) {

@@ -77,6 +77,8 @@ class MemoryPool {
   void AllowOverdraft() { allows_overdraft_ = true; }
   // Throws kOutOfMemory unless the budget leaves `needed_bytes` spare.
   void RequireSpare(size_t needed_bytes, std::string_view purpose);
+  // Ends the message of too small a budget, if raising the flag is not enough.
+  void set_advice(std::string advice) { advice_ = std::move(advice); }
   void set_budget_bytes(size_t bytes) { budget_bytes_ = bytes; }
 
   size_t Footprint(size_t bytes) const { return allocator_->Footprint(bytes); }
@@ -96,6 +98,7 @@ class MemoryPool {
   void Release(std::byte* data, size_t size);
 
   std::string flag_;
+  std::string advice_;
   size_t budget_bytes_;
   std::unique_ptr<Allocator> allocator_;
   Reclaimer reclaimer_;

@@ -18,6 +18,7 @@ struct Device;
 struct GpuInfo {
   std::string name;          // As its driver gives it.
   bool is_software = false;  // It runs on the CPU.
+  std::string driver;        // Its name and version, if it tells them.
 };
 
 // What each back end gives the registry, drivers.inc.

@@ -19,6 +19,17 @@ constexpr std::chrono::milliseconds kRetryCheckInterval(100);
 // An idle server that has lost a rank should not go on looking healthy.
 constexpr std::chrono::seconds kRankCheckInterval(1);
 
+bool IsDeviceError(const std::exception_ptr& failure) {
+  try {
+    if (failure) std::rethrow_exception(failure);
+    return false;
+  } catch (const Error& error) {
+    return error.kind() == ErrorKind::kDevice;
+  } catch (...) {
+    return false;
+  }
+}
+
 // Anthropic's SDK names an end user in a header.
 std::string ScopeOf(const ClientRequest& posted, Client client,
                     const api::ApiRequest& api_request) {
@@ -236,6 +247,7 @@ void Service::EndChoice(const std::shared_ptr<Order>& order, size_t choice,
     status_.first_token_s += result.first_token_s;
     ++status_.first_tokens;
   }
+  has_gpu_failed_ = has_gpu_failed_ || IsDeviceError(result.error);
   if (result.error) {
     const api::ApiError error = api::ApiError::From(result.error);
     if (error.status >= 500) Notice(error.what());  // A damaged image is the client's fault.
@@ -258,7 +270,7 @@ ServiceStatus Service::Status() const {
   // A stall other than the reader's may be of no request's concern, such as saving a prefix.
   status.health = std::max(io::JudgeHealth(status.engine.drives),
                            status.stalls.empty() ? io::Health::kOk : io::Health::kDegraded);
-  if (engine_.HasModelChanged()) status.health = io::Health::kUnavailable;
+  if (engine_.HasModelChanged() || has_gpu_failed_) status.health = io::Health::kUnavailable;
   for (const std::shared_ptr<Task>& task : tasks_.held()) {
     if (task->has_ended()) continue;
     ++(task->progress().stage == api::RequestProgress::Stage::kQueued ? status.queued

@@ -94,8 +94,9 @@ class Service {
   TaskTable tasks_;
   std::deque<std::shared_ptr<Order>> inbox_;
   uint64_t requests_ = 0;
-  ServiceStatus status_;  // Status() fills in all but the token counts.
-  std::thread watcher_;   // Runs WatchAbandoned.
+  bool has_gpu_failed_ = false;  // Only a new process gets it back.
+  ServiceStatus status_;         // Status() fills in all but the token counts.
+  std::thread watcher_;          // Runs WatchAbandoned.
 };
 
 }  // namespace deltafin::server

@@ -17,6 +17,10 @@ namespace deltafin::gpu {
 // The most threads along one axis of a grid.
 inline constexpr size_t kMostThreads = kMostGroups * kThreads;
 
+// No thread may go round its loops more often than this in one dispatch. Mesa 22's lavapipe leaves
+// them silently after 65,535 rounds, counting each loop's last test as one.
+inline constexpr size_t kMostLoopRounds = 40'960;
+
 inline uint Narrow(size_t value) {
   DELTAFIN_ASSERT(value <= std::numeric_limits<uint>::max());
   return static_cast<uint>(value);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/fail.h"
 #include "compute/gpu/rowwise.h"
 
 namespace deltafin::gpu {
@@ -18,7 +19,7 @@ static_assert(sizeof(Product) == 10 * sizeof(uint), "product.glsl reads a list w
 constexpr size_t kMostStreamedTokens = 4 * kFewTokens;
 // Small enough that three products for each token still fit the staging ring.
 constexpr size_t kMostBatchTokens = 2048;
-static_assert(3 * kMostBatchTokens * sizeof(Product) <= StagingRing::kSegmentBytes);
+static_assert(3 * kMostBatchTokens * sizeof(Product) <= StagingRing::kMostBytes);
 // A tiled product fetches one step beyond its last.
 constexpr size_t kOverreadBytes = 4 * kKiB;
 
@@ -32,6 +33,13 @@ Kernel ForEncoding(Kernel first, uint encoding) {
 size_t EvenShare(size_t all, size_t most) { return DivideUp(all, DivideUp(all, most)); }
 
 ProductArguments ArgumentsFor(const MatrixShape& shape, size_t rows, RowsAt x, RowsAt result) {
+  // A streamed product takes up to eight rounds of its loops for a group.
+  constexpr size_t kMostCols = kMostLoopRounds / 8 * kWidthStep;
+  if (shape.cols > kMostCols) {
+    Fail(ErrorKind::kUnsupported,
+         "a GPU takes matrices of up to {} columns, not {}; use --device cpu", kMostCols,
+         shape.cols);
+  }
   return {.x = x,
           .result = result,
           .encoding = static_cast<uint>(shape.encoding),
@@ -90,7 +98,8 @@ void MultiplyStreamed(const Context& context, const ProductList& list) {
 }
 
 // As many products go together as fit the scratch memory. One that does not fit goes in slabs of
-// rows, and is streamed if not even those fit.
+// rows. It is streamed if not even those fit, or if it is too wide for a round of the loop a
+// column.
 void MultiplyTiled(const Context& context, const ProductList& all) {
   const size_t cols = all.shared.groups * kWidthStep;
   const size_t token_tiles = DivideUp(all.most_tokens(), kTileTokens);
@@ -98,7 +107,8 @@ void MultiplyTiled(const Context& context, const ProductList& all) {
   const size_t tile_bytes = kTileOutputs * cols * sizeof(uint16_t);
   const size_t row_tiles = DivideUp(all.shared.rows, kTileOutputs);
   const size_t room = context.scratch_bytes - kOverreadBytes;
-  if (input_bytes + tile_bytes > room) return MultiplyStreamed(context, all);
+  if (input_bytes + tile_bytes > room || cols > kMostLoopRounds)
+    return MultiplyStreamed(context, all);
 
   const size_t together = std::max<size_t>(room / (input_bytes + row_tiles * tile_bytes), 1);
   const size_t most_tiles =

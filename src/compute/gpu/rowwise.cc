@@ -6,7 +6,7 @@
 namespace deltafin::gpu {
 namespace {
 
-constexpr size_t kRingValues = StagingRing::kSegmentBytes / sizeof(float);
+constexpr size_t kRingValues = StagingRing::kMostBytes / sizeof(float);
 
 // Cuts `rows` into pieces of at most `most` values, and calls visit(piece, row, column).
 template <typename Visit>
@@ -120,7 +120,7 @@ void MixResiduals(const Context& context, std::span<const Rows> candidates, cons
                                  .eps = eps};
   const size_t quads = out.width / 4;
   const size_t batch = std::min({kMostThreads / quads, kMostGroups,
-                                 context.scratch_bytes / (candidates.size() * sizeof(float))});
+                                 context.scratch_bytes / (candidates.size() * sizeof(float)) - 1});
   ForEachBatch(out.count, batch, [&](size_t first, size_t count) {
     arguments.first_token = Narrow(first);
     arguments.tokens = Narrow(count);

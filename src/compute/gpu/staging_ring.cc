@@ -39,8 +39,8 @@ StagingRing::Borrowed StagingRing::Borrow(size_t values) {
 
 size_t StagingRing::Take(size_t bytes) {
   constexpr size_t kAlignment = 128;
-  DELTAFIN_ASSERT(bytes <= kSegmentBytes);
-  if (taken_ + bytes > (segment_ + 1) * kSegmentBytes) {
+  DELTAFIN_ASSERT(bytes <= kMostBytes);
+  if (taken_ + bytes > segment_ * kSegmentBytes + kMostBytes) {
     Send();
     segment_done_.at(segment_) = gpu_.Submit();
     segment_ = (segment_ + 1) % kSegments;

@@ -15,8 +15,9 @@ namespace deltafin::gpu {
 // lap ahead. Kernels do the copying, since a copy engine would queue it behind uploads.
 class StagingRing {
  public:
-  // The most that one call may ask for.
   static constexpr size_t kSegmentBytes = 512 * kKiB;
+  // The most that one call may ask for. Mesa 26's lavapipe loads the entry after a list's last.
+  static constexpr size_t kMostBytes = kSegmentBytes - 128;
   static constexpr size_t kSegments = 4;
   // The ring takes this much of host memory, and as much of the GPU's pool.
   static constexpr size_t kBytes = kSegments * kSegmentBytes;

@@ -169,9 +169,21 @@ plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
   return forecast;
 }
 
+// A machine with no GPU needs no notice.
+void NoticeUnusableGpu() {
+  for (const Driver* driver : GpuDrivers()) {
+    const std::vector<GpuInfo> gpus = ListGpus(*driver);
+    if (gpus.empty() || gpus.front().is_software) continue;
+    if (const auto reason = driver->why_unavailable(0)) Notice("not using the GPU: " + *reason);
+  }
+}
+
 Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t ram_bytes,
                     size_t context) {
-  if (ListCandidates(catalog, options.device).size() == 1) return options.device;
+  if (ListCandidates(catalog, options.device).size() == 1) {
+    if (options.device.is_auto() && IsWorthAGpu(catalog)) NoticeUnusableGpu();
+    return options.device;
+  }
   const plan::DrivePlan drives = plan::SurveyDrives(catalog, options.model, options.pace_gb_s);
   const plan::Network network = {.hosts = options.link ? options.link->ranks() : 1};
   const plan::Workload workload = {context, context, network};

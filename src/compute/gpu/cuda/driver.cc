@@ -69,9 +69,12 @@ std::vector<GpuInfo> ListGpus() {
     cudaGetLastError();
     return {};
   }
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  const std::string driver = "NVIDIA's for CUDA " + FormatVersion(version);
   std::vector<GpuInfo> gpus;
   gpus.reserve(count);
-  for (int device = 0; device < count; ++device) gpus.push_back({NameOf(device)});
+  for (int device = 0; device < count; ++device) gpus.push_back({NameOf(device), false, driver});
   return gpus;
 }
 

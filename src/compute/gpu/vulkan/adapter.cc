@@ -88,6 +88,8 @@ void ReadProperties(Adapter& adapter) {
                                        .pNext = &later};
   Vk().GetPhysicalDeviceProperties2(adapter.handle, &first);
 
+  adapter.driver = fmt::format("{} {}", static_cast<const char*>(later.driverName),
+                               static_cast<const char*>(later.driverInfo));
   adapter.can_flush_floats = later.shaderDenormFlushToZeroFloat32 != VK_FALSE;
   adapter.can_preserve_special_floats = later.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE;
   adapter.can_preserve_special_doubles = later.shaderSignedZeroInfNanPreserveFloat64 != VK_FALSE;

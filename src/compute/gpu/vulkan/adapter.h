@@ -15,6 +15,7 @@ struct Adapter {
 
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   std::string name;
+  std::string driver;
   Kind kind = Kind::kDiscrete;
   // Why the kernels cannot run on it, as the end of a sentence. The fields below are then not
   // valid.

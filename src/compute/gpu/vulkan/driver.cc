@@ -34,7 +34,7 @@ std::vector<GpuInfo> List() {
   try {
     std::vector<GpuInfo> gpus;
     for (const Adapter& adapter : ListAdapters())
-      gpus.push_back({adapter.name, adapter.kind == Adapter::Kind::kSoftware});
+      gpus.push_back({adapter.name, adapter.kind == Adapter::Kind::kSoftware, adapter.driver});
     return gpus;
   } catch (const Error&) {
     return {};

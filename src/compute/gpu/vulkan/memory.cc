@@ -110,6 +110,11 @@ PoolSetup SetUpPool(const BackendOptions& options, const MemoryForm& form,
     setup.vram = std::make_shared<BlockMap>();
     setup.pool = &memory.AddVram(
         budget_bytes, std::make_unique<VramAllocator>(queue, setup.vram, std::move(ram_share)));
+    if (is_from_ram) {
+      setup.pool->set_advice(", and --ram by as much, since this GPU's memory is a part of that");
+      memory.ram().set_advice(
+          fmt::format(", and hold the GPU's part of it with --vram {}", FormatBytes(budget_bytes)));
+    }
     setup.driver_bytes += use.context_bytes + VramAllocator::SharedBlockBytes(adapter);
   }
 

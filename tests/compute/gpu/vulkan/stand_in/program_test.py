@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -9,6 +10,7 @@ import subprocess
 from checkpoints import read_header
 from devices_test import SOFTWARE_GPU
 from harness import TINY, ProgramTest, deltafin
+from server_harness import Server, chat
 
 RUN = ("run", "--model", TINY, "--prompt-ids", "1,2,3", "--max-new", 2, "--json")
 
@@ -92,19 +94,40 @@ class VulkanTest(ProgramTest):
             env=posing_as("card lost-later"),
         )
 
+    def test_a_server_that_has_lost_its_gpu_is_unavailable(self):
+        server = Server("--device", "vulkan", env=posing_as("card lost-later"))
+        self.addCleanup(server.close)
+        self.assertEqual(server.call("/health")[0], 200)
+        self.assertEqual(server.call("/v1/chat/completions", chat())[0], 500)
+        self.assertEqual(server.call("/health"), (503, {"status": "unavailable"}))
+
+    def test_the_advice_for_a_small_budget_on_an_apu_works(self):
+        def run(*budgets):
+            return deltafin(*RUN, "--device", "vulkan", *budgets, env=posing_as("apu"))
+
+        self.assertRegex(run("--ram", "100M").stderr.decode(), "raise --vram.*and --ram by as much")
+        advice = run("--ram", "400M").stderr.decode()
+        ram, vram = re.search(r"--ram to at least (.*), and .* --vram (.*)", advice).groups()
+        done = run("--ram", ram, "--vram", vram)
+        self.assertEqual(done.returncode, 0, done.stderr)
+
     def test_wrong_bits_are_an_error_on_a_named_device(self):
         self.assert_refused("fails its self-test.*RoPE", posing_as("card wrong-Rope"))
 
     def test_wrong_bits_are_reported_by_doctor(self):
         text = self.output("doctor", env=posing_as("card wrong-Rope"))
-        self.assertRegex(text, r"vulkan:0 \(Stand-in\) fails its self-test.*RoPE.*\n.*report")
+        self.assertRegex(text, r"vulkan:0 \(Stand-in\) fails its self-test.*RoPE.*\n.*Mesa.*report")
 
-    def test_wrong_bits_leave_auto_on_the_cpu(self):
+    def test_auto_says_why_it_leaves_a_gpu_for_the_cpu(self):
         model = with_a_large_vocabulary(shutil.copytree(TINY, self.folder / "model"))
-        done = deltafin(
-            *("run", "--model", model, "--prompt-ids", 1, "--max-new", 1, "--json"),
-            env={**posing_as("card wrong-Rope"), "CUDA_VISIBLE_DEVICES": ""},
-        )
-        self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertRegex(done.stderr.decode(), "not using the GPU: vulkan:0 fails its self-test")
-        self.assertRegex(json.loads(done.stdout)["stats"]["device"], "^cpu")
+        for fault, reason in (
+            ("wrong-Rope", "vulkan:0 fails its self-test"),
+            ("no-int64", "Stand-in lacks"),
+        ):
+            done = deltafin(
+                *("run", "--model", model, "--prompt-ids", 1, "--max-new", 1, "--json"),
+                env={**posing_as(f"card {fault}"), "CUDA_VISIBLE_DEVICES": ""},
+            )
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertIn(f"not using the GPU: {reason}", done.stderr.decode())
+            self.assertRegex(json.loads(done.stdout)["stats"]["device"], "^cpu")

@@ -56,7 +56,7 @@ TEST(VulkanStandIn, ARealGpuIsNumberedBeforeASoftwareOne) {
   for (const char* words : {"apu behind-software", "card behind-software old"}) {
     On(words, [] {
       EXPECT_THAT(ListGpus(*Device::Parse("vulkan").driver),
-                  testing::ElementsAre(testing::FieldsAre("Stand-in", false),
+                  testing::ElementsAre(testing::FieldsAre("Stand-in", false, testing::_),
                                        testing::Field(&GpuInfo::is_software, true)));
     });
   }
