@@ -154,6 +154,12 @@ TEST_P(RowwiseSuite, BytesDoNotDependOnOtherRowsOrThreads) {
   });
 }
 
+TEST_P(RowwiseSuite, SquaresThatOverflowGiveZerosAsInTheModelingCode) {
+  const Rows x = rig.Put(HostRows(1, 64, 1e20f));
+  rig->RmsNorm(x, rig.PutDense(HostRows(1, 64, 1)), 1e-5f, x);
+  EXPECT_TRUE(SameBytes(rig.Get(x), HostRows(1, 64)));
+}
+
 RUN_ON_EVERY_BACKEND(RowwiseSuite);
 
 }  // namespace

@@ -7,7 +7,7 @@
 //   IfLess(a, b, yes, no)    `no` if a or b is NaN
 //   Bits, SplatBits(uint), BitsOf(Real), FromBits(Bits)
 //   BitsAnd, BitsXor, BitsSub, BitsHalved (>> 1) and BitsToExponent (<< 23)
-// Every function but Larger passes a NaN on.
+// Every function but Larger and IfInfinite passes a NaN on.
 
 FUNCTION Real Negate(Real x) { return FromBits(BitsXor(BitsOf(x), SplatBits(0x80000000u))); }
 
@@ -37,10 +37,15 @@ FUNCTION Real RefineInverseSqrt(Real x, Real guess) {
   return Fma(Mul(Splat(0.5f), guess), error, guess);
 }
 
-// 1 / sqrt(x), for finite x above zero. Halving the exponent gives a guess that is good to 4%.
+FUNCTION Real IfInfinite(Real x, Real yes, Real no) {
+  return IfLess(FromBits(SplatBits(0x7F7FFFFFu)), x, yes, no);
+}
+
+// 1 / sqrt(x), for x above zero. Halving the exponent gives a guess that is good to 4%.
 FUNCTION Real InverseSqrt(Real x) {
   Real guess = FromBits(BitsSub(SplatBits(0x5F375A86u), BitsHalved(BitsOf(x))));
-  return RefineInverseSqrt(x, RefineInverseSqrt(x, RefineInverseSqrt(x, guess)));
+  Real refined = RefineInverseSqrt(x, RefineInverseSqrt(x, RefineInverseSqrt(x, guess)));
+  return IfInfinite(x, Splat(0.0f), refined);
 }
 
 // exp(x) = power * (1 + excess)
@@ -148,5 +153,5 @@ FUNCTION Real UnboundedDecay(Real s, Real rate) {
 
 // The factor that brings `count` values, whose squares add up to `squares`, to a mean square of 1.
 FUNCTION Real InverseRms(Real squares, Real count, Real eps) {
-  return InverseSqrt(Add(Divide(squares, count), eps));
+  return InverseSqrt(IfInfinite(squares, squares, Add(Divide(squares, count), eps)));
 }
