@@ -42,10 +42,11 @@ def drive_ladder(record: Record) -> Figure:
 
 def name_of(arm: Record) -> str:
     budgets = {"VRAM": arm["vram_bytes"], "RAM": arm["ram_bytes"]}
-    lines = [f"{size / 1e9:.0f} GB {tier}" for tier, size in budgets.items() if size]
+    lines = [str(arm["device"]).split()[0]]
+    lines += [f"{size / 1e9:.0f} GB {tier}" for tier, size in budgets.items() if size]
     if not arm["prefetch"]:
         lines.append("no prefetch")
-    return "\n".join(lines) or str(arm["device"])
+    return "\n".join(lines)
 
 
 def time_per_token(records: list[Record]) -> Figure:

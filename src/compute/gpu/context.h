@@ -17,8 +17,8 @@ namespace deltafin::gpu {
 // The most threads along one axis of a grid.
 inline constexpr size_t kMostThreads = kMostGroups * kThreads;
 
-// No thread may go round its loops more often than this in one dispatch. Mesa 22's lavapipe leaves
-// them silently after 65,535 rounds, counting each loop's last test as one.
+// Bounds the rounds of a thread's main loops in one dispatch. Mesa 22's lavapipe leaves all loops
+// silently after 65,535 rounds, in which it counts each loop's last test.
 inline constexpr size_t kMostLoopRounds = 40'960;
 
 inline uint Narrow(size_t value) {
