@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -28,6 +30,9 @@ class Error : public std::runtime_error {
  private:
   ErrorKind kind_;
 };
+
+// The kind of the Error that `failure` holds. Nothing if it is null, or holds another exception.
+std::optional<ErrorKind> KindOfError(const std::exception_ptr& failure);
 
 // The system's words for an errno value.
 std::string DescribeErrno(int number);

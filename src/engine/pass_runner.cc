@@ -15,12 +15,9 @@ bool HasDrafts(std::span<const Part> parts) {
 
 size_t CountRows(const Part& part) { return part.rows + part.drafts.size(); }
 
-bool AffectsAllSequences(const std::exception_ptr& error) try {
-  std::rethrow_exception(error);
-} catch (const Error& known) {
-  return known.kind() == ErrorKind::kCancelled || known.kind() == ErrorKind::kDevice;
-} catch (...) {
-  return false;
+bool AffectsAllSequences(const std::exception_ptr& error) {
+  const std::optional<ErrorKind> kind = KindOfError(error);
+  return kind == ErrorKind::kCancelled || kind == ErrorKind::kDevice;
 }
 
 // Where one part's results lie in the pass's output.

@@ -19,17 +19,6 @@ constexpr std::chrono::milliseconds kRetryCheckInterval(100);
 // An idle server that has lost a rank should not go on looking healthy.
 constexpr std::chrono::seconds kRankCheckInterval(1);
 
-bool IsDeviceError(const std::exception_ptr& failure) {
-  try {
-    if (failure) std::rethrow_exception(failure);
-    return false;
-  } catch (const Error& error) {
-    return error.kind() == ErrorKind::kDevice;
-  } catch (...) {
-    return false;
-  }
-}
-
 // Anthropic's SDK names an end user in a header.
 std::string ScopeOf(const ClientRequest& posted, Client client,
                     const api::ApiRequest& api_request) {
@@ -247,7 +236,7 @@ void Service::EndChoice(const std::shared_ptr<Order>& order, size_t choice,
     status_.first_token_s += result.first_token_s;
     ++status_.first_tokens;
   }
-  has_gpu_failed_ = has_gpu_failed_ || IsDeviceError(result.error);
+  if (KindOfError(result.error) == ErrorKind::kDevice) has_gpu_failed_ = true;
   if (result.error) {
     const api::ApiError error = api::ApiError::From(result.error);
     if (error.status >= 500) Notice(error.what());  // A damaged image is the client's fault.

@@ -63,7 +63,7 @@ class ThreadPool {
   };
 
   void Run(const Loop& loop);
-  // Returns the seconds that they took.
+  // Returns the seconds that the tasks took.
   double RunUnclaimedTasks() noexcept;
   void Work();
   void Stop();
