@@ -48,7 +48,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 }
 
 Buffer::~Buffer() {
-  if (pool_ != nullptr) pool_->Release(data_, size_);
+  if (pool_ != nullptr) pool_->Release(*this);
 }
 
 void Buffer::Wire() const {
@@ -60,6 +60,7 @@ void Buffer::Swap(Buffer& other) noexcept {
   std::swap(pool_, other.pool_);
   std::swap(data_, other.data_);
   std::swap(size_, other.size_);
+  std::swap(is_elsewhere_, other.is_elsewhere_);
 }
 
 MemoryPool::MemoryPool(std::string flag, size_t budget_bytes, std::unique_ptr<Allocator> allocator)
@@ -79,6 +80,14 @@ Buffer MemoryPool::Allocate(size_t bytes, std::string_view purpose) {
 Buffer MemoryPool::Reserve(size_t bytes, std::string_view purpose) {
   MakeSpare(bytes, purpose);
   Charge(bytes);
+  elsewhere_bytes_ += bytes;
+  UpdateCeiling();
+  return {this, nullptr, bytes, true};
+}
+
+Buffer MemoryPool::Earmark(size_t bytes, std::string_view purpose) {
+  MakeSpare(bytes, purpose);
+  Charge(bytes);
   return {this, nullptr, bytes};
 }
 
@@ -96,7 +105,31 @@ void MemoryPool::RequireSpare(size_t needed_bytes, std::string_view purpose) {
   if (used_bytes_ + needed_bytes > budget_bytes_) FailTooSmall(used_bytes_ + needed_bytes, purpose);
 }
 
+void MemoryPool::set_budget_bytes(size_t bytes) {
+  budget_bytes_ = bytes;
+  UpdateCeiling();
+}
+
+void MemoryPool::CapBudget(size_t most_bytes, std::string reason) {
+  if (most_bytes >= cap_bytes_) return;
+  cap_bytes_ = most_bytes;
+  cap_reason_ = std::move(reason);
+  is_capped_ = budget_bytes_ > most_bytes;
+  if (is_capped_) set_budget_bytes(most_bytes);
+}
+
+void MemoryPool::ReplaceAllocator(std::unique_ptr<Allocator> allocator) {
+  DELTAFIN_ASSERT(used_bytes_ == elsewhere_bytes_);
+  allocator_ = std::move(allocator);
+  UpdateCeiling();
+}
+
 void MemoryPool::FailTooSmall(size_t needed_total_bytes, std::string_view purpose) const {
+  if (needed_total_bytes > cap_bytes_) {
+    Fail(ErrorKind::kOutOfMemory,
+         "{} would bring the memory in use to {}, but {} is the most, because {}", purpose,
+         FormatBytes(needed_total_bytes), FormatBytes(cap_bytes_), cap_reason_);
+  }
   // The program's resident code varies by up to 2 MB, with how the system has cached its file.
   constexpr size_t kMarginBytes = 3'000'000;
   size_t step = 1'000'000;
@@ -117,10 +150,17 @@ void MemoryPool::Charge(size_t bytes) {
   peak_bytes_ = std::max(peak_bytes_, used_bytes_);
 }
 
-void MemoryPool::Release(std::byte* data, size_t size) {
+void MemoryPool::Release(const Buffer& buffer) {
   const ScopedActivity freeing(Activity::kAllocating);
-  if (data != nullptr) allocator_->Free(data, size);
-  used_bytes_ -= data != nullptr ? Footprint(size) : size;
+  if (buffer.data_ != nullptr) allocator_->Free(buffer.data_, buffer.size_);
+  used_bytes_ -= buffer.data_ != nullptr ? Footprint(buffer.size_) : buffer.size_;
+  if (!buffer.is_elsewhere_) return;
+  elsewhere_bytes_ -= buffer.size_;
+  UpdateCeiling();
+}
+
+void MemoryPool::UpdateCeiling() {
+  allocator_->SetCeiling(budget_bytes_ - std::min(budget_bytes_, elsewhere_bytes_));
 }
 
 }  // namespace deltafin

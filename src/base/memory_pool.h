@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -20,6 +21,9 @@ class Allocator {
   virtual size_t Footprint(size_t bytes) const = 0;
   // Keeps an allocation from being paged or compressed until it is freed, if the system allows.
   virtual void Wire(std::byte* /*data*/, size_t /*bytes*/) {}
+  // For an allocator that takes memory in blocks: from now on it holds no more than this, or than
+  // its allocations need, and gives back the unused parts of its blocks to do so.
+  virtual void SetCeiling(size_t /*bytes*/) noexcept {}
 };
 
 // Whole pages, in huge pages where possible, returned to the system as soon as they are freed.
@@ -44,12 +48,14 @@ class Buffer {
 
  private:
   friend class MemoryPool;
-  Buffer(MemoryPool* pool, std::byte* data, size_t size) : pool_(pool), data_(data), size_(size) {}
+  Buffer(MemoryPool* pool, std::byte* data, size_t size, bool is_elsewhere = false)
+      : pool_(pool), data_(data), size_(size), is_elsewhere_(is_elsewhere) {}
   void Swap(Buffer& other) noexcept;
 
   MemoryPool* pool_ = nullptr;
   std::byte* data_ = nullptr;
   size_t size_ = 0;
+  bool is_elsewhere_ = false;  // It came from Reserve.
 };
 
 // One memory, RAM or VRAM, with an enforced budget. A single thread uses it at a time.
@@ -60,10 +66,13 @@ class MemoryPool {
   MemoryPool(const MemoryPool&) = delete;
   MemoryPool& operator=(const MemoryPool&) = delete;
 
-  // Both call the reclaimer if the budget is short, and throw kOutOfMemory naming `purpose` if it
-  // still is. Reserve only counts, for memory that is allocated elsewhere.
+  // These call the reclaimer if the budget is short, and throw kOutOfMemory naming `purpose` if it
+  // still is.
   Buffer Allocate(size_t bytes, std::string_view purpose);
+  // Only counts, for memory that is allocated elsewhere.
   Buffer Reserve(size_t bytes, std::string_view purpose);
+  // Only counts, for a buffer of this pool that will take its place.
+  Buffer Earmark(size_t bytes, std::string_view purpose);
 
   // Empty if that much is not spare. It never reclaims.
   Buffer AllocateIfSpare(size_t bytes);
@@ -79,7 +88,14 @@ class MemoryPool {
   void RequireSpare(size_t needed_bytes, std::string_view purpose);
   // Ends the message of too small a budget, if raising the flag is not enough.
   void set_advice(std::string advice) { advice_ = std::move(advice); }
-  void set_budget_bytes(size_t bytes) { budget_bytes_ = bytes; }
+  void set_budget_bytes(size_t bytes);
+  // Lowers the budget to the most that a device allows, whatever the flag says. `reason` follows
+  // "because", and ends with the remedy if there is one.
+  void CapBudget(size_t most_bytes, std::string reason);
+  // Empty unless CapBudget has lowered the budget.
+  std::string_view cap_reason() const { return is_capped_ ? cap_reason_ : std::string_view(); }
+  // Nothing may be allocated at the time.
+  void ReplaceAllocator(std::unique_ptr<Allocator> allocator);
 
   size_t Footprint(size_t bytes) const { return allocator_->Footprint(bytes); }
   const std::string& flag() const { return flag_; }
@@ -95,15 +111,20 @@ class MemoryPool {
   friend class Buffer;
   void MakeSpare(size_t bytes, std::string_view purpose);
   void Charge(size_t bytes);
-  void Release(std::byte* data, size_t size);
+  void Release(const Buffer& buffer);
+  void UpdateCeiling();
 
   std::string flag_;
   std::string advice_;
   size_t budget_bytes_;
+  size_t cap_bytes_ = SIZE_MAX;
+  std::string cap_reason_;
+  bool is_capped_ = false;
   std::unique_ptr<Allocator> allocator_;
   Reclaimer reclaimer_;
   bool allows_overdraft_ = false;
   size_t used_bytes_ = 0;
+  size_t elsewhere_bytes_ = 0;  // The part of used_bytes_ that is reserved.
   size_t peak_bytes_ = 0;
 };
 

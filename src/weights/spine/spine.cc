@@ -47,7 +47,7 @@ void Spine::Fill(size_t tier) {
     Piece& piece = pieces_[index];
     if (piece.IsResidentWithin(tier)) continue;
     const size_t bytes = pool.Footprint(piece.layouts[tier].bytes);
-    if (bytes <= pool.spare_bytes()) piece.resident[tier] = {pool.Reserve(bytes, "the spine")};
+    if (bytes <= pool.spare_bytes()) piece.resident[tier] = {pool.Earmark(bytes, "the spine")};
   }
 }
 

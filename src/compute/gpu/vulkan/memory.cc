@@ -99,8 +99,8 @@ PoolSetup SetUpPool(const BackendOptions& options, const MemoryForm& form,
 
   if (works_in_ram) {
     // Within a larger budget the caches would grow until the driver refused a sequence its memory.
-    memory.ram().set_budget_bytes(
-        std::min(memory.ram().budget_bytes(), MostImportedBytes(adapter)));
+    memory.ram().CapBudget(MostImportedBytes(adapter),
+                           fmt::format("the driver of {} lets it use no more RAM", adapter.name));
   } else {
     const bool is_from_ram = form.pool == MemoryForm::Pool::kVramFromRam;
     const VramUse use = MeasureVram(queue->device());
