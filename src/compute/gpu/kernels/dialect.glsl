@@ -48,13 +48,14 @@ uint BitsOf(float x) { return floatBitsToUint(x); }
 float FromBits(uint bits) { return uintBitsToFloat(bits); }
 vec2 FromHalves(uint bits) { return unpackHalf2x16(bits); }
 
-#ifdef EMULATED
-
-// For drivers that split fma or keep subnormals.
+#if defined(EMULATED) || defined(MAY_FLUSH)
 float Flush(float x) {
   uint bits = BitsOf(x);
   return FromBits((bits & 0x7F800000u) == 0u ? bits & 0x80000000u : bits);
 }
+#endif
+
+#ifdef EMULATED  // For drivers that split fma or keep subnormals.
 
 // Mesa 22's lavapipe drops the addition of a constant zero, though -0 + 0 is +0. It cannot tell
 // that this shift gives no bits.
@@ -76,6 +77,20 @@ float Fma(float a, float b, float c) {
   uint64_t bits = doubleBitsToUint64(sum);
   uint64_t odd = (bits - ((bits ^ doubleBitsToUint64(error)) >> 63)) | 1ul;
   return Flush(float(uint64BitsToDouble(abs(error) > 0.0lf ? odd : bits)));
+}
+
+#elif defined(MAY_FLUSH)  // For Metal, whose fma is always fused.
+
+layout(constant_id = 2) const bool kFlushes = false;
+
+float Add(float a, float b) { return kFlushes ? Flush(Flush(a) + Flush(b)) : a + b; }
+float Sub(float a, float b) { return kFlushes ? Flush(Flush(a) - Flush(b)) : a - b; }
+float Mul(float a, float b) { return kFlushes ? Flush(Flush(a) * Flush(b)) : a * b; }
+float Fma(float a, float b, float c) {
+  return kFlushes ? Flush(fma(Flush(a), Flush(b), Flush(c))) : fma(a, b, c);
+}
+float IfLess(float a, float b, float yes, float no) {
+  return (kFlushes ? Flush(a) < Flush(b) : a < b) ? yes : no;
 }
 
 #else

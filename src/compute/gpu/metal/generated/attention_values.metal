@@ -1,0 +1,1018 @@
+// Generated from kernels/attention_values.comp by `python3 tools/metal/generate.py`. Do not edit.
+// SourceOf defines VARIANT_0, VARIANT_1 and FLUSHES.
+
+#include <metal_stdlib>
+
+#pragma METAL fp contract(off)
+
+using namespace metal;
+
+struct OneWord;
+struct TwoWords;
+struct FourWords;
+
+struct Exponential
+{
+    float power;
+    float excess;
+};
+
+struct RowsAt
+{
+    ulong start;
+    ulong stride_bytes;
+};
+
+struct OneWord
+{
+    uint word;
+};
+
+struct TwoWords
+{
+    uint2 words;
+};
+
+struct FourWords
+{
+    uint4 words;
+};
+
+constant bool kFlushes = FLUSHES;
+
+struct RowsAt_1
+{
+    ulong start;
+    ulong stride_bytes;
+};
+
+struct AttentionArguments
+{
+    RowsAt_1 queries;
+    RowsAt_1 result;
+    RowsAt_1 keys;
+    RowsAt_1 values;
+    ulong blocks;
+    ulong scratch;
+    uint heads;
+    uint key_dim;
+    uint value_dim;
+    uint is_bf16;
+    uint first_query;
+    uint query_count;
+    uint first_block;
+    uint block_count;
+    uint first_position;
+    uint is_causal;
+    float scale;
+};
+
+struct Constants
+{
+    AttentionArguments args;
+};
+
+constant uint kVariant0 = VARIANT_0;
+constant uint kVariant1 = VARIANT_1;
+
+static inline __attribute__((always_inline))
+uint GroupX(thread uint3& gl_WorkGroupID)
+{
+    return gl_WorkGroupID.x;
+}
+
+static inline __attribute__((always_inline))
+uint GroupY(thread uint3& gl_WorkGroupID)
+{
+    return gl_WorkGroupID.y;
+}
+
+static inline __attribute__((always_inline))
+uint QueryNumber(thread const uint& query, constant Constants& constants)
+{
+    return constants.args.first_query + min(query, (constants.args.query_count - 1u));
+}
+
+static inline __attribute__((always_inline))
+uint PositionsOf(thread const uint& query, constant Constants& constants)
+{
+    uint param = query;
+    return (constants.args.first_position + (constants.args.is_causal * (QueryNumber(param, constants) / constants.args.heads))) + 1u;
+}
+
+static inline __attribute__((always_inline))
+uint Visible(thread const uint& query, thread const uint& block, constant Constants& constants)
+{
+    uint start = (constants.args.first_block + block) * 256u;
+    uint param = query;
+    return min((max(PositionsOf(param, constants), start) - start), 256u);
+}
+
+static inline __attribute__((always_inline))
+uint VisibleTo(thread const uint& place, thread uint3& gl_WorkGroupID, constant Constants& constants)
+{
+    uint param = (GroupX(gl_WorkGroupID) * 64u) + place;
+    uint param_1 = GroupY(gl_WorkGroupID);
+    return Visible(param, param_1, constants);
+}
+
+static inline __attribute__((always_inline))
+ulong WordAt(thread const ulong& start, thread const uint& index)
+{
+    return start + (ulong(index) * 4ul);
+}
+
+static inline __attribute__((always_inline))
+ulong CellOf(thread const uint& tile, thread const uint& block, constant Constants& constants)
+{
+    uint cell = (tile * constants.args.block_count) + block;
+    ulong param = constants.args.scratch;
+    uint param_1 = ((constants.args.query_count * constants.args.value_dim) / 2u) + ((cell * (260u + constants.args.value_dim)) * 64u);
+    return WordAt(param, param_1);
+}
+
+static inline __attribute__((always_inline))
+ulong ValueAt(thread const RowsAt& rows, thread const uint& row, thread const uint& column)
+{
+    ulong param = rows.start + (rows.stride_bytes * ulong(row));
+    uint param_1 = column;
+    return WordAt(param, param_1);
+}
+
+static inline __attribute__((always_inline))
+uint2 Load2(thread const ulong& at)
+{
+    return (reinterpret_cast<device TwoWords*>(at))->words;
+}
+
+static inline __attribute__((always_inline))
+ulong LoadAddress(thread const ulong& at)
+{
+    ulong param = at;
+    uint2 words = Load2(param);
+    return ulong(words.x) | (ulong(words.y) << ulong(32));
+}
+
+static inline __attribute__((always_inline))
+RowsAt BlockOf(thread const RowsAt& rows, thread const uint& block, constant Constants& constants)
+{
+    uint number = constants.args.first_block + block;
+    ulong _0;
+    if (constants.args.blocks == 0ul)
+    {
+        RowsAt param = rows;
+        uint param_1 = number * 256u;
+        uint param_2 = 0u;
+        _0 = ValueAt(param, param_1, param_2);
+    }
+    else
+    {
+        ulong param_3 = constants.args.blocks;
+        uint param_4 = 2u * number;
+        ulong param_5 = WordAt(param_3, param_4);
+        _0 = LoadAddress(param_5);
+    }
+    RowsAt positions = RowsAt{ _0, rows.stride_bytes };
+    return positions;
+}
+
+static inline __attribute__((always_inline))
+uint Thread(thread uint3& gl_LocalInvocationID)
+{
+    return gl_LocalInvocationID.x;
+}
+
+static inline __attribute__((always_inline))
+ulong EntryAt(thread const ulong& cell, thread const uint& entry, thread const uint& place)
+{
+    ulong param = cell;
+    uint param_1 = (entry * 64u) + place;
+    return WordAt(param, param_1);
+}
+
+static inline __attribute__((always_inline))
+uint4 Load4(thread const ulong& at)
+{
+    return (reinterpret_cast<device FourWords*>(at))->words;
+}
+
+static inline __attribute__((always_inline))
+uint GroupZ(thread uint3& gl_WorkGroupID)
+{
+    return gl_WorkGroupID.z;
+}
+
+static inline __attribute__((always_inline))
+uint FetchedOutput(thread uint3& gl_LocalInvocationID)
+{
+    return (Thread(gl_LocalInvocationID) % 32u) * 4u;
+}
+
+static inline __attribute__((always_inline))
+uint FetchedTerm(thread const uint& index, thread uint3& gl_LocalInvocationID)
+{
+    return (Thread(gl_LocalInvocationID) / 32u) + (4u * index);
+}
+
+static inline __attribute__((always_inline))
+uint4 FetchFour(thread const ulong& row, thread const uint& column, thread const bool& is_bf16)
+{
+    uint _1;
+    if (is_bf16)
+    {
+        _1 = (column / 8u) * 4u;
+    }
+    else
+    {
+        _1 = column;
+    }
+    ulong param = row;
+    uint param_1 = _1;
+    ulong param_2 = WordAt(param, param_1);
+    return Load4(param_2);
+}
+
+static inline __attribute__((always_inline))
+void FetchTermRows(thread const RowsAt& rows, thread const uint& _step, thread const uint& terms, thread const uint& first_output, thread const uint& outputs, thread const bool& is_bf16, thread uint3& gl_LocalInvocationID, thread uint4 (&fetched_outputs)[4])
+{
+    uint column = min((first_output + FetchedOutput(gl_LocalInvocationID)), (outputs - 4u));
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 4u; i++)
+    {
+        uint param = i;
+        uint term = min(((_step * 16u) + FetchedTerm(param, gl_LocalInvocationID)), (terms - 1u));
+        RowsAt param_1 = rows;
+        uint param_2 = term;
+        uint param_3 = 0u;
+        ulong param_4 = ValueAt(param_1, param_2, param_3);
+        uint param_5 = column;
+        bool param_6 = is_bf16;
+        fetched_outputs[i] = FetchFour(param_4, param_5, param_6);
+    }
+}
+
+static inline __attribute__((always_inline))
+void Fetch(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread uint3& gl_WorkGroupID, constant Constants& constants, thread uint4 (&fetched_outputs)[4], thread uint4 (&fetched_scores)[2], thread ulong& cell, thread RowsAt& values, thread uint& most_visible)
+{
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 2u; i++)
+    {
+        ulong param = cell;
+        uint param_1 = (_step * 16u) + (8u * i);
+        uint param_2 = 4u * Thread(gl_LocalInvocationID);
+        ulong param_3 = EntryAt(param, param_1, param_2);
+        fetched_scores[i] = Load4(param_3);
+    }
+    RowsAt param_4 = values;
+    uint param_5 = _step;
+    uint param_6 = most_visible;
+    uint param_7 = GroupZ(gl_WorkGroupID) * 128u;
+    uint param_8 = constants.args.value_dim;
+    bool param_9 = constants.args.is_bf16 != 0u;
+    FetchTermRows(param_4, param_5, param_6, param_7, param_8, param_9, gl_LocalInvocationID, fetched_outputs);
+}
+
+static inline __attribute__((always_inline))
+uint Load(thread const ulong& at)
+{
+    return (reinterpret_cast<device OneWord*>(at))->word;
+}
+
+static inline __attribute__((always_inline))
+float FromBits(thread const uint& bits)
+{
+    return as_type<float>(bits);
+}
+
+static inline __attribute__((always_inline))
+float LoadFloat(thread const ulong& at)
+{
+    ulong param = at;
+    uint param_1 = Load(param);
+    return FromBits(param_1);
+}
+
+static inline __attribute__((always_inline))
+uint BitsOf(thread const float& x)
+{
+    return as_type<uint>(x);
+}
+
+static inline __attribute__((always_inline))
+float Flush(thread const float& x)
+{
+    float param = x;
+    uint bits = BitsOf(param);
+    uint _2;
+    if ((bits & 2139095040u) == 0u)
+    {
+        _2 = bits & 2147483648u;
+    }
+    else
+    {
+        _2 = bits;
+    }
+    uint param_1 = _2;
+    return FromBits(param_1);
+}
+
+static inline __attribute__((always_inline))
+float IfLess(thread const float& a, thread const float& b, thread const float& yes, thread const float& no)
+{
+    bool _3;
+    if (kFlushes)
+    {
+        float param = a;
+        float param_1 = b;
+        _3 = Flush(param) < Flush(param_1);
+    }
+    else
+    {
+        _3 = a < b;
+    }
+    return _3 ? yes : no;
+}
+
+static inline __attribute__((always_inline))
+float Larger(thread const float& a, thread const float& b)
+{
+    float param = a;
+    float param_1 = b;
+    float param_2 = b;
+    float param_3 = a;
+    return IfLess(param, param_1, param_2, param_3);
+}
+
+static inline __attribute__((always_inline))
+float PeakOf(thread const ulong& cell, thread const uint& place, thread const uint& visible)
+{
+    ulong param = cell;
+    uint param_1 = 256u;
+    uint param_2 = place;
+    ulong param_3 = EntryAt(param, param_1, param_2);
+    float first = LoadFloat(param_3);
+    ulong param_4 = cell;
+    uint param_5 = 257u;
+    uint param_6 = place;
+    ulong param_7 = EntryAt(param_4, param_5, param_6);
+    float second = LoadFloat(param_7);
+    float _4;
+    if (visible > 128u)
+    {
+        float param_8 = first;
+        float param_9 = second;
+        _4 = Larger(param_8, param_9);
+    }
+    else
+    {
+        _4 = first;
+    }
+    return _4;
+}
+
+static inline __attribute__((always_inline))
+uint FirstToken(thread uint3& gl_LocalInvocationID)
+{
+    return ((Thread(gl_LocalInvocationID) % 2u) + ((Thread(gl_LocalInvocationID) / 32u) * 2u)) * 8u;
+}
+
+static inline __attribute__((always_inline))
+uint FirstOutput(thread const uint& quad, thread uint3& gl_LocalInvocationID)
+{
+    return (((Thread(gl_LocalInvocationID) / 2u) % 16u) + (quad * 16u)) * 4u;
+}
+
+static inline __attribute__((always_inline))
+void ClearSums(thread float4 (&sums)[16])
+{
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 16u; i++)
+    {
+        sums[i] = float4(0.0f);
+    }
+}
+
+static inline __attribute__((always_inline))
+float4 FromBits4(thread const uint4& words)
+{
+    uint param = words.x;
+    uint param_1 = words.y;
+    uint param_2 = words.z;
+    uint param_3 = words.w;
+    return float4(FromBits(param), FromBits(param_1), FromBits(param_2), FromBits(param_3));
+}
+
+static inline __attribute__((always_inline))
+float Sub(thread const float& a, thread const float& b)
+{
+    float _5;
+    if (kFlushes)
+    {
+        float param = a;
+        float param_1 = b;
+        float param_2 = Flush(param) - Flush(param_1);
+        _5 = Flush(param_2);
+    }
+    else
+    {
+        _5 = a - b;
+    }
+    return _5;
+}
+
+static inline __attribute__((always_inline))
+float Splat(thread const float& value)
+{
+    return value;
+}
+
+static inline __attribute__((always_inline))
+float Fma(thread const float& a, thread const float& b, thread const float& c)
+{
+    float _6;
+    if (kFlushes)
+    {
+        float param = a;
+        float param_1 = b;
+        float param_2 = c;
+        float param_3 = fma(Flush(param), Flush(param_1), Flush(param_2));
+        _6 = Flush(param_3);
+    }
+    else
+    {
+        _6 = fma(a, b, c);
+    }
+    return _6;
+}
+
+static inline __attribute__((always_inline))
+uint BitsToExponent(thread const uint& bits)
+{
+    return bits << uint(23);
+}
+
+static inline __attribute__((always_inline))
+float Mul(thread const float& a, thread const float& b)
+{
+    float _7;
+    if (kFlushes)
+    {
+        float param = a;
+        float param_1 = b;
+        float param_2 = Flush(param) * Flush(param_1);
+        _7 = Flush(param_2);
+    }
+    else
+    {
+        _7 = a * b;
+    }
+    return _7;
+}
+
+static inline __attribute__((always_inline))
+Exponential SplitExp(thread const float& x)
+{
+    float param = -87.0f;
+    float param_1 = 0.0f;
+    float param_2 = 88.0f;
+    float param_3 = 88.0f;
+    float param_4 = Splat(param_2);
+    float param_5 = x;
+    float param_6 = Splat(param_3);
+    float param_7 = x;
+    float param_8 = x;
+    float param_9 = Splat(param);
+    float param_10 = Splat(param_1);
+    float param_11 = IfLess(param_4, param_5, param_6, param_7);
+    float clamped = IfLess(param_8, param_9, param_10, param_11);
+    float param_12 = 12583039.0f;
+    float rounder = Splat(param_12);
+    float param_13 = 1.44269502162933349609375f;
+    float param_14 = clamped;
+    float param_15 = Splat(param_13);
+    float param_16 = rounder;
+    float rounded = Fma(param_14, param_15, param_16);
+    float param_17 = rounded;
+    float param_18 = rounder;
+    float n = Sub(param_17, param_18);
+    float param_19 = -1.4286067653301870450377464294434e-06f;
+    float param_20 = -0.693145751953125f;
+    float param_21 = n;
+    float param_22 = Splat(param_20);
+    float param_23 = clamped;
+    float param_24 = n;
+    float param_25 = Splat(param_19);
+    float param_26 = Fma(param_21, param_22, param_23);
+    float rest = Fma(param_24, param_25, param_26);
+    float param_27 = 0.00019841270113829523324966430664062f;
+    float param_28 = 0.001388888922519981861114501953125f;
+    float param_29 = Splat(param_27);
+    float param_30 = rest;
+    float param_31 = Splat(param_28);
+    float series = Fma(param_29, param_30, param_31);
+    float param_32 = 0.008333333767950534820556640625f;
+    float param_33 = series;
+    float param_34 = rest;
+    float param_35 = Splat(param_32);
+    series = Fma(param_33, param_34, param_35);
+    float param_36 = 0.0416666679084300994873046875f;
+    float param_37 = series;
+    float param_38 = rest;
+    float param_39 = Splat(param_36);
+    series = Fma(param_37, param_38, param_39);
+    float param_40 = 0.16666667163372039794921875f;
+    float param_41 = series;
+    float param_42 = rest;
+    float param_43 = Splat(param_40);
+    series = Fma(param_41, param_42, param_43);
+    float param_44 = 0.5f;
+    float param_45 = series;
+    float param_46 = rest;
+    float param_47 = Splat(param_44);
+    series = Fma(param_45, param_46, param_47);
+    float param_48 = -87.0f;
+    float param_49 = 0.0f;
+    float param_50 = rounded;
+    uint param_51 = BitsOf(param_50);
+    uint param_52 = BitsToExponent(param_51);
+    float param_53 = x;
+    float param_54 = Splat(param_48);
+    float param_55 = Splat(param_49);
+    float param_56 = FromBits(param_52);
+    float param_57 = rest;
+    float param_58 = rest;
+    float param_59 = series;
+    float param_60 = Mul(param_57, param_58);
+    float param_61 = rest;
+    Exponential parts = Exponential{ IfLess(param_53, param_54, param_55, param_56), Fma(param_59, param_60, param_61) };
+    return parts;
+}
+
+static inline __attribute__((always_inline))
+float Exponentiate(thread const float& x)
+{
+    float param = x;
+    Exponential parts = SplitExp(param);
+    float param_1 = parts.power;
+    float param_2 = parts.excess;
+    float param_3 = parts.power;
+    return Fma(param_1, param_2, param_3);
+}
+
+static inline __attribute__((always_inline))
+uint TokenTerm(thread const uint& _step, thread const uint& term)
+{
+    return (((_step % 2u) * 16u) + term) * 17u;
+}
+
+static inline __attribute__((always_inline))
+float FirstBf16(thread const uint& pair)
+{
+    uint param = pair << uint(16);
+    return FromBits(param);
+}
+
+static inline __attribute__((always_inline))
+float SecondBf16(thread const uint& pair)
+{
+    uint param = pair & 4294901760u;
+    return FromBits(param);
+}
+
+static inline __attribute__((always_inline))
+float4 WidenFour(thread const uint4& words, thread const uint& column, thread const bool& is_bf16)
+{
+    uint _8;
+    if ((column % 8u) == 0u)
+    {
+        _8 = words.x;
+    }
+    else
+    {
+        _8 = words.z;
+    }
+    uint first = _8;
+    uint _9;
+    if ((column % 8u) == 0u)
+    {
+        _9 = words.y;
+    }
+    else
+    {
+        _9 = words.w;
+    }
+    uint second = _9;
+    float4 _10;
+    if (is_bf16)
+    {
+        uint param = first;
+        uint param_1 = first;
+        uint param_2 = second;
+        uint param_3 = second;
+        _10 = float4(FirstBf16(param), SecondBf16(param_1), FirstBf16(param_2), SecondBf16(param_3));
+    }
+    else
+    {
+        uint4 param_4 = words;
+        _10 = FromBits4(param_4);
+    }
+    return _10;
+}
+
+static inline __attribute__((always_inline))
+uint OutputTerm(thread const uint& _step, thread const uint& term)
+{
+    return (((_step % 2u) * 16u) + term) * 33u;
+}
+
+static inline __attribute__((always_inline))
+void StoreTermRow(thread const uint& _step, thread const uint& index, thread const float4& values, thread uint3& gl_LocalInvocationID, threadgroup float4 (&output_terms)[1056])
+{
+    uint param = index;
+    uint param_1 = _step;
+    uint param_2 = FetchedTerm(param, gl_LocalInvocationID);
+    output_terms[OutputTerm(param_1, param_2) + (Thread(gl_LocalInvocationID) % 32u)] = values;
+}
+
+static inline __attribute__((always_inline))
+void StoreTerms(thread const uint& _step, thread uint3& gl_LocalInvocationID, constant Constants& constants, threadgroup float4 (&token_terms)[544], threadgroup float4 (&output_terms)[1056], thread uint4 (&fetched_outputs)[4], thread uint4 (&fetched_scores)[2], thread float4& peaks)
+{
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 2u; i++)
+    {
+        uint4 param = fetched_scores[i];
+        float4 weights = FromBits4(param);
+        #pragma clang loop unroll(full)
+        for (uint j = 0u; j < 4u; j++)
+        {
+            float param_1 = weights[j];
+            float param_2 = peaks[j];
+            float param_3 = Sub(param_1, param_2);
+            weights[j] = Exponentiate(param_3);
+        }
+        uint param_4 = _step;
+        uint param_5 = (Thread(gl_LocalInvocationID) / 16u) + (8u * i);
+        token_terms[TokenTerm(param_4, param_5) + (Thread(gl_LocalInvocationID) % 16u)] = weights;
+    }
+    #pragma clang loop unroll(full)
+    for (uint i_1 = 0u; i_1 < 4u; i_1++)
+    {
+        uint4 param_6 = fetched_outputs[i_1];
+        uint param_7 = FetchedOutput(gl_LocalInvocationID);
+        bool param_8 = constants.args.is_bf16 != 0u;
+        uint param_9 = _step;
+        uint param_10 = i_1;
+        float4 param_11 = WidenFour(param_6, param_7, param_8);
+        StoreTermRow(param_9, param_10, param_11, gl_LocalInvocationID, output_terms);
+    }
+}
+
+static inline __attribute__((always_inline))
+float Add(thread const float& a, thread const float& b)
+{
+    float _11;
+    if (kFlushes)
+    {
+        float param = a;
+        float param_1 = b;
+        float param_2 = Flush(param) + Flush(param_1);
+        _11 = Flush(param_2);
+    }
+    else
+    {
+        _11 = a + b;
+    }
+    return _11;
+}
+
+static inline __attribute__((always_inline))
+void ReadTerm(thread const uint& _step, thread const uint& term, thread uint3& gl_LocalInvocationID, thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[544], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1056])
+{
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 2u; i++)
+    {
+        uint param = _step;
+        uint param_1 = 0u;
+        token_factors[i] = token_terms[((TokenTerm(param, param_1) + (FirstToken(gl_LocalInvocationID) / 4u)) + (term * 17u)) + i];
+        uint param_2 = _step;
+        uint param_3 = 0u;
+        uint param_4 = i;
+        output_factors[i] = output_terms[(OutputTerm(param_2, param_3) + (FirstOutput(param_4, gl_LocalInvocationID) / 4u)) + (term * 33u)];
+    }
+}
+
+static inline __attribute__((always_inline))
+float4 AddScaled(thread const float& factor, thread const float4& x, thread const float4& sum)
+{
+    float param = factor;
+    float param_1 = x.x;
+    float param_2 = sum.x;
+    float param_3 = factor;
+    float param_4 = x.y;
+    float param_5 = sum.y;
+    float param_6 = factor;
+    float param_7 = x.z;
+    float param_8 = sum.z;
+    float param_9 = factor;
+    float param_10 = x.w;
+    float param_11 = sum.w;
+    return float4(Fma(param, param_1, param_2), Fma(param_3, param_4, param_5), Fma(param_6, param_7, param_8), Fma(param_9, param_10, param_11));
+}
+
+static inline __attribute__((always_inline))
+void AddTerm(thread const uint& token, thread float4 (&sums)[16], thread float4 (&token_factors)[2], thread float4 (&output_factors)[2])
+{
+    #pragma clang loop unroll(full)
+    for (uint quad = 0u; quad < 2u; quad++)
+    {
+        float param = token_factors[token / 4u][token % 4u];
+        float4 param_1 = output_factors[quad];
+        float4 param_2 = sums[(2u * token) + quad];
+        sums[(2u * token) + quad] = AddScaled(param, param_1, param_2);
+    }
+}
+
+static inline __attribute__((always_inline))
+void MultiplyStep(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[544], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1056])
+{
+    #pragma clang loop unroll(full)
+    for (uint term = 0u; term < 16u; term++)
+    {
+        uint param = _step;
+        uint param_1 = term;
+        ReadTerm(param, param_1, gl_LocalInvocationID, token_factors, token_terms, output_factors, output_terms);
+        #pragma clang loop unroll(full)
+        for (uint token = 0u; token < 8u; token++)
+        {
+            uint param_2 = token;
+            AddTerm(param_2, sums, token_factors, output_factors);
+        }
+    }
+}
+
+static inline __attribute__((always_inline))
+void MultiplyVisible(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread uint3& gl_WorkGroupID, constant Constants& constants, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[544], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1056])
+{
+    uint visible[8];
+    #pragma clang loop unroll(full)
+    for (uint token = 0u; token < 8u; token++)
+    {
+        uint param = FirstToken(gl_LocalInvocationID) + token;
+        visible[token] = VisibleTo(param, gl_WorkGroupID, constants);
+    }
+    uint term = 0u;
+    #pragma clang loop unroll(disable)
+    for (;;)
+    {
+        bool _12 = term < 16u;
+        bool _13;
+        if (_12)
+        {
+            _13 = ((_step * 16u) + term) < visible[7];
+        }
+        else
+        {
+            _13 = _12;
+        }
+        if (_13)
+        {
+            uint param_1 = _step;
+            uint param_2 = term;
+            ReadTerm(param_1, param_2, gl_LocalInvocationID, token_factors, token_terms, output_factors, output_terms);
+            #pragma clang loop unroll(full)
+            for (uint token_1 = 0u; token_1 < 8u; token_1++)
+            {
+                if (((_step * 16u) + term) < visible[token_1])
+                {
+                    uint param_3 = token_1;
+                    AddTerm(param_3, sums, token_factors, output_factors);
+                }
+            }
+            term++;
+            continue;
+        }
+        else
+        {
+            break;
+        }
+    }
+}
+
+static inline __attribute__((always_inline))
+void Store(thread const ulong& at, thread const uint& word)
+{
+    (reinterpret_cast<device OneWord*>(at))->word = word;
+}
+
+static inline __attribute__((always_inline))
+void StoreFloat(thread const ulong& at, thread const float& value)
+{
+    float param = value;
+    ulong param_1 = at;
+    uint param_2 = BitsOf(param);
+    Store(param_1, param_2);
+}
+
+static inline __attribute__((always_inline))
+ulong SumsAt(thread const ulong& cell, thread const uint& place, thread const uint& column, constant Constants& constants)
+{
+    ulong param = cell;
+    uint param_1 = (16640u + (place * constants.args.value_dim)) + column;
+    return WordAt(param, param_1);
+}
+
+static inline __attribute__((always_inline))
+uint4 BitsOf4(thread const float4& values)
+{
+    float param = values.x;
+    float param_1 = values.y;
+    float param_2 = values.z;
+    float param_3 = values.w;
+    return uint4(BitsOf(param), BitsOf(param_1), BitsOf(param_2), BitsOf(param_3));
+}
+
+static inline __attribute__((always_inline))
+void Store4(thread const ulong& at, thread const uint4& words)
+{
+    (reinterpret_cast<device FourWords*>(at))->words = words;
+}
+
+static inline __attribute__((always_inline))
+void StoreFloats(thread const ulong& at, thread const float4& values)
+{
+    float4 param = values;
+    ulong param_1 = at;
+    uint4 param_2 = BitsOf4(param);
+    Store4(param_1, param_2);
+}
+
+static inline __attribute__((always_inline))
+void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_WorkGroupID, threadgroup float4 (&token_terms)[544], threadgroup float4 (&output_terms)[1056])
+{
+    uint param = 63u;
+    uint most_visible = VisibleTo(param, gl_WorkGroupID, constants);
+    float4 sums[16];
+    float4 token_factors[2];
+    float4 output_factors[2];
+    uint4 fetched_outputs[4];
+    uint4 fetched_scores[2];
+    ulong cell;
+    RowsAt values;
+    float4 peaks;
+    ulong token_rows[4];
+    uint2 fetched_tokens[4];
+    if (most_visible == 0u)
+    {
+        return;
+    }
+    uint param_1 = GroupX(gl_WorkGroupID);
+    uint param_2 = GroupY(gl_WorkGroupID);
+    cell = CellOf(param_1, param_2, constants);
+    RowsAt _14;
+    _14.start = constants.args.values.start;
+    _14.stride_bytes = constants.args.values.stride_bytes;
+    RowsAt param_3 = _14;
+    uint param_4 = GroupY(gl_WorkGroupID);
+    values = BlockOf(param_3, param_4, constants);
+    uint param_5 = 0u;
+    Fetch(param_5, gl_LocalInvocationID, gl_WorkGroupID, constants, fetched_outputs, fetched_scores, cell, values, most_visible);
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 4u; i++)
+    {
+        uint place = ((Thread(gl_LocalInvocationID) % 16u) * 4u) + i;
+        uint param_6 = place;
+        ulong param_7 = cell;
+        uint param_8 = place;
+        uint param_9 = VisibleTo(param_6, gl_WorkGroupID, constants);
+        peaks[i] = PeakOf(param_7, param_8, param_9);
+    }
+    uint first_column = GroupZ(gl_WorkGroupID) * 128u;
+    bool _15 = ((GroupX(gl_WorkGroupID) * 64u) + FirstToken(gl_LocalInvocationID)) < constants.args.query_count;
+    bool _16;
+    if (_15)
+    {
+        uint param_10 = 0u;
+        _16 = (first_column + FirstOutput(param_10, gl_LocalInvocationID)) < constants.args.value_dim;
+    }
+    else
+    {
+        _16 = _15;
+    }
+    bool has_work = _16;
+    uint param_11 = FirstToken(gl_LocalInvocationID);
+    uint least_visible = VisibleTo(param_11, gl_WorkGroupID, constants);
+    bool _17 = GroupZ(gl_WorkGroupID) == 0u;
+    bool _18;
+    if (_17)
+    {
+        _18 = Thread(gl_LocalInvocationID) < 64u;
+    }
+    else
+    {
+        _18 = _17;
+    }
+    bool has_total = _18;
+    uint _19;
+    if (has_total)
+    {
+        uint param_12 = Thread(gl_LocalInvocationID);
+        _19 = VisibleTo(param_12, gl_WorkGroupID, constants);
+    }
+    else
+    {
+        _19 = 0u;
+    }
+    uint counted = _19;
+    float total = 0.0f;
+    ClearSums(sums);
+    #pragma clang loop unroll(disable)
+    for (uint _step = 0u; (_step * 16u) < most_visible; _step++)
+    {
+        uint param_13 = _step;
+        StoreTerms(param_13, gl_LocalInvocationID, constants, token_terms, output_terms, fetched_outputs, fetched_scores, peaks);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        uint param_14 = min((_step + 1u), ((most_visible - 1u) / 16u));
+        Fetch(param_14, gl_LocalInvocationID, gl_WorkGroupID, constants, fetched_outputs, fetched_scores, cell, values, most_visible);
+        if ((_step * 16u) < counted)
+        {
+            #pragma clang loop unroll(full)
+            for (uint term = 0u; term < 16u; term++)
+            {
+                uint param_15 = _step;
+                uint param_16 = term;
+                float weight = ((threadgroup float*)&token_terms[TokenTerm(param_15, param_16) + (Thread(gl_LocalInvocationID) / 4u)])[Thread(gl_LocalInvocationID) % 4u];
+                if (((_step * 16u) + term) < counted)
+                {
+                    float param_17 = total;
+                    float param_18 = weight;
+                    total = Add(param_17, param_18);
+                }
+            }
+        }
+        bool _20;
+        if (has_work)
+        {
+            _20 = ((_step + 1u) * 16u) <= least_visible;
+        }
+        else
+        {
+            _20 = has_work;
+        }
+        if (_20)
+        {
+            uint param_19 = _step;
+            MultiplyStep(param_19, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
+        }
+        else
+        {
+            if (has_work)
+            {
+                uint param_20 = _step;
+                MultiplyVisible(param_20, gl_LocalInvocationID, gl_WorkGroupID, constants, sums, token_factors, token_terms, output_factors, output_terms);
+            }
+        }
+    }
+    if (has_total)
+    {
+        ulong param_21 = cell;
+        uint param_22 = 258u;
+        uint param_23 = Thread(gl_LocalInvocationID);
+        ulong param_24 = EntryAt(param_21, param_22, param_23);
+        float param_25 = total;
+        StoreFloat(param_24, param_25);
+    }
+    #pragma clang loop unroll(full)
+    for (uint i_1 = 0u; i_1 < 16u; i_1++)
+    {
+        uint param_26 = i_1 % 2u;
+        uint column = first_column + FirstOutput(param_26, gl_LocalInvocationID);
+        bool _21;
+        if (has_work)
+        {
+            _21 = column < constants.args.value_dim;
+        }
+        else
+        {
+            _21 = has_work;
+        }
+        if (_21)
+        {
+            ulong param_27 = cell;
+            uint param_28 = FirstToken(gl_LocalInvocationID) + (i_1 / 2u);
+            uint param_29 = column;
+            ulong param_30 = SumsAt(param_27, param_28, param_29, constants);
+            float4 param_31 = sums[i_1];
+            StoreFloats(param_30, param_31);
+        }
+    }
+}
+
+[[max_total_threads_per_threadgroup(128)]]
+kernel void main0(constant Constants& constants [[buffer(0)]],
+                  uint3 thread_id [[thread_position_in_threadgroup]],
+                  uint3 group_id [[threadgroup_position_in_grid]])
+{
+    threadgroup float4 token_terms[544];
+    threadgroup float4 output_terms[1056];
+    Main(constants, thread_id, group_id, token_terms, output_terms);
+}
