@@ -1,9 +1,12 @@
 import json
+import os
 import shlex
+import signal
+import subprocess
 from collections import defaultdict
 from itertools import pairwise
 
-from harness import TINY, ProgramTest
+from harness import PROGRAM, TINY, ProgramTest
 
 BENCHMARK = ("benchmark", "model", "--model", TINY, "--max-new", 5)
 
@@ -33,6 +36,20 @@ class BenchmarkModel(ProgramTest):
         flags = ("--arm", "--max-new 1", "--runs", 1, "--json")
         (arm,) = json.loads(self.output(*BENCHMARK, *flags))["arms"]
         self.assertEqual((arm["runs"], arm["decode_tok_s"], arm["token"]), (1, None, None))
+
+    def test_a_measuring_child_ends_with_its_parent(self):
+        timeline = self.folder / "timeline"
+        os.mkfifo(timeline)
+        slowly = ("--pace", "0.001", "--expert-cache", "0", "--max-new", "900")
+        command = [PROGRAM, "benchmark", "model", "--model", TINY, *slowly, "--timeline", timeline]
+        for number in (signal.SIGKILL, signal.SIGTERM):
+            parent = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+            self.addCleanup(parent.kill)
+            # Only the child opens the timeline, and would complete it after minutes.
+            with timeline.open("rb") as held_by_child:
+                parent.send_signal(number)
+                self.assertEqual(parent.wait(), -number)
+                self.assertRaises(json.JSONDecodeError, json.load, held_by_child)
 
     def test_refusals(self):
         for status, phrase, *flags in (

@@ -2,6 +2,7 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
 #include "cli/files/output_guard.h"
@@ -37,12 +38,16 @@ int BenchmarkModelCommand(const BenchmarkModelArgs& args) {
   if (args.rig) options.rig_layers = args.layers.value_or(measure::kRigLayers);
   for (const std::string& flags : args.arms) options.arms.push_back(ParseArm(flags, args.shared));
   if (options.arms.empty()) options.arms = {args.shared};
+  if (const auto parent = args.invocation.parent_socket)
+    measure::ServeModelBenchmark(options, *parent);
   CheckArmOutputs(args, options);
   std::optional<io::OutputFile> record_file;
   if (args.record) record_file.emplace(*args.record);
 
-  const measure::ModelReport report = measure::BenchmarkModel(options);
-  const std::string record = FormatAsRecord(report, args.command);
+  const measure::ModelReport report = measure::BenchmarkModel(options, args.invocation);
+  std::string command = "deltafin";
+  for (const std::string& word : args.invocation.arguments) command += ' ' + QuoteForShell(word);
+  const std::string record = FormatAsRecord(report, command);
   PrintResult(args.json ? record : FormatAsTables(report));
   if (record_file) {
     record_file->Write(record);

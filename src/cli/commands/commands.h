@@ -14,6 +14,7 @@
 #include "install/setup/setup_options.h"
 #include "install/warming.h"
 #include "io/disk/drive_choice.h"
+#include "measure/child/invocation.h"
 #include "measure/model/arm.h"
 #include "measure/synth/synth.h"
 #include "server/server.h"
@@ -114,7 +115,7 @@ struct BenchmarkModelArgs {
   std::optional<size_t> runs;
   std::optional<std::filesystem::path> record;
   bool json = false;
-  std::string command;  // The whole line, quoted for a shell.
+  measure::Invocation invocation;
 };
 int BenchmarkModelCommand(const BenchmarkModelArgs& args);
 // Applies one --arm's flags on top of `shared`. Throws kUsage.

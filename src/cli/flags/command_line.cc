@@ -1,6 +1,5 @@
 #include "cli/flags/command_line.h"
 
-#include "base/strings.h"
 #include "base/system/keep_awake.h"
 #include "cli/commands/commands.h"
 #include "cli/files/output_guard.h"
@@ -24,12 +23,17 @@ Action ParseCommandLine(int argc, const char* const* argv) {
   const auto root = std::make_shared<Command>(Command{
       "deltafin", "Deltafin runs the full Kimi K3, exactly, by streaming its experts from disk.",
       R"(deltafin run --model mini --prompt "The capital of France is")"});
-  std::string line = root->name;
-  for (int i = 1; i < argc; ++i) line += ' ' + QuoteForShell(argv[i]);
+  const auto invocation = measure::Invocation::Parse(argc, argv);
   AddPromptCommands(*root);
   AddStoreCommands(*root);
-  AddMeasureCommands(*root, line);
-  KeepAwakeDuring(*root);
+  AddMeasureCommands(*root, invocation);
+  if (invocation.parent_socket) {
+    // The parent keeps the machine awake. Its flag now stands where the program's name did.
+    --argc;
+    ++argv;
+  } else {
+    KeepAwakeDuring(*root);
+  }
   AddCompletionCommand(*root);
   GuardOutputsOf(*root);
   // The action may look at the commands, so it keeps them.

@@ -2,16 +2,14 @@
 
 // These functions add groups of commands to the root, in the order of the help.
 
-#include <string>
-
 #include "cli/flags/flags.h"
+#include "measure/child/invocation.h"
 
 namespace deltafin::cli {
 
 void AddPromptCommands(Command& root);
 void AddStoreCommands(Command& root);
-// `line` is the whole command line, quoted for a shell.
-void AddMeasureCommands(Command& root, const std::string& line);
+void AddMeasureCommands(Command& root, const measure::Invocation& invocation);
 // Adds the command that prints a shell's completion script for all that `root` then holds.
 void AddCompletionCommand(Command& root);
 

@@ -61,12 +61,12 @@ void AddBenchmarkDrives(Command& benchmark) {
   AddJsonFlag(flags, args.json);
 }
 
-void AddBenchmarkModel(Command& benchmark, const std::string& line) {
+void AddBenchmarkModel(Command& benchmark, const measure::Invocation& invocation) {
   auto [command, args] = AddCommand(
       benchmark, "model", "A whole model, or K3's full shape emulated, in several configurations",
       R"(deltafin benchmark model --rig /dev/shm --layers 8 --arm "--ram 96G" --arm "--ram 128G")",
       BenchmarkModelCommand);
-  args.command = line;
+  args.invocation = invocation;
   const Flags flags(command, "Options");
   AddModelFlag(flags, args.model);
   flags.AddText("--rig", "DIR", "In place of a model: synthetic weights, in 3.3 GB of that folder",
@@ -84,13 +84,13 @@ void AddBenchmarkModel(Command& benchmark, const std::string& line) {
 
 }  // namespace
 
-void AddMeasureCommands(Command& root, const std::string& line) {
+void AddMeasureCommands(Command& root, const measure::Invocation& invocation) {
   AddSynth(root);
   root.subcommands.push_back({"benchmark", "Measure this machine", "deltafin benchmark kernels"});
   Command& benchmark = root.subcommands.back();
   AddBenchmarkKernels(benchmark);
   AddBenchmarkDrives(benchmark);
-  AddBenchmarkModel(benchmark, line);
+  AddBenchmarkModel(benchmark, invocation);
 }
 
 measure::BenchmarkArm ParseArm(const std::string& flags, measure::BenchmarkArm shared) {

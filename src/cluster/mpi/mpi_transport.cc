@@ -1,12 +1,13 @@
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <mpi.h>
+#include <spawn.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <climits>
-#include <csignal>
 #include <cstdlib>
 #include <deque>
 #include <fstream>
@@ -92,24 +93,30 @@ int RunCollective(std::string_view purpose, const Call& call) {
 
 // When a rank exits with an error, mpirun ends the job, but first waits for every host to answer,
 // which for one that is unplugged takes until TCP gives up. So if mpirun is this process's parent,
-// a child stays behind, and ends it if it is still there some seconds later.
+// a shell stays behind, and ends it if it is still there some seconds later.
 void LimitLaunchersWait() {
-  constexpr int kPatienceS = 10;
   const pid_t launcher = getppid();
   std::string name;
   std::ifstream(fmt::format("/proc/{}/comm", launcher)) >> name;
   if (!name.starts_with("mpirun") && !name.starts_with("mpiexec") && name != "orterun") return;
-  const int descriptors = std::min(getdtablesize(), 1 << 16);
-  const pid_t child = fork();
-  if (child >= 0) setpgid(child, 0);  // mpirun ends each rank's group.
-  if (child != 0) return;
-  for (int descriptor = 0; descriptor < descriptors; ++descriptor) close(descriptor);
-  for (int waited_s = 0; waited_s < kPatienceS; ++waited_s) {
-    sleep(1);
-    if (kill(launcher, 0) != 0) std::_Exit(EXIT_SUCCESS);
+  const std::string script = fmt::format(
+      "for s in 0 1 2 3 4 5 6 7 8 9; do sleep 1; kill -0 {0} || exit; done; kill -9 {0}", launcher);
+  const char* arguments[] = {"/bin/sh", "-c", script.c_str(), nullptr};
+  char* environment[] = {nullptr};
+  // mpirun waits for the pipes of each rank to close, and ends each rank's process group.
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int descriptor = std::min(getdtablesize(), 1 << 16); descriptor-- > 0;) {
+    if (fcntl(descriptor, F_GETFD) == 0) posix_spawn_file_actions_addclose(&actions, descriptor);
   }
-  kill(launcher, SIGKILL);
-  std::_Exit(EXIT_SUCCESS);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t shell = 0;
+  posix_spawn(&shell, arguments[0], &actions, &attributes, const_cast<char**>(arguments),
+              environment);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
 }
 
 class MpiTransport final : public Transport {

@@ -166,8 +166,6 @@ void MarkThreadAsWatched() {
 
 bool IsThreadWatched() { return is_thread_watched; }
 
-void StopHelperThread() { helper_thread.reset(); }
-
 bool RunWithDeadline(const fs::path& folder, std::function<void()> call, const Deadline& deadline) {
   if (IsThreadWatched()) {
     call();
@@ -176,7 +174,7 @@ bool RunWithDeadline(const fs::path& folder, std::function<void()> call, const D
   if (IsHung(folder)) return false;
   if (!helper_thread) helper_thread = std::make_unique<HelperThread>();
   if (helper_thread->Run(folder, std::move(call), deadline)) return true;
-  StopHelperThread();
+  helper_thread.reset();
   return false;
 }
 

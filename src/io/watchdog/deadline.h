@@ -41,9 +41,6 @@ void RequireNotHung(const std::filesystem::path& file);
 void MarkThreadAsWatched();
 bool IsThreadWatched();
 
-// Ends the helper thread that runs this thread's timed calls. The next call starts another.
-void StopHelperThread();
-
 // CallWithDeadline, for a call without a result. False if it was given up.
 bool RunWithDeadline(const std::filesystem::path& folder, std::function<void()> call,
                      const Deadline& deadline = Deadline::OfDrives());

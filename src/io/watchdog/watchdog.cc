@@ -35,8 +35,6 @@ struct Waits {
   std::multiset<std::string> stalls;
 };
 
-Watchdog* the_watchdog = nullptr;
-
 double ProcessCpuSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 std::string AdviseOnDrive(double waited_s) {
@@ -94,33 +92,9 @@ BlockingCall::~BlockingCall() {
   errno = number;
 }
 
-Watchdog::Watchdog(const Deadline& deadline) : deadline_(deadline) {
-  Start();
-  the_watchdog = this;
-}
+Watchdog::Watchdog(const Deadline& deadline) : deadline_(deadline), thread_([this] { Watch(); }) {}
 
 Watchdog::~Watchdog() {
-  the_watchdog = nullptr;
-  Stop();
-}
-
-pid_t Watchdog::Fork() {
-  StopHelperThread();
-  if (the_watchdog != nullptr) the_watchdog->Stop();
-  const pid_t child = fork();
-  const int number = errno;
-  if (the_watchdog != nullptr) the_watchdog->Start();
-  errno = number;
-  return child;
-}
-
-void Watchdog::Start() {
-  is_over_ = false;
-  thread_ = std::thread([this] { Watch(); });
-}
-
-void Watchdog::Stop() {
-  if (!thread_.joinable()) return;
   {
     const std::scoped_lock lock(mutex_);
     is_over_ = true;

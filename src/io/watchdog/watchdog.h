@@ -3,8 +3,6 @@
 // Reports waits that cannot be abandoned, and ends a process that they keep from stopping. Stored
 // data survives that, as it does kill -9.
 
-#include <sys/types.h>
-
 #include <condition_variable>
 #include <cstddef>
 #include <filesystem>
@@ -65,17 +63,12 @@ class Watchdog {
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
-  // Calls fork() with the watchdog and helper threads stopped; both processes then restart them.
-  static pid_t Fork();
-
  private:
   struct UnmarkedCall {
     size_t looks = 0;
     std::optional<Stall> stall;
   };
 
-  void Start();
-  void Stop();
   void Watch();
   void AgeCalls() const;
   void AgeUnmarkedCalls();

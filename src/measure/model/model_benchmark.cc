@@ -9,7 +9,7 @@
 #include "base/fail.h"
 #include "base/system/machine.h"
 #include "io/disk/paced_disk.h"
-#include "measure/model/child_process.h"
+#include "measure/child/child_process.h"
 #include "open/open_model.h"
 
 namespace deltafin::measure {
@@ -44,22 +44,38 @@ BenchmarkArm FitToRig(BenchmarkArm arm, size_t layers) {
   return arm;
 }
 
-// A catalog for each arm. On the rig, its paces are its drives.
-std::vector<Catalog> MakeCatalogs(const ModelBenchmarkOptions& options,
-                                  std::span<const ArmReport> arms) {
-  if (!options.rig_layers) return {arms.size(), OpenModel(options.folder)};
+std::vector<ArmReport> ListArms(const ModelBenchmarkOptions& options) {
+  std::vector<ArmReport> arms;
+  for (const BenchmarkArm& arm : options.arms) {
+    arms.push_back({options.rig_layers ? FitToRig(arm, *options.rig_layers) : arm});
+    arms.back().arm.engine.model = options.folder;
+  }
+  return arms;
+}
+
+// The model of each arm. On the rig, an arm's paces are its drives.
+struct ArmModels {
+  std::vector<Catalog> catalogs;
+  std::vector<std::string> stripings;  // With the file, what a child needs to open the rig.
+  std::shared_ptr<io::File> rig_file;
+};
+
+ArmModels MakeModels(const ModelBenchmarkOptions& options, std::span<const ArmReport> arms) {
+  if (!options.rig_layers) return {std::vector(arms.size(), OpenModel(options.folder))};
+  const ModelConfig config = RigConfig(*options.rig_layers);
   std::optional<Progress> progress(std::in_place, "Making the rig");
-  const EmulatedRig rig(RigConfig(*options.rig_layers), options.folder, UsableCores(),
+  const EmulatedRig rig(config, options.folder, UsableCores(),
                         [&](double share) { progress->Update(share, "synthetic weights"); });
   progress.reset();
-  std::map<std::vector<double>, Catalog> by_pace;
-  std::vector<Catalog> catalogs;
+  std::map<std::vector<double>, std::string> by_pace;
+  ArmModels models = {.rig_file = rig.file()};
   for (const ArmReport& report : arms) {
     const std::vector<double>& pace = report.arm.engine.pace_gb_s;
-    if (!by_pace.contains(pace)) by_pace.emplace(pace, rig.MakeCatalog(pace, UsableCores()));
-    catalogs.push_back(by_pace.at(pace));
+    if (!by_pace.contains(pace)) by_pace.emplace(pace, rig.Stripe(pace, UsableCores()));
+    const std::string& striping = models.stripings.emplace_back(by_pace.at(pace));
+    models.catalogs.push_back(EmulatedRig::Open(config, options.folder, rig.file(), striping));
   }
-  return catalogs;
+  return models;
 }
 
 // Refuses an impossible arm before any arm has been timed.
@@ -88,16 +104,12 @@ std::optional<size_t> FindSourceOfDrafts(std::span<const ArmReport> arms, size_t
        "tokens");
 }
 
-SupplyRates MeasureSupplyInChild(std::span<const ArmReport> arms,
-                                 std::span<const Catalog> catalogs) {
-  const auto most_drives = std::ranges::max_element(
-      catalogs, {}, [](const Catalog& catalog) { return catalog.table.drives.size(); });
+Device ChooseSuppliedDevice(std::span<const ArmReport> arms) {
   Device device = Device::Cpu();
   for (const ArmReport& report : arms) {
     if (report.arm.engine.device.driver != Device::Cpu().driver) device = report.arm.engine.device;
   }
-  return json::parse(RunInChild(
-      [&](const Reply& reply) { reply(json(MeasureSupplyRates(*most_drives, device)).dump()); }));
+  return device;
 }
 
 double ChooseDriveRate(const BenchmarkArm& arm, const Catalog& catalog, const SupplyRates& supply) {
@@ -140,19 +152,23 @@ std::optional<std::string> Compare(const ArmRun& a, const ArmRun& b) {
 
 }  // namespace
 
-ModelReport BenchmarkModel(const ModelBenchmarkOptions& options) {
+ModelReport BenchmarkModel(const ModelBenchmarkOptions& options, const Invocation& invocation) {
   const Stopwatch clock;
-  ModelReport report = {.is_rig = options.rig_layers.has_value()};
-  for (const BenchmarkArm& arm : options.arms) {
-    report.arms.push_back({options.rig_layers ? FitToRig(arm, *options.rig_layers) : arm});
-    report.arms.back().arm.engine.model = options.folder;
-  }
+  ModelReport report = {.is_rig = options.rig_layers.has_value(), .arms = ListArms(options)};
   std::vector<std::optional<size_t>> sources(report.arms.size());
   for (size_t i = 0; i < sources.size(); ++i) sources[i] = FindSourceOfDrafts(report.arms, i);
-  const std::vector<Catalog> catalogs = MakeCatalogs(options, report.arms);
+  const ArmModels models = MakeModels(options, report.arms);
+  const std::vector<Catalog>& catalogs = models.catalogs;
   report.config = catalogs.front().config;
   for (size_t i = 0; i < catalogs.size(); ++i) RequireRunnable(report.arms[i].arm, catalogs[i]);
-  report.supply = MeasureSupplyInChild(report.arms, catalogs);
+  const auto ask_child = [&](size_t arm, json request) {
+    request["arm"] = arm;
+    if (report.is_rig) request["striping"] = models.stripings[arm];
+    return json(RunChild(invocation, {request, models.rig_file}).RequireResult());
+  };
+  const auto most_drives = std::ranges::max_element(
+      catalogs, {}, [](const Catalog& catalog) { return catalog.table.drives.size(); });
+  report.supply = ask_child(most_drives - catalogs.begin(), {{"job", "supply"}});
   Notice(DescribeSupply(report.supply));
   for (size_t i = 0; i < catalogs.size(); ++i) {
     ArmReport& arm = report.arms[i];
@@ -167,19 +183,32 @@ ModelReport BenchmarkModel(const ModelBenchmarkOptions& options) {
     for (const size_t index : OrderOfRound(report.arms.size(), round)) {
       ArmReport& arm = report.arms[index];
       if (round > 0 && !options.runs && IsLong(arm.runs.front())) continue;
-      arm.runs.push_back(json::parse(RunInChild([&](const Reply& reply) {
-        std::vector<TokenId> reply_tokens;
-        if (const std::optional<size_t> source = sources[index]) {
-          reply_tokens = report.arms[*source].runs.front().tokens;
-          reply_tokens.resize(arm.arm.new_tokens);
-        }
-        ArmRunner runner(catalogs[index], arm.arm, report.is_rig, std::move(reply_tokens));
-        reply(json(runner.Run()).dump());
-      })));
+      std::vector<TokenId> reply;
+      if (const std::optional<size_t> source = sources[index]) {
+        reply = report.arms[*source].runs.front().tokens;
+        reply.resize(arm.arm.new_tokens);
+      }
+      arm.runs.push_back(ask_child(index, {{"job", "run"}, {"reply", reply}}));
       Notice(DescribeRun(index, arm.runs.back(), arm.arm.requests));
     }
   }
   return report;
+}
+
+void ServeModelBenchmark(const ModelBenchmarkOptions& options, int parent_socket) {
+  Parent::Serve(parent_socket, [&](const Parent& parent) {
+    const json request = parent.request();
+    const std::vector<ArmReport> arms = ListArms(options);
+    Catalog catalog = options.rig_layers
+                          ? EmulatedRig::Open(RigConfig(*options.rig_layers), options.folder,
+                                              parent.file(), request["striping"])
+                          : OpenModel(options.folder);
+    if (request["job"] == "supply")
+      parent.Finish(json(MeasureSupplyRates(catalog, ChooseSuppliedDevice(arms))));
+    ArmRunner runner(std::move(catalog), arms.at(request["arm"]).arm,
+                     options.rig_layers.has_value(), request["reply"]);
+    parent.Finish(json(runner.Run()));
+  });
 }
 
 std::vector<size_t> OrderOfRound(size_t arms, size_t round) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "measure/child/invocation.h"
 #include "measure/model/arm.h"
 #include "measure/model/rig.h"
 #include "measure/model/supply_rates.h"
@@ -34,8 +35,10 @@ struct ModelReport {
   std::vector<ArmReport> arms;
 };
 
-// Times a whole model in each arm, each run in a fresh process. RunInChild's conditions apply.
-ModelReport BenchmarkModel(const ModelBenchmarkOptions& options);
+// Times a whole model in each arm, each run in a measuring child. `invocation` must bring the child
+// to ServeModelBenchmark, with the same options.
+ModelReport BenchmarkModel(const ModelBenchmarkOptions& options, const Invocation& invocation);
+[[noreturn]] void ServeModelBenchmark(const ModelBenchmarkOptions& options, int parent_socket);
 
 // The order of the arms in a round. It alternates, so that a drifting machine favours none.
 std::vector<size_t> OrderOfRound(size_t arms, size_t round);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
@@ -22,7 +23,21 @@
 #include "store/layout/item_reads.h"
 #include "store/striper.h"
 
+namespace deltafin::io {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, file, offset, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FilePosition, file, offset)
+}  // namespace deltafin::io
+
+namespace deltafin::store {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stripe, bytes, checksum, places)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Item, kind, source, form, cols, escapes, scale_bytes, state,
+                                   checksum, stripes)
+}  // namespace deltafin::store
+
 namespace deltafin::measure {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EmulatedRig::Key, kind, role, rows, cols, escapes_per_1024)
+
 namespace {
 
 using Key = EmulatedRig::Key;
@@ -145,6 +160,16 @@ void AskForHugePages([[maybe_unused]] const io::File& file) {
 #endif
 }
 
+io::FileTable ListRigDrives(const std::filesystem::path& folder,
+                            const std::shared_ptr<io::File>& file, size_t drives) {
+  io::FileTable table = {.remedy = "put the rig in another folder"};
+  for (size_t drive = 0; drive < drives; ++drive) {
+    table.files.push_back({.path = folder / "deltafin-scratch", .drive = drive, .opened = file});
+    table.drives.push_back(folder);
+  }
+  return table;
+}
+
 class RigLocator final : public Locator {
  public:
   RigLocator(const ModelConfig& config, std::map<Key, store::Item> items)
@@ -229,12 +254,7 @@ EmulatedRig::EmulatedRig(ModelConfig config, std::filesystem::path folder, size_
   AskForHugePages(*file_);
 }
 
-Catalog EmulatedRig::MakeCatalog(std::span<const double> gb_s, size_t threads) const {
-  Catalog catalog = {.config = config_, .table = {.remedy = "put the rig in another folder"}};
-  for (size_t drive = 0; drive < gb_s.size(); ++drive) {
-    catalog.table.files.push_back({.path = file_->path(), .drive = drive, .opened = file_});
-    catalog.table.drives.push_back(folder_);
-  }
+std::string EmulatedRig::Stripe(std::span<const double> gb_s, size_t threads) const {
   store::Striper striper({gb_s.begin(), gb_s.end()}, 0);
   std::map<Key, store::Item> items;
   std::vector<std::pair<io::Extent, store::Item*>> unchecked;
@@ -243,12 +263,21 @@ Catalog EmulatedRig::MakeCatalog(std::span<const double> gb_s, size_t threads) c
     item.stripes = StripeInPlace(striper, key, pooled.payload);
     unchecked.emplace_back(pooled.payload, &item);
   }
-  io::Reader reader(catalog.table, io::OpenUncached(catalog.table));
+  const io::FileTable table = ListRigDrives(folder_, file_, gb_s.size());
+  io::Reader reader(table, io::OpenUncached(table));
   WorkerPool({.workers = threads}).ForEach(unchecked.size(), [&](size_t index) {
     LearnChecksums(reader, unchecked[index].first, unchecked[index].second->stripes);
   });
-  catalog.locator = std::make_shared<RigLocator>(config_, std::move(items));
-  return catalog;
+  return nlohmann::json{{"drives", gb_s.size()}, {"items", items}}.dump();
+}
+
+Catalog EmulatedRig::Open(const ModelConfig& config, const std::filesystem::path& folder,
+                          const std::shared_ptr<io::File>& file, const std::string& striping) {
+  const nlohmann::json json = nlohmann::json::parse(striping);
+  return {.config = config,
+          .table = ListRigDrives(folder, file, json["drives"]),
+          .locator = std::make_shared<RigLocator>(config,
+                                                  json["items"].get<std::map<Key, store::Item>>())};
 }
 
 }  // namespace deltafin::measure

@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "format/catalog.h"
 #include "io/files/file.h"
@@ -33,9 +34,13 @@ class EmulatedRig {
   EmulatedRig(ModelConfig config, std::filesystem::path folder, size_t threads,
               const std::function<void(double)>& progress);
 
-  // The model, with one copy striped over drives of those rates. All are the pool's one file, so
-  // only pacing makes them several.
-  Catalog MakeCatalog(std::span<const double> gb_s, size_t threads) const;
+  // Stripes one copy of the model over drives of those rates, and describes where it lies. All are
+  // the pool's one file, so only pacing makes them several.
+  std::string Stripe(std::span<const double> gb_s, size_t threads) const;
+  // The model that Stripe has described, in any process that has the rig's file.
+  static Catalog Open(const ModelConfig& config, const std::filesystem::path& folder,
+                      const std::shared_ptr<io::File>& file, const std::string& striping);
+  const std::shared_ptr<io::File>& file() const { return file_; }
 
   // Tensors with equal keys share one entry of the pool. A matrix's role is not part of its key.
   struct Key {

@@ -1,10 +1,8 @@
 #include "measure/model/model_benchmark.h"
 
-#include <csignal>
+#include <gtest/gtest.h>
 
 #include "measure/model/arm_summary.h"
-#include "measure/model/child_process.h"
-#include "support/errors.h"
 
 namespace deltafin::measure {
 namespace {
@@ -57,22 +55,6 @@ TEST(ModelBenchmark, SummarizesATokenOfTheMiddleRun) {
   ArmReport even;
   for (const double seconds : {4, 1, 2, 9}) even.runs.push_back({.prompt = {.time = {seconds}}});
   EXPECT_EQ(Summarize(even, {}).prompt.seconds.median, 3);
-}
-
-TEST(ChildProcess, BringsBackAResultAnErrorOrADeath) {
-  const std::string large(1 << 20, 'x');
-  int untouched = 0;
-  EXPECT_EQ(RunInChild([&](const Reply& reply) {
-              untouched = 1;
-              reply(large);
-            }),
-            large);
-  EXPECT_EQ(untouched, 0);
-  EXPECT_TRUE(FailsWith(ErrorKind::kOutOfMemory, {"raise --ram"}, [] {
-    RunInChild([](const Reply&) { throw Error(ErrorKind::kOutOfMemory, "raise --ram"); });
-  }));
-  EXPECT_TRUE(FailsWith(ErrorKind::kIo, {"signal 9"},
-                        [] { RunInChild([](const Reply&) { raise(SIGKILL); }); }));
 }
 
 }  // namespace

@@ -13,9 +13,13 @@ namespace {
 
 class TinyRig : public testing::Test {
  protected:
+  Catalog MakeCatalog(std::span<const double> gb_s) const {
+    return EmulatedRig::Open(config, folder.path(), rig.file(), rig.Stripe(gb_s, 2));
+  }
+
   ArmRun Run(const std::vector<double>& gb_s, BenchmarkArm arm = {}) const {
     arm.engine.device = Device::Cpu();
-    return ArmRunner(rig.MakeCatalog(gb_s, 2), arm, true).Run();
+    return ArmRunner(MakeCatalog(gb_s), arm, true).Run();
   }
 
   TempFolder folder;
@@ -33,7 +37,7 @@ TEST_F(TinyRig, GivesTheSameLogitsOnAnyDrivesAndLeavesNoFile) {
 }
 
 TEST_F(TinyRig, ExpertsShareBytesOnTheDrivesButNotInTheCache) {
-  const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
+  const Catalog catalog = MakeCatalog(kRigPaceGbS);
   std::set<uint64_t> places;
   for (size_t number = 0; number < config.expert_count(); ++number) {
     places.insert(catalog.LocateExpert(number).reads[0].from.offset);
@@ -63,7 +67,7 @@ TEST_F(TinyRig, UnrelatedRequestsSharePassesAndChangeNoBit) {
 }
 
 TEST_F(TinyRig, ItsReadsAreChecked) {
-  const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
+  const Catalog catalog = MakeCatalog(kRigPaceGbS);
   const io::File& pool = *catalog.table.files[0].opened;
   const uint64_t bytes = pool.Size();
   pool.Resize(0);

@@ -95,7 +95,8 @@ TEST_F(RealEscapesInAModel, ACheckpointIsPackedAtItsFirstReadAndKeepsItsBits) {
 TEST_F(RealEscapesInAModel, TheRigHasThemAndAPlanExpectsNoFewer) {
   const Catalog nominal = MakeNominalCatalog(ConfigJson(), "the test's config");
   const EmulatedRig rig(nominal.config, folder.path(), 2, [](double /*share*/) {});
-  const Catalog catalog = rig.MakeCatalog(kRigPaceGbS, 1);
+  const Catalog catalog =
+      EmulatedRig::Open(nominal.config, folder.path(), rig.file(), rig.Stripe(kRigPaceGbS, 1));
   const auto shape_in = [](const Catalog& source, const TensorSpec& spec) {
     return source.LocateMatrix(spec, kSpinePieceBytes).at(0).weights.layout.matrices[0].shape;
   };
