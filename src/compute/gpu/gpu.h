@@ -44,7 +44,8 @@ class Gpu {
   virtual MemoryPool& pool() const = 0;
   // What the driver takes for this process out of the budget of pool().
   virtual size_t DriverBytes() const = 0;
-  // The address by which kernels know a byte of a buffer of pool().
+  // The address by which kernels know a byte of a buffer of pool(). It holds until the pool next
+  // changes, which no operation makes it do.
   virtual uint64_t AddressOf(const void* data) const = 0;
   // It is charged to no budget.
   virtual SharedBuffer AllocateShared(size_t bytes) = 0;

@@ -30,72 +30,76 @@ class GpuBackend final : public Backend {
         gpu_(std::move(gpu)),
         driver_share_(ReserveDriverShare(ScratchBytes(options.widest_row))),
         scratch_(pool().Allocate(ScratchBytes(options.widest_row), "the GPU's scratch memory")),
-        ring_(*gpu_, ram()),
-        context_{*gpu_, ring_, gpu_->AddressOf(scratch_.data()), scratch_.size()} {}
+        ring_(*gpu_, ram()) {}
 
   void Upload(std::span<const UploadPart> parts) override { gpu_->Upload(parts); }
 
   std::shared_ptr<Fence> Submit() override { return gpu_->Submit(); }
 
-  void Write(std::span<const float> from, Rows to) override { gpu::Write(context_, from, to); }
+  void Write(std::span<const float> from, Rows to) override { gpu::Write(MakeContext(), from, to); }
 
-  void Read(Rows from, std::span<float> to) override { gpu::Read(context_, from, to); }
+  void Read(Rows from, std::span<float> to) override { gpu::Read(MakeContext(), from, to); }
 
-  void Map(const MapOp& op, Rows in, Rows out) override { gpu::Map(context_, op, in, out); }
+  void Map(const MapOp& op, Rows in, Rows out) override { gpu::Map(MakeContext(), op, in, out); }
 
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
-    Normalize(context_, {.x = context_.At(x),
-                         .result = context_.At(out),
-                         .weight = context_.At(weight),
-                         .tokens = Narrow(x.count),
-                         .vectors = 1,
-                         .width = Narrow(x.width),
-                         .eps = eps});
+    const Context context = MakeContext();
+    Normalize(context, {.x = context.At(x),
+                        .result = context.At(out),
+                        .weight = context.At(weight),
+                        .tokens = Narrow(x.count),
+                        .vectors = 1,
+                        .width = Narrow(x.width),
+                        .eps = eps});
   }
 
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
-    gpu::ApplyRope(context_, cos_sin, head_dim, x);
+    gpu::ApplyRope(MakeContext(), cos_sin, head_dim, x);
   }
 
   void MixResiduals(std::span<const Rows> candidates, const float* probe, float eps,
                     Rows out) override {
-    gpu::MixResiduals(context_, candidates, probe, eps, out);
+    gpu::MixResiduals(MakeContext(), candidates, probe, eps, out);
   }
 
   void MatMulByHeads(const WeightView& weights, const HeadSlices& heads, Rows x,
                      Rows out) override {
-    gpu::MatMul(context_, weights, heads, x, out);
+    gpu::MatMul(MakeContext(), weights, heads, x, out);
   }
 
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
                   Rows x, Rows out) override {
-    gpu::RunExperts(context_, activation, jobs, top_k, x, out);
+    gpu::RunExperts(MakeContext(), activation, jobs, top_k, x, out);
   }
 
   void SumExperts(Rows outputs, std::span<const float> weights, Rows out) override {
-    gpu::SumExperts(context_, outputs, weights, out);
+    gpu::SumExperts(MakeContext(), outputs, weights, out);
   }
 
   void RunKda(const KdaShape& shape, const KdaWeights& weights, const KdaInputs& inputs,
               float* state, Rows out) override {
-    gpu::RunKda(context_, shape, weights, inputs, state, out);
+    gpu::RunKda(MakeContext(), shape, weights, inputs, state, out);
   }
 
   void AbsorbQueries(const MlaShape& shape, const WeightView& expansion, Rows queries,
                      Rows out) override {
-    gpu::AbsorbQueries(context_, shape, expansion, queries, out);
+    gpu::AbsorbQueries(MakeContext(), shape, expansion, queries, out);
   }
 
   void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
               std::span<const float* const> blocks, Rows out) override {
-    gpu::Attend(context_, shape, absorbed_queries, first_position, blocks, out);
+    gpu::Attend(MakeContext(), shape, absorbed_queries, first_position, blocks, out);
   }
 
   void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {
-    gpu::AttendToAll(context_, head_dim, queries, keys, values, out);
+    gpu::AttendToAll(MakeContext(), head_dim, queries, keys, values, out);
   }
 
  private:
+  Context MakeContext() {
+    return {*gpu_, ring_, gpu_->AddressOf(scratch_.data()), scratch_.size()};
+  }
+
   // Too small a VRAM budget is refused once, with all that the back end itself needs.
   Buffer ReserveDriverShare(size_t scratch_bytes) {
     const char* purpose = "the GPU's driver and scratch memory";
@@ -112,7 +116,6 @@ class GpuBackend final : public Backend {
   Buffer driver_share_;
   Buffer scratch_;
   StagingRing ring_;
-  Context context_;
 };
 
 }  // namespace

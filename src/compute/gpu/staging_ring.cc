@@ -11,13 +11,12 @@ StagingRing::StagingRing(Gpu& gpu, MemoryPool& ram)
     : gpu_(gpu),
       host_share_(ram.Reserve(kBytes, "the GPU's staging memory")),
       host_(gpu.AllocateShared(kBytes)),
-      mirror_(gpu.pool().Allocate(kBytes, "the GPU's staging memory")),
-      mirror_address_(gpu.AddressOf(mirror_.data())) {}
+      mirror_(gpu.pool().Allocate(kBytes, "the GPU's staging memory")) {}
 
 void StagingRing::Send() {
   if (sent_ == taken_) return;
   RunMap(gpu_, {.x = {host_.address + sent_},
-                .result = {mirror_address_ + sent_},
+                .result = {gpu_.AddressOf(mirror_.data() + sent_)},
                 .tokens = 1,
                 .width = Narrow((taken_ - sent_) / sizeof(float)),
                 .kind = kMapCopy});
@@ -27,7 +26,7 @@ void StagingRing::Send() {
 Address StagingRing::StageBytes(std::span<const std::byte> bytes) {
   const size_t offset = Take(bytes.size());
   std::ranges::copy(bytes, host_.data.get() + offset);
-  return mirror_address_ + offset;
+  return gpu_.AddressOf(mirror_.data() + offset);
 }
 
 StagingRing::Borrowed StagingRing::Borrow(size_t values) {

@@ -48,7 +48,6 @@ class StagingRing {
   Buffer host_share_;
   SharedBuffer host_;
   Buffer mirror_;  // Freeing it waits for the kernels, and so protects host_.
-  Address mirror_address_;
   std::array<std::shared_ptr<Fence>, kSegments> segment_done_;
   size_t segment_ = 0;
   size_t sent_ = 0;  // Offsets into the ring.

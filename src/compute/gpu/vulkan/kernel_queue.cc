@@ -20,7 +20,9 @@ void AwaitKernels(VkCommandBuffer commands, VkPipelineStageFlags stage, VkAccess
 }  // namespace
 
 KernelQueue::KernelQueue(Pipelines& pipelines)
-    : pipelines_(pipelines), stream_(device(), device().kernel_queue()) {}
+    : pipelines_(pipelines),
+      stream_(device(), device().kernel_queue()),
+      gauge_(device().adapter().kind == Adapter::Kind::kDiscrete) {}
 
 void KernelQueue::Dispatch(gpu::Kernel kernel, const gpu::Grid& grid,
                            std::span<const std::byte> arguments) {
@@ -39,9 +41,7 @@ void KernelQueue::Dispatch(gpu::Kernel kernel, const gpu::Grid& grid,
   Vk().CmdPushConstants(commands, pipelines_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
                         padded.size(), padded.data());
   Vk().CmdDispatch(commands, grid.x, grid.y, grid.z);
-  ++dispatches_;
-  groups_ += grid.x * grid.y * grid.z;
-  if (IsBatchDue()) SubmitLocked();
+  if (gauge_.IsDueAfter(grid, [this] { return stream_.CountUnfinished(); })) SubmitLocked();
 }
 
 uint64_t KernelQueue::Submit() {
@@ -58,27 +58,12 @@ void KernelQueue::Drain() noexcept {
   }
 }
 
-bool KernelQueue::IsBatchDue() {
-  // A driver's watchdog times whole batches, and may allow only two seconds.
-  constexpr size_t kMostDispatches = 32;
-  const size_t most_groups = device().adapter().kind == Adapter::Kind::kDiscrete ? 32768 : 4096;
-  if (dispatches_ >= kMostDispatches || groups_ >= most_groups) return true;
-
-  // The GPU should have a batch waiting behind the one that it runs. Submitting takes as long as
-  // recording many kernels, so a burst of them is left to gather.
-  constexpr double kGatherSeconds = 20e-6;
-  if (since_look_.seconds() < kGatherSeconds) return false;
-  since_look_.Restart();
-  return stream_.CountUnfinished() < 2;
-}
-
 uint64_t KernelQueue::SubmitLocked() {
   if (!stream_.is_recording()) return stream_.Submit();
   AwaitKernels(stream_.Record(), VK_PIPELINE_STAGE_HOST_BIT,
                VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT);
-  dispatches_ = groups_ = 0;
   const uint64_t batch = stream_.Submit();
-  since_look_.Restart();
+  gauge_.Restart();
   return batch;
 }
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <span>
 
-#include "base/stopwatch.h"
+#include "compute/gpu/batches.h"
 #include "compute/gpu/gpu.h"
 #include "compute/gpu/vulkan/command_stream.h"
 #include "compute/gpu/vulkan/pipelines.h"
@@ -27,15 +27,12 @@ class KernelQueue {
   void Drain() noexcept;
 
  private:
-  bool IsBatchDue();
   uint64_t SubmitLocked();
 
   Pipelines& pipelines_;
   std::mutex mutex_;  // Guards all below, except for waits.
   CommandStream stream_;
-  size_t dispatches_ = 0;  // This and groups_ count the open batch.
-  size_t groups_ = 0;
-  Stopwatch since_look_;  // At how much the GPU has left to do.
+  gpu::BatchGauge gauge_;
 };
 
 }  // namespace deltafin::vulkan

@@ -24,8 +24,7 @@ VramAllocator::VramAllocator(std::shared_ptr<KernelQueue> queue, std::shared_ptr
       blocks_(std::move(blocks)),
       ram_share_(std::move(ram_share)),
       adapter_(queue_->device().adapter()),
-      shared_block_bytes_(SharedBlockBytes(adapter_)),
-      free_(shared_block_bytes_) {}
+      shared_block_bytes_(SharedBlockBytes(adapter_)) {}
 
 size_t VramAllocator::SharedBlockBytes(const Adapter& adapter) {
   // A heap full of the smallest unpacked buffers then takes half of the allocations.
@@ -38,7 +37,8 @@ std::byte* VramAllocator::Allocate(size_t bytes) {
   queue_->device().RequireNotLost();
   if (!IsPacked(bytes)) return AsPointer(AddBlock(Footprint(bytes)).value_or(0));
   if (const auto address = free_.Take(InGrains(bytes))) return AsPointer(*address);
-  if (const auto start = AddBlock(shared_block_bytes_)) free_.AddBlock(*start);
+  if (const auto start = AddBlock(shared_block_bytes_))
+    free_.AddBlock({*start, shared_block_bytes_});
   return AsPointer(free_.Take(InGrains(bytes)).value_or(0));
 }
 

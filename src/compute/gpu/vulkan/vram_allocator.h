@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "base/memory_pool.h"
+#include "compute/gpu/free_ranges.h"
 #include "compute/gpu/vulkan/block_map.h"
-#include "compute/gpu/vulkan/free_ranges.h"
 #include "compute/gpu/vulkan/kernel_queue.h"
 
 namespace deltafin::vulkan {
@@ -34,7 +34,7 @@ class VramAllocator final : public Allocator {
   Buffer ram_share_;
   const Adapter& adapter_;
   size_t shared_block_bytes_;
-  FreeRanges free_;
+  gpu::FreeRanges free_;
 };
 
 }  // namespace deltafin::vulkan

@@ -9,17 +9,6 @@
 namespace deltafin::vulkan {
 namespace {
 
-class BatchFence final : public Fence {
- public:
-  BatchFence(std::shared_ptr<KernelQueue> queue, uint64_t batch)
-      : queue_(std::move(queue)), batch_(batch) {}
-  void Wait() override { queue_->Wait(batch_); }
-
- private:
-  std::shared_ptr<KernelQueue> queue_;
-  uint64_t batch_;
-};
-
 // A block that outlasts the kernels that use it.
 struct SharedBlock {
   ~SharedBlock() { queue->Drain(); }
@@ -69,7 +58,7 @@ class VulkanGpu final : public gpu::Gpu {
   }
 
   std::shared_ptr<Fence> Submit() override {
-    return std::make_shared<BatchFence>(queue_, queue_->Submit());
+    return std::make_shared<gpu::BatchFence<KernelQueue>>(queue_);
   }
 
   void Upload(std::span<const UploadPart> parts) override {

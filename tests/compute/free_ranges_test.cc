@@ -1,4 +1,4 @@
-#include "compute/gpu/vulkan/free_ranges.h"
+#include "compute/gpu/free_ranges.h"
 
 #include <gtest/gtest.h>
 
@@ -6,18 +6,18 @@
 #include <random>
 #include <vector>
 
-namespace deltafin::vulkan {
+namespace deltafin::gpu {
 namespace {
 
 // The blocks touch, and each address has a plain record of whether it is free.
-TEST(VulkanFreeRanges, AgreesWithAMapOfEveryAddress) {
+TEST(FreeRanges, AgreesWithAMapOfEveryAddress) {
   constexpr size_t kBlockBytes = 32;
   constexpr size_t kBlocks = 4;
   const std::string absent(kBlockBytes, '-');
   const std::string unused(kBlockBytes, '.');
   std::vector<std::string> blocks(kBlocks, absent);
   std::vector<std::pair<uint64_t, size_t>> taken;
-  FreeRanges ranges(kBlockBytes);
+  FreeRanges ranges;
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
 
   const auto take = [&](size_t bytes) {
@@ -40,7 +40,8 @@ TEST(VulkanFreeRanges, AgreesWithAMapOfEveryAddress) {
       const auto missing = std::ranges::find(blocks, absent);
       if (take(bytes) || missing == blocks.end()) continue;
       *missing = unused;
-      ranges.AddBlock((missing - blocks.begin()) * kBlockBytes);
+      ranges.AddBlock(
+          {static_cast<uint64_t>((missing - blocks.begin()) * kBlockBytes), kBlockBytes});
       EXPECT_TRUE(take(bytes));
     } else {
       std::swap(taken[random() % taken.size()], taken.back());
@@ -55,5 +56,19 @@ TEST(VulkanFreeRanges, AgreesWithAMapOfEveryAddress) {
   }
 }
 
+TEST(FreeRanges, SplittingABlockLeavesOnlyWhatIsTaken) {
+  FreeRanges ranges;
+  ranges.AddBlock({100, 10});
+  for (uint64_t start = 100; start < 108; start += 2) ASSERT_EQ(ranges.Take(2), start);
+  ranges.AddBlock({110, 10});
+  ranges.GiveBack(102, 2);
+
+  EXPECT_EQ(ranges.Split(100), (std::vector<FreeRanges::Range>{{100, 2}, {104, 4}}));
+  EXPECT_EQ(ranges.Take(1), 110);
+  EXPECT_EQ(ranges.GiveBack(100, 2), 100);
+  EXPECT_EQ(ranges.GiveBack(106, 2), std::nullopt);
+  EXPECT_EQ(ranges.GiveBack(104, 2), 104);
+}
+
 }  // namespace
-}  // namespace deltafin::vulkan
+}  // namespace deltafin::gpu

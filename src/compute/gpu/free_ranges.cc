@@ -1,12 +1,12 @@
-#include "compute/gpu/vulkan/free_ranges.h"
+#include "compute/gpu/free_ranges.h"
 
 #include <iterator>
 
-namespace deltafin::vulkan {
+namespace deltafin::gpu {
 
-void FreeRanges::AddBlock(uint64_t start) {
-  blocks_.insert(start);
-  Insert(start, block_bytes_);
+void FreeRanges::AddBlock(Range block) {
+  blocks_.emplace(block.start, block.bytes);
+  Insert(block.start, block.bytes);
 }
 
 std::optional<uint64_t> FreeRanges::Take(size_t bytes) {
@@ -33,12 +33,27 @@ std::optional<uint64_t> FreeRanges::GiveBack(uint64_t start, size_t bytes) {
       bytes += size;
     }
   }
-  if (bytes < block_bytes_) {
+  if (const auto block = blocks_.find(start); block == blocks_.end() || bytes < block->second) {
     Insert(start, bytes);
     return std::nullopt;
   }
   blocks_.erase(start);
   return start;
+}
+
+std::vector<FreeRanges::Range> FreeRanges::Split(uint64_t start) {
+  const uint64_t end = start + blocks_.extract(start).mapped();
+  std::vector<Range> runs;
+  while (start < end) {
+    const auto next = by_start_.lower_bound(start);
+    const bool is_inside = next != by_start_.end() && next->first < end;
+    const Range unused = is_inside ? Range{next->first, next->second} : Range{end, 0};
+    if (is_inside) Erase(unused.start, unused.bytes);
+    if (unused.start > start) runs.push_back({start, unused.start - start});
+    start = unused.start + unused.bytes;
+  }
+  for (const Range& run : runs) blocks_.emplace(run.start, run.bytes);
+  return runs;
 }
 
 void FreeRanges::Insert(uint64_t start, size_t bytes) {
@@ -51,4 +66,4 @@ void FreeRanges::Erase(uint64_t start, size_t bytes) {
   by_size_.erase({bytes, start});
 }
 
-}  // namespace deltafin::vulkan
+}  // namespace deltafin::gpu
