@@ -1,0 +1,74 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "compute/gpu/metal/kernel_queue.h"
+#include "compute/gpu/metal/working_set.h"
+
+namespace deltafin::metal {
+
+// The residency sets of one queue: all the memory that its kernels may touch. One thread makes the
+// calls.
+class Residency {
+ public:
+  explicit Residency(std::shared_ptr<KernelQueue> queue);
+  Residency(const Residency&) = delete;
+  Residency& operator=(const Residency&) = delete;
+  ~Residency();
+
+  KernelQueue& queue() const { return *queue_; }
+  WorkingSetClaim& claim() { return claim_; }
+
+ private:
+  friend class ResidentBuffer;
+  struct Set {
+    mtl::Owned<mtl::ResidencySet> handle;
+    size_t bytes = 0;
+  };
+
+  // Returns the number of the set that took the buffer.
+  size_t Add(mtl::Buffer* buffer, size_t bytes);
+  void Remove(mtl::Buffer* buffer, size_t bytes, size_t set);
+  void RequireRoom(size_t bytes);
+  void AddSet();
+  void KeepResident();
+
+  std::shared_ptr<KernelQueue> queue_;
+  WorkingSetClaim claim_;
+
+  std::mutex mutex_;  // Guards the two below. A set allows one thread at a time.
+  std::vector<Set> sets_;
+  bool is_stopping_ = false;
+  std::condition_variable stopping_;
+  std::thread keeper_;
+};
+
+// Pages of the host that kernels reach where they lie, through a buffer that is kept resident.
+class ResidentBuffer {
+ public:
+  // The pages must outlive it. Throws kOutOfMemory if the working set has no room, or Metal
+  // refuses.
+  ResidentBuffer(std::shared_ptr<Residency> residency, std::span<std::byte> pages);
+  ResidentBuffer(const ResidentBuffer&) = delete;
+  ResidentBuffer& operator=(const ResidentBuffer&) = delete;
+  // Waits for the queue.
+  ~ResidentBuffer();
+
+  uint64_t address() const { return address_; }
+
+ private:
+  std::shared_ptr<Residency> residency_;
+  size_t bytes_;
+  mtl::Owned<mtl::Buffer> buffer_;
+  uint64_t address_ = 0;
+  size_t set_ = 0;
+};
+
+}  // namespace deltafin::metal
