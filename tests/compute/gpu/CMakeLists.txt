@@ -1,5 +1,6 @@
 # What every GPU host runs, beside the suites of the CPU.
 deltafin_suites(gpu USES test_twins)
+target_sources(deltafin_gpu_suites PRIVATE card.cc)
 
 # The executable <host>_tests, from the sources of the current folder and every suite.
 function(deltafin_gpu_tests host)

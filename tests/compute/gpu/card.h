@@ -9,13 +9,18 @@
 
 namespace deltafin {
 
-// The first GPU, with memory of its own.
+// The first GPU, with memory of its own if it can have any.
 TestBackend TestCard();
 // The same, under no back end.
 std::unique_ptr<gpu::Gpu> OpenTestCard(const BackendOptions& options);
 // The name of its driver, as in --device.
 std::string TestDriverName();
-// What is left of that memory.
+// Whether it runs on the CPU, and so needs smaller tests.
+bool IsTestCardSoftware();
+// What is left of its own memory. Only the suite in vram/ asks.
 size_t FreeCardBytes();
+
+// The body of such an executable's main. It exits with 77 if there is no such GPU.
+int RunGpuTests(int count, char** arguments);
 
 }  // namespace deltafin

@@ -5,6 +5,7 @@
 
 #include "compute/gpu/card.h"
 #include "compute/gpu/self_test.h"
+#include "support/errors.h"
 
 namespace deltafin {
 namespace {
@@ -72,6 +73,14 @@ TEST_F(GpuSelfTest, NoticesEachKernelThatDoesNothing) {
   for (size_t index = 1; index < gpu::kKernels.size(); ++index) {
     EXPECT_NE(RunWithout(static_cast<Kernel>(index)), std::nullopt) << gpu::kKernels.at(index).name;
   }
+}
+
+TEST(GpuDevice, OneThatDoesNotExistIsRefused) {
+  const Driver& driver = *Device::Parse(TestDriverName()).driver;
+  EXPECT_THAT(driver.why_unavailable(99), testing::Optional(testing::HasSubstr("no GPU 99")));
+  EXPECT_THAT(driver.why_unavailable(-1), testing::Optional(testing::HasSubstr("no GPU -1")));
+  EXPECT_TRUE(FailsWith(ErrorKind::kDevice, {"no GPU 99"},
+                        [] { MakeBackend(Device::Parse(TestDriverName() + ":99"), {}); }));
 }
 
 }  // namespace

@@ -14,9 +14,7 @@ namespace deltafin {
 namespace {
 
 // Enough to keep the GPU busy while the host runs ahead.
-size_t SlotValues() {
-  return ListGpus(*Device::Parse(TestDriverName()).driver).front().is_software ? 8 * kKiB : kMiB;
-}
+size_t SlotValues() { return IsTestCardSoftware() ? 8 * kKiB : kMiB; }
 
 // Floats in device memory, with host memory to upload them from.
 class Slot {

@@ -4,7 +4,7 @@ endif()
 
 add_subdirectory(errors)
 
-deltafin_gpu_tests(cuda deltafin_cuda_runtime)
+deltafin_gpu_tests(cuda deltafin_cuda_runtime deltafin_vram_suites)
 
 # One process runs them all, since starting CUDA takes longer than most of the tests.
 execute_process(COMMAND nvidia-smi --list-gpus OUTPUT_VARIABLE gpus ERROR_QUIET)

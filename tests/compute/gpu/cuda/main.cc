@@ -1,8 +1,6 @@
 #include <cuda_runtime_api.h>
 #include <gmock/gmock.h>
 
-#include <iostream>
-
 #include "compute/gpu/card.h"
 #include "compute/gpu/cuda/cuda_gpu.h"
 
@@ -20,6 +18,8 @@ std::unique_ptr<gpu::Gpu> OpenTestCard(const BackendOptions& options) {
 
 std::string TestDriverName() { return "cuda"; }
 
+bool IsTestCardSoftware() { return false; }
+
 size_t FreeCardBytes() {
   size_t free_bytes = 0;
   size_t card_bytes = 0;
@@ -36,12 +36,4 @@ std::vector<TestBackend> TestBackends() {
 
 }  // namespace deltafin
 
-int main(int count, char** arguments) {
-  constexpr int kSkipped = 77;
-  testing::InitGoogleMock(&count, arguments);
-  if (const auto reason = deltafin::Device::Parse("cuda").driver->why_unavailable(0)) {
-    std::cerr << "The CUDA tests did not run: " << *reason << "\n";
-    return kSkipped;
-  }
-  return RUN_ALL_TESTS();
-}
+int main(int count, char** arguments) { return deltafin::RunGpuTests(count, arguments); }

@@ -2,7 +2,7 @@ if(NOT TARGET deltafin_vulkan_headers)
   return()
 endif()
 
-deltafin_gpu_tests(vulkan deltafin_vulkan_headers)
+deltafin_gpu_tests(vulkan deltafin_vulkan_headers deltafin_vram_suites)
 
 # Lavapipe compiles the kernels in the first test, and the others find them in Mesa's cache.
 function(deltafin_software_gpu_test name)

@@ -1,7 +1,3 @@
-#include <gmock/gmock.h>
-
-#include <iostream>
-
 #include "base/sizes.h"
 #include "compute/gpu/card.h"
 #include "compute/gpu/vulkan/vulkan_gpu.h"
@@ -36,6 +32,8 @@ std::unique_ptr<gpu::Gpu> OpenTestCard(const BackendOptions& options) {
 
 std::string TestDriverName() { return "vulkan"; }
 
+bool IsTestCardSoftware() { return FirstAdapter().kind == vulkan::Adapter::Kind::kSoftware; }
+
 size_t FreeCardBytes() {
   return vulkan::MeasureVram(vulkan::LogicalDevice::Of(FirstAdapter())).free_bytes;
 }
@@ -49,13 +47,4 @@ std::vector<TestBackend> TestBackends() {
 
 }  // namespace deltafin
 
-int main(int count, char** arguments) {
-  constexpr int kSkipped = 77;
-  // First, since starting the tests lists their back ends.
-  if (const auto reason = deltafin::Device::Parse("vulkan").driver->why_unavailable(0)) {
-    std::cerr << "The Vulkan tests did not run: " << *reason << "\n";
-    return kSkipped;
-  }
-  testing::InitGoogleMock(&count, arguments);
-  return RUN_ALL_TESTS();
-}
+int main(int count, char** arguments) { return deltafin::RunGpuTests(count, arguments); }

@@ -11,20 +11,9 @@
 namespace deltafin {
 namespace {
 
-using testing::HasSubstr;
-using testing::Optional;
-
 std::unique_ptr<Backend> MakeWithVram(size_t vram_bytes) {
   return TestCard().make(
       {.memory = std::make_shared<Memory>(64 * kMiB), .vram_bytes = vram_bytes, .widest_row = 256});
-}
-
-TEST(GpuDevice, OneThatDoesNotExistIsRefused) {
-  const Driver& driver = *Device::Parse(TestDriverName()).driver;
-  EXPECT_THAT(driver.why_unavailable(99), Optional(HasSubstr("no GPU 99")));
-  EXPECT_THAT(driver.why_unavailable(-1), Optional(HasSubstr("no GPU -1")));
-  EXPECT_TRUE(FailsWith(ErrorKind::kDevice, {"no GPU 99"},
-                        [] { MakeBackend(Device::Parse(TestDriverName() + ":99"), {}); }));
 }
 
 TEST(GpuMemory, ABudgetBeyondTheCardIsRefused) {
