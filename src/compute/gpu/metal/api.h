@@ -1,7 +1,7 @@
 #pragma once
 
 // All that the host uses of Metal and Foundation, under the names of Apple's metal-cpp headers.
-// tools/check_metal_api.py compares each line with those, so keep to the forms that are here.
+// tools/metal/check_api.py compares each line with those, so keep to the forms that are here.
 
 #include <cstddef>
 #include <cstdint>
