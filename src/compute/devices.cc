@@ -96,6 +96,7 @@ std::string WhyNoGpu(std::span<const Driver* const> drivers) {
   if (FindGpu(drivers)) return "";
   std::string reasons;
   for (const Driver* driver : drivers) {
+    if (driver->is_foreign) continue;
     reasons += reasons.empty() ? "" : "; ";
     reasons += driver->why_unavailable(0).value_or(
         fmt::format("{} has only a GPU in software", driver->title));

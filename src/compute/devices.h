@@ -33,6 +33,8 @@ struct Driver {
   // The driver's GPUs by number, whether they can be used or not. It never throws. It may be null
   // if there are none.
   std::vector<GpuInfo> (*list)() = nullptr;
+  // This system can never have it, so only a user who names it is told that it is missing.
+  bool is_foreign = false;
 };
 
 std::span<const Driver* const> GpuDrivers();

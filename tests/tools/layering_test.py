@@ -6,7 +6,7 @@ from pathlib import Path
 
 LAYERS = re.findall(r"set\(layers ([^)]+)\)", Path("CMakeLists.txt").read_text())[0].split()
 SOURCE_SUFFIXES = {".h", ".cc", ".cu", ".cuh"}
-GENERATED = ["kernel_texts.inc"]
+GENERATED = ["kernel_texts.inc", "metal_texts.inc"]
 # Quoted includes name their layer first. In angle brackets, only our own layers are of interest.
 INCLUDE = re.compile(rf'^\s*#\s*include\s*(?:"|<(?=(?:{"|".join(LAYERS)})/))([^">]+)', re.MULTILINE)
 

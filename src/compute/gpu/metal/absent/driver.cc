@@ -9,7 +9,10 @@ std::optional<std::string> WhyUnavailable(int /*number*/) { return "Metal is onl
 
 }  // namespace
 
-extern const Driver kDriver = {
-    .name = "metal", .title = "Metal", .is_gpu = true, .why_unavailable = WhyUnavailable};
+extern const Driver kDriver = {.name = "metal",
+                               .title = "Metal",
+                               .is_gpu = true,
+                               .why_unavailable = WhyUnavailable,
+                               .is_foreign = true};
 
 }  // namespace deltafin::metal

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "compute/devices.h"
 #include "compute/gpu/metal/metal_gpu.h"
 #include "compute/gpu/metal/stand_in/stand_in.h"
 
