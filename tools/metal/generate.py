@@ -1,6 +1,7 @@
 """Translates the GPU kernels to Metal's shading language, with glslang and SPIRV-Cross.
 
-The result is committed, so that a Mac needs neither, and compiles the text that was tested.
+The result is committed, so that a Mac needs neither, and compiles the text that was tested. It is
+that of Debian 12's glslang-tools and spirv-cross: other versions may write another text.
 """
 
 import argparse
@@ -32,6 +33,7 @@ HEADER = """\
 #include <metal_stdlib>
 
 #pragma METAL fp contract(off)
+#pragma clang diagnostic ignored "-Wunused-variable"
 
 """
 
@@ -158,9 +160,14 @@ def translate(name: str, folder: Path) -> str:
     # NoContraction, of which SPIRV-Cross would make calls that Metal may not optimise.
     flags = ["--quiet", "--target-env", "vulkan1.2", "-Od", "-DMAY_FLUSH", f"-I{SRC}"]
     subprocess.run(["glslangValidator", *flags, "-o", module, wrapper], check=True)
+    # Native arrays need no overloads by address space, which C++ could not compile.
     flags = ["--msl", "--msl-version", "30100", "--msl-force-native-arrays"]
     text = subprocess.check_output(["spirv-cross", *flags, module], text=True)
 
+    if "for (;;)" in text:  # Apple's compiler has crashed on such loops.
+        sys.exit(
+            f"{name}.comp has a loop that ends by `break`. Give it a condition without && or ||."
+        )
     text = replace_once(r"\A.*?(?=using namespace metal;)", "", text)
     text = restore_loop_hints(text, module.read_bytes())
     text = mark_floats(split_entry_point(renumber_temporaries(choose_variants_by_macros(text))))

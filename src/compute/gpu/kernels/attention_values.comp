@@ -38,7 +38,8 @@ FUNCTION void MultiplyVisible(uint step) {
   uint visible[8];
   UNROLL for (uint token = 0u; token < 8u; ++token) visible[token] =
       VisibleTo(FirstToken() + token);
-  ROLLED for (uint term = 0u; term < kStep && step * kStep + term < visible[7]; ++term) {
+  uint end = min((step + 1u) * kStep, visible[7]);
+  ROLLED for (uint term = 0u; step * kStep + term < end; ++term) {
     ReadTerm(step, term);
     UNROLL for (uint token = 0u; token < 8u; ++token) {
       if (step * kStep + term < visible[token]) AddTerm(token);

@@ -11,7 +11,9 @@ namespace deltafin::metal {
 
 enum class Build : uint8_t {
   kPlain,
-  kFlushing,  // It flushes subnormals by itself, for a GPU that keeps some.
+  // Slower. It flushes subnormals by itself, since Metal allows that but does not promise it. That
+  // also keeps a compiler from fusing a multiply with an add.
+  kFlushing,
 };
 
 // Each source has one kernel function, of this name. Its arguments are in buffer 0.

@@ -4,6 +4,7 @@
 #include <metal_stdlib>
 
 #pragma METAL fp contract(off)
+#pragma clang diagnostic ignored "-Wunused-variable"
 
 using namespace metal;
 
@@ -760,40 +761,21 @@ void MultiplyVisible(thread const uint& _step, thread uint3& gl_LocalInvocationI
         uint param = FirstToken(gl_LocalInvocationID) + token;
         visible[token] = VisibleTo(param, gl_WorkGroupID, constants);
     }
-    uint term = 0u;
+    uint end = min(((_step + 1u) * 16u), visible[7]);
     #pragma clang loop unroll(disable)
-    for (;;)
+    for (uint term = 0u; ((_step * 16u) + term) < end; term++)
     {
-        bool _12 = term < 16u;
-        bool _13;
-        if (_12)
+        uint param_1 = _step;
+        uint param_2 = term;
+        ReadTerm(param_1, param_2, gl_LocalInvocationID, token_factors, token_terms, output_factors, output_terms);
+        #pragma clang loop unroll(full)
+        for (uint token_1 = 0u; token_1 < 8u; token_1++)
         {
-            _13 = ((_step * 16u) + term) < visible[7];
-        }
-        else
-        {
-            _13 = _12;
-        }
-        if (_13)
-        {
-            uint param_1 = _step;
-            uint param_2 = term;
-            ReadTerm(param_1, param_2, gl_LocalInvocationID, token_factors, token_terms, output_factors, output_terms);
-            #pragma clang loop unroll(full)
-            for (uint token_1 = 0u; token_1 < 8u; token_1++)
+            if (((_step * 16u) + term) < visible[token_1])
             {
-                if (((_step * 16u) + term) < visible[token_1])
-                {
-                    uint param_3 = token_1;
-                    AddTerm(param_3, sums, token_factors, output_factors);
-                }
+                uint param_3 = token_1;
+                AddTerm(param_3, sums, token_factors, output_factors);
             }
-            term++;
-            continue;
-        }
-        else
-        {
-            break;
         }
     }
 }
@@ -868,10 +850,10 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
     uint param_1 = GroupX(gl_WorkGroupID);
     uint param_2 = GroupY(gl_WorkGroupID);
     cell = CellOf(param_1, param_2, constants);
-    RowsAt _14;
-    _14.start = constants.args.values.start;
-    _14.stride_bytes = constants.args.values.stride_bytes;
-    RowsAt param_3 = _14;
+    RowsAt _12;
+    _12.start = constants.args.values.start;
+    _12.stride_bytes = constants.args.values.stride_bytes;
+    RowsAt param_3 = _12;
     uint param_4 = GroupY(gl_WorkGroupID);
     values = BlockOf(param_3, param_4, constants);
     uint param_5 = 0u;
@@ -887,42 +869,42 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
         peaks[i] = PeakOf(param_7, param_8, param_9);
     }
     uint first_column = GroupZ(gl_WorkGroupID) * 128u;
-    bool _15 = ((GroupX(gl_WorkGroupID) * 64u) + FirstToken(gl_LocalInvocationID)) < constants.args.query_count;
+    bool _13 = ((GroupX(gl_WorkGroupID) * 64u) + FirstToken(gl_LocalInvocationID)) < constants.args.query_count;
+    bool _14;
+    if (_13)
+    {
+        uint param_10 = 0u;
+        _14 = (first_column + FirstOutput(param_10, gl_LocalInvocationID)) < constants.args.value_dim;
+    }
+    else
+    {
+        _14 = _13;
+    }
+    bool has_work = _14;
+    uint param_11 = FirstToken(gl_LocalInvocationID);
+    uint least_visible = VisibleTo(param_11, gl_WorkGroupID, constants);
+    bool _15 = GroupZ(gl_WorkGroupID) == 0u;
     bool _16;
     if (_15)
     {
-        uint param_10 = 0u;
-        _16 = (first_column + FirstOutput(param_10, gl_LocalInvocationID)) < constants.args.value_dim;
+        _16 = Thread(gl_LocalInvocationID) < 64u;
     }
     else
     {
         _16 = _15;
     }
-    bool has_work = _16;
-    uint param_11 = FirstToken(gl_LocalInvocationID);
-    uint least_visible = VisibleTo(param_11, gl_WorkGroupID, constants);
-    bool _17 = GroupZ(gl_WorkGroupID) == 0u;
-    bool _18;
-    if (_17)
-    {
-        _18 = Thread(gl_LocalInvocationID) < 64u;
-    }
-    else
-    {
-        _18 = _17;
-    }
-    bool has_total = _18;
-    uint _19;
+    bool has_total = _16;
+    uint _17;
     if (has_total)
     {
         uint param_12 = Thread(gl_LocalInvocationID);
-        _19 = VisibleTo(param_12, gl_WorkGroupID, constants);
+        _17 = VisibleTo(param_12, gl_WorkGroupID, constants);
     }
     else
     {
-        _19 = 0u;
+        _17 = 0u;
     }
-    uint counted = _19;
+    uint counted = _17;
     float total = 0.0f;
     ClearSums(sums);
     #pragma clang loop unroll(disable)
@@ -949,16 +931,16 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
                 }
             }
         }
-        bool _20;
+        bool _18;
         if (has_work)
         {
-            _20 = ((_step + 1u) * 16u) <= least_visible;
+            _18 = ((_step + 1u) * 16u) <= least_visible;
         }
         else
         {
-            _20 = has_work;
+            _18 = has_work;
         }
-        if (_20)
+        if (_18)
         {
             uint param_19 = _step;
             MultiplyStep(param_19, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
@@ -986,16 +968,16 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
     {
         uint param_26 = i_1 % 2u;
         uint column = first_column + FirstOutput(param_26, gl_LocalInvocationID);
-        bool _21;
+        bool _19;
         if (has_work)
         {
-            _21 = column < constants.args.value_dim;
+            _19 = column < constants.args.value_dim;
         }
         else
         {
-            _21 = has_work;
+            _19 = has_work;
         }
-        if (_21)
+        if (_19)
         {
             ulong param_27 = cell;
             uint param_28 = FirstToken(gl_LocalInvocationID) + (i_1 / 2u);

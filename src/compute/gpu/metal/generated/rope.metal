@@ -4,6 +4,7 @@
 #include <metal_stdlib>
 
 #pragma METAL fp contract(off)
+#pragma clang diagnostic ignored "-Wunused-variable"
 
 using namespace metal;
 

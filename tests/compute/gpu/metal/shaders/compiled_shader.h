@@ -48,8 +48,8 @@ struct CompiledShader<Main> {
 };
 
 // In the order of gpu::Kernel. The build writes the files that define them.
-using Shaders = std::array<Shader, gpu::kKernels.size()>;
-extern const Shaders kPlainShaders;
-extern const Shaders kFlushingShaders;
+using ShaderTable = std::array<Shader, gpu::kKernels.size()>;
+extern const ShaderTable kPlainShaders;
+extern const ShaderTable kFlushingShaders;
 
 }  // namespace deltafin::metal

@@ -23,6 +23,6 @@ int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape): i
                kernel, metal::SourceOf(static_cast<gpu::Kernel>(index), build));
     rows += fmt::format("    CompiledShader<{0}::Main>::Of(gpu::Kernel::k{0}),\n", kernel);
   }
-  file.print("const deltafin::metal::Shaders deltafin::metal::k{}Shaders = {{\n{}}};\n", name,
+  file.print("const deltafin::metal::ShaderTable deltafin::metal::k{}Shaders = {{\n{}}};\n", name,
              rows);
 }
