@@ -21,10 +21,17 @@ FLAGS = [
     *("-DVARIANT_0=1u", "-DVARIANT_1=1u", "-DFLUSHES=false"),  # Variants differ only in values.
 ]
 
+# A reference or pointer needs an address space in Metal, but not in OpenCL.
+BARE_REFERENCE = r"(?:[(<]|, )((?:const )?\w+(?:[&*]| \(&))"
+
 
 def passes(program: str, path: Path) -> bool:
+    text = path.read_text()
+    if bare := re.search(BARE_REFERENCE, text):
+        print(f"{path}: `{bare[1]}` has no address space", file=sys.stderr)
+        return False
     # OpenCL writes a vector's constructor as a cast, and converts vectors by a function.
-    text = path.read_text().replace("float2(as_type<half2>", "Widen(as_type<half2>")
+    text = text.replace("float2(as_type<half2>", "Widen(as_type<half2>")
     text = re.sub(r"\b(uint|float)[24](?=\()", r"(\g<0>)", text)
     text = f'#line 1 "{path}"\n{text}'
     return (

@@ -228,5 +228,9 @@ FUNCTION void Restore(uint group, bool may_be_huge) {
     RestoreInt8(uvec2(pieces[piece][part % 2u * 2u], pieces[piece][part % 2u * 2u + 1u]));
   }
   if (kEncoding != kPacked && kEncoding != kMxfp4) return;
-  UNROLL for (uint i = 0u; i < 6u; ++i) prepared[i] = prepared[i + 2u];
+  // Word by word, LLVM would make a memmove of it, and so keep the array in memory.
+  UNROLL for (uint i = 0u; i < 6u; i += 2u) {
+    prepared[i] = prepared[i + 2u];
+    prepared[i + 1u] = prepared[i + 3u];
+  }
 }

@@ -892,9 +892,10 @@ void Restore(thread const uint& group, thread const bool& may_be_huge, thread ui
         return;
     }
     #pragma clang loop unroll(full)
-    for (uint i_1 = 0u; i_1 < 6u; i_1++)
+    for (uint i_1 = 0u; i_1 < 6u; i_1 += 2u)
     {
         prepared[i_1] = prepared[i_1 + 2u];
+        prepared[i_1 + 1u] = prepared[i_1 + 3u];
     }
 }
 
