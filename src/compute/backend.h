@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/threads/thread_pool.h"
 #include "compute/memory.h"
 #include "tensor/layer_shapes.h"
 #include "tensor/views.h"
@@ -221,5 +222,10 @@ class Backend {
   std::shared_ptr<Memory> memory_;
   MemoryPool& pool_;
 };
+
+// For the host's threads that work between the back end's operations, or during them.
+inline Idling IdlingBeside(const Backend& backend) {
+  return backend.traits().is_asynchronous ? Idling::kSleep : Idling::kSpin;
+}
 
 }  // namespace deltafin

@@ -43,7 +43,8 @@ Routes Route(Backend& backend, const RouterShape& shape, Rows logits, std::span<
   Routes routes = {std::vector<uint32_t>(logits.count * top_k),
                    std::vector<float>(logits.count * top_k)};
   backend.ApplySigmoid(logits);
-  ThreadPool threads(DivideUp(std::min(logits.count, kRoutingBatchRows), kRowsPerRoutingTask));
+  ThreadPool threads(DivideUp(std::min(logits.count, kRoutingBatchRows), kRowsPerRoutingTask),
+                     IdlingBeside(backend));
   std::vector<float> scores;
   for (size_t first = 0; first < logits.count; first += kRoutingBatchRows) {
     const size_t rows = std::min(kRoutingBatchRows, logits.count - first);

@@ -181,7 +181,7 @@ class Bench {
   Backend& backend_;
   const ModelConfig& config_;
   size_t threads_;
-  ThreadPool recoding_threads_{CountRecodingThreads()};
+  ThreadPool recoding_threads_{CountRecodingThreads(), IdlingBeside(backend_)};
   size_t matrix_rows_ = 0;
   size_t sweep_bytes_ = 0;
   Buffer inputs_;

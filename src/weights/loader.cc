@@ -205,7 +205,8 @@ void Loader::RecodeAndUpload(const Ticket& ticket) {
   recodings_.Post([this, ticket] {
     try {
       if (ticket->cancelled) throw Error(ErrorKind::kCancelled, "cancelled");
-      if (!recoding_threads_) recoding_threads_.emplace(CountRecodingThreads());
+      if (!recoding_threads_)
+        recoding_threads_.emplace(CountRecodingThreads(), IdlingBeside(backend_));
       const Span span("recoding", "spine");
       Destination& to = ticket->to;
       const Recoding& recoding = *to.recoding;

@@ -11,12 +11,6 @@ namespace {
 // A spin bridges the gap between two operations, yet is short against a read from a drive.
 constexpr double kSpinSeconds = 100e-6;
 
-// After long tasks the threads finish further apart, and waking them all would hold up the next
-// loop.
-double SpinSecondsAfter(double worked_seconds) {
-  return std::clamp(worked_seconds / 4, kSpinSeconds, 10 * kSpinSeconds);
-}
-
 void RelaxCore() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -48,7 +42,7 @@ void ThreadPool::Signal::Notify() {
   changed_.notify_all();
 }
 
-ThreadPool::ThreadPool(size_t threads) {
+ThreadPool::ThreadPool(size_t threads, Idling idling) : idling_(idling) {
   try {
     while (workers_.size() + 1 < threads) workers_.emplace_back([this] { Work(); });
   } catch (const std::system_error& error) {
@@ -86,6 +80,13 @@ double ThreadPool::RunUnclaimedTasks() noexcept {
     if (--unfinished_ == 0) work_finished_.Notify();
   }
   return worked.seconds();
+}
+
+// After long tasks the threads finish further apart, and waking them all would hold up the next
+// loop.
+double ThreadPool::SpinSecondsAfter(double worked_seconds) const {
+  if (idling_ == Idling::kSleep) return 0;
+  return std::clamp(worked_seconds / 4, kSpinSeconds, 10 * kSpinSeconds);
 }
 
 void ThreadPool::Work() {

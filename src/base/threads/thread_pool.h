@@ -12,6 +12,10 @@
 
 namespace deltafin {
 
+// What a thread does when it has no task. Spinning for up to a millisecond saves a wake-up, but on
+// a chip whose CPU and GPU share one power limit, it slows the GPU.
+enum class Idling { kSpin, kSleep };
+
 // Spreads short tasks over threads. One thread makes the calls, and counts as one of the threads.
 //
 // A call ends when its tasks are done, not when every worker has reported, so a worker that is
@@ -19,7 +23,7 @@ namespace deltafin {
 class ThreadPool {
  public:
   // Throws kUsage if the system refuses that many threads.
-  explicit ThreadPool(size_t threads);
+  explicit ThreadPool(size_t threads, Idling idling = Idling::kSpin);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -48,7 +52,7 @@ class ThreadPool {
     void (*call)(const void* closure, size_t index) = nullptr;
   };
 
-  // Lets threads wait for a condition on atomics: they spin briefly, and then sleep.
+  // Lets threads wait for a condition on atomics: they spin for a while, and then sleep.
   class Signal {
    public:
     template <typename Condition>
@@ -65,9 +69,11 @@ class ThreadPool {
   void Run(const Loop& loop);
   // Returns the seconds that the tasks took.
   double RunUnclaimedTasks() noexcept;
+  double SpinSecondsAfter(double worked_seconds) const;
   void Work();
   void Stop();
 
+  const Idling idling_;
   // A thread reads `loop_` only while it holds an unfinished task, so Run() cannot replace it then.
   Loop loop_;
   std::atomic<ptrdiff_t> unclaimed_ = 0;  // Threads that lose a race take it below zero.

@@ -21,7 +21,7 @@ size_t CountWorkers(const WorkerOptions& options) {
 }  // namespace
 
 WorkerPool::WorkerPool(const WorkerOptions& options)
-    : pool_(CountWorkers(options)), cancellation_(options.cancellation) {}
+    : pool_(CountWorkers(options), Idling::kSleep), cancellation_(options.cancellation) {}
 
 void WorkerPool::ForEach(size_t count, const std::function<void(size_t)>& task) {
   stop_ = std::make_unique<Cancellation>(cancellation_);

@@ -9,8 +9,12 @@ namespace deltafin {
 namespace {
 
 TEST(ThreadPool, RunsEachTaskOfEachCallOnce) {
-  for (const size_t threads : {1, 2, 7}) {
-    ThreadPool pool(threads);
+  for (const auto& [threads, idling] : {std::pair<size_t, Idling>(1, Idling::kSpin),
+                                        {2, Idling::kSpin},
+                                        {7, Idling::kSpin},
+                                        {2, Idling::kSleep},
+                                        {7, Idling::kSleep}}) {
+    ThreadPool pool(threads, idling);
     EXPECT_EQ(pool.threads(), threads);
     for (size_t call = 0; call < 5000; ++call) {
       std::vector<int> runs(call % 23);
