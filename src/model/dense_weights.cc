@@ -48,6 +48,7 @@ size_t DenseWeights::bytes() const {
 }
 
 size_t DenseWeights::staging_bytes() const {
+  if (backend_.works_in_ram()) return 0;
   return backend_.ram().Footprint(std::min(largest_bytes_, kMostStagingBytes));
 }
 
@@ -57,13 +58,16 @@ void DenseWeights::Load(std::string_view purpose) {
   std::vector<Buffer> parts;
   parts.reserve(part_sizes_.size());
   for (const size_t size : part_sizes_) parts.push_back(backend_.pool().Allocate(size, purpose));
-  const Buffer staging = backend_.ram().Allocate(staging_bytes(), purpose);
+  const Buffer staging =
+      backend_.works_in_ram() ? Buffer() : backend_.ram().Allocate(staging_bytes(), purpose);
   for (const auto& [name, placed] : placed_) {
     std::byte* const to = parts[placed.part].data() + placed.offset;
     if (placed.tensor.shape.size() == 1) {
       LoadVector(placed, to);
+    } else if (backend_.works_in_ram()) {
+      ReadRows(placed, 0, {to, placed.rows * placed.columns * kValueBytes});
     } else {
-      LoadMatrix(placed, staging, to);
+      UploadMatrix(placed, staging, to);
     }
   }
   parts_ = std::move(parts);
@@ -80,9 +84,11 @@ void DenseWeights::LoadVector(const Placed& placed, std::byte* to) const {
   backend_.Write(values, Rows::Dense(reinterpret_cast<float*>(to), 1, values.size()));
 }
 
-void DenseWeights::LoadMatrix(const Placed& placed, const Buffer& staging, std::byte* to) const {
+void DenseWeights::ReadRows(const Placed& placed, size_t first, std::span<std::byte> rows) const {
   const DenseTensor& tensor = placed.tensor;
   const size_t row_bytes = placed.columns * kValueBytes;
+  if (tensor.rows.empty() && tensor.columns.empty())
+    return files_->ReadTensor(tensor.name, first * row_bytes, rows);
   std::vector<std::byte> stored(CountColumns(tensor) * kValueBytes);
   const auto read_row = [&](size_t row, std::byte* into) {
     const size_t from = tensor.rows.empty() ? row : tensor.rows[row];
@@ -95,6 +101,11 @@ void DenseWeights::LoadMatrix(const Placed& placed, const Buffer& staging, std::
         std::copy_n(&stored[tensor.columns[i] * kValueBytes], kValueBytes, into + i * kValueBytes);
     }
   };
+  for (size_t at = 0; at < rows.size(); at += row_bytes) read_row(first++, &rows[at]);
+}
+
+void DenseWeights::UploadMatrix(const Placed& placed, const Buffer& staging, std::byte* to) const {
+  const size_t row_bytes = placed.columns * kValueBytes;
   // The step keeps each upload aligned.
   const size_t step = placed.rows * row_bytes <= staging.size()
                           ? placed.rows
@@ -102,11 +113,7 @@ void DenseWeights::LoadMatrix(const Placed& placed, const Buffer& staging, std::
   for (size_t first = 0; first < placed.rows; first += step) {
     const size_t rows = std::min(step, placed.rows - first);
     const std::span<std::byte> part(staging.data(), rows * row_bytes);
-    if (tensor.rows.empty() && tensor.columns.empty()) {
-      files_->ReadTensor(tensor.name, first * row_bytes, part);
-    } else {
-      for (size_t row = 0; row < rows; ++row) read_row(first + row, &part[row * row_bytes]);
-    }
+    ReadRows(placed, first, part);
     const UploadPart upload = {part, to + first * row_bytes};
     backend_.Upload({&upload, 1});
   }

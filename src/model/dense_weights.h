@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -57,7 +58,8 @@ class DenseWeights {
     return parts_[placed.part].data() + placed.offset;
   }
   void LoadVector(const Placed& placed, std::byte* to) const;
-  void LoadMatrix(const Placed& placed, const Buffer& staging, std::byte* to) const;
+  void ReadRows(const Placed& placed, size_t first, std::span<std::byte> rows) const;
+  void UploadMatrix(const Placed& placed, const Buffer& staging, std::byte* to) const;
 
   std::shared_ptr<const ModelFiles> files_;
   Backend& backend_;

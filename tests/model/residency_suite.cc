@@ -42,7 +42,34 @@ TEST_P(Foresight, IsWhatDecodingThenHoldsAndReads) {
   }
 }
 
+using Tiers = BackendTest;
+
+// Where VRAM is a part of RAM, a weight in both tiers would be held twice.
+TEST_P(Tiers, HoldNoWeightTwiceAfterWeightsHaveMovedBetweenThem) {
+  const std::vector<TokenId> tokens = RandomTokens(4, 1);
+  const auto model = LoadTestModel(GetParam(), GoldenPath("tiny-k3"));
+  Weights& weights = model->weights();
+  MemoryPool& nearest = model->backend().pool();
+  const auto held_bytes = [&] {
+    RunInPieces(*model, tokens, 1);
+    RunInPieces(*model, tokens, 1);
+    size_t bytes = 0;
+    for (size_t tier = 0; tier < model->backend().tiers().size(); ++tier)
+      bytes += weights.spine().HeldBytes(tier);
+    return bytes;
+  };
+  const size_t whole_bytes = held_bytes();
+  Buffer crowding = nearest.Reserve(
+      nearest.spare_bytes() + weights.CachedExpertBytes(0) + whole_bytes / 2, "a long context");
+  held_bytes();
+  EXPECT_LE(weights.spine().HeldBytes(0), whole_bytes / 2);
+  crowding = {};
+  EXPECT_EQ(held_bytes(), whole_bytes);
+  EXPECT_EQ(weights.spine().HeldBytes(0), whole_bytes);
+}
+
 RUN_ON_EVERY_BACKEND(Foresight);
+RUN_ON_EVERY_BACKEND(Tiers);
 
 }  // namespace
 }  // namespace deltafin

@@ -157,9 +157,13 @@ class EmulatedDevice final : public Backend {
   ~EmulatedDevice() override { hardware_->Submit()->Wait(); }
 
   const Hardware& hardware() const { return *hardware_; }
+  uint64_t uploaded_bytes() const { return uploaded_bytes_; }
 
   void Upload(std::span<const UploadPart> parts) override {
-    for (const UploadPart& part : parts) std::ranges::copy(part.from, Aligned(part.to));
+    for (const UploadPart& part : parts) {
+      std::ranges::copy(part.from, Aligned(part.to));
+      uploaded_bytes_ += part.from.size();
+    }
   }
 
   std::shared_ptr<Fence> Submit() override { return hardware_->Submit(); }
@@ -262,6 +266,7 @@ class EmulatedDevice final : public Backend {
   }
 
   EmulatedFlaw flaw_;
+  std::atomic<uint64_t> uploaded_bytes_ = 0;
   std::unique_ptr<Backend> cpu_;
   std::shared_ptr<Hardware> hardware_;
 };
@@ -280,6 +285,10 @@ TestBackend EmulatedBackend(EmulatedMemory memory, EmulatedFlaw flaw) {
 
 bool HasUnsubmittedWork(const Backend& emulated) {
   return dynamic_cast<const EmulatedDevice&>(emulated).hardware().has_unsubmitted();
+}
+
+uint64_t UploadedBytes(const Backend& emulated) {
+  return dynamic_cast<const EmulatedDevice&>(emulated).uploaded_bytes();
 }
 
 }  // namespace deltafin

@@ -22,4 +22,7 @@ TestBackend EmulatedBackend(EmulatedMemory memory, EmulatedFlaw flaw = EmulatedF
 // Whether an emulated device holds operations that have not been submitted. Any thread may call it.
 bool HasUnsubmittedWork(const Backend& emulated);
 
+// The bytes of all calls of an emulated device's Upload.
+uint64_t UploadedBytes(const Backend& emulated);
+
 }  // namespace deltafin
