@@ -58,7 +58,10 @@ ExpertHost::ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_p
       batch_rows_(RowsPerMessage(config_.expert_width())),
       batch_inputs_(backend_->pool().Allocate(BatchBytes(config_), "running experts")),
       batch_outputs_(backend_->pool().Allocate(BatchBytes(config_), "running experts")),
-      host_batch_(backend_->ram().Allocate(BatchBytes(config_), "running experts")) {
+      host_batch_(backend_->ram().Allocate(BatchBytes(config_), "running experts")),
+      balloon_(*backend_,
+               {[this](size_t tier) { return experts_.cache(tier).HeldBytes(); },
+                [this](size_t tier, size_t bytes) { experts_.cache(tier).Vacate(bytes); }}) {
   std::iota(batch_rows_.begin(), batch_rows_.end(), 0);
 }
 

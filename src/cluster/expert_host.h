@@ -5,11 +5,12 @@
 #include <span>
 
 #include "cluster/messages.h"
+#include "weights/pressure/balloon.h"
 
 namespace deltafin::cluster {
 
 // Runs routed experts on any device, without a spine, and caches them in the memory that is spare.
-// Its owner decides when the cache in RAM must give way.
+// The cache gives way to whatever else is allocated between layers.
 class ExpertHost {
  public:
   // The catalog and the reader must outlive this. `program_bytes` of the RAM budget are left for
@@ -28,6 +29,8 @@ class ExpertHost {
                const std::function<void(const Outputs&)>& deliver);
 
   LocalExperts& experts() { return experts_; }
+  // The owner adjusts it between layers.
+  Balloon& balloon() { return balloon_; }
   const Backend& backend() const { return *backend_; }
 
  private:
@@ -42,6 +45,7 @@ class ExpertHost {
   std::vector<uint32_t> batch_rows_;  // 0, 1, 2 and so on.
   Buffer batch_inputs_, batch_outputs_;
   Buffer host_batch_;  // In RAM: a batch's inputs, and then its outputs.
+  Balloon balloon_;
 };
 
 }  // namespace deltafin::cluster

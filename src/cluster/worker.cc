@@ -12,9 +12,6 @@
 namespace deltafin::cluster {
 namespace {
 
-// The link wakes the worker for every event, so this only bounds one wait.
-constexpr double kLongWaitS = 3600;
-
 void SendToLeader(Link& link, const Message& message) {
   link.Send(std::array<size_t, 1>{0}, Encode(message));
 }
@@ -28,41 +25,36 @@ class Worker {
         host_(host),
         reader_(reader),
         config_(host.experts().catalog().config),
-        ram_(host.backend().ram()) {
-    ExpertCache& in_ram = host.experts().cache(host.backend().tiers().size() - 1);
-    ram_.set_reclaimer([&in_ram](size_t bytes) { in_ram.Vacate(bytes); });
-  }
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() { ram_.set_reclaimer(nullptr); }
+        ram_(host.backend().ram()) {}
 
   // Skips the leftover messages of a layer that failed early.
   [[noreturn]] void Run() {
     while (true) {
-      const Message message = Await();
-      if (const auto* saved = std::get_if<SavedUses>(&message))
+      host_.balloon().Adjust();
+      const std::optional<Message> message = Receive();
+      if (!message) continue;
+      if (const auto* saved = std::get_if<SavedUses>(&*message))
         host_.experts().heat().Remember(saved->uses);
-      if (const auto* request = std::get_if<LayerRequest>(&message)) Answer(*request);
+      if (const auto* request = std::get_if<LayerRequest>(&*message)) Answer(*request);
     }
   }
 
  private:
-  // The message's spans are valid until the next call.
-  Message Await() {
-    while (true) {
-      std::optional<Frame> frame = link_.Receive(kLongWaitS);
-      if (!frame) continue;
-      latest_ = std::move(frame->bytes);
-      return Decode(latest_);
-    }
+  // Gives nothing after a while. The message's spans are valid until the next call.
+  std::optional<Message> Receive() {
+    std::optional<Frame> frame = link_.Receive(Balloon::kPollIntervalS);
+    if (!frame) return std::nullopt;
+    latest_ = std::move(frame->bytes);
+    return Decode(latest_);
   }
 
   // A message of any other type can only be a CancelLayer.
   template <typename Body>
   Body Await() {
-    Message message = Await();
-    if (!std::holds_alternative<Body>(message)) GiveUpLayer();
-    return std::get<Body>(std::move(message));
+    std::optional<Message> message;
+    while (!message) message = Receive();
+    if (!std::holds_alternative<Body>(*message)) GiveUpLayer();
+    return std::get<Body>(std::move(*message));
   }
 
   void Answer(const LayerRequest& request) {

@@ -93,9 +93,10 @@ struct Traits {
   bool is_asynchronous = false;
   // Products need thousands of rows, rather than hundreds, to reach their full speed.
   bool prefers_large_batches = false;
-  bool pins_ram = false;        // Allocating RAM is slow, because the driver pins each page.
-  size_t weight_alignment = 1;  // Of each plane of a WeightView. It divides kDeviceAlignment.
-  size_t driver_ram_bytes = 0;  // RAM outside the pools that a driver takes after it has started.
+  bool pins_ram = false;          // Allocating RAM is slow, because the driver pins each page.
+  bool vram_is_from_ram = false;  // The driver takes pool() out of the system's RAM.
+  size_t weight_alignment = 1;    // Of each plane of a WeightView. It divides kDeviceAlignment.
+  size_t driver_ram_bytes = 0;    // RAM outside the pools that a driver takes after it has started.
 };
 
 struct BackendOptions {

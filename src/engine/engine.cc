@@ -75,9 +75,18 @@ Engine::Engine(EngineParts parts)
                                              std::move(parts.prefixes),
                                              std::move(parts.drafting))) {
   stats_.Publish();
+  if (model_->weights().balloon().is_watching())
+    idle_watch_.emplace(Balloon::kPollIntervalS, [this] { HeedPressureIfIdle(); });
 }
 
 Engine::~Engine() = default;
+
+void Engine::HeedPressureIfIdle() {
+  const std::unique_lock lock(driving_, std::try_to_lock);
+  if (!lock) return;
+  model_->weights().balloon().Adjust();
+  stats_.Publish();
+}
 
 void Engine::Check(const GenerateRequest& request) const {
   model_->catalog().provenance.watch.RequireUnchanged();
@@ -103,10 +112,12 @@ void Engine::RequireRoomFor(const PromptImage& image) const {
 
 void Engine::Submit(GenerateRequest request) {
   Check(request);
+  const std::scoped_lock lock(driving_);
   scheduler_->Add(std::move(request));
 }
 
 void Engine::Step() {
+  const std::scoped_lock lock(driving_);
   const size_t before = unfinished();
   scheduler_->Step();
   stats_.Publish();
@@ -119,6 +130,7 @@ void Engine::RequireRanks() const {
 }
 
 void Engine::SetAside(size_t bytes, std::string_view purpose) {
+  const std::scoped_lock lock(driving_);
   const MemoryNeed need = model_->NeedOfPass(1, 1) + MemoryNeed{.ram_bytes = bytes};
   if (bytes > 0) model_->RequireRoom(need, purpose);
   set_aside_ = {};

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string_view>
 
 #include "base/memory_pool.h"
+#include "base/threads/ticker.h"
 #include "engine/generate.h"
 #include "engine/options.h"
 #include "engine/prefix_cache/prefix_maker.h"
@@ -21,7 +24,7 @@ class VisionEncoder;
 
 // Token ids in, token ids out, for any number of requests. One thread drives it at a time, but any
 // thread may call Check, RequireRoomFor, images, longest_context, parallel, Stats and
-// HasModelChanged.
+// HasModelChanged. While it is not driven, a thread of its own heeds memory pressure.
 class Engine {
  public:
   // Loads the model, and keeps prefixes and the experts' heat in the cache folder.
@@ -60,12 +63,17 @@ class Engine {
   bool HasModelChanged() const;
 
  private:
+  void HeedPressureIfIdle();
+
   std::unique_ptr<LoadedModel> model_;
   StatsPublisher stats_;
   std::unique_ptr<SavedHeat> saved_heat_;
   std::unique_ptr<VisionEncoder> encoder_;
   std::unique_ptr<Scheduler> scheduler_;
   Buffer set_aside_;
+  // Held by whoever touches the pools. A request's callbacks may submit another.
+  std::recursive_mutex driving_;
+  std::optional<Ticker> idle_watch_;
 };
 
 }  // namespace deltafin

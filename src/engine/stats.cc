@@ -39,9 +39,11 @@ void StatsPublisher::Publish() {
   for (const MemoryPool* pool : backend.tiers()) {
     const size_t spine_bytes = model_.weights().spine().HeldBytes(stats.tiers.size());
     const size_t expert_bytes = model_.weights().CachedExpertBytes(stats.tiers.size());
-    stats.tiers.push_back(
-        {pool != &backend.ram(), pool->budget_bytes(), spine_bytes, expert_bytes,
-         pool->used_bytes() - std::min(pool->used_bytes(), spine_bytes + expert_bytes)});
+    const size_t withheld_bytes = model_.weights().balloon().BytesIn(stats.tiers.size());
+    const size_t used_bytes = pool->used_bytes() - withheld_bytes;
+    stats.tiers.push_back({pool != &backend.ram(), pool->budget_bytes(), spine_bytes, expert_bytes,
+                           used_bytes - std::min(used_bytes, spine_bytes + expert_bytes),
+                           withheld_bytes});
   }
   since_published_ = {};
   const std::scoped_lock lock(mutex_);

@@ -24,6 +24,7 @@ struct EngineStats {
     size_t spine_bytes = 0;
     size_t expert_bytes = 0;
     size_t other_bytes = 0;
+    size_t withheld_bytes = 0;  // Of the budget, while the system is short of memory.
   };
   std::string device;
   SpineForm spine = SpineForm::kExact;

@@ -65,7 +65,8 @@ std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
                       {"budget_bytes", tier.budget_bytes},
                       {"spine_bytes", tier.spine_bytes},
                       {"expert_bytes", tier.expert_bytes},
-                      {"other_bytes", tier.other_bytes}});
+                      {"other_bytes", tier.other_bytes},
+                      {"withheld_bytes", tier.withheld_bytes}});
   }
   api::Json drives = api::Json::array();
   for (const EngineStats::Drive& drive : engine.drives) {
@@ -128,6 +129,9 @@ std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& res
   metrics.Begin("memory_budget_bytes", "The total for each tier.");
   for (const EngineStats::Tier& tier : engine.tiers)
     metrics.Add(Label("tier", NameOf(tier)), tier.budget_bytes);
+  metrics.Begin("memory_withheld_bytes", "What of it is left to a system that is short of memory.");
+  for (const EngineStats::Tier& tier : engine.tiers)
+    metrics.Add(Label("tier", NameOf(tier)), tier.withheld_bytes);
   metrics.Begin("memory_bytes", "What each tier holds.");
   for (const EngineStats::Tier& tier : engine.tiers) {
     for (const auto& [use, bytes] : {std::pair("spine", tier.spine_bytes),

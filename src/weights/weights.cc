@@ -15,20 +15,12 @@ Weights::Weights(const Catalog& catalog, io::Reader& reader, Backend& backend,
       parameters_(catalog, reader, backend),
       embedding_(catalog, reader, backend),
       spine_(plan.pieces(), backend, loader_, plan.ring_bytes()),
-      experts_(catalog, backend, loader_, plan.expert_sizes()) {
-  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    tiers_[tier]->set_reclaimer([this, tier](size_t wanted_bytes) {
-      experts_.cache(tier).Vacate(wanted_bytes);
-      spine_.Vacate(tier, wanted_bytes);
-    });
-  }
-}
-
-Weights::~Weights() {
-  for (MemoryPool* pool : tiers_) pool->set_reclaimer(nullptr);
-}
+      experts_(catalog, backend, loader_, plan.expert_sizes()),
+      balloon_(backend, {std::bind_front(&Weights::HeldBytes, this),
+                         std::bind_front(&Weights::Vacate, this)}) {}
 
 Weights::PassScope::PassScope(Weights& weights, Spine::Extent extent) : spine_(weights.spine_) {
+  weights.balloon_.Adjust();
   weights.Settle();
   spine_.BeginPass(extent);
 }
@@ -83,17 +75,18 @@ void Weights::Settle() {
   }
 }
 
+void Weights::Vacate(size_t tier, size_t wanted_bytes) {
+  experts_.cache(tier).Vacate(wanted_bytes);
+  spine_.Vacate(tier, wanted_bytes);
+}
+
 void Weights::VacateAll() {
-  for (size_t tier = 0; tier < tiers_.size(); ++tier) {
-    experts_.cache(tier).Vacate(SIZE_MAX);
-    spine_.Vacate(tier, SIZE_MAX);
-  }
+  for (size_t tier = 0; tier < tiers_.size(); ++tier) Vacate(tier, SIZE_MAX);
 }
 
 size_t Weights::BareBytes(size_t tier, const MemoryNeed& need) {
   const MemoryPool& pool = *tiers_[tier];
-  return pool.used_bytes() - spine_.HeldBytes(tier) - CachedExpertBytes(tier) +
-         need.In(backend_, pool);
+  return pool.used_bytes() - HeldBytes(tier) - balloon_.BytesIn(tier) + need.In(backend_, pool);
 }
 
 }  // namespace deltafin

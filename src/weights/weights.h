@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weights/memory_plan.h"
+#include "weights/pressure/balloon.h"
 #include "weights/residency.h"
 #include "weights/spine/embedding.h"
 #include "weights/spine/parameters.h"
@@ -8,14 +9,14 @@
 namespace deltafin {
 
 // All of a model's weights, wherever they lie. It fills the spare memory of the back end's pools,
-// and frees it again, experts first, when anything else allocates between passes.
+// and frees it again, experts first, when anything else allocates between passes, or when the
+// system is short of memory.
 class Weights {
  public:
   // All arguments except the plan must outlive it.
   Weights(const Catalog& catalog, io::Reader& reader, Backend& backend, const MemoryPlan& plan);
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
-  ~Weights();
 
   // Brackets a pass. Nothing may be allocated from the pools while it lives.
   class PassScope {
@@ -38,6 +39,8 @@ class Weights {
 
   size_t CachedExpertBytes(size_t tier) { return experts_.cache(tier).HeldBytes(); }
 
+  // Every pass begins by adjusting it.
+  Balloon& balloon() { return balloon_; }
   const Parameters& parameters() const { return parameters_; }
   const Loader& loader() const { return loader_; }
   Embedding& embedding() { return embedding_; }
@@ -48,6 +51,8 @@ class Weights {
   // Shares what is spare between the spine and the experts.
   void Settle();
   bool HasRoomForExperts(size_t tier) const { return spine_.NonResidentBytes(tier) == 0; }
+  size_t HeldBytes(size_t tier) { return spine_.HeldBytes(tier) + CachedExpertBytes(tier); }
+  void Vacate(size_t tier, size_t wanted_bytes);
   void VacateAll();
   // What the tier would hold with `need` and no resident weights.
   size_t BareBytes(size_t tier, const MemoryNeed& need);
@@ -62,6 +67,7 @@ class Weights {
   Embedding embedding_;
   Spine spine_;
   LocalExperts experts_;
+  Balloon balloon_;
 };
 
 }  // namespace deltafin

@@ -3,6 +3,7 @@
 #include "cluster/test_job.h"
 #include "compute/emulated/emulated_device.h"
 #include "support/errors.h"
+#include "support/scripted_pressure.h"
 
 namespace deltafin::cluster {
 namespace {
@@ -31,6 +32,19 @@ TEST_F(JobTest, AnExpertWithSeveralReplicasIsReadOnceAndThenFoundWhereItIsCached
   // A host that has many of a layer's experts cached may leave some to an idle one.
   EXPECT_LT(Total(job, &ExpertCounts::reads), 1.5 * alone->weights().experts().counts().reads);
   EXPECT_GT(Total(job, &ExpertCounts::hits), 0);
+}
+
+TEST_F(JobTest, AnIdleRankGivesItsCacheBackUnderMemoryPressure) {
+  ScriptedPressure system;
+  TestJob job(EmulatedBackend(EmulatedMemory::kShared),
+              {.shares = {"0/1", "1/1"}, .pressure = system.source()});
+  const std::vector<float> expected = Run(job);
+  const uint64_t hits = Total(job, &ExpertCounts::hits);
+  ASSERT_GT(hits, 0);
+  system.BeShortOf(kGiB);
+  ASSERT_TRUE(Eventually([&] { return !system.is_short(); }));
+  EXPECT_TRUE(SameBytes(Run(job), expected));
+  EXPECT_EQ(Total(job, &ExpertCounts::hits), hits);
 }
 
 TEST_F(JobTest, OtherRanksReadAheadToo) {

@@ -22,6 +22,7 @@ struct TestJobOptions {
   // Faults of the last rank's disk.
   DiskFaults* faults = nullptr;
   std::vector<TestBackend> others;  // For each rank after rank 0. If empty, all have its kind.
+  PressureSource pressure;          // On the ranks after rank 0.
 };
 
 // tiny-k3 on ranks that are threads.
@@ -60,6 +61,7 @@ class TestJob {
                     kind.make({.memory = std::make_shared<Memory>(kGiB),
                                .widest_row = catalog.config.WidestRow()}),
                     options_.expert_cache_bytes);
+    host.balloon().Watch(options_.pressure);
     RunWorker(link, host, reader, {});
   }
 

@@ -95,10 +95,11 @@ std::string ReadTextSetting(const std::string& name) {
 
 MacMemory ReadMacMemory() {
   const size_t installed = ReadSetting<uint64_t>("hw.memsize");
+  static const mach_port_t kHost = mach_host_self();  // Each call adds a reference to the port.
   vm_statistics64_data_t pages{};
   mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
-  if (host_statistics64(mach_host_self(), HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&pages),
-                        &count) != KERN_SUCCESS) {
+  if (host_statistics64(kHost, HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&pages), &count) !=
+      KERN_SUCCESS) {
     return {.installed_bytes = installed, .free_bytes = installed / 2};
   }
   const size_t page = vm_kernel_page_size;
@@ -107,10 +108,11 @@ MacMemory ReadMacMemory() {
       .free_bytes = (pages.free_count - std::min(pages.free_count, pages.speculative_count)) * page,
       .file_bytes = pages.external_page_count * page,
       .anonymous_bytes = pages.internal_page_count * page,
-      .purgeable_bytes = pages.purgeable_count * page};
+      .purgeable_bytes = pages.purgeable_count * page,
+      .compressor_bytes = pages.compressor_page_count * page};
 }
 
-size_t SystemAvailableBytes() { return SpareBytes(ReadMacMemory()); }
+size_t SystemAvailableBytes() { return AvailableBytes(ReadMacMemory()); }
 
 // Performance level 0 is the fastest. Some chips have two fast levels and no efficiency cores.
 size_t AllowedCores() {
@@ -124,17 +126,19 @@ size_t AllowedCores() {
   return cores > 0 ? cores : std::thread::hardware_concurrency();
 }
 
-mach_task_basic_info TaskInfo() {
-  mach_task_basic_info info{};
-  mach_msg_type_number_t count = MACH_TASK_BASIC_INFO_COUNT;
-  task_info(mach_task_self(), MACH_TASK_BASIC_INFO, reinterpret_cast<task_info_t>(&info), &count);
+task_vm_info_data_t TaskInfo() {
+  task_vm_info_data_t info{};
+  mach_msg_type_number_t count = TASK_VM_INFO_COUNT;
+  task_info(mach_task_self(), TASK_VM_INFO, reinterpret_cast<task_info_t>(&info), &count);
   return info;
 }
 
 #else
 
+std::optional<size_t> ReadAvailableKib() { return ReadField("/proc/meminfo", "MemAvailable:"); }
+
 size_t SystemAvailableBytes() {
-  const std::optional<size_t> available = ReadField("/proc/meminfo", "MemAvailable:");
+  const std::optional<size_t> available = ReadAvailableKib();
   return available ? *available * kKiB : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
@@ -145,6 +149,10 @@ size_t AllowedCores() {
 }
 
 #endif
+
+size_t WithinGroups(size_t bytes) {
+  return std::min(bytes, ReadGroupLimits("/").free_memory_bytes.value_or(bytes));
+}
 
 }  // namespace
 
@@ -162,10 +170,7 @@ GroupLimits ReadGroupLimits(const fs::path& root) {
   return limits;
 }
 
-size_t AvailableMemoryBytes() {
-  const size_t system = SystemAvailableBytes();
-  return std::min(system, ReadGroupLimits("/").free_memory_bytes.value_or(system));
-}
+size_t AvailableMemoryBytes() { return WithinGroups(SystemAvailableBytes()); }
 
 size_t UsableCores() {
   const size_t allowed = AllowedCores();
@@ -175,6 +180,10 @@ size_t UsableCores() {
 #ifdef __APPLE__
 
 size_t MostDefaultRamBytes() { return MostDefaultBytes(ReadMacMemory()); }
+
+MemoryPressure ReadMemoryPressure(size_t /*budget_bytes*/) {
+  return PressureOfMac(ReadMacMemory(), ReadSetting<int>("kern.memorystatus_vm_pressure_level"));
+}
 
 std::string ProcessorName() {
   const std::string name = ReadTextSetting("machdep.cpu.brand_string");
@@ -190,13 +199,21 @@ fs::path ProgramPath() {
   return fs::canonical(path.c_str(), ignored);
 }
 
-size_t ResidentBytes() { return TaskInfo().resident_size; }
+// resident_size would leave out what is compressed, and what the GPU's driver holds for us.
+size_t ResidentBytes() { return TaskInfo().phys_footprint; }
 
-size_t PeakResidentBytes() { return TaskInfo().resident_size_max; }
+size_t PeakResidentBytes() { return TaskInfo().ledger_phys_footprint_peak; }
 
 #else
 
 size_t MostDefaultRamBytes() { return SIZE_MAX; }
+
+// A server may be out of file descriptors. The free pages alone would then look like a shortage.
+MemoryPressure ReadMemoryPressure(size_t budget_bytes) {
+  const std::optional<size_t> available = ReadAvailableKib();
+  if (!available) return {};
+  return PressureOfAvailable(WithinGroups(*available * kKiB), budget_bytes);
+}
 
 std::string ProcessorName() {
   std::ifstream info("/proc/cpuinfo");

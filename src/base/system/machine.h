@@ -7,12 +7,16 @@
 #include <optional>
 #include <string>
 
+#include "base/system/memory_pressure.h"
+
 namespace deltafin {
 
 // The memory that the process could take without paging, within its control groups' limits.
 size_t AvailableMemoryBytes();
 // The upper bound on the default RAM budget. A Mac slows down well before its memory is full.
 size_t MostDefaultRamBytes();
+// For a process with that RAM budget, within its control groups' limits.
+MemoryPressure ReadMemoryPressure(size_t budget_bytes);
 
 // The cores that the process may run on, within its control groups' CPU quota. A Mac's efficiency
 // cores are left out, since every operation would wait for them.
@@ -24,6 +28,7 @@ std::string ProcessorName();
 // The running executable's path, with links followed. Empty if the system does not say.
 std::filesystem::path ProgramPath();
 
+// On a Mac this is the physical footprint, which Activity Monitor shows.
 size_t ResidentBytes();
 // The kernel's high-water mark of this process's resident memory.
 size_t PeakResidentBytes();

@@ -210,6 +210,7 @@ std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& opt
   }
   std::unique_ptr<LoadedModel> model =
       LoadOn(std::move(backend), std::move(catalog), std::move(disk), options, context);
+  model->weights().balloon().Watch(PressureSource::OfSystem(ram_bytes));
   if (options.link) model->Lead(options.link, MarkWeights(options.model));
   return model;
 }
@@ -220,9 +221,11 @@ std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::
   std::unique_ptr<Backend> backend = MakeBackendFor(DeviceOfOtherRanks(options), catalog, options,
                                                     MakeMemory(ChooseRamBudget(options)));
   const size_t program_bytes = ProgramBytes(*backend, catalog, options);
-  return std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(backend),
-                                               options.expert_cache_bytes.value_or(SIZE_MAX),
-                                               program_bytes);
+  auto host = std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(backend),
+                                                    options.expert_cache_bytes.value_or(SIZE_MAX),
+                                                    program_bytes);
+  host->balloon().Watch(PressureSource::OfSystem(host->backend().ram().budget_bytes()));
+  return host;
 }
 
 std::unique_ptr<io::Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options) {
@@ -235,10 +238,9 @@ bool IsWorthAGpu(const Catalog& catalog) {
 
 size_t AttainableRamBytes() { return AvailableMemoryBytes() + ResidentBytes(); }
 
-// The rest of the system needs some room to move.
 size_t DefaultRamBytes() {
   const size_t attainable = AttainableRamBytes();
-  return std::min(attainable - std::min(attainable / 10, 2 * kGiB), MostDefaultRamBytes());
+  return std::min(attainable - DefaultMarginBytes(attainable), MostDefaultRamBytes());
 }
 
 std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,

@@ -134,7 +134,7 @@ class SharedMapper final : public RamMapper {
 
 MemoryPool& AttachMemory(EmulatedMemory kind, Memory& memory,
                          const std::shared_ptr<Hardware>& hardware) {
-  if (kind == EmulatedMemory::kOwn)
+  if (kind != EmulatedMemory::kShared)
     return memory.AddVram(8 * kGiB, std::make_unique<OwnAllocator>(hardware));
   memory.AddRamMapper(std::make_unique<SharedMapper>(hardware));
   return memory.ram();
@@ -147,6 +147,7 @@ class EmulatedDevice final : public Backend {
       : Backend({.description = "emulated device",
                  .is_asynchronous = true,
                  .prefers_large_batches = true,
+                 .vram_is_from_ram = kind == EmulatedMemory::kCarvedFromRam,
                  .weight_alignment = kDeviceAlignment},
                 options.memory, AttachMemory(kind, *options.memory, hardware)),
         flaw_(flaw),
@@ -274,7 +275,7 @@ class EmulatedDevice final : public Backend {
 }  // namespace
 
 TestBackend EmulatedBackend(EmulatedMemory memory, EmulatedFlaw flaw) {
-  return {memory == EmulatedMemory::kOwn ? "EmulatedDevice" : "EmulatedUnified",
+  return {memory == EmulatedMemory::kShared ? "EmulatedUnified" : "EmulatedDevice",
           [memory, flaw](const BackendOptions& options) {
             auto cpu = CpuTestBackend().make(
                 {.threads = options.threads, .widest_row = options.widest_row});

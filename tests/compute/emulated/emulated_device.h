@@ -5,8 +5,9 @@
 namespace deltafin {
 
 enum class EmulatedMemory {
-  kOwn,     // Like a graphics card. The host faults if it touches that memory.
-  kShared,  // Like a GPU with unified memory, which computes from RAM.
+  kOwn,            // Like a graphics card. The host faults if it touches that memory.
+  kCarvedFromRam,  // The same, but it says that the memory is a part of the system's.
+  kShared,         // Like a GPU with unified memory, which computes from RAM.
 };
 
 enum class EmulatedFlaw {

@@ -107,6 +107,7 @@ PoolSetup SetUpPool(const BackendOptions& options, const MemoryForm& form,
     const size_t budget_bytes = ChooseVramBudget(options, is_from_ram, adapter, use);
     Buffer ram_share;
     if (is_from_ram) ram_share = memory.ram().Reserve(budget_bytes, "the GPU's share, --vram");
+    setup.vram_is_from_ram = is_from_ram;
     setup.vram = std::make_shared<BlockMap>();
     setup.pool = &memory.AddVram(
         budget_bytes, std::make_unique<VramAllocator>(queue, setup.vram, std::move(ram_share)));

@@ -37,6 +37,7 @@ struct PoolSetup {
   size_t driver_bytes = 0;            // As Gpu::DriverBytes.
   std::shared_ptr<BlockMap> vram;     // Null if kernels work in RAM.
   std::shared_ptr<BlockMap> imports;  // Null if RAM is not imported.
+  bool vram_is_from_ram = false;
 };
 
 // Adds to `options.memory` what that form needs. Freeing a buffer that kernels may use drains

@@ -30,6 +30,7 @@ class VulkanGpu final : public gpu::Gpu {
     return {.description = fmt::format("vulkan ({}{})", device().adapter().name,
                                        build_ == Build::kEmulated ? ", emulated fma" : ""),
             .pins_ram = setup_.imports != nullptr,
+            .vram_is_from_ram = setup_.vram_is_from_ram,
             .driver_ram_bytes =
                 (is_software ? 128 : 64) * kMiB + (uploader_ ? Uploader::kStagingBytes : 0)};
   }
