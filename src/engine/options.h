@@ -1,8 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "compute/devices.h"
@@ -20,6 +22,7 @@ class Link;
 struct EngineOptions {
   std::filesystem::path model;
   Device device;
+  std::span<const Driver* const> gpu_drivers = GpuDrivers();  // Where `auto` looks.
   std::optional<size_t> threads;
   std::optional<size_t> ram_bytes;
   std::optional<size_t> vram_bytes;
@@ -28,7 +31,8 @@ struct EngineOptions {
   CacheType cache_type = CacheType::kF32;
   std::vector<double> pace_gb_s;  // For each drive, to emulate slower ones.
   size_t context = 1;             // The longest sequence that is sure to come.
-  size_t caller_bytes = 0;        // What the caller will take of the RAM budget after loading.
+  // What the caller will take after loading, of a RAM budget of that size.
+  std::function<size_t(size_t ram_bytes)> caller_bytes;
 
   draft::DraftOptions draft;
   std::optional<size_t> parallel;   // The most requests that share a pass.
@@ -40,9 +44,11 @@ struct EngineOptions {
 
   // These apply under mpirun.
   std::optional<Device> expert_device;  // Of each rank but rank 0, in place of `device`.
-  double vram_share = 1;  // Of a GPU's free memory, if `vram_bytes` is empty. TakeRank sets it.
   double rank_timeout_s = 30;
-  std::shared_ptr<cluster::Link> link;  // TakeRank sets it.
+  // TakeRank sets these.
+  std::shared_ptr<cluster::Link> link;
+  std::optional<size_t> ram_share_bytes;  // Of the default budget, if the host has several ranks.
+  size_t ranks_on_gpu = 1;
 };
 
 inline bool IsExact(SpineForm spine, CacheType cache_type) {

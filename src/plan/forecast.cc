@@ -1,6 +1,7 @@
 #include "plan/forecast.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/bisect.h"
 #include "runtime/loaded_model.h"
@@ -62,6 +63,12 @@ Forecast MakeForecast(LoadedModel& model, const Speeds& speeds, const Workload& 
   for (const Residency::Tier& tier : residency.tiers) experts += tier.experts;
   if (experts > 0) {
     forecast.hit_rate = PredictHitRate(static_cast<double>(experts) / config.expert_count());
+  }
+  forecast.cached_experts = std::min(experts, config.expert_count());
+  if (experts < config.expert_count()) {
+    forecast.streamed_expert_bytes =
+        std::llround((1 - forecast.hit_rate) * config.routed_layers() * config.router.top_k *
+                     model.catalog().LocateOrEstimateExpert(0).stored_bytes());
   }
 
   forecast.longest_context = model.longest_context();

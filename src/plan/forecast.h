@@ -24,6 +24,8 @@ struct Forecast {
   Device choice;        // The --device that gives this forecast. ForecastDevices sets it.
   Residency residency;  // While decoding.
   double hit_rate = 0;
+  size_t cached_experts = 0;         // On all hosts.
+  size_t streamed_expert_bytes = 0;  // What a token reads of the others, on all hosts.
   size_t longest_context = 0;
   // The longest context that evicts none of the resident spine.
   size_t longest_context_at_full_speed = 0;

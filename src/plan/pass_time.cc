@@ -19,6 +19,9 @@ constexpr double kPredictionPrecision = 0.6;
 // Multiply-adds for each value of KDA's state and each row: decay, recall, update and output.
 constexpr double kKdaWorkPerValue = 4;
 
+// The host waits for a GPU only to read a router's scores: the layer's own, and the prediction.
+constexpr double kWaitsPerRouter = 2;
+
 // What a message takes to be noticed and handed on, beyond the link's delay.
 constexpr double kMessageS = 150e-6;
 
@@ -196,7 +199,8 @@ class PassSimulation {
     Elapse(std::max(drives_.WaitForPiece(index), bus_.WaitForPiece(index)));
     const size_t rows = piece.id.role == Role::kHead ? 1 : pass_.rows;
     const double seconds = speeds_.call_s + speeds_.Multiply(piece.used, rows) +
-                           AttentionSeconds(piece.id) + ArrivalSeconds(piece);
+                           AttentionSeconds(piece.id) + ArrivalSeconds(piece) +
+                           (piece.id.role == Role::kRouter ? kWaitsPerRouter * speeds_.wait_s : 0);
     time_.compute_s += seconds;
     Elapse(seconds);
     for (size_t tier = 0; tier < rings_.size(); ++tier) {

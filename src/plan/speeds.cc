@@ -148,14 +148,16 @@ class Bench {
     }
   }
 
-  // Includes a wait for the result, since a pass has several in each layer.
-  double TimeSmallestCall() {
+  void TimeSmallestCall(Speeds& speeds) {
     const WeightView weights = {
         {Encoding::kBf16, 1, kWidthStep}, sweep_.data(), nullptr, &backend_.pool()};
-    return TimeCall(backend_, [&] {
+    speeds.call_s = TimeCall(backend_, [&] { Multiply(weights, 1); });
+    if (!backend_.traits().is_asynchronous) return;
+    const double round_trip_s = TimeCall(backend_, [&] {
       Multiply(weights, 1);
       if (const std::shared_ptr<Fence> fence = backend_.Submit()) fence->Wait();
     });
+    speeds.wait_s = std::max(0.0, round_trip_s - speeds.call_s);
   }
 
   // Returns weights a second.
@@ -210,7 +212,7 @@ Speeds MeasureSpeeds(Backend& backend, const Catalog& catalog, const SpeedTest& 
   Bench bench(backend, catalog, test);
   bench.TimeNewMemory(speeds);
   bench.TimeProducts(Encoding::kBf16, speeds);
-  speeds.call_s = bench.TimeSmallestCall();
+  bench.TimeSmallestCall(speeds);
 
   std::set<Encoding> encodings;
   if (catalog.expert_count() > 0) encodings.insert(catalog.expert_encoding);

@@ -34,6 +34,7 @@ struct Speeds {
   // Seconds for each weight of a product, at each of kRowCounts. BF16 is always there.
   std::map<Encoding, std::array<double, kRowCounts.size()>> products;
   double call_s = 0;  // The fixed cost of a call: the time of the smallest product.
+  double wait_s = 0;  // What it adds to wait for a GPU's result.
   double upload_bytes_s = kInstant;
   double new_memory_bytes_s = kInstant;  // Taking RAM from the system.
   double recoded_weights_s = kInstant;   // Converting the stored spine to its resident encoding.

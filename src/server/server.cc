@@ -10,7 +10,6 @@
 #include "base/sizes.h"
 #include "base/strings.h"
 #include "base/system/interrupt.h"
-#include "engine/loading/load.h"
 #include "server/routes.h"
 
 namespace deltafin::server {
@@ -20,12 +19,11 @@ constexpr size_t kBytesPerConnection = 32 * kKiB;
 
 // The size of each of two pools: one for reading requests, and one for holding them. It grows with
 // the RAM budget, as the contexts that clients fill do.
-size_t BytesForRequests(const HttpLimits& limits, const EngineOptions& engine) {
+size_t BytesForRequests(const HttpLimits& limits, size_t ram_bytes) {
   constexpr size_t kLargestBodies = 4;
   constexpr size_t kLeastBytes = 4 * kMiB;
   constexpr size_t kDivisorOfRam = 256;
   constexpr size_t kMostOfRam = 256 * kMiB;
-  const size_t ram_bytes = engine.ram_bytes.value_or(DefaultRamBytes());
   return std::max(kLargestBodies * limits.body_bytes, kLeastBytes) +
          std::min(ram_bytes / kDivisorOfRam, kMostOfRam);
 }
@@ -48,14 +46,15 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
   // Binding comes first, so that a port which is taken shows before the model is loaded.
   HttpServer server(options.host, options.port, options.limits);
   options.service.clients = std::max<size_t>(options.access.api_keys.size(), 1);
-  options.service.pool_bytes = BytesForRequests(options.limits, engine_options);
-  engine_options.caller_bytes = 2 * options.service.pool_bytes +
-                                options.limits.BytesOfAllBodies(/*is_small=*/true) +
-                                options.limits.connections * kBytesPerConnection;
+  engine_options.caller_bytes = [limits = options.limits](size_t ram_bytes) {
+    return 2 * BytesForRequests(limits, ram_bytes) + limits.BytesOfAllBodies(/*is_small=*/true) +
+           limits.connections * kBytesPerConnection;
+  };
   // The service outlives the engine, whose unfinished requests hold leases of its memory.
   std::optional<Service> service_storage;
   Engine engine(engine_options);
   const EngineStats stats = engine.Stats();
+  options.service.pool_bytes = BytesForRequests(options.limits, stats.ram_budget_bytes);
   Notice(fmt::format("{} on {}: up to {} tokens, and {} at a time", engine_options.model.string(),
                      stats.device, engine.longest_context(),
                      Counted(engine.parallel(), "request")));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "format/schema.h"
@@ -13,6 +14,7 @@ namespace deltafin {
 struct Residency {
   struct Tier {
     size_t budget_bytes = 0;
+    std::string cap_reason;  // Empty unless the device has lowered the budget.
     size_t spine_bytes = 0;
     size_t experts = 0;
     size_t expert_bytes = 0;

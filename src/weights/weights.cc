@@ -48,6 +48,7 @@ Residency Weights::PredictResidency(const MemoryNeed& need) {
     const MemoryPool& pool = *tiers_[index];
     const size_t slot_bytes = pool.Footprint(expert_sizes_.slot_bytes[index]);
     Residency::Tier tier = {.budget_bytes = pool.budget_bytes(),
+                            .cap_reason = std::string(pool.cap_reason()),
                             .spine_bytes = spine_.HeldBytes(index),
                             .ring_bytes = ring_bytes_[index],
                             .staging_slots = expert_sizes_.staging_slots[index]};

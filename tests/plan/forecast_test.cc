@@ -44,6 +44,15 @@ TEST(Forecast, LessMemoryCutsAPromptAndLosesTheComparison) {
   EXPECT_LT(ample.RequestSeconds(), tight.RequestSeconds());
 }
 
+TEST(Forecast, AGpusRoundTripCountsTwiceALayerAndNotForEachMatrix) {
+  const auto model = LoadTiny({});
+  Speeds speeds = SomeSpeeds();
+  const double without_s = MakeForecast(*model, speeds, {}).token.compute_s;
+  speeds.wait_s = 1;
+  EXPECT_NEAR(MakeForecast(*model, speeds, {}).token.compute_s - without_s,
+              2 * model->config().routed_layers(), 1e-6);
+}
+
 TEST(Forecast, ReadsNoWeightsAndLeavesTheModelAsItWas) {
   const std::vector<TokenId> tokens = RandomTokens(8, 1);
   const auto model = LoadTiny({.spine_share = 0.5});

@@ -65,12 +65,14 @@ Json MemoryAsJson(const Residency& residency) {
   Json memory = Json::object();
   for (size_t index = 0; index < residency.tiers.size(); ++index) {
     const Residency::Tier& tier = residency.tiers[index];
-    memory[IsVram(residency, index) ? "vram" : "ram"] = {{"budget_bytes", tier.budget_bytes},
-                                                         {"spine_bytes", tier.spine_bytes},
-                                                         {"experts", tier.experts},
-                                                         {"expert_bytes", tier.expert_bytes},
-                                                         {"transit_bytes", tier.staging_bytes},
-                                                         {"other_bytes", tier.other_bytes}};
+    memory[IsVram(residency, index) ? "vram" : "ram"] = {
+        {"budget_bytes", tier.budget_bytes},
+        {"cap_reason", tier.cap_reason.empty() ? Json() : Json(tier.cap_reason)},
+        {"spine_bytes", tier.spine_bytes},
+        {"experts", tier.experts},
+        {"expert_bytes", tier.expert_bytes},
+        {"transit_bytes", tier.staging_bytes},
+        {"other_bytes", tier.other_bytes}};
   }
   return memory;
 }
@@ -126,7 +128,9 @@ std::string DescribeModel(const PlanRequest& request, const Plan& plan) {
   return text + DescribeNetwork(plan);
 }
 
-std::string TabulateMemory(const Residency& residency) {
+std::string TabulateMemory(const Plan& plan) {
+  const plan::Forecast& forecast = plan.forecasts.front();
+  const Residency& residency = forecast.residency;
   constexpr std::string_view kRow = "{:<13}{:>9}{:>10}{:>18}{:>12}{:>10}\n";
   std::string text =
       fmt::format(kRow, "memory", "budget", "spine", "experts", "in transit", "other");
@@ -137,9 +141,18 @@ std::string TabulateMemory(const Residency& residency) {
                         fmt::format("{} ({})", FormatBytes(tier.expert_bytes), tier.experts),
                         FormatBytes(tier.staging_bytes), FormatBytes(tier.other_bytes));
   }
+  if (const Residency::Tier& ram = residency.tiers.back(); !ram.cap_reason.empty()) {
+    text += fmt::format("  the budget is capped at {}, because {}\n", FormatBytes(ram.budget_bytes),
+                        ram.cap_reason);
+  }
   if (const size_t streamed = StreamedSpineBytes(residency); streamed > 0) {
     text += fmt::format("  {} of the spine does not fit, and is read for every token\n",
                         FormatBytes(streamed));
+  }
+  if (const size_t all = plan.config.expert_count(); forecast.cached_experts < all) {
+    text += fmt::format("  {} of the {} experts do not fit, and a token reads about {} of them\n",
+                        all - forecast.cached_experts, all,
+                        FormatBytes(forecast.streamed_expert_bytes));
   }
   return text;
 }
@@ -234,6 +247,7 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
                      {"link_delay_s", plan.workload.network.delay_s},
                      {"memory", MemoryAsJson(forecast.residency)},
                      {"streamed_spine_bytes", StreamedSpineBytes(forecast.residency)},
+                     {"streamed_expert_bytes", forecast.streamed_expert_bytes},
                      {"drives", DrivesAsJson(plan.drives)},
                      {"read_gb_s", plan.drives.read_bytes_s / 1e9},
                      {"disk_bytes", DiskBytes(plan.drives)},
@@ -257,9 +271,8 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
 }
 
 std::string FormatAsText(const PlanRequest& request, const Plan& plan) {
-  return fmt::format("{}\n{}\n{}\n{}", DescribeModel(request, plan),
-                     TabulateMemory(plan.forecasts.front().residency), TabulateDrives(plan),
-                     DescribeSpeed(plan));
+  return fmt::format("{}\n{}\n{}\n{}", DescribeModel(request, plan), TabulateMemory(plan),
+                     TabulateDrives(plan), DescribeSpeed(plan));
 }
 
 }  // namespace deltafin::cli

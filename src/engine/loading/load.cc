@@ -8,6 +8,7 @@
 #include "base/system/machine.h"
 #include "cluster/expert_host.h"
 #include "cluster/link.h"
+#include "engine/loading/ram_budget.h"
 #include "io/disk/paced_disk.h"
 #include "plan/drive_plan.h"
 #include "runtime/loaded_model.h"
@@ -29,27 +30,32 @@ constexpr size_t kBytesPerMebibyteOfSpine = 512;
 // Below this a token takes less time on the CPU than its kernels take to launch on a GPU.
 constexpr size_t kSmallestSpineForGpu = 256 * kMiB;
 
-size_t ChooseRamBudget(const EngineOptions& options) {
-  if (!options.ram_bytes) return DefaultRamBytes();
-  const size_t attainable = AttainableRamBytes();
-  if (*options.ram_bytes <= attainable) return *options.ram_bytes;
-  const size_t safe = DefaultRamBytes();
-  Notice(
-      fmt::format("--ram {} is more than the {} available; using {}, because paging is far slower",
-                  FormatBytes(*options.ram_bytes), FormatBytes(attainable), FormatBytes(safe)));
-  return safe;
-}
-
 size_t ReleasedSpineBytes(const Catalog& catalog) {
   size_t bytes = 0;
   for (const TensorSpec& spec : ListSpine(catalog.config)) bytes += 2 * CountValues(spec.shape);
   return bytes;
 }
 
-std::vector<Device> ListCandidates(const Catalog& catalog, const Device& wanted) {
+std::vector<Device> ListCandidates(const Catalog& catalog, const EngineOptions& options) {
+  const Device& wanted = options.device;
   if (!wanted.is_auto() || !IsWorthAGpu(catalog)) return {wanted};
-  const std::optional<Device> gpu = FindGpu();
+  const std::optional<Device> gpu = FindGpu(options.gpu_drivers);
   return gpu ? std::vector{Device::Cpu(), *gpu} : std::vector{wanted};
+}
+
+// Apple's GPU has the CPU's memory and more arithmetic. Timing it would wire memory for nothing,
+// and could mislead, since its clock sags in the pauses of a short test.
+bool IsTakenUntimed(const Device& device) {
+  return device.is_gpu() && device.driver->name == std::string_view("metal");
+}
+
+// Whether another device may succeed where one has failed so.
+bool IsOfTheDevice(const Error& error) {
+  return error.kind() == ErrorKind::kOutOfMemory || error.kind() == ErrorKind::kDevice;
+}
+
+void NoticeRefusal(const Device& device, const Error& error) {
+  Notice(fmt::format("not using the {}: {}", device.is_gpu() ? "GPU" : "CPU", error.what()));
 }
 
 size_t CountThreads(const EngineOptions& options) {
@@ -71,15 +77,34 @@ std::unique_ptr<Backend> MakeBackendFor(const Device& device, const Catalog& cat
                            .memory = std::move(memory),
                            .vram_bytes = options.vram_bytes.value_or(0),
                            .widest_row = catalog.config.WidestRow()});
-  if (!backend->works_in_ram() && !options.vram_bytes && options.vram_share < 1)
-    backend->pool().set_budget_bytes(backend->pool().budget_bytes() * options.vram_share);
+  // A tenth is left for the drivers of later ranks.
+  if (!backend->works_in_ram() && !options.vram_bytes && options.ranks_on_gpu > 1)
+    backend->pool().set_budget_bytes(backend->pool().budget_bytes() / 10 * 9 /
+                                     options.ranks_on_gpu);
   return backend;
+}
+
+// Ranks on one GPU get equal shares of the RAM that it allows, whichever of them starts first.
+std::unique_ptr<Backend> MakeBackendWithin(size_t ram_bytes, const Device& device,
+                                           const Catalog& catalog, const EngineOptions& options) {
+  std::shared_ptr<Memory> memory = MakeMemory(ram_bytes);
+  if (device.is_gpu() && options.ranks_on_gpu > 1) {
+    const std::unique_ptr<Backend> unbounded = MakeBackendFor(device, catalog, options);
+    if (const MemoryPool& all = unbounded->ram(); !all.cap_reason().empty()) {
+      memory->ram().CapBudget(all.budget_bytes() / options.ranks_on_gpu,
+                              fmt::format("{} ranks share {}, and {}", options.ranks_on_gpu,
+                                          FormatBytes(all.budget_bytes()), all.cap_reason()));
+    }
+  }
+  return MakeBackendFor(device, catalog, options, std::move(memory));
 }
 
 size_t ProgramBytes(Backend& backend, const Catalog& catalog, const EngineOptions& options) {
   const size_t threads = CountThreads(options) + CountRecodingThreads() +
                          catalog.table.drives.size() * io::Reader::kReadsPerDrive;
-  return ResidentBytes() + options.caller_bytes + io::Reader::WorkingBytes(catalog.table) +
+  return ResidentBytes() +
+         (options.caller_bytes ? options.caller_bytes(backend.ram().budget_bytes()) : 0) +
+         io::Reader::WorkingBytes(catalog.table) +
          (options.link ? options.link->WorkingBytes() : 0) +
          (catalog.supply ? catalog.supply->working_bytes() : 0) + kLaterGrowthBytes +
          backend.traits().driver_ram_bytes + threads * kBytesPerThread +
@@ -139,6 +164,7 @@ plan::OtherHosts ForeseeOtherHosts(const Backend& backend, const Catalog& catalo
                                    const plan::SpeedTest& test) {
   const std::unique_ptr<Backend> theirs =
       MakeBackendFor(DeviceOfOtherRanks(options), catalog, options);
+  ram_bytes = std::min(ram_bytes, theirs->ram().budget_bytes());
   const size_t used_bytes = ProgramBytes(*theirs, catalog, options) + theirs->ram().used_bytes();
   plan::OtherHosts others = {.cached_experts = cluster::ExpertHost::CountCachedExperts(
                                  catalog, *theirs, ram_bytes - std::min(ram_bytes, used_bytes),
@@ -162,7 +188,7 @@ plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
   speeds.read_bytes_s = read_bytes_s;
   backend.reset();  // The scratch memory that it has touched would be counted twice.
   const std::unique_ptr<LoadedModel> model =
-      LoadOn(MakeBackendFor(device, catalog, options, MakeMemory(ram_bytes)), catalog,
+      LoadOn(MakeBackendWithin(ram_bytes, device, catalog, options), catalog,
              io::OpenUncached(catalog.table), options, workload.context);
   plan::Forecast forecast = plan::MakeForecast(*model, speeds, workload);
   forecast.choice = device;
@@ -170,8 +196,8 @@ plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
 }
 
 // A machine with no GPU needs no notice.
-void NoticeUnusableGpu() {
-  for (const Driver* driver : GpuDrivers()) {
+void NoticeUnusableGpu(std::span<const Driver* const> drivers) {
+  for (const Driver* driver : drivers) {
     const std::vector<GpuInfo> gpus = ListGpus(*driver);
     if (gpus.empty() || gpus.front().is_software) continue;
     if (const auto reason = driver->why_unavailable(0)) Notice("not using the GPU: " + *reason);
@@ -180,14 +206,51 @@ void NoticeUnusableGpu() {
 
 Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t ram_bytes,
                     size_t context) {
-  if (ListCandidates(catalog, options.device).size() == 1) {
-    if (options.device.is_auto() && IsWorthAGpu(catalog)) NoticeUnusableGpu();
+  const std::vector<Device> candidates = ListCandidates(catalog, options);
+  if (candidates.size() == 1) {
+    if (options.device.is_auto() && IsWorthAGpu(catalog)) NoticeUnusableGpu(options.gpu_drivers);
     return options.device;
   }
+  if (IsTakenUntimed(candidates.back())) return candidates.back();
   const plan::DrivePlan drives = plan::SurveyDrives(catalog, options.model, options.pace_gb_s);
   const plan::Network network = {.hosts = options.link ? options.link->ranks() : 1};
   const plan::Workload workload = {context, context, network};
   return ForecastDevices(catalog, options, ram_bytes, drives.read_bytes_s, workload).front().choice;
+}
+
+std::unique_ptr<LoadedModel> ChooseDeviceAndLoad(Catalog catalog, const EngineOptions& options,
+                                                 size_t ram_bytes) {
+  std::unique_ptr<io::Disk> disk = OpenDisk(catalog, options);
+  const size_t context = std::clamp<size_t>(options.context, 1, catalog.config.context);
+  const auto load_on = [&](const Device& device, Catalog own) {
+    std::unique_ptr<Backend> backend = MakeBackendWithin(ram_bytes, device, own, options);
+    return LoadOn(std::move(backend), std::move(own), std::move(disk), options, context);
+  };
+  const Device device = ChooseDevice(catalog, options, ram_bytes, context);
+  if (!options.device.is_auto() || !device.is_gpu()) return load_on(device, std::move(catalog));
+  try {
+    return load_on(device, catalog);
+  } catch (const Error& error) {
+    if (!IsOfTheDevice(error)) throw;
+    disk = OpenDisk(catalog, options);
+    std::unique_ptr<LoadedModel> model = load_on(Device::Cpu(), std::move(catalog));
+    NoticeRefusal(device, error);
+    return model;
+  }
+}
+
+// Gives `load` the RAM budget. The notice of a lower one comes last, when any cap is known.
+template <typename Load>
+auto LoadWithinRam(const EngineOptions& options, const Load& load) {
+  const RamBudget budget(options);
+  try {
+    auto loaded = load(budget.bytes());
+    budget.NoticeIfLowered(&loaded->backend().ram());
+    return loaded;
+  } catch (const Error&) {
+    budget.NoticeIfLowered(nullptr);
+    throw;
+  }
 }
 
 }  // namespace
@@ -195,22 +258,18 @@ Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t
 std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& options) {
   RequireFitShare(catalog, options);
   catalog.config.mla.cache_type = options.cache_type;
-  std::unique_ptr<io::Disk> disk = OpenDisk(catalog, options);
-  const size_t ram_bytes = ChooseRamBudget(options);
-  const size_t context = std::clamp<size_t>(options.context, 1, catalog.config.context);
-  const Device device = ChooseDevice(catalog, options, ram_bytes, context);
   if (options.expert_device && !options.link)
     Notice("--expert-device is not used, because mpirun did not start this run");
-  std::unique_ptr<Backend> backend =
-      MakeBackendFor(device, catalog, options, MakeMemory(ram_bytes));
-  if (options.vram_bytes && backend->works_in_ram()) {
-    Notice(device.is_gpu()
+  std::unique_ptr<LoadedModel> model = LoadWithinRam(options, [&](size_t ram_bytes) {
+    return ChooseDeviceAndLoad(std::move(catalog), options, ram_bytes);
+  });
+  const Backend& backend = model->backend();
+  if (options.vram_bytes && backend.works_in_ram()) {
+    Notice(backend.traits().is_asynchronous
                ? "--vram is not used, because this GPU computes from RAM; --ram is the only budget"
                : "--vram is not used, because the model runs on the CPU");
   }
-  std::unique_ptr<LoadedModel> model =
-      LoadOn(std::move(backend), std::move(catalog), std::move(disk), options, context);
-  model->weights().balloon().Watch(PressureSource::OfSystem(ram_bytes));
+  model->weights().balloon().Watch(PressureSource::OfSystem(backend.ram().budget_bytes()));
   if (options.link) model->Lead(options.link, MarkWeights(options.model));
   return model;
 }
@@ -218,12 +277,14 @@ std::unique_ptr<LoadedModel> LoadModel(Catalog catalog, const EngineOptions& opt
 std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::Reader& reader,
                                                     const EngineOptions& options) {
   if (catalog.expert_count() == 0) Fail(ErrorKind::kUsage, "its model has no routed experts");
-  std::unique_ptr<Backend> backend = MakeBackendFor(DeviceOfOtherRanks(options), catalog, options,
-                                                    MakeMemory(ChooseRamBudget(options)));
-  const size_t program_bytes = ProgramBytes(*backend, catalog, options);
-  auto host = std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(backend),
-                                                    options.expert_cache_bytes.value_or(SIZE_MAX),
-                                                    program_bytes);
+  std::unique_ptr<cluster::ExpertHost> host = LoadWithinRam(options, [&](size_t ram_bytes) {
+    std::unique_ptr<Backend> backend =
+        MakeBackendWithin(ram_bytes, DeviceOfOtherRanks(options), catalog, options);
+    const size_t program_bytes = ProgramBytes(*backend, catalog, options);
+    return std::make_unique<cluster::ExpertHost>(catalog, reader, std::move(backend),
+                                                 options.expert_cache_bytes.value_or(SIZE_MAX),
+                                                 program_bytes);
+  });
   host->balloon().Watch(PressureSource::OfSystem(host->backend().ram().budget_bytes()));
   return host;
 }
@@ -236,31 +297,24 @@ bool IsWorthAGpu(const Catalog& catalog) {
   return ReleasedSpineBytes(catalog) >= kSmallestSpineForGpu;
 }
 
-size_t AttainableRamBytes() { return AvailableMemoryBytes() + ResidentBytes(); }
-
-size_t DefaultRamBytes() {
-  const size_t attainable = AttainableRamBytes();
-  return std::min(attainable - DefaultMarginBytes(attainable), MostDefaultRamBytes());
-}
-
 std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
                                             size_t ram_bytes, double read_bytes_s,
                                             const plan::Workload& workload) {
   std::vector<plan::Forecast> forecasts;
   std::vector<std::pair<Device, Error>> refusals;
-  for (const Device& device : ListCandidates(catalog, options.device)) {
+  for (const Device& device : ListCandidates(catalog, options)) {
     try {
       forecasts.push_back(ForecastOn(device, catalog, options, ram_bytes, read_bytes_s, workload));
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kOutOfMemory && error.kind() != ErrorKind::kDevice) throw;
+      if (!IsOfTheDevice(error)) throw;
       refusals.emplace_back(device, error);
     }
   }
   if (forecasts.empty()) throw Error(refusals.front().second);
-  for (const auto& [device, error] : refusals) {
-    Notice(fmt::format("not using the {}: {}", device.is_gpu() ? "GPU" : "CPU", error.what()));
-  }
-  std::ranges::sort(forecasts, {}, &plan::Forecast::RequestSeconds);
+  for (const auto& [device, error] : refusals) NoticeRefusal(device, error);
+  std::ranges::sort(forecasts, {}, [](const plan::Forecast& forecast) {
+    return std::pair(!IsTakenUntimed(forecast.choice), forecast.RequestSeconds());
+  });
   return forecasts;
 }
 

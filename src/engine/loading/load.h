@@ -24,17 +24,12 @@ std::unique_ptr<cluster::ExpertHost> LoadExpertHost(const Catalog& catalog, io::
 // Opens the model's files for uncached reads, paced if the options say so.
 std::unique_ptr<io::Disk> OpenDisk(const Catalog& catalog, const EngineOptions& options);
 
-// The most RAM that the process could have without paging.
-size_t AttainableRamBytes();
-// The RAM budget when --ram is not given.
-size_t DefaultRamBytes();
-
 // Whether `auto` looks for a GPU, which starts the drivers. It leaves a small model on the CPU.
 bool IsWorthAGpu(const Catalog& catalog);
 
 // Times the device of `options`, or each that `auto` may take, and loads the model on it without
-// reading the weights. The fastest comes first. `ram_bytes` may exceed the machine's. Throws
-// what loading would if no device will do.
+// reading the weights. The one that `auto` takes comes first. `ram_bytes` may exceed the machine's.
+// Throws what loading would if no device will do.
 std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
                                             size_t ram_bytes, double read_bytes_s,
                                             const plan::Workload& workload);

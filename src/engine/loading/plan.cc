@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "engine/loading/load.h"
+#include "engine/loading/ram_budget.h"
 #include "format/checkpoint/checkpoint.h"
 #include "hub/expert_stream.h"
 #include "open/nominal_catalog.h"
@@ -80,8 +81,8 @@ void NoteUnusedVram(const Catalog& catalog, const EngineOptions& options, Plan& 
   }
   std::string note = "--vram is not used, because this plan is for the CPU";
   if (options.device.is_auto()) {
-    const std::string reason =
-        IsWorthAGpu(catalog) ? WhyNoGpu() : "`auto` times none for so small a model";
+    const std::string reason = IsWorthAGpu(catalog) ? WhyNoGpu(options.gpu_drivers)
+                                                    : "`auto` times none for so small a model";
     if (!reason.empty())
       note += fmt::format(". A GPU can be planned for only where it can be timed: {}", reason);
   }
@@ -131,7 +132,8 @@ Plan MakePlan(const PlanRequest& request) {
   plan.forecasts = ForecastDevices(catalog, options, options.ram_bytes.value_or(DefaultRamBytes()),
                                    plan.drives.read_bytes_s, plan.workload);
 
-  if (const size_t attainable = AttainableRamBytes(); options.ram_bytes > attainable) {
+  const size_t ram_bytes = plan.forecasts.front().residency.tiers.back().budget_bytes;
+  if (const size_t attainable = AttainableRamBytes(); options.ram_bytes && ram_bytes > attainable) {
     plan.notes.push_back(fmt::format("this plan is for more RAM than the {} available here",
                                      FormatBytes(attainable)));
   }

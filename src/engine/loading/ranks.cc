@@ -11,6 +11,7 @@
 #include "cluster/transport.h"
 #include "cluster/worker.h"
 #include "engine/loading/load.h"
+#include "engine/loading/ram_budget.h"
 #include "hub/expert_stream.h"
 
 namespace deltafin {
@@ -27,9 +28,9 @@ void DivideHost(EngineOptions& options) {
   const size_t ranks = NumberFromLauncher("OMPI_COMM_WORLD_LOCAL_SIZE");
   if (ranks < 2) return;
   if (!options.threads) options.threads = std::max<size_t>(UsableCores() / ranks, 1);
-  if (!options.ram_bytes) options.ram_bytes = DefaultRamBytes() / ranks;
-  // With `auto`, only rank 0 may take a GPU. A tenth is left for the drivers of later ranks.
-  if (options.expert_device.value_or(options.device).is_gpu()) options.vram_share = 0.9 / ranks;
+  options.ram_share_bytes = DefaultRamBytes() / ranks;
+  // With `auto`, only rank 0 may take a GPU.
+  if (options.expert_device.value_or(options.device).is_gpu()) options.ranks_on_gpu = ranks;
 }
 
 // Left to itself, mpirun gives each rank one core, or one socket.
