@@ -8,7 +8,7 @@ target_link_libraries(vision_tower PRIVATE deltafin_measure)
 
 if(TARGET deltafin_cuda_runtime)
   add_executable(gpu_kernels gpu_kernels.cc)
-  target_link_libraries(gpu_kernels PRIVATE deltafin_cuda deltafin_cuda_runtime)
+  target_link_libraries(gpu_kernels PRIVATE deltafin_measure deltafin_cuda deltafin_cuda_runtime)
 endif()
 
 set(DELTAFIN_GGML "" CACHE PATH "Where ik_llama.cpp's ggml is installed, for bench/against_ggml.cc")

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <functional>
-#include <random>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -18,50 +17,20 @@
 #include "base/stopwatch.h"
 #include "compute/devices.h"
 #include "compute/routing.h"
+#include "measure/kernels/operation_workload.h"
 #include "measure/synth/synth_values.h"
 
 namespace deltafin {
 namespace {
 
-constexpr size_t kHidden = 7168;
-constexpr size_t kTopK = 16;
+using measure::Region;
+
+constexpr size_t kHidden = measure::kK3Hidden;
+constexpr size_t kTopK = measure::kK3TopK;
+constexpr MlaShape kMla = measure::kK3Mla;
 constexpr size_t kMostRows = 4096;
-constexpr KdaShape kKda = {96, 128, 4, -5.0F, 1e-5F};
-constexpr MlaShape kMla = {96, 512, 128, 64, 128};
-constexpr Activation kSitu = {Activation::Kind::kSitu, 4, 25};
 constexpr std::pair<std::string_view, Encoding> kSpineEncodings[] = {
     {"BF16", Encoding::kBf16}, {"packed", Encoding::kPacked}, {"int8", Encoding::kInt8}};
-
-// Each call takes the next part of a region that is far larger than the GPU's cache.
-class Region {
- public:
-  // Repeats a pattern of random words. `make_word` turns random bits into one.
-  Region(Backend& backend, size_t bytes, const std::function<uint32_t(uint32_t)>& make_word)
-      : buffer_(backend.pool().Allocate(bytes, "the benchmark")) {
-    const Buffer pattern = backend.ram().Allocate(16 * kMiB, "the benchmark");
-    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be alike.
-    std::generate_n(reinterpret_cast<uint32_t*>(pattern.data()), pattern.size() / sizeof(uint32_t),
-                    [&] { return make_word(random()); });
-    std::vector<UploadPart> parts;
-    for (size_t start = 0; start < bytes; start += pattern.size()) {
-      parts.push_back({{pattern.data(), pattern.size()}, buffer_.data() + start});
-    }
-    backend.Upload(parts);
-  }
-
-  std::byte* Next(size_t bytes) {
-    if (next_ + bytes > buffer_.size()) next_ = 0;
-    return buffer_.data() + std::exchange(next_, next_ + RoundUp(bytes, kDeviceAlignment));
-  }
-  float* NextFloats(size_t count) { return reinterpret_cast<float*>(Next(count * sizeof(float))); }
-  Rows NextRows(size_t count, size_t width) {
-    return Rows::Dense(NextFloats(count * width), count, width);
-  }
-
- private:
-  Buffer buffer_;
-  size_t next_ = 0;
-};
 
 void Require(cudaError_t status) { DELTAFIN_ASSERT(status == cudaSuccess); }
 
@@ -100,7 +69,7 @@ double NominalPeak() {
 class Benchmark {
  public:
   explicit Benchmark(const Device& device)
-      : backend_(MakeBackend(device, {.widest_row = kMla.heads * kMla.cache_dim()})) {
+      : backend_(MakeBackend(device, {.widest_row = measure::kK3WidestRow})) {
     fmt::print("{}, random weights. A copy moves {:.0f} GB/s, and the peak is {:.0f} GMAC/s.\n",
                backend_->Describe(), copy_rate_ / 1e9, peak_ / 1e9);
     fmt::print("{:<34}{:>6}{:>11}{:>8}{:>9}{:>9}{:>9}\n", "operation", "rows", "us", "GB/s",
@@ -120,45 +89,16 @@ class Benchmark {
     for (const auto& [name, encoding] : kSpineEncodings) MatMul(name, encoding);
   }
 
-  // Every row chooses the same experts.
   void Experts() {
-    constexpr MatrixShape kInward = {Encoding::kMxfp4, 3072, 3584};
-    constexpr MatrixShape kOutward = {Encoding::kMxfp4, 3584, 3072};
     for (const size_t rows : {1, 4, 8, 32, 64, 512}) {
-      std::vector<uint32_t> choices(rows * kTopK);
-      for (size_t i = 0; i < choices.size(); ++i) choices[i] = i % rows * kTopK + i / rows;
-      const Rows x = inputs_.NextRows(rows, kInward.cols);
-      const Rows out = outputs_.NextRows(rows * kTopK, kOutward.rows);
-      std::vector<ExpertJob> jobs(kTopK);
-      const double seconds = Time([&] {
-        for (size_t i = 0; i < kTopK; ++i) {
-          jobs[i] = {NextWeights(kInward), NextWeights(kInward), NextWeights(kOutward),
-                     std::span(choices).subspan(i * rows, rows)};
-        }
-        backend_->RunExperts(kSitu, jobs, kTopK, x, out);
-      });
-      Report("RunExperts, 16 experts", rows, seconds,
-             3 * kTopK * (kInward.value_bytes() + kInward.scale_bytes()),
-             3 * kTopK * kInward.rows * kInward.cols * rows);
+      Report("RunExperts, 16 experts", rows,
+             workload_.RunExperts(kTopK, measure::kK3ExpertHidden, rows));
     }
   }
 
   void Kda() {
-    const size_t width = kKda.width();
-    const KdaWeights weights = {inputs_.NextFloats(3 * kKda.conv_taps * width),
-                                inputs_.NextFloats(kKda.heads), inputs_.NextFloats(width),
-                                inputs_.NextFloats(kKda.head_dim)};
-    for (const size_t rows : {size_t{1}, size_t{512}, kMostRows}) {
-      const KdaInputs inputs = {inputs_.NextRows(rows, width), inputs_.NextRows(rows, width),
-                                inputs_.NextRows(rows, width), inputs_.NextRows(rows, width),
-                                inputs_.NextRows(rows, kKda.heads)};
-      const Rows out = outputs_.NextRows(rows, width);
-      const double seconds = Time([&] {
-        backend_->RunKda(kKda, weights, inputs, inputs_.NextFloats(kKda.state_values()), out);
-      });
-      Report("RunKda", rows, seconds, (2 * kKda.state_values() + 5 * rows * width) * sizeof(float),
-             3 * kKda.matrix_values() * rows);
-    }
+    for (const size_t rows : {size_t{1}, size_t{512}, kMostRows})
+      Report("RunKda", rows, workload_.RunKda(measure::kK3Kda, rows));
   }
 
   void Mla() {
@@ -204,13 +144,8 @@ class Benchmark {
   void MatMul(std::string_view name, Encoding encoding) {
     const auto run = [&](size_t outputs, size_t inputs, size_t rows,
                          double escapes_per_1024 = measure::kOrdinaryEscapes) {
-      MatrixShape shape = {encoding, outputs, inputs};
-      const Buffer escapes = ScatterEscapes(shape, escapes_per_1024);
-      const Rows x = inputs_.NextRows(rows, inputs);
-      const Rows out = outputs_.NextRows(rows, outputs);
-      const double seconds = Time([&] { backend_->MatMul(NextWeights(shape, escapes), x, out); });
-      Report(fmt::format("MatMul {} {} x {}", name, outputs, inputs), rows, seconds, shape.bytes(),
-             outputs * inputs * rows);
+      Report(fmt::format("MatMul {} {} x {}", name, outputs, inputs), rows,
+             workload_.MatMul({encoding, outputs, inputs}, rows, escapes_per_1024));
     };
     for (const size_t outputs : {163840, 3584, 896, 128}) run(outputs, kHidden, 1);
     run(6144, kHidden, 1, measure::kSharedGateOrUpEscapes);
@@ -224,7 +159,7 @@ class Benchmark {
 
   void Expansion(std::string_view name, Encoding encoding) {
     MatrixShape shape = {encoding, kMla.heads * (kMla.key_dim + kMla.value_dim), kMla.latent_dim};
-    const Buffer escapes = ScatterEscapes(shape, measure::kOrdinaryEscapes);
+    const Buffer escapes = workload_.ScatterEscapes(shape, measure::kOrdinaryEscapes);
     for (const size_t rows : {1, 512}) {
       const Rows x = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
       const Rows out = outputs_.NextRows(rows, x.width);
@@ -235,50 +170,19 @@ class Benchmark {
                0.5 * shape.rows * shape.cols * rows);
       };
       report("AbsorbQueries", [&] {
-        backend_->AbsorbQueries(kMla, NextWeights(shape, escapes), heads(x, kMla.query_dim()), out);
+        backend_->AbsorbQueries(kMla, workload_.NextWeights(shape, escapes),
+                                heads(x, kMla.query_dim()), out);
       });
       report("ExpandValues", [&] {
-        backend_->ExpandValues(kMla, NextWeights(shape, escapes), heads(x, kMla.latent_dim),
-                               heads(out, kMla.value_dim));
+        backend_->ExpandValues(kMla, workload_.NextWeights(shape, escapes),
+                               heads(x, kMla.latent_dim), heads(out, kMla.value_dim));
       });
     }
-  }
-
-  // Side data, if the matrix is packed.
-  Buffer ScatterEscapes(MatrixShape& shape, double escapes_per_1024) {
-    if (shape.encoding != Encoding::kPacked) return {};
-    constexpr uint32_t kBase = 54;
-    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be alike.
-    std::geometric_distribution<uint32_t> gap(escapes_per_1024 / 1024);
-    std::vector<PackedRow> rows(shape.rows);
-    std::vector<PackedEscape> escapes;
-    for (PackedRow& row : rows) {
-      row = {.first_escape = static_cast<uint32_t>(escapes.size()), .base = kBase, .escapes = 0};
-      for (uint32_t column = gap(random); column < shape.cols; column += 1 + gap(random)) {
-        escapes.push_back({.high_byte = kBase - 1, .column = column});
-        ++row.escapes;
-      }
-    }
-    shape.escapes = escapes.size();
-    const Buffer staged = backend_->ram().Allocate(shape.scale_bytes(), "the benchmark");
-    std::ranges::copy(std::as_bytes(std::span(escapes)),
-                      std::ranges::copy(std::as_bytes(std::span(rows)), staged.data()).out);
-    Buffer placed = backend_->pool().Allocate(shape.scale_bytes(), "the benchmark");
-    const UploadPart part = {{staged.data(), shape.scale_bytes()}, placed.data()};
-    backend_->Upload({&part, 1});
-    return placed;
   }
 
   void Attend(size_t rows, size_t positions) {
-    std::vector<const float*> blocks(positions / kCacheBlockPositions);
-    for (auto& block : blocks) block = inputs_.NextFloats(kCacheBlockPositions * kMla.cache_dim());
-    const Rows queries = inputs_.NextRows(rows, kMla.heads * kMla.cache_dim());
-    const Rows out = outputs_.NextRows(rows, kMla.heads * kMla.latent_dim);
-    const size_t pairs = rows * positions - rows * (rows - 1) / 2;
     Report(fmt::format("Attend, {} positions", positions), rows,
-           Time([&] { backend_->Attend(kMla, queries, positions - rows, blocks, out); }),
-           positions * kMla.cache_dim() * sizeof(float),
-           pairs * kMla.heads * (kMla.cache_dim() + kMla.latent_dim));
+           workload_.Attend(kMla, rows, positions));
   }
 
   // The operations of MlaLayer for one row, with BF16 weights.
@@ -287,14 +191,14 @@ class Benchmark {
     MlaShape shape = kMla;
     shape.cache_type = type;
     std::vector<const float*> blocks(positions / kCacheBlockPositions);
-    Region& cache = type == CacheType::kF32 ? inputs_ : bf16_;
+    Region& cache = type == CacheType::kF32 ? inputs_ : workload_.bf16();
     for (auto& block : blocks) block = cache.NextFloats(kCacheBlockPositions * shape.cache_words());
     const Rows x = inputs_.NextRows(1, kHidden);
     const float* norm = inputs_.NextFloats(kHidden);
     const auto row = [&](size_t width) { return outputs_.NextRows(1, width); };
     const auto project = [&](Rows in, size_t width) {
       const Rows out = row(width);
-      backend_->MatMul(NextWeights({Encoding::kBf16, width, in.width}), in, out);
+      backend_->MatMul(workload_.NextWeights({Encoding::kBf16, width, in.width}), in, out);
       return out;
     };
     const double seconds = Time([&] {
@@ -309,7 +213,7 @@ class Benchmark {
       } else {
         backend_->RoundToBf16(latents, row(shape.cache_words()));
       }
-      const WeightView expansion = NextWeights(
+      const WeightView expansion = workload_.NextWeights(
           {Encoding::kBf16, shape.heads * (shape.key_dim + shape.value_dim), shape.latent_dim});
       const Rows absorbed = row(shape.heads * shape.cache_dim());
       const Rows attended = row(shape.heads * shape.latent_dim);
@@ -325,28 +229,10 @@ class Benchmark {
            positions * shape.heads * (shape.cache_dim() + shape.latent_dim));
   }
 
-  WeightView NextWeights(const MatrixShape& shape, const Buffer& escapes = {}) {
-    Region& values = shape.encoding == Encoding::kBf16 ? bf16_ : codes_;
-    Region& scales = shape.encoding == Encoding::kInt8 ? inputs_ : scales_;
-    return {shape, values.Next(shape.value_bytes()),
-            escapes ? escapes.data() : scales.Next(shape.scale_bytes())};
-  }
+  double Time(const std::function<void()>& call) { return workload_.Time(call, 0.01); }
 
-  // Seconds for one call in a queue of them: the median of several such queues.
-  double Time(const std::function<void()>& call) {
-    constexpr double kQueueSeconds = 0.01;
-    const auto time_queue = [&](size_t calls) {
-      const Stopwatch stopwatch;
-      for (size_t i = 0; i < calls; ++i) call();
-      backend_->Submit()->Wait();
-      return stopwatch.seconds() / calls;
-    };
-    time_queue(1);
-    const size_t calls = 1 + kQueueSeconds / time_queue(2);
-    std::vector<double> seconds(5);
-    for (double& each : seconds) each = time_queue(calls);
-    std::ranges::sort(seconds);
-    return seconds[seconds.size() / 2];
+  void Report(std::string_view name, size_t rows, const measure::Operation& operation) {
+    Report(name, rows, Time(operation.queue), operation.bytes, operation.multiply_adds);
   }
 
   void Report(std::string_view name, size_t rows, double seconds, double bytes,
@@ -359,14 +245,9 @@ class Benchmark {
   double copy_rate_ = MeasureCopyRate();
   double peak_ = NominalPeak();
   std::unique_ptr<Backend> backend_;
-  // Signs and low bits are random. BF16 weights lie near 0.02, scales near 2^-7, and inputs near 1.
-  Region bf16_{*backend_, 3 * kGiB, [](uint32_t bits) { return (bits & 0x81FF81FF) | 0x3C003C00; }};
-  Region codes_{*backend_, 2 * kGiB, std::identity()};
-  Region scales_{*backend_, 256 * kMiB,
-                 [](uint32_t bits) { return (bits & 0x01010101) | 0x78787878; }};
-  Region inputs_{*backend_, 3 * kGiB,
-                 [](uint32_t bits) { return (bits & 0x80FFFFFF) | 0x3F000000; }};
-  Region outputs_{*backend_, kGiB, std::identity()};
+  measure::OperationWorkload workload_{*backend_, {3 * kGiB, 2 * kGiB, 256 * kMiB, 3 * kGiB, kGiB}};
+  Region& inputs_ = workload_.inputs();
+  Region& outputs_ = workload_.outputs();
 };
 
 void Run(std::span<char*> arguments) {

@@ -32,7 +32,7 @@ class WrongUsage(ProgramTest):
         self.assert_fails(2, "name a command")
 
     def test_every_command_has_help_with_an_example(self):
-        for command in ("", "run", "tokenize", "synth", "benchmark", "benchmark kernels"):
+        for command in ("", "run", "tokenize", "synth", "report", "benchmark", "benchmark kernels"):
             text = self.output(*command.split(), "--help")
             self.assertIn(f"Example:\n  deltafin {command}", text)
 

@@ -23,6 +23,7 @@ LINES = {
     "run --prompt wel": "run --prompt wel",
     "setup --drive a --dri": "setup --drive a --drive",
     "chat --logits": "chat --logits",
+    "report --qui": "report --quick",
     "completion z": "completion zsh",
 }
 # Stands in for the program, and shows the line.

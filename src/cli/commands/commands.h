@@ -94,6 +94,7 @@ int Synth(const SynthArgs& args);
 struct BenchmarkKernelsArgs {
   Device device = Device::Cpu();
   std::optional<size_t> threads;
+  std::optional<double> seconds;
   bool json = false;
 };
 int BenchmarkKernelsCommand(const BenchmarkKernelsArgs& args);
@@ -120,6 +121,17 @@ struct BenchmarkModelArgs {
 int BenchmarkModelCommand(const BenchmarkModelArgs& args);
 // Applies one --arm's flags on top of `shared`. Throws kUsage.
 measure::BenchmarkArm ParseArm(const std::string& flags, measure::BenchmarkArm shared);
+
+struct ReportArgs {
+  Device device;
+  std::optional<std::filesystem::path> drive;
+  double time_limit_s = 180;
+  bool quick = false;
+  bool json = false;
+  std::string version;
+  measure::Invocation invocation;
+};
+int ReportCommand(const ReportArgs& args);
 
 struct PlanArgs {
   std::optional<std::string> model;

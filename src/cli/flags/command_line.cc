@@ -27,6 +27,7 @@ Action ParseCommandLine(int argc, const char* const* argv) {
   AddPromptCommands(*root);
   AddStoreCommands(*root);
   AddMeasureCommands(*root, invocation);
+  AddReportCommand(*root, invocation, DELTAFIN_VERSION);
   if (invocation.parent_socket) {
     // The parent keeps the machine awake. Its flag now stands where the program's name did.
     --argc;

@@ -10,6 +10,7 @@ namespace deltafin::cli {
 void AddPromptCommands(Command& root);
 void AddStoreCommands(Command& root);
 void AddMeasureCommands(Command& root, const measure::Invocation& invocation);
+void AddReportCommand(Command& root, const measure::Invocation& invocation, const char* version);
 // Adds the command that prints a shell's completion script for all that `root` then holds.
 void AddCompletionCommand(Command& root);
 

@@ -41,12 +41,14 @@ void AddSynth(Command& root) {
 
 void AddBenchmarkKernels(Command& benchmark) {
   auto [command, args] =
-      AddCommand(benchmark, "kernels", "The CPU's kernels against its memory speed and its peak",
+      AddCommand(benchmark, "kernels", "A device's kernels against its memory speed",
                  "deltafin benchmark kernels --threads 8", BenchmarkKernelsCommand);
   const Flags flags(command, "Options");
-  flags.Add("--device", "D", "cpu (default), or cpu:TARGET such as cpu:avx2", args.device,
-            Device::Parse);
+  AddDeviceFlag(flags, "cpu (default)", {"cpu"}, args.device);
   AddThreadsFlag(flags, args.threads);
+  flags.Add("--seconds", "S",
+            "About how long to take. Default 12; on a GPU at most 60, with smaller shapes if slow",
+            args.seconds, Number(0, 86'400));
   AddJsonFlag(flags, args.json);
 }
 
@@ -91,6 +93,23 @@ void AddMeasureCommands(Command& root, const measure::Invocation& invocation) {
   AddBenchmarkKernels(benchmark);
   AddBenchmarkDrives(benchmark);
   AddBenchmarkModel(benchmark, invocation);
+}
+
+void AddReportCommand(Command& root, const measure::Invocation& invocation, const char* version) {
+  auto [command, args] =
+      AddCommand(root, "report", "Test and time this machine, with no weights, for a bug report",
+                 "deltafin report | tee report.txt", ReportCommand);
+  args.invocation = invocation;
+  args.version = version;
+  const Flags flags(command, "Options");
+  AddDeviceFlag(flags, "auto (default: the CPU and every GPU), cpu", {"auto", "cpu"}, args.device);
+  flags.AddText("--drive", "DIR", "Where 3.2 GB are written and timed (default: your cache folder)",
+                args.drive);
+  flags.Add("--time-limit", "S", "For each part, after which it counts as hung. Default 180",
+            args.time_limit_s, Number(0.1, 86'400));
+  flags.AddSwitch("--quick", "Use the smallest sizes, which test every part but time nothing well",
+                  args.quick);
+  AddJsonFlag(flags, args.json);
 }
 
 measure::BenchmarkArm ParseArm(const std::string& flags, measure::BenchmarkArm shared) {

@@ -41,14 +41,19 @@ void AddThreadsFlag(const Flags& flags, std::optional<size_t>& threads) {
             Count(1, kMaxThreads));
 }
 
-void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
-  std::string help = "auto (default), cpu, cpu:TARGET such as cpu:avx2";
-  std::vector<const char*> devices = {"auto", "cpu"};
+void AddDeviceFlag(const Flags& flags, std::string help, std::vector<const char*> suggestions,
+                   Device& device) {
+  help += ", cpu:TARGET such as cpu:avx2";
   for (const Driver* driver : GpuDrivers()) {
     help += fmt::format(", {0} or {0}:N", driver->name);
-    devices.emplace_back(driver->name);
+    suggestions.emplace_back(driver->name);
   }
-  flags.Add("--device", "D", help.c_str(), engine.device, Device::Parse).suggestions = devices;
+  flags.Add("--device", "D", help.c_str(), device, Device::Parse).suggestions =
+      std::move(suggestions);
+}
+
+void AddEngineFlags(const Flags& flags, EngineOptions& engine) {
+  AddDeviceFlag(flags, "auto (default), cpu", {"auto", "cpu"}, engine.device);
   AddThreadsFlag(flags, engine.threads);
   flags.Add("--ram", "SIZE",
             "Total for the process, such as 48G (default: nearly all that is free)",

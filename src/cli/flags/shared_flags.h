@@ -23,6 +23,9 @@ void AddDriveFlag(const Flags& flags, const char* help, std::vector<io::DriveCho
 void AddPaceFlag(const Flags& flags, std::vector<double>& pace_gb_s);
 void AddJsonFlag(const Flags& flags, bool& json);
 void AddThreadsFlag(const Flags& flags, std::optional<size_t>& threads);
+// The CPU's targets and the GPU drivers follow `help`, and the drivers the `suggestions`.
+void AddDeviceFlag(const Flags& flags, std::string help, std::vector<const char*> suggestions,
+                   Device& device);
 void AddEngineFlags(const Flags& flags, EngineOptions& engine);
 void AddExpertDeviceFlag(const Flags& flags, EngineOptions& engine);
 void AddRankFlags(Command& command, EngineOptions& engine);

@@ -46,6 +46,16 @@ Phase Between(const Reading& start, const Reading& end) {
 
 double Phase::seconds() const { return std::accumulate(time.begin(), time.end(), 0.0); }
 
+std::optional<std::string> FindDifference(const ArmRun& a, const ArmRun& b) {
+  for (size_t i = 0; i < std::min(a.tokens.size(), b.tokens.size()); ++i) {
+    if (a.tokens[i] != b.tokens[i]) return fmt::format("token {} differs", i + 1);
+    if (a.logit_checksums[i] != b.logit_checksums[i]) {
+      return fmt::format("the logits of token {} differ", i + 1);
+    }
+  }
+  return std::nullopt;
+}
+
 ArmRunner::ArmRunner(Catalog catalog, BenchmarkArm arm, bool forces_routes,
                      std::vector<TokenId> reply)
     : arm_(std::move(arm)), vocab_(catalog.config.vocab) {
@@ -78,7 +88,7 @@ ArmRunner::ArmRunner(Catalog catalog, BenchmarkArm arm, bool forces_routes,
   load_s_ = clock.seconds();
 }
 
-ArmRun ArmRunner::Run() {
+ArmRun ArmRunner::Run(const Watcher& watch) {
   DELTAFIN_ASSERT(engine_.has_value());
   Engine& engine = *engine_;
   const auto make_generation = [&](size_t request) {
@@ -98,9 +108,10 @@ ArmRun ArmRunner::Run() {
 
   ArmRun run = {.load_s = load_s_};
   std::optional<Progress> progress(std::in_place, "Reading the prompt");
-  generate_request.on_prefill_progress = [&](double share, std::string_view detail) {
-    if (progress) progress->Update(share, detail);
+  const auto show = [&](double share, std::string_view detail) {
+    watch ? watch(share, detail) : progress->Update(share, detail);
   };
+  generate_request.on_prefill_progress = show;
   const Reading start = {engine.Stats()};
   Reading first = start;
   generate_request.on_token = [&](TokenId token, std::span<const float> logits) {
@@ -110,8 +121,8 @@ ArmRun ArmRunner::Run() {
     }
     run.tokens.push_back(token);
     run.logit_checksums.push_back(io::Checksum(std::as_bytes(logits)));
-    progress->Update(static_cast<double>(run.tokens.size()) / arm_.new_tokens,
-                     fmt::format("token {} of {}", run.tokens.size(), arm_.new_tokens));
+    show(static_cast<double>(run.tokens.size()) / arm_.new_tokens,
+         fmt::format("token {} of {}", run.tokens.size(), arm_.new_tokens));
     return true;
   };
   engine.Submit(std::move(generate_request));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -51,12 +52,17 @@ struct ArmRun {
   uint64_t accepted = 0;
 };
 
+// Describes the first token that differs, or whose logits do, among those that both runs have.
+std::optional<std::string> FindDifference(const ArmRun& a, const ArmRun& b);
+
 // A loaded model for one run. It neither reads nor saves prefixes or heat, and ignores stop tokens.
 class ArmRunner {
  public:
   // Scripted drafts need `reply`, which is what the model will write.
   ArmRunner(Catalog catalog, BenchmarkArm arm, bool forces_routes, std::vector<TokenId> reply = {});
-  ArmRun Run();
+  // `watch`, if it is set, gets the progress that is otherwise shown.
+  using Watcher = std::function<void(double share_done, std::string_view detail)>;
+  ArmRun Run(const Watcher& watch = {});
 
  private:
   BenchmarkArm arm_;

@@ -140,16 +140,6 @@ bool IsLong(const ArmRun& run) {
   return run.prompt.seconds() + run.decoding.seconds() > kLongRunSeconds;
 }
 
-std::optional<std::string> Compare(const ArmRun& a, const ArmRun& b) {
-  for (size_t i = 0; i < std::min(a.tokens.size(), b.tokens.size()); ++i) {
-    if (a.tokens[i] != b.tokens[i]) return fmt::format("token {} differs", i + 1);
-    if (a.logit_checksums[i] != b.logit_checksums[i]) {
-      return fmt::format("the logits of token {} differ", i + 1);
-    }
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 ModelReport BenchmarkModel(const ModelBenchmarkOptions& options, const Invocation& invocation) {
@@ -223,7 +213,7 @@ std::optional<std::string> FindDisagreement(std::span<const ArmReport> arms) {
     for (size_t b = a; b < arms.size(); ++b) {
       if (QuestionOf(arms[a].arm) != QuestionOf(arms[b].arm)) continue;
       for (const ArmRun& run : arms[b].runs) {
-        const std::optional<std::string> difference = Compare(arms[a].runs.front(), run);
+        const std::optional<std::string> difference = FindDifference(arms[a].runs.front(), run);
         if (!difference) continue;
         return a == b ? fmt::format("{} between two runs of arm {}", *difference, a + 1)
                       : fmt::format("{} between arms {} and {}", *difference, a + 1, b + 1);

@@ -13,15 +13,19 @@
 //   lost            The next submission loses the device.
 //   lost-quietly    Likewise, but every call succeeds and every timeline is at its end.
 //   lost-later      The device is lost at its 3,000th kernel, which is well after the self-test.
+//   skips-later     From the 1,500th on, which is also after the self-test, no kernel runs.
+//   crash, hang     The first submission does so. A crash says the user's home folder.
 //
 // It aborts if the program does what the posed GPU would not bear.
 
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
+#include <unistd.h>
 #include <vulkan/vulkan_core.h>
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -210,7 +214,7 @@ uint32_t FamilyOf(VkCommandBuffer commands) {
 
 void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   Require(FamilyOf(commands) != kCopyFamily, "a copy engine runs no kernel");
-  ++TheState().dispatches;
+  if (++TheState().dispatches >= 1500 && Is("skips-later")) return;
   REAL(CmdDispatch)(commands, x, y, z);
 }
 
@@ -290,6 +294,11 @@ VkResult ResultOfLoss() { return Is("lost-quietly") ? VK_SUCCESS : VK_ERROR_DEVI
 VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo* info, VkFence fence) {
   Require(FamilyOf(*info->pCommandBuffers) == *reinterpret_cast<uint32_t*>(queue),
           "commands go to a queue of their pool's family");
+  if (Is("hang")) pause();
+  if (Is("crash")) {
+    std::fprintf(stderr, "driver: bad cache\nin %s/shaders\n", std::getenv("HOME"));
+    std::raise(SIGKILL);
+  }
   State& state = TheState();
   const std::scoped_lock lock(state.mutex);
   if (Is("lost") || Is("lost-quietly") || (Is("lost-later") && state.dispatches >= 3000)) {

@@ -131,3 +131,57 @@ class VulkanTest(ProgramTest):
             self.assertEqual(done.returncode, 0, done.stderr)
             self.assertIn(f"not using the GPU: {reason}", done.stderr.decode())
             self.assertRegex(json.loads(done.stdout)["stats"]["device"], "^cpu")
+
+
+class ReportTest(ProgramTest):
+    def report(self, gpu, *flags):
+        """The GPU's parts by name. It also keeps the CPU's, and the text."""
+        env = {**posing_as(gpu), "HOME": str(self.folder)}
+        done = deltafin("report", "--quick", "--json", "--device", "vulkan", *flags, env=env)
+        report = json.loads(done.stdout)
+        self.assertEqual(done.returncode, 0 if report["ok"] else 1)
+        self.cpu = {part["part"]: part for part in report["parts"] if part["device"] == "cpu"}
+        self.text = done.stderr.decode()
+        return {part["part"]: part for part in report["parts"] if part["device"] == "vulkan:0"}
+
+    def test_a_unified_gpu_uploads_nothing_and_agrees_with_the_cpu(self):
+        parts = self.report("")
+        self.assertIn("Every part passed", self.text)
+        self.assertRegex(self.text, "vulkan:0 .* its driver is .*Mesa")
+        self.assertTrue(parts["self_test"]["result"]["is_unified"])
+        self.assertEqual(len(parts["kernels"]["result"]["kernels"]), 16)
+        self.assertGreater(parts["reads"]["result"]["gb_s"], 0)
+        run = parts["run"]["result"]
+        self.assertRegex(run["device"], "^vulkan")
+        self.assertEqual((run["uploaded_bytes"], run["same_logits"]), (0, True))
+
+    def test_a_card_that_goes_wrong_after_its_self_test(self):
+        parts = self.report("card skips-later")
+        self.assertLess(parts["self_test"]["result"]["budget_bytes"], 1 << 30)
+        self.assertGreater(parts["run"]["result"]["uploaded_bytes"], 0)
+        self.assertIs(parts["run"]["result"]["same_logits"], False)
+        self.assertRegex(self.text, r"token \d+ differs? from the CPU's")
+
+    def test_wrong_bits(self):
+        parts = self.report("wrong-Rope")
+        self.assertEqual(list(parts), ["self_test"])
+        self.assertIs(parts["self_test"]["result"]["same_bits"], False)
+        self.assertRegex(self.text, "FAILED after .* other bits than the CPU.*RoPE")
+
+    def test_a_crash_leaves_its_last_words_and_the_rest_of_the_report(self):
+        parts = self.report("crash")
+        self.assertIn("signal 9", parts["self_test"]["fault"])
+        self.assertIn("    driver: bad cache\n    in ~/shaders\n", self.text)
+        self.assertIsNone(self.cpu["run"]["fault"])
+
+    def test_a_hang(self):
+        parts = self.report("hang", "--time-limit", 1)
+        self.assertIn("time limit of 1 s", parts["self_test"]["fault"])
+
+    def test_benchmark_kernels_fits_a_small_card(self):
+        flags = ("--device", "vulkan", "--seconds", 0, "--json")
+        speeds = json.loads(self.output("benchmark", "kernels", *flags, env=posing_as("card")))
+        self.assertLess(speeds["working_set_bytes"], 600e6)
+        self.assertGreater(speeds["copy_gb_s"], 0)
+        weights = {kernel["weights"] for kernel in speeds["kernels"]}
+        self.assertEqual(weights, {"bf16", "packed", "int8", "mxfp4", None})

@@ -1,0 +1,192 @@
+// This process never starts a GPU's driver, so nothing that a driver does can cut the report short.
+
+#include <fmt/ranges.h>
+
+#include <cstdio>
+
+#include "base/fail.h"
+#include "base/stopwatch.h"
+#include "base/strings.h"
+#include "base/system/user_folders.h"
+#include "cli/commands/commands.h"
+#include "cli/self_report/anonymizer.h"
+#include "cli/self_report/child_parts.h"
+#include "cli/self_report/small_rig.h"
+#include "cli/self_report/system_facts.h"
+#include "cli/terminal/output.h"
+#include "io/files/scratch_file.h"
+#include "measure/child/child_process.h"
+
+namespace deltafin::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The cache folder is on a real drive, as a temporary folder often is not. It is not made.
+fs::path ChooseScratchFolder(const ReportArgs& args) {
+  if (args.drive) return fs::absolute(*args.drive);
+  return io::NearestThatExists(UserCacheFolder().value_or("/var/tmp"));
+}
+
+std::string IndentLines(std::string_view text) {
+  return "    " + ReplaceAll(text.substr(0, text.find_last_not_of('\n') + 1), "\n", "\n    ") +
+         '\n';
+}
+
+class Reporter {
+ public:
+  Reporter(const ReportArgs& args, const fs::path& folder)
+      : args_(args), folder_(folder), anonymize_(folder) {}
+
+  void Run() {
+    const Finding system = DescribeSystem();
+    json_ = {{"version", args_.version}, {"machine", system.json}, {"parts", api::Json::array()}};
+    Print(fmt::format("deltafin {}\n{}", args_.version, system.text));
+
+    std::vector<std::string> timed;
+    for (const auto& [device, is_timed] : ListDevices()) {
+      // A GPU that fails is refused, and a CPU that fails is no standard for the others.
+      const bool has_passed = RunPart("self_test", device, "Self-test of " + device).has_passed;
+      if (has_passed && is_timed) timed.push_back(device);
+    }
+    for (const std::string& device : timed)
+      NoteRate(RunPart("kernels", device, "Kernels of " + device).json);
+    if (!timed.empty()) RunRigOn(timed);
+
+    json_["seconds"] = clock_.seconds();
+    json_["ok"] = failed_.empty();
+    Print(fmt::format(
+        "\n{}, in {}.\n",
+        failed_.empty() ? "Every part passed" : fmt::format("FAILED: {}", fmt::join(failed_, "; ")),
+        FormatDuration(clock_.seconds())));
+    if (args_.json) PrintResult(api::Dump(json_) + "\n");
+    if (!failed_.empty())
+      Fail(ErrorKind::kDevice, "{} failed; please send the whole report",
+           Counted(failed_.size(), "part"));
+  }
+
+ private:
+  struct PartEnd {
+    Finding finding;
+    std::optional<std::string> fault;
+    std::string output;
+  };
+  struct PartResult {
+    api::Json json;  // Null, or incomplete, if the part has not passed.
+    bool has_passed = false;
+  };
+
+  void Print(const std::string& text) const {
+    if (!args_.json) return PrintResult(text);
+    std::fwrite(text.data(), 1, text.size(), stderr);
+  }
+
+  // The title is printed first, so that it shows what a machine that freezes was doing.
+  PartResult Record(const char* part, const api::Json& device, const std::string& title,
+                    const std::function<PartEnd()>& work) {
+    Print(fmt::format("\n== {}\n", title));
+    const Stopwatch clock;
+    PartEnd end;
+    try {
+      end = work();
+    } catch (const std::exception& error) {
+      end.fault = error.what();
+    }
+    const std::string fault = anonymize_(end.fault.value_or(""));
+    const std::string output = anonymize_(end.output);
+    Print(end.finding.text);
+    if (end.fault) {
+      Print(fmt::format("FAILED after {}: {}\n", FormatDuration(clock.seconds()), fault));
+      failed_.push_back(title);
+    }
+    if (!output.empty()) Print("It printed:\n" + IndentLines(output));
+    json_["parts"].push_back({{"part", part},
+                              {"device", device},
+                              {"seconds", clock.seconds()},
+                              {"result", end.finding.json},
+                              {"fault", end.fault ? api::Json(fault) : api::Json()},
+                              {"output", output}});
+    return {end.finding.json, !end.fault};
+  }
+
+  PartResult RunPart(const char* part, const std::string& device, const std::string& title,
+                     const SmallRig& rig = {}) {
+    return Record(part, device, title, [&] {
+      api::Json request = rig.request;
+      request["part"] = part;
+      request["device"] = device;
+      const measure::ChildOutcome outcome =
+          measure::RunChild(args_.invocation, {request, rig.file, args_.time_limit_s, true});
+      const api::Json sent = outcome.result.is_null() ? api::Json::object() : outcome.result;
+      PartEnd end = {{sent.value("text", ""), sent.value("json", api::Json())}, {}, outcome.output};
+      if (!outcome.failure) return end;
+      const std::string doing = sent.value("doing", "");
+      end.fault = (doing.empty() ? "" : fmt::format("while {}, ", doing)) + outcome.failure->what();
+      return end;
+    });
+  }
+
+  // The devices to test, the CPU first, and whether each is also to be timed.
+  std::vector<std::pair<std::string, bool>> ListDevices() {
+    const Device& named = args_.device;
+    std::vector<std::pair<std::string, bool>> devices = {
+        {Device::Cpu(named.cpu_target).Name(), true}};
+    if (named.is_gpu()) devices.emplace_back(named.Name(), true);
+    for (const Driver* driver : GpuDrivers()) {
+      if (named.is_auto() ? driver->is_foreign : named.driver != driver) continue;
+      const PartResult list =
+          RunPart("gpus", driver->name, fmt::format("GPUs of {}", driver->title));
+      if (!named.is_auto() || !list.has_passed) continue;
+      for (const api::Json& gpu : list.json.at("gpus"))
+        devices.emplace_back(gpu.at("name").get<std::string>(), gpu.at("is_software") == false);
+    }
+    return devices;
+  }
+
+  // A token is mostly products of one row with packed weights.
+  void NoteRate(const api::Json& speeds) {
+    if (speeds.is_null()) return;
+    for (const api::Json& kernel : speeds.at("kernels")) {
+      if (kernel.at("weights") != "packed" || kernel.at("rows") != 1) continue;
+      const double gmac_s = kernel.at("gmac_s");
+      slowest_gmac_s_ = std::min(gmac_s, slowest_gmac_s_.value_or(gmac_s));
+    }
+  }
+
+  void RunRigOn(const std::vector<std::string>& devices) {
+    SmallRig rig;
+    Record("rig", nullptr, "The rig", [&] {
+      rig = MakeSmallRig(folder_, args_.quick ? "of --quick"
+                                              : WhyRigMustBeNarrow(folder_, slowest_gmac_s_,
+                                                                   args_.time_limit_s / 2));
+      return PartEnd{rig.description};
+    });
+    if (!rig.file) return;
+    rig.request["cpu"] = nullptr;
+    for (const std::string& device : devices) {
+      RunPart("reads", device, "Reads into " + device, rig);
+      const PartResult run = RunPart("run", device, "The rig on " + device, rig);
+      if (run.has_passed && !Device::Parse(device).is_gpu()) rig.request["cpu"] = run.json;
+    }
+  }
+
+  const ReportArgs& args_;
+  const fs::path folder_;
+  const Anonymizer anonymize_;
+  const Stopwatch clock_;
+  api::Json json_;
+  std::vector<std::string> failed_;  // The parts' titles.
+  std::optional<double> slowest_gmac_s_;
+};
+
+}  // namespace
+
+int ReportCommand(const ReportArgs& args) {
+  const fs::path folder = ChooseScratchFolder(args);
+  if (const auto parent = args.invocation.parent_socket) ServeReportPart(args, folder, *parent);
+  if (args.drive) io::CreateScratchFile(folder, 0);  // A wrong folder is refused at once.
+  Reporter(args, folder).Run();
+  return 0;
+}
+
+}  // namespace deltafin::cli
