@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/system/machine.h"
-#include "engine/loading/load.h"
+#include "engine/loading/ram_budget.h"
 #include "measure/model/rig.h"
 #include "measure/synth/synth.h"
 
