@@ -67,6 +67,8 @@ class PlanTest(ProgramTest):
         plan = self.plan("--device", "cpu", "--ram", "32G", *self.drive("a", 0.001))
         self.assertEqual((plan["limit"], plan["memory"]["ram"]["experts"]), ("spine_reads", 0))
         self.assertGreater(plan["streamed_spine_bytes"], 52 * GB)
+        self.assertAlmostEqual(plan["streamed_expert_bytes"] / GB, 25, delta=1)
+        self.assertIsNone(plan["memory"]["ram"]["cap_reason"])
         self.assertLess(plan["max_context"], 2**20)
 
     def test_a_config_alone_gives_the_size_of_its_checkpoint_and_store(self):

@@ -123,6 +123,22 @@ TEST(Balloon, LowersTheCeilingToWhatIsStillAllocated) {
   EXPECT_LE(ceiling_bytes, used_bytes - spine_bytes);
 }
 
+TEST(Balloon, EmptiesRamBeforeVramThatIsPartOfIt) {
+  ScriptedPressure system;
+  const auto model =
+      LoadEndless(EmulatedBackend(EmulatedMemory::kCarvedFromRam), {.spine_share = 0.7});
+  Weights& weights = model->weights();
+  RunInPieces(*model, RandomTokens(4, 1), 1);
+  const size_t near_bytes = weights.spine().HeldBytes(0);
+  const size_t far_bytes = weights.spine().HeldBytes(1) + weights.CachedExpertBytes(1);
+  ASSERT_GT(far_bytes, 0);
+  weights.balloon().Watch(system.source());
+  system.BeShortOf(far_bytes);
+  weights.balloon().Adjust();
+  EXPECT_EQ(weights.spine().HeldBytes(1) + weights.CachedExpertBytes(1), 0);
+  EXPECT_EQ(weights.spine().HeldBytes(0), near_bytes);
+}
+
 TEST(Balloon, LeavesACardsMemoryAloneButNotVramThatIsPartOfRam) {
   for (const EmulatedMemory memory : {EmulatedMemory::kOwn, EmulatedMemory::kCarvedFromRam}) {
     ScriptedPressure system;

@@ -150,9 +150,10 @@ std::string TabulateMemory(const Plan& plan) {
                         FormatBytes(streamed));
   }
   if (const size_t all = plan.config.expert_count(); forecast.cached_experts < all) {
-    text += fmt::format("  {} of the {} experts do not fit, and a token reads about {} of them\n",
-                        all - forecast.cached_experts, all,
-                        FormatBytes(forecast.streamed_expert_bytes));
+    text +=
+        fmt::format("  {} of the {} experts are cached, and a token reads about {} of experts\n",
+                    forecast.cached_experts > 0 ? std::to_string(forecast.cached_experts) : "none",
+                    all, FormatBytes(forecast.streamed_expert_bytes));
   }
   return text;
 }

@@ -15,9 +15,8 @@ PressureSource PressureSource::OfSystem(size_t ram_budget_bytes) {
 }
 
 Balloon::Balloon(const Backend& backend, Cache cache)
-    : tiers_(backend.tiers()),
-      tier_(backend.traits().vram_is_from_ram ? 0 : tiers_.size() - 1),
-      cache_(std::move(cache)) {
+    : tiers_(backend.tiers()), system_tiers_{tiers_.size() - 1}, cache_(std::move(cache)) {
+  if (backend.traits().vram_is_from_ram) system_tiers_.push_back(0);
   for (size_t tier = 0; tier < tiers_.size(); ++tier)
     tiers_[tier]->set_reclaimer([this, tier](size_t wanted_bytes) { Reclaim(tier, wanted_bytes); });
 }
@@ -28,39 +27,62 @@ Balloon::~Balloon() {
 
 void Balloon::Adjust() {
   if (!is_watching()) return;
-  const MemoryPool& pool = *tiers_[tier_];
   const double now_s = source_.now_s();
   const bool polls = now_s >= next_poll_s_;
-  if (!polls && reserve_.size() == policy_.wanted_bytes()) return;
-
-  const PressurePolicy::Use use = {.budget_bytes = pool.budget_bytes(),
-                                   .weight_bytes = cache_.held_bytes(tier_),
-                                   .spare_bytes = pool.spare_bytes(),
-                                   .withheld_bytes = reserve_.size()};
-  if (polls) policy_.Update(now_s, source_.read(), use);
-  Resize(std::min(policy_.wanted_bytes(), use.withheld_bytes + use.spare_bytes + use.weight_bytes));
+  if (polls) policy_.Update(now_s, source_.read(), MeasureUse());
+  if (TotalBytes() != policy_.wanted_bytes()) Spread(policy_.wanted_bytes());
   // Freeing takes a while, and the next reading must show all of it.
   if (polls) next_poll_s_ = source_.now_s() + kPollIntervalS;
-  if (reserve_ && !std::exchange(has_told_, true)) {
+  if (TotalBytes() > 0 && !std::exchange(has_told_, true)) {
     Notice(
         "the system is short of memory, so fewer weights are kept in it until there is room again; "
         "close other programs to regain speed");
   }
 }
 
+size_t Balloon::TotalBytes() const {
+  size_t bytes = 0;
+  for (const Buffer& reserve : reserves_) bytes += reserve.size();
+  return bytes;
+}
+
+PressurePolicy::Use Balloon::MeasureUse() const {
+  PressurePolicy::Use use = {.budget_bytes = tiers_.back()->budget_bytes(),
+                             .withheld_bytes = TotalBytes()};
+  for (const size_t tier : system_tiers_) {
+    use.weight_bytes += cache_.held_bytes(tier);
+    use.spare_bytes += tiers_[tier]->spare_bytes();
+  }
+  return use;
+}
+
+// Takes memory that holds no weights first. A farther tier's weights are the less useful.
+void Balloon::Spread(size_t bytes) {
+  const auto take = [&](size_t most) {
+    const size_t taken = std::min(bytes, most);
+    bytes -= taken;
+    return taken;
+  };
+  std::array<size_t, kMaxTiers> shares{};
+  for (const size_t tier : system_tiers_)
+    shares[tier] = take(BytesIn(tier) + tiers_[tier]->spare_bytes());
+  for (const size_t tier : system_tiers_)
+    Resize(tier, shares[tier] + take(cache_.held_bytes(tier)));
+}
+
 void Balloon::Reclaim(size_t tier, size_t wanted_bytes) {
   cache_.vacate(tier, wanted_bytes);
   const size_t lacking_bytes = wanted_bytes - std::min(wanted_bytes, tiers_[tier]->spare_bytes());
-  if (tier == tier_) Resize(reserve_.size() - std::min(reserve_.size(), lacking_bytes));
+  Resize(tier, BytesIn(tier) - std::min(BytesIn(tier), lacking_bytes));
 }
 
-void Balloon::Resize(size_t bytes) {
-  if (bytes == reserve_.size()) return;
-  MemoryPool& pool = *tiers_[tier_];
-  reserve_ = {};
+void Balloon::Resize(size_t tier, size_t bytes) {
+  if (bytes == BytesIn(tier)) return;
+  MemoryPool& pool = *tiers_[tier];
+  reserves_[tier] = {};
   if (bytes == 0) return;
-  cache_.vacate(tier_, bytes);
-  reserve_ = pool.Reserve(std::min(bytes, pool.spare_bytes()), "the rest of the system");
+  cache_.vacate(tier, bytes);
+  reserves_[tier] = pool.Reserve(std::min(bytes, pool.spare_bytes()), "the rest of the system");
 }
 
 }  // namespace deltafin

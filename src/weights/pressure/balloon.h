@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <functional>
+#include <vector>
 
 #include "compute/backend.h"
 #include "weights/pressure/pressure_policy.h"
+#include "weights/tiers.h"
 
 namespace deltafin {
 
@@ -43,20 +46,23 @@ class Balloon {
   // Asks the system if that is due, and grows or shrinks as the policy wants.
   void Adjust();
 
-  size_t BytesIn(size_t tier) const { return tier == tier_ ? reserve_.size() : 0; }
+  size_t BytesIn(size_t tier) const { return reserves_[tier].size(); }
 
  private:
+  size_t TotalBytes() const;
+  PressurePolicy::Use MeasureUse() const;
+  void Spread(size_t bytes);
   void Reclaim(size_t tier, size_t wanted_bytes);
-  void Resize(size_t bytes);
+  void Resize(size_t tier, size_t bytes);
 
   std::vector<MemoryPool*> tiers_;
-  size_t tier_;  // The one that takes most of the system's memory.
+  std::vector<size_t> system_tiers_;  // Those that take the system's memory, farthest first.
   Cache cache_;
   PressureSource source_;
   PressurePolicy policy_;
   double next_poll_s_ = 0;
   bool has_told_ = false;
-  Buffer reserve_;
+  std::array<Buffer, kMaxTiers> reserves_;
 };
 
 }  // namespace deltafin

@@ -87,6 +87,12 @@ class VulkanTest(ProgramTest):
             self.assertRegex(stats["device"], r"^vulkan \(Stand-in")
             self.assertEqual((self.folder / gpu).read_bytes(), (self.folder / "cpu").read_bytes())
 
+    def test_a_run_and_a_plan_say_why_the_budget_is_capped(self):
+        flags, env = ("--device", "vulkan", "--ram", "2G"), posing_as("integrated")
+        reason = "940 MB, because the driver of Stand-in lets it use no more RAM"
+        self.assertEqual(deltafin(*RUN, *flags, env=env).stderr.decode().count(reason), 1)
+        self.assertIn(reason, self.output("plan", "--model", TINY, *flags, env=env))
+
     def test_a_loss_in_mid_reply_is_one_clear_error(self):
         self.assert_fails(
             *(1, "Stand-in was lost", "run", "--model", TINY, "--prompt-ids", "1,2,3", "--json"),
