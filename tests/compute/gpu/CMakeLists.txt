@@ -2,6 +2,9 @@
 deltafin_suites(gpu USES test_twins)
 target_sources(deltafin_gpu_suites PRIVATE card.cc)
 
+# The Python modules that a stand-in's program_test.py imports.
+set(program_test_path ${PROJECT_SOURCE_DIR}/tests/cli:${CMAKE_CURRENT_SOURCE_DIR} CACHE INTERNAL "")
+
 # The executable <host>_tests, from the sources of the current folder and every suite.
 function(deltafin_gpu_tests host)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)

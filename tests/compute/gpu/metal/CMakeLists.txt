@@ -27,4 +27,8 @@ function(deltafin_select_metal_tests name)
   deltafin_metal_test(${name} $<TARGET_FILE:metal_tests> --gtest_filter=${filter})
 endfunction()
 
-deltafin_select_metal_tests(kernels */SameBitsSuite.*)
+deltafin_select_metal_tests(host Metal* Gpu* */GpuTransfers.* -GpuLarge.*)
+deltafin_select_metal_tests(pinned */SameBitsSuite.* */Pinned.*)
+deltafin_select_metal_tests(golden */Golden.Tiny* */Images.TheGolden* */DrafterModels.*)
+deltafin_select_metal_tests(streaming */Streaming.WeightsGiveWay* */Streaming.TheSpine*
+                            */Prefetch.APassCancelled* */Ranks.RankZeros*)

@@ -16,5 +16,5 @@ deltafin_software_gpu_test(stand_in ${with_stand_in} $<TARGET_FILE:vulkan_stand_
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 deltafin_software_gpu_test(program ${with_stand_in} DELTAFIN=$<TARGET_FILE:deltafin>
-                           PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli:${CMAKE_CURRENT_SOURCE_DIR}
+                           PYTHONPATH=${program_test_path}:${CMAKE_CURRENT_SOURCE_DIR}
                            ${Python3_EXECUTABLE} -B -m unittest -v program_test)
