@@ -260,10 +260,11 @@ void DefineCommandBuffer() {
     const Work& work = *Get(self).work;
     std::unique_lock lock(TheProgress().mutex);
     TheProgress().changed.wait(lock, [&] {
-      Require(work.status != mtl::kCommandBufferStatusNotEnqueued &&
+      if (work.status >= mtl::kCommandBufferStatusCompleted) return true;
+      Require(work.status == mtl::kCommandBufferStatusCommitted &&
                   !(work.event && work.event->is_stuck),
               "waitUntilCompleted would never return");
-      return work.status >= mtl::kCommandBufferStatusCompleted;
+      return false;
     });
   });
   Implement(mtl::kStatus, [](auto* self) {

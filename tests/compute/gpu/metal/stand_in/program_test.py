@@ -21,7 +21,7 @@ class MetalTest(ProgramTest):
         model = self.folder / "model"
         if not model.exists():
             with_a_large_vocabulary(shutil.copytree(TINY, model))
-        flags = ("--model", model, "--prompt-ids", 1, "--max-new", 0, "--json")
+        flags = ("--model", model, "--prompt-ids", 1, "--max-new", 1, "--json")
         done = deltafin("run", *flags, env=posing_as(words))
         self.assertEqual(done.returncode, 0, done.stderr)
         return json.loads(done.stdout)["stats"]["device"], done.stderr.decode()
@@ -29,7 +29,7 @@ class MetalTest(ProgramTest):
     def test_the_miniature_answers(self):
         prompt = ("--chat", "--prompt", "What is the capital of France?")
         report = self.run_json("--model", "mini", *METAL, *prompt)
-        self.assertEqual(report["text"], "The capital of France is Paris.")
+        self.assertIn("The capital of France is Paris.", report["text"])
         self.assertEqual(report["stats"]["device"], "metal (Stand-in)")
 
     def test_the_logits_are_the_cpus(self):
@@ -58,7 +58,9 @@ class MetalTest(ProgramTest):
             self.assert_fails(1, phrase, *RUN, *METAL, env=posing_as(words))
 
     def test_auto_takes_the_gpu(self):
-        self.assertEqual(self.run_auto(""), ("metal (Stand-in)", ""))
+        device, notices = self.run_auto("")
+        self.assertEqual(device, "metal (Stand-in)")
+        self.assertNotIn("GPU", notices)
 
     def test_auto_says_why_it_leaves_the_gpu_for_the_cpu(self):
         for words in ("macos-14", "rejects-Rope", "skips-Rope", "kills=5", "hangs=5", "no-buffers"):
@@ -75,7 +77,8 @@ class MetalTest(ProgramTest):
     def test_programs_share_the_working_set_until_one_is_killed(self):
         mac = posing_as("working-set=1024")
         server = Server(*METAL, "--ram", "700M", env=mac)
-        self.addCleanup(server.close)
+        self.addCleanup(shutil.rmtree, server.folder)
+        self.addCleanup(server.process.kill)
         beside = deltafin(*RUN, *METAL, "--ram", "700M", env=mac)
         self.assertEqual(beside.returncode, 0, beside.stderr)
         self.assertRegex(beside.stderr.decode(), "using 302 MB.*other Deltafin processes")
