@@ -66,7 +66,11 @@ class StoreDoctor {
     CheckOwnership();
     CheckRecords();
     CheckMissingDrives();
-    if (!options_.repair) index_lock_.reset();
+    if (options_.repair) {
+      store::ExcludeDataFromBackups(store_.manifest);
+    } else {
+      index_lock_.reset();
+    }
     CheckData();
     CheckPlainCopies();
     if (std::ranges::all_of(report_.problems, &Problem::is_repaired)) CheckDigests();

@@ -366,6 +366,7 @@ void Installer::Begin() {
   }
   if (is_new_ || is_adopted_) MakeStoreFolder();
   store::ClaimDrives(store_.manifest);
+  store::ExcludeDataFromBackups(store_.manifest);
   new_models_.SaveCopies();
   store::MakeFolderInStore(store_.folder, store::IndexPath(store_.folder, "").parent_path());
   // With indexes but no manifest, an adopted store could not be adopted again after a crash.

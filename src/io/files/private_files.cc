@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/stopwatch.h"
 #include "io/checksum/checksum.h"
+#include "io/files/backup_exclusion.h"
 
 namespace deltafin::io {
 
@@ -39,6 +40,7 @@ void MakePrivateFolder(const fs::path& folder) {
     Fail(ErrorKind::kIo, "{} belongs to another user", folder.string());
   }
   if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) chmod(folder.c_str(), status.st_mode & S_IRWXU);
+  ExcludeFromBackups(folder);
 }
 
 void MakePrivateFile(const fs::path& path) { chmod(path.c_str(), S_IRUSR | S_IWUSR); }

@@ -8,7 +8,8 @@
 
 namespace deltafin::io {
 
-// Makes the folder if it is absent. Throws kIo if it belongs to another user.
+// For a folder that holds only a cache. Makes it if it is absent, and excludes it from backups.
+// Throws kIo if it belongs to another user.
 void MakePrivateFolder(const std::filesystem::path& folder);
 void MakePrivateFile(const std::filesystem::path& path);
 

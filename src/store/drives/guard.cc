@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "io/files/backup_exclusion.h"
 #include "io/files/file.h"
 #include "io/files/file_stamp.h"
 #include "io/files/mounts.h"
+#include "io/watchdog/deadline.h"
 #include "store/drives/drives.h"
 
 namespace deltafin::store {
@@ -74,6 +76,14 @@ void MakeFolderInStore(const fs::path& store, const fs::path& folder) {
   }
   if (error) {
     Fail(ErrorKind::kIo, "cannot make the folder {}: {}", folder.string(), error.message());
+  }
+}
+
+void ExcludeDataFromBackups(const Manifest& manifest) {
+  for (const StoreDrive& drive : manifest.drives) {
+    if (drive.keeps_spares() && !io::IsHung(drive.folder)) {
+      io::ExcludeFromBackups(DataFolder(manifest, drive));
+    }
   }
 }
 

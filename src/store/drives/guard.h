@@ -30,6 +30,9 @@ struct FolderAnchor {
 void MakeDataFolder(const Manifest& manifest, StoreDrive& drive, const FolderAnchor& anchor);
 // Makes a folder within the store's, which must still be there.
 void MakeFolderInStore(const std::filesystem::path& store, const std::filesystem::path& folder);
+// Excludes the data folder on each drive that the store writes to. The drives' folders and the
+// store's may hold the user's own files, so they stay in backups.
+void ExcludeDataFromBackups(const Manifest& manifest);
 
 // The first of the group's data files that is absent, or too short for its stripes.
 std::optional<std::filesystem::path> FindLostFile(const Group& group);
