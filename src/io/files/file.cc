@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
 #include <utility>
 
 #include "base/fail.h"
@@ -33,21 +34,22 @@ constexpr size_t kDeadlinesToSync = 4;
        path.string(), DescribeErrno(number));
 }
 
-// A store has a file for each layer and drive, which is more than the usual soft limit.
-bool RaiseOpenFileLimit() {
+// A store has a file for each layer and drive, and macOS's soft limit is 256. Raising it only once
+// an opening fails would leave none for sockets, folders and libraries.
+void RaiseOpenFileLimit() {
+  constexpr rlim_t kOpenFiles = 10'240;  // The most that macOS's manual allows.
   rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= limit.rlim_max) return false;
-  limit.rlim_cur = std::min(limit.rlim_max, 2 * limit.rlim_cur);
-  return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kOpenFiles));
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 int Open(const fs::path& path, int flags) {
+  static std::once_flag raised;
+  std::call_once(raised, RaiseOpenFileLimit);
   RequireNotHung(path);
   const BlockingCall call("open", path);
-  while (true) {
-    const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
-    if (descriptor >= 0 || errno != EMFILE || !RaiseOpenFileLimit()) return descriptor;
-  }
+  return open(path.c_str(), flags | O_CLOEXEC, 0666);
 }
 
 struct stat Examine(const File& file) {
@@ -61,6 +63,8 @@ bool SyncToMedium(int descriptor) {
 #ifdef __APPLE__
   // On macOS, fsync stops at the drive's cache.
   if (fcntl(descriptor, F_FULLFSYNC) == 0) return true;
+  // A write error is reported only once, so fsync, for file systems that refuse, would hide it.
+  if (errno == EIO || errno == ENXIO || errno == ENOSPC || errno == EDQUOT) return false;
 #endif
   return fsync(descriptor) == 0;
 }

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <memory>
 
@@ -27,6 +28,17 @@ Mount FindMount(const fs::path& path) {
 
 // The system removes the mount point of a volume that leaves, and only root can make it again.
 fs::path FindEmptyMountPoint(const fs::path& /*path*/, const char* /*table*/) { return {}; }
+
+// fs::space calls statvfs, whose 32-bit counts of blocks wrap at 16 TiB. And libc++ reports a count
+// of zero, as on a full drive, as the largest number.
+fs::space_info QuerySpace(const fs::path& path) {
+  struct statfs status{};
+  if (statfs(path.c_str(), &status) != 0) {
+    throw fs::filesystem_error("cannot get free space", path, {errno, std::generic_category()});
+  }
+  return {status.f_blocks * status.f_bsize, status.f_bfree * status.f_bsize,
+          status.f_bavail * status.f_bsize};
+}
 
 #else
 
@@ -58,6 +70,8 @@ fs::path FindEmptyMountPoint(const fs::path& path, const char* table) {
   const fs::path mounted = FindMount(path).point;
   return !mounted.empty() && listed.native().size() > mounted.native().size() ? listed : fs::path();
 }
+
+fs::space_info QuerySpace(const fs::path& path) { return fs::space(path); }
 
 #endif
 

@@ -16,4 +16,7 @@ Mount FindMount(const std::filesystem::path& path);
 std::filesystem::path FindEmptyMountPoint(const std::filesystem::path& path,
                                           const char* table = "/etc/fstab");
 
+// The size and free space of the file system that holds an existing path. Throws filesystem_error.
+std::filesystem::space_info QuerySpace(const std::filesystem::path& path);
+
 }  // namespace deltafin::io

@@ -13,6 +13,7 @@
 #include "base/sizes.h"
 #include "base/stopwatch.h"
 #include "io/files/file.h"
+#include "io/files/mounts.h"
 
 namespace deltafin::io {
 namespace {
@@ -35,7 +36,7 @@ void RequireRoom(const fs::path& folder, uint64_t bytes) {
          "cannot write a scratch file in {}: {}; name a folder that you may write to",
          folder.string(), reason);
   }
-  const uint64_t free_bytes = fs::space(folder, ignored).available;
+  const uint64_t free_bytes = QuerySpace(folder).available;
   if (free_bytes < bytes) {
     Fail(ErrorKind::kIo, "{} has {} free, and a scratch file needs {}; free some space",
          folder.string(), FormatBytes(free_bytes), FormatBytes(bytes));
@@ -84,7 +85,7 @@ std::shared_ptr<File> CreateScratchFile(const fs::path& folder, uint64_t least_b
 void AddScratchDrive(FileTable& table, const fs::path& folder) {
   const std::shared_ptr<File> file = CreateScratchFile(folder, kWriteBytes);
   // Others may be writing to the drive too, so most of its free space is left to them.
-  Fill(*file, std::min<uint64_t>(kMostBytes, fs::space(folder).available / 4));
+  Fill(*file, std::min<uint64_t>(kMostBytes, QuerySpace(folder).available / 4));
   table.files.push_back({.path = file->path(), .drive = table.drives.size(), .opened = file});
   table.drives.push_back(folder);
   table.remedy = "replace the drive";

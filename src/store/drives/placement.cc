@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "io/files/file.h"
+#include "io/files/mounts.h"
 #include "io/watchdog/deadline.h"
 
 namespace deltafin::store {
@@ -78,7 +79,7 @@ DriveSpace QueryDriveSpace(const fs::path& folder, double gb_s) {
   const fs::path existing = io::NearestThatExists(folder);
   struct stat status{};
   stat(existing.c_str(), &status);
-  const fs::space_info space = fs::space(existing);
+  const fs::space_info space = io::QuerySpace(existing);
   // File systems, and whatever else runs on them, need some room to move.
   const uint64_t margin = std::min<uint64_t>({space.capacity / 100, space.available, 2 * kGiB});
   return {folder, gb_s, space.available - margin, static_cast<uint64_t>(status.st_dev)};
