@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
+if(POLICY CMP0156)
+  cmake_policy(SET CMP0156 NEW) # Apple's linker warns of a library that is named twice.
+endif()
 project(deltafin VERSION 0.1.0 LANGUAGES CXX)
 
 option(DELTAFIN_CUDA "Build the CUDA back end when a toolkit is found" ON)
@@ -8,6 +11,8 @@ option(DELTAFIN_TESTS "Build the tests" OFF)
 option(DELTAFIN_UNITY "Compile each folder's sources together, which is faster from nothing" ON)
 option(DELTAFIN_VULKAN "Build the Vulkan back end when its headers and glslang are found" ON)
 option(DELTAFIN_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_FIND_FRAMEWORK LAST) # Mono's, on some Macs, has old headers of the image libraries.
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)

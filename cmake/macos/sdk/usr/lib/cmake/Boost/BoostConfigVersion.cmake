@@ -1,0 +1,1 @@
+set(PACKAGE_VERSION_COMPATIBLE TRUE) # scripts/macos-sdk pins the version.
