@@ -14,17 +14,19 @@ build_packages=(
   libpng-dev:libpng libjpeg-dev:jpeg-turbo libwebp-dev:webp libgif-dev:giflib
   libvulkan-dev: glslang-tools:
 )
+# Apple's bash is too old for the test of completion.
 test_packages=(
   libgtest-dev:googletest libgmock-dev: python3-numpy:numpy python3-venv:python
-  libopenmpi-dev:open-mpi openmpi-bin: zsh: fish:fish
+  libboost-context-dev: libopenmpi-dev:open-mpi openmpi-bin: bash:bash zsh: fish:fish
 )
 # shellcheck disable=SC2034 # Other scripts use it.
 clang_packages=(clang-22:llvm@22 libclang-rt-22-dev:)
 software_gpu_packages=(libvulkan1: mesa-vulkan-drivers: vulkan-validationlayers:)
 browser_packages=(chromium: chromium-driver:)
 
-# Homebrew's installer leaves it off the path on Apple silicon.
-if [[ $OSTYPE == darwin* ]]; then PATH+=:/opt/homebrew/bin; fi
+# Homebrew's installer leaves it off the path on Apple silicon. It goes first, since Apple's Python is
+# too old, and conda's tools would find other libraries.
+if [[ $OSTYPE == darwin* ]]; then PATH=/opt/homebrew/bin:$PATH; fi
 
 say() {
   echo "${0##*/}: $*" >&2
@@ -68,10 +70,23 @@ install_packages() {
   fi
 }
 
+# Puts Homebrew's libraries ahead of those beside the path, such as conda's. A formula that is
+# keg-only or unlinked is only under opt/.
+prefer_homebrew() {
+  local prefix entry
+  prefix=$(brew --prefix)
+  export CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}$prefix
+  for entry in "${build_packages[@]}" "${test_packages[@]}"; do
+    [[ $entry == *: ]] || CMAKE_PREFIX_PATH+=:$prefix/opt/${entry#*:}
+  done
+}
+
 # Configures build/, adding the words of DELTAFIN_CMAKE_ARGS to the arguments.
 configure() {
+  if [[ $OSTYPE == darwin* ]] && command -v brew >/dev/null; then prefer_homebrew; fi
+  # pkg-config is asked again, since Homebrew's paths hold versions, and are gone after an upgrade.
   # shellcheck disable=SC2086 # The variable holds several arguments.
-  cmake --preset release "$@" ${DELTAFIN_CMAKE_ARGS:-} >&2
+  cmake --preset release -U 'image_codecs_*' -U 'pkgcfg_lib_*' "$@" ${DELTAFIN_CMAKE_ARGS:-} >&2
 }
 
 prepare_build() {
