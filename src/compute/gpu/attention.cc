@@ -63,8 +63,8 @@ void RunKda(const Context& context, const KdaShape& shape, const KdaWeights& wei
                         (4 * shape.width() + RoundUp(shape.heads, kWidthStep)) * sizeof(float)};
   // One step stays spare, since Mesa 26's lavapipe loads from the one after a loop's last.
   const size_t batch =
-      std::min({context.scratch_bytes / steps.stride_bytes - 1, kMostThreads / width,
-                kMostLoopRounds / (2 + 2 * head_dim / kKdaChainKeys)});
+      std::min<size_t>({context.scratch_bytes / steps.stride_bytes - 1, kMostThreads / width,
+                        kMostLoopRounds / (2 + 2 * head_dim / kKdaChainKeys)});
   ForEachBatch(out.count, batch, [&](size_t first, size_t count) {
     const auto at = [&](Rows rows) { return context.At(rows.Slice(first, count)); };
     const uint tokens = Narrow(count);
