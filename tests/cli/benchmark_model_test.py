@@ -3,6 +3,8 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
+import unittest
 from collections import defaultdict
 from itertools import pairwise
 
@@ -87,6 +89,7 @@ class Timeline(ProgramTest):
             for earlier, later in pairwise(spans):
                 self.assertLessEqual(earlier["ts"] + earlier["dur"], later["ts"])
 
+    @unittest.skipIf(sys.platform == "darwin", "it has no /dev/full")
     def test_a_full_disk_is_reported(self):
         flags = ("--model", TINY, "--prompt-ids", "1", "--max-new", 1, "--json")
         self.assert_fails(1, "cannot write /dev/full", "run", *flags, "--timeline", "/dev/full")

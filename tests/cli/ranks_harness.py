@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import sys
+import unittest
 from pathlib import Path
 
 from harness import PROGRAM
@@ -36,6 +38,8 @@ def run_job(models, command, *flags, stdin=b"", launcher=()):
 
 def find_rank(launcher, rank):
     """The process id of a rank of that mpirun."""
+    if sys.platform == "darwin":
+        raise unittest.SkipTest("macOS has no /proc")
     for task in Path(f"/proc/{launcher.pid}/task").iterdir():
         for child in (task / "children").read_text().split():
             variables = Path(f"/proc/{child}/environ").read_bytes().split(b"\0")

@@ -10,6 +10,7 @@
 #include "base/threads/worker_pool.h"
 #include "io/disk/read_plan.h"
 #include "io/files/file.h"
+#include "io/files/mounts.h"
 #include "measure/synth/synth_values.h"
 #include "tensor/bf16.h"
 
@@ -162,7 +163,7 @@ void PrepareFolder(const fs::path& folder, uint64_t bytes) {
     Fail(ErrorKind::kIo, "{} is not empty; name a new folder, so that nothing is overwritten",
          folder.string());
   }
-  const uint64_t free_bytes = fs::space(folder).available;
+  const uint64_t free_bytes = io::QuerySpace(folder).available;
   if (bytes > free_bytes) {
     Fail(ErrorKind::kIo,
          "the checkpoint takes {}, and {} has {} free; lower --layers, --experts or --vocab",
