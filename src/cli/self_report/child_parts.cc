@@ -93,7 +93,7 @@ class ChildPart {
 
   Finding TimeKernels() const {
     const auto to_finding = [](const auto& speeds) {
-      return Finding{measure::FormatAsTable(speeds), ToJson(speeds)};
+      return Finding{measure::FormatAsTable(speeds), cli::ToJson(speeds)};
     };
     const std::string target =
         device_.cpu_target.empty() ? CpuTargets().front() : device_.cpu_target;
