@@ -24,7 +24,7 @@
 #include "base/strings.h"
 #include "base/system/machine.h"
 
-extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
+extern char** environ;  // macOS declares it in no header.
 
 namespace deltafin::measure {
 namespace {
