@@ -33,7 +33,7 @@ class ReportTest(ProgramTest):
         self.assertEqual(done.returncode, 1)
         self.assertRegex(
             done.stdout.decode(),
-            r"(?s)== Self-test of cuda:99\nFAILED.*tok/s.*FAILED: Self-test of cuda:99, in",
+            r"(?s)== Self-test of cuda:99\nFAILED.*tok/s.*FAILED: Self-test of cuda:99\. ",
         )
 
     def test_a_failed_write_is_reported_without_names(self):

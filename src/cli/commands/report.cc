@@ -56,7 +56,7 @@ class Reporter {
     json_["seconds"] = clock_.seconds();
     json_["ok"] = failed_.empty();
     Print(fmt::format(
-        "\n{}, in {}.\n",
+        "\n{}. The report took {}.\n",
         failed_.empty() ? "Every part passed" : fmt::format("FAILED: {}", fmt::join(failed_, "; ")),
         FormatDuration(clock_.seconds())));
     if (args_.json) PrintResult(api::Dump(json_) + "\n");

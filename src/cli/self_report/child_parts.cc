@@ -98,11 +98,11 @@ class ChildPart {
     const std::string target =
         device_.cpu_target.empty() ? CpuTargets().front() : device_.cpu_target;
     const double most_s = args_.quick ? 0 : args_.time_limit_s / 3;
-    if (!device_.is_gpu() && !args_.quick && target != kScalarTarget &&
+    // The CPU's own benchmark has better ceilings, but cannot shrink.
+    const measure::KernelBenchmarkOptions cpu = {.threads = UsableCores(), .cpu_target = target};
+    if (!device_.is_gpu() && most_s >= cpu.seconds && target != kScalarTarget &&
         AvailableMemoryBytes() >= kLeastRamForCpuKernels) {
-      measure::KernelBenchmarkOptions options = {.threads = UsableCores(), .cpu_target = target};
-      options.seconds = std::min(options.seconds, most_s);
-      return to_finding(measure::BenchmarkKernels(options));
+      return to_finding(measure::BenchmarkKernels(cpu));
     }
     measure::DeviceBenchmarkOptions options = {
         .most_bytes = args_.quick ? 0 : SIZE_MAX,
