@@ -53,8 +53,8 @@ class CappedGpu : public testing::Test {
   static inline size_t cap_bytes = 0;
   static inline bool is_broken = false;
   static constexpr Driver kDriver = {
-      .name = "metal",
-      .title = "Metal",
+      .name = "posing",
+      .title = "Posing",
       .is_gpu = true,
       .why_unavailable = [](int /*number*/) { return std::optional<std::string>(); },
       .make = Make,
@@ -63,7 +63,8 @@ class CappedGpu : public testing::Test {
 
   Catalog catalog = MakeNominalCatalog(
       measure::SyntheticK3Config({.layers = 2, .experts = 16, .vocab = 1024}), "K3");
-  EngineOptions options = {.gpu_drivers = kDrivers, .threads = 1, .ram_bytes = kAskedBytes};
+  EngineOptions options = {
+      .gpu_drivers = kDrivers, .takes_gpu_untimed = true, .threads = 1, .ram_bytes = kAskedBytes};
   std::string said;
 };
 
