@@ -15,6 +15,8 @@ namespace {
 // wire again after a split.
 constexpr size_t kSmallestBlockBytes = 16 * kMiB;
 constexpr size_t kLargestBlockBytes = kGiB;
+// macOS joins neighbouring mappings that are much smaller.
+constexpr size_t kSmallestSliceBytes = 4 * kMiB;
 
 uint64_t NumberOf(const std::byte* pointer) { return std::bit_cast<uint64_t>(pointer); }
 std::byte* PointerTo(uint64_t number) { return std::bit_cast<std::byte*>(number); }
@@ -36,7 +38,8 @@ std::byte* BlockAllocator::Allocate(size_t bytes) {
   std::optional<uint64_t> start = gaps_.Take(bytes);
   if (!start) {
     ShrinkTo(ceiling_bytes_ - std::min(ceiling_bytes_, bytes));
-    const std::span<std::byte> pages = MapPages(ChooseBlockBytes(bytes));
+    const std::span<std::byte> pages =
+        MapPages(ChooseBlockBytes(bytes), RoundUp(kSmallestSliceBytes, bytes));
     if (pages.empty()) return nullptr;
     blocks_[pages.data()] = {pages, pages.size()};
     held_bytes_ += pages.size();
@@ -98,19 +101,32 @@ void BlockAllocator::ShrinkTo(size_t bytes) {
   while (held_bytes_ > bytes) {
     const Block& block = std::ranges::max_element(blocks_, {}, unused_share)->second;
     if (block.unused_bytes == 0) return;
-    UnmapGaps(block.pages);
+    const bool was_resident = block.buffer != nullptr;
+    const std::vector<gpu::FreeRanges::Range> runs = UnmapGaps(block.pages);
+    if (was_resident) WireAgain(runs);
   }
 }
 
-void BlockAllocator::UnmapGaps(std::span<std::byte> pages) {
+std::vector<gpu::FreeRanges::Range> BlockAllocator::UnmapGaps(std::span<std::byte> pages) {
   held_bytes_ -= blocks_.extract(pages.data()).mapped().unused_bytes;
+  std::vector<gpu::FreeRanges::Range> runs = gaps_.Split(NumberOf(pages.data()));
   std::byte* gap = pages.data();
-  for (const auto& [start, bytes] : gaps_.Split(NumberOf(pages.data()))) {
+  for (const auto& [start, bytes] : runs) {
     UnmapPages({gap, PointerTo(start)});
     blocks_[PointerTo(start)].pages = {PointerTo(start), bytes};
     gap = PointerTo(start + bytes);
   }
   UnmapPages({gap, pages.data() + pages.size()});
+  return runs;
+}
+
+// Blocks are split when memory is short, and weights left unwired would then be swapped out.
+void BlockAllocator::WireAgain(std::span<const gpu::FreeRanges::Range> runs) {
+  try {
+    for (const auto& run : runs) AddressOf(PointerTo(run.start));
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): the next kernel that needs one reports it.
+  }
 }
 
 }  // namespace deltafin::metal

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "base/memory_pool.h"
 #include "compute/gpu/free_ranges.h"
@@ -43,7 +44,9 @@ class BlockAllocator final : public Allocator {
   size_t ChooseBlockBytes(size_t wanted_bytes) const;
   // Unmaps gaps until the blocks hold no more than that, or have none.
   void ShrinkTo(size_t bytes);
-  void UnmapGaps(std::span<std::byte> pages);
+  // Returns the blocks that are left of it.
+  std::vector<gpu::FreeRanges::Range> UnmapGaps(std::span<std::byte> pages);
+  void WireAgain(std::span<const gpu::FreeRanges::Range> runs);
 
   std::shared_ptr<Residency> residency_;
   std::map<const std::byte*, Block> blocks_;

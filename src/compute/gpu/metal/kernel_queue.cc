@@ -14,9 +14,9 @@ constexpr uint64_t kMostRunningBatches = 32;
 
 // A waiter looks at the command buffer this often, since one that is killed may never signal.
 constexpr uint64_t kLookMs = 50;
-// Looks are counted rather than timed, so that a Mac's sleep is not taken for a hang. The first
-// batch after a pause may have to page in the whole working set.
-constexpr uint64_t kPatienceMs = 180'000;
+// macOS ends most hangs by itself, so this is a last resort. Looks are counted rather than timed,
+// so that a Mac's sleep is not taken for a hang.
+constexpr uint64_t kPatienceMs = 600'000;
 constexpr uint64_t kPatienceAfterFailureMs = 2'000;
 
 }  // namespace

@@ -3,6 +3,7 @@
 // Anonymous memory in the form that a no-copy buffer needs.
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "base/sizes.h"
@@ -12,8 +13,9 @@ namespace deltafin::metal {
 // The page of Apple silicon.
 inline constexpr size_t kPageBytes = 16 * kKiB;
 
-// `bytes` is a multiple of kPageBytes. Empty if the system refuses.
-std::span<std::byte> MapPages(size_t bytes);
+// Both sizes are multiples of kPageBytes. Empty if the system refuses. macOS frees a mapping's
+// pages only once all of it is unmapped, so each slice is a mapping of its own.
+std::span<std::byte> MapPages(size_t bytes, size_t slice_bytes = SIZE_MAX);
 // Takes any whole pages of what MapPages gave, once no buffer wraps them.
 void UnmapPages(std::span<std::byte> pages);
 

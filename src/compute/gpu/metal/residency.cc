@@ -45,6 +45,7 @@ void Residency::RequireRoom(size_t bytes) {
 }
 
 size_t Residency::Add(mtl::Buffer* buffer, size_t bytes) {
+  queue_->Drain();
   const std::scoped_lock lock(mutex_);
   const auto emptiest = [this] { return std::ranges::min_element(sets_, {}, &Set::bytes); };
   if (sets_.empty() || (emptiest()->bytes >= kFullSetBytes && sets_.size() < kMostSets)) AddSet();
@@ -56,11 +57,13 @@ size_t Residency::Add(mtl::Buffer* buffer, size_t bytes) {
   return set - sets_.begin();
 }
 
-void Residency::Remove(mtl::Buffer* buffer, size_t bytes, size_t set) {
+void Residency::Remove(mtl::Owned<mtl::Buffer>& buffer, size_t bytes, size_t set) {
+  queue_->Drain();
   const std::scoped_lock lock(mutex_);
   Send(sets_[set].handle, mtl::kRemoveAllocation, buffer);
   Send(sets_[set].handle, mtl::kCommitSet);
   sets_[set].bytes -= bytes;
+  buffer = {};
 }
 
 void Residency::AddSet() {
@@ -71,7 +74,6 @@ void Residency::AddSet() {
     Fail(ErrorKind::kDevice, "Metal gives no residency set on {} ({}); use --device cpu",
          queue_->adapter().name, TextOf(error));
   }
-  // A command buffer takes its queue's sets as it is committed, so the open one gets this too.
   Send(queue_->handle(), mtl::kAddResidencySet, set);
   sets_.push_back({std::move(set)});
 }
@@ -100,7 +102,6 @@ ResidentBuffer::ResidentBuffer(std::shared_ptr<Residency> residency, std::span<s
 }
 
 ResidentBuffer::~ResidentBuffer() {
-  residency_->queue().Drain();
   const mtl::AutoreleasePool pool;
   residency_->Remove(buffer_, bytes_, set_);
 }

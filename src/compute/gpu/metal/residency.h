@@ -33,9 +33,10 @@ class Residency {
     size_t bytes = 0;
   };
 
-  // Returns the number of the set that took the buffer.
+  // Both first wait for the queue: changing sets under running kernels has crashed macOS.
+  // Add returns the number of the set that took the buffer, and Remove releases the buffer.
   size_t Add(mtl::Buffer* buffer, size_t bytes);
-  void Remove(mtl::Buffer* buffer, size_t bytes, size_t set);
+  void Remove(mtl::Owned<mtl::Buffer>& buffer, size_t bytes, size_t set);
   void RequireRoom(size_t bytes);
   void AddSet();
   void KeepResident();
@@ -51,6 +52,7 @@ class Residency {
 };
 
 // Pages of the host that kernels reach where they lie, through a buffer that is kept resident.
+// Making one and destroying it both wait for the queue.
 class ResidentBuffer {
  public:
   // The pages must outlive it. Throws kOutOfMemory if the working set has no room, or Metal
@@ -58,7 +60,6 @@ class ResidentBuffer {
   ResidentBuffer(std::shared_ptr<Residency> residency, std::span<std::byte> pages);
   ResidentBuffer(const ResidentBuffer&) = delete;
   ResidentBuffer& operator=(const ResidentBuffer&) = delete;
-  // Waits for the queue.
   ~ResidentBuffer();
 
   uint64_t address() const { return address_; }

@@ -2,19 +2,35 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <filesystem>
 #include <mutex>
 #include <set>
 
+#include "base/console.h"
+#include "base/error.h"
 #include "base/sizes.h"
 
 namespace deltafin::metal {
 namespace {
 
 constexpr size_t kUnitBytes = 16 * kMiB;
+
+// The Mac's folder is the user's whatever the environment says, and is not swept as $TMPDIR is.
+std::filesystem::path LedgerFolder() {
+#ifdef __APPLE__
+  std::array<char, PATH_MAX> folder = {};
+  if (confstr(_CS_DARWIN_USER_CACHE_DIR, folder.data(), folder.size()) > 0) return folder.data();
+  return "/tmp";
+#else
+  return std::filesystem::temp_directory_path();
+#endif
+}
 
 // The units that this process holds. Each is a lock on one byte of an empty file.
 class Ledger {
@@ -44,11 +60,14 @@ class Ledger {
 
  private:
   static int OpenFile() {
-    std::error_code ignored;
-    const auto path = std::filesystem::temp_directory_path(ignored) / "deltafin-metal.lock";
-    return path.has_parent_path()
-               ? open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
-               : -1;
+    const std::filesystem::path path = LedgerFolder() / "deltafin-metal.lock";
+    const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (file < 0) {
+      Notice(fmt::format(
+          "cannot open {} ({}), so other Deltafin processes' use of the GPU is not counted",
+          path.string(), DescribeErrno(errno)));
+    }
+    return file;
   }
 
   // False only if another process holds the unit. With no file, this one has to assume it is alone.

@@ -47,6 +47,8 @@ struct Allocation {
   std::atomic<size_t> sets = 0;  // That hold it, by their last commit.
 };
 
+// Whether a command buffer that was committed with the set has yet to end.
+bool IsInUse(mtl::ResidencySet* set);
 // What the set held at its last commit.
 std::vector<std::shared_ptr<const Allocation>> ListResident(mtl::ResidencySet* set);
 

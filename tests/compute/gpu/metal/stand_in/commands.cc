@@ -43,10 +43,13 @@ class ResidentMemory final : public DeviceMemory {
   std::map<uint64_t, std::shared_ptr<const Allocation>> allocations_;
 };
 
+struct Work;
+
 // One lock and one signal serve every event and status.
 struct Progress {
   std::mutex mutex;
   std::condition_variable changed;
+  std::multimap<mtl::ResidencySet*, std::shared_ptr<const Work>> users;
   size_t pose = 0;
   size_t kernels = 0;  // Since that pose.
 
@@ -82,6 +85,10 @@ struct Work {
   std::shared_ptr<Event> event;
   uint64_t value = 0;
   mtl::CommandBufferStatus status = mtl::kCommandBufferStatusNotEnqueued;
+
+  bool IsOver() const {
+    return status >= mtl::kCommandBufferStatusCompleted || (event && event->is_stuck);
+  }
 };
 
 // False if it hangs.
@@ -185,6 +192,8 @@ struct StateOf<mtl::CommandBuffer> final : State {
     TheProgress().Make([&] {
       work->status = mtl::kCommandBufferStatusCommitted;
       owner.waiting.push_back(work);
+      std::erase_if(TheProgress().users, [](const auto& user) { return user.second->IsOver(); });
+      for (const auto& set : owner.sets) TheProgress().users.emplace(set, work);
     });
   }
 
@@ -325,6 +334,12 @@ void DefineEvents() {
 }
 
 }  // namespace
+
+bool IsInUse(mtl::ResidencySet* set) {
+  const std::scoped_lock lock(TheProgress().mutex);
+  const auto [first, end] = TheProgress().users.equal_range(set);
+  return std::any_of(first, end, [](const auto& user) { return !user.second->IsOver(); });
+}
 
 void DefineCommands() {
   DefineQueue();

@@ -164,6 +164,7 @@ void DefineMemory() {
   });
   Implement(mtl::kCommitSet, [](auto* self) {
     const auto lock = Get(self).Enter();
+    Require(!IsInUse(self), "a set changed under a running command buffer, and macOS may panic");
     Get(self).Commit();
   });
   Implement(mtl::kRequestResidency, [](auto* self) { Get(self).Enter(); });

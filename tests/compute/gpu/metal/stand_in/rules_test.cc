@@ -108,6 +108,19 @@ TEST_F(MetalRules, DemandResidency) {
     s.MakeResident(s.buffer);
     s.Run(kPageBytes);
   });
+  ExpectBreach("under a running", [](Script& s) {
+    s.MakeResident(s.buffer);
+    for (int attempt = 0; attempt < 100; ++attempt) {
+      stand_in::PoseAs("faults=1");  // It then runs for 20 ms.
+      s.queue = Adopt(Send(s.device, kNewCommandQueue));
+      Send(s.queue, kAddResidencySet, s.set);
+      s.Begin();
+      s.Copy();
+      Send(s.encoder, kEndEncoding);
+      Send(s.commands, kCommit);
+      Send(s.set, kCommitSet);
+    }
+  });
   ExpectBreach("95%", [](Script& s) {
     stand_in::PoseAs("working-set=2");
     for (int count = 0; count < 2; ++count) s.MakeResident(s.Wrap(MapPages(kMiB)));
