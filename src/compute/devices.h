@@ -35,6 +35,8 @@ struct Driver {
   std::vector<GpuInfo> (*list)() = nullptr;
   // This system can never have it, so only a user who names it is told that it is missing.
   bool is_foreign = false;
+  // `auto` prefers its GPUs to the CPU without timing either.
+  bool is_taken_untimed = false;
 };
 
 std::span<const Driver* const> GpuDrivers();

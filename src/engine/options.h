@@ -7,7 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "base/system/machine.h"
 #include "compute/devices.h"
 #include "draft/options.h"
 #include "tensor/layer_shapes.h"
@@ -24,8 +23,6 @@ struct EngineOptions {
   std::filesystem::path model;
   Device device;
   std::span<const Driver* const> gpu_drivers = GpuDrivers();  // Where `auto` looks.
-  // Timing a Mac's GPU would wire memory for nothing, and its clock sags in a short test's pauses.
-  bool takes_gpu_untimed = IsGpuAlwaysFaster();
   std::optional<size_t> threads;
   std::optional<size_t> ram_bytes;
   std::optional<size_t> vram_bytes;

@@ -179,8 +179,6 @@ size_t UsableCores() {
 
 #ifdef __APPLE__
 
-bool IsGpuAlwaysFaster() { return true; }
-
 size_t MostDefaultRamBytes() { return MostDefaultBytes(ReadMacMemory()); }
 
 MemoryPressure ReadMemoryPressure(size_t /*budget_bytes*/) {
@@ -207,8 +205,6 @@ size_t ResidentBytes() { return TaskInfo().phys_footprint; }
 size_t PeakResidentBytes() { return TaskInfo().ledger_phys_footprint_peak; }
 
 #else
-
-bool IsGpuAlwaysFaster() { return false; }
 
 size_t MostDefaultRamBytes() { return SIZE_MAX; }
 

@@ -22,9 +22,6 @@ MemoryPressure ReadMemoryPressure(size_t budget_bytes);
 // cores are left out, since every operation would wait for them.
 size_t UsableCores();
 
-// Whether a usable GPU is sure to beat the CPU. A Mac's has the same memory, and more arithmetic.
-bool IsGpuAlwaysFaster();
-
 // The CPU's model name, or "unknown".
 std::string ProcessorName();
 

@@ -63,7 +63,7 @@ std::string FormatDevices(std::span<const DeviceReport> devices) {
   }
   for (const Driver* driver : GpuDrivers()) {
     const auto is_its = [&](const DeviceReport& report) { return report.device.driver == driver; };
-    if (std::ranges::any_of(devices, is_its)) continue;
+    if (driver->is_foreign || std::ranges::any_of(devices, is_its)) continue;
     text += fmt::format("Device  no {} GPU: {}\n", driver->title,
                         driver->why_unavailable(0).value_or("its driver lists none"));
   }

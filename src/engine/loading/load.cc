@@ -43,6 +43,10 @@ std::vector<Device> ListCandidates(const Catalog& catalog, const EngineOptions& 
   return gpu ? std::vector{Device::Cpu(), *gpu} : std::vector{wanted};
 }
 
+bool IsTakenUntimed(const Device& device) {
+  return device.is_gpu() && device.driver->is_taken_untimed;
+}
+
 // Whether another device may succeed where one has failed so.
 bool IsOfTheDevice(const Error& error) {
   return error.kind() == ErrorKind::kOutOfMemory || error.kind() == ErrorKind::kDevice;
@@ -205,7 +209,7 @@ Device ChooseDevice(const Catalog& catalog, const EngineOptions& options, size_t
     if (options.device.is_auto() && IsWorthAGpu(catalog)) NoticeUnusableGpu(options.gpu_drivers);
     return options.device;
   }
-  if (options.takes_gpu_untimed) return candidates.back();
+  if (IsTakenUntimed(candidates.back())) return candidates.back();
   const plan::DrivePlan drives = plan::SurveyDrives(catalog, options.model, options.pace_gb_s);
   const plan::Network network = {.hosts = options.link ? options.link->ranks() : 1};
   const plan::Workload workload = {context, context, network};
@@ -306,9 +310,8 @@ std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const Engine
   }
   if (forecasts.empty()) throw Error(refusals.front().second);
   for (const auto& [device, error] : refusals) NoticeRefusal(device, error);
-  std::ranges::sort(forecasts, {}, [&](const plan::Forecast& forecast) {
-    return std::pair(options.takes_gpu_untimed && !forecast.choice.is_gpu(),
-                     forecast.RequestSeconds());
+  std::ranges::sort(forecasts, {}, [](const plan::Forecast& forecast) {
+    return std::pair(!IsTakenUntimed(forecast.choice), forecast.RequestSeconds());
   });
   return forecasts;
 }

@@ -58,13 +58,13 @@ class CappedGpu : public testing::Test {
       .is_gpu = true,
       .why_unavailable = [](int /*number*/) { return std::optional<std::string>(); },
       .make = Make,
-      .list = [] { return std::vector<GpuInfo>{{"posing"}}; }};
+      .list = [] { return std::vector<GpuInfo>{{"posing"}}; },
+      .is_taken_untimed = true};
   static constexpr std::array kDrivers = {&kDriver};
 
   Catalog catalog = MakeNominalCatalog(
       measure::SyntheticK3Config({.layers = 2, .experts = 16, .vocab = 1024}), "K3");
-  EngineOptions options = {
-      .gpu_drivers = kDrivers, .takes_gpu_untimed = true, .threads = 1, .ram_bytes = kAskedBytes};
+  EngineOptions options = {.gpu_drivers = kDrivers, .threads = 1, .ram_bytes = kAskedBytes};
   std::string said;
 };
 

@@ -48,11 +48,14 @@ std::unique_ptr<Backend> Make(const Device& device, const BackendOptions& option
 
 }  // namespace
 
+// Apple's GPU has the CPU's memory and more arithmetic. Timing it could only mislead, since its
+// clock sags in the pauses of a short test.
 extern const Driver kDriver = {.name = "metal",
                                .title = "Metal",
                                .is_gpu = true,
                                .why_unavailable = WhyUnavailable,
                                .make = Make,
-                               .list = List};
+                               .list = List,
+                               .is_taken_untimed = true};
 
 }  // namespace deltafin::metal
