@@ -10,7 +10,6 @@
 
 namespace deltafin {
 
-// A child process keeps the Mac awake: benchmarks fork, which Apple's frameworks do not survive.
 KeepAwake::KeepAwake(const char* caffeinate) {
   if (access(caffeinate, X_OK) != 0) return;
   // With -w, caffeinate ends when this process does, also if it is killed.

@@ -10,10 +10,13 @@ size_t BeyondOrZero(size_t bytes, size_t taken) { return bytes - std::min(bytes,
 // macOS warns once the pages that are neither wired nor compressed take less than the compressor,
 // and until they take half as much again: VM_PRESSURE_NORMAL_TO_WARNING and
 // VM_PRESSURE_WARNING_TO_NORMAL in XNU's osfmk/vm/vm_pageout.c. So wiring even free pages can
-// bring a warning.
+// bring a warning. Of the anonymous pages beyond that, 4/7 can be compressed before the compressor
+// has grown too large, if they shrink to a half.
 size_t WirableBytes(const MacMemory& memory) {
-  return BeyondOrZero(memory.free_bytes + memory.file_bytes + memory.anonymous_bytes,
-                      memory.compressor_bytes / 2 * 3);
+  const size_t kept_bytes = memory.compressor_bytes / 2 * 3;
+  const size_t by_compressing = BeyondOrZero(memory.anonymous_bytes, kept_bytes) / 7 * 2;
+  return by_compressing + BeyondOrZero(memory.free_bytes + memory.file_bytes,
+                                       BeyondOrZero(kept_bytes, memory.anonymous_bytes));
 }
 
 }  // namespace
@@ -31,10 +34,7 @@ size_t SpareBytes(const MacMemory& memory) {
 // A Mac that has run for days keeps its file cache at the pager's limit, and has nothing spare. It
 // still finds room, at the price of a larger compressor, and some room however full it is.
 size_t AvailableBytes(const MacMemory& memory) {
-  const size_t by_compressing = BeyondOrZero(
-      memory.free_bytes + memory.purgeable_bytes + memory.file_bytes, memory.compressor_bytes);
-  return std::max(memory.installed_bytes / 16,
-                  std::min(std::max(SpareBytes(memory), by_compressing), WirableBytes(memory)));
+  return std::max(memory.installed_bytes / 16, WirableBytes(memory));
 }
 
 // The project sqliteai/waste ran K3 at full speed in 72% of a Mac's 64 GiB, and 13 times slower in

@@ -1,5 +1,6 @@
 #include "base/system/machine.h"
 
+#include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -112,6 +113,8 @@ MacMemory ReadMacMemory() {
       .compressor_bytes = pages.compressor_page_count * page};
 }
 
+int ReadPressureLevel() { return ReadSetting<int>("kern.memorystatus_vm_pressure_level"); }
+
 size_t SystemAvailableBytes() { return AvailableBytes(ReadMacMemory()); }
 
 // Performance level 0 is the fastest. Some chips have two fast levels and no efficiency cores.
@@ -182,7 +185,16 @@ size_t UsableCores() {
 size_t MostDefaultRamBytes() { return MostDefaultBytes(ReadMacMemory()); }
 
 MemoryPressure ReadMemoryPressure(size_t /*budget_bytes*/) {
-  return PressureOfMac(ReadMacMemory(), ReadSetting<int>("kern.memorystatus_vm_pressure_level"));
+  return PressureOfMac(ReadMacMemory(), ReadPressureLevel());
+}
+
+std::string DescribeMemoryCounts() {
+  const MacMemory memory = ReadMacMemory();
+  return fmt::format(
+      "free {}, files {}, anonymous {}, purgeable {}, compressor {}, pressure level {}",
+      FormatBytes(memory.free_bytes), FormatBytes(memory.file_bytes),
+      FormatBytes(memory.anonymous_bytes), FormatBytes(memory.purgeable_bytes),
+      FormatBytes(memory.compressor_bytes), ReadPressureLevel());
 }
 
 std::string ProcessorName() {
@@ -207,6 +219,8 @@ size_t PeakResidentBytes() { return TaskInfo().ledger_phys_footprint_peak; }
 #else
 
 size_t MostDefaultRamBytes() { return SIZE_MAX; }
+
+std::string DescribeMemoryCounts() { return ""; }
 
 // A server may be out of file descriptors. The free pages alone would then look like a shortage.
 MemoryPressure ReadMemoryPressure(size_t budget_bytes) {

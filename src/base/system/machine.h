@@ -18,6 +18,9 @@ size_t MostDefaultRamBytes();
 // For a process with that RAM budget, within its control groups' limits.
 MemoryPressure ReadMemoryPressure(size_t budget_bytes);
 
+// The counts behind those on a Mac, for a bug report. Empty elsewhere.
+std::string DescribeMemoryCounts();
+
 // The cores that the process may run on, within its control groups' CPU quota. A Mac's efficiency
 // cores are left out, since every operation would wait for them.
 size_t UsableCores();

@@ -63,6 +63,7 @@ Json StatsAsJson(const RunReport& report) {
                 {"fetched_bytes", engine.fetched_bytes},
                 {"drafted", report.result.drafted},
                 {"accepted", report.result.accepted},
+                {"uploaded_bytes", engine.uploaded_bytes},
                 {"peak_ram_bytes", report.peak_ram_bytes},
                 {"drives", drives}};
   if (!engine.pace_gb_s.empty()) stats["pace_gb_s"] = engine.pace_gb_s;

@@ -6,6 +6,7 @@
 
 #include "base/system/machine.h"
 #include "engine/loading/ram_budget.h"
+#include "io/files/mounts.h"
 #include "measure/model/rig.h"
 #include "measure/synth/synth.h"
 
@@ -57,8 +58,7 @@ std::optional<std::string> WhyRigMustBeNarrow(const std::filesystem::path& folde
   }
   if (DefaultRamBytes() < kLeastRigRamBytes)
     return fmt::format("K3's need {} of free memory", FormatBytes(kLeastRigRamBytes));
-  std::error_code ignored;  // Making the rig says what is wrong with the folder.
-  if (std::filesystem::space(folder, ignored).available < kLeastFreeDiskBytes)
+  if (io::FreeBytesOrUnlimited(folder) < kLeastFreeDiskBytes)
     return fmt::format("K3's need {} free on the drive", FormatBytes(kLeastFreeDiskBytes));
   return std::nullopt;
 }

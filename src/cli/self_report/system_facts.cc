@@ -16,6 +16,7 @@
 #include "base/strings.h"
 #include "base/system/machine.h"
 #include "compute/devices.h"
+#include "engine/loading/ram_budget.h"
 
 namespace deltafin::cli {
 namespace {
@@ -56,11 +57,14 @@ Finding DescribeSystem() {
   const size_t cores = std::thread::hardware_concurrency();
   const size_t ram_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const size_t free_bytes = AvailableMemoryBytes();
-  return {fmt::format("System    {}; {}\nChip      {}; {}, {} used; {}\nMemory    {}, {} free\n"
+  const std::string counts = DescribeMemoryCounts();
+  return {fmt::format("System    {}; {}\nChip      {}; {}, {} used; {}\nMemory    {}, {} free; "
+                      "--ram is {} by default\n{}"
                       "Compiler  {}\n",
                       system, kernel, ProcessorName(), Counted(cores, "core"), UsableCores(),
                       fmt::join(CpuTargets(), ", "), FormatBytes(ram_bytes),
-                      FormatBytes(free_bytes), __VERSION__),
+                      FormatBytes(free_bytes), FormatBytes(DefaultRamBytes()),
+                      counts.empty() ? "" : fmt::format("Pages     {}\n", counts), __VERSION__),
           {{"system", system},
            {"kernel", kernel},
            {"cpu", ProcessorName()},
@@ -69,6 +73,7 @@ Finding DescribeSystem() {
            {"cpu_targets", CpuTargets()},
            {"ram_bytes", ram_bytes},
            {"free_ram_bytes", free_bytes},
+           {"default_ram_bytes", DefaultRamBytes()},
            {"compiler", __VERSION__}}};
 }
 

@@ -4,6 +4,10 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <libproc.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -91,13 +95,24 @@ int RunCollective(std::string_view purpose, const Call& call) {
   return status;
 }
 
+std::string NameOfProcess(pid_t process) {
+#ifdef __APPLE__
+  std::array<char, 256> name = {};
+  proc_name(process, name.data(), name.size());
+  return name.data();
+#else
+  std::string name;
+  std::ifstream(fmt::format("/proc/{}/comm", process)) >> name;
+  return name;
+#endif
+}
+
 // When a rank exits with an error, mpirun ends the job, but first waits for every host to answer,
 // which for one that is unplugged takes until TCP gives up. So if mpirun is this process's parent,
 // a shell stays behind, and ends it if it is still there some seconds later.
 void LimitLaunchersWait() {
   const pid_t launcher = getppid();
-  std::string name;
-  std::ifstream(fmt::format("/proc/{}/comm", launcher)) >> name;
+  const std::string name = NameOfProcess(launcher);
   if (!name.starts_with("mpirun") && !name.starts_with("mpiexec") && name != "orterun") return;
   const std::string script = fmt::format(
       "for s in 0 1 2 3 4 5 6 7 8 9; do sleep 1; kill -0 {0} || exit; done; kill -9 {0}", launcher);

@@ -10,20 +10,30 @@
 #include "base/system/machine.h"
 
 namespace deltafin {
+namespace {
+
+size_t LessMargin(size_t attainable_bytes) {
+  return attainable_bytes - DefaultMarginBytes(attainable_bytes);
+}
+
+size_t ChooseBytes(const EngineOptions& options, size_t attainable_bytes) {
+  if (!options.ram_bytes) return options.ram_share_bytes.value_or(DefaultRamBytes());
+  if (*options.ram_bytes <= attainable_bytes) return *options.ram_bytes;
+  return options.ram_share_bytes.value_or(LessMargin(attainable_bytes));
+}
+
+}  // namespace
 
 size_t AttainableRamBytes() { return AvailableMemoryBytes() + ResidentBytes(); }
 
 size_t DefaultRamBytes() {
-  const size_t attainable = AttainableRamBytes();
-  return std::min(attainable - DefaultMarginBytes(attainable), MostDefaultRamBytes());
+  return std::min(LessMargin(AttainableRamBytes()), MostDefaultRamBytes());
 }
 
 RamBudget::RamBudget(const EngineOptions& options)
     : asked_bytes_(options.ram_bytes),
       attainable_bytes_(AttainableRamBytes()),
-      bytes_(asked_bytes_ && *asked_bytes_ <= attainable_bytes_
-                 ? *asked_bytes_
-                 : options.ram_share_bytes.value_or(DefaultRamBytes())) {}
+      bytes_(ChooseBytes(options, attainable_bytes_)) {}
 
 void RamBudget::NoticeIfLowered(const MemoryPool* ram) const {
   if (!asked_bytes_) return;

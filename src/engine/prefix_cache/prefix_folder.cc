@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/strings.h"
 #include "io/checksum/checksum.h"
+#include "io/files/mounts.h"
 #include "io/files/private_files.h"
 
 namespace deltafin {
@@ -238,7 +239,7 @@ void PrefixFolder::MakeRoom(const PrefixHeader& header, uint64_t bytes) const {
       newest_first.emplace(fs::last_write_time(file, ignored), name);
   }
   // The drive may be the system's, or a store's.
-  const uint64_t half_of_room = held_bytes / 2 + fs::space(path_, ignored).available / 2;
+  const uint64_t half_of_room = held_bytes / 2 + io::FreeBytesOrUnlimited(path_) / 2;
   const uint64_t limit = std::min(limit_bytes_, half_of_room);
   if (bytes > limit) {
     Fail(ErrorKind::kOutOfMemory, "it takes {}, and {} {}", FormatBytes(bytes),

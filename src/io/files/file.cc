@@ -34,16 +34,6 @@ constexpr size_t kDeadlinesToSync = 4;
        path.string(), DescribeErrno(number));
 }
 
-// A store has a file for each layer and drive, and macOS's soft limit is 256. Raising it only once
-// an opening fails would leave none for sockets, folders and libraries.
-void RaiseOpenFileLimit() {
-  constexpr rlim_t kOpenFiles = 10'240;  // The most that macOS's manual allows.
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kOpenFiles));
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int Open(const fs::path& path, int flags) {
   static std::once_flag raised;
   std::call_once(raised, RaiseOpenFileLimit);
@@ -74,6 +64,14 @@ int LockOperation(File::Sharing sharing) {
 }
 
 }  // namespace
+
+void RaiseOpenFileLimit() {
+  constexpr rlim_t kOpenFiles = 10'240;  // The most that macOS's manual allows.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kOpenFiles));
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 File::File(fs::path path, int flags) : path_(std::move(path)), descriptor_(Open(path_, flags)) {
   if (descriptor_ < 0) FailWithErrno("open", path_);

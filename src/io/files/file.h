@@ -9,6 +9,10 @@
 
 namespace deltafin::io {
 
+// A store has a file for each layer and drive, and macOS's soft limit is 256. The first opening of
+// a File calls this: waiting until one fails would leave none for sockets, folders and libraries.
+void RaiseOpenFileLimit();
+
 // An open file. Failures throw an Error that names it. Reads and writes are safe on any thread.
 class File {
  public:

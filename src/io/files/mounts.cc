@@ -75,4 +75,12 @@ fs::space_info QuerySpace(const fs::path& path) { return fs::space(path); }
 
 #endif
 
+uint64_t FreeBytesOrUnlimited(const fs::path& path) {
+  try {
+    return QuerySpace(path).available;
+  } catch (const fs::filesystem_error&) {
+    return UINT64_MAX;
+  }
+}
+
 }  // namespace deltafin::io

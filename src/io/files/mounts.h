@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -18,5 +19,7 @@ std::filesystem::path FindEmptyMountPoint(const std::filesystem::path& path,
 
 // The size and free space of the file system that holds an existing path. Throws filesystem_error.
 std::filesystem::space_info QuerySpace(const std::filesystem::path& path);
+// Its free space, or no limit if it cannot be examined: the write that follows then says why.
+uint64_t FreeBytesOrUnlimited(const std::filesystem::path& path);
 
 }  // namespace deltafin::io

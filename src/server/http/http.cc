@@ -1,7 +1,5 @@
 #include "server/http/http.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>
@@ -11,6 +9,7 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "io/files/file.h"
 #include "server/http/connection.h"
 
 namespace deltafin::server {
@@ -34,14 +33,6 @@ asio::ip::address Resolve(const std::string& host) {
     if (entry.endpoint().address().is_v4()) return entry.endpoint().address();
   }
   return found.begin()->endpoint().address();
-}
-
-void RaiseOpenFileLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur =
-      std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 10'240));  // macOS's maximum.
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace
@@ -68,7 +59,7 @@ class HttpServer::Listener {
     const std::string address = bound.address().to_string();
     url_ = fmt::format("http://{}:{}", bound.address().is_v6() ? "[" + address + "]" : address,
                        bound.port());
-    RaiseOpenFileLimit();
+    io::RaiseOpenFileLimit();
   }
 
   void Run(HttpHandler& handler, size_t drain_s, std::function<void()> cancel_replies) {

@@ -55,11 +55,20 @@ TEST(MacMemory, AMacWithNothingSpareStillHasABudget) {
                       .anonymous_bytes = 17 * kGiB,
                       .compressor_bytes = 2 * kGiB};
   ASSERT_EQ(SpareBytes(memory), 0);
-  EXPECT_EQ(AvailableBytes(memory), 8 * kGiB);
-  EXPECT_EQ(MostDefaultBytes(memory), 4 * kGiB);
+  // Compressing 8 GiB into 4 leaves 9, which is half as much again as the compressor's 6.
+  EXPECT_EQ(AvailableBytes(memory), (10 + 4) * kGiB);
+  EXPECT_EQ(MostDefaultBytes(memory), 7 * kGiB);
   memory = {
       .installed_bytes = 16 * kGiB, .anonymous_bytes = 6 * kGiB, .compressor_bytes = 7 * kGiB};
   EXPECT_EQ(AvailableBytes(memory), kGiB);
+}
+
+TEST(MacMemory, ABusyMacOf32GigabytesHasRoomForK3ByDefault) {
+  const MacMemory memory = {.installed_bytes = 32 * kGiB,
+                            .file_bytes = 8 * kGiB,
+                            .anonymous_bytes = 15 * kGiB,
+                            .compressor_bytes = 6 * kGiB};
+  EXPECT_GT(MostDefaultBytes(memory), 4 * kGiB);
 }
 
 TEST(MacMemory, AWarningIsAShortageOnlyUntilEnoughIsFree) {

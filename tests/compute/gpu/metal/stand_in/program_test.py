@@ -31,6 +31,7 @@ class MetalTest(ProgramTest):
         report = self.run_json("--model", "mini", *METAL, *prompt)
         self.assertIn("The capital of France is Paris.", report["text"])
         self.assertEqual(report["stats"]["device"], "metal (Stand-in)")
+        self.assertEqual(report["stats"]["uploaded_bytes"], 0)
 
     def test_the_logits_are_the_cpus(self):
         expected = self.logits("--device", "cpu")
@@ -45,6 +46,25 @@ class MetalTest(ProgramTest):
         self.assertEqual(verdict(""), ("metal:0", True))
         self.assertEqual(verdict("skips-Rope"), ("metal:0", False))
         self.assertEqual(verdict("rejects-Rope"), ("metal:0", None))
+
+    def report(self, words):
+        flags = ("--quick", "--json", "--drive", self.folder)
+        report = json.loads(deltafin("report", *flags, env=posing_as(words)).stdout)
+        return report["ok"], {(part["part"], part["device"]): part for part in report["parts"]}
+
+    def test_the_report_has_the_self_test_the_kernels_and_the_rig(self):
+        ok, parts = self.report("")
+        self.assertTrue(ok, parts)
+        self.assertIn("95%", parts["self_test", "metal:0"]["result"]["cap_reason"])
+        self.assertGreater(len(parts["kernels", "metal:0"]["result"]["kernels"]), 10)
+        run = parts["run", "metal:0"]["result"]
+        self.assertEqual((run["uploaded_bytes"], run["same_logits"]), (0, True))
+
+    def test_the_report_quotes_the_compiler_and_goes_on(self):
+        ok, parts = self.report("rejects-Rope")
+        self.assertFalse(ok)
+        self.assertIn("error: posed", parts["self_test", "metal:0"]["fault"])
+        self.assertIsNone(parts["run", "cpu"]["fault"])
 
     def test_a_named_gpu_that_cannot_be_used_is_an_error(self):
         for words, phrase in (
