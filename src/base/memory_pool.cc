@@ -110,10 +110,11 @@ void MemoryPool::set_budget_bytes(size_t bytes) {
   UpdateCeiling();
 }
 
-void MemoryPool::CapBudget(size_t most_bytes, std::string reason) {
+void MemoryPool::CapBudget(size_t most_bytes, std::string reason, bool is_due_to_others) {
   if (most_bytes >= cap_bytes_) return;
   cap_bytes_ = most_bytes;
   cap_reason_ = std::move(reason);
+  is_cap_due_to_others_ = is_due_to_others;
   is_capped_ = budget_bytes_ > most_bytes;
   if (is_capped_) set_budget_bytes(most_bytes);
 }

@@ -91,9 +91,11 @@ class MemoryPool {
   void set_budget_bytes(size_t bytes);
   // Lowers the budget to the most that a device allows, whatever the flag says. `reason` follows
   // "because", and ends with the remedy if there is one.
-  void CapBudget(size_t most_bytes, std::string reason);
+  void CapBudget(size_t most_bytes, std::string reason, bool is_due_to_others = false);
   // Empty unless CapBudget has lowered the budget.
   std::string_view cap_reason() const { return is_capped_ ? cap_reason_ : std::string_view(); }
+  // Whether other programs have the rest, so that the user could have had more.
+  bool is_capped_by_others() const { return is_capped_ && is_cap_due_to_others_; }
   // Nothing may be allocated at the time.
   void ReplaceAllocator(std::unique_ptr<Allocator> allocator);
 
@@ -120,6 +122,7 @@ class MemoryPool {
   size_t cap_bytes_ = SIZE_MAX;
   std::string cap_reason_;
   bool is_capped_ = false;
+  bool is_cap_due_to_others_ = false;
   std::unique_ptr<Allocator> allocator_;
   Reclaimer reclaimer_;
   bool allows_overdraft_ = false;

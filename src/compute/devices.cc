@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/strings.h"
+#include "base/system/platform.h"
 #include "compute/arithmetic/reference.h"
 #include "compute/backend.h"
 #include "compute/gpu/self_test.h"
@@ -121,9 +122,9 @@ std::optional<std::string> RunSelfTest(const Device& device) {
 std::unique_ptr<Backend> MakeBackend(const Device& device, const BackendOptions& options) {
   if (const auto difference = device.is_gpu() ? RunSelfTest(device) : std::nullopt) {
     Fail(ErrorKind::kDevice,
-         "{} fails its self-test, since it gives other bits than the CPU ({}); update its driver "
-         "or use --device cpu, and please report what `deltafin doctor` prints",
-         device.Name(), *difference);
+         "{} fails its self-test, since it gives other bits than the CPU ({}); update {} "
+         "or use --device cpu, and please send us what `deltafin report` prints",
+         device.Name(), *difference, kIsMac ? "macOS" : "its driver");
   }
   return MakeUntested(device, options);
 }

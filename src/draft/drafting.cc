@@ -188,6 +188,8 @@ PassCosts& Drafting::CostsOf(size_t sequences) {
 void Drafting::GiveUp(Entry& entry, const std::exception& error) {
   entry.has_failed = true;
   entry.drafter->Unload();
+  // A failed GPU is no fault of the drafter, and the next pass reports it.
+  if (KindOfError(std::current_exception()) == ErrorKind::kDevice) return;
   Notice(fmt::format("going on without {}: {}", entry.drafter->name(), error.what()));
 }
 

@@ -37,7 +37,7 @@ std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
   Catalog catalog = OpenModel(folder);
   if (options.edit_catalog) options.edit_catalog(catalog);
   std::unique_ptr<Backend> backend = kind.make({.threads = options.threads,
-                                                .memory = std::make_shared<Memory>(8 * kGiB),
+                                                .memory = std::make_shared<Memory>(2 * kGiB),
                                                 .widest_row = catalog.config.WidestRow()});
   const LoadOptions load = {.context = options.context, .weights = options.weights};
   for (MemoryPool* pool : options.spine_share ? backend->tiers() : std::vector<MemoryPool*>()) {

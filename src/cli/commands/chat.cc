@@ -95,6 +95,7 @@ class ChatSession {
       try {
         if (!Handle(text::DecodeText(*message, "the message"))) return went_well;
       } catch (const Error& error) {
+        if (error.kind() == ErrorKind::kDevice) throw;  // A GPU that has failed stays so.
         engine_.RequireRanks();
         Notice(error.what());
         went_well = editor_.is_terminal();

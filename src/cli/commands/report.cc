@@ -24,8 +24,17 @@ namespace fs = std::filesystem;
 
 // The cache folder is on a real drive, as a temporary folder often is not. It is not made.
 fs::path ChooseScratchFolder(const ReportArgs& args) {
+  if (args.drive && args.drive->empty()) Fail(ErrorKind::kUsage, "--drive needs a folder");
   if (args.drive) return fs::absolute(*args.drive);
   return io::NearestThatExists(UserCacheFolder().value_or("/var/tmp"));
+}
+
+void RequireWritable(const fs::path& folder) {
+  try {
+    io::CreateScratchFile(folder, 0);
+  } catch (const Error& error) {
+    Fail(error.kind(), "--drive needs a folder that you can write to: {}", error.what());
+  }
 }
 
 std::string IndentLines(std::string_view text) {
@@ -121,6 +130,8 @@ class Reporter {
       PartEnd end = {{sent.value("text", ""), sent.value("json", api::Json())}, {}, outcome.output};
       if (!outcome.failure) return end;
       const std::string doing = sent.value("doing", "");
+      if (outcome.failure->kind() == ErrorKind::kOutOfMemory)
+        end.finding.text += "It could not be run, for lack of memory.\n";
       end.fault = (doing.empty() ? "" : fmt::format("while {}, ", doing)) + outcome.failure->what();
       return end;
     });
@@ -184,7 +195,7 @@ class Reporter {
 int ReportCommand(const ReportArgs& args) {
   const fs::path folder = ChooseScratchFolder(args);
   if (const auto parent = args.invocation.parent_socket) ServeReportPart(args, folder, *parent);
-  if (args.drive) io::CreateScratchFile(folder, 0);  // A wrong folder is refused at once.
+  if (args.drive) RequireWritable(folder);
   Reporter(args, folder).Run();
   return 0;
 }

@@ -24,10 +24,9 @@ std::string DescribeVerdict(const DeviceReport& report) {
   if (*report.same_bits) return fmt::format("gives the same bits as {}", standard);
   return fmt::format(
       "fails its self-test, since it gives other bits than {}: {}\n"
-      "        {}Please report these lines, with the output of `deltafin --version`{}.",
+      "        {}Please send us what `deltafin report` prints.",
       standard, report.fault,
-      report.device.is_gpu() ? fmt::format("Its driver is {}. ", report.info.driver) : "",
-      report.device.is_gpu() ? "" : " and the processor's name");
+      report.device.is_gpu() ? fmt::format("Its driver is {}. ", report.info.driver) : "");
 }
 
 }  // namespace

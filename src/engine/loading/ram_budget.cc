@@ -33,10 +33,18 @@ size_t DefaultRamBytes() {
 RamBudget::RamBudget(const EngineOptions& options)
     : asked_bytes_(options.ram_bytes),
       attainable_bytes_(AttainableRamBytes()),
-      bytes_(ChooseBytes(options, attainable_bytes_)) {}
+      bytes_(ChooseBytes(options, attainable_bytes_)),
+      shares_gpu_(options.ranks_on_gpu > 1) {}
 
 void RamBudget::NoticeIfLowered(const MemoryPool* ram) const {
-  if (!asked_bytes_) return;
+  if (!asked_bytes_) {
+    // The ranks of a job expect to share.
+    if (ram != nullptr && ram->is_capped_by_others() && !shares_gpu_) {
+      Notice(fmt::format("using only {} of RAM, because {}", FormatBytes(ram->budget_bytes()),
+                         ram->cap_reason()));
+    }
+    return;
+  }
   if (ram != nullptr && !ram->cap_reason().empty()) {
     Notice(fmt::format("--ram {} is more than the GPU allows; using {}, because {}",
                        FormatBytes(*asked_bytes_), FormatBytes(ram->budget_bytes()),

@@ -21,13 +21,15 @@ class RamBudget {
   explicit RamBudget(const EngineOptions& options);
 
   size_t bytes() const { return bytes_; }
-  // Gives one notice if the run has less than --ram asks for. `ram` is the pool, if there is one.
+  // Gives one notice if the run has less than --ram asks for, or if other programs have the GPU's
+  // memory. `ram` is the pool, if there is one.
   void NoticeIfLowered(const MemoryPool* ram) const;
 
  private:
   std::optional<size_t> asked_bytes_;
   size_t attainable_bytes_;
   size_t bytes_;
+  bool shares_gpu_;
 };
 
 }  // namespace deltafin

@@ -124,8 +124,8 @@ std::vector<gpu::FreeRanges::Range> BlockAllocator::UnmapGaps(std::span<std::byt
 void BlockAllocator::WireAgain(std::span<const gpu::FreeRanges::Range> runs) {
   try {
     for (const auto& run : runs) AddressOf(PointerTo(run.start));
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): the next kernel that needs one reports it.
+  } catch (const Error&) {
+    return;  // The next kernel that needs the block reports it.
   }
 }
 

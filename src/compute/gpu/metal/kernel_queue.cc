@@ -145,7 +145,8 @@ void KernelQueue::ThrowIfFailed() {
   const std::scoped_lock lock(mutex_);
   if (!failure_) return;
   Fail(ErrorKind::kDevice,
-       "{} failed while running kernels ({}); start again, and if it recurs close other programs "
+       "{} failed while running kernels ({}); start the program again, and if it recurs close "
+       "others "
        "that use the GPU, lower --ram or use --device cpu",
        adapter().name, *failure_);
 }

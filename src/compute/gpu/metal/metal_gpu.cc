@@ -17,7 +17,7 @@ void CapToWorkingSet(MemoryPool& ram, WorkingSetClaim& claim) {
   const size_t budget_bytes = ram.budget_bytes();
   const size_t granted = budget_bytes == SIZE_MAX ? claim.most_bytes() : claim.GrowTo(budget_bytes);
   const size_t most_bytes = granted < budget_bytes ? granted : claim.most_bytes();
-  ram.CapBudget(most_bytes, claim.Explain(most_bytes));
+  ram.CapBudget(most_bytes, claim.Explain(most_bytes), most_bytes < claim.most_bytes());
 }
 
 // Memory outside the pool, with a buffer of its own.

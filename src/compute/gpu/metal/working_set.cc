@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 #include <set>
@@ -28,7 +29,8 @@ std::filesystem::path LedgerFolder() {
   if (confstr(_CS_DARWIN_USER_CACHE_DIR, folder.data(), folder.size()) > 0) return folder.data();
   return "/tmp";
 #else
-  return std::filesystem::temp_directory_path();
+  const char* folder = getenv("TMPDIR");
+  return folder != nullptr ? folder : "/tmp";
 #endif
 }
 

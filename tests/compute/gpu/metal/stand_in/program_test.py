@@ -102,6 +102,8 @@ class MetalTest(ProgramTest):
         beside = deltafin(*RUN, *METAL, "--ram", "700M", env=mac)
         self.assertEqual(beside.returncode, 0, beside.stderr)
         self.assertRegex(beside.stderr.decode(), "using 302 MB.*other Deltafin processes")
+        by_default = deltafin(*RUN, *METAL, env=mac).stderr.decode()
+        self.assertRegex(by_default, "using only 302 MB.*other Deltafin processes")
         server.process.kill()
         server.process.wait()
         self.assertEqual(deltafin(*RUN, *METAL, "--ram", "700M", env=mac).stderr, b"")
@@ -111,6 +113,16 @@ class MetalTest(ProgramTest):
         for fault in ("kills", "faults", "hangs"):
             env = posing_as(f"{fault}={LATER}")
             self.assert_fails(1, "Stand-in failed while running", "run", *flags, *METAL, env=env)
+
+    def test_a_chat_ends_when_its_gpu_fails(self):
+        flags = ("--model", "mini", *METAL, "--no-prefix-cache", "--draft", "dspark")
+        done = deltafin("chat", *flags, stdin=b"Hello\n" * 5, env=posing_as(f"kills={LATER}"))
+        self.assertEqual((done.returncode, done.stderr.count(b"Stand-in failed")), (1, 1))
+
+    def test_a_run_goes_on_with_a_notice_if_it_cannot_share(self):
+        done = deltafin(*RUN, *METAL, env={"TMPDIR": str(self.folder / "absent")})
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertIn("is not counted", done.stderr.decode())
 
     def test_a_server_whose_gpu_has_failed_is_unavailable(self):
         server = Server(*METAL, env=posing_as(f"kills={LATER}"))
