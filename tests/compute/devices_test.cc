@@ -100,7 +100,7 @@ TEST_F(SelfTest, AGpuWithOneWrongBitIsNeverUsed) {
   flaw = EmulatedFlaw::kWrongLastBit;
   const Device gpu = NewGpu();
   for (int tries = 0; tries < 2; ++tries) {
-    EXPECT_TRUE(FailsWith(ErrorKind::kDevice, {gpu.Name(), "self-test", "deltafin doctor"},
+    EXPECT_TRUE(FailsWith(ErrorKind::kDevice, {gpu.Name(), "self-test", "deltafin report"},
                           [&] { MakeBackend(gpu, {}); }));
   }
   EXPECT_TRUE(RunSelfTest(gpu));
