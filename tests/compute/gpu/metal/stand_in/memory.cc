@@ -156,11 +156,11 @@ void DefineMemory() {
   });
   Implement(mtl::kAddAllocation, [](auto* self, mtl::Buffer* buffer) {
     const auto lock = Get(self).Enter();
-    Get(self).changes[buffer] = mtl::Retain(buffer);
+    Get(self).changes.insert_or_assign(buffer, mtl::Retain(buffer));
   });
   Implement(mtl::kRemoveAllocation, [](auto* self, mtl::Buffer* buffer) {
     const auto lock = Get(self).Enter();
-    Get(self).changes[buffer] = {};
+    Get(self).changes.insert_or_assign(buffer, mtl::Owned<mtl::Buffer>());
   });
   Implement(mtl::kCommitSet, [](auto* self) {
     const auto lock = Get(self).Enter();
