@@ -1,7 +1,6 @@
 #include "compute/gpu/metal/residency.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "base/fail.h"
@@ -15,20 +14,17 @@ constexpr size_t kFullSetBytes = 4 * kGiB;
 constexpr size_t kMostSets = 32;  // That a queue takes.
 
 // macOS unwires the memory of a GPU that has idled for about a second, and may then page it.
-constexpr std::chrono::milliseconds kRequestInterval(200);
+constexpr double kRequestIntervalS = 0.2;
 
 }  // namespace
 
 Residency::Residency(std::shared_ptr<KernelQueue> queue)
-    : queue_(std::move(queue)), claim_(queue_->adapter()), keeper_([this] { KeepResident(); }) {}
+    : queue_(std::move(queue)),
+      claim_(queue_->adapter()),
+      keeper_(std::in_place, kRequestIntervalS, [this] { RequestAgain(); }) {}
 
 Residency::~Residency() {
-  {
-    const std::scoped_lock lock(mutex_);
-    is_stopping_ = true;
-  }
-  stopping_.notify_one();
-  keeper_.join();
+  keeper_.reset();
   const mtl::AutoreleasePool pool;
   for (const Set& set : sets_) {
     Send(queue_->handle(), mtl::kRemoveResidencySet, set.handle);
@@ -78,12 +74,10 @@ void Residency::AddSet() {
   sets_.push_back({std::move(set)});
 }
 
-void Residency::KeepResident() {
-  std::unique_lock lock(mutex_);
-  while (!stopping_.wait_for(lock, kRequestInterval, [this] { return is_stopping_; })) {
-    const mtl::AutoreleasePool pool;
-    for (const Set& set : sets_) Send(set.handle, mtl::kRequestResidency);
-  }
+void Residency::RequestAgain() {
+  const std::scoped_lock lock(mutex_);
+  const mtl::AutoreleasePool pool;
+  for (const Set& set : sets_) Send(set.handle, mtl::kRequestResidency);
 }
 
 ResidentBuffer::ResidentBuffer(std::shared_ptr<Residency> residency, std::span<std::byte> pages)

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
-#include <thread>
 #include <vector>
 
+#include "base/threads/ticker.h"
 #include "compute/gpu/metal/kernel_queue.h"
 #include "compute/gpu/metal/working_set.h"
 
@@ -39,16 +39,14 @@ class Residency {
   void Remove(mtl::Owned<mtl::Buffer>& buffer, size_t bytes, size_t set);
   void RequireRoom(size_t bytes);
   void AddSet();
-  void KeepResident();
+  void RequestAgain();
 
   std::shared_ptr<KernelQueue> queue_;
   WorkingSetClaim claim_;
 
-  std::mutex mutex_;  // Guards the two below. A set allows one thread at a time.
+  std::mutex mutex_;  // Guards the sets, each of which allows one thread at a time.
   std::vector<Set> sets_;
-  bool is_stopping_ = false;
-  std::condition_variable stopping_;
-  std::thread keeper_;
+  std::optional<Ticker> keeper_;
 };
 
 // Pages of the host that kernels reach where they lie, through a buffer that is kept resident.
