@@ -21,6 +21,7 @@
 
 #include "base/console.h"
 #include "base/fail.h"
+#include "base/system/spawn.h"
 #include "cluster/transport.h"
 
 namespace deltafin::cluster {
@@ -116,21 +117,13 @@ void LimitLaunchersWait() {
   if (!name.starts_with("mpirun") && !name.starts_with("mpiexec") && name != "orterun") return;
   const std::string script = fmt::format(
       "for s in 0 1 2 3 4 5 6 7 8 9; do sleep 1; kill -0 {0} || exit; done; kill -9 {0}", launcher);
-  const char* arguments[] = {"/bin/sh", "-c", script.c_str(), nullptr};
-  char* environment[] = {nullptr};
   // mpirun waits for the pipes of each rank to close, and ends each rank's process group.
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int descriptor = std::min(getdtablesize(), 1 << 16); descriptor-- > 0;) {
     if (fcntl(descriptor, F_GETFD) == 0) posix_spawn_file_actions_addclose(&actions, descriptor);
   }
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  pid_t shell = 0;
-  posix_spawn(&shell, arguments[0], &actions, &attributes, const_cast<char**>(arguments),
-              environment);
-  posix_spawnattr_destroy(&attributes);
+  SpawnInOwnGroup({"/bin/sh", "-c", script.c_str()}, &actions);
   posix_spawn_file_actions_destroy(&actions);
 }
 
