@@ -9,8 +9,10 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/threads/thread_pool.h"
 #include "compute/memory.h"
+#include "tensor/coding/coded_expert.h"
 #include "tensor/layer_shapes.h"
 #include "tensor/views.h"
 
@@ -87,6 +89,9 @@ inline constexpr size_t kMatMulSlack = 32;
 struct ExpertJob {
   WeightView gate, up, down;
   std::span<const uint32_t> choices;
+  // If set, it holds the weights, and the views give only their shapes and their pool. It starts at
+  // a multiple of kDeviceAlignment.
+  CodedExpert coded;
 };
 
 // What the layers above may need to know of a back end. They never ask which one it is.
@@ -177,9 +182,15 @@ class Backend {
   virtual void MatMulByHeads(const WeightView& weights, const HeadSlices& heads, Rows x,
                              Rows out) = 0;
   // For each choice of each job: down(activation(gate(x), up(x))). The jobs have equal shapes. It
-  // is one operation so that the hidden layer can stay in scratch memory.
+  // is one operation so that the hidden layer, and the decoded weights of any coded jobs, can stay
+  // in scratch memory.
   virtual void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs,
                           size_t top_k, Rows x, Rows out) = 0;
+  // RunExperts' decoding alone. The experts have equal groups, and their plain forms go to `plain`,
+  // each at the next multiple of kDeviceAlignment. No bytes that they hold lead it out of bounds.
+  virtual void DecodeExperts(std::span<const CodedExpert> /*experts*/, std::byte* /*plain*/) {
+    DELTAFIN_ASSERT(false);
+  }
   // out[r] = sum of weights[c] * outputs[c] over row r's choices c, in their order.
   virtual void SumExperts(Rows outputs, std::span<const float> weights, Rows out) = 0;
 

@@ -3,6 +3,7 @@
 namespace deltafin {
 
 size_t StoredWeights::stored_bytes() const {
+  if (layout.coded_bytes > 0) return layout.coded_bytes;
   size_t bytes = packed_scales.value_or(0);
   for (const WeightLayout::Matrix& matrix : layout.matrices) {
     bytes += matrix.shape.value_bytes() + (packed_scales ? 0 : matrix.shape.scale_bytes());

@@ -33,6 +33,8 @@ struct WeightLayout {
   };
   std::vector<Matrix> matrices;
   size_t bytes = 0;
+  // Unless 0, the buffer starts with a coded expert of this size, and the offsets mean nothing.
+  size_t coded_bytes = 0;
 };
 
 // Weights that are read together, and their layout in the buffer that the reads fill.
@@ -93,6 +95,9 @@ class Locator {
   }
   // The buffer size that fits any expert.
   virtual size_t LargestExpertBytes() const = 0;
+  // The layout, with no reads, of an expert whose buffer size fits all but a few. Only such experts
+  // are cached, so that a rare large one does not set the size of every slot.
+  virtual StoredWeights UsualExpert() const { return LocateOrEstimateExpert(0); }
 };
 
 // Fetches missing experts onto the drives of a streamed store. One thread calls it.
@@ -149,6 +154,7 @@ struct Catalog {
     return locator->LocateOrEstimateExpert(number);
   }
   size_t LargestExpertBytes() const { return locator->LargestExpertBytes(); }
+  StoredWeights UsualExpert() const { return locator->UsualExpert(); }
 };
 
 }  // namespace deltafin

@@ -102,8 +102,7 @@ store::Item Describe(const Key& key, const WeightLayout& expert) {
 Bytes Draw(const Key& key, const store::Item& item, RandomStream random) {
   Bytes bytes(item.original_bytes());
   if (item.kind == store::Item::Kind::kExpert) {
-    FillMxfp4Codes(random, std::span(bytes).first(bytes.size() - item.scale_bytes));
-    FillMxfp4Scales(random, std::span(bytes).last(item.scale_bytes));
+    FillMxfp4Expert(random, bytes);
   } else if (item.kind == store::Item::Kind::kBf16) {
     FillBf16Rows(random, key.cols, key.escapes_per_1024, bytes);
   } else {

@@ -13,6 +13,7 @@
 #include "io/files/mounts.h"
 #include "measure/synth/synth_values.h"
 #include "tensor/bf16.h"
+#include "tensor/coding/coded_expert.h"
 
 namespace deltafin::measure {
 namespace {
@@ -25,6 +26,8 @@ struct Tensor {
   TensorEntry entry;
   std::optional<Role> parameter;  // Set for a small tensor.
   double escapes_per_1024 = 0;    // Set for a matrix of the spine.
+  // Set for an expert's codes and for their scales, which both draw the same scales from it.
+  std::optional<uint64_t> scales_stream;
 };
 
 struct Shard {
@@ -52,7 +55,9 @@ void AddExperts(const ModelConfig& config, size_t layer, std::vector<Tensor>& te
     for (size_t matrix = 0; matrix < kExpertMatrices; ++matrix) {
       for (const bool is_scales : {false, true}) {
         const ExpertTensor tensor = {layer, expert, matrix, Encoding::kMxfp4, is_scales};
-        tensors.push_back({{config.tensor_prefix + tensor.Name(), "U8", tensor.ShapeIn(config)}});
+        tensors.push_back(
+            {.entry = {config.tensor_prefix + tensor.Name(), "U8", tensor.ShapeIn(config)},
+             .scales_stream = ~(config.ExpertNumber(layer, expert) * kExpertMatrices + matrix)});
       }
     }
   }
@@ -102,11 +107,20 @@ std::string IndexOf(const std::vector<Shard>& shards) {
       map);
 }
 
-void Fill(const ModelConfig& config, const Tensor& tensor, RandomStream& random,
+// `out` is the whole tensor.
+void FillExpertTensor(const Tensor& tensor, uint64_t seed, RandomStream& random,
+                      std::span<std::byte> out) {
+  RandomStream for_scales(seed, *tensor.scales_stream);
+  if (tensor.entry.name.ends_with("_scale")) return FillMxfp4Scales(for_scales, out);
+  std::vector<std::byte> scales(out.size() / kGroupValueBytes);
+  FillMxfp4Scales(for_scales, scales);
+  FillMxfp4Codes(random, scales, out);
+}
+
+void Fill(const ModelConfig& config, const Tensor& tensor, uint64_t seed, RandomStream& random,
           std::span<std::byte> out) {
   const TensorEntry& entry = tensor.entry;
-  if (entry.name.ends_with("_scale")) return FillMxfp4Scales(random, out);
-  if (entry.name.ends_with("_packed")) return FillMxfp4Codes(random, out);
+  if (tensor.scales_stream) return FillExpertTensor(tensor, seed, random, out);
   if (!tensor.parameter) return FillBf16Rows(random, entry.shape[1], tensor.escapes_per_1024, out);
   const size_t size = DtypeBytes(entry.dtype);
   for (size_t i = 0; i < out.size() / size; ++i) {
@@ -118,12 +132,13 @@ void Fill(const ModelConfig& config, const Tensor& tensor, RandomStream& random,
   }
 }
 
-// Chunks are whole rows, so that each row has one spread.
+// Chunks are whole rows, so that each row has one spread. An expert's tensor is one chunk.
 std::vector<std::pair<const Tensor*, io::Extent>> CutIntoChunks(const Shard& shard) {
   std::vector<std::pair<const Tensor*, io::Extent>> chunks;
   for (const Tensor& tensor : shard.tensors) {
     const TensorEntry& entry = tensor.entry;
-    const size_t step = RoundUp(kChunkBytes, entry.bytes / entry.shape[0]);
+    const size_t step =
+        tensor.scales_stream ? entry.bytes : RoundUp(kChunkBytes, entry.bytes / entry.shape[0]);
     for (size_t at = 0; at < entry.bytes; at += step) {
       chunks.emplace_back(&tensor,
                           io::Extent{0, entry.offset + at, std::min(step, entry.bytes - at)});
@@ -135,7 +150,7 @@ std::vector<std::pair<const Tensor*, io::Extent>> CutIntoChunks(const Shard& sha
 void WriteShards(const fs::path& folder, const ModelConfig& config,
                  const std::vector<Shard>& shards, uint64_t total_bytes,
                  const SynthOptions& options) {
-  WorkerPool workers({options.threads, options.cancellation, /*bytes_per_worker=*/2 * kChunkBytes});
+  WorkerPool workers({options.threads, options.cancellation, /*bytes_per_worker=*/4 * kChunkBytes});
   std::mutex mutex;
   uint64_t bytes_done = 0;
   for (size_t index = 0; index < shards.size(); ++index) {
@@ -146,7 +161,7 @@ void WriteShards(const fs::path& folder, const ModelConfig& config,
       const auto& [tensor, extent] = chunks[task];
       RandomStream random(options.seed, uint64_t{index} << 32 | task);
       std::vector<std::byte> bytes(extent.bytes);
-      Fill(config, *tensor, random, bytes);
+      Fill(config, *tensor, options.seed, random, bytes);
       file.Write(extent.offset, bytes);
       const std::scoped_lock lock(mutex);
       if (options.on_progress) options.on_progress(bytes_done += extent.bytes, total_bytes);

@@ -10,6 +10,7 @@
 
 #include "base/portable_math.h"
 #include "tensor/bf16.h"
+#include "tensor/coding/coded_expert.h"
 
 namespace deltafin::measure {
 namespace {
@@ -18,9 +19,12 @@ namespace {
 constexpr size_t kTableSize = 1 << 16;
 
 // Published counts from the released experts: the magnitudes 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with
-// either sign equally likely; and the scale bytes from 118. Only the total of the scales other than
-// 120 and 121 is published, so its split is a guess.
-constexpr std::array kMagnitudePercent = {11.6, 22.1, 19.2, 15.3, 15.3, 10.5, 5.1, 1.0};
+// either sign equally likely, under the scales 120 and 121; and the scale bytes from 118. Only the
+// total of the other scales is published, so its split is a guess, and they take the magnitudes of
+// the nearer of the two.
+using MagnitudeShares = std::array<double, 8>;
+constexpr MagnitudeShares kPercentUnder120 = {6.6, 13.6, 13.1, 12.3, 15.8, 17.0, 16.0, 5.7};
+constexpr MagnitudeShares kPercentUnder121 = {12.4, 23.6, 20.3, 15.9, 15.3, 9.3, 3.1, 0.2};
 constexpr std::array kScalePercent = {0.1, 0.6, 14.0, 84.7, 0.5, 0.1};
 constexpr size_t kFirstScale = 118;
 
@@ -66,6 +70,13 @@ std::vector<std::byte> TabulateBytes(std::span<const double> shares, size_t firs
     table.resize(std::lround(sum / total * kTableSize), static_cast<std::byte>(first + i));
   }
   return table;
+}
+
+std::vector<std::byte> TabulatePairs(const MagnitudeShares& shares) {
+  std::array<double, 256> pairs{};
+  for (size_t byte = 0; byte < pairs.size(); ++byte)
+    pairs[byte] = shares[byte % 8] * shares[byte / 16 % 8];
+  return TabulateBytes(pairs, 0);
 }
 
 template <typename Store>
@@ -129,20 +140,25 @@ void FillBf16Rows(RandomStream& random, size_t cols, double escapes_per_1024,
   }
 }
 
-void FillMxfp4Codes(RandomStream& random, std::span<std::byte> out) {
-  static const std::vector<std::byte> table = [] {
-    std::array<double, 256> pairs{};
-    for (size_t byte = 0; byte < pairs.size(); ++byte) {
-      pairs[byte] = kMagnitudePercent[byte % 8] * kMagnitudePercent[byte / 16 % 8];
-    }
-    return TabulateBytes(pairs, 0);
-  }();
-  FillBytes(random, table.data(), out);
-}
-
 void FillMxfp4Scales(RandomStream& random, std::span<std::byte> out) {
   static const std::vector<std::byte> table = TabulateBytes(kScalePercent, kFirstScale);
   FillBytes(random, table.data(), out);
+}
+
+void FillMxfp4Codes(RandomStream& random, std::span<const std::byte> scales,
+                    std::span<std::byte> out) {
+  static const std::array tables = {TabulatePairs(kPercentUnder120),
+                                    TabulatePairs(kPercentUnder121)};
+  for (size_t group = 0; group < scales.size(); ++group) {
+    FillBytes(random, tables[scales[group] > std::byte{120} ? 1 : 0].data(),
+              out.subspan(group * kGroupValueBytes, kGroupValueBytes));
+  }
+}
+
+void FillMxfp4Expert(RandomStream& random, std::span<std::byte> out) {
+  const std::span<std::byte> scales = out.last(out.size() / (kGroupValueBytes + 1));
+  FillMxfp4Scales(random, scales);
+  FillMxfp4Codes(random, scales, out.first(out.size() - scales.size()));
 }
 
 float DrawParameter(RandomStream& random, Role role) {

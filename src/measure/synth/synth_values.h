@@ -23,9 +23,13 @@ double RealEscapesPer1024(const ModelConfig& config, TensorId matrix);
 void FillBf16Rows(RandomStream& random, size_t cols, double escapes_per_1024,
                   std::span<std::byte> out);
 
-// Both draw values with the frequencies counted in K3's released experts.
-void FillMxfp4Codes(RandomStream& random, std::span<std::byte> out);
+// Both draw independent values with the frequencies counted in K3's released experts, which for a
+// code depend on its group's scale.
 void FillMxfp4Scales(RandomStream& random, std::span<std::byte> out);
+void FillMxfp4Codes(RandomStream& random, std::span<const std::byte> scales,
+                    std::span<std::byte> out);
+// Fills an expert in its plain form: the codes of all groups, and then their scales.
+void FillMxfp4Expert(RandomStream& random, std::span<std::byte> out);
 
 // One value of a norm, a bias or a convolution.
 float DrawParameter(RandomStream& random, Role role);

@@ -6,6 +6,8 @@
 #include "measure/synth/synth_values.h"
 #include "model/test_model.h"
 #include "support/errors.h"
+#include "tensor/coding/decode.h"
+#include "tensor/coding/encode.h"
 #include "support/files.h"
 
 namespace deltafin::measure {
@@ -72,17 +74,33 @@ TEST(Synth, OverwritesNothingAndCleansUpAfterItself) {
 TEST(SynthValues, ExpertsHaveThePublishedEntropy) {
   RandomStream random(1, 0);
   std::vector<std::byte> bytes(kMiB);
-  FillMxfp4Codes(random, bytes);
-  std::array<double, 16> shares{};
-  for (const std::byte byte : bytes) {
-    for (const int shift : {0, 4}) shares[std::to_integer<int>(byte >> shift) % 16] += 0.5 / kMiB;
+  for (const auto& [scale, expected_bits] : {std::pair(120, 3.920), std::pair(121, 3.660)}) {
+    FillMxfp4Codes(random, std::vector(kMiB / kGroupValueBytes, static_cast<std::byte>(scale)), bytes);
+    // A byte has twice a code's entropy only if its two codes are independent.
+    std::array<double, 256> shares{};
+    for (const std::byte byte : bytes) shares[std::to_integer<int>(byte)] += 1.0 / kMiB;
+    double bits = 0;
+    for (const double share : shares) bits -= share > 0 ? share * std::log2(share) : 0;
+    EXPECT_NEAR(bits / 2, expected_bits, 0.005);
   }
-  double bits = 0;
-  for (const double share : shares) bits -= share * std::log2(share);
-  EXPECT_NEAR(bits, 3.753, 0.005);
 
   FillMxfp4Scales(random, bytes);
   EXPECT_NEAR(std::ranges::count(bytes, std::byte{121}) / double{kMiB}, 0.847, 0.002);
+}
+
+TEST(SynthValues, ExpertsCodeToTheTypicalSize) {
+  constexpr size_t kGroups = 64 * kStreamGroups;
+  RandomStream random(1, 0);
+  std::vector<std::byte> plain(kGroups * (kGroupValueBytes + 1));
+  FillMxfp4Expert(random, plain);
+  const EncodedExpert expert = EncodeExpert(plain, plain.size()).value();
+  EXPECT_NEAR(expert.coded.size(), TypicalCodedBytes(kGroups), 0.002 * plain.size());
+  EXPECT_NEAR(expert.zero_signs.size(), TypicalZeroSignBytes(kGroups), 0.001 * plain.size());
+
+  std::vector<std::byte> restored(plain.size());
+  RestoreExpert({expert.coded.data(), expert.coded.size(), kGroups}, expert.zero_signs, restored);
+  EXPECT_EQ(restored, plain);
+  printf("%.0f %.0f\n", expert.coded.size() * 63.0, expert.zero_signs.size() * 63.0);
 }
 
 }  // namespace
