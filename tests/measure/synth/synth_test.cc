@@ -6,9 +6,9 @@
 #include "measure/synth/synth_values.h"
 #include "model/test_model.h"
 #include "support/errors.h"
+#include "support/files.h"
 #include "tensor/coding/decode.h"
 #include "tensor/coding/encode.h"
-#include "support/files.h"
 
 namespace deltafin::measure {
 namespace {
@@ -75,7 +75,8 @@ TEST(SynthValues, ExpertsHaveThePublishedEntropy) {
   RandomStream random(1, 0);
   std::vector<std::byte> bytes(kMiB);
   for (const auto& [scale, expected_bits] : {std::pair(120, 3.920), std::pair(121, 3.660)}) {
-    FillMxfp4Codes(random, std::vector(kMiB / kGroupValueBytes, static_cast<std::byte>(scale)), bytes);
+    FillMxfp4Codes(random, std::vector(kMiB / kGroupValueBytes, static_cast<std::byte>(scale)),
+                   bytes);
     // A byte has twice a code's entropy only if its two codes are independent.
     std::array<double, 256> shares{};
     for (const std::byte byte : bytes) shares[std::to_integer<int>(byte)] += 1.0 / kMiB;
@@ -100,7 +101,6 @@ TEST(SynthValues, ExpertsCodeToTheTypicalSize) {
   std::vector<std::byte> restored(plain.size());
   RestoreExpert({expert.coded.data(), expert.coded.size(), kGroups}, expert.zero_signs, restored);
   EXPECT_EQ(restored, plain);
-  printf("%.0f %.0f\n", expert.coded.size() * 63.0, expert.zero_signs.size() * 63.0);
 }
 
 }  // namespace
