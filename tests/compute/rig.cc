@@ -30,11 +30,10 @@ Rows Rig::Put(const HostRows& rows, Layout layout) {
   return placed;
 }
 
-const std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
+const std::byte* Rig::PutBytes(std::span<const std::byte> bytes, size_t offset) {
   if (bytes.empty()) return nullptr;
   const Buffer staged = backend_->ram().Allocate(bytes.size(), "staged test weights");
   std::ranges::copy(bytes, staged.data());
-  const size_t offset = backend_->traits().weight_alignment == 1 ? 3 : kDeviceAlignment;
   buffers_.push_back(backend_->pool().Allocate(offset + bytes.size(), "test weights"));
   const UploadPart part = {{staged.data(), bytes.size()}, buffers_.back().data() + offset};
   backend_->Upload({&part, 1});
@@ -42,7 +41,13 @@ const std::byte* Rig::PutBytes(std::span<const std::byte> bytes) {
 }
 
 WeightView Rig::Put(const HostMatrix& matrix) {
-  return {matrix.shape, PutBytes(matrix.values), PutBytes(matrix.scales), &backend_->pool()};
+  const size_t offset = backend_->traits().weight_alignment == 1 ? 3 : kDeviceAlignment;
+  return {matrix.shape, PutBytes(matrix.values, offset), PutBytes(matrix.scales, offset),
+          &backend_->pool()};
+}
+
+CodedExpert Rig::PutCoded(std::span<const std::byte> coded, size_t groups) {
+  return {PutBytes(coded, 0), coded.size(), groups};
 }
 
 std::vector<const float*> Rig::PutCache(const HostRows& cache, CacheType type) {

@@ -27,6 +27,7 @@ class Rig {
   float* PutDense(const HostRows& rows) { return Put(rows, Layout::kDense).data; }
   // Copies a matrix to the back end, at an odd address if it takes any alignment.
   WeightView Put(const HostMatrix& matrix);
+  CodedExpert PutCoded(std::span<const std::byte> coded, size_t groups);
   // Splits a KV cache into its blocks. The rest of the last is poison.
   std::vector<const float*> PutCache(const HostRows& cache, CacheType type = CacheType::kF32);
   Rows Poisoned(size_t count, size_t width, Layout layout = Layout::kAligned);
@@ -35,7 +36,7 @@ class Rig {
   HostRows Get(Rows rows) const;
 
  private:
-  const std::byte* PutBytes(std::span<const std::byte> bytes);
+  const std::byte* PutBytes(std::span<const std::byte> bytes, size_t offset);
 
   std::unique_ptr<Backend> backend_;
   std::vector<Buffer> buffers_;

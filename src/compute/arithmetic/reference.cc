@@ -10,6 +10,7 @@
 
 #include "compute/arithmetic/scalar.h"
 #include "tensor/bf16.h"
+#include "tensor/coding/decode.h"
 #include "tensor/packing.h"
 
 namespace deltafin {
@@ -282,7 +283,17 @@ class Reference final : public Backend {
 
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
                   Rows x, Rows out) override {
-    for (const ExpertJob& job : jobs) {
+    for (ExpertJob job : jobs) {
+      std::vector<std::byte> plain(job.coded.plain_bytes());
+      if (job.coded) {
+        DecodeExperts({&job.coded, 1}, plain.data());
+        size_t group = 0;
+        for (WeightView* view : {&job.gate, &job.up, &job.down}) {
+          view->values = &plain[group * kGroupValueBytes];
+          view->scales = &plain[job.coded.value_bytes() + group];
+          group += view->shape.scale_bytes();
+        }
+      }
       const size_t hidden = job.gate.shape.rows;
       Vector scratch(2 * hidden);
       const Rows gate = Rows::Dense(scratch.data(), 1, hidden);
@@ -293,6 +304,13 @@ class Reference final : public Backend {
         Activate(activation, gate, up);
         MatMul(job.down, gate, out.Slice(choice, 1));
       }
+    }
+  }
+
+  void DecodeExperts(std::span<const CodedExpert> experts, std::byte* plain) override {
+    for (const CodedExpert& expert : experts) {
+      DecodeStreams(expert, 0, CountStreams(expert.groups), plain, plain + expert.value_bytes());
+      plain += RoundUp(expert.plain_bytes(), kDeviceAlignment);
     }
   }
 

@@ -13,6 +13,11 @@
 
 namespace deltafin::cpu {
 
+struct ProductScratch {
+  std::span<float> values;
+  std::span<std::byte> decoded;
+};
+
 // The kernels, threads and scratch of a CPU operation. Scratch is not kept between operations.
 // Kernels may be called only from the tasks of these loops, which run in KernelFloatMode.
 struct Context {
@@ -20,6 +25,7 @@ struct Context {
   ThreadPool& pool;
   std::span<float> scratch;
   std::span<float> product_scratch;  // ProductScratchValues for each thread.
+  std::span<std::byte> decoded;      // The plain form of DecodedGroups for each thread.
 
   // Work is counted in multiply-adds. Handing less than this to a thread costs more than it saves.
   static constexpr size_t kLeastTaskWork = size_t{1} << 18;
@@ -33,13 +39,15 @@ struct Context {
     });
   }
 
-  // Calls task(index, values) in the same way, where `values` is its thread's product scratch.
+  // Calls task(index, scratch) in the same way, with its thread's ProductScratch.
   template <typename Task>
   void ForEachProductTask(size_t count, const Task& task) const {
     const size_t values = product_scratch.size() / pool.threads();
+    const size_t bytes = decoded.size() / pool.threads();
     pool.ParallelForWithThread(count, [&](size_t index, size_t thread) {
       const KernelFloatMode mode;
-      task(index, product_scratch.subspan(thread * values, values));
+      task(index, ProductScratch{product_scratch.subspan(thread * values, values),
+                                 decoded.subspan(thread * bytes, bytes)});
     });
   }
 

@@ -26,6 +26,10 @@ size_t ScratchValues(size_t widest_row) {
   return 4 * cpu::kHeadGroup * (widest_row + kCacheBlockPositions);
 }
 
+size_t DecodedBytes(const BackendOptions& options) {
+  return options.threads * cpu::DecodedGroups(options.widest_row) * (kGroupValueBytes + 1);
+}
+
 uint32_t PairOfBf16(float first, float second) {
   constexpr uint32_t kNan = 0x7FC0;
   const auto round = [](float value) { return std::isnan(value) ? kNan : FloatToBf16(value); };
@@ -44,13 +48,15 @@ class CpuBackend final : public Backend {
         product_scratch_(pool().Allocate(
             options.threads * cpu::ProductScratchValues(options.widest_row) * sizeof(float),
             "the threads' scratch memory")),
+        decoded_(pool().Allocate(DecodedBytes(options), "the threads' decoded weights")),
         stacks_(pool().Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
         threads_(options.threads, Idling::kSpin, Seating::kSeated),
         context_{kernels_,
                  threads_,
                  {scratch_.floats(), ScratchValues(options.widest_row)},
                  {product_scratch_.floats(),
-                  options.threads * cpu::ProductScratchValues(options.widest_row)}} {}
+                  options.threads * cpu::ProductScratchValues(options.widest_row)},
+                 {decoded_.data(), DecodedBytes(options)}} {}
 
   void Upload(std::span<const UploadPart> parts) override {
     for (const UploadPart& part : parts) std::ranges::copy(part.from, part.to);
@@ -153,6 +159,10 @@ class CpuBackend final : public Backend {
     cpu::RunExperts(context_, activation, jobs, top_k, x, out);
   }
 
+  void DecodeExperts(std::span<const CodedExpert> experts, std::byte* plain) override {
+    cpu::DecodeExperts(context_, experts, plain);
+  }
+
   void SumExperts(Rows outputs, std::span<const float> weights, Rows out) override {
     const size_t top_k = outputs.count / out.count;
     DELTAFIN_ASSERT(weights.size() == outputs.count && outputs.count == out.count * top_k);
@@ -196,6 +206,7 @@ class CpuBackend final : public Backend {
   const cpu::Kernels& kernels_;
   Buffer scratch_;
   Buffer product_scratch_;
+  Buffer decoded_;
   Buffer stacks_;
   ThreadPool threads_;
   cpu::Context context_;

@@ -37,6 +37,14 @@ inline size_t ProductScratchValues(size_t widest_row) {
   return kReorderedValues + kDotChains * kPanelRows * std::clamp<size_t>(widest_row / 64, 16, 192);
 }
 
+// A thread's room for decoded groups of an expert: three panels of K3's rows, or fewer of wider
+// ones, and the rest of the streams in which they start and end.
+inline size_t DecodedGroups(size_t widest_row) {
+  const size_t row_groups = DivideUp(widest_row, kMxfp4Group);
+  const size_t groups = std::max(row_groups, 3 * kPanelRows * std::min<size_t>(row_groups, 112));
+  return RoundUp(groups, kStreamGroups) + kStreamGroups;
+}
+
 // The rows that one call of `pack_rows` takes. They share cache lines when packed.
 inline constexpr size_t kRowsPackedTogether = 8;
 

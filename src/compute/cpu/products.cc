@@ -4,6 +4,8 @@
 #include <array>
 #include <vector>
 
+#include "tensor/coding/decode.h"
+
 namespace deltafin::cpu {
 namespace {
 
@@ -28,6 +30,9 @@ struct Product {
   float* const* out = nullptr;
   size_t first_row = 0;  // In the weights.
   size_t out_column = 0;
+  // If set, it holds the weights, from this group on.
+  CodedExpert coded;
+  size_t first_group = 0;
 };
 
 size_t BatchRows(const Context& context, size_t scratch_per_row) {
@@ -36,7 +41,9 @@ size_t BatchRows(const Context& context, size_t scratch_per_row) {
 }
 
 // How many weight rows the next task takes, when `left` have none yet.
-size_t NextTaskRows(size_t threads, size_t left, size_t inputs, const MatrixShape& shape) {
+size_t NextTaskRows(size_t threads, size_t left, const Product& product) {
+  const size_t inputs = product.x.count;
+  const MatrixShape& shape = product.weights.shape;
   const size_t row_work = inputs * shape.cols;
   if (inputs > kManyInputs) {
     const size_t panels = DivideUp(left, kPanelRows);
@@ -47,7 +54,31 @@ size_t NextTaskRows(size_t threads, size_t left, size_t inputs, const MatrixShap
   const size_t row_bytes = std::max(shape.row_bytes(), row_work / kWorkPerByte);
   const size_t rows = std::clamp(left / (2 * threads), DivideUp(kLastTaskBytes, row_bytes),
                                  DivideUp(kLongTaskBytes, row_bytes));
-  return RoundUp(rows, inputs <= kStreamedInputs ? kStreamedRows : kPanelRows);
+  // Two tasks would both decode a stream that they shared. At K3's widths, panels share none.
+  return RoundUp(rows, inputs <= kStreamedInputs && !product.coded ? kStreamedRows : kPanelRows);
+}
+
+// Decodes and multiplies a piece at a time, so that the plain weights never leave the core's cache.
+void MultiplyCoded(const Context& context, const Product& product, size_t first_row, size_t rows,
+                   const ProductScratch& scratch) {
+  const size_t cols = product.weights.shape.cols;
+  const size_t row_groups = cols / kMxfp4Group;
+  const size_t room = scratch.decoded.size() / (kGroupValueBytes + 1);
+  const size_t panels = product.x.count > kManyInputs ? kPanelsToShareInputs : 1;
+  const size_t piece_rows = std::min(panels * kPanelRows, (room - kStreamGroups) / row_groups);
+  DELTAFIN_ASSERT(piece_rows > 0);
+  std::byte* values = scratch.decoded.data();
+  std::byte* scales = values + room * kGroupValueBytes;
+  for (size_t row = first_row; row < first_row + rows; row += piece_rows) {
+    const size_t count = std::min(piece_rows, first_row + rows - row);
+    const size_t group = product.first_group + row * row_groups;
+    const size_t skipped = group % kStreamGroups;
+    DecodeStreams(product.coded, group / kStreamGroups, CountStreams(skipped + count * row_groups),
+                  values, scales);
+    const WeightView piece = {
+        {Encoding::kMxfp4, count, cols}, values + skipped * kGroupValueBytes, scales + skipped};
+    context.kernels.multiply(piece, 0, count, product.x, product.out, row, scratch.values);
+  }
 }
 
 // Each product takes `rows` rows of its weights.
@@ -61,16 +92,17 @@ void MultiplyAll(const Context& context, std::span<const Product> products, size
   size_t left = products.size() * rows;
   for (const Product& product : products) {
     for (size_t first = 0; first < rows; first += tasks.back().rows) {
-      const size_t wanted = NextTaskRows(threads, left, product.x.count, product.weights.shape);
+      const size_t wanted = NextTaskRows(threads, left, product);
       tasks.push_back({&product, first, std::min(wanted, rows - first)});
       left -= tasks.back().rows;
     }
   }
 
-  context.ForEachProductTask(tasks.size(), [&](size_t index, std::span<float> scratch) {
+  context.ForEachProductTask(tasks.size(), [&](size_t index, const ProductScratch& scratch) {
     const auto& [product, first, count] = tasks[index];
+    if (product->coded) return MultiplyCoded(context, *product, first, count, scratch);
     context.kernels.multiply(product->weights, product->first_row + first, count, product->x,
-                             product->out, product->out_column + first, scratch);
+                             product->out, product->out_column + first, scratch.values);
   });
 }
 
@@ -104,9 +136,11 @@ class ExpertBatch {
     }
     const PackedRows inputs = {packed, choices.size(), width_, job.gate.shape.encoding};
     const PackedRows activations = {packed, choices.size(), hidden_, job.down.shape.encoding};
-    gates_and_ups_.push_back({job.gate, inputs, &gate_rows_[first]});
-    gates_and_ups_.push_back({job.up, inputs, &up_rows_[first]});
-    downs_.push_back({job.down, activations, &out_rows_[first]});
+    const size_t groups = hidden_ * width_ / kMxfp4Group;  // Of each matrix.
+    DELTAFIN_ASSERT(!job.coded || job.coded.groups == 3 * groups);
+    gates_and_ups_.push_back({job.gate, inputs, &gate_rows_[first], 0, 0, job.coded, 0});
+    gates_and_ups_.push_back({job.up, inputs, &up_rows_[first], 0, 0, job.coded, groups});
+    downs_.push_back({job.down, activations, &out_rows_[first], 0, 0, job.coded, 2 * groups});
   }
 
   void RunAndClear(const Activation& activation) {
@@ -203,6 +237,21 @@ void RunExperts(const Context& context, const Activation& activation,
     }
   }
   batch.RunAndClear(activation);
+}
+
+void DecodeExperts(const Context& context, std::span<const CodedExpert> experts, std::byte* plain) {
+  if (experts.empty()) return;
+  constexpr size_t kTaskStreams = 64;
+  const size_t streams = CountStreams(experts.front().groups);
+  const size_t tasks = DivideUp(streams, kTaskStreams);  // For each expert.
+  context.ForEachTask(experts.size() * tasks, [&](size_t task) {
+    const CodedExpert& expert = experts[task / tasks];
+    std::byte* to = plain + task / tasks * RoundUp(expert.plain_bytes(), kDeviceAlignment);
+    const size_t first = task % tasks * kTaskStreams;
+    const size_t group = first * kStreamGroups;
+    DecodeStreams(expert, first, std::min(kTaskStreams, streams - first),
+                  to + group * kGroupValueBytes, to + expert.value_bytes() + group);
+  });
 }
 
 }  // namespace deltafin::cpu

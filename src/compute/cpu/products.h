@@ -15,4 +15,6 @@ void MatMul(const Context& context, const WeightView& weights, const HeadSlices&
 void RunExperts(const Context& context, const Activation& activation,
                 std::span<const ExpertJob> jobs, size_t top_k, Rows x, Rows out);
 
+void DecodeExperts(const Context& context, std::span<const CodedExpert> experts, std::byte* plain);
+
 }  // namespace deltafin::cpu

@@ -204,11 +204,14 @@ class EmulatedDevice final : public Backend {
     const auto choices = std::make_shared<std::vector<std::vector<uint32_t>>>();
     std::vector<ExpertJob> owned;
     for (const ExpertJob& job : jobs) {
-      owned.push_back(
-          {At(job.gate), At(job.up), At(job.down), choices->emplace_back(Own(job.choices))});
+      owned.push_back({At(job.gate), At(job.up), At(job.down),
+                       choices->emplace_back(Own(job.choices)), At(job.coded)});
     }
     Later(&Backend::RunExperts, activation, owned, top_k, At(x), At(out));
     hardware_->Record([choices] {});  // Keeps them until then.
+  }
+  void DecodeExperts(std::span<const CodedExpert> experts, std::byte* plain) override {
+    Later(&Backend::DecodeExperts, AtEach(experts), Aligned(plain));
   }
   void SumExperts(Rows outputs, std::span<const float> weights, Rows out) override {
     Later(&Backend::SumExperts, At(outputs), Own(weights), At(out));
@@ -243,6 +246,9 @@ class EmulatedDevice final : public Backend {
   WeightView At(const WeightView& view) const {
     DELTAFIN_ASSERT(view.pool == &pool());
     return {view.shape, Aligned(view.values), Aligned(view.scales)};
+  }
+  CodedExpert At(const CodedExpert& expert) const {
+    return {Aligned(expert.data), expert.bytes, expert.groups};
   }
 
   template <typename Value>
