@@ -242,7 +242,7 @@ void LiveStore::Reserve(size_t group, const Targets& targets, std::vector<Packed
       item.stripes = std::move(recorded.stripes);
       continue;
     }
-    item.stripes = placer.striper.Place(packed.payload.size(), item.largest_stripe_bytes());
+    item.stripes = placer.striper.PlaceItem(item, packed.payload.size());
     std::span<const std::byte> rest(packed.payload);
     for (Stripe& stripe : item.stripes) {
       stripe.checksum = io::Checksum(rest.first(stripe.bytes));

@@ -76,10 +76,10 @@ class StoreLocator final : public Locator {
 
   StoredWeights LocateOrEstimateExpert(size_t expert_number) const override {
     const std::optional<ItemAddress>& address = experts_[expert_number];
-    if (!address) return TypicalExpert(expert_layout_);
+    if (!address) return TypicalExpert(expert_layout_, Item::Form::kPackedScales);
     Item item = look_up_expert_ ? look_up_expert_(*address)
                                 : store_.groups[address->group].index.At(address->item);
-    if (!item.is_present()) return TypicalExpert(expert_layout_);
+    if (!item.is_present()) return TypicalExpert(expert_layout_, item.form);
     return LocateExpertItem(InTable(address->group, std::move(item)), expert_layout_);
   }
 
@@ -119,7 +119,7 @@ class StoreLocator final : public Locator {
     const size_t scale_bytes = expert_layout_.bytes - expert_layout_.matrices[0].scales;
     const bool has_known_form =
         item.form == Item::Form::kPlain ||
-        (item.form == Item::Form::kPackedScales && item.scale_bytes == scale_bytes);
+        (item.form != Item::Form::kPackedRows && item.scale_bytes == scale_bytes);
     if (item.first >= experts_.size() || item.original_bytes() != expert_layout_.bytes ||
         !has_known_form) {
       FailOnMismatch(fmt::format("expert {}", item.first));

@@ -18,17 +18,33 @@ constexpr size_t kLargestCopiedStripeBytes = kMiB;
 Striper::Striper(std::vector<double> shares, double copies)
     : shares_(std::move(shares)),
       copies_(copies),
-      owed_blocks_(shares_.size()),
+      carry_{std::vector<double>(shares_.size())},
+      signs_carry_(carry_),
       ends_(shares_.size()) {
   const double sum = std::accumulate(shares_.begin(), shares_.end(), 0.0);
   for (double& share : shares_) share = sum > 0 ? share / sum : 1.0 / shares_.size();
 }
 
 std::vector<Stripe> Striper::Place(size_t payload_bytes, size_t largest_stripe_bytes) {
+  return PlaceWith(carry_, payload_bytes, largest_stripe_bytes);
+}
+
+std::vector<Stripe> Striper::PlaceItem(const Item& item, size_t payload_bytes) {
+  const size_t largest_bytes = item.largest_stripe_bytes();
+  if (item.form != Item::Form::kCoded || payload_bytes == 0)
+    return Place(payload_bytes, largest_bytes);
+  std::vector<Stripe> stripes = Place(item.signs_offset(), largest_bytes);
+  for (Stripe& stripe : PlaceWith(signs_carry_, payload_bytes - item.signs_offset(), largest_bytes))
+    stripes.push_back(std::move(stripe));
+  return stripes;
+}
+
+std::vector<Stripe> Striper::PlaceWith(Carry& carry, size_t payload_bytes,
+                                       size_t largest_stripe_bytes) {
   const size_t blocks = DivideUp(payload_bytes, io::kBlockBytes);
-  owed_copied_blocks_ += copies_ * blocks;
-  const auto copied = std::min(blocks, static_cast<size_t>(owed_copied_blocks_));
-  owed_copied_blocks_ -= copied;
+  carry.owed_copied_blocks += copies_ * blocks;
+  const auto copied = std::min(blocks, static_cast<size_t>(carry.owed_copied_blocks));
+  carry.owed_copied_blocks -= copied;
 
   std::vector<Stripe> stripes;
   size_t left = payload_bytes;
@@ -42,7 +58,7 @@ std::vector<Stripe> Striper::Place(size_t payload_bytes, size_t largest_stripe_b
       left -= bytes;
     }
   };
-  const std::vector<size_t> runs = ShareBlocks(blocks - copied);
+  const std::vector<size_t> runs = ShareBlocks(carry.owed_blocks, blocks - copied);
   for (size_t drive = 0; drive < runs.size(); ++drive) {
     cut(runs[drive], largest_stripe_bytes,
         [&](size_t bytes) { return std::vector{Take(drive, bytes)}; });
@@ -50,27 +66,27 @@ std::vector<Stripe> Striper::Place(size_t payload_bytes, size_t largest_stripe_b
   cut(copied, std::min(largest_stripe_bytes, kLargestCopiedStripeBytes), [&](size_t bytes) {
     std::vector<io::FilePosition> places(ends_.size());
     for (size_t i = 0; i < places.size(); ++i) {
-      places[i] = Take((next_first_copy_ + i) % places.size(), bytes);
+      places[i] = Take((carry.next_first_copy + i) % places.size(), bytes);
     }
-    ++next_first_copy_;
+    ++carry.next_first_copy;
     return places;
   });
   return stripes;
 }
 
-std::vector<size_t> Striper::ShareBlocks(size_t blocks) {
+std::vector<size_t> Striper::ShareBlocks(std::vector<double>& owed_blocks, size_t blocks) const {
   std::vector<size_t> runs(shares_.size());
   const auto give = [&](size_t drive, size_t count) {
     runs[drive] += count;
-    owed_blocks_[drive] -= count;
+    owed_blocks[drive] -= count;
   };
   size_t left = blocks;
   for (size_t drive = 0; drive < runs.size(); ++drive) {
-    owed_blocks_[drive] += shares_[drive] * blocks;
-    give(drive, std::min(left, static_cast<size_t>(std::max(owed_blocks_[drive], 0.0))));
+    owed_blocks[drive] += shares_[drive] * blocks;
+    give(drive, std::min(left, static_cast<size_t>(std::max(owed_blocks[drive], 0.0))));
     left -= runs[drive];
   }
-  for (; left > 0; --left) give(std::ranges::max_element(owed_blocks_) - owed_blocks_.begin(), 1);
+  for (; left > 0; --left) give(std::ranges::max_element(owed_blocks) - owed_blocks.begin(), 1);
   return runs;
 }
 

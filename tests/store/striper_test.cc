@@ -37,6 +37,23 @@ TEST(Striper, SharesPayloadsOfOneBlockOverTime) {
   EXPECT_EQ(striper.file_bytes(2), 100 * io::kBlockBytes);
 }
 
+TEST(Striper, SharesCodedExpertsByRateWithoutTheirSigns) {
+  for (const size_t coded_bytes : {size_t{100}, size_t{15'150'124}}) {
+    Striper striper({1, 1}, 0);
+    std::vector<double> total(2);
+    for (int expert = 0; expert < 100; ++expert) {
+      Item item = {.form = Item::Form::kCoded, .coded_bytes = coded_bytes};
+      item.stripes = striper.PlaceItem(item, item.signs_offset() + coded_bytes / 30);
+      const auto read = item.weight_stripes();
+      const auto bytes = BytesByDrive({read.begin(), read.end()}, 2);
+      ASSERT_EQ(bytes[0] + bytes[1], item.signs_offset());
+      ASSERT_NEAR(bytes[0], bytes[1], io::kBlockBytes);
+      for (size_t drive = 0; drive < 2; ++drive) total[drive] += bytes[drive];
+    }
+    EXPECT_EQ(total[0], total[1]);
+  }
+}
+
 TEST(Striper, PutsTheCopiedPartOnEveryDrive) {
   const auto bytes = BytesByDrive(Striper({3, 1}, 0.2).Place(kExpertBytes, kLargestStripeBytes), 2);
   EXPECT_NEAR(bytes[0], kExpertBytes * (0.2 + 0.6), 3 * io::kBlockBytes);

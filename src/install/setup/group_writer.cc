@@ -84,7 +84,7 @@ store::Group WriteGroup(const store::Store& store, const store::Group& group,
     const Bytes payload = make_payload(item);
     {
       const std::scoped_lock lock(striper_mutex);
-      item.stripes = striper.Place(payload.size(), item.largest_stripe_bytes());
+      item.stripes = striper.PlaceItem(item, payload.size());
     }
     WriteStripes(item, payload, files);
   });

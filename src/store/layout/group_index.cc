@@ -155,6 +155,7 @@ std::string EncodeItemRecord(size_t number, const Item& item) {
   out.Number(item.cols);
   out.Number(item.escapes);
   out.Number(item.scale_bytes);
+  if (item.form == Item::Form::kCoded) out.Number(item.coded_bytes);
   out.Number(static_cast<uint64_t>(item.state));
   out.Hash(item.checksum);
   out.Number(item.stripes.size());
@@ -218,10 +219,11 @@ Item GroupIndex::At(size_t number) const {
   Item item = {.kind = in.Choice(Item::Kind::kExpert), .tensor = in.Text(), .first = in.Number()};
   item.source.resize(in.Count());
   for (io::Extent& extent : item.source) extent = {in.Number(), in.Number(), in.Number()};
-  item.form = in.Choice(Item::Form::kPackedScales);
+  item.form = in.Choice(Item::Form::kCoded);
   item.cols = in.Number();
   item.escapes = in.Number();
   item.scale_bytes = in.Number();
+  if (item.form == Item::Form::kCoded) item.coded_bytes = in.Number();
   item.state = in.Choice(Item::State::kVerified);
   item.checksum = in.Hash();
   item.stripes.resize(in.Count());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <span>
 
 #include "base/fail.h"
@@ -9,6 +10,8 @@
 #include "format/catalog.h"
 #include "io/checksum/checksum.h"
 #include "io/disk/disk.h"
+#include "tensor/coding/decode.h"
+#include "tensor/coding/encode.h"
 #include "tensor/matrix.h"
 #include "tensor/packing.h"
 #include "tensor/scale_packing.h"
@@ -36,7 +39,7 @@ void RestoreRows(const Item& item, std::span<const std::byte> payload,
   Unpack(shape, payload.first(shape.value_bytes()), payload.subspan(shape.value_bytes()), original);
 }
 
-// Both packers verify their result, because the source may be deleted on the strength of it.
+// All packers verify their result, because the source may be deleted on the strength of it.
 Bytes PackRows(Item& item, Bytes original) {
   const MatrixShape shape = PackedShape(original, CountRows(item), item.cols);
   if (shape.bytes() >= original.size()) {
@@ -66,7 +69,35 @@ Bytes PackLastScales(const Item& item, Bytes bytes) {
   return bytes;
 }
 
+Bytes RestoreCoded(const Item& item, std::span<const std::byte> payload) {
+  Bytes original(item.original_bytes());
+  RestoreExpert({payload.data(), item.coded_bytes, item.scale_bytes},
+                payload.subspan(item.signs_offset()), original);
+  return original;
+}
+
+// A pass must read fewer bytes than with packed scales. With its signs the expert must also fit in
+// its original size, which bounds the room that it needs before it is fetched.
+Bytes PackCoded(Item& item, Bytes original) {
+  const size_t packed_bytes = original.size() - item.scale_bytes +
+                              PackScales(std::span(original).last(item.scale_bytes)).size();
+  std::optional<EncodedExpert> expert = EncodeExpert(original, packed_bytes - 1);
+  if (!expert || expert->coded.size() + expert->zero_signs.size() > original.size()) {
+    item.form = Item::Form::kPackedScales;
+    return PackLastScales(item, std::move(original));
+  }
+  original = Bytes();  // A fetch has memory for only two copies of an expert.
+  Bytes payload = std::move(expert->coded);
+  item.coded_bytes = payload.size();
+  payload.resize(item.signs_offset() + expert->zero_signs.size());
+  std::memset(payload.data() + item.coded_bytes, 0, item.signs_offset() - item.coded_bytes);
+  std::ranges::copy(expert->zero_signs, payload.data() + item.signs_offset());
+  RequireOriginal(io::Checksum(RestoreCoded(item, payload)) == item.checksum);
+  return payload;
+}
+
 Bytes Expand(const Item& item, Bytes payload) {
+  if (item.form == Item::Form::kCoded) return RestoreCoded(item, payload);
   if (item.form == Item::Form::kPackedRows) {
     Bytes original(item.original_bytes());
     RestoreRows(item, payload, original);
@@ -92,14 +123,40 @@ bool AreStripesAligned(const std::vector<Stripe>& stripes) {
   });
 }
 
+size_t SumBytes(std::span<const Stripe> stripes) {
+  size_t bytes = 0;
+  for (const Stripe& stripe : stripes) bytes += stripe.bytes;
+  return bytes;
+}
+
+bool IsConsistentlyCoded(const Item& item) {
+  const size_t groups = item.scale_bytes;
+  const size_t original = item.original_bytes();
+  if (item.kind != Item::Kind::kExpert || groups == 0 || groups > original ||
+      groups % kCodedGroupStep != 0 || CodedExpert{.groups = groups}.plain_bytes() != original ||
+      item.coded_bytes > original) {
+    return false;
+  }
+  return !item.is_present() ||
+         (item.coded_bytes >= LeastCodedBytes(groups) &&
+          SumBytes(item.weight_stripes()) == item.signs_offset() &&
+          item.payload_bytes() - item.signs_offset() <= original - item.coded_bytes);
+}
+
 }  // namespace
 
 size_t Item::original_bytes() const { return TotalBytes(source); }
 
-size_t Item::payload_bytes() const {
-  size_t bytes = 0;
-  for (const Stripe& stripe : stripes) bytes += stripe.bytes;
-  return bytes;
+size_t Item::payload_bytes() const { return SumBytes(stripes); }
+
+size_t Item::signs_offset() const { return RoundUp(coded_bytes, io::kBlockBytes); }
+
+std::span<const Stripe> Item::weight_stripes() const {
+  if (form != Form::kCoded) return stripes;
+  size_t count = 0;
+  for (size_t end = 0; count < stripes.size() && end < coded_bytes; ++count)
+    end += stripes[count].bytes;
+  return std::span(stripes).first(count);
 }
 
 size_t Item::largest_stripe_bytes() const {
@@ -129,12 +186,16 @@ bool Item::IsConsistent() const {
       return scale_bytes <= original &&
              (!is_present() ||
               (payload > original - scale_bytes && payload <= original + kMostScaleGrowthBytes));
+    case Form::kCoded:
+      return IsConsistentlyCoded(*this);
   }
   return false;
 }
 
 Bytes PackItem(Item& item, Bytes original) {
   item.checksum = io::Checksum(original);
+  item.coded_bytes = 0;
+  if (item.form == Item::Form::kCoded) return PackCoded(item, std::move(original));
   if (item.form == Item::Form::kPackedRows) return PackRows(item, std::move(original));
   if (item.form == Item::Form::kPackedScales) return PackLastScales(item, std::move(original));
   return original;
@@ -154,6 +215,9 @@ size_t ExpectedRoom(const Item& item) {
     bytes = std::min(bytes, TypicalPackedShape(CountRows(item), item.cols).bytes());
   } else if (item.form == Item::Form::kPackedScales) {
     bytes -= item.scale_bytes - TypicalPackedScaleBytes(item.scale_bytes);
+  } else if (item.form == Item::Form::kCoded) {
+    bytes = RoundUp(TypicalCodedBytes(item.scale_bytes), io::kBlockBytes) +
+            TypicalZeroSignBytes(item.scale_bytes);
   }
   return RoundUp(bytes, io::kBlockBytes);
 }

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,7 +32,7 @@ struct Item {
     kF32,
     kExpert,
   };
-  enum class Form : uint8_t { kPlain, kPackedRows, kPackedScales };
+  enum class Form : uint8_t { kPlain, kPackedRows, kPackedScales, kCoded };
   enum class State : uint8_t { kAbsent, kUnverified, kVerified };
 
   Kind kind = Kind::kOther;
@@ -43,7 +44,10 @@ struct Item {
   Form form = Form::kPlain;  // For an absent item, the form to try.
   size_t cols = 0;           // The matrix's columns, for kPackedRows.
   size_t escapes = 0;
-  size_t scale_bytes = 0;  // For kPackedScales: how many of the original's last bytes are scales.
+  size_t scale_bytes = 0;  // For an MXFP4 expert: how many of the original's last bytes are scales.
+  // For kCoded: the coded expert's size. The payload is that expert, zeros up to a whole block, and
+  // then its zeros' signs, which begin a stripe.
+  size_t coded_bytes = 0;
 
   State state = State::kAbsent;
   uint64_t checksum = 0;        // Covers the original bytes. Absent: the last known one, or 0.
@@ -59,11 +63,16 @@ struct Item {
   uint64_t room_bytes() const;
   size_t original_bytes() const;
   size_t payload_bytes() const;
+  // Where a coded expert's signs begin in its payload.
+  size_t signs_offset() const;
+  // The stripes that a pass reads: all but those of a coded expert's signs.
+  std::span<const Stripe> weight_stripes() const;
   // Whether the sizes agree with one another, so that restoring it stays within its buffers.
   bool IsConsistent() const;
 };
 
-// Returns the payload. Sets the item's form and checksum, and proves that the payload restores.
+// Returns the payload. Sets the item's form and checksum, and proves that the payload restores. An
+// expert that coding would not shrink gets packed scales instead.
 Bytes PackItem(Item& item, Bytes original);
 // Returns the original bytes, or throws kCorrupt unless they have the item's checksum. A payload of
 // packed scales is restored in place if it has the capacity.

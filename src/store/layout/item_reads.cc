@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "tensor/coding/coded_expert.h"
 #include "tensor/scale_packing.h"
 
 namespace deltafin::store {
@@ -31,7 +32,8 @@ size_t AppendReads(const Item& item, size_t first, size_t bytes, size_t buffer_o
 
 std::vector<io::BlockRead> ReadsOf(const Item& item) {
   std::vector<io::BlockRead> reads;
-  AppendReads(item, 0, item.payload_bytes(), 0, reads);
+  const bool is_coded = item.form == Item::Form::kCoded;
+  AppendReads(item, 0, is_coded ? item.coded_bytes : item.payload_bytes(), 0, reads);
   return reads;
 }
 
@@ -58,15 +60,22 @@ size_t RoomForExpert(const WeightLayout& layout) {
   return RoundUp(layout.bytes + kMostScaleGrowthBytes, io::kBlockBytes);
 }
 
-StoredWeights TypicalExpert(const WeightLayout& layout) {
+StoredWeights TypicalExpert(const WeightLayout& layout, Item::Form form) {
   StoredWeights expert = {.layout = {layout.matrices, RoomForExpert(layout)}};
-  if (const size_t scale_bytes = layout.bytes - layout.matrices[0].scales; scale_bytes > 0) {
-    expert.packed_scales = TypicalPackedScaleBytes(scale_bytes);
-  }
+  const size_t scale_bytes = layout.bytes - layout.matrices[0].scales;
+  if (scale_bytes == 0) return expert;
+  if (form == Item::Form::kCoded) return CodedExpertOfSize(layout, TypicalCodedBytes(scale_bytes));
+  expert.packed_scales = TypicalPackedScaleBytes(scale_bytes);
   return expert;
 }
 
+StoredWeights CodedExpertOfSize(const WeightLayout& layout, size_t coded_bytes) {
+  return {.layout = {layout.matrices, RoundUp(coded_bytes, io::kBlockBytes), coded_bytes}};
+}
+
 StoredWeights LocateExpertItem(const Item& item, const WeightLayout& layout) {
+  if (item.form == Item::Form::kCoded)
+    return {ReadsOf(item), CodedExpertOfSize(layout, item.coded_bytes).layout};
   StoredWeights weights = {ReadsOf(item), {layout.matrices, RoomForExpert(layout)}};
   if (item.form == Item::Form::kPackedScales) {
     weights.packed_scales = item.payload_bytes() - layout.matrices[0].scales;
