@@ -28,20 +28,18 @@ size_t AmpleInputBytesIn(const Backend& backend, const MemoryPool& pool,
   return &pool == &backend.ram() ? kAmpleRows * RowBytes(config) : 0;
 }
 
-LocalExperts::Sizes PlanSlots(const Catalog& catalog, const Backend& backend,
-                              size_t cache_limit_bytes) {
-  LocalExperts::Sizes sizes = {.cache_limit_bytes = cache_limit_bytes};
+SlotSizes PlanSlots(const Catalog& catalog, const Backend& backend, size_t cache_limit_bytes) {
+  SlotSizes sizes = SlotSizes::Least(catalog, backend, cache_limit_bytes);
   const std::vector<MemoryPool*> tiers = backend.tiers();
   for (size_t tier = 0; tier < tiers.size(); ++tier) {
     MemoryPool& pool = *tiers[tier];
-    sizes.slot_bytes[tier] = ExpertSlotBytes(backend, pool, catalog);
-    const size_t slot_bytes = pool.Footprint(sizes.slot_bytes[tier]);
-    const size_t least_bytes = slot_bytes + BatchBytesIn(backend, pool, catalog.config);
+    const size_t least_bytes =
+        sizes.StagingBytes(tier, pool) + BatchBytesIn(backend, pool, catalog.config);
     pool.RequireSpare(least_bytes, "running experts");
     const size_t spare_bytes = pool.spare_bytes() - least_bytes;
     const size_t room_bytes =
         spare_bytes - std::min(spare_bytes / 2, AmpleInputBytesIn(backend, pool, catalog.config));
-    sizes.staging_slots[tier] = std::min(1 + room_bytes / slot_bytes, kMaxStagingSlots);
+    sizes.Widen(tier, pool, room_bytes);
   }
   return sizes;
 }
@@ -70,10 +68,14 @@ ExpertHost::ExpertHost(const Catalog& catalog, io::Reader& reader, std::unique_p
 size_t ExpertHost::CountCachedExperts(const Catalog& catalog, const Backend& backend,
                                       size_t ram_bytes, size_t cache_limit_bytes) {
   size_t experts = 0;
-  for (const MemoryPool* pool : backend.tiers()) {
-    const size_t slot_bytes = pool->Footprint(ExpertSlotBytes(backend, *pool, catalog));
+  SlotSizes sizes = SlotSizes::Least(catalog, backend, cache_limit_bytes);
+  const std::vector<MemoryPool*> tiers = backend.tiers();
+  for (size_t tier = 0; tier < tiers.size(); ++tier) {
+    const MemoryPool* pool = tiers[tier];
+    sizes.Widen(tier, *pool, SIZE_MAX);
+    const size_t slot_bytes = pool->Footprint(sizes.slot_bytes[tier]);
     const size_t spare_bytes = pool == &backend.ram() ? ram_bytes : pool->spare_bytes();
-    const size_t ample_bytes = kMaxStagingSlots * slot_bytes +
+    const size_t ample_bytes = sizes.StagingBytes(tier, *pool) +
                                BatchBytesIn(backend, *pool, catalog.config) +
                                AmpleInputBytesIn(backend, *pool, catalog.config);
     const size_t count =

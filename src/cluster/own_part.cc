@@ -38,9 +38,9 @@ Report OwnPart::Finish(const std::function<void(const JobsByTier&)>& run) {
   const io::ReadDemand after = reader_.Demand();
   const Catalog& catalog = experts_.catalog();
   report.counts = experts_.counts();
-  report.reading = {
-      static_cast<double>(after.bytes - demand_before_.bytes) / catalog.LargestExpertBytes(),
-      after.seconds - demand_before_.seconds};
+  report.reading = {static_cast<double>(after.bytes - demand_before_.bytes) /
+                        catalog.UsualExpert().stored_bytes(),
+                    after.seconds - demand_before_.seconds};
   for (size_t steps = 1; steps <= Report::kLayersAhead; ++steps) {
     const std::vector<Readiness> more =
         experts_.Survey(RoutedLayerAfter(catalog.config, layer_, steps));

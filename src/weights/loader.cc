@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/threads/spinning_lock.h"
 #include "base/timeline.h"
+#include "tensor/coding/decode.h"
 #include "tensor/packing.h"
 #include "tensor/scale_packing.h"
 #include "weights/spine/recode.h"
@@ -38,6 +39,7 @@ void RefuseNanScales(const StoredWeights& weights, const WeightLayout::Matrix& m
 
 void CheckSideData(const StoredWeights& weights, const std::byte* host,
                    const io::FileTable& table) {
+  if (weights.layout.coded_bytes > 0) return CheckCodedExpert(JobIn(weights.layout, host).coded);
   for (const WeightLayout::Matrix& matrix : weights.layout.matrices) {
     const MatrixShape& shape = matrix.shape;
     if (shape.encoding == Encoding::kMxfp4) RefuseNanScales(weights, matrix, host, table);
@@ -49,6 +51,7 @@ void CheckSideData(const StoredWeights& weights, const std::byte* host,
 
 // Planes that follow one another in both memories go as one copy, which is all of a stored expert.
 std::vector<UploadPart> ListUploads(const WeightLayout& host, const Destination& to) {
+  if (host.coded_bytes > 0) return {{{to.host, host.coded_bytes}, to.device}};
   const WeightLayout device = DeviceLayout(host);
   std::vector<UploadPart> parts;
   const auto add = [&](size_t host_offset, size_t device_offset, size_t bytes) {

@@ -18,7 +18,7 @@ constexpr size_t kSpareDivisor = 8;
 MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOptions& options)
     : backend_(backend),
       pieces_(CutSpine(catalog, options.spine_piece_bytes, options.spine)),
-      expert_sizes_{.cache_limit_bytes = options.expert_cache_bytes},
+      expert_sizes_(SlotSizes::Least(catalog, backend, options.expert_cache_bytes)),
       sharing_(options.sharing) {
   const MemoryNeed fixed = {backend.pool().Footprint(Parameters::Bytes(catalog.config)),
                             backend.ram().Footprint(Embedding::HostBytes(catalog.config))};
@@ -32,13 +32,9 @@ MemoryPlan::MemoryPlan(const Catalog& catalog, Backend& backend, const WeightOpt
       spine_bytes_[tier] += LayoutIn(backend, pool, piece.kept).bytes;
       ring_bytes_[tier] = std::max(ring_bytes_[tier], StagingBytesIn(backend, pool, piece));
     }
-    size_t& need = minimum_bytes_[tier];
-    need = fixed.In(backend, pool) + WorkSharing::BytesIn(catalog.config, backend, pool) +
-           pool.Footprint(ring_bytes_[tier]);
-    if (catalog.expert_count() == 0) continue;
-    expert_sizes_.slot_bytes[tier] = ExpertSlotBytes(backend, pool, catalog);
-    expert_sizes_.staging_slots[tier] = 1;
-    need += pool.Footprint(expert_sizes_.slot_bytes[tier]);
+    minimum_bytes_[tier] =
+        fixed.In(backend, pool) + WorkSharing::BytesIn(catalog.config, backend, pool) +
+        pool.Footprint(ring_bytes_[tier]) + expert_sizes_.StagingBytes(tier, pool);
   }
 }
 
@@ -60,10 +56,7 @@ void MemoryPlan::Widen(const MemoryNeed& other_needs) {
     if (wider > least && pool.Footprint(wider) <= pool.Footprint(least) + 2 * share) {
       ring_bytes_[tier] = wider;
     }
-    size_t& slots = expert_sizes_.staging_slots[tier];
-    if (slots == 0) continue;
-    slots =
-        std::min(slots + share / pool.Footprint(expert_sizes_.slot_bytes[tier]), kMaxStagingSlots);
+    expert_sizes_.Widen(tier, pool, share);
   }
 }
 

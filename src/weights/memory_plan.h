@@ -11,9 +11,6 @@
 
 namespace deltafin {
 
-// Twice the experts that one token of K3 uses in a layer.
-inline constexpr size_t kMaxStagingSlots = 32;
-
 struct WeightOptions {
   size_t expert_cache_bytes = SIZE_MAX;
   size_t spine_piece_bytes = kSpinePieceBytes;
@@ -49,7 +46,7 @@ class MemoryPlan {
 
   const std::vector<SpinePiece>& pieces() const { return pieces_; }
   const std::array<size_t, kMaxTiers>& ring_bytes() const { return ring_bytes_; }
-  const LocalExperts::Sizes& expert_sizes() const { return expert_sizes_; }
+  const SlotSizes& expert_sizes() const { return expert_sizes_; }
   const SharingOptions& sharing() const { return sharing_; }
 
  private:
@@ -57,7 +54,7 @@ class MemoryPlan {
   std::vector<SpinePiece> pieces_;
   std::array<size_t, kMaxTiers> spine_bytes_{};
   std::array<size_t, kMaxTiers> ring_bytes_{};
-  LocalExperts::Sizes expert_sizes_;
+  SlotSizes expert_sizes_;
   std::array<size_t, kMaxTiers> minimum_bytes_{};
   SharingOptions sharing_;
 };

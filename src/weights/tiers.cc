@@ -39,6 +39,7 @@ bool AlignsInRam(const Backend& backend) { return AlignmentInRam(backend) > 1; }
 }  // namespace
 
 WeightLayout DeviceLayout(const WeightLayout& landed) {
+  if (landed.coded_bytes > 0) return landed;
   WeightLayout layout;
   const auto take = [&](size_t bytes) {
     return std::exchange(layout.bytes, layout.bytes + RoundUp(bytes, kDeviceAlignment));
@@ -53,7 +54,7 @@ WeightLayout DeviceLayout(const WeightLayout& landed) {
 
 WeightLayout LayoutIn(const Backend& backend, const MemoryPool& tier, const WeightLayout& landed) {
   if (&tier != &backend.ram()) return DeviceLayout(landed);
-  if (!AlignsInRam(backend)) return landed;
+  if (!AlignsInRam(backend) || landed.coded_bytes > 0) return landed;
   WeightLayout layout = landed;
   size_t end = 0;
   for (const auto& [offset, bytes] : ListPlanes(layout)) {
@@ -78,7 +79,16 @@ WeightLayout AlignInPlace(const Backend& backend, const WeightLayout& landed, st
 }
 
 size_t ExpertSlotBytes(const Backend& backend, const MemoryPool& tier, const Catalog& catalog) {
-  if (&tier != &backend.ram()) return DeviceLayout(catalog.LocateOrEstimateExpert(0).layout).bytes;
+  const WeightLayout usual = catalog.UsualExpert().layout;
+  return usual.coded_bytes > 0 ? usual.bytes : LargestExpertSlotBytes(backend, tier, catalog);
+}
+
+size_t LargestExpertSlotBytes(const Backend& backend, const MemoryPool& tier,
+                              const Catalog& catalog) {
+  if (&tier != &backend.ram()) {
+    // A coded expert is smaller than a plain one, but takes whole blocks.
+    return RoundUp(DeviceLayout({catalog.UsualExpert().layout.matrices}).bytes, io::kBlockBytes);
+  }
   static_assert(2 * kExpertMatrices * kDeviceAlignment <= io::kBlockBytes);
   return catalog.LargestExpertBytes() + (AlignsInRam(backend) ? io::kBlockBytes : 0);
 }
@@ -87,6 +97,19 @@ WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* bu
                   const MemoryPool* pool) {
   const auto& [shape, values, scales] = layout.matrices[matrix];
   return {shape, buffer + values, shape.scale_bytes() > 0 ? buffer + scales : nullptr, pool};
+}
+
+ExpertJob JobIn(const WeightLayout& layout, const std::byte* buffer, const MemoryPool* pool) {
+  ExpertJob job;
+  size_t weights = 0;
+  for (size_t i = 0; WeightView* view : {&job.gate, &job.up, &job.down}) {
+    *view = layout.coded_bytes > 0 ? WeightView{.shape = layout.matrices[i].shape, .pool = pool}
+                                   : ViewIn(layout, i, buffer, pool);
+    weights += view->shape.rows * view->shape.cols;
+    ++i;
+  }
+  if (layout.coded_bytes > 0) job.coded = {buffer, layout.coded_bytes, weights / kMxfp4Group};
+  return job;
 }
 
 }  // namespace deltafin

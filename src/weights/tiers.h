@@ -23,10 +23,16 @@ WeightLayout LayoutIn(const Backend& backend, const MemoryPool& tier, const Weig
 // Moves the planes in `buffer` from `landed` to their layout in RAM, and returns that layout.
 WeightLayout AlignInPlace(const Backend& backend, const WeightLayout& landed, std::byte* buffer);
 
-// What a slot in `tier` takes to hold any of the catalog's experts.
+// What a cache's slot in `tier` takes: enough for Catalog::UsualExpert.
 size_t ExpertSlotBytes(const Backend& backend, const MemoryPool& tier, const Catalog& catalog);
+// What a slot in `tier` takes to hold any of the catalog's experts.
+size_t LargestExpertSlotBytes(const Backend& backend, const MemoryPool& tier,
+                              const Catalog& catalog);
 
 WeightView ViewIn(const WeightLayout& layout, size_t matrix, const std::byte* buffer,
                   const MemoryPool* pool = nullptr);
+// A job, with no choices yet, for the expert in `buffer`.
+ExpertJob JobIn(const WeightLayout& layout, const std::byte* buffer,
+                const MemoryPool* pool = nullptr);
 
 }  // namespace deltafin

@@ -60,7 +60,7 @@ Residency Weights::PredictResidency(const MemoryNeed& need) {
           std::min(experts_left, std::min(pool.spare_bytes(), allowance_bytes) / slot_bytes);
     }
     tier.expert_bytes = tier.experts * slot_bytes;
-    tier.staging_bytes = tier.ring_bytes + tier.staging_slots * slot_bytes;
+    tier.staging_bytes = tier.ring_bytes + expert_sizes_.StagingBytes(index, pool);
     tier.other_bytes = pool.used_bytes() - tier.spine_bytes - tier.staging_bytes;
     experts_left -= tier.experts;
     allowance_bytes -= tier.expert_bytes;

@@ -62,7 +62,7 @@ class Weights {
   Backend& backend_;
   std::vector<MemoryPool*> tiers_;
   std::array<size_t, kMaxTiers> ring_bytes_;
-  LocalExperts::Sizes expert_sizes_;
+  SlotSizes expert_sizes_;
   size_t expert_count_;
   Loader loader_;
   WorkSharing sharing_;

@@ -25,7 +25,7 @@ double MeasureExpertRate(const Catalog& catalog, Backend& backend) {
   std::vector<Slot> slots(kExpertsInFlight);
   for (Slot& slot : slots) {
     const auto allocate = [&](MemoryPool& tier) {
-      return tier.Allocate(ExpertSlotBytes(backend, tier, catalog), "timing reads");
+      return tier.Allocate(LargestExpertSlotBytes(backend, tier, catalog), "timing reads");
     };
     slot.host = allocate(backend.ram());
     if (!backend.works_in_ram()) slot.device = allocate(backend.pool());

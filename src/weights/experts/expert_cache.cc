@@ -6,19 +6,24 @@
 
 namespace deltafin {
 
-ExpertCache::ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, size_t slot_bytes,
-                         size_t staging_slots)
-    : shared_(shared), tier_(tier), pool_(pool), slot_bytes_(slot_bytes) {
-  while (staging_.size() < staging_slots) {
-    staging_.push_back({pool.Allocate(slot_bytes, "reading experts")});
-  }
+ExpertCache::ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, const SlotSizes& sizes)
+    : shared_(shared), tier_(tier), pool_(pool), slot_bytes_(sizes.slot_bytes[tier]) {
+  while (staging_.size() < sizes.staging_slots[tier])
+    staging_.push_back({pool.Allocate(slot_bytes_, "reading experts")});
+  while (outsize_.size() < sizes.OutsizeSlots(tier))
+    outsize_.push_back({pool.Allocate(sizes.outsize_slot_bytes[tier], "reading experts")});
 }
 
-ExpertSlot ExpertCache::TakeStagingSlot() {
+ExpertSlot ExpertCache::TakeStagingSlot(bool is_outsize) {
+  std::deque<ExpertSlot>& slots = is_outsize ? outsize_ : staging_;
   // The slot that has been free longest is the least likely to wait for its fence.
-  ExpertSlot slot = std::move(staging_.front());
-  staging_.pop_front();
+  ExpertSlot slot = std::move(slots.front());
+  slots.pop_front();
   return slot;
+}
+
+void ExpertCache::ReturnStagingSlot(ExpertSlot slot, bool is_outsize) {
+  (is_outsize ? outsize_ : staging_).push_back(std::move(slot));
 }
 
 bool ExpertCache::BorrowStagingSlot() {

@@ -8,6 +8,7 @@
 #include "base/memory_pool.h"
 #include "compute/backend.h"
 #include "weights/experts/cache_policy.h"
+#include "weights/experts/slot_sizes.h"
 
 namespace deltafin {
 
@@ -15,6 +16,8 @@ namespace deltafin {
 struct ExpertSlot {
   Buffer memory;
   std::shared_ptr<Fence> free_after;
+  WeightLayout
+      layout;  // A kept expert's, as it landed. The drives may since have lost or recoded it.
 };
 
 // One tier's memory for experts: a slot for each that the policy keeps there, and staging slots
@@ -27,12 +30,13 @@ class ExpertCache {
     size_t allowance_bytes = 0;  // How much more all the caches together may take.
   };
 
-  ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, size_t slot_bytes,
-              size_t staging_slots);
+  ExpertCache(Shared& shared, size_t tier, MemoryPool& pool, const SlotSizes& sizes);
 
-  bool HasStagingSlot() const { return !staging_.empty(); }
-  ExpertSlot TakeStagingSlot();
-  void ReturnStagingSlot(ExpertSlot slot) { staging_.push_back(std::move(slot)); }
+  bool HasStagingSlot(bool is_outsize = false) const {
+    return !(is_outsize ? outsize_ : staging_).empty();
+  }
+  ExpertSlot TakeStagingSlot(bool is_outsize = false);
+  void ReturnStagingSlot(ExpertSlot slot, bool is_outsize = false);
 
   // Adds a staging slot to the fixed ones: a vacant slot, or spare memory, or else the coldest
   // expert's slot. False if there is none of these.
@@ -66,7 +70,7 @@ class ExpertCache {
   MemoryPool& pool_;
   size_t slot_bytes_;
   bool may_grow_ = true;
-  std::deque<ExpertSlot> staging_;
+  std::deque<ExpertSlot> staging_, outsize_;
   size_t borrowed_slots_ = 0;
   std::unordered_map<size_t, ExpertSlot> kept_;
   std::vector<ExpertSlot> vacant_;

@@ -21,7 +21,7 @@ struct ExpertCounts {
 // An expert that this layer needs, or that the next may.
 struct ExpertUse {
   TieredCache::Lease lease;
-  StoredWeights stored;
+  StoredWeights stored;  // Without reads, if it is cached.
   std::vector<uint32_t> choices;
   Loader::Ticket transfer;   // Null once it has been waited for.
   bool is_prefetch = false;  // Its transfer began as a prefetch.

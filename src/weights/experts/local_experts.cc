@@ -20,7 +20,7 @@ void MoveFirst(ExpertUses& from, ExpertUses& to) { to.splice(to.end(), from, fro
 }  // namespace
 
 LocalExperts::LocalExperts(const Catalog& catalog, Backend& backend, Loader& loader,
-                           WorkSharing& sharing, const Sizes& sizes)
+                           WorkSharing& sharing, const SlotSizes& sizes)
     : catalog_(catalog),
       backend_(backend),
       loader_(loader),
@@ -163,10 +163,10 @@ void LocalExperts::Gather(const IsOwn& is_own) {
   }
   ExpertUses uses;
   for (auto& [number, choices] : choices_by_expert) {
-    // A cached expert may have left the drives.
     TieredCache::Lease lease = cache_.Find(number);
     StoredWeights stored = cache_.NeedsRead(lease) ? catalog_.LocateExpert(number)
-                                                   : catalog_.LocateOrEstimateExpert(number);
+                                                   : StoredWeights{.layout = lease.layout};
+    lease.layout = stored.layout;
     uses.push_back({std::move(lease), std::move(stored), std::move(choices)});
   }
   const size_t layer = request_.layer - catalog_.config.dense_layers;
@@ -280,8 +280,7 @@ void LocalExperts::FillBatch() {
     const MemoryPool& pool = backend_.ProcessorOf(use.tier)->pool();
     const WeightLayout layout = LayoutIn(backend_, pool, use.stored.layout);
     const std::byte* slot = cache_.SlotOf(use.lease, use.tier).memory.data();
-    batch_[use.tier].push_back({ViewIn(layout, 0, slot, &pool), ViewIn(layout, 1, slot, &pool),
-                                ViewIn(layout, 2, slot, &pool), use.choices});
+    batch_[use.tier].emplace_back(JobIn(layout, slot, &pool)).choices = use.choices;
     choices += use.choices.size();
     ++batch_size_;
   }

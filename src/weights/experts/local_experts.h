@@ -27,12 +27,11 @@ enum class Readiness : uint8_t { kOnDrives, kArriving, kInMemory };
 // never causes an error.
 class LocalExperts final : public RoutedExperts {
  public:
-  using Sizes = TieredCache::Sizes;
   // Tells a cluster's rank whether an expert is its to run. An empty one takes them all.
   using IsOwn = std::function<bool(size_t expert_number)>;
 
   LocalExperts(const Catalog& catalog, Backend& backend, Loader& loader, WorkSharing& sharing,
-               const Sizes& sizes);
+               const SlotSizes& sizes);
   ~LocalExperts() override { Abandon(); }
 
   size_t PrefetchBytes(size_t rows) const override;

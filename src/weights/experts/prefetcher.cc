@@ -36,8 +36,10 @@ void Prefetcher::Start(bool may_upload) {
     } catch (const Error&) {
       continue;  // If the expert turns out to be needed, it is fetched then, or the error comes.
     }
+    TieredCache::Lease lease = {.number = waiting_.front(), .layout = stored.layout};
+    if (cache_.IsOutsize(lease)) continue;  // Its few slots are left to the needed experts.
     ExpertUse& use = started_.emplace_back(
-        ExpertUse{.lease = {waiting_.front()}, .stored = std::move(stored), .is_prefetch = true});
+        ExpertUse{.lease = std::move(lease), .stored = std::move(stored), .is_prefetch = true});
     cache_.TakeStagingSlot(use.lease, cache_.ram_tier());
     if (may_upload && urgency_ == io::Urgency::kPrefetch) transfers_.TryToAssign(use);
     transfers_.Start(use, urgency_);

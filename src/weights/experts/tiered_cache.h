@@ -11,12 +11,6 @@ namespace deltafin {
 // The caches of all tiers, under one policy.
 class TieredCache {
  public:
-  struct Sizes {
-    std::array<size_t, kMaxTiers> slot_bytes{};
-    std::array<size_t, kMaxTiers> staging_slots{};
-    size_t cache_limit_bytes = 0;  // Over all tiers.
-  };
-
   // An expert's slots while a layer uses it: the one in which it is cached, if any, and a staging
   // slot in each tier that it is brought to. It must be released.
   struct Lease {
@@ -24,16 +18,20 @@ class TieredCache {
     std::optional<size_t> resident_tier;  // Empty if it is not cached.
     std::array<ExpertSlot, kMaxTiers> staging;
     bool is_read = false;  // Its staging slot in RAM has been filled.
+    WeightLayout layout;   // As the expert lands, or has landed.
 
     bool HasSlotIn(size_t tier) const { return resident_tier == tier || staging[tier].memory; }
   };
 
-  TieredCache(const RoutedShape& shape, const std::vector<MemoryPool*>& tiers, const Sizes& sizes);
+  TieredCache(const RoutedShape& shape, const std::vector<MemoryPool*>& tiers,
+              const SlotSizes& sizes);
   TieredCache(const TieredCache&) = delete;
   TieredCache& operator=(const TieredCache&) = delete;
 
-  // Begins a lease, with no staging slots yet. The expert must be pinned or not cached.
-  Lease Find(size_t expert_number) const;
+  // Begins a lease, with no staging slots yet. The expert must be pinned or not cached. If it needs
+  // a read, set the lease's layout before it takes a slot.
+  Lease Find(size_t expert_number);
+  bool IsOutsize(const Lease& lease) const { return sizes_.IsOutsize(lease.layout); }
   // Whether further GPUs run the experts that they hold. If not, those are read again.
   void set_uses_all_gpus(bool uses_all) { uses_all_gpus_ = uses_all; }
   // Whether the expert is neither in RAM nor where it can run. Nothing is copied from a GPU.
@@ -57,6 +55,7 @@ class TieredCache {
   ExpertCache& tier(size_t tier) { return tiers_[tier]; }
 
  private:
+  SlotSizes sizes_;
   ExpertCache::Shared shared_;
   std::deque<ExpertCache> tiers_;
   bool uses_all_gpus_ = false;

@@ -19,6 +19,7 @@ size_t BufferValues(const ModelConfig& config) {
 bool HasPartners(const Backend& backend) { return backend.ProcessorOf(1) != nullptr; }
 
 size_t BytesOf(const ExpertJob& job) {
+  if (job.coded) return job.coded.bytes;
   return job.gate.shape.bytes() + job.up.shape.bytes() + job.down.shape.bytes();
 }
 

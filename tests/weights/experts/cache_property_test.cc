@@ -104,7 +104,7 @@ class RandomCache {
 
   RandomStream random_;
   RoutedShape shape_;
-  TieredCache::Sizes sizes_;
+  SlotSizes sizes_;
   std::deque<MemoryPool> pools_;
   std::unique_ptr<TieredCache> cache_;
 };
