@@ -96,7 +96,7 @@ std::set<size_t> ListUnfinishedFiles(const store::Store& store, WorkerPool& work
         held.at(extent.file) += extent.bytes;
         if (item.state != store::Item::State::kVerified) unverified.insert(extent.file);
       }
-      store.RequireWithinReach(group, item);
+      store.RequireWithinReach(group, item.stripes);
     }
   }
   std::set<size_t> unfinished;

@@ -90,7 +90,8 @@ Bytes Source::Read(const store::Item& item) {
 Bytes Source::Repack(const store::Item& item) {
   store::Item packed = item;
   Bytes payload = store::PackItem(packed, Read(item));
-  if (packed.checksum != item.checksum || payload.size() != item.payload_bytes()) {
+  if (packed.checksum != item.checksum || packed.coded_bytes != item.coded_bytes ||
+      payload.size() != item.payload_bytes()) {
     Fail(ErrorKind::kCorrupt,
          "the source {} differs from what was stored; give --from a folder that has the original",
          model_.hub ? Remote().NameOf(item.source[0].file) : PathOf(item.source[0].file).string());

@@ -25,6 +25,13 @@ void Count(const store::Group& group, const store::Item& item, StoreContents& co
   StoreContents::Part& part = PartOf(contents, item);
   part.original_bytes += item.original_bytes();
   part.stored_bytes += item.payload_bytes();
+  if (item.form == store::Item::Form::kCoded) {
+    ++contents.coded_experts;
+    part.stored_bytes -= item.signs_offset() - item.coded_bytes;
+    contents.sign_bytes += item.payload_bytes() - item.signs_offset();
+  } else if (item.is_mxfp4_expert() && group.index.header().codes_experts) {
+    ++contents.unshrunk_experts;
+  }
   for (const store::Stripe& stripe : item.stripes) {
     for (const io::FilePosition& place : stripe.places) {
       contents.stripe_bytes += stripe.bytes;
@@ -53,13 +60,24 @@ bool IsFilled(const store::Store& store, const store::Group& group) {
   });
 }
 
+bool IsMisplaced(const store::Store& store, const store::Group& group) {
+  return group.index.header().layout != store.manifest.Layout();
+}
+
+bool NeedsRecoding(const store::Store& store, const store::Group& group) {
+  return group.index.header().codes_experts != store.WantsCoded(group);
+}
+
 }  // namespace
 
 StoreContents CountContents(const store::Store& store) {
   StoreContents contents = {.drive_bytes = std::vector<uint64_t>(store.manifest.drives.size())};
   for (const store::Group& group : store.groups) {
-    if (NeedsWriting(store, group)) {
-      ++(IsFilled(store, group) ? contents.misplaced_groups : contents.unstored_groups);
+    if (IsFilled(store, group)) {
+      contents.misplaced_groups += IsMisplaced(store, group) ? 1 : 0;
+      contents.groups_to_recode += NeedsRecoding(store, group) ? 1 : 0;
+    } else {
+      ++contents.unstored_groups;
     }
     for (const store::Item& item : group.index.Items()) {
       if (!item.is_present() && !store.IsInShare(group, item)) continue;
@@ -71,7 +89,23 @@ StoreContents CountContents(const store::Store& store) {
 }
 
 bool NeedsWriting(const store::Store& store, const store::Group& group) {
-  return group.index.header().layout != store.manifest.Layout() || !IsFilled(store, group);
+  return IsMisplaced(store, group) || NeedsRecoding(store, group) || !IsFilled(store, group);
+}
+
+store::Item::Form WantedForm(const store::Store& store, const store::Group& group,
+                             const store::Item& item) {
+  if (!item.is_mxfp4_expert() || group.model != store.main_model()) return item.form;
+  const bool codes = store.manifest.codes_experts;
+  if (group.index.header().codes_experts == codes) return item.form;
+  return codes ? store::Item::Form::kCoded : store::Item::Form::kPackedScales;
+}
+
+size_t PlannedRoom(const store::Store& store, const store::Group& group, store::Item item) {
+  if (const store::Item::Form form = WantedForm(store, group, item); form != item.form) {
+    item.form = form;
+    item.state = store::Item::State::kAbsent;  // Its size in that form can only be estimated.
+  }
+  return store::ExpectedRoom(item);
 }
 
 bool IsCopiedFromSource(const store::Store& store, const store::Group& group,

@@ -56,6 +56,7 @@ std::optional<Store> OpenOnce(const fs::path& folder) {
       }
     }
   }
+  store.CatchUpWithCodedGroups();
   return store;
 }
 
@@ -125,6 +126,25 @@ bool Store::IsInShare(const Group& group, const Item& item) const {
          (!item.source.empty() && model.files.at(item.source[0].file).copy_checksum);
 }
 
+bool Store::WantsCoded(const Group& group) const {
+  if (!manifest.codes_experts || group.model != main_model()) return false;
+  for (size_t number = group.index.size(); number-- > 0;) {
+    if (group.index.At(number).is_mxfp4_expert()) return true;
+  }
+  return false;
+}
+
+bool Store::HasCodedGroups() const {
+  return std::ranges::any_of(groups,
+                             [](const Group& group) { return group.index.header().codes_experts; });
+}
+
+void Store::CatchUpWithCodedGroups() {
+  if (manifest.may_hold_coded || !HasCodedGroups()) return;
+  manifest.may_hold_coded = true;
+  manifest.codes_experts = true;
+}
+
 Group Store::OpenGroup(size_t model, GroupIndex index) const {
   Group group = {model, std::move(index)};
   for (const DataFile& file : group.index.header().files) {
@@ -159,11 +179,11 @@ Bytes Store::ReadPayload(const Group& group, const Item& item) const {
   return payload;
 }
 
-void Store::RequireWithinReach(const Group& group, const Item& item) const {
+void Store::RequireWithinReach(const Group& group, std::span<const Stripe> stripes) const {
   const auto is_lost = [&](const io::FilePosition& place) {
     return group.files[place.file].is_lost;
   };
-  for (const Stripe& stripe : item.stripes) {
+  for (const Stripe& stripe : stripes) {
     if (std::ranges::all_of(stripe.places, is_lost)) FailToRead(group, stripe);
   }
 }

@@ -47,6 +47,12 @@ struct Store {
   size_t main_model() const;
   // Whether the item belongs to this host's share, be it present or not.
   bool IsInShare(const Group& group, const Item& item) const;
+  // Whether the manifest wants coded experts, and the group has some that may be coded.
+  bool WantsCoded(const Group& group) const;
+  bool HasCodedGroups() const;
+  // A manifest from a backup may be older than the coded indexes beside it. This brings it up to
+  // them, so that it is never saved as one of version 1.
+  void CatchUpWithCodedGroups();
   Group OpenGroup(size_t model, GroupIndex index) const;
   // Switches to a manifest with other drives or paths. It must have every drive that an index
   // names.
@@ -54,7 +60,7 @@ struct Store {
   // Reads through the page cache, for copying. Throws unless every stripe has a good copy.
   Bytes ReadPayload(const Group& group, const Item& item) const;
   // Throws unless every stripe has a copy in a file that could be opened.
-  void RequireWithinReach(const Group& group, const Item& item) const;
+  void RequireWithinReach(const Group& group, std::span<const Stripe> stripes) const;
   // Throws an Error that names the drive, the file and the remedy.
   [[noreturn]] void FailToRead(const Group& group, const Stripe& stripe) const;
 };
@@ -93,7 +99,7 @@ struct ItemAddress {
 // Gives an item's newest record. Any thread may call it.
 using ItemLookup = std::function<Item(ItemAddress)>;
 
-// Throws if any of the share's spine is absent, or if anything present has no copy within reach.
+// Throws if any of the share's spine is absent, or if any weights have no copy within reach.
 // Without a lookup, the catalog knows only the experts that were present when the store was opened.
 Catalog MakeCatalog(Store store, size_t model, ItemLookup look_up_expert = {});
 

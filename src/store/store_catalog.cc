@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "io/watchdog/deadline.h"
 #include "store/drives/drives.h"
+#include "store/layout/expert_sizes.h"
 #include "store/layout/item_reads.h"
 #include "store/store.h"
 #include "store/store_provenance.h"
@@ -17,7 +18,7 @@ namespace deltafin::store {
 namespace {
 
 void NoteCopies(const Group& group, const Item& item, io::FileTable& table) {
-  for (const Stripe& stripe : item.stripes) {
+  for (const Stripe& stripe : item.weight_stripes()) {
     if (stripe.places.size() == 1) {
       table.redundant_drives.erase(group.files[stripe.places[0].file].drive);
     } else {
@@ -36,13 +37,16 @@ class StoreLocator final : public Locator {
         expert_layout_(LayOutExpert(config_, catalog.expert_encoding)),
         experts_(config_.expert_count()) {
     std::map<std::string, std::vector<Item>> parts;
+    ExpertSizes sizes(expert_layout_);
     for (size_t group = 0; group < store_.groups.size(); ++group) {
       first_files_.push_back(catalog.table.files.size());
       if (store_.groups[group].model != model) continue;
       const std::vector<io::FileTable::Entry>& files = store_.groups[group].files;
       catalog.table.files.insert(catalog.table.files.end(), files.begin(), files.end());
-      AddGroup(group, parts, catalog.table);
+      AddGroup(group, parts, sizes, catalog.table);
     }
+    usual_expert_ = sizes.Usual();
+    largest_expert_bytes_ = sizes.LargestBytes();
     if (!catalog.share.has_spine()) return;
     for (const TensorSpec& spec : ListSpine(config_)) AddTensor(spec, std::move(parts[spec.name]));
   }
@@ -76,14 +80,19 @@ class StoreLocator final : public Locator {
 
   StoredWeights LocateOrEstimateExpert(size_t expert_number) const override {
     const std::optional<ItemAddress>& address = experts_[expert_number];
-    if (!address) return TypicalExpert(expert_layout_, Item::Form::kPackedScales);
+    if (!address) {
+      return TypicalExpert(expert_layout_, store_.manifest.codes_experts
+                                               ? Item::Form::kCoded
+                                               : Item::Form::kPackedScales);
+    }
     Item item = look_up_expert_ ? look_up_expert_(*address)
                                 : store_.groups[address->group].index.At(address->item);
     if (!item.is_present()) return TypicalExpert(expert_layout_, item.form);
     return LocateExpertItem(InTable(address->group, std::move(item)), expert_layout_);
   }
 
-  size_t LargestExpertBytes() const override { return RoomForExpert(expert_layout_); }
+  size_t LargestExpertBytes() const override { return largest_expert_bytes_; }
+  StoredWeights UsualExpert() const override { return usual_expert_; }
 
  private:
   // The item, with its files renumbered as in the catalog's table.
@@ -94,7 +103,7 @@ class StoreLocator final : public Locator {
     return item;
   }
 
-  void AddGroup(size_t number, std::map<std::string, std::vector<Item>>& parts,
+  void AddGroup(size_t number, std::map<std::string, std::vector<Item>>& parts, ExpertSizes& sizes,
                 io::FileTable& table) {
     const Group& group = store_.groups[number];
     if (!group.is_stored()) FailUnfinished();
@@ -102,11 +111,12 @@ class StoreLocator final : public Locator {
       const Item item = group.index.At(i);
       if (item.kind == Item::Kind::kOther || !store_.IsInShare(group, item)) continue;
       if (item.is_present()) {
-        store_.RequireWithinReach(group, item);
+        store_.RequireWithinReach(group, item.weight_stripes());
         NoteCopies(group, item, table);
       }
       if (item.kind == Item::Kind::kExpert) {
         AddExpert(item, {number, i});
+        sizes.Add(number, item);
       } else if (item.is_present()) {
         parts[item.tensor].push_back(InTable(number, item));
       } else {
@@ -157,6 +167,8 @@ class StoreLocator final : public Locator {
   ItemLookup look_up_expert_;
   ModelConfig config_;
   WeightLayout expert_layout_;
+  StoredWeights usual_expert_;
+  size_t largest_expert_bytes_ = 0;
   std::vector<size_t> first_files_;  // Each group's first file in the catalog's table.
   std::map<TensorId, std::vector<Item>> tensors_;
   std::vector<std::optional<ItemAddress>> experts_;

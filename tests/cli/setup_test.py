@@ -147,9 +147,9 @@ class SetupTest(StoreTest):
 
     def test_a_later_version_is_refused(self):
         self.create()
-        (self.store / "store.json").write_text(json.dumps({**self.manifest(), "version": 2}))
+        (self.store / "store.json").write_text(json.dumps({**self.manifest(), "version": 3}))
         for command in [self.run_command(), ["doctor", "--repair", "--model", self.store]]:
-            self.assert_fails(1, "version 2.*update Deltafin", *command)
+            self.assert_fails(1, "version 3.*update Deltafin", *command)
 
 
 class MoveTest(StoreTest):

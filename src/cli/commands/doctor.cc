@@ -60,18 +60,24 @@ Json ToJson(const install::StoreContents::Part& part) {
 
 Json ToJson(const install::StoreReport& report) {
   const install::StoreContents& contents = report.contents;
-  Json json = {{"checked_bytes", report.checked_bytes},
-               {"copies", report.manifest.copies},
-               {"share", report.manifest.share.ToString()},
-               {"experts", ToJson(contents.experts)},
-               {"spine", ToJson(contents.spine)},
-               {"rest", ToJson(contents.rest)},
-               {"absent_experts", contents.absent_experts},
-               {"unverified_experts", contents.unverified_experts},
-               {"unverified_bytes", contents.unverified_bytes},
-               {"is_streamed", report.manifest.is_streamed},
-               {"cap_bytes", report.manifest.cap_bytes ? Json(*report.manifest.cap_bytes) : Json()},
-               {"is_placed", contents.unstored_groups + contents.misplaced_groups == 0}};
+  Json json = {
+      {"checked_bytes", report.checked_bytes},
+      {"copies", report.manifest.copies},
+      {"share", report.manifest.share.ToString()},
+      {"experts", ToJson(contents.experts)},
+      {"spine", ToJson(contents.spine)},
+      {"rest", ToJson(contents.rest)},
+      {"expert_form", report.manifest.codes_experts ? "coded" : "plain"},
+      {"coded_experts", contents.coded_experts},
+      {"unshrunk_experts", contents.unshrunk_experts},
+      {"sign_bytes", contents.sign_bytes},
+      {"absent_experts", contents.absent_experts},
+      {"unverified_experts", contents.unverified_experts},
+      {"unverified_bytes", contents.unverified_bytes},
+      {"is_streamed", report.manifest.is_streamed},
+      {"cap_bytes", report.manifest.cap_bytes ? Json(*report.manifest.cap_bytes) : Json()},
+      {"is_placed",
+       contents.unstored_groups + contents.misplaced_groups + contents.groups_to_recode == 0}};
   for (const store::StoredModel& model : report.manifest.models) {
     json["models"].push_back({{"name", model.name},
                               {"repository", model.hub ? Json(model.hub->repository) : Json()},
@@ -116,8 +122,10 @@ std::string DescribeStore(const install::StoreReport& report) {
   std::string text = fmt::format("{}\n{}\n{}\n{}", FormatOrigins(report.manifest),
                                  FormatDrives(report.manifest, contents.drive_bytes),
                                  FormatContents(contents), FormatGaps(report.manifest, contents));
-  if (contents.misplaced_groups > 0) {
-    text += "Re-placing is not finished. The store works meanwhile, and setup goes on with it.\n";
+  if (contents.misplaced_groups + contents.groups_to_recode > 0) {
+    text +=
+        fmt::format("{} is not finished. The store works meanwhile, and setup goes on with it.\n",
+                    contents.groups_to_recode > 0 ? "Recoding" : "Re-placing");
   }
   if (report.problems.empty()) {
     text += fmt::format("All {} {}.\n", FormatBytes(report.checked_bytes),

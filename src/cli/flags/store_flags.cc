@@ -1,5 +1,6 @@
 // The flags of the commands that plan, make and look after a store.
 
+#include "base/fail.h"
 #include "cli/flags/command_line.h"
 #include "cli/flags/shared_flags.h"
 #include "engine/planning/presets.h"
@@ -10,6 +11,13 @@ namespace {
 void AddStoreFlag(const Flags& flags, std::optional<std::string>& model) {
   flags.AddText("--model,--model-root", "STORE",
                 "The store's folder (default: $DELTAFIN_ROOT, else in your data folder)", model);
+}
+
+install::ExpertChoice ParseExpertChoice(const std::string& text) {
+  if (text == "auto") return install::ExpertChoice::kAuto;
+  if (text == "coded") return install::ExpertChoice::kCoded;
+  if (text == "plain") return install::ExpertChoice::kPlain;
+  Fail(ErrorKind::kUsage, "'{}' is not one of auto, coded and plain", text);
 }
 
 void AddPlan(Command& root) {
@@ -81,6 +89,9 @@ void AddSetup(Command& root) {
                 options.added_drives, ParseDrive);
   flags.Add("--copies", "SHARE", "The part kept on every drive: none (default), 20% or full",
             options.copies, ParseShare, {"none", "full"});
+  flags.Add("--experts", "FORM",
+            "coded (fewer bytes to read), plain, or auto (a new store's default: the faster here)",
+            options.experts, ParseExpertChoice, {"auto", "coded", "plain"});
   flags.Add("--share", "I/N",
             "Hold only this host's part: 2/4, 1-2/4 or 4,1/4. A first 1, or a 0, adds the spine",
             options.share, ExpertShare::Parse);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/sizes.h"
+#include "base/strings.h"
 
 namespace deltafin::cli {
 namespace {
@@ -13,6 +14,22 @@ std::string FormatPart(std::string_view name, const install::StoreContents::Part
       static_cast<double>(part.stored_bytes) / static_cast<double>(part.original_bytes);
   return fmt::format("{:<8}{:>10}{:>10}{:>8.1f}%\n", name, FormatBytes(part.original_bytes),
                      FormatBytes(part.stored_bytes), 100 * (1 - kept));
+}
+
+std::string DescribeCoding(const install::StoreContents& contents) {
+  std::string text;
+  if (contents.coded_experts > 0) {
+    text += fmt::format("{} coded, and a run does not read the {} of their zeros' signs.\n",
+                        contents.coded_experts == 1
+                            ? "1 expert is"
+                            : fmt::format("{} experts are", contents.coded_experts),
+                        FormatBytes(contents.sign_bytes));
+  }
+  if (contents.unshrunk_experts > 0) {
+    text += fmt::format("{} would not shrink, and stayed plain.\n",
+                        Counted(contents.unshrunk_experts, "expert"));
+  }
+  return text;
 }
 
 }  // namespace
@@ -38,7 +55,7 @@ std::string FormatDrives(const store::Manifest& manifest, std::span<const uint64
 std::string FormatContents(const install::StoreContents& contents) {
   return fmt::format("{:<8}{:>10}{:>10}{:>9}\n", "", "original", "stored", "saved") +
          FormatPart("experts", contents.experts) + FormatPart("spine", contents.spine) +
-         FormatPart("the rest", contents.rest);
+         FormatPart("the rest", contents.rest) + DescribeCoding(contents);
 }
 
 std::string FormatOrigins(const store::Manifest& manifest) {
@@ -49,6 +66,8 @@ std::string FormatOrigins(const store::Manifest& manifest) {
                         model.hub->repository, model.hub->commit,
                         model.name == store::kMainModel ? "" : ", as " + model.name);
   }
+  if (manifest.may_hold_coded)
+    text += fmt::format("{:<8}{}\n", "Experts", manifest.codes_experts ? "coded" : "plain");
   if (const ExpertShare& share = manifest.share; !share.is_whole()) {
     text += fmt::format(
         "{:<8}{}, {}\n", "Share", share.ToString(),

@@ -75,6 +75,7 @@ store::Store RecoverWith(store::Manifest manifest) {
           store.OpenGroup(model, RecoverIndex(store, store::GroupName(stored, group))));
     }
   }
+  store.CatchUpWithCodedGroups();
   return store;
 }
 

@@ -28,7 +28,7 @@ auto TryBoth(const FromStore& from_store, const FromSource& from_source) {
 void RequireRecoverable(const store::Store& store, const store::Group& group,
                         const store::Item& item, Source& source) {
   if (!item.is_present()) return;
-  TryBoth([&] { store.RequireWithinReach(group, item); }, [&] { source.Require(item); });
+  TryBoth([&] { store.RequireWithinReach(group, item.stripes); }, [&] { source.Require(item); });
 }
 
 Bytes RecoverPayload(const store::Store& store, const store::Group& group, const store::Item& item,

@@ -32,6 +32,7 @@ bool SaysTheSame(const fs::path& file, const store::Store& store) {
     const auto lacks = [&](const store::StoreDrive& drive) { return !read.FindDrive(drive.id); };
     const bool is_spare = file.filename() == store::kSpareManifestName;
     return read.id == store.manifest.id && std::ranges::none_of(store.manifest.drives, lacks) &&
+           (read.may_hold_coded || !store.HasCodedGroups()) &&
            (is_spare ||
             store::CountMissingDrives(read) <= store::CountMissingDrives(store.manifest));
   } catch (const Error&) {

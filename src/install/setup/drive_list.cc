@@ -98,28 +98,20 @@ double MeasureRate(const fs::path& folder) {
   return gb_s;
 }
 
-bool ChangesPlacement(const store::Manifest& before, const store::Manifest& next,
-                      const std::vector<store::StoreDrive>& left) {
+bool MovesData(const store::Manifest& before, const store::Manifest& next) {
   const auto is_changed = [&](const store::StoreDrive& drive) {
     const std::optional<size_t> old = before.FindDrive(drive.id);
-    return !old || before.drives[*old].gb_s != drive.gb_s;
+    return drive.is_retiring || !old || before.drives[*old].gb_s != drive.gb_s;
   };
-  return !left.empty() || next.copies != before.copies ||
+  return next.copies != before.copies || next.codes_experts != before.codes_experts ||
          std::ranges::any_of(next.drives, is_changed);
 }
 
-// Data that may be another store's too is never moved. A new drive in the same folder gets a copy.
-void LeaveUnproven(store::Manifest& manifest, std::vector<store::StoreDrive>& left) {
-  for (store::StoreDrive& drive : manifest.drives) {
-    if (drive.ownership != store::Ownership::kUnproven) continue;
-    left.push_back(drive);
-    drive = {.id = MakeRandomId(), .folder = drive.folder, .gb_s = drive.gb_s, .is_missing = true};
-  }
-  for (store::StoreDrive& drive : left) {
-    if (drive.ownership != store::Ownership::kUnproven) continue;
-    Notice("copying, and not moving, because " + store::DescribeUnprovenDrive(manifest, drive) +
-           " with these drives");
-    drive.ownership = store::Ownership::kBorrowed;
+void Retire(store::Manifest& manifest, std::vector<store::StoreDrive> drives) {
+  for (store::StoreDrive& drive : drives) {
+    drive.is_retiring = true;
+    drive.share = 0;
+    manifest.drives.push_back(std::move(drive));
   }
 }
 
@@ -170,13 +162,23 @@ store::Manifest ChooseDrives(const store::Store& store, const SetupOptions& opti
     TakeOver(store.manifest, manifest.drives);
     TakeOver(store.manifest, unchosen);
   }
-  if (ChangesPlacement(store.manifest, manifest, unchosen)) LeaveUnproven(manifest, unchosen);
-  for (store::StoreDrive& drive : unchosen) {
-    drive.is_retiring = true;
-    drive.share = 0;
-    manifest.drives.push_back(std::move(drive));
-  }
+  Retire(manifest, std::move(unchosen));
   return manifest;
+}
+
+void LeaveUnprovenDrives(const store::Manifest& before, store::Manifest& next) {
+  if (!MovesData(before, next)) return;
+  std::vector<store::StoreDrive> left;
+  for (store::StoreDrive& drive : next.drives) {
+    if (drive.ownership != store::Ownership::kUnproven) continue;
+    Notice("copying, and not moving, because " + store::DescribeUnprovenDrive(next, drive) +
+           " with these drives");
+    drive.ownership = store::Ownership::kBorrowed;
+    if (drive.is_retiring) continue;
+    left.push_back(drive);
+    drive = {.id = MakeRandomId(), .folder = drive.folder, .gb_s = drive.gb_s, .is_missing = true};
+  }
+  Retire(next, std::move(left));
 }
 
 }  // namespace deltafin::install

@@ -14,5 +14,8 @@ bool HoldsData(const store::Store& store, const store::StoreDrive& drive);
 // marked as missing. Rates that are neither stated nor recorded are measured. The shares are as
 // they were.
 store::Manifest ChooseDrives(const store::Store& store, const SetupOptions& options);
+// Data that may be another store's too is never moved or recoded. If `next` would do that, the
+// drive retires, and a new one in the same folder gets a copy.
+void LeaveUnprovenDrives(const store::Manifest& before, store::Manifest& next);
 
 }  // namespace deltafin::install

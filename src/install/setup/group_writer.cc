@@ -65,6 +65,7 @@ store::Group WriteGroup(const store::Store& store, const store::Group& group,
   const store::Manifest& manifest = store.manifest;
   store::IndexHeader header = {manifest.id, group.name(), group.index.header().generation + 1,
                                manifest.Layout()};
+  header.codes_experts = store.WantsCoded(group);
   const std::string name = fmt::format("{}.{}.dat", header.group, header.generation);
   NewFiles files;
   std::vector<double> shares;

@@ -94,7 +94,10 @@ Installer::Installer(SetupOptions options)
   }
 
   const store::Manifest before = store_.manifest;
-  store_.Adopt(ChooseDrives(store_, options_));
+  store::Manifest next = ChooseDrives(store_, options_);
+  ChooseExpertForm(next);
+  LeaveUnprovenDrives(before, next);
+  store_.Adopt(std::move(next));
   const fs::path checkpoint = main_model().source;
   if (is_new_ && !checkpoint.empty()) RequireOutside(store_.folder, checkpoint);
   for (const store::StoreDrive& drive : store_.manifest.drives) {
@@ -119,6 +122,8 @@ Installer::Installer(SetupOptions options)
   }
   if (options_.move) mover_.emplace(store_, *sources_[store_.main_model()]);
   PlanSpaceOrStream(before);
+  if (options_.experts == ExpertChoice::kCoded && store_.manifest.models.size() > 1)
+    Notice("only the main model's experts are coded, so the drafters stay as they are");
   CountPendingItems();
   CountDownload();
   if (!options_.dry_run) PrepareSource();
@@ -155,6 +160,23 @@ void Installer::Reopen() {
   if (options_.from) ChangeSource(store_.manifest.models[store_.main_model()], *options_.from);
   // What an earlier setup left unfinished would count against the free space.
   if (!options_.dry_run) Sweep(store_);
+}
+
+// `next` has its drives already.
+void Installer::ChooseExpertForm(store::Manifest& next) const {
+  if (!options_.experts && !is_new_) return;
+  const ExpertChoice choice = options_.experts.value_or(ExpertChoice::kAuto);
+  if (main_model().expert_encoding != Encoding::kMxfp4) {
+    if (choice == ExpertChoice::kCoded)
+      Notice("only MXFP4 experts can be coded, so this model's BF16 experts stay as they are");
+    return;
+  }
+  if (choice == ExpertChoice::kAuto) {
+    next.codes_experts = false;
+  } else {
+    next.codes_experts = choice == ExpertChoice::kCoded;
+  }
+  next.may_hold_coded |= next.codes_experts;
 }
 
 void Installer::ChooseShare() {
@@ -270,6 +292,8 @@ void Installer::Run() {
     }
     throw;
   }
+  // With no coded group left, the manifest is saved as one of version 1 again.
+  store_.manifest.may_hold_coded = store_.manifest.codes_experts;
   RetireDrives();
   CompleteDigests();
   replacing_lock_.reset();
@@ -294,6 +318,7 @@ void Installer::WriteGroups() {
   for (size_t number = 0; number < store_.groups.size(); ++number) {
     store::Group& group = store_.groups[number];
     if (NeedsWriting(store_, group)) {
+      if (group.is_stored()) RequireRoomToReplace(store_, group);
       const auto make_payload = [&](store::Item& item) {
         Bytes payload = MakePayload(group, item);
         if (item.is_present()) progress.Add(item.original_bytes());
@@ -379,11 +404,16 @@ void Installer::Begin() {
 
 Bytes Installer::MakePayload(const store::Group& group, store::Item& item) {
   Source& source = *sources_[group.model];
+  const store::Item::Form form = WantedForm(store_, group, item);
   if (IsCopiedFromSource(store_, group, item)) {
+    item.form = form;
     item.state = store::Item::State::kVerified;
     return store::PackItem(item, source.Read(item));
   }
-  return item.is_present() ? RecoverPayload(store_, group, item, source) : Bytes();
+  if (item.is_present())
+    return store::RecodeItem(item, RecoverPayload(store_, group, item, source), form);
+  item.form = form;
+  return {};
 }
 
 void Installer::RetireDrives() {

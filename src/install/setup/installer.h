@@ -18,9 +18,9 @@
 
 namespace deltafin::install {
 
-// Makes a store, finishes one, or re-places one: in each case it writes the groups that are not yet
-// as the manifest has them, and then downloads what they lack. It may be stopped at any point, and
-// run again.
+// Makes a store, or finishes, re-places or recodes one: in each case it writes the groups that are
+// not yet as the manifest has them, and then downloads what they lack. It may be stopped at any
+// point, and run again.
 class Installer {
  public:
   // Plans, and throws if the plan cannot be carried out. It changes none of the data.
@@ -46,6 +46,7 @@ class Installer {
 
  private:
   void Reopen();
+  void ChooseExpertForm(store::Manifest& next) const;
   void ChooseShare();
   void ChooseMode();
   void PlanSpaceOrStream(const store::Manifest& before);

@@ -16,6 +16,8 @@ namespace deltafin::install {
 
 inline constexpr uint64_t kNoCap = UINT64_MAX;
 
+enum class ExpertChoice : uint8_t { kAuto, kCoded, kPlain };
+
 // What is left empty stays as the store has it. A new store with no source is K3's, from the hub.
 struct SetupOptions {
   std::filesystem::path store;
@@ -24,6 +26,7 @@ struct SetupOptions {
   std::vector<io::DriveChoice> added_drives;
   std::optional<double> copies;
   std::optional<ExpertShare> share;
+  std::optional<ExpertChoice> experts;  // For a new store, the default is kAuto.
   bool move = false;
   bool take_over = false;
   bool dry_run = false;

@@ -5,7 +5,9 @@
 #include <map>
 #include <optional>
 
+#include "base/fail.h"
 #include "install/store_contents.h"
+#include "io/files/mounts.h"
 #include "store/drives/placement.h"
 #include "tensor/scale_packing.h"
 
@@ -39,7 +41,7 @@ uint64_t CountRoomToStream(const store::Store& store) {
   for (const store::Group& group : store.groups) {
     for (const store::Item& item : group.index.Items()) {
       if (item.kind == store::Item::Kind::kExpert && store.IsInShare(group, item))
-        (item.is_present() ? held : absent) += store::ExpectedRoom(item);
+        (item.is_present() ? held : absent) += PlannedRoom(store, group, item);
     }
   }
   const uint64_t cap = store.manifest.cap_bytes.value_or(LeastCapBytes(store));
@@ -59,8 +61,8 @@ class SpacePlanner {
       const store::Group& group = store.groups[number];
       for (const store::Item& item : group.index.Items()) {
         if (item.is_present() || IsCopiedFromSource(store, group, item))
-          steps_[number].bytes += store::ExpectedRoom(item);
-        if (NeedsDownload(store, group, item)) fetched_bytes_ += store::ExpectedRoom(item);
+          steps_[number].bytes += PlannedRoom(store, group, item);
+        if (NeedsDownload(store, group, item)) fetched_bytes_ += PlannedRoom(store, group, item);
       }
       total_bytes_ += steps_[number].bytes;
       for (const io::FileTable::Entry& file : group.files) {
@@ -181,8 +183,28 @@ std::vector<uint64_t> PlanSpace(store::Store& store, const store::Manifest& befo
   return planner.FinalBytes();
 }
 
+void RequireRoomToReplace(const store::Store& store, const store::Group& group) {
+  uint64_t bytes = 0;
+  for (const store::Item& item : group.index.Items())
+    bytes += item.is_present() ? PlannedRoom(store, group, item) : 0;
+  std::map<uint64_t, uint64_t> needed;
+  for (const store::StoreDrive& drive : store.manifest.drives) {
+    if (drive.is_retiring) continue;
+    uint64_t& sum = needed[store::QueryDriveSpace(drive.folder, 0).file_system];
+    sum += static_cast<uint64_t>(store.manifest.PartOn(drive) * static_cast<double>(bytes));
+    const uint64_t free = io::QuerySpace(drive.folder).available;
+    if (sum <= free) continue;
+    Fail(ErrorKind::kIo,
+         "{} needs {} free to write {} again, and has {}. A running model keeps the space of the "
+         "files that were replaced; restart it, or free some space",
+         drive.folder.string(), FormatBytes(sum), group.name(), FormatBytes(free));
+  }
+}
+
 uint64_t LargestRoom(const store::Manifest& manifest, const store::Item& item) {
-  const size_t bytes = RoundUp(item.original_bytes() + kMostScaleGrowthBytes, io::kBlockBytes);
+  // A coded expert's signs begin on a block of their own.
+  const size_t bytes = RoundUp(item.original_bytes() + kMostScaleGrowthBytes, io::kBlockBytes) +
+                       (manifest.codes_experts ? io::kBlockBytes : 0);
   return static_cast<uint64_t>(std::ceil(static_cast<double>(bytes) * CountCopies(manifest)));
 }
 

@@ -16,6 +16,10 @@ namespace deltafin::install {
 std::vector<uint64_t> PlanSpace(store::Store& store, const store::Manifest& before,
                                 std::span<const ShardRelease> releases);
 
+// Throws kIo unless the drives have room for a group's next generation now. The plan counts on the
+// room of replaced files, which comes back only when no process has them open.
+void RequireRoomToReplace(const store::Store& store, const store::Group& group);
+
 // The most that an item can take on all drives together, however it packs.
 uint64_t LargestRoom(const store::Manifest& manifest, const store::Item& item);
 // The room for two layers' experts, which a long prompt may need at once.

@@ -119,7 +119,8 @@ std::string EncodeIndex(const IndexHeader& header, const std::vector<Item>& item
     out.Text(file.name);
   }
   out.Number(items.size());
-  if (header.compactions > 0) out.Number(header.compactions);
+  if (header.compactions > 0 || header.codes_experts) out.Number(header.compactions);
+  if (header.codes_experts) out.Number(1);
   std::string bytes = std::string(kMagic) + out.Finish();
   for (size_t number = 0; number < items.size(); ++number) {
     bytes += EncodeItemRecord(number, items[number]);
@@ -193,6 +194,7 @@ GroupIndex::GroupIndex(std::string bytes, fs::path path)
   header_ = DecodeHeader(in, path_);
   const size_t items = in.Below(all.size());
   if (!in.is_at_end()) header_.compactions = in.Number();
+  if (!in.is_at_end()) header_.codes_experts = in.Below(2) == 1;
 
   size_t offset = kMagic.size() + *header_bytes;
   while (const std::optional<size_t> length = CheckRecord(all.substr(offset))) {

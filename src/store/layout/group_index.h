@@ -26,6 +26,8 @@ struct IndexHeader {
   std::vector<DataFile> files;
   // How often the index was rewritten without its stale records. Version 0.1 kept no count.
   uint64_t compactions = 0;
+  // Whether the group was written for coded experts. Any that is not coded then would not shrink.
+  bool codes_experts = false;
 };
 
 // The items of one group, and where they lie: a header, then an append-only log of item records.

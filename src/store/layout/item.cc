@@ -207,6 +207,16 @@ Bytes RestoreItem(const Item& item, Bytes payload) {
   return original;
 }
 
+Bytes RecodeItem(Item& item, Bytes payload, Item::Form form) {
+  if (item.form == form) return payload;
+  const uint64_t checksum = item.checksum;
+  Bytes original = Expand(item, std::move(payload));
+  item.form = form;
+  payload = PackItem(item, std::move(original));
+  RequireOriginal(item.checksum == checksum);
+  return payload;
+}
+
 size_t ExpectedRoom(const Item& item) {
   size_t bytes = item.original_bytes();
   if (item.is_present()) {

@@ -58,6 +58,7 @@ struct Item {
   bool is_borrowed() const { return kind == Kind::kOther && !tensor.empty(); }
   // Whether the item is a part of the embedding, which is read a row at a time.
   bool is_read_by_rows() const { return !is_borrowed() && tensor.ends_with(kEmbeddingName); }
+  bool is_mxfp4_expert() const { return kind == Kind::kExpert && scale_bytes > 0; }
   size_t largest_stripe_bytes() const;
   // The disk space of the item's stripes, copies included.
   uint64_t room_bytes() const;
@@ -77,6 +78,8 @@ Bytes PackItem(Item& item, Bytes original);
 // Returns the original bytes, or throws kCorrupt unless they have the item's checksum. A payload of
 // packed scales is restored in place if it has the capacity.
 Bytes RestoreItem(const Item& item, Bytes payload);
+// Like PackItem, for an item that is stored already. One that has that form keeps its payload.
+Bytes RecodeItem(Item& item, Bytes payload, Item::Form form);
 // An item's disk space, without copies. For an absent item it is typical of K3's weights.
 size_t ExpectedRoom(const Item& item);
 

@@ -183,6 +183,12 @@ Manifest ParseManifest(const std::string& text, const fs::path& store) {
   for (const Json& model : json.at("models")) manifest.models.push_back(ReadModel(model));
   manifest.is_streamed = json.value("stream", false);
   if (json.contains("cap")) manifest.cap_bytes = ReadCount(json["cap"]);
+  if (version >= 2 || json.contains("expert_form")) {
+    const auto form = json.at("expert_form").get<std::string>();
+    Require(form == "coded" || form == "plain", "the experts' form is neither coded nor plain");
+    manifest.codes_experts = form == "coded";
+    manifest.may_hold_coded = true;
+  }
   manifest.folder = store;
   if (json.contains("home")) {
     const Json& home = json["home"];
@@ -262,10 +268,11 @@ std::optional<size_t> Manifest::FindModel(std::string_view name) const {
 
 std::string FormatManifest(const Manifest& manifest, const fs::path& store) {
   const std::vector<size_t>& parts = manifest.share.parts();
-  Json json = {{"format", kFormatName}, {"version", kStoreVersion},
+  Json json = {{"format", kFormatName}, {"version", manifest.may_hold_coded ? kStoreVersion : 1},
                {"id", manifest.id},     {"copies", manifest.copies},
                {"host", parts.front()}, {"hosts", manifest.share.part_count()}};
   if (parts.size() > 1) json["parts"] = parts;
+  if (manifest.may_hold_coded) json["expert_form"] = manifest.codes_experts ? "coded" : "plain";
   if (manifest.is_streamed) json["stream"] = true;
   if (manifest.cap_bytes) json["cap"] = *manifest.cap_bytes;
   if (manifest.home) {

@@ -16,7 +16,7 @@
 
 namespace deltafin::store {
 
-inline constexpr int kStoreVersion = 1;
+inline constexpr int kStoreVersion = 2;
 inline constexpr std::string_view kManifestName = "store.json";
 // The manifest's backup copy, which lies in the store's folder and on each drive.
 inline constexpr std::string_view kSpareManifestName = "store.json.copy";
@@ -104,6 +104,9 @@ struct Manifest {
   // In a streamed store, the main model's experts are fetched on demand, and kept within the cap.
   bool is_streamed = false;
   std::optional<uint64_t> cap_bytes;
+  bool codes_experts = false;  // Whether the main model's experts are to be coded.
+  // Whether any index may have a coded item. Only then is the store of version 2.
+  bool may_hold_coded = false;
   std::optional<StoreHome> home;  // Version 0.1 recorded none.
   uint64_t setup_mark = 0;        // The mark of the folder that setup last ran in, if not the home.
   std::filesystem::path folder;   // The store's folder. Not saved in the manifest.
