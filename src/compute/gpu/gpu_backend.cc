@@ -8,6 +8,8 @@
 #include "base/sizes.h"
 #include "base/stopwatch.h"
 #include "compute/gpu/attention.h"
+#include "compute/gpu/decoding.h"
+#include "compute/gpu/experts.h"
 #include "compute/gpu/gpu.h"
 #include "compute/gpu/link_pace.h"
 #include "compute/gpu/products.h"
@@ -92,6 +94,10 @@ class GpuBackend final : public Backend {
   void RunExperts(const Activation& activation, std::span<const ExpertJob> jobs, size_t top_k,
                   Rows x, Rows out) override {
     gpu::RunExperts(MakeContext(), activation, jobs, top_k, x, out);
+  }
+
+  void DecodeExperts(std::span<const CodedExpert> experts, std::byte* plain) override {
+    gpu::DecodeExperts(MakeContext(), experts, plain);
   }
 
   void SumExperts(Rows outputs, std::span<const float> weights, Rows out) override {

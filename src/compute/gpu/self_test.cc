@@ -7,11 +7,13 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
 #include "base/sizes.h"
 #include "tensor/bf16.h"
+#include "tensor/coding/encode.h"
 #include "tensor/packing.h"
 
 namespace deltafin::gpu {
@@ -36,8 +38,8 @@ class Trial {
         staged_(backend.ram().Allocate(kArenaBytes / 8, "the self-test")) {}
 
   std::vector<Outcome> Run() && {
-    for (const auto part : {&Trial::Maps, &Trial::Rowwise, &Trial::Products, &Trial::Experts,
-                            &Trial::Kda, &Trial::Mla, &Trial::FullAttention}) {
+    for (const auto part : {&Trial::Maps, &Trial::Rowwise, &Trial::Products, &Trial::Decoding,
+                            &Trial::Experts, &Trial::Kda, &Trial::Mla, &Trial::FullAttention}) {
       used_bytes_ = 0;
       (this->*part)();
     }
@@ -101,6 +103,19 @@ class Trial {
     }
   }
 
+  // The rare values are dense in one stream, whose tails then take the decoder's longest paths.
+  void Decoding() {
+    constexpr size_t kGroups = 8 * kStreamGroups + 3 * kCodedGroupStep;
+    const CodedExpert expert = RandomCodedExpert(kGroups, kStreamGroups);
+    const Rows out = RandomRows(1, expert.plain_bytes() / sizeof(float));
+    backend_.DecodeExperts({&expert, 1}, reinterpret_cast<std::byte*>(out.data));
+    Keep("a decoded expert", out);
+    // As floats, the words that are NaNs would all be alike.
+    const std::vector<float> words = std::exchange(outcomes_.back().values, {});
+    for (const std::byte byte : std::as_bytes(std::span(words)))
+      outcomes_.back().values.push_back(std::to_integer<uint8_t>(byte));
+  }
+
   void Experts() {
     constexpr size_t kTopK = 2;
     std::vector<uint32_t> choices(40);
@@ -114,6 +129,9 @@ class Trial {
     const Rows out = RandomRows(choices.size(), 64);
     backend_.RunExperts(kSitu, jobs, kTopK, RandomRows(choices.size() / kTopK, 64), out);
     Keep("routed experts", out);
+    for (ExpertJob& job : std::span(jobs).first(2)) job.coded = RandomCodedExpert(192, 64);
+    backend_.RunExperts(kSitu, jobs, kTopK, RandomRows(choices.size() / kTopK, 64), out);
+    Keep("coded experts", out);
   }
 
   void Kda() {
@@ -217,6 +235,24 @@ class Trial {
       }
     }
     return {shape, Upload(values), Upload(scales), &backend_.pool()};
+  }
+
+  // Under the commonest scale, only the first `varied_groups` have more than seven values.
+  CodedExpert RandomCodedExpert(size_t groups, size_t varied_groups) {
+    constexpr unsigned kScale = 121;
+    Bytes plain(groups * (kGroupValueBytes + 1));
+    for (size_t group = 0; group < groups; ++group) {
+      const unsigned lower = std::countr_zero(random_()) / 2;
+      plain[groups * kGroupValueBytes + group] = static_cast<std::byte>(kScale - lower);
+      const unsigned kinds = lower > 0 || group < varied_groups ? 16 : 7;
+      for (std::byte& pair : std::span(plain).subspan(group * kGroupValueBytes, kGroupValueBytes)) {
+        const uint32_t bits = random_();
+        pair = static_cast<std::byte>(bits % kinds | (bits >> 16) % kinds << 4);
+      }
+    }
+    const std::optional<EncodedExpert> encoded = EncodeExpert(plain, SIZE_MAX);
+    DELTAFIN_ASSERT(encoded.has_value());
+    return {Upload(encoded->coded), encoded->coded.size(), groups};
   }
 
   const std::byte* Upload(std::span<const std::byte> bytes) {

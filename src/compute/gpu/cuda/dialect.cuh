@@ -72,6 +72,7 @@ FUNCTION void Store4(Address at, uvec4 words) {
   PieceAt<uint4>(at) = {words[0], words[1], words[2], words[3]};
 }
 
+FUNCTION uint CountOnes(uint bits) { return __popc(bits); }
 FUNCTION uint BitsOf(float x) { return __float_as_uint(x); }
 FUNCTION float FromBits(uint bits) { return __uint_as_float(bits); }
 FUNCTION vec2 FromHalves(uint bits) {

@@ -110,6 +110,26 @@ struct ProductArguments {
   uint rows;  // That each product takes.
 };
 
+// A workgroup of the decoder takes this many streams, of this many groups.
+const uint kDecodedStreams = 2;
+const uint kCodedStreamGroups = 256;
+
+// Consecutive groups of a coded expert, and where their plain form goes.
+struct Decoding {
+  Address coded;  // If 0, there is nothing to do.
+  Address values, scales;
+  uint words, first_group;
+};
+
+// Workgroups go by stream along x, and by decoding along y.
+struct DecodeArguments {
+  Address list;  // If 0, there is just `only`.
+  Decoding only;
+  uint expert_groups;
+  uint groups;        // That each decoding takes.
+  uint first_stream;  // Counted from the one that has a decoding's first group.
+};
+
 // A token's step is [q k v decay, width], and then a beta for each head.
 struct KdaConvolveArguments {
   RowsAt projections[3];

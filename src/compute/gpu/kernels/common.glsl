@@ -18,6 +18,9 @@ FUNCTION float MinusInfinity() { return FromBits(0xFF800000u); }
 FUNCTION uint DivideUp(uint a, uint b) { return (a + b - 1u) / b; }
 FUNCTION uint ThreadOfGrid() { return GroupX() * kThreads + Thread(); }
 
+// The bits of `a` under the mask, and elsewhere those of `b`.
+FUNCTION uint SelectBits(uint mask, uint a, uint b) { return b ^ ((a ^ b) & mask); }
+
 FUNCTION Address WordAt(Address start, uint index) { return start + Address(index) * 4u; }
 FUNCTION Address ValueAt(RowsAt rows, uint row, uint column) {
   return WordAt(rows.start + rows.stride_bytes * row, column);

@@ -44,6 +44,7 @@ void Store(Address at, uint word) { OneWord(at).word = word; }
 void Store2(Address at, uvec2 words) { TwoWords(at).words = words; }
 void Store4(Address at, uvec4 words) { FourWords(at).words = words; }
 
+uint CountOnes(uint bits) { return uint(bitCount(bits)); }
 uint BitsOf(float x) { return floatBitsToUint(x); }
 float FromBits(uint bits) { return uintBitsToFloat(bits); }
 vec2 FromHalves(uint bits) { return unpackHalf2x16(bits); }

@@ -24,6 +24,7 @@ DELTAFIN_KERNEL(ReorderPacked, reorder_weights, kPacked, 0)
 DELTAFIN_KERNEL(ReorderInt8, reorder_weights, kInt8, 0)
 DELTAFIN_KERNEL(ReorderInputs, reorder_inputs, 0, 0)
 DELTAFIN_KERNEL(TiledProduct, tiled_product, 0, 0)
+DELTAFIN_KERNEL(Decode, decode, 0, 0)
 
 DELTAFIN_KERNEL(KdaConvolve, kda_convolve, 0, 0)
 DELTAFIN_KERNEL(KdaShiftHistory, kda_convolve, 1, 0)

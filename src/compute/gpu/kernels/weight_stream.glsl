@@ -138,9 +138,6 @@ FUNCTION void StoreChunk() {
 // Whether Restore must be told to expect any scale.
 FUNCTION bool HasHugeScale() { return kEncoding == kMxfp4 && has_huge_scale[0] != 0u; }
 
-// The bits of `a` under the mask, and elsewhere those of `b`.
-FUNCTION uint SelectBits(uint mask, uint a, uint b) { return b ^ ((a ^ b) & mask); }
-
 // A thread's two words of a packed group are columns 2 part + {0, 16, 1, 17}, and 8 more than
 // those.
 FUNCTION void PrepareHighBytes(uint first_group, uint quad) {

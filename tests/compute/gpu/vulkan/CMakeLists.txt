@@ -25,7 +25,8 @@ endfunction()
 
 deltafin_select_vulkan_tests(self_test VulkanHost.PassesTheSelfTest)
 deltafin_select_vulkan_tests(host Vulkan* Gpu* */GpuTransfers.* -GpuLarge.* GpuSelfTest.Notices*)
-deltafin_select_vulkan_tests(kernels */SameBitsSuite.* */RowwiseSuite.*/Vulkan */VisionSuite.*/Vulkan)
+deltafin_select_vulkan_tests(kernels */SameBitsSuite.* */RowwiseSuite.*/Vulkan */VisionSuite.*/Vulkan
+                             */CodedExpertsSuite.*/Vulkan)
 deltafin_select_vulkan_tests(pinned */Pinned.*/Vulkan */Pinned.TinyK3/Vulkan?*)
 deltafin_select_vulkan_tests(golden */Golden.TinyLinear/VulkanInRam */DrafterModels.*/Vulkan)
 deltafin_select_vulkan_tests(streaming */Streaming.WeightsGiveWay*/Vulkan
