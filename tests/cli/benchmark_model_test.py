@@ -29,6 +29,7 @@ class BenchmarkModel(ProgramTest):
         self.assertEqual((uncached["runs"], uncached["new_tokens"]), (3, 5))
         self.assertEqual((uncached["prompt_tokens"], cached["prompt_tokens"]), (8, 3))
         self.assertGreater(cached["token"]["cache_hit_rate"], 0)
+        self.assertEqual(uncached["expert_form"], "plain")
         token = uncached["token"]
         self.assertEqual((token["cache_hit_rate"], token["cpu_share"]), (0, 1))
         self.assertAlmostEqual(token["roof_s"], token["needed_bytes"] / 0.5e9)
@@ -61,6 +62,9 @@ class BenchmarkModel(ProgramTest):
             (2, "--layers is for --rig", "--layers", 4),
             (2, "--routes is for --rig", "--arm", "--routes varied"),
             (2, "neither chat nor varied", "--routes", "random"),
+            (2, "--experts is for --rig", "--arm", "--experts coded"),
+            (2, "--experts is for --rig", "--experts", "auto"),
+            (2, "auto, coded or plain", "--experts", "zipped"),
             (2, "2 sizes", "--arm", "--vram 1G,2G"),
             (2, "2 rates for 1 drive", "--arm", "--pace 1,2"),
             (2, "context", "--prompt-tokens", 10**9),

@@ -16,6 +16,14 @@ measure::Routes ParseRoutes(const std::string& text) {
   Fail(ErrorKind::kUsage, "'{}' is neither chat nor varied", text);
 }
 
+std::optional<ExpertForm> ParseFormOrAuto(const std::string& text) {
+  for (const ExpertForm form : {ExpertForm::kPlain, ExpertForm::kCoded}) {
+    if (text == NameOf(form)) return form;
+  }
+  if (text == "auto") return std::nullopt;
+  Fail(ErrorKind::kUsage, "'{}' is not auto, coded or plain", text);
+}
+
 void AddArmFlags(const Flags& flags, measure::BenchmarkArm& arm) {
   AddEngineFlags(flags, arm.engine);
   flags.Add("--prompt-tokens", "N", "Random ids in each prompt. Default 8", arm.prompt_tokens,
@@ -33,6 +41,9 @@ void AddArmFlags(const Flags& flags, measure::BenchmarkArm& arm) {
   flags.Add("--routes", "R",
             "The rig's routes: chat (default), or varied, which reuses fewer experts", arm.routes,
             ParseRoutes, {"chat", "varied"});
+  flags.Add("--experts", "FORM",
+            "The rig's experts: auto (default: what setup would choose), coded or plain",
+            arm.experts, ParseFormOrAuto, {"auto", "coded", "plain"});
   flags.AddSwitch("--no-prefetch", "Read no expert before it is chosen", arm.no_prefetch);
   AddTimelineFlag(flags, arm.timeline);
 }
@@ -82,7 +93,9 @@ void AddBenchmarkModel(Command& benchmark, const measure::Invocation& invocation
   args.invocation = invocation;
   const Flags flags(command, "Options");
   AddModelFlag(flags, args.model);
-  flags.AddText("--rig", "DIR", "In place of a model: synthetic weights, in 3.3 GB of that folder",
+  flags.AddText("--rig", "DIR",
+                "In place of a model: synthetic weights, in 3.3 GB of that folder, or 5.3 with "
+                "both --experts",
                 args.rig);
   flags.Add("--layers", "N", "A smaller rig, with budgets scaled alike. Default 93", args.layers,
             Count(2, measure::kRigLayers));

@@ -93,6 +93,8 @@ Json ToJson(const measure::ArmReport& report) {
                {"pace_link_gb_s", ToJson(arm.engine.pace_link_gb_s)},
                {"link_gb_s", report.link_gb_s},
                {"routes", arm.routes ? Json(NameOf(*arm.routes)) : Json()},
+               {"expert_form", NameOf(report.experts)},
+               {"stored_expert_bytes", first.expert_bytes},
                {"prompt_tokens", arm.prompt_tokens},
                {"new_tokens", arm.new_tokens},
                {"parallel", arm.requests},
@@ -114,6 +116,11 @@ Json ToJson(const measure::ArmReport& report) {
     json["token"] = ToJson(*summary.token);
   }
   return json;
+}
+
+std::string DescribeExperts(ExpertForm form, const measure::ArmRun& run) {
+  if (run.expert_bytes == 0) return "";
+  return fmt::format(", {} experts of {}", NameOf(form), FormatBytes(run.expert_bytes));
 }
 
 std::string DescribeDrafts(const measure::ArmRun& run) {
@@ -170,13 +177,14 @@ std::string FormatAsRecord(const measure::ModelReport& report, const std::string
 std::string FormatAsTables(const measure::ModelReport& report) {
   std::string arms, prompts, tokens;
   for (size_t i = 0; i < report.arms.size(); ++i) {
-    const auto& [arm, drive_gb_s, runs, link_gb_s] = report.arms[i];
-    arms += fmt::format("{:>3}  {}{}{}, {} + {} tokens, drives of {:.4g} GB/s{}{}, {}{}{}\n", i + 1,
-                        arm.flags, arm.flags.empty() ? "" : ": ", runs.front().device,
+    const auto& [arm, drive_gb_s, runs, link_gb_s, experts] = report.arms[i];
+    arms += fmt::format("{:>3}  {}{}{}, {} + {} tokens, drives of {:.4g} GB/s{}{}{}, {}{}{}\n",
+                        i + 1, arm.flags, arm.flags.empty() ? "" : ": ", runs.front().device,
                         arm.prompt_tokens, arm.new_tokens, drive_gb_s,
                         arm.engine.pace_link_gb_s && link_gb_s > 0
                             ? fmt::format(", an emulated link of {:.4g} GB/s", link_gb_s)
                             : "",
+                        DescribeExperts(experts, runs.front()),
                         arm.routes == measure::Routes::kVaried ? ", varied routes" : "",
                         Counted(runs.size(), "run"),
                         IsExact(arm.engine.spine, arm.engine.cache_type) ? "" : ", lossy",

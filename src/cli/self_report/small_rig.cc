@@ -68,11 +68,12 @@ SmallRig MakeSmallRig(const std::filesystem::path& folder,
   const ModelConfig config = SmallRigConfig(why_narrow.has_value());
   const size_t ram_bytes = std::min(kMostRigRamBytes, DefaultRamBytes());
   const size_t threads = std::clamp<size_t>(ram_bytes / kBytesPerRigThread, 1, UsableCores());
-  const measure::EmulatedRig rig(config, folder, threads, [](double /*share*/) {});
-  const std::string striping = rig.Stripe(std::array{1.0}, threads);
+  const measure::EmulatedRig rig(config, {ExpertForm::kCoded}, folder, threads,
+                                 [](double /*share*/) {});
+  const std::string striping = rig.Stripe(ExpertForm::kCoded, std::array{1.0}, threads);
   ReturnFreedMemory();
   const size_t file_bytes = rig.file()->Size();
-  return {{fmt::format("Synthetic weights and routes: {} layers of {} experts, with {}.\n"
+  return {{fmt::format("Synthetic weights and routes: {} layers of {} coded experts, with {}.\n"
                        "They take {} of a real drive, and each run has {} of RAM. "
                        "No figure here is K3's speed.\n",
                        config.layers(), config.router.experts,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/console.h"
@@ -147,6 +148,7 @@ ArmRun ArmRunner::Run(const Watcher& watch) {
          arm_.requests);
   }
   run.device = end.stats.device;
+  run.expert_bytes = end.stats.experts.bytes_read / std::max<uint64_t>(end.stats.experts.reads, 1);
   run.prompt = Between(start, first);
   run.decoding = Between(first, end);
   run.passes = end.stats.passes;

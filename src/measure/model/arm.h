@@ -11,6 +11,7 @@
 #include "engine/engine.h"
 #include "format/catalog.h"
 #include "measure/model/forced_routes.h"
+#include "open/expert_form.h"
 
 namespace deltafin::measure {
 
@@ -26,7 +27,9 @@ struct BenchmarkArm {
   size_t new_tokens = 32;
   size_t requests = 1;  // Unrelated requests, batched in every pass.
   bool no_prefetch = false;
-  std::optional<Routes> routes;    // On the rig, kChat by default.
+  std::optional<Routes> routes;  // On the rig, kChat by default.
+  // For the rig. The inner value is empty for `auto`, which is the default.
+  std::optional<std::optional<ExpertForm>> experts;
   std::vector<double> acceptance;  // Acceptance rates of scripted drafts. Empty for none.
   size_t drafter_bytes = 0;
   std::optional<std::filesystem::path> timeline;
@@ -52,6 +55,7 @@ struct ArmRun {
   // The links among which all weights outside VRAM are divided. 0 if a processor works in RAM.
   size_t needed_links = 0;
   double load_s = 0;
+  size_t expert_bytes = 0;  // The mean of the experts' reads.
   Phase prompt, decoding;
   std::vector<TokenId> tokens;            // Of the first request.
   std::vector<uint64_t> logit_checksums;  // One for each token.

@@ -20,8 +20,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SupplyRates, unpaced_gb_s, upload_gb_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, time, needed_bytes, uploaded_bytes, multiplied_bytes,
                                    cpu_multiplied_bytes, expert_uses, expert_hits, prefetches,
                                    prefetches_used)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ArmRun, device, needed_links, load_s, prompt, decoding, tokens,
-                                   logit_checksums, peak_ram_bytes, passes, drafted, accepted)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ArmRun, device, needed_links, load_s, expert_bytes, prompt,
+                                   decoding, tokens, logit_checksums, peak_ram_bytes, passes,
+                                   drafted, accepted)
 
 namespace {
 
@@ -35,8 +36,13 @@ std::vector<ArmReport> ListArms(const ModelBenchmarkOptions& options) {
   for (const BenchmarkArm& arm : options.arms) {
     RequireVramForEachGpu(arm.engine);
     if (arm.routes && !options.rig_layers) Fail(ErrorKind::kUsage, "--routes is for --rig");
+    if (arm.experts && !options.rig_layers) {
+      Fail(ErrorKind::kUsage,
+           "--experts is for --rig; a store's experts are recoded with `setup --experts`");
+    }
     arms.push_back({options.rig_layers ? FitToRig(arm, *options.rig_layers) : arm});
     arms.back().arm.engine.model = options.folder;
+    arms.back().experts = arm.experts.value_or(std::nullopt).value_or(ExpertForm::kPlain);
   }
   return arms;
 }
@@ -51,16 +57,19 @@ struct ArmModels {
 ArmModels MakeModels(const ModelBenchmarkOptions& options, std::span<const ArmReport> arms) {
   if (!options.rig_layers) return {std::vector(arms.size(), OpenModel(options.folder))};
   const ModelConfig config = RigConfig(*options.rig_layers);
+  std::set<ExpertForm> forms;
+  for (const ArmReport& report : arms) forms.insert(report.experts);
   std::optional<Progress> progress(std::in_place, "Making the rig");
-  const EmulatedRig rig(config, options.folder, UsableCores(),
+  const EmulatedRig rig(config, forms, options.folder, UsableCores(),
                         [&](double share) { progress->Update(share, "synthetic weights"); });
   progress.reset();
-  std::map<std::vector<double>, std::string> by_pace;
+  std::map<std::pair<ExpertForm, std::vector<double>>, std::string> stripings;
   ArmModels models = {.rig_file = rig.file()};
   for (const ArmReport& report : arms) {
     const std::vector<double>& pace = report.arm.engine.pace_gb_s;
-    if (!by_pace.contains(pace)) by_pace.emplace(pace, rig.Stripe(pace, UsableCores()));
-    const std::string& striping = models.stripings.emplace_back(by_pace.at(pace));
+    std::string& striping = stripings[{report.experts, pace}];
+    if (striping.empty()) striping = rig.Stripe(report.experts, pace, UsableCores());
+    models.stripings.push_back(striping);
     models.catalogs.push_back(EmulatedRig::Open(config, options.folder, rig.file(), striping));
   }
   return models;
@@ -183,6 +192,7 @@ ModelReport BenchmarkModel(const ModelBenchmarkOptions& options, const Invocatio
     read_gb_s = std::max(read_gb_s, ask_child(supplied, {{"job", "reads"}}).get<double>());
   for (size_t i = 0; i < catalogs.size(); ++i) {
     ArmReport& arm = report.arms[i];
+    arm.experts = FormOfExperts(catalogs[i]);
     arm.link_gb_s =
         std::min(report.supply.upload_gb_s, arm.arm.engine.pace_link_gb_s.value_or(io::kUnpaced));
     arm.drive_gb_s = ChooseDriveRate(arm.arm, catalogs[i], read_gb_s);

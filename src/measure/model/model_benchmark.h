@@ -26,6 +26,7 @@ struct ArmReport {
   double drive_gb_s = 0;  // The sum of its paces, or else the unpaced rate.
   std::vector<ArmRun> runs;
   double link_gb_s = 0;  // The rate of the fastest link, or the arm's pace if that is lower.
+  ExpertForm experts = ExpertForm::kPlain;
 };
 
 struct ModelReport {

@@ -30,8 +30,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FilePosition, file, offset)
 
 namespace deltafin::store {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stripe, bytes, checksum, places)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Item, kind, source, form, cols, escapes, scale_bytes, state,
-                                   checksum, stripes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Item, kind, source, form, cols, escapes, scale_bytes,
+                                   coded_bytes, state, checksum, stripes)
 }  // namespace deltafin::store
 
 namespace deltafin::measure {
@@ -81,12 +81,20 @@ std::vector<Key> ListKeys(const ModelConfig& config) {
   return {keys.begin(), keys.end()};
 }
 
-store::Item Describe(const Key& key, const WeightLayout& expert) {
+// The forms in which the pool has an entry. The spine has one, which belongs to all.
+std::vector<std::optional<ExpertForm>> ListForms(const Key& key,
+                                                 const std::set<ExpertForm>& forms) {
+  if (key.kind != Key::Kind::kExpert) return {std::nullopt};
+  return {forms.begin(), forms.end()};
+}
+
+store::Item Describe(const Key& key, const WeightLayout& expert, std::optional<ExpertForm> form) {
   const auto of_size = [](size_t bytes) { return std::vector{io::Extent{.bytes = bytes}}; };
   if (key.kind == Key::Kind::kExpert) {
     return {.kind = store::Item::Kind::kExpert,
             .source = of_size(expert.bytes),
-            .form = store::Item::Form::kPackedScales,
+            .form = form == ExpertForm::kCoded ? store::Item::Form::kCoded
+                                               : store::Item::Form::kPackedScales,
             .scale_bytes = expert.bytes - expert.matrices[0].scales};
   }
   if (key.kind == Key::Kind::kValues && key.role != Role::kEmbedding) {
@@ -116,10 +124,11 @@ Bytes Draw(const Key& key, const store::Item& item, RandomStream random) {
 
 // The striper chooses each stripe's length and drive, but its bytes stay where the pool has them.
 std::vector<store::Stripe> StripeInPlace(store::Striper& striper, const Key& key,
-                                         const io::Extent& payload) {
+                                         const store::Item& item, const io::Extent& payload) {
   const bool is_read_by_rows = key.kind == Key::Kind::kValues && key.role == Role::kEmbedding;
-  std::vector<store::Stripe> stripes = striper.Place(
-      payload.bytes, is_read_by_rows ? kValueGranuleBytes : store::kLargestStripeBytes);
+  std::vector<store::Stripe> stripes = is_read_by_rows
+                                           ? striper.Place(payload.bytes, kValueGranuleBytes)
+                                           : striper.PlaceItem(item, payload.bytes);
   uint64_t offset = payload.offset;
   for (store::Stripe& stripe : stripes) {
     stripe.places[0].offset = std::exchange(offset, offset + stripe.bytes);
@@ -178,6 +187,12 @@ class RigLocator final : public Locator {
     for (const TensorSpec& spec : ListSpine(config)) {
       if (!IsCutByRows(spec)) values_.emplace(spec.id, ValuesKey(spec));
     }
+    for (const auto& [key, item] : items_) {
+      if (key.kind != Key::Kind::kExpert) continue;
+      StoredWeights expert = store::LocateExpertItem(item, expert_);
+      if (expert.layout.bytes > largest_.layout.bytes) largest_ = std::move(expert);
+    }
+    largest_.reads.clear();
   }
 
   std::vector<StoredRows> LocateMatrix(const TensorSpec& matrix,
@@ -202,12 +217,15 @@ class RigLocator final : public Locator {
   }
 
   size_t LargestExpertBytes() const override { return store::RoomForExpert(expert_); }
+  // The pool's experts are drawn alike, so none is much larger than the rest.
+  StoredWeights UsualExpert() const override { return largest_; }
 
  private:
   ModelConfig config_;
   WeightLayout expert_;
   std::map<Key, store::Item> items_;
   std::map<TensorId, Key> values_;
+  StoredWeights largest_;
 };
 
 }  // namespace
@@ -225,27 +243,34 @@ size_t ScaleBudget(size_t bytes, size_t layers) {
   return layers == kRigLayers ? bytes : fixed + (bytes - fixed) / kRigLayers * layers;
 }
 
-EmulatedRig::EmulatedRig(ModelConfig config, std::filesystem::path folder, size_t threads,
+EmulatedRig::EmulatedRig(ModelConfig config, const std::set<ExpertForm>& forms,
+                         std::filesystem::path folder, size_t threads,
                          const std::function<void(double)>& progress)
     : config_(std::move(config)), folder_(std::move(folder)) {
   const WeightLayout expert = store::LayOutExpert(config_, Encoding::kMxfp4);
   const std::vector<Key> keys = ListKeys(config_);
   uint64_t expected_bytes = 0;
-  for (const Key& key : keys) expected_bytes += store::ExpectedRoom(Describe(key, expert));
+  for (const Key& key : keys) {
+    for (const std::optional<ExpertForm> form : ListForms(key, forms))
+      expected_bytes += store::ExpectedRoom(Describe(key, expert, form));
+  }
   file_ = io::CreateScratchFile(folder_, expected_bytes);
 
   std::mutex mutex;
   uint64_t pool_bytes = 0;
   WorkerPool({.workers = threads}).ForEach(keys.size(), [&](size_t index) {
-    store::Item item = Describe(keys[index], expert);
-    const Bytes payload = store::PackItem(item, Draw(keys[index], item, RandomStream(0, index)));
-    std::unique_lock lock(mutex);
-    const uint64_t offset = pool_bytes;
-    pool_bytes += RoundUp(payload.size(), io::kBlockBytes);
-    pool_.emplace(keys[index], Pooled{item, {0, offset, payload.size()}});
-    progress(std::min(1.0, static_cast<double>(pool_bytes) / expected_bytes));
-    lock.unlock();
-    file_->Write(offset, payload);
+    const Key& key = keys[index];
+    for (const std::optional<ExpertForm> form : ListForms(key, forms)) {
+      store::Item item = Describe(key, expert, form);
+      const Bytes payload = store::PackItem(item, Draw(key, item, RandomStream(0, index)));
+      std::unique_lock lock(mutex);
+      const uint64_t offset = pool_bytes;
+      pool_bytes += RoundUp(payload.size(), io::kBlockBytes);
+      pool_.emplace(key, Pooled{form, item, {0, offset, payload.size()}});
+      progress(std::min(1.0, static_cast<double>(pool_bytes) / expected_bytes));
+      lock.unlock();
+      file_->Write(offset, payload);
+    }
   });
   file_->Resize(pool_bytes);
   file_->Sync();
@@ -253,13 +278,15 @@ EmulatedRig::EmulatedRig(ModelConfig config, std::filesystem::path folder, size_
   AskForHugePages(*file_);
 }
 
-std::string EmulatedRig::Stripe(std::span<const double> gb_s, size_t threads) const {
+std::string EmulatedRig::Stripe(ExpertForm form, std::span<const double> gb_s,
+                                size_t threads) const {
   store::Striper striper({gb_s.begin(), gb_s.end()}, 0);
   std::map<Key, store::Item> items;
   std::vector<std::pair<io::Extent, store::Item*>> unchecked;
   for (const auto& [key, pooled] : pool_) {
+    if (pooled.form.value_or(form) != form) continue;
     store::Item& item = items.emplace(key, pooled.item).first->second;
-    item.stripes = StripeInPlace(striper, key, pooled.payload);
+    item.stripes = StripeInPlace(striper, key, item, pooled.payload);
     unchecked.emplace_back(pooled.payload, &item);
   }
   const io::FileTable table = ListRigDrives(folder_, file_, gb_s.size());

@@ -10,11 +10,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 
 #include "format/catalog.h"
 #include "io/files/file.h"
+#include "open/expert_form.h"
 #include "store/layout/item.h"
 
 namespace deltafin::measure {
@@ -30,13 +33,14 @@ size_t ScaleBudget(size_t bytes, size_t layers);
 
 class EmulatedRig {
  public:
-  // Writes the pool to an unnamed file in `folder`. `progress` gets the share that is done.
-  EmulatedRig(ModelConfig config, std::filesystem::path folder, size_t threads,
-              const std::function<void(double)>& progress);
+  // Writes the pool to an unnamed file in `folder`, with the same experts in each of `forms`.
+  // `progress` gets the share that is done.
+  EmulatedRig(ModelConfig config, const std::set<ExpertForm>& forms, std::filesystem::path folder,
+              size_t threads, const std::function<void(double)>& progress);
 
   // Stripes one copy of the model over drives of those rates, and describes where it lies. All are
-  // the pool's one file, so only pacing makes them several.
-  std::string Stripe(std::span<const double> gb_s, size_t threads) const;
+  // the pool's one file, so only pacing makes them several. The pool must have that form.
+  std::string Stripe(ExpertForm form, std::span<const double> gb_s, size_t threads) const;
   // The model that Stripe has described, in any process that has the rig's file.
   static Catalog Open(const ModelConfig& config, const std::filesystem::path& folder,
                       const std::shared_ptr<io::File>& file, const std::string& striping);
@@ -54,14 +58,15 @@ class EmulatedRig {
 
  private:
   struct Pooled {
-    store::Item item;  // Without stripes.
+    std::optional<ExpertForm> form;  // Only for an expert.
+    store::Item item;                // Without stripes.
     io::Extent payload;
   };
 
   ModelConfig config_;
   std::filesystem::path folder_;
   std::shared_ptr<io::File> file_;
-  std::map<Key, Pooled> pool_;
+  std::multimap<Key, Pooled> pool_;
 };
 
 }  // namespace deltafin::measure

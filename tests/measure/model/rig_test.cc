@@ -13,8 +13,8 @@ namespace {
 
 class TinyRig : public testing::Test {
  protected:
-  Catalog MakeCatalog(std::span<const double> gb_s) const {
-    return EmulatedRig::Open(config, folder.path(), rig.file(), rig.Stripe(gb_s, 2));
+  Catalog MakeCatalog(std::span<const double> gb_s, ExpertForm form = ExpertForm::kPlain) const {
+    return EmulatedRig::Open(config, folder.path(), rig.file(), rig.Stripe(form, gb_s, 2));
   }
 
   ArmRun Run(const std::vector<double>& gb_s, BenchmarkArm arm = {}) const {
@@ -24,7 +24,7 @@ class TinyRig : public testing::Test {
 
   TempFolder folder;
   ModelConfig config = LoadConfig(GoldenPath("tiny-k3"));
-  EmulatedRig rig{config, folder.path(), 2, [](double /*share*/) {}};
+  EmulatedRig rig{config, {ExpertForm::kPlain}, folder.path(), 2, [](double /*share*/) {}};
 };
 
 TEST_F(TinyRig, GivesTheSameLogitsOnAnyDrivesAndLeavesNoFile) {
@@ -34,6 +34,26 @@ TEST_F(TinyRig, GivesTheSameLogitsOnAnyDrivesAndLeavesNoFile) {
   EXPECT_EQ(std::set(plain.logit_checksums.begin(), plain.logit_checksums.end()).size(), 32);
   EXPECT_EQ(plain.decoding.prefetches, 0);
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+TEST_F(TinyRig, BothFormsHaveTheSameWeightsAndTheRoofCountsWhatEachReads) {
+  const EmulatedRig both(config, {ExpertForm::kPlain, ExpertForm::kCoded}, folder.path(), 2,
+                         [](double /*share*/) {});
+  const BenchmarkArm uncached = {.engine = {.device = Device::Cpu(), .expert_cache_bytes = 0}};
+  const auto run = [&](ExpertForm form) {
+    const Catalog catalog =
+        EmulatedRig::Open(config, folder.path(), both.file(), both.Stripe(form, kRigPaceGbS, 2));
+    EXPECT_EQ(FormOfExperts(catalog), form);
+    return ArmRunner(catalog, uncached, true).Run();
+  };
+  const ArmRun plain = run(ExpertForm::kPlain);
+  const ArmRun coded = run(ExpertForm::kCoded);
+  EXPECT_EQ(coded.logit_checksums, plain.logit_checksums);
+  EXPECT_EQ(plain.logit_checksums, Run({1}).logit_checksums);
+  EXPECT_LT(coded.expert_bytes, 0.95 * plain.expert_bytes);
+  EXPECT_NEAR(coded.decoding.needed_bytes, coded.decoding.expert_uses * coded.expert_bytes,
+              0.005 * coded.decoding.needed_bytes);
+  EXPECT_LT(rig.file()->Size(), both.file()->Size());
 }
 
 TEST_F(TinyRig, ExpertsShareBytesOnTheDrivesButNotInTheCache) {

@@ -94,9 +94,10 @@ TEST_F(RealEscapesInAModel, ACheckpointIsPackedAtItsFirstReadAndKeepsItsBits) {
 
 TEST_F(RealEscapesInAModel, TheRigHasThemAndAPlanExpectsNoFewer) {
   const Catalog nominal = MakeNominalCatalog(ConfigJson(), "the test's config");
-  const EmulatedRig rig(nominal.config, folder.path(), 2, [](double /*share*/) {});
-  const Catalog catalog =
-      EmulatedRig::Open(nominal.config, folder.path(), rig.file(), rig.Stripe(kRigPaceGbS, 1));
+  const EmulatedRig rig(nominal.config, {ExpertForm::kPlain}, folder.path(), 2,
+                        [](double /*share*/) {});
+  const Catalog catalog = EmulatedRig::Open(nominal.config, folder.path(), rig.file(),
+                                            rig.Stripe(ExpertForm::kPlain, kRigPaceGbS, 1));
   const auto shape_in = [](const Catalog& source, const TensorSpec& spec) {
     return source.LocateMatrix(spec, kSpinePieceBytes).at(0).weights.layout.matrices[0].shape;
   };
