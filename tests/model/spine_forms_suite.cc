@@ -16,18 +16,9 @@ namespace deltafin {
 namespace {
 
 namespace fs = std::filesystem;
-using Bytes = std::vector<std::byte>;
 
 constexpr std::optional<double> kShares[] = {0.0, 0.3, 0.8, 1.5, std::nullopt};
 constexpr size_t kPieceBytes = 40 * kKiB;  // Cuts the larger matrices.
-
-Bytes ReadExtent(const io::FileTable& table, const io::Extent& extent) {
-  Bytes bytes(extent.bytes);
-  std::ifstream(table.files[extent.file].path, std::ios::binary)
-      .seekg(extent.offset)
-      .read(reinterpret_cast<char*>(bytes.data()), bytes.size());
-  return bytes;
-}
 
 // Copies a checkpoint, and edits each row of its spine's matrices.
 void CopyEdited(const fs::path& from, const fs::path& to,
@@ -117,7 +108,7 @@ class PackedLocator final : public Locator {
     }
     const auto scales = std::span(payload).subspan(offsets[kExpertMatrices]);
     if (damage) damage(Encoding::kMxfp4, scales);
-    const Bytes packed = PackScales(scales);
+    const std::vector<std::byte> packed = PackScales(scales);
     payload.resize(offsets[kExpertMatrices]);
     payload.insert(payload.end(), packed.begin(), packed.end());
     experts_.push_back({Append(payload), layout, packed.size()});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <fstream>
 #include <numeric>
 
 #include "base/random.h"
@@ -47,6 +48,14 @@ std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
   if (options.wrap_disk) disk = options.wrap_disk(std::move(disk));
   return std::make_unique<LoadedModel>(std::move(catalog), std::move(disk), std::move(backend),
                                        load);
+}
+
+Bytes ReadExtent(const io::FileTable& table, const io::Extent& extent) {
+  Bytes bytes(extent.bytes);
+  std::ifstream(table.files[extent.file].path, std::ios::binary)
+      .seekg(extent.offset)
+      .read(reinterpret_cast<char*>(bytes.data()), bytes.size());
+  return bytes;
 }
 
 std::vector<TokenId> RandomTokens(size_t count, uint64_t seed) {

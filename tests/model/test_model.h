@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/bytes.h"
 #include "runtime/loaded_model.h"
 #include "support/backends.h"
 
@@ -25,6 +26,8 @@ struct TestModelOptions {
 std::unique_ptr<LoadedModel> LoadTestModel(const TestBackend& kind,
                                            const std::filesystem::path& folder,
                                            const TestModelOptions& options = {});
+
+Bytes ReadExtent(const io::FileTable& table, const io::Extent& extent);
 
 std::vector<TokenId> RandomTokens(size_t count, uint64_t seed);
 
