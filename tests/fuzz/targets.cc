@@ -43,6 +43,7 @@ std::span<const Target> Targets() {
        {"tiny-k3/config.json", "tiny-k3/preprocessor_config.json", "tiny-linear/config.json",
         "tiny-dspark/config.json", "tiny-qwen/config.json"}},
       {"manifest", TryManifest},
+      {"experts", TryCodedExpert},
       {"states", TrySavedState},
       {"tokenizer", TryTokenizer, {"tiny-qwen/tokenizer.json"}},
       {"requests", TryRequest},

@@ -16,6 +16,7 @@ namespace deltafin::fuzz {
 // Each returns whether a parser accepted the input.
 bool TrySafetensors(std::string_view input);
 bool TryConfig(std::string_view input);
+bool TryCodedExpert(std::string_view input);
 bool TryManifest(std::string_view input);
 bool TrySavedState(std::string_view input);
 bool TryTokenizer(std::string_view input);

@@ -49,6 +49,9 @@ class LayeringTest(unittest.TestCase):
                     headers = backend_includes(path.read_text(encoding="utf-8"))
                     # The emulated device is the tests' own.
                     headers = [name for name in headers if not Path("tests", name).exists()]
+                    # The store needs the experts' coder, so that has vector code of its own.
+                    if path.is_relative_to("src/tensor/coding/vector"):
+                        headers = [name for name in headers if not name.startswith("hwy/")]
                     self.assertEqual(headers, [], path)
 
     def test_only_a_back_ends_folder_and_the_registry_name_it(self) -> None:

@@ -309,7 +309,8 @@ class Reference final : public Backend {
 
   void DecodeExperts(std::span<const CodedExpert> experts, std::byte* plain) override {
     for (const CodedExpert& expert : experts) {
-      DecodeStreams(expert, 0, CountStreams(expert.groups), plain, plain + expert.value_bytes());
+      DecodeStreams(expert, 0, CountStreams(expert.groups), plain, plain + expert.value_bytes(),
+                    PlainCoder());
       plain += RoundUp(expert.plain_bytes(), kDeviceAlignment);
     }
   }

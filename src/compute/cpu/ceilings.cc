@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
-#include "compute/cpu/targets.h"
+#include "tensor/vector_targets.h"
 
 #ifndef HWY_TARGET_INCLUDE  // Only on the first of the passes.
 namespace deltafin::cpu {
@@ -93,7 +93,7 @@ HWY_AFTER_NAMESPACE();
 namespace deltafin::cpu {
 namespace {
 
-std::vector<Target<CeilingLoops>> RunnableLoops() {
+std::vector<VectorTarget<CeilingLoops>> RunnableLoops() {
   return DELTAFIN_RUNNABLE_TARGETS(CeilingLoops, kLoops);
 }
 
@@ -121,7 +121,8 @@ double MeasureReadSpeed(ThreadPool& pool, std::span<const std::byte> memory) {
 
 double MeasureMultiplyAddSpeed(ThreadPool& pool, std::string_view cpu_target) {
   const auto targets = cpu::RunnableLoops();
-  const auto target = std::ranges::find(targets, cpu_target, &cpu::Target<cpu::CeilingLoops>::name);
+  const auto target =
+      std::ranges::find(targets, cpu_target, &VectorTarget<cpu::CeilingLoops>::name);
   DELTAFIN_ASSERT(target != targets.end());
   constexpr size_t kSteps = 50'000;
   const size_t tasks = 200 * pool.threads();

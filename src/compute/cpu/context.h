@@ -10,6 +10,7 @@
 #include "base/threads/thread_pool.h"
 #include "compute/cpu/float_mode.h"
 #include "compute/cpu/kernels.h"
+#include "tensor/coding/stream_coder.h"
 
 namespace deltafin::cpu {
 
@@ -22,6 +23,7 @@ struct ProductScratch {
 // Kernels may be called only from the tasks of these loops, which run in KernelFloatMode.
 struct Context {
   const Kernels& kernels;
+  const StreamCoder& coder;
   ThreadPool& pool;
   std::span<float> scratch;
   std::span<float> product_scratch;  // ProductScratchValues for each thread.

@@ -30,6 +30,12 @@ size_t DecodedBytes(const BackendOptions& options) {
   return options.threads * cpu::DecodedGroups(options.widest_row) * (kGroupValueBytes + 1);
 }
 
+const StreamCoder& CoderFor(std::string_view target) {
+  const auto found = std::ranges::find(RunnableCoders(), target, &StreamCoder::target);
+  DELTAFIN_ASSERT(found != RunnableCoders().end());
+  return *found;
+}
+
 uint32_t PairOfBf16(float first, float second) {
   constexpr uint32_t kNan = 0x7FC0;
   const auto round = [](float value) { return std::isnan(value) ? kNan : FloatToBf16(value); };
@@ -38,7 +44,7 @@ uint32_t PairOfBf16(float first, float second) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const BackendOptions& options, const cpu::Target<cpu::Kernels>& target)
+  CpuBackend(const BackendOptions& options, const VectorTarget<cpu::Kernels>& target)
       : Backend({.description =
                      fmt::format("cpu ({}, {})", target.name, Counted(options.threads, "thread"))},
                 options.memory, options.memory->ram()),
@@ -52,6 +58,7 @@ class CpuBackend final : public Backend {
         stacks_(pool().Reserve(options.threads * cpu::kKernelStackBytes, "the threads")),
         threads_(options.threads, Idling::kSpin, Seating::kSeated),
         context_{kernels_,
+                 CoderFor(target.name),
                  threads_,
                  {scratch_.floats(), ScratchValues(options.widest_row)},
                  {product_scratch_.floats(),

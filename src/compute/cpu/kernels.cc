@@ -41,7 +41,7 @@ constexpr Kernels kKernels = {
 #if HWY_ONCE
 namespace deltafin::cpu {
 
-std::vector<Target<Kernels>> RunnableKernels() {
+std::vector<VectorTarget<Kernels>> RunnableKernels() {
   return DELTAFIN_RUNNABLE_TARGETS(Kernels, kKernels);
 }
 

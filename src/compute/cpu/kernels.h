@@ -11,7 +11,7 @@
 #include "base/sizes.h"
 #include "compute/arithmetic/reference.h"
 #include "compute/backend.h"
-#include "compute/cpu/targets.h"
+#include "tensor/vector_targets.h"
 
 namespace deltafin::cpu {
 
@@ -128,6 +128,6 @@ struct Kernels {
 };
 
 // The kernels for each instruction set that this CPU has, best first. There may be none.
-std::vector<Target<Kernels>> RunnableKernels();
+std::vector<VectorTarget<Kernels>> RunnableKernels();
 
 }  // namespace deltafin::cpu

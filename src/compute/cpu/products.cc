@@ -74,7 +74,7 @@ void MultiplyCoded(const Context& context, const Product& product, size_t first_
     const size_t group = product.first_group + row * row_groups;
     const size_t skipped = group % kStreamGroups;
     DecodeStreams(product.coded, group / kStreamGroups, CountStreams(skipped + count * row_groups),
-                  values, scales);
+                  values, scales, context.coder);
     const WeightView piece = {
         {Encoding::kMxfp4, count, cols}, values + skipped * kGroupValueBytes, scales + skipped};
     context.kernels.multiply(piece, 0, count, product.x, product.out, row, scratch.values);
@@ -250,7 +250,7 @@ void DecodeExperts(const Context& context, std::span<const CodedExpert> experts,
     const size_t first = task % tasks * kTaskStreams;
     const size_t group = first * kStreamGroups;
     DecodeStreams(expert, first, std::min(kTaskStreams, streams - first),
-                  to + group * kGroupValueBytes, to + expert.value_bytes() + group);
+                  to + group * kGroupValueBytes, to + expert.value_bytes() + group, context.coder);
   });
 }
 

@@ -13,66 +13,6 @@ namespace {
        fault);
 }
 
-// What lies beyond the expert reads as ones, which end any tail.
-unsigned ByteAt(const CodedExpert& expert, size_t offset) {
-  return offset < expert.bytes ? std::to_integer<unsigned>(expert.data[offset]) : 0xFF;
-}
-
-unsigned BitAt(const CodedExpert& expert, size_t bit) {
-  return ByteAt(expert, bit / 8) >> bit % 8 & 1;
-}
-
-size_t OffsetOfStream(const CodedExpert& expert, size_t stream) {
-  uint32_t offset = 0;
-  std::memcpy(&offset, expert.data + sizeof(PrefixCodes) + stream * sizeof offset, sizeof offset);
-  return offset;
-}
-
-size_t GroupsOfStream(const CodedExpert& expert, size_t stream) {
-  return std::min(kStreamGroups, expert.groups - stream * kStreamGroups);
-}
-
-void DecodeStream(const CodedExpert& expert, size_t stream, std::byte* values, std::byte* scales) {
-  const size_t start = OffsetOfStream(expert, stream);
-  const size_t groups = GroupsOfStream(expert, stream);
-  const auto flag_of = [&](size_t group) {
-    return BitAt(expert, (start + FlagsOffset(groups)) * 8 + group);
-  };
-  const unsigned scale = ByteAt(expert, start + StreamScaleOffset(groups));
-  for (size_t group = 0; group < groups; ++group)
-    scales[group] = static_cast<std::byte>(scale - flag_of(group));
-  size_t at = start + ExceptionsOffset(groups);
-  for (unsigned left = ByteAt(expert, at - 1); left > 0; --left, at += 2) {
-    if (const size_t group = ByteAt(expert, at); group < groups)
-      scales[group] = static_cast<std::byte>(ByteAt(expert, at + 1));
-  }
-
-  const size_t weights = groups * kMxfp4Group;
-  std::array<uint8_t, kStreamGroups * kMxfp4Group> indexes{};
-  const auto code_at = [&](size_t group) { return flag_of(group) * sizeof(PrefixCode); };
-  size_t next_bit = at * 8;
-  for (size_t bit = 0; bit < weights; ++bit) {
-    for (size_t i = 0; i < kHeadBits; ++i)
-      indexes[bit] |= BitAt(expert, start * 8 + i * weights + bit) << i;
-    const size_t short_heads_at = code_at(bit / kMxfp4Group) + offsetof(PrefixCode, short_heads);
-    if (indexes[bit] >= ByteAt(expert, short_heads_at))
-      indexes[bit] |= BitAt(expert, next_bit++) << 3;
-  }
-  for (size_t bit = 0; bit < weights; ++bit) {
-    if (indexes[bit] != 8 + kTailedHead) continue;
-    indexes[bit] = 8;
-    while (BitAt(expert, next_bit++) == 0 && indexes[bit] < 15) ++indexes[bit];
-  }
-  for (size_t weight = 0; weight < weights; weight += 2) {
-    const size_t group = weight / kMxfp4Group;
-    const auto value = [&](size_t column) {
-      return ByteAt(expert, code_at(group) + indexes[group * kMxfp4Group + HeadBitOf(column)]) & 15;
-    };
-    const size_t column = weight % kMxfp4Group;
-    values[weight / 2] = static_cast<std::byte>(value(column) | value(column + 1) << 4);
-  }
-}
-
 }  // namespace
 
 void CheckCodedExpert(const CodedExpert& expert) {
@@ -90,32 +30,39 @@ void CheckCodedExpert(const CodedExpert& expert) {
   for (size_t stream = 0; stream < streams; ++stream) {
     const size_t end = OffsetOfStream(expert, stream + 1);
     is_sound &= end % 4 == 0 && end >= OffsetOfStream(expert, stream) +
-                                           ExceptionsOffset(GroupsOfStream(expert, stream));
+                                           ExceptionsOffset(GroupsOfStream(expert.groups, stream));
   }
   if (!is_sound) FailOnCodedExpert("has a bad directory");
 }
 
 void DecodeStreams(const CodedExpert& expert, size_t first, size_t count, std::byte* values,
-                   std::byte* scales) {
-  for (size_t i = 0; i < count; ++i) {
-    DecodeStream(expert, first + i, values + i * kStreamGroups * kGroupValueBytes,
-                 scales + i * kStreamGroups);
-  }
+                   std::byte* scales, const StreamCoder& coder) {
+  DELTAFIN_ASSERT(expert.groups % kCodedGroupStep == 0);
+  coder.decode(expert, first, count, values, scales);
 }
 
 void RestoreExpert(const CodedExpert& expert, std::span<const std::byte> zero_signs,
-                   std::span<std::byte> plain) {
+                   std::span<std::byte> plain, const StreamCoder& coder) {
   DELTAFIN_ASSERT(plain.size() == expert.plain_bytes());
   CheckCodedExpert(expert);
-  DecodeStreams(expert, 0, CountStreams(expert.groups), plain.data(), &plain[expert.value_bytes()]);
+  constexpr size_t kStreamsInCache = 16;
+  const size_t streams = CountStreams(expert.groups);
+  // A stream might take more signs than are left, so it takes them from a copy.
+  std::array<std::byte, 1 + kStreamGroups * kMxfp4Group / 8 + kBitSlackBytes> signs{};
   size_t zeros = 0;
-  for (std::byte& pair : plain.first(expert.value_bytes())) {
-    for (const int shift : {0, 4}) {
-      if ((pair >> shift & std::byte{15}) != std::byte{0}) continue;
-      if (zeros / 8 == zero_signs.size()) FailOnCodedExpert("has too few signs for its zeros");
-      pair |= (zero_signs[zeros / 8] >> zeros % 8 & std::byte{1}) << (shift + 3);
-      ++zeros;
+  for (size_t stream = 0; stream < streams; ++stream) {
+    const size_t group = stream * kStreamGroups;
+    std::byte* values = &plain[group * kGroupValueBytes];
+    if (stream % kStreamsInCache == 0) {
+      DecodeStreams(expert, stream, std::min(kStreamsInCache, streams - stream), values,
+                    &plain[expert.value_bytes() + group], coder);
     }
+    const std::span left = zero_signs.subspan(zeros / 8);
+    std::ranges::copy(left.first(std::min(left.size(), signs.size())), signs.begin());
+    zeros = RoundDown(zeros, 8) + coder.sign_zeros(signs.data(), zeros % 8,
+                                                   GroupsOfStream(expert.groups, stream), values);
+    if (DivideUp(zeros, 8) > zero_signs.size())
+      FailOnCodedExpert("has too few signs for its zeros");
   }
   if (DivideUp(zeros, 8) != zero_signs.size())
     FailOnCodedExpert("has too many signs for its zeros");

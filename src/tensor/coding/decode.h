@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "tensor/coding/coded_expert.h"
+#include "tensor/coding/stream_coder.h"
 
 namespace deltafin {
 
@@ -14,11 +14,11 @@ void CheckCodedExpert(const CodedExpert& expert);
 // streams' groups. The expert has at least LeastCodedBytes. Whatever they hold, no byte outside
 // them is read, and none outside those groups is written.
 void DecodeStreams(const CodedExpert& expert, size_t first, size_t count, std::byte* values,
-                   std::byte* scales);
+                   std::byte* scales, const StreamCoder& coder = RunnableCoders().front());
 
 // Checks and decodes a whole expert, and gives its zeros their signs. Throws kCorrupt if the signs
 // are too few or too many.
 void RestoreExpert(const CodedExpert& expert, std::span<const std::byte> zero_signs,
-                   std::span<std::byte> plain);
+                   std::span<std::byte> plain, const StreamCoder& coder = RunnableCoders().front());
 
 }  // namespace deltafin

@@ -10,36 +10,22 @@
 namespace deltafin {
 namespace {
 
-constexpr unsigned kNegativeZero = 8;
 constexpr uint8_t kNanScale = 255;
 
-using ValueCounts = std::array<uint64_t, 16>;
 using ScaleCounts = std::array<uint32_t, 256>;
 
-class BitWriter {
- public:
-  explicit BitWriter(Bytes& bytes) : bytes_(bytes) {}
-
-  void Add(bool bit) {
-    if (count_ % 8 == 0) bytes_.push_back(std::byte{0});
-    bytes_.back() |= static_cast<std::byte>(bit << count_++ % 8);
-  }
-
- private:
-  Bytes& bytes_;
-  size_t count_ = 0;
-};
-
-unsigned ValueAt(const std::byte* values, size_t weight) {
-  return std::to_integer<unsigned>(values[weight / 2] >> (weight % 2 * 4)) & 15;
-}
-
-unsigned WithoutZeroSign(unsigned value) { return value == kNegativeZero ? 0 : value; }
-
 ScaleCounts CountScales(std::span<const uint8_t> scales) {
-  ScaleCounts counts{};
-  for (const uint8_t scale : scales) ++counts[scale];
-  return counts;
+  // Most scales are equal, and each increment of one counter would wait for the last.
+  std::array<ScaleCounts, 4> parts{};
+  for (size_t i = 0; i < scales.size(); i += 4) {
+    ++parts[0][scales[i]];
+    ++parts[1][scales[i + 1]];
+    ++parts[2][scales[i + 2]];
+    ++parts[3][scales[i + 3]];
+  }
+  for (size_t scale = 0; scale < parts[0].size(); ++scale)
+    parts[0][scale] += parts[1][scale] + parts[2][scale] + parts[3][scale];
+  return parts[0];
 }
 
 // How many groups need no exception, if their stream has this scale.
@@ -55,20 +41,40 @@ uint8_t FindBestScale(const ScaleCounts& counts) {
   return best;
 }
 
-// A stream keeps to the expert's scale unless its own is far better, since the prefix codes fit
-// best if a flag means the same everywhere.
-std::vector<uint8_t> ChooseStreamScales(std::span<const uint8_t> scales) {
-  const uint8_t usual = FindBestScale(CountScales(scales));
-  std::vector<uint8_t> chosen;
-  for (size_t first = 0; first < scales.size(); first += kStreamGroups) {
-    const size_t groups = std::min(kStreamGroups, scales.size() - first);
-    const ScaleCounts counts = CountScales(scales.subspan(first, groups));
-    const uint8_t own = FindBestScale(counts);
-    const size_t covered = CountCovered(counts, usual);
-    chosen.push_back(covered == 0 || CountCovered(counts, own) > covered + groups / 8 ? own
-                                                                                      : usual);
+bool IsException(uint8_t scale, uint8_t stream_scale) {
+  return static_cast<unsigned>(stream_scale - scale) > 1;
+}
+
+struct PlannedStream {
+  PlainStream plain;
+  std::span<const uint8_t> scales;
+  uint8_t scale = 0;
+  size_t exceptions = 0;
+};
+
+size_t CountExceptions(std::span<const uint8_t> scales, uint8_t stream_scale) {
+  size_t count = 0;
+  for (const uint8_t scale : scales) count += IsException(scale, stream_scale);
+  return count;
+}
+
+// A stream keeps to the expert's usual scale unless its own is far better, since the prefix codes
+// fit best if a flag means the same everywhere.
+PlannedStream PlanStream(const std::byte* values, std::span<const uint8_t> scales, uint8_t usual) {
+  const size_t groups = scales.size();
+  PlannedStream stream = {{values, groups}, scales, usual, CountExceptions(scales, usual)};
+  if (stream.exceptions > groups / 8) {
+    const uint8_t own = FindBestScale(CountScales(scales));
+    const size_t exceptions = CountExceptions(scales, own);
+    if (stream.exceptions == groups || stream.exceptions > exceptions + groups / 8)
+      stream = {{values, groups}, scales, own, exceptions};
   }
-  return chosen;
+  for (size_t first = 0; first < groups; first += 8) {
+    unsigned flags = 0;
+    for (size_t i = 8; i-- > 0;) flags = 2 * flags + (scales[first + i] < stream.scale);
+    stream.plain.flags[first / 8] = flags;
+  }
+  return stream;
 }
 
 // A code's indexes, from the shortest code word to the longest.
@@ -80,17 +86,22 @@ std::vector<unsigned> ListIndexes(unsigned short_heads) {
   return indexes;
 }
 
-bool HasTail(unsigned index, unsigned short_heads) { return index >= 8 && index - 8 < short_heads; }
-
 unsigned CountBits(unsigned index, unsigned short_heads) {
   return HasTail(index, short_heads) ? 5 + index - 8 : index < short_heads ? 3 : 4;
 }
 
-PrefixCode FitCode(const ValueCounts& counts) {
+struct FittedCode {
+  PrefixCode code{};
+  uint64_t bits = UINT64_MAX;  // Of all the values that were counted.
+};
+
+FittedCode FitCode(ValueCounts::value_type counts) {
+  counts[0] += counts[8];
   std::array<uint8_t, 15> ranked = {0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15};
-  std::ranges::stable_sort(ranked, std::greater(), [&](uint8_t value) { return counts[value]; });
-  PrefixCode best{};
-  uint64_t least_bits = UINT64_MAX;
+  std::ranges::sort(ranked, [&](uint8_t a, uint8_t b) {
+    return counts[a] != counts[b] ? counts[a] > counts[b] : a < b;
+  });
+  FittedCode best;
   for (uint8_t short_heads = 1; short_heads <= kTailedHead; ++short_heads) {
     const std::vector<unsigned> indexes = ListIndexes(short_heads);
     PrefixCode code = {.short_heads = short_heads};
@@ -99,85 +110,67 @@ PrefixCode FitCode(const ValueCounts& counts) {
       code.values[indexes[rank]] = ranked[rank];
       bits += counts[ranked[rank]] * CountBits(indexes[rank], short_heads);
     }
-    if (bits >= least_bits) continue;
-    least_bits = bits;
-    best = code;
+    if (bits < best.bits) best = {code, bits};
   }
   return best;
 }
 
-void AppendStream(const PrefixCodes& codes, const std::byte* values,
-                  std::span<const uint8_t> scales, uint8_t stream_scale, Bytes& out) {
-  const size_t groups = scales.size();
-  std::vector<uint32_t> planes(kHeadBits * groups);
-  std::vector<bool> fourth_bits;
-  std::vector<unsigned> tails;
-  for (size_t group = 0; group < groups; ++group) {
-    const PrefixCode& code = codes[scales[group] < stream_scale];
-    std::array<unsigned, kMxfp4Group> indexes{};
-    for (size_t column = 0; column < kMxfp4Group; ++column) {
-      const unsigned value = WithoutZeroSign(ValueAt(values, group * kMxfp4Group + column));
-      indexes[HeadBitOf(column)] = std::ranges::find(code.values, value) - code.values.begin();
-    }
-    for (size_t bit = 0; bit < indexes.size(); ++bit) {
-      const bool has_tail = HasTail(indexes[bit], code.short_heads);
-      const unsigned head = has_tail ? kTailedHead : indexes[bit] % 8;
-      for (size_t i = 0; i < kHeadBits; ++i) planes[i * groups + group] |= (head >> i & 1) << bit;
-      if (head >= code.short_heads) fourth_bits.push_back(indexes[bit] >= 8);
-      if (has_tail) tails.push_back(indexes[bit] - 8);
-    }
+// Writes over zeros, and returns the stream's size.
+size_t WriteStream(const StreamCoder& coder, const PrefixCodes& codes, const PlannedStream& stream,
+                   std::byte* out) {
+  const size_t groups = stream.plain.groups;
+  std::memcpy(out + FlagsOffset(groups), stream.plain.flags.data(), groups / 8);
+  out[StreamScaleOffset(groups)] = std::byte{stream.scale};
+  out[StreamScaleOffset(groups) + 1] = static_cast<std::byte>(stream.exceptions);
+  const size_t bits_at = ExceptionsOffset(groups) + 2 * stream.exceptions;
+  for (size_t group = 0, at = ExceptionsOffset(groups); at < bits_at; ++group) {
+    if (!IsException(stream.scales[group], stream.scale)) continue;
+    out[at++] = static_cast<std::byte>(group);
+    out[at++] = std::byte{stream.scales[group]};
   }
-  for (const std::byte byte : std::as_bytes(std::span(planes))) out.push_back(byte);
-  BitWriter flags(out);
-  for (const uint8_t scale : scales) flags.Add(scale < stream_scale);
-  out.push_back(std::byte{stream_scale});
-  const size_t count_at = out.size();
-  out.push_back(std::byte{0});
-  for (size_t group = 0; group < groups; ++group) {
-    if (scales[group] == stream_scale || scales[group] + 1 == stream_scale) continue;
-    out.push_back(static_cast<std::byte>(group));
-    out.push_back(std::byte{scales[group]});
-  }
-  out[count_at] = static_cast<std::byte>((out.size() - count_at) / 2);
-  BitWriter bits(out);
-  for (const bool bit : fourth_bits) bits.Add(bit);
-  for (const unsigned zeros : tails) {
-    for (unsigned i = 0; i <= zeros; ++i) bits.Add(i == zeros);
-  }
-  while (out.size() % 4 != 0) out.push_back(std::byte{0});
+  return RoundUp(bits_at + DivideUp(coder.encode(codes, stream.plain, out, out + bits_at), 8), 4);
 }
 
 }  // namespace
 
-std::optional<EncodedExpert> EncodeExpert(std::span<const std::byte> plain, size_t most_bytes) {
+std::optional<EncodedExpert> EncodeExpert(std::span<const std::byte> plain, size_t most_bytes,
+                                          const StreamCoder& coder) {
   const size_t groups = plain.size() / (kGroupValueBytes + 1);
   DELTAFIN_ASSERT(groups % kCodedGroupStep == 0 && plain.size() % (kGroupValueBytes + 1) == 0);
   const std::span scales(reinterpret_cast<const uint8_t*>(plain.last(groups).data()), groups);
-  if (std::ranges::find(scales, kNanScale) != scales.end()) return {};
-  const std::vector<uint8_t> stream_scales = ChooseStreamScales(scales);
+  const ScaleCounts scale_counts = CountScales(scales);
+  if (scale_counts[kNanScale] > 0) return {};
+  const uint8_t usual = FindBestScale(scale_counts);
 
-  EncodedExpert expert;
-  std::array<ValueCounts, 2> counts{};
-  BitWriter signs(expert.zero_signs);
-  for (size_t weight = 0; weight < groups * kMxfp4Group; ++weight) {
-    const size_t group = weight / kMxfp4Group;
-    const unsigned value = ValueAt(plain.data(), weight);
-    ++counts[scales[group] < stream_scales[group / kStreamGroups]][WithoutZeroSign(value)];
-    if (WithoutZeroSign(value) == 0) signs.Add(value == kNegativeZero);
+  std::vector<PlannedStream> streams(CountStreams(groups));
+  ValueCounts counts{};
+  size_t room = FirstStreamOffset(groups) + groups / 8 + kBitSlackBytes;
+  for (size_t i = 0; i < streams.size(); ++i) {
+    const size_t first = i * kStreamGroups;
+    streams[i] = PlanStream(&plain[first * kGroupValueBytes],
+                            scales.subspan(first, GroupsOfStream(groups, i)), usual);
+    coder.count_values(streams[i].plain, counts);
+    room += 2 + 2 * streams[i].exceptions + 4;  // The last is for its padding.
   }
-  const PrefixCodes codes = {FitCode(counts[0]), FitCode(counts[1])};
+  const std::array fitted = {FitCode(counts[0]), FitCode(counts[1])};
+  const PrefixCodes codes = {fitted[0].code, fitted[1].code};
+  room += (fitted[0].bits + fitted[1].bits) / 8;
+  const size_t sign_bytes = DivideUp(counts[0][0] + counts[0][8] + counts[1][0] + counts[1][8], 8);
 
-  expert.coded.resize(FirstStreamOffset(groups));
-  std::vector<uint32_t> directory = {static_cast<uint32_t>(expert.coded.size())};
-  for (size_t first = 0; first < groups; first += kStreamGroups) {
-    AppendStream(codes, &plain[first * kGroupValueBytes],
-                 scales.subspan(first, std::min(kStreamGroups, groups - first)),
-                 stream_scales[first / kStreamGroups], expert.coded);
-    if (expert.coded.size() > std::min<size_t>(most_bytes, UINT32_MAX)) return {};
-    directory.push_back(expert.coded.size());
+  EncodedExpert expert = {Bytes(room), Bytes(sign_bytes + kBitSlackBytes)};
+  std::vector<uint32_t> directory;
+  size_t bytes = FirstStreamOffset(groups);
+  for (size_t zeros = 0; const PlannedStream& stream : streams) {
+    directory.push_back(bytes);
+    bytes += WriteStream(coder, codes, stream, &expert.coded[bytes]);
+    if (bytes > std::min<size_t>(most_bytes, UINT32_MAX)) return {};
+    zeros = coder.write_signs(stream.plain, expert.zero_signs.data(), zeros);
   }
+  directory.push_back(bytes);
   std::memcpy(expert.coded.data(), &codes, sizeof codes);
   std::memcpy(&expert.coded[sizeof codes], directory.data(), directory.size() * sizeof(uint32_t));
+  expert.coded.resize(bytes);
+  expert.zero_signs.resize(sign_bytes);
   return expert;
 }
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/bytes.h"
-#include "tensor/coding/coded_expert.h"
+#include "tensor/coding/stream_coder.h"
 
 namespace deltafin {
 
@@ -17,6 +17,7 @@ struct EncodedExpert {
 // Fits prefix codes to a plain expert, and codes it. The result depends on `plain` alone. It is
 // empty if `coded` would take more than `most_bytes`, or if a scale is NaN, which only the plain
 // form is checked for.
-std::optional<EncodedExpert> EncodeExpert(std::span<const std::byte> plain, size_t most_bytes);
+std::optional<EncodedExpert> EncodeExpert(std::span<const std::byte> plain, size_t most_bytes,
+                                          const StreamCoder& coder = RunnableCoders().front());
 
 }  // namespace deltafin
