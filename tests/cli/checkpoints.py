@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import struct
 
@@ -35,6 +36,27 @@ def tune(model, number=1):
     with shard.open("r+b") as file:
         file.write(contents)
     os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def make_codable(model):
+    """Skews random experts' values and scales as training does. Every third one stays random."""
+    values = [0, 8, 1, 9, 1, 9, 2, 10, 2, 10, 3, 11, 0, 4, 12, 1]
+    skewed = bytearray(values[byte % 16] | values[byte // 16] << 4 for byte in range(256))
+    skewed[:4] = 0x57, 0x6D, 0xEF, 0x75  # The rarest values get tails.
+    for shard in shards(model):
+        contents = bytearray(shard.read_bytes())
+        data, header = read_header(shard)
+        for name, entry in header.items():
+            found = re.search(r"experts\.(\d+)\.w\d\.weight_(packed|scale)$", name)
+            if not found or int(found[1]) % 3 == 2:
+                continue
+            first, end = (data + offset for offset in entry["data_offsets"])
+            if found[2] == "packed":
+                contents[first:end] = contents[first:end].translate(skewed)
+            else:  # The first scale is an exception.
+                contents[first:end] = [120 + scale % 2 for scale in contents[first:end]]
+                contents[first] = 123
+        shard.write_bytes(contents)
 
 
 def pad(model, size=300 << 20):

@@ -13,7 +13,7 @@ import subprocess
 from pathlib import Path
 
 from harness import PROGRAM, deltafin
-from store_harness import FAULTS, StoreTest, digests
+from store_harness import FAULTS, StoreTest, codable_tiny, digests
 
 SEEDS = range(*map(int, os.environ.get("DELTAFIN_SCHEDULES", "0:20").split(":")))
 JOBS = ["setup", "move", "replace", "repair"]
@@ -22,6 +22,8 @@ PATIENCE_S = 120
 
 
 class DriveSwapTest(StoreTest):
+    checkpoint = codable_tiny()
+
     def prepare(self, job):
         """Returns the job's command, and the drives that it uses."""
         self.start_anew()
@@ -35,6 +37,8 @@ class DriveSwapTest(StoreTest):
             self.source,
             "--workers",
             1,
+            "--experts",
+            "plain" if job in ["setup", "replace"] else "coded",
             *(["--move"] * (job in ["move", "replace"])),
         ]
         creation = self.setup_command(*flags, a=2, b=1)
@@ -42,7 +46,8 @@ class DriveSwapTest(StoreTest):
             return creation, [self.a, self.b]
         self.output(*creation, env=FAULTS)
         if job == "replace":
-            return self.setup_command("--workers", 1, b=1, c=3), [self.a, self.b, self.c]
+            command = self.setup_command("--workers", 1, "--experts", "coded", b=1, c=3)
+            return command, [self.a, self.b, self.c]
         shutil.rmtree(next(self.a.iterdir()))
         return ["doctor", "--repair", "--model", self.store], [self.a, self.b]
 

@@ -3,10 +3,12 @@
 //   FAULT_AT=N   the call to upset. Without it the count is printed at the end.
 //   FAULT=kill   SIGKILL, in the middle of a write and before any other call
 //   FAULT=full   ENOSPC, for that call and all later ones that need room
+//   FAULT=tight  from that call on, the drives report no free space, though writes succeed
 //   FAULT=stop   SIGSTOP
 //   FAULT=hang   SIGSTOP, and then the call never returns
 
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 #include <sys/types.h>
 
 #include <atomic>
@@ -85,6 +87,12 @@ int ftruncate(int descriptor, off_t bytes) {
 int mkdir(const char* path, mode_t mode) { return CountAndCall("mkdir", true, path, mode); }
 int rename(const char* from, const char* to) { return CountAndCall("rename", false, from, to); }
 int remove(const char* path) { return CountAndCall("remove", false, path); }
+
+int statvfs(const char* path, struct statvfs* space) noexcept {
+  const int result = CallSystem<int>("statvfs", path, space);
+  if (FaultIs("tight") && calls >= FaultAt()) space->f_bavail = 0;
+  return result;
+}
 
 // A killed process loses nothing that it wrote, and the tests run many times faster.
 int fsync(int /*descriptor*/) { return 0; }

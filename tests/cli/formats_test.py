@@ -1,15 +1,18 @@
 """What each release wrote, every later one must open and use. A release adds a class here."""
 
-import hashlib
 import json
+import re
 import tarfile
+import unittest
 from array import array
 
 from harness import DATA, ProgramTest, deltafin
+from store_harness import data_files, digests
+from store_reader import decode, read_experts
 
 
-class WrittenByVersion01(ProgramTest):
-    archive = DATA / "formats/0.1.tar.xz"
+class Archive:
+    """The checks that every archive must pass."""
 
     def setUp(self):
         super().setUp()
@@ -32,40 +35,35 @@ class WrittenByVersion01(ProgramTest):
         self.assertTrue(all(abs(found - wanted) <= 1e-4 for found, wanted in pairs))
         return json.loads(done.stdout)["stats"]["cached_tokens"], done.stderr.decode()
 
+    def assert_whole(self, step):
+        """Returns the exported checkpoint, and what doctor says of the store."""
+        report = json.loads(self.output("doctor", "--model", self.store, "--json"))
+        self.assertEqual(report["problems"], [], step)
+        self.assertEqual(self.ask(self.expected["cases"][1], "--no-prefix-cache"), (0, ""))
+        out = self.folder / step
+        self.output("export", "--model", self.store, "--to", out)
+        self.assertEqual(digests(out), self.expected["sha256"])
+        return out, report["store"]
+
     def test_the_store_is_sound_and_runs_and_can_be_placed_anew_and_exported(self):
-        for step in ("as written", "placed anew"):
-            report = json.loads(self.output("doctor", "--model", self.store, "--json"))
-            self.assertEqual(report["problems"], [], step)
-            self.assertEqual(self.ask(self.expected["cases"][1], "--no-prefix-cache"), (0, ""))
-            out = self.folder / step
-            self.output("export", "--model", self.store, "--to", out)
-            digests = {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in out.iterdir()}
-            self.assertEqual(digests, self.expected["sha256"])
-            self.output("setup", "--model", self.store, "--drive", f"{self.folder}/drive:1")
+        self.assert_whole("as written")
+        self.output("setup", "--model", self.store, "--drive", f"{self.folder}/drive:1")
+        self.assert_whole("placed anew")
 
-    def prefix_files(self):
-        return {path.read_bytes() for path in self.cache.glob("prefixes/*-*")}
+    def test_the_store_is_recoded_both_ways(self):
+        for step, form in enumerate(["coded", "plain", "coded"]):
+            self.output("setup", "--model", self.store, "--experts", form)
+            _, census = self.assert_whole(f"step {step}")
+            tried = census["coded_experts"] + census["unshrunk_experts"]
+            self.assertEqual(tried, 6 if form == "coded" else 0)
 
-    def test_the_prefix_is_computed_again_once(self):
-        old = self.prefix_files()
-        cached, notices = self.ask(self.expected["cases"][0])
-        self.assertEqual(cached, 0)
-        self.assertRegex(notices, r"^.*260 tokens is discarded.*earlier version.*\(scalar, .*\n$")
-        self.assertFalse(old & self.prefix_files())
-        for case in self.expected["cases"]:
-            self.assertEqual(self.ask(case), (case["cached"], ""))
-
-    def test_a_prefix_that_is_never_asked_for_again_is_removed(self):
-        old = self.prefix_files()
-        self.assertEqual(len(old), 2)
-        for ids, notices in [("7,8,9", r"^deltafin: removed 1 saved prefix .*\n$"), ("9,8", "^$")]:
-            done = deltafin(
-                *("run", "--model", self.store, "--cache-dir", self.cache, "--json"),
-                *("--prompt-ids", ",".join([ids] * 50), "--max-new", 1),
-                prefixes=True,
-            )
-            self.assertRegex(done.stderr.decode(), notices)
-            self.assertFalse(old & self.prefix_files())
+    def test_the_source_still_packs_to_the_stored_bytes_and_so_mends_them(self):
+        source, _ = self.assert_whole("source")
+        before = {path: path.read_bytes() for path in data_files(self.store)}
+        for path in before:
+            path.write_bytes(bytes(len(before[path])))
+        self.output("doctor", "--repair", "--model", self.store, "--from", source)
+        self.assertEqual({path: path.read_bytes() for path in before}, before)
 
     def test_the_heat_is_added_to(self):
         (path,) = self.cache.glob("heat/*.heat")
@@ -113,3 +111,63 @@ class WrittenByVersion01(ProgramTest):
         goes_on, notices = self.resume_batch("--cache-type", "bf16")
         self.assertFalse(goes_on)
         self.assertIn("begin again", notices)
+
+
+class WrittenByVersion01(Archive, ProgramTest):
+    archive = DATA / "formats/0.1.tar.xz"
+
+    def prefix_files(self):
+        return {path.read_bytes() for path in self.cache.glob("prefixes/*-*")}
+
+    def test_the_prefix_is_computed_again_once(self):
+        old = self.prefix_files()
+        cached, notices = self.ask(self.expected["cases"][0])
+        self.assertEqual(cached, 0)
+        self.assertRegex(notices, r"^.*260 tokens is discarded.*earlier version.*\(scalar, .*\n$")
+        self.assertFalse(old & self.prefix_files())
+        for case in self.expected["cases"]:
+            self.assertEqual(self.ask(case), (case["cached"], ""))
+
+    def test_a_prefix_that_is_never_asked_for_again_is_removed(self):
+        old = self.prefix_files()
+        self.assertEqual(len(old), 2)
+        for ids, notices in [("7,8,9", r"^deltafin: removed 1 saved prefix .*\n$"), ("9,8", "^$")]:
+            done = deltafin(
+                *("run", "--model", self.store, "--cache-dir", self.cache, "--json"),
+                *("--prompt-ids", ",".join([ids] * 50), "--max-new", 1),
+                prefixes=True,
+            )
+            self.assertRegex(done.stderr.decode(), notices)
+            self.assertFalse(old & self.prefix_files())
+
+
+class WrittenWithCodedExperts(Archive, ProgramTest):
+    archive = DATA / "formats/coded.tar.xz"
+
+    def test_the_prefix_is_used(self):
+        for case in self.expected["cases"]:
+            self.assertEqual(self.ask(case), (case["cached"], ""))
+
+    def test_a_reader_that_follows_the_page_restores_the_experts(self):
+        source, _ = self.assert_whole("source")
+        files = json.loads((self.store / "store.json").read_text())["models"][0]["contents"][
+            "files"
+        ]
+        experts = read_experts(self.store)
+        self.assertEqual([expert.form for expert in experts], [3, 3, 2] * 2)
+        for expert in experts:
+            original = b"".join(
+                (source / files[file]["name"]).read_bytes()[offset : offset + size]
+                for file, offset, size in expert.source
+            )
+            self.assertEqual(expert.restore(), original)
+
+
+class ThePagesExample(unittest.TestCase):
+    def test_it_decodes_as_the_page_says(self):
+        page = (DATA.parents[1] / "docs/internals/formats.md").read_text()
+        coded = bytearray(436)
+        for offset, text in re.findall(r"^ *(\d+):((?: [0-9a-f]{2})+)  ", page, re.MULTILINE):
+            coded[int(offset) : int(offset) + len(text) // 3] = bytes.fromhex(text)
+        values = bytes.fromhex("f8 11 11 11 1c" + " 11" * 11 + " 22" * 16 + " 11" * 16 * 30)
+        self.assertEqual(decode(coded, b"\x01", 32), values + bytes([127, 126, 130] + [127] * 29))

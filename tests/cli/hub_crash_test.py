@@ -51,7 +51,7 @@ class HubCrashTest(HubTest):
         self.assertEqual(set(self.met), {*kinds, "kill", "full"})
 
     def test_full(self):
-        command = self.command("setup", "--full", *self.drives(a=2, b=1))
+        command = self.command("setup", "--full", "--experts", "coded", *self.drives(a=2, b=1))
         for seed, dice in self.each_seed():
             with self.subTest(seed):
                 self.misbehave(seed, ALL)
@@ -62,8 +62,9 @@ class HubCrashTest(HubTest):
         self.assert_met(ALL)
 
     def test_stream_and_then_full(self):
-        command = self.command("setup", "--stream", *self.drives(a=2, b=1))
         for seed, dice in self.each_seed():
+            form = ["plain", "coded"][seed % 2]
+            command = self.command("setup", "--stream", "--experts", form, *self.drives(a=2, b=1))
             with self.subTest(seed):
                 self.misbehave(seed, DETECTABLE_IN_PARTS)
                 self.upset(dice, command, (100, 260))

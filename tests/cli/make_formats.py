@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from checkpoints import make_codable
 from harness import DATA, PROGRAM, deltafin
 
 from tools.reference.generate import generate
@@ -20,7 +21,7 @@ from tools.reference.model import Model
 # Attention comes first, so that its cache repeats as the prompt does, and compresses.
 CONFIG = {
     **json.loads((DATA.parent / "tools/shapes/narrow.json").read_text())["config"],
-    **dict.fromkeys(("qk_rope_head_dim", "v_head_dim", "moe_intermediate_size"), 32),
+    **dict.fromkeys(("qk_rope_head_dim", "v_head_dim"), 32),
     "vocab_size": 260,
     "num_hidden_layers": 2,
     "num_experts": 3,
@@ -45,6 +46,7 @@ def make_checkpoint(folder):
     generate({"layout": "k3", "experts": "mxfp4", "shards": 2, "config": CONFIG}, folder, 0, [])
     for path in folder.glob("expected.*"):
         path.unlink()
+    make_codable(folder)
     ranks = "".join(f"{base64.b64encode(bytes([id_])).decode()} {id_}\n" for id_ in range(256))
     (folder / "tiktoken.model").write_text(ranks)
     (folder / "tokenizer_config.json").write_text('{"added_tokens_decoder": {}}')
@@ -85,7 +87,8 @@ def main(archive, scratch):
     store = folder / "store"
     expected = make_checkpoint(checkpoint)
     drives = ("--drive", f"{store}/a:2", "--drive", f"{store}/b:1")
-    run("setup", "--from", checkpoint, "--model", store, *drives, "--copies", "20%")
+    form = ("--copies", "20%", "--experts", "coded")
+    run("setup", "--from", checkpoint, "--model", store, *drives, *form)
     shutil.rmtree(checkpoint)
     prompt = ("--prompt-ids", ",".join(map(str, PREFIX)), "--max-new", 1)
     run("run", "--model", store, "--cache-dir", folder / "cache", *prompt, *DEVICE, prefixes=True)

@@ -8,9 +8,6 @@ from store_harness import StoreTest, data_bytes, digests
 
 
 class FolderShareTest(StoreTest):
-    def census(self):
-        return json.loads(self.output("doctor", "--json", "--model", self.store))["store"]
-
     def test_holds_only_its_part_and_grows_to_the_whole(self):
         self.assertIn("2/4, without the spine", self.create("--share", "2/4", a=2, b=1))
         quarter = self.census()

@@ -8,19 +8,22 @@ import signal
 import subprocess
 
 from harness import PROGRAM, deltafin
-from store_harness import FAULTS, StoreTest, data_files, digests
+from store_harness import FAULTS, StoreTest, codable_tiny, data_files, digests
+from store_reader import CODED, read_experts
 
 SAMPLED_POINTS = 8
 
 
 class CrashTest(StoreTest):
+    checkpoint = codable_tiny()
+
     def quickly(self, command):
         """Returns how many calls changed files."""
         done = deltafin(*command, env=FAULTS)
         self.assertEqual(done.returncode, 0, done.stderr)
         return int(re.search(rb"calls: (\d+)", done.stderr)[1])
 
-    def each_fault(self, prepare, command):
+    def each_fault(self, prepare, command, samples=SAMPLED_POINTS):
         """Yields after each fault, with a subtest's label."""
         self.start_anew()
         prepare()
@@ -28,7 +31,7 @@ class CrashTest(StoreTest):
         for fault in ["kill", "full"]:
             points = range(calls)
             if not os.environ.get("DELTAFIN_EVERY_FAULT"):
-                points = [*random.Random(fault).sample(points, SAMPLED_POINTS), calls - 1]
+                points = [*random.Random(fault).sample(points, samples), calls - 1]
             for point in points:
                 self.start_anew()
                 prepare()
@@ -49,8 +52,9 @@ class CrashTest(StoreTest):
         self.assertEqual(len(list(self.root.rglob("deltafin-*"))), drives)
         self.assertEqual(list(self.root.rglob("*.new")), [])
 
-    def creation(self, *args):
-        return self.setup_command("--from", self.source, "--workers", 1, *args, a=2, b=1)
+    def creation(self, *args, form="coded"):
+        flags = ("--from", self.source, "--workers", 1, "--experts", form)
+        return self.setup_command(*flags, *args, a=2, b=1)
 
     def test_setup_with_move(self):
         command = self.creation("--move")
@@ -67,6 +71,39 @@ class CrashTest(StoreTest):
             with self.subTest(label):
                 self.assertEqual(self.logits(), self.expected)
                 self.assert_finishes(command)
+
+    def assert_recodes(self, before, after):
+        command = self.setup_command("--workers", 1, "--experts", after)
+        creation = self.creation("--move", form=before)
+        for label in self.each_fault(lambda: self.quickly(creation), command, samples=3):
+            with self.subTest(label):
+                self.assertEqual(self.logits(), self.expected)
+                if any(expert.form == CODED for expert in read_experts(self.store)):
+                    for path in self.root.rglob("store.json*"):
+                        self.assertTrue(path.suffix == ".new" or '"version": 2' in path.read_text())
+                # A recode has begun once the manifest is saved, and then needs no flag.
+                form = self.manifest().get("expert_form", "plain")
+                self.assert_finishes(self.setup_command())
+                self.assertEqual(self.census()["coded_experts"], 344 if form == "coded" else 0)
+                self.assertEqual(self.manifest()["version"], 2 if form == "coded" else 1)
+
+    def test_coding_without_a_source(self):
+        self.assert_recodes("plain", "coded")
+
+    def test_going_back_to_plain_without_a_source(self):
+        self.assert_recodes("coded", "plain")
+
+    def test_a_recode_checks_its_room_at_first_and_before_each_layer(self):
+        self.quickly(self.creation("--move", form="plain"))
+        before = digests(self.root)
+        command = self.setup_command("--experts", "coded")
+        tight = {**FAULTS, "FAULT": "tight"}
+        self.assert_fails(1, "free some space", *command, env={**tight, "FAULT_AT": "0"})
+        self.assertEqual(digests(self.root), before)
+        done = deltafin(*command, env={**tight, "FAULT_AT": "30"})
+        self.assertRegex(done.stderr.decode(), "to write main.layer-.*A running model keeps")
+        self.assertIn("Recoding is not finished", self.output("doctor", "--model", self.store))
+        self.assert_finishes(self.setup_command())
 
     def test_changing_ones_mind_after_a_crash(self):
         self.quickly(self.creation("--move"))

@@ -1,12 +1,17 @@
 """A copy of tiny-k3, and a store to make of it."""
 
+import atexit
 import ctypes.util
+import functools
 import hashlib
 import io
 import json
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
+from checkpoints import make_codable
 from harness import TINY, ProgramTest
 
 # Makes file_faults.cc count the program's calls, and upset one if it is asked to.
@@ -88,7 +93,19 @@ def checksum(contents):
     return f"{xxh3(contents, ctypes.c_size_t(len(contents))):016x}"
 
 
+@functools.cache
+def codable_tiny():
+    """None of tiny-k3's own experts would shrink."""
+    folder = tempfile.mkdtemp(prefix="deltafin codable ")
+    atexit.register(shutil.rmtree, folder)
+    model = shutil.copytree(TINY, Path(folder) / "tiny-k3")
+    make_codable(model)
+    return model
+
+
 class StoreTest(ProgramTest):
+    checkpoint = TINY
+
     def setUp(self):
         super().setUp()
         self.root = self.folder.resolve() / "work"
@@ -101,7 +118,7 @@ class StoreTest(ProgramTest):
 
     def start_anew(self):
         shutil.rmtree(self.root, ignore_errors=True)
-        shutil.copytree(TINY, self.source)
+        shutil.copytree(self.checkpoint, self.source)
 
     def setup_command(self, *args, **rates):
         drives = [("--drive", f"{getattr(self, name)}:{rate}") for name, rate in rates.items()]
@@ -129,6 +146,9 @@ class StoreTest(ProgramTest):
         file = self.folder / "logits"
         self.output(*self.run_command(model), "--logits-out", file)
         return file.read_bytes()
+
+    def census(self):
+        return json.loads(self.output("doctor", "--json", "--model", self.store))["store"]
 
     def manifest(self):
         return json.loads((self.store / "store.json").read_text())

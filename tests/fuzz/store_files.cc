@@ -9,7 +9,9 @@
 #include "io/checksum/checksum.h"
 #include "io/files/raw_values.h"
 #include "store/layout/group_index.h"
+#include "store/layout/item_reads.h"
 #include "store/layout/manifest.h"
+#include "tensor/coding/coded_expert.h"
 #include "text/json/json_reader.h"
 
 namespace deltafin::fuzz {
@@ -61,6 +63,14 @@ bool TryStoreJson(std::string_view text) {
   return true;
 }
 
+void RequireReadsInBounds(const store::Item& item) {
+  const StoredWeights weights = store::LocateExpertItem(item, {});
+  const io::BlockRead& last = weights.reads.back();
+  DELTAFIN_ASSERT(last.buffer_offset + last.from.bytes == weights.layout.bytes &&
+                  weights.layout.coded_bytes >= LeastCodedBytes(item.scale_bytes) &&
+                  item.signs_offset() <= item.payload_bytes());
+}
+
 bool TryIndex(std::string_view bytes) {
   std::optional<store::GroupIndex> index;
   std::vector<store::Item> items;
@@ -71,6 +81,7 @@ bool TryIndex(std::string_view bytes) {
   DELTAFIN_ASSERT(index && bytes.starts_with(index->file_bytes()));
   for (const store::Item& item : items) {
     DELTAFIN_ASSERT(!item.is_present() || store::ExpectedRoom(item) <= item.room_bytes());
+    if (item.is_present() && item.form == store::Item::Form::kCoded) RequireReadsInBounds(item);
   }
   const store::GroupIndex written(index->header(), items);
   DELTAFIN_ASSERT(store::GroupIndex(written.header(), written.Items()).file_bytes() ==

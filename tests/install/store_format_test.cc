@@ -1,4 +1,4 @@
-// What version 1 of the format allows, beyond what setup writes.
+// What the format allows, beyond what setup writes.
 
 #include <fstream>
 
@@ -122,6 +122,44 @@ TEST_F(StoreFormat, AnyFlippedBitInAnIndexIsFound) {
     ASSERT_TRUE(FailsWith(ErrorKind::kCorrupt, {"is damaged"},
                           [&] { store::GroupIndex::Read(folder / "index"); }));
   }
+}
+
+class CodedStoreFormat : public testing::Test {
+ protected:
+  TestStore store{MiniPath(""), {2, 1}, 0, ExpertChoice::kCoded};
+};
+
+TEST_F(CodedStoreFormat, ARunNeedsNoFileThatHoldsOnlySigns) {
+  store::Store opened = store::Store::Open(store.path());
+  store::Group& group = opened.groups[opened.groups.size() - 2];
+  store::IndexHeader header = group.index.header();
+  header.files.push_back({header.files[0].drive_id, "lost.dat"});
+  std::vector<store::Item> items = group.index.Items();
+  const auto lose = [&](store::Stripe& stripe) {
+    stripe.places = {{header.files.size() - 1, 0}};
+    group.index = store::GroupIndex(header, items);
+    Save(ListIndexRecords(opened, group));
+  };
+  lose(items.back().stripes.back());
+  EXPECT_GT(OpenModel(store.path()).LocateExpert(items.back().first).layout.coded_bytes, 0);
+  lose(items.back().stripes.front());
+  EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {"lost.dat"}, [&] { OpenModel(store.path()); }));
+}
+
+TEST_F(CodedStoreFormat, TheUsualExpertFitsAllButAFew) {
+  const Catalog catalog = OpenModel(store.path());
+  const StoredWeights usual = catalog.UsualExpert();
+  size_t larger = 0;
+  size_t largest_bytes = 0;
+  for (size_t number = 0; number < catalog.expert_count(); ++number) {
+    const WeightLayout layout = catalog.LocateExpert(number).layout;
+    larger += layout.coded_bytes > usual.layout.coded_bytes ? 1 : 0;
+    largest_bytes = std::max(largest_bytes, layout.bytes);
+  }
+  EXPECT_TRUE(usual.reads.empty());
+  EXPECT_GT(larger, 0);
+  EXPECT_LE(larger, catalog.expert_count() / 200);
+  EXPECT_EQ(catalog.LargestExpertBytes(), largest_bytes);
 }
 
 }  // namespace
