@@ -16,6 +16,8 @@ struct Text {
   std::string_view content;
 };
 
+// The literals carry their lengths, since counting them would exceed Clang's limit on steps.
+using namespace std::string_view_literals;
 constexpr std::array kTexts = {
 #include "metal_texts.inc"
 };

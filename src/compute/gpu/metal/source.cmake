@@ -5,7 +5,7 @@ set(rows "")
 foreach(text ${texts})
   cmake_path(GET text STEM name)
   file(READ ${text} content)
-  string(APPEND rows "Text{\"${name}\", R\"metal(${content})metal\"},\n")
+  string(APPEND rows "Text{\"${name}\", R\"metal(${content})metal\"sv},\n")
 endforeach()
 file(CONFIGURE OUTPUT metal_texts.inc CONTENT "@rows@" @ONLY)
 
