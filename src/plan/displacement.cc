@@ -13,7 +13,7 @@ double DisplacementCost(LoadedModel& model, size_t bytes) {
   const size_t displaced = bytes - std::min(bytes, model.backend().pool().spare_bytes());
   if (displaced == 0) return 0;
   const double expert_bytes =
-      config.expert_count() > 0 ? model.catalog().LocateOrEstimateExpert(0).layout.bytes : 0;
+      config.expert_count() > 0 ? model.catalog().UsualExpert().layout.bytes : 0;
   const auto missed_bytes = [&](double cache_bytes) {
     const double hit_rate = PredictHitRate(cache_bytes / (expert_bytes * config.expert_count()));
     return (1 - hit_rate) * expert_bytes * config.routed_layers() * config.router.top_k;

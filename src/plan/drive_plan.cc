@@ -100,28 +100,6 @@ double RateOfLayers(const Catalog& catalog, std::span<const PlannedDrive> drives
   return (all_bytes > 0 ? all_bytes / all_ns : summed_gb_s) * kGiga;
 }
 
-// Gives the plan's drives their parts of a store, as setup would.
-void ShareOut(uint64_t bytes, std::vector<store::DriveSpace> spaces, DrivePlan& plan) {
-  std::map<uint64_t, uint64_t> room_by_file_system;
-  for (const store::DriveSpace& space : spaces)
-    room_by_file_system.try_emplace(space.file_system, space.room_bytes);
-  plan.lacking_bytes = bytes;
-  for (const auto& [file_system, room] : room_by_file_system) {
-    plan.lacking_bytes -= std::min(plan.lacking_bytes, room);
-  }
-  if (plan.lacking_bytes > 0) {
-    for (store::DriveSpace& space : spaces) space.room_bytes = UINT64_MAX;
-  }
-
-  const std::vector<store::DriveShare> shares = store::ShareAmongDrives(spaces, bytes, 0);
-  double slowest_ns = 0;
-  for (size_t i = 0; i < shares.size(); ++i) {
-    plan.drives[i].bytes = shares[i].bytes;
-    slowest_ns = std::max(slowest_ns, shares[i].share / plan.drives[i].gb_s);
-  }
-  plan.read_bytes_s = kGiga / slowest_ns;
-}
-
 }  // namespace
 
 DrivePlan SurveyDrives(const Catalog& catalog, const std::filesystem::path& model,
@@ -163,14 +141,12 @@ DrivePlan PlanDrives(uint64_t bytes, std::span<const io::DriveChoice> choices,
   const std::vector<std::optional<io::DriveChoice>> present(choices.begin(), choices.end());
   DrivePlan plan = {RateDrives(present, pace_gb_s,
                                [&](size_t i) { return io::MeasureReadRate(choices[i].folder); })};
-  std::vector<store::DriveSpace> spaces;
   for (PlannedDrive& drive : plan.drives) {
-    store::DriveSpace& space =
-        spaces.emplace_back(store::QueryDriveSpace(drive.folder, drive.gb_s));
-    space.room_bytes += freed_by_file_system[space.file_system];
-    drive.free_bytes = space.room_bytes;
+    const store::DriveSpace space = store::QueryDriveSpace(drive.folder, drive.gb_s);
+    drive.free_bytes = space.room_bytes + freed_by_file_system[space.file_system];
+    drive.file_system = space.file_system;
   }
-  ShareOut(bytes, std::move(spaces), plan);
+  ShareOut(bytes, plan);
   return plan;
 }
 
@@ -179,17 +155,42 @@ DrivePlan PlanStatedDrives(uint64_t bytes, std::span<const StatedDrive> drives,
   using Rate = PlannedDrive::Rate;
   const std::vector<double> paces = io::PaceOfEachDrive(pace_gb_s, drives.size());
   DrivePlan plan;
-  std::vector<store::DriveSpace> spaces;
   for (size_t i = 0; i < drives.size(); ++i) {
     const double gb_s = std::min(drives[i].gb_s, paces[i]);
     plan.drives.push_back({.folder = drives[i].name,
                            .gb_s = gb_s,
                            .rate = paces[i] <= gb_s ? Rate::kPaced : Rate::kStated,
-                           .free_bytes = drives[i].bytes});
-    spaces.push_back({drives[i].name, gb_s, drives[i].bytes.value_or(UINT64_MAX), i});
+                           .free_bytes = drives[i].bytes,
+                           .file_system = i});
   }
-  ShareOut(bytes, std::move(spaces), plan);
+  ShareOut(bytes, plan);
   return plan;
+}
+
+void ShareOut(uint64_t bytes, DrivePlan& plan) {
+  std::vector<store::DriveSpace> spaces;
+  spaces.reserve(plan.drives.size());
+  for (const PlannedDrive& drive : plan.drives)
+    spaces.push_back(
+        {drive.folder, drive.gb_s, drive.free_bytes.value_or(UINT64_MAX), drive.file_system});
+  std::map<uint64_t, uint64_t> room_by_file_system;
+  for (const store::DriveSpace& space : spaces)
+    room_by_file_system.try_emplace(space.file_system, space.room_bytes);
+  plan.lacking_bytes = bytes;
+  for (const auto& [file_system, room] : room_by_file_system) {
+    plan.lacking_bytes -= std::min(plan.lacking_bytes, room);
+  }
+  if (plan.lacking_bytes > 0) {
+    for (store::DriveSpace& space : spaces) space.room_bytes = UINT64_MAX;
+  }
+
+  const std::vector<store::DriveShare> shares = store::ShareAmongDrives(spaces, bytes, 0);
+  double slowest_ns = 0;
+  for (size_t i = 0; i < shares.size(); ++i) {
+    plan.drives[i].bytes = shares[i].bytes;
+    slowest_ns = std::max(slowest_ns, shares[i].share / plan.drives[i].gb_s);
+  }
+  plan.read_bytes_s = kGiga / slowest_ns;
 }
 
 }  // namespace deltafin::plan

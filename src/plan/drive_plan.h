@@ -21,6 +21,7 @@ struct PlannedDrive {
   uint64_t bytes = 0;
   std::optional<uint64_t> free_bytes;  // Empty for a stated drive without a size.
   std::optional<size_t> same_disk_as;  // An earlier drive on the same disk, if any.
+  uint64_t file_system = 0;            // Drives with the same share their free bytes.
 };
 
 // A drive of a machine that is not here.
@@ -51,5 +52,7 @@ DrivePlan PlanDrives(uint64_t bytes, std::span<const io::DriveChoice> choices,
 // PlanDrives for drives that are not here. It looks at no folder.
 DrivePlan PlanStatedDrives(uint64_t bytes, std::span<const StatedDrive> drives,
                            std::span<const double> pace_gb_s);
+// Gives the drives of either of those plans their parts of a store of that size, as setup would.
+void ShareOut(uint64_t bytes, DrivePlan& plan);
 
 }  // namespace deltafin::plan

@@ -12,7 +12,7 @@ namespace {
 double HitRateIn(const ModelConfig& config, const PassOutline& pass, size_t experts) {
   if (pass.is_first) return 0;
   const double share = std::min(1.0, static_cast<double>(experts) / config.expert_count());
-  return pass.rows == 1 ? PredictHitRate(share) : share;
+  return pass.rows == 1 ? PredictHitRate(share, pass.routes) : share;
 }
 
 void SpreadOverHosts(const ModelConfig& config, const Speeds& speeds, const PassOutline& pass,
@@ -41,19 +41,17 @@ double ExpectDistinctExperts(const RouterShape& router, size_t rows) {
 
 double ExpertWork::Run(const ProcessorSpeeds& processor, double experts) const {
   if (experts <= 0) return 0;
-  double seconds = 0;
-  for (const WeightLayout::Matrix& matrix : layout.matrices)
-    seconds += processor.call_s + experts * processor.Multiply(matrix.shape, rows_each);
-  return seconds;
+  return kExpertMatrices * processor.call_s + experts * processor.RunExpert(layout, rows_each);
 }
 
 ExpertWork SizeUpExperts(const Catalog& catalog, const Residency& residency, const Speeds& speeds,
                          const PassOutline& pass) {
   if (catalog.expert_count() == 0) return {};
   const ModelConfig& config = catalog.config;
-  const StoredWeights expert = catalog.LocateOrEstimateExpert(0);
+  const StoredWeights expert = catalog.UsualExpert();
   ExpertWork work = {.layout = expert.layout,
                      .read_s = expert.stored_bytes() / speeds.read_bytes_s,
+                     .has_packed_scales = expert.packed_scales.has_value(),
                      .count = ExpectDistinctExperts(config.router, pass.rows)};
   work.rows_each = pass.rows * config.router.top_k / work.count;
 

@@ -16,6 +16,7 @@ struct ExpertWork {
   WeightLayout layout;  // Of each.
   double rows_each = 0;
   double read_s = 0;  // The drives' time for each.
+  bool has_packed_scales = false;
 
   double count = 0;
   double reads = 0;

@@ -77,16 +77,23 @@ Forecast ForecastTimes(LoadedModel& model, const Speeds& speeds, const Workload&
 
   size_t experts = (speeds.network.hosts - 1) * speeds.others.cached_experts;
   for (const Residency::Tier& tier : residency.tiers) experts += tier.experts;
-  if (experts > 0) {
-    forecast.hit_rate = PredictHitRate(static_cast<double>(experts) / config.expert_count());
+  if (config.expert_count() > 0) {
+    const double share = static_cast<double>(experts) / config.expert_count();
+    forecast.hit_rate = PredictHitRate(share);
+    forecast.varied_hit_rate = PredictHitRate(share, Routes::kVaried);
+    forecast.expert_form = FormOfExperts(model.catalog());
+    forecast.stored_expert_bytes = model.catalog().UsualExpert().stored_bytes();
   }
   forecast.cached_experts = std::min(experts, config.expert_count());
   if (experts < config.expert_count()) {
     forecast.streamed_expert_bytes =
         std::llround((1 - forecast.hit_rate) * config.routed_layers() * config.router.top_k *
-                     model.catalog().LocateOrEstimateExpert(0).stored_bytes());
+                     forecast.stored_expert_bytes);
   }
   forecast.token = PredictPass(model.catalog(), residency, speeds, {1, workload.context - 1});
+  forecast.varied_token =
+      PredictPass(model.catalog(), residency, speeds,
+                  {.position = workload.context - 1, .routes = Routes::kVaried});
   PredictPrompt(model, speeds, workload.prompt_tokens, forecast);
   return forecast;
 }

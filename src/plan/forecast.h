@@ -4,6 +4,7 @@
 #include <string>
 
 #include "compute/devices.h"
+#include "open/expert_form.h"
 #include "plan/machine.h"
 #include "plan/pass_time.h"
 #include "plan/sharing.h"
@@ -13,6 +14,8 @@ class LoadedModel;
 }
 
 namespace deltafin::plan {
+
+inline constexpr size_t kUsualPromptTokens = 512;
 
 struct Workload {
   size_t prompt_tokens = 1;
@@ -26,6 +29,8 @@ struct Forecast {
   Machine machine;     // What it is for. The caller of MakeForecast sets it.
   Speeds speeds;
   Residency residency;  // While decoding.
+  ExpertForm expert_form = ExpertForm::kPlain;
+  size_t stored_expert_bytes = 0;  // What is read for one.
   double hit_rate = 0;
   size_t cached_experts = 0;         // On all hosts.
   size_t streamed_expert_bytes = 0;  // What a token reads of the others, on all hosts.
@@ -35,6 +40,9 @@ struct Forecast {
   size_t prompt_passes = 0;
   PassTime prompt;  // From the end of loading to the first token.
   PassTime token;   // With warm caches.
+  // The figures above are for a chat's routes, and these for varied ones.
+  double varied_hit_rate = 0;
+  PassTime varied_token;
   Sharing sharing;
 
   // The time for the prompt and a reply of a usual length. Devices are compared by it.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "plan/speeds.h"
+#include "weights/experts/hit_rate.h"
 #include "weights/residency.h"
 
 namespace deltafin::plan {
@@ -14,6 +15,7 @@ struct PassOutline {
   // The first pass after loading reads the whole spine and finds the caches empty.
   bool is_first = false;
   size_t bulk_slots = 0;  // RAM that is set aside for reading experts before they are chosen.
+  Routes routes = Routes::kChat;  // They set the hit rate of a single row.
 };
 
 // Which of a machine's processors and links work in a pass.

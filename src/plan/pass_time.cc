@@ -29,7 +29,9 @@ constexpr double kRamTrafficPerRead = 2;
 
 // On the rig, copying and checking a byte takes the cores as long as this many multiply-adds. A
 // real drive needs no copy, so this errs on the slow side.
-constexpr double kCoreWorkPerRead = 22;
+constexpr double kCoreWorkPerRead = 21.5;
+// Unpacking a plain expert's scales takes a Zen 5 core 85 us, which is this much for each byte.
+constexpr double kUnpackingWorkPerRead = 0.5;
 // The readers cannot starve the products.
 constexpr double kMostReadersShare = 0.75;
 // In a pass the cores multiply for this share of the rest, and else await a product's last task.
@@ -237,8 +239,9 @@ class PassSimulation {
   double OnBusyCores(double seconds, double reading_s) const {
     const ProcessorSpeeds& cpu = roles_.cpu != nullptr ? *roles_.cpu : first_;
     if (cpu.wait_s > 0) return seconds;  // Only a GPU is waited for.
-    const double readers_share = std::min(
-        kMostReadersShare, speeds_.read_bytes_s * kCoreWorkPerRead / cpu.PeakMacsPerSecond());
+    const double work = kCoreWorkPerRead + (experts_.has_packed_scales ? kUnpackingWorkPerRead : 0);
+    const double readers_share =
+        std::min(kMostReadersShare, speeds_.read_bytes_s * work / cpu.PeakMacsPerSecond());
     // The products of many rows are long enough to end together.
     if (pass_.rows <= kRowCounts[1]) seconds /= kCoresBusyShare;
     return std::min(seconds / (1 - readers_share), seconds + readers_share * reading_s);

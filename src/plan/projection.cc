@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cluster/expert_host.h"
+#include "open/nominal_catalog.h"
 #include "plan/nominal_backend.h"
 #include "runtime/loaded_model.h"
 
@@ -40,6 +41,23 @@ Forecast Project(const Machine& machine, const std::optional<Machine>& others, c
   Forecast forecast = MakeForecast(*LoadOnNominal(machine, job), speeds, job.workload);
   forecast.machine = machine;
   return forecast;
+}
+
+Speeds SpeedsForJob(Speeds speeds, const Catalog& catalog, const Job& job) {
+  size_t& cached = speeds.others.cached_experts;
+  cached = std::min(cached * catalog.UsualExpert().layout.bytes, job.expert_cache_bytes) /
+           job.catalog.UsualExpert().layout.bytes;
+  return speeds;
+}
+
+Forecast ProjectForm(ExpertForm form, const Forecast& forecast, const Job& job) {
+  const Catalog catalog = WithTypicalExperts(job.catalog, form);
+  const Job recoded = {catalog, job.workload, job.spine, job.expert_cache_bytes};
+  Forecast other = MakeForecast(*LoadOnNominal(forecast.machine, recoded),
+                                SpeedsForJob(forecast.speeds, job.catalog, recoded), job.workload);
+  other.choice = forecast.choice;
+  other.machine = forecast.machine;
+  return other;
 }
 
 }  // namespace deltafin::plan

@@ -29,4 +29,11 @@ std::unique_ptr<LoadedModel> LoadOnNominal(const Machine& machine, const Job& jo
 Forecast Project(const Machine& machine, const std::optional<Machine>& others, const Job& job,
                  double read_bytes_s);
 
+// Carries speeds that were found for `catalog` over to a job whose experts have another size, of
+// which the other hosts cache another number.
+Speeds SpeedsForJob(Speeds speeds, const Catalog& catalog, const Job& job);
+
+// A forecast for `job`, made again with experts of that form.
+Forecast ProjectForm(ExpertForm form, const Forecast& forecast, const Job& job);
+
 }  // namespace deltafin::plan

@@ -37,7 +37,7 @@ double ExpertCost(const Catalog& catalog, const Residency& residency, size_t req
   const double own_share = kept_share * config.router.top_k / distinct;
   const double miss_rate =
       kept_share < 1 ? (1 - PredictHitRate(own_share)) * (1 - kept_share) / (1 - own_share) : 0;
-  return config.routed_layers() * distinct * catalog.LocateOrEstimateExpert(0).layout.bytes *
+  return config.routed_layers() * distinct * catalog.UsualExpert().layout.bytes *
          (miss_rate + kMemoryCost);
 }
 

@@ -3,23 +3,46 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "tensor/coding/coded_expert.h"
 
 namespace deltafin::plan {
+namespace {
 
-double ProcessorSpeeds::Multiply(const MatrixShape& weights, double rows) const {
-  const auto found = products.find(weights.encoding);
-  if (found == products.end()) {
-    Fail(ErrorKind::kUsage,
-         "the machine's rates were not measured for these weights' encoding; print them again "
-         "with this --model and --spine");
-  }
-  const ByRowCount& timed = found->second;
+[[noreturn]] void FailUnmeasured() {
+  Fail(ErrorKind::kUsage,
+       "the machine's rates were not measured for these weights' encoding; print them again "
+       "with this --model and --spine");
+}
+
+double Interpolate(const ByRowCount& timed, const MatrixShape& weights, double rows) {
   double seconds_each = timed.back() * rows / kRowCounts.back();
   for (size_t i = kRowCounts.size() - 1; i > 0 && rows < kRowCounts[i]; --i) {
     const double way = (rows - kRowCounts[i - 1]) / (kRowCounts[i] - kRowCounts[i - 1]);
     seconds_each = timed[i - 1] + std::max(way, 0.0) * (timed[i] - timed[i - 1]);
   }
   return seconds_each * weights.rows * weights.cols;
+}
+
+}  // namespace
+
+double ProcessorSpeeds::Multiply(const MatrixShape& weights, double rows) const {
+  const auto found = products.find(weights.encoding);
+  if (found == products.end()) FailUnmeasured();
+  return Interpolate(found->second, weights, rows);
+}
+
+double ProcessorSpeeds::RunExpert(const WeightLayout& expert, double rows) const {
+  double seconds = 0;
+  for (const WeightLayout::Matrix& matrix : expert.matrices) {
+    if (expert.coded_bytes == 0) {
+      seconds += Multiply(matrix.shape, rows);
+    } else if (coded_experts) {
+      seconds += Interpolate(*coded_experts, matrix.shape, rows);
+    } else {
+      FailUnmeasured();
+    }
+  }
+  return seconds;
 }
 
 double ProcessorSpeeds::PeakMacsPerSecond() const {
@@ -39,6 +62,11 @@ double ProcessorSpeeds::PeakBytesPerSecond() const {
 double BytesPerWeight(Encoding encoding) {
   constexpr size_t kWideRow = 8192;
   return static_cast<double>(MatrixShape{encoding, 1, kWideRow}.bytes()) / kWideRow;
+}
+
+double BytesPerCodedWeight() {
+  constexpr size_t kManyGroups = size_t{1} << 20;
+  return static_cast<double>(TypicalCodedBytes(kManyGroups)) / (kManyGroups * kMxfp4Group);
 }
 
 }  // namespace deltafin::plan

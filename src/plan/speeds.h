@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "format/catalog.h"
 #include "plan/network.h"
 #include "tensor/matrix.h"
 
@@ -21,11 +22,13 @@ inline constexpr std::array<size_t, 4> kRowCounts = {1, 8, 64, 512};
 using ByRowCount = std::array<double, kRowCounts.size()>;
 
 double BytesPerWeight(Encoding encoding);
+double BytesPerCodedWeight();
 
 // How fast a CPU or a GPU works.
 struct ProcessorSpeeds {
   // Seconds for each weight of a product. MXFP4's are those of whole experts.
   std::map<Encoding, ByRowCount> products;
+  std::optional<ByRowCount> coded_experts;  // The same, with their decoding.
   double attention_macs_s = kInstant;
   double call_s = 0;  // The fixed cost of a call: the time of the smallest product.
   double wait_s = 0;  // What it adds to wait for a GPU's result.
@@ -34,6 +37,8 @@ struct ProcessorSpeeds {
 
   // The seconds that a product takes, beyond call_s. Throws kUsage if its encoding has no rates.
   double Multiply(const MatrixShape& weights, double rows) const;
+  // The same for an expert's three products, and its decoding if it is coded.
+  double RunExpert(const WeightLayout& expert, double rows) const;
   // The best rates of any product: in multiply-adds, and in bytes of weights.
   double PeakMacsPerSecond() const;
   double PeakBytesPerSecond() const;

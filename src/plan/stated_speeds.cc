@@ -24,6 +24,11 @@ constexpr std::array<PeakShares, 4> kGpuShares = {{{Encoding::kBf16, {0.06, 0.22
                                                    {Encoding::kPacked, {0.06, 0.17, 0.33, 0.57}},
                                                    {Encoding::kInt8, {0.09, 0.24, 0.33, 0.57}}}};
 
+// The weights that are decoded for each multiply-add of the peak. A core with a peak of 32 a cycle
+// decodes 2.4 bytes a cycle, and the H100 500 GB/s.
+constexpr double kCpuDecodingShare = 0.16;
+constexpr double kGpuDecodingShare = 0.033;
+
 // No desktop's RAM has been measured, so this one is a rule of thumb.
 constexpr double kRamShare = 0.8;
 // The Xeon multiplies by 137 GB/s of weights, and can read 151.
@@ -46,10 +51,38 @@ ProcessorSpeeds SpeedsOfProducts(const StatedRates& stated, double memory_share,
   return speeds;
 }
 
+const ByRowCount& ExpertSharesOf(std::span<const PeakShares> table) {
+  return std::ranges::find(table, Encoding::kMxfp4, &PeakShares::encoding)->shares;
+}
+
+ByRowCount AddDecoding(ByRowCount plain, double decoding_s) {
+  for (double& seconds : plain) seconds += decoding_s;
+  return plain;
+}
+
+// A core decodes into its cache, while it would otherwise wait for the memory.
+ByRowCount CodedExpertsOnCpu(const StatedRates& stated) {
+  const double reading_s = BytesPerCodedWeight() / (kCpuMemoryShare * stated.memory_bytes_s);
+  ByRowCount seconds;
+  for (size_t i = 0; i < kRowCounts.size(); ++i) {
+    const double work = kRowCounts[i] / ExpertSharesOf(kCpuShares)[i] + 1 / kCpuDecodingShare;
+    seconds[i] = std::max(reading_s, work / stated.peak_macs_s);
+  }
+  return seconds;
+}
+
+// A GPU first decodes whole experts into its memory.
+ByRowCount CodedExpertsOnGpu(const StatedRates& stated, const ByRowCount& plain) {
+  const double moving_s = (BytesPerCodedWeight() + BytesPerWeight(Encoding::kMxfp4)) /
+                          (kGpuMemoryShare * stated.memory_bytes_s);
+  return AddDecoding(plain, std::max(moving_s, 1 / (kGpuDecodingShare * stated.peak_macs_s)));
+}
+
 }  // namespace
 
 ProcessorSpeeds SpeedsOfCpu(const StatedRates& stated) {
   ProcessorSpeeds speeds = SpeedsOfProducts(stated, kCpuMemoryShare, kCpuShares);
+  speeds.coded_experts = CodedExpertsOnCpu(stated);
   speeds.attention_macs_s = 0.4 * stated.peak_macs_s;
   speeds.call_s = 5e-6;
   speeds.new_memory_bytes_s = 40e9;
@@ -58,6 +91,7 @@ ProcessorSpeeds SpeedsOfCpu(const StatedRates& stated) {
 
 ProcessorSpeeds SpeedsOfGpu(const StatedRates& stated) {
   ProcessorSpeeds speeds = SpeedsOfProducts(stated, kGpuMemoryShare, kGpuShares);
+  speeds.coded_experts = CodedExpertsOnGpu(stated, speeds.products.at(Encoding::kMxfp4));
   speeds.attention_macs_s = 0.48 * stated.peak_macs_s;
   speeds.call_s = 5e-6;
   speeds.wait_s = 45e-6;
@@ -65,6 +99,15 @@ ProcessorSpeeds SpeedsOfGpu(const StatedRates& stated) {
   // Beside a card, readers fault the pages in side by side, and the driver only pins them.
   speeds.new_memory_bytes_s = stated.link_bytes_s < kInstant ? 25e9 : 5e9;
   return speeds;
+}
+
+void AssumeCodedExperts(bool is_gpu, ProcessorSpeeds& speeds) {
+  const auto plain = speeds.products.find(Encoding::kMxfp4);
+  if (plain == speeds.products.end()) return;
+  const double peak_macs_s =
+      speeds.PeakMacsPerSecond() / ExpertSharesOf(is_gpu ? kGpuShares : kCpuShares).back();
+  const double share = is_gpu ? kGpuDecodingShare : kCpuDecodingShare;
+  speeds.coded_experts = AddDecoding(plain->second, 1 / (share * peak_macs_s));
 }
 
 double AttainedRamRate(double stated_bytes_s) { return kRamShare * stated_bytes_s; }

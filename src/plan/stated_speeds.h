@@ -16,6 +16,9 @@ struct StatedRates {
 ProcessorSpeeds SpeedsOfCpu(const StatedRates& stated);
 ProcessorSpeeds SpeedsOfGpu(const StatedRates& stated);
 
+// Gives rates that were measured without coded experts those that such a processor should have.
+void AssumeCodedExperts(bool is_gpu, ProcessorSpeeds& speeds);
+
 // What all users of a RAM with that nominal rate get together.
 double AttainedRamRate(double stated_bytes_s);
 

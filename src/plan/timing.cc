@@ -1,6 +1,7 @@
 #include "plan/timing.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <functional>
@@ -12,6 +13,7 @@
 #include "base/stopwatch.h"
 #include "io/reader/reader.h"
 #include "open/nominal_catalog.h"
+#include "plan/coded_sample.h"
 #include "tensor/bf16.h"
 #include "tensor/packing.h"
 #include "weights/spine/recode.h"
@@ -32,6 +34,7 @@ constexpr size_t kMostSweepBytes = kGiB;
 constexpr size_t kSweepBytesPerThread = 64 * kMiB;
 
 constexpr double kLeastSampleSeconds = 0.07;
+constexpr size_t kMedianSamples = 7;
 // A call that would take longer is not made, and its time is taken from one of fewer rows.
 constexpr double kMostCallSeconds = 0.5;
 
@@ -41,18 +44,28 @@ constexpr double kAttentionCallSeconds = 0.02;
 
 // The mean and not the best, because a pass also meets whatever else the machine does. The back end
 // is waited for ever more rarely, so that this adds little.
-double TimeCall(Backend& backend, const std::function<void()>& call) {
+double TimeCall(Backend& backend, const std::function<void()>& call,
+                double least_s = kLeastSampleSeconds) {
   if (backend.traits().is_asynchronous) {
     call();  // A driver may load the kernel now.
     if (const std::shared_ptr<Fence> fence = backend.Submit()) fence->Wait();
   }
   const Stopwatch clock;
   size_t calls = 0;
-  while (clock.seconds() < kLeastSampleSeconds) {
+  while (clock.seconds() < least_s) {
     for (const size_t end = calls + calls / 4 + 1; calls < end; ++calls) call();
     if (const std::shared_ptr<Fence> fence = backend.Submit()) fence->Wait();
   }
   return clock.seconds() / calls;
+}
+
+// For times that are subtracted, where one pause of the process would swamp the difference.
+double TimeMedianCall(Backend& backend, const std::function<void()>& call) {
+  std::array<double, kMedianSamples> seconds;
+  for (double& sample : seconds)
+    sample = TimeCall(backend, call, kLeastSampleSeconds / kMedianSamples);
+  std::ranges::sort(seconds);
+  return seconds[kMedianSamples / 2];
 }
 
 // Bell-shaped, with as many escapes when packed as K3's spine has on average.
@@ -78,6 +91,14 @@ struct Sample {
   Sample(MemoryPool& host, const MatrixShape& shape)
       : layout(DeviceLayout({.matrices = {{shape}}})),
         memory(host.Allocate(layout.bytes, kPurpose)) {}
+  // A coded expert, with a gate of that shape.
+  Sample(MemoryPool& host, const MatrixShape& gate, std::span<const std::byte> coded)
+      : layout{{{gate}, {gate}, {{gate.encoding, gate.cols, gate.rows}}},
+               RoundUp(coded.size(), kDeviceAlignment),
+               coded.size()},
+        memory(host.Allocate(layout.bytes, kPurpose)) {
+    std::ranges::copy(coded, memory.data());
+  }
   WeightView view() const { return ViewIn(layout, 0, memory.data()); }
 };
 
@@ -109,7 +130,11 @@ Sample DrawSample(MemoryPool& host, ThreadPool& threads, MatrixShape shape) {
 class Bench {
  public:
   Bench(Backend& backend, const Catalog& catalog, const SpeedTest& test)
-      : backend_(backend), config_(catalog.config), threads_(test.threads) {
+      : backend_(backend),
+        config_(catalog.config),
+        threads_(test.threads),
+        times_decoding_(CanCodeExperts(catalog) &&
+                        (test.times_decoding || FormOfExperts(catalog) == ExpertForm::kCoded)) {
     const size_t width = std::max(config_.hidden, config_.expert_width());
     const size_t room = std::min(test.room_bytes, backend.pool().spare_bytes());
     const bool is_large = backend.traits().prefers_large_batches && room >= kLeastSweepBytes;
@@ -229,6 +254,29 @@ class Bench {
                             }) /
                    weights;
     }
+    if (is_expert && times_decoding_) speeds.coded_experts = TimeCodedExperts(sample, seconds);
+  }
+
+  // The sweep holds `plain`. An expert is decoded once for all of its rows, so one row is timed.
+  ByRowCount TimeCodedExperts(const Sample& plain, ByRowCount seconds) {
+    const MatrixShape& gate = plain.layout.matrices[0].shape;
+    const size_t weights = kExpertMatrices * gate.rows * gate.cols;
+    const size_t experts = std::clamp<double>(
+        kLeastSampleSeconds / kMedianSamples / (seconds[0] * weights), 1, kMostExpertsInCall);
+    const auto time = [&](const Sample& sample) {
+      return TimeMedianCall(backend_, [&] { RunExperts(sample, experts, 1); }) /
+             (experts * weights);
+    };
+    const Sample coded(backend_.ram(), gate, DrawCodedExpert(weights / kMxfp4Group));
+    const double plain_s = time(plain);
+    Fill(coded);
+    const double added_s = time(coded) - plain_s;
+    // A product that is bound by the memory may gain, by as much as its bytes are fewer.
+    const double least_s = seconds[0] * BytesPerCodedWeight() / BytesPerWeight(Encoding::kMxfp4);
+    seconds[0] = std::max(seconds[0] + added_s, least_s);
+    for (double& of_more_rows : std::span(seconds).subspan(1))
+      of_more_rows += std::max(added_s, 0.0);
+    return seconds;
   }
 
   void TimeSmallestCall(ProcessorSpeeds& speeds) {
@@ -293,10 +341,22 @@ class Bench {
     return copies * stride / clock.seconds();
   }
 
-  WeightView NextCopy(const Sample& sample) {
+  const std::byte* NextPlace(const Sample& sample) {
     const size_t stride = sample.layout.bytes;
-    const std::byte* copy = sweep_.data() + next_copy_++ % (sweep_bytes_ / stride) * stride;
-    return ViewIn(sample.layout, 0, copy, &backend_.pool());
+    return sweep_.data() + next_copy_++ % (sweep_bytes_ / stride) * stride;
+  }
+
+  WeightView NextCopy(const Sample& sample) {
+    return ViewIn(sample.layout, 0, NextPlace(sample), &backend_.pool());
+  }
+
+  // A plain sample's bytes also serve as a down matrix.
+  ExpertJob NextJob(const Sample& sample) {
+    if (sample.layout.coded_bytes > 0)
+      return JobIn(sample.layout, NextPlace(sample), &backend_.pool());
+    ExpertJob job = {NextCopy(sample), NextCopy(sample), NextCopy(sample)};
+    std::swap(job.down.shape.rows, job.down.shape.cols);
+    return job;
   }
 
   void Multiply(const WeightView& weights, size_t rows) {
@@ -304,15 +364,14 @@ class Bench {
                     Rows::Dense(outputs_.floats(), rows, weights.shape.rows));
   }
 
-  // Every row chooses all of the experts. The sample's bytes also serve as a down matrix.
+  // Every row chooses all of the experts.
   void RunExperts(const Sample& sample, size_t experts, size_t rows) {
     std::vector<uint32_t> choices(experts * rows);
     for (size_t i = 0; i < choices.size(); ++i) choices[i] = i % rows * experts + i / rows;
     std::vector<ExpertJob> jobs(experts);
     for (size_t i = 0; i < experts; ++i) {
-      jobs[i] = {NextCopy(sample), NextCopy(sample), NextCopy(sample),
-                 std::span(choices).subspan(i * rows, rows)};
-      std::swap(jobs[i].down.shape.rows, jobs[i].down.shape.cols);
+      jobs[i] = NextJob(sample);
+      jobs[i].choices = std::span(choices).subspan(i * rows, rows);
     }
     const size_t width = config_.expert_width();
     backend_.RunExperts(config_.activation, jobs, experts,
@@ -323,6 +382,7 @@ class Bench {
   Backend& backend_;
   const ModelConfig& config_;
   size_t threads_;
+  bool times_decoding_;
   ThreadPool recoding_threads_{CountRecodingThreads(), Idling::kSleep};
   size_t matrix_rows_ = 0;
   size_t most_rows_ = 0;

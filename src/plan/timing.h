@@ -14,8 +14,9 @@ namespace deltafin::plan {
 
 struct SpeedTest {
   SpineForm spine = SpineForm::kExact;
-  size_t threads = 1;     // The back end's.
-  size_t room_bytes = 0;  // The test's RAM limit. It always takes a few rows of weights.
+  size_t threads = 1;           // The back end's.
+  size_t room_bytes = 0;        // The test's RAM limit. It always takes a few rows of weights.
+  bool times_decoding = false;  // Coded experts are timed even if the catalog's are plain.
 };
 
 // Times a new back end and its partners, in about a second each, on random weights as wide as the

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "plan/form_choice.h"
 #include "runtime/loaded_model.h"
 
 namespace deltafin::plan {
@@ -12,6 +13,7 @@ namespace {
 constexpr size_t kMostFurtherDrives = 4;
 constexpr std::array kRamSteps = {32 * kGiB, 64 * kGiB, 128 * kGiB};
 constexpr std::array kVramSteps = {8 * kGiB, 24 * kGiB};
+constexpr double kLeastGainOfPlainExperts = 1.03;
 
 // A Mac with more memory lets its GPU use more, and a GPU whose VRAM is a part of RAM gets it all.
 Machine WithMoreRam(Machine machine, size_t bytes) {
@@ -35,7 +37,7 @@ class UpgradeList {
     Speeds speeds = base_.speeds;
     for (size_t count = 1; count <= kMostFurtherDrives; ++count) {
       speeds.read_bytes_s += gb_s * 1e9;
-      Add({.drives = count, .drive_gb_s = gb_s}, *model, speeds);
+      Add({.drives = count, .drive_gb_s = gb_s}, ForecastTimes(*model, speeds, job_.workload));
     }
   }
 
@@ -43,7 +45,15 @@ class UpgradeList {
     Speeds speeds = base_.speeds;
     speeds.processors = SpeedsOf(machine, speeds.read_bytes_s).processors;
     if (const std::unique_ptr<LoadedModel> model = LoadIfItFits(machine))
-      Add({.kind = kind, .added_bytes = bytes}, *model, speeds);
+      Add({.kind = kind, .added_bytes = bytes}, ForecastTimes(*model, speeds, job_.workload));
+  }
+
+  void AddForm(const Forecast& other) {
+    const bool is_faster =
+        other.expert_form == ExpertForm::kCoded
+            ? IsCodingAClearGain(base_, other)
+            : base_.token.seconds > kLeastGainOfPlainExperts * other.token.seconds;
+    if (is_faster) Add({.kind = Upgrade::Kind::kExperts}, other);
   }
 
   std::vector<Upgrade> Take() { return std::move(upgrades_); }
@@ -59,8 +69,9 @@ class UpgradeList {
     }
   }
 
-  void Add(Upgrade upgrade, LoadedModel& model, const Speeds& speeds) {
-    const Forecast forecast = ForecastTimes(model, speeds, job_.workload);
+  void Add(Upgrade upgrade, const Forecast& forecast) {
+    upgrade.expert_form = forecast.expert_form;
+    upgrade.varied_token_s = forecast.varied_token.seconds;
     upgrade.token_s = forecast.token.seconds;
     upgrade.first_token_s = forecast.prompt.seconds;
     upgrade.limit = FindLimit(forecast.token);
@@ -74,9 +85,11 @@ class UpgradeList {
 
 }  // namespace
 
-std::vector<Upgrade> ProjectUpgrades(const Forecast& forecast, const DrivePlan& drives,
-                                     const Job& job) {
+std::vector<Upgrade> ProjectUpgrades(const Forecast& forecast,
+                                     const std::optional<Forecast>& other_form,
+                                     const DrivePlan& drives, const Job& job) {
   UpgradeList list(forecast, job);
+  if (other_form) list.AddForm(*other_form);
   list.AddDrives(std::ranges::max(drives.drives, {}, &PlannedDrive::gb_s).gb_s);
   const Machine& machine = forecast.machine;
   for (const size_t bytes : kRamSteps)

@@ -27,7 +27,7 @@ class PlanMachineTest(ProgramTest):
     def test_each_preset_has_sources_and_is_projected_for_k3(self):
         for name in PRESETS:
             with self.subTest(name):
-                plan = self.plan(name)
+                plan = self.plan(name, "--experts", "plain")
                 self.assertEqual((plan["projection"], plan["layers"]), (True, 93))
                 self.assertTrue(plan["machine"]["sources"] and plan["machine"]["assumed"])
                 # No token is faster than the drives bring its bytes.
@@ -113,14 +113,16 @@ class PlanMachineTest(ProgramTest):
             )
 
         budgets = ("--ram", 100 * GB, "--vram", 20 * GB)
-        upgrades = self.plan(DESKTOP, *budgets)["upgrades"]
+        # An upgrade leaves the experts' form as it is.
+        coded = ("--experts", "coded")
+        upgrades = self.plan(DESKTOP, *budgets, *coded)["upgrades"]
         for upgrade, machine, flags in [
             (row("drives", drives=1), DESKTOP | {"drives": 3 * [{"gb_s": 7}]}, budgets),
             (row("ram", memory_bytes=2**36), DESKTOP, ("--ram", 100 * GB + 2**36, *budgets[2:])),
             (row("vram", memory_bytes=2**33), DESKTOP, (*budgets[:3], 20 * GB + 2**33)),
             (row("gpu"), DESKTOP | {"gpus": [CARD, CARD]}, budgets),
         ]:
-            plan = self.plan(machine, *flags)
+            plan = self.plan(machine, *flags, *coded)
             for key in ("decode_tok_s", "first_token_s"):
                 self.assertAlmostEqual(upgrade[key] / plan[key], 1, places=6, msg=upgrade)
 

@@ -67,7 +67,8 @@ class PlanTest(ProgramTest):
         plan = self.plan("--device", "cpu", "--ram", "32G", *self.drive("a", 0.001))
         self.assertEqual((plan["limit"], plan["memory"]["ram"]["experts"]), ("spine_reads", 0))
         self.assertGreater(plan["streamed_spine_bytes"], 52 * GB)
-        self.assertAlmostEqual(plan["streamed_expert_bytes"] / GB, 25, delta=1)
+        self.assertEqual(plan["expert_form"], "coded")
+        self.assertAlmostEqual(plan["streamed_expert_bytes"] / GB, 22.3, delta=0.1)
         self.assertIsNone(plan["memory"]["ram"]["cap_reason"])
         self.assertLess(plan["max_context"], 2**20)
 

@@ -151,6 +151,8 @@ TEST(HitRates, OnNarrowText) { ExpectToBeatDecayedCounts(kNarrowText, {13, 22, 3
 
 TEST(HitRates, OnBroadText) { ExpectToBeatDecayedCounts(kBroadText, {11, 20, 33, 48, 62, 74}); }
 
+TEST(HitRates, OnVariedText) { ExpectToBeatDecayedCounts(kVariedText, {10, 17, 27, 41, 56, 71}); }
+
 TEST(HitRates, OnTwelveRealTokens) {
   std::ifstream trace(ReleasedPath("../traces/k3-12tok.txt"));
   if (!trace) GTEST_SKIP() << "set DELTAFIN_REFERENCE to a folder that holds k3/traces";
@@ -197,23 +199,30 @@ TEST(CacheSimulation, TwoTiersHitAsOftenAsOneOfTheirSummedSize) {
   EXPECT_GT(caches[2].HitRate(0), caches[2].HitRate(1));
 }
 
-TEST(PredictHitRate, FollowsTheSimulation) {
+void ExpectPredictionToFollowSimulation(Routes routes, const TextKind& text) {
   const std::array shares = {0.003, 0.006, 0.012, 0.023, 0.045, 0.09, 0.18, 0.3, 0.45, 0.6, 0.85};
   std::vector<CacheSimulation> caches;
   caches.reserve(shares.size());
   for (const double share : shares) {
     caches.emplace_back(kSample, std::vector{static_cast<size_t>(share * kSample.expert_count())});
   }
-  WarmUpAndRun(kSample, kBroadText, 768, caches);
+  WarmUpAndRun(kSample, text, 768, caches);
   for (size_t size = 0; size < shares.size(); ++size) {
-    EXPECT_NEAR(PredictHitRate(shares[size]), caches[size].HitRate(), 0.015) << shares[size];
+    EXPECT_NEAR(PredictHitRate(shares[size], routes), caches[size].HitRate(), 0.015)
+        << shares[size];
   }
+}
+
+TEST(PredictHitRate, FollowsTheSimulation) {
+  ExpectPredictionToFollowSimulation(Routes::kChat, kBroadText);
+  ExpectPredictionToFollowSimulation(Routes::kVaried, kVariedText);
 }
 
 TEST(PredictHitRate, RisesFromNoneToAll) {
   EXPECT_EQ(PredictHitRate(0), 0);
   for (int step = 1; step <= 1000; ++step) {
     EXPECT_GT(PredictHitRate(step / 1000.0), PredictHitRate((step - 1) / 1000.0));
+    EXPECT_LE(PredictHitRate(step / 1000.0, Routes::kVaried), PredictHitRate(step / 1000.0));
   }
   EXPECT_EQ(PredictHitRate(1.5), 1);
 }

@@ -22,12 +22,17 @@ TEST(Timing, FindsEachRateOfACardAndItsPartnersAndDescribesTheirMemory) {
   card->AddPartner(EmulatedBackend(EmulatedMemory::kOwn).make(options));
   card->AddPartner(CpuTestBackend().make(options));
 
-  Machine machine = TimeMachine(*card, catalog, {.spine = SpineForm::kBf16, .room_bytes = kGiB});
+  Machine machine = TimeMachine(
+      *card, catalog, {.spine = SpineForm::kBf16, .room_bytes = kGiB, .times_decoding = true});
   ASSERT_EQ(machine.processors.size(), 3);
   for (const Processor& processor : machine.processors) {
     EXPECT_EQ(processor.has_vram(), &processor != &machine.processors.back());
     EXPECT_EQ(std::isfinite(processor.speeds.upload_bytes_s), processor.has_vram());
     EXPECT_TRUE(std::isfinite(processor.speeds.attention_macs_s));
+    const ByRowCount& plain = processor.speeds.products.at(Encoding::kMxfp4);
+    const ByRowCount coded = processor.speeds.coded_experts.value_or(ByRowCount());
+    EXPECT_GT(coded.front(), 0.8 * plain.front());
+    EXPECT_GE(coded.back(), plain.back());
     for (const Encoding encoding : {Encoding::kBf16, Encoding::kMxfp4}) {
       for (const double seconds : processor.speeds.products.at(encoding)) EXPECT_GT(seconds, 0);
     }

@@ -11,6 +11,7 @@
 #include "cli/reports/store_tables.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/output.h"
+#include "engine/planning/expert_choice.h"
 #include "install/setup/installer.h"
 #include "install/store_contents.h"
 #include "io/files/file.h"
@@ -19,11 +20,30 @@
 namespace deltafin::cli {
 namespace {
 
-install::SetupOptions ChooseOptions(const SetupArgs& args) {
+PlanRequest RequestPlanFor(const std::string& config_json, const store::Manifest& manifest) {
+  PlanRequest request = {
+      .config_json = config_json,
+      .present_experts = manifest.codes_experts ? ExpertForm::kCoded : ExpertForm::kPlain};
+  for (const store::StoreDrive& drive : manifest.drives) {
+    if (!drive.is_retiring) request.drives.push_back({drive.folder, drive.gb_s});
+  }
+  return request;
+}
+
+// `why_that_form` gets a line if the installer has `--experts auto` resolved.
+install::SetupOptions ChooseOptions(const SetupArgs& args, std::string& why_that_form) {
   install::SetupOptions options = args.options;
   options.store = FindStore(args.model);
   options.workers.cancellation = &CatchInterrupt();
   options.companions = {args.companions.begin(), args.companions.end()};
+  options.should_code_experts = [&](const std::string& config_json, const store::Manifest& next) {
+    PlanRequest request = RequestPlanFor(config_json, next);
+    const ExpertShare share = args.options.share.value_or(next.share);
+    if (!share.is_whole()) request.hosts = share.part_count();
+    const plan::FormChoice choice = ChooseExpertForm(request);
+    why_that_form = choice.reason + "\n";
+    return choice.form == ExpertForm::kCoded;
+  };
   if (args.full && (args.stream || options.cap_bytes)) {
     Fail(ErrorKind::kUsage, "give either --full or {}, not both",
          args.stream ? "--stream" : "--cap");
@@ -74,10 +94,8 @@ std::string DescribePlan(const install::Installer& installer) {
 // A machine that cannot run the model may still be the one that downloads it.
 std::string PredictSpeed(const install::Installer& installer) {
   const store::Manifest& manifest = installer.store().manifest;
-  PlanRequest request = {.config_json = installer.ReadConfigJson()};
-  for (const store::StoreDrive& drive : manifest.drives) {
-    if (!drive.is_retiring) request.drives.push_back({drive.folder, drive.gb_s});
-  }
+  PlanRequest request = RequestPlanFor(installer.ReadConfigJson(), manifest);
+  request.experts = manifest.codes_experts ? ExpertChoice::kCoded : ExpertChoice::kPlain;
   try {
     const Plan plan = MakePlan(request);
     return fmt::format(
@@ -141,12 +159,13 @@ std::string SuggestFirstRun(const store::Store& store) {
 }  // namespace
 
 int Setup(const SetupArgs& args) {
-  install::Installer installer(ChooseOptions(args));
+  std::string why_that_form;
+  install::Installer installer(ChooseOptions(args, why_that_form));
   const store::Store& store = installer.store();
   store::FormatManifest(store.manifest, store.folder);  // So that a dry run refuses the same names.
   WarnOfIdleCopies(store.manifest);
   WarnOfAbsentFolders(store);
-  PrintResult(DescribePlan(installer));
+  PrintResult(DescribePlan(installer) + why_that_form);
   if (args.options.dry_run) {
     if (store.manifest.uses_hub() && store.manifest.share.is_whole())
       PrintResult(PredictSpeed(installer));

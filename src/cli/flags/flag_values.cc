@@ -76,6 +76,13 @@ SpineForm ParseSpineForm(const std::string& text) {
   Fail(ErrorKind::kUsage, "'{}' is not one of exact, bf16 and int8", text);
 }
 
+ExpertChoice ParseExpertChoice(const std::string& text) {
+  if (text == "auto") return ExpertChoice::kAuto;
+  if (text == "coded") return ExpertChoice::kCoded;
+  if (text == "plain") return ExpertChoice::kPlain;
+  Fail(ErrorKind::kUsage, "'{}' is not one of auto, coded and plain", text);
+}
+
 CacheType ParseCacheType(const std::string& text) {
   for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) {
     if (text == NameOf(type)) return type;

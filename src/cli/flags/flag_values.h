@@ -11,6 +11,7 @@
 #include "draft/options.h"
 #include "hub/repository.h"
 #include "io/disk/drive_choice.h"
+#include "open/expert_form.h"
 #include "tensor/layer_shapes.h"
 #include "tensor/spine_form.h"
 #include "text/chat/chat_request.h"
@@ -25,6 +26,7 @@ uint64_t ParseSeed(const std::string& text);
 std::vector<TokenId> ParseIds(const std::string& text);
 text::ReasoningEffort ParseEffort(const std::string& text);
 SpineForm ParseSpineForm(const std::string& text);
+ExpertChoice ParseExpertChoice(const std::string& text);
 CacheType ParseCacheType(const std::string& text);
 draft::DraftMode ParseDraftMode(const std::string& text);
 // Probabilities from 0 to 1, separated by commas.

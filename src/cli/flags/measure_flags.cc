@@ -9,19 +9,11 @@
 namespace deltafin::cli {
 namespace {
 
-measure::Routes ParseRoutes(const std::string& text) {
-  for (const measure::Routes routes : {measure::Routes::kChat, measure::Routes::kVaried}) {
+Routes ParseRoutes(const std::string& text) {
+  for (const Routes routes : {Routes::kChat, Routes::kVaried}) {
     if (text == NameOf(routes)) return routes;
   }
   Fail(ErrorKind::kUsage, "'{}' is neither chat nor varied", text);
-}
-
-std::optional<ExpertForm> ParseFormOrAuto(const std::string& text) {
-  for (const ExpertForm form : {ExpertForm::kPlain, ExpertForm::kCoded}) {
-    if (text == NameOf(form)) return form;
-  }
-  if (text == "auto") return std::nullopt;
-  Fail(ErrorKind::kUsage, "'{}' is not auto, coded or plain", text);
 }
 
 void AddArmFlags(const Flags& flags, measure::BenchmarkArm& arm) {
@@ -43,7 +35,7 @@ void AddArmFlags(const Flags& flags, measure::BenchmarkArm& arm) {
             ParseRoutes, {"chat", "varied"});
   flags.Add("--experts", "FORM",
             "The rig's experts: auto (default: what setup would choose), coded or plain",
-            arm.experts, ParseFormOrAuto, {"auto", "coded", "plain"});
+            arm.experts, ParseExpertChoice, {"auto", "coded", "plain"});
   flags.AddSwitch("--no-prefetch", "Read no expert before it is chosen", arm.no_prefetch);
   AddTimelineFlag(flags, arm.timeline);
 }

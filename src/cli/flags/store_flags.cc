@@ -1,6 +1,5 @@
 // The flags of the commands that plan, make and look after a store.
 
-#include "base/fail.h"
 #include "cli/flags/command_line.h"
 #include "cli/flags/shared_flags.h"
 #include "engine/planning/presets.h"
@@ -11,13 +10,6 @@ namespace {
 void AddStoreFlag(const Flags& flags, std::optional<std::string>& model) {
   flags.AddText("--model,--model-root", "STORE",
                 "The store's folder (default: $DELTAFIN_ROOT, else in your data folder)", model);
-}
-
-install::ExpertChoice ParseExpertChoice(const std::string& text) {
-  if (text == "auto") return install::ExpertChoice::kAuto;
-  if (text == "coded") return install::ExpertChoice::kCoded;
-  if (text == "plain") return install::ExpertChoice::kPlain;
-  Fail(ErrorKind::kUsage, "'{}' is not one of auto, coded and plain", text);
 }
 
 void AddPlan(Command& root) {
@@ -32,6 +24,9 @@ void AddPlan(Command& root) {
                 "A drive to plan for, with its rate unless that is to be measured. With --machine, "
                 "NAME:GBPS[:SIZE]",
                 args.drives, std::identity());
+  flags.Add("--experts", "FORM",
+            "coded, plain, or auto (default: a store's own form, else what setup would choose)",
+            request.experts, ParseExpertChoice, {"auto", "coded", "plain"});
   flags.Add("--context", "N", "Leave room for a sequence of N tokens", request.context, Count(1));
   flags.Add("--prompt-tokens", "N", "The prompt whose first token is timed. Default 512",
             request.prompt_tokens, Count(1));

@@ -185,7 +185,7 @@ std::string FormatAsTables(const measure::ModelReport& report) {
                             ? fmt::format(", an emulated link of {:.4g} GB/s", link_gb_s)
                             : "",
                         DescribeExperts(experts, runs.front()),
-                        arm.routes == measure::Routes::kVaried ? ", varied routes" : "",
+                        arm.routes == Routes::kVaried ? ", varied routes" : "",
                         Counted(runs.size(), "run"),
                         IsExact(arm.engine.spine, arm.engine.cache_type) ? "" : ", lossy",
                         DescribeDrafts(runs.front()));

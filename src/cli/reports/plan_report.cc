@@ -36,7 +36,7 @@ constexpr std::array kLimitAdvice = {"faster drives would gain little",
                                      "more VRAM would be faster",
                                      "a faster link would gain more than further hosts",
                                      "more VRAM or faster RAM would gain more than further drives"};
-constexpr std::array kUpgradeKeys = {"drives", "ram", "vram", "gpu"};
+constexpr std::array kUpgradeKeys = {"drives", "ram", "vram", "gpu", "experts"};
 
 template <size_t kCount, typename Enum>
 const char* Pick(const std::array<const char*, kCount>& names, Enum value) {
@@ -117,20 +117,64 @@ Json UpgradesAsJson(const Plan& plan) {
                         {"drives", upgrade.drives},
                         {"drive_gb_s", upgrade.drive_gb_s},
                         {"memory_bytes", upgrade.added_bytes},
+                        {"expert_form", NameOf(upgrade.expert_form)},
                         {"projection", true},
                         {"decode_tok_s", 1 / upgrade.token_s},
+                        {"varied_decode_tok_s", 1 / upgrade.varied_token_s},
                         {"first_token_s", upgrade.first_token_s},
                         {"limit", Pick(kLimitKeys, upgrade.limit)}});
   }
   return upgrades;
 }
 
+Json SpeedAsJson(const plan::Forecast& forecast) {
+  return {{"device", forecast.device},
+          {"expert_form", NameOf(forecast.expert_form)},
+          {"stored_expert_bytes", forecast.stored_expert_bytes},
+          {"decode_tok_s", 1 / forecast.token.seconds},
+          {"varied_decode_tok_s", 1 / forecast.varied_token.seconds},
+          {"first_token_s", forecast.prompt.seconds}};
+}
+
 std::string Line(std::string_view label, const std::string& value) {
   return fmt::format("{:<13}{}\n", label, value);
 }
 
-std::string FormatRate(double tok_s) {
-  return tok_s < 100 ? fmt::format("{:#.3g} tok/s", tok_s) : fmt::format("{:.0f} tok/s", tok_s);
+// From varied routes to a chat's, or one figure if they look the same.
+std::string FormatRange(const std::string& varied, const std::string& chat) {
+  return varied == chat ? chat : fmt::format("{} to {}", varied, chat);
+}
+
+std::string FormatRates(double varied_token_s, double token_s) {
+  const auto format = [](double tok_s) {
+    return tok_s < 100 ? fmt::format("{:#.3g}", tok_s) : fmt::format("{:.0f}", tok_s);
+  };
+  return FormatRange(format(1 / varied_token_s), format(1 / token_s)) + " tok/s";
+}
+
+std::string FormatRates(const plan::Forecast& forecast) {
+  return FormatRates(forecast.varied_token.seconds, forecast.token.seconds);
+}
+
+std::string DescribeAlternative(std::string_view name, const plan::Forecast& other) {
+  return Line("", fmt::format("not {}: {}, first token after {}", name, FormatRates(other),
+                              FormatDuration(other.prompt.seconds)));
+}
+
+std::string NameExperts(const plan::Forecast& forecast) {
+  return fmt::format("{}, {} each", NameOf(forecast.expert_form),
+                     FormatBytes(forecast.stored_expert_bytes));
+}
+
+std::string DescribeExperts(const Plan& plan) {
+  if (plan.config.expert_count() == 0) return "";
+  const plan::Forecast& forecast = plan.forecasts.front();
+  const ExpertForm choice = plan.form_choice.form;
+  std::string text =
+      Line("experts", fmt::format("{}; setup --experts auto would choose {}", NameExperts(forecast),
+                                  choice == forecast.expert_form ? "the same" : NameOf(choice)));
+  if (plan.other_form) text += DescribeAlternative(NameExperts(*plan.other_form), *plan.other_form);
+  return text;
 }
 
 std::string DescribeNetwork(const Plan& plan) {
@@ -176,12 +220,10 @@ std::string DescribeModel(const PlanRequest& request, const Plan& plan) {
   text += Line("spine", Pick(kFormPhrases, request.engine.spine));
   if (request.engine.cache_type == CacheType::kBf16)
     text += Line("cache", "rounded to BF16, which is lossy");
+  text += DescribeExperts(plan);
   text += Line("device", plan.forecasts.front().device);
-  for (const plan::Forecast& other : std::span(plan.forecasts).subspan(1)) {
-    text += Line(
-        "", fmt::format("not {}: {}, first token after {}", other.device,
-                        FormatRate(1 / other.token.seconds), FormatDuration(other.prompt.seconds)));
-  }
+  for (const plan::Forecast& other : std::span(plan.forecasts).subspan(1))
+    text += DescribeAlternative(other.device, other);
   return text + DescribeNetwork(plan);
 }
 
@@ -267,21 +309,36 @@ std::string NameUpgrade(const plan::Upgrade& upgrade) {
   using Kind = plan::Upgrade::Kind;
   if (upgrade.kind == Kind::kDrives)
     return fmt::format("{} of {:.3g} GB/s", Counted(upgrade.drives, "drive"), upgrade.drive_gb_s);
+  if (upgrade.kind == Kind::kExperts)
+    return fmt::format("setup --experts {}", NameOf(upgrade.expert_form));
   if (upgrade.kind == Kind::kGpu) return "a GPU like the first";
   return fmt::format("{} GiB of {}", upgrade.added_bytes / kGiB,
                      upgrade.kind == Kind::kRam ? "RAM" : "VRAM");
 }
 
 std::string TabulateUpgrades(const Plan& plan) {
-  constexpr std::string_view kRow = "{:<27}{:>12}{:>7}{:>13}  {}\n";
+  constexpr std::string_view kRow = "{:<27}{:>22}{:>7}{:>13}  {}\n";
   std::string text =
       fmt::format(kRow, "projected, if you add", "decoding", "gain", "first token", "limited by");
   for (const plan::Upgrade& upgrade : plan.upgrades) {
     const double gain = plan.forecasts.front().token.seconds / upgrade.token_s - 1;
-    text += fmt::format(kRow, "  " + NameUpgrade(upgrade), FormatRate(1 / upgrade.token_s),
+    text += fmt::format(kRow, "  " + NameUpgrade(upgrade),
+                        FormatRates(upgrade.varied_token_s, upgrade.token_s),
                         fmt::format("{:+}%", std::llround(100 * gain)),
                         FormatDuration(upgrade.first_token_s), Pick(kLimitPhrases, upgrade.limit));
   }
+  return text;
+}
+
+std::string DescribeDecoding(const plan::Forecast& forecast, size_t context) {
+  const std::string varied_hits = fmt::format("{:.0f}", 100 * forecast.varied_hit_rate);
+  const std::string hits = fmt::format("{:.0f}", 100 * forecast.hit_rate);
+  std::string text =
+      Line("decoding", fmt::format("{} at a context of {}, with {}% cache hits",
+                                   FormatRates(forecast), context, FormatRange(varied_hits, hits)));
+  if (varied_hits != hits)
+    text +=
+        Line("", "from varied text to a chat, by synthetic routes; single figures are a chat's");
   return text;
 }
 
@@ -305,10 +362,7 @@ std::string DescribeSpeed(const Plan& plan) {
               fmt::format("after {}, for a prompt of {} in {}",
                           FormatDuration(forecast.prompt.seconds),
                           Counted(plan.workload.prompt_tokens, "token"), Counted(passes, "pass"))) +
-         DescribeLimit(forecast.prompt) +
-         Line("decoding", fmt::format("{} at a context of {}, with {:.0f}% cache hits",
-                                      FormatRate(1 / forecast.token.seconds), plan.workload.context,
-                                      100 * forecast.hit_rate)) +
+         DescribeLimit(forecast.prompt) + DescribeDecoding(forecast, plan.workload.context) +
          DescribeCpuShare(forecast) + DescribeLimit(forecast.token) +
          Line("", Pick(kLimitAdvice, plan::FindLimit(forecast.token))) +
          Line("parallel", DescribeSharing(forecast.sharing));
@@ -326,50 +380,54 @@ std::string FormatMachine(const PlanRequest& request, const Plan& plan) {
 std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
   const plan::Forecast& forecast = plan.forecasts.front();
   Json others = Json::array();
-  for (const plan::Forecast& other : std::span(plan.forecasts).subspan(1)) {
-    others.push_back({{"device", other.device},
-                      {"decode_tok_s", 1 / other.token.seconds},
-                      {"first_token_s", other.prompt.seconds}});
-  }
-  const Json json = {{"projection", request.machine.has_value()},
-                     {"model", request.engine.model.string()},
-                     {"source", Pick(kSourceKeys, plan.source)},
-                     {"layers", plan.config.layers()},
-                     {"experts", plan.config.expert_count()},
-                     {"spine", NameOf(request.engine.spine)},
-                     {"exact", IsExact(request.engine.spine, request.engine.cache_type)},
-                     {"cache_type", NameOf(request.engine.cache_type)},
-                     {"device", forecast.device},
-                     {"slower_devices", others},
-                     {"hosts", plan.workload.network.hosts},
-                     {"homes", plan.workload.network.replicas},
-                     {"link_gbit_s", plan.workload.network.link_bytes_s * 8e-9},
-                     {"link_delay_s", plan.workload.network.delay_s},
-                     {"memory", MemoryAsJson(forecast.residency)},
-                     {"streamed_spine_bytes", StreamedSpineBytes(forecast.residency)},
-                     {"streamed_expert_bytes", forecast.streamed_expert_bytes},
-                     {"drives", DrivesAsJson(plan.drives)},
-                     {"read_gb_s", plan.drives.read_bytes_s / 1e9},
-                     {"disk_bytes", DiskBytes(plan.drives)},
-                     {"lacking_disk_bytes", plan.drives.lacking_bytes},
-                     {"checkpoint_bytes", plan.checkpoint_bytes},
-                     {"context", plan.workload.context},
-                     {"max_context", forecast.longest_context},
-                     {"max_context_at_full_speed", forecast.longest_context_at_full_speed},
-                     {"prompt_tokens", plan.workload.prompt_tokens},
-                     {"prompt_passes", forecast.prompt_passes},
-                     {"first_token_s", forecast.prompt.seconds},
-                     {"decode_tok_s", 1 / forecast.token.seconds},
-                     {"cache_hit_rate", forecast.hit_rate},
-                     {"cpu_share", CpuShare(forecast, forecast.token)},
-                     {"parallel", forecast.sharing.requests},
-                     {"parallel_gain", forecast.sharing.gain},
-                     {"limit", Pick(kLimitKeys, plan::FindLimit(forecast.token))},
-                     {"prompt", TimeAsJson(forecast.prompt)},
-                     {"token", TimeAsJson(forecast.token)},
-                     {"upgrades", UpgradesAsJson(plan)},
-                     {"machine", Json::parse(FormatMachine(request, plan))},
-                     {"notes", plan.notes}};
+  for (const plan::Forecast& other : std::span(plan.forecasts).subspan(1))
+    others.push_back(SpeedAsJson(other));
+  const Json json = {
+      {"projection", request.machine.has_value()},
+      {"model", request.engine.model.string()},
+      {"source", Pick(kSourceKeys, plan.source)},
+      {"layers", plan.config.layers()},
+      {"experts", plan.config.expert_count()},
+      {"expert_form", NameOf(forecast.expert_form)},
+      {"stored_expert_bytes", forecast.stored_expert_bytes},
+      {"auto_expert_form", NameOf(plan.form_choice.form)},
+      {"other_expert_form", plan.other_form ? SpeedAsJson(*plan.other_form) : Json()},
+      {"spine", NameOf(request.engine.spine)},
+      {"exact", IsExact(request.engine.spine, request.engine.cache_type)},
+      {"cache_type", NameOf(request.engine.cache_type)},
+      {"device", forecast.device},
+      {"slower_devices", others},
+      {"hosts", plan.workload.network.hosts},
+      {"homes", plan.workload.network.replicas},
+      {"link_gbit_s", plan.workload.network.link_bytes_s * 8e-9},
+      {"link_delay_s", plan.workload.network.delay_s},
+      {"memory", MemoryAsJson(forecast.residency)},
+      {"streamed_spine_bytes", StreamedSpineBytes(forecast.residency)},
+      {"streamed_expert_bytes", forecast.streamed_expert_bytes},
+      {"drives", DrivesAsJson(plan.drives)},
+      {"read_gb_s", plan.drives.read_bytes_s / 1e9},
+      {"disk_bytes", DiskBytes(plan.drives)},
+      {"lacking_disk_bytes", plan.drives.lacking_bytes},
+      {"checkpoint_bytes", plan.checkpoint_bytes},
+      {"context", plan.workload.context},
+      {"max_context", forecast.longest_context},
+      {"max_context_at_full_speed", forecast.longest_context_at_full_speed},
+      {"prompt_tokens", plan.workload.prompt_tokens},
+      {"prompt_passes", forecast.prompt_passes},
+      {"first_token_s", forecast.prompt.seconds},
+      {"decode_tok_s", 1 / forecast.token.seconds},
+      {"cache_hit_rate", forecast.hit_rate},
+      {"varied_decode_tok_s", 1 / forecast.varied_token.seconds},
+      {"varied_cache_hit_rate", forecast.varied_hit_rate},
+      {"cpu_share", CpuShare(forecast, forecast.token)},
+      {"parallel", forecast.sharing.requests},
+      {"parallel_gain", forecast.sharing.gain},
+      {"limit", Pick(kLimitKeys, plan::FindLimit(forecast.token))},
+      {"prompt", TimeAsJson(forecast.prompt)},
+      {"token", TimeAsJson(forecast.token)},
+      {"upgrades", UpgradesAsJson(plan)},
+      {"machine", Json::parse(FormatMachine(request, plan))},
+      {"notes", plan.notes}};
   return api::Dump(json) + "\n";
 }
 

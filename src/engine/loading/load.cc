@@ -120,11 +120,11 @@ plan::OtherHosts ForeseeOtherHosts(const plan::Processor& first, const Catalog& 
 
 plan::Forecast ForecastOn(const Device& device, const Catalog& catalog,
                           const EngineOptions& options, size_t ram_bytes, double read_bytes_s,
-                          const plan::Workload& workload) {
+                          const plan::Workload& workload, bool times_decoding) {
   const size_t limit = std::min(ram_bytes, AttainableRamBytes());
   std::unique_ptr<Backend> backend = MakeBackendForPasses(device, catalog, options);
   const size_t room_bytes = limit - std::min(limit, ResidentBytes() + kLaterGrowthBytes);
-  const plan::SpeedTest test = {options.spine, CountThreads(options), room_bytes};
+  const plan::SpeedTest test = {options.spine, CountThreads(options), room_bytes, times_decoding};
   plan::Machine machine = plan::TimeMachine(*backend, catalog, test);
   plan::Speeds speeds = plan::SpeedsOf(machine, read_bytes_s);
   speeds.network = workload.network;
@@ -245,12 +245,13 @@ bool IsWorthAGpu(const Catalog& catalog) {
 
 std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
                                             size_t ram_bytes, double read_bytes_s,
-                                            const plan::Workload& workload) {
+                                            const plan::Workload& workload, bool times_decoding) {
   std::vector<plan::Forecast> forecasts;
   std::vector<std::pair<Device, Error>> refusals;
   for (const Device& device : ListCandidates(catalog, options)) {
     try {
-      forecasts.push_back(ForecastOn(device, catalog, options, ram_bytes, read_bytes_s, workload));
+      forecasts.push_back(
+          ForecastOn(device, catalog, options, ram_bytes, read_bytes_s, workload, times_decoding));
     } catch (const Error& error) {
       if (!IsOfTheDevice(error)) throw;
       refusals.emplace_back(device, error);
@@ -258,10 +259,14 @@ std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const Engine
   }
   if (forecasts.empty()) throw Error(refusals.front().second);
   for (const auto& [device, error] : refusals) NoticeRefusal(device, error);
+  RankForecasts(forecasts);
+  return forecasts;
+}
+
+void RankForecasts(std::vector<plan::Forecast>& forecasts) {
   std::ranges::sort(forecasts, {}, [](const plan::Forecast& forecast) {
     return std::pair(!IsTakenUntimed(forecast.choice), forecast.RequestSeconds());
   });
-  return forecasts;
 }
 
 }  // namespace deltafin

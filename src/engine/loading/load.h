@@ -29,9 +29,13 @@ bool IsWorthAGpu(const Catalog& catalog);
 
 // Times the device of `options`, or each that `auto` may take, and loads the model on it without
 // reading the weights. The one that `auto` takes comes first. `ram_bytes` may exceed the machine's.
-// Throws what loading would if no device will do.
+// Throws what loading would if no device will do. With `times_decoding`, the forecasts' machines
+// serve for either form of experts.
 std::vector<plan::Forecast> ForecastDevices(const Catalog& catalog, const EngineOptions& options,
                                             size_t ram_bytes, double read_bytes_s,
-                                            const plan::Workload& workload);
+                                            const plan::Workload& workload,
+                                            bool times_decoding = false);
+// Puts first the device that `auto` takes.
+void RankForecasts(std::vector<plan::Forecast>& forecasts);
 
 }  // namespace deltafin

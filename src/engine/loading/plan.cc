@@ -16,8 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kUsualPromptTokens = 512;
-
 // Returns nothing if the weights are not all there yet.
 std::optional<Catalog> OpenIfWhole(const fs::path& model) {
   if (IsStore(model)) return hub::OpenModelToRun(model);
@@ -38,7 +36,7 @@ plan::Workload ChooseWorkload(const PlanRequest& request, const ModelConfig& con
          tokens.value_or(0), config.context);
   }
   const size_t prompt = request.prompt_tokens.value_or(
-      std::min(kUsualPromptTokens, request.context.value_or(config.context)));
+      std::min(plan::kUsualPromptTokens, request.context.value_or(config.context)));
   const size_t context = request.context.value_or(prompt);
   if (prompt > context) {
     Fail(ErrorKind::kUsage, "a prompt of {} tokens does not fit --context {}; raise that", prompt,
@@ -106,6 +104,70 @@ void NoteMoreRamThanThereIs(const PlanRequest& request, Plan& plan) {
                                    request.machine ? "that the machine has" : "available here"));
 }
 
+// The form that the plan must have, if it is not for `auto` to choose.
+std::optional<ExpertForm> FindFixedForm(const PlanRequest& request,
+                                        const std::optional<Catalog>& opened) {
+  if (request.experts != ExpertChoice::kAuto || !opened) return FormOf(request.experts);
+  if (!request.drives.empty() && !IsStore(request.engine.model)) return std::nullopt;
+  return FormOfExperts(*opened);
+}
+
+Catalog OpenFutureStore(const PlanRequest& request, ExpertForm form) {
+  const fs::path& model = request.engine.model;
+  if (!model.empty() && !IsStore(model)) RequireCheckpointFolder(model);
+  const Catalog catalog = model.empty()
+                              ? MakeNominalCatalog(request.config_json, "the built-in config")
+                              : OpenNominalCatalog(FindModelFiles(model));
+  if (form == ExpertForm::kCoded && !CanCodeExperts(catalog))
+    Fail(ErrorKind::kUsage, "this model has no MXFP4 experts to code; leave out --experts coded");
+  return WithTypicalExperts(catalog, form);
+}
+
+uint64_t BytesOfRankZero(const Catalog& catalog, const plan::Network& network) {
+  return StoreBytes(catalog, static_cast<double>(network.replicas) / network.hosts);
+}
+
+plan::DrivePlan PlanFutureDrives(const PlanRequest& request, const std::optional<Catalog>& opened,
+                                 uint64_t bytes) {
+  const EngineOptions& options = request.engine;
+  if (request.machine) {
+    if (request.machine->drives.empty())
+      Fail(ErrorKind::kUsage, "{} has no drives; give it one with --drive NAME:GBPS",
+           request.machine->name);
+    return plan::PlanStatedDrives(bytes, request.machine->drives, options.pace_gb_s);
+  }
+  const bool is_store = opened && IsStore(options.model);
+  std::vector<io::DriveChoice> drives = request.drives;
+  if (drives.empty())
+    drives =
+        is_store ? ListStoreDrives(options.model) : std::vector{io::DriveChoice{options.model}};
+  return plan::PlanDrives(bytes, drives, options.pace_gb_s,
+                          is_store ? opened->table : io::FileTable());
+}
+
+// Turns a plan for a future store of `job`'s plain experts into one for coded ones.
+void CodeExperts(const plan::Job& job, Catalog& catalog, Plan& plan) {
+  Catalog coded = WithTypicalExperts(catalog, ExpertForm::kCoded);
+  plan::ShareOut(BytesOfRankZero(coded, plan.workload.network), plan.drives);
+  for (plan::Forecast& forecast : plan.forecasts) {
+    forecast.speeds.read_bytes_s = plan.drives.read_bytes_s;
+    forecast = plan::ProjectForm(ExpertForm::kCoded, forecast, job);
+  }
+  RankForecasts(plan.forecasts);
+  catalog = std::move(coded);
+}
+
+std::optional<plan::Forecast> ProjectOtherForm(const plan::Forecast& forecast,
+                                               const plan::Job& job) {
+  const bool is_coded = forecast.expert_form == ExpertForm::kCoded;
+  try {
+    return plan::ProjectForm(is_coded ? ExpertForm::kPlain : ExpertForm::kCoded, forecast, job);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kOutOfMemory) throw;
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 Plan MakePlan(const PlanRequest& request) {
@@ -113,56 +175,47 @@ Plan MakePlan(const PlanRequest& request) {
   const fs::path& model = options.model;
   const std::optional<Catalog> opened =
       model.empty() || request.machine ? std::nullopt : OpenIfWhole(model);
-  const bool runs_as_it_is = opened && request.drives.empty();
-  Catalog catalog;
+  const std::optional<ExpertForm> fixed_form = FindFixedForm(request, opened);
+  const bool runs_as_it_is =
+      opened && request.drives.empty() && fixed_form == FormOfExperts(*opened);
   const ExpertShare share = opened ? opened->share : ExpertShare();
-  if (runs_as_it_is && share.is_whole()) {
-    catalog = *opened;
-  } else if (model.empty()) {
-    catalog = MakeNominalCatalog(request.config_json, "the built-in config");
-  } else {
-    if (!IsStore(model)) RequireCheckpointFolder(model);
-    catalog = OpenNominalCatalog(FindModelFiles(model));
-  }
-
+  Catalog catalog = runs_as_it_is && share.is_whole()
+                        ? *opened
+                        : OpenFutureStore(request, fixed_form.value_or(ExpertForm::kPlain));
   catalog.config.mla.cache_type = options.cache_type;
 
   Plan plan = {.config = catalog.config,
                .checkpoint_bytes = CheckpointBytes(catalog),
                .workload = ChooseWorkload(request, catalog.config)};
-  const plan::Network& network = plan.workload.network = ChooseNetwork(request, catalog, share);
+  plan.workload.network = ChooseNetwork(request, catalog, share);
   if (!share.is_whole()) {
     plan.notes.push_back(
         fmt::format("the store holds share {}; this plan takes only its drives, for rank 0 of "
                     "hosts with equal shares",
                     share.ToString()));
   }
-  const bool is_store = opened && IsStore(model);
-  const uint64_t store_bytes =
-      StoreBytes(catalog, static_cast<double>(network.replicas) / network.hosts);
-  if (request.machine) {
-    if (request.machine->drives.empty())
-      Fail(ErrorKind::kUsage, "{} has no drives; give it one with --drive NAME:GBPS",
-           request.machine->name);
-    plan.drives = plan::PlanStatedDrives(store_bytes, request.machine->drives, options.pace_gb_s);
-  } else if (runs_as_it_is) {
-    plan.source = is_store ? Plan::Source::kStore : Plan::Source::kCheckpoint;
+  if (runs_as_it_is) {
+    plan.source = IsStore(model) ? Plan::Source::kStore : Plan::Source::kCheckpoint;
     plan.drives = plan::SurveyDrives(*opened, model, options.pace_gb_s);
   } else {
-    const std::vector<io::DriveChoice> lone_drive = {{model}};
     plan.drives =
-        plan::PlanDrives(store_bytes, request.drives.empty() ? lone_drive : request.drives,
-                         options.pace_gb_s, is_store ? opened->table : io::FileTable());
+        PlanFutureDrives(request, opened, BytesOfRankZero(catalog, plan.workload.network));
   }
   const plan::Job job = {catalog, plan.workload, options.spine,
                          options.expert_cache_bytes.value_or(SIZE_MAX)};
+  const bool compares_forms = !plan::ChooseFormUntimed(catalog);
   plan.forecasts =
       request.machine
           ? ForecastStatedDevices(*request.machine, options, job, plan.drives.read_bytes_s)
           : ForecastDevices(catalog, options, options.ram_bytes.value_or(DefaultRamBytes()),
-                            plan.drives.read_bytes_s, plan.workload);
+                            plan.drives.read_bytes_s, plan.workload, compares_forms);
+  plan.form_choice = plan::ChooseForm(plan.forecasts.front(), job,
+                                      opened ? FormOfExperts(*opened) : request.present_experts);
+  if (!fixed_form && plan.form_choice.form == ExpertForm::kCoded) CodeExperts(job, catalog, plan);
+  if (compares_forms) plan.other_form = ProjectOtherForm(plan.forecasts.front(), job);
   if (request.wants_upgrades)
-    plan.upgrades = plan::ProjectUpgrades(plan.forecasts.front(), plan.drives, job);
+    plan.upgrades =
+        plan::ProjectUpgrades(plan.forecasts.front(), plan.other_form, plan.drives, job);
 
   NoteMoreRamThanThereIs(request, plan);
   NoteUnusedCardFlags(request, catalog, plan);

@@ -9,6 +9,7 @@
 #include "engine/options.h"
 #include "engine/planning/machine_file.h"
 #include "plan/drive_plan.h"
+#include "plan/form_choice.h"
 #include "plan/upgrades.h"
 
 namespace deltafin {
@@ -22,6 +23,10 @@ struct PlanRequest {
   std::vector<io::DriveChoice> drives;
   // With a machine, the plan is a projection for a store on its drives, and `drives` is not used.
   std::optional<StatedMachine> machine;
+  // With kAuto, a store keeps its form, and a new one gets the form that setup would choose.
+  ExpertChoice experts = ExpertChoice::kAuto;
+  // For a plan from a config alone, the form that the store has now, which a tie leaves as it is.
+  ExpertForm present_experts = ExpertForm::kPlain;
   bool wants_upgrades = false;
   std::optional<size_t> context;
   std::optional<size_t> prompt_tokens;
@@ -40,6 +45,9 @@ struct Plan {
   plan::DrivePlan drives;
   plan::Workload workload;
   std::vector<plan::Forecast> forecasts;  // The device that would be taken is the first.
+  // The same device with the other form of experts, unless that can gain nothing or does not fit.
+  std::optional<plan::Forecast> other_form;
+  plan::FormChoice form_choice;  // What `setup --experts auto` would choose.
   std::vector<plan::Upgrade> upgrades;
   std::vector<std::string> notes;  // Where the plan is not for what was asked, or may mislead.
 };

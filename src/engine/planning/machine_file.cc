@@ -104,16 +104,22 @@ std::vector<std::string> ReadTexts(const JsonField& list) {
   return texts;
 }
 
+plan::ByRowCount ReadSecondsPerWeight(const JsonField& rates) {
+  const std::vector<JsonField> items = rates.Items();
+  if (items.size() != plan::kRowCounts.size())
+    rates.Refuse(fmt::format("the rates at {} rows", fmt::join(plan::kRowCounts, ", ")));
+  plan::ByRowCount seconds;
+  for (size_t i = 0; i < items.size(); ++i)
+    seconds[i] = plan::kRowCounts[i] / ReadMeasuredRate(items[i]);
+  return seconds;
+}
+
 void ReadProducts(const JsonField& rates, plan::ProcessorSpeeds& speeds) {
-  RequireKeys(rates, {"bf16", "mxfp4", "packed", "int8"});
+  RequireKeys(rates, {"bf16", "mxfp4", "packed", "int8", "coded"});
   for (const auto& [key, encoding] : kEncodingKeys) {
-    if (!rates[key].present()) continue;
-    const std::vector<JsonField> items = rates[key].Items();
-    if (items.size() != plan::kRowCounts.size())
-      rates[key].Refuse(fmt::format("the rates at {} rows", fmt::join(plan::kRowCounts, ", ")));
-    for (size_t i = 0; i < items.size(); ++i)
-      speeds.products[encoding][i] = plan::kRowCounts[i] / ReadMeasuredRate(items[i]);
+    if (rates[key].present()) speeds.products[encoding] = ReadSecondsPerWeight(rates[key]);
   }
+  if (rates["coded"].present()) speeds.coded_experts = ReadSecondsPerWeight(rates["coded"]);
   if (speeds.products.empty()) rates.Refuse("the rates of at least one encoding");
 }
 
@@ -122,6 +128,8 @@ void ReadMeasured(const JsonField& measured, plan::Processor& processor) {
                          "new_memory_gb_s", "reserved_bytes", "page_bytes"});
   plan::ProcessorSpeeds& speeds = processor.speeds;
   ReadProducts(measured["gmac_s"], speeds);
+  if (!speeds.coded_experts)
+    plan::AssumeCodedExperts(processor.kind != plan::Processor::Kind::kCpu, speeds);
   speeds.attention_macs_s = ReadMeasuredRate(measured["attention_gmac_s"]);
   speeds.call_s = ReadMicroseconds(measured["call_us"]);
   speeds.wait_s = ReadMicroseconds(measured["round_trip_us"]);
@@ -248,15 +256,18 @@ std::string FormatRateMember(std::string_view key, double rate) {
   return rate == plan::kInstant ? "" : fmt::format(R"("{}": {:.6g}, )", key, rate / 1e9);
 }
 
+std::string FormatProductRates(std::string_view key, const plan::ByRowCount& seconds) {
+  plan::ByRowCount rates;
+  for (size_t i = 0; i < rates.size(); ++i) rates[i] = plan::kRowCounts[i] / seconds[i] / 1e9;
+  return fmt::format(R"("{}": [{:.6g}])", key, fmt::join(rates, ", "));
+}
+
 std::string FormatProcessor(const plan::Processor& processor) {
   const plan::ProcessorSpeeds& speeds = processor.speeds;
   std::vector<std::string> products;
-  for (const auto& [encoding, seconds] : speeds.products) {
-    plan::ByRowCount rates;
-    for (size_t i = 0; i < rates.size(); ++i) rates[i] = plan::kRowCounts[i] / seconds[i] / 1e9;
-    products.push_back(
-        fmt::format(R"("{}": [{:.6g}])", KeyOf(kEncodingKeys, encoding), fmt::join(rates, ", ")));
-  }
+  for (const auto& [encoding, seconds] : speeds.products)
+    products.push_back(FormatProductRates(KeyOf(kEncodingKeys, encoding), seconds));
+  if (speeds.coded_experts) products.push_back(FormatProductRates("coded", *speeds.coded_experts));
   std::string text = fmt::format(R"({{"name": {}, )", text::QuoteJson(processor.name));
   if (processor.kind != plan::Processor::Kind::kCpu)
     text += fmt::format(R"("kind": "{}", )", KeyOf(kGpuKinds, processor.kind));

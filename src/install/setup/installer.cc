@@ -171,10 +171,10 @@ void Installer::ChooseExpertForm(store::Manifest& next) const {
       Notice("only MXFP4 experts can be coded, so this model's BF16 experts stay as they are");
     return;
   }
-  if (choice == ExpertChoice::kAuto) {
-    next.codes_experts = false;
-  } else {
+  if (choice != ExpertChoice::kAuto) {
     next.codes_experts = choice == ExpertChoice::kCoded;
+  } else if (options_.should_code_experts) {
+    next.codes_experts = options_.should_code_experts(ReadConfigJson(), next);
   }
   next.may_hold_coded |= next.codes_experts;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,13 +11,12 @@
 #include "base/threads/worker_pool.h"
 #include "hub/repository.h"
 #include "io/disk/drive_choice.h"
+#include "open/expert_form.h"
 #include "store/layout/manifest.h"
 
 namespace deltafin::install {
 
 inline constexpr uint64_t kNoCap = UINT64_MAX;
-
-enum class ExpertChoice : uint8_t { kAuto, kCoded, kPlain };
 
 // What is left empty stays as the store has it. A new store with no source is K3's, from the hub.
 struct SetupOptions {
@@ -27,6 +27,9 @@ struct SetupOptions {
   std::optional<double> copies;
   std::optional<ExpertShare> share;
   std::optional<ExpertChoice> experts;  // For a new store, the default is kAuto.
+  // Resolves kAuto for a store with that config.json, and the manifest's drives and present form.
+  // Without it, kAuto leaves the form as it is.
+  std::function<bool(const std::string& config_json, const store::Manifest&)> should_code_experts;
   bool move = false;
   bool take_over = false;
   bool dry_run = false;

@@ -12,12 +12,9 @@
 #include "format/catalog.h"
 #include "measure/model/forced_routes.h"
 #include "open/expert_form.h"
+#include "weights/experts/hit_rate.h"
 
 namespace deltafin::measure {
-
-// The route models that can replace the routers' choices.
-enum class Routes { kChat, kVaried };
-inline const char* NameOf(Routes routes) { return routes == Routes::kChat ? "chat" : "varied"; }
 
 // One configuration that a model benchmark compares with others, like an arm of an A/B test.
 struct BenchmarkArm {
@@ -27,10 +24,9 @@ struct BenchmarkArm {
   size_t new_tokens = 32;
   size_t requests = 1;  // Unrelated requests, batched in every pass.
   bool no_prefetch = false;
-  std::optional<Routes> routes;  // On the rig, kChat by default.
-  // For the rig. The inner value is empty for `auto`, which is the default.
-  std::optional<std::optional<ExpertForm>> experts;
-  std::vector<double> acceptance;  // Acceptance rates of scripted drafts. Empty for none.
+  std::optional<Routes> routes;         // On the rig, kChat by default.
+  std::optional<ExpertChoice> experts;  // On the rig, kAuto by default.
+  std::vector<double> acceptance;       // Acceptance rates of scripted drafts. Empty for none.
   size_t drafter_bytes = 0;
   std::optional<std::filesystem::path> timeline;
 };

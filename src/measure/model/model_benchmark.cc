@@ -9,7 +9,10 @@
 #include "base/fail.h"
 #include "base/system/machine.h"
 #include "engine/loading/backends.h"
+#include "engine/loading/ram_budget.h"
+#include "engine/planning/expert_choice.h"
 #include "io/disk/paced_disk.h"
+#include "io/files/scratch_file.h"
 #include "measure/child/child_process.h"
 #include "open/open_model.h"
 
@@ -42,9 +45,45 @@ std::vector<ArmReport> ListArms(const ModelBenchmarkOptions& options) {
     }
     arms.push_back({options.rig_layers ? FitToRig(arm, *options.rig_layers) : arm});
     arms.back().arm.engine.model = options.folder;
-    arms.back().experts = arm.experts.value_or(std::nullopt).value_or(ExpertForm::kPlain);
   }
   return arms;
+}
+
+// What setup would choose on a machine like the arm's, whose drives are its paces.
+plan::FormChoice ChooseFormOfArm(const ModelBenchmarkOptions& options, const BenchmarkArm& arm) {
+  PlanRequest request = {.engine = arm.engine,
+                         .config_json = RigConfigJson(options.rig_layers.value_or(kRigLayers))};
+  request.engine.model.clear();
+  request.engine.ram_bytes = RamBudget(arm.engine).bytes();
+  for (const double gb_s : arm.engine.pace_gb_s) request.drives.push_back({options.folder, gb_s});
+  return ChooseExpertForm(request);
+}
+
+auto MachineOf(const EngineOptions& engine) {
+  return std::tie(engine.device, engine.further_gpus, engine.shares_with_cpu, engine.threads,
+                  engine.ram_bytes, engine.vram_bytes, engine.expert_cache_bytes, engine.spine,
+                  engine.cache_type, engine.pace_gb_s, engine.pace_link_gb_s);
+}
+
+// Arms with the same machine share a choice, so that they differ only by their flags. A child makes
+// it, since a GPU's driver keeps some memory for as long as a process lives.
+void ChooseRigForms(std::span<ArmReport> arms, const Invocation& invocation) {
+  std::vector<const ArmReport*> chosen;
+  for (size_t i = 0; i < arms.size(); ++i) {
+    ArmReport& report = arms[i];
+    const auto alike = std::ranges::find_if(chosen, [&](const ArmReport* other) {
+      return MachineOf(other->arm.engine) == MachineOf(report.arm.engine);
+    });
+    if (const auto form = FormOf(report.arm.experts.value_or(ExpertChoice::kAuto))) {
+      report.experts = *form;
+    } else if (alike != chosen.end()) {
+      report.experts = (*alike)->experts;
+    } else {
+      const json request = {{"job", "choose"}, {"arm", i}};
+      report.experts = RunChild(invocation, {request}).RequireResult().get<ExpertForm>();
+      chosen.push_back(&report);
+    }
+  }
 }
 
 // The model of each arm. On the rig, an arm's paces are its drives.
@@ -172,6 +211,10 @@ ModelReport BenchmarkModel(const ModelBenchmarkOptions& options, const Invocatio
   ModelReport report = {.is_rig = options.rig_layers.has_value(), .arms = ListArms(options)};
   std::vector<std::optional<size_t>> sources(report.arms.size());
   for (size_t i = 0; i < sources.size(); ++i) sources[i] = FindSourceOfDrafts(report.arms, i);
+  if (report.is_rig) {
+    io::CreateScratchFile(options.folder, 0);  // Refuses a bad folder before anything is timed.
+    ChooseRigForms(report.arms, invocation);
+  }
   const ArmModels models = MakeModels(options, report.arms);
   const std::vector<Catalog>& catalogs = models.catalogs;
   report.config = catalogs.front().config;
@@ -222,6 +265,12 @@ void ServeModelBenchmark(const ModelBenchmarkOptions& options, int parent_socket
   Parent::Serve(parent_socket, [&](const Parent& parent) {
     const json request = parent.request();
     const std::vector<ArmReport> arms = ListArms(options);
+    const size_t index = request["arm"];
+    if (request["job"] == "choose") {
+      const plan::FormChoice choice = ChooseFormOfArm(options, arms.at(index).arm);
+      Notice(fmt::format("arm {}: {}", index + 1, choice.reason));
+      parent.Finish(choice.form);
+    }
     Catalog catalog = options.rig_layers
                           ? EmulatedRig::Open(RigConfig(*options.rig_layers), options.folder,
                                               parent.file(), request["striping"])
@@ -229,8 +278,8 @@ void ServeModelBenchmark(const ModelBenchmarkOptions& options, int parent_socket
     if (request["job"] == "supply") parent.Finish(json(MeasureSupplyOfArms(catalog, arms)));
     if (request["job"] == "reads")
       parent.Finish(json(MeasureSupplyRates(catalog, Device::Cpu()).unpaced_gb_s));
-    ArmRunner runner(std::move(catalog), arms.at(request["arm"]).arm,
-                     options.rig_layers.has_value(), request["reply"]);
+    ArmRunner runner(std::move(catalog), arms.at(index).arm, options.rig_layers.has_value(),
+                     request["reply"]);
     parent.Finish(json(runner.Run()));
   });
 }

@@ -230,12 +230,14 @@ class RigLocator final : public Locator {
 
 }  // namespace
 
-ModelConfig RigConfig(size_t layers) {
+std::string RigConfigJson(size_t layers) {
   constexpr size_t kExperts = 896;
   constexpr size_t kVocab = 163'840;
-  return ParseConfig(
-      SyntheticK3Config({layers, kExperts, RoundUp(kVocab * layers / kRigLayers, kWidthStep)}),
-      "the rig's config");
+  return SyntheticK3Config({layers, kExperts, RoundUp(kVocab * layers / kRigLayers, kWidthStep)});
+}
+
+ModelConfig RigConfig(size_t layers) {
+  return ParseConfig(RigConfigJson(layers), "the rig's config");
 }
 
 size_t ScaleBudget(size_t bytes, size_t layers) {

@@ -26,6 +26,7 @@ inline constexpr size_t kRigLayers = 93;
 inline constexpr std::array kRigPaceGbS = {6.8, 3.55, 3.55, 2.85};
 
 // K3's config with `layers` layers. The vocabulary shrinks alike, so the head keeps its share.
+std::string RigConfigJson(size_t layers);
 ModelConfig RigConfig(size_t layers);
 // Scales a memory budget for all of K3 down to `layers`. The first 3 GB are not scaled, because the
 // program, the driver and the staging buffers take as much for any number of layers.
