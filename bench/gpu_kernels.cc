@@ -27,6 +27,7 @@ using measure::Region;
 
 constexpr size_t kHidden = measure::kK3Hidden;
 constexpr size_t kTopK = measure::kK3TopK;
+constexpr size_t kExpertHidden = measure::kK3ExpertHidden;
 constexpr MlaShape kMla = measure::kK3Mla;
 constexpr size_t kMostRows = 4096;
 constexpr std::pair<std::string_view, Encoding> kSpineEncodings[] = {
@@ -95,8 +96,14 @@ class Benchmark {
   void Experts() {
     for (const size_t rows : {1, 4, 8, 32, 64, 512}) {
       Report("RunExperts, 16 experts", rows,
-             workload_.RunExperts(kTopK, measure::kK3ExpertHidden, rows));
+             workload_.RunExperts(kTopK, kExpertHidden, rows, false));
+      Report("RunExperts, 16 coded experts", rows,
+             workload_.RunExperts(kTopK, kExpertHidden, rows, true));
     }
+    Report("RunExperts, 1 expert", 1, workload_.RunExperts(1, kExpertHidden, 1, false));
+    Report("RunExperts, 1 coded expert", 1, workload_.RunExperts(1, kExpertHidden, 1, true));
+    Report("DecodeExperts, 1 expert", 0, workload_.DecodeExperts(1, kExpertHidden));
+    Report("DecodeExperts, 16 experts", 0, workload_.DecodeExperts(kTopK, kExpertHidden));
   }
 
   void Kda() {

@@ -5,7 +5,9 @@ namespace deltafin::cli {
 api::Json ToJson(const measure::KernelReport& report) {
   api::Json json = {{"device", report.device},
                     {"memory_gb_s", report.memory_gb_s},
-                    {"peak_gmac_s", report.peak_gmac_s}};
+                    {"peak_gmac_s", report.peak_gmac_s},
+                    {"decoding_gb_s", report.decoding_gb_s},
+                    {"decoding_gb_s_per_core", report.decoding_gb_s_per_core}};
   for (const measure::KernelSpeed& kernel : report.kernels) {
     json["kernels"].push_back({{"weights", kernel.weights},
                                {"rows", kernel.rows},

@@ -77,12 +77,25 @@ std::vector<Case> ListCases(OperationWorkload& workload) {
     return Sized{workload.Attend(shape, rows, positions),
                  fmt::format("{}, {} positions", Counted(shape.heads, "head"), positions), rows};
   });
-  add("experts", "mxfp4", {1, 8, kManyRows}, [&workload](size_t divisor, size_t rows) {
-    const size_t experts = Reduce(kK3TopK, divisor, 1);
+  const auto describe_experts = [](size_t experts, size_t hidden) {
+    return fmt::format("{} of {} x {}", experts, hidden, kK3ExpertWidth);
+  };
+  add("decoding", "", {0}, [=, &workload](size_t divisor, size_t /*rows*/) {
+    const size_t experts = Reduce(kK3TopK / 2, divisor, 1);
     const size_t hidden = Reduce(kK3ExpertHidden, divisor, kWidthStep);
-    return Sized{workload.RunExperts(experts, hidden, rows),
-                 fmt::format("{} of {} x {}", experts, hidden, kK3ExpertWidth), rows};
+    return Sized{workload.DecodeExperts(experts, hidden), describe_experts(experts, hidden)};
   });
+  for (const size_t row_count : {size_t{1}, size_t{8}, kManyRows}) {
+    for (const bool is_coded : {false, true}) {
+      add("experts", is_coded ? "coded" : "mxfp4", {row_count},
+          [=, &workload](size_t divisor, size_t rows) {
+            const size_t experts = Reduce(kK3TopK, divisor, 1);
+            const size_t hidden = Reduce(kK3ExpertHidden, divisor, kWidthStep);
+            return Sized{workload.RunExperts(experts, hidden, rows, is_coded),
+                         describe_experts(experts, hidden), rows};
+          });
+    }
+  }
   return cases;
 }
 

@@ -14,13 +14,13 @@
 namespace deltafin::measure {
 
 struct OperationSpeed {
-  std::string operation;  // "matmul", "experts", "kda" or "attention"
+  std::string operation;  // "matmul", "experts", "decoding", "kda" or "attention"
   std::string weights;    // A product's encoding, as KernelSpeed names it. Otherwise empty.
   std::string shape;      // In words, as it was timed.
   size_t rows = 0;
   bool is_reduced = false;  // It is smaller than K3's, for lack of time or memory.
   double seconds = 0;
-  double gb_s = 0;
+  double gb_s = 0;  // Of a coded expert, only the coded bytes count.
   double gmac_s = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
+#include "base/system/machine.h"
 #include "compute/ceilings.h"
 #include "compute/devices.h"
 #include "measure/kernels/kernel_benchmark_workload.h"
@@ -47,6 +48,14 @@ void SampleKernel(const TimedKernel& kernel, KernelSpeed& best) {
   }
 }
 
+double SampleDecoding(KernelWorkload& workload) {
+  KernelSpeed best;
+  SampleKernel({.stored_bytes = workload.coded_bytes(),
+                .sweep = [&](size_t /*rows*/) { workload.DecodeExperts(); }},
+               best);
+  return best.gb_s;
+}
+
 }  // namespace
 
 KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
@@ -67,6 +76,9 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   for (const auto& [encoding, name] : kEncodings) {
     kernels.push_back({name, workload.stored_bytes(encoding), workload.weight_count(encoding),
                        std::bind_front(&KernelWorkload::Sweep, &workload, encoding)});
+    if (encoding != Encoding::kMxfp4) continue;
+    kernels.push_back({"coded", workload.coded_bytes(), workload.weight_count(encoding),
+                       std::bind_front(&KernelWorkload::SweepCodedExperts, &workload)});
   }
   kernels.insert(kernels.end(), options.peers.begin(), options.peers.end());
   for (const TimedKernel& kernel : kernels) {
@@ -76,6 +88,7 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
   const Stopwatch elapsed;
   size_t samples = 0;
   do {
+    report.decoding_gb_s = std::max(report.decoding_gb_s, SampleDecoding(workload));
     for (size_t i = 0; i < report.kernels.size(); ++i) {
       // The ceilings are sampled beside the kernels, so that all meet the same noise.
       if (i % options.row_counts.size() == 0) {
@@ -91,14 +104,17 @@ KernelReport BenchmarkKernels(const KernelBenchmarkOptions& options) {
       options.progress(std::min({1.0, share_of_rounds, elapsed.seconds() / options.seconds}));
     }
   } while (elapsed.seconds() < options.seconds);
+  report.decoding_gb_s_per_core = report.decoding_gb_s / std::min(options.threads, UsableCores());
   return report;
 }
 
 std::string FormatAsTable(const KernelReport& report) {
   std::string text = fmt::format(
-      "{}, synthetic weights\nmemory speed {:.1f} GB/s, multiply-add peak {:.0f} GMAC/s\n\n"
+      "{}, synthetic weights\nmemory speed {:.1f} GB/s, multiply-add peak {:.0f} GMAC/s\n"
+      "decoding experts {:.1f} coded GB/s, or {:.2f} a core\n\n"
       "weights        rows    GB/s  of memory   GMAC/s  of peak\n",
-      report.device, report.memory_gb_s, report.peak_gmac_s);
+      report.device, report.memory_gb_s, report.peak_gmac_s, report.decoding_gb_s,
+      report.decoding_gb_s_per_core);
   for (const KernelSpeed& kernel : report.kernels) {
     text += fmt::format("{:<14}{:>5}{:>8.1f}{:>10.0f}%{:>9.1f}{:>8.0f}%\n", kernel.weights,
                         kernel.rows, kernel.gb_s, 100 * kernel.gb_s / report.memory_gb_s,

@@ -26,7 +26,7 @@ struct KernelBenchmarkOptions {
 };
 
 struct KernelSpeed {
-  std::string weights;  // "mxfp4", "bf16", "packed", "int8", or a peer's name
+  std::string weights;  // "mxfp4", "coded", "bf16", "packed", "int8", or a peer's name
   size_t rows = 0;
   double gb_s = 0;  // Of the weights as stored, side data included.
   double gmac_s = 0;
@@ -37,6 +37,9 @@ struct KernelReport {
   std::string device;
   double memory_gb_s = 0;  // With the machine's widest vectors, whatever the target.
   double peak_gmac_s = 0;  // F32 multiply-adds on the target.
+  // Of coded experts, to plain ones in memory. Only the coded bytes count.
+  double decoding_gb_s = 0;
+  double decoding_gb_s_per_core = 0;
   std::vector<KernelSpeed> kernels;
 };
 

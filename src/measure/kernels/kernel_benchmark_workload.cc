@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "measure/kernels/sample_expert.h"
 #include "measure/synth/synth_values.h"
 #include "tensor/bf16.h"
 
@@ -38,7 +39,10 @@ constexpr MatrixShape kDown = {Encoding::kMxfp4, 3584, 3072};
 constexpr Activation kActivation = {Activation::Kind::kSitu, 4, 25};
 constexpr size_t kTopK = 16;
 constexpr size_t kExpertLayers = 4;
-constexpr size_t kMatricesOfAllExperts = kExpertLayers * kTopK * 3;
+constexpr size_t kAllExperts = kExpertLayers * kTopK;
+constexpr size_t kExpertGroups = 3 * kDown.rows * kDown.cols / kMxfp4Group;
+constexpr size_t kExpertBytes = kExpertGroups * (kGroupValueBytes + 1);
+static_assert(kExpertBytes % kDeviceAlignment == 0);
 
 // Tensors in a released file are aligned to no more than this.
 constexpr size_t kFileAlignment = 8;
@@ -53,13 +57,6 @@ void DrawBf16(std::minstd_rand& random, std::span<std::byte> values) {
   for (size_t i = 0; i < values.size(); i += sizeof(uint16_t)) {
     const uint16_t bits = FloatToBf16(DrawSigned(random) / 64);
     std::memcpy(&values[i], &bits, sizeof bits);
-  }
-}
-
-// Fills in the codes, and then the scales.
-void DrawMxfp4(std::minstd_rand& random, std::span<std::byte> matrix) {
-  for (size_t i = 0; i < matrix.size(); ++i) {
-    matrix[i] = static_cast<std::byte>(i < kGateOrUp.value_bytes() ? random() : 118 + random() % 4);
   }
 }
 
@@ -94,10 +91,9 @@ std::vector<std::byte> DrawSideData(std::minstd_rand& random, double escapes_per
 }
 
 // Draws one expert matrix's worth of bytes, and fills the rest with copies.
-void Fill(const Buffer& buffer, std::minstd_rand& random,
-          void (*draw)(std::minstd_rand&, std::span<std::byte>)) {
+void FillWithBf16(const Buffer& buffer, std::minstd_rand& random) {
   const std::span<std::byte> pattern = {buffer.data() + kFileAlignment, kDown.bytes()};
-  draw(random, pattern);
+  DrawBf16(random, pattern);
   for (size_t at = kFileAlignment + pattern.size(); at < buffer.size(); at += pattern.size()) {
     std::memcpy(buffer.data() + at, pattern.data(), std::min(pattern.size(), buffer.size() - at));
   }
@@ -111,12 +107,19 @@ KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(ba
   MemoryPool& memory = backend.pool();
   spine_ = memory.Allocate(kFileAlignment + 2 * weight_count(Encoding::kBf16), kPurpose);
   experts_ = memory.Allocate(kFileAlignment + stored_bytes(Encoding::kMxfp4), kPurpose);
+  decoded_ = memory.Allocate(kExpertBytes, kPurpose);
   inputs_ = memory.Allocate(most_rows * kWidestRow * sizeof(float), kPurpose);
   outputs_ = memory.Allocate(most_rows * kTopK * kDown.rows * sizeof(float), kPurpose);
 
   std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
-  Fill(spine_, random, DrawBf16);
-  Fill(experts_, random, DrawMxfp4);
+  FillWithBf16(spine_, random);
+  // Each expert's coded form overwrites most of its plain values, and is as random as they were.
+  const SampleExpert sample(kExpertGroups);
+  coded_expert_bytes_ = sample.coded.size();
+  for (size_t at = 0; at < kAllExperts * kExpertBytes; at += kExpertBytes) {
+    std::ranges::copy(sample.plain, experts_.data() + at + kFileAlignment);
+    std::ranges::copy(sample.coded, experts_.data() + at);
+  }
   for (const Encoding encoding : {Encoding::kBf16, Encoding::kPacked, Encoding::kInt8}) {
     const std::byte* next = spine_.data() + kFileAlignment;
     for (size_t layer = 0; layer < SpineLayers(encoding); ++layer) {
@@ -135,45 +138,57 @@ KernelWorkload::KernelWorkload(Backend& backend, size_t most_rows) : backend_(ba
 }
 
 size_t KernelWorkload::weight_count(Encoding encoding) const {
-  if (encoding == Encoding::kMxfp4) return kMatricesOfAllExperts * kDown.rows * kDown.cols;
+  if (encoding == Encoding::kMxfp4) return kAllExperts * kExpertGroups * kMxfp4Group;
   size_t count = 0;
   for (const TimedMatrix& matrix : kSpine) count += matrix.rows * matrix.cols;
   return count * SpineLayers(encoding);
 }
 
 size_t KernelWorkload::stored_bytes(Encoding encoding) const {
-  if (encoding == Encoding::kMxfp4) return kMatricesOfAllExperts * kDown.bytes();
+  if (encoding == Encoding::kMxfp4) return kAllExperts * kExpertBytes;
   size_t bytes = 0;
   for (const WeightView& matrix : matrices_.at(encoding)) bytes += matrix.shape.bytes();
   return bytes;
 }
 
 void KernelWorkload::Sweep(Encoding encoding, size_t rows) {
-  if (encoding == Encoding::kMxfp4) return SweepExperts(rows);
+  if (encoding == Encoding::kMxfp4) return SweepExperts(rows, /*is_coded=*/false);
   for (const WeightView& weights : matrices_.at(encoding)) {
     backend_.MatMul(weights, Rows::Dense(inputs_.floats(), rows, weights.shape.cols),
                     Rows::Dense(outputs_.floats(), rows, weights.shape.rows));
   }
 }
 
-void KernelWorkload::SweepExperts(size_t rows) {
+size_t KernelWorkload::coded_bytes() const { return kAllExperts * coded_expert_bytes_; }
+
+CodedExpert KernelWorkload::CodedExpertAt(size_t index) const {
+  return {experts_.data() + index * kExpertBytes, coded_expert_bytes_, kExpertGroups};
+}
+
+void KernelWorkload::DecodeExperts() {
+  for (size_t index = 0; index < kAllExperts; ++index) {
+    const CodedExpert expert = CodedExpertAt(index);
+    backend_.DecodeExperts({&expert, 1}, decoded_.data());
+  }
+}
+
+void KernelWorkload::SweepExperts(size_t rows, bool is_coded) {
   // Every row chooses each of a layer's experts.
   std::vector<uint32_t> choices(kTopK * rows);
   for (size_t i = 0; i < choices.size(); ++i) choices[i] = i % rows * kTopK + i / rows;
 
-  const std::byte* next = experts_.data() + kFileAlignment;
-  const auto take = [&](const MatrixShape& shape) {
-    const WeightView weights = {shape, next, next + shape.value_bytes()};
-    next = weights.scales + shape.scale_bytes();
-    return weights;
-  };
   std::vector<ExpertJob> jobs(kTopK);
   for (size_t layer = 0; layer < kExpertLayers; ++layer) {
     for (size_t expert = 0; expert < kTopK; ++expert) {
-      jobs[expert].gate = take(kGateOrUp);
-      jobs[expert].down = take(kDown);
-      jobs[expert].up = take(kGateOrUp);
-      jobs[expert].choices = std::span(choices).subspan(expert * rows, rows);
+      const CodedExpert coded = CodedExpertAt(layer * kTopK + expert);
+      const auto matrix = [&](size_t index, const MatrixShape& shape) {
+        const std::byte* plain = coded.data + kFileAlignment;
+        return WeightView{shape, plain + index * shape.value_bytes(),
+                          plain + coded.value_bytes() + index * shape.scale_bytes()};
+      };
+      jobs[expert] = {matrix(0, kGateOrUp), matrix(1, kGateOrUp), matrix(2, kDown),
+                      std::span(choices).subspan(expert * rows, rows),
+                      is_coded ? coded : CodedExpert()};
     }
     backend_.RunExperts(kActivation, jobs, kTopK, Rows::Dense(inputs_.floats(), rows, kDown.rows),
                         Rows::Dense(outputs_.floats(), rows * kTopK, kDown.rows));

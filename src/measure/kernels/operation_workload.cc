@@ -10,8 +10,14 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
+#include "measure/kernels/sample_expert.h"
 
 namespace deltafin::measure {
+namespace {
+
+size_t CountExpertGroups(size_t hidden) { return 3 * hidden * kK3ExpertWidth / kMxfp4Group; }
+
+}  // namespace
 
 Region::Region(Backend& backend, size_t bytes, const std::function<uint32_t(uint32_t)>& make_word)
     : buffer_(backend.pool().Allocate(bytes, "the benchmark")) {
@@ -52,7 +58,7 @@ Operation OperationWorkload::MatMul(MatrixShape shape, size_t rows, double escap
           shape.rows * shape.cols * rows};
 }
 
-Operation OperationWorkload::RunExperts(size_t experts, size_t hidden, size_t rows) {
+Operation OperationWorkload::RunExperts(size_t experts, size_t hidden, size_t rows, bool is_coded) {
   const MatrixShape inward = {Encoding::kMxfp4, hidden, kK3ExpertWidth};
   const MatrixShape outward = {Encoding::kMxfp4, kK3ExpertWidth, hidden};
   std::vector<uint32_t> choices(rows * experts);
@@ -62,11 +68,22 @@ Operation OperationWorkload::RunExperts(size_t experts, size_t hidden, size_t ro
   const auto queue = [=, this, jobs = std::vector<ExpertJob>(experts)]() mutable {
     for (size_t i = 0; i < experts; ++i) {
       jobs[i] = {NextWeights(inward), NextWeights(inward), NextWeights(outward),
-                 std::span(choices).subspan(i * rows, rows)};
+                 std::span(choices).subspan(i * rows, rows),
+                 is_coded ? NextCodedExpert(hidden) : CodedExpert()};
     }
     backend_.RunExperts({Activation::Kind::kSitu, 4, 25}, jobs, experts, x, out);
   };
-  return {queue, 3 * experts * inward.bytes(), 3 * experts * hidden * kK3ExpertWidth * rows};
+  return {queue, experts * (is_coded ? CodedSample(hidden).size() : 3 * inward.bytes()),
+          3 * experts * hidden * kK3ExpertWidth * rows};
+}
+
+Operation OperationWorkload::DecodeExperts(size_t experts, size_t hidden) {
+  const auto queue = [=, this, coded = std::vector<CodedExpert>(experts)]() mutable {
+    for (CodedExpert& expert : coded) expert = NextCodedExpert(hidden);
+    const size_t plain_bytes = RoundUp(coded.front().plain_bytes(), kDeviceAlignment);
+    backend_.DecodeExperts(coded, outputs_.Next(experts * plain_bytes));
+  };
+  return {queue, experts * CodedSample(hidden).size()};
 }
 
 Operation OperationWorkload::RunKda(const KdaShape& shape, size_t rows) {
@@ -141,6 +158,33 @@ WeightView OperationWorkload::NextWeights(const MatrixShape& shape, const Buffer
   Region& scales = shape.encoding == Encoding::kInt8 ? inputs_ : scales_;
   return {shape, values.Next(shape.value_bytes()),
           escapes ? escapes.data() : scales.Next(shape.scale_bytes()), &backend_.pool()};
+}
+
+const Bytes& OperationWorkload::CodedSample(size_t hidden) {
+  Bytes& coded = coded_samples_[hidden];
+  if (coded.empty()) coded = SampleExpert(CountExpertGroups(hidden)).coded;
+  return coded;
+}
+
+// The copies overwrite random codes, and look as random to the products that read those.
+CodedExpert OperationWorkload::NextCodedExpert(size_t hidden) {
+  const size_t groups = CountExpertGroups(hidden);
+  if (coded_copies_.empty() || coded_copies_.front().groups != groups) {
+    constexpr size_t kCopies = 48;  // 727 MB at K3's size.
+    const Bytes& coded = CodedSample(hidden);
+    const size_t step = RoundUp(coded.size(), kDeviceAlignment);
+    DELTAFIN_ASSERT(kCopies * step <= codes_.all().size());
+    const Buffer staged = backend_.ram().Allocate(coded.size(), "the benchmark");
+    std::ranges::copy(coded, staged.data());
+    std::vector<UploadPart> parts;
+    coded_copies_.clear();
+    for (size_t i = 0; i < kCopies; ++i) {
+      parts.push_back({{staged.data(), coded.size()}, &codes_.all()[i * step]});
+      coded_copies_.push_back({parts.back().to, coded.size(), groups});
+    }
+    backend_.Upload(parts);
+  }
+  return coded_copies_[coded_calls_++ % coded_copies_.size()];
 }
 
 }  // namespace deltafin::measure

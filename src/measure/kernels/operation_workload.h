@@ -5,7 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <span>
+#include <vector>
 
+#include "base/bytes.h"
 #include "compute/backend.h"
 
 namespace deltafin::measure {
@@ -25,6 +29,7 @@ class Region {
   // `make_word` turns random bits into a word.
   Region(Backend& backend, size_t bytes, const std::function<uint32_t(uint32_t)>& make_word);
 
+  std::span<std::byte> all() const { return {buffer_.data(), buffer_.size()}; }
   std::byte* Next(size_t bytes);
   float* NextFloats(size_t count) { return reinterpret_cast<float*>(Next(count * sizeof(float))); }
   Rows NextRows(size_t count, size_t width) {
@@ -57,10 +62,11 @@ class OperationWorkload {
   // The back end must outlive the workload, and take rows of kK3WidestRow.
   OperationWorkload(Backend& backend, const RegionSizes& sizes);
 
-  // Each call of these two reads other weights.
+  // Each call of these three reads other weights.
   Operation MatMul(MatrixShape shape, size_t rows, double escapes_per_1024);
   // Every row chooses all of the experts.
-  Operation RunExperts(size_t experts, size_t hidden, size_t rows);
+  Operation RunExperts(size_t experts, size_t hidden, size_t rows, bool is_coded);
+  Operation DecodeExperts(size_t experts, size_t hidden);
   Operation RunKda(const KdaShape& shape, size_t rows);
   // The rows are the last of `positions`, which is a multiple of kCacheBlockPositions.
   Operation Attend(const MlaShape& shape, size_t rows, size_t positions);
@@ -81,8 +87,14 @@ class OperationWorkload {
   Region& outputs() { return outputs_; }
 
  private:
+  const Bytes& CodedSample(size_t hidden);
+  CodedExpert NextCodedExpert(size_t hidden);
+
   Backend& backend_;
   Region bf16_, codes_, scales_, inputs_, outputs_;
+  std::map<size_t, Bytes> coded_samples_;  // By their hidden width.
+  std::vector<CodedExpert> coded_copies_;  // Of one sample, in codes_.
+  size_t coded_calls_ = 0;
 };
 
 }  // namespace deltafin::measure

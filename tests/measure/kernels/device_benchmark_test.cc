@@ -23,10 +23,11 @@ TEST(DeviceBenchmark, TimesTheSmallestOfEachOperationWithNoTimeAndNoMemory) {
   EXPECT_GT(speeds.copy_gb_s, 0);
   EXPECT_GT(speeds.round_trip_s, 0);
   const std::map<std::string, double> bits = {
-      {"mxfp4", 4.25}, {"bf16", 16}, {"packed", 12.02}, {"int8", 8}};
+      {"mxfp4", 4.25}, {"coded", 3.67}, {"bf16", 16}, {"packed", 12.02}, {"int8", 8}};
   std::map<std::string, std::vector<size_t>> rows;
   for (const OperationSpeed& kernel : speeds.kernels) {
     EXPECT_TRUE(kernel.is_reduced);
+    EXPECT_GT(kernel.gb_s, 0);
     rows[kernel.weights.empty() ? kernel.operation : kernel.weights].push_back(kernel.rows);
     if (kernel.weights.empty()) continue;
     EXPECT_NEAR(8 * kernel.gb_s / (kernel.gmac_s / kernel.rows), bits.at(kernel.weights), 0.02);
@@ -34,6 +35,7 @@ TEST(DeviceBenchmark, TimesTheSmallestOfEachOperationWithNoTimeAndNoMemory) {
   for (const auto& [name, width] : bits) EXPECT_THAT(rows[name], testing::ElementsAre(1, 8, 16));
   for (const char* name : {"kda", "attention"})
     EXPECT_THAT(rows[name], testing::ElementsAre(1, 16));
+  EXPECT_THAT(rows["decoding"], testing::ElementsAre(0));
   EXPECT_THAT(FormatAsTable(speeds), testing::HasSubstr("* Smaller than K3's"));
 }
 

@@ -13,8 +13,10 @@ TEST(KernelBenchmark, CountsTheStoredBytesOfEachEncoding) {
   const KernelReport report = BenchmarkKernels({.threads = 2, .row_counts = {2}, .seconds = 0});
   EXPECT_GT(report.memory_gb_s, 0);
   EXPECT_GT(report.peak_gmac_s, 0);
+  EXPECT_GT(report.decoding_gb_s_per_core, 0);
+  EXPECT_LE(report.decoding_gb_s_per_core, report.decoding_gb_s);
   const std::map<std::string, double> bits = {
-      {"mxfp4", 4.25}, {"bf16", 16}, {"packed", 12.04}, {"int8", 8}};
+      {"mxfp4", 4.25}, {"coded", 3.67}, {"bf16", 16}, {"packed", 12.04}, {"int8", 8}};
   ASSERT_EQ(report.kernels.size(), bits.size());
   for (const KernelSpeed& kernel : report.kernels) {
     EXPECT_NEAR(8 * kernel.gb_s / (kernel.gmac_s / 2), bits.at(kernel.weights), 0.02);

@@ -124,7 +124,7 @@ class ReportTest(ProgramTest):
         self.assertIn("Every part passed", self.text)
         self.assertRegex(self.text, "vulkan:0 .* its driver is .*Mesa")
         self.assertTrue(parts["self_test"]["result"]["is_unified"])
-        self.assertEqual(len(parts["kernels"]["result"]["kernels"]), 16)
+        self.assertEqual(len(parts["kernels"]["result"]["kernels"]), 20)
         self.assertGreater(parts["reads"]["result"]["gb_s"], 0)
         run = parts["run"]["result"]
         self.assertRegex(run["device"], "^vulkan")
@@ -159,4 +159,4 @@ class ReportTest(ProgramTest):
         self.assertLess(speeds["working_set_bytes"], 600e6)
         self.assertGreater(speeds["copy_gb_s"], 0)
         weights = {kernel["weights"] for kernel in speeds["kernels"]}
-        self.assertEqual(weights, {"bf16", "packed", "int8", "mxfp4", None})
+        self.assertEqual(weights, {"bf16", "packed", "int8", "mxfp4", "coded", None})
