@@ -104,7 +104,6 @@ TEST(GpuLarge, CodedExpertsOfK3sShape) {
   layer.ExpectThePlainBytes(10 * kMiB, {1, 70, 3, 2, 40, 40});
 }
 
-// Each expert ends its own buffer, so that a checker of addresses sees any load beyond it.
 TEST(GpuCoded, DamagedExpertsWriteNothingBetweenTheirPlaces) {
   Rig rig(TestCard(), kWidthStep);
   RandomStream random(4, 0);

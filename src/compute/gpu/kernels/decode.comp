@@ -12,25 +12,31 @@ CONSTANT uint kCodeWords = 4;
 CONSTANT uint kMostTailBits = 7u * kCodedStreamGroups * kGroupColumns;
 CONSTANT uint kEachByte = 0x01010101u;
 
-// For each prefix code, the byte of values that a byte of two indexes stands for.
-SHARED(uint, value_pairs, 2u * 256u);
-SHARED(uint, short_heads, 2);
+// The byte of values that a byte of two indexes stands for. Each prefix code has half of the word.
+SHARED(uint, value_pairs, 256);
+// For each prefix code, the three bits of 8 - short_heads, each in all bits of a word.
+SHARED(uvec4, head_addends, 2);
 SHARED(uint, scales, kDecodedStreams* kCodedStreamGroups);
+
+// Each stream's first words from its scale on, which hold its exceptions. Loading more than those
+// also brings the bits of K3's streams into the cache, while the planes are still under way.
+CONSTANT uint kHeldWords = 256;
+SHARED(uint, held_words, kDecodedStreams* kHeldWords);
 
 // The two prefix sums, each over all threads, and the totals of their runs.
 CONSTANT uint kRunLanes = 8;
 SHARED(uint, sums, 2u * kThreads);
 SHARED(uint, run_totals, kThreads / kRunLanes);
 
-Decoding decoding;  // The workgroup's own.
-Address stream;
-uint last_word;  // Of the expert. This and the positions of bits count from the stream's start.
-uint end_bit;
+Decoding decoding;   // The workgroup's own.
+Address scale_word;  // The stream's. The positions of words and bits count from there.
+uint last_word;      // The expert's.
+uint end_bit;        // The stream's.
 
 uint planes[4u * kLaneGroups];  // The four bits of each group's indexes.
 
 FUNCTION uint Lane() { return Thread() % kLanes; }
-FUNCTION uint FirstOfStream() { return Thread() - Lane(); }
+FUNCTION uint OwnStream() { return Thread() / kLanes; }
 
 FUNCTION void LoadDecoding() {
   decoding = args.only;
@@ -45,31 +51,40 @@ FUNCTION void LoadDecoding() {
   decoding.first_group = second[3];
 }
 
-// The stream's first `fixed_words` then need no clamping.
-FUNCTION void OpenStream(uint index, uint fixed_words) {
+// Even in a damaged expert, the stream's scale and the `words_before` it lie within bounds.
+FUNCTION void OpenStream(uint index, uint words_before) {
   Address entry = WordAt(decoding.coded, 2u * kCodeWords + index);
-  uint start = min(Load(entry) / 4u, decoding.words - fixed_words);
-  stream = WordAt(decoding.coded, start);
-  last_word = decoding.words - 1u - start;
-  end_bit = (Load(WordAt(entry, 1u)) - 4u * start) * 8u;
+  uint at = min(Load(entry) / 4u + words_before, decoding.words - 1u);
+  scale_word = WordAt(decoding.coded, at);
+  last_word = decoding.words - 1u - at;
+  end_bit = (Load(WordAt(entry, 1u)) - 4u * at) * 8u;
 }
 
-FUNCTION uint WordOfStream(uint index) { return Load(WordAt(stream, min(index, last_word))); }
+FUNCTION uint LoadWord(uint index) { return Load(WordAt(scale_word, min(index, last_word))); }
 
 // The 32 bits from there on.
 FUNCTION uint BitsAt(uint bit) {
-  uint64_t both = uint64_t(WordOfStream(bit / 32u + 1u)) << 32 | WordOfStream(bit / 32u);
+  uint64_t both = uint64_t(LoadWord(bit / 32u + 1u)) << 32 | LoadWord(bit / 32u);
   return uint(both >> bit % 32u);
 }
 
+// A thread makes two entries, whose indexes are 2 * Thread() and the next.
 FUNCTION void TabulateCodes() {
-  Address code = WordAt(decoding.coded, Thread() / 64u * kCodeWords);
-  uint firsts = Load(WordAt(code, Thread() % 4u));
-  uint second = Load(WordAt(code, Thread() / 16u % 4u)) >> Thread() / 4u % 4u * 8u & 15u;
-  UNROLL for (uint i = 0u; i < 4u; ++i) {
-    value_pairs[4u * Thread() + i] = (firsts >> 8u * i & 15u) | second << 4;
+  uvec2 entries = uvec2(0u, 0u);
+  UNROLL for (uint flag = 0u; flag < 2u; ++flag) {
+    Address code = WordAt(decoding.coded, flag * kCodeWords);
+    uint lows = Load(WordAt(code, Thread() / 2u % 4u)) >> Thread() % 2u * 16u;
+    uint high = Load(WordAt(code, Thread() / 32u)) >> Thread() / 8u % 4u * 8u & 15u;
+    UNROLL for (uint i = 0u; i < 2u; ++i) {
+      entries[i] |= ((lows >> 8u * i & 15u) | high << 4) << 16u * flag;
+    }
+    uint addend = 8u - (lows >> 8);  // Thread 7 has loaded short_heads.
+    if (Thread() == 7u) {
+      head_addends[flag] =
+          uvec4(0u - (addend & 1u), 0u - (addend >> 1 & 1u), 0u - (addend >> 2 & 1u), 0u);
+    }
   }
-  if (Thread() % 64u == 3u) short_heads[Thread() / 64u] = firsts >> 24;
+  UNROLL for (uint i = 0u; i < 2u; ++i) value_pairs[2u * Thread() + i] = entries[i];
 }
 
 // Leaves in `sums`, from `first` on, each thread's count plus those of its stream's earlier lanes.
@@ -100,12 +115,11 @@ FUNCTION void SumOverLanes(uint first, uint count) {
   barrier();
 }
 
-// The heads of at least `least` are those whose sum with 8 - least carries.
-FUNCTION uint FindLongHeads(uint group, uint least) {
+// The heads that have a fourth bit are those whose sum with the addend carries.
+FUNCTION uint FindLongHeads(uint group, uvec4 addend) {
   uint carry = 0u;
   UNROLL for (uint i = 0u; i < 3u; ++i) {
-    uint addend = 0u - ((8u - least) >> i & 1u);
-    carry = SelectBits(carry ^ addend, planes[4u * group + i], carry);
+    carry = SelectBits(carry ^ addend[i], planes[4u * group + i], carry);
   }
   return carry;
 }
@@ -128,13 +142,12 @@ FUNCTION uint FindTailed(uint group) {
          planes[4u * group + 3u];
 }
 
-// The position after so many tails. Each lane has counted the ends of tails in `lane_words` words,
-// into the upper half of the second prefix sum.
+// The position after so many tails, by the second prefix sum.
 FUNCTION uint SkipTails(uint first_bit, uint lane_words, uint tails) {
   uint lane = 0u;
   uint passed = 0u;
   UNROLL for (uint step = kLanes / 2u; step > 0u; step /= 2u) {
-    uint sum = sums[kThreads + FirstOfStream() + lane + step - 1u];
+    uint sum = sums[kThreads + OwnStream() * kLanes + lane + step - 1u];
     bool is_before = sum < tails << 16;
     passed = is_before ? sum : passed;
     lane += is_before ? step : 0u;
@@ -159,110 +172,136 @@ FUNCTION uint SkipTails(uint first_bit, uint lane_words, uint tails) {
 // Replaces the head of each tailed weight by its tail's zeros. Returns the position after them.
 FUNCTION uint ReadTails(uint group, uint first_bit) {
   uint tailed = FindTailed(group);
-  UNROLL for (uint i = 0u; i < 3u; ++i) planes[4u * group + i] ^= tailed;
   uint bit = first_bit;
+  // Total i is plane i of the zeros, plus twice total i + 1. So one product adds a tail to it.
+  uvec4 totals = uvec4(0u, 0u, 0u, 0u);
+  UNROLL for (uint i = 0u; i < 3u; ++i) planes[4u * group + i] ^= tailed;
   ROLLED while (tailed != 0u) {
-    uint ends = max(BitsAt(bit), 1u);  // Each round takes a tail, whatever the bits are.
-    uint taken = 0u;
-    ROLLED while (min(tailed, ends) != 0u) {
-      uint next = CountOnes(ends ^ (ends - 1u));
-      uint zeros = next - taken - 1u;
+    uint bits = BitsAt(bit);
+    UNROLL for (uint turn = 0u; turn < 3u; ++turn) {
+      uint zeros = CountOnes(~bits & (bits - 1u) & 127u);
       uint weight = tailed & (0u - tailed);
-      UNROLL for (uint i = 0u; i < 3u; ++i) {
-        if ((zeros >> i & 1u) != 0u) planes[4u * group + i] |= weight;
-      }
-      tailed ^= weight;
-      ends &= ends - 1u;
-      taken = next;
+      UNROLL for (uint i = 0u; i < 3u; ++i) totals[i] += weight * (zeros >> i);
+      bit += tailed != 0u ? zeros + 1u : 0u;
+      bits >>= zeros + 1u;
+      tailed -= weight;
     }
-    bit += taken;
   }
+  UNROLL for (uint i = 0u; i < 3u; ++i) planes[4u * group + i] |= totals[i] - 2u * totals[i + 1u];
   return bit;
 }
 
 // In each nibble, bit j of plane i becomes bit i of word j.
 FUNCTION uvec4 Transpose(uint group) {
+  // Knowing the masks, compilers would take two instructions to select.
+  uint zero = args.groups % kLaneGroups;
   uvec4 pairs;
   UNROLL for (uint i = 0u; i < 4u; i += 2u) {
     uint even = planes[4u * group + i];
     uint odd = planes[4u * group + i + 1u];
-    pairs[i] = SelectBits(0x55555555u, even, odd << 1);
-    pairs[i + 1u] = SelectBits(0x55555555u, even >> 1, odd);
+    pairs[i] = SelectBits(0x55555555u + zero, even, odd << 1);
+    pairs[i + 1u] = SelectBits(0x55555555u + zero, even >> 1, odd);
   }
   uvec4 words;
   UNROLL for (uint i = 0u; i < 2u; ++i) {
-    words[i] = SelectBits(0x33333333u, pairs[i], pairs[i + 2u] << 2);
-    words[i + 2u] = SelectBits(0x33333333u, pairs[i] >> 2, pairs[i + 2u]);
+    words[i] = SelectBits(0x33333333u + zero, pairs[i], pairs[i + 2u] << 2);
+    words[i + 2u] = SelectBits(0x33333333u + zero, pairs[i] >> 2, pairs[i + 2u]);
   }
   return words;
 }
 
 FUNCTION uvec4 LookUp(uvec4 indexes, uint flag) {
-  uvec4 values = uvec4(0u, 0u, 0u, 0u);
-  UNROLL for (uint i = 0u; i < 16u; ++i) {
-    values[i / 4u] += value_pairs[(indexes[i / 4u] >> i % 4u * 8u & 255u) | flag << 8]
-                      << i % 4u * 8u;
+  uvec4 values;
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    uvec2 halves;
+    UNROLL for (uint j = 0u; j < 2u; ++j) {
+      uint four = indexes[i] >> 16u * j;
+      halves[j] = (value_pairs[four & 255u] + (value_pairs[four >> 8 & 255u] << 8)) >> 16u * flag;
+    }
+    values[i] = (halves[0] & 0xFFFFu) | halves[1] << 16;
   }
   return values;
+}
+
+// Loads the lane's heads, and fills the shared memory. Returns the lane's flags.
+FUNCTION uint Fetch(uint index, uint groups) {
+  uint own = min(Lane() * kLaneGroups, groups - kLaneGroups);
+  uint words_before = 3u * groups + groups / 32u;
+  OpenStream(index, words_before);
+  Address start = scale_word - words_before * 4u;
+  UNROLL for (uint i = 0u; i < 3u * kLaneGroups; ++i) {
+    planes[i % kLaneGroups * 4u + i / kLaneGroups] =
+        Load(WordAt(WordAt(start, i / kLaneGroups * groups + own), i % kLaneGroups));
+  }
+  uint flags = Load(WordAt(start, 3u * groups + own / 32u)) >> own % 32u;
+  uint scale = Load(scale_word);
+  uvec4 words;
+  UNROLL for (uint i = 0u; i < kHeldWords / kLanes; ++i) words[i] = LoadWord(i * kLanes + Lane());
+  TabulateCodes();
+  UNROLL for (uint i = 0u; i < kHeldWords / kLanes; ++i) {
+    held_words[OwnStream() * kHeldWords + i * kLanes + Lane()] = words[i];
+  }
+  UNROLL for (uint i = 0u; i < kLaneGroups; ++i) {
+    scales[Thread() * kLaneGroups + i] = scale - (flags >> i & 1u);
+  }
+  barrier();
+  return flags;
+}
+
+// Returns the position after the exceptions.
+FUNCTION uint ApplyExceptions() {
+  uint count = held_words[OwnStream() * kHeldWords] >> 8 & 255u;
+  ROLLED for (uint i = Lane() + 1u; i <= count; i += kLanes) {
+    uint exception = held_words[OwnStream() * kHeldWords + i / 2u] >> i % 2u * 16u;
+    scales[OwnStream() * kCodedStreamGroups + (exception & 255u)] = exception >> 8;
+  }
+  return (count + 1u) * 16u;
+}
+
+// Fills in the fourth plane. Returns the position after all of the stream's fourth bits.
+FUNCTION uint ReadFourthBits(uint first_bit, uint groups, uint flags) {
+  uint long_heads[kLaneGroups];
+  uint count = 0u;
+  UNROLL for (uint i = 0u; i < kLaneGroups; ++i) {
+    long_heads[i] = FindLongHeads(i, head_addends[flags >> i & 1u]);
+    count += CountOnes(long_heads[i]);
+  }
+  SumOverLanes(0u, count);
+  uint bit = first_bit + sums[Thread()] - count;
+  UNROLL for (uint i = 0u; i < kLaneGroups; ++i) {
+    planes[4u * i + 3u] = Deposit(BitsAt(bit), long_heads[i]);
+    bit += CountOnes(long_heads[i]);
+  }
+  return first_bit + sums[OwnStream() * kLanes + groups / kLaneGroups - 1u];
+}
+
+// The position of the lane's first tail. One prefix sum counts the lanes' tailed weights, and in
+// its upper half the ends of tails in equal shares of the bits.
+FUNCTION uint FindOwnTails(uint first_bit) {
+  uint tails = 0u;
+  UNROLL for (uint i = 0u; i < kLaneGroups; ++i) tails += CountOnes(FindTailed(i));
+  uint lane_words = DivideUp(min(end_bit - first_bit, kMostTailBits), kLanes * 32u);
+  uint ends = 0u;
+  ROLLED for (uint i = 0u; i < lane_words; ++i) {
+    ends += CountOnes(BitsAt(first_bit + (Lane() * lane_words + i) * 32u));
+  }
+  SumOverLanes(kThreads, ends << 16 | tails);
+  return SkipTails(first_bit, lane_words, (sums[kThreads + Thread()] & 0xFFFFu) - tails);
 }
 
 FUNCTION void main() {
   LoadDecoding();
   if (decoding.coded == 0u) return;
   // Lanes beyond the expert's end repeat others, and store nothing.
-  uint first_group =
-      (decoding.first_group / kCodedStreamGroups + args.first_stream) * kCodedStreamGroups +
-      ThreadOfGrid() * kLaneGroups;
+  uint first_stream = decoding.first_group / kCodedStreamGroups + args.first_stream;
+  uint first_group = first_stream * kCodedStreamGroups + ThreadOfGrid() * kLaneGroups;
   uint index = min(first_group, args.expert_groups - 1u) / kCodedStreamGroups;
   uint groups = min(kCodedStreamGroups, args.expert_groups - index * kCodedStreamGroups);
-  uint own = min(Lane() * kLaneGroups, groups - kLaneGroups);
-  uint scale_word = 3u * groups + groups / 32u;
-  OpenStream(index, scale_word + 1u);
-  UNROLL for (uint i = 0u; i < 3u * kLaneGroups; ++i) {
-    planes[i % kLaneGroups * 4u + i / kLaneGroups] =
-        Load(WordAt(WordAt(stream, i / kLaneGroups * groups + own), i % kLaneGroups));
-  }
-  uint flags = Load(WordAt(stream, 3u * groups + own / 32u)) >> own % 32u;
-  uint header = Load(WordAt(stream, scale_word));
-  TabulateCodes();
-  UNROLL for (uint i = 0u; i < kLaneGroups; ++i) {
-    scales[Thread() * kLaneGroups + i] = header - (flags >> i & 1u);
-  }
-  barrier();
-
-  uint exceptions = header >> 8 & 255u;
-  ROLLED for (uint i = Lane() + 1u; i <= exceptions; i += kLanes) {
-    uint exception = WordOfStream(scale_word + i / 2u) >> i % 2u * 16u;
-    scales[FirstOfStream() * kLaneGroups + (exception & 255u)] = exception >> 8;
-  }
-
-  uint long_heads[kLaneGroups];
-  uint count = 0u;
-  UNROLL for (uint i = 0u; i < kLaneGroups; ++i) {
-    long_heads[i] = FindLongHeads(i, short_heads[flags >> i & 1u]);
-    count += CountOnes(long_heads[i]);
-  }
-  SumOverLanes(0u, count);
-  uint first_fourth_bit = scale_word * 32u + (exceptions + 1u) * 16u;
-  uint bit = first_fourth_bit + sums[Thread()] - count;
-  uint tails = 0u;
-  UNROLL for (uint i = 0u; i < kLaneGroups; ++i) {
-    planes[4u * i + 3u] = Deposit(BitsAt(bit), long_heads[i]);
-    bit += CountOnes(long_heads[i]);
-    tails += CountOnes(FindTailed(i));
-  }
-
-  uint first_tail_bit = first_fourth_bit + sums[FirstOfStream() + groups / kLaneGroups - 1u];
-  uint lane_words = DivideUp(min(end_bit - first_tail_bit, kMostTailBits), kLanes * 32u);
-  uint ends = 0u;
-  ROLLED for (uint i = 0u; i < lane_words; ++i) {
-    ends += CountOnes(BitsAt(first_tail_bit + (Lane() * lane_words + i) * 32u));
-  }
-  SumOverLanes(kThreads, ends << 16 | tails);
+  uint flags = Fetch(index, groups);
+  uint bit = FindOwnTails(ReadFourthBits(ApplyExceptions(), groups, flags));
 
   uint place = first_group - decoding.first_group;
   if (place >= args.groups) return;
-  bit = SkipTails(first_tail_bit, lane_words, (sums[kThreads + Thread()] & 0xFFFFu) - tails);
   uint own_scales = 0u;
   UNROLL for (uint i = 0u; i < kLaneGroups; ++i) {
     bit = ReadTails(i, bit);

@@ -136,61 +136,133 @@ uint Load(thread const ulong& at)
 }
 
 static inline __attribute__((always_inline))
-void OpenStream(thread const uint& index, thread const uint& fixed_words, thread Decoding& decoding, thread ulong& stream, thread uint& last_word, thread uint& end_bit)
+void OpenStream(thread const uint& index, thread const uint& words_before, thread Decoding& decoding, thread ulong& scale_word, thread uint& last_word, thread uint& end_bit)
 {
     ulong param = decoding.coded;
     uint param_1 = 8u + index;
     ulong entry = WordAt(param, param_1);
     ulong param_2 = entry;
-    uint start = min((Load(param_2) / 4u), (decoding.words - fixed_words));
+    uint at = min(((Load(param_2) / 4u) + words_before), (decoding.words - 1u));
     ulong param_3 = decoding.coded;
-    uint param_4 = start;
-    stream = WordAt(param_3, param_4);
-    last_word = (decoding.words - 1u) - start;
+    uint param_4 = at;
+    scale_word = WordAt(param_3, param_4);
+    last_word = (decoding.words - 1u) - at;
     ulong param_5 = entry;
     uint param_6 = 1u;
     ulong param_7 = WordAt(param_5, param_6);
-    end_bit = (Load(param_7) - (4u * start)) * 8u;
+    end_bit = (Load(param_7) - (4u * at)) * 8u;
 }
 
 static inline __attribute__((always_inline))
-void TabulateCodes(thread uint3& gl_LocalInvocationID, thread Decoding& decoding, threadgroup uint (&value_pairs)[512], threadgroup uint (&short_heads)[2])
+uint LoadWord(thread const uint& index, thread ulong& scale_word, thread uint& last_word)
 {
-    ulong param = decoding.coded;
-    uint param_1 = (Thread(gl_LocalInvocationID) / 64u) * 4u;
-    ulong code = WordAt(param, param_1);
-    ulong param_2 = code;
-    uint param_3 = Thread(gl_LocalInvocationID) % 4u;
-    ulong param_4 = WordAt(param_2, param_3);
-    uint firsts = Load(param_4);
-    ulong param_5 = code;
-    uint param_6 = (Thread(gl_LocalInvocationID) / 16u) % 4u;
-    ulong param_7 = WordAt(param_5, param_6);
-    uint second = (Load(param_7) >> (((Thread(gl_LocalInvocationID) / 4u) % 4u) * 8u)) & 15u;
-    #pragma clang loop unroll(full)
-    for (uint i = 0u; i < 4u; i++)
-    {
-        value_pairs[(4u * Thread(gl_LocalInvocationID)) + i] = ((firsts >> (8u * i)) & 15u) | (second << uint(4));
-    }
-    if ((Thread(gl_LocalInvocationID) % 64u) == 3u)
-    {
-        short_heads[Thread(gl_LocalInvocationID) / 64u] = firsts >> uint(24);
-    }
-}
-
-static inline __attribute__((always_inline))
-uint WordOfStream(thread const uint& index, thread ulong& stream, thread uint& last_word)
-{
-    ulong param = stream;
+    ulong param = scale_word;
     uint param_1 = min(index, last_word);
     ulong param_2 = WordAt(param, param_1);
     return Load(param_2);
 }
 
 static inline __attribute__((always_inline))
-uint FirstOfStream(thread uint3& gl_LocalInvocationID)
+void TabulateCodes(thread uint3& gl_LocalInvocationID, thread Decoding& decoding, threadgroup uint4 (&head_addends)[2], threadgroup uint (&value_pairs)[256])
 {
-    return Thread(gl_LocalInvocationID) - Lane(gl_LocalInvocationID);
+    uint2 entries = uint2(0u);
+    #pragma clang loop unroll(full)
+    for (uint flag = 0u; flag < 2u; flag++)
+    {
+        ulong param = decoding.coded;
+        uint param_1 = flag * 4u;
+        ulong code = WordAt(param, param_1);
+        ulong param_2 = code;
+        uint param_3 = (Thread(gl_LocalInvocationID) / 2u) % 4u;
+        ulong param_4 = WordAt(param_2, param_3);
+        uint lows = Load(param_4) >> ((Thread(gl_LocalInvocationID) % 2u) * 16u);
+        ulong param_5 = code;
+        uint param_6 = Thread(gl_LocalInvocationID) / 32u;
+        ulong param_7 = WordAt(param_5, param_6);
+        uint high = (Load(param_7) >> (((Thread(gl_LocalInvocationID) / 8u) % 4u) * 8u)) & 15u;
+        #pragma clang loop unroll(full)
+        for (uint i = 0u; i < 2u; i++)
+        {
+            entries[i] |= ((((lows >> (8u * i)) & 15u) | (high << uint(4))) << (16u * flag));
+        }
+        uint addend = 8u - (lows >> uint(8));
+        if (Thread(gl_LocalInvocationID) == 7u)
+        {
+            head_addends[flag] = uint4(0u - (addend & 1u), 0u - ((addend >> uint(1)) & 1u), 0u - ((addend >> uint(2)) & 1u), 0u);
+        }
+    }
+    #pragma clang loop unroll(full)
+    for (uint i_1 = 0u; i_1 < 2u; i_1++)
+    {
+        value_pairs[(2u * Thread(gl_LocalInvocationID)) + i_1] = entries[i_1];
+    }
+}
+
+static inline __attribute__((always_inline))
+uint OwnStream(thread uint3& gl_LocalInvocationID)
+{
+    return Thread(gl_LocalInvocationID) / 64u;
+}
+
+static inline __attribute__((always_inline))
+uint Fetch(thread const uint& index, thread const uint& groups, thread uint3& gl_LocalInvocationID, thread Decoding& decoding, thread ulong& scale_word, thread uint& last_word, thread uint& end_bit, threadgroup uint4 (&head_addends)[2], threadgroup uint (&value_pairs)[256], thread uint (&planes)[16], threadgroup uint (&held_words)[512], threadgroup uint (&scales)[512])
+{
+    uint own = min((Lane(gl_LocalInvocationID) * 4u), (groups - 4u));
+    uint words_before = (3u * groups) + (groups / 32u);
+    uint param = index;
+    uint param_1 = words_before;
+    OpenStream(param, param_1, decoding, scale_word, last_word, end_bit);
+    ulong start = scale_word - ulong(words_before * 4u);
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 12u; i++)
+    {
+        ulong param_2 = start;
+        uint param_3 = ((i / 4u) * groups) + own;
+        ulong param_4 = WordAt(param_2, param_3);
+        uint param_5 = i % 4u;
+        ulong param_6 = WordAt(param_4, param_5);
+        planes[((i % 4u) * 4u) + (i / 4u)] = Load(param_6);
+    }
+    ulong param_7 = start;
+    uint param_8 = (3u * groups) + (own / 32u);
+    ulong param_9 = WordAt(param_7, param_8);
+    uint flags = Load(param_9) >> (own % 32u);
+    ulong param_10 = scale_word;
+    uint scale = Load(param_10);
+    uint4 words;
+    #pragma clang loop unroll(full)
+    for (uint i_1 = 0u; i_1 < 4u; i_1++)
+    {
+        uint param_11 = (i_1 * 64u) + Lane(gl_LocalInvocationID);
+        words[i_1] = LoadWord(param_11, scale_word, last_word);
+    }
+    TabulateCodes(gl_LocalInvocationID, decoding, head_addends, value_pairs);
+    #pragma clang loop unroll(full)
+    for (uint i_2 = 0u; i_2 < 4u; i_2++)
+    {
+        held_words[((OwnStream(gl_LocalInvocationID) * 256u) + (i_2 * 64u)) + Lane(gl_LocalInvocationID)] = words[i_2];
+    }
+    #pragma clang loop unroll(full)
+    for (uint i_3 = 0u; i_3 < 4u; i_3++)
+    {
+        scales[(Thread(gl_LocalInvocationID) * 4u) + i_3] = scale - ((flags >> i_3) & 1u);
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    return flags;
+}
+
+static inline __attribute__((always_inline))
+uint ApplyExceptions(thread uint3& gl_LocalInvocationID, threadgroup uint (&held_words)[512], threadgroup uint (&scales)[512])
+{
+    uint count = (held_words[OwnStream(gl_LocalInvocationID) * 256u] >> uint(8)) & 255u;
+    uint _1 = Lane(gl_LocalInvocationID) + 1u;
+    #pragma clang loop unroll(disable)
+    for (uint i = _1; i <= count; i += 64u)
+    {
+        uint exception = held_words[(OwnStream(gl_LocalInvocationID) * 256u) + (i / 2u)] >> ((i % 2u) * 16u);
+        scales[(OwnStream(gl_LocalInvocationID) * 256u) + (exception & 255u)] = exception >> uint(8);
+    }
+    return (count + 1u) * 16u;
 }
 
 static inline __attribute__((always_inline))
@@ -200,14 +272,13 @@ uint SelectBits(thread const uint& mask, thread const uint& a, thread const uint
 }
 
 static inline __attribute__((always_inline))
-uint FindLongHeads(thread const uint& group, thread const uint& least, thread uint (&planes)[16])
+uint FindLongHeads(thread const uint& group, thread const uint4& addend, thread uint (&planes)[16])
 {
     uint carry = 0u;
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 3u; i++)
     {
-        uint addend = 0u - (((8u - least) >> i) & 1u);
-        uint param = carry ^ addend;
+        uint param = carry ^ addend[i];
         uint param_1 = planes[(4u * group) + i];
         uint param_2 = carry;
         carry = SelectBits(param, param_1, param_2);
@@ -260,11 +331,11 @@ void SumOverLanes(thread const uint& first, thread const uint& count, thread uin
 }
 
 static inline __attribute__((always_inline))
-uint BitsAt(thread const uint& bit, thread ulong& stream, thread uint& last_word)
+uint BitsAt(thread const uint& bit, thread ulong& scale_word, thread uint& last_word)
 {
     uint param = (bit / 32u) + 1u;
     uint param_1 = bit / 32u;
-    ulong both = (ulong(WordOfStream(param, stream, last_word)) << ulong(32)) | ulong(WordOfStream(param_1, stream, last_word));
+    ulong both = (ulong(LoadWord(param, scale_word, last_word)) << ulong(32)) | ulong(LoadWord(param_1, scale_word, last_word));
     return uint(both >> ulong(bit % 32u));
 }
 
@@ -290,6 +361,37 @@ uint Deposit(thread const uint& bits, thread const uint& mask)
 }
 
 static inline __attribute__((always_inline))
+uint ReadFourthBits(thread const uint& first_bit, thread const uint& groups, thread const uint& flags, thread uint3& gl_LocalInvocationID, thread ulong& scale_word, thread uint& last_word, threadgroup uint4 (&head_addends)[2], threadgroup uint (&sums)[256], threadgroup uint (&run_totals)[16], thread uint (&planes)[16])
+{
+    uint count = 0u;
+    uint long_heads[4];
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 4u; i++)
+    {
+        uint param = i;
+        uint4 param_1 = head_addends[(flags >> i) & 1u];
+        long_heads[i] = FindLongHeads(param, param_1, planes);
+        uint param_2 = long_heads[i];
+        count += CountOnes(param_2);
+    }
+    uint param_3 = 0u;
+    uint param_4 = count;
+    SumOverLanes(param_3, param_4, gl_LocalInvocationID, sums, run_totals);
+    uint bit = (first_bit + sums[Thread(gl_LocalInvocationID)]) - count;
+    #pragma clang loop unroll(full)
+    for (uint i_1 = 0u; i_1 < 4u; i_1++)
+    {
+        uint param_5 = bit;
+        uint param_6 = BitsAt(param_5, scale_word, last_word);
+        uint param_7 = long_heads[i_1];
+        planes[(4u * i_1) + 3u] = Deposit(param_6, param_7);
+        uint param_8 = long_heads[i_1];
+        bit += CountOnes(param_8);
+    }
+    return first_bit + sums[((OwnStream(gl_LocalInvocationID) * 64u) + (groups / 4u)) - 1u];
+}
+
+static inline __attribute__((always_inline))
 uint FindTailed(thread const uint& group, thread uint (&planes)[16])
 {
     return ((planes[4u * group] & planes[(4u * group) + 1u]) & planes[(4u * group) + 2u]) & planes[(4u * group) + 3u];
@@ -302,14 +404,14 @@ uint DivideUp(thread const uint& a, thread const uint& b)
 }
 
 static inline __attribute__((always_inline))
-uint SkipTails(thread const uint& first_bit, thread const uint& lane_words, thread const uint& tails, thread uint3& gl_LocalInvocationID, thread ulong& stream, thread uint& last_word, threadgroup uint (&sums)[256])
+uint SkipTails(thread const uint& first_bit, thread const uint& lane_words, thread const uint& tails, thread uint3& gl_LocalInvocationID, thread ulong& scale_word, thread uint& last_word, threadgroup uint (&sums)[256])
 {
     uint lane = 0u;
     uint passed = 0u;
     #pragma clang loop unroll(full)
     for (uint _step = 32u; _step > 0u; _step /= 2u)
     {
-        uint sum = sums[(((128u + FirstOfStream(gl_LocalInvocationID)) + lane) + _step) - 1u];
+        uint sum = sums[(((128u + (OwnStream(gl_LocalInvocationID) * 64u)) + lane) + _step) - 1u];
         bool is_before = sum < (tails << uint(16));
         passed = is_before ? sum : passed;
         lane += (is_before ? _step : 0u);
@@ -317,7 +419,7 @@ uint SkipTails(thread const uint& first_bit, thread const uint& lane_words, thre
     uint left = tails - (passed >> uint(16));
     uint bit = first_bit + ((lane * lane_words) * 32u);
     uint param = bit;
-    uint bits = BitsAt(param, stream, last_word);
+    uint bits = BitsAt(param, scale_word, last_word);
     #pragma clang loop unroll(disable)
     for (uint i = 1u; i < lane_words; i++)
     {
@@ -328,7 +430,7 @@ uint SkipTails(thread const uint& first_bit, thread const uint& lane_words, thre
             left -= CountOnes(param_2);
             bit += 32u;
             uint param_3 = bit;
-            bits = BitsAt(param_3, stream, last_word);
+            bits = BitsAt(param_3, scale_word, last_word);
         }
     }
     uint width = 0u;
@@ -342,62 +444,103 @@ uint SkipTails(thread const uint& first_bit, thread const uint& lane_words, thre
 }
 
 static inline __attribute__((always_inline))
-uint ReadTails(thread const uint& group, thread const uint& first_bit, thread ulong& stream, thread uint& last_word, thread uint (&planes)[16])
+uint FindOwnTails(thread const uint& first_bit, thread uint3& gl_LocalInvocationID, thread ulong& scale_word, thread uint& last_word, thread uint& end_bit, threadgroup uint (&sums)[256], threadgroup uint (&run_totals)[16], thread uint (&planes)[16])
+{
+    uint tails = 0u;
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 4u; i++)
+    {
+        uint param = i;
+        uint param_1 = FindTailed(param, planes);
+        tails += CountOnes(param_1);
+    }
+    uint param_2 = min((end_bit - first_bit), 57344u);
+    uint param_3 = 2048u;
+    uint lane_words = DivideUp(param_2, param_3);
+    uint ends = 0u;
+    #pragma clang loop unroll(disable)
+    for (uint i_1 = 0u; i_1 < lane_words; i_1++)
+    {
+        uint param_4 = first_bit + (((Lane(gl_LocalInvocationID) * lane_words) + i_1) * 32u);
+        uint param_5 = BitsAt(param_4, scale_word, last_word);
+        ends += CountOnes(param_5);
+    }
+    uint param_6 = 128u;
+    uint param_7 = (ends << uint(16)) | tails;
+    SumOverLanes(param_6, param_7, gl_LocalInvocationID, sums, run_totals);
+    uint param_8 = first_bit;
+    uint param_9 = lane_words;
+    uint param_10 = (sums[128u + Thread(gl_LocalInvocationID)] & 65535u) - tails;
+    return SkipTails(param_8, param_9, param_10, gl_LocalInvocationID, scale_word, last_word, sums);
+}
+
+static inline __attribute__((always_inline))
+uint ReadTails(thread const uint& group, thread const uint& first_bit, thread ulong& scale_word, thread uint& last_word, thread uint (&planes)[16])
 {
     uint param = group;
     uint tailed = FindTailed(param, planes);
+    uint bit = first_bit;
+    uint4 totals = uint4(0u);
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 3u; i++)
     {
-        uint _1 = (4u * group) + i;
-        planes[_1] ^= tailed;
+        uint _2 = (4u * group) + i;
+        planes[_2] ^= tailed;
     }
-    uint bit = first_bit;
+    uint _3;
     #pragma clang loop unroll(disable)
     while (tailed != 0u)
     {
         uint param_1 = bit;
-        uint ends = max(BitsAt(param_1, stream, last_word), 1u);
-        uint taken = 0u;
-        #pragma clang loop unroll(disable)
-        while (min(tailed, ends) != 0u)
+        uint bits = BitsAt(param_1, scale_word, last_word);
+        #pragma clang loop unroll(full)
+        for (uint turn = 0u; turn < 3u; turn++)
         {
-            uint param_2 = ends ^ (ends - 1u);
-            uint next = CountOnes(param_2);
-            uint zeros = (next - taken) - 1u;
+            uint param_2 = ((~bits) & (bits - 1u)) & 127u;
+            uint zeros = CountOnes(param_2);
             uint weight = tailed & (0u - tailed);
             #pragma clang loop unroll(full)
             for (uint i_1 = 0u; i_1 < 3u; i_1++)
             {
-                if (((zeros >> i_1) & 1u) != 0u)
-                {
-                    uint _2 = (4u * group) + i_1;
-                    planes[_2] |= weight;
-                }
+                totals[i_1] += (weight * (zeros >> i_1));
             }
-            tailed ^= weight;
-            ends &= (ends - 1u);
-            taken = next;
+            if (tailed != 0u)
+            {
+                _3 = zeros + 1u;
+            }
+            else
+            {
+                _3 = 0u;
+            }
+            bit += _3;
+            bits = bits >> (zeros + 1u);
+            tailed -= weight;
         }
-        bit += taken;
+    }
+    #pragma clang loop unroll(full)
+    for (uint i_2 = 0u; i_2 < 3u; i_2++)
+    {
+        uint _4 = (4u * group) + i_2;
+        planes[_4] |= (totals[i_2] - (2u * totals[i_2 + 1u]));
     }
     return bit;
 }
 
 static inline __attribute__((always_inline))
-uint4 Transpose(thread const uint& group, thread uint (&planes)[16])
+uint4 Transpose(thread const uint& group, constant Constants& constants, thread uint (&planes)[16])
 {
+    uint zero = constants.args.groups % 4u;
     uint4 pairs;
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 4u; i += 2u)
     {
         uint even = planes[(4u * group) + i];
         uint odd = planes[((4u * group) + i) + 1u];
-        uint param = 1431655765u;
+        uint param = 1431655765u + zero;
         uint param_1 = even;
         uint param_2 = odd << uint(1);
         pairs[i] = SelectBits(param, param_1, param_2);
-        uint param_3 = 1431655765u;
+        uint param_3 = 1431655765u + zero;
         uint param_4 = even >> uint(1);
         uint param_5 = odd;
         pairs[i + 1u] = SelectBits(param_3, param_4, param_5);
@@ -406,11 +549,11 @@ uint4 Transpose(thread const uint& group, thread uint (&planes)[16])
     #pragma clang loop unroll(full)
     for (uint i_1 = 0u; i_1 < 2u; i_1++)
     {
-        uint param_6 = 858993459u;
+        uint param_6 = 858993459u + zero;
         uint param_7 = pairs[i_1];
         uint param_8 = pairs[i_1 + 2u] << uint(2);
         words[i_1] = SelectBits(param_6, param_7, param_8);
-        uint param_9 = 858993459u;
+        uint param_9 = 858993459u + zero;
         uint param_10 = pairs[i_1] >> uint(2);
         uint param_11 = pairs[i_1 + 2u];
         words[i_1 + 2u] = SelectBits(param_9, param_10, param_11);
@@ -419,14 +562,20 @@ uint4 Transpose(thread const uint& group, thread uint (&planes)[16])
 }
 
 static inline __attribute__((always_inline))
-uint4 LookUp(thread const uint4& indexes, thread const uint& flag, threadgroup uint (&value_pairs)[512])
+uint4 LookUp(thread const uint4& indexes, thread const uint& flag, threadgroup uint (&value_pairs)[256])
 {
-    uint4 values = uint4(0u);
+    uint2 halves;
+    uint4 values;
     #pragma clang loop unroll(full)
-    for (uint i = 0u; i < 16u; i++)
+    for (uint i = 0u; i < 4u; i++)
     {
-        uint _3 = i / 4u;
-        values[_3] += (value_pairs[((indexes[i / 4u] >> ((i % 4u) * 8u)) & 255u) | (flag << uint(8))] << ((i % 4u) * 8u));
+        #pragma clang loop unroll(full)
+        for (uint j = 0u; j < 2u; j++)
+        {
+            uint four = indexes[i] >> (16u * j);
+            halves[j] = (value_pairs[four & 255u] + (value_pairs[(four >> uint(8)) & 255u] << uint(8))) >> (16u * flag);
+        }
+        values[i] = (halves.x & 65535u) | (halves.y << uint(16));
     }
     return values;
 }
@@ -444,11 +593,11 @@ void Store(thread const ulong& at, thread const uint& word)
 }
 
 static inline __attribute__((always_inline))
-void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_WorkGroupID, threadgroup uint (&value_pairs)[512], threadgroup uint (&short_heads)[2], threadgroup uint (&sums)[256], threadgroup uint (&run_totals)[16], threadgroup uint (&scales)[512])
+void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_WorkGroupID, threadgroup uint4 (&head_addends)[2], threadgroup uint (&value_pairs)[256], threadgroup uint (&sums)[256], threadgroup uint (&run_totals)[16], threadgroup uint (&held_words)[512], threadgroup uint (&scales)[512])
 {
     Decoding decoding;
     LoadDecoding(gl_WorkGroupID, decoding, constants);
-    ulong stream;
+    ulong scale_word;
     uint last_word;
     uint end_bit;
     uint planes[16];
@@ -456,123 +605,48 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
     {
         return;
     }
-    uint first_group = (((decoding.first_group / 256u) + constants.args.first_stream) * 256u) + (ThreadOfGrid(gl_LocalInvocationID, gl_WorkGroupID) * 4u);
+    uint first_stream = (decoding.first_group / 256u) + constants.args.first_stream;
+    uint first_group = (first_stream * 256u) + (ThreadOfGrid(gl_LocalInvocationID, gl_WorkGroupID) * 4u);
     uint index = min(first_group, (constants.args.expert_groups - 1u)) / 256u;
     uint groups = min(256u, (constants.args.expert_groups - (index * 256u)));
-    uint own = min((Lane(gl_LocalInvocationID) * 4u), (groups - 4u));
-    uint scale_word = (3u * groups) + (groups / 32u);
     uint param = index;
-    uint param_1 = scale_word + 1u;
-    OpenStream(param, param_1, decoding, stream, last_word, end_bit);
-    #pragma clang loop unroll(full)
-    for (uint i = 0u; i < 12u; i++)
-    {
-        ulong param_2 = stream;
-        uint param_3 = ((i / 4u) * groups) + own;
-        ulong param_4 = WordAt(param_2, param_3);
-        uint param_5 = i % 4u;
-        ulong param_6 = WordAt(param_4, param_5);
-        planes[((i % 4u) * 4u) + (i / 4u)] = Load(param_6);
-    }
-    ulong param_7 = stream;
-    uint param_8 = (3u * groups) + (own / 32u);
-    ulong param_9 = WordAt(param_7, param_8);
-    uint flags = Load(param_9) >> (own % 32u);
-    ulong param_10 = stream;
-    uint param_11 = scale_word;
-    ulong param_12 = WordAt(param_10, param_11);
-    uint header = Load(param_12);
-    TabulateCodes(gl_LocalInvocationID, decoding, value_pairs, short_heads);
-    #pragma clang loop unroll(full)
-    for (uint i_1 = 0u; i_1 < 4u; i_1++)
-    {
-        scales[(Thread(gl_LocalInvocationID) * 4u) + i_1] = header - ((flags >> i_1) & 1u);
-    }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    uint exceptions = (header >> uint(8)) & 255u;
-    uint _4 = Lane(gl_LocalInvocationID) + 1u;
-    #pragma clang loop unroll(disable)
-    for (uint i_2 = _4; i_2 <= exceptions; i_2 += 64u)
-    {
-        uint param_13 = scale_word + (i_2 / 2u);
-        uint exception = WordOfStream(param_13, stream, last_word) >> ((i_2 % 2u) * 16u);
-        scales[(FirstOfStream(gl_LocalInvocationID) * 4u) + (exception & 255u)] = exception >> uint(8);
-    }
-    uint count = 0u;
-    uint long_heads[4];
-    #pragma clang loop unroll(full)
-    for (uint i_3 = 0u; i_3 < 4u; i_3++)
-    {
-        uint param_14 = i_3;
-        uint param_15 = short_heads[(flags >> i_3) & 1u];
-        long_heads[i_3] = FindLongHeads(param_14, param_15, planes);
-        uint param_16 = long_heads[i_3];
-        count += CountOnes(param_16);
-    }
-    uint param_17 = 0u;
-    uint param_18 = count;
-    SumOverLanes(param_17, param_18, gl_LocalInvocationID, sums, run_totals);
-    uint first_fourth_bit = (scale_word * 32u) + ((exceptions + 1u) * 16u);
-    uint bit = (first_fourth_bit + sums[Thread(gl_LocalInvocationID)]) - count;
-    uint tails = 0u;
-    #pragma clang loop unroll(full)
-    for (uint i_4 = 0u; i_4 < 4u; i_4++)
-    {
-        uint param_19 = bit;
-        uint param_20 = BitsAt(param_19, stream, last_word);
-        uint param_21 = long_heads[i_4];
-        planes[(4u * i_4) + 3u] = Deposit(param_20, param_21);
-        uint param_22 = long_heads[i_4];
-        bit += CountOnes(param_22);
-        uint param_23 = i_4;
-        uint param_24 = FindTailed(param_23, planes);
-        tails += CountOnes(param_24);
-    }
-    uint first_tail_bit = first_fourth_bit + sums[(FirstOfStream(gl_LocalInvocationID) + (groups / 4u)) - 1u];
-    uint param_25 = min((end_bit - first_tail_bit), 57344u);
-    uint param_26 = 2048u;
-    uint lane_words = DivideUp(param_25, param_26);
-    uint ends = 0u;
-    #pragma clang loop unroll(disable)
-    for (uint i_5 = 0u; i_5 < lane_words; i_5++)
-    {
-        uint param_27 = first_tail_bit + (((Lane(gl_LocalInvocationID) * lane_words) + i_5) * 32u);
-        uint param_28 = BitsAt(param_27, stream, last_word);
-        ends += CountOnes(param_28);
-    }
-    uint param_29 = 128u;
-    uint param_30 = (ends << uint(16)) | tails;
-    SumOverLanes(param_29, param_30, gl_LocalInvocationID, sums, run_totals);
+    uint param_1 = groups;
+    uint _5 = Fetch(param, param_1, gl_LocalInvocationID, decoding, scale_word, last_word, end_bit, head_addends, value_pairs, planes, held_words, scales);
+    uint flags = _5;
+    uint _6 = ApplyExceptions(gl_LocalInvocationID, held_words, scales);
+    uint param_2 = _6;
+    uint param_3 = groups;
+    uint param_4 = flags;
+    uint _7 = ReadFourthBits(param_2, param_3, param_4, gl_LocalInvocationID, scale_word, last_word, head_addends, sums, run_totals, planes);
+    uint param_5 = _7;
+    uint _8 = FindOwnTails(param_5, gl_LocalInvocationID, scale_word, last_word, end_bit, sums, run_totals, planes);
+    uint bit = _8;
     uint place = first_group - decoding.first_group;
     if (place >= constants.args.groups)
     {
         return;
     }
-    uint param_31 = first_tail_bit;
-    uint param_32 = lane_words;
-    uint param_33 = (sums[128u + Thread(gl_LocalInvocationID)] & 65535u) - tails;
-    bit = SkipTails(param_31, param_32, param_33, gl_LocalInvocationID, stream, last_word, sums);
     uint own_scales = 0u;
     #pragma clang loop unroll(full)
-    for (uint i_6 = 0u; i_6 < 4u; i_6++)
+    for (uint i = 0u; i < 4u; i++)
     {
-        uint param_34 = i_6;
-        uint param_35 = bit;
-        uint _5 = ReadTails(param_34, param_35, stream, last_word, planes);
-        bit = _5;
-        ulong param_36 = decoding.values + (ulong(place) * 16ul);
-        uint param_37 = 4u * i_6;
-        uint param_38 = i_6;
-        uint4 param_39 = Transpose(param_38, planes);
-        uint param_40 = (flags >> i_6) & 1u;
-        ulong param_41 = WordAt(param_36, param_37);
-        uint4 param_42 = LookUp(param_39, param_40, value_pairs);
-        Store4(param_41, param_42);
-        own_scales |= ((scales[(Thread(gl_LocalInvocationID) * 4u) + i_6] & 255u) << (8u * i_6));
+        uint param_6 = i;
+        uint param_7 = bit;
+        uint _9 = ReadTails(param_6, param_7, scale_word, last_word, planes);
+        bit = _9;
+        ulong param_8 = decoding.values + (ulong(place) * 16ul);
+        uint param_9 = 4u * i;
+        uint param_10 = i;
+        uint4 param_11 = Transpose(param_10, constants, planes);
+        uint param_12 = (flags >> i) & 1u;
+        ulong param_13 = WordAt(param_8, param_9);
+        uint4 param_14 = LookUp(param_11, param_12, value_pairs);
+        Store4(param_13, param_14);
+        own_scales |= ((scales[(Thread(gl_LocalInvocationID) * 4u) + i] & 255u) << (8u * i));
     }
-    ulong param_43 = decoding.scales + ulong(place);
-    uint param_44 = own_scales;
-    Store(param_43, param_44);
+    ulong param_15 = decoding.scales + ulong(place);
+    uint param_16 = own_scales;
+    Store(param_15, param_16);
 }
 
 [[max_total_threads_per_threadgroup(128)]]
@@ -580,10 +654,11 @@ kernel void main0(constant Constants& constants [[buffer(0)]],
                   uint3 thread_id [[thread_position_in_threadgroup]],
                   uint3 group_id [[threadgroup_position_in_grid]])
 {
-    threadgroup uint value_pairs[512];
-    threadgroup uint short_heads[2];
+    threadgroup uint4 head_addends[2];
+    threadgroup uint value_pairs[256];
     threadgroup uint sums[256];
     threadgroup uint run_totals[16];
+    threadgroup uint held_words[512];
     threadgroup uint scales[512];
-    Main(constants, thread_id, group_id, value_pairs, short_heads, sums, run_totals, scales);
+    Main(constants, thread_id, group_id, head_addends, value_pairs, sums, run_totals, held_words, scales);
 }

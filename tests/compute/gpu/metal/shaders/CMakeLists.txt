@@ -22,4 +22,4 @@ target_include_directories(deltafin_metal_shaders PUBLIC ${PROJECT_SOURCE_DIR}/t
 target_compile_options(deltafin_metal_shaders PRIVATE -O2)
 target_link_libraries(deltafin_metal_shaders PUBLIC deltafin_metal_source PRIVATE Boost::context)
 
-deltafin_tests(metal_shaders USES metal_shaders)
+deltafin_tests(metal_shaders USES metal_shaders tensor)
