@@ -124,7 +124,7 @@ std::vector<const StreamCoder*> ListCodersToTest() {
 INSTANTIATE_TEST_SUITE_P(, CoderTest, testing::ValuesIn(ListCodersToTest()), [](const auto& test) {
   std::string name(test.param->target.empty() ? "Plain" : test.param->target);
   std::erase(name, '-');
-  return name + (test.param->uses_pdep ? "WithPdep" : "");
+  return name.append(test.param->method);
 });
 
 // The cases are made to suit the encoder's choices, so a change to those could blunt them.

@@ -28,7 +28,7 @@ inline constexpr size_t kBitSlackBytes = 16;
 // All coders give the same results, except where they decode malformed bytes.
 struct StreamCoder {
   std::string_view target;  // Its name among the CPU's targets. The plain coder has none.
-  bool uses_pdep = false;   // And pext.
+  std::string_view method;  // The instructions that it uses, if its target has several coders.
 
   // As DecodeStreams.
   void (*decode)(const CodedExpert& expert, size_t first, size_t count, std::byte* values,

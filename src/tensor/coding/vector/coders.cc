@@ -13,19 +13,35 @@
 #if HWY_TARGET & DELTAFIN_VECTOR_TARGETS
 #include "tensor/coding/vector/decode-inl.h"
 #include "tensor/coding/vector/encode-inl.h"
+#if HWY_TARGET == HWY_AVX3
+#include "tensor/coding/vector/expand-inl.h"
+#endif
 
 namespace deltafin::coding::HWY_NAMESPACE {
 
-template <bool kPdep>
-constexpr StreamCoder kCoder = {.uses_pdep = kPdep,
-                                .decode = Decode<kPdep>,
-                                .sign_zeros = SignZeros<kPdep>,
-                                .count_values = CountValues,
-                                .write_signs = WriteSigns<kPdep>,
-                                .encode = Encode<kPdep>};
+template <bool kPdep, typename Decoder = PlaneDecoder<kPdep>>
+StreamCoder MakeCoder(std::string_view method) {
+  return {.method = method,
+          .decode = DecodeWith<Decoder>,
+          .sign_zeros = SignZeros<kPdep>,
+          .count_values = CountValues,
+          .write_signs = WriteSigns<kPdep>,
+          .encode = Encode<kPdep>};
+}
 
-// Only AVX2 needs both ways. The other targets list their one way twice.
-constexpr std::array kCoders = {kCoder<HWY_ARCH_X86 != 0>, kCoder<HWY_TARGET == HWY_AVX3>};
+// Fastest first.
+std::vector<StreamCoder> ListCoders() {
+#if HWY_TARGET == HWY_AVX3
+  if (!CanExpandBytes()) return {MakeCoder<true>("Pdep")};
+  return {MakeCoder<true, ExpandingDecoder>("Vbmi2"), MakeCoder<true>("Pdep")};
+#elif HWY_TARGET == HWY_AVX2
+  std::vector coders = {MakeCoder<true>("Pdep"), MakeCoder<false>("Shifts")};
+  if (__builtin_cpu_is("amdfam15h") || __builtin_cpu_is("amdfam17h")) std::ranges::reverse(coders);
+  return coders;
+#else
+  return {MakeCoder<false>("")};
+#endif
+}
 
 }  // namespace deltafin::coding::HWY_NAMESPACE
 #endif
@@ -35,22 +51,11 @@ namespace deltafin {
 namespace coding {
 namespace {
 
-bool HasFastPdep() {
-#if HWY_ARCH_X86
-  return !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
-#else
-  return false;
-#endif
-}
-
-std::vector<StreamCoder> ListCoders() {
-  using Ways = std::array<StreamCoder, 2>;
+std::vector<StreamCoder> ListAllCoders() {
+  using Lister = std::vector<StreamCoder>();
   std::vector<StreamCoder> coders;
-  for (const VectorTarget<Ways>& target : DELTAFIN_RUNNABLE_TARGETS(Ways, kCoders)) {
-    for (const bool uses_pdep : {HasFastPdep(), !HasFastPdep()}) {
-      const auto found = std::ranges::find(*target.table, uses_pdep, &StreamCoder::uses_pdep);
-      if (found != target.table->end()) coders.emplace_back(*found).target = target.name;
-    }
+  for (const VectorTarget<Lister>& target : DELTAFIN_RUNNABLE_TARGETS(Lister, ListCoders)) {
+    for (const StreamCoder& coder : target.table()) coders.emplace_back(coder).target = target.name;
   }
   coders.push_back(PlainCoder());
   return coders;
@@ -60,7 +65,7 @@ std::vector<StreamCoder> ListCoders() {
 }  // namespace coding
 
 std::span<const StreamCoder> RunnableCoders() {
-  static const std::vector<StreamCoder> coders = coding::ListCoders();
+  static const std::vector<StreamCoder> coders = coding::ListAllCoders();
   return coders;
 }
 

@@ -7,102 +7,40 @@
 #define DELTAFIN_TENSOR_CODING_VECTOR_DECODE_INL_H_
 #endif
 
-#include "tensor/coding/vector/deposit-inl.h"
+#include "tensor/coding/vector/streams-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::coding::HWY_NAMESPACE {
 
-// A stream with 255 exceptions, in which every weight has the longest tail.
-constexpr size_t kLongestStreamBytes =
-    ExceptionsOffset(kStreamGroups) + 2 * size_t{255} + (1 + kTailedHead) * kPlaneWords * 8;
-// The decoder reads no further from a stream's start, whatever it finds.
-constexpr size_t kStreamReachBytes = kLongestStreamBytes + kBitSlackBytes;
-constexpr size_t kFetchAheadBytes = 8 * kKiB;
-
-inline NibbleMap::Table TabulateValues(const PrefixCode& code) {
-  NibbleMap::Table table{};
-  std::ranges::copy(code.values, table.begin());
-  return table;
-}
-
-// Fetches kVectorBytes for each unit of kShare. The address may lie beyond the expert.
-template <size_t kShare>
-HWY_INLINE void FetchAhead(uintptr_t& address) {
-  DELTAFIN_UNROLL
-  for (size_t i = 0; i < kShare * kVectorBytes; i += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(address + i));
-  }
-  address += kShare * kVectorBytes;
-}
-
-// Returns the offset of the fourth bits.
-HWY_INLINE size_t DecodeScales(const std::byte* stream, size_t groups, std::byte* scales) {
-  constexpr hn::CappedTag<uint8_t, kCodedGroupStep> kScales;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(stream);
-  const auto usual = hn::Set(kScales, bytes[StreamScaleOffset(groups)]);
-  for (size_t group = 0; group < groups; group += hn::MaxLanes(kScales)) {
-    const auto flagged = hn::LoadMaskBits(kScales, bytes + FlagsOffset(groups) + group / 8);
-    hn::StoreU(usual + hn::VecFromMask(kScales, flagged), kScales,
-               reinterpret_cast<uint8_t*>(scales + group));
-  }
-  size_t at = ExceptionsOffset(groups);
-  for (const size_t end = at + size_t{2} * bytes[at - 1]; at < end; at += 2) {
-    if (bytes[at] < groups) scales[bytes[at]] = stream[at + 1];
-  }
-  return at;
-}
-
 template <bool kPdep>
-class Decoder {
+class PlaneDecoder {
  public:
-  explicit Decoder(const PrefixCodes& codes)
+  explicit PlaneDecoder(const PrefixCodes& codes)
       : values_(TabulateValues(codes[0]), TabulateValues(codes[1])), long_heads_(codes) {}
 
-  // kStreamReachBytes of `stream` can be read. It ends after `bytes`, unless it is malformed.
-  HWY_NOINLINE void Decode(const std::byte* stream, size_t bytes, size_t groups, std::byte* values,
+  HWY_NOINLINE void Decode(const std::byte* stream, size_t end, std::byte* values,
                            std::byte* scales) {
-    const size_t fourth_bits = 8 * DecodeScales(stream, groups, scales);
-    const size_t tails = TakeFourthBits(stream, groups, fourth_bits);
-    ListTails(stream, tails, std::min(bytes, kLongestStreamBytes));
-    WriteValues(stream, groups, values);
+    const size_t fourth_bits = 8 * DecodeScales(stream, scales);
+    ListTails(stream, TakeFourthBits(stream, fourth_bits), end);
+    WriteValues(stream, values);
   }
 
  private:
-  // A vector that is loaded from scalar stores waits until they are in the cache, so the stages
-  // that share a loop are this many words apart. In one loop they keep different ports busy.
-  static constexpr size_t kLagWords = 16;
-  static_assert(kLagWords * 2 <= kCodedGroupStep);
-
-  static HWY_INLINE Bits Heads(const std::byte* stream, size_t groups, size_t plane, size_t word) {
-    return Get(stream + plane * groups * sizeof(uint32_t) + word * sizeof(uint64_t));
-  }
-
-  static HWY_INLINE uint32_t Flags(const std::byte* stream, size_t groups, size_t word) {
-    return FlagsFrom<kBlockGroups>(stream + FlagsOffset(groups), 2 * word);
-  }
-
   // Sets fourth_ and masks_, which ends as the weights that have tails. Returns where those start.
-  HWY_INLINE size_t TakeFourthBits(const std::byte* stream, size_t groups, size_t at) {
-    const size_t words = groups / 2;
+  HWY_INLINE size_t TakeFourthBits(const std::byte* stream, size_t at) {
     const LongHeads long_heads = long_heads_;
     uintptr_t ahead = reinterpret_cast<uintptr_t>(stream) + kFetchAheadBytes;
-    for (size_t word = 0; word < words; word += kVectorWords) {
-      Put(long_heads.Among(Heads(stream, groups, 0, word), Heads(stream, groups, 1, word),
-                           Heads(stream, groups, 2, word), Flags(stream, groups, word)),
-          masks_.words + word);
-    }
-    for (size_t word = 0; word < words; word += kVectorWords) {
+    for (size_t word = 0; word < kPlaneWords; word += kVectorWords)
+      Put(FindLongHeads(long_heads, stream, word), masks_.words + word);
+    for (size_t word = 0; word < kPlaneWords; word += kVectorWords) {
       FetchAhead<1>(ahead);
       TakeBits<kPdep, 1>(stream, at, masks_, word, &fourth_);
     }
-    for (size_t word = 0; word < words; word += kVectorWords) {
+    for (size_t word = 0; word < kPlaneWords; word += kVectorWords) {
       const Bits fourth =
           Spreader<kPdep>(Get(masks_.words + word)).Spread(Get(fourth_.words + word));
       if constexpr (!kPdep) Put(fourth, fourth_.words + word);
-      Put(fourth & Heads(stream, groups, 0, word) & Heads(stream, groups, 1, word) &
-              Heads(stream, groups, 2, word),
-          masks_.words + word);
+      Put(FindTails(fourth, stream, word), masks_.words + word);
     }
     return at;
   }
@@ -131,27 +69,29 @@ class Decoder {
         flips_[1].words[words] = ~(after_2 ^ after_4 ^ after_6);
         flips_[2].words[words] = ~after_4;
       }
-      listed = AppendBits<kPdep, kHeadBits>(flips_, ends_, words, tails_, listed);
+      listed = AppendBits<kPdep, kHeadBits, 56>(flips_, ends_, words, tails_, listed);
     }
   }
 
-  HWY_INLINE void WriteValues(const std::byte* stream, size_t groups, std::byte* values) {
-    const size_t words = groups / 2;
-    uintptr_t ahead = reinterpret_cast<uintptr_t>(stream) + kFetchAheadBytes + kPlaneWords * 8;
+  HWY_INLINE void WriteValues(const std::byte* stream, std::byte* values) {
+    // In one loop, the scalar and the vector stage keep different ports busy. The first is this far
+    // ahead, since a vector that is loaded from scalar stores waits until they reach the cache.
+    constexpr size_t kLeadWords = 16;
+    uintptr_t ahead = reinterpret_cast<uintptr_t>(stream) + kFetchAheadBytes + sizeof(Plane);
     size_t at = 0;
-    for (size_t word = 0; word < kLagWords; word += kVectorWords)
-      TakeBits<kPdep, kHeadBits>(tails_, at, masks_, word, flips_);
-    for (size_t word = 0; word < words; word += kVectorWords) {
+    for (size_t word = 0; word < kLeadWords; word += kVectorWords)
+      TakeFewBits<kPdep, kHeadBits>(tails_, at, masks_, word, flips_);
+    for (size_t word = 0; word < kPlaneWords; word += kVectorWords) {
       FetchAhead<3>(ahead);
-      if (word + kLagWords < words)
-        TakeBits<kPdep, kHeadBits>(tails_, at, masks_, word + kLagWords, flips_);
+      if (word + kLeadWords < kPlaneWords)
+        TakeFewBits<kPdep, kHeadBits>(tails_, at, masks_, word + kLeadWords, flips_);
       const Spreader<kPdep> tailed(Get(masks_.words + word));
       const Quad indexes = {
-          Heads(stream, groups, 0, word) ^ tailed.Spread(Get(flips_[0].words + word)),
-          Heads(stream, groups, 1, word) ^ tailed.Spread(Get(flips_[1].words + word)),
-          Heads(stream, groups, 2, word) ^ tailed.Spread(Get(flips_[2].words + word)),
+          Get(HeadsAt(stream, 0, word)) ^ tailed.Spread(Get(flips_[0].words + word)),
+          Get(HeadsAt(stream, 1, word)) ^ tailed.Spread(Get(flips_[1].words + word)),
+          Get(HeadsAt(stream, 2, word)) ^ tailed.Spread(Get(flips_[2].words + word)),
           Get(fourth_.words + word)};
-      PutQuad(values_.Apply(ToValues(indexes), Flags(stream, groups, word)),
+      PutQuad(values_.Apply(ToValues(indexes), FlagsAt(stream, word)),
               values + 2 * word * kGroupValueBytes);
     }
   }
@@ -165,27 +105,6 @@ class Decoder {
   std::byte tails_[kHeadBits * kRunBytes]{};
   Plane flips_[kHeadBits]{};
 };
-
-template <bool kPdep>
-void Decode(const CodedExpert& expert, size_t first, size_t count, std::byte* values,
-            std::byte* scales) {
-  PrefixCodes codes;
-  std::memcpy(&codes, expert.data, sizeof codes);
-  Decoder<kPdep> decoder(codes);
-  std::byte padded[kStreamReachBytes];
-  for (size_t i = 0; i < count; ++i) {
-    const size_t start = std::min(OffsetOfStream(expert, first + i), expert.bytes);
-    const std::byte* stream = expert.data + start;
-    if (const size_t left = expert.bytes - start; left < sizeof padded) {
-      std::memcpy(padded, stream, left);
-      std::memset(padded + left, 0, sizeof padded - left);
-      stream = padded;
-    }
-    decoder.Decode(stream, OffsetOfStream(expert, first + i + 1) - start,
-                   GroupsOfStream(expert.groups, first + i),
-                   values + i * kStreamGroups * kGroupValueBytes, scales + i * kStreamGroups);
-  }
-}
 
 template <bool kPdep>
 size_t SignZeros(const std::byte* signs, size_t at, size_t groups, std::byte* values) {

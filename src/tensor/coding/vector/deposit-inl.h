@@ -47,29 +47,58 @@ HWY_INLINE uint64_t MaybeExtract(uint64_t bits, [[maybe_unused]] uint64_t mask) 
   return bits;
 }
 
-// For the vector of masks at `word`, takes bits from bit `at` of each run, and moves `at` past
-// them. The runs are kRunBytes apart. A Spreader must finish what it leaves in `out`.
-template <bool kPdep, size_t kRuns>
+// An unaligned word has at least so many bits from any bit of its first byte.
+constexpr size_t kBitsInOneLoad = 57;
+
+// Takes bits from bit `at` of each run for kWords masks from `word`, and moves `at` past them. The
+// runs are kRunBytes apart. A Spreader must finish what it leaves in `out`.
+template <bool kPdep, size_t kRuns, size_t kWords = kVectorWords>
 HWY_INLINE void TakeBits(const std::byte* runs, size_t& at, const Plane& masks, size_t word,
                          Plane* out) {
-  constexpr size_t kBitsInOneLoad = 57;
   DELTAFIN_UNROLL
-  for (size_t i = 0; i < kVectorWords; ++i) {
+  for (size_t i = 0; i < kWords; ++i) {
     const uint64_t mask = masks.words[word + i];
     const size_t count = hwy::PopCount(mask);
-    const std::byte* from = runs + at / 8;
+    DELTAFIN_UNROLL
+    for (size_t run = 0; run < kRuns; ++run) {
+      const std::byte* from = runs + run * kRunBytes;
+      uint64_t bits = WordAt(from + at / 8) >> at % 8;
+      if (HWY_UNLIKELY(count > kBitsInOneLoad))
+        bits |= WordAt(from + DivideUp(at, 8)) << (0 - at) % 8;
+      out[run].words[word + i] = MaybeDeposit<kPdep>(bits, mask);
+    }
+    at += count;
+  }
+}
+
+// The same for a vector of masks that are mostly so sparse that several can share a load.
+template <bool kPdep, size_t kRuns>
+HWY_INLINE void TakeFewBits(const std::byte* runs, size_t& at, const Plane& masks, size_t word,
+                            Plane* out) {
+  constexpr size_t kWords = std::min<size_t>(kVectorWords, 4);
+  DELTAFIN_UNROLL
+  for (size_t part = 0; part < kVectorWords; part += kWords) {
+    const size_t start = at;
     uint64_t bits[kRuns];
     DELTAFIN_UNROLL
-    for (size_t run = 0; run < kRuns; ++run) bits[run] = WordAt(from + run * kRunBytes) >> at % 8;
-    if (HWY_UNLIKELY(count > kBitsInOneLoad)) {
-      DELTAFIN_UNROLL
-      for (size_t run = 0; run < kRuns; ++run)
-        bits[run] |= WordAt(from + run * kRunBytes + 1) << (8 - at % 8);
-    }
-    DELTAFIN_UNROLL
     for (size_t run = 0; run < kRuns; ++run)
-      out[run].words[word + i] = MaybeDeposit<kPdep>(bits[run], mask);
-    at += count;
+      bits[run] = WordAt(runs + run * kRunBytes + at / 8) >> at % 8;
+    DELTAFIN_UNROLL
+    for (size_t i = 0; i < kWords; ++i) {
+      const uint64_t mask = masks.words[word + part + i];
+      const size_t count = hwy::PopCount(mask);
+      DELTAFIN_UNROLL
+      for (size_t run = 0; run < kRuns; ++run) {
+        out[run].words[word + part + i] = MaybeDeposit<kPdep>(bits[run], mask);
+        bits[run] >>= count % 64;
+      }
+      at += count;
+    }
+    if (HWY_UNLIKELY(at - start > kBitsInOneLoad)) {
+      at = start;
+      for (size_t i = 0; i < kWords; ++i)
+        TakeBits<kPdep, kRuns, 1>(runs, at, masks, word + part + i, out);
+    }
   }
 }
 
@@ -150,38 +179,43 @@ class Spreader<false> {
   Bits by_two_, by_one_, staying_;
 };
 
-// Appends to runs of bits that are kRunBytes apart. Each stays written out, with zeros after it.
-template <size_t kRuns>
+// Appends up to kMostBits at a time to runs that are kRunBytes apart. It leaves zeros after them,
+// and needs those to go on with a run.
+template <size_t kRuns, size_t kMostBits>
 class RunWriter {
  public:
-  // If `at` is within a word, that word must be so already.
   HWY_INLINE RunWriter(std::byte* runs, size_t at) : runs_(runs), at_(at) {
     DELTAFIN_UNROLL
-    for (size_t run = 0; run < kRuns; ++run) last_[run] = at % 64 == 0 ? 0 : WordAt(Place(run));
+    for (size_t run = 0; run < kRuns; ++run)
+      last_[run] = at % 8 == 0 ? 0 : std::to_integer<uint64_t>(*Place(run));
   }
 
-  size_t at() const { return at_; }
-
   HWY_INLINE void Add(const uint64_t (&bits)[kRuns], size_t count) {
-    const size_t used = at_ % 64;
-    const uint64_t kept = (used + count) / 64 - 1;  // All ones unless the word fills up.
+    const size_t used = at_ % 8;
+    const size_t finished = RoundDown(used + count, 8);
     DELTAFIN_UNROLL
     for (size_t run = 0; run < kRuns; ++run) {
       const uint64_t word = last_[run] | bits[run] << used;
-      const uint64_t next = bits[run] >> 1 >> (63 - used);
       std::memcpy(Place(run), &word, sizeof word);
-      std::memcpy(Place(run) + sizeof word, &next, sizeof next);
-      last_[run] = (word & kept) | next;
+      last_[run] = word >> finished % 64;
+      if (kMostBits > 56 && HWY_UNLIKELY(finished == 64))
+        last_[run] = bits[run] >> 1 >> (63 - used);
     }
     at_ += count;
   }
 
+  // Returns the bit after the last.
+  HWY_INLINE size_t Finish() {
+    Add({}, 0);
+    return at_;
+  }
+
  private:
-  std::byte* Place(size_t run) const { return runs_ + run * kRunBytes + at_ / 64 * 8; }
+  std::byte* Place(size_t run) const { return runs_ + run * kRunBytes + at_ / 8; }
 
   std::byte* runs_;
   size_t at_;
-  uint64_t last_[kRuns];
+  uint64_t last_[kRuns];  // The bits of the unfinished byte.
 };
 
 // Packs the masked bits of each word into its low end. Each bit goes down by the number of zeros
@@ -210,13 +244,13 @@ HWY_INLINE void PackWords(const Plane& masks, size_t word, Plane* planes) {
 
 // Appends the masked bits of each plane to its run, from bit `at`, and returns the bit after those.
 // It may spoil the planes, which like the masks must be set to the end of a vector.
-template <bool kPdep, size_t kRuns>
+template <bool kPdep, size_t kRuns, size_t kMostBits = 64>
 HWY_INLINE size_t AppendBits(Plane* planes, const Plane& masks, size_t words, std::byte* runs,
                              size_t at) {
   if constexpr (!kPdep) {
     for (size_t word = 0; word < words; word += kVectorWords) PackWords<kRuns>(masks, word, planes);
   }
-  RunWriter<kRuns> writer(runs, at);
+  RunWriter<kRuns, kMostBits> writer(runs, at);
   for (size_t word = 0; word < words; ++word) {
     const uint64_t mask = masks.words[word];
     uint64_t bits[kRuns];
@@ -225,7 +259,7 @@ HWY_INLINE size_t AppendBits(Plane* planes, const Plane& masks, size_t words, st
       bits[run] = MaybeExtract<kPdep>(planes[run].words[word], mask);
     writer.Add(bits, hwy::PopCount(mask));
   }
-  return writer.at();
+  return writer.Finish();
 }
 
 }  // namespace deltafin::coding::HWY_NAMESPACE

@@ -82,7 +82,7 @@ HWY_INLINE uint64_t BitsToBytes(std::byte bits) {
 // Appends `count` tails, whose numbers of zeros are in three runs, eight at a time.
 HWY_INLINE size_t AppendTails(const std::byte* runs, size_t count, std::byte* bits, size_t at) {
   constexpr uint64_t kOnes = 0x0101010101010101;
-  RunWriter<1> writer(bits, at);
+  RunWriter<1, 56> writer(bits, at);
   for (size_t first = 0; first < count; first += 8) {
     uint64_t lengths = kOnes;
     DELTAFIN_UNROLL
@@ -96,7 +96,7 @@ HWY_INLINE size_t AppendTails(const std::byte* runs, size_t count, std::byte* bi
     for (size_t i = 0; i < 8; ++i) ones |= uint64_t{1} << (ends >> 8 * i) % 64;
     writer.Add({ones >> 1}, ends >> 56);
   }
-  return writer.at();
+  return writer.Finish();
 }
 
 template <bool kPdep>

@@ -191,12 +191,16 @@ class NibbleMap {
             Apply(q.c, flags >> 2 * kVectorGroups), Apply(q.d, flags >> 3 * kVectorGroups)};
   }
 
+  // For one vector, whose low and high nibbles have a byte each.
+  HWY_INLINE Bits Join(Bits low, Bits high, uint32_t flags) const {
+    return LookUp(Get(low_[flags % kMixes]), low) | LookUp(Get(high_[flags % kMixes]), high);
+  }
+
  private:
   static constexpr size_t kMixes = 1 << kVectorGroups;
 
   HWY_INLINE Bits Apply(Bits nibbles, uint32_t flags) const {
-    return LookUp(Get(low_[flags % kMixes]), LowNibbles(nibbles)) |
-           LookUp(Get(high_[flags % kMixes]), HighNibbles(nibbles));
+    return Join(LowNibbles(nibbles), HighNibbles(nibbles), flags);
   }
 
   // A vector of tables for each mix of flags that its groups can have.
