@@ -10,7 +10,9 @@
 
 #include "compute/arithmetic/reference.h"
 #include "compute/rig.h"
+#include "support/plain_experts.h"
 #include "tensor/bf16.h"
+#include "tensor/coding/encode.h"
 
 namespace deltafin {
 namespace {
@@ -308,6 +310,22 @@ TEST_P(SameBitsSuite, Experts) {
       });
     }
   }
+}
+
+TEST_P(SameBitsSuite, CodedExperts) {
+  constexpr size_t kWidth = 160;
+  constexpr size_t kHidden = 96;
+  constexpr size_t kGroups = 3 * kWidth * kHidden / kMxfp4Group;
+  RandomStream stream(1, 0);
+  const Bytes coded = EncodeExpert(DrawExpert(stream, kGroups, 5), SIZE_MAX).value().coded;
+  constexpr uint32_t kChoices[] = {0, 1, 2, 3, 4};
+  const HostRows x = data.Wild(std::size(kChoices), kWidth);
+  ExpectSameOutput(x.count, kWidth, [&](Rig& on, Rows out) {
+    const WeightView gate = {.shape = {Encoding::kMxfp4, kHidden, kWidth}, .pool = &on->pool()};
+    const WeightView down = {.shape = {Encoding::kMxfp4, kWidth, kHidden}, .pool = &on->pool()};
+    const ExpertJob job = {gate, gate, down, kChoices, on.PutCoded(coded, kGroups)};
+    on->RunExperts(kBothActivations[1], {&job, 1}, 1, on.Put(x), out);
+  });
 }
 
 TEST_P(SameBitsSuite, SumsOfExperts) {

@@ -41,7 +41,8 @@ inline size_t ProductScratchValues(size_t widest_row) {
 // ones, and the rest of the streams in which they start and end.
 inline size_t DecodedGroups(size_t widest_row) {
   const size_t row_groups = DivideUp(widest_row, kMxfp4Group);
-  const size_t groups = std::max(row_groups, 3 * kPanelRows * std::min<size_t>(row_groups, 112));
+  constexpr size_t kK3RowGroups = 3584 / kMxfp4Group;
+  const size_t groups = std::max(row_groups, 3 * kPanelRows * std::min(row_groups, kK3RowGroups));
   return RoundUp(groups, kStreamGroups) + kStreamGroups;
 }
 

@@ -64,7 +64,7 @@ void MultiplyCoded(const Context& context, const Product& product, size_t first_
   const size_t cols = product.weights.shape.cols;
   const size_t row_groups = cols / kMxfp4Group;
   const size_t room = scratch.decoded.size() / (kGroupValueBytes + 1);
-  const size_t panels = product.x.count > kManyInputs ? kPanelsToShareInputs : 1;
+  const size_t panels = product.x.count > kManyInputs ? kPanelsToShareInputs : 2;
   const size_t piece_rows = std::min(panels * kPanelRows, (room - kStreamGroups) / row_groups);
   DELTAFIN_ASSERT(piece_rows > 0);
   std::byte* values = scratch.decoded.data();

@@ -17,7 +17,7 @@ constexpr size_t kLongestStreamBytes =
     ExceptionsOffset(kStreamGroups) + 2 * size_t{255} + (1 + kTailedHead) * kPlaneWords * 8;
 // The decoder reads no further from a stream's start, whatever it finds.
 constexpr size_t kStreamReachBytes = kLongestStreamBytes + kBitSlackBytes;
-constexpr size_t kFetchAheadBytes = 8 * kKiB;
+constexpr size_t kFetchAheadBytes = 16 * kKiB;
 
 inline NibbleMap::Table TabulateValues(const PrefixCode& code) {
   NibbleMap::Table table{};
@@ -25,13 +25,15 @@ inline NibbleMap::Table TabulateValues(const PrefixCode& code) {
   return table;
 }
 
-// Fetches kVectorBytes for each unit of kShare. The address may lie beyond the expert.
+// Fetches the next kShare vectors into the second-level cache. A decoder spreads four planes' worth
+// over its loops, which is a little more than a usual stream. The address may lie beyond the
+// expert.
 template <size_t kShare>
 HWY_INLINE void FetchAhead(uintptr_t& address) {
   DELTAFIN_UNROLL
   for (size_t i = 0; i < kShare * kVectorBytes; i += 64) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(address + i));
+    __builtin_prefetch(reinterpret_cast<const void*>(address + i), 0, 2);
   }
   address += kShare * kVectorBytes;
 }
