@@ -14,7 +14,7 @@ namespace {
 
 // Of 128 of K3's weights, how many have each magnitude. A decoder's time depends on little else.
 constexpr std::array kMagnitudeCounts = {15, 28, 25, 20, 20, 13, 6, 1};
-constexpr uint8_t kUsualScale = 121;
+constexpr uint8_t kCommonestScale = 121;
 constexpr uint64_t kGroupsPerLowerScale = 7;
 // The rest of the values repeat these, which are too many for a CPU to learn their branches.
 constexpr size_t kDrawnValueBytes = 256 * kKiB;
@@ -36,7 +36,7 @@ Bytes DrawCodedExpert(size_t groups) {
   }
   for (size_t i = sizes.value_bytes(); i < plain.size(); ++i) {
     const bool is_lower = random.NextBits() % kGroupsPerLowerScale == 0;
-    plain[i] = static_cast<std::byte>(kUsualScale - (is_lower ? 1 : 0));
+    plain[i] = static_cast<std::byte>(kCommonestScale - (is_lower ? 1 : 0));
   }
   std::optional<EncodedExpert> expert = EncodeExpert(plain, SIZE_MAX);
   DELTAFIN_ASSERT(expert.has_value());

@@ -265,6 +265,7 @@ std::string FormatProductRates(std::string_view key, const plan::ByRowCount& sec
 std::string FormatProcessor(const plan::Processor& processor) {
   const plan::ProcessorSpeeds& speeds = processor.speeds;
   std::vector<std::string> products;
+  products.reserve(speeds.products.size() + 1);
   for (const auto& [encoding, seconds] : speeds.products)
     products.push_back(FormatProductRates(KeyOf(kEncodingKeys, encoding), seconds));
   if (speeds.coded_experts) products.push_back(FormatProductRates("coded", *speeds.coded_experts));
