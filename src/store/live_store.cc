@@ -200,7 +200,7 @@ std::shared_ptr<const GroupIndex> LiveStore::Refresh(size_t group) {
     Fail(fault.kind(), "{}; {}", fault.what(), SuggestRepair(store_.folder));
   }
   if (now.index->header().generation != header.generation) {
-    Fail(ErrorKind::kIo, "{} was re-placed after this process opened it; start it again",
+    Fail(ErrorKind::kIo, "{} was rewritten after this process opened it; start it again",
          store_.folder.string());
   }
   cached = std::move(now);

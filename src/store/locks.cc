@@ -36,7 +36,7 @@ io::File LockToFetch(const fs::path& store) {
   io::File lock = OpenLock(store, "files");
   if (!lock.TryToLock(io::File::Sharing::kShared)) {
     Fail(ErrorKind::kIo,
-         "setup is re-placing {}, which cannot take new experts meanwhile; wait for it to end",
+         "setup is rewriting {}, which cannot take new experts meanwhile; wait for it to end",
          store.string());
   }
   return lock;
@@ -46,7 +46,7 @@ io::File LockToReplace(const fs::path& store) {
   io::File lock = OpenLock(store, "files");
   if (!lock.TryToLock()) {
     Fail(ErrorKind::kIo,
-         "another process fetches experts into {}, so it cannot be re-placed now; stop that first",
+         "another process fetches experts into {}, so it cannot be rewritten now; stop that first",
          store.string());
   }
   return lock;
