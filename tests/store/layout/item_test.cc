@@ -104,6 +104,10 @@ TEST(CodedItem, IsInconsistentIfItsSizesDisagree) {
   EXPECT_FALSE(is_consistent_after([](Item& item) { item.coded_bytes = item.stripes[0].bytes; }));
   EXPECT_FALSE(is_consistent_after([](Item& item) { item.coded_bytes -= io::kBlockBytes; }));
   EXPECT_FALSE(is_consistent_after([](Item& item) { item.stripes.resize(1); }));
+  EXPECT_FALSE(is_consistent_after([](Item& item) {
+    item.stripes[1].bytes += item.stripes[2].bytes;  // The signs do not begin a stripe.
+    item.stripes.resize(2);
+  }));
   EXPECT_FALSE(is_consistent_after([](Item& item) { item.stripes.back().bytes += kValueBytes; }));
 }
 
