@@ -54,6 +54,14 @@ class CodedStoreTest(StoreTest):
         self.assertEqual(self.generations(), {name: n + 2 for name, n in once.items()})
         self.assert_whole()
 
+    def test_auto_chooses_again_only_when_it_is_named(self):
+        self.create(*CODED_FLAG)
+        self.assertNotIn("too small", self.setup())
+        self.assertEqual(self.census()["coded_experts"], 344)
+        # For experts of this size, the choice needs no timing.
+        self.assertIn("too small", self.setup("--experts", "auto"))
+        self.assertEqual((self.versions(), self.census()["coded_experts"]), ({1}, 0))
+
     def test_prefixes_and_heat_outlast_a_recode(self):
         self.create(*PLAIN_FLAG)
         cache = self.folder / "cache"
