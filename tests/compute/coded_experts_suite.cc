@@ -4,12 +4,11 @@
 
 #include "compute/rig.h"
 #include "support/plain_experts.h"
-#include "tensor/coding/encode.h"
 
 namespace deltafin {
 namespace {
 
-Bytes CodedForm(const Bytes& plain) { return EncodeExpert(plain, SIZE_MAX).value().coded; }
+Bytes CodedForm(const Bytes& plain) { return EncodeAtAnySize(plain).coded; }
 
 class CodedExpertsSuite : public BackendTest {
  protected:
@@ -108,9 +107,9 @@ TEST_P(CodedExpertsSuite, DamagedBytesWriteNothingOutsideTheirPlace) {
   Rig rig(GetParam(), kWidth);
   const Bytes plain = DrawExpert(random, kGroups, 4);
   const Bytes sound = CodedForm(plain);
-  std::vector<Bytes> coded;
-  for (size_t i = 0; i < 120; ++i)
-    coded.push_back(i % 3 == 1 ? sound : Damage(random, sound, kGroups));
+  std::vector<Bytes> coded(120);
+  for (size_t i = 0; i < coded.size(); ++i)
+    coded[i] = i % 3 == 1 ? sound : Damage(random, sound, kGroups);
   const std::vector<Bytes> decoded = Decode(rig, coded, kGroups);
   const Bytes expected = WithPositiveZeros(plain);
   for (size_t i = 1; i < coded.size(); i += 3) EXPECT_TRUE(decoded[i] == expected) << i;

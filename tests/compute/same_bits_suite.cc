@@ -12,7 +12,6 @@
 #include "compute/rig.h"
 #include "support/plain_experts.h"
 #include "tensor/bf16.h"
-#include "tensor/coding/encode.h"
 
 namespace deltafin {
 namespace {
@@ -317,7 +316,7 @@ TEST_P(SameBitsSuite, CodedExperts) {
   constexpr size_t kHidden = 96;
   constexpr size_t kGroups = 3 * kWidth * kHidden / kMxfp4Group;
   RandomStream stream(1, 0);
-  const Bytes coded = EncodeExpert(DrawExpert(stream, kGroups, 5), SIZE_MAX).value().coded;
+  const Bytes coded = EncodeAtAnySize(DrawExpert(stream, kGroups, 5)).coded;
   constexpr uint32_t kChoices[] = {0, 1, 2, 3, 4};
   const HostRows x = data.Wild(std::size(kChoices), kWidth);
   ExpectSameOutput(x.count, kWidth, [&](Rig& on, Rows out) {

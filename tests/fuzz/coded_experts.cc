@@ -6,7 +6,6 @@
 #include "fuzz/targets.h"
 #include "support/plain_experts.h"
 #include "tensor/coding/decode.h"
-#include "tensor/coding/encode.h"
 
 namespace deltafin::fuzz {
 namespace {
@@ -25,13 +24,13 @@ Bytes DecodeOver(std::byte fill, const CodedExpert& expert, const StreamCoder& c
 // Any plain expert without a NaN has one coded form, from which each coder restores it.
 void CheckRoundTrips(Bytes plain, size_t groups) {
   std::ranges::replace(std::span(plain).last(groups), std::byte{255}, std::byte{254});
-  const EncodedExpert expected = EncodeExpert(plain, SIZE_MAX, PlainCoder()).value();
+  const EncodedExpert expected = EncodeAtAnySize(plain, PlainCoder());
   const Bytes coded = CopyExactly(expected.coded);
   const Bytes signs = CopyExactly(expected.zero_signs);
   const CodedExpert expert = {coded.data(), coded.size(), groups};
   const Bytes positive = WithPositiveZeros(plain);
   for (const StreamCoder& coder : RunnableCoders().first(RunnableCoders().size() - 1)) {
-    const EncodedExpert encoded = EncodeExpert(plain, coded.size(), coder).value();
+    const EncodedExpert encoded = EncodeAtAnySize(plain, coder);
     DELTAFIN_ASSERT(encoded.coded == coded && encoded.zero_signs == signs);
     DELTAFIN_ASSERT(DecodeOver(std::byte{0}, expert, coder) == positive);
     Bytes restored(plain.size());

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/random.h"
+#include "tensor/coding/encode.h"
 
 namespace deltafin {
 
@@ -24,6 +26,14 @@ struct ExpertCase {
 };
 
 std::vector<ExpertCase> ListExpertCases();
+
+// `plain` has no NaN scale. This is inline, so that only its callers must link the coder.
+inline EncodedExpert EncodeAtAnySize(const Bytes& plain,
+                                     const StreamCoder& coder = RunnableCoders().front()) {
+  std::optional<EncodedExpert> encoded = EncodeExpert(plain, SIZE_MAX, coder);
+  DELTAFIN_ASSERT(encoded.has_value());
+  return std::move(*encoded);
+}
 
 // What a decoder gives for a plain expert.
 Bytes WithPositiveZeros(Bytes plain);

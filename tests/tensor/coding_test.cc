@@ -11,9 +11,7 @@
 namespace deltafin {
 namespace {
 
-EncodedExpert EncodeByTwin(const Bytes& plain) {
-  return EncodeExpert(plain, SIZE_MAX, PlainCoder()).value();
-}
+EncodedExpert EncodeByTwin(const Bytes& plain) { return EncodeAtAnySize(plain, PlainCoder()); }
 
 CodedExpert ViewOf(const Bytes& coded, size_t groups) {
   return {coded.data(), coded.size(), groups};
@@ -47,7 +45,7 @@ TEST_P(CoderTest, EncodesLikeItsTwinAndRestoresEveryBit) {
   for (const ExpertCase& test : ListExpertCases()) {
     SCOPED_TRACE(test.name);
     const EncodedExpert expected = EncodeByTwin(test.plain);
-    const EncodedExpert encoded = EncodeExpert(test.plain, SIZE_MAX, coder()).value();
+    const EncodedExpert encoded = EncodeAtAnySize(test.plain, coder());
     EXPECT_TRUE(encoded.coded == expected.coded);
     EXPECT_TRUE(encoded.zero_signs == expected.zero_signs);
 
@@ -132,7 +130,7 @@ TEST(CodedExpert, TheCasesReachTheExtremesOfTheFormat) {
   std::set<unsigned> short_heads, exceptions, scales, last_groups;
   std::set<size_t> bit_bytes;
   for (const ExpertCase& test : ListExpertCases()) {
-    const Bytes coded = EncodeExpert(test.plain, SIZE_MAX).value().coded;
+    const Bytes coded = EncodeAtAnySize(test.plain).coded;
     const CodedExpert expert = ViewOf(coded, test.groups());
     short_heads.insert(std::to_integer<unsigned>(coded[offsetof(PrefixCode, short_heads)]));
     last_groups.insert(expert.groups % kStreamGroups);
@@ -154,7 +152,7 @@ TEST(CodedExpert, TheCasesReachTheExtremesOfTheFormat) {
 TEST(CodedExpert, TakesTheBitsOfItsCodeWords) {
   // Each weight has a short head, so the planes, the flags and the padded scale are all there is.
   constexpr size_t kGroups = 3 * kStreamGroups + 64;
-  const EncodedExpert zeros = EncodeExpert(Bytes(kGroups * 17), SIZE_MAX).value();
+  const EncodedExpert zeros = EncodeAtAnySize(Bytes(kGroups * 17));
   EXPECT_EQ(zeros.coded.size(), LeastCodedBytes(kGroups));
   EXPECT_EQ(zeros.coded.size(), 32 + 5 * 4 + kGroups * 12 + kGroups / 8 + 4 * 4);
   EXPECT_EQ(zeros.zero_signs.size(), kGroups * 4);
@@ -164,8 +162,8 @@ TEST(CodedExpert, TakesTheBitsOfItsCodeWords) {
   RandomStream random(4, 0);
   constexpr size_t kMany = 40 * kStreamGroups;
   const double group_bytes = 4 * (3.5 + 15.0 / 128) + 1.0 / 8 + 0.02 + 7.5 / kStreamGroups;
-  EXPECT_NEAR(EncodeExpert(DrawExpert(random, kMany, 4), SIZE_MAX).value().coded.size(),
-              kMany * group_bytes, kMany * 0.02);
+  EXPECT_NEAR(EncodeAtAnySize(DrawExpert(random, kMany, 4)).coded.size(), kMany * group_bytes,
+              kMany * 0.02);
 }
 
 TEST(CodedExpert, IsRefusedIfTooLargeOrWithANanScale) {
