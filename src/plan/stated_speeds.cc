@@ -24,10 +24,10 @@ constexpr std::array<PeakShares, 4> kGpuShares = {{{Encoding::kBf16, {0.06, 0.22
                                                    {Encoding::kPacked, {0.06, 0.17, 0.33, 0.57}},
                                                    {Encoding::kInt8, {0.09, 0.24, 0.33, 0.57}}}};
 
-// The weights that are decoded for each multiply-add of the peak. A core with a peak of 32 a cycle
-// decodes 2.4 bytes a cycle, and the H100 500 GB/s.
-constexpr double kCpuDecodingShare = 0.16;
-constexpr double kGpuDecodingShare = 0.033;
+// The weights that are decoded for each multiply-add of the peak. Decoding adds 28 ps a weight to
+// the products of a Zen 5 core, whose peak is 137 GMAC/s. The H100 decodes 840 coded GB/s.
+constexpr double kCpuDecodingShare = 0.26;
+constexpr double kGpuDecodingShare = 0.055;
 
 // No desktop's RAM has been measured, so this one is a rule of thumb.
 constexpr double kRamShare = 0.8;
