@@ -12,6 +12,9 @@ namespace {
 // Larger reads would gain nothing, and keep a needed one waiting for longer.
 constexpr size_t kUncheckedChunkBytes = 2 * kMiB;
 
+// With a few of these in flight, a drive keeps most of its rate.
+constexpr size_t kPrefetchStepBytes = 512 * kKiB;
+
 // A file that ends inside a block gives that part of it again and again.
 constexpr size_t kReadsWithoutProgress = 4;
 
@@ -51,11 +54,27 @@ std::vector<Chunk> CutIntoChunks(std::span<const BlockRead> reads, std::byte* bu
   return chunks;
 }
 
-std::optional<ReadFault> ReadChunk(const Chunk& chunk, std::byte* into, Disk& disk) {
+size_t ReadInSteps(const Chunk& chunk, std::byte* into, Disk& disk,
+                   const std::function<bool()>& goes_on) {
+  const Chunk::Replica& replica = chunk.replica();
+  if (!replica.IsWorthTrying()) return 0;
+  const size_t step =
+      RoundUp(DivideUp(chunk.bytes, DivideUp(chunk.bytes, kPrefetchStepBytes)), kBlockBytes);
+  size_t done = 0;
+  while (done + step < chunk.bytes && goes_on() &&
+         disk.ReadSome(replica.file, replica.offset + done, {into + done, step}) ==
+             static_cast<ptrdiff_t>(step)) {
+    done += step;
+  }
+  return done;
+}
+
+std::optional<ReadFault> ReadChunk(const Chunk& chunk, std::byte* into, Disk& disk,
+                                   size_t first_byte) {
   const Chunk::Replica& replica = chunk.replica();
   if (!replica.IsWorthTrying()) return replica.fault;
   const std::span blocks(into, RoundUp(chunk.bytes, kBlockBytes));
-  size_t done = 0;
+  size_t done = first_byte;
   for (size_t fruitless = 0; fruitless < kReadsWithoutProgress;) {
     const ptrdiff_t got = disk.ReadSome(replica.file, replica.offset + done, blocks.subspan(done));
     if (got == -EINTR) continue;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -56,6 +57,13 @@ std::vector<Chunk> CutIntoChunks(std::span<const BlockRead> reads, std::byte* bu
 
 // Reads the chosen replica, resuming short and interrupted reads, and verifies any checksum. `into`
 // is the chunk's destination, or a bounce buffer of as many whole blocks.
-std::optional<ReadFault> ReadChunk(const Chunk& chunk, std::byte* into, Disk& disk);
+std::optional<ReadFault> ReadChunk(const Chunk& chunk, std::byte* into, Disk& disk,
+                                   size_t first_byte = 0);
+
+// Reads the start of a prefetched chunk in short steps while `goes_on`, so that little is in flight
+// if it proves wrong. Returns how far it came, in whole blocks. The last step, and any fault, are
+// left to ReadChunk.
+size_t ReadInSteps(const Chunk& chunk, std::byte* into, Disk& disk,
+                   const std::function<bool()>& goes_on);
 
 }  // namespace deltafin::io

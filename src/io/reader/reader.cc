@@ -81,7 +81,7 @@ Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* buffe
                               Callback done) {
   std::vector<Chunk> chunks = CutIntoChunks(reads, buffer, table_, is_lost_);
   DELTAFIN_ASSERT(!chunks.empty());
-  Ticket request = std::make_shared<Request>(Request{urgency, std::move(done), chunks.size()});
+  Ticket request = std::make_shared<Request>(urgency, std::move(done), chunks.size());
   for (Chunk& chunk : chunks) {
     chunk.request = request;
     chunk.urgency = urgency;
@@ -97,10 +97,9 @@ Reader::Ticket Reader::Submit(std::span<const BlockRead> reads, std::byte* buffe
 void Reader::Cancel(const Ticket& ticket) {
   Lock lock = LockSpinning(mutex_);
   if (ticket->open_chunks == 0) return;
+  ticket->is_cancelled = true;
   const size_t dropped = schedule_->Withdraw(ticket, ticket->urgency).size();
-  if (dropped == 0) return;
-  ticket->error = std::make_exception_ptr(Error(ErrorKind::kCancelled, "cancelled"));
-  EndChunks(*ticket, dropped, lock);
+  if (dropped > 0) EndAsCancelled(*ticket, dropped, lock);
 }
 
 void Reader::Promote(const Ticket& ticket) {
@@ -204,22 +203,36 @@ bool Reader::Read(size_t drive, Worker& worker, CoreSeat& seat, Lock& lock) {
   lock.unlock();
   seat.Take();
   std::optional<ReadFault> fault;
+  std::optional<size_t> dropped_at;
   {
     const Span span(worker.track, NameOf(in_flight.urgency));
     // Without a bounce buffer, the chunk is read like one that has no copies.
     std::byte* const bounce = has_copies ? worker.bounce.Fit(in_flight.bytes) : nullptr;
     worker.may_be_abandoned = bounce != nullptr;
-    fault = ReadChunk(in_flight, bounce != nullptr ? bounce : in_flight.into, *worker.disk);
+    std::byte* const into = bounce != nullptr ? bounce : in_flight.into;
+    size_t done = 0;
+    if (in_flight.urgency == Urgency::kPrefetch) {
+      const Request& request = *in_flight.request;
+      done = ReadInSteps(in_flight, into, *worker.disk, [&] {
+        return request.urgency == Urgency::kPrefetch && !request.is_cancelled;
+      });
+      if (request.is_cancelled) dropped_at = done;
+    }
+    if (!dropped_at) fault = ReadChunk(in_flight, into, *worker.disk, done);
     if (bounce != nullptr && !worker.may_be_abandoned.exchange(false)) return false;
-    if (bounce != nullptr && !fault) std::memcpy(in_flight.into, bounce, in_flight.bytes);
+    if (bounce != nullptr && !fault && !dropped_at)
+      std::memcpy(in_flight.into, bounce, in_flight.bytes);
   }
   lock.lock();
   Chunk chunk = std::move(in_flight);
   worker.chunk.reset();
   ++drives_[drive].completed;
   drives_[drive].quiet_ticks = 0;
-  schedule_->Complete(chunk, clock_.seconds());
-  if (fault) {
+  schedule_->Complete(chunk, clock_.seconds(), dropped_at);
+  if (dropped_at) {
+    drives_[drive].bytes += *dropped_at;
+    EndAsCancelled(*chunk.request, 1, lock);
+  } else if (fault) {
     Recover(std::move(chunk), *fault, lock);
   } else {
     Deliver(chunk, begun_s, lock);
@@ -295,6 +308,12 @@ void Reader::Recover(Chunk chunk, ReadFault fault, Lock& lock) {
 void Reader::AddToDemand(Request& request) {
   request.in_demand_since_s = clock_.seconds();
   if (requests_in_demand_++ == 0) demand_since_s_ = *request.in_demand_since_s;
+}
+
+void Reader::EndAsCancelled(Request& request, size_t count, Lock& lock) {
+  if (!request.error)
+    request.error = std::make_exception_ptr(Error(ErrorKind::kCancelled, "cancelled"));
+  EndChunks(request, count, lock);
 }
 
 void Reader::EndChunks(Request& request, size_t count, Lock& lock) {

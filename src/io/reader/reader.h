@@ -87,7 +87,8 @@ class Reader {
   // `buffer` is block-aligned, and stays alive until `done` runs. Requests may end in any order.
   Ticket Submit(std::span<const BlockRead> reads, std::byte* buffer, Urgency urgency,
                 Callback done);
-  // Drops the request's reads that have not begun. If there were any, it ends with kCancelled.
+  // Drops the request's reads that have not begun, and stops a prefetch's others within a step.
+  // If that leaves anything unread, it ends with kCancelled.
   void Cancel(const Ticket& ticket);
   // Raises the rest of a request to Urgency::kNeeded.
   void Promote(const Ticket& ticket);
@@ -119,6 +120,7 @@ class Reader {
   void Deliver(const Chunk& chunk, double begun_s, Lock& lock);
   void Recover(Chunk chunk, ReadFault fault, Lock& lock);
   void AddToDemand(Request& request);
+  void EndAsCancelled(Request& request, size_t count, Lock& lock);
   void EndChunks(Request& request, size_t count, Lock& lock);
 
   // In reader_monitor.cc.

@@ -14,9 +14,14 @@
 namespace deltafin::io {
 
 struct Reader::Request {
-  Urgency urgency = Urgency::kNeeded;
+  Request(Urgency first_urgency, Callback callback, size_t chunks)
+      : urgency(first_urgency), done(std::move(callback)), open_chunks(chunks) {}
+
+  // The threads that read its chunks look at these two without the mutex.
+  std::atomic<Urgency> urgency;
+  std::atomic<bool> is_cancelled = false;
   Callback done;
-  size_t open_chunks = 0;
+  size_t open_chunks;
   std::optional<double> in_demand_since_s;
   std::exception_ptr error;
 };

@@ -21,8 +21,8 @@ struct Window {
 constexpr std::array<Window, kUrgencies> kWindows = {{
     {4e-3, 8 * kMiB, 2, Reader::kReadsPerDrive},  // An NVMe drive needs 8 MiB to reach its rate.
     {2e-3, 0, 2, Reader::kReadsPerDrive * 3 / 4},
-    {1e-3, 0, 1, Reader::kReadsPerDrive * 3 / 4},
-    {4e-3, 8 * kMiB, 2, Reader::kReadsPerDrive},  // But bulk reads need the full rate.
+    {2e-3, 0, 1, Reader::kReadsPerDrive * 3 / 4},  // In steps, so a quarter of it is under way.
+    {4e-3, 8 * kMiB, 2, Reader::kReadsPerDrive},   // But bulk reads need the full rate.
 }};
 
 // How far from the back of another drive's queue a free drive looks for work: a layer's worth.
@@ -114,12 +114,12 @@ std::optional<Chunk> Schedule::Take(size_t drive, double now_s) {
   return std::nullopt;
 }
 
-void Schedule::Complete(const Chunk& chunk, double now_s) {
+void Schedule::Complete(const Chunk& chunk, double now_s, std::optional<size_t> dropped_at) {
   Drive& drive = drives_[chunk.replica().drive];
   Lane& lane = drive.lane(chunk.urgency);
   --lane.in_flight;
   lane.in_flight_bytes -= chunk.bytes;
-  drive.rate.End(chunk.bytes, now_s);
+  drive.rate.End(dropped_at.value_or(chunk.bytes), now_s);
 }
 
 void Schedule::SetState(size_t drive, DriveState state, double now_s) {

@@ -27,7 +27,7 @@ class Schedule {
   std::optional<Chunk> Take(size_t drive, double now_s);
   // A read that failed counts towards the rate too. Otherwise a dead drive would pass for a slow
   // one, and be avoided in silence before it had failed often enough to be dropped.
-  void Complete(const Chunk& chunk, double now_s);
+  void Complete(const Chunk& chunk, double now_s, std::optional<size_t> dropped_at = {});
 
   // A drive that is not ok gets only the chunks that no better one can give.
   void SetState(size_t drive, DriveState state, double now_s);

@@ -67,6 +67,16 @@ TEST_F(Reading, AnyExtentsArriveWholeThroughShortAndLateReads) {
   }
 }
 
+TEST_F(Reading, APrefetchArrivesWholeThroughShortAndFailedSteps) {
+  DiskFaults faults = {
+      .short_read_rate = 0.2, .failed_read_rate = 0.1, .most_spoiled_reads_per_place = 1};
+  Reader reader(table, MakeFaultyDisk(OpenUncached(table), faults));
+  const ReadPlan plan = PlanReads(std::vector<Extent>{{0, 0, contents.size()}});
+  reader.Start(plan.reads, buffer.data(), Urgency::kPrefetch).outcome.get();
+  EXPECT_EQ(std::memcmp(buffer.data(), contents.data(), contents.size()), 0);
+  EXPECT_GT(faults.spoiled_reads, 0);
+}
+
 TEST_F(Reading, AFileThatShrinksIsNamed) {
   Reader reader(table, OpenUncached(table));
   std::filesystem::resize_file(path, 8192);
@@ -188,6 +198,30 @@ TEST_F(Queueing, CancellingDropsTheReadsThatHaveNotBegun) {
   EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {}, [&] { request.outcome.get(); }));
   other.outcome.get();
   EXPECT_EQ(reader.Use()[0].bytes, (Reader::kReadsPerDrive + 1) * kBlockBytes);
+}
+
+TEST_F(Queueing, ACancelledPrefetchStopsAfterItsStep) {
+  Reader::Started prefetch =
+      reader.Start(std::vector{BlockRead{{0, 0, 2 * kMiB}}}, buffer.data(), Urgency::kPrefetch);
+  AwaitBegun(1);
+  const uint64_t step_bytes = NextBlock() * kBlockBytes;
+  reader.Cancel(prefetch.ticket);
+  OpenGate();
+  EXPECT_TRUE(FailsWith(ErrorKind::kCancelled, {}, [&] { prefetch.outcome.get(); }));
+  EXPECT_EQ(reader.Use()[0].bytes, 2 * step_bytes);
+  EXPECT_LT(2 * step_bytes, 2 * kMiB);
+}
+
+TEST_F(Queueing, APromotedPrefetchReadsItsRestAtOnce) {
+  Reader::Started prefetch =
+      reader.Start(std::vector{BlockRead{{0, 0, 2 * kMiB}}}, buffer.data(), Urgency::kPrefetch);
+  AwaitBegun(1);
+  reader.Promote(prefetch.ticket);
+  const uint64_t second_block = NextBlock();
+  OpenGate();
+  prefetch.outcome.get();
+  EXPECT_EQ(disk->last_offset, second_block * kBlockBytes);
+  EXPECT_EQ(reader.Use()[0].bytes, 2 * kMiB);
 }
 
 TEST_F(Queueing, DemandCountsAPromotedPrefetch) {

@@ -105,13 +105,13 @@ TEST(Schedule, NeededReadsGoFirstThenReadAheadThenPrefetches) {
 
 // A drive of unknown rate is taken to read 2 MB in a millisecond.
 TEST(Schedule, LessUrgentReadsLeaveRoomForNeededOnes) {
-  Schedule schedule(1);
-  schedule.Add(ChunksOn({0}, 50, Urgency::kPrefetch), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 2);
-  schedule.Add(ChunksOn({0}, 50, Urgency::kAhead), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 4);
-  schedule.Add(ChunksOn({0}, 50), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 2);
+  for (const Urgency urgency : {Urgency::kPrefetch, Urgency::kAhead}) {
+    Schedule schedule(1);
+    schedule.Add(ChunksOn({0}, 50, urgency), 0);
+    EXPECT_EQ(TakeAll(schedule, 0), 4);
+    schedule.Add(ChunksOn({0}, 50), 0);
+    EXPECT_EQ(TakeAll(schedule, 0), 4);
+  }
 }
 
 TEST(Schedule, BulkReadsFillADriveAndYetGoLast) {
@@ -126,11 +126,11 @@ TEST(Schedule, BulkReadsFillADriveAndYetGoLast) {
 
 TEST(Schedule, APrefetchTakesOnlyADriveThatIsRunningDry) {
   Schedule schedule(2);
-  schedule.Add(ChunksOn({0}, 2), 0);
+  schedule.Add(ChunksOn({0}, 5), 0);
   schedule.Add(ChunksOn({1}, 1), 0);
   for (const size_t drive : {0, 1}) schedule.Add(ChunksOn({drive}, 50, Urgency::kPrefetch), 0);
-  EXPECT_EQ(TakeAll(schedule, 0), 2);
-  EXPECT_EQ(TakeAll(schedule, 1), 2);
+  EXPECT_EQ(TakeAll(schedule, 0), 5);
+  EXPECT_EQ(TakeAll(schedule, 1), 4);
 }
 
 TEST(Schedule, ADroppedDriveKeepsOnlyWhatNoOtherHas) {
