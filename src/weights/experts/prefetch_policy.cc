@@ -6,14 +6,14 @@
 namespace deltafin {
 namespace {
 
-// A right prefetch gains about as much time as a wrong one, caught in flight, takes from needed
-// reads.
-constexpr double kLeastPrecision = 0.5;
+// A wrong prefetch is stopped within a step, so it takes from needed reads at most a third of the
+// time that a right one gains.
+constexpr double kLeastPrecision = 0.25;
 
 constexpr double kLayerMemoryTries = 16;
 constexpr double kModelMemoryTries = 128;
 // A layer's record starts as if it had this many tries at the precision of all layers.
-constexpr double kBorrowedTries = 3;
+constexpr double kBorrowedTries = 1.5;
 
 // Rests begin after that many fruitless passes, and double up to 32 passes.
 constexpr size_t kFreeFailures = 3;
