@@ -15,7 +15,8 @@ std::vector<LinkShares> BalanceLayers(const ModelConfig& config, const Residency
   if (roles.cpu == nullptr) return shares;
   std::vector<RamWork> layers(
       shares.size(), {.experts = {experts.from_ram * experts.layout.bytes / roles.links_bytes_s,
-                                  experts.Run(*roles.cpu, experts.from_ram)}});
+                                  experts.Run(*roles.cpu, experts.from_ram)},
+                      .read_s = experts.reads * experts.read_s});
   for (const Residency::Placement& piece : residency.pieces) {
     if (roles.IsInVram(piece)) continue;
     RamWork& layer = layers[piece.id.layer];

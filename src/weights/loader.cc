@@ -133,6 +133,19 @@ void Loader::StartRead(const Ticket& ticket) {
                      [this, ticket](const std::exception_ptr& error) { AfterRead(ticket, error); });
 }
 
+void Loader::AddUpload(const Ticket& ticket, const Destination& to) {
+  {
+    const std::unique_lock lock = LockSpinning(mutex_);
+    if (ticket->error) return;
+    ticket->to.device = to.device;
+    ticket->to.free_after = to.free_after;
+    ticket->to.tier = to.tier;
+    if (!std::exchange(ticket->ended, false)) return;  // AfterRead will upload it.
+    ticket->is_read = true;
+  }
+  Upload(ticket);
+}
+
 void Loader::Cancel(const Ticket& ticket) {
   ticket->cancelled = true;
   if (const io::Reader::Ticket read = ticket->Read()) reader_.Cancel(read);
@@ -188,11 +201,10 @@ void Loader::AfterRead(const Ticket& ticket, std::exception_ptr error) {
   } catch (...) {
     error = std::current_exception();
   }
-  if (error || (!ticket->to.recoding && ticket->to.device == nullptr)) {
-    return End(*ticket, std::move(error));
-  }
   {
     const std::scoped_lock lock(mutex_);
+    if (error || (!ticket->to.recoding && ticket->to.device == nullptr))
+      return EndLocked(*ticket, std::move(error));
     ticket->is_read = true;
     progressed_.notify_all();
   }
@@ -242,7 +254,7 @@ void Loader::Upload(const Ticket& ticket) {
       const std::vector<UploadPart> parts = ListUploads(ticket->weights.layout, to);
       if (to.free_after) to.free_after->Wait();
       const Span span("uploads", NameOf(ticket->urgency));
-      UploadNow(to.tier, parts);
+      UploadNow(to.tier, parts, ticket->urgency == io::Urgency::kNeeded);
     } catch (...) {
       error = std::current_exception();
     }
@@ -250,11 +262,12 @@ void Loader::Upload(const Ticket& ticket) {
   });
 }
 
-void Loader::UploadNow(size_t tier, std::span<const UploadPart> parts) {
+void Loader::UploadNow(size_t tier, std::span<const UploadPart> parts, bool is_needed) {
   Lane& lane = lanes_[tier];
   {
     const std::scoped_lock lock(meter_mutex_);
     if (lane.uploads++ == 0) lane.since_change = {};
+    if (is_needed) ++lane.needed_uploads;
   }
   size_t bytes = 0;
   std::exception_ptr error;
@@ -266,9 +279,17 @@ void Loader::UploadNow(size_t tier, std::span<const UploadPart> parts) {
   }
   uploaded_bytes_ += bytes;
   const std::scoped_lock lock(meter_mutex_);
-  --lane.uploads;
+  // A lone upload also times its thread's waking, which a link with a backlog does not wait for.
+  const double weight = --lane.uploads > 0 ? 1 : 0.1;
+  if (is_needed && --lane.needed_uploads == 0) lane.needed_ended.notify_all();
   if (error) std::rethrow_exception(error);
-  lane.rate.Add(static_cast<double>(bytes), std::exchange(lane.since_change, {}).seconds());
+  lane.rate.Add(weight * bytes, weight * std::exchange(lane.since_change, {}).seconds());
+}
+
+void Loader::YieldLink(size_t tier) {
+  Lane& lane = lanes_[tier];
+  std::unique_lock lock(meter_mutex_);
+  lane.needed_ended.wait(lock, [&] { return lane.needed_uploads == 0; });
 }
 
 double Loader::UploadBytesPerSecond(size_t tier) const {
@@ -276,13 +297,20 @@ double Loader::UploadBytesPerSecond(size_t tier) const {
   return lanes_[tier].rate.bytes_s();
 }
 
-void Loader::ForgetStaleRates() {
+void Loader::UpdateRates() {
+  const io::ReadDemand before = std::exchange(counted_demand_, reader_.Demand());
+  if (counted_demand_.bytes > before.bytes)
+    read_rate_.Add(counted_demand_.bytes - before.bytes, counted_demand_.seconds - before.seconds);
   const std::scoped_lock lock(meter_mutex_);
   for (Lane& lane : lanes_) lane.rate.ForgetIfStale();
 }
 
 void Loader::End(Transfer& transfer, std::exception_ptr error) {
   const std::scoped_lock lock(mutex_);
+  EndLocked(transfer, std::move(error));
+}
+
+void Loader::EndLocked(Transfer& transfer, std::exception_ptr error) {
   // This thread may hold the ticket longer than the back end lives.
   transfer.to.free_after = nullptr;
   transfer.error = std::move(error);

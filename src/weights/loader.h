@@ -53,6 +53,9 @@ class Loader {
 
   // Never blocks. The buffers must stay alive until the ticket has been waited for.
   Ticket Start(StoredWeights weights, Destination to, io::Urgency urgency);
+  // Makes a transfer that was to end in RAM go on to `to.device`, unless it fails. It may have
+  // ended, but must not have been waited for.
+  void AddUpload(const Ticket& ticket, const Destination& to);
 
   // Asks a transfer to end early, as a failure.
   void Cancel(const Ticket& ticket);
@@ -70,21 +73,33 @@ class Loader {
   void WaitUntilMoreEnd(uint64_t count, std::span<const Ticket> wanted);
 
   // Uploads to the tier's GPU, and times its link. Any thread may call it.
-  void UploadNow(size_t tier, std::span<const UploadPart> parts);
+  void UploadNow(size_t tier, std::span<const UploadPart> parts, bool is_needed = false);
+  // Blocks while any transfer that a pass needs is crossing the tier's link. Any thread may call
+  // it.
+  void YieldLink(size_t tier);
   // The link's recent rate, while it had anything to upload.
   double UploadBytesPerSecond(size_t tier) const;
-  void ForgetStaleRates();
+  // The drives' recent rate, while a pass needed anything from them.
+  double ReadBytesPerSecond() const { return read_rate_.bytes_s(); }
+  // Call it before each pass.
+  void UpdateRates();
   uint64_t uploaded_bytes() const { return uploaded_bytes_; }
 
  private:
+  // With fewer, the link would idle while a thread wakes, or waits for a core.
+  static constexpr size_t kNeededUploadsInFlight = 4;
+
   struct Lane {
     // Guarded by meter_mutex_. The guess is a rate of PCIe 4.
     FadingRate rate{25e9};
     size_t uploads = 0;
+    size_t needed_uploads = 0;
+    std::condition_variable needed_ended;
     Stopwatch since_change;
     // These wait for fences, and upload. Each urgency has its own, so that an expert never queues
     // behind the spine's read-ahead.
-    std::array<WorkQueue, io::kUrgencies> queues;
+    std::array<WorkQueue, io::kUrgencies> queues = {WorkQueue(kNeededUploadsInFlight), WorkQueue(),
+                                                    WorkQueue(), WorkQueue()};
   };
 
   void WaitUntil(const std::function<bool()>& is_over, std::span<const Ticket> wanted);
@@ -94,6 +109,7 @@ class Loader {
   void RecodeAndUpload(const Ticket& ticket);
   void Upload(const Ticket& ticket);
   void End(Transfer& transfer, std::exception_ptr error);
+  void EndLocked(Transfer& transfer, std::exception_ptr error);
 
   io::Reader& reader_;
   Backend& backend_;
@@ -109,6 +125,8 @@ class Loader {
   };
   std::array<ScalesCopy, 4> packed_scales_;
   std::atomic<size_t> expansions_ = 0;
+  FadingRate read_rate_{30e9};  // The guess is high, so that nothing counts on slow drives.
+  io::ReadDemand counted_demand_;
   mutable std::mutex meter_mutex_;
   std::deque<Lane> lanes_;  // One for each GPU's tier, and at least one.
   std::optional<ThreadPool>

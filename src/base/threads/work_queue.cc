@@ -2,13 +2,22 @@
 
 namespace deltafin {
 
-WorkQueue::~WorkQueue() {
+WorkQueue::WorkQueue(size_t threads) {
+  try {
+    while (threads_.size() < threads) threads_.emplace_back([this] { Serve(); });
+  } catch (...) {
+    Stop();
+    throw;
+  }
+}
+
+void WorkQueue::Stop() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_one();
-  thread_.join();
+  wake_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
 }
 
 void WorkQueue::Post(std::function<void()> task) {

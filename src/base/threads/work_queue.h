@@ -5,26 +5,28 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 namespace deltafin {
 
-// Runs tasks in order on a thread of its own. The destructor finishes those that are queued.
+// Starts tasks in order, on threads of its own. The destructor finishes those that are queued.
 class WorkQueue {
  public:
-  WorkQueue() : thread_([this] { Serve(); }) {}
-  ~WorkQueue();
+  explicit WorkQueue(size_t threads = 1);
+  ~WorkQueue() { Stop(); }
 
   // Queues a task, from any thread. The task must not throw.
   void Post(std::function<void()> task);
 
  private:
   void Serve();
+  void Stop();
 
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::function<void()>> tasks_;
   bool stopping_ = false;
-  std::thread thread_;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace deltafin

@@ -1,5 +1,6 @@
 #include "weights/experts/expert_tiers.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace deltafin {
@@ -27,6 +28,7 @@ void ChooseExpertTiers(std::span<ExpertUse* const> uses, TieredCache& cache, Wor
     }
   }
   const size_t share = sharing.ExpertsToUpload(uploads + free_to_place.size(), bytes);
+  if (sharing.AreLinksQuicker()) std::ranges::reverse(free_to_place);
   for (ExpertUse* use : free_to_place) {
     if (uploads < share) upload(*use, sharing.ChooseLink(bytes, backlog_bytes));
   }

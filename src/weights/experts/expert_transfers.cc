@@ -25,6 +25,10 @@ void ExpertTransfers::Start(ExpertUse& use, io::Urgency urgency) {
   use.transfer = loader_.Start(use.stored, cache_.DestinationOf(use.lease), urgency);
 }
 
+void ExpertTransfers::AddUpload(ExpertUse& use) {
+  loader_.AddUpload(use.transfer, cache_.DestinationOf(use.lease));
+}
+
 std::exception_ptr ExpertTransfers::Await(ExpertUse& use) {
   std::exception_ptr error = loader_.Wait(std::exchange(use.transfer, nullptr));
   if (!error && cache_.NeedsRead(use.lease)) {

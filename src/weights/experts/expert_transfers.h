@@ -43,6 +43,8 @@ class ExpertTransfers {
   // Starts the stages that the expert has slots for. If it was assigned before its read, the loader
   // uploads it as the read lands, whatever the pass's thread is doing then.
   void Start(ExpertUse& use, io::Urgency urgency);
+  // The same, for an expert that has been assigned since its read began.
+  void AddUpload(ExpertUse& use);
   // Blocks until the transfer has ended, and returns its error, or null.
   std::exception_ptr Await(ExpertUse& use);
   // Cancels and awaits all transfers, and ends the leases.

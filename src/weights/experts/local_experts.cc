@@ -196,6 +196,10 @@ void LocalExperts::ShareOut() {
   for (ExpertUses* list : {&in_ram_, &reading_, &waiting_}) {
     for (ExpertUse& use : *list) uses.push_back(&use);
   }
+  size_t missed_bytes = 0;
+  for (const ExpertUse* use : uses)
+    missed_bytes += use->lease.resident_tier ? 0 : use->stored.stored_bytes();
+  sharing_.NoteMisses(missed_bytes);
   ChooseExpertTiers(uses, cache_, sharing_);
   const auto move_assigned = [&](ExpertUses& from, ExpertUses& to) {
     for (auto next = from.begin(); next != from.end();) {
@@ -227,6 +231,10 @@ void LocalExperts::StartTransfers() {
     MoveFirst(in_ram_, arriving_);
   }
   // A read must not take the slot of an expert that will be in RAM before it.
+  while (in_ram_.empty() && !reading_.empty() && transfers_.TryToAssign(reading_.front())) {
+    transfers_.AddUpload(reading_.front());
+    MoveFirst(reading_, arriving_);
+  }
   const auto are_all_assigned = [&] { return reading_.empty() && in_ram_.empty(); };
   while (!waiting_.empty()) {
     ExpertUse& use = waiting_.front();

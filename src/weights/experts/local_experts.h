@@ -19,7 +19,8 @@ enum class Readiness : uint8_t { kOnDrives, kArriving, kInMemory };
 // - `waiting_` for a slot in RAM.
 // - `reading_` into that slot.
 // - `in_ram_`, until it is assigned a slot where it will run. A hit in RAM starts here.
-// - `arriving_` in that slot. It comes straight from `waiting_` if it is assigned by then, as it
+// - `arriving_` in that slot. It comes straight from `waiting_` or `reading_` if it is assigned by
+// then, as it
 //   always is if it will run in RAM.
 // - `ready_` until it has run. A hit in the tier where it will run starts here.
 //

@@ -8,8 +8,10 @@
 namespace deltafin {
 namespace {
 
-// A slow CPU's rate, until the real one has been timed.
-FadingRate GuessCpuRate(size_t rows) { return FadingRate(std::min(20e9, 40e9 / rows)); }
+// A slow CPU's rates, until the real ones have been timed. That for experts is the lower, so that
+// the CPU starts with some of each, and both are timed.
+FadingRate GuessSpineRate(size_t rows) { return FadingRate(std::min(20e9, 40e9 / rows)); }
+constexpr double kGuessedExpertBytesPerSecond = 12e9;
 
 // A product may begin only at a multiple of kWidthStep rows.
 size_t RoundRows(double rows, size_t all) {
@@ -21,14 +23,14 @@ size_t RoundRows(double rows, size_t all) {
 Balancer::Balancer(Loader& loader, size_t links, Dice dice)
     : loader_(loader), links_(links), dice_(std::move(dice)) {
   for (size_t rows = 1; rows <= kMostSharedRows; rows *= 2)
-    cpu_rates_.push_back({GuessCpuRate(rows), GuessCpuRate(1)});
+    cpu_rates_.push_back({GuessSpineRate(rows), FadingRate(kGuessedExpertBytesPerSecond)});
 }
 
 void Balancer::BeginPass(size_t rows, size_t exposed_bytes, size_t overlapped_bytes) {
   size_class_ = std::bit_width(std::min(rows, kMostSharedRows) - 1);
   spine_rate().ForgetIfStale();
   expert_rate().ForgetIfStale();
-  loader_.ForgetStaleRates();
+  loader_.UpdateRates();
   exposed_bytes_ = exposed_bytes;
   overlapped_bytes_ = overlapped_bytes;
 }
@@ -68,6 +70,18 @@ size_t Balancer::ExpertsToUpload(size_t count, size_t bytes_each) {
   return uploads;
 }
 
+bool Balancer::AreLinksQuicker() const {
+  if (dice_) return dice_() < 0.5;
+  return loader_.UploadBytesPerSecond(ChooseLink(1, {})) >
+         cpu_rates_[size_class_].experts.bytes_s();
+}
+
+void Balancer::NoteMisses(size_t bytes) {
+  // The spine is offered layers ahead, so its share must not swing with each layer's luck.
+  constexpr double kLayersRemembered = 16;
+  missed_bytes_ += (bytes - missed_bytes_) / kLayersRemembered;
+}
+
 LinkShares Balancer::Shares() const {
   double links_bytes_s = 0;
   for (size_t link = 0; link < links_; ++link) links_bytes_s += loader_.UploadBytesPerSecond(link);
@@ -76,7 +90,7 @@ LinkShares Balancer::Shares() const {
   };
   const CpuRates& cpu = cpu_rates_[size_class_];
   return Balance({cost(exposed_bytes_, cpu.spine), cost(overlapped_bytes_, cpu.spine),
-                  cost(expert_bytes_, cpu.experts)});
+                  cost(expert_bytes_, cpu.experts), missed_bytes_ / loader_.ReadBytesPerSecond()});
 }
 
 }  // namespace deltafin

@@ -28,6 +28,10 @@ class Balancer {
   size_t RowsToKeep(const MatrixShape& shape, size_t link, const Link::Progress& progress) const;
   // How many of a layer's `count` experts that lie in no VRAM should be uploaded.
   size_t ExpertsToUpload(size_t count, size_t bytes_each);
+  // Whether a link brings an expert sooner than the CPU runs it.
+  bool AreLinksQuicker() const;
+  // Call it for each layer, with the size of the experts that no cache held.
+  void NoteMisses(size_t bytes);
 
   // The CPU's rates for the pass's number of rows.
   FadingRate& spine_rate() { return cpu_rates_[size_class_].spine; }
@@ -49,6 +53,7 @@ class Balancer {
   size_t exposed_bytes_ = 0;
   size_t overlapped_bytes_ = 0;
   size_t expert_bytes_ = 0;  // The last layer's.
+  double missed_bytes_ = 0;  // A recent layer's, on average.
   double experts_owed_ = 0;  // What rounding has kept from the links.
 };
 

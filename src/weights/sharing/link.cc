@@ -50,7 +50,8 @@ struct Link::Offer {
 Link::Link(Loader& loader, size_t tier, size_t chunk_bytes)
     : loader_(loader), tier_(tier), chunk_bytes_(chunk_bytes) {
   try {
-    while (threads_.size() < kChunksInFlight) threads_.emplace_back([this] { Serve(); });
+    while (threads_.size() < kChunksInFlight)
+      threads_.emplace_back([this, yields = !threads_.empty()] { Serve(yields); });
   } catch (...) {
     Stop();
     throw;
@@ -106,11 +107,19 @@ size_t Link::BacklogBytes() const {
   return bytes;
 }
 
-void Link::Serve() {
+// Experts go before the spine, which the CPU can take over. One thread never yields, so that the
+// link does not idle while the others wake.
+void Link::Serve(bool yields) {
   std::unique_lock lock(mutex_);
   while (true) {
     offered_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
     if (stopping_) return;
+    if (yields) {
+      lock.unlock();
+      loader_.YieldLink(tier_);
+      lock.lock();
+      if (queue_.empty()) continue;
+    }
     const Ticket ticket = queue_.front();
     if (ticket->started == 0) {
       lock.unlock();

@@ -52,7 +52,7 @@ class Link {
   size_t BacklogBytes() const;
 
  private:
-  void Serve();
+  void Serve(bool yields);
   void UploadChunk(std::unique_lock<std::mutex>& lock, Offer& offer);
   void Stop();
 

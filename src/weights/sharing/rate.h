@@ -22,10 +22,10 @@ class FadingRate {
     seconds_ = kKept * seconds_ + seconds;
   }
 
-  // Returns to the guess if no sample has come since the last call. Whoever once seemed too slow to
+  // Rises to the guess if no sample has come since the last call. Whoever once seemed too slow to
   // be given work would otherwise never be timed again.
   void ForgetIfStale() {
-    if (!std::exchange(is_fresh_, false)) bytes_ = seconds_ = 0;
+    if (!std::exchange(is_fresh_, false) && bytes_s() < guess_bytes_s_) bytes_ = seconds_ = 0;
   }
 
   double bytes_s() const { return seconds_ > 0 ? bytes_ / seconds_ : guess_bytes_s_; }

@@ -22,6 +22,7 @@ struct RamWork {
   Cost exposed;     // The spine that runs while the drives have nothing sure to read.
   Cost overlapped;  // The spine that runs while experts are read.
   Cost experts;
+  double read_s = 0;  // What the drives take for the layer's uncached experts.
 };
 
 // The parts that are offered to the links, from 0 to 1. They are offered all of the exposed spine,
@@ -32,6 +33,10 @@ struct LinkShares {
 };
 
 // Gives the links work, in RamWork's order, until they take as long as the CPU does for the rest.
+//
+// But experts that cost the CPU more than the spine, as coded ones do, go first. The links then
+// also take whatever else they have time for while the drives read, which leaves the cores to the
+// readers.
 LinkShares Balance(const RamWork& work);
 
 // The part of `unsent` that the CPU takes over, so that it ends with the link. The CPU can start

@@ -59,6 +59,8 @@ class WorkSharing {
   size_t ChooseLink(size_t bytes, TierBytes other_backlog_bytes = {}) const;
   size_t RowsToOffer(const MatrixShape& shape, bool is_overlapped) const;
   size_t ExpertsToUpload(size_t count, size_t bytes_each);
+  bool AreLinksQuicker() const { return balancer_.AreLinksQuicker(); }
+  void NoteMisses(size_t bytes) { balancer_.NoteMisses(bytes); }
   Link& link(size_t tier) { return links_[tier]; }
 
   // out = x matrix^T. It has waited for the upload when it returns.

@@ -58,6 +58,36 @@ class LinkTest : public testing::Test {
   Link link{loader, 0, 1};
 };
 
+TEST_F(LinkTest, OneChunkAtATimeCrossesBesideANeededUpload) {
+  const UploadPart expert = {{from.data(), kOffered.bytes()}, to.data() + kOffered.bytes()};
+  std::future<void> needed =
+      std::async(std::launch::async, [&] { loader.UploadNow(0, {&expert, 1}, true); });
+  begun.acquire();
+  const Link::Ticket offer = Offer(kOffered.rows);
+  begun.acquire();
+  EXPECT_FALSE(begun.try_acquire_for(std::chrono::milliseconds(50)));
+  gate.release(100);
+  needed.get();
+  EXPECT_FALSE(link.Wait(offer));
+  EXPECT_EQ(link.ProgressOf(offer).arrived, kOffered.rows);
+}
+
+TEST_F(LinkTest, AnUploadIsAddedBeforeOrAfterAReadHasEnded) {
+  gate.release(100);
+  const StoredWeights expert = catalog.LocateExpert(0);
+  const Buffer host = card->ram().Allocate(expert.layout.bytes, "an expert");
+  const Buffer device = card->pool().Allocate(DeviceLayout(expert.layout).bytes, "an expert");
+  for (const bool is_late : {false, true}) {
+    const size_t before_bytes = UploadedBytes(*card);
+    const uint64_t ended = loader.ended_count();
+    const Loader::Ticket read = loader.Start(expert, {.host = host.data()}, io::Urgency::kNeeded);
+    if (is_late) loader.WaitUntilMoreEnd(ended, {});
+    loader.AddUpload(read, {.device = device.data()});
+    EXPECT_FALSE(loader.Wait(read));
+    EXPECT_EQ(UploadedBytes(*card) - before_bytes, expert.stored_bytes());
+  }
+}
+
 TEST_F(LinkTest, AShortenedOfferEndsWithTheChunksInFlightAndTheNextBegins) {
   const Link::Ticket first = Offer(kOffered.rows);
   const Link::Ticket second = Offer(3 * kWidthStep);

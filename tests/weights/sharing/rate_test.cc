@@ -21,6 +21,11 @@ TEST(FadingRate, WorkThatIsNoLongerTimedGetsAnotherChance) {
   EXPECT_EQ(rate.bytes_s(), 0.001);
   rate.ForgetIfStale();
   EXPECT_EQ(rate.bytes_s(), 20);
+
+  rate.Add(100, 1);
+  rate.ForgetIfStale();
+  rate.ForgetIfStale();
+  EXPECT_EQ(rate.bytes_s(), 100);
 }
 
 }  // namespace

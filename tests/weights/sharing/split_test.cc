@@ -31,6 +31,36 @@ TEST(Split, ALinkWithTimeToSpareEndsWithTheCpu) {
   }
 }
 
+// The same with coded experts, which take the CPU twice as long, and drives of that rate.
+RamWork CodedLayer(double exposed_megabytes, double link_gb_s, double drive_gb_s) {
+  RamWork work = Layer(exposed_megabytes, link_gb_s, 100);
+  work.experts = CostOf(242, link_gb_s, 45);
+  work.read_s = 136 / drive_gb_s;
+  return work;
+}
+
+TEST(Split, CodedExpertsGoBeforeTheSpineWhereTheCpuSetsThePace) {
+  const RamWork work = CodedLayer(420, 25, 30);
+  const auto [overlapped, experts] = Balance(work);
+  EXPECT_EQ(overlapped, 0);
+  EXPECT_NEAR(experts * work.experts.link_s,
+              work.overlapped.cpu_s + (1 - experts) * work.experts.cpu_s, 1e-9);
+}
+
+TEST(Split, TheExposedSpineStaysFirstWhereTheDrivesHideTheCpu) {
+  const LinkShares shares = Balance(CodedLayer(420, 25, 10));
+  EXPECT_EQ(shares.overlapped, 0);
+  EXPECT_EQ(shares.experts, 0);
+}
+
+TEST(Split, ALinkTakesAllThatTheDrivesLeaveItTimeFor) {
+  const RamWork work = CodedLayer(0, 50, 17);
+  const auto [overlapped, experts] = Balance(work);
+  EXPECT_EQ(experts, 1);
+  EXPECT_NEAR(work.experts.link_s + overlapped * work.overlapped.link_s, work.read_s, 1e-9);
+  EXPECT_EQ(Balance(CodedLayer(0, 50, 5)).overlapped, 1);
+}
+
 TEST(Split, TheCpuTakesWhatItCanDoBeforeTheLinkEnds) {
   EXPECT_DOUBLE_EQ(CpuShareOf({.link_s = 3, .cpu_s = 1}, 0), 0.75);
   EXPECT_DOUBLE_EQ(CpuShareOf({.link_s = 3, .cpu_s = 1}, 1), 0.5);
