@@ -8,7 +8,6 @@
 #include "compute/gpu/experts.h"
 #include "compute/rig.h"
 #include "support/plain_experts.h"
-#include "tensor/coding/encode.h"
 
 namespace deltafin {
 namespace {
@@ -29,7 +28,7 @@ class CodedLayer {
                                    {scales, scales + groups}});
       };
       plain_.push_back({put(0, hidden, width), put(1, hidden, width), put(2, width, hidden)});
-      coded_.push_back(rig_.PutCoded(EncodeExpert(plain, SIZE_MAX).value().coded, 3 * groups));
+      coded_.push_back(rig_.PutCoded(EncodeAtAnySize(plain).coded, 3 * groups));
     }
   }
 
@@ -108,7 +107,7 @@ TEST(GpuCoded, DamagedExpertsWriteNothingBetweenTheirPlaces) {
   Rig rig(TestCard(), kWidthStep);
   RandomStream random(4, 0);
   for (const size_t groups : {kCodedGroupStep, 2 * kStreamGroups + 3 * kCodedGroupStep}) {
-    const Bytes sound = EncodeExpert(DrawExpert(random, groups, 5), SIZE_MAX).value().coded;
+    const Bytes sound = EncodeAtAnySize(DrawExpert(random, groups, 5)).coded;
     std::vector<CodedExpert> experts;
     for (const std::byte fill : {std::byte{0}, std::byte{0x80}, std::byte{0xFF}})
       experts.push_back(rig.PutCoded(Bytes(LeastCodedBytes(groups), fill), groups));

@@ -7,7 +7,6 @@
 #include "compute/gpu/metal/shaders/shaders.h"
 #include "compute/gpu/metal/source.h"
 #include "support/plain_experts.h"
-#include "tensor/coding/encode.h"
 
 namespace deltafin::metal {
 namespace {
@@ -45,7 +44,7 @@ class SharedDecoder : public testing::Test, public DeviceMemory {
 
 TEST_F(SharedDecoder, ReadsNothingBeyondASoundExpert) {
   for (const ExpertCase& test : ListExpertCases()) {
-    const Bytes coded = EncodeExpert(test.plain, SIZE_MAX).value().coded;
+    const Bytes coded = EncodeAtAnySize(test.plain).coded;
     EXPECT_TRUE(Decode(coded, test.groups(), 0, test.groups()) == WithPositiveZeros(test.plain))
         << test.name;
   }
@@ -55,7 +54,7 @@ TEST_F(SharedDecoder, StaysInBoundsOnDamagedExperts) {
   RandomStream random(5, 0);
   for (size_t steps = 1; steps <= 20; ++steps) {
     const size_t groups = steps * kCodedGroupStep;
-    const Bytes sound = EncodeExpert(DrawExpert(random, groups, 5), SIZE_MAX).value().coded;
+    const Bytes sound = EncodeAtAnySize(DrawExpert(random, groups, 5)).coded;
     for (size_t i = 0; i < 50; ++i) {
       const size_t first = random.NextBits() % steps;
       const size_t count = 1 + random.NextBits() % (steps - first);
