@@ -20,8 +20,9 @@ double LinkShareWithin(const Cost& cost, double room_s) {
 
 LinkShares PutExpertsFirst(const RamWork& work) {
   const auto& [exposed, overlapped, experts, read_s] = work;
-  // The exposed spine keeps its place only if the drives would hide all the rest on the CPU.
-  const double ahead_s = overlapped.cpu_s + experts.cpu_s < read_s ? exposed.link_s : 0;
+  // The exposed spine keeps its place only if the drives would hide all the rest on the CPU, even
+  // at half speed, as it checks their reads meanwhile.
+  const double ahead_s = 2 * (overlapped.cpu_s + experts.cpu_s) < read_s ? exposed.link_s : 0;
   const double room_s = read_s - exposed.link_s;
   return {.overlapped = std::max(1 - CpuShareOf(overlapped, -exposed.link_s - experts.link_s),
                                  LinkShareWithin(overlapped, room_s - experts.link_s)),

@@ -48,7 +48,7 @@ TEST(Split, CodedExpertsGoBeforeTheSpineWhereTheCpuSetsThePace) {
 }
 
 TEST(Split, TheExposedSpineStaysFirstWhereTheDrivesHideTheCpu) {
-  const LinkShares shares = Balance(CodedLayer(420, 25, 10));
+  const LinkShares shares = Balance(CodedLayer(420, 25, 8.5));
   EXPECT_EQ(shares.overlapped, 0);
   EXPECT_EQ(shares.experts, 0);
 }
