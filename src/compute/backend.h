@@ -9,7 +9,6 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
 #include "base/threads/thread_pool.h"
 #include "compute/memory.h"
 #include "tensor/coding/coded_expert.h"
@@ -188,9 +187,7 @@ class Backend {
                           size_t top_k, Rows x, Rows out) = 0;
   // RunExperts' decoding alone. The experts have equal groups, and their plain forms go to `plain`,
   // each at the next multiple of kDeviceAlignment. No bytes that they hold lead it out of bounds.
-  virtual void DecodeExperts(std::span<const CodedExpert> /*experts*/, std::byte* /*plain*/) {
-    DELTAFIN_ASSERT(false);
-  }
+  virtual void DecodeExperts(std::span<const CodedExpert> experts, std::byte* plain) = 0;
   // out[r] = sum of weights[c] * outputs[c] over row r's choices c, in their order.
   virtual void SumExperts(Rows outputs, std::span<const float> weights, Rows out) = 0;
 

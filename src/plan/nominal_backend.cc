@@ -69,6 +69,7 @@ class NominalBackend final : public Backend {
   void MixResiduals(std::span<const Rows>, const float*, float, Rows) override {}
   void MatMulByHeads(const WeightView&, const HeadSlices&, Rows, Rows) override {}
   void RunExperts(const Activation&, std::span<const ExpertJob>, size_t, Rows, Rows) override {}
+  void DecodeExperts(std::span<const CodedExpert>, std::byte*) override {}
   void SumExperts(Rows, std::span<const float>, Rows) override {}
   void RunKda(const KdaShape&, const KdaWeights&, const KdaInputs&, float*, Rows) override {}
   void AbsorbQueries(const MlaShape&, const WeightView&, Rows, Rows) override {}

@@ -9,7 +9,7 @@
 #include "store/layout/item_reads.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "tensor/coding/encode.h"
+#include "support/plain_experts.h"
 
 namespace deltafin {
 namespace {
@@ -29,7 +29,7 @@ class MixedLocator final : public Locator {
       for (const io::Extent& extent : checkpoint_.ExpertExtents(number))
         std::ranges::copy(ReadExtent(checkpoint_.table, extent), std::back_inserter(plain));
       plain_.push_back(Append(plain, 0));
-      const Bytes coded = EncodeExpert(plain, SIZE_MAX).value().coded;
+      const Bytes coded = EncodeAtAnySize(plain).coded;
       coded_.push_back(Append(coded, coded.size()));
       usual_ = std::ranges::max(usual_, coded_.back(), {}, &StoredWeights::stored_bytes);
     }

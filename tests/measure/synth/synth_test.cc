@@ -7,8 +7,8 @@
 #include "model/test_model.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/plain_experts.h"
 #include "tensor/coding/decode.h"
-#include "tensor/coding/encode.h"
 
 namespace deltafin::measure {
 namespace {
@@ -94,7 +94,7 @@ TEST(SynthValues, ExpertsCodeToTheTypicalSize) {
   RandomStream random(1, 0);
   std::vector<std::byte> plain(kGroups * (kGroupValueBytes + 1));
   FillMxfp4Expert(random, plain);
-  const EncodedExpert expert = EncodeExpert(plain, plain.size()).value();
+  const EncodedExpert expert = EncodeAtAnySize(plain);
   EXPECT_NEAR(expert.coded.size(), TypicalCodedBytes(kGroups), 0.002 * plain.size());
   EXPECT_NEAR(expert.zero_signs.size(), TypicalZeroSignBytes(kGroups), 0.001 * plain.size());
 
