@@ -46,6 +46,7 @@ class Pinned : public BackendTest {
   }
 
   // The build's own checkpoints of these shapes depend on numpy's version, so this makes others.
+  // Their hashes therefore also change with what `synth` draws.
   static std::string HashOfShape(std::string_view name) {
     using nlohmann::json;
     json config = json::parse(measure::SyntheticK3Config({}));
@@ -96,9 +97,9 @@ TEST_P(Pinned, TinyLinearAcrossABlockOfTheCache) {
 }
 
 TEST_P(Pinned, TinyModelsOfOtherDimensions) {
-  EXPECT_EQ(HashOfShape("wide"), "5224a29d5a7cae6b");
-  EXPECT_EQ(HashOfShape("large-head"), "f5727228c0fb63e6");
-  EXPECT_EQ(HashOfShape("many-heads"), "eac78694e8c8f404");
+  EXPECT_EQ(HashOfShape("wide"), "8bf64e03e7113360");
+  EXPECT_EQ(HashOfShape("large-head"), "4cc6443244a5d292");
+  EXPECT_EQ(HashOfShape("many-heads"), "ed5d2f16e58f4f26");
 }
 
 // The image is shrunk, and laid over the chessboard.
