@@ -92,13 +92,13 @@ TEST(SynthValues, ExpertsHaveThePublishedEntropy) {
 TEST(SynthValues, ExpertsCodeToTheTypicalSize) {
   constexpr size_t kGroups = 64 * kStreamGroups;
   RandomStream random(1, 0);
-  std::vector<std::byte> plain(kGroups * (kGroupValueBytes + 1));
+  Bytes plain(kGroups * (kGroupValueBytes + 1));
   FillMxfp4Expert(random, plain);
   const EncodedExpert expert = EncodeAtAnySize(plain);
   EXPECT_NEAR(expert.coded.size(), TypicalCodedBytes(kGroups), 0.002 * plain.size());
   EXPECT_NEAR(expert.zero_signs.size(), TypicalZeroSignBytes(kGroups), 0.001 * plain.size());
 
-  std::vector<std::byte> restored(plain.size());
+  Bytes restored(plain.size());
   RestoreExpert({expert.coded.data(), expert.coded.size(), kGroups}, expert.zero_signs, restored);
   EXPECT_EQ(restored, plain);
 }
