@@ -89,9 +89,11 @@ TEST_P(SharedPass, ALargePassIsTheFirstGpusAlone) {
   EXPECT_TRUE(SameBytes(logits, Expected(text)));
 }
 
+// Staging takes a quarter of each share. So three tiers hold the spine from a share of 0.45, and two
+// from 0.67.
 TEST_P(SharedPass, AFurtherCardKeepsWhatWouldBeReadAgain) {
   const auto reads_of_last_pass = [&](const TestBackend& team) {
-    const auto model = LoadTestModel(team, tiny, {.spine_share = 0.45, .context = 4});
+    const auto model = LoadTestModel(team, tiny, {.spine_share = 0.54, .context = 4});
     RunInPieces(*model, std::span(tokens).first(3), 1);
     const uint64_t before = model->weights().spine().bytes_read();
     RunInPieces(*model, std::span(tokens).first(1), 1);
