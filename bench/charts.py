@@ -46,6 +46,9 @@ def name_of(arm: Record) -> str:
     lines += [f"{size / 1e9:.0f} GB {tier}" for tier, size in budgets.items() if size]
     if link := arm.get("pace_link_gb_s"):
         lines.append(f"emulated link of {link:g} GB/s")
+    lines[0] += f", {arm['expert_form']}"
+    if arm["routes"] != "chat":
+        lines.append(f"{arm['routes']} routes")
     if not arm["prefetch"]:
         lines.append("no prefetch")
     return "\n".join(lines)
@@ -67,8 +70,8 @@ def time_per_token(records: list[Record]) -> Figure:
     axes.vlines(roofs, tops, bottoms, color="black", linestyles="dashed", label="roof")
     axes.set_yticks(rows, [name_of(arm) for arm in arms])
     axes.invert_yaxis()
-    labels = "; ".join(sorted({record["label"] for record in records}))
-    axes.set(title=f"Time per token:\n{labels}", xlabel="ms")
+    label = max((record["label"] for record in records), key=len)
+    axes.set(title=f"Time per token:\n{label}", xlabel="ms")
     figure.legend(loc="outside lower center", ncols=7, columnspacing=1, handlelength=1.2)
     return figure
 
