@@ -108,10 +108,9 @@ std::string IndexOf(const std::vector<Shard>& shards) {
 }
 
 // `out` is the whole tensor.
-void FillExpertTensor(const Tensor& tensor, uint64_t seed, RandomStream& random,
+void FillExpertTensor(const TensorEntry& entry, RandomStream for_scales, RandomStream& random,
                       std::span<std::byte> out) {
-  RandomStream for_scales(seed, *tensor.scales_stream);
-  if (tensor.entry.name.ends_with("_scale")) return FillMxfp4Scales(for_scales, out);
+  if (entry.name.ends_with("_scale")) return FillMxfp4Scales(for_scales, out);
   std::vector<std::byte> scales(out.size() / kGroupValueBytes);
   FillMxfp4Scales(for_scales, scales);
   FillMxfp4Codes(random, scales, out);
@@ -120,7 +119,8 @@ void FillExpertTensor(const Tensor& tensor, uint64_t seed, RandomStream& random,
 void Fill(const ModelConfig& config, const Tensor& tensor, uint64_t seed, RandomStream& random,
           std::span<std::byte> out) {
   const TensorEntry& entry = tensor.entry;
-  if (tensor.scales_stream) return FillExpertTensor(tensor, seed, random, out);
+  if (tensor.scales_stream)
+    return FillExpertTensor(entry, RandomStream(seed, *tensor.scales_stream), random, out);
   if (!tensor.parameter) return FillBf16Rows(random, entry.shape[1], tensor.escapes_per_1024, out);
   const size_t size = DtypeBytes(entry.dtype);
   for (size_t i = 0; i < out.size() / size; ++i) {
