@@ -89,8 +89,8 @@ TEST_P(SharedPass, ALargePassIsTheFirstGpusAlone) {
   EXPECT_TRUE(SameBytes(logits, Expected(text)));
 }
 
-// Staging takes a quarter of each share. So three tiers hold the spine from a share of 0.45, and two
-// from 0.67.
+// Staging takes a quarter of each share. So three tiers hold the spine from a share of 0.45, and
+// two from 0.67.
 TEST_P(SharedPass, AFurtherCardKeepsWhatWouldBeReadAgain) {
   const auto reads_of_last_pass = [&](const TestBackend& team) {
     const auto model = LoadTestModel(team, tiny, {.spine_share = 0.54, .context = 4});
