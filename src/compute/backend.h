@@ -78,6 +78,8 @@ struct KdaInputs {
 
 // The KV cache is kept, and attended to, in blocks fixed by absolute position.
 inline constexpr size_t kCacheBlockPositions = 256;
+// What ChoosePositions gives in place of a position whose score is NaN.
+inline constexpr uint32_t kNanPosition = 0xFFFFFFFF;
 // The largest head_dim that AttendToAll takes.
 inline constexpr size_t kWidestHead = 128;
 // MatMul's inputs may be this many times as wide as BackendOptions::widest_row.
@@ -169,6 +171,8 @@ class Backend {
   virtual void Map(const MapOp& op, Rows in, Rows out) = 0;
   // out = weight * x / sqrt(mean(x^2) + eps). `out` may be `x`.
   virtual void RmsNorm(Rows x, const float* weight, float eps, Rows out) = 0;
+  // out = RmsNorm(x - mean(x)) + bias. `out` may be `x`.
+  virtual void LayerNorm(Rows x, const float* weight, const float* bias, float eps, Rows out);
   // Rotary position embedding. Each row of `cos_sin` has a cosine and a sine for each of n pairs.
   // They rotate the last n adjacent pairs of each head of `head_dim` values.
   virtual void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) = 0;
@@ -207,6 +211,23 @@ class Backend {
   // are divided by sqrt(query_dim). `out` [rows, heads * latent_dim] gets the averaged latents.
   virtual void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
                       std::span<const float* const> blocks, Rows out) = 0;
+
+  // Sparse attention takes the next three steps. `first_position` and `blocks` are as in Attend.
+  // scores[i][j] = sum over heads h of gates[i][h] * max(0, queries[i][h] . indexer's key j), for
+  // each position j that row i sees. `queries` is [rows, heads * head_dim] of the indexer, `gates`
+  // [rows, heads] of any alignment, and `scores` [rows, first_position + rows]. Unseen positions
+  // may get any score, and a row may be written to the next multiple of kCacheBlockPositions.
+  virtual void ScorePositions(const MlaShape& shape, Rows queries, Rows gates,
+                              size_t first_position, std::span<const float* const> blocks,
+                              Rows scores);
+  // Fills each row of `chosen`, of any width, with the best of the positions that the row sees, as
+  // uint32_t in rising order. Of equal scores the later is better, zeros of both signs and
+  // subnormals are equal, and NaN is best. Row 0 sees at least `chosen.width` positions.
+  virtual void ChoosePositions(Rows scores, size_t first_position, Rows chosen);
+  // Attend, over the positions in each row of `chosen`, which are split into blocks in that order.
+  // A row that has kNanPosition gives NaN. Only blocks that hold a chosen position are read.
+  virtual void AttendToChosen(const MlaShape& shape, Rows absorbed_queries, Rows chosen,
+                              std::span<const float* const> blocks, Rows out);
 
   // Attention with no mask and no cache. Each row has heads of `head_dim` values, at most
   // kWidestHead, and each head attends to all rows of the keys. Scores are divided by

@@ -28,6 +28,13 @@ enum class CacheType { kF32, kBf16 };  // The KV cache's type. BF16 is lossy.
 
 constexpr const char* NameOf(CacheType type) { return type == CacheType::kF32 ? "f32" : "bf16"; }
 
+// The indexer of sparse attention, which chooses the positions that a token attends to.
+struct IndexerShape {
+  size_t heads = 0;
+  size_t head_dim = 0;
+  size_t top_k = 0;  // How many positions it chooses.
+};
+
 // Multi-head latent attention.
 struct MlaShape {
   size_t heads = 0;
@@ -36,12 +43,16 @@ struct MlaShape {
   size_t shared_key_dim = 0;  // qk_rope_head_dim. All heads share it, and it is never rotated.
   size_t value_dim = 0;
   CacheType cache_type = CacheType::kF32;  // The user's choice, not the config's.
+  IndexerShape indexer;                    // All zeros if attention is dense.
 
+  bool is_sparse() const { return indexer.top_k > 0; }
   size_t query_dim() const { return key_dim + shared_key_dim; }
-  // The KV cache's values for one position: its latent, then its shared key.
+  // The values of a position that attention reads: its latent, then its shared key.
   size_t cache_dim() const { return latent_dim + shared_key_dim; }
-  // The size of one position's entry, in 32-bit words.
-  size_t cache_words() const { return cache_dim() / (cache_type == CacheType::kBf16 ? 2 : 1); }
+  // A position's entry in the KV cache has those values, and then the indexer's key.
+  size_t entry_dim() const { return cache_dim() + indexer.head_dim; }
+  // The size of an entry, in 32-bit words.
+  size_t cache_words() const { return entry_dim() / (cache_type == CacheType::kBf16 ? 2 : 1); }
 };
 
 struct Activation {

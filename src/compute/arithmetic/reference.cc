@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 #include <limits>
+#include <numeric>
+#include <tuple>
 #include <vector>
 
 #include "compute/arithmetic/scalar.h"
@@ -149,6 +152,62 @@ class Softmax {
   Vector sums_;
 };
 
+std::vector<uint32_t> FirstPositions(size_t count) {
+  std::vector<uint32_t> positions(count);
+  std::iota(positions.begin(), positions.end(), 0);
+  return positions;
+}
+
+// A position's entry in the KV cache, in F32.
+Vector CacheEntry(const MlaShape& shape, std::span<const float* const> blocks, size_t position) {
+  Vector entry(shape.entry_dim(), std::numeric_limits<float>::quiet_NaN());
+  if (position == kNanPosition) return entry;
+  const float* cached = blocks[position / kCacheBlockPositions] +
+                        position % kCacheBlockPositions * shape.cache_words();
+  for (size_t i = 0; i < entry.size(); ++i) {
+    entry[i] = shape.cache_type == CacheType::kF32
+                   ? cached[i]
+                   : LoadBf16(reinterpret_cast<const std::byte*>(cached), i);
+  }
+  return entry;
+}
+
+void AttendOneRow(const MlaShape& shape, const float* queries, std::span<const uint32_t> positions,
+                  std::span<const float* const> blocks, float* out) {
+  const size_t dim = shape.cache_dim();
+  std::vector<Softmax> heads;
+  heads.reserve(shape.heads);
+  for (size_t head = 0; head < shape.heads; ++head) {
+    heads.emplace_back(queries + head * dim, shape.query_dim(), out + head * shape.latent_dim);
+  }
+  Vector block(kCacheBlockPositions * dim);
+  for (size_t first = 0; first < positions.size(); first += kCacheBlockPositions) {
+    const Rows keys =
+        Rows::Dense(block.data(), std::min(kCacheBlockPositions, positions.size() - first), dim);
+    for (size_t i = 0; i < keys.count; ++i) {
+      std::copy_n(CacheEntry(shape, blocks, positions[first + i]).begin(), dim, keys.row(i));
+    }
+    for (Softmax& head : heads) head.AddBlock(keys, keys.Columns(0, shape.latent_dim));
+  }
+  for (Softmax& head : heads) head.Finish();
+}
+
+float IndexScore(const IndexerShape& shape, const float* queries, const float* gates,
+                 const float* key) {
+  float score = 0;
+  for (size_t first = 0; first < shape.heads; first += kIndexChainHeads) {
+    float chain = 0;
+    for (size_t head = first; head < std::min(first + kIndexChainHeads, shape.heads); ++head) {
+      const float* query = queries + head * shape.head_dim;
+      float dot = 0;
+      for (size_t i = 0; i < shape.head_dim; ++i) dot = Fma(query[i], key[i], dot);
+      chain = Fma(gates[head], IfLess(dot, 0, 0, dot), chain);
+    }
+    score = first == 0 ? chain : Add(score, chain);
+  }
+  return score;
+}
+
 // Convolves one token's q, k or v, and moves it into the history [taps - 1, width].
 Vector Convolve(const KdaShape& shape, const float* taps, const float* token, float* history) {
   const size_t width = shape.width();
@@ -233,6 +292,17 @@ class Reference final : public Backend {
 
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
     for (size_t i = 0; i < x.count; ++i) Normalize(x.row(i), weight, eps, x.width, out.row(i));
+  }
+
+  void LayerNorm(Rows x, const float* weight, const float* bias, float eps, Rows out) override {
+    const Vector ones(x.width, 1);
+    for (size_t row = 0; row < x.count; ++row) {
+      const float mean = Divide(Dot(x.row(row), ones.data(), x.width), static_cast<float>(x.width));
+      float* y = out.row(row);
+      for (size_t i = 0; i < x.width; ++i) y[i] = Sub(x.row(row)[i], mean);
+      Normalize(y, weight, eps, x.width, y);
+      for (size_t i = 0; i < x.width; ++i) y[i] = scalar::Add(y[i], bias[i]);
+    }
   }
 
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
@@ -382,28 +452,46 @@ class Reference final : public Backend {
 
   void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
               std::span<const float* const> blocks, Rows out) override {
-    const size_t dim = shape.cache_dim();
-    Vector block(kCacheBlockPositions * dim);
     for (size_t row = 0; row < out.count; ++row) {
-      std::vector<Softmax> heads;
-      heads.reserve(shape.heads);
-      for (size_t head = 0; head < shape.heads; ++head) {
-        heads.emplace_back(absorbed_queries.row(row) + head * dim, shape.query_dim(),
-                           out.row(row) + head * shape.latent_dim);
+      AttendOneRow(shape, absorbed_queries.row(row), FirstPositions(first_position + row + 1),
+                   blocks, out.row(row));
+    }
+  }
+
+  void ScorePositions(const MlaShape& shape, Rows queries, Rows gates, size_t first_position,
+                      std::span<const float* const> blocks, Rows scores) override {
+    for (size_t row = 0; row < scores.count; ++row) {
+      for (size_t position = 0; position <= first_position + row; ++position) {
+        const Vector entry = CacheEntry(shape, blocks, position);
+        scores.row(row)[position] = IndexScore(shape.indexer, queries.row(row), gates.row(row),
+                                               entry.data() + shape.cache_dim());
       }
-      const size_t end = first_position + row + 1;
-      for (size_t first = 0; first < end; first += kCacheBlockPositions) {
-        const Rows keys =
-            Rows::Dense(block.data(), std::min(kCacheBlockPositions, end - first), dim);
-        const float* cached = blocks[first / kCacheBlockPositions];
-        for (size_t i = 0; i < keys.count * dim; ++i) {
-          block[i] = shape.cache_type == CacheType::kF32
-                         ? cached[i]
-                         : LoadBf16(reinterpret_cast<const std::byte*>(cached), i);
-        }
-        for (Softmax& head : heads) head.AddBlock(keys, keys.Columns(0, shape.latent_dim));
-      }
-      for (Softmax& head : heads) head.Finish();
+    }
+  }
+
+  void ChoosePositions(Rows scores, size_t first_position, Rows chosen) override {
+    for (size_t row = 0; row < chosen.count; ++row) {
+      const float* score = scores.row(row);
+      const auto rank = [&](uint32_t position) {
+        const bool is_nan = std::isnan(score[position]);
+        return std::tuple(is_nan, is_nan ? 0 : Flush(score[position]), position);
+      };
+      std::vector<uint32_t> best = FirstPositions(first_position + row + 1);
+      std::ranges::sort(best, std::greater(), rank);
+      best.resize(chosen.width);
+      std::ranges::sort(best);
+      std::ranges::replace_if(
+          best, [&](uint32_t at) { return std::isnan(score[at]); }, kNanPosition);
+      std::memcpy(chosen.row(row), best.data(), std::span(best).size_bytes());
+    }
+  }
+
+  void AttendToChosen(const MlaShape& shape, Rows absorbed_queries, Rows chosen,
+                      std::span<const float* const> blocks, Rows out) override {
+    std::vector<uint32_t> positions(chosen.width);
+    for (size_t row = 0; row < out.count; ++row) {
+      std::memcpy(positions.data(), chosen.row(row), std::span(positions).size_bytes());
+      AttendOneRow(shape, absorbed_queries.row(row), positions, blocks, out.row(row));
     }
   }
 

@@ -10,6 +10,8 @@ namespace deltafin {
 inline constexpr size_t kDotChains = 16;
 // Each chain of a sum over the keys of KDA's state takes this many consecutive keys.
 inline constexpr size_t kKdaChainKeys = 32;
+// Each chain of an index score takes this many consecutive heads.
+inline constexpr size_t kIndexChainHeads = 8;
 // What KDA adds to the squared length of a query or a key.
 inline constexpr float kKdaLengthEps = 1e-6F;
 
