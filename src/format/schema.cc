@@ -65,6 +65,15 @@ void AddKda(const ModelConfig& config, const Module& module) {
   module.Matrix(Role::kAttentionOut, "o_proj", config.hidden, kda.width());
 }
 
+void AddIndexer(const ModelConfig& config, const Module& module) {
+  const IndexerShape& indexer = config.mla.indexer;
+  module.Matrix(Role::kIndexQuery, "wq_b", indexer.heads * indexer.head_dim, config.mla_query_rank);
+  module.Matrix(Role::kIndexGate, "weights_proj", indexer.heads, config.hidden);
+  module.Matrix(Role::kIndexKey, "wk", indexer.head_dim, config.hidden);
+  module.Small(Role::kIndexKeyNorm, "k_norm", {indexer.head_dim});
+  module.Parameter(Role::kIndexKeyBias, "k_norm.bias", {indexer.head_dim});
+}
+
 void AddMla(const ModelConfig& config, const Module& module) {
   const MlaShape& mla = config.mla;
   if (config.mla_query_rank > 0) {
@@ -76,6 +85,7 @@ void AddMla(const ModelConfig& config, const Module& module) {
   }
   module.Matrix(Role::kLatent, "kv_a_proj_with_mqa", mla.cache_dim(), config.hidden);
   module.Small(Role::kLatentNorm, "kv_a_layernorm", {mla.latent_dim});
+  if (mla.is_sparse()) AddIndexer(config, module.Child("indexer"));
   module.Matrix(Role::kExpansion, "kv_b_proj", mla.heads * (mla.key_dim + mla.value_dim),
                 mla.latent_dim);
   if (config.mla_output_gate) {

@@ -53,6 +53,12 @@ enum class Role {
   kLatent,      // kv_a_proj_with_mqa
   kLatentNorm,  // kv_a_layernorm
   kExpansion,   // kv_b_proj
+  // Sparse MLA's indexer, in self_attn.indexer.
+  kIndexQuery,    // wq_b
+  kIndexKey,      // wk
+  kIndexKeyNorm,  // k_norm
+  kIndexKeyBias,  // k_norm.bias
+  kIndexGate,     // weights_proj
   // The dense MLP, in mlp, or the shared experts, in block_sparse_moe.shared_experts.
   kMlpGate,  // gate_proj
   kMlpUp,    // up_proj

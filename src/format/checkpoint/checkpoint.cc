@@ -82,7 +82,7 @@ class CheckpointBuilder {
     // Ignoring an unknown tensor would give fluent text from another model.
     Fail(ErrorKind::kUnsupported,
          "{} holds {}, which is no part of the model that config.json describes; use a checkpoint "
-         "of Kimi K3 or Kimi-Linear as released, with its own config.json",
+         "of Kimi K3, K3.1 Pro or Kimi-Linear as released, with its own config.json",
          FileName(file), entry.name);
   }
 

@@ -1,6 +1,7 @@
 #include "format/config/config.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
 #include "format/config/config_section.h"
@@ -13,6 +14,13 @@ namespace {
 constexpr size_t kMaxExpertsInAll = 1 << 20;
 
 constexpr size_t kDefaultContext = 4096;  // The default of the released modeling code.
+
+ModelFamily ReadFamily(const Section& root) {
+  if (root.Is("model_type", "kimi_k3")) return ModelFamily::kK3;
+  if (root.Is("model_type", "kimi_k31")) return ModelFamily::kK31;
+  if (root.Is("model_type", "kimi_linear")) return ModelFamily::kKimiLinear;
+  root.Unsupported("model_type", R"("kimi_k3", "kimi_k31" or "kimi_linear")");
+}
 
 void RefuseOtherVariants(const Section& text) {
   text.RequireIfPresent("num_expert_group", 1);
@@ -57,6 +65,30 @@ void ReadAttention(const Section& text, ModelConfig& config) {
   }
   if (config.CountLayers(AttentionKind::kKda) > 0) ReadKda(linear, config);
   if (config.CountLayers(AttentionKind::kMla) > 0) ReadMla(text, config);
+}
+
+// The layers of the model that a list names, counted from 1.
+std::set<size_t> LayersIn(const Section& section, const char* key) {
+  const std::vector<size_t> numbers = section.Counts(key, 1, kMaxCount);
+  return {numbers.begin(), numbers.end()};
+}
+
+// Refuses what vLLM and SGLang refuse, since nothing says what those settings would compute.
+void ReadIndexer(const Section& text, ModelConfig& config) {
+  const Section dsa = text.Child("dsa_config");
+  dsa.RequireIfPresent("index_topk_freq", 1);
+  dsa.RequireIfPresent("index_rope_dim", 0);
+  dsa.RequireIfPresent("index_k_norm_type", "layernorm");
+  if (LayersIn(dsa, "dsa_layers") !=
+      LayersIn(text.Child("linear_attn_config"), "full_attn_layers")) {
+    dsa.Unsupported("dsa_layers", "the list in linear_attn_config.full_attn_layers");
+  }
+  if (config.CountLayers(AttentionKind::kMla) == 0) return;
+  // The indexer's queries are made from MLA's query latent.
+  config.mla_query_rank = text.Width("q_lora_rank");
+  config.mla.indexer = {.heads = dsa.Count("index_num_heads", 1, kMaxCount),
+                        .head_dim = dsa.Width("index_head_dim"),
+                        .top_k = dsa.Count("index_topk", 1, kMaxWidth)};
 }
 
 Activation ReadActivation(const Section& text) {
@@ -107,8 +139,9 @@ size_t ModelConfig::CountLayers(AttentionKind kind, size_t end) const {
 
 size_t ModelConfig::WidestRow() const {
   return std::max({hidden, kda.width(), mla_query_rank, mla.heads * mla.cache_dim(),
-                   mla.heads * mla.query_dim(), mla.heads * mla.value_dim, dense_hidden,
-                   expert_latent, expert_hidden, shared_hidden, router.experts});
+                   mla.heads * mla.query_dim(), mla.heads * mla.value_dim, mla.entry_dim(),
+                   mla.indexer.heads * mla.indexer.head_dim, dense_hidden, expert_latent,
+                   expert_hidden, shared_hidden, router.experts});
 }
 
 void ModelConfig::RequireInVocabulary(TokenId token) const {
@@ -120,15 +153,14 @@ void ModelConfig::RequireInVocabulary(TokenId token) const {
 ModelConfig ParseConfig(std::string_view json_text, const std::string& source) {
   const nlohmann::json parsed = ParseObject(json_text, source);
   const Section root(parsed, source);
-  if (!root.Is("model_type", "kimi_k3") && !root.Is("model_type", "kimi_linear")) {
-    root.Unsupported("model_type", R"("kimi_k3" or "kimi_linear")");
-  }
+  const ModelFamily family = ReadFamily(root);
   const bool nested = root.Has("text_config");
   const Section text = nested ? root.Child("text_config") : root;
   RefuseOtherVariants(root);
   RefuseOtherVariants(text);
 
   ModelConfig config;
+  config.family = family;
   config.tensor_prefix = nested ? "language_model." : "";
   config.vocab = text.Count("vocab_size", 1, kMaxVocab);
   config.hidden = text.Width("hidden_size");
@@ -138,6 +170,11 @@ ModelConfig ParseConfig(std::string_view json_text, const std::string& source) {
     config.residual_block = text.Count("attn_res_block_size", 1, kMaxCount);
   }
   ReadAttention(text, config);
+  if (family == ModelFamily::kK31) {
+    ReadIndexer(text, config);
+  } else if (text.Has("dsa_config")) {
+    root.Reject("model_type", R"("kimi_k31", since the config has a dsa_config)");
+  }
   ReadFeedForward(text, config);
   AddStopIds(root, config);
   AddStopIds(text, config);

@@ -14,8 +14,17 @@ namespace deltafin {
 
 enum class AttentionKind { kKda, kMla };
 
-// The text model of Kimi K3 or Kimi-Linear. A width of 0 means that the model lacks that part.
+// K3.1 has K3's dimensions, other weights, and sparse attention.
+enum class ModelFamily { kKimiLinear, kK3, kK31 };
+
+constexpr const char* NameOf(ModelFamily family) {
+  if (family == ModelFamily::kKimiLinear) return "Kimi-Linear";
+  return family == ModelFamily::kK3 ? "Kimi K3" : "Kimi K3.1 Pro";
+}
+
+// The text model of any family. A width of 0 means that the model lacks that part.
 struct ModelConfig {
+  ModelFamily family = ModelFamily::kK3;
   std::string tensor_prefix;  // K3's text model is nested in a multimodal one.
   size_t vocab = 0;
   size_t hidden = 0;

@@ -24,7 +24,7 @@ class Section {
  public:
   // `models` names the supported models, for messages.
   Section(const nlohmann::json& object, std::string source,
-          const char* models = "Kimi K3 or Kimi-Linear", std::string prefix = "")
+          const char* models = "Kimi K3, K3.1 Pro or Kimi-Linear", std::string prefix = "")
       : object_(object), source_(std::move(source)), models_(models), prefix_(std::move(prefix)) {}
 
   bool Has(const char* key) const { return object_.contains(key) && !object_[key].is_null(); }
