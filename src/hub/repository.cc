@@ -20,13 +20,15 @@ constexpr uint64_t kLargestFileBytes = uint64_t{1} << 40;
 constexpr std::array kPins = {
     std::pair{kK3Repository, "c5d1dd4c428bd1ce8b88c5044f3b6ccde9e3b721"},
     std::pair{kDsparkRepository, "cf6b8244620e7ea4b0651d214f28e89eac75bed6"},
+    std::pair{kK31Repository, "d9e99b0792a5e93b78ea9bea62a68167e36ddd9e"},
+    std::pair{kK31DsparkRepository, "e4e6e6261e9f8b6d5f249f9627eb6b109d762d5f"},
     std::pair{kSmallQwenRepository, "da87bfb608c14b7cf20ba1ce41287e8de496c0cd"},
     std::pair{kLargeQwenRepository, "ea980cb0a6c2ae4b936e82123acc929f1cec04c1"}};
 
 std::string ChooseRevision(const RepositoryChoice& choice) {
   if (!choice.revision.empty()) return choice.revision;
   for (const auto& [name, commit] : kPins) {
-    if (name == choice.name) return commit;
+    if (IsSameRepository(name, choice.name)) return commit;
   }
   return "main";
 }
@@ -111,7 +113,14 @@ RepositoryChoice RepositoryChoice::Parse(std::string_view text) {
     Fail(ErrorKind::kUsage, "'{}' is not a repository such as {}; a folder goes to --from", text,
          kK3Repository);
   }
+  for (const auto& [pinned, commit] : kPins) {
+    if (IsSameRepository(pinned, name)) name = pinned;
+  }
   return {std::string(name), std::string(text.substr(std::min(at + 1, text.size())))};
+}
+
+bool IsSameRepository(std::string_view first, std::string_view second) {
+  return ToLower(first) == ToLower(second);
 }
 
 store::HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice,

@@ -16,14 +16,20 @@ struct RepositoryChoice {
   std::string name;
   std::string revision;  // If empty: the commit that Deltafin pins for it, or else main.
 
-  // Parses OWNER/NAME, or the URL of its page, and optionally @REVISION. Throws kUsage.
+  // Parses OWNER/NAME, or the URL of its page, and optionally @REVISION. A pinned repository's
+  // name gets its proper case. Throws kUsage.
   static RepositoryChoice Parse(std::string_view text);
 };
 
 inline constexpr std::string_view kK3Repository = "moonshotai/Kimi-K3";
 inline constexpr std::string_view kDsparkRepository = "Inferact/Kimi-K3-DSpark";
+inline constexpr std::string_view kK31Repository = "moonshotai/Kimi-K3.1-Pro";
+inline constexpr std::string_view kK31DsparkRepository = "Inferact/Kimi-K3.1-Pro-DSpark";
 inline constexpr std::string_view kSmallQwenRepository = "Qwen/Qwen3-0.6B-Base";
 inline constexpr std::string_view kLargeQwenRepository = "Qwen/Qwen3-1.7B-Base";
+
+// The hub ignores the case of names.
+bool IsSameRepository(std::string_view first, std::string_view second);
 
 store::HubOrigin ResolveRevision(HubClient& client, const RepositoryChoice& choice,
                                  const RequestContext& context);

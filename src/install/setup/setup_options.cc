@@ -26,7 +26,7 @@ void SetupOptions::RequireFitFor(const std::optional<store::HubOrigin>& origin) 
   }
   if (move)
     Fail(ErrorKind::kUsage, "--move is for a store that is made from a checkpoint; leave it out");
-  if (repository && repository->name != origin->repository) {
+  if (repository && !hub::IsSameRepository(repository->name, origin->repository)) {
     Fail(ErrorKind::kUsage, "the store holds {}, not {}; give --model a new folder",
          origin->repository, repository->name);
   }
