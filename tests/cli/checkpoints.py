@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import struct
+from pathlib import Path
 
 SAMPLE_PARTS, SAMPLE_PART_BYTES = 16, 16384
 
@@ -18,6 +19,22 @@ def read_header(shard):
     with shard.open("rb") as file:
         (length,) = struct.unpack("<Q", file.read(8))
         return 8 + length, json.loads(file.read(length))
+
+
+def make_tiny_k31(model):
+    """Puts the checkpoint together from tiny-k3 and what K3.1 adds, in the new folder `model`."""
+    data = Path(__file__).resolve().parents[1] / "data"
+    for part in ("tiny-k3", "tiny-k31"):
+        shutil.copytree(data / part, model, dirs_exist_ok=True)
+    index_path = model / "model.safetensors.index.json"
+    index = json.loads(index_path.read_text())
+    _, header = read_header(model / "indexer.safetensors")
+    for name in sorted(header.keys() - {"__metadata__"}):
+        first, end = header[name]["data_offsets"]
+        index["weight_map"][name] = "indexer.safetensors"
+        index["metadata"]["total_size"] += end - first
+    index_path.write_text(json.dumps(index))
+    return model
 
 
 def tune(model, number=1):

@@ -15,6 +15,25 @@ fs::path GoldenPath(std::string_view name) { return fs::absolute("tests/data") /
 
 fs::path MiniPath(std::string_view name) { return fs::absolute("models/mini-k3") / name; }
 
+fs::path TinyK31Path() {
+  static const TempFolder folder;
+  const fs::path model = folder / "tiny-k31";
+  if (fs::exists(model)) return model;
+  fs::copy(GoldenPath("tiny-k31"), model);
+  fs::copy(GoldenPath("tiny-k3"), model, fs::copy_options::recursive | fs::copy_options::skip_existing);
+  std::string added;
+  for (const char* layer : {"3", "7", "8"}) {
+    for (const char* name : {"wq_b.weight", "wk.weight", "weights_proj.weight", "k_norm.weight", "k_norm.bias"}) {
+      added += std::string("\"language_model.model.layers.") + layer + ".self_attn.indexer." + name +
+               R"(": "indexer.safetensors",)";
+    }
+  }
+  const fs::path path = model / "model.safetensors.index.json";
+  std::string index = Slurp(path);
+  Spit(path, index.insert(index.find('{', index.find("weight_map")) + 1, added));
+  return model;
+}
+
 fs::path ReleasedPath(std::string_view name) {
   const char* root = std::getenv("DELTAFIN_REFERENCE");
   return fs::absolute(root != nullptr ? root : "../shared") / "k3/real" / name;

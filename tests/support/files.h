@@ -11,6 +11,8 @@ namespace deltafin {
 // Tests run in the project's root, so that their executables work on any machine with a checkout.
 std::filesystem::path GoldenPath(std::string_view name);
 std::filesystem::path MiniPath(std::string_view name);
+// The whole checkpoint, with its expected outputs. GoldenPath has only what differs from tiny-k3.
+std::filesystem::path TinyK31Path();
 
 // A file of the released model, under $DELTAFIN_REFERENCE/k3/real. These are not ours to bundle.
 std::filesystem::path ReleasedPath(std::string_view name);
