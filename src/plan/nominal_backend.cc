@@ -65,6 +65,7 @@ class NominalBackend final : public Backend {
   void Read(Rows, std::span<float>) override {}
   void Map(const MapOp&, Rows, Rows) override {}
   void RmsNorm(Rows, const float*, float, Rows) override {}
+  void LayerNorm(Rows, const float*, const float*, float, Rows) override {}
   void ApplyRope(Rows, size_t, Rows) override {}
   void MixResiduals(std::span<const Rows>, const float*, float, Rows) override {}
   void MatMulByHeads(const WeightView&, const HeadSlices&, Rows, Rows) override {}
@@ -74,6 +75,10 @@ class NominalBackend final : public Backend {
   void RunKda(const KdaShape&, const KdaWeights&, const KdaInputs&, float*, Rows) override {}
   void AbsorbQueries(const MlaShape&, const WeightView&, Rows, Rows) override {}
   void Attend(const MlaShape&, Rows, size_t, std::span<const float* const>, Rows) override {}
+  void ScorePositions(const MlaShape&, Rows, Rows, size_t, std::span<const float* const>,
+                      Rows) override {}
+  void ChoosePositions(Rows, size_t, Rows) override {}
+  void AttendToChosen(const MlaShape&, Rows, Rows, std::span<const float* const>, Rows) override {}
   void AttendToAll(size_t, Rows, Rows, Rows, Rows) override {}
   // NOLINTEND(readability-named-parameter)
 

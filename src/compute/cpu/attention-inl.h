@@ -17,13 +17,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace deltafin::cpu::HWY_NAMESPACE {
 
-// Rows to be summed, which are read two vectors at a time.
-struct FloatTerms {
-  const float* data;
+// Rows at equal distances. The templates below take either these or a list of the rows' addresses.
+template <typename Value>
+struct EvenRows {
+  const Value* data;
   size_t stride;
 
+  HWY_INLINE const Value* operator[](size_t row) const { return data + row * stride; }
+};
+using ListedRows = const float* const*;
+
+// Rows to be summed, which are read two vectors at a time.
+template <typename Source>
+struct FloatTerms {
+  Source rows;
+
   HWY_INLINE Floats Read(size_t term, size_t column, size_t half) const {
-    return Get(data + term * stride + column + half * kLanes);
+    return Get(rows[term] + column + half * kLanes);
   }
   HWY_INLINE static void Write(Floats first, Floats second, float* to) {
     Put(first, to);
@@ -31,40 +41,42 @@ struct FloatTerms {
   }
 };
 
+template <typename Source>
 struct Bf16Terms {
-  const std::byte* data;
-  size_t stride;
+  Source rows;
 
   HWY_INLINE Floats Read(size_t term, size_t column, size_t half) const {
-    return WidenHalf(LoadWords(data + (term * stride + column) * sizeof(uint16_t)), half);
+    const auto* row = reinterpret_cast<const std::byte*>(rows[term]);
+    return WidenHalf(LoadWords(row + column * sizeof(uint16_t)), half);
   }
   HWY_INLINE static void Write(Floats evens, Floats odds, float* to) {
     hn::StoreInterleaved2(evens, odds, kFloats, to);
   }
 };
 
-// The weight of a term in an output row is data[row * row_stride + term * term_stride].
+// The weight of a term in an output row is rows[row][term * term_stride].
+template <typename Source>
 struct Factors {
-  const float* data;
-  size_t row_stride;
+  Source rows;
   size_t term_stride;
   size_t terms;
 };
 
-template <size_t kRows, typename Terms>
-HWY_INLINE void CombineTile(const Factors& factors, const Terms& terms, size_t first_row,
+using EvenFactors = Factors<EvenRows<float>>;
+using EvenTerms = FloatTerms<EvenRows<float>>;
+
+template <size_t kRows, typename Source, typename Terms>
+HWY_INLINE void CombineTile(const Factors<Source>& factors, const Terms& terms, size_t first_row,
                             size_t column, Rows out) {
   Floats sums[kRows][2];
   DELTAFIN_UNROLL
   for (auto& sum : sums) sum[0] = sum[1] = Splat(0);
-  const float* tile_factors = factors.data + first_row * factors.row_stride;
   for (size_t term = 0; term < factors.terms; ++term) {
     const Floats first = terms.Read(term, column, 0);
     const Floats second = terms.Read(term, column, 1);
     DELTAFIN_UNROLL
     for (size_t row = 0; row < kRows; ++row) {
-      const Floats factor =
-          Splat(tile_factors[row * factors.row_stride + term * factors.term_stride]);
+      const Floats factor = Splat(factors.rows[first_row + row][term * factors.term_stride]);
       sums[row][0] = Fma(factor, first, sums[row][0]);
       sums[row][1] = Fma(factor, second, sums[row][1]);
     }
@@ -75,8 +87,8 @@ HWY_INLINE void CombineTile(const Factors& factors, const Terms& terms, size_t f
   }
 }
 
-template <typename Terms>
-HWY_INLINE void Combine(const Factors& factors, const Terms& terms, Rows out) {
+template <typename Source, typename Terms>
+HWY_INLINE void Combine(const Factors<Source>& factors, const Terms& terms, Rows out) {
   constexpr size_t kRows = kRegisters / 4;
   for (size_t column = 0; column < out.width; column += 2 * kLanes) {
     size_t row = 0;
@@ -87,8 +99,9 @@ HWY_INLINE void Combine(const Factors& factors, const Terms& terms, Rows out) {
   }
 }
 
-HWY_NOINLINE inline void CombineBf16(Rows x, const Bf16Terms& terms, Rows out) {
-  Combine({x.data, x.stride, 1, x.width}, terms, out);
+HWY_NOINLINE inline void CombineBf16(Rows x, EvenRows<std::byte> weights, Rows out) {
+  Combine(EvenFactors{{x.data, x.stride}, 1, x.width}, Bf16Terms<EvenRows<std::byte>>{weights},
+          out);
 }
 
 // Packed and int8 weights are first restored to the scratch, a group of every row at a time.
@@ -96,7 +109,7 @@ inline void CombineWeightRows(const WeightView& weights, size_t first_row, Rows 
                               Rows out) {
   const size_t row_bytes = weights.shape.row_bytes();
   const std::byte* values = weights.values + first_row * row_bytes;
-  if (weights.shape.encoding == Encoding::kBf16) return CombineBf16(x, {values, out.width}, out);
+  if (weights.shape.encoding == Encoding::kBf16) return CombineBf16(x, {values, row_bytes}, out);
 
   for (size_t group = 0; group < out.width / kWidthStep; ++group) {
     const Rows strip = out.Columns(group * kWidthStep, kWidthStep);
@@ -107,7 +120,7 @@ inline void CombineWeightRows(const WeightView& weights, size_t first_row, Rows 
         RestoreGroups(values + row * row_bytes + group * kPackedGroupBytes, group, 1, cursor,
                       bf16 + row * Bf16Group::kValueBytes);
       }
-      CombineBf16(x, {bf16, kWidthStep}, strip);
+      CombineBf16(x, {bf16, Bf16Group::kValueBytes}, strip);
       continue;
     }
     for (size_t row = 0; row < x.width; ++row) {
@@ -119,33 +132,33 @@ inline void CombineWeightRows(const WeightView& weights, size_t first_row, Rows 
                               kFloats, scratch + row * kWidthStep + part * kLanes);
       }
     }
-    Combine({x.data, x.stride, 1, x.width}, FloatTerms{scratch, kWidthStep}, strip);
+    Combine(EvenFactors{{x.data, x.stride}, 1, x.width}, EvenTerms{{scratch, kWidthStep}}, strip);
   }
 }
 
 inline void ScoreBlock(const MlaShape& shape, const AttentionBlock& block, Rows products) {
   const size_t dim = shape.cache_dim();
-  const FloatTerms queries = {block.queries, kHeadGroup};
+  const EvenTerms queries = {{block.queries, kHeadGroup}};
   if (shape.cache_type == CacheType::kF32) {
-    const bool is_apart = block.keys.data != nullptr;
-    return Combine(
-        {is_apart ? block.keys.data : block.cache, is_apart ? block.keys.stride : dim, 1, dim},
-        queries, products);
+    return Combine(Factors<ListedRows>{block.keys, 1, dim}, queries, products);
   }
-  const Bf16Terms cache = {reinterpret_cast<const std::byte*>(block.cache), dim};
-  float* const widened = products.data + kCacheBlockPositions * kHeadGroup;
-  for (size_t first = 0; first < block.positions; first += kWidenedPositions) {
-    const size_t count = std::min(kWidenedPositions, block.positions - first);
-    for (size_t i = 0; i < count * dim; i += 2 * kLanes) {
-      Bf16Terms::Write(cache.Read(first, i, 0), cache.Read(first, i, 1), widened + i);
+  const Bf16Terms<ListedRows> keys = {block.keys};
+  const Rows widened =
+      Rows::Dense(products.data + kCacheBlockPositions * kHeadGroup, kWidenedPositions, dim);
+  for (size_t first = 0; first < block.positions; first += widened.count) {
+    const size_t count = std::min(widened.count, block.positions - first);
+    for (size_t key = 0; key < count; ++key) {
+      for (size_t i = 0; i < dim; i += 2 * kLanes) {
+        Bf16Terms<ListedRows>::Write(keys.Read(first + key, i, 0), keys.Read(first + key, i, 1),
+                                     widened.row(key) + i);
+      }
     }
-    Combine({widened, dim, 1, dim}, queries, products.Slice(first, count));
+    Combine(EvenFactors{{widened.data, dim}, 1, dim}, queries, products.Slice(first, count));
   }
 }
 
 inline void AttendBlock(const MlaShape& shape, const AttentionBlock& block, float* scores,
                         const PartialAttention& out) {
-  const size_t cache_dim = shape.cache_dim();
   const Rows products = {scores, block.positions, RoundUp(block.heads, 2 * kLanes), kHeadGroup};
   ScoreBlock(shape, block, products);
 
@@ -168,17 +181,12 @@ inline void AttendBlock(const MlaShape& shape, const AttentionBlock& block, floa
     Put(total, out.totals + head);
   }
 
-  const Factors weights = {scores, 1, kHeadGroup, block.positions};
+  const EvenFactors weights = {{scores, 1}, kHeadGroup, block.positions};
   const Rows latents = Rows::Dense(out.latents, block.heads, shape.latent_dim);
   if (shape.cache_type == CacheType::kF32) {
-    const bool is_apart = block.values.data != nullptr;
-    Combine(weights,
-            is_apart ? FloatTerms{block.values.data, block.values.stride}
-                     : FloatTerms{block.cache, cache_dim},
-            latents);
+    Combine(weights, FloatTerms<ListedRows>{block.values}, latents);
   } else {
-    Combine(weights, Bf16Terms{reinterpret_cast<const std::byte*>(block.cache), cache_dim},
-            latents);
+    Combine(weights, Bf16Terms<ListedRows>{block.values}, latents);
   }
 }
 

@@ -12,6 +12,7 @@
 #include "compute/arithmetic/reference.h"
 #include "compute/arithmetic/scalar.h"
 #include "compute/cpu/context.h"
+#include "compute/cpu/indexer.h"
 #include "compute/cpu/latent_attention.h"
 #include "compute/cpu/products.h"
 #include "compute/devices.h"
@@ -94,6 +95,12 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void LayerNorm(Rows x, const float* weight, const float* bias, float eps, Rows out) override {
+    context_.ForEachRow(x.count, x.width, [&](size_t row) {
+      kernels_.layer_norm(x.row(row), weight, bias, eps, x.width, out.row(row));
+    });
+  }
+
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
     DELTAFIN_ASSERT(cos_sin.width % kWidthStep == 0);
     context_.ForEachRow(x.count, x.width, [&](size_t row) {
@@ -155,6 +162,22 @@ class CpuBackend final : public Backend {
               std::span<const float* const> blocks, Rows out) override {
     DELTAFIN_ASSERT(shape.latent_dim % kWidthStep == 0);
     cpu::Attend(context_, shape, absorbed_queries, first_position, blocks, out);
+  }
+
+  void ScorePositions(const MlaShape& shape, Rows queries, Rows gates, size_t first_position,
+                      std::span<const float* const> blocks, Rows scores) override {
+    DELTAFIN_ASSERT(shape.indexer.head_dim % kWidthStep == 0);
+    cpu::ScorePositions(context_, shape, queries, gates, first_position, blocks, scores);
+  }
+
+  void ChoosePositions(Rows scores, size_t first_position, Rows chosen) override {
+    cpu::ChoosePositions(context_, scores, first_position, chosen);
+  }
+
+  void AttendToChosen(const MlaShape& shape, Rows absorbed_queries, Rows chosen,
+                      std::span<const float* const> blocks, Rows out) override {
+    DELTAFIN_ASSERT(shape.latent_dim % kWidthStep == 0);
+    cpu::AttendToChosen(context_, shape, absorbed_queries, chosen, blocks, out);
   }
 
   void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {

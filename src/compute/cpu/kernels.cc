@@ -9,6 +9,7 @@
 
 #if HWY_TARGET & DELTAFIN_VECTOR_TARGETS
 #include "compute/cpu/attention-inl.h"
+#include "compute/cpu/indexer-inl.h"
 #include "compute/cpu/kda-inl.h"
 #include "compute/cpu/matmul-inl.h"
 #include "compute/cpu/rowwise-inl.h"
@@ -25,6 +26,7 @@ constexpr Kernels kKernels = {
     .activate = Activate,
     .gelu = ApplyGelu,
     .rms_norm = RmsNorm,
+    .layer_norm = LayerNorm,
     .rotate_pairs = RotatePairs,
     .pack_rows = PackRows,
     .multiply = Multiply,
@@ -33,6 +35,9 @@ constexpr Kernels kKernels = {
     .attend_block = AttendBlock,
     .merge_attention = MergeAttention,
     .finish_attention = FinishAttention,
+    .score_positions = ScorePositions,
+    .count_digits = CountDigits,
+    .list_best = ListBest,
 };
 
 }  // namespace deltafin::cpu::HWY_NAMESPACE

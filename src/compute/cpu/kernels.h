@@ -75,10 +75,10 @@ struct PartialAttention {
 struct AttentionBlock {
   const float* queries = nullptr;  // [cache_dim, kHeadGroup]
   size_t heads = 0;                // At most kHeadGroup.
-  const float* cache = nullptr;    // [positions, cache_words]
-  size_t positions = 0;            // Any number from 1.
-  // If set, `keys` and `values` are attended to in place of the cache.
-  Rows keys, values;
+  size_t positions = 0;            // From 1 to kCacheBlockPositions.
+  // The address of each position's key and value, in the cache's type.
+  const float* const* keys = nullptr;
+  const float* const* values = nullptr;
 };
 
 // A BF16 cache is widened for scoring, this many positions at a time.
@@ -88,6 +88,27 @@ inline size_t ScoreScratchValues(const MlaShape& shape) {
   return kCacheBlockPositions * kHeadGroup +
          (shape.cache_type == CacheType::kBf16 ? kWidenedPositions * shape.cache_dim() : 0);
 }
+
+// The indexer's keys are transposed for scoring, up to this many positions at a time.
+inline constexpr size_t kTransposedKeys = 32;
+
+// Some rows of a ScorePositions, against consecutive blocks of the cache.
+struct IndexBatch {
+  Rows queries, gates;
+  std::span<const float* const> blocks;
+  Rows scores;  // Its width is the positions to score. It is written up to the next whole block.
+};
+
+// A score's rank is a 32-bit number that orders it as ChoosePositions does. The rank of the worst
+// chosen score is found a digit at a time, from the top.
+inline constexpr size_t kRankDigits = 2048;
+
+// The ranks that have `known_bits` under `known_mask`, and the place of their next digit.
+struct RankRange {
+  uint32_t known_bits = 0;
+  uint32_t known_mask = 0;
+  int shift = 0;
+};
 
 // Scratch values that `run_kda_head` needs for each channel of a head: five vectors of two tokens.
 inline constexpr size_t kKdaScratchPerChannel = 10;
@@ -105,6 +126,8 @@ struct Kernels {
   void (*activate)(const Activation& activation, float* gate, const float* up, size_t width);
   void (*gelu)(Gelu kind, float* x, size_t width);
   void (*rms_norm)(const float* x, const float* weight, float eps, size_t width, float* out);
+  void (*layer_norm)(const float* x, const float* weight, const float* bias, float eps,
+                     size_t width, float* out);
   void (*rotate_pairs)(const float* cos_sin, size_t width, float* x);
 
   // Stores x[i] + column as row i of `packed`, for the kRowsPackedTogether rows from `first`.
@@ -126,6 +149,16 @@ struct Kernels {
                           const PartialAttention& merged);
   // Divides the latents by their totals.
   void (*finish_attention)(size_t heads, size_t latent_dim, const PartialAttention& merged);
+
+  // `scratch` is [the indexer's head_dim, kTransposedKeys].
+  void (*score_positions)(const MlaShape& shape, const IndexBatch& batch, float* scratch);
+  // Sets `counts` [kRankDigits] to how many of the scores in the range have each next digit. This
+  // and the next take any number of scores.
+  void (*count_digits)(std::span<const float> scores, const RankRange& range, uint32_t* counts);
+  // Lists the positions of at least `least_rank`, but for the first `dropped_ties` of just that
+  // rank.
+  void (*list_best)(std::span<const float> scores, uint32_t first_position, uint32_t least_rank,
+                    size_t dropped_ties, uint32_t* chosen);
 };
 
 // The kernels for each instruction set that this CPU has, best first. There may be none.

@@ -1,6 +1,8 @@
 #include "compute/cpu/latent_attention.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <vector>
 
 namespace deltafin::cpu {
@@ -13,17 +15,42 @@ size_t FirstKeyRow(const MlaShape& shape, size_t head) {
   return head * (shape.key_dim + shape.value_dim);
 }
 
+using BlockAddresses = std::array<const float*, kCacheBlockPositions>;
+
+// The entries of the KV cache that each row of a call attends to.
+struct AttendedEntries {
+  std::span<const float* const> blocks;
+  size_t first_position = 0;
+  Rows chosen;  // If set, the rows attend to these positions, and not to all up to their own.
+
+  size_t CountFor(size_t row) const {
+    return chosen.data != nullptr ? chosen.width : first_position + row + 1;
+  }
+
+  size_t PositionOf(size_t row, size_t index) const {
+    return chosen.data != nullptr ? reinterpret_cast<const uint32_t*>(chosen.row(row))[index]
+                                  : index;
+  }
+
+  bool HasNan(size_t row) const {
+    for (size_t index = 0; index < chosen.width; ++index) {
+      if (PositionOf(row, index) == kNanPosition) return true;
+    }
+    return false;
+  }
+};
+
 // One group of heads of one row. Each block of the cache gives it a partial result, and these are
 // merged in order; so the bits are the same whether one thread works through the blocks or many.
 class GroupAttention {
  public:
-  GroupAttention(const Kernels& kernels, const MlaShape& shape, size_t group, size_t position,
+  GroupAttention(const Kernels& kernels, const MlaShape& shape, size_t group, size_t positions,
                  float* scratch, float* out_row)
       : kernels_(kernels),
         shape_(shape),
         first_head_(group * kHeadGroup),
         heads_(std::min(kHeadGroup, shape.heads - first_head_)),
-        positions_(position + 1),
+        positions_(positions),
         queries_(scratch + 2 * kHeadGroup),
         merged_{scratch, scratch + kHeadGroup, out_row + first_head_ * shape.latent_dim} {}
 
@@ -46,18 +73,30 @@ class GroupAttention {
     }
   }
 
-  void AttendTo(size_t block, const float* cache, float* scores, float* partial) const {
-    kernels_.attend_block(shape_, {queries_, heads_, cache, PositionsIn(block)}, scores,
+  void AttendTo(size_t block, const AttendedEntries& attended, size_t row, float* scores,
+                float* partial) const {
+    const size_t count = PositionsIn(block);
+    const size_t words = shape_.cache_words();
+    BlockAddresses entries;
+    for (size_t i = 0; i < count; ++i) {
+      const size_t position = attended.PositionOf(row, block * kCacheBlockPositions + i);
+      entries[i] = attended.blocks[position / kCacheBlockPositions] +
+                   position % kCacheBlockPositions * words;
+    }
+    kernels_.attend_block(shape_, {queries_, heads_, count, entries.data(), entries.data()}, scores,
                           View(partial));
   }
   // `keys` and `values` hold all positions, not only the block's.
   void AttendTo(size_t block, Rows keys, Rows values, float* scores, float* partial) const {
-    const size_t first = block * kCacheBlockPositions;
     const size_t count = PositionsIn(block);
-    kernels_.attend_block(
-        shape_,
-        {queries_, heads_, nullptr, count, keys.Slice(first, count), values.Slice(first, count)},
-        scores, View(partial));
+    BlockAddresses key_rows;
+    BlockAddresses value_rows;
+    for (size_t i = 0; i < count; ++i) {
+      key_rows[i] = keys.row(block * kCacheBlockPositions + i);
+      value_rows[i] = values.row(block * kCacheBlockPositions + i);
+    }
+    kernels_.attend_block(shape_, {queries_, heads_, count, key_rows.data(), value_rows.data()},
+                          scores, View(partial));
   }
 
   // Takes the blocks in order, and leaves the result in the output after the last.
@@ -72,6 +111,11 @@ class GroupAttention {
       kernels_.merge_attention(next, heads_, dim, merged_);
     }
     if (block + 1 == blocks()) kernels_.finish_attention(heads_, dim, merged_);
+  }
+
+  void GiveNan() const {
+    std::fill_n(merged_.latents, heads_ * shape_.latent_dim,
+                std::numeric_limits<float>::quiet_NaN());
   }
 
  private:
@@ -101,18 +145,19 @@ size_t BlockValues(const MlaShape& shape) {
 }
 
 void AttendGroupByGroup(const Context& context, const MlaShape& shape, Rows queries,
-                        size_t first_position, std::span<const float* const> blocks, Rows out) {
+                        const AttendedEntries& attended, Rows out) {
   const size_t groups = DivideUp(shape.heads, kHeadGroup);
   const size_t tasks = queries.count * groups;
-  const size_t work = BlockWork(shape, first_position + queries.count);
+  const size_t work = BlockWork(shape, attended.CountFor(queries.count - 1));
   const size_t values = BlockValues(shape) + GroupAttention::ScratchValues(shape);
   context.ForEachWithScratch(tasks, work, values, [&](size_t task, float* scratch) {
     const size_t row = (tasks - 1 - task) / groups;  // The longest first.
-    const GroupAttention group(context.kernels, shape, task % groups, first_position + row,
+    const GroupAttention group(context.kernels, shape, task % groups, attended.CountFor(row),
                                scratch + BlockValues(shape), out.row(row));
+    if (attended.HasNan(row)) return group.GiveNan();
     group.TakeQueries(queries.row(row));
     for (size_t block = 0; block < group.blocks(); ++block) {
-      group.AttendTo(block, blocks[block], scratch, scratch + ScoreScratchValues(shape));
+      group.AttendTo(block, attended, row, scratch, scratch + ScoreScratchValues(shape));
       group.Merge(block, scratch + ScoreScratchValues(shape));
     }
   });
@@ -120,13 +165,16 @@ void AttendGroupByGroup(const Context& context, const MlaShape& shape, Rows quer
 
 // Splits by cache block when rows are too few for the threads: `wave_blocks` at a time, all heads.
 void AttendInWaves(const Context& context, const MlaShape& shape, const float* queries,
-                   size_t position, std::span<const float* const> blocks, size_t wave_blocks,
-                   float* out) {
+                   const AttendedEntries& attended, size_t row, size_t wave_blocks, float* out) {
   std::vector<GroupAttention> groups;
   float* spare = context.scratch.data();
   while (groups.size() * kHeadGroup < shape.heads) {
-    groups.emplace_back(context.kernels, shape, groups.size(), position, spare, out);
+    groups.emplace_back(context.kernels, shape, groups.size(), attended.CountFor(row), spare, out);
     spare += GroupAttention::ScratchValues(shape);
+  }
+  if (attended.HasNan(row)) {
+    for (const GroupAttention& group : groups) group.GiveNan();
+    return;
   }
   context.ForEachRow(groups.size(), kHeadGroup * shape.cache_dim(),
                      [&](size_t group) { groups[group].TakeQueries(queries); });
@@ -137,7 +185,7 @@ void AttendInWaves(const Context& context, const MlaShape& shape, const float* q
     context.ForEachTask(tasks, [&](size_t task) {
       const size_t block = first + task / groups.size();
       float* scores = spare + task * BlockValues(shape);
-      groups[task % groups.size()].AttendTo(block, blocks[block], scores,
+      groups[task % groups.size()].AttendTo(block, attended, row, scores,
                                             scores + ScoreScratchValues(shape));
     });
     context.ForEachTask(groups.size(), [&](size_t group) {
@@ -146,6 +194,24 @@ void AttendInWaves(const Context& context, const MlaShape& shape, const float* q
                             spare + task * BlockValues(shape) + ScoreScratchValues(shape));
       }
     });
+  }
+}
+
+void AttendRows(const Context& context, const MlaShape& shape, Rows queries,
+                const AttendedEntries& attended, Rows out) {
+  const size_t groups = DivideUp(shape.heads, kHeadGroup);
+  const size_t room = context.scratch.size() / groups;
+  const size_t wave_blocks =
+      (room - std::min(room, GroupAttention::ScratchValues(shape))) / BlockValues(shape);
+  const size_t shared_blocks =
+      std::min(wave_blocks, DivideUp(attended.CountFor(0), kCacheBlockPositions));
+  const size_t threads = context.pool.threads();
+  if (threads == 1 || out.count * groups >= 4 * threads || out.count >= shared_blocks) {
+    AttendGroupByGroup(context, shape, queries, attended, out);
+    return;
+  }
+  for (size_t row = 0; row < out.count; ++row) {
+    AttendInWaves(context, shape, queries.row(row), attended, row, wave_blocks, out.row(row));
   }
 }
 
@@ -172,20 +238,12 @@ void AbsorbQueries(const Context& context, const MlaShape& shape, const WeightVi
 void Attend(const Context& context, const MlaShape& shape, Rows absorbed_queries,
             size_t first_position, std::span<const float* const> blocks, Rows out) {
   DELTAFIN_ASSERT(first_position + out.count <= blocks.size() * kCacheBlockPositions);
-  const size_t groups = DivideUp(shape.heads, kHeadGroup);
-  const size_t room = context.scratch.size() / groups;
-  const size_t wave_blocks =
-      (room - std::min(room, GroupAttention::ScratchValues(shape))) / BlockValues(shape);
-  const size_t shared_blocks = std::min(wave_blocks, first_position / kCacheBlockPositions + 1);
-  const size_t threads = context.pool.threads();
-  if (threads == 1 || out.count * groups >= 4 * threads || out.count >= shared_blocks) {
-    AttendGroupByGroup(context, shape, absorbed_queries, first_position, blocks, out);
-    return;
-  }
-  for (size_t row = 0; row < out.count; ++row) {
-    AttendInWaves(context, shape, absorbed_queries.row(row), first_position + row, blocks,
-                  wave_blocks, out.row(row));
-  }
+  AttendRows(context, shape, absorbed_queries, {blocks, first_position}, out);
+}
+
+void AttendToChosen(const Context& context, const MlaShape& shape, Rows absorbed_queries,
+                    Rows chosen, std::span<const float* const> blocks, Rows out) {
+  AttendRows(context, shape, absorbed_queries, {.blocks = blocks, .chosen = chosen}, out);
 }
 
 // Reuses GroupAttention, with one head of several rows in place of several heads of one row.
@@ -203,8 +261,8 @@ void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows key
         Rows::Dense(scratch + own_values, shape.heads, head_dim);  // Later holds the result.
     for (size_t i = 0; i < shape.heads; ++i)
       std::copy_n(queries.row(first + i) + column, head_dim, gathered.row(i));
-    const GroupAttention group(context.kernels, shape, 0, keys.count - 1,
-                               scratch + BlockValues(full), gathered.data);
+    const GroupAttention group(context.kernels, shape, 0, keys.count, scratch + BlockValues(full),
+                               gathered.data);
     group.TakeQueries(gathered.data);
     float* partial = scratch + ScoreScratchValues(full);
     for (size_t block = 0; block < group.blocks(); ++block) {

@@ -29,16 +29,17 @@ inline void AddScaledRow(float factor, const float* x, size_t width, float* sum)
   }
 }
 
-inline float Dot(const float* a, const float* b, size_t width) {
+// `b` moves on by `b_step` values for each kWidthStep of `a`.
+HWY_INLINE float SumOfProducts(const float* a, const float* b, size_t b_step, size_t width) {
   Floats sums[kChainVectors];
   DELTAFIN_UNROLL
   for (Floats& sum : sums) sum = Splat(0);
-  for (size_t i = 0; i < width; i += kWidthStep) {
+  for (size_t i = 0; i < width; i += kWidthStep, b += b_step) {
     DELTAFIN_UNROLL
     for (size_t vector = 0; vector < kChainVectors; ++vector) {
       Floats a_evens, a_odds, b_evens, b_odds;
       hn::LoadInterleaved2(kFloats, a + i + 2 * vector * kLanes, a_evens, a_odds);
-      hn::LoadInterleaved2(kFloats, b + i + 2 * vector * kLanes, b_evens, b_odds);
+      hn::LoadInterleaved2(kFloats, b + 2 * vector * kLanes, b_evens, b_odds);
       sums[vector] = Fma(a_odds, b_odds, Fma(a_evens, b_evens, sums[vector]));
     }
   }
@@ -51,6 +52,10 @@ inline float Dot(const float* a, const float* b, size_t width) {
   DELTAFIN_UNROLL
   for (size_t i = 1; i < kDotChains; ++i) sum += chains[i];
   return sum;
+}
+
+inline float Dot(const float* a, const float* b, size_t width) {
+  return SumOfProducts(a, b, kWidthStep, width);
 }
 
 inline void ApplySigmoid(float* x, size_t width) {
@@ -90,6 +95,17 @@ inline void RmsNorm(const float* x, const float* weight, float eps, size_t width
   for (size_t i = 0; i < width; i += kLanes) {
     Put(Mul(Get(weight + i), Mul(Get(x + i), factor)), out + i);
   }
+}
+
+inline void LayerNorm(const float* x, const float* weight, const float* bias, float eps,
+                      size_t width, float* out) {
+  float ones[kWidthStep];
+  std::fill_n(ones, kWidthStep, 1.0f);
+  const Floats mean =
+      Divide(Splat(SumOfProducts(x, ones, 0, width)), Splat(static_cast<float>(width)));
+  for (size_t i = 0; i < width; i += kLanes) Put(Sub(Get(x + i), mean), out + i);
+  RmsNorm(out, weight, eps, width, out);
+  AddRow(bias, width, out);
 }
 
 inline void RotatePairs(const float* cos_sin, size_t width, float* x) {
