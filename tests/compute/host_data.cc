@@ -100,6 +100,16 @@ HostRows RandomData::Rows(size_t count, size_t width, float low, float high) {
   return rows;
 }
 
+Positions RandomData::Choices(size_t rows, size_t count, size_t end) {
+  Positions chosen(rows, count);
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t position = 0, taken = 0; taken < count; ++position) {
+      if (engine_() % (end - position) < count - taken) chosen(row, taken++) = position;
+    }
+  }
+  return chosen;
+}
+
 HostMatrix RandomData::Matrix(const MatrixShape& shape) {
   if (shape.encoding == Encoding::kPacked) return WithEscapes(shape.rows, shape.cols).Packed();
   HostMatrix matrix = Zeros(shape);

@@ -42,6 +42,7 @@ struct Table {
 
 using HostRows = Table<float>;
 using Estimates = Table<Estimate>;
+using Positions = Table<uint32_t>;
 
 struct HostMatrix {
   MatrixShape shape;
@@ -60,6 +61,8 @@ class RandomData {
  public:
   float Uniform(float low, float high);
   HostRows Rows(size_t count, size_t width, float low = -2, float high = 2);
+  // Each row has `count` of the positions below `end`, in rising order.
+  Positions Choices(size_t rows, size_t count, size_t end);
   // Scaled so that a product is about as large as its input.
   HostMatrix Matrix(const MatrixShape& shape);
   // BF16 whose rows range from no escapes to many, when packed. They are the row's large weights,

@@ -1,6 +1,7 @@
 #include "compute/rig.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/sizes.h"
 
@@ -28,6 +29,13 @@ Rows Rig::Put(const HostRows& rows, Layout layout) {
   const Rows placed = Poisoned(rows.count, rows.width, layout);
   backend_->Write(rows.values, placed);
   return placed;
+}
+
+Rows Rig::PutPositions(const Positions& positions) {
+  HostRows words(positions.count, positions.width);
+  std::ranges::transform(positions.values, words.values.begin(),
+                         [](uint32_t position) { return std::bit_cast<float>(position); });
+  return Put(words);
 }
 
 const std::byte* Rig::PutBytes(std::span<const std::byte> bytes, size_t offset) {
@@ -77,6 +85,29 @@ HostRows Rig::Get(Rows rows) const {
   HostRows result(rows.count, rows.width);
   backend_->Read(rows, result.values);
   return result;
+}
+
+HostRows Rig::Score(const MlaShape& shape, const HostRows& queries, const HostRows& gates,
+                    const HostRows& cache) {
+  const size_t first_position = cache.count - queries.count;
+  const Rows room = Poisoned(queries.count, RoundUp(cache.count, kCacheBlockPositions));
+  backend_->ScorePositions(shape, Put(queries), Put(gates, Layout::kUnaligned), first_position,
+                           PutCache(cache, shape.cache_type), room.Columns(0, cache.count));
+  const HostRows written = Get(room);
+  HostRows seen(queries.count, cache.count);
+  for (size_t row = 0; row < seen.count; ++row) {
+    std::copy_n(&written(row, 0), first_position + row + 1, &seen(row, 0));
+  }
+  return seen;
+}
+
+Positions Rig::Choose(const HostRows& scores, size_t count) {
+  const Rows out = Poisoned(scores.count, count);
+  backend_->ChoosePositions(Put(scores), scores.width - scores.count, out);
+  Positions chosen(scores.count, count);
+  std::ranges::transform(Get(out).values, chosen.values.begin(),
+                         [](float word) { return std::bit_cast<uint32_t>(word); });
+  return chosen;
 }
 
 void ForUnevenPieces(size_t count, const std::function<void(size_t first, size_t size)>& run) {

@@ -24,6 +24,7 @@ class Rig {
   Backend* operator->() const { return backend_.get(); }
 
   Rows Put(const HostRows& rows, Layout layout = Layout::kAligned);
+  Rows PutPositions(const Positions& positions);
   float* PutDense(const HostRows& rows) { return Put(rows, Layout::kDense).data; }
   // Copies a matrix to the back end, at an odd address if it takes any alignment.
   WeightView Put(const HostMatrix& matrix);
@@ -34,6 +35,12 @@ class Rig {
 
   // Reads back rows from Put or Poisoned, or slices. Fails the test if the padding was written.
   HostRows Get(Rows rows) const;
+
+  // Runs ScorePositions for the last rows of the cache. What a row does not see is set to zero.
+  HostRows Score(const MlaShape& shape, const HostRows& queries, const HostRows& gates,
+                 const HostRows& cache);
+  // Runs ChoosePositions, for rows of which the last sees all of the scores.
+  Positions Choose(const HostRows& scores, size_t count);
 
  private:
   const std::byte* PutBytes(std::span<const std::byte> bytes, size_t offset);

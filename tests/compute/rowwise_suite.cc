@@ -109,6 +109,22 @@ TEST_P(RowwiseSuite, NormalisesApartAndInPlace) {
   }
 }
 
+TEST_P(RowwiseSuite, RemovesTheMeanAndAddsABias) {
+  for (const size_t width : kWidths) {
+    HostRows values = random.Rows(11, width, -1, 3);
+    values(3, 5) = kNan;
+    for (size_t i = 0; i < width; ++i) values(4, i) *= 1e-3f;  // Here eps counts.
+    const HostRows weight = random.Rows(1, width);
+    const HostRows bias = random.Rows(1, width);
+    const Estimates expected = twin::LayerNorm(values, weight, bias, kEps);
+    const Rows x = rig.Put(values);
+    for (const Rows out : {rig.Poisoned(11, width, Layout::kDense), x}) {
+      rig->LayerNorm(x, rig.PutDense(weight), rig.PutDense(bias), kEps, out);
+      EXPECT_TRUE(Matches(rig.Get(out), expected));
+    }
+  }
+}
+
 TEST_P(RowwiseSuite, MixesAnyNumberOfResiduals) {
   struct Case {
     size_t candidates, width;

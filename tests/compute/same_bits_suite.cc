@@ -198,6 +198,18 @@ TEST_P(SameBitsSuite, Norms) {
   }
 }
 
+TEST_P(SameBitsSuite, LayerNorms) {
+  for (const auto& [count, width] : {std::pair(130, 32), {70, 128}, {13, 1056}}) {
+    const HostRows weight = data.Mild(1, width);
+    const HostRows bias = data.Mild(1, width);
+    for (const float eps : {1e-5f, 1e-37f}) {
+      ExpectSameInPlace(data.Wild(count, width), [&](Rig& on, Rows x) {
+        on->LayerNorm(x, on.PutDense(weight), on.PutDense(bias), eps, x);
+      });
+    }
+  }
+}
+
 TEST_P(SameBitsSuite, Rotations) {
   for (const size_t turned : {32, 96}) {
     const HostRows cos_sin = data.Mild(70, turned, 1);
@@ -403,17 +415,94 @@ TEST_P(SameBitsSuite, LatentAttention) {
                     {{3, 96, 64, 32, 32}, 13, 262},
                     {{1, 32, 32, 32, 32}, 70, 70},
                     {{37, 32, 32, 32, 96}, 1, 800},
-                    {{2, 512, 128, 64, 128}, 2, 513}}) {
+                    {{2, 512, 128, 64, 128}, 2, 513},
+                    {{3, 64, 32, 32, 32, {}, {5, 96, 300}}, 3, 258}}) {
     MlaShape& shape = test.shape;
     for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) {
       SCOPED_TRACE(testing::Message() << test.positions << " positions in " << NameOf(type));
       shape.cache_type = type;
       const HostRows queries = data.Wild(test.count, shape.heads * shape.cache_dim());
-      HostRows cache = data.Mild(test.positions, shape.cache_dim());
+      HostRows cache = data.Mild(test.positions, shape.entry_dim());
       for (size_t i = 0; i < cache.values.size(); i += 8) cache.values[i] *= 0x1p-122f;
       ExpectSameOutput(test.count, shape.heads * shape.latent_dim, [&](Rig& on, Rows out) {
         on->Attend(shape, on.Put(queries), test.positions - test.count, on.PutCache(cache, type),
                    out);
+      });
+    }
+  }
+}
+
+TEST_P(SameBitsSuite, IndexScores) {
+  struct Case {
+    IndexerShape indexer;
+    size_t count, positions;
+  };
+  for (const Case& test : {Case{{1, 32, 1}, 1, 1},
+                           {{3, 32, 1}, 70, 70},
+                           {{13, 32, 48}, 13, 262},
+                           {{24, 32, 48}, 2, 300},
+                           {{37, 96, 100}, 3, 40},
+                           {{32, 128, 2048}, 1, 257}}) {
+    for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) {
+      const IndexerShape& indexer = test.indexer;
+      SCOPED_TRACE(testing::Message() << indexer.heads << " heads in " << NameOf(type));
+      const MlaShape shape = {1, 32, 32, 32, 32, type, indexer};
+      const size_t width = indexer.heads * indexer.head_dim;
+      const HostRows queries =
+          test.count > 3 ? data.Wild(test.count, width) : data.Mild(test.count, width);
+      const HostRows gates = data.Mild(test.count, indexer.heads);
+      const HostRows cache = data.Wild(test.positions, shape.entry_dim());
+      ExpectSame([&](Rig& on) { return on.Score(shape, queries, gates, cache); });
+    }
+  }
+}
+
+// Every term is flushed to -0, so the sign of a score shows whether any step added a +0.
+TEST_P(SameBitsSuite, IndexScoresThatVanish) {
+  for (const size_t heads : {3, 8, 13, 32}) {
+    const MlaShape shape = {1, 32, 32, 32, 32, CacheType::kF32, {heads, 32, 1}};
+    for (const size_t count : {1, 9}) {
+      for (const float query : {0x1p-100f, -1.0f}) {
+        ExpectSame([&](Rig& on) {
+          return on.Score(shape, HostRows(count, heads * 32, query),
+                          HostRows(count, heads, -0x1p-100f), HostRows(9, shape.entry_dim(), 1));
+        });
+      }
+    }
+  }
+}
+
+TEST_P(SameBitsSuite, ChoicesOfPositions) {
+  for (const auto& [top_k, positions] : {std::pair(1, 70), {48, 102}, {100, 300}, {300, 530}}) {
+    const HostRows scores = data.Wild(55, positions);
+    EXPECT_EQ(rig.Choose(scores, top_k).values, reference.Choose(scores, top_k).values) << top_k;
+  }
+}
+
+TEST_P(SameBitsSuite, AttentionToChosen) {
+  struct Case {
+    MlaShape shape;
+    size_t count, positions;
+  };
+  for (Case test : {Case{{3, 96, 64, 32, 32, {}, {1, 32, 1}}, 13, 262},
+                    {{1, 32, 32, 32, 32, {}, {1, 96, 48}}, 70, 530},
+                    {{37, 32, 32, 32, 96, {}, {1, 32, 300}}, 1, 800},
+                    {{2, 512, 128, 64, 128, {}, {1, 128, 100}}, 2, 300},
+                    {{1, 32, 32, 32, 32, {}, {1, 32, 2048}}, 2, 2400}}) {
+    MlaShape& shape = test.shape;
+    for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) {
+      SCOPED_TRACE(testing::Message() << "top " << shape.indexer.top_k << " in " << NameOf(type));
+      shape.cache_type = type;
+      const size_t width = shape.heads * shape.cache_dim();
+      const HostRows queries =
+          test.count > 2 ? data.Wild(test.count, width) : data.Mild(test.count, width);
+      HostRows cache = data.Mild(test.positions, shape.entry_dim());
+      for (size_t i = 0; i < cache.values.size(); i += 8) cache.values[i] *= 0x1p-122f;
+      Positions chosen = data.Choices(test.count, shape.indexer.top_k, test.positions);
+      if (test.count > 2) chosen(2, chosen.width / 2) = kNanPosition;
+      ExpectSameOutput(test.count, shape.heads * shape.latent_dim, [&](Rig& on, Rows out) {
+        on->AttendToChosen(shape, on.Put(queries), on.PutPositions(chosen),
+                           on.PutCache(cache, type), out);
       });
     }
   }

@@ -1,8 +1,11 @@
 #include "compute/twins.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <numbers>
 #include <numeric>
+
+#include "compute/backend.h"
 
 namespace deltafin::twin {
 namespace {
@@ -89,6 +92,15 @@ Estimates RmsNorm(const Estimates& x, const HostRows& weight, float eps) {
                   [&](size_t r, size_t c) { return weight(0, c) * x(r, c) / roots[r]; });
 }
 
+Estimates LayerNorm(const Estimates& x, const HostRows& weight, const HostRows& bias, float eps) {
+  const Vector means = Collect(
+      x.count, [&](size_t r) { return Sum(x.width, [&](size_t c) { return x(r, c); }) / x.width; });
+  const Estimates centred =
+      Tabulate(x.count, x.width, [&](size_t r, size_t c) { return x(r, c) - means[r]; });
+  const Estimates scaled = RmsNorm(centred, weight, eps);
+  return Tabulate(x.count, x.width, [&](size_t r, size_t c) { return scaled(r, c) + bias(0, c); });
+}
+
 Estimates MixResiduals(std::span<const HostRows> candidates, const HostRows& probe, float eps) {
   Estimates out(candidates[0].count, probe.width);
   for (size_t r = 0; r < out.count; ++r) {
@@ -169,7 +181,7 @@ Estimates Attend(const MlaShape& shape, const Estimates& queries, const HostRows
     for (size_t head = 0; head < shape.heads; ++head) {
       const Estimate* query = &queries(r, head * shape.cache_dim());
       const Vector shares = Softmax(Collect(seen, [&](size_t j) {
-        return Sum(cache.width, [&](size_t c) { return query[c] * cache(j, c); }) /
+        return Sum(shape.cache_dim(), [&](size_t c) { return query[c] * cache(j, c); }) /
                Sqrt(shape.query_dim());
       }));
       for (size_t c = 0; c < shape.latent_dim; ++c) {
@@ -177,6 +189,58 @@ Estimates Attend(const MlaShape& shape, const Estimates& queries, const HostRows
             Sum(seen, [&](size_t j) { return shares[j] * cache(j, c); });
       }
     }
+  }
+  return out;
+}
+
+Estimates ScorePositions(const MlaShape& shape, const HostRows& queries, const HostRows& gates,
+                         const HostRows& cache) {
+  const size_t dim = shape.indexer.head_dim;
+  return Tabulate(queries.count, cache.count, [&](size_t r, size_t j) {
+    if (j > cache.count - queries.count + r) return Estimate();
+    const float* key = &cache(j, shape.cache_dim());
+    return Sum(shape.indexer.heads, [&](size_t head) {
+      const float* query = &queries(r, head * dim);
+      Estimate dot = Sum(dim, [&](size_t c) { return Estimate(query[c]) * key[c]; });
+      if (dot.value < 0) dot.value = 0;
+      return gates(r, head) * dot;
+    });
+  });
+}
+
+Positions ChoosePositions(const HostRows& scores, size_t count) {
+  Positions chosen(scores.count, count);
+  for (size_t r = 0; r < scores.count; ++r) {
+    const float* row = &scores(r, 0);
+    std::vector<double> merits(row, row + scores.width - scores.count + r + 1);
+    for (double& merit : merits) {
+      if (std::abs(merit) < FLT_MIN) merit = 0;
+      merit = std::isnan(merit) ? HUGE_VAL : std::min(merit, DBL_MAX);
+    }
+    std::vector<double> best = merits;
+    std::nth_element(best.begin(), best.end() - count, best.end());
+    const double least = *(best.end() - count);
+    size_t ties = std::count(best.end() - count, best.end(), least);
+    for (size_t j = merits.size(), left = count; left > 0;) {
+      const double merit = merits[--j];
+      if (merit < least || (merit == least && ties == 0)) continue;
+      if (merit == least) --ties;
+      chosen(r, --left) = std::isnan(row[j]) ? kNanPosition : j;
+    }
+  }
+  return chosen;
+}
+
+Estimates AttendToChosen(const MlaShape& shape, const Estimates& queries, const Positions& chosen,
+                         const HostRows& cache) {
+  Estimates out(queries.count, shape.heads * shape.latent_dim);
+  for (size_t r = 0; r < out.count; ++r) {
+    HostRows gathered(chosen.width, cache.width, kNan);
+    for (size_t i = 0; i < chosen.width; ++i) {
+      if (chosen(r, i) != kNanPosition)
+        std::copy_n(&cache(chosen(r, i), 0), cache.width, &gathered(i, 0));
+    }
+    std::ranges::copy(Attend(shape, queries.Slice(r, 1), gathered).values, &out(r, 0));
   }
   return out;
 }

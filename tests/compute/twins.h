@@ -17,6 +17,7 @@ Estimates Activate(const Activation& activation, const Estimates& gate, const Es
 Estimates ApplyGelu(Gelu kind, const Estimates& x);
 Estimates ApplyRope(const Estimates& cos_sin, size_t head_dim, const Estimates& x);
 Estimates RmsNorm(const Estimates& x, const HostRows& weight, float eps);
+Estimates LayerNorm(const Estimates& x, const HostRows& weight, const HostRows& bias, float eps);
 Estimates MixResiduals(std::span<const HostRows> candidates, const HostRows& probe, float eps);
 
 Estimates MatMul(const HostMatrix& weights, const Estimates& x);
@@ -34,6 +35,13 @@ Estimates AbsorbQueries(const MlaShape& shape, const HostMatrix& expansion,
                         const Estimates& queries);
 // The queries belong to the last rows of the cache.
 Estimates Attend(const MlaShape& shape, const Estimates& queries, const HostRows& cache);
+// The same holds here, and what a row does not see scores zero.
+Estimates ScorePositions(const MlaShape& shape, const HostRows& queries, const HostRows& gates,
+                         const HostRows& cache);
+// The last row sees all of its scores, and each other one fewer than the next.
+Positions ChoosePositions(const HostRows& scores, size_t count);
+Estimates AttendToChosen(const MlaShape& shape, const Estimates& queries, const Positions& chosen,
+                         const HostRows& cache);
 Estimates AttendToAll(size_t head_dim, const HostRows& queries, const HostRows& keys,
                       const HostRows& values);
 Estimates ExpandValues(const MlaShape& shape, const HostMatrix& expansion,

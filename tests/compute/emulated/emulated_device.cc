@@ -187,6 +187,9 @@ class EmulatedDevice final : public Backend {
   void RmsNorm(Rows x, const float* weight, float eps, Rows out) override {
     Later(&Backend::RmsNorm, At(x), At(weight), eps, At(out));
   }
+  void LayerNorm(Rows x, const float* weight, const float* bias, float eps, Rows out) override {
+    Later(&Backend::LayerNorm, At(x), At(weight), At(bias), eps, At(out));
+  }
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
     Later(&Backend::ApplyRope, At(cos_sin), head_dim, At(x));
   }
@@ -231,6 +234,19 @@ class EmulatedDevice final : public Backend {
   void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
               std::span<const float* const> blocks, Rows out) override {
     Later(&Backend::Attend, shape, At(absorbed_queries), first_position, AtEach(blocks), At(out));
+  }
+  void ScorePositions(const MlaShape& shape, Rows queries, Rows gates, size_t first_position,
+                      std::span<const float* const> blocks, Rows scores) override {
+    Later(&Backend::ScorePositions, shape, At(queries), At(gates), first_position, AtEach(blocks),
+          At(scores));
+  }
+  void ChoosePositions(Rows scores, size_t first_position, Rows chosen) override {
+    Later(&Backend::ChoosePositions, At(scores), first_position, At(chosen));
+  }
+  void AttendToChosen(const MlaShape& shape, Rows absorbed_queries, Rows chosen,
+                      std::span<const float* const> blocks, Rows out) override {
+    Later(&Backend::AttendToChosen, shape, At(absorbed_queries), At(chosen), AtEach(blocks),
+          At(out));
   }
   void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {
     Later(&Backend::AttendToAll, head_dim, At(queries), At(keys), At(values), At(out));
