@@ -1,5 +1,6 @@
 """The reference against Moonshot's outputs, and its checkpoints against the released format."""
 
+import shutil
 import tempfile
 import unittest
 from pathlib import Path
@@ -66,6 +67,19 @@ class ReferenceTest(unittest.TestCase):
     def test_matches_the_golden_outputs(self) -> None:
         for folder in GOLDEN:
             self.check_text_cases(folder, ["p1", "p5", "p70", "p300"])
+
+    def test_matches_the_golden_outputs_of_k31(self) -> None:
+        for part in ("tiny-k3", "tiny-k31"):
+            shutil.copytree(Path("tests/data") / part, self.scratch, dirs_exist_ok=True)
+        model = Model.load(self.scratch)
+        case = read_json(self.scratch / "expected.json")["cases"]["p300"]
+        tensors = read_safetensors(self.scratch / "expected.safetensors")
+        logits, state = [], model.empty_state()
+        for token in case["input_ids"] + case["greedy_ids"][:-1]:
+            step = model.step(token, state)
+            logits.append(step.logits)
+            state = step.state
+        np.testing.assert_allclose(logits[299:], tensors["p300.greedy_logits"], 0, LOGIT_TOLERANCE)
 
     def test_generated_cases_pass_the_same_check(self) -> None:
         generate(read_json(SHAPE), self.scratch / "model", seed=1, prompt_lengths=[1, 100])

@@ -1,7 +1,7 @@
 """Test cases for a checkpoint: random prompts, and what the reference makes of them.
 
-One changed choice spreads to every later position, so a case holds no choice of expert or token
-that is close enough to a tie for F32 rounding to decide it.
+One changed choice spreads to every later position, so a case holds no choice of expert, position
+or token that is close enough to a tie for F32 rounding to decide it.
 """
 
 import math
@@ -19,6 +19,7 @@ from tools.reference.storage import Floats, Stored, write_safetensors
 GREEDY_TOKENS = 32
 LOGIT_TOLERANCE = 1e-3
 MIN_ROUTER_MARGIN = 1e-4
+MIN_INDEX_MARGIN = 1e-4
 MIN_TOP2_MARGIN = 0.02
 
 T = TypeVar("T")
@@ -54,7 +55,8 @@ def _first_found(attempt: Callable[[int], T | None], tokens: Iterable[int]) -> T
 def _clear_step(model: Model, token: int, state: State) -> tuple[Outcome, State] | None:
     step = model.step(token, state)
     outcome = _outcome(token, step)
-    return (outcome, step.state) if outcome.router_margin >= MIN_ROUTER_MARGIN else None
+    is_clear = outcome.router_margin >= MIN_ROUTER_MARGIN and step.index_margin >= MIN_INDEX_MARGIN
+    return (outcome, step.state) if is_clear else None
 
 
 def _clear_ending(model: Model, token: int, state: State) -> list[Outcome] | None:

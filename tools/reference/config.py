@@ -28,6 +28,13 @@ class KdaConfig:
 
 
 @dataclass(frozen=True)
+class IndexerConfig:
+    heads: int
+    head_dim: int
+    top_k: int
+
+
+@dataclass(frozen=True)
 class MlaConfig:
     heads: int
     query_rank: int | None
@@ -36,6 +43,7 @@ class MlaConfig:
     shared_key_dim: int
     value_dim: int
     output_gate: bool
+    indexer: IndexerConfig | None  # None if attention is dense
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,7 @@ class Config:
     def parse(cls, config: Json) -> Self:
         text = config.get("text_config", config)
         linear = text["linear_attn_config"]
+        dsa = text.get("dsa_config")
         return cls(
             nested="text_config" in config,
             vocab=text["vocab_size"],
@@ -104,6 +113,8 @@ class Config:
                 shared_key_dim=text["qk_rope_head_dim"],
                 value_dim=text["v_head_dim"],
                 output_gate=text.get("mla_use_output_gate", False),
+                indexer=dsa
+                and IndexerConfig(dsa["index_num_heads"], dsa["index_head_dim"], dsa["index_topk"]),
             ),
             moe=MoeConfig(
                 layers=range(text["first_k_dense_replace"], text["num_hidden_layers"]),

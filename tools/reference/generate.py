@@ -4,7 +4,7 @@
 
 A shape is a JSON object:
 
-    layout    "k3" (nested config, K3's names and types) or "linear" (Kimi-Linear's)
+    layout    "k3" (nested config, K3's names and types), "k3.1" or "linear" (Kimi-Linear's)
     experts   "mxfp4" or "bf16"
     shards    the number of files, cut by size; 1 gives a model.safetensors with no index
     config    sizes and flags under their released keys; those with one valid value are added
@@ -64,22 +64,23 @@ def _complete_config(shape: Json) -> Json:
     ids = {"bos_token_id": vocab - 3, "eos_token_id": vocab - 2, "pad_token_id": vocab - 1}
     numbers = range(1, given["num_hidden_layers"] + 1)
     mla_layers = [number for number in numbers if number not in linear["kda_layers"]]
-    text = FIXED_KEYS | ids | given
+    text: Json = FIXED_KEYS | ids | given
     text["num_key_value_heads"] = given["num_attention_heads"]
     text["linear_attn_config"] = linear | {"full_attn_layers": mla_layers}
     text |= {"bf16": {}, "mxfp4": {"quantization_config": MXFP4_CONFIG}}[shape["experts"]]
-    configs: dict[str, Json] = {
-        "linear": text | {"model_max_length": CONTEXT},
-        "k3": {
-            "architectures": ["KimiK3ForConditionalGeneration"],
-            "model_type": "kimi_k3",
-            "dtype": "bfloat16",
-            "tie_word_embeddings": False,
-            **ids,
-            "text_config": text | {"max_position_embeddings": CONTEXT},
-        },
+    if shape["layout"] == "linear":
+        return text | {"model_max_length": CONTEXT}
+    family = {"k3": "K3", "k3.1": "K31"}[shape["layout"]]
+    if family == "K31":
+        text["dsa_config"] = given["dsa_config"] | {"dsa_layers": mla_layers}
+    return {
+        "architectures": [f"Kimi{family}ForConditionalGeneration"],
+        "model_type": f"kimi_{family.lower()}",
+        "dtype": "bfloat16",
+        "tie_word_embeddings": False,
+        **ids,
+        "text_config": text | {"max_position_embeddings": CONTEXT},
     }
-    return configs[shape["layout"]]
 
 
 def _cut_by_size(tensors: dict[str, Stored], count: int) -> dict[str, dict[str, Stored]]:

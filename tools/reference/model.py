@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tools.reference.config import Config, read_json
+from tools.reference.config import Config, IndexerConfig, read_json
 from tools.reference.storage import Floats, read_weights
 
 MLA_NORM_EPS = 1e-6  # MLA's two norms ignore the config's epsilon
@@ -22,6 +22,8 @@ class KdaState(NamedTuple):
 class MlaState(NamedTuple):
     keys: Floats  # [head, position, channel]
     values: Floats
+    index_keys: Floats  # [position, channel], and empty if attention is dense
+    index_margin: float  # by how much the last token's worst chosen position beat the next
 
 
 # One entry a layer. No array is ever changed, so a state can be continued any number of times.
@@ -37,6 +39,11 @@ class Step(NamedTuple):
     logits: Floats
     routes: list[Route]  # one for each MoE layer
     state: State
+
+    @property
+    def index_margin(self) -> float:
+        margins = (layer.index_margin for layer in self.state if isinstance(layer, MlaState))
+        return min(margins, default=math.inf)
 
 
 def sigmoid(x: Floats) -> Floats:
@@ -76,6 +83,26 @@ class Weights:
         return self.tensors[self.prefix + name]
 
 
+def index_scores(
+    indexer: IndexerConfig, w: Weights, x: Floats, query_latent: Floats, keys: Floats
+) -> Floats:
+    queries = (w["wq_b"] @ query_latent).reshape(indexer.heads, -1)
+    gates = w["weights_proj"] @ x / math.sqrt(indexer.heads)
+    scores: Floats = gates @ np.maximum(0, queries @ keys.T / math.sqrt(indexer.head_dim))
+    return scores
+
+
+def choose_positions(scores: Floats, top_k: int) -> tuple[list[int], float]:
+    """The best positions, ascending, and their margin. The later one wins a tie.
+
+    Scores are exactly zero in any precision where no head matches, so that tie is not a close call.
+    """
+    ranked = np.argsort(scores, kind="stable").tolist()
+    boundary = scores[ranked[-top_k - 1 :][:2]]
+    is_close_call = len(ranked) > top_k and boundary.any()
+    return sorted(ranked[-top_k:]), float(np.ptp(boundary)) if is_close_call else math.inf
+
+
 @dataclass(frozen=True)
 class Model:
     config: Config
@@ -95,6 +122,8 @@ class Model:
         mla_state = MlaState(
             keys=np.zeros((mla.heads, 0, mla.own_key_dim + mla.shared_key_dim)),
             values=np.zeros((mla.heads, 0, mla.value_dim)),
+            index_keys=np.zeros((0, mla.indexer.head_dim if mla.indexer else 0)),
+            index_margin=math.inf,
         )
         return tuple(kda_state if i in kda.layers else mla_state for i in range(self.config.layers))
 
@@ -171,10 +200,17 @@ class Model:
     def _mla(self, w: Weights, x: Floats, state: MlaState) -> tuple[Floats, MlaState]:
         """The expanded form, so that it shares no algebra with the engine's absorbed one."""
         mla = self.config.mla
+        chosen = list(range(state.keys.shape[1] + 1))
+        index_keys, margin = state.index_keys, math.inf
         if mla.query_rank is None:
             q = w["q_proj"] @ x
         else:
-            q = w["q_b_proj"] @ rms_norm(w["q_a_proj"] @ x, w["q_a_layernorm"], MLA_NORM_EPS)
+            query_latent = rms_norm(w["q_a_proj"] @ x, w["q_a_layernorm"], MLA_NORM_EPS)
+            q = w["q_b_proj"] @ query_latent
+            if mla.indexer:
+                index_keys = np.vstack([index_keys, self._index_key(w / "indexer", x)])
+                scores = index_scores(mla.indexer, w / "indexer", x, query_latent, index_keys)
+                chosen, margin = choose_positions(scores, mla.indexer.top_k)
         q = q.reshape(mla.heads, -1)
 
         latent, shared_key = np.split(w["kv_a_proj_with_mqa"] @ x, [mla.latent_rank])
@@ -184,11 +220,15 @@ class Model:
         keys = np.concatenate([state.keys, key[:, None]], axis=1)
         values = np.concatenate([state.values, value[:, None]], axis=1)
 
-        attention = softmax(np.einsum("hc,htc->ht", q, keys) / math.sqrt(q.shape[1]))
-        out = np.einsum("ht,htc->hc", attention, values).ravel()
+        attention = softmax(np.einsum("hc,htc->ht", q, keys[:, chosen]) / math.sqrt(q.shape[1]))
+        out = np.einsum("ht,htc->hc", attention, values[:, chosen]).ravel()
         if mla.output_gate:
             out = out * sigmoid(w["g_proj"] @ x)
-        return w["o_proj"] @ out, MlaState(keys, values)
+        return w["o_proj"] @ out, MlaState(keys, values, index_keys, margin)
+
+    def _index_key(self, w: Weights, x: Floats) -> Floats:
+        key = w["wk"] @ x
+        return rms_norm(key - key.mean(), w["k_norm"], self.config.eps) + w.named("k_norm.bias")
 
     def _gated_mlp(self, x: Floats, gate: Floats, up: Floats, down: Floats) -> Floats:
         g, u = gate @ x, up @ x

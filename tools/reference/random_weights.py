@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from tools.reference.config import Config
+from tools.reference.config import Config, IndexerConfig
 from tools.reference.storage import (
     MXFP4_GROUP,
     MXFP4_MAGNITUDES,
@@ -87,6 +87,14 @@ def _add_kda(m: _Module) -> None:
     m.matrix("o_proj", width, inner)
 
 
+def _add_indexer(m: _Module, indexer: IndexerConfig, query_rank: int) -> None:
+    m.matrix("wq_b", indexer.heads * indexer.head_dim, query_rank)
+    m.matrix("weights_proj", indexer.heads, m.config.width)
+    m.matrix("wk", indexer.head_dim, m.config.width, gain=0.05)
+    m.norm("k_norm", indexer.head_dim)
+    m.add("k_norm.bias", m.rng.normal(0, 0.2, indexer.head_dim))
+
+
 def _add_mla(m: _Module) -> None:
     mla, width = m.config.mla, m.config.width
     queries = mla.heads * (mla.own_key_dim + mla.shared_key_dim)
@@ -97,6 +105,8 @@ def _add_mla(m: _Module) -> None:
         m.matrix("q_a_proj", mla.query_rank, width, gain=0.02)
         m.norm("q_a_layernorm", mla.query_rank)
         m.matrix("q_b_proj", queries, mla.query_rank, gain=2)
+        if mla.indexer:
+            _add_indexer(m / "indexer", mla.indexer, mla.query_rank)
     gains = np.repeat([0.02, 1], [mla.latent_rank, mla.shared_key_dim])[:, None]
     m.add("kv_a_proj_with_mqa.weight", m.rng.normal(0, gains / width**0.5, (len(gains), width)))
     m.norm("kv_a_layernorm", mla.latent_rank)

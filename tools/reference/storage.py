@@ -86,7 +86,7 @@ def write_shards(folder: Path, shards: dict[str, dict[str, Stored]]) -> None:
 
 def read_tensors(folder: Path) -> dict[str, Stored]:
     tensors: dict[str, Stored] = {}
-    for path in sorted(folder.glob("model*.safetensors")):
+    for path in sorted(set(folder.glob("*.safetensors")) - {folder / "expected.safetensors"}):
         tensors |= read_safetensors(path)
     return tensors
 
