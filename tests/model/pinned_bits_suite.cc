@@ -80,6 +80,8 @@ class Pinned : public BackendTest {
 
 TEST_P(Pinned, TinyK3) { EXPECT_EQ(HashOfLogits(k3, 67), "c306361c9969931f"); }
 
+TEST_P(Pinned, TinyK31) { EXPECT_EQ(HashOfLogits(TinyK31Path(), 67), "f9cc7664f0319572"); }
+
 TEST_P(Pinned, TinyK3WithAPackedOrAPlainSpine) {
   for (const SpineForm spine : {SpineForm::kExact, SpineForm::kBf16})
     EXPECT_EQ(HashOfLogits(k3, 9, {.weights = {.spine = spine}}), "fee4fd389b1b0b53");

@@ -10,11 +10,12 @@ namespace {
 
 constexpr size_t kVocab = 512;
 
-// Each test gets a text, and its logits from one pass with ample memory.
+// Each test gets a text, and its logits from one pass with ample memory. In tiny-k31, the first 48
+// positions attend as K3's do, and the later ones sparsely.
 class SameBits : public BackendTest {
  protected:
-  void Prepare(const char* name, size_t length) {
-    checkpoint = GoldenPath(name);
+  void Prepare(std::string_view name, size_t length) {
+    checkpoint = name == "tiny-k31" ? TinyK31Path() : GoldenPath(name);
     tokens = RandomTokens(length, 1);
     model = LoadTestModel(GetParam(), checkpoint);
     whole = RunInPieces(*model, tokens, length);
@@ -33,7 +34,7 @@ class SameBits : public BackendTest {
 };
 
 TEST_P(SameBits, WholeInPiecesOrTokenByToken) {
-  for (const char* name : {"tiny-k3", "tiny-linear"}) {
+  for (const char* name : {"tiny-k3", "tiny-k31", "tiny-linear"}) {
     Prepare(name, 270);
     for (const size_t piece : {1, 7, 100, 256}) {
       EXPECT_TRUE(SameBytes(RunInPieces(*model, tokens, piece), whole)) << name << " by " << piece;
@@ -42,7 +43,7 @@ TEST_P(SameBits, WholeInPiecesOrTokenByToken) {
 }
 
 TEST_P(SameBits, AnyThreadCount) {
-  Prepare("tiny-k3", 90);
+  Prepare("tiny-k31", 90);
   for (const size_t threads : {1, 3, 8}) {
     const auto other = LoadTestModel(GetParam(), checkpoint, {.threads = threads});
     EXPECT_TRUE(SameBytes(RunInPieces(*other, tokens, 89), whole)) << threads;
@@ -69,7 +70,7 @@ TEST_P(SameBits, AnyBudget) {
 }
 
 TEST_P(SameBits, AloneOrAmongOtherSequences) {
-  Prepare("tiny-k3", 80);
+  Prepare("tiny-k31", 80);
   SequenceState prompt = model->NewSequence();
   SequenceState decoding = model->NewSequence();
   SequenceState stranger = model->NewSequence();
@@ -129,7 +130,7 @@ TEST_P(SameBits, WhenOthersDropOutAtTheNextLayer) {
 }
 
 TEST_P(SameBits, WithARoundedCacheOfHalfTheSize) {
-  Prepare("tiny-k3", 270);
+  Prepare("tiny-k31", 270);
   const auto rounded = LoadTestModel(GetParam(), checkpoint, {.edit_catalog = [](Catalog& catalog) {
                                        catalog.config.mla.cache_type = CacheType::kBf16;
                                      }});
@@ -156,7 +157,7 @@ TEST_P(SameBits, FromAnEmbeddingOrItsToken) {
 }
 
 TEST_P(SameBits, FromAStateCopiedInMidPass) {
-  Prepare("tiny-k3", 300);
+  Prepare("tiny-k31", 300);
   SequenceState state = model->NewSequence();
   Segment segment = SegmentOf(state, Tokens(0, 280));
   segment.copy_state_after_rows = {0, 40, 255, 279};
@@ -178,7 +179,7 @@ TEST_P(SameBits, FromAStateCopiedInMidPass) {
 }
 
 TEST_P(SameBits, AfterTentativeRowsAreRejected) {
-  Prepare("tiny-k3", 290);
+  Prepare("tiny-k31", 290);
   SequenceState state = model->NewSequence();
   RunRows(*model, state, Tokens(0, 244));
   constexpr size_t kRows = 8;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "model/k3/workspace.h"
 #include "model/pass.h"
@@ -49,7 +50,10 @@ class MlaLayer {
   static void Run(const Layer& layer);
 
  private:
+  struct Stretch;
+
   static void AppendToCache(const Layer& layer, const PlacedSegment& placed);
+  static std::vector<Stretch> CutBatch(const Layer& layer, size_t first, size_t rows);
   static void AttendBatch(const Layer& layer, const WeightView& expansion, size_t first,
                           size_t rows);
 };

@@ -23,13 +23,25 @@ Workspace::Kda LayOutKda(const KdaShape& shape, const PassSize& size, Arena& are
 Workspace::Mla LayOutMla(const ModelConfig& config, size_t rows, Arena& arena) {
   const MlaShape& shape = config.mla;
   const size_t batch = AttentionBatchRows(rows);
-  return {.low_rank = arena.Take(rows, config.mla_query_rank),
-          .queries = arena.Take(rows, shape.heads * shape.query_dim()),
-          .latents = arena.Take(rows, shape.cache_dim()),
-          .absorbed = arena.Take(batch, shape.heads * shape.cache_dim()),
-          .attended = arena.Take(batch, shape.heads * shape.latent_dim),
-          .heads = arena.Take(rows, shape.heads * shape.value_dim),
-          .gate = arena.Take(rows, shape.heads * shape.value_dim)};
+  Workspace::Mla space = {
+      .low_rank = arena.Take(rows, config.mla_query_rank),
+      .queries = arena.Take(rows, shape.heads * shape.query_dim()),
+      .entries = arena.Take(rows, shape.entry_dim()),
+      .heads = arena.Take(rows, shape.heads * shape.value_dim),
+      .gate = arena.Take(rows, shape.heads * shape.value_dim),
+      .index_queries = arena.Take(rows, shape.indexer.heads * shape.indexer.head_dim),
+      .index_gates = arena.Take(rows, shape.indexer.heads),
+      .chosen = arena.Take(batch, shape.indexer.top_k)};
+  const size_t start = arena.used();
+  space.absorbed = arena.Take(batch, shape.heads * shape.cache_dim());
+  space.attended = arena.Take(batch, shape.heads * shape.latent_dim);
+  if (!shape.is_sparse()) return space;
+  // A batch's positions are all chosen before its queries are absorbed.
+  const size_t shared = arena.used() - start;
+  arena.RewindTo(start);
+  space.index_scores =
+      arena.Take(1, std::max(shared, RoundUp(config.context, kCacheBlockPositions)));
+  return space;
 }
 
 Workspace::FeedForward LayOutFeedForward(const ModelConfig& config, size_t rows, Arena& arena) {
@@ -66,9 +78,11 @@ Workspace Workspace::Shortened(const PassSize& size, size_t top_k) const {
                      &space.kda.heads,
                      &space.mla.low_rank,
                      &space.mla.queries,
-                     &space.mla.latents,
+                     &space.mla.entries,
                      &space.mla.heads,
                      &space.mla.gate,
+                     &space.mla.index_queries,
+                     &space.mla.index_gates,
                      &mlp.gate,
                      &mlp.up,
                      &mlp.router_logits,

@@ -33,11 +33,16 @@ struct Workspace {
   struct Mla {
     Rows low_rank;  // [rows, mla_query_rank]
     Rows queries;   // [rows, heads * query_dim]
-    Rows latents;   // [rows, cache_dim]
+    Rows entries;   // [rows, entry_dim]: what the KV cache gains
     Rows absorbed;  // [batch, heads * cache_dim]: too wide to hold for all rows at once
     Rows attended;  // [batch, heads * latent_dim]
     Rows heads;     // [rows, heads * value_dim]
     Rows gate;      // [rows, heads * value_dim]
+    // Only sparse attention has the rest.
+    Rows index_queries;  // [rows, the indexer's heads * head_dim]
+    Rows index_gates;    // [rows, the indexer's heads]
+    Rows index_scores;   // [1, at least the context]: in the memory of `absorbed` and `attended`
+    Rows chosen;         // [batch, top_k]: positions
   } mla;
 
   struct FeedForward {

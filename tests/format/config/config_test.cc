@@ -11,8 +11,9 @@ namespace {
 
 using nlohmann::json;
 
-testing::AssertionResult Refuses(const std::string& pointer, const json& value, ErrorKind kind) {
-  json config = json::parse(Slurp(GoldenPath("tiny-k3/config.json")));
+testing::AssertionResult Refuses(const std::string& pointer, const json& value, ErrorKind kind,
+                                 std::string_view model = "tiny-k3") {
+  json config = json::parse(Slurp(GoldenPath(model) / "config.json"));
   config[json::json_pointer(pointer)] = value;
   const std::string key = pointer.substr(pointer.rfind('/') + 1);
   return FailsWith(kind, {"config.json", key}, [&] { ParseConfig(config.dump(), "config.json"); });
@@ -63,6 +64,26 @@ TEST(Config, ImpossibleValuesAreRefusedByKey) {
                         {"/text_config/linear_attn_config/kda_layers", {0, 1}}};
   for (const auto& [pointer, value] : changes.items()) {
     EXPECT_TRUE(Refuses(pointer, value, ErrorKind::kCorrupt)) << pointer;
+  }
+}
+
+TEST(Config, AnIndexerThatNoEngineDefinesIsRefusedByKey) {
+  const json unsupported = {{"/text_config/dsa_config/index_rope_dim", 64},
+                            {"/text_config/dsa_config/index_topk_freq", 2},
+                            {"/text_config/dsa_config/index_k_norm_type", "rmsnorm"},
+                            {"/text_config/dsa_config/dsa_layers", {4, 8}},
+                            {"/text_config/dsa_config/index_head_dim", 48}};
+  for (const auto& [pointer, value] : unsupported.items()) {
+    EXPECT_TRUE(Refuses(pointer, value, ErrorKind::kUnsupported, "tiny-k31")) << pointer;
+  }
+  const json impossible = {{"/model_type", "kimi_k3"},
+                           {"/text_config/dsa_config", nullptr},
+                           {"/text_config/q_lora_rank", nullptr},
+                           {"/text_config/dsa_config/dsa_layers", nullptr},
+                           {"/text_config/dsa_config/index_num_heads", 0},
+                           {"/text_config/dsa_config/index_topk", 0}};
+  for (const auto& [pointer, value] : impossible.items()) {
+    EXPECT_TRUE(Refuses(pointer, value, ErrorKind::kCorrupt, "tiny-k31")) << pointer;
   }
 }
 
