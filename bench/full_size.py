@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs a checkpoint of K3's real size within a memory budget.
 
-The config and the index are the released ones. The shards are sparse files, so they take 80 MB of
+The config and the index are K3's released ones, to which --arch k3.1 adds the indexer. The shards are sparse files, so they take 80 MB of
 disk and every weight reads as zero: this measures opening and memory, and says nothing about speed.
 It fails if opening takes 2 s or more, or if the budget is exceeded.
 """
@@ -24,6 +24,8 @@ Tensor = tuple[str, list[int]]
 MOST_OPENING_S = 2
 DTYPE_BYTES = {"F32": 4, "BF16": 2, "U8": 1}
 HIDDEN, HEADS_WIDTH = 7168, 12288
+INDEXER_CONFIG = {"index_num_heads": 32, "index_head_dim": 128, "index_topk": 2048}
+INDEXER_TENSORS = "wq_b.weight wk.weight weights_proj.weight k_norm.weight k_norm.bias".split()
 
 # The released dtype and shape of each tensor, by the first pattern that its name matches.
 RELEASED: dict[str, Tensor] = {
@@ -32,6 +34,10 @@ RELEASED: dict[str, Tensor] = {
     r"w2\.weight_packed": ("U8", [3584, 1536]),
     r"w2\.weight_scale": ("U8", [3584, 96]),
     r"^(vision_tower|mm_projector)": ("BF16", [1]),  # Text does not use them.
+    r"indexer\.wq_b": ("BF16", [4096, 1536]),
+    r"indexer\.wk": ("BF16", [128, HIDDEN]),
+    r"indexer\.weights_proj": ("BF16", [32, HIDDEN]),
+    r"indexer\.k_norm": ("BF16", [128]),
     r"embed_tokens|lm_head": ("BF16", [163840, HIDDEN]),
     r"_res_proj": ("BF16", [1, HIDDEN]),
     r"conv1d": ("F32", [HEADS_WIDTH, 1, 4]),
@@ -80,7 +86,22 @@ def write_sparse_shard(path: Path, names: list[str]) -> None:
         file.truncate(8 + len(text) + end)
 
 
-def write_sparse_checkpoint(released: Path, folder: Path) -> int:
+def add_indexer(config_path: Path, index: bytes) -> bytes:
+    """Turns K3's config into K3.1's, and returns the index with each indexer in its layer's shard."""
+    config, parsed = json.loads(config_path.read_bytes()), json.loads(index)
+    layers = config["text_config"]["linear_attn_config"]["full_attn_layers"]
+    config["model_type"] = "kimi_k31"
+    config["text_config"]["dsa_config"] = INDEXER_CONFIG | {"dsa_layers": layers}
+    config_path.write_text(json.dumps(config))
+    shards = parsed["weight_map"]
+    for number in layers:
+        module = f"language_model.model.layers.{number - 1}.self_attn"
+        for name in INDEXER_TENSORS:
+            shards[f"{module}.indexer.{name}"] = shards[f"{module}.o_proj.weight"]
+    return json.dumps(parsed, indent=2).encode()
+
+
+def write_sparse_checkpoint(released: Path, folder: Path, arch: str) -> int:
     """Returns the number of tensors."""
     for name in (
         "config.json",
@@ -94,6 +115,8 @@ def write_sparse_checkpoint(released: Path, folder: Path) -> int:
         index = index_path.read_bytes()
     else:
         index = gzip.decompress(index_path.with_suffix(".json.gz").read_bytes())
+    if arch == "k3.1":
+        index = add_indexer(folder / "config.json", index)
     (folder / index_path.name).write_bytes(index)
     shards = defaultdict(list)
     for name, shard in json.loads(index)["weight_map"].items():
@@ -107,12 +130,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("released", type=Path, help="a folder with K3's JSON and tokenizer files")
     parser.add_argument("--deltafin", default="build/deltafin")
+    parser.add_argument("--arch", choices=["k3", "k3.1"], default="k3")
     parser.add_argument("--ram-gb", type=float, default=8)
     args, more_flags = parser.parse_known_args()
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        tensors = write_sparse_checkpoint(args.released, folder)
+        tensors = write_sparse_checkpoint(args.released, folder, args.arch)
         size = sum(shard.stat().st_size for shard in folder.glob("*.safetensors"))
         flags = ["--model", scratch, "--ram", f"{args.ram_gb}G", *more_flags]
         result = run(args.deltafin, "run", *flags, "--prompt", "Hello", "--max-new", 1)

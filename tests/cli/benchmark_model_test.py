@@ -64,6 +64,7 @@ class BenchmarkModel(ProgramTest):
             (2, "neither chat nor varied", "--routes", "random"),
             (2, "--experts is for --rig", "--arm", "--experts coded"),
             (2, "--experts is for --rig", "--experts", "auto"),
+            (2, "--arch is for --rig", "--arch", "k3.1"),
             (2, "auto, coded and plain", "--experts", "zipped"),
             (2, "2 sizes", "--arm", "--vram 1G,2G"),
             (2, "2 rates for 1 drive", "--arm", "--pace 1,2"),

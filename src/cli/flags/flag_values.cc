@@ -76,6 +76,12 @@ SpineForm ParseSpineForm(const std::string& text) {
   Fail(ErrorKind::kUsage, "'{}' is not one of exact, bf16 and int8", text);
 }
 
+ModelFamily ParseArch(const std::string& text) {
+  if (text == "k3") return ModelFamily::kK3;
+  if (text == "k3.1") return ModelFamily::kK31;
+  Fail(ErrorKind::kUsage, "'{}' is neither k3 nor k3.1", text);
+}
+
 ExpertChoice ParseExpertChoice(const std::string& text) {
   if (text == "auto") return ExpertChoice::kAuto;
   if (text == "coded") return ExpertChoice::kCoded;

@@ -27,6 +27,7 @@ std::vector<TokenId> ParseIds(const std::string& text);
 text::ReasoningEffort ParseEffort(const std::string& text);
 SpineForm ParseSpineForm(const std::string& text);
 ExpertChoice ParseExpertChoice(const std::string& text);
+ModelFamily ParseArch(const std::string& text);
 CacheType ParseCacheType(const std::string& text);
 draft::DraftMode ParseDraftMode(const std::string& text);
 // Probabilities from 0 to 1, separated by commas.

@@ -30,6 +30,8 @@ void AddArmFlags(const Flags& flags, measure::BenchmarkArm& arm) {
             arm.acceptance, ParseChances);
   flags.Add("--drafter-size", "SIZE", "The memory that the scripted drafter takes",
             arm.drafter_bytes, ParseBytes);
+  flags.Add("--arch", "A", "The rig's model: k3 (default) or k3.1", arm.family, ParseArch,
+            {"k3", "k3.1"});
   flags.Add("--routes", "R",
             "The rig's routes: chat (default), or varied, which reuses fewer experts", arm.routes,
             ParseRoutes, {"chat", "varied"});
@@ -46,6 +48,7 @@ void AddSynth(Command& root) {
                  "deltafin synth --out synthetic --layers 4 --experts 32", Synth);
   const Flags flags(command, "Options");
   flags.AddText("--out", "DIR", "A new or empty folder", args.out).Require();
+  flags.Add("--arch", "A", "k3 (default) or k3.1", args.size.family, ParseArch, {"k3", "k3.1"});
   flags.Add("--layers", "N", "Default 4; K3 has 93", args.size.layers, Count(1, 256));
   flags.Add("--experts", "N", "In each layer. Default 32; K3 has 896", args.size.experts,
             Count(1, 4096));

@@ -92,6 +92,7 @@ Json ToJson(const measure::ArmReport& report) {
                {"drive_gb_s", report.drive_gb_s},
                {"pace_link_gb_s", ToJson(arm.engine.pace_link_gb_s)},
                {"link_gb_s", report.link_gb_s},
+               {"arch", arm.routes ? Json(NameOf(arm.rig_family())) : Json()},
                {"routes", arm.routes ? Json(NameOf(*arm.routes)) : Json()},
                {"expert_form", NameOf(report.experts)},
                {"stored_expert_bytes", first.expert_bytes},
@@ -178,17 +179,17 @@ std::string FormatAsTables(const measure::ModelReport& report) {
   std::string arms, prompts, tokens;
   for (size_t i = 0; i < report.arms.size(); ++i) {
     const auto& [arm, drive_gb_s, runs, link_gb_s, experts] = report.arms[i];
-    arms += fmt::format("{:>3}  {}{}{}, {} + {} tokens, drives of {:.4g} GB/s{}{}{}, {}{}{}\n",
-                        i + 1, arm.flags, arm.flags.empty() ? "" : ": ", runs.front().device,
-                        arm.prompt_tokens, arm.new_tokens, drive_gb_s,
-                        arm.engine.pace_link_gb_s && link_gb_s > 0
-                            ? fmt::format(", an emulated link of {:.4g} GB/s", link_gb_s)
-                            : "",
-                        DescribeExperts(experts, runs.front()),
-                        arm.routes == Routes::kVaried ? ", varied routes" : "",
-                        Counted(runs.size(), "run"),
-                        IsExact(arm.engine.spine, arm.engine.cache_type) ? "" : ", lossy",
-                        DescribeDrafts(runs.front()));
+    arms += fmt::format(
+        "{:>3}  {}{}{}, {} + {} tokens, drives of {:.4g} GB/s{}{}{}{}, {}{}{}\n", i + 1, arm.flags,
+        arm.flags.empty() ? "" : ": ", runs.front().device, arm.prompt_tokens, arm.new_tokens,
+        drive_gb_s,
+        arm.engine.pace_link_gb_s && link_gb_s > 0
+            ? fmt::format(", an emulated link of {:.4g} GB/s", link_gb_s)
+            : "",
+        DescribeExperts(experts, runs.front()), arm.family == ModelFamily::kK31 ? ", K3.1" : "",
+        arm.routes == Routes::kVaried ? ", varied routes" : "", Counted(runs.size(), "run"),
+        IsExact(arm.engine.spine, arm.engine.cache_type) ? "" : ", lossy",
+        DescribeDrafts(runs.front()));
     const auto [prompt, token] = measure::Summarize(report.arms[i]);
     prompts += Line(i, prompt.seconds, prompt.roof_s(), prompt);
     if (token) tokens += Line(i, RateOf(token->seconds), 1 / token->roof_s(), *token);

@@ -24,11 +24,14 @@ struct BenchmarkArm {
   size_t new_tokens = 32;
   size_t requests = 1;  // Unrelated requests, batched in every pass.
   bool no_prefetch = false;
+  std::optional<ModelFamily> family;    // On the rig, kK3 by default.
   std::optional<Routes> routes;         // On the rig, kChat by default.
   std::optional<ExpertChoice> experts;  // On the rig, kAuto by default.
   std::vector<double> acceptance;       // Acceptance rates of scripted drafts. Empty for none.
   size_t drafter_bytes = 0;
   std::optional<std::filesystem::path> timeline;
+
+  ModelFamily rig_family() const { return family.value_or(ModelFamily::kK3); }
 };
 
 // The totals of one phase of a run: prefill, or the decoding of all tokens after the first.

@@ -39,6 +39,7 @@ std::vector<ArmReport> ListArms(const ModelBenchmarkOptions& options) {
   for (const BenchmarkArm& arm : options.arms) {
     RequireVramForEachGpu(arm.engine);
     if (arm.routes && !options.rig_layers) Fail(ErrorKind::kUsage, "--routes is for --rig");
+    if (arm.family && !options.rig_layers) Fail(ErrorKind::kUsage, "--arch is for --rig");
     if (arm.experts && !options.rig_layers) {
       Fail(ErrorKind::kUsage,
            "--experts is for --rig; a store's experts are recoded with `setup --experts`");
@@ -51,8 +52,9 @@ std::vector<ArmReport> ListArms(const ModelBenchmarkOptions& options) {
 
 // What setup would choose on a machine like the arm's, whose drives are its paces.
 plan::FormChoice ChooseFormOfArm(const ModelBenchmarkOptions& options, const BenchmarkArm& arm) {
-  PlanRequest request = {.engine = arm.engine,
-                         .config_json = RigConfigJson(options.rig_layers.value_or(kRigLayers))};
+  PlanRequest request = {
+      .engine = arm.engine,
+      .config_json = RigConfigJson(options.rig_layers.value_or(kRigLayers), arm.rig_family())};
   request.engine.model.clear();
   request.engine.ram_bytes = RamBudget(arm.engine).bytes();
   for (const double gb_s : arm.engine.pace_gb_s) request.drives.push_back({options.folder, gb_s});
@@ -95,11 +97,15 @@ struct ArmModels {
 
 ArmModels MakeModels(const ModelBenchmarkOptions& options, std::span<const ArmReport> arms) {
   if (!options.rig_layers) return {std::vector(arms.size(), OpenModel(options.folder))};
-  const ModelConfig config = RigConfig(*options.rig_layers);
+  const size_t layers = *options.rig_layers;
+  ModelFamily pooled = ModelFamily::kK3;
   std::set<ExpertForm> forms;
-  for (const ArmReport& report : arms) forms.insert(report.experts);
+  for (const ArmReport& report : arms) {
+    forms.insert(report.experts);
+    if (report.arm.family == ModelFamily::kK31) pooled = ModelFamily::kK31;
+  }
   std::optional<Progress> progress(std::in_place, "Making the rig");
-  const EmulatedRig rig(config, forms, options.folder, UsableCores(),
+  const EmulatedRig rig(RigConfig(layers, pooled), forms, options.folder, UsableCores(),
                         [&](double share) { progress->Update(share, "synthetic weights"); });
   progress.reset();
   std::map<std::pair<ExpertForm, std::vector<double>>, std::string> stripings;
@@ -109,7 +115,8 @@ ArmModels MakeModels(const ModelBenchmarkOptions& options, std::span<const ArmRe
     std::string& striping = stripings[{report.experts, pace}];
     if (striping.empty()) striping = rig.Stripe(report.experts, pace, UsableCores());
     models.stripings.push_back(striping);
-    models.catalogs.push_back(EmulatedRig::Open(config, options.folder, rig.file(), striping));
+    models.catalogs.push_back(EmulatedRig::Open(RigConfig(layers, report.arm.rig_family()),
+                                                options.folder, rig.file(), striping));
   }
   return models;
 }
@@ -125,7 +132,7 @@ void RequireRunnable(const BenchmarkArm& arm, const Catalog& catalog) {
 
 auto QuestionOf(const BenchmarkArm& arm) {
   return std::tuple(arm.prompt_tokens, arm.engine.spine == SpineForm::kInt8, arm.engine.cache_type,
-                    arm.routes);
+                    arm.routes, arm.rig_family());
 }
 
 // The earlier arm whose tokens serve as the script for the drafts of arm `index`.
@@ -266,20 +273,20 @@ void ServeModelBenchmark(const ModelBenchmarkOptions& options, int parent_socket
     const json request = parent.request();
     const std::vector<ArmReport> arms = ListArms(options);
     const size_t index = request["arm"];
+    const BenchmarkArm& arm = arms.at(index).arm;
     if (request["job"] == "choose") {
-      const plan::FormChoice choice = ChooseFormOfArm(options, arms.at(index).arm);
+      const plan::FormChoice choice = ChooseFormOfArm(options, arm);
       Notice(fmt::format("arm {}: {}", index + 1, choice.reason));
       parent.Finish(choice.form);
     }
     Catalog catalog = options.rig_layers
-                          ? EmulatedRig::Open(RigConfig(*options.rig_layers), options.folder,
-                                              parent.file(), request["striping"])
+                          ? EmulatedRig::Open(RigConfig(*options.rig_layers, arm.rig_family()),
+                                              options.folder, parent.file(), request["striping"])
                           : OpenModel(options.folder);
     if (request["job"] == "supply") parent.Finish(json(MeasureSupplyOfArms(catalog, arms)));
     if (request["job"] == "reads")
       parent.Finish(json(MeasureSupplyRates(catalog, Device::Cpu()).unpaced_gb_s));
-    ArmRunner runner(std::move(catalog), arms.at(index).arm, options.rig_layers.has_value(),
-                     request["reply"]);
+    ArmRunner runner(std::move(catalog), arm, options.rig_layers.has_value(), request["reply"]);
     parent.Finish(json(runner.Run()));
   });
 }

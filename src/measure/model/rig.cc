@@ -230,14 +230,15 @@ class RigLocator final : public Locator {
 
 }  // namespace
 
-std::string RigConfigJson(size_t layers) {
+std::string RigConfigJson(size_t layers, ModelFamily family) {
   constexpr size_t kExperts = 896;
   constexpr size_t kVocab = 163'840;
-  return SyntheticK3Config({layers, kExperts, RoundUp(kVocab * layers / kRigLayers, kWidthStep)});
+  return SyntheticK3Config(
+      {layers, kExperts, RoundUp(kVocab * layers / kRigLayers, kWidthStep), family});
 }
 
-ModelConfig RigConfig(size_t layers) {
-  return ParseConfig(RigConfigJson(layers), "the rig's config");
+ModelConfig RigConfig(size_t layers, ModelFamily family) {
+  return ParseConfig(RigConfigJson(layers, family), "the rig's config");
 }
 
 size_t ScaleBudget(size_t bytes, size_t layers) {

@@ -25,9 +25,9 @@ namespace deltafin::measure {
 inline constexpr size_t kRigLayers = 93;
 inline constexpr std::array kRigPaceGbS = {6.8, 3.55, 3.55, 2.85};
 
-// K3's config with `layers` layers. The vocabulary shrinks alike, so the head keeps its share.
-std::string RigConfigJson(size_t layers);
-ModelConfig RigConfig(size_t layers);
+// The real config with `layers` layers. The vocabulary shrinks alike, so the head keeps its share.
+std::string RigConfigJson(size_t layers, ModelFamily family = ModelFamily::kK3);
+ModelConfig RigConfig(size_t layers, ModelFamily family = ModelFamily::kK3);
 // Scales a memory budget for all of K3 down to `layers`. The first 3 GB are not scaled, because the
 // program, the driver and the staging buffers take as much for any number of layers.
 size_t ScaleBudget(size_t bytes, size_t layers);
@@ -42,7 +42,8 @@ class EmulatedRig {
   // Stripes one copy of the model over drives of those rates, and describes where it lies. All are
   // the pool's one file, so only pacing makes them several. The pool must have that form.
   std::string Stripe(ExpertForm form, std::span<const double> gb_s, size_t threads) const;
-  // The model that Stripe has described, in any process that has the rig's file.
+  // The model that Stripe has described, in any process that has the rig's file. K3.1's pool also
+  // holds K3.
   static Catalog Open(const ModelConfig& config, const std::filesystem::path& folder,
                       const std::shared_ptr<io::File>& file, const std::string& striping);
   const std::shared_ptr<io::File>& file() const { return file_; }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/cancellation.h"
+#include "format/config/config.h"
 
 namespace deltafin::measure {
 
@@ -14,9 +15,10 @@ struct SynthSize {
   size_t layers = 4;
   size_t experts = 32;
   size_t vocab = 4096;
+  ModelFamily family = ModelFamily::kK3;  // Or kK31.
 };
 
-// K3's config.json with those counts in place of its own. Every width is the real one.
+// K3's or K3.1's config.json with those counts in place of its own. Every width is the real one.
 std::string SyntheticK3Config(const SynthSize& size);
 
 struct SynthOptions {

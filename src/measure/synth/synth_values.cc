@@ -170,6 +170,7 @@ float DrawParameter(RandomStream& random, Role role) {
     case Role::kFeedForwardMixProbe:
     case Role::kOutputMixProbe:
     case Role::kRouterBias:
+    case Role::kIndexKeyBias:
       return around(0, 0.01);
     case Role::kQueryConv:
     case Role::kKeyConv:

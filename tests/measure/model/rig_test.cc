@@ -56,6 +56,23 @@ TEST_F(TinyRig, BothFormsHaveTheSameWeightsAndTheRoofCountsWhatEachReads) {
   EXPECT_LT(rig.file()->Size(), both.file()->Size());
 }
 
+TEST_F(TinyRig, K31sPoolAlsoHoldsK3) {
+  const ModelConfig sparse = LoadConfig(GoldenPath("tiny-k31"));
+  const EmulatedRig both(sparse, {ExpertForm::kPlain}, folder.path(), 2, [](double /*share*/) {});
+  const std::string striping = both.Stripe(ExpertForm::kPlain, kRigPaceGbS, 2);
+  const auto run = [&](const ModelConfig& model) {
+    const BenchmarkArm arm = {
+        .engine = {.device = Device::Cpu()}, .prompt_tokens = 48, .new_tokens = 2};
+    return ArmRunner(EmulatedRig::Open(model, folder.path(), both.file(), striping), arm, true)
+        .Run()
+        .logit_checksums;
+  };
+  const std::vector<uint64_t> of_k3 = run(config);
+  const std::vector<uint64_t> of_k31 = run(sparse);
+  EXPECT_EQ(of_k31[0], of_k3[0]);
+  EXPECT_NE(of_k31[1], of_k3[1]);  // The indexer chooses 48 positions.
+}
+
 TEST_F(TinyRig, ExpertsShareBytesOnTheDrivesButNotInTheCache) {
   const Catalog catalog = MakeCatalog(kRigPaceGbS);
   std::set<uint64_t> places;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "measure/synth/synth_values.h"
+#include "model/k3/workspace.h"
 #include "model/test_model.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -51,6 +52,31 @@ TEST(Synth, AtK3sCountsCallsForTheReleasedTensors) {
   EXPECT_TRUE(describe(ours) == describe(released));
   EXPECT_EQ(ours.router.top_k, released.router.top_k);
   EXPECT_EQ(ours.residual_block, released.residual_block);
+}
+
+TEST(Synth, K31AddsThePublishedTensors) {
+  const auto totals = [](ModelFamily family) {
+    const std::vector<TensorSpec> specs =
+        ListSpine(ParseConfig(SyntheticK3Config({93, 896, 163840, family}), "synthetic"));
+    size_t values = 0;
+    for (const TensorSpec& spec : specs) values += CountValues(spec.shape);
+    return std::pair(specs.size(), values);
+  };
+  const auto [k3_tensors, k3_values] = totals(ModelFamily::kK3);
+  const auto [tensors, values] = totals(ModelFamily::kK31);
+  EXPECT_EQ(tensors - k3_tensors, 497'340 - 497'220);
+  EXPECT_EQ(2 * (values - k3_values), 1'561'217'377'280 - 1'560'860'324'864);
+}
+
+// Scores for every pair of rows would take 4 TB at the full context.
+TEST(Synth, K31sPassTakesNoMoreMemoryThanK3sForALongPrompt) {
+  const auto bytes = [](ModelFamily family, size_t rows) {
+    const ModelConfig config = ParseConfig(SyntheticK3Config({.family = family}), "synthetic");
+    return Workspace::LayOut(config, {rows, 1}, nullptr).bytes;
+  };
+  for (const size_t rows : {4096, 16'384, 1 << 20}) {
+    EXPECT_EQ(bytes(ModelFamily::kK31, rows), bytes(ModelFamily::kK3, rows)) << rows;
+  }
 }
 
 TEST(Synth, OverwritesNothingAndCleansUpAfterItself) {
