@@ -53,7 +53,7 @@ ApiRequest MakeApiRequest(const text::JsonField& body, text::ChatRequest chat,
   const text::JsonField model = body["model"];
   if (model.StringOrEmpty().size() > kLongestName) model.Refuse("at most 256 bytes long");
   return {.chat = std::move(chat),
-          .model = model.present() ? model.String() : std::string(kModelName),
+          .model = model.StringOrEmpty(),
           .streams = body["stream"].IsTrue(),
           .tenant = ReadTenant(body)};
 }

@@ -17,11 +17,9 @@ namespace deltafin::api {
 
 class Answer;
 
-inline constexpr std::string_view kModelName = "deltafin-kimi-k3";
-
 struct ApiRequest {
   text::ChatRequest chat;
-  std::string model;  // The client's name for the model, which the reply repeats.
+  std::string model;  // As the client names it, if it does, and then as NameInReply does.
   bool streams = false;
   bool streams_usage = false;
   std::optional<size_t> logprobs;  // Set if logprobs are wanted: how many top tokens to list.

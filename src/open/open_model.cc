@@ -32,6 +32,18 @@ fs::path FindModelFiles(const fs::path& model) {
       model, *std::ranges::find(manifest.models, store::kMainModel, &store::StoredModel::name));
 }
 
+ModelFamily ReadFamily(const fs::path& model) {
+  const fs::path files = FindModelFiles(model);
+  RequireCheckpointFolder(files);
+  return LoadConfig(files).family;
+}
+
+std::optional<ModelFamily> ReadFamilyIfSound(const fs::path& model) try {
+  return ReadFamily(model);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 std::vector<io::DriveChoice> ListStoreDrives(const fs::path& store) {
   store::Manifest manifest = store::ReadStoreManifest(store);
   store::FindDrives(manifest);

@@ -3,6 +3,7 @@
 // A model is a checkpoint's folder or a store's.
 
 #include <filesystem>
+#include <optional>
 
 #include "format/catalog.h"
 #include "io/disk/drive_choice.h"
@@ -16,6 +17,11 @@ Catalog OpenModel(const std::filesystem::path& model);
 
 // The folder with the model's config and tokenizer. A store's are checked first.
 std::filesystem::path FindModelFiles(const std::filesystem::path& model);
+
+// Which model it is, by its config. Throws like OpenModel.
+ModelFamily ReadFamily(const std::filesystem::path& model);
+// Nothing if the config is missing or damaged.
+std::optional<ModelFamily> ReadFamilyIfSound(const std::filesystem::path& model);
 
 // A store's drives in their order, with the rates that its data was placed by. A missing drive has
 // its last known folder.

@@ -106,7 +106,7 @@ std::string FormatStatus(const ServiceStatus& status, std::string_view source) {
                       {"lost_files", drive.lost_files}});
   }
   return api::Dump(
-      {{"model", api::kModelName},
+      {{"model", api::ModelName(status.family)},
        {"source", source},
        {"health", NameOf(status.health)},
        {"waiting", status.stalls},
@@ -181,16 +181,17 @@ std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& res
   return metrics.text();
 }
 
-std::string FormatModel(std::string_view name, size_t context) {
-  return api::Dump(ModelToJson(name, context));
+std::string FormatModel(const ServiceStatus& status, std::string_view asked) {
+  return api::Dump(ModelToJson(api::NameInReply(status.family, asked), status.context));
 }
 
-std::string FormatModelList(size_t context) {
+std::string FormatModelList(const ServiceStatus& status) {
+  const std::string_view name = api::ModelName(status.family);
   return api::Dump({{"object", "list"},
-                    {"data", api::Json::array({ModelToJson(api::kModelName, context)})},
+                    {"data", api::Json::array({ModelToJson(name, status.context)})},
                     {"has_more", false},
-                    {"first_id", api::kModelName},
-                    {"last_id", api::kModelName}});
+                    {"first_id", name},
+                    {"last_id", name}});
 }
 
 }  // namespace deltafin::server

@@ -19,7 +19,7 @@ std::string FormatStatus(const ServiceStatus& status, std::string_view source);
 // The body of /metrics, in Prometheus's text format.
 std::string FormatMetrics(const ServiceStatus& status, const ResponseCounts& responses);
 // The bodies of /v1/models, with the fields of both OpenAI's and Anthropic's APIs.
-std::string FormatModel(std::string_view name, size_t context);
-std::string FormatModelList(size_t context);
+std::string FormatModel(const ServiceStatus& status, std::string_view asked);
+std::string FormatModelList(const ServiceStatus& status);
 
 }  // namespace deltafin::server

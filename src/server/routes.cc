@@ -114,8 +114,8 @@ HttpOutput Routes::Get(const Exchange& exchange, std::string_view path) const {
   if (path == "/metrics")
     return exchange.Whole("text/plain; version=0.0.4; charset=utf-8",
                           FormatMetrics(status, counts_));
-  if (path == kModelsPath) return exchange.Whole(kJsonType, FormatModelList(status.context));
-  return exchange.Whole(kJsonType, FormatModel(path.substr(kModelFolder.size()), status.context));
+  if (path == kModelsPath) return exchange.Whole(kJsonType, FormatModelList(status));
+  return exchange.Whole(kJsonType, FormatModel(status, path.substr(kModelFolder.size())));
 }
 
 }  // namespace deltafin::server

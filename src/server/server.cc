@@ -55,7 +55,8 @@ void Serve(ServerOptions options, EngineOptions engine_options, const text::Toke
   Engine engine(engine_options);
   const EngineStats stats = engine.Stats();
   options.service.pool_bytes = BytesForRequests(options.limits, stats.ram_budget_bytes);
-  Notice(fmt::format("{} on {}: up to {} tokens, and {} at a time", engine_options.model.string(),
+  Notice(fmt::format("{} from {} on {}: up to {} tokens, and {} at a time",
+                     api::ModelName(options.service.family), engine_options.model.string(),
                      stats.device, engine.longest_context(),
                      Counted(engine.parallel(), "request")));
   for (size_t rank = 0; const EngineStats::Rank& each : stats.ranks) {

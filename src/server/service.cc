@@ -85,6 +85,7 @@ Service::Ticket Service::Submit(const ClientRequest& posted, const Client& clien
                                 const api::Api& api, Waker waker) {
   const Reading reading(posted, reading_, engine_.longest_context());
   api::ApiRequest api_request = reading.Parse(api.parse);
+  api_request.model = api::NameInReply(options_.family, api_request.model);
   {
     const std::scoped_lock lock(mutex_);
     RequirePlace(client.number);
@@ -251,6 +252,7 @@ void Service::EndChoice(const std::shared_ptr<Order>& order, size_t choice,
 ServiceStatus Service::Status() const {
   const std::scoped_lock lock(mutex_);
   ServiceStatus status = status_;
+  status.family = options_.family;
   status.uptime_s = uptime_.seconds();
   status.context = engine_.longest_context();
   status.parallel = engine_.parallel();

@@ -6,12 +6,14 @@
 #include <mutex>
 #include <thread>
 
+#include "api/model_name.h"
 #include "server/reading.h"
 #include "server/task_table.h"
 
 namespace deltafin::server {
 
 struct ServiceOptions {
+  ModelFamily family = ModelFamily::kK3;
   size_t queue = 64;                 // Requests that may wait, beyond those that share a pass.
   std::optional<size_t> max_tokens;  // Caps every reply.
   RequestDefaults defaults;
@@ -20,6 +22,7 @@ struct ServiceOptions {
 };
 
 struct ServiceStatus {
+  ModelFamily family = ModelFamily::kK3;
   EngineStats engine;
   io::Health health = io::Health::kOk;
   std::vector<std::string> stalls;

@@ -183,6 +183,7 @@ class PageTest(BrowserTest):
         self.assertEqual(paths, [drive["path"] for drive in status["drives"]])
         self.assertRegex(" ".join(self.texts(".name")), r"^fast\S* slow\S*$")
         self.assertRegex(self.find("#tiers").text, r"RAM\s+[\d.]+ .B of [\d.]+ .B")
+        self.assertEqual(self.texts("#model"), [status["model"]])
         self.assertTrue(self.find("#inexact").is_displayed())
         self.assertFalse(self.find("#banner").is_displayed())
         server.process.terminate()

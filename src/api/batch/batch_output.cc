@@ -38,7 +38,8 @@ std::string_view CodeOf(const Error& error) {
 
 }  // namespace
 
-BatchOutput::BatchOutput(fs::path path, std::span<const BatchLine> lines) : path_(std::move(path)) {
+BatchOutput::BatchOutput(fs::path path, std::span<const BatchLine> lines, ModelFamily family)
+    : path_(std::move(path)), family_(family) {
   if (IsStream(path_)) {
     pipe_.emplace(path_);
     return;
@@ -73,7 +74,7 @@ std::string BatchOutput::KeepResults(std::string_view old, std::span<const Batch
         (is_unfinished && IsCutShort(raw)))
       continue;
 
-    std::string id, custom_id;
+    std::string id, custom_id, model;
     try {
       const text::JsonValue root = text::ParseJson(text::DecodeText(raw, "it"), "it");
       const text::JsonField result(root);
@@ -81,10 +82,18 @@ std::string BatchOutput::KeepResults(std::string_view old, std::span<const Batch
       if (!id.starts_with(kIdPrefix)) result["id"].Refuse("a batch request's");
       if (result["error"].present() && result["error"]["line"].present()) continue;
       custom_id = result["custom_id"].String();
+      const text::JsonField body = result["response"]["body"];
+      if (body.Is(text::JsonValue::Type::kObject)) model = body["model"].StringOrEmpty();
     } catch (const Error&) {
       Fail(ErrorKind::kInvalidInput,
            "{} exists, and its line {} is not the result of a batch; name another --output",
            path_.string(), number);
+    }
+    if ((model == ModelName(ModelFamily::kK31)) != (family_ == ModelFamily::kK31)) {
+      Fail(ErrorKind::kInvalidInput,
+           "line {} of {} is not a result of {}; name another --output, or give --model the model "
+           "that began it",
+           number, path_.string(), NameOf(family_));
     }
     id.erase(0, kIdPrefix.size());
     if (const auto asked = by_custom_id.find(custom_id);

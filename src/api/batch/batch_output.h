@@ -7,6 +7,7 @@
 #include <string>
 
 #include "api/batch/batch_input.h"
+#include "api/model_name.h"
 #include "io/files/file.h"
 #include "io/files/output_file.h"
 
@@ -16,10 +17,11 @@ namespace deltafin::api {
 // its error lines go, since those lines are tried again. A pipe is only written to.
 class BatchOutput {
  public:
-  // Throws, and leaves the file as it is, if it is not a batch's output, is in use, or answers
-  // another request under a `custom_id` of `lines`.
-  BatchOutput(std::filesystem::path path, std::span<const BatchLine> lines);
+  // Throws, and leaves the file as it is, if it is not a batch's output, is in use, answers
+  // another request under a `custom_id` of `lines`, or has results of another model than `family`.
+  BatchOutput(std::filesystem::path path, std::span<const BatchLine> lines, ModelFamily family);
 
+  ModelFamily family() const { return family_; }
   bool is_resumable() const { return file_.has_value(); }
   bool is_new() const { return is_new_; }
   bool HasResultOf(const BatchLine& line) const { return answered_.contains(line.id); }
@@ -33,6 +35,7 @@ class BatchOutput {
   void Write(const BatchLine& line, std::string_view response, std::string_view error);
 
   std::filesystem::path path_;
+  ModelFamily family_;
   bool is_new_ = true;
   std::optional<io::File> file_;
   std::optional<io::OutputFile> pipe_;

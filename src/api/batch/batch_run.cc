@@ -64,6 +64,7 @@ BatchCounts BatchRun::Run(std::span<const BatchLine* const> lines,
 
 void BatchRun::Submit(const BatchLine& line, const Cancellation& cancellation) try {
   auto [api, api_request] = ParseBatchLine(line);
+  api_request.model = NameInReply(output_.family(), api_request.model);
   const auto make_room = [this](const PromptImage& image, size_t bytes) -> ImageIntake::Room {
     engine_.RequireRoomFor(image);
     try {

@@ -9,6 +9,7 @@
 #include "cli/files/model_path.h"
 #include "cli/terminal/interrupt.h"
 #include "engine/loading/ranks.h"
+#include "open/open_model.h"
 
 namespace deltafin::cli {
 
@@ -19,7 +20,7 @@ int Batch(const BatchArgs& args) {
   if (lines.empty()) Fail(ErrorKind::kInvalidInput, "{} has no requests", args.input.string());
   const text::Tokenizer tokenizer = LoadTokenizer(options.model);
 
-  api::BatchOutput output(args.output, lines);
+  api::BatchOutput output(args.output, lines, ReadFamily(options.model));
   std::vector<const api::BatchLine*> to_run;
   api::BatchCounts counts;
   size_t bad_lines = 0;

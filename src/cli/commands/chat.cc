@@ -17,6 +17,7 @@
 #include "cli/terminal/line_editor.h"
 #include "cli/terminal/reply_printer.h"
 #include "engine/loading/ranks.h"
+#include "open/open_model.h"
 #include "text/text_file.h"
 
 namespace deltafin::cli {
@@ -82,12 +83,16 @@ class ChatSession {
       : args_(args),
         conversation_(Begin(args, file_)),
         tokenizer_(LoadTokenizer(options.model)),
+        family_(ReadFamily(options.model)),
         engine_(options) {}
 
   // Returns whether all went well.
   bool Run() {
     CatchTermination();
-    if (editor_.is_terminal()) Show("/help lists the commands. Ctrl-D leaves.\n\n");
+    if (editor_.is_terminal()) {
+      Show(
+          fmt::format("This is {}. /help lists the commands. Ctrl-D leaves.\n\n", NameOf(family_)));
+    }
     Introduce();
     bool went_well = true;
     while (const std::optional<std::string> message = editor_.ReadMessage()) {
@@ -256,6 +261,7 @@ class ChatSession {
   text::Conversation conversation_;
   std::vector<std::string> attached_;  // The URLs of the images for the next message.
   text::Tokenizer tokenizer_;
+  ModelFamily family_;
   Engine engine_;
   LineEditor editor_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/json.h"
+#include "api/model_name.h"
 #include "base/fail.h"
 #include "base/strings.h"
 #include "base/system/machine.h"
@@ -16,6 +17,7 @@
 #include "install/doctor/checkpoint_doctor.h"
 #include "install/doctor/recovery.h"
 #include "install/doctor/store_doctor.h"
+#include "open/open_model.h"
 
 namespace deltafin::cli {
 namespace {
@@ -29,6 +31,7 @@ struct Diagnosis {
   std::vector<DeviceReport> devices = ExamineDevices();
   std::optional<std::string> all_cards = NameAllCards(devices);
   std::optional<std::filesystem::path> model;
+  std::optional<ModelFamily> family;
   std::optional<install::StoreReport> store;
   install::CheckpointReport checkpoint;
   std::vector<install::Problem> problems;
@@ -104,6 +107,7 @@ std::string FormatAsJson(const Diagnosis& diagnosis) {
                {"devices", ToJson(diagnosis.devices)},
                {"all_cards", diagnosis.all_cards ? Json(*diagnosis.all_cards) : Json()},
                {"model", diagnosis.model ? Json(diagnosis.model->string()) : Json()},
+               {"model_name", diagnosis.family ? Json(api::ModelName(*diagnosis.family)) : Json()},
                {"store", diagnosis.store ? ToJson(*diagnosis.store) : Json()},
                {"problems", Json::array()}};
   for (const Driver* driver : GpuDrivers())
@@ -158,6 +162,7 @@ std::string FormatAsText(const Diagnosis& diagnosis) {
   }
   if (!diagnosis.model) return text + "Model   none; `deltafin setup` makes a store\n";
   text += fmt::format("Model   {}\n", diagnosis.model->string());
+  if (diagnosis.family) text += fmt::format("Name    {}\n", NameOf(*diagnosis.family));
   text +=
       diagnosis.store ? DescribeStore(*diagnosis.store) : DescribeCheckpoint(diagnosis.checkpoint);
   for (const install::Problem& problem : diagnosis.problems) {
@@ -171,6 +176,7 @@ std::string FormatAsText(const Diagnosis& diagnosis) {
 
 int Doctor(const DoctorArgs& args) {
   Diagnosis diagnosis = Diagnose(args);
+  if (diagnosis.model) diagnosis.family = ReadFamilyIfSound(*diagnosis.model);
   // A GPU that fails is never used, but nothing else stops a CPU that does.
   if (diagnosis.devices.front().same_bits == false) {
     diagnosis.problems.push_back(

@@ -95,6 +95,7 @@ int Run(const RunArgs& args) {
   options.most_requests = 1;
   Engine engine(options);
   report.load_s = clock.seconds();
+  report.family = ReadFamily(options.model);
 
   request.cancellation = &CatchInterrupt();
   report.result = Generate(engine, tokenizer, chat, std::move(request), args);

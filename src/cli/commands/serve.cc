@@ -5,6 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
 #include "engine/loading/ranks.h"
+#include "open/open_model.h"
 
 namespace deltafin::cli {
 namespace {
@@ -33,7 +34,9 @@ int ServeCommand(const ServeArgs& args) {
   if (!TakeRank(engine, [&] { return FindModel(args.model); })) return 0;
   server::ServerOptions options = args.server;
   options.access.api_keys = ChooseKeys(options.access.api_keys);
-  server::Serve(options, engine, LoadTokenizer(engine.model));
+  const text::Tokenizer tokenizer = LoadTokenizer(engine.model);
+  options.service.family = ReadFamily(engine.model);
+  server::Serve(options, engine, tokenizer);
   return 0;
 }
 

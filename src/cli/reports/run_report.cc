@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "api/json.h"
+#include "api/model_name.h"
 #include "base/sizes.h"
 #include "base/strings.h"
 
@@ -48,7 +49,8 @@ Json StatsAsJson(const RunReport& report) {
                     {"spine_bytes", tier.spine_bytes},
                     {"expert_bytes", tier.expert_bytes}});
   }
-  Json stats = {{"exact", IsExact(engine.spine, engine.cache_type)},
+  Json stats = {{"model", api::ModelName(report.family)},
+                {"exact", IsExact(engine.spine, engine.cache_type)},
                 {"verified", engine.is_verified},
                 {"spine", NameOf(engine.spine)},
                 {"cache_type", NameOf(engine.cache_type)},
@@ -127,6 +129,7 @@ std::string FormatStatistics(const RunReport& report) {
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<9}{}\n", label, value);
   };
+  line("model", NameOf(report.family));
   line("device", fmt::format("{}, {}", engine.device, DescribeRounding(engine)));
   line("load", FormatDuration(report.load_s));
   line("prompt", DescribePrompt(report.prompt_rows, result));

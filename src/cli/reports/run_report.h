@@ -4,10 +4,12 @@
 #include <vector>
 
 #include "engine/requests.h"
+#include "format/config/config.h"
 
 namespace deltafin::cli {
 
 struct RunReport {
+  ModelFamily family = ModelFamily::kK3;
   std::vector<TokenId> prompt;  // Has one placeholder for each image.
   size_t prompt_rows = 0;
   Sampling sampling;

@@ -67,7 +67,8 @@ function showMemory({ memory, gpus }) {
   })));
 }
 
-function showFacts({ source, device, context, exact }) {
+function showFacts({ model, source, device, context, exact }) {
+  show("model", model);
   show("source", shortPaths([source])[0]);
   byId("source").title = source;
   show("device", device);

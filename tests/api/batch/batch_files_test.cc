@@ -69,19 +69,20 @@ TEST_F(BatchFiles, ALinesIdIgnoresSpacingAndKeyOrder) {
 
 TEST_F(BatchFiles, AnErrorLineIsJsonWhateverItsMessage) {
   const std::vector<BatchLine> lines = Read("\n{");
-  BatchOutput(out, lines).WriteError(lines.at(0), {ErrorKind::kUnsupported, "\"\xFF"});
+  BatchOutput(out, lines, ModelFamily::kK3)
+      .WriteError(lines.at(0), {ErrorKind::kUnsupported, "\"\xFF"});
   EXPECT_EQ(At(Slurp(out), "error"),
             "{\"code\": \"unsupported\", \"message\": \"\\\"\uFFFD\", \"line\": 2}");
 }
 
 TEST_F(BatchFiles, ARerunKeepsResultsAndDropsErrorsAndATornLine) {
   const std::vector<BatchLine> lines = Read(Line("a") + Line("b"));
-  BatchOutput(out, lines).WriteResult(lines.at(0), "[1]", {});
+  BatchOutput(out, lines, ModelFamily::kK3).WriteResult(lines.at(0), "[1]", {});
   const std::string result = Slurp(out);
   EXPECT_EQ(At(result, "response/body"), "[1]");
-  BatchOutput(out, lines).WriteError(lines.at(1), {ErrorKind::kIo, "no"});
+  BatchOutput(out, lines, ModelFamily::kK3).WriteError(lines.at(1), {ErrorKind::kIo, "no"});
   Spit(out, Slurp(out) + result.substr(0, 30));
-  const BatchOutput output(out, lines);
+  const BatchOutput output(out, lines, ModelFamily::kK3);
   EXPECT_TRUE(output.HasResultOf(lines[0]));
   EXPECT_FALSE(output.HasResultOf(lines[1]));
   EXPECT_EQ(Slurp(out), result);
@@ -89,7 +90,7 @@ TEST_F(BatchFiles, ARerunKeepsResultsAndDropsErrorsAndATornLine) {
 
 TEST_F(BatchFiles, AResultOfAChangedRequestIsRefused) {
   const std::vector<BatchLine> lines = Read(Line("a"));
-  BatchOutput(out, lines).WriteResult(lines.at(0), "{}", {});
+  BatchOutput(out, lines, ModelFamily::kK3).WriteResult(lines.at(0), "{}", {});
   EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"answers another request"},
                         [&] { const BatchOutput output(out, Read(Line("a", "Ho"))); }));
 }
