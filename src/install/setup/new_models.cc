@@ -12,7 +12,24 @@ namespace deltafin::install {
 namespace {
 
 bool IsFrom(const store::StoredModel& model, std::string_view repository) {
-  return model.hub && model.hub->repository == repository;
+  return model.hub && hub::IsSameRepository(model.hub->repository, repository);
+}
+
+// The repository of the DSpark that was made for the model, if one is known.
+std::optional<std::string_view> FindDsparkFor(const store::StoredModel& model) {
+  if (IsFrom(model, hub::kK3Repository)) return hub::kDsparkRepository;
+  if (IsFrom(model, hub::kK31Repository)) return hub::kK31DsparkRepository;
+  return std::nullopt;
+}
+
+void RequireNotOthersDspark(const store::StoredModel& model, std::string_view repository) {
+  const std::optional<std::string_view> own = FindDsparkFor(model);
+  if (!model.hub || !own) return;
+  const std::string_view others =
+      *own == hub::kDsparkRepository ? hub::kK31DsparkRepository : hub::kDsparkRepository;
+  if (!hub::IsSameRepository(repository, others)) return;
+  Fail(ErrorKind::kUsage, "{} was not made for {}, whose drafter is {}; name that one", repository,
+       model.hub->repository, *own);
 }
 
 }  // namespace
@@ -38,19 +55,22 @@ void NewModels::AddCompanions() {
   for (const auto& [name, choice] : options_.companions) {
     const std::optional<size_t> held = manifest.FindModel(name);
     if (!held) {
+      RequireNotOthersDspark(manifest.models[store_.main_model()], choice.name);
       AddCompanion(name, choice);
     } else if (!IsFrom(manifest.models[*held], choice.name)) {
       Fail(ErrorKind::kUsage, "the store has another model by the name {}; give {} a new one", name,
            choice.name);
     }
   }
-  if (!IsFrom(manifest.models[store_.main_model()], hub::kK3Repository) || manifest.is_streamed ||
-      !manifest.share.has_spine() || manifest.FindModel(store::kDsparkModel)) {
+  const std::optional<std::string_view> dspark =
+      FindDsparkFor(manifest.models[store_.main_model()]);
+  if (!dspark || manifest.is_streamed || !manifest.share.has_spine() ||
+      manifest.FindModel(store::kDsparkModel)) {
     return;
   }
-  // K3 runs without its drafter, so trouble with that repository should not hold it up.
+  // The model runs without its drafter, so trouble with that repository should not hold it up.
   try {
-    AddCompanion(std::string(store::kDsparkModel), {std::string(hub::kDsparkRepository)});
+    AddCompanion(std::string(store::kDsparkModel), {std::string(*dspark)});
     has_added_dspark_ = true;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;

@@ -19,7 +19,7 @@ class NewModels {
 
   // Adds the main model, to a new store.
   void AddMain();
-  // Adds the companions that the options name, and DSpark for a full install of K3.
+  // Adds the companions that the options name, and for a full install the model's own DSpark.
   void AddCompanions();
   // Removes the DSpark that was added unasked, when an install turns out not to be full.
   void WithdrawDspark();
