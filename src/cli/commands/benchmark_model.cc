@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "base/strings.h"
 #include "cli/commands/commands.h"
+#include "cli/files/foreign_weights.h"
 #include "cli/files/model_path.h"
 #include "cli/files/output_guard.h"
 #include "cli/reports/model_report.h"
@@ -21,6 +22,7 @@ void CheckArmOutputs(const BenchmarkModelArgs& args,
   if (!args.rig) models.push_back(options.folder);
   for (const measure::BenchmarkArm& arm : options.arms) {
     if (arm.timeline) timelines.insert(*arm.timeline);
+    if (arm.engine.cache_dir) RefuseForeignOutput("--cache-dir", *arm.engine.cache_dir);
     if (arm.engine.draft.model) models.push_back(*arm.engine.draft.model);
   }
   std::vector<FileFlag> outputs = {{"--record", args.record}};

@@ -54,7 +54,7 @@ PlanRequest MakePlanRequest(const PlanArgs& args) {
     request.machine = OpenMachine(*args.machine);
     if (!args.drives.empty()) request.machine->drives = ParseDrives(args, ParseStatedDrive);
     // What is installed here says nothing of another machine.
-    if (args.model) request.engine.model = FindCheckpoint(*args.model);
+    if (args.model) request.engine.model = FindModel(args.model);
     return request;
   }
   request.drives = ParseDrives(args, ParseDrive);

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "cli/commands/commands.h"
 #include "cli/files/model_path.h"
+#include "cli/files/setup_target.h"
 #include "cli/reports/plan_report.h"
 #include "cli/reports/store_tables.h"
 #include "cli/terminal/interrupt.h"
@@ -33,7 +34,6 @@ PlanRequest RequestPlanFor(const std::string& config_json, const store::Manifest
 // `why_that_form` gets a line if the installer has `--experts auto` resolved.
 install::SetupOptions ChooseOptions(const SetupArgs& args, std::string& why_that_form) {
   install::SetupOptions options = args.options;
-  options.store = FindStore(args.model);
   options.workers.cancellation = &CatchInterrupt();
   options.companions = {args.companions.begin(), args.companions.end()};
   options.should_code_experts = [&](const std::string& config_json, const store::Manifest& next) {
@@ -59,6 +59,7 @@ install::SetupOptions ChooseOptions(const SetupArgs& args, std::string& why_that
   if (options.move && args.from == "mini") {
     Fail(ErrorKind::kUsage, "--move would delete the bundled miniature; leave it out");
   }
+  ChooseSetupTarget(args.model, options);
   return options;
 }
 
@@ -153,7 +154,7 @@ void ConfirmLeaving(const std::vector<store::StoreDrive>& leaving) {
 
 std::string SuggestFirstRun(const store::Store& store) {
   if (!store.manifest.share.is_whole()) return "start it under mpirun, beside the other shares";
-  return fmt::format("to try it, {} with a --prompt", SuggestCommand("run", store.folder));
+  return SuggestRunning(store.folder);
 }
 
 }  // namespace

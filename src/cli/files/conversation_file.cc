@@ -1,7 +1,10 @@
 #include "cli/files/conversation_file.h"
 
+#include <utility>
+
 #include "base/console.h"
 #include "base/fail.h"
+#include "cli/files/foreign_weights.h"
 #include "io/checksum/checksum.h"
 #include "io/files/private_files.h"
 #include "text/text_file.h"
@@ -27,6 +30,10 @@ fs::path FindFreeNameBeside(const fs::path& path) {
 }
 
 }  // namespace
+
+ConversationFile::ConversationFile(fs::path path) : path_(std::move(path)) {
+  RefuseForeignOutput("the chat", path_);
+}
 
 text::Conversation ConversationFile::Load() {
   if (std::error_code ignored; fs::is_other(path_, ignored)) {

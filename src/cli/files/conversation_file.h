@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <utility>
 
 #include "text/chat/conversation.h"
 
@@ -11,7 +10,8 @@ namespace deltafin::cli {
 // Where a conversation is kept. It never overwrites what another chat or an editor has put there.
 class ConversationFile {
  public:
-  explicit ConversationFile(std::filesystem::path path) : path_(std::move(path)) {}
+  // Throws kUsage for a path in another engine's install.
+  explicit ConversationFile(std::filesystem::path path);
 
   const std::filesystem::path& path() const { return path_; }
 

@@ -12,8 +12,11 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/system/user_folders.h"
+#include "cli/files/foreign_weights.h"
 #include "cli/files/model_parts.h"
 #include "cli/files/model_path.h"
+#include "cli/flags/flag_values.h"
 #include "store/layout/manifest.h"
 
 namespace deltafin::cli {
@@ -121,6 +124,13 @@ void DivertErrors(bool is_stdout_safe) {
   close(other);
 }
 
+// Nothing if the value is malformed, which is for the command to report.
+std::optional<fs::path> FolderOfDrive(const std::string& value) try {
+  return ParseDrive(value).folder;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 // The files that one command's flags name.
 struct NamedFiles {
   void Note(const Flag& flag, const std::string& value) {
@@ -132,20 +142,30 @@ struct NamedFiles {
     } else if (flag.type == "M" || flag.type == "STORE") {
       model = value;
     } else if (flag.type == "CHECKPOINT" || flag.names == "--draft-model") {
-      other_models.push_back(value);
+      other_models.emplace_back(flag.names, value);
+    } else if (flag.type.starts_with("DIR") && !value.empty()) {
+      folders.push_back({flag.names, flag.type == "DIR" ? fs::path(value) : FolderOfDrive(value)});
     }
+    is_elsewhere |= flag.names == "--machine";
   }
 
   void Check() const {
     std::vector<std::filesystem::path> models;
-    if (auto folder = FindModelIfAny(model)) models.push_back(std::move(*folder));
-    for (const std::string& name : other_models) models.push_back(FindCheckpoint(name));
+    if (auto folder = LocateModel(model)) models.push_back(std::move(*folder));
+    for (const auto& [flag, name] : other_models) models.push_back(FindCheckpoint(name));
     RequireHarmlessOutputs(inputs, outputs, models);
+    for (const auto& [flag, name] : other_models) RefuseGguf(flag, FindCheckpoint(name));
+    if (is_elsewhere) return;
+    for (const auto& [flag, folder] : folders) {
+      if (folder) RefuseForeignOutput(flag, *folder);
+    }
+    if (const auto cache = UserCacheFolder()) RefuseForeignOutput("XDG_CACHE_HOME", *cache);
   }
 
-  std::vector<FileFlag> inputs, outputs;
+  std::vector<FileFlag> inputs, outputs, folders;
   std::optional<std::string> model;
-  std::vector<std::string> other_models;
+  std::vector<std::pair<std::string_view, std::string>> other_models;
+  bool is_elsewhere = false;  // The drives are another machine's, and so are not folders.
 };
 
 }  // namespace
@@ -168,6 +188,7 @@ void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const Fi
   for (const FileFlag& output : outputs) {
     for (const FileFlag& other : taken) RequireDistinct(output, other);
     RequireNotPartOfModel(output, models);
+    if (output.path && !NamesStream(output)) RefuseForeignOutput(output.flag, *output.path);
     taken.push_back(output);
   }
 }

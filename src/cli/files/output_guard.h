@@ -22,7 +22,8 @@ void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const Fi
                             std::span<const std::filesystem::path> models);
 
 // Makes the command and its subcommands refuse to start if an output would harm a model, an input
-// or another output. A flag of type F is an input unless it is marked as an output.
+// or another output, or if an output or a folder lies in another engine's install. A flag of type F
+// is an input unless it is marked as an output.
 void GuardOutputsOf(Command& command);
 
 }  // namespace deltafin::cli

@@ -22,8 +22,8 @@ void AppendDevices(std::string& help, std::vector<const char*>& suggestions) {
 
 void AddModelFlag(const Flags& flags, std::optional<std::string>& model) {
   flags.AddText("--model,--model-root", "M",
-                "A store, a checkpoint folder, or mini (default: $DELTAFIN_ROOT, else your store)",
-                model, {"mini"});
+                "A store, a checkpoint, k3.1 or mini (default: $DELTAFIN_ROOT, else your store)",
+                model, {"mini", "k3.1"});
 }
 
 void AddDriveFlag(const Flags& flags, const char* help, std::vector<io::DriveChoice>& drives) {

@@ -1,0 +1,98 @@
+#include "cli/files/setup_target.h"
+
+#include "base/console.h"
+#include "base/fail.h"
+#include "base/strings.h"
+#include "cli/files/model_path.h"
+#include "install/store_contents.h"
+#include "open/foreign_install.h"
+#include "open/open_model.h"
+
+namespace deltafin::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Nothing if the options leave the model open.
+std::optional<bool> AsksForK31(const install::SetupOptions& options) {
+  if (options.repository) {
+    return hub::IsSameRepository(options.repository->name, hub::kK31Repository);
+  }
+  const std::optional<ModelFamily> family =
+      options.from ? ReadFamilyIfSound(*options.from) : std::nullopt;
+  return family ? std::optional(family == ModelFamily::kK31) : std::nullopt;
+}
+
+// Whether the options resume or change the store, rather than describe a new one.
+bool GoesOnWith(const fs::path& folder, const install::SetupOptions& options) try {
+  if (!options.added_drives.empty()) return true;
+  if (options.drives.empty() && (options.copies || options.experts || options.cap_bytes ||
+                                 options.take_over || !options.companions.empty())) {
+    return true;
+  }
+  const store::Store store = store::Store::Open(folder);
+  const install::StoreContents contents = install::CountContents(store);
+  return (store.manifest.is_streamed && options.stream == false) ||
+         contents.bytes_to_download + contents.unstored_groups + contents.misplaced_groups +
+                 contents.groups_to_recode >
+             0;
+} catch (const Error&) {
+  return true;  // Setup then says what is wrong with the store.
+}
+
+// K3 is the default, but a command that is meant for the only store must not begin a download.
+bool MeansK31(const install::SetupOptions& options) {
+  if (const std::optional<bool> asked = AsksForK31(options)) return *asked;
+  const std::optional<fs::path> k31 = LocateUserStore(ModelFamily::kK31);
+  if (options.from || k31 == LocateUserStore(ModelFamily::kK3)) return false;
+  if (!k31 || k31 != LocateDefaultModel()) return false;
+  const bool goes_on = GoesOnWith(*k31, options);
+  Notice(goes_on ? fmt::format("this goes on with your store of K3.1; to install K3, name {}",
+                               hub::kK3Repository)
+                 : fmt::format("this installs K3; to change your store of K3.1, give --model {}",
+                               kK31Name));
+  return goes_on;
+}
+
+}  // namespace
+
+void ChooseSetupTarget(const std::optional<std::string>& flag, install::SetupOptions& options) {
+  const bool imports = options.from && FindForeignInstall(*options.from);
+  if (flag || (ReadRootVariable() && !(imports && IsRootVariableForeign()))) {
+    options.store = FindStore(flag);
+  } else {
+    options.store = FindUserStore(MeansK31(options) ? ModelFamily::kK31 : ModelFamily::kK3);
+  }
+  if (!options.from && !IsStore(options.store) && IsInForeignInstall()) {
+    Notice("the current folder has another engine's weights; `--from .` imports them");
+  }
+  if (options.store != LocateUserStore(ModelFamily::kK31) || IsStore(options.store)) return;
+  if (AsksForK31(options) == false && flag == kK31Name) {
+    Fail(ErrorKind::kUsage,
+         "--model {} is your store of K3.1, and this is another model; leave the flag out, or give "
+         "it a folder",
+         kK31Name);
+  }
+  if (!options.from && !options.repository) {
+    options.repository = hub::RepositoryChoice{std::string(hub::kK31Repository)};
+  }
+}
+
+std::string SuggestRunning(const fs::path& store) {
+  const auto is_store = [&](const std::optional<fs::path>& folder) {
+    return folder && store::ResolveFolder(*folder) == store;
+  };
+  const bool has_name =
+      is_store(LocateUserStore(ModelFamily::kK31)) && is_store(LocateModel(std::string(kK31Name)));
+  std::string text = fmt::format("to try it, {} with a --prompt",
+                                 SuggestCommand("run", has_name ? fs::path(kK31Name) : store));
+  if (IsRootVariableForeign()) {
+    text += fmt::format(
+        ".\nDELTAFIN_ROOT still leads to the other engine's folder, so give --model each time, or "
+        "run `export DELTAFIN_ROOT={}`",
+        QuoteForShell(store.string()));
+  }
+  return text;
+}
+
+}  // namespace deltafin::cli
