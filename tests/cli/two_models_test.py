@@ -125,7 +125,7 @@ class TwoModelsTest(HubTest):
     def test_a_checkpoint_of_k31_goes_to_its_own_store_and_sees(self):
         self.output("setup", "--from", "mini")
         self.output("setup", "--from", self.k31)
-        self.assertIn("Name    Kimi K3.1 Pro\n", self.output("doctor", "--model", "k3.1"))
+        self.assertIn("Family  Kimi K3.1 Pro\n", self.output("doctor", "--model", "k3.1"))
         ask = ("--chat", "--image", FIRST, "--prompt", "What is this?", "--max-new", 1)
         ours = self.run_json("--model", "k3.1", *ask)
         theirs = self.run_json("--model", make_seeing_mini(self.folder / "k3"), *ask)

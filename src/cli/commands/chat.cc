@@ -83,15 +83,15 @@ class ChatSession {
       : args_(args),
         conversation_(Begin(args, file_)),
         tokenizer_(LoadTokenizer(options.model)),
-        family_(ReadFamily(options.model)),
+        banner_(fmt::format("The model is {}, of the family {}.", options.model.string(),
+                            NameOf(ReadFamily(options.model)))),
         engine_(options) {}
 
   // Returns whether all went well.
   bool Run() {
     CatchTermination();
     if (editor_.is_terminal()) {
-      Show(
-          fmt::format("This is {}. /help lists the commands. Ctrl-D leaves.\n\n", NameOf(family_)));
+      Show(fmt::format("{}\n/help lists the commands. Ctrl-D leaves.\n\n", banner_));
     }
     Introduce();
     bool went_well = true;
@@ -261,7 +261,7 @@ class ChatSession {
   text::Conversation conversation_;
   std::vector<std::string> attached_;  // The URLs of the images for the next message.
   text::Tokenizer tokenizer_;
-  ModelFamily family_;
+  std::string banner_;
   Engine engine_;
   LineEditor editor_;
 };

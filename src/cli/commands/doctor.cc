@@ -162,7 +162,7 @@ std::string FormatAsText(const Diagnosis& diagnosis) {
   }
   if (!diagnosis.model) return text + "Model   none; `deltafin setup` makes a store\n";
   text += fmt::format("Model   {}\n", diagnosis.model->string());
-  if (diagnosis.family) text += fmt::format("Name    {}\n", NameOf(*diagnosis.family));
+  if (diagnosis.family) text += fmt::format("Family  {}\n", NameOf(*diagnosis.family));
   text +=
       diagnosis.store ? DescribeStore(*diagnosis.store) : DescribeCheckpoint(diagnosis.checkpoint);
   for (const install::Problem& problem : diagnosis.problems) {

@@ -32,7 +32,7 @@ fs::path FindFreeNameBeside(const fs::path& path) {
 }  // namespace
 
 ConversationFile::ConversationFile(fs::path path) : path_(std::move(path)) {
-  RefuseForeignOutput("the chat", path_);
+  RefuseForeignOutput("the chat's file", path_);
 }
 
 text::Conversation ConversationFile::Load() {

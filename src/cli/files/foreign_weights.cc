@@ -81,7 +81,7 @@ void RefuseForeignOutput(std::string_view named_by, const fs::path& path) {
          named_by, install->path.string());
   }
   Fail(ErrorKind::kUsage,
-       "{} would write in {}, which is never written to; give it a path outside that folder.\n{}",
+       "{} leads into {}, which is never written to; name a path outside that folder.\n{}",
        named_by, DescribeInstall(*install), SuggestImport(*install));
 }
 

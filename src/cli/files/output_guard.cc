@@ -159,7 +159,8 @@ struct NamedFiles {
     for (const auto& [flag, folder] : folders) {
       if (folder) RefuseForeignOutput(flag, *folder);
     }
-    if (const auto cache = UserCacheFolder()) RefuseForeignOutput("XDG_CACHE_HOME", *cache);
+    if (const auto cache = UserCacheFolder())
+      RefuseForeignOutput("the cache folder, which XDG_CACHE_HOME sets,", *cache);
   }
 
   std::vector<FileFlag> inputs, outputs, folders;

@@ -129,7 +129,7 @@ std::string FormatStatistics(const RunReport& report) {
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<9}{}\n", label, value);
   };
-  line("model", NameOf(report.family));
+  line("family", NameOf(report.family));
   line("device", fmt::format("{}, {}", engine.device, DescribeRounding(engine)));
   line("load", FormatDuration(report.load_s));
   line("prompt", DescribePrompt(report.prompt_rows, result));
