@@ -86,7 +86,7 @@ std::optional<fs::path> LocateDefaultModel() {
 std::optional<fs::path> LocateUserStore(ModelFamily family) {
   const std::optional<fs::path> data = UserDataFolder();
   if (!data) return std::nullopt;
-  const fs::path usual = *data / "store";
+  fs::path usual = *data / "store";
   if (family != ModelFamily::kK31) return usual;
   const fs::path own = *data / "store-k3.1";
   return !IsPresent(own) && ReadFamilyIfSound(usual) == family ? usual : own;

@@ -114,6 +114,11 @@ bool NamesStream(const FileFlag& output) {
   return folder == "/dev" || folder == "/dev/fd" || folder == "/proc/self/fd";
 }
 
+void RequireNotInForeignInstall(const FileFlag& output) {
+  if (NamesStream(output) || !output.path) return;
+  RefuseForeignOutput(output.flag, *output.path);
+}
+
 void DivertErrors(bool is_stdout_safe) {
   const int other = is_stdout_safe ? dup(STDOUT_FILENO) : open("/dev/tty", O_WRONLY | O_CLOEXEC);
   if (other < 0) {
@@ -156,9 +161,7 @@ struct NamedFiles {
     RequireHarmlessOutputs(inputs, outputs, models);
     for (const auto& [flag, name] : other_models) RefuseGguf(flag, FindCheckpoint(name));
     if (is_elsewhere) return;
-    for (const auto& [flag, folder] : folders) {
-      if (folder) RefuseForeignOutput(flag, *folder);
-    }
+    std::ranges::for_each(folders, RequireNotInForeignInstall);
     if (const auto cache = UserCacheFolder())
       RefuseForeignOutput("the cache folder, which XDG_CACHE_HOME sets,", *cache);
   }
@@ -189,7 +192,7 @@ void RequireHarmlessOutputs(std::span<const FileFlag> inputs, std::span<const Fi
   for (const FileFlag& output : outputs) {
     for (const FileFlag& other : taken) RequireDistinct(output, other);
     RequireNotPartOfModel(output, models);
-    if (output.path && !NamesStream(output)) RefuseForeignOutput(output.flag, *output.path);
+    RequireNotInForeignInstall(output);
     taken.push_back(output);
   }
 }
