@@ -91,20 +91,21 @@ TEST_F(BatchFiles, ARerunKeepsResultsAndDropsErrorsAndATornLine) {
 TEST_F(BatchFiles, AResultOfAChangedRequestIsRefused) {
   const std::vector<BatchLine> lines = Read(Line("a"));
   BatchOutput(out, lines, ModelFamily::kK3).WriteResult(lines.at(0), "{}", {});
-  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"answers another request"},
-                        [&] { const BatchOutput output(out, Read(Line("a", "Ho"))); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"answers another request"}, [&] {
+    const BatchOutput output(out, Read(Line("a", "Ho")), ModelFamily::kK3);
+  }));
 }
 
 TEST_F(BatchFiles, AnOutputInUseIsRefused) {
-  const BatchOutput first(out, {});
-  EXPECT_TRUE(
-      FailsWith(ErrorKind::kIo, {"another batch"}, [&] { const BatchOutput second(out, {}); }));
+  const BatchOutput first(out, {}, ModelFamily::kK3);
+  EXPECT_TRUE(FailsWith(ErrorKind::kIo, {"another batch"},
+                        [&] { const BatchOutput second(out, {}, ModelFamily::kK3); }));
 }
 
 TEST_F(BatchFiles, AUsersOwnFileIsNeitherAnOutputNorAJournal) {
   Spit(out, "my notes");
-  EXPECT_TRUE(
-      FailsWith(ErrorKind::kInvalidInput, {"line 1"}, [&] { const BatchOutput output(out, {}); }));
+  EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"line 1"},
+                        [&] { const BatchOutput output(out, {}, ModelFamily::kK3); }));
   EXPECT_TRUE(FailsWith(ErrorKind::kInvalidInput, {"move it"},
                         [&] { BatchJournal::Load(out, signature); }));
   EXPECT_EQ(Slurp(out), "my notes");
