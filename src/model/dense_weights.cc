@@ -1,6 +1,7 @@
 #include "model/dense_weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/fail.h"
 #include "base/portable_math.h"
@@ -90,8 +91,8 @@ void DenseWeights::ReadRows(const Placed& placed, size_t first, std::span<std::b
   if (tensor.rows.empty() && tensor.columns.empty())
     return files_->ReadTensor(tensor.name, first * row_bytes, rows);
   std::vector<std::byte> stored(CountColumns(tensor) * kValueBytes);
-  const auto read_row = [&](size_t row, std::byte* into) {
-    const size_t from = tensor.rows.empty() ? row : tensor.rows[row];
+  const auto source_of = [&](size_t row) { return tensor.rows.empty() ? row : tensor.rows[row]; };
+  const auto read_row = [&](size_t from, std::byte* into) {
     std::fill_n(into, row_bytes, std::byte{0});
     if (from == DenseTensor::kZero) return;
     files_->ReadTensor(tensor.name, from * stored.size(), stored);
@@ -101,7 +102,11 @@ void DenseWeights::ReadRows(const Placed& placed, size_t first, std::span<std::b
         std::copy_n(&stored[tensor.columns[i] * kValueBytes], kValueBytes, into + i * kValueBytes);
     }
   };
-  for (size_t at = 0; at < rows.size(); at += row_bytes) read_row(first++, &rows[at]);
+  // A store reads a whole stripe again for each step back, so the rows go in the file's order.
+  std::vector<size_t> order(rows.size() / row_bytes);
+  std::iota(order.begin(), order.end(), first);
+  std::ranges::sort(order, {}, source_of);
+  for (const size_t row : order) read_row(source_of(row), &rows[(row - first) * row_bytes]);
 }
 
 void DenseWeights::UploadMatrix(const Placed& placed, const Buffer& staging, std::byte* to) const {
