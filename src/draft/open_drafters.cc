@@ -11,7 +11,7 @@
 #include "model/drafters/qwen.h"
 #include "open/open_model.h"
 #include "plan/displacement.h"
-#include "store/layout/manifest.h"
+#include "store/store.h"
 
 namespace deltafin::draft {
 namespace {
@@ -19,27 +19,47 @@ namespace {
 namespace fs = std::filesystem;
 
 DsparkConfig Checked(DsparkConfig config, const ModelFiles& files, const ModelConfig& target) {
+  const size_t least_layers = config.tap_layers.back() + 1;
   if (config.hidden != target.hidden || config.vocab != target.vocab ||
-      config.target_layers != target.layers()) {
+      config.target_layers.value_or(std::max(least_layers, target.layers())) != target.layers()) {
     Fail(ErrorKind::kUnsupported,
-         "{} is for a model of {} layers, width {} and {} tokens, and this one has {}, {} and {}",
-         files.name(), config.target_layers, config.hidden, config.vocab, target.layers(),
+         "{} is for a model of {}{} layers, width {} and {} tokens, and this one has {}, {} and {}",
+         files.name(), config.target_layers ? "" : "at least ",
+         config.target_layers.value_or(least_layers), config.hidden, config.vocab, target.layers(),
          target.hidden, target.vocab);
   }
-  RequireWithinScratch(
-      files, target.WidestRow(), config.mla.cache_dim(),
-      std::max({config.tap_layers.size() * config.hidden, config.mlp_hidden, config.query_rank,
-                config.markov_rank, config.mla.heads * config.mla.cache_dim()}));
   return config;
 }
 
+// The repository that a store's companion came from. Empty for any other drafter.
+std::string RepositoryOf(const fs::path& model, std::string_view name) {
+  if (!IsStore(model)) return "";
+  const store::Manifest manifest = store::ReadStoreManifest(store::ResolveFolder(model));
+  const std::optional<size_t> companion = manifest.FindModel(name);
+  if (!companion) return "";
+  return manifest.models[*companion].hub.value_or(store::HubOrigin()).repository;
+}
+
+// A drafter for the other model would run without complaint, and hardly ever be right.
+class ForAnotherModel final : public Error {
+ public:
+  ForAnotherModel(const ModelFiles& files, ModelFamily made_for, ModelFamily running)
+      : Error(ErrorKind::kUsage, fmt::format("{} is a drafter for {}, and this model is {}",
+                                             files.name(), NameOf(made_for), NameOf(running))) {}
+};
+
 class DsparkDrafter final : public Drafter {
  public:
-  // Throws unless the DSpark weights were made for `model`, which must outlive the drafter.
+  // Throws unless the DSpark weights fit `model`, which must outlive the drafter.
   DsparkDrafter(DsparkConfig config, const std::shared_ptr<const ModelFiles>& files,
                 LoadedModel& model)
       : model_(model),
-        dspark_(Checked(std::move(config), *files, model.config()), files, model.backend()) {}
+        dspark_(Checked(std::move(config), *files, model.config()), files, model.backend()) {
+    const DsparkConfig& own = dspark_.config();
+    RequireWithinScratch(
+        *files, model.config().WidestRow(), dspark_.cache_shape().width,
+        std::max({own.WidestInput(), own.tap_layers.size() * own.hidden, own.markov_rank}));
+  }
 
   std::string name() const override { return "DSpark"; }
   MemoryNeed NeedToPropose(const DraftText& text) const override {
@@ -89,9 +109,8 @@ class QwenDrafter final : public Drafter {
         bridge_(std::move(tokenizer),
                 text::JsonTokenizer::Parse(files->ReadText("tokenizer.json"),
                                            "tokenizer.json of " + files->name())) {
-    const QwenConfig& own = qwen_.config();
-    RequireWithinScratch(*files, model.config().WidestRow(), 2 * own.head_dim,
-                         std::max({own.hidden, own.mlp_hidden, own.heads * own.head_dim}));
+    RequireWithinScratch(*files, model.config().WidestRow(), qwen_.cache_shape().width,
+                         qwen_.config().WidestInput());
   }
 
   std::string name() const override { return name_; }
@@ -127,23 +146,44 @@ class Opener {
 
   bool Wants(DraftMode kind) const { return mode_ == DraftMode::kAuto || mode_ == kind; }
 
-  // Returns whether there was anything to open.
-  bool Try(const std::function<std::optional<ModelFiles>()>& find, Drafters& drafters) {
+  // Throws if the drafter is for another model.
+  void TryNamed(const fs::path& folder, Drafters& drafters) {
     try {
-      std::optional<ModelFiles> files = find();
-      if (!files) return false;
-      drafters.push_back(Open(std::make_shared<const ModelFiles>(std::move(*files))));
+      drafters.push_back(Open(ModelFiles::OpenFolder(folder), ""));
+    } catch (const ForAnotherModel& error) {
+      Fail(error.kind(), "{}; give --draft-model one that was made for it, or leave the flag out",
+           error.what());
     } catch (const std::exception& error) {
-      Notice(fmt::format("going on without this drafter: {}; --draft-model can name another copy",
-                         error.what()));
+      PassOver(error);
+    }
+  }
+
+  // Returns whether there was anything to open.
+  bool TryInstalled(std::string_view name, Drafters& drafters) {
+    try {
+      std::optional<ModelFiles> files = ModelFiles::FindBeside(path_, name);
+      if (!files) return false;
+      drafters.push_back(Open(std::move(*files), RepositoryOf(path_, name)));
+    } catch (const std::exception& error) {
+      PassOver(error);
     }
     return true;
   }
 
  private:
-  std::unique_ptr<Drafter> Open(const std::shared_ptr<const ModelFiles>& files) {
-    auto config =
-        ParseDrafterConfig(files->ReadText("config.json"), "config.json of " + files->name());
+  static void PassOver(const std::exception& error) {
+    Notice(fmt::format("going on without this drafter: {}; --draft-model can name another",
+                       error.what()));
+  }
+
+  std::unique_ptr<Drafter> Open(ModelFiles found, std::string_view repository) {
+    const auto files = std::make_shared<const ModelFiles>(std::move(found));
+    const std::string text = files->ReadText("config.json");
+    const std::string source = "config.json of " + files->name();
+    const ModelFamily running = model_.config().family;
+    const ModelFamily made_for = TargetOfDrafter(text, source, repository).value_or(running);
+    if (made_for != running) throw ForAnotherModel(*files, made_for, running);
+    auto config = ParseDrafterConfig(text, source);
     auto* dspark = std::get_if<DsparkConfig>(&config);
     if (!Wants(dspark != nullptr ? DraftMode::kDspark : DraftMode::kQwen)) {
       Fail(ErrorKind::kInvalidInput, "{} is {}, and --draft names another", files->name(),
@@ -178,7 +218,7 @@ Drafters OpenDrafters(LoadedModel& model, const fs::path& path, const DraftOptio
   if (opener.Wants(DraftMode::kLookup)) drafters.push_back(std::make_unique<LookupDrafter>());
   if (options.mode == DraftMode::kLookup) return drafters;
   if (const std::optional<fs::path>& folder = options.model) {
-    opener.Try([named = *folder] { return ModelFiles::OpenFolder(named); }, drafters);
+    opener.TryNamed(*folder, drafters);
     return drafters;
   }
 
@@ -187,8 +227,7 @@ Drafters OpenDrafters(LoadedModel& model, const fs::path& path, const DraftOptio
                                    {DraftMode::kQwen, store::kSmallQwenModel},
                                    {DraftMode::kQwen, store::kLargeQwenModel}}) {
     if (!opener.Wants(kind) || (!is_auto && !drafters.empty())) continue;
-    has_found |=
-        opener.Try([&, wanted = name] { return ModelFiles::FindBeside(path, wanted); }, drafters);
+    has_found |= opener.TryInstalled(name, drafters);
   }
   if (!has_found && !is_auto) {
     Notice(

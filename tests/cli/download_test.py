@@ -169,6 +169,14 @@ class CompanionTest(HubTest):
         stats = self.run_json("--model", self.store, *flags)["stats"]
         self.assertGreater(stats["accepted"], 4 * stats["passes"])
 
+    def test_a_dspark_from_a_repository_for_k31_does_not_draft_for_k3(self):
+        name = "someone/Kimi-K3.1-Pro-DSpark"
+        self.hub.repositories[name] = Repository.read(MINI / "dspark")
+        self.setup("--full", "--companion", f"dspark={name}")
+        done = deltafin(*self.run_command(), "--draft", "dspark", "--json")
+        self.assertEqual(json.loads(done.stdout)["stats"]["drafted"], 0)
+        self.assertIn(b"for Kimi K3.1 Pro, and this model is Kimi K3;", done.stderr)
+
     def test_an_embedding_that_is_no_copy_is_kept(self):
         other = noise(len(mini_embedding()))
         self.hub.repositories[DSPARK] = write_drafter(self.folder / "other", embed_tokens=other)

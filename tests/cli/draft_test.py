@@ -2,11 +2,30 @@ import json
 import shutil
 from pathlib import Path
 
-from harness import DATA, TINY, ProgramTest, deltafin
+from checkpoints import make_tiny_k31, read_header
+from harness import DATA, PROGRAM, TINY, ProgramTest, deltafin
 
 MINI = Path(__file__).resolve().parents[2] / "models/mini-k3"
 QWEN = DATA / "tiny-qwen"
+K31_DSPARK = Path(PROGRAM).parent / "shapes/dspark"
 FRANCE = ("--prompt", "The capital of France is")
+IDS = ("--prompt-ids", "5,6,7", "--max-new", 6)
+
+
+def teach(dspark, text):
+    """Rewrites the Markov head so that it guesses what first followed each token of the text."""
+    weights = dspark / "model.safetensors"
+    contents = bytearray(weights.read_bytes())
+    data, header = read_header(weights)
+    pairs = [(token, text[text.index(token) + 1]) for token in set(text[:-1])]
+    for side in (0, 1):
+        entry = header[f"markov_head.markov_w{side + 1}.weight"]
+        first, end = (data + offset for offset in entry["data_offsets"])
+        contents[first:end] = bytes(end - first)
+        for column, pair in enumerate(pairs):
+            at = first + 2 * (pair[side] * entry["shape"][1] + column)
+            contents[at : at + 2] = b"\x00\x41"  # 8 in BF16
+    weights.write_bytes(contents)
 
 
 class DraftTest(ProgramTest):
@@ -75,6 +94,38 @@ class DraftTest(ProgramTest):
         ]:
             with self.subTest(phrase):
                 answer, stats = self.ask(*FRANCE, "--draft", *flags)
+                self.assertEqual((answer, stats["drafted"]), (expected, 0))
+                self.assertRegex(self.notes, f"going on without.*{phrase}")
+
+    def test_k31s_dspark_is_accepted_where_it_is_right(self):
+        k31 = make_tiny_k31(self.folder / "k31")
+        case = json.loads((k31 / "expected.json").read_text())["cases"]["p300"]
+        prompt = ("--prompt-ids", ",".join(map(str, case["input_ids"])), "--max-new", 12)
+        expected, _ = self.ask(*prompt, "--draft", "off", model=k31)
+        self.assertEqual(expected[0], case["greedy_ids"])
+        # Its seventh guess is wrong.
+        teach(shutil.copytree(K31_DSPARK, k31 / "dspark"), expected[0][:7])
+        self.output("setup", "--from", k31, "--model", self.folder / "store")
+        for model in (k31, self.folder / "store"):
+            answer, stats = self.ask(*prompt, "--draft", "dspark", model=model)
+            self.assertEqual((answer, stats["accepted"], self.notes), (expected, 6, ""))
+        self.assertEqual((self.ask(*prompt, model=k31)[0], self.notes), (expected, ""))
+
+    def test_a_dspark_serves_only_its_own_model(self):
+        k3 = shutil.copytree(TINY, self.folder / "k3")
+        k31 = make_tiny_k31(self.folder / "k31")
+        for model, own, other, phrase in [
+            (k3, DATA / "tiny-dspark", K31_DSPARK, "for Kimi K3.1 Pro, and this model is Kimi K3;"),
+            (k31, K31_DSPARK, DATA / "tiny-dspark", "for Kimi K3, and this model is Kimi K3.1 Pro"),
+        ]:
+            with self.subTest(phrase):
+                expected, stats = self.ask(
+                    *IDS, "--draft", "dspark", "--draft-model", own, model=model
+                )
+                self.assertEqual((stats["drafted"] > 0, self.notes), (True, ""))
+                self.assert_fails(2, phrase, "run", "--model", model, *IDS, "--draft-model", other)
+                shutil.copytree(other, model / "dspark")
+                answer, stats = self.ask(*IDS, "--draft", "dspark", model=model)
                 self.assertEqual((answer, stats["drafted"]), (expected, 0))
                 self.assertRegex(self.notes, f"going on without.*{phrase}")
 

@@ -38,6 +38,28 @@ class Oracle final : public draft::Drafter {
   size_t proposals_ = 0;
 };
 
+// Notes the chances that DSpark gives to its drafts, which depend on all of its cache.
+class Witness final : public draft::Drafter {
+ public:
+  Witness(std::unique_ptr<draft::Drafter> dspark, std::vector<double>& chances)
+      : dspark_(std::move(dspark)), chances_(chances) {}
+
+  std::string name() const override { return dspark_->name(); }
+  draft::Proposal Propose(const draft::DraftText& text) override {
+    draft::Proposal proposal = dspark_->Propose(text);
+    for (const draft::DraftToken& drafted : proposal) chances_.push_back(drafted.chance);
+    return proposal;
+  }
+  std::span<const size_t> tap_layers() const override { return dspark_->tap_layers(); }
+  void Observe(draft::Taps taps, size_t first, DraftCache& cache) override {
+    dspark_->Observe(taps, first, cache);
+  }
+
+ private:
+  std::unique_ptr<draft::Drafter> dspark_;
+  std::vector<double>& chances_;
+};
+
 TestEngine WithOracle(std::unique_ptr<LoadedModel> model, Oracle oracle, size_t width,
                       size_t parallel = 1) {
   draft::Drafters drafters;
@@ -262,6 +284,88 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
   }
   TestEngine without = Mini({draft::DraftMode::kDspark}, true);
   EXPECT_FALSE(expect_as_fresh(without, most));
+}
+
+TEST_P(Drafts, K31sDsparkSavesAndRestoresOnlyItsWindow) {
+  const EngineOptions options = {.model = TinyK31Path(),
+                                 .draft = {draft::DraftMode::kDspark, ReferenceDspark()},
+                                 .parallel = 2,
+                                 .cache_dir = cache.path()};
+  std::vector<double> chances;
+  const auto open = [&] {
+    EngineParts parts =
+        OpenEngineParts(LoadTestModel(GetParam(), options.model, {.context = 1024}), options);
+    draft::Drafters drafters = draft::OpenDrafters(*parts.model, options.model, options.draft);
+    drafters.at(0) = std::make_unique<Witness>(std::move(drafters.at(0)), chances);
+    parts.drafting = {std::move(drafters), options.draft, draft::SettingOf(*parts.model)};
+    return TestEngine(std::move(parts));
+  };
+  // The prefix ends in the middle of a pass, and its window starts in the second block.
+  constexpr size_t kSaved = 530;
+  const GenerateRequest request = {
+      .prompt = RandomTokens(540, 6), .max_new = 4, .save_at = {kSaved}, .saves_ends = false};
+  TestEngine first = open();
+  const Recording fresh = RunAndRecord(first, request);
+  const std::vector<double> expected = std::exchange(chances, {});
+  ASSERT_FALSE(expected.empty());
+
+  TestEngine restarted = open();
+  for (TestEngine* engine : {&first, &restarted}) {
+    const Recording again = RunAndRecord(*engine, request);
+    ExpectSame(again, fresh);
+    EXPECT_EQ(again.result.cached_tokens, kSaved);
+    EXPECT_EQ(std::exchange(chances, {}), expected);
+  }
+  const std::string own_blocks = fmt::format("{:016x}-", first.Maker().Signature());
+  const auto is_dsparks = [&](const fs::directory_entry& file) {
+    const std::string name = file.path().filename().string();
+    return name.ends_with(".block") && !name.starts_with(own_blocks);
+  };
+  std::vector<fs::path> files;
+  std::ranges::copy_if(fs::directory_iterator(cache / "prefixes"), std::back_inserter(files),
+                       is_dsparks);
+  ASSERT_EQ(files.size(), 2);
+
+  // Without its last block, the earlier one is not used either.
+  std::ranges::sort(files, {}, [](const fs::path& file) { return fs::file_size(file); });
+  std::vector<std::vector<double>> after_loss;
+  for (const fs::path& file : files) {
+    fs::remove(file);
+    TestEngine engine = open();
+    ExpectSame(RunAndRecord(engine, request), fresh);
+    after_loss.push_back(std::exchange(chances, {}));
+  }
+  EXPECT_NE(after_loss[0], expected);
+  EXPECT_EQ(after_loss[0], after_loss[1]);
+  // A block with a gap is not saved.
+  open().Generate({.prompt = request.prompt, .max_new = 1});
+  EXPECT_TRUE(std::ranges::none_of(fs::directory_iterator(cache / "prefixes"), is_dsparks));
+}
+
+TEST_P(Drafts, K31sDsparkChangesNoBitInSharedPasses) {
+  const auto open = [&](draft::DraftOptions draft) {
+    const auto never_stop = [](Catalog& catalog) { catalog.config.stop_ids.clear(); };
+    const EngineOptions options = {.model = TinyK31Path(),
+                                   .draft = std::move(draft),
+                                   .parallel = 2,
+                                   .cache_dir = cache.path(),
+                                   .no_prefix_cache = true};
+    return TestEngine(LoadTestModel(GetParam(), options.model, {.edit_catalog = never_stop}),
+                      options);
+  };
+  TestEngine engine = open({draft::DraftMode::kDspark, ReferenceDspark()});
+  TestEngine off = open({draft::DraftMode::kOff});
+  // The first one's drafts cross the indexer's top_k.
+  const std::array<GenerateRequest, 2> requests = {
+      {{.prompt = RandomTokens(44, 7), .max_new = 8},
+       {.prompt = RandomTokens(3, 8), .max_new = 6, .sampling = {.temperature = 1, .seed = 1}}}};
+  std::array<Recording, 2> all;
+  for (size_t i = 0; i < all.size(); ++i) all[i].Submit(engine, requests[i]);
+  Drain(engine);
+  for (size_t i = 0; i < all.size(); ++i) {
+    ExpectSame(all[i], RunAndRecord(off, requests[i]));
+    EXPECT_GT(all[i].result.drafted, 0);
+  }
 }
 
 RUN_ON_EVERY_BACKEND(Drafts);

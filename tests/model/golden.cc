@@ -68,10 +68,14 @@ std::vector<float> ReadGoldenFloats(const fs::path& checkpoint, const std::strin
   return ReadTensor<float>(checkpoint, name);
 }
 
-std::vector<fs::path> ShapeCheckpoints() {
+fs::path ReferenceDspark() {
   const char* chosen = std::getenv("DELTAFIN_SHAPES");
-  std::vector<fs::path> folders(
-      fs::directory_iterator(chosen != nullptr ? chosen : DELTAFIN_SHAPES_PATH), {});
+  return fs::path(chosen != nullptr ? chosen : DELTAFIN_SHAPES_PATH) / "dspark";
+}
+
+std::vector<fs::path> ShapeCheckpoints() {
+  std::vector<fs::path> folders(fs::directory_iterator(ReferenceDspark().parent_path()), {});
+  std::erase(folders, ReferenceDspark());
   std::ranges::sort(folders);
   return folders;
 }

@@ -32,6 +32,8 @@ std::vector<TokenId> NumbersAt(const std::string& json_text, const std::string& 
 
 // The checkpoints of other dimensions that the build made, or those in $DELTAFIN_SHAPES.
 std::vector<std::filesystem::path> ShapeCheckpoints();
+// The drafter of K3.1's kind that the build made beside them, for tiny-k3's and tiny-k31's sizes.
+std::filesystem::path ReferenceDspark();
 
 struct MiniCase {
   std::string name;

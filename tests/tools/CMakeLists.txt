@@ -37,4 +37,15 @@ foreach(shape ${shapes})
     VERBATIM)
   list(APPEND expected_files ${folder}/expected.json)
 endforeach()
-add_custom_target(shape_checkpoints ALL DEPENDS ${expected_files})
+
+# A drafter of K3.1's kind lies beside them, with the blocks that it should draft.
+set(folder ${PROJECT_BINARY_DIR}/shapes/dspark)
+add_custom_command(
+  OUTPUT ${folder}/blocks.json
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}
+  COMMAND ${python} -m tools.reference.dspark tests/data/tiny-k3 ${folder}
+  DEPENDS ${reference}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMENT "Generating the drafter shapes/dspark"
+  VERBATIM)
+add_custom_target(shape_checkpoints ALL DEPENDS ${expected_files} ${folder}/blocks.json)

@@ -37,6 +37,7 @@ class Route(NamedTuple):
 
 class Step(NamedTuple):
     logits: Floats
+    sums: list[Floats]  # the running sum after each layer, which DSpark reads
     routes: list[Route]  # one for each MoE layer
     state: State
 
@@ -132,7 +133,7 @@ class Model:
         config, model = self.config, self.weights / "model"
         running = model["embed_tokens"][token]
         saved: list[Floats] = []
-        routes, states = [], []
+        sums, routes, states = [], [], []
         for i, before in enumerate(state):
             layer = model / f"layers.{i}"
 
@@ -157,10 +158,11 @@ class Model:
             else:
                 y = self._dense(layer / "mlp", x)
             running = running + y
+            sums.append(running)
 
         mixed = self._mix(model, "output_attn_res", saved, running)
         logits = self.weights["lm_head"] @ rms_norm(mixed, model["norm"], config.eps)
-        return Step(logits, routes, tuple(states))
+        return Step(logits, sums, routes, tuple(states))
 
     def _mix(self, w: Weights, name: str, saved: list[Floats], running: Floats) -> Floats:
         """Attention residuals: a softmax blend of the saved vectors and the running sum."""

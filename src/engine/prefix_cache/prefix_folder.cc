@@ -122,26 +122,33 @@ void PrefixFolder::LoadDraftCache(const PrefixKeys& keys, const PrefixHeader& he
   DraftCache& cache = state.draft_cache();
   const size_t length = state.length();
   if (draft_shape_.layers == 0 ||
-      !model.model().HasRoom({},
-                             cache.GrowthBytes(draft_shape_, model.backend().pool(), 0, length)))
+      !model.model().HasRoom(
+          {}, cache.GrowthBytes(draft_shape_, model.backend().pool(), length, length)))
     return;
   const std::set<std::string> listed(header.blocks.begin(), header.blocks.end());
-  for (size_t block = 0; block * kCacheBlockPositions < length; ++block) {
+  const auto load = [&](size_t block) {
     const std::string name = DraftBlockName(keys, block, length);
     if (std::error_code ignored; !listed.contains(name) || !fs::exists(path_ / name, ignored))
-      continue;
-    cache.Prepare(draft_shape_, model.backend(), block * kCacheBlockPositions,
-                  block * kCacheBlockPositions + 1);
+      return false;
+    cache.Prepare(draft_shape_, model.backend(), length, length);
+    if (block < cache.first_block()) return false;
     const Rows part = cache.Part(draft_shape_, block, length);
     try {
       PrefixFileReader(path_ / name).Read(model.backend(), std::array{part});
+      return true;
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kDevice) throw;
       Notice(fmt::format("a part of the drafter's saved cache is discarded: {}", error.what()));
       RemoveIfThere(path_ / name);
       model.backend().Zero(part);
+      return false;
     }
+  };
+  size_t gap_end = 0;
+  for (size_t block = 0; block * kCacheBlockPositions < length; ++block) {
+    if (!load(block)) gap_end = std::min((block + 1) * kCacheBlockPositions, length);
   }
+  cache.SetFirstKnown(gap_end);
 }
 
 void PrefixFolder::Save(const PrefixKeys& keys, const SequenceState& state,
@@ -188,8 +195,11 @@ std::vector<PrefixFolder::Block> PrefixFolder::ListBlocks(const PrefixKeys& keys
     blocks.push_back({BlockName(signature, keys.Of((block + 1) * kCacheBlockPositions)),
                       state.CachePart(block)});
   }
-  const DraftCache drafts = state.draft_cache().UpTo(draft_shape_.layers > 0 ? state.length() : 0);
-  for (size_t block = 0; block < drafts.blocks().size(); ++block) {
+  if (draft_shape_.layers == 0) return blocks;
+  const DraftCache drafts = state.draft_cache().UpTo(state.length());
+  for (size_t index = 0; index < drafts.blocks().size(); ++index) {
+    const size_t block = drafts.first_block() + index;
+    if (block * kCacheBlockPositions < drafts.first_known()) continue;
     blocks.push_back({DraftBlockName(keys, block, state.length()),
                       drafts.Part(draft_shape_, block, state.length())});
   }

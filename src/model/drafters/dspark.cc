@@ -1,83 +1,51 @@
 #include "model/drafters/dspark.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 
+#include "base/portable_math.h"
 #include "tensor/bf16.h"
 
 namespace deltafin {
 namespace {
 
-constexpr size_t kObservedRows = 64;  // The batch size of Observe.
+constexpr size_t kObservedRows = LayerStack::kBatchRows;
 constexpr const char* kMarkovIn = "markov_head.markov_w1.weight";
 constexpr const char* kMarkovOut = "markov_head.markov_w2.weight";
 
-std::string DsparkLayerName(size_t layer) { return fmt::format("layers.{}.", layer); }
-std::string DsparkAttentionName(size_t layer, std::string_view part) {
-  return fmt::format("layers.{}.self_attn.{}.weight", layer, part);
+// The tensors that the two kinds of DSpark name differently.
+struct OuterNames {
+  const char* context_projection;
+  const char* context_norm;
+  const char* final_norm;
+};
+
+OuterNames NamesOf(const DsparkConfig& config) {
+  if (std::holds_alternative<GqaConfig>(config.attention))
+    return {"fc.weight", "hidden_norm.weight", "norm.weight"};
+  return {"context_proj.weight", "context_norm.weight", "final_norm.weight"};
 }
 
-MlaShape Padded(MlaShape shape) {
-  shape.value_dim = RoundUp(shape.value_dim, kWidthStep);
-  return shape;
-}
-
-// Indices of `count` groups of `size`, each followed by `zeros` of kZero. Empty without zeros.
-std::vector<size_t> WithZeros(size_t count, size_t size, size_t zeros) {
-  std::vector<size_t> picks;
-  for (size_t i = 0; i < count * (size + zeros) && zeros > 0; ++i) {
-    const size_t within = i % (size + zeros);
-    picks.push_back(within < size ? i / (size + zeros) * size + within : DenseTensor::kZero);
-  }
-  return picks;
-}
-
-std::vector<DenseTensor> ListContext(const DsparkConfig& config) {
+std::vector<DenseTensor> ListContext(const DsparkConfig& config, const LayerStack& layers) {
+  const OuterNames names = NamesOf(config);
   std::vector<DenseTensor> tensors = {
-      {"context_proj.weight", {config.hidden, config.tap_layers.size() * config.hidden}},
-      {"context_norm.weight", {config.hidden}}};
-  for (size_t layer = 0; layer < config.layers; ++layer) {
-    tensors.push_back({DsparkAttentionName(layer, "kv_a_proj_with_mqa"),
-                       {config.mla.cache_dim(), config.hidden}});
-    tensors.push_back({DsparkAttentionName(layer, "kv_a_layernorm"), {config.mla.latent_dim}});
-  }
+      {names.context_projection, {config.hidden, config.tap_layers.size() * config.hidden}},
+      {names.context_norm, {config.hidden}}};
+  layers.ListEntryTensors(tensors);
   return tensors;
 }
 
-std::vector<DenseTensor> ListBody(const DsparkConfig& config) {
-  const MlaShape& mla = config.mla;
-  const size_t zeros = Padded(mla).value_dim - mla.value_dim;
-  const size_t expanded = mla.key_dim + mla.value_dim;
-  std::vector<DenseTensor> tensors = {{"final_norm.weight", {config.hidden}},
+std::vector<DenseTensor> ListBody(const DsparkConfig& config, const LayerStack& layers) {
+  std::vector<DenseTensor> tensors = {{NamesOf(config).final_norm, {config.hidden}},
                                       {kMarkovIn, {config.vocab, config.markov_rank}},
                                       {kMarkovOut, {config.vocab, config.markov_rank}}};
-  for (size_t layer = 0; layer < config.layers; ++layer) {
-    std::ranges::move(
-        DenseMlp::ListTensors(DsparkLayerName(layer), config.hidden, config.mlp_hidden),
-        std::back_inserter(tensors));
-    tensors.insert(
-        tensors.end(),
-        {{DsparkAttentionName(layer, "q_a_proj"), {config.query_rank, config.hidden}},
-         // Scaling the queries scales the scores.
-         {.name = DsparkAttentionName(layer, "q_a_layernorm"),
-          .shape = {config.query_rank},
-          .factor = config.score_factor},
-         {DsparkAttentionName(layer, "q_b_proj"), {mla.heads * mla.query_dim(), config.query_rank}},
-         {DsparkAttentionName(layer, "kv_b_proj"),
-          {mla.heads * expanded, mla.latent_dim},
-          WithZeros(mla.heads, expanded, zeros)},
-         {DsparkAttentionName(layer, "o_proj"),
-          {config.hidden, mla.heads * mla.value_dim},
-          {},
-          WithZeros(mla.heads, mla.value_dim, zeros)}});
-  }
+  layers.ListOtherTensors(tensors);
   return tensors;
 }
 
 std::vector<float> ReadConfidenceHead(const ModelFiles& files, size_t inputs) {
   std::vector<float> values;
+  if (inputs == 0) return values;
   for (const auto& [name, shape] : {std::pair("confidence_head.proj.weight", Shape{1, inputs}),
                                     {"confidence_head.proj.bias", {1}}}) {
     files.RequireTensor(name, shape);
@@ -88,44 +56,43 @@ std::vector<float> ReadConfidenceHead(const ModelFiles& files, size_t inputs) {
   return values;
 }
 
+// The logit of the probability that a softmax gives to `best`.
+float LogOdds(std::span<const float> logits, size_t best) {
+  double others = 0;
+  for (size_t token = 0; token < logits.size(); ++token)
+    others += token == best ? 0 : portable::Exp(logits[token] - logits[best]);
+  return static_cast<float>(-portable::Log(others));
+}
+
 }  // namespace
 
 Dspark::Dspark(DsparkConfig config, const std::shared_ptr<const ModelFiles>& files,
                Backend& backend)
     : config_(std::move(config)),
-      mla_(Padded(config_.mla)),
-      cache_shape_{config_.layers, mla_.cache_dim(), files->fingerprint()},
       backend_(backend),
-      context_(files, ListContext(config_), backend),
-      body_(files, ListBody(config_), backend),
-      confidence_(ReadConfidenceHead(*files, config_.hidden + config_.markov_rank)) {}
-
-Dspark::Workspace Dspark::LayOut(Arena& arena) const {
-  const auto block = [&](size_t width) { return arena.Take(kBlockRows, width); };
-  return {.taps = arena.Take(kObservedRows, config_.tap_layers.size() * config_.hidden),
-          .context = arena.Take(kObservedRows, config_.hidden),
-          .entries = arena.Take(kObservedRows, mla_.cache_dim()),
-          .cos_sin = arena.Take(kObservedRows, mla_.shared_key_dim),
-          .sum = block(config_.hidden),
-          .low_rank = block(config_.query_rank),
-          .queries = block(mla_.heads * mla_.query_dim()),
-          .absorbed = block(mla_.heads * mla_.cache_dim()),
-          .attended = block(mla_.heads * mla_.latent_dim),
-          .heads = block(mla_.heads * mla_.value_dim),
-          .markov = arena.Take(1, config_.markov_rank),
-          .logits = block(config_.vocab),
-          .markov_logits = arena.Take(1, config_.vocab),
-          .mlp = {block(config_.hidden), block(config_.mlp_hidden), block(config_.mlp_hidden)}};
+      layers_(LayerStack::Make(config_, "", backend)),
+      cache_shape_(layers_->cache_shape()),
+      context_(files, ListContext(config_, *layers_), backend),
+      body_(files, ListBody(config_, *layers_), backend),
+      confidence_(ReadConfidenceHead(*files, config_.confidence_inputs)) {
+  cache_shape_.fingerprint = files->fingerprint();
+  Arena counting(nullptr);
+  LayOut(counting);
+  workspace_bytes_ = counting.peak_bytes();
 }
 
-size_t Dspark::WorkspaceBytes() const {
-  Arena arena(nullptr);
-  LayOut(arena);
-  return arena.peak_bytes();
+void Dspark::LayOut(Arena& arena) {
+  space_ = {.taps = arena.Take(kObservedRows, config_.tap_layers.size() * config_.hidden),
+            .context = arena.Take(kObservedRows, config_.hidden),
+            .sum = arena.Take(kBlockRows, config_.hidden),
+            .markov = arena.Take(1, config_.markov_rank),
+            .logits = arena.Take(kBlockRows, config_.vocab),
+            .markov_logits = arena.Take(1, config_.vocab)};
+  layers_->LayOut(arena, kBlockRows);
 }
 
 size_t Dspark::BytesToObserve() const {
-  return context_.is_loaded() ? 0 : context_.bytes() + backend_.pool().Footprint(WorkspaceBytes());
+  return context_.is_loaded() ? 0 : context_.bytes() + backend_.pool().Footprint(workspace_bytes_);
 }
 size_t Dspark::BytesToDraft() const {
   return BytesToObserve() + (body_.is_loaded() ? 0 : body_.bytes());
@@ -146,15 +113,16 @@ bool Dspark::UnloadAll() {
 
 void Dspark::LoadContext() {
   if (context_.is_loaded()) return;
-  space_memory_ = backend_.pool().Allocate(WorkspaceBytes(), "a drafter's activations");
+  space_memory_ = backend_.pool().Allocate(workspace_bytes_, "a drafter's activations");
   Arena arena(space_memory_.floats());
-  space_ = LayOut(arena);
+  LayOut(arena);
   context_.Load("a drafter");
 }
 
 void Dspark::Observe(std::span<const std::span<const float>> taps, size_t first,
                      DraftCache& cache) {
   LoadContext();
+  const OuterNames names = NamesOf(config_);
   const size_t hidden = config_.hidden;
   const size_t count = taps.front().size() / hidden;
   cache.Prepare(cache_shape_, backend_, first, first + count);
@@ -166,65 +134,27 @@ void Dspark::Observe(std::span<const std::span<const float>> taps, size_t first,
                      joined.Columns(tap * hidden, hidden));
     }
     const Rows context = space_.context.Slice(0, rows);
-    backend_.MatMul(context_.Matrix("context_proj.weight"), joined, context);
-    backend_.RmsNorm(context, context_.Vector("context_norm.weight"), config_.norm_eps, context);
-    WriteCosSin(backend_, config_.frequencies, first + done, space_.cos_sin.Slice(0, rows));
-    for (size_t layer = 0; layer < config_.layers; ++layer)
-      WriteEntries(layer, context, first + done, cache);
+    backend_.MatMul(context_.Matrix(names.context_projection), joined, context);
+    backend_.RmsNorm(context, context_.Vector(names.context_norm), config_.norm_eps, context);
+    layers_->WriteContext(context_, context, first + done, cache);
   }
-}
-
-void Dspark::WriteEntries(size_t layer, Rows x, size_t first, const DraftCache& cache) {
-  const Rows entries = space_.entries.Slice(0, x.count);
-  const Rows latents = entries.Columns(0, mla_.latent_dim);
-  backend_.MatMul(context_.Matrix(DsparkAttentionName(layer, "kv_a_proj_with_mqa")), x, entries);
-  backend_.RmsNorm(latents, context_.Vector(DsparkAttentionName(layer, "kv_a_layernorm")),
-                   config_.norm_eps, latents);
-  backend_.ApplyRope(space_.cos_sin.Slice(0, x.count), entries.width, entries);
-  cache.Write(cache_shape_, backend_, layer, first, entries);
 }
 
 Dspark::Block Dspark::Draft(TokenId anchor, size_t position, size_t most, DraftCache& cache,
                             ModelEnds& ends) {
   LoadContext();
   if (!body_.is_loaded()) body_.Load("a drafter");
+  const size_t drafts = std::min(most, config_.block_rows);
+  const Rows sum = space_.sum.Slice(0, layers_->is_causal() ? drafts : config_.block_rows);
   // The block's own entries lie after the context, until the true ones take their places.
-  cache.Prepare(cache_shape_, backend_, position, position + kBlockRows);
-  std::vector<TokenId> tokens(kBlockRows, config_.mask_token);
+  cache.Prepare(cache_shape_, backend_, position, position + sum.count);
+  std::vector<TokenId> tokens(sum.count, config_.mask_token);
   tokens.front() = anchor;
-  ends.Embed(tokens, space_.sum);
-  WriteCosSin(backend_, config_.frequencies, position, space_.cos_sin.Slice(0, kBlockRows));
-  for (size_t layer = 0; layer < config_.layers; ++layer) RunLayer(layer, position, cache);
-  backend_.RmsNorm(space_.sum, body_.Vector("final_norm.weight"), config_.norm_eps, space_.sum);
-  ends.ApplyHead(space_.sum, space_.logits);
-  return ReadOut(anchor, std::min(most, kBlockRows));
-}
-
-void Dspark::RunLayer(size_t layer, size_t position, const DraftCache& cache) {
-  const auto matrix = [&](std::string_view part) {
-    return body_.Matrix(DsparkAttentionName(layer, part));
-  };
-  const Rows x = space_.mlp.x;
-  backend_.RmsNorm(space_.sum, body_.Vector(DsparkLayerName(layer) + "input_layernorm.weight"),
-                   config_.norm_eps, x);
-  backend_.MatMul(matrix("q_a_proj"), x, space_.low_rank);
-  backend_.RmsNorm(space_.low_rank, body_.Vector(DsparkAttentionName(layer, "q_a_layernorm")),
-                   config_.norm_eps, space_.low_rank);
-  backend_.MatMul(matrix("q_b_proj"), space_.low_rank, space_.queries);
-  backend_.ApplyRope(space_.cos_sin.Slice(0, kBlockRows), mla_.query_dim(), space_.queries);
-  WriteEntries(layer, x, position, cache);
-
-  backend_.AbsorbQueries(mla_, matrix("kv_b_proj"), space_.queries, space_.absorbed);
-  const std::vector<const float*> blocks = cache.LayerBlocks(cache_shape_, layer);
-  // There is no mask, so each row attends as if it were the last.
-  for (size_t row = 0; row < kBlockRows; ++row) {
-    backend_.Attend(mla_, space_.absorbed.Slice(row, 1), position + kBlockRows - 1, blocks,
-                    space_.attended.Slice(row, 1));
-  }
-  backend_.ExpandValues(mla_, matrix("kv_b_proj"), space_.attended, space_.heads);
-  backend_.MatMul(matrix("o_proj"), space_.heads, x);
-  backend_.Add(x, space_.sum);
-  space_.mlp.Run(backend_, body_, DsparkLayerName(layer), config_.norm_eps, space_.sum);
+  ends.Embed(tokens, sum);
+  layers_->Run(context_, body_, position, cache, sum);
+  backend_.RmsNorm(sum, body_.Vector(NamesOf(config_).final_norm), config_.norm_eps, sum);
+  ends.ApplyHead(sum, space_.logits.Slice(0, sum.count));
+  return ReadOut(anchor, drafts);
 }
 
 // Each drafted token depends on the one before it through the Markov head alone.
@@ -241,15 +171,20 @@ Dspark::Block Dspark::ReadOut(TokenId anchor, size_t most) {
     backend_.Read(space_.logits.Slice(row, 1), logits);
     backend_.Read(space_.markov_logits, markov_logits);
     std::ranges::transform(logits, markov_logits, logits.begin(), std::plus());
-    block.tokens.push_back(static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin()));
-
-    std::vector<float> inputs(config_.hidden);
-    backend_.Read(space_.sum.Slice(row, 1), inputs);
-    inputs.insert(inputs.end(), previous.begin(), previous.end());
-    block.confidence_logits.push_back(std::inner_product(
-        inputs.begin(), inputs.end(), confidence_.begin(), double{confidence_.back()}));
+    const size_t best = std::ranges::max_element(logits) - logits.begin();
+    block.tokens.push_back(static_cast<TokenId>(best));
+    block.confidence_logits.push_back(confidence_.empty() ? LogOdds(logits, best)
+                                                          : ReadConfidence(row, previous));
   }
   return block;
+}
+
+float Dspark::ReadConfidence(size_t row, std::span<const float> previous) {
+  std::vector<float> inputs(config_.hidden);
+  backend_.Read(space_.sum.Slice(row, 1), inputs);
+  inputs.insert(inputs.end(), previous.begin(), previous.end());
+  return static_cast<float>(std::inner_product(confidence_.begin(), confidence_.end() - 1,
+                                               inputs.begin(), double{confidence_.back()}));
 }
 
 }  // namespace deltafin

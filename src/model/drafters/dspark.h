@@ -7,13 +7,13 @@
 #include "format/config/drafter_config.h"
 #include "model/arena.h"
 #include "model/dense_weights.h"
-#include "model/drafters/draft_cache.h"
+#include "model/drafters/layer_stack.h"
 #include "model/model_ends.h"
 
 namespace deltafin {
 
-// DSpark reads K3's hidden states in place of the past tokens, and drafts a block in one pass. It
-// is used between K3's passes. Its weights load when they are first needed.
+// DSpark reads its model's hidden states in place of the past tokens, and drafts a block in one
+// pass. It is used between the model's passes. Its weights load when they are first needed.
 class Dspark {
  public:
   static constexpr size_t kBlockRows = DsparkConfig::kBlockRows;
@@ -34,45 +34,38 @@ class Dspark {
   size_t BytesToObserve() const;
   size_t BytesToDraft() const;
   size_t staging_bytes() const { return std::max(context_.staging_bytes(), body_.staging_bytes()); }
-  // The loaded weights that only Draft needs, which are nine tenths of all.
+  // The loaded weights that only Draft needs, which are most of them.
   size_t held_body_bytes() const { return body_.is_loaded() ? body_.bytes() : 0; }
   // Both return whether they freed anything.
   bool UnloadBody();
   bool UnloadAll();
 
-  // Fills the cache from position `first`. `taps` has K3's [rows, hidden] for each tap layer.
+  // Fills the cache from position `first`. `taps` has [rows, hidden] for each tap layer.
   void Observe(std::span<const std::span<const float>> taps, size_t first, DraftCache& cache);
-  // Drafts up to `most` tokens after `anchor`, the token at `position`.
+  // Drafts from 1 to `most` tokens after `anchor`, the token at `position`.
   Block Draft(TokenId anchor, size_t position, size_t most, DraftCache& cache, ModelEnds& ends);
 
  private:
   struct Workspace {
     Rows taps;                   // [observed rows, tap layers * hidden]
     Rows context;                // [observed rows, hidden]
-    Rows entries;                // [observed rows, cache_dim]
-    Rows cos_sin;                // [observed rows, shared_key_dim]
     Rows sum;                    // [block, hidden]: the residual stream.
-    Rows low_rank;               // [block, query_rank]
-    Rows queries, absorbed;      // [block, heads * query_dim], [block, heads * cache_dim]
-    Rows attended, heads;        // [block, heads * latent_dim], [block, heads * value_dim]
     Rows markov;                 // [1, markov_rank]
     Rows logits, markov_logits;  // [block, vocab], [1, vocab]
-    DenseMlp mlp;
   };
 
-  Workspace LayOut(Arena& arena) const;
-  size_t WorkspaceBytes() const;
+  void LayOut(Arena& arena);
   void LoadContext();
-  void WriteEntries(size_t layer, Rows x, size_t first, const DraftCache& cache);
-  void RunLayer(size_t layer, size_t position, const DraftCache& cache);
   Block ReadOut(TokenId anchor, size_t most);
+  float ReadConfidence(size_t row, std::span<const float> previous);
 
   DsparkConfig config_;
-  MlaShape mla_;  // value_dim is padded to a multiple of kWidthStep.
-  DraftCache::Shape cache_shape_;
   Backend& backend_;
+  std::unique_ptr<LayerStack> layers_;
+  DraftCache::Shape cache_shape_;
   DenseWeights context_, body_;
-  std::vector<float> confidence_;  // The head's weights, and then its bias.
+  std::vector<float> confidence_;  // The head's weights, and then its bias. Empty without one.
+  size_t workspace_bytes_ = 0;
   Buffer space_memory_;
   Workspace space_;
 };

@@ -7,7 +7,7 @@
 #include "format/config/drafter_config.h"
 #include "model/arena.h"
 #include "model/dense_weights.h"
-#include "model/drafters/draft_cache.h"
+#include "model/drafters/layer_stack.h"
 
 namespace deltafin {
 
@@ -18,6 +18,7 @@ class Qwen {
   Qwen(QwenConfig config, const std::shared_ptr<const ModelFiles>& files, Backend& backend);
 
   const QwenConfig& config() const { return config_; }
+  const DraftCache::Shape& cache_shape() const { return layers_->cache_shape(); }
 
   // The bytes that NextLogits would allocate and keep for a text of `length` tokens.
   size_t BytesToRun(size_t length) const;
@@ -31,29 +32,17 @@ class Qwen {
   uint64_t computed_rows() const { return computed_rows_; }
 
  private:
-  struct Workspace {
-    Rows sum;           // [rows, hidden]: the residual stream.
-    Rows cos_sin;       // [rows, head_dim]
-    Rows queries;       // [rows, heads, head_dim]
-    Rows keys, values;  // [rows, key_heads, head_dim]
-    Rows wide_queries;  // [rows, heads, 2 * head_dim]: zeros, then the query.
-    Rows entries;       // [rows, key_heads, 2 * head_dim]: the value, then the key.
-    Rows attended;      // [rows, heads, head_dim]
-    Rows logits;        // [1, vocab]
-    DenseMlp mlp;
-  };
-
-  Workspace LayOut(Arena& arena) const;
-  size_t WorkspaceBytes() const;
+  void LayOut(Arena& arena);
   void RunRows(std::span<const TokenId> tokens);
-  void Attend(size_t layer, size_t rows);
 
   QwenConfig config_;
-  DraftCache::Shape cache_shape_;  // A layer for each key head of each layer.
   Backend& backend_;
+  std::unique_ptr<LayerStack> layers_;
   DenseWeights weights_;
-  Buffer space_memory_;
-  Workspace space_;
+  size_t workspace_bytes_ = 0;
+  Buffer workspace_;
+  Rows sum_;     // [rows, hidden]: the residual stream.
+  Rows logits_;  // [1, vocab]
   DraftCache cache_;
   std::vector<TokenId> cached_;
   uint64_t computed_rows_ = 0;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <sstream>
 
 #include "model/drafters/dspark.h"
@@ -107,6 +108,110 @@ TEST_P(DrafterModels, DsparkGivesTheGoldenCases) {
   }
 }
 
+// K3.1's kind of DSpark. It borrows tiny-k3's embedding and head, which are also tiny-k31's.
+class WindowedDspark : public BackendTest {
+ protected:
+  static std::vector<float> Expected(const std::string& name) {
+    return ReadFloats(ReferenceDspark() / "blocks.safetensors", name);
+  }
+  static void Observe(Dspark& dspark, size_t first, size_t end, DraftCache& cache,
+                      size_t shift = 0) {
+    const size_t hidden = dspark.config().hidden;
+    std::vector<std::vector<float>> taps;
+    for (const size_t layer : dspark.config().tap_layers) {
+      const std::vector<float> sums = Expected(fmt::format("sums.{}", layer));
+      taps.emplace_back(sums.data() + first * hidden, sums.data() + end * hidden);
+    }
+    dspark.Observe(std::vector<std::span<const float>>(taps.begin(), taps.end()), shift + first,
+                   cache);
+  }
+  Dspark::Block DraftCase(Dspark& drafter, size_t index, DraftCache& cache, size_t most = 7) {
+    return drafter.Draft(anchors[index], lengths[index], most, cache, model->model());
+  }
+
+  const std::string cases = Slurp(ReferenceDspark() / "blocks.json");
+  const std::vector<TokenId> lengths = NumbersAt(cases, "/context_lengths");
+  const std::vector<TokenId> anchors = NumbersAt(cases, "/anchors");
+  std::unique_ptr<LoadedModel> model = LoadTestModel(GetParam(), GoldenPath("tiny-k3"));
+  Dspark dspark = Open<Dspark, DsparkConfig>(ReferenceDspark(), model->backend());
+};
+
+TEST_P(WindowedDspark, GivesTheReferencesBlocksAndKeepsOnlyItsWindow) {
+  // The model itself gives the first case's taps.
+  SequenceState state = model->NewSequence();
+  const PassResult prompt =
+      model->model().Run({.segments = {SegmentOf(state, NumbersAt(cases, "/prompt_ids"))},
+                          .tap_layers = dspark.config().tap_layers});
+  DraftCache cache;
+  dspark.Observe(std::vector<std::span<const float>>(prompt.taps.begin(), prompt.taps.end()), 0,
+                 cache);
+  std::vector<size_t> held;
+  for (size_t index = 0; index < lengths.size(); ++index) {
+    SCOPED_TRACE(lengths[index]);
+    if (index > 0) Observe(dspark, lengths[index - 1], lengths[index], cache);
+    const Dspark::Block block = DraftCase(dspark, index, cache);
+    EXPECT_TRUE(
+        Within(block.logits, Expected(fmt::format("{}.logits", lengths[index])), kTolerance));
+    EXPECT_TRUE(Within(block.confidence_logits,
+                       Expected(fmt::format("{}.confidence_logits", lengths[index])), kTolerance));
+    const std::vector<float> fewer = DraftCase(dspark, index, cache, 2).logits;
+    EXPECT_TRUE(SameBytes(fewer, std::span(block.logits).first(2 * dspark.config().vocab)));
+    held.push_back(cache.blocks().size());
+  }
+  EXPECT_EQ(held, (std::vector<size_t>{1, 2, 2, 3, 3, 2, 2}));
+}
+
+TEST_P(WindowedDspark, ACopyFromTheMiddleOfAPassHasItsOwnWindow) {
+  DraftCache cache;
+  Observe(dspark, 0, lengths.back(), cache);
+  for (const size_t index : {1, 5, 6}) {
+    DraftCache copy = cache.UpTo(lengths[index]);
+    EXPECT_EQ(copy.blocks().size(), 2);
+    EXPECT_TRUE(Within(DraftCase(dspark, index, copy).logits,
+                       Expected(fmt::format("{}.logits", lengths[index])), kTolerance));
+  }
+}
+
+// RoPE's scores depend on distances alone, so what follows a gap is like the start of a text.
+TEST_P(WindowedDspark, AttentionStopsAtAGap) {
+  constexpr size_t kShift = 20;
+  DraftCache cache;
+  Observe(dspark, 0, kShift - 1, cache);
+  Observe(dspark, 0, lengths[1], cache, kShift);
+  const Dspark::Block block =
+      dspark.Draft(anchors[1], kShift + lengths[1], 7, cache, model->model());
+  EXPECT_TRUE(Within(block.logits, Expected(fmt::format("{}.logits", lengths[1])), 1e-3));
+}
+
+TEST_P(WindowedDspark, AGapInALongContextCostsNoMoreThanTheWindow) {
+  constexpr size_t kPosition = 1'000'100;
+  MemoryPool& pool = model->backend().pool();
+  DraftCache cache;
+  Observe(dspark, 0, 5, cache);
+  const size_t block_bytes = pool.Footprint(dspark.cache_shape().block_bytes());
+  EXPECT_EQ(cache.GrowthBytes(dspark.cache_shape(), pool, kPosition, kPosition + 7),
+            2 * block_bytes);
+  EXPECT_EQ(dspark.Draft(3, kPosition, 7, cache, model->model()).tokens.size(), 7);
+  const size_t used = pool.used_bytes();
+  cache = {};
+  EXPECT_EQ(used - pool.used_bytes(), 2 * block_bytes);
+}
+
+TEST_P(WindowedDspark, WithoutAConfidenceHeadADraftsChanceIsItsProbability) {
+  DsparkConfig config = dspark.config();
+  config.confidence_inputs = 0;
+  Dspark headless(config,
+                  std::make_shared<const ModelFiles>(ModelFiles::OpenFolder(ReferenceDspark())),
+                  model->backend());
+  DraftCache cache;
+  Observe(headless, 0, lengths[0], cache);
+  const Dspark::Block block = DraftCase(headless, 0, cache, 1);
+  double total = 0;
+  for (const float logit : block.logits) total += std::exp(logit);
+  EXPECT_NEAR(1 / (1 + std::exp(-block.confidence_logits[0])),
+              std::exp(block.logits[block.tokens[0]]) / total, 1e-5);
+}
+
 TEST_P(DrafterModels, QwenGivesWhatTransformersDoesAndKeepsItsCache) {
   const fs::path folder = GoldenPath("tiny-qwen");
   const std::string expected = Slurp(folder / "expected.json");
@@ -160,6 +265,7 @@ TEST_P(DrafterModels, WeightsThatAreLoadedInPartsAreTheSame) {
 }
 
 RUN_ON_EVERY_BACKEND(DrafterModels);
+RUN_ON_EVERY_BACKEND(WindowedDspark);
 
 }  // namespace
 }  // namespace deltafin
