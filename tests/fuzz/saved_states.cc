@@ -47,12 +47,13 @@ bool TryHeat(std::string bytes) {
 bool TryBatchOutput(std::string_view bytes) {
   const std::array lines = {api::BatchLine{.custom_id = "a", .id = "1"}};
   const std::filesystem::path path = WriteScratch("results", bytes);
-  if (!Accepts([&] { api::BatchOutput(path, lines); })) {
+  if (!Accepts([&] { api::BatchOutput(path, lines, ModelFamily::kK3); })) {
     DELTAFIN_ASSERT(Slurp(path) == bytes);
     return false;
   }
   const std::string kept = Slurp(path);
-  DELTAFIN_ASSERT(api::BatchOutput(path, lines).is_resumable() && Slurp(path) == kept);
+  DELTAFIN_ASSERT(api::BatchOutput(path, lines, ModelFamily::kK3).is_resumable() &&
+                  Slurp(path) == kept);
   return true;
 }
 
