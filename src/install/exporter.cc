@@ -102,7 +102,8 @@ std::set<size_t> ListUnfinishedFiles(const store::Store& store, WorkerPool& work
   std::set<size_t> unfinished;
   for (size_t file = 0; file < files.size(); ++file) {
     if (held[file] == files[file].bytes && !files[file].is_damaged) continue;
-    if (store.manifest.models[store.main_model()].hub) FailOnPart(store, files[file], "");
+    if (store.manifest.models[store.main_model()].is_filled_by_item())
+      FailOnPart(store, files[file], "");
     unfinished.insert(file);
   }
   const auto is_unverified = [&](size_t file) { return unverified.contains(file); };

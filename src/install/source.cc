@@ -2,7 +2,10 @@
 
 #include <cstring>
 
+#include "base/console.h"
 #include "base/fail.h"
+#include "install/import/folders.h"
+#include "install/import/import_check.h"
 #include "io/checksum/checksum.h"
 #include "open/weights_mark.h"
 
@@ -60,7 +63,31 @@ void Source::Close(size_t file) {
   }
 }
 
+const LooseFiles* Source::FindLoose(const store::Item& item) {
+  if (!model_.imported) return nullptr;
+  std::call_once(listing_, [&] {
+    const std::optional<fs::path> root = FindUpstreamRoot(model_.imported->folders);
+    try {
+      loose_.emplace(model_, LoadConfig(root ? *root / "k3-meta" : store_ / model_.name));
+    } catch (const Error& error) {
+      Notice(fmt::format("the imported files are not used: {}", error.what()));
+    }
+  });
+  if (loose_ && loose_->Covers(item)) return &*loose_;
+  if (model_.hub || !model_.source.empty()) return nullptr;
+  Fail(ErrorKind::kNotFound,
+       "the file that {} was imported from is gone; give --from the folders that have it",
+       loose_ ? loose_->NameOf(item, 0) : "it");
+}
+
+std::string Source::NameOf(const store::Item& item) {
+  if (model_.hub) return Remote().NameOf(item.source[0].file);
+  const LooseFiles* loose = FindLoose(item);
+  return loose != nullptr ? loose->NameOf(item, 0) : PathOf(item.source[0].file).string();
+}
+
 void Source::Require(const store::Item& item) {
+  if (FindLoose(item) != nullptr) return;
   for (const io::Extent& extent : item.source) {
     if (!model_.hub) {
       Open(extent.file);
@@ -77,6 +104,15 @@ const hub::RemoteModel& Source::Remote() {
 }
 
 Bytes Source::Read(const store::Item& item) {
+  if (const LooseFiles* loose = FindLoose(item)) {
+    Bytes original;
+    for (const size_t copy : loose->ListCopies(item)) {
+      original = TryToRead(*loose, item, copy);
+      if (io::Checksum(original) == item.checksum) return original;
+    }
+    original.resize(item.original_bytes());
+    if (!model_.hub && model_.source.empty()) return original;
+  }
   if (model_.hub) return Remote().ReadUntilRepeated(item.source, {item.checksum}, {});
   Bytes original(item.original_bytes());
   std::span<std::byte> rest(original);
@@ -94,7 +130,7 @@ Bytes Source::Repack(const store::Item& item) {
       payload.size() != item.payload_bytes()) {
     Fail(ErrorKind::kCorrupt,
          "the source {} differs from what was stored; give --from a folder that has the original",
-         model_.hub ? Remote().NameOf(item.source[0].file) : PathOf(item.source[0].file).string());
+         NameOf(item));
   }
   return payload;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "hub/remote_model.h"
+#include "install/import/loose_files.h"
 #include "io/files/file.h"
 #include "io/files/file_stamp.h"
 #include "store/layout/item.h"
@@ -22,12 +23,15 @@ bool LooksLike(const io::File& file, const ModelFile& original);
 // Whether the file has exactly these bytes at that offset.
 bool Holds(const io::File& file, uint64_t offset, std::span<const std::byte> bytes);
 
-// The checkpoint or the repository that a stored model came from. Any of a checkpoint's files may
-// be gone or changed by now. Any thread may call it.
+// The checkpoint, the repository or the other engine's install that a stored model came from. Any
+// file on this machine may be gone or changed by now. Any thread may call it.
 class Source {
  public:
-  explicit Source(store::StoredModel model)
-      : model_(std::move(model)), opened_(model_.files.size()), stamps_(model_.files.size()) {}
+  Source(store::StoredModel model, std::filesystem::path store)
+      : model_(std::move(model)),
+        store_(std::move(store)),
+        opened_(model_.files.size()),
+        stamps_(model_.files.size()) {}
 
   std::filesystem::path PathOf(size_t file) const {
     return model_.source / model_.files[file].name;
@@ -47,8 +51,14 @@ class Source {
 
  private:
   const hub::RemoteModel& Remote();
+  // The import's files, if they still hold the item.
+  const LooseFiles* FindLoose(const store::Item& item);
+  std::string NameOf(const store::Item& item);
 
   store::StoredModel model_;
+  std::filesystem::path store_;
+  std::once_flag listing_;
+  std::optional<LooseFiles> loose_;
   std::mutex mutex_;
   std::optional<hub::RemoteModel> remote_;
   std::vector<std::shared_ptr<const io::File>> opened_;

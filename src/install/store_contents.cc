@@ -54,7 +54,7 @@ bool LacksCopies(const store::Store& store, const store::Group& group) {
 // Even a stored group lacks items if the share has grown, or a shard was damaged.
 bool IsFilled(const store::Store& store, const store::Group& group) {
   if (!group.is_stored()) return false;
-  if (store.manifest.models[group.model].hub) return !LacksCopies(store, group);
+  if (store.manifest.models[group.model].is_filled_by_item()) return !LacksCopies(store, group);
   return std::ranges::none_of(group.index.Items(), [&](const store::Item& item) {
     return IsCopiedFromSource(store, group, item);
   });
@@ -114,13 +114,14 @@ bool IsCopiedFromSource(const store::Store& store, const store::Group& group,
   const auto is_damaged = [&](const io::Extent& extent) {
     return model.files.at(extent.file).is_damaged;
   };
-  return !model.hub && (!item.is_present() || std::ranges::any_of(item.source, is_damaged)) &&
+  return !model.is_filled_by_item() &&
+         (!item.is_present() || std::ranges::any_of(item.source, is_damaged)) &&
          store.IsInShare(group, item);
 }
 
 bool NeedsDownload(const store::Store& store, const store::Group& group, const store::Item& item) {
-  return store.manifest.models[group.model].hub && !item.is_present() && !item.is_borrowed() &&
-         store.IsInShare(group, item) &&
+  return store.manifest.models[group.model].is_filled_by_item() && !item.is_present() &&
+         !item.is_borrowed() && store.IsInShare(group, item) &&
          (item.kind != store::Item::Kind::kExpert || !store.manifest.is_streamed);
 }
 

@@ -42,11 +42,11 @@ store::Item::Form WantedForm(const store::Store& store, const store::Group& grou
 // The item's disk space once the group is written, without copies.
 size_t PlannedRoom(const store::Store& store, const store::Group& group, store::Item item);
 
-// Whether writing the group takes the item from a checkpoint. A group from the hub is first written
-// empty.
+// Whether writing the group takes the item from a checkpoint. A group from the hub, or of an
+// import, is first written empty.
 bool IsCopiedFromSource(const store::Store& store, const store::Group& group,
                         const store::Item& item);
-// Whether setup has yet to download the item.
+// Whether setup has yet to download the item, or to import it.
 bool NeedsDownload(const store::Store& store, const store::Group& group, const store::Item& item);
 
 }  // namespace deltafin::install

@@ -67,7 +67,8 @@ DigestCheck CheckStoredDigests(const store::Store& store, size_t model,
   std::vector<size_t> files;
   uint64_t bytes = 0;
   for (size_t file = 0; file < stored.files.size(); ++file) {
-    if (!is_wanted(file) || !layout.IsWhole(file)) continue;
+    // An unchecked import has no digests yet, or is about to be checked in its own way.
+    if (stored.is_unchecked() || !is_wanted(file) || !layout.IsWhole(file)) continue;
     files.push_back(file);
     bytes += stored.files[file].bytes;
   }
@@ -94,7 +95,7 @@ DigestCheck CheckStoredDigests(const store::Store& store, size_t model,
 
 bool RecordDigests(store::Store& store, const DigestCheck& check, WorkerPool& workers) {
   store::StoredModel& model = store.manifest.models[store.main_model()];
-  if (model.hub) return false;
+  if (model.is_filled_by_item()) return false;
   CompareWithSource(model, check, workers);
   bool is_changed = false;
   for (size_t number = 0; number < model.files.size(); ++number) {
@@ -110,7 +111,7 @@ bool RecordDigests(store::Store& store, const DigestCheck& check, WorkerPool& wo
   }
   if (model.has_digests() || store.manifest.share.is_whole()) return is_changed;
 
-  Source source(model);
+  Source source(model, store.folder);
   SourceDigests digests(store, source, false);
   try {
     digests.RequireSameSource(workers);

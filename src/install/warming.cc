@@ -137,6 +137,10 @@ WarmPlan PlanWarming(const store::Store& store, const WarmOptions& options) {
 
 void Warm(store::Store store, const WarmPlan& plan, size_t count, const WorkerOptions& workers) {
   const size_t model = store.main_model();
+  if (store.manifest.models[model].is_unchecked()) {
+    Fail(ErrorKind::kUsage, "the store {} is an unchecked import; first {} with the network",
+         store.folder.string(), SuggestCommand("setup", store.folder));
+  }
   if (!store.manifest.models[model].hub) {
     Fail(ErrorKind::kUsage, "the store {} is not from the hub, so there is nothing to fetch from",
          store.folder.string());

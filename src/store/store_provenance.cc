@@ -24,7 +24,9 @@ bool IsAllVerified(const Store& store, size_t model) {
 
 Provenance ReadStoreProvenance(const Store& store, size_t model) {
   const StoredModel& stored = store.manifest.models[model];
-  Provenance provenance = {.is_verified = !stored.hub || IsAllVerified(store, model)};
+  Provenance provenance = {.is_verified = !stored.is_unchecked() &&
+                                          (!stored.hub || IsAllVerified(store, model))};
+  RequireNotWrongImport(store, stored);
   for (const ModelFile& file : stored.files) {
     if (!file.is_damaged) continue;
     Fail(ErrorKind::kCorrupt, "the {} that the store {} holds does not have its digest; {}",
@@ -54,9 +56,23 @@ Provenance ReadStoreProvenance(const Store& store, size_t model) {
                   SuggestCommand("setup --full", store.folder))
             : "this run uses unverified bytes, since the hub has digests only of whole shards, and "
               "a share holds parts of them";
+    if (stored.is_unchecked()) {
+      provenance.caution = fmt::format(
+          "this run uses an unchecked import, which may be damaged or mix two models; {} with the "
+          "network, to compare it with the hub's digests",
+          SuggestCommand("setup", store.folder));
+    }
   }
   provenance.fingerprint = MakeFingerprint(weights, copies);
   return provenance;
+}
+
+void RequireNotWrongImport(const Store& store, const StoredModel& model) {
+  if (!model.imported || !model.imported->is_wrong) return;
+  Fail(ErrorKind::kCorrupt,
+       "the import in {} is damaged or a mixture of two models: it differs from {}; {} with the "
+       "network, to download what is wrong",
+       store.folder.string(), model.imported->repository, SuggestRepair(store.folder));
 }
 
 // Several processes may call this at once, so the file is written in place.

@@ -12,4 +12,7 @@ Provenance ReadStoreProvenance(const Store& store, size_t model);
 // fingerprint, and stops the processes that have it open.
 void RecordCorrection(const std::filesystem::path& store);
 
+// Throws kCorrupt if the model is an import that has failed its check.
+void RequireNotWrongImport(const Store& store, const StoredModel& model);
+
 }  // namespace deltafin::store

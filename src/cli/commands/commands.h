@@ -145,7 +145,7 @@ int PlanCommand(const PlanArgs& args);
 
 struct SetupArgs {
   std::optional<std::string> model;
-  std::optional<std::string> from;
+  std::vector<std::string> from;
   install::SetupOptions options;  // The flags that the installer takes as they are.
   bool yes = false;
   bool full = false;
@@ -172,7 +172,7 @@ int Export(const ExportArgs& args);
 
 struct DoctorArgs {
   std::optional<std::string> model;
-  std::optional<std::string> from;
+  std::vector<std::string> from;
   bool repair = false;
   bool json = false;
 };

@@ -52,7 +52,7 @@ Diagnosis Diagnose(const DoctorArgs& args) {
   }
   install::DoctorOptions options = {
       .store = model, .repair = args.repair, .workers = {.cancellation = &CatchInterrupt()}};
-  if (args.from) options.from = FindCheckpoint(*args.from);
+  for (const std::string& name : args.from) options.from.push_back(FindCheckpoint(name));
   diagnosis.problems = diagnosis.store.emplace(install::ExamineStore(options)).problems;
   return diagnosis;
 }
@@ -77,6 +77,8 @@ Json ToJson(const install::StoreReport& report) {
       {"absent_experts", contents.absent_experts},
       {"unverified_experts", contents.unverified_experts},
       {"unverified_bytes", contents.unverified_bytes},
+      {"is_unchecked",
+       std::ranges::any_of(report.manifest.models, &store::StoredModel::is_unchecked)},
       {"is_streamed", report.manifest.is_streamed},
       {"cap_bytes", report.manifest.cap_bytes ? Json(*report.manifest.cap_bytes) : Json()},
       {"is_placed",

@@ -55,8 +55,14 @@ install::SetupOptions ChooseOptions(const SetupArgs& args, std::string& why_that
     options.companions.try_emplace(std::string(store::kLargeQwenModel),
                                    hub::RepositoryChoice{std::string(hub::kLargeQwenRepository)});
   }
-  if (args.from) options.from = FindCheckpoint(*args.from);
-  if (options.move && args.from == "mini") {
+  for (const std::string& name : args.from) {
+    if (options.from) {
+      options.imports.push_back(FindCheckpoint(name));
+    } else {
+      options.from = FindCheckpoint(name);
+    }
+  }
+  if (options.move && args.from == std::vector<std::string>{"mini"}) {
     Fail(ErrorKind::kUsage, "--move would delete the bundled miniature; leave it out");
   }
   ChooseSetupTarget(args.model, options);
@@ -84,7 +90,10 @@ std::string DescribePlan(const install::Installer& installer) {
     text += fmt::format("{} are on this machine already, and are taken from there.\n",
                         FormatBytes(installer.cached_bytes()));
   }
-  if (installer.released_bytes() > 0) {
+  if (installer.released_bytes() > 0 && installer.is_importing()) {
+    text += fmt::format("{} of imported files to delete, each once its copy is verified.\n",
+                        FormatBytes(installer.released_bytes()));
+  } else if (installer.released_bytes() > 0) {
     text += fmt::format("{} of shards to delete from {}, each once its copy is verified.\n",
                         FormatBytes(installer.released_bytes()),
                         store.manifest.models[store.main_model()].source.string());

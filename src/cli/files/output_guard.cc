@@ -17,6 +17,7 @@
 #include "cli/files/model_parts.h"
 #include "cli/files/model_path.h"
 #include "cli/flags/flag_values.h"
+#include "install/import/folders.h"
 #include "store/layout/manifest.h"
 
 namespace deltafin::cli {
@@ -146,7 +147,7 @@ struct NamedFiles {
       inputs.push_back({flag.names, value});
     } else if (flag.type == "M" || flag.type == "STORE") {
       model = value;
-    } else if (flag.type == "CHECKPOINT" || flag.names == "--draft-model") {
+    } else if (flag.type == "FOLDER" || flag.names == "--draft-model") {
       other_models.emplace_back(flag.names, value);
     } else if (flag.type.starts_with("DIR") && !value.empty()) {
       folders.push_back({flag.names, flag.type == "DIR" ? fs::path(value) : FolderOfDrive(value)});
@@ -159,7 +160,13 @@ struct NamedFiles {
     if (auto folder = LocateModel(model)) models.push_back(std::move(*folder));
     for (const auto& [flag, name] : other_models) models.push_back(FindCheckpoint(name));
     RequireHarmlessOutputs(inputs, outputs, models);
-    for (const auto& [flag, name] : other_models) RefuseGguf(flag, FindCheckpoint(name));
+    // Argodrive DS4's GGUF may be given beside its experts, or to name their folders.
+    const auto is_import = [](const auto& named) {
+      return named.first == "--from" && install::LeadsToImport(FindCheckpoint(named.second));
+    };
+    if (std::ranges::none_of(other_models, is_import)) {
+      for (const auto& [flag, name] : other_models) RefuseGguf(flag, FindCheckpoint(name));
+    }
     if (is_elsewhere) return;
     std::ranges::for_each(folders, RequireNotInForeignInstall);
     if (const auto cache = UserCacheFolder())

@@ -1,9 +1,13 @@
 #include "cli/files/setup_target.h"
 
+#include <algorithm>
+
 #include "base/console.h"
 #include "base/fail.h"
 #include "base/strings.h"
 #include "cli/files/model_path.h"
+#include "install/import/folders.h"
+#include "install/import/import_inventory.h"
 #include "install/store_contents.h"
 #include "open/foreign_install.h"
 #include "open/open_model.h"
@@ -18,9 +22,42 @@ std::optional<bool> AsksForK31(const install::SetupOptions& options) {
   if (options.repository) {
     return hub::IsSameRepository(options.repository->name, hub::kK31Repository);
   }
-  const std::optional<ModelFamily> family =
-      options.from ? ReadFamilyIfSound(*options.from) : std::nullopt;
-  return family ? std::optional(family == ModelFamily::kK31) : std::nullopt;
+  for (const fs::path& source : options.ListSources()) {
+    for (const fs::path& configs : {source, source / "k3-meta"}) {
+      if (const auto family = ReadFamilyIfSound(configs)) return family == ModelFamily::kK31;
+    }
+  }
+  return std::nullopt;
+}
+
+bool WasImportedFrom(const std::optional<fs::path>& store, std::span<const fs::path> sources) try {
+  if (!store || !IsStore(*store)) return false;
+  const std::vector<fs::path> folders = install::SortImportSources(sources, true).folders;
+  for (const store::StoredModel& model : store::ReadStoreManifest(*store).models) {
+    if (model.imported &&
+        std::ranges::find_first_of(folders, model.imported->folders) != folders.end())
+      return true;
+  }
+  return false;
+} catch (const Error&) {
+  return false;  // Setup then says what is wrong.
+}
+
+// Experts do not say whose they are. The hub can tell, and so can the store that --move has filled.
+bool HoldsExpertsOfK31(install::SetupOptions options) {
+  const std::vector<fs::path> sources = options.ListSources();
+  if (WasImportedFrom(LocateUserStore(ModelFamily::kK31), sources)) return true;
+  if (WasImportedFrom(LocateUserStore(ModelFamily::kK3), sources) ||
+      std::ranges::none_of(sources, install::LeadsToImport)) {
+    return false;
+  }
+  install::SortedSources sorted = install::SortImportSources(sources, false);
+  if (sorted.checkpoint || install::FindUpstreamRoot(sorted.folders)) return false;
+  options.from.reset();
+  options.imports = std::move(sorted.folders);
+  const auto origin =
+      install::TakeImportInventory(std::make_shared<hub::HubClient>(), options).model.hub;
+  return origin && origin->repository == hub::kK31Repository;
 }
 
 // Whether the options resume or change the store, rather than describe a new one.
@@ -44,7 +81,8 @@ bool GoesOnWith(const fs::path& folder, const install::SetupOptions& options) tr
 bool MeansK31(const install::SetupOptions& options) {
   if (const std::optional<bool> asked = AsksForK31(options)) return *asked;
   const std::optional<fs::path> k31 = LocateUserStore(ModelFamily::kK31);
-  if (options.from || k31 == LocateUserStore(ModelFamily::kK3)) return false;
+  if (options.from) return HoldsExpertsOfK31(options);
+  if (k31 == LocateUserStore(ModelFamily::kK3)) return false;
   if (!k31 || k31 != LocateDefaultModel()) return false;
   const bool goes_on = GoesOnWith(*k31, options);
   Notice(goes_on ? fmt::format("this goes on with your store of K3.1; to install K3, name {}",
@@ -57,7 +95,7 @@ bool MeansK31(const install::SetupOptions& options) {
 }  // namespace
 
 void ChooseSetupTarget(const std::optional<std::string>& flag, install::SetupOptions& options) {
-  const bool imports = options.from && FindForeignInstall(*options.from);
+  const bool imports = std::ranges::any_of(options.ListSources(), install::LeadsToImport);
   if (flag || (ReadRootVariable() && !(imports && IsRootVariableForeign()))) {
     options.store = FindStore(flag);
   } else {

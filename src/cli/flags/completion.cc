@@ -35,7 +35,7 @@ struct Level {
 Paths PathsOf(const std::string& type) {
   if (type == "F") return Paths::kFiles;
   const bool is_folder =
-      type == "M" || type == "STORE" || type == "CHECKPOINT" || type.starts_with("DIR");
+      type == "M" || type == "STORE" || type == "FOLDER" || type.starts_with("DIR");
   return is_folder ? Paths::kFolders : Paths::kNone;
 }
 

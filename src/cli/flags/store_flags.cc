@@ -57,7 +57,7 @@ void AddPlan(Command& root) {
 
 void AddSetup(Command& root) {
   auto [command, args] = AddCommand(
-      root, "setup", "Install K3 on drives, from the hub or a checkpoint, or change its drives",
+      root, "setup", "Install K3 on drives, from the hub or a folder, or change its drives",
       "deltafin setup --full --drive /mnt/ssd1 --drive /mnt/ssd2:7.1", Setup);
   install::SetupOptions& options = args.options;
   const Flags hub(command, "From the hub");
@@ -76,8 +76,11 @@ void AddSetup(Command& root) {
               ParseCompanion);
   const Flags flags(command, "Options");
   AddStoreFlag(flags, args.model);
-  flags.AddText("--from", "CHECKPOINT", "A checkpoint folder, or mini, in place of the hub",
-                args.from, {"mini"});
+  flags
+      .AddEach("--from", "FOLDER",
+               "A checkpoint, mini, or another engine's install or folders of experts", args.from,
+               std::identity())
+      .suggestions = {"mini"};
   AddDriveFlag(flags, "A folder on each drive, with its rate unless that is to be measured",
                options.drives);
   flags.AddEach("--add-drive", "DIR[:GBPS]", "One more drive, beside those that the store has",
@@ -90,7 +93,7 @@ void AddSetup(Command& root) {
   flags.Add("--share", "I/N",
             "Hold only this host's part: 2/4, 1-2/4 or 4,1/4. A first 1, or a 0, adds the spine",
             options.share, ExpertShare::Parse);
-  flags.AddSwitch("--move", "Delete each source shard once its copy is verified", options.move);
+  flags.AddSwitch("--move", "Delete each source file once its copy is verified", options.move);
   flags.AddSwitch("--take-over", "Claim drives whose former store is gone for good",
                   options.take_over);
   flags.AddSwitch("--yes", "Do not ask before a drive leaves the store", args.yes);
@@ -131,7 +134,8 @@ void AddDoctor(Command& root) {
   const Flags flags(command, "Options");
   AddModelFlag(flags, args.model);
   flags.AddSwitch("--repair", "Mend damage from other copies, the source or the hub", args.repair);
-  flags.AddText("--from", "CHECKPOINT", "The source, if it is not where setup found it", args.from);
+  flags.AddEach("--from", "FOLDER", "The source, if it is not where setup found it", args.from,
+                std::identity());
   AddJsonFlag(flags, args.json);
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/sizes.h"
 #include "base/strings.h"
 
@@ -61,6 +63,10 @@ std::string FormatContents(const install::StoreContents& contents) {
 std::string FormatOrigins(const store::Manifest& manifest) {
   std::string text;
   for (const store::StoredModel& model : manifest.models) {
+    if (model.imported) {
+      for (const std::filesystem::path& folder : model.imported->folders)
+        text += fmt::format("{:<8}{}\n", "Import", folder.string());
+    }
     if (!model.hub) continue;
     text += fmt::format("{:<8}{} at {}{}\n", model.name == store::kMainModel ? "From" : "With",
                         model.hub->repository, model.hub->commit,
@@ -82,11 +88,18 @@ std::string FormatGaps(const store::Manifest& manifest, const install::StoreCont
     text += fmt::format("{} experts are absent, and {} unverified.\n", contents.absent_experts,
                         contents.unverified_experts);
   }
-  if (contents.unverified_bytes > 0) {
+  const auto unchecked = std::ranges::find_if(manifest.models, &store::StoredModel::is_unchecked);
+  if (unchecked != manifest.models.end()) {
+    text += fmt::format(
+        "The import is unchecked: without the hub's digests, damage or another model's experts "
+        "could go unseen.\nWith the network, setup or doctor compares it with {}, and fetches the "
+        "settings that images need.\n",
+        unchecked->imported.value().repository);
+  } else if (contents.unverified_bytes > 0) {
     text += fmt::format("{} in all are unverified: the hub has hashes only for whole shards.\n",
                         FormatBytes(contents.unverified_bytes));
   }
-  if (manifest.is_streamed && contents.absent_experts > 0) {
+  if (manifest.is_streamed && contents.absent_experts > 0 && unchecked == manifest.models.end()) {
     text += fmt::format(
         "Experts are fetched when they are needed, and kept {}.\n",
         manifest.cap_bytes ? "up to " + FormatBytes(*manifest.cap_bytes) : "while there is room");

@@ -51,7 +51,7 @@ std::string ReadStoredFile(const store::Store& store, size_t model, size_t file)
   if (wanted.bytes == 0) return "";
   const store::Item whole = {.source = {{file, 0, wanted.bytes}},
                              .checksum = wanted.copy_checksum.value_or(0)};
-  const Bytes bytes = Source(stored).Read(whole);
+  const Bytes bytes = Source(stored, store.folder).Read(whole);
   if (io::Checksum(bytes) != whole.checksum) FailOnOtherModel(wanted, stored.source);
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }

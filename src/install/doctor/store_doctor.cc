@@ -4,10 +4,13 @@
 #include <functional>
 #include <map>
 
+#include "base/fail.h"
 #include "format/checkpoint/file_digests.h"
 #include "install/doctor/recovery.h"
 #include "install/doctor/repair.h"
 #include "install/doctor/stripe_check.h"
+#include "install/import/folders.h"
+#include "install/import/importer.h"
 #include "install/records.h"
 #include "install/setup/drive_list.h"
 #include "install/stored_digests.h"
@@ -58,7 +61,17 @@ class StoreDoctor {
         lock_(LockStore(options.store)),
         store_(RecoverStore(store::ResolveFolder(options.store))) {
     if (store_.manifest.uses_hub()) BlockEviction();
-    if (options.from) ChangeSource(store_.manifest.models[store_.main_model()], *options.from);
+    if (options.from.empty()) return;
+    const SortedSources sources =
+        SortImportSources(options.from, main_model().imported.has_value());
+    checkpoint_ = sources.checkpoint;
+    if (checkpoint_) ChangeSource(main_model(), *checkpoint_);
+    if (sources.folders.empty()) return;
+    if (!main_model().is_filled_by_item()) {
+      Fail(ErrorKind::kUsage, "the store is made from a checkpoint; give --from that checkpoint");
+    }
+    if (!main_model().imported) main_model().imported.emplace();
+    main_model().imported->folders = sources.folders;
   }
 
   StoreReport Examine() {
@@ -75,10 +88,13 @@ class StoreDoctor {
     CheckData();
     CheckPlainCopies();
     if (std::ranges::all_of(report_.problems, &Problem::is_repaired)) CheckDigests();
-    if (options_.from) CheckKnownDigests(*options_.from);
+    if (checkpoint_) CheckKnownDigests(*checkpoint_);
+    if (main_model().is_unchecked() && std::ranges::all_of(report_.problems, &Problem::is_repaired))
+      CheckImport();
     const StoreContents& contents = report_.contents;
     const bool awaits_hashes = store_.manifest.uses_hub() && !store_.manifest.is_streamed &&
-                               store_.manifest.share.is_whole() && contents.unverified_bytes > 0;
+                               !main_model().is_unchecked() && store_.manifest.share.is_whole() &&
+                               contents.unverified_bytes > 0;
     if (contents.unstored_groups > 0 || contents.bytes_to_download > 0 || awaits_hashes) {
       report_.problems.push_back(
           {store_.folder, fmt::format("the store {} is not finished", store_.folder.string()),
@@ -89,6 +105,8 @@ class StoreDoctor {
   }
 
  private:
+  store::StoredModel& main_model() { return store_.manifest.models[store_.main_model()]; }
+
   // Other processes may go on adding experts once the metadata is checked, but evict none.
   void BlockEviction() {
     index_lock_.emplace(store_.folder);
@@ -209,7 +227,7 @@ class StoreDoctor {
     }
     try {
       for (const store::Group& group : store_.groups) {
-        Source source(store_.manifest.models[group.model]);
+        Source source(store_.manifest.models[group.model], store_.folder);
         for (const store::Item& item : group.index.Items())
           RequireRecoverable(store_, group, item, source);
       }
@@ -254,7 +272,7 @@ class StoreDoctor {
     WorkerPool workers(options_.workers);
     ByteProgress progress("Checking the store", report_.checked_bytes);
     for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
-      Source source(store_.manifest.models[model]);
+      Source source(store_.manifest.models[model], store_.folder);
       for (const store::Group& group : store_.groups) {
         if (group.model != model) continue;
         const std::vector<FileDamage> damage =
@@ -318,6 +336,20 @@ class StoreDoctor {
     }
   }
 
+  void CheckImport() {
+    // Setup checks an unfinished import as it goes on.
+    if (!main_model().hub && report_.contents.bytes_to_download > 0) return;
+    pins_.clear();
+    index_lock_.reset();
+    try {
+      CheckStoredImport(store_, options_.repair, options_.workers);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kCorrupt) throw;
+      report_.problems.push_back({store_.folder, "the import is wrong", error.what()});
+    }
+    report_.contents = CountContents(store_);
+  }
+
   // A store of version 0.1 whose source was gone took its digests from its own bytes.
   void CheckKnownDigests(const fs::path& source) {
     for (const ModelFile& file : store_.manifest.models[store_.main_model()].files) {
@@ -343,6 +375,7 @@ class StoreDoctor {
   const DoctorOptions& options_;
   io::File lock_;
   store::Store store_;
+  std::optional<fs::path> checkpoint_;  // The one that --from named.
   std::optional<store::IndexLock> index_lock_;
   std::vector<io::File> pins_;
   StoreReport report_;

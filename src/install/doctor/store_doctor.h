@@ -21,14 +21,15 @@ struct StoreReport {
 
 struct DoctorOptions {
   std::filesystem::path store;
-  std::optional<std::filesystem::path> from;
+  std::vector<std::filesystem::path> from;
   bool repair = false;
   WorkerOptions workers;
 };
 
 // Reads all metadata and every copy of every stripe, and hashes every file that is whole. A store
-// that lacks digests gains them. Repairs are made in place, so they need no room, and processes
-// that are reading the store may go on. Throws if the store cannot be opened at all.
+// that lacks digests gains them, and an unchecked import is checked if the hub answers. Repairs are
+// made in place, so they need no room, and processes that are reading the store may go on. Throws
+// if the store cannot be opened at all.
 StoreReport ExamineStore(const DoctorOptions& options);
 
 }  // namespace deltafin::install

@@ -15,8 +15,6 @@
 namespace deltafin::install {
 namespace {
 
-// A network that fails in the evening should find the download still waiting in the morning.
-constexpr double kMaxOutageS = 12 * 3600;
 constexpr size_t kMostFailedChecks = 6;
 constexpr std::chrono::milliseconds kPollTime(100);
 
@@ -43,6 +41,7 @@ class Downloader {
         workers_(WithChecker(options.workers)),
         transfers_(options.workers.workers.value_or(kDefaultConnections)),
         experts_(options.experts),
+        is_left_out_(options.is_left_out),
         files_(stored_.files.size()) {
     if (experts_) remote_.copies().HashBeforeUse();
   }
@@ -104,7 +103,8 @@ class Downloader {
   }
 
   void Survey(store::ItemAddress address, const store::Item& item) {
-    const bool is_wanted = IsWanted(address.group, item);
+    const bool is_wanted =
+        IsWanted(address.group, item) && !(is_left_out_ && is_left_out_(address, item));
     const std::set<size_t> files = FilesOf(item);
     for (const size_t number : files) {
       FileState& file = files_.at(number);
@@ -167,8 +167,9 @@ class Downloader {
       }
     }
     if (!absent.empty()) {
-      hub::FetchItems(remote_, store_, task.group, absent,
-                      {&workers_.stop(), kMaxOutageS, [&](size_t bytes) { progress.Add(bytes); }});
+      hub::FetchItems(
+          remote_, store_, task.group, absent,
+          {&workers_.stop(), kMaxDownloadOutageS, [&](size_t bytes) { progress.Add(bytes); }});
     }
     transfers_.release();  // A failure ends the download.
     const std::scoped_lock lock(mutex_);
@@ -264,6 +265,7 @@ class Downloader {
   std::condition_variable arrived_;
   std::set<store::ItemAddress> awaited_;
   std::optional<std::set<size_t>> experts_;
+  decltype(DownloadOptions::is_left_out) is_left_out_;
   std::vector<FileState> files_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -13,10 +14,14 @@ namespace deltafin::install {
 
 // Transfers wait for the network, not for a core.
 inline constexpr size_t kDefaultConnections = 8;
+// A network that fails in the evening should find the download still waiting in the morning.
+inline constexpr double kMaxDownloadOutageS = 12 * 3600;
 
 struct DownloadOptions {
   std::optional<std::set<size_t>> experts;  // The numbers of the experts to fetch. Unset means all.
   WorkerOptions workers;
+  // Picks absent items that are not to be fetched now.
+  std::function<bool(store::ItemAddress, const store::Item&)> is_left_out;
 };
 
 // Fetches a model's absent experts, and every other absent item, as far as they are in the store's

@@ -106,10 +106,13 @@ std::vector<ShardHeader> FetchHeaders(const hub::RemoteModel& remote, WorkerPool
 }
 
 Checkpoint FetchCheckpoint(const hub::RemoteModel& remote, WorkerPool& workers,
-                           const std::string& name, const Inventory& inventory) {
+                           const std::string& name, Inventory& inventory) {
   const std::vector<ModelFile>& files = inventory.model.files;
   const auto assemble = [&] {
-    return AssembleCheckpoint(name, inventory.ConfigJson(), FetchHeaders(remote, workers, files));
+    std::vector<ShardHeader> shards = FetchHeaders(remote, workers, files);
+    Checkpoint checkpoint = AssembleCheckpoint(name, inventory.ConfigJson(), shards);
+    for (ShardHeader& shard : shards) inventory.headers.push_back(std::move(shard.header));
+    return checkpoint;
   };
   try {
     return assemble();
@@ -142,14 +145,15 @@ std::vector<store::Item> BorrowEmbedding(const store::Store& store, size_t file,
 }  // namespace
 
 Inventory TakeHubInventory(const std::shared_ptr<hub::HubClient>& client,
-                           const hub::RepositoryChoice& choice,
-                           const WorkerOptions& worker_options) {
+                           const hub::RepositoryChoice& choice, const WorkerOptions& worker_options,
+                           const std::function<void(const std::string& json)>& vet_config) {
   Inventory inventory = {ListModel(client, choice, store::kMainModel, worker_options.cancellation)};
   const hub::RemoteModel remote(client, inventory.model);
   WorkerPool workers(worker_options);
   FetchCopies(remote, workers, inventory);
   // A bad config fails here, before the headers, which take long to fetch.
   ParseConfig(inventory.ConfigJson(), choice.name + "/config.json");
+  if (vet_config) vet_config(inventory.ConfigJson());
   CutIntoItems(FetchCheckpoint(remote, workers, choice.name, inventory), inventory);
   return inventory;
 }

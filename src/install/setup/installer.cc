@@ -10,6 +10,8 @@
 #include "hub/item_fetcher.h"
 #include "install/doctor/recovery.h"
 #include "install/doctor/repair.h"
+#include "install/import/folders.h"
+#include "install/import/import_inventory.h"
 #include "install/records.h"
 #include "install/setup/download.h"
 #include "install/setup/drive_list.h"
@@ -18,8 +20,10 @@
 #include "install/store_contents.h"
 #include "install/stored_digests.h"
 #include "io/watchdog/deadline.h"
+#include "open/foreign_install.h"
 #include "open/open_model.h"
 #include "store/drives/ownership.h"
+#include "store/store_provenance.h"
 
 namespace deltafin::install {
 namespace {
@@ -70,10 +74,7 @@ Installer::Installer(SetupOptions options)
     : options_(std::move(options)),
       store_{store::ResolveFolder(options_.store)},
       is_new_(!IsStore(store_.folder)) {
-  if (options_.from && IsStore(*options_.from)) {
-    Fail(ErrorKind::kUsage, "--from {} is a store; give it to --model to re-place it, or export it",
-         options_.from->string());
-  }
+  SortSources();
   if (!is_new_) {
     Reopen();
   } else {
@@ -89,22 +90,19 @@ Installer::Installer(SetupOptions options)
     } else {
       store_.manifest.id = MakeRandomId();
       store_.manifest.folder = store_.folder;
-      new_models_.AddMain();
+      AddMainModel();
     }
   }
+
+  if (!is_new_) ResumeImport();
 
   const store::Manifest before = store_.manifest;
   store::Manifest next = ChooseDrives(store_, options_);
   ChooseExpertForm(next);
   LeaveUnprovenDrives(before, next);
   store_.Adopt(std::move(next));
-  const fs::path checkpoint = main_model().source;
-  if (is_new_ && !checkpoint.empty()) RequireOutside(store_.folder, checkpoint);
+  RequireOutsideSources(before);
   for (const store::StoreDrive& drive : store_.manifest.drives) {
-    if (!before.FindDrive(drive.id) && !checkpoint.empty() &&
-        fs::exists(checkpoint / "config.json")) {
-      RequireOutside(drive.folder, checkpoint);
-    }
     if (drive.is_missing && !drive.is_retiring) anchors_.emplace(drive.id, drive.folder);
     const std::optional<size_t> old = before.FindDrive(drive.id);
     if (drive.is_retiring && drive.is_writable() && old && !before.drives[*old].is_retiring) {
@@ -118,9 +116,13 @@ Installer::Installer(SetupOptions options)
   ChooseMode();
   new_models_.AddCompanions();
   for (const store::StoredModel& model : store_.manifest.models) {
-    sources_.push_back(std::make_unique<Source>(model));
+    sources_.push_back(std::make_unique<Source>(model, store_.folder));
   }
-  if (options_.move) mover_.emplace(store_, *sources_[store_.main_model()]);
+  if (main_model().imported) {
+    PrepareImport();
+  } else if (options_.move) {
+    mover_.emplace(store_, *sources_[store_.main_model()]);
+  }
   PlanSpaceOrStream(before);
   if (options_.experts == ExpertChoice::kCoded && store_.manifest.models.size() > 1)
     Notice("only the main model's experts are coded, so the drafters stay as they are");
@@ -129,7 +131,85 @@ Installer::Installer(SetupOptions options)
   if (!options_.dry_run) PrepareSource();
 }
 
+void Installer::SortSources() {
+  if (!options_.from) return;
+  const std::vector<fs::path> named = options_.ListSources();
+  for (const fs::path& path : named) {
+    if (!IsStore(path)) continue;
+    Fail(ErrorKind::kUsage, "--from {} is a store; give it to --model to re-place it, or export it",
+         path.string());
+  }
+  const bool is_import = !is_new_ && IsImport(store::ReadStoreManifest(store_.folder));
+  SortedSources sorted = SortImportSources(named, is_import);
+  options_.from = std::move(sorted.checkpoint);
+  options_.imports = std::move(sorted.folders);
+}
+
+void Installer::AddMainModel() {
+  if (options_.imports.empty()) return new_models_.AddMain();
+  Inventory inventory = TakeImportInventory(new_models_.Client(), options_);
+  headers_ = std::exchange(inventory.headers, {});
+  new_models_.Add(std::move(inventory));
+}
+
+// A store that began as a download may go on as an import.
+void Installer::ResumeImport() {
+  store::StoredModel& model = store_.manifest.models[store_.main_model()];
+  if (!options_.imports.empty()) {
+    if (!model.imported) model.imported.emplace();
+    model.imported->folders = options_.imports;
+  }
+  if (!model.imported || !model.imported->is_unchecked) return;
+  if (options_.repository) model.imported->repository = options_.repository->name;
+  const bool is_named = options_.repository || options_.revision;
+  if (is_named) model.imported->revision = options_.ChooseRepository().revision;
+  // The first group is written again, which takes all of its drives.
+  if (is_adopted_ || !std::ranges::all_of(store_.manifest.drives, &store::StoreDrive::is_writable))
+    return;
+  if (!index_lock_ && !options_.dry_run) index_lock_.emplace(store_.folder);
+  if (!AttachToHub(store_, new_models_.Client(), options_.Connections(), is_named,
+                   options_.dry_run))
+    store::RequireNotWrongImport(store_, model);
+}
+
+void Installer::RequireOutsideSources(const store::Manifest& before) const {
+  const fs::path& checkpoint = main_model().source;
+  std::vector<fs::path> folders;
+  if (is_new_) folders.push_back(store_.folder);
+  for (const store::StoreDrive& drive : store_.manifest.drives) {
+    if (!before.FindDrive(drive.id)) folders.push_back(drive.folder);
+  }
+  for (const fs::path& folder : folders) {
+    if (!checkpoint.empty() && fs::exists(checkpoint / "config.json"))
+      RequireOutside(folder, checkpoint);
+    const auto owner = main_model().imported ? FindForeignOwner(folder) : std::nullopt;
+    if (!owner) continue;
+    Fail(ErrorKind::kUsage, "{} is inside the install {}, which is never written to; name another",
+         folder.string(), owner->path.string());
+  }
+}
+
+void Installer::PrepareImport() {
+  const StoreContents contents = CountContents(store_);
+  if (contents.bytes_to_download == 0 && options_.imports.empty() && !options_.move &&
+      !(main_model().is_unchecked() && main_model().hub)) {
+    return;
+  }
+  for (const fs::path& folder : main_model().imported.value().folders) {
+    if (!fs::exists(folder) && contents.bytes_to_download > 0)
+      Notice(fmt::format("{} is gone, so nothing more is imported from it", folder.string()));
+  }
+  importer_.emplace(store_, ParseConfig(ReadConfigJson(), "config.json"), std::move(headers_),
+                    new_models_.Client(),
+                    ImportOptions{.is_new = is_new_,
+                                  .move = options_.move,
+                                  .workers = options_.workers,
+                                  .connections = options_.Connections()});
+  pending_bytes_ += importer_->offered_bytes();
+}
+
 void Installer::PrepareSource() {
+  if (main_model().imported) return;
   const StoreContents contents = CountContents(store_);
   // While a download lasts, a folder only stands in for the hub, and each file is checked then.
   if (main_model().hub &&
@@ -144,9 +224,13 @@ void Installer::PrepareSource() {
 
 uint64_t Installer::released_bytes() const {
   uint64_t bytes = 0;
-  if (!mover_) return bytes;
-  for (const ShardRelease& release : mover_->releases()) bytes += release.freed_bytes;
+  for (const ShardRelease& release : DescribeSupply().releases) bytes += release.freed_bytes;
   return bytes;
+}
+
+LocalSupply Installer::DescribeSupply() const {
+  if (importer_) return {importer_->releases(), std::bind_front(&Importer::Offers, &*importer_)};
+  return mover_ ? LocalSupply{mover_->releases()} : LocalSupply();
 }
 
 void Installer::Reopen() {
@@ -156,7 +240,7 @@ void Installer::Reopen() {
   }
   store_ = store::Store::Open(store_.folder);
   RequireCurrent(store_);
-  options_.RequireFitFor(main_model().hub);
+  options_.RequireFitForStored(main_model());
   if (options_.from) ChangeSource(store_.manifest.models[store_.main_model()], *options_.from);
   // What an earlier setup left unfinished would count against the free space.
   if (!options_.dry_run) Sweep(store_);
@@ -217,10 +301,18 @@ void Installer::ChooseMode() {
 
 void Installer::PlanSpaceOrStream(const store::Manifest& before) {
   const auto plan = [&] {
-    planned_bytes_ = PlanSpace(
-        store_, before, mover_ ? std::span(mover_->releases()) : std::span<const ShardRelease>());
+    try {
+      planned_bytes_ = PlanSpace(store_, before, DescribeSupply());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kIo || !importer_ || options_.move) throw;
+      Fail(error.kind(), "{}\nWith --move, each file is deleted once it is imported.",
+           error.what());
+    }
   };
-  if (!main_model().hub || store_.manifest.is_streamed) return plan();
+  if (!main_model().hub || store_.manifest.is_streamed ||
+      (importer_ && importer_->has_every_expert())) {
+    return plan();
+  }
   const bool may_choose = is_new_ && !options_.stream;
   try {
     plan();
@@ -243,10 +335,12 @@ void Installer::PlanSpaceOrStream(const store::Manifest& before) {
 }
 
 void Installer::CountDownload() {
-  for (const store::Group& group : store_.groups) {
+  for (size_t number = 0; number < store_.groups.size(); ++number) {
+    const store::Group& group = store_.groups[number];
     std::map<size_t, uint64_t> bytes_by_file;
-    for (const store::Item& item : group.index.Items()) {
-      if (NeedsDownload(store_, group, item))
+    for (store::ItemAddress address = {number}; address.item < group.index.size(); ++address.item) {
+      const store::Item item = group.index.At(address.item);
+      if (NeedsDownload(store_, group, item) && !(importer_ && importer_->Offers(address)))
         bytes_by_file[item.source[0].file] += item.original_bytes();
     }
     if (bytes_by_file.empty()) continue;
@@ -279,6 +373,7 @@ void Installer::CountPendingItems() {
 
 void Installer::Run() {
   DELTAFIN_ASSERT(!options_.dry_run);
+  if (importer_ && is_new_) importer_->CheckAhead();
   Begin();
   try {
     WriteGroups();
@@ -298,6 +393,7 @@ void Installer::Run() {
   CompleteDigests();
   replacing_lock_.reset();
   index_lock_.reset();
+  if (importer_) importer_->Run();
   DownloadModels();
   for (const store::Group& group : store_.groups) store::RequireInPlace(store_, group);
 }
@@ -357,7 +453,9 @@ store::Group Installer::WriteHashing(size_t number, const PayloadMaker& make_pay
 // Hashes the shards of a store that version 0.1 began, and damaged ones that were copied again.
 void Installer::CompleteDigests() {
   const std::vector<ModelFile>& files = main_model().files;
-  if (main_model().has_digests() && std::ranges::none_of(files, &ModelFile::is_damaged)) return;
+  if (main_model().imported ||
+      (main_model().has_digests() && std::ranges::none_of(files, &ModelFile::is_damaged)))
+    return;
   WorkerPool workers(options_.workers);
   const auto is_in_doubt = [&](size_t file) {
     return files[file].digest.empty() || files[file].is_damaged;

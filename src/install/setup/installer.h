@@ -6,10 +6,12 @@
 #include <optional>
 #include <vector>
 
+#include "install/import/importer.h"
 #include "install/setup/group_writer.h"
 #include "install/setup/new_models.h"
 #include "install/setup/setup_options.h"
 #include "install/setup/shard_mover.h"
+#include "install/setup/space_plan.h"
 #include "install/source.h"
 #include "install/source_digests.h"
 #include "store/drives/guard.h"
@@ -19,8 +21,8 @@
 namespace deltafin::install {
 
 // Makes a store, or finishes, re-places or recodes one: in each case it writes the groups that are
-// not yet as the manifest has them, and then downloads what they lack. It may be stopped at any
-// point, and run again.
+// not yet as the manifest has them, and then imports or downloads what they lack. It may be stopped
+// at any point, and run again.
 class Installer {
  public:
   // Plans, and throws if the plan cannot be carried out. It changes none of the data.
@@ -34,6 +36,7 @@ class Installer {
   // The checkpoint's bytes in the groups that are to be written.
   uint64_t pending_bytes() const { return pending_bytes_; }
   uint64_t released_bytes() const;
+  bool is_importing() const { return importer_.has_value(); }
   // The drives whose data this setup begins to move away.
   const std::vector<store::StoreDrive>& leaving() const { return leaving_; }
   // What is to come from the hub, and the part of that which is on this machine already.
@@ -45,10 +48,16 @@ class Installer {
   void Run();
 
  private:
+  void SortSources();
+  void AddMainModel();
   void Reopen();
+  void ResumeImport();
+  void RequireOutsideSources(const store::Manifest& before) const;
+  void PrepareImport();
   void ChooseExpertForm(store::Manifest& next) const;
   void ChooseShare();
   void ChooseMode();
+  LocalSupply DescribeSupply() const;
   void PlanSpaceOrStream(const store::Manifest& before);
   void CountDownload();
   void CountPendingItems();
@@ -78,6 +87,8 @@ class Installer {
   std::vector<std::unique_ptr<Source>> sources_;  // One per model.
   std::optional<SourceDigests> digests_;
   std::optional<ShardMover> mover_;
+  std::vector<std::string> headers_;  // A new import's shards', from the hub.
+  std::optional<Importer> importer_;
   std::vector<uint64_t> planned_bytes_;
   uint64_t pending_bytes_ = 0;
   uint64_t download_bytes_ = 0;

@@ -14,7 +14,8 @@ namespace deltafin::install {
 struct Inventory {
   store::StoredModel model;
   std::vector<std::vector<store::Item>> groups;  // In the order of `model.groups`.
-  std::vector<std::string> copies;  // For each file: its contents, if it has a plain copy.
+  std::vector<std::string> copies;   // For each file: its contents, if it has a plain copy.
+  std::vector<std::string> headers;  // For each shard, if they came from the hub.
 
   // Throws if the model has no config.json.
   const std::string& ConfigJson() const;

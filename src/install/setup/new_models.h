@@ -19,6 +19,7 @@ class NewModels {
 
   // Adds the main model, to a new store.
   void AddMain();
+  void Add(Inventory inventory);
   // Adds the companions that the options name, and for a full install the model's own DSpark.
   void AddCompanions();
   // Removes the DSpark that was added unasked, when an install turns out not to be full.
@@ -33,7 +34,6 @@ class NewModels {
   const std::shared_ptr<hub::HubClient>& Client();
 
  private:
-  void Add(Inventory inventory);
   void AddCompanion(const std::string& name, const hub::RepositoryChoice& choice);
 
   store::Store& store_;

@@ -50,22 +50,34 @@ void RequireWanted(store::Store& store, const SetupOptions& options) {
   const store::Manifest& manifest = store.manifest;
   store::StoredModel& model = store.manifest.models[store.main_model()];
   const bool had_this_folder = manifest.home && manifest.home->folder == store.folder;
-  options.RequireFitFor(model.hub);
+  options.RequireFitForStored(model);
   if (options.share ? options.share->ToString() != manifest.share.ToString()
                     : !manifest.share.is_whole() && !had_this_folder) {
     Fail(ErrorKind::kUsage, "it holds share {}", manifest.share.ToString());
   }
+  if (!options.imports.empty()) {
+    const auto was_imported = [&](const fs::path& folder) {
+      return model.imported && std::ranges::count(model.imported->folders, folder) > 0;
+    };
+    if (std::ranges::none_of(options.imports, was_imported))
+      Fail(ErrorKind::kUsage, "it was not imported from these folders");
+    return;
+  }
   if (options.from) {
     ChangeSource(model, *options.from);
-    if (options.dry_run || model.hub) return;
-    Source source(model);
+    if (options.dry_run || model.is_filled_by_item()) return;
+    Source source(model, store.folder);
     WorkerPool workers(options.workers);
     return SourceDigests(store, source, true).RequireSameSource(workers);
   }
   if (had_this_folder || (model.hub && model.hub->repository == options.ChooseRepository().name))
     return;
   Fail(ErrorKind::kUsage, "it is made from {}; give that to setup, to use it again",
-       model.hub ? model.hub->repository : "--from " + model.source.string());
+       model.hub ? model.hub->repository
+                 : "--from " + (model.imported && !model.imported->folders.empty()
+                                    ? model.imported->folders[0]
+                                    : model.source)
+                                   .string());
 }
 
 }  // namespace

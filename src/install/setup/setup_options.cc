@@ -5,6 +5,12 @@
 
 namespace deltafin::install {
 
+std::vector<std::filesystem::path> SetupOptions::ListSources() const {
+  std::vector<std::filesystem::path> sources = imports;
+  if (from) sources.insert(sources.begin(), *from);
+  return sources;
+}
+
 WorkerOptions SetupOptions::Connections() const {
   return {workers.workers.value_or(kDefaultConnections), workers.cancellation};
 }
@@ -25,7 +31,8 @@ void SetupOptions::RequireFitFor(const std::optional<store::HubOrigin>& origin) 
         "this one is made from a checkpoint; leave them out, or give --model a new folder");
   }
   if (move)
-    Fail(ErrorKind::kUsage, "--move is for a store that is made from a checkpoint; leave it out");
+    Fail(ErrorKind::kUsage,
+         "--move is for a store that is made from a checkpoint or an import; leave it out");
   if (repository && !hub::IsSameRepository(repository->name, origin->repository)) {
     Fail(ErrorKind::kUsage, "the store holds {}, not {}; give --model a new folder",
          origin->repository, repository->name);
@@ -37,6 +44,17 @@ void SetupOptions::RequireFitFor(const std::optional<store::HubOrigin>& origin) 
          "--model a new folder",
          origin->repository, origin->commit, asked);
   }
+}
+
+void SetupOptions::RequireFitForStored(const store::StoredModel& model) const {
+  if (!model.imported && imports.empty()) return RequireFitFor(model.hub);
+  if (!model.is_filled_by_item()) {
+    Fail(ErrorKind::kUsage,
+         "the store is made from a checkpoint, and takes no import; give --model a new folder");
+  }
+  SetupOptions without_move = *this;
+  without_move.move = false;
+  if (model.hub) without_move.RequireFitFor(model.hub);
 }
 
 }  // namespace deltafin::install

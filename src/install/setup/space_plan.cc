@@ -52,27 +52,41 @@ uint64_t CountRoomToStream(const store::Store& store) {
 
 class SpacePlanner {
  public:
-  SpacePlanner(store::Store& store, std::span<const ShardRelease> releases)
-      : store_(store), drives_(store.manifest.drives), steps_(store.groups.size()) {
+  SpacePlanner(store::Store& store, const LocalSupply& supply)
+      : store_(store),
+        drives_(store.manifest.drives),
+        steps_(store.groups.size()),
+        is_import_(supply.is_imported) {
+    uint64_t imported_expert_bytes = 0;
     for (const store::StoreDrive& drive : drives_) {
       spaces_.push_back(store::QueryDriveSpace(drive.folder, drive.gb_s.value_or(1)));
     }
     for (size_t number = 0; number < steps_.size(); ++number) {
       const store::Group& group = store.groups[number];
-      for (const store::Item& item : group.index.Items()) {
-        if (item.is_present() || IsCopiedFromSource(store, group, item))
-          steps_[number].bytes += PlannedRoom(store, group, item);
-        if (NeedsDownload(store, group, item)) fetched_bytes_ += PlannedRoom(store, group, item);
+      for (store::ItemAddress address = {number}; address.item < group.index.size();
+           ++address.item) {
+        const store::Item item = group.index.At(address.item);
+        const size_t room = PlannedRoom(store, group, item);
+        if (item.is_present() || IsCopiedFromSource(store, group, item)) {
+          steps_[number].bytes += room;
+        } else if (is_import_ && supply.is_imported(address)) {
+          steps_[number].imported_bytes += room;
+          if (item.kind == store::Item::Kind::kExpert) imported_expert_bytes += room;
+        } else if (NeedsDownload(store, group, item)) {
+          fetched_bytes_ += room;
+        }
       }
-      total_bytes_ += steps_[number].bytes;
+      total_bytes_ += steps_[number].bytes + steps_[number].imported_bytes;
       for (const io::FileTable::Entry& file : group.files) {
         if (!file.is_lost && drives_[file.drive].ownership == store::Ownership::kOwn)
           steps_[number].old[spaces_[file.drive].file_system] += file.opened->AllocatedBytes();
       }
     }
-    if (store.manifest.is_streamed) fetched_bytes_ += CountRoomToStream(store);
-    total_bytes_ += fetched_bytes_;
-    for (const ShardRelease& release : releases) {
+    if (store.manifest.is_streamed)
+      streamed_bytes_ =
+          std::max(CountRoomToStream(store), imported_expert_bytes) - imported_expert_bytes;
+    total_bytes_ += fetched_bytes_ + streamed_bytes_;
+    for (const ShardRelease& release : supply.releases) {
       steps_[release.after_group].released[store::QueryDriveSpace(release.data, 0).file_system] +=
           release.freed_bytes;
     }
@@ -82,7 +96,7 @@ class SpacePlanner {
   // keeps room for one more, unless that is what stops the store from fitting.
   void Share() {
     try {
-      ShareLeaving(std::ranges::max(steps_, {}, &Step::bytes).bytes);
+      ShareLeaving(std::ranges::max(steps_, {}, &Step::final_bytes).final_bytes());
     } catch (const Error&) {
       ShareLeaving(0);
     }
@@ -100,9 +114,15 @@ class SpacePlanner {
           peak = std::max(peak, growth);
           growth -= Find(step.old, space.file_system);
         }
-        growth -= Find(step.released, space.file_system);
+        if (!is_import_) growth -= Find(step.released, space.file_system);
       }
-      peak = std::max<int64_t>(peak, growth + PartOn(space.file_system, fetched_bytes_));
+      growth += PartOn(space.file_system, fetched_bytes_);
+      for (const Step& step : steps_) {
+        growth += PartOn(space.file_system, step.imported_bytes);
+        peak = std::max(peak, growth);
+        if (is_import_) growth -= Find(step.released, space.file_system);
+      }
+      peak = std::max<int64_t>(peak, growth + PartOn(space.file_system, streamed_bytes_));
       if (static_cast<uint64_t>(peak) <= space.room_bytes) continue;
       return Error(
           ErrorKind::kIo,
@@ -125,8 +145,11 @@ class SpacePlanner {
   // Writing one group.
   struct Step {
     uint64_t bytes = 0;  // Without copies.
+    uint64_t imported_bytes = 0;
     ByFileSystem old;
     ByFileSystem released;
+
+    uint64_t final_bytes() const { return bytes + imported_bytes; }
   };
 
   static uint64_t Find(const ByFileSystem& bytes, uint64_t file_system) {
@@ -167,15 +190,17 @@ class SpacePlanner {
   std::vector<store::StoreDrive>& drives_;
   std::vector<store::DriveSpace> spaces_;
   std::vector<Step> steps_;
-  uint64_t fetched_bytes_ = 0;  // Downloads come after all steps.
+  bool is_import_;
+  uint64_t fetched_bytes_ = 0;  // Downloads come after all groups are written.
+  uint64_t streamed_bytes_ = 0;
   uint64_t total_bytes_ = 0;
 };
 
 }  // namespace
 
 std::vector<uint64_t> PlanSpace(store::Store& store, const store::Manifest& before,
-                                std::span<const ShardRelease> releases) {
-  SpacePlanner planner(store, releases);
+                                const LocalSupply& supply) {
+  SpacePlanner planner(store, supply);
   if (!IsPlacedAlike(store.manifest, before) || planner.FindShortage()) {
     planner.Share();
     if (const std::optional<Error> shortage = planner.FindShortage()) throw Error(*shortage);

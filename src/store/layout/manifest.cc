@@ -108,10 +108,21 @@ Json ToJson(const StoredModel& model) {
                        {"revision", model.hub->revision},
                        {"commit", model.hub->commit}};
   }
-  return {{"name", model.name},
-          {"source", model.source.string()},
-          {"checksum", ToHex(io::Checksum(contents.dump()))},
-          {"contents", contents}};
+  if (model.imported && model.imported->is_unchecked) {
+    contents["unchecked"] = {{"repository", model.imported->repository},
+                             {"revision", model.imported->revision},
+                             {"wrong", model.imported->is_wrong}};
+  }
+  Json json = {{"name", model.name},
+               {"source", model.source.string()},
+               {"checksum", ToHex(io::Checksum(contents.dump()))},
+               {"contents", contents}};
+  if (model.imported) {
+    json["import"] = Json::array();
+    for (const fs::path& folder : model.imported->folders)
+      json["import"].push_back(folder.string());
+  }
+  return json;
 }
 
 ModelFile ReadModelFile(const Json& json) {
@@ -147,6 +158,18 @@ StoredModel ReadModel(const Json& json) {
   for (const Json& file : contents.at("files")) model.files.push_back(ReadModelFile(file));
   if (contents.contains("hub")) model.hub = ReadOrigin(contents["hub"]);
   if (contents.contains("fingerprint")) model.fingerprint = FromHex(contents["fingerprint"]);
+  if (!json.contains("import") && !contents.contains("unchecked")) return model;
+  ImportOrigin& origin = model.imported.emplace();
+  if (contents.contains("unchecked")) {
+    const Json& unchecked = contents["unchecked"];
+    origin = {.is_unchecked = true,
+              .repository = unchecked.at("repository").get<std::string>(),
+              .revision = unchecked.at("revision").get<std::string>(),
+              .is_wrong = unchecked.at("wrong").get<bool>()};
+    Require(IsRepositoryName(origin.repository), "a repository is misnamed");
+  }
+  for (const Json& folder : json.value("import", Json::array()))
+    origin.folders.emplace_back(folder.get<std::string>());
   return model;
 }
 
@@ -196,7 +219,8 @@ Manifest ParseManifest(const std::string& text, const fs::path& store) {
     if (home.contains("setup_mark")) manifest.setup_mark = FromHex(home["setup_mark"]);
   }
   for (StoredModel& model : manifest.models) {
-    const bool is_of_version_01 = !manifest.home && !model.hub && !model.has_digests();
+    const bool is_of_version_01 =
+        !manifest.home && !model.is_filled_by_item() && !model.has_digests();
     if (is_of_version_01) model.fingerprint = io::Checksum(manifest.id + model.name);
   }
   Require(!manifest.drives.empty(), "it has no drive");

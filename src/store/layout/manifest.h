@@ -71,6 +71,16 @@ struct HubOrigin {
   std::string commit;
 };
 
+// Another engine's install, from which the main model's items are taken one by one.
+struct ImportOrigin {
+  std::vector<std::filesystem::path> folders;  // Upstream's root, if any, and those of experts.
+  // Whether items were stored without the hub, and have yet to be compared with its digests.
+  bool is_unchecked = false;
+  std::string repository;  // While it is unchecked: what it is to be checked against.
+  std::string revision;    // Empty for the usual one.
+  bool is_wrong = false;   // That check has failed, so the store does not run.
+};
+
 // Whether the text is safe in a URL or a path: OWNER/NAME, and 40 lower-case hexadecimal digits.
 bool IsRepositoryName(std::string_view text);
 bool IsCommit(std::string_view text);
@@ -89,7 +99,11 @@ struct StoredModel {
   // Overrides Provenance::fingerprint. Set if version 0.1 made the model from a checkpoint, or if
   // it has held a damaged shard.
   std::optional<uint64_t> fingerprint;
+  std::optional<ImportOrigin> imported;  // If set, `source` is empty or a kept checkpoint.
 
+  bool is_unchecked() const { return imported && imported->is_unchecked; }
+  // Whether groups are first written empty, and items are then added to them.
+  bool is_filled_by_item() const { return hub || imported; }
   // Whether every shard has a digest.
   bool has_digests() const;
   std::vector<std::string> ShardDigests() const;
