@@ -71,6 +71,7 @@ HWY_INLINE void CombineTile(const Factors<Source>& factors, const Terms& terms, 
   Floats sums[kRows][2];
   DELTAFIN_UNROLL
   for (auto& sum : sums) sum[0] = sum[1] = Splat(0);
+#pragma GCC unroll 2
   for (size_t term = 0; term < factors.terms; ++term) {
     const Floats first = terms.Read(term, column, 0);
     const Floats second = terms.Read(term, column, 1);
@@ -147,10 +148,13 @@ inline void ScoreBlock(const MlaShape& shape, const AttentionBlock& block, Rows 
       Rows::Dense(products.data + kCacheBlockPositions * kHeadGroup, kWidenedPositions, dim);
   for (size_t first = 0; first < block.positions; first += widened.count) {
     const size_t count = std::min(widened.count, block.positions - first);
-    for (size_t key = 0; key < count; ++key) {
+    for (size_t key = first; key < first + count; ++key) {
+      const auto later =
+          reinterpret_cast<uintptr_t>(block.keys[std::min(key + count, block.positions - 1)]);
       for (size_t i = 0; i < dim; i += 2 * kLanes) {
-        Bf16Terms<ListedRows>::Write(keys.Read(first + key, i, 0), keys.Read(first + key, i, 1),
-                                     widened.row(key) + i);
+        Prefetch<CacheLevel::kSecond>(later + i * sizeof(uint16_t));
+        Bf16Terms<ListedRows>::Write(keys.Read(key, i, 0), keys.Read(key, i, 1),
+                                     widened.row(key - first) + i);
       }
     }
     Combine(EvenFactors{{widened.data, dim}, 1, dim}, queries, products.Slice(first, count));

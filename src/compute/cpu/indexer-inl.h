@@ -179,7 +179,7 @@ inline void CountDigits(std::span<const float> scores, const RankRange& range, u
     if (hn::AllFalse(kWords, in_range)) continue;
     uint32_t digits[kLanes];
     const Words all = hn::And(hn::ShiftRightSame(ranks, range.shift), SplatBits(kRankDigits - 1));
-    hn::StoreU(hn::Compress(all, in_range), kWords, digits);
+    hn::StoreU(hn::AllTrue(kWords, in_range) ? all : hn::Compress(all, in_range), kWords, digits);
     for (const uint32_t digit : std::span(digits, hn::CountTrue(kWords, in_range))) ++counts[digit];
   }
 }

@@ -82,7 +82,7 @@ struct AttentionBlock {
 };
 
 // A BF16 cache is widened for scoring, this many positions at a time.
-inline constexpr size_t kWidenedPositions = 32;
+inline constexpr size_t kWidenedPositions = 8;
 
 inline size_t ScoreScratchValues(const MlaShape& shape) {
   return kCacheBlockPositions * kHeadGroup +
