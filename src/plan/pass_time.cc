@@ -264,10 +264,7 @@ class PassSimulation {
       return pass_.rows * kKdaWorkPerValue * config_.kda.matrix_values() /
              first_.PeakMacsPerSecond();
     }
-    if (id.role != Role::kExpansion) return 0;
-    const MlaShape& mla = config_.mla;
-    const double pairs = pass_.rows * (pass_.position + (pass_.rows + 1) / 2.0);
-    return pairs * mla.heads * (mla.cache_dim() + mla.latent_dim) / first_.attention_macs_s;
+    return id.role == Role::kExpansion ? first_.Attend(config_.mla, pass_.position, pass_.rows) : 0;
   }
 
   double MostPrefetchSeconds() const {

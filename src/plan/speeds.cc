@@ -8,6 +8,9 @@
 namespace deltafin::plan {
 namespace {
 
+// A GPU's dispatches for the indexer's norm and scores, and for the rounds of its choice.
+constexpr double kIndexerCalls = 11;
+
 [[noreturn]] void FailUnmeasured() {
   Fail(ErrorKind::kUsage,
        "the machine's rates were not measured for these weights' encoding; print them again "
@@ -22,6 +25,9 @@ double Interpolate(const ByRowCount& timed, const MatrixShape& weights, double r
   }
   return seconds_each * weights.rows * weights.cols;
 }
+
+// The positions that those rows see, in all.
+double CountPairs(size_t position, size_t rows) { return rows * (position + (rows + 1) / 2.0); }
 
 }  // namespace
 
@@ -43,6 +49,24 @@ double ProcessorSpeeds::RunExpert(const WeightLayout& expert, double rows) const
     }
   }
   return seconds;
+}
+
+double ProcessorSpeeds::Attend(const MlaShape& shape, size_t position, size_t rows) const {
+  const IndexerShape& indexer = shape.indexer;
+  const size_t end = position + rows;
+  const size_t first_sparse = shape.is_sparse() ? std::clamp(indexer.top_k, position, end) : end;
+  const size_t sparse_rows = end - first_sparse;
+  const double pairs = CountPairs(position, rows - sparse_rows) + sparse_rows * indexer.top_k;
+  const double attending_s =
+      pairs * shape.heads * (shape.cache_dim() + shape.latent_dim) / attention_macs_s;
+  if (sparse_rows == 0) return attending_s;
+
+  // A row has few multiply-adds for each byte of the keys, so alone it may be bound by the memory.
+  const double scoring_s = CountPairs(first_sparse, sparse_rows) * indexer.heads *
+                           indexer.head_dim / indexer_macs_s.value_or(attention_macs_s);
+  const double key_bytes = indexer.head_dim * (shape.cache_type == CacheType::kBf16 ? 2 : 4);
+  return attending_s + std::max(scoring_s, end * key_bytes / PeakBytesPerSecond()) +
+         kIndexerCalls * call_s;
 }
 
 double ProcessorSpeeds::PeakMacsPerSecond() const {

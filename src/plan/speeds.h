@@ -9,6 +9,7 @@
 
 #include "format/catalog.h"
 #include "plan/network.h"
+#include "tensor/layer_shapes.h"
 #include "tensor/matrix.h"
 
 namespace deltafin::plan {
@@ -30,6 +31,9 @@ struct ProcessorSpeeds {
   std::map<Encoding, ByRowCount> products;
   std::optional<ByRowCount> coded_experts;  // The same, with their decoding.
   double attention_macs_s = kInstant;
+  // The multiply-adds a second of sparse attention's scores, with the time of choosing from them.
+  // Unless it was measured, it is taken to be attention's.
+  std::optional<double> indexer_macs_s;
   double call_s = 0;  // The fixed cost of a call: the time of the smallest product.
   double wait_s = 0;  // What it adds to wait for a GPU's result.
   double upload_bytes_s = kInstant;
@@ -39,6 +43,8 @@ struct ProcessorSpeeds {
   double Multiply(const MatrixShape& weights, double rows) const;
   // The same for an expert's three products, and its decoding if it is coded.
   double RunExpert(const WeightLayout& expert, double rows) const;
+  // The same for one layer's attention, with any indexer, of rows from `position` on.
+  double Attend(const MlaShape& shape, size_t position, size_t rows) const;
   // The best rates of any product: in multiply-adds, and in bytes of weights.
   double PeakMacsPerSecond() const;
   double PeakBytesPerSecond() const;

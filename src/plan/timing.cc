@@ -40,6 +40,7 @@ constexpr double kMostCallSeconds = 0.5;
 
 constexpr size_t kMostExpertsInCall = 8;
 constexpr size_t kAttendedPositions = 8 * kCacheBlockPositions;
+constexpr size_t kScoredPositions = 64 * kCacheBlockPositions;
 constexpr double kAttentionCallSeconds = 0.02;
 
 // The mean and not the best, because a pass also meets whatever else the machine does. The back end
@@ -167,6 +168,7 @@ class Bench {
     for (const Encoding encoding : encodings) TimeProducts(encoding, speeds);
     TimeSmallestCall(speeds);
     TimeAttention(speeds);
+    if (config_.mla.is_sparse()) TimeIndexer(speeds);
     return speeds;
   }
 
@@ -296,7 +298,7 @@ class Bench {
   void TimeAttention(ProcessorSpeeds& speeds) {
     speeds.attention_macs_s = speeds.PeakMacsPerSecond();
     const MlaShape& mla = config_.mla;
-    const size_t cache_values = kAttendedPositions * mla.cache_dim();
+    const size_t cache_values = kAttendedPositions * mla.entry_dim();
     const size_t row_values = mla.heads * (mla.cache_dim() + mla.latent_dim);
     const size_t values = sweep_bytes_ / sizeof(float);
     if (config_.CountLayers(AttentionKind::kMla) == 0 || values < cache_values + row_values) return;
@@ -307,18 +309,60 @@ class Bench {
 
     std::vector<const float*> blocks;
     for (size_t first = 0; first < kAttendedPositions; first += kCacheBlockPositions)
-      blocks.push_back(sweep_.floats() + first * mla.cache_dim());
+      blocks.push_back(sweep_.floats() + first * mla.entry_dim());
     const Rows queries =
         Rows::Dense(sweep_.floats() + cache_values, rows, mla.heads * mla.cache_dim());
     const Rows out =
         Rows::Dense(queries.data + rows * queries.width, rows, mla.heads * mla.latent_dim);
-    backend_.Zero(Rows::Dense(sweep_.floats(), kAttendedPositions, mla.cache_dim()));
+    backend_.Zero(Rows::Dense(sweep_.floats(), kAttendedPositions, mla.entry_dim()));
     backend_.Zero(queries);
     const double pairs = rows * (kAttendedPositions - (rows - 1) / 2.0);
     speeds.attention_macs_s =
         pairs * row_values / TimeCall(backend_, [&] {
           backend_.Attend(mla, queries, kAttendedPositions - rows, blocks, out);
         });
+  }
+
+  // This too works in the sweep, if it fits. One block of random keys stands for all of the cache.
+  void TimeIndexer(ProcessorSpeeds& speeds) {
+    const MlaShape& mla = config_.mla;
+    const size_t query_values = mla.indexer.heads * mla.indexer.head_dim;
+    const size_t input_values = query_values + RoundUp(mla.indexer.heads, kWidthStep);
+    const size_t top_k = std::min(mla.indexer.top_k, kScoredPositions / 2);
+    const size_t row_values = input_values + kScoredPositions + RoundUp(top_k, kWidthStep);
+    const Rows block = Rows::Dense(sweep_.floats(), kCacheBlockPositions, mla.cache_words());
+    const size_t block_values = block.count * block.width;
+    const size_t values = sweep_bytes_ / sizeof(float);
+    if (values < block_values + row_values) return;
+    const double wanted_rows =
+        kAttentionCallSeconds * speeds.attention_macs_s / (kScoredPositions * query_values);
+    const size_t count = std::clamp<double>(
+        wanted_rows, 1, std::min(most_rows_, (values - block_values) / row_values));
+
+    const Rows rows = Rows::Dense(block.data + block_values, count, row_values);
+    WriteRandomRows(block);
+    WriteRandomRows(rows.Columns(0, input_values));
+    const std::vector<const float*> blocks(kScoredPositions / kCacheBlockPositions, block.data);
+    const Rows scores = rows.Columns(input_values, kScoredPositions);
+    const size_t first_position = kScoredPositions - count;
+    const double pairs = count * (kScoredPositions - (count - 1) / 2.0);
+    speeds.indexer_macs_s =
+        pairs * query_values / TimeCall(backend_, [&] {
+          backend_.ScorePositions(mla, rows.Columns(0, query_values),
+                                  rows.Columns(query_values, mla.indexer.heads), first_position,
+                                  blocks, scores);
+          backend_.ChoosePositions(scores, first_position,
+                                   rows.Columns(input_values + kScoredPositions, top_k));
+        });
+  }
+
+  // The values are finite in either type of cache.
+  void WriteRandomRows(Rows rows) {
+    RandomStream random(0, 2);
+    std::vector<float> values(rows.count + rows.width);
+    for (float& value : values) value = Bf16ToFloat(FloatToBf16(DrawWeight(random)));
+    for (size_t i = 0; i < rows.count; ++i)
+      backend_.Write(std::span(values).subspan(i, rows.width), rows.Slice(i, 1));
   }
 
   Sample Draw(const MatrixShape& shape) {

@@ -54,6 +54,39 @@ class PlanMachineTest(ProgramTest):
         other_spine = ("plan", "--machine", self.file(text), "--spine", "int8")
         self.assert_fails(2, "not measured for these weights", *other_spine)
 
+    def test_k31_has_a_wider_cache_and_is_faster_only_in_a_long_context(self):
+        def plan_both(context):
+            flags = ("--device", "cpu", "--experts", "plain", "--context", context)
+            return [self.plan(DESKTOP, *flags, *model) for model in ((), ("--model", "k3.1"))]
+
+        short, long = plan_both(2048), plan_both(2048 + 2**17)
+        k3, k31 = short
+        self.assertEqual(k3["model_name"], "deltafin-kimi-k3")
+        self.assertEqual(k31["model_name"], "deltafin-kimi-k3.1-pro")
+        indexer_bytes = 2 * (4096 * 1536 + (128 + 32) * 7168 + 2 * 128)
+        self.assertEqual(k31["checkpoint_bytes"] - k3["checkpoint_bytes"], 24 * indexer_bytes)
+        self.assertTrue(1 < k31["token"]["compute_s"] / k3["token"]["compute_s"] < 1.01)
+
+        def growth(figure):
+            return [figure(late) - figure(early) for early, late in zip(short, long, strict=True)]
+
+        dense, sparse = growth(lambda plan: plan["memory"]["ram"]["other_bytes"])
+        self.assertAlmostEqual((sparse - dense) / 2**17, 24 * 128 * 4, delta=100)
+        dense, sparse = growth(lambda plan: plan["token"]["compute_s"])
+        self.assertTrue(0 < sparse < dense / 10, (sparse, dense))
+
+    def test_the_indexers_rate_is_measured_for_k31_before_it_is_installed(self):
+        flags = ("--model", "k3.1", "--device", "cpu", "--ram", "100G", "--context", 2**17)
+        here = json.loads(self.output("plan", "--json", *flags, "--pace", 5))
+        self.assertEqual((here["source"], here["model"]), ("future_store", ""))
+        self.assertTrue(here["drives"][0]["path"].endswith("store-k3.1"))
+        machine = here["machine"]
+        flags += ("--experts", here["expert_form"])
+        again = self.plan(machine, *flags)
+        self.assertAlmostEqual(again["decode_tok_s"] / here["decode_tok_s"], 1, delta=1e-4)
+        machine["cpu"]["measured"]["indexer_gmac_s"] /= 100
+        self.assertLess(self.plan(machine, *flags)["decode_tok_s"], 0.99 * again["decode_tok_s"])
+
     def test_the_cpu_and_the_card_together_beat_either(self):
         both = self.plan(DESKTOP)
         card = self.plan(DESKTOP, "--device", "cuda", "--cpu-share", "off")

@@ -204,6 +204,32 @@ TEST_F(PassTimeTest, AttentionSlowsWithTheContext) {
   EXPECT_NEAR(Predict({.position = 1000}).seconds - Predict().seconds, 1e-6 * work_each, 1e-9);
 }
 
+TEST(Speeds, SparseAttentionScoresAllPositionsAndAttendsToTheChosen) {
+  const MlaShape shape = {3, 32, 32, 32, 32, CacheType::kF32, {5, 32, 48}};
+  ProcessorSpeeds speeds = {.products = {{Encoding::kBf16, {}}}, .attention_macs_s = 3 * 96};
+  // Attending to a position takes a second, and scoring it a thousandth.
+  speeds.indexer_macs_s = 5 * 32 * 1000;
+  for (const auto& [position, rows] : {std::pair(0, 48), {47, 1}, {48, 1}, {40, 20}, {900, 7}}) {
+    double seconds = 0;
+    for (int seen = position + 1; seen <= position + rows; ++seen)
+      seconds += seen <= 48 ? seen : 48 + seen / 1000.0;
+    EXPECT_NEAR(speeds.Attend(shape, position, rows), seconds, 1e-9) << position;
+  }
+  speeds.indexer_macs_s.reset();
+  EXPECT_NEAR(speeds.Attend(shape, 899, 1), 48 + 900.0 * (5 * 32) / (3 * 96), 1e-9);
+}
+
+TEST(Speeds, TheIndexersKeysAreReadOnceForAllRows) {
+  MlaShape shape = {3, 32, 32, 32, 32, CacheType::kF32, {5, 32, 48}};
+  const ProcessorSpeeds speeds = {
+      .products = {{Encoding::kBf16, {2, 2, 2, 2}}}};  // A byte a second.
+  EXPECT_DOUBLE_EQ(speeds.Attend(shape, 47, 1), 0);
+  EXPECT_DOUBLE_EQ(speeds.Attend(shape, 99, 1), 100 * 32 * 4);
+  EXPECT_DOUBLE_EQ(speeds.Attend(shape, 90, 10), 100 * 32 * 4);
+  shape.cache_type = CacheType::kBf16;
+  EXPECT_DOUBLE_EQ(speeds.Attend(shape, 99, 1), 100 * 32 * 2);
+}
+
 TEST(DistinctExperts, FollowTheCountsOfK3sRoutes) {
   const RouterShape k3 = {.experts = 896, .top_k = 16};
   for (const auto& [rows, experts] : {std::pair(1, 16),

@@ -13,7 +13,7 @@ namespace {
 
 // The emulated card aborts if an operation is given memory that is not its own.
 TEST(Timing, FindsEachRateOfACardAndItsPartnersAndDescribesTheirMemory) {
-  const Catalog catalog = OpenNominalCatalog(GoldenPath("tiny-k3"));
+  const Catalog catalog = OpenNominalCatalog(GoldenPath("tiny-k31"));
   BackendOptions options = {.memory = std::make_shared<Memory>(512 * kMiB),
                             .vram_bytes = 64 * kMiB,
                             .widest_row = catalog.config.WidestRow()};
@@ -29,6 +29,7 @@ TEST(Timing, FindsEachRateOfACardAndItsPartnersAndDescribesTheirMemory) {
     EXPECT_EQ(processor.has_vram(), &processor != &machine.processors.back());
     EXPECT_EQ(std::isfinite(processor.speeds.upload_bytes_s), processor.has_vram());
     EXPECT_TRUE(std::isfinite(processor.speeds.attention_macs_s));
+    EXPECT_GT(processor.speeds.indexer_macs_s, 0);
     const ByRowCount& plain = processor.speeds.products.at(Encoding::kMxfp4);
     const ByRowCount coded = processor.speeds.coded_experts.value_or(ByRowCount());
     EXPECT_GT(coded.front(), 0.8 * plain.front());

@@ -1,6 +1,7 @@
 #include "engine/loading/plan.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <iterator>
 
 #include "base/console.h"
@@ -14,8 +15,6 @@
 
 namespace deltafin::cli {
 namespace {
-
-constexpr measure::SynthSize kKimiK3 = {.layers = 93, .experts = 896, .vocab = 163840};
 
 // NAME:GBPS or NAME:GBPS:SIZE.
 plan::StatedDrive ParseStatedDrive(const std::string& text) {
@@ -46,19 +45,33 @@ std::vector<Drive> ParseDrives(const PlanArgs& args, Drive (*parse)(const std::s
   return drives;
 }
 
+// Whether `name` means the user's store of K3.1, and there is none yet.
+bool MeansFutureK31(const std::optional<std::string>& name) {
+  if (name != kK31Name) return false;
+  const std::optional<std::filesystem::path> store = LocateModel(name);
+  std::error_code ignored;
+  return !store || !std::filesystem::exists(*store, ignored);
+}
+
 PlanRequest MakePlanRequest(const PlanArgs& args) {
   PlanRequest request = args.request;
-  request.config_json = measure::SyntheticK3Config(kKimiK3);
+  const bool is_future_k31 =
+      MeansFutureK31(args.model || args.machine ? args.model : ReadRootVariable());
+  request.config_json =
+      measure::SyntheticK3Config({.layers = 93,
+                                  .experts = 896,
+                                  .vocab = 163840,
+                                  .family = is_future_k31 ? ModelFamily::kK31 : ModelFamily::kK3});
   request.wants_upgrades = !args.print_machine;
   if (args.machine) {
     request.machine = OpenMachine(*args.machine);
     if (!args.drives.empty()) request.machine->drives = ParseDrives(args, ParseStatedDrive);
     // What is installed here says nothing of another machine.
-    if (args.model) request.engine.model = FindModel(args.model);
+    if (args.model && !is_future_k31) request.engine.model = FindModel(args.model);
     return request;
   }
   request.drives = ParseDrives(args, ParseDrive);
-  if (const auto model = FindModelIfAny(args.model)) {
+  if (const auto model = is_future_k31 ? std::nullopt : FindModelIfAny(args.model)) {
     request.engine.model = *model;
   } else if (request.drives.empty()) {
     request.drives = {{FindStore(args.model)}};

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "api/json.h"
+#include "api/model_name.h"
 #include "base/sizes.h"
 #include "base/strings.h"
 
@@ -213,7 +214,9 @@ std::string NameTier(const Residency& residency, size_t tier) {
 
 std::string DescribeModel(const PlanRequest& request, const Plan& plan) {
   const std::filesystem::path& model = request.engine.model;
-  const std::string name = model.empty() ? "Kimi K3, from built-in sizes" : model.string();
+  const std::string name = model.empty()
+                               ? fmt::format("{}, from built-in sizes", NameOf(plan.config.family))
+                               : model.string();
   std::string text = Line("model", fmt::format("{}: {}", name, Pick(kSourcePhrases, plan.source)));
   text += Line(
       "", fmt::format("{} layers, {} experts", plan.config.layers(), plan.config.expert_count()));
@@ -385,6 +388,7 @@ std::string FormatAsJson(const PlanRequest& request, const Plan& plan) {
   const Json json = {
       {"projection", request.machine.has_value()},
       {"model", request.engine.model.string()},
+      {"model_name", api::ModelName(plan.config.family)},
       {"source", Pick(kSourceKeys, plan.source)},
       {"layers", plan.config.layers()},
       {"experts", plan.config.expert_count()},

@@ -124,13 +124,15 @@ void ReadProducts(const JsonField& rates, plan::ProcessorSpeeds& speeds) {
 }
 
 void ReadMeasured(const JsonField& measured, plan::Processor& processor) {
-  RequireKeys(measured, {"gmac_s", "attention_gmac_s", "call_us", "round_trip_us", "link_gb_s",
-                         "new_memory_gb_s", "reserved_bytes", "page_bytes"});
+  RequireKeys(measured, {"gmac_s", "attention_gmac_s", "indexer_gmac_s", "call_us", "round_trip_us",
+                         "link_gb_s", "new_memory_gb_s", "reserved_bytes", "page_bytes"});
   plan::ProcessorSpeeds& speeds = processor.speeds;
   ReadProducts(measured["gmac_s"], speeds);
   if (!speeds.coded_experts)
     plan::AssumeCodedExperts(processor.kind != plan::Processor::Kind::kCpu, speeds);
   speeds.attention_macs_s = ReadMeasuredRate(measured["attention_gmac_s"]);
+  if (measured["indexer_gmac_s"].present())
+    speeds.indexer_macs_s = ReadMeasuredRate(measured["indexer_gmac_s"]);
   speeds.call_s = ReadMicroseconds(measured["call_us"]);
   speeds.wait_s = ReadMicroseconds(measured["round_trip_us"]);
   if (processor.has_vram()) speeds.upload_bytes_s = ReadMeasuredRate(measured["link_gb_s"]);
@@ -275,10 +277,12 @@ std::string FormatProcessor(const plan::Processor& processor) {
   if (processor.has_vram()) text += fmt::format(R"("budget": {}, )", processor.vram_bytes);
   return text + fmt::format(R"("measured": {{
     "gmac_s": {{{}}},
-    {}"call_us": {:.6g}, "round_trip_us": {:.6g},
+    {}{}"call_us": {:.6g}, "round_trip_us": {:.6g},
     {}{}"reserved_bytes": {}, "page_bytes": {}}}}})",
                             fmt::join(products, ",\n               "),
                             FormatRateMember("attention_gmac_s", speeds.attention_macs_s),
+                            FormatRateMember("indexer_gmac_s",
+                                             speeds.indexer_macs_s.value_or(plan::kInstant)),
                             speeds.call_s * 1e6, speeds.wait_s * 1e6,
                             FormatRateMember("link_gb_s", speeds.upload_bytes_s),
                             FormatRateMember("new_memory_gb_s", speeds.new_memory_bytes_s),
