@@ -3,10 +3,12 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 from harness import PROGRAM, ProgramTest, deltafin
+from import_harness import ImportTest, scatter
 from store_harness import digests
 
 GUIDE = Path(__file__).resolve().parents[2] / "docs/guide/upstream.md"
@@ -168,6 +170,23 @@ class ForeignFolderTest(ProgramTest):
         self.output(*RUN_MINI, "--cache-dir", home / "cache", env={"HOME": str(home)})
         for folder in [home, home / "k3-experts"]:
             self.suggested(*RUN_MINI, "--cache-dir", folder, HOME=str(home))
+
+
+class PastedCommandTest(ImportTest):
+    def test_it_imports_while_the_variable_is_still_set(self):
+        ds4 = self.root.parent / "ds4"
+        scatter(self.files, ds4 / "experts", shutil.copy)
+        (ds4 / "spine.gguf").write_bytes(b"GGUF\3\0\0\0")
+        before = snapshot(self.root.parent)
+        for folder in [self.root, ds4]:
+            data = self.folder / f"data of {folder.name}"
+            self.set_environment(DELTAFIN_ROOT=str(folder), XDG_DATA_HOME=str(data))
+            error = self.assert_fails(2, "To import", "run", *ONE_TOKEN)
+            ready = self.output(*shlex.split(re.search("run `deltafin (.*?)`", error)[1]))
+            (store,) = shlex.split(re.search("`export DELTAFIN_ROOT=(.*)`", ready)[1])
+            self.assertEqual(self.logits(store), self.expected)
+            self.assert_fails(2, "the store that you have", "run", *ONE_TOKEN)
+        self.assertEqual(snapshot(self.root.parent), before)
 
 
 class GuideTest(ProgramTest):

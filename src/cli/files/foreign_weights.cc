@@ -8,6 +8,7 @@
 #include "cli/files/model_path.h"
 #include "hub/repository.h"
 #include "install/doctor/recovery.h"
+#include "install/import/folders.h"
 #include "open/foreign_install.h"
 
 namespace deltafin::cli {
@@ -26,6 +27,10 @@ namespace fs = std::filesystem;
 }
 
 std::string DescribeInstall(const ForeignInstall& install) {
+  if (install.kind == ForeignInstall::Kind::kGguf) {
+    return fmt::format("{}, an install of Argodrive DS4 with its spine rounded in a GGUF",
+                       install.path.string());
+  }
   return fmt::format("{}, {}", install.path.string(),
                      install.kind == ForeignInstall::Kind::kUpstream
                          ? "an install of upstream Deltafin or its fork"
@@ -34,9 +39,10 @@ std::string DescribeInstall(const ForeignInstall& install) {
 
 // Beside the install is on its drive, and so is inside it where the install is the drive's top.
 fs::path ProposeStore(const fs::path& install) {
+  const bool is_folder = fs::is_directory(install);
   for (size_t number = 1;; ++number) {
     const std::string suffix = number == 1 ? "-store" : fmt::format("-store-{}", number);
-    fs::path folder = install / ("deltafin" + suffix);
+    fs::path folder = (is_folder ? install : install.parent_path()) / ("deltafin" + suffix);
     if (FindForeignOwner(folder)) {
       folder = install;
       while (const auto owner = FindForeignOwner(folder)) folder = fs::path(owner->path) += suffix;
@@ -56,18 +62,23 @@ std::string SuggestImport(const ForeignInstall& install) {
   return fmt::format(
       "To import it, run `{}`. Add --drive to choose the drives, or --dry-run to see the plan.{}",
       command,
-      is_taken ? fmt::format("\nYou also have a store already: --model {} takes it.",
-                             QuoteForShell(usual->string()))
-               : "");
+      is_taken
+          ? fmt::format(
+                "\nTo use the store that you have, give --model {}, or set DELTAFIN_ROOT to that.",
+                QuoteForShell(usual->string()))
+          : "");
 }
 
 }  // namespace
 
 void RefuseForeignModel(std::string_view named_by, const fs::path& model) {
   if (install::HasStoreRemains(model)) return;
-  const std::optional<ForeignInstall> install = FindForeignInstall(model);
+  std::optional<ForeignInstall> install = FindForeignInstall(model);
   if (!install) return;
-  if (install->kind == ForeignInstall::Kind::kGguf) FailOnGguf(named_by, install->path);
+  if (install->kind == ForeignInstall::Kind::kGguf) {
+    if (!install::LeadsToImport(model)) FailOnGguf(named_by, install->path);
+    install->path = store::ResolveFolder(model);  // The experts may be in its subfolders.
+  }
   Fail(ErrorKind::kUsage,
        "{} leads to {}, which this Deltafin neither runs in place nor writes to.\n{}", named_by,
        DescribeInstall(*install), SuggestImport(*install));

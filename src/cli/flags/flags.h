@@ -33,7 +33,7 @@ struct Flag {
   }
 
   std::string names;  // Separated by commas. A name without dashes is positional.
-  // The value's name in the help. A shell offers files for F, and folders for M, STORE, CHECKPOINT
+  // The value's name in the help. A shell offers files for F, and folders for M, STORE, FOLDER
   // and what starts with DIR.
   std::string type;
   std::string help;
