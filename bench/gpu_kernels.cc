@@ -1,6 +1,6 @@
 // Rates of a GPU's heavy operations at K3's shapes, on random weights. The ceilings come from
 // CUDA's first GPU, so DEVICE must be that card, through any host. Usage: gpu_kernels DEVICE
-// [memory|spine|experts|kda|mla|vision|small]...
+// [memory|spine|experts|kda|mla|layer|vision|small]...
 
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
@@ -115,7 +115,22 @@ class Benchmark {
     for (const auto& [name, encoding] : kSpineEncodings) Expansion(name, encoding);
     for (const size_t positions : {256, 4096, 65536, 1048576}) Attend(1, positions);
     for (const size_t rows : {size_t{512}, kMostRows}) Attend(rows, rows);
-    for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) DecodeMlaLayer(type, 1048576);
+  }
+
+  // K3's attention layer against K3.1's, in decode and for a batch of a prompt.
+  void Layer() {
+    const auto compare = [&](CacheType type, size_t rows, size_t positions) {
+      MlaShape shape = kMla;
+      shape.cache_type = type;
+      MlaLayer(shape, rows, positions);
+      shape.indexer = measure::kK31Indexer;
+      MlaLayer(shape, rows, positions);
+    };
+    for (const size_t positions : {4096, 16384, 131072, 1048576})
+      compare(CacheType::kF32, 1, positions);
+    compare(CacheType::kBf16, 1, 1048576);
+    for (const size_t positions : {2304, 4096, 16384, 131072})
+      compare(CacheType::kF32, 256, positions);
   }
 
   void Vision() {
@@ -195,48 +210,94 @@ class Benchmark {
            workload_.Attend(kMla, rows, positions));
   }
 
-  // The operations of MlaLayer for one row, with BF16 weights.
-  void DecodeMlaLayer(CacheType type, size_t positions) {
+  // The operations of the model's MlaLayer for the last rows of `positions`, with BF16 weights.
+  // Each stage is also timed alone, and then finds more of its data in the GPU's cache.
+  void MlaLayer(const MlaShape& shape, size_t rows, size_t positions) {
     constexpr size_t kQueryRank = 1536;
-    MlaShape shape = kMla;
-    shape.cache_type = type;
+    const IndexerShape& indexer = shape.indexer;
+    const size_t first_position = positions - rows;
     std::vector<const float*> blocks(positions / kCacheBlockPositions);
-    Region& cache = type == CacheType::kF32 ? inputs_ : workload_.bf16();
+    Region& cache = shape.cache_type == CacheType::kF32 ? inputs_ : workload_.bf16();
     for (auto& block : blocks) block = cache.NextFloats(kCacheBlockPositions * shape.cache_words());
-    const Rows x = inputs_.NextRows(1, kHidden);
+    const Rows x = inputs_.NextRows(rows, kHidden);
     const float* norm = inputs_.NextFloats(kHidden);
-    const auto row = [&](size_t width) { return outputs_.NextRows(1, width); };
-    const auto project = [&](Rows in, size_t width) {
-      const Rows out = row(width);
-      backend_->MatMul(workload_.NextWeights({Encoding::kBf16, width, in.width}), in, out);
-      return out;
+    const auto take = [&](size_t width) { return outputs_.NextRows(rows, width); };
+    const Rows low_rank = take(kQueryRank);
+    const Rows queries = take(shape.heads * shape.query_dim());
+    const Rows entries = take(shape.entry_dim());
+    const Rows cached = take(shape.cache_words());
+    const Rows index_queries = take(indexer.heads * indexer.head_dim);
+    const Rows index_gates = take(indexer.heads);
+    const Rows scores = take(positions);
+    const Rows chosen = take(indexer.top_k);
+    const Rows absorbed = take(shape.heads * shape.cache_dim());
+    const Rows attended = take(shape.heads * shape.latent_dim);
+    const Rows heads = take(shape.heads * shape.value_dim);
+    const Rows gate = take(heads.width);
+    const Rows out = take(kHidden);
+
+    const MatrixShape expansion = {Encoding::kBf16, shape.heads * (shape.key_dim + shape.value_dim),
+                                   shape.latent_dim};
+    const auto project = [&](Rows from, Rows to) {
+      backend_->MatMul(workload_.NextWeights({Encoding::kBf16, to.width, from.width}), from, to);
     };
-    const double seconds = Time([&] {
-      const Rows low_rank = project(x, kQueryRank);
+    const auto project_in = [&] {
+      project(x, low_rank);
       backend_->RmsNorm(low_rank, norm, 1e-6F, low_rank);
-      const Rows queries = project(low_rank, shape.heads * shape.query_dim());
-      const Rows latents = project(x, shape.cache_dim());
-      backend_->RmsNorm(latents.Columns(0, shape.latent_dim), norm, 1e-6F,
-                        latents.Columns(0, shape.latent_dim));
-      if (type == CacheType::kF32) {
-        backend_->Copy(latents, row(shape.cache_words()));
-      } else {
-        backend_->RoundToBf16(latents, row(shape.cache_words()));
+      project(low_rank, queries);
+      project(x, entries.Columns(0, shape.cache_dim()));
+      const Rows latents = entries.Columns(0, shape.latent_dim);
+      backend_->RmsNorm(latents, norm, 1e-6F, latents);
+      if (shape.is_sparse()) {
+        const Rows keys = entries.Columns(shape.cache_dim(), indexer.head_dim);
+        project(x, keys);
+        backend_->LayerNorm(keys, norm, norm, 1e-5F, keys);
+        project(low_rank, index_queries);
+        project(x, index_gates);
       }
-      const WeightView expansion = workload_.NextWeights(
-          {Encoding::kBf16, shape.heads * (shape.key_dim + shape.value_dim), shape.latent_dim});
-      const Rows absorbed = row(shape.heads * shape.cache_dim());
-      const Rows attended = row(shape.heads * shape.latent_dim);
-      const Rows heads = row(shape.heads * shape.value_dim);
-      backend_->AbsorbQueries(shape, expansion, queries, absorbed);
-      backend_->Attend(shape, absorbed, positions - 1, blocks, attended);
-      backend_->ExpandValues(shape, expansion, attended, heads);
-      backend_->GateWithSigmoid(project(x, heads.width), heads);
-      project(heads, kHidden);
-    });
-    Report(fmt::format("MLA layer, {} {}", positions, NameOf(type)), 1, seconds,
-           positions * shape.cache_words() * sizeof(float),
-           positions * shape.heads * (shape.cache_dim() + shape.latent_dim));
+      backend_->Map(
+          {shape.cache_type == CacheType::kF32 ? MapOp::Kind::kCopy : MapOp::Kind::kRoundToBf16},
+          entries, cached);
+      backend_->AbsorbQueries(shape, workload_.NextWeights(expansion), queries, absorbed);
+    };
+    const auto project_out = [&] {
+      backend_->ExpandValues(shape, workload_.NextWeights(expansion), attended, heads);
+      project(x, gate);
+      backend_->GateWithSigmoid(gate, heads);
+      project(heads, out);
+    };
+    const auto score = [&] {
+      backend_->ScorePositions(shape, index_queries, index_gates, first_position, blocks, scores);
+    };
+    const auto choose = [&] { backend_->ChoosePositions(scores, first_position, chosen); };
+    const auto attend = [&] {
+      if (shape.is_sparse())
+        return backend_->AttendToChosen(shape, absorbed, chosen, blocks, attended);
+      backend_->Attend(shape, absorbed, first_position, blocks, attended);
+    };
+
+    const size_t value_bytes = shape.cache_type == CacheType::kF32 ? 4 : 2;
+    const size_t seen = rows * positions - rows * (rows - 1) / 2;
+    const size_t pairs = shape.is_sparse() ? rows * indexer.top_k : seen;
+    std::vector<std::pair<std::string_view, measure::Operation>> stages = {
+        {"projections before", {project_in}}};
+    if (shape.is_sparse()) {
+      stages.push_back({"ScorePositions",
+                        {score, positions * indexer.head_dim * value_bytes,
+                         seen * indexer.heads * indexer.head_dim}});
+      stages.push_back({"ChoosePositions", {choose, seen * sizeof(float)}});
+    }
+    stages.push_back({shape.is_sparse() ? "AttendToChosen" : "Attend",
+                      {attend, std::min(pairs, positions) * shape.cache_dim() * value_bytes,
+                       pairs * shape.heads * (shape.cache_dim() + shape.latent_dim)}});
+    stages.push_back({"projections after", {project_out}});
+    const auto run_all = [&] {
+      for (const auto& stage : stages) stage.second.queue();
+    };
+    Report(fmt::format("{} layer, {} {}", shape.is_sparse() ? "K3.1" : "K3", positions,
+                       NameOf(shape.cache_type)),
+           rows, {run_all});
+    for (const auto& [name, stage] : stages) Report(fmt::format("  {}", name), rows, stage);
   }
 
   double Time(const std::function<void()>& call) { return workload_.Time(call, 0.01); }
@@ -267,8 +328,8 @@ void Run(std::span<char*> arguments) {
   const std::pair<std::string_view, void (Benchmark::*)()> sections[] = {
       {"memory", &Benchmark::Memory},   {"spine", &Benchmark::Spine},
       {"experts", &Benchmark::Experts}, {"kda", &Benchmark::Kda},
-      {"mla", &Benchmark::Mla},         {"vision", &Benchmark::Vision},
-      {"small", &Benchmark::Small}};
+      {"mla", &Benchmark::Mla},         {"layer", &Benchmark::Layer},
+      {"vision", &Benchmark::Vision},   {"small", &Benchmark::Small}};
   for (const auto& [name, section] : sections) {
     if (wanted.empty() || std::ranges::count(wanted, name) > 0) (benchmark.*section)();
   }

@@ -12,6 +12,7 @@ namespace deltafin::gpu {
 namespace {
 
 static_assert(kBlockPositions == kCacheBlockPositions && kBlockPositions == 2 * kTileOutputs);
+static_assert(kNanMark == kNanPosition);
 
 float InverseSqrtOf(size_t dim) { return scalar::InverseSqrt(static_cast<float>(dim)); }
 
@@ -21,31 +22,52 @@ void AttendInBatches(const Context& context, AttentionArguments arguments, size_
   const size_t value_dim = arguments.value_dim;
   const size_t saved_bytes = kTileTokens * value_dim / 2 * sizeof(float);
   const size_t cell_bytes = kTileTokens * (kCellSums + value_dim) * sizeof(float);
+  const bool has_lists = arguments.chosen != 0;
   const auto blocks_of = [&](size_t token) {
     return (arguments.first_position + arguments.is_causal * token) / kBlockPositions + 1;
   };
+  const size_t token_queries =
+      has_lists ? DivideUp(arguments.heads, kListTileHeads) * kTileTokens : arguments.heads;
+  const size_t all_queries = tokens * token_queries;
   const size_t most_tiles = kMostThreads / (kTileTokens * value_dim / 4);
   const size_t tiles = EvenShare(
-      DivideUp(tokens * arguments.heads, kTileTokens),
+      DivideUp(all_queries, kTileTokens),
       std::clamp<size_t>(context.scratch_bytes / (saved_bytes + blocks_of(tokens - 1) * cell_bytes),
                          1, most_tiles));
   const size_t most_blocks = (context.scratch_bytes / tiles - saved_bytes) / cell_bytes;
 
   arguments.scratch = context.scratch;
-  ForEachBatch(tokens * arguments.heads, tiles * kTileTokens, [&](size_t first, size_t queries) {
+  ForEachBatch(all_queries, tiles * kTileTokens, [&](size_t first, size_t queries) {
     arguments.first_query = Narrow(first);
     arguments.query_count = Narrow(queries);
     const size_t own_tiles = DivideUp(queries, kTileTokens);
-    const size_t blocks = blocks_of((first + queries - 1) / arguments.heads);
+    const size_t blocks = blocks_of((first + queries - 1) / token_queries);
     ForEachBatch(blocks, most_blocks, [&](size_t first_block, size_t count) {
       arguments.first_block = Narrow(first_block);
       arguments.block_count = Narrow(count);
-      Run(context.gpu, Kernel::kAttentionScores, {own_tiles, count, 2}, arguments);
-      Run(context.gpu, Kernel::kAttentionValues,
+      Run(context.gpu, has_lists ? Kernel::kChosenScores : Kernel::kAttentionScores,
+          {own_tiles, count, 2}, arguments);
+      Run(context.gpu, has_lists ? Kernel::kChosenValues : Kernel::kAttentionValues,
           {own_tiles, count, DivideUp(value_dim, kTileOutputs)}, arguments);
-      Run(context.gpu, Kernel::kAttentionMerge, {GroupsFor(queries * value_dim / 4)}, arguments);
+      Run(context.gpu, has_lists ? Kernel::kChosenMerge : Kernel::kAttentionMerge,
+          {GroupsFor(queries * value_dim / 4)}, arguments);
     });
   });
+}
+
+// All but which positions the queries see.
+AttentionArguments ArgumentsForCache(const Context& context, const MlaShape& shape, Rows queries,
+                                     std::span<const float* const> blocks, Rows out) {
+  return {.queries = context.At(queries),
+          .result = context.At(out),
+          .blocks = context.SendAddresses(blocks),
+          .key_words = Narrow(shape.cache_words()),
+          .value_words = Narrow(shape.cache_words()),
+          .heads = Narrow(shape.heads),
+          .key_dim = Narrow(shape.cache_dim()),
+          .value_dim = Narrow(shape.latent_dim),
+          .is_bf16 = shape.cache_type == CacheType::kBf16 ? 1U : 0U,
+          .scale = InverseSqrtOf(shape.query_dim())};
 }
 
 }  // namespace
@@ -108,24 +130,22 @@ void RunKda(const Context& context, const KdaShape& shape, const KdaWeights& wei
 void Attend(const Context& context, const MlaShape& shape, Rows queries, size_t first_position,
             std::span<const float* const> blocks, Rows out) {
   DELTAFIN_ASSERT(first_position + out.count <= blocks.size() * kCacheBlockPositions);
-  std::vector<Address> addresses;
-  addresses.reserve(blocks.size());
-  for (const float* block : blocks) addresses.push_back(context.At(block));
-  const RowsAt cache = {.stride_bytes = shape.cache_words() * sizeof(float)};
-  AttendInBatches(context,
-                  {.queries = context.At(queries),
-                   .result = context.At(out),
-                   .keys = cache,
-                   .values = cache,
-                   .blocks = context.Send<Address>(addresses),
-                   .heads = Narrow(shape.heads),
-                   .key_dim = Narrow(shape.cache_dim()),
-                   .value_dim = Narrow(shape.latent_dim),
-                   .is_bf16 = shape.cache_type == CacheType::kBf16 ? 1U : 0U,
-                   .first_position = Narrow(first_position),
-                   .is_causal = 1,
-                   .scale = InverseSqrtOf(shape.query_dim())},
-                  queries.count);
+  AttentionArguments arguments = ArgumentsForCache(context, shape, queries, blocks, out);
+  arguments.first_position = Narrow(first_position);
+  arguments.is_causal = 1;
+  AttendInBatches(context, arguments, queries.count);
+}
+
+void AttendToChosen(const Context& context, const MlaShape& shape, Rows queries, Rows chosen,
+                    std::span<const float* const> blocks, Rows out) {
+  // All ones are NaN in both types of cache. The entry is sent along with the blocks' addresses.
+  const Address nan_entry = context.ring.Stage<uint>(std::vector(shape.cache_words(), ~0U));
+  AttentionArguments arguments = ArgumentsForCache(context, shape, queries, blocks, out);
+  arguments.keys = arguments.values = nan_entry;
+  arguments.chosen = context.At(chosen.data);
+  arguments.chosen_words = Narrow(chosen.stride);
+  arguments.first_position = Narrow(chosen.width - 1);
+  AttendInBatches(context, arguments, queries.count);
 }
 
 void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows keys, Rows values,
@@ -135,8 +155,10 @@ void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows key
     AttendInBatches(context,
                     {.queries = head(queries),
                      .result = head(out),
-                     .keys = head(keys),
-                     .values = head(values),
+                     .keys = head(keys).start,
+                     .values = head(values).start,
+                     .key_words = Narrow(keys.stride),
+                     .value_words = Narrow(values.stride),
                      .heads = 1,
                      .key_dim = Narrow(head_dim),
                      .value_dim = Narrow(head_dim),

@@ -15,6 +15,9 @@ void RunKda(const Context& context, const KdaShape& shape, const KdaWeights& wei
 void Attend(const Context& context, const MlaShape& shape, Rows queries, size_t first_position,
             std::span<const float* const> blocks, Rows out);
 
+void AttendToChosen(const Context& context, const MlaShape& shape, Rows queries, Rows chosen,
+                    std::span<const float* const> blocks, Rows out);
+
 void AttendToAll(const Context& context, size_t head_dim, Rows queries, Rows keys, Rows values,
                  Rows out);
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <limits>
 #include <span>
+#include <vector>
 
 #include "base/error.h"
 #include "base/sizes.h"
@@ -67,6 +68,13 @@ struct Context {
     const Address sent = ring.Stage(values);
     ring.Send();
     return sent;
+  }
+
+  Address SendAddresses(std::span<const float* const> pointers) const {
+    std::vector<Address> addresses;
+    addresses.reserve(pointers.size());
+    for (const float* pointer : pointers) addresses.push_back(At(pointer));
+    return Send<Address>(addresses);
   }
 
   // The same, without the first `bytes` of the scratch memory.

@@ -11,6 +11,7 @@
 #include "compute/gpu/decoding.h"
 #include "compute/gpu/experts.h"
 #include "compute/gpu/gpu.h"
+#include "compute/gpu/indexer.h"
 #include "compute/gpu/link_pace.h"
 #include "compute/gpu/products.h"
 #include "compute/gpu/rowwise.h"
@@ -77,6 +78,10 @@ class GpuBackend final : public Backend {
                         .eps = eps});
   }
 
+  void LayerNorm(Rows x, const float* weight, const float* bias, float eps, Rows out) override {
+    gpu::LayerNorm(MakeContext(), x, weight, bias, eps, out);
+  }
+
   void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) override {
     gpu::ApplyRope(MakeContext(), cos_sin, head_dim, x);
   }
@@ -117,6 +122,20 @@ class GpuBackend final : public Backend {
   void Attend(const MlaShape& shape, Rows absorbed_queries, size_t first_position,
               std::span<const float* const> blocks, Rows out) override {
     gpu::Attend(MakeContext(), shape, absorbed_queries, first_position, blocks, out);
+  }
+
+  void ScorePositions(const MlaShape& shape, Rows queries, Rows gates, size_t first_position,
+                      std::span<const float* const> blocks, Rows scores) override {
+    gpu::ScorePositions(MakeContext(), shape, queries, gates, first_position, blocks, scores);
+  }
+
+  void ChoosePositions(Rows scores, size_t first_position, Rows chosen) override {
+    gpu::ChoosePositions(MakeContext(), scores, first_position, chosen);
+  }
+
+  void AttendToChosen(const MlaShape& shape, Rows absorbed_queries, Rows chosen,
+                      std::span<const float* const> blocks, Rows out) override {
+    gpu::AttendToChosen(MakeContext(), shape, absorbed_queries, chosen, blocks, out);
   }
 
   void AttendToAll(size_t head_dim, Rows queries, Rows keys, Rows values, Rows out) override {

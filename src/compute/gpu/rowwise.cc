@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "compute/arithmetic/reference.h"
+
 namespace deltafin::gpu {
 namespace {
 
@@ -102,6 +104,17 @@ void Normalize(const Context& context, NormalizeArguments arguments) {
     Run(context.gpu, Kernel::kNormalize, {GroupsFor(count * threads_each)}, arguments);
     arguments.x.start += count * arguments.x.stride_bytes;
     arguments.result.start += count * arguments.result.stride_bytes;
+  });
+}
+
+void LayerNorm(const Context& context, Rows x, const float* weight, const float* bias, float eps,
+               Rows out) {
+  DELTAFIN_ASSERT(3 * x.width / kWidthStep <= kMostLoopRounds);
+  ForEachBatch(x.count, kMostThreads / kDotChains, [&](size_t first, size_t count) {
+    Run(context.gpu, Kernel::kLayerNorm, {GroupsFor(count * kDotChains)},
+        LayerNormArguments{context.At(x.Slice(first, count)), context.At(out.Slice(first, count)),
+                           context.At(weight), context.At(bias), Narrow(count), Narrow(x.width),
+                           eps});
   });
 }
 

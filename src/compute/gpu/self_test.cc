@@ -38,8 +38,9 @@ class Trial {
         staged_(backend.ram().Allocate(kArenaBytes / 8, "the self-test")) {}
 
   std::vector<Outcome> Run() && {
-    for (const auto part : {&Trial::Maps, &Trial::Rowwise, &Trial::Products, &Trial::Decoding,
-                            &Trial::Experts, &Trial::Kda, &Trial::Mla, &Trial::FullAttention}) {
+    for (const auto part :
+         {&Trial::Maps, &Trial::Rowwise, &Trial::Products, &Trial::Decoding, &Trial::Experts,
+          &Trial::Kda, &Trial::Mla, &Trial::Choosing, &Trial::FullAttention}) {
       used_bytes_ = 0;
       (this->*part)();
     }
@@ -71,6 +72,9 @@ class Trial {
       const Rows out = RandomRows(5, width);
       backend_.RmsNorm(out, RandomRows(1, width).data, kEps, out);
       Keep("an RMS norm", out);
+      const float* weight = RandomRows(1, width).data;
+      backend_.LayerNorm(out, weight, RandomRows(1, width).data, kEps, out);
+      Keep("a layer norm", out);
       const Rows candidates[] = {RandomRows(5, width), RandomRows(5, width), RandomRows(5, width)};
       backend_.MixResiduals(candidates, RandomRows(1, width, 0.1F).data, kEps, out);
       Keep("mixing residuals", out);
@@ -157,14 +161,14 @@ class Trial {
     constexpr size_t kTokens = 3;
     for (const auto& [type, encoding] :
          {std::pair(CacheType::kF32, Encoding::kPacked), {CacheType::kBf16, Encoding::kInt8}}) {
-      const MlaShape shape = {3, 64, 32, 32, 32, type};
+      const MlaShape shape = {3, 64, 32, 32, 32, type, {35, 32, 5}};
       const WeightView expansion = RandomWeights({encoding, shape.heads * 64, shape.latent_dim});
       const Rows absorbed = RandomRows(kTokens, shape.heads * shape.cache_dim());
       backend_.AbsorbQueries(shape, expansion, RandomRows(kTokens, shape.heads * shape.query_dim()),
                              absorbed);
       Keep("absorbing queries", absorbed);
 
-      Rows cache = RandomRows(2 * kCacheBlockPositions, shape.cache_dim());
+      Rows cache = RandomRows(2 * kCacheBlockPositions, shape.entry_dim());
       if (type == CacheType::kBf16) {
         const Rows rounded = RandomRows(cache.count, shape.cache_words());
         backend_.RoundToBf16(cache, rounded);
@@ -179,7 +183,38 @@ class Trial {
       const Rows values = RandomRows(kTokens, shape.heads * shape.value_dim);
       backend_.ExpandValues(shape, expansion, latents, values);
       Keep("expanding values", values);
+
+      SparseAttention(shape, absorbed, blocks);
     }
+  }
+
+  // The lists are not the GPU's own choice, so that a wrong one cannot lead it out of the cache.
+  void SparseAttention(const MlaShape& shape, Rows absorbed, std::span<const float* const> blocks) {
+    const IndexerShape& indexer = shape.indexer;
+    const Rows queries = RandomRows(1, indexer.heads * indexer.head_dim);
+    const Rows gates = RandomRows(1, indexer.heads);
+    const Rows scores =
+        RandomRows(1, 2 * kCacheBlockPositions).Columns(0, kCacheBlockPositions + 9);
+    backend_.ScorePositions(shape, queries, gates, scores.width - 1, blocks, scores);
+    Keep("the indexer's scores", scores);
+
+    std::vector<float> lists(2 * indexer.top_k);
+    for (float& word : lists)
+      word = std::bit_cast<float>(static_cast<uint32_t>(random_() % (2 * kCacheBlockPositions)));
+    lists.back() = std::bit_cast<float>(kNanPosition);
+    const Rows chosen = RandomRows(2, kWidthStep).Columns(0, indexer.top_k);
+    backend_.Write(lists, chosen);
+    const Rows latents = RandomRows(2, shape.heads * shape.latent_dim);
+    backend_.AttendToChosen(shape, absorbed.Slice(0, 2), chosen, blocks, latents);
+    Keep("sparse attention", latents);
+  }
+
+  // The positions fill more than one chunk. Taking half puts the threshold near the tied zeros.
+  void Choosing() {
+    constexpr size_t kPositions = 4224;
+    const Rows chosen = RandomRows(2, kPositions / 2);
+    backend_.ChoosePositions(RandomRows(2, kPositions), kPositions - 2, chosen);
+    Keep("the chosen positions", chosen);
   }
 
   void FullAttention() {

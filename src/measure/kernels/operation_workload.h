@@ -20,6 +20,7 @@ inline constexpr size_t kK3ExpertWidth = 3584;
 inline constexpr size_t kK3ExpertHidden = 3072;
 inline constexpr KdaShape kK3Kda = {96, 128, 4, -5.0F, 1e-5F};
 inline constexpr MlaShape kK3Mla = {96, 512, 128, 64, 128};
+inline constexpr IndexerShape kK31Indexer = {32, 128, 2048};
 inline constexpr size_t kK3WidestRow = size_t{96} * (512 + 64);
 
 // Random words in a back end's pool. Each call takes the next part, which has left the caches if

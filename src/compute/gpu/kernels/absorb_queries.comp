@@ -16,7 +16,10 @@ FUNCTION void Fetch(uint step) {
   uint64_t row_bytes = 2u * args.latent_dim;
   RowsAt rows = {args.weights + row_bytes * (GroupZ() * args.head_rows), row_bytes};
   FetchTokenRows(step);
-  FetchTermRows(rows, step, args.key_dim, GroupY() * kTileOutputs, args.latent_dim, true);
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    FetchTermRow(i, ValueAt(rows, step * kStep + FetchedTerm(i), 0u), GroupY() * kTileOutputs,
+                 args.latent_dim, true);
+  }
 }
 
 FUNCTION void StoreWeights(uint step) {
@@ -52,7 +55,7 @@ FUNCTION void main() {
     StoreWeights(step);
     barrier();
     Fetch(min(step + 1u, steps - 1u));
-    if (first_token + FirstToken() < args.tokens) MultiplyStep(step);
+    if (first_token + FirstToken() < args.tokens) MultiplyStep(step, 8u);
   }
   UNROLL for (uint i = 0u; i < 16u; ++i) {
     uint token = first_token + FirstToken() + i / 2u;

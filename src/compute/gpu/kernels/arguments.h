@@ -74,6 +74,13 @@ struct NormalizeArguments {
   float eps, first_length;
 };
 
+struct LayerNormArguments {
+  RowsAt x, result;
+  Address weight, bias;
+  uint tokens, width;
+  float eps;
+};
+
 struct ResidualArguments {
   Address candidates;  // A RowsAt for each.
   Address probe;
@@ -167,17 +174,52 @@ const uint kCellPeaks = kBlockPositions;
 const uint kCellTotals = kCellPeaks + 2;
 const uint kCellSums = kCellTotals + 2;
 
-// Consecutive queries against consecutive blocks. Query q is head q % heads of token q / heads.
+const uint kNanMark = 0xFFFFFFFFu;  // The value of kNanPosition.
+
+// Where each token has a list of positions, a tile has one token's heads, in this many of every
+// eight places. K3.1's 96 heads then take two tiles, and no arithmetic is wasted.
+const uint kListHeads = 6;
+const uint kListTileHeads = kTileTokens / 8 * kListHeads;
+
+// Consecutive queries against consecutive blocks. A token's queries are its heads and any padding.
 struct AttentionArguments {
-  RowsAt queries, result, keys, values;
-  Address blocks;  // Each block's address. If 0, the blocks lie in `keys` and `values`.
+  RowsAt queries, result;
+  Address blocks;        // Each block's address, or 0.
+  Address keys, values;  // Without `blocks`, their first rows. With `chosen`, those of kNanMark.
+  Address chosen;        // Each token's list of positions, or 0.
   // A peak and a total for every four values of each query's result, and then the cells.
   Address scratch;
+  uint key_words, value_words, chosen_words;  // The strides.
   uint heads, key_dim, value_dim, is_bf16;
   uint first_query, query_count, first_block, block_count;
   uint first_position;  // The last that token 0 sees.
   uint is_causal;       // Whether each later token sees one more.
   float scale;
+};
+
+const uint kChainHeads = 8;  // The value of kIndexChainHeads.
+
+struct ScorePositionsArguments {
+  RowsAt queries, gates, scores;
+  Address blocks;  // Each block's address.
+  uint entry_words;
+  uint key_word;  // Where the indexer's key starts in an entry.
+  uint heads, head_dim, is_bf16, first_position;
+};
+
+// Choosing splits a token's positions into at most kThreads chunks, each of whole rounds.
+const uint kRoundPositions = 32 * kThreads;
+const uint kDigitBits = 4;
+const uint kDigitValues = 1 << kDigitBits;
+// A chunk's tally has a count for each value of a digit. Then come the threshold's digits above
+// that one, how many of the ranks that start with them are wanted, and the chunk's ranks above.
+const uint kTallyWords = kDigitValues + 4;
+
+struct ChoosePositionsArguments {
+  RowsAt scores, chosen;
+  Address earlier_tallies, tallies;  // [tokens, chunks, kTallyWords]
+  uint first_position, top_k, chunks, chunk_positions;
+  uint counted_bits;  // By the earlier passes.
 };
 
 #ifdef __cplusplus

@@ -1,18 +1,40 @@
 // What the kernels of attention share. Queries and blocks count from the first of the arguments.
+// In variant 1, each token has a list of positions, whose places then stand in for positions.
 
 ARGUMENTS(AttentionArguments);
+
+CONSTANT bool kHasLists = kVariant0 == 1u;
+// Of every eight queries, this many are heads, and the rest padding.
+CONSTANT uint kOwnHeads = kHasLists ? kListHeads : 8u;
 
 // A query beyond the last repeats it.
 FUNCTION uint QueryNumber(uint query) {
   return args.first_query + min(query, args.query_count - 1u);
 }
 
+FUNCTION uint TokenQueries() {
+  return kHasLists ? DivideUp(args.heads, kListTileHeads) * kTileTokens : args.heads;
+}
+
+FUNCTION uint TokenOf(uint query) { return QueryNumber(query) / TokenQueries(); }
+
+// That of padding is beyond the last.
+FUNCTION uint HeadOf(uint query) {
+  uint place = QueryNumber(query) % TokenQueries();
+  if (!kHasLists) return place;
+  return place % 8u < kOwnHeads ? place / 8u * kOwnHeads + place % 8u : args.heads;
+}
+
+FUNCTION bool Exists(uint query) {
+  return query < args.query_count && (!kHasLists || HeadOf(query) < args.heads);
+}
+
 FUNCTION Address HeadAt(RowsAt rows, uint query, uint head_dim) {
-  return ValueAt(rows, QueryNumber(query) / args.heads, QueryNumber(query) % args.heads * head_dim);
+  return ValueAt(rows, TokenOf(query), min(HeadOf(query), args.heads - 1u) * head_dim);
 }
 
 FUNCTION uint PositionsOf(uint query) {
-  return args.first_position + args.is_causal * (QueryNumber(query) / args.heads) + 1u;
+  return args.first_position + (kHasLists ? 0u : args.is_causal * TokenOf(query)) + 1u;
 }
 
 // How many of the block's positions the query sees.
@@ -21,12 +43,18 @@ FUNCTION uint Visible(uint query, uint block) {
   return min(max(PositionsOf(query), start) - start, kBlockPositions);
 }
 
-FUNCTION RowsAt BlockOf(RowsAt rows, uint block) {
-  uint number = args.first_block + block;
-  RowsAt positions = {args.blocks == 0u ? ValueAt(rows, number * kBlockPositions, 0u)
-                                        : LoadAddress(WordAt(args.blocks, 2u * number)),
-                      rows.stride_bytes};
-  return positions;
+// A key or a value that a tile sees, by its place in a block.
+FUNCTION Address RowOf(Address start, uint stride_words, uint tile, uint block, uint place) {
+  uint position = (args.first_block + block) * kBlockPositions + place;
+  if (kHasLists) {
+    RowsAt lists = {args.chosen, Address(args.chosen_words) * 4u};
+    position = Load(ValueAt(lists, TokenOf(tile * kTileTokens), position));
+    if (position == kNanMark) return start;
+  }
+  RowsAt rows = {start, Address(stride_words) * 4u};
+  if (args.blocks == 0u) return ValueAt(rows, position, 0u);
+  rows.start = LoadAddress(WordAt(args.blocks, position / kBlockPositions * 2u));
+  return ValueAt(rows, position % kBlockPositions, 0u);
 }
 
 // A cell is [kCellSums, kTileTokens], and then [kTileTokens, value_dim].

@@ -9,7 +9,7 @@ FUNCTION void main() {
   uint query = ThreadOfGrid() / (args.value_dim / 4u);
   uint column = ThreadOfGrid() % (args.value_dim / 4u) * 4u;
   uint all_blocks = DivideUp(PositionsOf(query), kBlockPositions);
-  if (query >= args.query_count || all_blocks <= args.first_block) return;
+  if (!Exists(query) || all_blocks <= args.first_block) return;
   uint blocks = min(all_blocks - args.first_block, args.block_count);
   uint place = query % kTileTokens;
   Address result = WordAt(HeadAt(args.result, query, args.value_dim), column);

@@ -5,6 +5,7 @@
 #include "compute/gpu/kernels/tile_terms.glsl"
 
 SHARED(float, peaks, 16u * kTileTokens);
+SHARED(Address, all_key_rows, kTileOutputs);
 
 // A thread takes four terms of four keys.
 Address key_rows[4];
@@ -68,22 +69,23 @@ FUNCTION void main() {
   uint first_query = GroupX() * kTileTokens;
   uint visible = Visible(first_query + kTileTokens - 1u, GroupY());
   if (visible <= GroupZ() * kTileOutputs) return;
-  RowsAt keys = BlockOf(args.keys, GroupY());
+  all_key_rows[Thread()] = RowOf(args.keys, args.key_words, GroupX(), GroupY(),
+                                 min(GroupZ() * kTileOutputs + Thread(), visible - 1u));
+  barrier();
   UNROLL for (uint i = 0u; i < 4u; ++i) {
     token_rows[i] = HeadAt(args.queries, first_query + FetchedToken(i), args.key_dim);
-    key_rows[i] =
-        ValueAt(keys, min(GroupZ() * kTileOutputs + FirstFetchedKey() + i, visible - 1u), 0u);
+    key_rows[i] = all_key_rows[FirstFetchedKey() + i];
   }
   Fetch(0u);
   ClearSums();
-  bool has_work = first_query + FirstToken() < args.query_count && PositionOf(0u) < visible;
+  bool has_work = Exists(first_query + FirstToken()) && PositionOf(0u) < visible;
   uint steps = args.key_dim / kStep;
   ROLLED for (uint step = 0u; step < steps; ++step) {
     StoreTokenRows(step);
     StoreKeys(step);
     barrier();
     Fetch(min(step + 1u, steps - 1u));
-    if (has_work) MultiplyStep(step);
+    if (has_work) MultiplyStep(step, kOwnHeads);
   }
   Address cell = CellOf(GroupX(), GroupY());
   if (has_work) WriteScores(cell);

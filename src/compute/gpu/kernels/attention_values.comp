@@ -5,8 +5,9 @@
 #include "compute/gpu/kernels/tile.glsl"
 #include "compute/gpu/kernels/tile_terms.glsl"
 
+SHARED(Address, value_rows, kBlockPositions);
+
 Address cell;
-RowsAt values;
 uint most_visible;
 vec4 peaks;  // Of the four queries whose scores the thread fetches.
 uvec4 fetched_scores[2];
@@ -17,8 +18,10 @@ FUNCTION void Fetch(uint step) {
   UNROLL for (uint i = 0u; i < 2u; ++i) {
     fetched_scores[i] = Load4(EntryAt(cell, step * kStep + 8u * i, 4u * Thread()));
   }
-  FetchTermRows(values, step, most_visible, GroupZ() * kTileOutputs, args.value_dim,
-                args.is_bf16 != 0u);
+  UNROLL for (uint i = 0u; i < 4u; ++i) {
+    FetchTermRow(i, value_rows[step * kStep + FetchedTerm(i)], GroupZ() * kTileOutputs,
+                 args.value_dim, args.is_bf16 != 0u);
+  }
 }
 
 FUNCTION void StoreTerms(uint step) {
@@ -51,14 +54,18 @@ FUNCTION void main() {
   most_visible = VisibleTo(kTileTokens - 1u);
   if (most_visible == 0u) return;
   cell = CellOf(GroupX(), GroupY());
-  values = BlockOf(args.values, GroupY());
+  UNROLL for (uint first = 0u; first < kBlockPositions; first += kThreads) {
+    value_rows[first + Thread()] = RowOf(args.values, args.value_words, GroupX(), GroupY(),
+                                         min(first + Thread(), most_visible - 1u));
+  }
+  barrier();
   Fetch(0u);
   UNROLL for (uint i = 0u; i < 4u; ++i) {
     uint place = Thread() % 16u * 4u + i;
     peaks[i] = PeakOf(cell, place, VisibleTo(place));
   }
   uint first_column = GroupZ() * kTileOutputs;
-  bool has_work = GroupX() * kTileTokens + FirstToken() < args.query_count &&
+  bool has_work = Exists(GroupX() * kTileTokens + FirstToken()) &&
                   first_column + FirstOutput(0u) < args.value_dim;
   uint least_visible = VisibleTo(FirstToken());
   // The first tile of columns also adds up each query's weights.
@@ -78,7 +85,7 @@ FUNCTION void main() {
       }
     }
     if (has_work && (step + 1u) * kStep <= least_visible) {
-      MultiplyStep(step);
+      MultiplyStep(step, kOwnHeads);
     } else if (has_work) {
       MultiplyVisible(step);
     }

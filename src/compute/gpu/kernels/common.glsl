@@ -47,6 +47,18 @@ FUNCTION void StoreFloats(Address at, vec4 values) { Store4(at, BitsOf4(values))
 FUNCTION float FirstBf16(uint pair) { return FromBits(pair << 16); }
 FUNCTION float SecondBf16(uint pair) { return FromBits(pair & 0xFFFF0000u); }
 
+// Four values, or in BF16 the eight around them.
+FUNCTION uvec4 FetchFour(Address row, uint column, bool is_bf16) {
+  return Load4(WordAt(row, is_bf16 ? column / 8u * 4u : column));
+}
+
+FUNCTION vec4 WidenFour(uvec4 words, uint column, bool is_bf16) {
+  uint first = column % 8u == 0u ? words[0] : words[2];
+  uint second = column % 8u == 0u ? words[1] : words[3];
+  return is_bf16 ? vec4(FirstBf16(first), SecondBf16(first), FirstBf16(second), SecondBf16(second))
+                 : FromBits4(words);
+}
+
 FUNCTION vec4 Scaled(float factor, vec4 x) {
   return vec4(Mul(factor, x[0]), Mul(factor, x[1]), Mul(factor, x[2]), Mul(factor, x[3]));
 }

@@ -53,6 +53,6 @@ FUNCTION void MultiplyTerm(uint step, uint term, uint tokens) {
   }
 }
 
-FUNCTION void MultiplyStep(uint step) {
-  UNROLL_FOR_SPEED for (uint term = 0u; term < kStep; ++term) MultiplyTerm(step, term, 8u);
+FUNCTION void MultiplyStep(uint step, uint tokens) {
+  UNROLL_FOR_SPEED for (uint term = 0u; term < kStep; ++term) MultiplyTerm(step, term, tokens);
 }

@@ -3,18 +3,6 @@
 
 uvec4 fetched_outputs[4];
 
-// Four values, or in BF16 the eight around them.
-FUNCTION uvec4 FetchFour(Address row, uint column, bool is_bf16) {
-  return Load4(WordAt(row, is_bf16 ? column / 8u * 4u : column));
-}
-
-FUNCTION vec4 WidenFour(uvec4 words, uint column, bool is_bf16) {
-  uint first = column % 8u == 0u ? words[0] : words[2];
-  uint second = column % 8u == 0u ? words[1] : words[3];
-  return is_bf16 ? vec4(FirstBf16(first), SecondBf16(first), FirstBf16(second), SecondBf16(second))
-                 : FromBits4(words);
-}
-
 // Where each token has its terms in a row, a thread takes two terms of four tokens.
 Address token_rows[4];
 uvec2 fetched_tokens[4];
@@ -38,13 +26,9 @@ FUNCTION void StoreTokenRows(uint step) {
 FUNCTION uint FetchedTerm(uint index) { return Thread() / 32u + 4u * index; }
 FUNCTION uint FetchedOutput() { return Thread() % 32u * 4u; }
 
-FUNCTION void FetchTermRows(RowsAt rows, uint step, uint terms, uint first_output, uint outputs,
-                            bool is_bf16) {
-  uint column = min(first_output + FetchedOutput(), outputs - 4u);
-  UNROLL for (uint i = 0u; i < 4u; ++i) {
-    uint term = min(step * kStep + FetchedTerm(i), terms - 1u);
-    fetched_outputs[i] = FetchFour(ValueAt(rows, term, 0u), column, is_bf16);
-  }
+FUNCTION void FetchTermRow(uint index, Address row, uint first_output, uint outputs, bool is_bf16) {
+  fetched_outputs[index] =
+      FetchFour(row, min(first_output + FetchedOutput(), outputs - 4u), is_bf16);
 }
 
 FUNCTION void StoreTermRow(uint step, uint index, vec4 values) {

@@ -28,7 +28,8 @@ function(deltafin_select_metal_tests name)
 endfunction()
 
 deltafin_select_metal_tests(host Metal* Gpu* */GpuTransfers.* -GpuLarge.*)
-deltafin_select_metal_tests(pinned */SameBitsSuite.* */CodedExpertsSuite.* */Pinned.*)
+deltafin_select_metal_tests(pinned */SameBitsSuite.* */CodedExpertsSuite.* */SparseAttentionSuite.*
+                            */Pinned.*)
 deltafin_select_metal_tests(golden */Golden.Tiny* */Images.TheGolden* */DrafterModels.*)
 deltafin_select_metal_tests(streaming */Streaming.WeightsGiveWay* */Streaming.TheSpine*
                             */Prefetch.APassCancelled* */Ranks.RankZeros*)

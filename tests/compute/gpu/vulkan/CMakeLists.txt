@@ -26,9 +26,10 @@ endfunction()
 deltafin_select_vulkan_tests(self_test VulkanHost.PassesTheSelfTest)
 deltafin_select_vulkan_tests(host Vulkan* Gpu* */GpuTransfers.* -GpuLarge.* GpuSelfTest.Notices*)
 deltafin_select_vulkan_tests(kernels */SameBitsSuite.* */RowwiseSuite.*/Vulkan */VisionSuite.*/Vulkan
-                             */CodedExpertsSuite.*/Vulkan)
+                             */CodedExpertsSuite.*/Vulkan */SparseAttentionSuite.*/Vulkan)
 deltafin_select_vulkan_tests(pinned */Pinned.*/Vulkan */Pinned.TinyK3/Vulkan?*)
-deltafin_select_vulkan_tests(golden */Golden.TinyLinear/VulkanInRam */DrafterModels.*/Vulkan)
+deltafin_select_vulkan_tests(golden */Golden.TinyLinear/VulkanInRam */DrafterModels.*/Vulkan
+                             */SparseAttention.ANan*/Vulkan)
 deltafin_select_vulkan_tests(streaming */Streaming.WeightsGiveWay*/Vulkan
                              */Prefetch.APassCancelled*/VulkanStaged */Ranks.RankZeros*/VulkanInRam)
 deltafin_select_vulkan_tests(sharing */SharedPass.EverySplit*/Vulkan

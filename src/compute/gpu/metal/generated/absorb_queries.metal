@@ -132,6 +132,12 @@ void FetchTokenRows(thread const uint& _step, thread uint3& gl_LocalInvocationID
 }
 
 static inline __attribute__((always_inline))
+uint FetchedTerm(thread const uint& index, thread uint3& gl_LocalInvocationID)
+{
+    return (Thread(gl_LocalInvocationID) / 32u) + (4u * index);
+}
+
+static inline __attribute__((always_inline))
 uint GroupY(thread uint3& gl_WorkGroupID)
 {
     return gl_WorkGroupID.y;
@@ -141,12 +147,6 @@ static inline __attribute__((always_inline))
 uint FetchedOutput(thread uint3& gl_LocalInvocationID)
 {
     return (Thread(gl_LocalInvocationID) % 32u) * 4u;
-}
-
-static inline __attribute__((always_inline))
-uint FetchedTerm(thread const uint& index, thread uint3& gl_LocalInvocationID)
-{
-    return (Thread(gl_LocalInvocationID) / 32u) + (4u * index);
 }
 
 static inline __attribute__((always_inline))
@@ -174,22 +174,12 @@ uint4 FetchFour(thread const ulong& row, thread const uint& column, thread const
 }
 
 static inline __attribute__((always_inline))
-void FetchTermRows(thread const RowsAt& rows, thread const uint& _step, thread const uint& terms, thread const uint& first_output, thread const uint& outputs, thread const bool& is_bf16, thread uint3& gl_LocalInvocationID, thread uint4 (&fetched_outputs)[4])
+void FetchTermRow(thread const uint& index, thread const ulong& row, thread const uint& first_output, thread const uint& outputs, thread const bool& is_bf16, thread uint3& gl_LocalInvocationID, thread uint4 (&fetched_outputs)[4])
 {
-    uint column = min((first_output + FetchedOutput(gl_LocalInvocationID)), (outputs - 4u));
-    #pragma clang loop unroll(full)
-    for (uint i = 0u; i < 4u; i++)
-    {
-        uint param = i;
-        uint term = min(((_step * 16u) + FetchedTerm(param, gl_LocalInvocationID)), (terms - 1u));
-        RowsAt param_1 = rows;
-        uint param_2 = term;
-        uint param_3 = 0u;
-        ulong param_4 = ValueAt(param_1, param_2, param_3);
-        uint param_5 = column;
-        bool param_6 = is_bf16;
-        fetched_outputs[i] = FetchFour(param_4, param_5, param_6);
-    }
+    ulong param = row;
+    uint param_1 = min((first_output + FetchedOutput(gl_LocalInvocationID)), (outputs - 4u));
+    bool param_2 = is_bf16;
+    fetched_outputs[index] = FetchFour(param, param_1, param_2);
 }
 
 static inline __attribute__((always_inline))
@@ -199,13 +189,20 @@ void Fetch(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread 
     RowsAt rows = RowsAt{ constants.args.weights + (row_bytes * ulong(GroupZ(gl_WorkGroupID) * constants.args.head_rows)), row_bytes };
     uint param = _step;
     FetchTokenRows(param, gl_LocalInvocationID, fetched_tokens, token_rows);
-    RowsAt param_1 = rows;
-    uint param_2 = _step;
-    uint param_3 = constants.args.key_dim;
-    uint param_4 = GroupY(gl_WorkGroupID) * 128u;
-    uint param_5 = constants.args.latent_dim;
-    bool param_6 = true;
-    FetchTermRows(param_1, param_2, param_3, param_4, param_5, param_6, gl_LocalInvocationID, fetched_outputs);
+    #pragma clang loop unroll(full)
+    for (uint i = 0u; i < 4u; i++)
+    {
+        uint param_1 = i;
+        RowsAt param_2 = rows;
+        uint param_3 = (_step * 16u) + FetchedTerm(param_1, gl_LocalInvocationID);
+        uint param_4 = 0u;
+        uint param_5 = i;
+        ulong param_6 = ValueAt(param_2, param_3, param_4);
+        uint param_7 = GroupY(gl_WorkGroupID) * 128u;
+        uint param_8 = constants.args.latent_dim;
+        bool param_9 = true;
+        FetchTermRow(param_5, param_6, param_7, param_8, param_9, gl_LocalInvocationID, fetched_outputs);
+    }
 }
 
 static inline __attribute__((always_inline))
@@ -546,14 +543,14 @@ void MultiplyTerm(thread const uint& _step, thread const uint& term, thread cons
 }
 
 static inline __attribute__((always_inline))
-void MultiplyStep(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[528], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1040])
+void MultiplyStep(thread const uint& _step, thread const uint& tokens, thread uint3& gl_LocalInvocationID, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[528], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1040])
 {
     #pragma clang loop unroll(full)
     for (uint term = 0u; term < 16u; term++)
     {
         uint param = _step;
         uint param_1 = term;
-        uint param_2 = 8u;
+        uint param_2 = tokens;
         MultiplyTerm(param, param_1, param_2, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
     }
 }
@@ -622,15 +619,16 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
         if ((first_token + FirstToken(gl_LocalInvocationID)) < constants.args.tokens)
         {
             uint param_7 = _step;
-            MultiplyStep(param_7, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
+            uint param_8 = 8u;
+            MultiplyStep(param_7, param_8, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
         }
     }
     #pragma clang loop unroll(full)
     for (uint i_1 = 0u; i_1 < 16u; i_1++)
     {
         uint token = (first_token + FirstToken(gl_LocalInvocationID)) + (i_1 / 2u);
-        uint param_8 = i_1 % 2u;
-        uint column = (GroupY(gl_WorkGroupID) * 128u) + FirstOutput(param_8, gl_LocalInvocationID);
+        uint param_9 = i_1 % 2u;
+        uint column = (GroupY(gl_WorkGroupID) * 128u) + FirstOutput(param_9, gl_LocalInvocationID);
         bool _11 = token < constants.args.tokens;
         bool _12;
         if (_11)
@@ -643,12 +641,12 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
         }
         if (_12)
         {
-            uint param_9 = token;
-            ulong param_10 = ResultOf(param_9, gl_WorkGroupID, constants);
-            uint param_11 = column;
-            ulong param_12 = WordAt(param_10, param_11);
-            float4 param_13 = sums[i_1];
-            StoreFloats(param_12, param_13);
+            uint param_10 = token;
+            ulong param_11 = ResultOf(param_10, gl_WorkGroupID, constants);
+            uint param_12 = column;
+            ulong param_13 = WordAt(param_11, param_12);
+            float4 param_14 = sums[i_1];
+            StoreFloats(param_13, param_14);
         }
     }
 }

@@ -51,10 +51,14 @@ struct AttentionArguments
 {
     RowsAt_1 queries;
     RowsAt_1 result;
-    RowsAt_1 keys;
-    RowsAt_1 values;
     ulong blocks;
+    ulong keys;
+    ulong values;
+    ulong chosen;
     ulong scratch;
+    uint key_words;
+    uint value_words;
+    uint chosen_words;
     uint heads;
     uint key_dim;
     uint value_dim;
@@ -74,6 +78,10 @@ struct Constants
 };
 
 constant uint kVariant0 = VARIANT_0;
+constant bool kHasLists = (kVariant0 == 1u);
+constant bool _0 = (!kHasLists);
+constant uint kOwnHeads = kHasLists ? 6u : 8u;
+constant bool _1 = (!kHasLists);
 constant uint kVariant1 = VARIANT_1;
 
 static inline __attribute__((always_inline))
@@ -101,16 +109,96 @@ uint QueryNumber(thread const uint& query, constant Constants& constants)
 }
 
 static inline __attribute__((always_inline))
-uint PositionsOf(thread const uint& query, constant Constants& constants)
-{
-    uint param = query;
-    return (constants.args.first_position + (constants.args.is_causal * (QueryNumber(param, constants) / constants.args.heads))) + 1u;
-}
-
-static inline __attribute__((always_inline))
 uint DivideUp(thread const uint& a, thread const uint& b)
 {
     return ((a + b) - 1u) / b;
+}
+
+static inline __attribute__((always_inline))
+uint TokenQueries(constant Constants& constants)
+{
+    uint _2;
+    if (kHasLists)
+    {
+        uint param = constants.args.heads;
+        uint param_1 = 48u;
+        _2 = DivideUp(param, param_1) * 64u;
+    }
+    else
+    {
+        _2 = constants.args.heads;
+    }
+    return _2;
+}
+
+static inline __attribute__((always_inline))
+uint TokenOf(thread const uint& query, constant Constants& constants)
+{
+    uint param = query;
+    return QueryNumber(param, constants) / TokenQueries(constants);
+}
+
+static inline __attribute__((always_inline))
+uint PositionsOf(thread const uint& query, constant Constants& constants)
+{
+    uint _3;
+    if (kHasLists)
+    {
+        _3 = 0u;
+    }
+    else
+    {
+        uint param = query;
+        _3 = constants.args.is_causal * TokenOf(param, constants);
+    }
+    return (constants.args.first_position + _3) + 1u;
+}
+
+static inline __attribute__((always_inline))
+uint HeadOf(thread const uint& query, constant Constants& constants)
+{
+    uint param = query;
+    uint place = QueryNumber(param, constants) % TokenQueries(constants);
+    if (_0)
+    {
+        return place;
+    }
+    uint _4;
+    if ((place % 8u) < kOwnHeads)
+    {
+        _4 = ((place / 8u) * kOwnHeads) + (place % 8u);
+    }
+    else
+    {
+        _4 = constants.args.heads;
+    }
+    return _4;
+}
+
+static inline __attribute__((always_inline))
+bool Exists(thread const uint& query, constant Constants& constants)
+{
+    bool _5 = query < constants.args.query_count;
+    bool _6;
+    if (_5)
+    {
+        bool _7;
+        if (!_1)
+        {
+            uint param = query;
+            _7 = HeadOf(param, constants) < constants.args.heads;
+        }
+        else
+        {
+            _7 = _1;
+        }
+        _6 = _7;
+    }
+    else
+    {
+        _6 = _5;
+    }
+    return _6;
 }
 
 static inline __attribute__((always_inline))
@@ -133,8 +221,8 @@ ulong HeadAt(thread const RowsAt& rows, thread const uint& query, thread const u
     uint param = query;
     uint param_1 = query;
     RowsAt param_2 = rows;
-    uint param_3 = QueryNumber(param, constants) / constants.args.heads;
-    uint param_4 = (QueryNumber(param_1, constants) % constants.args.heads) * head_dim;
+    uint param_3 = TokenOf(param, constants);
+    uint param_4 = min(HeadOf(param_1, constants), (constants.args.heads - 1u)) * head_dim;
     return ValueAt(param_2, param_3, param_4);
 }
 
@@ -218,34 +306,34 @@ float Flush(thread const float& x)
 {
     float param = x;
     uint bits = BitsOf(param);
-    uint _0;
+    uint _8;
     if ((bits & 2139095040u) == 0u)
     {
-        _0 = bits & 2147483648u;
+        _8 = bits & 2147483648u;
     }
     else
     {
-        _0 = bits;
+        _8 = bits;
     }
-    uint param_1 = _0;
+    uint param_1 = _8;
     return FromBits(param_1);
 }
 
 static inline __attribute__((always_inline))
 float IfLess(thread const float& a, thread const float& b, thread const float& yes, thread const float& no)
 {
-    bool _1;
+    bool _9;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
-        _1 = Flush(param) < Flush(param_1);
+        _9 = Flush(param) < Flush(param_1);
     }
     else
     {
-        _1 = a < b;
+        _9 = a < b;
     }
-    return _1 ? yes : no;
+    return _9 ? yes : no;
 }
 
 static inline __attribute__((always_inline))
@@ -271,18 +359,18 @@ float PeakOf(thread const ulong& cell, thread const uint& place, thread const ui
     uint param_6 = place;
     ulong param_7 = EntryAt(param_4, param_5, param_6);
     float second = LoadFloat(param_7);
-    float _2;
+    float _10;
     if (visible > 128u)
     {
         float param_8 = first;
         float param_9 = second;
-        _2 = Larger(param_8, param_9);
+        _10 = Larger(param_8, param_9);
     }
     else
     {
-        _2 = first;
+        _10 = first;
     }
-    return _2;
+    return _10;
 }
 
 static inline __attribute__((always_inline))
@@ -296,19 +384,19 @@ ulong SumsAt(thread const ulong& cell, thread const uint& place, thread const ui
 static inline __attribute__((always_inline))
 float Sub(thread const float& a, thread const float& b)
 {
-    float _3;
+    float _11;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = Flush(param) - Flush(param_1);
-        _3 = Flush(param_2);
+        _11 = Flush(param_2);
     }
     else
     {
-        _3 = a - b;
+        _11 = a - b;
     }
-    return _3;
+    return _11;
 }
 
 static inline __attribute__((always_inline))
@@ -320,20 +408,20 @@ float Splat(thread const float& value)
 static inline __attribute__((always_inline))
 float Fma(thread const float& a, thread const float& b, thread const float& c)
 {
-    float _4;
+    float _12;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = c;
         float param_3 = fma(Flush(param), Flush(param_1), Flush(param_2));
-        _4 = Flush(param_3);
+        _12 = Flush(param_3);
     }
     else
     {
-        _4 = fma(a, b, c);
+        _12 = fma(a, b, c);
     }
-    return _4;
+    return _12;
 }
 
 static inline __attribute__((always_inline))
@@ -345,19 +433,19 @@ uint BitsToExponent(thread const uint& bits)
 static inline __attribute__((always_inline))
 float Mul(thread const float& a, thread const float& b)
 {
-    float _5;
+    float _13;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = Flush(param) * Flush(param_1);
-        _5 = Flush(param_2);
+        _13 = Flush(param_2);
     }
     else
     {
-        _5 = a * b;
+        _13 = a * b;
     }
-    return _5;
+    return _13;
 }
 
 static inline __attribute__((always_inline))
@@ -583,47 +671,48 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
     uint param_1 = PositionsOf(param, constants);
     uint param_2 = 256u;
     uint all_blocks = DivideUp(param_1, param_2);
-    bool _6 = query >= constants.args.query_count;
-    bool _7;
-    if (!_6)
+    uint param_3 = query;
+    bool _14 = !Exists(param_3, constants);
+    bool _15;
+    if (!_14)
     {
-        _7 = all_blocks <= constants.args.first_block;
+        _15 = all_blocks <= constants.args.first_block;
     }
     else
     {
-        _7 = _6;
+        _15 = _14;
     }
-    if (_7)
+    if (_15)
     {
         return;
     }
     uint blocks = min((all_blocks - constants.args.first_block), constants.args.block_count);
     uint place = query % 64u;
-    RowsAt _8;
-    _8.start = constants.args.result.start;
-    _8.stride_bytes = constants.args.result.stride_bytes;
-    RowsAt param_3 = _8;
-    uint param_4 = query;
-    uint param_5 = constants.args.value_dim;
-    ulong param_6 = HeadAt(param_3, param_4, param_5, constants);
-    uint param_7 = column;
-    ulong result = WordAt(param_6, param_7);
-    ulong param_8 = constants.args.scratch;
-    uint param_9 = 2u * ThreadOfGrid(gl_LocalInvocationID, gl_WorkGroupID);
-    ulong saved = WordAt(param_8, param_9);
+    RowsAt _16;
+    _16.start = constants.args.result.start;
+    _16.stride_bytes = constants.args.result.stride_bytes;
+    RowsAt param_4 = _16;
+    uint param_5 = query;
+    uint param_6 = constants.args.value_dim;
+    ulong param_7 = HeadAt(param_4, param_5, param_6, constants);
+    uint param_8 = column;
+    ulong result = WordAt(param_7, param_8);
+    ulong param_9 = constants.args.scratch;
+    uint param_10 = 2u * ThreadOfGrid(gl_LocalInvocationID, gl_WorkGroupID);
+    ulong saved = WordAt(param_9, param_10);
     float peak = 0.0f;
     float total = 0.0f;
     float4 sum = float4(0.0f);
     if (constants.args.first_block != 0u)
     {
-        ulong param_10 = saved;
-        peak = LoadFloat(param_10);
         ulong param_11 = saved;
-        uint param_12 = 1u;
-        ulong param_13 = WordAt(param_11, param_12);
-        total = LoadFloat(param_13);
-        ulong param_14 = result;
-        sum = LoadFloats(param_14);
+        peak = LoadFloat(param_11);
+        ulong param_12 = saved;
+        uint param_13 = 1u;
+        ulong param_14 = WordAt(param_12, param_13);
+        total = LoadFloat(param_14);
+        ulong param_15 = result;
+        sum = LoadFloats(param_15);
     }
     float peaks[4];
     float totals[4];
@@ -635,25 +724,25 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
         for (uint i = 0u; i < 4u; i++)
         {
             uint block = min((first + i), (blocks - 1u));
-            uint param_15 = query / 64u;
-            uint param_16 = block;
-            ulong cell = CellOf(param_15, param_16, constants);
-            uint param_17 = query;
-            uint param_18 = block;
-            ulong param_19 = cell;
-            uint param_20 = place;
-            uint param_21 = Visible(param_17, param_18, constants);
-            peaks[i] = PeakOf(param_19, param_20, param_21);
-            ulong param_22 = cell;
-            uint param_23 = 258u;
-            uint param_24 = place;
-            ulong param_25 = EntryAt(param_22, param_23, param_24);
-            totals[i] = LoadFloat(param_25);
-            ulong param_26 = cell;
-            uint param_27 = place;
-            uint param_28 = column;
-            ulong param_29 = SumsAt(param_26, param_27, param_28, constants);
-            sums[i] = LoadFloats(param_29);
+            uint param_16 = query / 64u;
+            uint param_17 = block;
+            ulong cell = CellOf(param_16, param_17, constants);
+            uint param_18 = query;
+            uint param_19 = block;
+            ulong param_20 = cell;
+            uint param_21 = place;
+            uint param_22 = Visible(param_18, param_19, constants);
+            peaks[i] = PeakOf(param_20, param_21, param_22);
+            ulong param_23 = cell;
+            uint param_24 = 258u;
+            uint param_25 = place;
+            ulong param_26 = EntryAt(param_23, param_24, param_25);
+            totals[i] = LoadFloat(param_26);
+            ulong param_27 = cell;
+            uint param_28 = place;
+            uint param_29 = column;
+            ulong param_30 = SumsAt(param_27, param_28, param_29, constants);
+            sums[i] = LoadFloats(param_30);
         }
         #pragma clang loop unroll(full)
         for (uint i_1 = 0u; i_1 < 4u; i_1++)
@@ -668,57 +757,57 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
             {
                 if ((first + i_1) < blocks)
                 {
-                    float param_30 = peak;
-                    float param_31 = peaks[i_1];
-                    float highest = Larger(param_30, param_31);
-                    float param_32 = peak;
-                    float param_33 = highest;
-                    float param_34 = Sub(param_32, param_33);
-                    float kept = Exponentiate(param_34);
-                    float param_35 = peaks[i_1];
-                    float param_36 = highest;
-                    float param_37 = Sub(param_35, param_36);
-                    float added = Exponentiate(param_37);
+                    float param_31 = peak;
+                    float param_32 = peaks[i_1];
+                    float highest = Larger(param_31, param_32);
+                    float param_33 = peak;
+                    float param_34 = highest;
+                    float param_35 = Sub(param_33, param_34);
+                    float kept = Exponentiate(param_35);
+                    float param_36 = peaks[i_1];
+                    float param_37 = highest;
+                    float param_38 = Sub(param_36, param_37);
+                    float added = Exponentiate(param_38);
                     peak = highest;
-                    float param_38 = kept;
-                    float param_39 = total;
-                    float param_40 = added;
-                    float param_41 = totals[i_1];
-                    float param_42 = Mul(param_38, param_39);
-                    total = Fma(param_40, param_41, param_42);
-                    float param_43 = kept;
-                    float4 param_44 = sum;
-                    float param_45 = added;
-                    float4 param_46 = sums[i_1];
-                    float4 param_47 = Scaled(param_43, param_44);
-                    sum = AddScaled(param_45, param_46, param_47);
+                    float param_39 = kept;
+                    float param_40 = total;
+                    float param_41 = added;
+                    float param_42 = totals[i_1];
+                    float param_43 = Mul(param_39, param_40);
+                    total = Fma(param_41, param_42, param_43);
+                    float param_44 = kept;
+                    float4 param_45 = sum;
+                    float param_46 = added;
+                    float4 param_47 = sums[i_1];
+                    float4 param_48 = Scaled(param_44, param_45);
+                    sum = AddScaled(param_46, param_47, param_48);
                 }
             }
         }
     }
     bool is_last = (constants.args.first_block + blocks) == all_blocks;
-    float4 _9;
+    float4 _17;
     if (is_last)
     {
-        float param_48 = total;
-        float param_49 = Reciprocal(param_48);
-        float4 param_50 = sum;
-        _9 = Scaled(param_49, param_50);
+        float param_49 = total;
+        float param_50 = Reciprocal(param_49);
+        float4 param_51 = sum;
+        _17 = Scaled(param_50, param_51);
     }
     else
     {
-        _9 = sum;
+        _17 = sum;
     }
-    ulong param_51 = result;
-    float4 param_52 = _9;
-    StoreFloats(param_51, param_52);
+    ulong param_52 = result;
+    float4 param_53 = _17;
+    StoreFloats(param_52, param_53);
     if (!is_last)
     {
-        float param_53 = peak;
-        float param_54 = total;
-        ulong param_55 = saved;
-        uint2 param_56 = uint2(BitsOf(param_53), BitsOf(param_54));
-        Store2(param_55, param_56);
+        float param_54 = peak;
+        float param_55 = total;
+        ulong param_56 = saved;
+        uint2 param_57 = uint2(BitsOf(param_54), BitsOf(param_55));
+        Store2(param_56, param_57);
     }
 }
 

@@ -8,14 +8,19 @@
 
 using namespace metal;
 
+struct OneWord;
 struct TwoWords;
 struct FourWords;
-struct OneWord;
 
 struct RowsAt
 {
     ulong start;
     ulong stride_bytes;
+};
+
+struct OneWord
+{
+    uint word;
 };
 
 struct TwoWords
@@ -26,11 +31,6 @@ struct TwoWords
 struct FourWords
 {
     uint4 words;
-};
-
-struct OneWord
-{
-    uint word;
 };
 
 constant bool kFlushes = FLUSHES;
@@ -45,10 +45,14 @@ struct AttentionArguments
 {
     RowsAt_1 queries;
     RowsAt_1 result;
-    RowsAt_1 keys;
-    RowsAt_1 values;
     ulong blocks;
+    ulong keys;
+    ulong values;
+    ulong chosen;
     ulong scratch;
+    uint key_words;
+    uint value_words;
+    uint chosen_words;
     uint heads;
     uint key_dim;
     uint value_dim;
@@ -68,6 +72,10 @@ struct Constants
 };
 
 constant uint kVariant0 = VARIANT_0;
+constant bool kHasLists = (kVariant0 == 1u);
+constant bool _0 = (!kHasLists);
+constant uint kOwnHeads = kHasLists ? 6u : 8u;
+constant bool _1 = (!kHasLists);
 constant uint kVariant1 = VARIANT_1;
 
 static inline __attribute__((always_inline))
@@ -89,10 +97,49 @@ uint QueryNumber(thread const uint& query, constant Constants& constants)
 }
 
 static inline __attribute__((always_inline))
-uint PositionsOf(thread const uint& query, constant Constants& constants)
+uint DivideUp(thread const uint& a, thread const uint& b)
+{
+    return ((a + b) - 1u) / b;
+}
+
+static inline __attribute__((always_inline))
+uint TokenQueries(constant Constants& constants)
+{
+    uint _2;
+    if (kHasLists)
+    {
+        uint param = constants.args.heads;
+        uint param_1 = 48u;
+        _2 = DivideUp(param, param_1) * 64u;
+    }
+    else
+    {
+        _2 = constants.args.heads;
+    }
+    return _2;
+}
+
+static inline __attribute__((always_inline))
+uint TokenOf(thread const uint& query, constant Constants& constants)
 {
     uint param = query;
-    return (constants.args.first_position + (constants.args.is_causal * (QueryNumber(param, constants) / constants.args.heads))) + 1u;
+    return QueryNumber(param, constants) / TokenQueries(constants);
+}
+
+static inline __attribute__((always_inline))
+uint PositionsOf(thread const uint& query, constant Constants& constants)
+{
+    uint _3;
+    if (kHasLists)
+    {
+        _3 = 0u;
+    }
+    else
+    {
+        uint param = query;
+        _3 = constants.args.is_causal * TokenOf(param, constants);
+    }
+    return (constants.args.first_position + _3) + 1u;
 }
 
 static inline __attribute__((always_inline))
@@ -110,6 +157,12 @@ uint GroupZ(thread uint3& gl_WorkGroupID)
 }
 
 static inline __attribute__((always_inline))
+uint Thread(thread uint3& gl_LocalInvocationID)
+{
+    return gl_LocalInvocationID.x;
+}
+
+static inline __attribute__((always_inline))
 ulong WordAt(thread const ulong& start, thread const uint& index)
 {
     return start + (ulong(index) * 4ul);
@@ -121,6 +174,12 @@ ulong ValueAt(thread const RowsAt& rows, thread const uint& row, thread const ui
     ulong param = rows.start + (rows.stride_bytes * ulong(row));
     uint param_1 = column;
     return WordAt(param, param_1);
+}
+
+static inline __attribute__((always_inline))
+uint Load(thread const ulong& at)
+{
+    return (reinterpret_cast<device OneWord*>(at))->word;
 }
 
 static inline __attribute__((always_inline))
@@ -138,32 +197,39 @@ ulong LoadAddress(thread const ulong& at)
 }
 
 static inline __attribute__((always_inline))
-RowsAt BlockOf(thread const RowsAt& rows, thread const uint& block, constant Constants& constants)
+ulong RowOf(thread const ulong& start, thread const uint& stride_words, thread const uint& tile, thread const uint& block, thread const uint& place, constant Constants& constants)
 {
-    uint number = constants.args.first_block + block;
-    ulong _0;
+    uint position = ((constants.args.first_block + block) * 256u) + place;
+    if (kHasLists)
+    {
+        RowsAt lists = RowsAt{ constants.args.chosen, ulong(constants.args.chosen_words) * 4ul };
+        uint param = tile * 64u;
+        RowsAt param_1 = lists;
+        uint param_2 = TokenOf(param, constants);
+        uint param_3 = position;
+        ulong param_4 = ValueAt(param_1, param_2, param_3);
+        position = Load(param_4);
+        if (position == 4294967295u)
+        {
+            return start;
+        }
+    }
+    RowsAt rows = RowsAt{ start, ulong(stride_words) * 4ul };
     if (constants.args.blocks == 0ul)
     {
-        RowsAt param = rows;
-        uint param_1 = number * 256u;
-        uint param_2 = 0u;
-        _0 = ValueAt(param, param_1, param_2);
+        RowsAt param_5 = rows;
+        uint param_6 = position;
+        uint param_7 = 0u;
+        return ValueAt(param_5, param_6, param_7);
     }
-    else
-    {
-        ulong param_3 = constants.args.blocks;
-        uint param_4 = 2u * number;
-        ulong param_5 = WordAt(param_3, param_4);
-        _0 = LoadAddress(param_5);
-    }
-    RowsAt positions = RowsAt{ _0, rows.stride_bytes };
-    return positions;
-}
-
-static inline __attribute__((always_inline))
-uint Thread(thread uint3& gl_LocalInvocationID)
-{
-    return gl_LocalInvocationID.x;
+    ulong param_8 = constants.args.blocks;
+    uint param_9 = (position / 256u) * 2u;
+    ulong param_10 = WordAt(param_8, param_9);
+    rows.start = LoadAddress(param_10);
+    RowsAt param_11 = rows;
+    uint param_12 = position % 256u;
+    uint param_13 = 0u;
+    return ValueAt(param_11, param_12, param_13);
 }
 
 static inline __attribute__((always_inline))
@@ -173,13 +239,34 @@ uint FetchedToken(thread const uint& index, thread uint3& gl_LocalInvocationID)
 }
 
 static inline __attribute__((always_inline))
+uint HeadOf(thread const uint& query, constant Constants& constants)
+{
+    uint param = query;
+    uint place = QueryNumber(param, constants) % TokenQueries(constants);
+    if (_0)
+    {
+        return place;
+    }
+    uint _4;
+    if ((place % 8u) < kOwnHeads)
+    {
+        _4 = ((place / 8u) * kOwnHeads) + (place % 8u);
+    }
+    else
+    {
+        _4 = constants.args.heads;
+    }
+    return _4;
+}
+
+static inline __attribute__((always_inline))
 ulong HeadAt(thread const RowsAt& rows, thread const uint& query, thread const uint& head_dim, constant Constants& constants)
 {
     uint param = query;
     uint param_1 = query;
     RowsAt param_2 = rows;
-    uint param_3 = QueryNumber(param, constants) / constants.args.heads;
-    uint param_4 = (QueryNumber(param_1, constants) % constants.args.heads) * head_dim;
+    uint param_3 = TokenOf(param, constants);
+    uint param_4 = min(HeadOf(param_1, constants), (constants.args.heads - 1u)) * head_dim;
     return ValueAt(param_2, param_3, param_4);
 }
 
@@ -217,17 +304,17 @@ uint4 Load4(thread const ulong& at)
 static inline __attribute__((always_inline))
 uint4 FetchFour(thread const ulong& row, thread const uint& column, thread const bool& is_bf16)
 {
-    uint _1;
+    uint _5;
     if (is_bf16)
     {
-        _1 = (column / 8u) * 4u;
+        _5 = (column / 8u) * 4u;
     }
     else
     {
-        _1 = column;
+        _5 = column;
     }
     ulong param = row;
-    uint param_1 = _1;
+    uint param_1 = _5;
     ulong param_2 = WordAt(param, param_1);
     return Load4(param_2);
 }
@@ -261,6 +348,32 @@ static inline __attribute__((always_inline))
 uint FirstToken(thread uint3& gl_LocalInvocationID)
 {
     return ((Thread(gl_LocalInvocationID) % 2u) + ((Thread(gl_LocalInvocationID) / 32u) * 2u)) * 8u;
+}
+
+static inline __attribute__((always_inline))
+bool Exists(thread const uint& query, constant Constants& constants)
+{
+    bool _6 = query < constants.args.query_count;
+    bool _7;
+    if (_6)
+    {
+        bool _8;
+        if (!_1)
+        {
+            uint param = query;
+            _8 = HeadOf(param, constants) < constants.args.heads;
+        }
+        else
+        {
+            _8 = _1;
+        }
+        _7 = _8;
+    }
+    else
+    {
+        _7 = _6;
+    }
+    return _7;
 }
 
 static inline __attribute__((always_inline))
@@ -328,41 +441,41 @@ float SecondBf16(thread const uint& pair)
 static inline __attribute__((always_inline))
 float4 WidenFour(thread const uint4& words, thread const uint& column, thread const bool& is_bf16)
 {
-    uint _2;
+    uint _9;
     if ((column % 8u) == 0u)
     {
-        _2 = words.x;
+        _9 = words.x;
     }
     else
     {
-        _2 = words.z;
+        _9 = words.z;
     }
-    uint first = _2;
-    uint _3;
+    uint first = _9;
+    uint _10;
     if ((column % 8u) == 0u)
     {
-        _3 = words.y;
+        _10 = words.y;
     }
     else
     {
-        _3 = words.w;
+        _10 = words.w;
     }
-    uint second = _3;
-    float4 _4;
+    uint second = _10;
+    float4 _11;
     if (is_bf16)
     {
         uint param = first;
         uint param_1 = first;
         uint param_2 = second;
         uint param_3 = second;
-        _4 = float4(FirstBf16(param), SecondBf16(param_1), FirstBf16(param_2), SecondBf16(param_3));
+        _11 = float4(FirstBf16(param), SecondBf16(param_1), FirstBf16(param_2), SecondBf16(param_3));
     }
     else
     {
         uint4 param_4 = words;
-        _4 = FromBits4(param_4);
+        _11 = FromBits4(param_4);
     }
-    return _4;
+    return _11;
 }
 
 static inline __attribute__((always_inline))
@@ -419,36 +532,36 @@ float Flush(thread const float& x)
 {
     float param = x;
     uint bits = BitsOf(param);
-    uint _5;
+    uint _12;
     if ((bits & 2139095040u) == 0u)
     {
-        _5 = bits & 2147483648u;
+        _12 = bits & 2147483648u;
     }
     else
     {
-        _5 = bits;
+        _12 = bits;
     }
-    uint param_1 = _5;
+    uint param_1 = _12;
     return FromBits(param_1);
 }
 
 static inline __attribute__((always_inline))
 float Fma(thread const float& a, thread const float& b, thread const float& c)
 {
-    float _6;
+    float _13;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = c;
         float param_3 = fma(Flush(param), Flush(param_1), Flush(param_2));
-        _6 = Flush(param_3);
+        _13 = Flush(param_3);
     }
     else
     {
-        _6 = fma(a, b, c);
+        _13 = fma(a, b, c);
     }
-    return _6;
+    return _13;
 }
 
 static inline __attribute__((always_inline))
@@ -467,19 +580,19 @@ void MultiplyTerm(thread const uint& _step, thread const uint& term, thread cons
     uint param = _step;
     uint param_1 = term;
     ReadTerm(param, param_1, gl_LocalInvocationID, token_factors, token_terms, output_factors, output_terms);
-    uint _7;
+    uint _14;
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 64u; i++)
     {
         if (((i / 8u) % 2u) == 0u)
         {
-            _7 = i % 8u;
+            _14 = i % 8u;
         }
         else
         {
-            _7 = 7u - (i % 8u);
+            _14 = 7u - (i % 8u);
         }
-        uint token = _7;
+        uint token = _14;
         if (token < tokens)
         {
             uint param_2 = token;
@@ -490,14 +603,14 @@ void MultiplyTerm(thread const uint& _step, thread const uint& term, thread cons
 }
 
 static inline __attribute__((always_inline))
-void MultiplyStep(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[528], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1040])
+void MultiplyStep(thread const uint& _step, thread const uint& tokens, thread uint3& gl_LocalInvocationID, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[528], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1040])
 {
     #pragma clang loop unroll(full)
     for (uint term = 0u; term < 16u; term++)
     {
         uint param = _step;
         uint param_1 = term;
-        uint param_2 = 8u;
+        uint param_2 = tokens;
         MultiplyTerm(param, param_1, param_2, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
     }
 }
@@ -514,19 +627,19 @@ ulong CellOf(thread const uint& tile, thread const uint& block, constant Constan
 static inline __attribute__((always_inline))
 float Mul(thread const float& a, thread const float& b)
 {
-    float _8;
+    float _15;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = Flush(param) * Flush(param_1);
-        _8 = Flush(param_2);
+        _15 = Flush(param_2);
     }
     else
     {
-        _8 = a * b;
+        _15 = a * b;
     }
-    return _8;
+    return _15;
 }
 
 static inline __attribute__((always_inline))
@@ -611,18 +724,18 @@ float MinusInfinity()
 static inline __attribute__((always_inline))
 float IfLess(thread const float& a, thread const float& b, thread const float& yes, thread const float& no)
 {
-    bool _9;
+    bool _16;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
-        _9 = Flush(param) < Flush(param_1);
+        _16 = Flush(param) < Flush(param_1);
     }
     else
     {
-        _9 = a < b;
+        _16 = a < b;
     }
-    return _9 ? yes : no;
+    return _16 ? yes : no;
 }
 
 static inline __attribute__((always_inline))
@@ -695,7 +808,7 @@ void WritePeaks(thread const ulong& cell, thread uint3& gl_LocalInvocationID, th
 }
 
 static inline __attribute__((always_inline))
-void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_WorkGroupID, threadgroup float4 (&token_terms)[528], threadgroup float4 (&output_terms)[1040], threadgroup float (&peaks)[1024])
+void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_WorkGroupID, threadgroup float4 (&token_terms)[528], threadgroup float4 (&output_terms)[1040], threadgroup float (&peaks)[1024], threadgroup ulong (&all_key_rows)[128])
 {
     uint first_query = GroupX(gl_WorkGroupID) * 64u;
     uint param = (first_query + 64u) - 1u;
@@ -712,70 +825,70 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
     {
         return;
     }
-    RowsAt _10;
-    _10.start = constants.args.keys.start;
-    _10.stride_bytes = constants.args.keys.stride_bytes;
-    RowsAt param_2 = _10;
-    uint param_3 = GroupY(gl_WorkGroupID);
-    RowsAt keys = BlockOf(param_2, param_3, constants);
+    ulong param_2 = constants.args.keys;
+    uint param_3 = constants.args.key_words;
+    uint param_4 = GroupX(gl_WorkGroupID);
+    uint param_5 = GroupY(gl_WorkGroupID);
+    uint param_6 = min(((GroupZ(gl_WorkGroupID) * 128u) + Thread(gl_LocalInvocationID)), (visible - 1u));
+    all_key_rows[Thread(gl_LocalInvocationID)] = RowOf(param_2, param_3, param_4, param_5, param_6, constants);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 4u; i++)
     {
-        uint param_4 = i;
-        RowsAt _11;
-        _11.start = constants.args.queries.start;
-        _11.stride_bytes = constants.args.queries.stride_bytes;
-        RowsAt param_5 = _11;
-        uint param_6 = first_query + FetchedToken(param_4, gl_LocalInvocationID);
-        uint param_7 = constants.args.key_dim;
-        token_rows[i] = HeadAt(param_5, param_6, param_7, constants);
-        RowsAt param_8 = keys;
-        uint param_9 = min((((GroupZ(gl_WorkGroupID) * 128u) + FirstFetchedKey(gl_LocalInvocationID)) + i), (visible - 1u));
-        uint param_10 = 0u;
-        key_rows[i] = ValueAt(param_8, param_9, param_10);
+        uint param_7 = i;
+        RowsAt _17;
+        _17.start = constants.args.queries.start;
+        _17.stride_bytes = constants.args.queries.stride_bytes;
+        RowsAt param_8 = _17;
+        uint param_9 = first_query + FetchedToken(param_7, gl_LocalInvocationID);
+        uint param_10 = constants.args.key_dim;
+        token_rows[i] = HeadAt(param_8, param_9, param_10, constants);
+        key_rows[i] = all_key_rows[FirstFetchedKey(gl_LocalInvocationID) + i];
     }
     uint param_11 = 0u;
     Fetch(param_11, gl_LocalInvocationID, constants, fetched_tokens, token_rows, fetched_outputs, key_rows);
     ClearSums(sums);
-    bool _12 = (first_query + FirstToken(gl_LocalInvocationID)) < constants.args.query_count;
-    bool _13;
-    if (_12)
+    uint param_12 = first_query + FirstToken(gl_LocalInvocationID);
+    bool _18 = Exists(param_12, constants);
+    bool _19;
+    if (_18)
     {
-        uint param_12 = 0u;
-        _13 = PositionOf(param_12, gl_LocalInvocationID, gl_WorkGroupID) < visible;
+        uint param_13 = 0u;
+        _19 = PositionOf(param_13, gl_LocalInvocationID, gl_WorkGroupID) < visible;
     }
     else
     {
-        _13 = _12;
+        _19 = _18;
     }
-    bool has_work = _13;
+    bool has_work = _19;
     uint steps = constants.args.key_dim / 16u;
     #pragma clang loop unroll(disable)
     for (uint _step = 0u; _step < steps; _step++)
     {
-        uint param_13 = _step;
-        StoreTokenRows(param_13, gl_LocalInvocationID, token_terms, fetched_tokens);
         uint param_14 = _step;
-        StoreKeys(param_14, gl_LocalInvocationID, constants, output_terms, fetched_outputs);
+        StoreTokenRows(param_14, gl_LocalInvocationID, token_terms, fetched_tokens);
+        uint param_15 = _step;
+        StoreKeys(param_15, gl_LocalInvocationID, constants, output_terms, fetched_outputs);
         threadgroup_barrier(mem_flags::mem_threadgroup);
-        uint param_15 = min((_step + 1u), (steps - 1u));
-        Fetch(param_15, gl_LocalInvocationID, constants, fetched_tokens, token_rows, fetched_outputs, key_rows);
+        uint param_16 = min((_step + 1u), (steps - 1u));
+        Fetch(param_16, gl_LocalInvocationID, constants, fetched_tokens, token_rows, fetched_outputs, key_rows);
         if (has_work)
         {
-            uint param_16 = _step;
-            MultiplyStep(param_16, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
+            uint param_17 = _step;
+            uint param_18 = kOwnHeads;
+            MultiplyStep(param_17, param_18, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
         }
     }
-    uint param_17 = GroupX(gl_WorkGroupID);
-    uint param_18 = GroupY(gl_WorkGroupID);
-    ulong cell = CellOf(param_17, param_18, constants);
+    uint param_19 = GroupX(gl_WorkGroupID);
+    uint param_20 = GroupY(gl_WorkGroupID);
+    ulong cell = CellOf(param_19, param_20, constants);
     if (has_work)
     {
-        ulong param_19 = cell;
-        WriteScores(param_19, gl_LocalInvocationID, gl_WorkGroupID, constants, sums);
+        ulong param_21 = cell;
+        WriteScores(param_21, gl_LocalInvocationID, gl_WorkGroupID, constants, sums);
     }
-    ulong param_20 = cell;
-    WritePeaks(param_20, gl_LocalInvocationID, gl_WorkGroupID, constants, sums, peaks);
+    ulong param_22 = cell;
+    WritePeaks(param_22, gl_LocalInvocationID, gl_WorkGroupID, constants, sums, peaks);
 }
 
 [[max_total_threads_per_threadgroup(128)]]
@@ -786,5 +899,6 @@ kernel void main0(constant Constants& constants [[buffer(0)]],
     threadgroup float4 token_terms[528];
     threadgroup float4 output_terms[1040];
     threadgroup float peaks[1024];
-    Main(constants, thread_id, group_id, token_terms, output_terms, peaks);
+    threadgroup ulong all_key_rows[128];
+    Main(constants, thread_id, group_id, token_terms, output_terms, peaks, all_key_rows);
 }

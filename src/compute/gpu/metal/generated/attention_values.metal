@@ -51,10 +51,14 @@ struct AttentionArguments
 {
     RowsAt_1 queries;
     RowsAt_1 result;
-    RowsAt_1 keys;
-    RowsAt_1 values;
     ulong blocks;
+    ulong keys;
+    ulong values;
+    ulong chosen;
     ulong scratch;
+    uint key_words;
+    uint value_words;
+    uint chosen_words;
     uint heads;
     uint key_dim;
     uint value_dim;
@@ -74,6 +78,10 @@ struct Constants
 };
 
 constant uint kVariant0 = VARIANT_0;
+constant bool kHasLists = (kVariant0 == 1u);
+constant bool _0 = (!kHasLists);
+constant uint kOwnHeads = kHasLists ? 6u : 8u;
+constant bool _1 = (!kHasLists);
 constant uint kVariant1 = VARIANT_1;
 
 static inline __attribute__((always_inline))
@@ -95,10 +103,49 @@ uint QueryNumber(thread const uint& query, constant Constants& constants)
 }
 
 static inline __attribute__((always_inline))
-uint PositionsOf(thread const uint& query, constant Constants& constants)
+uint DivideUp(thread const uint& a, thread const uint& b)
+{
+    return ((a + b) - 1u) / b;
+}
+
+static inline __attribute__((always_inline))
+uint TokenQueries(constant Constants& constants)
+{
+    uint _2;
+    if (kHasLists)
+    {
+        uint param = constants.args.heads;
+        uint param_1 = 48u;
+        _2 = DivideUp(param, param_1) * 64u;
+    }
+    else
+    {
+        _2 = constants.args.heads;
+    }
+    return _2;
+}
+
+static inline __attribute__((always_inline))
+uint TokenOf(thread const uint& query, constant Constants& constants)
 {
     uint param = query;
-    return (constants.args.first_position + (constants.args.is_causal * (QueryNumber(param, constants) / constants.args.heads))) + 1u;
+    return QueryNumber(param, constants) / TokenQueries(constants);
+}
+
+static inline __attribute__((always_inline))
+uint PositionsOf(thread const uint& query, constant Constants& constants)
+{
+    uint _3;
+    if (kHasLists)
+    {
+        _3 = 0u;
+    }
+    else
+    {
+        uint param = query;
+        _3 = constants.args.is_causal * TokenOf(param, constants);
+    }
+    return (constants.args.first_position + _3) + 1u;
 }
 
 static inline __attribute__((always_inline))
@@ -133,11 +180,23 @@ ulong CellOf(thread const uint& tile, thread const uint& block, constant Constan
 }
 
 static inline __attribute__((always_inline))
+uint Thread(thread uint3& gl_LocalInvocationID)
+{
+    return gl_LocalInvocationID.x;
+}
+
+static inline __attribute__((always_inline))
 ulong ValueAt(thread const RowsAt& rows, thread const uint& row, thread const uint& column)
 {
     ulong param = rows.start + (rows.stride_bytes * ulong(row));
     uint param_1 = column;
     return WordAt(param, param_1);
+}
+
+static inline __attribute__((always_inline))
+uint Load(thread const ulong& at)
+{
+    return (reinterpret_cast<device OneWord*>(at))->word;
 }
 
 static inline __attribute__((always_inline))
@@ -155,32 +214,39 @@ ulong LoadAddress(thread const ulong& at)
 }
 
 static inline __attribute__((always_inline))
-RowsAt BlockOf(thread const RowsAt& rows, thread const uint& block, constant Constants& constants)
+ulong RowOf(thread const ulong& start, thread const uint& stride_words, thread const uint& tile, thread const uint& block, thread const uint& place, constant Constants& constants)
 {
-    uint number = constants.args.first_block + block;
-    ulong _0;
+    uint position = ((constants.args.first_block + block) * 256u) + place;
+    if (kHasLists)
+    {
+        RowsAt lists = RowsAt{ constants.args.chosen, ulong(constants.args.chosen_words) * 4ul };
+        uint param = tile * 64u;
+        RowsAt param_1 = lists;
+        uint param_2 = TokenOf(param, constants);
+        uint param_3 = position;
+        ulong param_4 = ValueAt(param_1, param_2, param_3);
+        position = Load(param_4);
+        if (position == 4294967295u)
+        {
+            return start;
+        }
+    }
+    RowsAt rows = RowsAt{ start, ulong(stride_words) * 4ul };
     if (constants.args.blocks == 0ul)
     {
-        RowsAt param = rows;
-        uint param_1 = number * 256u;
-        uint param_2 = 0u;
-        _0 = ValueAt(param, param_1, param_2);
+        RowsAt param_5 = rows;
+        uint param_6 = position;
+        uint param_7 = 0u;
+        return ValueAt(param_5, param_6, param_7);
     }
-    else
-    {
-        ulong param_3 = constants.args.blocks;
-        uint param_4 = 2u * number;
-        ulong param_5 = WordAt(param_3, param_4);
-        _0 = LoadAddress(param_5);
-    }
-    RowsAt positions = RowsAt{ _0, rows.stride_bytes };
-    return positions;
-}
-
-static inline __attribute__((always_inline))
-uint Thread(thread uint3& gl_LocalInvocationID)
-{
-    return gl_LocalInvocationID.x;
+    ulong param_8 = constants.args.blocks;
+    uint param_9 = (position / 256u) * 2u;
+    ulong param_10 = WordAt(param_8, param_9);
+    rows.start = LoadAddress(param_10);
+    RowsAt param_11 = rows;
+    uint param_12 = position % 256u;
+    uint param_13 = 0u;
+    return ValueAt(param_11, param_12, param_13);
 }
 
 static inline __attribute__((always_inline))
@@ -198,6 +264,12 @@ uint4 Load4(thread const ulong& at)
 }
 
 static inline __attribute__((always_inline))
+uint FetchedTerm(thread const uint& index, thread uint3& gl_LocalInvocationID)
+{
+    return (Thread(gl_LocalInvocationID) / 32u) + (4u * index);
+}
+
+static inline __attribute__((always_inline))
 uint GroupZ(thread uint3& gl_WorkGroupID)
 {
     return gl_WorkGroupID.z;
@@ -210,50 +282,34 @@ uint FetchedOutput(thread uint3& gl_LocalInvocationID)
 }
 
 static inline __attribute__((always_inline))
-uint FetchedTerm(thread const uint& index, thread uint3& gl_LocalInvocationID)
-{
-    return (Thread(gl_LocalInvocationID) / 32u) + (4u * index);
-}
-
-static inline __attribute__((always_inline))
 uint4 FetchFour(thread const ulong& row, thread const uint& column, thread const bool& is_bf16)
 {
-    uint _1;
+    uint _4;
     if (is_bf16)
     {
-        _1 = (column / 8u) * 4u;
+        _4 = (column / 8u) * 4u;
     }
     else
     {
-        _1 = column;
+        _4 = column;
     }
     ulong param = row;
-    uint param_1 = _1;
+    uint param_1 = _4;
     ulong param_2 = WordAt(param, param_1);
     return Load4(param_2);
 }
 
 static inline __attribute__((always_inline))
-void FetchTermRows(thread const RowsAt& rows, thread const uint& _step, thread const uint& terms, thread const uint& first_output, thread const uint& outputs, thread const bool& is_bf16, thread uint3& gl_LocalInvocationID, thread uint4 (&fetched_outputs)[4])
+void FetchTermRow(thread const uint& index, thread const ulong& row, thread const uint& first_output, thread const uint& outputs, thread const bool& is_bf16, thread uint3& gl_LocalInvocationID, thread uint4 (&fetched_outputs)[4])
 {
-    uint column = min((first_output + FetchedOutput(gl_LocalInvocationID)), (outputs - 4u));
-    #pragma clang loop unroll(full)
-    for (uint i = 0u; i < 4u; i++)
-    {
-        uint param = i;
-        uint term = min(((_step * 16u) + FetchedTerm(param, gl_LocalInvocationID)), (terms - 1u));
-        RowsAt param_1 = rows;
-        uint param_2 = term;
-        uint param_3 = 0u;
-        ulong param_4 = ValueAt(param_1, param_2, param_3);
-        uint param_5 = column;
-        bool param_6 = is_bf16;
-        fetched_outputs[i] = FetchFour(param_4, param_5, param_6);
-    }
+    ulong param = row;
+    uint param_1 = min((first_output + FetchedOutput(gl_LocalInvocationID)), (outputs - 4u));
+    bool param_2 = is_bf16;
+    fetched_outputs[index] = FetchFour(param, param_1, param_2);
 }
 
 static inline __attribute__((always_inline))
-void Fetch(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread uint3& gl_WorkGroupID, constant Constants& constants, thread uint4 (&fetched_outputs)[4], thread uint4 (&fetched_scores)[2], thread ulong& cell, thread RowsAt& values, thread uint& most_visible)
+void Fetch(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread uint3& gl_WorkGroupID, constant Constants& constants, thread uint4 (&fetched_outputs)[4], thread uint4 (&fetched_scores)[2], thread ulong& cell, threadgroup ulong (&value_rows)[256])
 {
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 2u; i++)
@@ -264,19 +320,17 @@ void Fetch(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread 
         ulong param_3 = EntryAt(param, param_1, param_2);
         fetched_scores[i] = Load4(param_3);
     }
-    RowsAt param_4 = values;
-    uint param_5 = _step;
-    uint param_6 = most_visible;
-    uint param_7 = GroupZ(gl_WorkGroupID) * 128u;
-    uint param_8 = constants.args.value_dim;
-    bool param_9 = constants.args.is_bf16 != 0u;
-    FetchTermRows(param_4, param_5, param_6, param_7, param_8, param_9, gl_LocalInvocationID, fetched_outputs);
-}
-
-static inline __attribute__((always_inline))
-uint Load(thread const ulong& at)
-{
-    return (reinterpret_cast<device OneWord*>(at))->word;
+    #pragma clang loop unroll(full)
+    for (uint i_1 = 0u; i_1 < 4u; i_1++)
+    {
+        uint param_4 = i_1;
+        uint param_5 = i_1;
+        ulong param_6 = value_rows[(_step * 16u) + FetchedTerm(param_4, gl_LocalInvocationID)];
+        uint param_7 = GroupZ(gl_WorkGroupID) * 128u;
+        uint param_8 = constants.args.value_dim;
+        bool param_9 = constants.args.is_bf16 != 0u;
+        FetchTermRow(param_5, param_6, param_7, param_8, param_9, gl_LocalInvocationID, fetched_outputs);
+    }
 }
 
 static inline __attribute__((always_inline))
@@ -304,34 +358,34 @@ float Flush(thread const float& x)
 {
     float param = x;
     uint bits = BitsOf(param);
-    uint _2;
+    uint _5;
     if ((bits & 2139095040u) == 0u)
     {
-        _2 = bits & 2147483648u;
+        _5 = bits & 2147483648u;
     }
     else
     {
-        _2 = bits;
+        _5 = bits;
     }
-    uint param_1 = _2;
+    uint param_1 = _5;
     return FromBits(param_1);
 }
 
 static inline __attribute__((always_inline))
 float IfLess(thread const float& a, thread const float& b, thread const float& yes, thread const float& no)
 {
-    bool _3;
+    bool _6;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
-        _3 = Flush(param) < Flush(param_1);
+        _6 = Flush(param) < Flush(param_1);
     }
     else
     {
-        _3 = a < b;
+        _6 = a < b;
     }
-    return _3 ? yes : no;
+    return _6 ? yes : no;
 }
 
 static inline __attribute__((always_inline))
@@ -357,24 +411,71 @@ float PeakOf(thread const ulong& cell, thread const uint& place, thread const ui
     uint param_6 = place;
     ulong param_7 = EntryAt(param_4, param_5, param_6);
     float second = LoadFloat(param_7);
-    float _4;
+    float _7;
     if (visible > 128u)
     {
         float param_8 = first;
         float param_9 = second;
-        _4 = Larger(param_8, param_9);
+        _7 = Larger(param_8, param_9);
     }
     else
     {
-        _4 = first;
+        _7 = first;
     }
-    return _4;
+    return _7;
 }
 
 static inline __attribute__((always_inline))
 uint FirstToken(thread uint3& gl_LocalInvocationID)
 {
     return ((Thread(gl_LocalInvocationID) % 2u) + ((Thread(gl_LocalInvocationID) / 32u) * 2u)) * 8u;
+}
+
+static inline __attribute__((always_inline))
+uint HeadOf(thread const uint& query, constant Constants& constants)
+{
+    uint param = query;
+    uint place = QueryNumber(param, constants) % TokenQueries(constants);
+    if (_0)
+    {
+        return place;
+    }
+    uint _8;
+    if ((place % 8u) < kOwnHeads)
+    {
+        _8 = ((place / 8u) * kOwnHeads) + (place % 8u);
+    }
+    else
+    {
+        _8 = constants.args.heads;
+    }
+    return _8;
+}
+
+static inline __attribute__((always_inline))
+bool Exists(thread const uint& query, constant Constants& constants)
+{
+    bool _9 = query < constants.args.query_count;
+    bool _10;
+    if (_9)
+    {
+        bool _11;
+        if (!_1)
+        {
+            uint param = query;
+            _11 = HeadOf(param, constants) < constants.args.heads;
+        }
+        else
+        {
+            _11 = _1;
+        }
+        _10 = _11;
+    }
+    else
+    {
+        _10 = _9;
+    }
+    return _10;
 }
 
 static inline __attribute__((always_inline))
@@ -406,19 +507,19 @@ float4 FromBits4(thread const uint4& words)
 static inline __attribute__((always_inline))
 float Sub(thread const float& a, thread const float& b)
 {
-    float _5;
+    float _12;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = Flush(param) - Flush(param_1);
-        _5 = Flush(param_2);
+        _12 = Flush(param_2);
     }
     else
     {
-        _5 = a - b;
+        _12 = a - b;
     }
-    return _5;
+    return _12;
 }
 
 static inline __attribute__((always_inline))
@@ -430,20 +531,20 @@ float Splat(thread const float& value)
 static inline __attribute__((always_inline))
 float Fma(thread const float& a, thread const float& b, thread const float& c)
 {
-    float _6;
+    float _13;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = c;
         float param_3 = fma(Flush(param), Flush(param_1), Flush(param_2));
-        _6 = Flush(param_3);
+        _13 = Flush(param_3);
     }
     else
     {
-        _6 = fma(a, b, c);
+        _13 = fma(a, b, c);
     }
-    return _6;
+    return _13;
 }
 
 static inline __attribute__((always_inline))
@@ -455,19 +556,19 @@ uint BitsToExponent(thread const uint& bits)
 static inline __attribute__((always_inline))
 float Mul(thread const float& a, thread const float& b)
 {
-    float _7;
+    float _14;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = Flush(param) * Flush(param_1);
-        _7 = Flush(param_2);
+        _14 = Flush(param_2);
     }
     else
     {
-        _7 = a * b;
+        _14 = a * b;
     }
-    return _7;
+    return _14;
 }
 
 static inline __attribute__((always_inline))
@@ -583,41 +684,41 @@ float SecondBf16(thread const uint& pair)
 static inline __attribute__((always_inline))
 float4 WidenFour(thread const uint4& words, thread const uint& column, thread const bool& is_bf16)
 {
-    uint _8;
+    uint _15;
     if ((column % 8u) == 0u)
     {
-        _8 = words.x;
+        _15 = words.x;
     }
     else
     {
-        _8 = words.z;
+        _15 = words.z;
     }
-    uint first = _8;
-    uint _9;
+    uint first = _15;
+    uint _16;
     if ((column % 8u) == 0u)
     {
-        _9 = words.y;
+        _16 = words.y;
     }
     else
     {
-        _9 = words.w;
+        _16 = words.w;
     }
-    uint second = _9;
-    float4 _10;
+    uint second = _16;
+    float4 _17;
     if (is_bf16)
     {
         uint param = first;
         uint param_1 = first;
         uint param_2 = second;
         uint param_3 = second;
-        _10 = float4(FirstBf16(param), SecondBf16(param_1), FirstBf16(param_2), SecondBf16(param_3));
+        _17 = float4(FirstBf16(param), SecondBf16(param_1), FirstBf16(param_2), SecondBf16(param_3));
     }
     else
     {
         uint4 param_4 = words;
-        _10 = FromBits4(param_4);
+        _17 = FromBits4(param_4);
     }
-    return _10;
+    return _17;
 }
 
 static inline __attribute__((always_inline))
@@ -671,19 +772,19 @@ void StoreTerms(thread const uint& _step, thread uint3& gl_LocalInvocationID, co
 static inline __attribute__((always_inline))
 float Add(thread const float& a, thread const float& b)
 {
-    float _11;
+    float _18;
     if (kFlushes)
     {
         float param = a;
         float param_1 = b;
         float param_2 = Flush(param) + Flush(param_1);
-        _11 = Flush(param_2);
+        _18 = Flush(param_2);
     }
     else
     {
-        _11 = a + b;
+        _18 = a + b;
     }
-    return _11;
+    return _18;
 }
 
 static inline __attribute__((always_inline))
@@ -718,19 +819,19 @@ void MultiplyTerm(thread const uint& _step, thread const uint& term, thread cons
     uint param = _step;
     uint param_1 = term;
     ReadTerm(param, param_1, gl_LocalInvocationID, token_factors, token_terms, output_factors, output_terms);
-    uint _12;
+    uint _19;
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 64u; i++)
     {
         if (((i / 8u) % 2u) == 0u)
         {
-            _12 = i % 8u;
+            _19 = i % 8u;
         }
         else
         {
-            _12 = 7u - (i % 8u);
+            _19 = 7u - (i % 8u);
         }
-        uint token = _12;
+        uint token = _19;
         if (token < tokens)
         {
             uint param_2 = token;
@@ -741,14 +842,14 @@ void MultiplyTerm(thread const uint& _step, thread const uint& term, thread cons
 }
 
 static inline __attribute__((always_inline))
-void MultiplyStep(thread const uint& _step, thread uint3& gl_LocalInvocationID, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[528], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1040])
+void MultiplyStep(thread const uint& _step, thread const uint& tokens, thread uint3& gl_LocalInvocationID, thread float4 (&sums)[16], thread float4 (&token_factors)[2], threadgroup float4 (&token_terms)[528], thread float4 (&output_factors)[2], threadgroup float4 (&output_terms)[1040])
 {
     #pragma clang loop unroll(full)
     for (uint term = 0u; term < 16u; term++)
     {
         uint param = _step;
         uint param_1 = term;
-        uint param_2 = 8u;
+        uint param_2 = tokens;
         MultiplyTerm(param, param_1, param_2, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
     }
 }
@@ -832,7 +933,7 @@ void StoreFloats(thread const ulong& at, thread const float4& values)
 }
 
 static inline __attribute__((always_inline))
-void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_WorkGroupID, threadgroup float4 (&token_terms)[528], threadgroup float4 (&output_terms)[1040])
+void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_WorkGroupID, threadgroup float4 (&token_terms)[528], threadgroup float4 (&output_terms)[1040], threadgroup ulong (&value_rows)[256])
 {
     uint param = 63u;
     uint most_visible = VisibleTo(param, gl_WorkGroupID, constants);
@@ -842,7 +943,6 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
     uint4 fetched_outputs[4];
     uint4 fetched_scores[2];
     ulong cell;
-    RowsAt values;
     float4 peaks;
     ulong token_rows[4];
     uint2 fetched_tokens[4];
@@ -853,141 +953,148 @@ void Main(constant Constants& constants, uint3 gl_LocalInvocationID, uint3 gl_Wo
     uint param_1 = GroupX(gl_WorkGroupID);
     uint param_2 = GroupY(gl_WorkGroupID);
     cell = CellOf(param_1, param_2, constants);
-    RowsAt _13;
-    _13.start = constants.args.values.start;
-    _13.stride_bytes = constants.args.values.stride_bytes;
-    RowsAt param_3 = _13;
-    uint param_4 = GroupY(gl_WorkGroupID);
-    values = BlockOf(param_3, param_4, constants);
-    uint param_5 = 0u;
-    Fetch(param_5, gl_LocalInvocationID, gl_WorkGroupID, constants, fetched_outputs, fetched_scores, cell, values, most_visible);
+    #pragma clang loop unroll(full)
+    for (uint first = 0u; first < 256u; first += 128u)
+    {
+        ulong param_3 = constants.args.values;
+        uint param_4 = constants.args.value_words;
+        uint param_5 = GroupX(gl_WorkGroupID);
+        uint param_6 = GroupY(gl_WorkGroupID);
+        uint param_7 = min((first + Thread(gl_LocalInvocationID)), (most_visible - 1u));
+        value_rows[first + Thread(gl_LocalInvocationID)] = RowOf(param_3, param_4, param_5, param_6, param_7, constants);
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    uint param_8 = 0u;
+    Fetch(param_8, gl_LocalInvocationID, gl_WorkGroupID, constants, fetched_outputs, fetched_scores, cell, value_rows);
     #pragma clang loop unroll(full)
     for (uint i = 0u; i < 4u; i++)
     {
         uint place = ((Thread(gl_LocalInvocationID) % 16u) * 4u) + i;
-        uint param_6 = place;
-        ulong param_7 = cell;
-        uint param_8 = place;
-        uint param_9 = VisibleTo(param_6, gl_WorkGroupID, constants);
-        peaks[i] = PeakOf(param_7, param_8, param_9);
+        uint param_9 = place;
+        ulong param_10 = cell;
+        uint param_11 = place;
+        uint param_12 = VisibleTo(param_9, gl_WorkGroupID, constants);
+        peaks[i] = PeakOf(param_10, param_11, param_12);
     }
     uint first_column = GroupZ(gl_WorkGroupID) * 128u;
-    bool _14 = ((GroupX(gl_WorkGroupID) * 64u) + FirstToken(gl_LocalInvocationID)) < constants.args.query_count;
-    bool _15;
-    if (_14)
+    uint param_13 = (GroupX(gl_WorkGroupID) * 64u) + FirstToken(gl_LocalInvocationID);
+    bool _20 = Exists(param_13, constants);
+    bool _21;
+    if (_20)
     {
-        uint param_10 = 0u;
-        _15 = (first_column + FirstOutput(param_10, gl_LocalInvocationID)) < constants.args.value_dim;
+        uint param_14 = 0u;
+        _21 = (first_column + FirstOutput(param_14, gl_LocalInvocationID)) < constants.args.value_dim;
     }
     else
     {
-        _15 = _14;
+        _21 = _20;
     }
-    bool has_work = _15;
-    uint param_11 = FirstToken(gl_LocalInvocationID);
-    uint least_visible = VisibleTo(param_11, gl_WorkGroupID, constants);
-    bool _16 = GroupZ(gl_WorkGroupID) == 0u;
-    bool _17;
-    if (_16)
+    bool has_work = _21;
+    uint param_15 = FirstToken(gl_LocalInvocationID);
+    uint least_visible = VisibleTo(param_15, gl_WorkGroupID, constants);
+    bool _22 = GroupZ(gl_WorkGroupID) == 0u;
+    bool _23;
+    if (_22)
     {
-        _17 = Thread(gl_LocalInvocationID) < 64u;
+        _23 = Thread(gl_LocalInvocationID) < 64u;
     }
     else
     {
-        _17 = _16;
+        _23 = _22;
     }
-    bool has_total = _17;
-    uint _18;
+    bool has_total = _23;
+    uint _24;
     if (has_total)
     {
-        uint param_12 = Thread(gl_LocalInvocationID);
-        _18 = VisibleTo(param_12, gl_WorkGroupID, constants);
+        uint param_16 = Thread(gl_LocalInvocationID);
+        _24 = VisibleTo(param_16, gl_WorkGroupID, constants);
     }
     else
     {
-        _18 = 0u;
+        _24 = 0u;
     }
-    uint counted = _18;
+    uint counted = _24;
     float total = 0.0f;
     ClearSums(sums);
     #pragma clang loop unroll(disable)
     for (uint _step = 0u; (_step * 16u) < most_visible; _step++)
     {
-        uint param_13 = _step;
-        StoreTerms(param_13, gl_LocalInvocationID, constants, token_terms, output_terms, fetched_outputs, fetched_scores, peaks);
+        uint param_17 = _step;
+        StoreTerms(param_17, gl_LocalInvocationID, constants, token_terms, output_terms, fetched_outputs, fetched_scores, peaks);
         threadgroup_barrier(mem_flags::mem_threadgroup);
-        uint param_14 = min((_step + 1u), ((most_visible - 1u) / 16u));
-        Fetch(param_14, gl_LocalInvocationID, gl_WorkGroupID, constants, fetched_outputs, fetched_scores, cell, values, most_visible);
+        uint param_18 = min((_step + 1u), ((most_visible - 1u) / 16u));
+        Fetch(param_18, gl_LocalInvocationID, gl_WorkGroupID, constants, fetched_outputs, fetched_scores, cell, value_rows);
         if ((_step * 16u) < counted)
         {
             #pragma clang loop unroll(full)
             for (uint term = 0u; term < 16u; term++)
             {
-                uint param_15 = _step;
-                uint param_16 = term;
-                float weight = ((threadgroup float*)&token_terms[TokenTerm(param_15, param_16) + (Thread(gl_LocalInvocationID) / 4u)])[Thread(gl_LocalInvocationID) % 4u];
+                uint param_19 = _step;
+                uint param_20 = term;
+                float weight = ((threadgroup float*)&token_terms[TokenTerm(param_19, param_20) + (Thread(gl_LocalInvocationID) / 4u)])[Thread(gl_LocalInvocationID) % 4u];
                 if (((_step * 16u) + term) < counted)
                 {
-                    float param_17 = total;
-                    float param_18 = weight;
-                    total = Add(param_17, param_18);
+                    float param_21 = total;
+                    float param_22 = weight;
+                    total = Add(param_21, param_22);
                 }
             }
         }
-        bool _19;
+        bool _25;
         if (has_work)
         {
-            _19 = ((_step + 1u) * 16u) <= least_visible;
+            _25 = ((_step + 1u) * 16u) <= least_visible;
         }
         else
         {
-            _19 = has_work;
+            _25 = has_work;
         }
-        if (_19)
+        if (_25)
         {
-            uint param_19 = _step;
-            MultiplyStep(param_19, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
+            uint param_23 = _step;
+            uint param_24 = kOwnHeads;
+            MultiplyStep(param_23, param_24, gl_LocalInvocationID, sums, token_factors, token_terms, output_factors, output_terms);
         }
         else
         {
             if (has_work)
             {
-                uint param_20 = _step;
-                MultiplyVisible(param_20, gl_LocalInvocationID, gl_WorkGroupID, constants, sums, token_factors, token_terms, output_factors, output_terms);
+                uint param_25 = _step;
+                MultiplyVisible(param_25, gl_LocalInvocationID, gl_WorkGroupID, constants, sums, token_factors, token_terms, output_factors, output_terms);
             }
         }
     }
     if (has_total)
     {
-        ulong param_21 = cell;
-        uint param_22 = 258u;
-        uint param_23 = Thread(gl_LocalInvocationID);
-        ulong param_24 = EntryAt(param_21, param_22, param_23);
-        float param_25 = total;
-        StoreFloat(param_24, param_25);
+        ulong param_26 = cell;
+        uint param_27 = 258u;
+        uint param_28 = Thread(gl_LocalInvocationID);
+        ulong param_29 = EntryAt(param_26, param_27, param_28);
+        float param_30 = total;
+        StoreFloat(param_29, param_30);
     }
     #pragma clang loop unroll(full)
     for (uint i_1 = 0u; i_1 < 16u; i_1++)
     {
-        uint param_26 = i_1 % 2u;
-        uint column = first_column + FirstOutput(param_26, gl_LocalInvocationID);
-        bool _20;
+        uint param_31 = i_1 % 2u;
+        uint column = first_column + FirstOutput(param_31, gl_LocalInvocationID);
+        bool _26;
         if (has_work)
         {
-            _20 = column < constants.args.value_dim;
+            _26 = column < constants.args.value_dim;
         }
         else
         {
-            _20 = has_work;
+            _26 = has_work;
         }
-        if (_20)
+        if (_26)
         {
-            ulong param_27 = cell;
-            uint param_28 = FirstToken(gl_LocalInvocationID) + (i_1 / 2u);
-            uint param_29 = column;
-            ulong param_30 = SumsAt(param_27, param_28, param_29, constants);
-            float4 param_31 = sums[i_1];
-            StoreFloats(param_30, param_31);
+            ulong param_32 = cell;
+            uint param_33 = FirstToken(gl_LocalInvocationID) + (i_1 / 2u);
+            uint param_34 = column;
+            ulong param_35 = SumsAt(param_32, param_33, param_34, constants);
+            float4 param_36 = sums[i_1];
+            StoreFloats(param_35, param_36);
         }
     }
 }
@@ -999,5 +1106,6 @@ kernel void main0(constant Constants& constants [[buffer(0)]],
 {
     threadgroup float4 token_terms[528];
     threadgroup float4 output_terms[1040];
-    Main(constants, thread_id, group_id, token_terms, output_terms);
+    threadgroup ulong value_rows[256];
+    Main(constants, thread_id, group_id, token_terms, output_terms, value_rows);
 }
