@@ -1,6 +1,7 @@
 #include "compute/cpu/indexer.h"
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 namespace deltafin::cpu {
@@ -48,12 +49,12 @@ class RowChoice {
 
     // What is still wanted are ties, of which the latest win.
     auto* end = reinterpret_cast<uint32_t*>(chosen.data) + chosen.width;
-    for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) {
-      const size_t kept = std::min(part->ties, wanted);
+    for (Part& part : std::views::reverse(parts_)) {
+      const size_t kept = std::min(part.ties, wanted);
       wanted -= kept;
-      part->ties -= kept;
-      end -= part->better + kept;
-      part->chosen = end;
+      part.ties -= kept;
+      end -= part.better + kept;
+      part.chosen = end;
     }
     for_each_part([&](size_t i) {
       const Part& part = parts_[i];
