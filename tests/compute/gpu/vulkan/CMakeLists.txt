@@ -29,7 +29,7 @@ deltafin_select_vulkan_tests(kernels */SameBitsSuite.* */RowwiseSuite.*/Vulkan *
                              */CodedExpertsSuite.*/Vulkan */SparseAttentionSuite.*/Vulkan)
 deltafin_select_vulkan_tests(pinned */Pinned.*/Vulkan */Pinned.TinyK3/Vulkan?*)
 deltafin_select_vulkan_tests(golden */Golden.TinyLinear/VulkanInRam */DrafterModels.*/Vulkan
-                             */SparseAttention.ANan*/Vulkan)
+                             */SparseAttention.ANan*/Vulkan */WindowedDspark.Gives*/Vulkan)
 deltafin_select_vulkan_tests(streaming */Streaming.WeightsGiveWay*/Vulkan
                              */Prefetch.APassCancelled*/VulkanStaged */Ranks.RankZeros*/VulkanInRam)
 deltafin_select_vulkan_tests(sharing */SharedPass.EverySplit*/Vulkan
