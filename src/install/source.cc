@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 bool LooksLike(const io::File& file, const ModelFile& original) {
   return file.Size() == original.bytes &&
-         (!original.digest.empty() || SampleFile(file) == original.sample);
+         (!original.digest.empty() || original.sample == 0 || SampleFile(file) == original.sample);
 }
 
 bool Holds(const io::File& file, uint64_t offset, std::span<const std::byte> bytes) {

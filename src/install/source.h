@@ -18,7 +18,7 @@
 
 namespace deltafin::install {
 
-// A quick test that a file is the original: by its size, and by its sample if it has no digest.
+// A quick test that a file is the original: by its size, and by any sample if it has no digest.
 bool LooksLike(const io::File& file, const ModelFile& original);
 // Whether the file has exactly these bytes at that offset.
 bool Holds(const io::File& file, uint64_t offset, std::span<const std::byte> bytes);

@@ -1,5 +1,6 @@
 """Stops an import with --move again and again. DELTAFIN_SEEDS=N tries more seeds."""
 
+import json
 import os
 import random
 import shutil
@@ -21,12 +22,15 @@ class ImportCrashTest(ImportTest):
             yield random.Random(seed)
 
     def kill_until_done(self, dice, command, most_calls, **variables):
-        """Later runs may go further, so that one ends. Returns how many files each left."""
+        """Later runs may go further, so that one ends. Returns the experts that each left."""
         left = []
         while True:
             point = dice.randrange(most_calls * (len(left) + 4) // 4)
             done = deltafin(*command, env={**variables, "FAULT": "kill", "FAULT_AT": str(point)})
-            left.append(sum(1 for _ in self.root.parent.rglob("*.bin")))
+            left.append(len({file.name for file in self.root.parent.rglob("*.bin")}))
+            if 0 < left[-1] < len(self.files):  # The hub must not make up for a lost expert.
+                report = deltafin(*self.command("doctor", "--json"), env=self.offline).stdout
+                self.assertLessEqual(json.loads(report)["store"]["absent_experts"], left[-1])
             if done.returncode == 0:
                 return left
             self.assertEqual(done.returncode, -signal.SIGKILL, done.stderr)

@@ -22,7 +22,8 @@ def write_upstream(model, root):
         if (model / name).exists():
             shutil.copyfile(model / name, root / "k3-meta" / name)
     inventory, parts = {}, {}
-    for shard in sorted(model.glob("*.safetensors")):
+    index = json.loads((model / "model.safetensors.index.json").read_text())
+    for shard in (model / name for name in sorted(set(index["weight_map"].values()))):
         data, header = read_header(shard)
         contents = shard.read_bytes()[data:]
         header.pop("__metadata__", None)

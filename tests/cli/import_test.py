@@ -34,8 +34,9 @@ class OnlineTest(Case):
     def test_an_install_becomes_the_hubs_store_and_is_not_written_to(self):
         for stray in [".DS_Store", "._L1-E0.bin", "L1-E0.bin.part"]:
             (self.root / "k3-experts" / stray).write_text("stray")
+        shutil.copytree(self.folder / "dspark", self.root / "k3-draft-dspark")
         before = self.theirs()
-        self.assertIn("of weights to write", self.succeed(*self.importing("--dry-run")))
+        self.assertIn("on this machine already", self.succeed(*self.importing("--dry-run")))
         self.assertFalse(self.store.exists())
         self.hub.sent_bytes = 0
         self.setup("--from", self.root, "--experts", "coded", *self.drives(a=2, b=1))
@@ -145,6 +146,21 @@ class OfflineTest(Case):
         self.assertNotIn("unchecked", self.provenance())
         self.assert_complete()
 
+    def test_the_check_puts_the_hubs_headers_in_place_of_the_rebuilt_ones(self):
+        model = shutil.copytree(TINY, self.folder / "model")
+        for shard in shards(model):
+            data, header = read_header(shard)
+            text = json.dumps({"__metadata__": {"a": "b"}, **header}, sort_keys=True).encode()
+            shard.write_bytes(struct.pack("<Q", len(text)) + text + shard.read_bytes()[data:])
+        self.hub.repositories["my/model"] = Repository.read(model)
+        shutil.rmtree(self.root)
+        write_upstream(model, self.root)
+        self.succeed(*self.importing("--move"), env=self.offline)
+        self.assertIn("stays unchecked", self.succeed(*self.command("setup")))
+        self.assertNotIn("is wrong", self.succeed(*self.command("setup", "my/model")))
+        self.assert_complete(model)
+        self.assertTrue((self.store / "main/preprocessor_config.json").exists())
+
     def test_nothing_is_deleted_because_the_hub_did_not_answer(self):
         before, served = self.theirs(), self.hub.repositories.pop(K3)
         self.assertIn("--move deletes nothing", self.succeed(*self.importing("--move")))
@@ -171,6 +187,12 @@ class OfflineTest(Case):
         self.files[-1].unlink()
         self.refuse(f"lacks {self.files[-1].name}", *self.importing(), env=self.offline)
         self.succeed(*self.importing("--stream"), env=self.offline)
+        other = self.root.parent / "other"
+        other.mkdir()
+        for name in [self.files[-1].name, "L1-E95.bin"]:
+            (other / name).write_bytes(self.files[1].read_bytes())
+        command = self.command("setup", "--from", other)
+        self.refuse("differs from what the store has imported", *command, env=self.offline)
         self.assertIn(f"{self.files[0].name} is wrong", self.succeed(*self.importing("--full")))
         self.assert_complete()
 

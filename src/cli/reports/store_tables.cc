@@ -34,6 +34,13 @@ std::string DescribeCoding(const install::StoreContents& contents) {
   return text;
 }
 
+std::string ListImportedFolders(const store::ImportOrigin& origin) {
+  std::string text;
+  for (const std::filesystem::path& folder : origin.folders)
+    text += fmt::format("{:<8}{}\n", "Import", folder.string());
+  return text;
+}
+
 }  // namespace
 
 std::string FormatDrives(const store::Manifest& manifest, std::span<const uint64_t> drive_bytes) {
@@ -63,10 +70,7 @@ std::string FormatContents(const install::StoreContents& contents) {
 std::string FormatOrigins(const store::Manifest& manifest) {
   std::string text;
   for (const store::StoredModel& model : manifest.models) {
-    if (model.imported) {
-      for (const std::filesystem::path& folder : model.imported->folders)
-        text += fmt::format("{:<8}{}\n", "Import", folder.string());
-    }
+    text += ListImportedFolders(model.imported.value_or(store::ImportOrigin()));
     if (!model.hub) continue;
     text += fmt::format("{:<8}{} at {}{}\n", model.name == store::kMainModel ? "From" : "With",
                         model.hub->repository, model.hub->commit,
@@ -94,7 +98,7 @@ std::string FormatGaps(const store::Manifest& manifest, const install::StoreCont
         "The import is unchecked: without the hub's digests, damage or another model's experts "
         "could go unseen.\nWith the network, setup or doctor compares it with {}, and fetches the "
         "settings that images need.\n",
-        unchecked->imported.value().repository);
+        unchecked->imported.value_or(store::ImportOrigin()).repository);
   } else if (contents.unverified_bytes > 0) {
     text += fmt::format("{} in all are unverified: the hub has hashes only for whole shards.\n",
                         FormatBytes(contents.unverified_bytes));

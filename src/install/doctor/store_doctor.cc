@@ -65,13 +65,13 @@ class StoreDoctor {
     const SortedSources sources =
         SortImportSources(options.from, main_model().imported.has_value());
     checkpoint_ = sources.checkpoint;
-    if (checkpoint_) ChangeSource(main_model(), *checkpoint_);
+    store::StoredModel& model = main_model();
+    if (sources.checkpoint) ChangeSource(model, *sources.checkpoint);
     if (sources.folders.empty()) return;
     if (!main_model().is_filled_by_item()) {
       Fail(ErrorKind::kUsage, "the store is made from a checkpoint; give --from that checkpoint");
     }
-    if (!main_model().imported) main_model().imported.emplace();
-    main_model().imported->folders = sources.folders;
+    model.ImportFrom(sources.folders);
   }
 
   StoreReport Examine() {
@@ -95,7 +95,9 @@ class StoreDoctor {
     const bool awaits_hashes = store_.manifest.uses_hub() && !store_.manifest.is_streamed &&
                                !main_model().is_unchecked() && store_.manifest.share.is_whole() &&
                                contents.unverified_bytes > 0;
-    if (contents.unstored_groups > 0 || contents.bytes_to_download > 0 || awaits_hashes) {
+    const std::optional<store::ImportOrigin>& imported = main_model().imported;
+    if ((contents.unstored_groups > 0 || contents.bytes_to_download > 0 || awaits_hashes) &&
+        !(imported && imported->is_wrong)) {
       report_.problems.push_back(
           {store_.folder, fmt::format("the store {} is not finished", store_.folder.string()),
            SuggestCommand("setup", store_.folder)});
@@ -345,7 +347,7 @@ class StoreDoctor {
       CheckStoredImport(store_, options_.repair, options_.workers);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kCorrupt) throw;
-      report_.problems.push_back({store_.folder, "the import is wrong", error.what()});
+      report_.problems.push_back({store_.folder, "the import fails its check", error.what()});
     }
     report_.contents = CountContents(store_);
   }

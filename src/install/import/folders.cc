@@ -210,4 +210,14 @@ std::optional<fs::path> FindUpstreamRoot(std::span<const fs::path> folders) {
   return folders[0];
 }
 
+void OfferUpstreamDrafters(const fs::path& root, store::Manifest& manifest) {
+  for (const auto& [name, folder] :
+       {std::pair(store::kDsparkModel, "k3-draft-dspark"),
+        std::pair(store::kSmallQwenModel, "k3-draft-qwen3-0.6b-base"),
+        std::pair(store::kLargeQwenModel, "k3-draft-qwen3-1.7b-base")}) {
+    const std::optional<size_t> model = manifest.FindModel(name);
+    if (model && IsFolder(root / folder)) manifest.models[*model].source = root / folder;
+  }
+}
+
 }  // namespace deltafin::install

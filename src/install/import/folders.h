@@ -29,5 +29,7 @@ bool IsImport(const store::Manifest& manifest);
 // Upstream's root, among sorted folders.
 std::optional<std::filesystem::path> FindUpstreamRoot(
     std::span<const std::filesystem::path> folders);
+// Makes upstream's copies of the store's drafters their sources. A download checks and takes those.
+void OfferUpstreamDrafters(const std::filesystem::path& root, store::Manifest& manifest);
 
 }  // namespace deltafin::install

@@ -9,7 +9,6 @@
 #include "base/fail.h"
 #include "format/checkpoint/digest.h"
 #include "format/checkpoint/file_digests.h"
-#include "install/import/folders.h"
 #include "install/setup/download.h"
 #include "install/store_contents.h"
 #include "io/checksum/checksum.h"
@@ -47,16 +46,6 @@ std::vector<uint64_t> ListChecksums(std::span<const Bytes> copies) {
   return checksums;
 }
 
-std::vector<size_t> FindEqual(std::span<const Bytes> copies, const Bytes& original) {
-  std::vector<size_t> equal;
-  for (size_t copy = 0; copy < copies.size(); ++copy) {
-    if (copies[copy].size() == original.size() &&
-        std::memcmp(copies[copy].data(), original.data(), original.size()) == 0)
-      equal.push_back(copy);
-  }
-  return equal;
-}
-
 // Such as "1-40, 52".
 std::string FormatRuns(const std::set<size_t>& numbers) {
   std::string text;
@@ -84,6 +73,16 @@ Bytes TryToRead(const LooseFiles& files, const store::Item& item, size_t copy) {
     Notice(error.what());
     return {};
   }
+}
+
+std::vector<size_t> FindEqual(std::span<const Bytes> copies, const Bytes& original) {
+  std::vector<size_t> equal;
+  for (size_t copy = 0; copy < copies.size(); ++copy) {
+    if (copies[copy].size() == original.size() &&
+        std::memcmp(copies[copy].data(), original.data(), original.size()) == 0)
+      equal.push_back(copy);
+  }
+  return equal;
 }
 
 std::vector<size_t> SpotCheck(const hub::RemoteModel& remote, const store::Item& item,
@@ -127,15 +126,17 @@ ImportCheck::ImportCheck(const store::Store& store, const LooseFiles& files,
       layout_(store, store.main_model()),
       depths_(model().files.size(), model().hub ? Depth::kSample : Depth::kWhole) {
   if (model().hub) {
-    remote_.emplace(client, model());
+    remote_ = std::make_unique<hub::RemoteModel>(client, model());
     return;
   }
   store::StoredModel checkpoint = model();
-  const std::optional<fs::path> root = FindUpstreamRoot(checkpoint.imported.value().folders);
   checkpoint.imported.reset();
   if (!checkpoint.source.empty()) checkpoint_.emplace(checkpoint, store.folder);
-  const fs::path hashes = root.value_or("") / "k3-experts-scale4/scale4-manifest.json";
-  if (!root || offered.empty() || !fs::exists(hashes)) return;
+}
+
+void ImportCheck::ReadUpstreamHashes() {
+  const fs::path hashes = files_.root() / "k3-experts-scale4/scale4-manifest.json";
+  if (files_.root().empty() || !upstream_hashes_.empty() || !fs::exists(hashes)) return;
   try {
     upstream_hashes_ = ReadScale4Hashes(hashes);
   } catch (const Error& error) {
@@ -146,7 +147,10 @@ ImportCheck::ImportCheck(const store::Store& store, const LooseFiles& files,
 void ImportCheck::Run(const WorkerOptions& workers, const WorkerOptions& connections) {
   WorkerPool hashers(workers);
   WorkerPool comparers(remote_ ? connections : workers);
-  if (!remote_) RequireSameInstall(hashers);
+  if (!remote_ && !offered_.empty()) {
+    RequireSameInstall(hashers);
+    ReadUpstreamHashes();
+  }
   while (true) {
     Comparisons needed, sampled;
     std::vector<size_t> whole;
@@ -157,9 +161,9 @@ void ImportCheck::Run(const WorkerOptions& workers, const WorkerOptions& connect
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kNetwork) throw;  // The digests are at hand.
     }
-    RefuseIfMixed();
+    RefuseIfMixed(true);
     Compare(needed, kMaxDownloadOutageS, comparers);
-    RefuseIfMixed();
+    RefuseIfMixed(false);
     if (rejected_.size() > rejections) continue;
     if (whole.empty()) break;
 
@@ -185,7 +189,8 @@ void ImportCheck::Run(const WorkerOptions& workers, const WorkerOptions& connect
 bool ImportCheck::IsSuspect(store::ItemAddress address, const store::Item& item) const {
   if (rejected_.contains(address)) return false;
   if (!item.is_present()) return offered_.contains(address);
-  return remote_ && model().is_unchecked() && item.state == store::Item::State::kUnverified;
+  return remote_ != nullptr && model().is_unchecked() &&
+         item.state == store::Item::State::kUnverified;
 }
 
 ImportCheck::Prospect ImportCheck::FindProspect(size_t file) const {
@@ -248,7 +253,6 @@ void ImportCheck::Compare(const Comparisons& comparisons, double max_outage_s,
 
 void ImportCheck::CompareWithHub(store::ItemAddress address, Depth depth,
                                  const hub::RequestContext& context) {
-  DELTAFIN_ASSERT(remote_.has_value());
   const store::Item item = layout_.At(address);
   std::vector<Bytes> copies;
   for (const size_t copy : item.is_present() ? std::vector<size_t>{0} : files_.ListCopies(item))
@@ -305,12 +309,13 @@ void ImportCheck::CompareCopies(store::ItemAddress address) {
 
 // Without digests, only the bytes show that a stopped import goes on from the same files.
 void ImportCheck::RequireSameInstall(WorkerPool& workers) {
-  if (offered_.empty()) return;
   workers.ForEach(model().groups.size(), [&](size_t group) {
     const store::GroupIndex& index = store_.groups[group].index;
     for (size_t skipped = 0; skipped < index.size(); skipped += kSampleStride) {
       const store::Item item = index.At(index.size() - 1 - skipped);
-      if (!item.is_present() || !files_.Covers(item)) continue;
+      if (!item.is_present()) continue;
+      if (checkpoint_ && item.kind != store::Item::Kind::kOther) checkpoint_->Repack(item);
+      if (!files_.Covers(item)) continue;
       const auto is_same = [&](size_t copy) {
         return io::Checksum(TryToRead(files_, item, copy)) == item.checksum;
       };
@@ -354,7 +359,7 @@ std::string ImportCheck::NameOf(store::ItemAddress address) const {
   return fmt::format("{}", fmt::join(names, " and "));
 }
 
-void ImportCheck::RefuseIfMixed() const {
+void ImportCheck::RefuseIfMixed(bool is_sample) const {
   const bool is_mixed = has_foreign_ || rejected_.size() > kMostDamagedItems;
   if (rejected_.empty() || replacing_ == Replacing::kAnything ||
       (replacing_ == Replacing::kDamage && !is_mixed)) {
@@ -373,7 +378,12 @@ void ImportCheck::RefuseIfMixed() const {
   }
   if (named > kMostNamedItems)
     names += fmt::format("\n  and at least {} more", named - kMostNamedItems);
-  if (layers.size() > 1) names += "\nSuch experts were found in layers " + FormatRuns(layers) + ".";
+  if (is_mixed && !layers.empty() && (is_sample || named > kMostNamedItems)) {
+    names += fmt::format("\n{}. Such experts are in {} {}.",
+                         is_sample ? "These are of a sample, so there may be many more"
+                                   : "Others may not have been compared yet",
+                         layers.size() > 1 ? "layers" : "layer", FormatRuns(layers));
+  }
   if (!remote_) {
     Fail(ErrorKind::kCorrupt,
          "the files to import {}. These differ from another copy{}:{}\nWithout the hub there is no "

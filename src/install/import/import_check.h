@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -22,6 +23,8 @@ namespace deltafin::install {
 
 // Like LooseFiles::Read, but gives nothing for a file that is there and damaged.
 Bytes TryToRead(const LooseFiles& files, const store::Item& item, size_t copy);
+// The copies that have exactly those bytes.
+std::vector<size_t> FindEqual(std::span<const Bytes> copies, const Bytes& original);
 // The copies that agree with the hub in a few kilobytes of the item.
 std::vector<size_t> SpotCheck(const hub::RemoteModel& remote, const store::Item& item,
                               std::span<const Bytes> copies, const hub::RequestContext& context);
@@ -69,10 +72,11 @@ class ImportCheck {
   void Compare(const Comparisons& comparisons, double max_outage_s, WorkerPool& workers);
   void CompareWithHub(store::ItemAddress address, Depth depth, const hub::RequestContext& context);
   void CompareCopies(store::ItemAddress address);
+  void ReadUpstreamHashes();
   void RequireSameInstall(WorkerPool& workers);
   void Decide(store::ItemAddress address, Depth depth, const std::vector<Bytes>& copies,
               const std::vector<size_t>& sound);
-  void RefuseIfMixed() const;
+  void RefuseIfMixed(bool is_sample) const;
   std::string NameOf(store::ItemAddress address) const;
   Bytes ReadCopy(store::ItemAddress address, size_t copy);
   Verdict FindVerdict(store::ItemAddress address) const;
@@ -83,8 +87,8 @@ class ImportCheck {
   const std::set<store::ItemAddress>& offered_;
   Replacing replacing_;
   FileLayout layout_;
-  std::optional<hub::RemoteModel> remote_;
-  std::optional<Source> checkpoint_;  // Stands in for the hub, if one was kept.
+  std::unique_ptr<hub::RemoteModel> remote_;  // Null without the hub.
+  std::optional<Source> checkpoint_;          // Stands in for the hub, if one was kept.
   Scale4Hashes upstream_hashes_;
   std::vector<Depth> depths_;  // By file.
   mutable std::mutex mutex_;   // Guards what follows, while workers run.

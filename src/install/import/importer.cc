@@ -20,14 +20,17 @@ constexpr size_t kMostUnfitFilesNamed = 4;
 
 Importer::Importer(store::Store& store, const ModelConfig& config, std::vector<std::string> headers,
                    std::shared_ptr<hub::HubClient> client, const ImportOptions& options)
-    : store_(store), client_(std::move(client)), options_(options), files_(model(), config) {
+    : store_(store),
+      client_(std::move(client)),
+      options_(options),
+      files_(model(), config),
+      check_(store_, files_, offered_, client_, options.replacing) {
   for (size_t file = 0; file < headers.size(); ++file)
     files_.SupplyStart(file, std::move(headers[file]));
   if (!options.only_checks) {
     RequireFitFiles();
     ChooseItems();
   }
-  check_.emplace(store_, files_, offered_, client_, options.replacing);
   if (!options.move) return;
   // After a failure of the network, the check that makes deleting safe may be minutes away.
   if (model().is_unchecked() && !model().hub && !client_->settings().is_offline) {
@@ -107,22 +110,23 @@ void Importer::ChooseItems() {
   if (left > 0) Notice(fmt::format("the cap leaves out {}", Counted(left, "expert")));
 }
 
-void Importer::CheckAhead() { check_.value().Run(options_.workers, options_.connections); }
+void Importer::CheckAhead() { check_.Run(options_.workers, options_.connections); }
 
 void Importer::Run() {
   Check();
   // The items that the files lack come first, so that each shard is hashed before it is imported.
   for (bool has_gaps = model().hub && !offered_.empty(); has_gaps;) {
-    const size_t rejections = check_->rejected().size();
+    const size_t rejections = check_.rejected().size();
     DownloadOptions download = {.workers = options_.connections};
     if (store_.manifest.is_streamed) download.experts.emplace();
     download.is_left_out = [&](store::ItemAddress address, const store::Item& item) {
-      return Offers(address) || !model().files[item.source[0].file].is_shard;
+      // A resumed import must not wait for small files, since the hub may be gone by now.
+      return Offers(address) || (!options_.is_new && !model().files[item.source[0].file].is_shard);
     };
     store::LiveStore live(store_);
     Download(live, store_.main_model(), client_, download);
     Check();
-    has_gaps = check_->rejected().size() > rejections;
+    has_gaps = check_.rejected().size() > rejections;
   }
 
   store::LiveStore live(store_);
@@ -139,6 +143,7 @@ void Importer::Run() {
 
 void Importer::Check() {
   std::vector<io::File> pins;  // A running model must not evict what is being hashed.
+  pins.reserve(store_.groups.size());
   for (const store::Group& group : store_.groups)
     pins.push_back(store::PinGroup(store_.folder, group.name()));
   store_ = store::Store::Open(store_.folder);
@@ -149,7 +154,7 @@ void Importer::Check() {
       return store_.groups[address.group].index.At(address.item).is_present();
     };
     if (error.kind() == ErrorKind::kCorrupt && model().is_unchecked() &&
-        std::ranges::any_of(check_->rejected(), is_stored)) {
+        std::ranges::any_of(check_.rejected(), is_stored)) {
       model().imported->is_wrong = true;
       Save(ListManifestRecords(store_));
       store::RecordCorrection(store_.folder);
@@ -163,7 +168,7 @@ void Importer::Check() {
 // Drops what is wrong, and only then records the import as checked.
 void Importer::ConcludeCheck() {
   store::LiveStore live(store_);
-  const std::set<store::ItemAddress>& rejected = check_->rejected();
+  const std::set<store::ItemAddress>& rejected = check_.rejected();
   if (!rejected.empty()) store::RecordCorrection(store_.folder);
   for (size_t group = 0; group < model().groups.size(); ++group) {
     std::vector<size_t> wrong;
@@ -175,10 +180,10 @@ void Importer::ConcludeCheck() {
     MarkVerified(live, group);
   }
   if (!rejected.empty()) store::RecordCorrection(store_.folder);
-  store::ImportOrigin& origin = model().imported.value();
+  std::optional<store::ImportOrigin>& origin = model().imported;
   // The folders that gave a mixture would give it again.
   const bool keeps_folders = options_.replacing != Replacing::kAnything || rejected.empty();
-  origin = {keeps_folders ? origin.folders : decltype(origin.folders)()};
+  origin = origin && keeps_folders ? store::ImportOrigin{origin->folders} : store::ImportOrigin();
   Save(ListManifestRecords(store_));
   store_ = store::Store::Open(store_.folder);
 }
@@ -191,7 +196,8 @@ void Importer::Fill(store::LiveStore& live, size_t group, WorkerPool& workers,
   for (size_t number = 0; number < index->size(); ++number) {
     store::Item item = index->At(number);
     if (!Offers({group, number}) || item.is_present()) continue;
-    if ((batch_bytes += item.original_bytes()) > kImportBatchBytes) {
+    batch_bytes += item.original_bytes();
+    if (batch_bytes > kImportBatchBytes) {
       batches.emplace_back();
       batch_bytes = item.original_bytes();
     }
@@ -201,7 +207,7 @@ void Importer::Fill(store::LiveStore& live, size_t group, WorkerPool& workers,
     std::vector<store::PackedItem> packed;
     for (const auto& [number, item] : batches[batch]) {
       store::PackedItem& next = packed.emplace_back(store::PackedItem{number, item});
-      next.payload = store::PackItem(next.item, check_->Read({group, number}));
+      next.payload = store::PackItem(next.item, check_.Read({group, number}));
       progress.Add(item.original_bytes());
     }
     live.Add(group, std::move(packed));
@@ -216,7 +222,7 @@ void Importer::MarkVerified(store::LiveStore& live, size_t group) const {
   for (size_t number = 0; number < index->size(); ++number) {
     store::Item item = index->At(number);
     if (item.state != store::Item::State::kUnverified ||
-        check_->FindProof({group, number}) != item.checksum) {
+        check_.FindProof({group, number}) != item.checksum) {
       continue;
     }
     item.state = store::Item::State::kVerified;

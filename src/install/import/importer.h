@@ -33,7 +33,7 @@ class Importer {
 
   // Whether the item is absent, and is to come from the files.
   bool Offers(store::ItemAddress address) const {
-    return offered_.contains(address) && !(check_ && check_->rejected().contains(address));
+    return offered_.contains(address) && !check_.rejected().contains(address);
   }
   uint64_t offered_bytes() const { return offered_bytes_; }
   bool has_every_expert() const { return lacking_experts_ == 0; }
@@ -61,7 +61,7 @@ class Importer {
   std::set<store::ItemAddress> offered_;
   uint64_t offered_bytes_ = 0;
   size_t lacking_experts_ = 0;
-  std::optional<ImportCheck> check_;
+  ImportCheck check_;
   std::optional<LooseFileMover> mover_;
 };
 

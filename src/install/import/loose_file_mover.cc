@@ -81,8 +81,9 @@ std::map<const LooseFiles::File*, uint64_t> LooseFileMover::Prove(const store::S
   const Bytes original = ReadOriginal(store, group, item);
   for (size_t copy = 0; copy < copies.size(); ++copy) {
     const File& file = copies[copy];
-    const bool is_equal = file.same_as < copy ? proven[&copies[file.same_as]] > 0
-                                              : TryToRead(files_, item, copy) == original;
+    const Bytes held = file.same_as == copy ? TryToRead(files_, item, copy) : Bytes();
+    const bool is_equal = file.same_as == copy ? !FindEqual({&held, 1}, original).empty()
+                                               : proven[&copies[file.same_as]] > 0;
     proven[&file] = is_equal ? file.stamp.bytes : 0;
   }
   for (const auto& [file, offset, start, bytes] : overlaps) {
@@ -105,8 +106,9 @@ void LooseFileMover::ReleaseAfter(store::LiveStore& store, size_t group, WorkerP
     for (const auto& [file, bytes] : proven) {
       if (bytes == 0) differing_.insert(file->path);
       const auto doomed = doomed_.find(file);
-      if (doomed != doomed_.end() && (doomed->second.proven_bytes += bytes) == file->stamp.bytes)
-        due.push_back(file);
+      if (doomed == doomed_.end()) continue;
+      doomed->second.proven_bytes += bytes;
+      if (bytes > 0 && doomed->second.proven_bytes == file->stamp.bytes) due.push_back(file);
     }
   });
 

@@ -25,6 +25,7 @@ LooseFiles::LooseFiles(const store::StoredModel& model, const ModelConfig& confi
     if (!npz_ && experts_[number].empty()) npz_ = path;
   }
   if (!root) return;
+  root_ = *root;
   const auto shards = ReadUpstreamInventory(*root / "k3-meta" / kUpstreamInventoryName);
   for (const UpstreamShard& shard : shards) {
     const auto file = std::ranges::find(model.files, shard.name, &ModelFile::name);

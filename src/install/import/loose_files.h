@@ -43,6 +43,8 @@ class LooseFiles {
   void SupplyStart(size_t file, std::string bytes);
 
   const ModelConfig& config() const { return config_; }
+  // Upstream's root. Empty if there is none.
+  const std::filesystem::path& root() const { return root_; }
   const ExpertFileLayout& expert_layout() const { return expert_layout_; }
   // What was left out, in a phrase for each, and how many experts' files were not.
   const std::vector<std::string>& unfit() const { return unfit_; }
@@ -78,6 +80,7 @@ class LooseFiles {
   void VisitPieces(const store::Item& item, const PieceVisitor& visit) const;
 
   ModelConfig config_;
+  std::filesystem::path root_;
   ExpertFileLayout expert_layout_;
   std::vector<std::vector<File>> experts_;               // By number.
   std::map<std::pair<size_t, uint64_t>, Piece> pieces_;  // By file and offset.

@@ -155,10 +155,7 @@ void Installer::AddMainModel() {
 // A store that began as a download may go on as an import.
 void Installer::ResumeImport() {
   store::StoredModel& model = store_.manifest.models[store_.main_model()];
-  if (!options_.imports.empty()) {
-    if (!model.imported) model.imported.emplace();
-    model.imported->folders = options_.imports;
-  }
+  if (!options_.imports.empty()) model.ImportFrom(options_.imports);
   if (!model.imported || !model.imported->is_unchecked) return;
   if (options_.repository) model.imported->repository = options_.repository->name;
   const bool is_named = options_.repository || options_.revision;
@@ -190,12 +187,16 @@ void Installer::RequireOutsideSources(const store::Manifest& before) const {
 }
 
 void Installer::PrepareImport() {
+  const std::vector<fs::path> folders =
+      main_model().imported.value_or(store::ImportOrigin()).folders;
+  if (const std::optional<fs::path> root = FindUpstreamRoot(folders))
+    OfferUpstreamDrafters(*root, store_.manifest);
   const StoreContents contents = CountContents(store_);
   if (contents.bytes_to_download == 0 && options_.imports.empty() && !options_.move &&
       !(main_model().is_unchecked() && main_model().hub)) {
     return;
   }
-  for (const fs::path& folder : main_model().imported.value().folders) {
+  for (const fs::path& folder : folders) {
     if (!fs::exists(folder) && contents.bytes_to_download > 0)
       Notice(fmt::format("{} is gone, so nothing more is imported from it", folder.string()));
   }

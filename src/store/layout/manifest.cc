@@ -247,6 +247,11 @@ bool IsPlainName(std::string_view text) {
   return IsMadeOf(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
 }
 
+void StoredModel::ImportFrom(const std::vector<fs::path>& folders) {
+  if (!imported) imported.emplace();
+  imported->folders = folders;
+}
+
 bool StoredModel::has_digests() const {
   return std::ranges::none_of(
       files, [](const ModelFile& file) { return file.is_shard && file.digest.empty(); });

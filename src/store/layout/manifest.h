@@ -104,6 +104,8 @@ struct StoredModel {
   bool is_unchecked() const { return imported && imported->is_unchecked; }
   // Whether groups are first written empty, and items are then added to them.
   bool is_filled_by_item() const { return hub || imported; }
+  // Makes it an import, or changes the folders of one.
+  void ImportFrom(const std::vector<std::filesystem::path>& folders);
   // Whether every shard has a digest.
   bool has_digests() const;
   std::vector<std::string> ShardDigests() const;
