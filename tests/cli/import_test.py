@@ -102,7 +102,7 @@ class OnlineTest(Case):
 
         make_foreign(self.files[30])
         assert_refused()
-        for file in self.files[31:]:
+        for file in self.files[60:]:
             file.unlink()
         assert_refused("--stream")
 
