@@ -25,7 +25,7 @@ void RefuseOtherEncoders(const Section& vision) {
 std::optional<VisionConfig> ParseVisionConfig(std::string_view json_text,
                                               const std::string& source) {
   const nlohmann::json parsed = ParseObject(json_text, source);
-  const Section root(parsed, source, "Kimi K3");
+  const Section root(parsed, source, "Kimi K3 or K3.1 Pro");
   if (!root.Has("vision_config")) return std::nullopt;
   const Section vision = root.Child("vision_config");
   RefuseOtherEncoders(vision);
