@@ -17,16 +17,6 @@ void Backend::AddPartner(std::unique_ptr<Backend> partner) {
   partners_.insert(in_ram, std::move(partner));
 }
 
-void Backend::LayerNorm(Rows, const float*, const float*, float, Rows) { DELTAFIN_ASSERT(false); }
-void Backend::ScorePositions(const MlaShape&, Rows, Rows, size_t, std::span<const float* const>,
-                             Rows) {
-  DELTAFIN_ASSERT(false);
-}
-void Backend::ChoosePositions(Rows, size_t, Rows) { DELTAFIN_ASSERT(false); }
-void Backend::AttendToChosen(const MlaShape&, Rows, Rows, std::span<const float* const>, Rows) {
-  DELTAFIN_ASSERT(false);
-}
-
 std::vector<MemoryPool*> Backend::tiers() const {
   std::vector pools = {&pool_};
   for (const auto& partner : partners_) pools.push_back(&partner->pool());

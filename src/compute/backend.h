@@ -172,7 +172,7 @@ class Backend {
   // out = weight * x / sqrt(mean(x^2) + eps). `out` may be `x`.
   virtual void RmsNorm(Rows x, const float* weight, float eps, Rows out) = 0;
   // out = RmsNorm(x - mean(x)) + bias. `out` may be `x`.
-  virtual void LayerNorm(Rows x, const float* weight, const float* bias, float eps, Rows out);
+  virtual void LayerNorm(Rows x, const float* weight, const float* bias, float eps, Rows out) = 0;
   // Rotary position embedding. Each row of `cos_sin` has a cosine and a sine for each of n pairs.
   // They rotate the last n adjacent pairs of each head of `head_dim` values.
   virtual void ApplyRope(Rows cos_sin, size_t head_dim, Rows x) = 0;
@@ -219,15 +219,15 @@ class Backend {
   // may get any score, and a row may be written to the next multiple of kCacheBlockPositions.
   virtual void ScorePositions(const MlaShape& shape, Rows queries, Rows gates,
                               size_t first_position, std::span<const float* const> blocks,
-                              Rows scores);
+                              Rows scores) = 0;
   // Fills each row of `chosen`, of any width, with the best of the positions that the row sees, as
   // uint32_t in rising order. Of equal scores the later is better, zeros of both signs and
   // subnormals are equal, and NaN is best. Row 0 sees at least `chosen.width` positions.
-  virtual void ChoosePositions(Rows scores, size_t first_position, Rows chosen);
+  virtual void ChoosePositions(Rows scores, size_t first_position, Rows chosen) = 0;
   // Attend, over the positions in each row of `chosen`, which are split into blocks in that order.
   // A row that has kNanPosition gives NaN. Only blocks that hold a chosen position are read.
   virtual void AttendToChosen(const MlaShape& shape, Rows absorbed_queries, Rows chosen,
-                              std::span<const float* const> blocks, Rows out);
+                              std::span<const float* const> blocks, Rows out) = 0;
 
   // Attention with no mask and no cache. Each row has heads of `head_dim` values, at most
   // kWidestHead, and each head attends to all rows of the keys. Scores are divided by
