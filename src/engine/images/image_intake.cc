@@ -25,8 +25,15 @@ VisionSpec LoadSpec(const std::filesystem::path& model) {
   if (!tower)
     Fail(ErrorKind::kUnsupported,
          "this model has no vision tower, so it takes no image; remove it");
-  const image::PreprocessConfig preprocess = image::ParsePreprocessConfig(
-      io::ReadWholeFile(folder / "preprocessor_config.json", kLargestConfigBytes));
+  const std::filesystem::path preprocessor = folder / "preprocessor_config.json";
+  if (!std::filesystem::exists(preprocessor)) {
+    Fail(ErrorKind::kNotFound,
+         "an image needs {}, which is missing; download it, or after an import without the hub, "
+         "run `deltafin setup` again with the network",
+         preprocessor.string());
+  }
+  const image::PreprocessConfig preprocess =
+      image::ParsePreprocessConfig(io::ReadWholeFile(preprocessor, kLargestConfigBytes));
   if (preprocess.patch_size != tower->patch_size || preprocess.merge_size != tower->merge_size) {
     Fail(ErrorKind::kCorrupt,
          "preprocessor_config.json and config.json disagree about the patches; restore the model's "
