@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Runs a checkpoint of K3's real size within a memory budget.
 
-The config and the index are K3's released ones, to which --arch k3.1 adds the indexer. The shards are sparse files, so they take 80 MB of
-disk and every weight reads as zero: this measures opening and memory, and says nothing about speed.
+The config and the index are K3's released ones, to which --arch k3.1 adds the indexer. The shards
+are sparse files, so they take 80 MB of disk and every weight reads as zero: this measures opening
+and memory, and says nothing about speed.
 It fails if opening takes 2 s or more, or if the budget is exceeded.
 """
 
@@ -87,7 +88,7 @@ def write_sparse_shard(path: Path, names: list[str]) -> None:
 
 
 def add_indexer(config_path: Path, index: bytes) -> bytes:
-    """Turns K3's config into K3.1's, and returns the index with each indexer in its layer's shard."""
+    """Turns K3's config into K3.1's, and returns the index with the indexers in it."""
     config, parsed = json.loads(config_path.read_bytes()), json.loads(index)
     layers = config["text_config"]["linear_attn_config"]["full_attn_layers"]
     config["model_type"] = "kimi_k31"

@@ -287,10 +287,8 @@ TEST_P(Drafts, DsparksCacheComesBackWithASavedPrefix) {
 }
 
 TEST_P(Drafts, K31sDsparkSavesAndRestoresOnlyItsWindow) {
-  const EngineOptions options = {.model = TinyK31Path(),
-                                 .draft = {draft::DraftMode::kDspark, ReferenceDspark()},
-                                 .parallel = 2,
-                                 .cache_dir = cache.path()};
+  EngineOptions options = {.model = TinyK31Path(), .parallel = 2, .cache_dir = cache.path()};
+  options.draft = {draft::DraftMode::kDspark, ReferenceDspark()};
   std::vector<double> chances;
   const auto open = [&] {
     EngineParts parts =

@@ -15,8 +15,8 @@ namespace {
 
 using SparseAttention = BackendTest;
 
-constexpr size_t kVocab = 512;
-constexpr size_t kTopK = 48;
+constexpr size_t kTinyVocab = 512;
+constexpr size_t kIndexTopK = 48;
 
 std::vector<TokenId> IdsOf(const std::string& name, const std::string& key) {
   return NumbersAt(Slurp(GoldenPath("tiny-k31/expected.json")), "/cases/" + name + "/" + key);
@@ -32,7 +32,7 @@ TEST_P(SparseAttention, GivesTheGoldenLogits) {
     for (auto input = IdsOf(name, "input_ids"); ids.size() < expected_ids.size();
          input = {ids.back()}) {
       const std::vector<float> rows = RunRows(*model, state, input);
-      const std::span last = std::span(rows).last(kVocab);
+      const std::span last = std::span(rows).last(kTinyVocab);
       ids.push_back(static_cast<TokenId>(std::ranges::max_element(last) - last.begin()));
       logits.insert(logits.end(), last.begin(), last.end());
     }
@@ -59,15 +59,15 @@ TEST_P(SparseAttention, KeepsTheGoldenKeysInTheCache) {
 }
 
 TEST_P(SparseAttention, IsK3sUntilAPositionMustBeLeftOut) {
-  const std::vector<TokenId> tokens = RandomTokens(kTopK + 1, 1);
+  const std::vector<TokenId> tokens = RandomTokens(kIndexTopK + 1, 1);
   const auto logits_of = [&](const std::filesystem::path& checkpoint) {
     return RunInPieces(*LoadTestModel(GetParam(), checkpoint), tokens, tokens.size());
   };
   const std::vector<float> sparse = logits_of(TinyK31Path());
   const std::vector<float> dense = logits_of(GoldenPath("tiny-k3"));
-  EXPECT_TRUE(
-      SameBytes(std::span(sparse).first(kTopK * kVocab), std::span(dense).first(kTopK * kVocab)));
-  EXPECT_FALSE(SameBytes(std::span(sparse).last(kVocab), std::span(dense).last(kVocab)));
+  EXPECT_TRUE(SameBytes(std::span(sparse).first(kIndexTopK * kTinyVocab),
+                        std::span(dense).first(kIndexTopK * kTinyVocab)));
+  EXPECT_FALSE(SameBytes(std::span(sparse).last(kTinyVocab), std::span(dense).last(kTinyVocab)));
 }
 
 // The scores' memory then holds fewer rows than a batch has, and the last row ends the context.
@@ -91,7 +91,7 @@ TEST_P(SparseAttention, ANanInTheIndexerFailsThePass) {
     Spit(shard, std::string(sound).replace(entry.offset, 2, "\xC0\x7F"));
     const auto model = LoadTestModel(GetParam(), folder.path());
     EXPECT_TRUE(FailsWith(ErrorKind::kCorrupt, {"not finite"}, [&] {
-      RunInPieces(*model, RandomTokens(kTopK + 1, 1), kTopK + 1);
+      RunInPieces(*model, RandomTokens(kIndexTopK + 1, 1), kIndexTopK + 1);
     })) << entry.name;
   }
 }
