@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 // Reading the items is not timed.
 double MeasureOnAllCores(const install::Inventory& inventory,
                          const std::function<void(store::Item&, Bytes)>& work) {
-  install::Source source(inventory.model);
+  install::Source source(inventory.model, {});
   WorkerPool workers({.workers = UsableCores()});
   std::mutex mutex;
   double busy_s = 0;
@@ -42,7 +42,7 @@ double MeasureOnAllCores(const install::Inventory& inventory,
 double MeasureWriting(const install::Inventory& inventory, const fs::path& path) {
   uint64_t bytes = 0;
   for (const ModelFile& file : inventory.model.files) bytes += file.bytes;
-  const Bytes block = install::Source(inventory.model).Read(inventory.groups.back()[0]);
+  const Bytes block = install::Source(inventory.model, {}).Read(inventory.groups.back()[0]);
   const Stopwatch clock;
   const io::File file = io::File::Create(path);
   uint64_t written = 0;
