@@ -29,6 +29,10 @@ struct StoreContents {
   size_t groups_to_recode = 0;        // Stored with another form of experts than the manifest's.
   uint64_t stripe_bytes = 0;          // All stripes, copies included.
   std::vector<uint64_t> drive_bytes;  // Per drive, with copies and alignment.
+
+  bool is_unfinished() const {
+    return bytes_to_download + unstored_groups + misplaced_groups + groups_to_recode > 0;
+  }
 };
 
 StoreContents CountContents(const store::Store& store);

@@ -8,6 +8,7 @@ from math import prod
 
 from harness import deltafin
 from hub_harness import DSPARK, K3, MINI, HubTest, noise, write_drafter
+from import_harness import write_upstream
 from seeing_mini import FIRST, make_seeing_mini
 from server_harness import Server, chat, events
 from store_harness import digests
@@ -119,8 +120,20 @@ class TwoModelsTest(HubTest):
         self.assertEqual(self.origins(), [K31_NAME, K31, K31_DSPARK])
         self.assertFalse((self.data / "store").exists())
 
+        self.assert_fails(2, "only store is of K3.1", "setup", "--drive", f"{self.folder}/a:1")
+
         self.assertRegex(deltafin("setup").stderr.decode(), "installs K3;.*--model k3.1")
         self.assertEqual(self.origins(), [K3_NAME, K3, DSPARK])
+        self.assertIn(b"--model k3.1 selects", deltafin("doctor").stderr)
+        self.assertNotIn(b"--model k3.1", deltafin("run", *PROMPT).stderr)
+        next((self.data / "store").rglob("*.idx")).unlink()
+        self.assertIn(b"--model k3.1 selects", deltafin("run", *PROMPT).stderr)
+
+    def test_a_bare_setup_checks_an_offline_import_of_k31(self):
+        write_upstream(self.k31, self.folder / "theirs")
+        self.output("setup", "--from", self.folder / "theirs", env={"HF_HUB_OFFLINE": "1"})
+        self.output("setup")
+        self.assertEqual(self.origins(), [K31_NAME, K31, K31_DSPARK])
 
     def test_a_checkpoint_of_k31_goes_to_its_own_store_and_sees(self):
         self.output("setup", "--from", "mini")

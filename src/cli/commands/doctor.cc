@@ -44,6 +44,7 @@ struct Diagnosis {
 Diagnosis Diagnose(const DoctorArgs& args) {
   Diagnosis diagnosis = {.model = FindModelIfAny(args.model)};
   if (!diagnosis.model) return diagnosis;
+  if (PassesOverK31(args.model)) NoteOtherStore();
   const std::filesystem::path& model = *diagnosis.model;
   if (!install::HasStoreRemains(model)) {
     diagnosis.checkpoint = install::ExamineCheckpoint(model, {.cancellation = &CatchInterrupt()});

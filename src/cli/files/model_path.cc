@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/console.h"
 #include "base/fail.h"
 #include "base/system/machine.h"
 #include "base/system/user_folders.h"
@@ -9,6 +10,7 @@
 #include "format/checkpoint/checkpoint.h"
 #include "hub/repository.h"
 #include "install/doctor/recovery.h"
+#include "install/store_contents.h"
 #include "open/foreign_install.h"
 #include "open/open_model.h"
 
@@ -66,6 +68,12 @@ void RequireK31Installed(const std::optional<std::string>& flag) {
        hub::kK31Repository);
 }
 
+bool IsUnfinishedStore(const fs::path& folder) try {
+  return install::CountContents(store::Store::Open(folder)).is_unfinished();
+} catch (const Error&) {
+  return true;
+}
+
 }  // namespace
 
 std::optional<fs::path> LocateModel(const std::optional<std::string>& flag) {
@@ -106,7 +114,10 @@ std::optional<fs::path> FindModelIfAny(const std::optional<std::string>& flag) {
 }
 
 fs::path FindModel(const std::optional<std::string>& flag) {
-  if (const std::optional<fs::path> model = FindModelIfAny(flag)) return *model;
+  if (const std::optional<fs::path> model = FindModelIfAny(flag)) {
+    if (PassesOverK31(flag) && IsUnfinishedStore(*model)) NoteOtherStore();
+    return *model;
+  }
   if (IsInForeignInstall()) RefuseForeignModel("the current folder", ".");
   Fail(ErrorKind::kNotFound,
        "no model is named, and you have no store yet; install K3 with `deltafin setup`, give "
@@ -140,6 +151,15 @@ fs::path FindUserStore(ModelFamily family) {
 
 fs::path FindCheckpoint(const std::string& name) {
   return name == "mini" ? FindMiniature() : fs::path(name);
+}
+
+bool PassesOverK31(const std::optional<std::string>& flag) {
+  const std::optional<fs::path> k31 = LocateUserStore(ModelFamily::kK31);
+  return NameModel(flag).empty() && IsPresent(k31) && k31 != LocateDefaultModel();
+}
+
+void NoteOtherStore() {
+  Notice(fmt::format("this is your store of K3; --model {} selects that of K3.1", kK31Name));
 }
 
 std::optional<std::string> ReadRootVariable() {

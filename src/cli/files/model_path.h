@@ -36,6 +36,10 @@ std::filesystem::path FindUserStore(ModelFamily family);
 // The folder of that name, whatever it holds, or the bundled miniature's for "mini".
 std::filesystem::path FindCheckpoint(const std::string& name);
 
+// Whether no model is named, and the user has a store of K3.1 beside the default one.
+bool PassesOverK31(const std::optional<std::string>& flag);
+void NoteOtherStore();
+
 // Nothing if $DELTAFIN_ROOT is unset or empty.
 std::optional<std::string> ReadRootVariable();
 // Upstream Deltafin uses the same variable.

@@ -1,5 +1,7 @@
 #include "cli/files/setup_target.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/console.h"
@@ -68,13 +70,21 @@ bool GoesOnWith(const fs::path& folder, const install::SetupOptions& options) tr
     return true;
   }
   const store::Store store = store::Store::Open(folder);
-  const install::StoreContents contents = install::CountContents(store);
   return (store.manifest.is_streamed && options.stream == false) ||
-         contents.bytes_to_download + contents.unstored_groups + contents.misplaced_groups +
-                 contents.groups_to_recode >
-             0;
+         store.manifest.models[store.main_model()].is_unchecked() ||
+         install::CountContents(store).is_unfinished();
 } catch (const Error&) {
   return true;  // Setup then says what is wrong with the store.
+}
+
+// Whether --drive keeps some of the store's drives, and adds or drops others.
+bool SeemsToChangeDrives(const fs::path& folder, const install::SetupOptions& options) {
+  const std::vector<store::StoreDrive> own = store::ReadStoreManifest(folder).drives;
+  const size_t kept = std::ranges::count_if(options.drives, [&](const io::DriveChoice& drive) {
+    return std::ranges::count(own, store::ResolveFolder(drive.folder), &store::StoreDrive::folder) >
+           0;
+  });
+  return kept > 0 && kept < std::max(own.size(), options.drives.size());
 }
 
 // K3 is the default, but a command that is meant for the only store must not begin a download.
@@ -85,6 +95,12 @@ bool MeansK31(const install::SetupOptions& options) {
   if (k31 == LocateUserStore(ModelFamily::kK3)) return false;
   if (!k31 || k31 != LocateDefaultModel()) return false;
   const bool goes_on = GoesOnWith(*k31, options);
+  if (!goes_on && (isatty(STDIN_FILENO) != 0 || SeemsToChangeDrives(*k31, options))) {
+    Fail(ErrorKind::kUsage,
+         "your only store is of K3.1; give --model {} to change that one, or name {} to install K3 "
+         "beside it",
+         kK31Name, hub::kK3Repository);
+  }
   Notice(goes_on ? fmt::format("this goes on with your store of K3.1; to install K3, name {}",
                                hub::kK3Repository)
                  : fmt::format("this installs K3; to change your store of K3.1, give --model {}",

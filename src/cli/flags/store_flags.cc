@@ -61,8 +61,9 @@ void AddSetup(Command& root) {
       "deltafin setup --full --drive /mnt/ssd1 --drive /mnt/ssd2:7.1", Setup);
   install::SetupOptions& options = args.options;
   const Flags hub(command, "From the hub");
-  hub.Add("repository", "REPO", "OWNER/NAME (default: moonshotai/Kimi-K3)", options.repository,
-          hub::RepositoryChoice::Parse);
+  hub.Add("repository", "REPO",
+          "moonshotai/Kimi-K3 (default), moonshotai/Kimi-K3.1-Pro, or any OWNER/NAME",
+          options.repository, hub::RepositoryChoice::Parse);
   hub.AddText("--revision", "REV", "A branch, tag or commit (default: a pinned commit, else main)",
               options.revision);
   hub.AddSwitch("--full", "Download every expert (default, if they fit)", args.full);

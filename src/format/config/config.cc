@@ -81,7 +81,7 @@ void ReadIndexer(const Section& text, ModelConfig& config) {
   dsa.RequireIfPresent("index_k_norm_type", "layernorm");
   if (LayersIn(dsa, "dsa_layers") !=
       LayersIn(text.Child("linear_attn_config"), "full_attn_layers")) {
-    dsa.Unsupported("dsa_layers", "the list in linear_attn_config.full_attn_layers");
+    dsa.Unsupported("dsa_layers", "one that equals linear_attn_config.full_attn_layers");
   }
   if (config.CountLayers(AttentionKind::kMla) == 0) return;
   // The indexer's queries are made from MLA's query latent.
