@@ -85,7 +85,8 @@ std::set<size_t> ListUnfinishedFiles(const store::Store& store, WorkerPool& work
          store.folder.string(), share.ToString(),
          SuggestCommand("setup --share 1/1", store.folder));
   }
-  const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
+  const store::StoredModel& model = store.manifest.models[store.main_model()];
+  const std::vector<ModelFile>& files = model.files;
   std::vector<uint64_t> held(files.size());
   std::set<size_t> unverified;
   for (const store::Group& group : store.groups) {
@@ -102,8 +103,7 @@ std::set<size_t> ListUnfinishedFiles(const store::Store& store, WorkerPool& work
   std::set<size_t> unfinished;
   for (size_t file = 0; file < files.size(); ++file) {
     if (held[file] == files[file].bytes && !files[file].is_damaged) continue;
-    if (store.manifest.models[store.main_model()].is_filled_by_item())
-      FailOnPart(store, files[file], "");
+    if (model.is_filled_by_item() && !model.is_unchecked()) FailOnPart(store, files[file], "");
     unfinished.insert(file);
   }
   const auto is_unverified = [&](size_t file) { return unverified.contains(file); };
@@ -143,8 +143,9 @@ void RequireRoom(const std::map<size_t, ModelFile>& files, const fs::path& folde
 
 }  // namespace
 
-void ExportModel(const store::Store& store, const fs::path& folder, WorkerPool& workers) {
-  const std::vector<ModelFile>& files = store.manifest.models[store.main_model()].files;
+size_t ExportModel(const store::Store& store, const fs::path& folder, WorkerPool& workers) {
+  const store::StoredModel& model = store.manifest.models[store.main_model()];
+  const std::vector<ModelFile>& files = model.files;
   const std::set<size_t> unfinished = ListUnfinishedFiles(store, workers);
   std::map<size_t, ModelFile> whole;
   for (size_t file = 0; file < files.size(); ++file) {
@@ -177,10 +178,16 @@ void ExportModel(const store::Store& store, const fs::path& folder, WorkerPool& 
     });
     group.DropPageCache();
   }
+  size_t left_out = 0;
   for (const size_t file : unfinished) {
     if (IsThere(files[file], folder, workers)) continue;
-    FailOnPart(store, files[file], ", so only the files that it holds whole were written");
+    if (files[file].is_shard || !model.is_unchecked())
+      FailOnPart(store, files[file], ", so only the files that it holds whole were written");
+    Notice(
+        fmt::format("{} has not been fetched from the hub, so it is left out", files[file].name));
+    ++left_out;
   }
+  return files.size() - left_out;
 }
 
 }  // namespace deltafin::install

@@ -70,9 +70,15 @@ Provenance ReadStoreProvenance(const Store& store, size_t model) {
 void RequireNotWrongImport(const Store& store, const StoredModel& model) {
   if (!model.imported || !model.imported->is_wrong) return;
   Fail(ErrorKind::kCorrupt,
-       "the import in {} is damaged or a mixture of two models: it differs from {}; {} with the "
-       "network, to download what is wrong",
-       store.folder.string(), model.imported->repository, SuggestRepair(store.folder));
+       "the import in {} is damaged or a mixture of two models: it differs from {}; {}",
+       store.folder.string(), model.imported->repository, SuggestMendingImport(store.folder));
+}
+
+std::string SuggestMendingImport(const fs::path& store) {
+  return fmt::format(
+      "{} with the network, to download what is wrong.\nThat discards the imported bytes that "
+      "differ, which after --move may be your only copy. To save them first, {}",
+      SuggestRepair(store), SuggestCommand("export --to FOLDER", store));
 }
 
 // Several processes may call this at once, so the file is written in place.

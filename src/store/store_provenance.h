@@ -14,5 +14,7 @@ void RecordCorrection(const std::filesystem::path& store);
 
 // Throws kCorrupt if the model is an import that has failed its check.
 void RequireNotWrongImport(const Store& store, const StoredModel& model);
+// What to do about such an import.
+std::string SuggestMendingImport(const std::filesystem::path& store);
 
 }  // namespace deltafin::store

@@ -58,6 +58,16 @@ class ImportCrashTest(ImportTest):
             self.assert_was_half_gone(self.kill_until_done(dice, command, 500))
             self.assert_complete()
 
+    def test_it_ends_offline_without_dspark(self):
+        command, point = self.importing("--move"), 300
+        while self.files[0].exists():
+            shutil.rmtree(self.store, ignore_errors=True)
+            point *= 2
+            done = deltafin(*command, env={"FAULT": "kill", "FAULT_AT": str(point)})
+            self.assertEqual(done.returncode, -signal.SIGKILL, done.stderr)
+        self.assertIn("is ready", self.output(*command, env=self.offline))
+        self.assertEqual(self.logits(env=self.offline), self.expected)
+
     def test_offline_and_then_the_check(self):
         for dice in self.each_seed():
             command = [*self.command_with_two_folders(dice), "--from", self.root]

@@ -5,15 +5,17 @@ import json
 import os
 import shutil
 import struct
+import subprocess
 
 from checkpoints import make_tiny_k31, read_header, shards
-from harness import TINY, deltafin
+from harness import PROGRAM, TINY, deltafin
 from hub_harness import K3, MINI
 from import_harness import K31, ImportTest, make_foreign, recode, scatter, write_upstream
 from store_harness import data_files, digests, flip_bit
 
 from tools.mock_hub.repository import Repository
 
+NOBODY = 65534
 TINY_PLANES = [(64, 3), (96, 2), (64, 3)]
 
 
@@ -48,6 +50,9 @@ class OnlineTest(Case):
         flip_bit(next(file for file in data_files(self.folder / "a") if "layer-003" in file.name))
         self.output(*self.command("doctor", "--repair"), env=self.offline)
         self.assert_complete()
+        for file in self.files:
+            make_foreign(file)
+        self.refuse("nothing is imported.*another model's", *self.importing())
 
     def test_several_folders_are_moved_but_for_what_was_not_imported(self):
         theirs = self.root.parent
@@ -109,7 +114,28 @@ class OnlineTest(Case):
     def test_slight_differences_in_many_experts_are_a_mixture_too(self):
         for file in self.files[10:20]:
             flip_bit(file, 4000)
-        self.refuse("mixture of two models", *self.importing())
+        self.refuse("badly damaged, or a mixture of two models", *self.importing())
+
+    def test_the_wrong_files_of_a_mixture_are_listed_to_be_moved_aside(self):
+        for file in self.files[::7]:
+            make_foreign(file)
+        command = self.refuse("is a mixture of two models", *self.importing()).splitlines()[-1]
+        subprocess.run(["sh", "-c", command], check=True)
+        self.assertEqual([file for file in self.files if not file.exists()], self.files[::7])
+        self.assertEqual(len(list(self.root.rglob("*.wrong"))), len(self.files[::7]))
+
+    def test_a_move_from_a_read_only_folder_is_refused_at_once(self):
+        self.folder.chmod(0o777)
+        self.files[0].parent.chmod(0o555)
+        self.addCleanup(self.files[0].parent.chmod, 0o755)
+        command = [PROGRAM, *map(str, self.importing("--move"))]
+        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, check=False, **user)
+        except PermissionError:
+            self.skipTest("root may delete anything, and no other user may run this build")
+        self.assertIn("--move cannot delete", done.stderr)
+        self.assertFalse(self.store.exists())
 
     def test_bad_input_is_explained(self):
         self.assert_fails(2, "never written to", *self.importing("--drive", self.root / "new"))
@@ -131,7 +157,8 @@ class OfflineTest(Case):
         return self.succeed(*self.run_command())
 
     def test_it_is_unchecked_until_the_hub_answers(self):
-        self.assertIn("unchecked", self.succeed(*self.importing("--move"), env=self.offline))
+        text = self.succeed(*self.importing("--move"), env=self.offline)
+        self.assertRegex(text, f"unchecked.*\n.*`deltafin setup --model .*{self.store.name}")
         self.assertEqual((self.weights_left(), self.hub.requests), ([], []))
         self.assertEqual(self.logits(), self.expected)
         self.assertIn("unchecked import", self.provenance())
@@ -176,8 +203,13 @@ class OfflineTest(Case):
         for file in self.files[:150]:
             make_foreign(file)
         self.succeed(*self.importing(), env=self.offline)
-        self.refuse("mixture of two models", *self.command("setup"))
-        self.refuse("mixture of two models", *self.run_command())
+        before, after = self.folder / "before", self.folder / "after"
+        self.output(*self.command("export", "--to", before))
+        self.refuse("(?s)mixture of two models.*only copy.*export", *self.command("setup"))
+        self.refuse("(?s)mixture of two models.*only copy.*export", *self.run_command())
+        self.output(*self.command("export", "--to", after), env=self.offline)
+        for name in [shard.name for shard in shards(MINI)] + ["config.json"]:
+            self.assertEqual((after / name).read_bytes(), (before / name).read_bytes())
         self.refuse("mixture of two models", *self.command("doctor"), env=self.offline)
         self.output(*self.command("doctor", "--repair"))
         self.assert_complete()
@@ -186,14 +218,19 @@ class OfflineTest(Case):
         flip_bit(self.files[0], 2000)
         self.files[-1].unlink()
         self.refuse(f"lacks {self.files[-1].name}", *self.importing(), env=self.offline)
-        self.succeed(*self.importing("--stream"), env=self.offline)
+        self.assertIn("cannot run", self.succeed(*self.importing("--stream"), env=self.offline))
+        flip_bit(self.files[0], 2000)
+        self.refuse(f"nothing is.*{self.files[0].name}", *self.importing(), env=self.offline)
         other = self.root.parent / "other"
         other.mkdir()
         for name in [self.files[-1].name, "L1-E95.bin"]:
             (other / name).write_bytes(self.files[1].read_bytes())
         command = self.command("setup", "--from", other)
         self.refuse("differs from what the store has imported", *command, env=self.offline)
-        self.assertIn(f"{self.files[0].name} is wrong", self.succeed(*self.importing("--full")))
+        self.assertIn(f"{self.files[0].name} is wrong", self.succeed(*self.command("setup")))
+        corrected = (self.store / "corrected").read_bytes()
+        self.setup("--full")  # Like a run, it fetches that expert, and must not stop other runs.
+        self.assertEqual((self.store / "corrected").read_bytes(), corrected)
         self.assert_complete()
 
     def test_the_mixtures_that_can_be_seen_are_refused(self):
@@ -213,6 +250,9 @@ class OfflineTest(Case):
         shutil.copyfile(TINY / "config.json", self.root / "k3-meta/config.json")
         assert_refused("not of one model")
         shutil.copyfile(MINI / "config.json", self.root / "k3-meta/config.json")
+        os.truncate(self.root / "k3-meta/tiktoken.model", 9000)
+        assert_refused("tiktoken.model")
+        shutil.copyfile(MINI / "tiktoken.model", self.root / "k3-meta/tiktoken.model")
         self.succeed(*self.importing("--from", copy), env=self.offline)
         self.assertEqual(self.logits(), self.expected)
 
@@ -246,6 +286,12 @@ class Ds4Test(Case):
     def test_the_experts_of_k3_need_no_name_either(self):
         self.assertIn(K3 + " ", self.setup("--from", self.root / "k3-experts"))
         self.assert_complete()
+
+    def test_a_finished_move_from_a_parent_folder_can_be_repeated(self):
+        self.set_environment(XDG_DATA_HOME=str(self.folder / "data"))
+        self.second.rename(self.first.with_name("more"))
+        for _ in range(2):
+            self.assertIn(K31, self.output("setup", "--from", self.first.parent, "--move"))
 
     def test_a_kept_checkpoint_stands_in_for_the_hub(self):
         before = digests(self.k31)

@@ -9,9 +9,8 @@ int Export(const ExportArgs& args) {
   const store::Store store = store::Store::Open(FindExistingStore(args.model));
   const std::filesystem::path to = store::ResolveFolder(args.to);
   WorkerPool workers({.cancellation = &CatchInterrupt()});
-  install::ExportModel(store, to, workers);
-  Notice(fmt::format("{} has the checkpoint's {} files", to.string(),
-                     store.manifest.models[store.main_model()].files.size()));
+  const size_t files = install::ExportModel(store, to, workers);
+  Notice(fmt::format("{} has the checkpoint's {} files", to.string(), files));
   return 0;
 }
 

@@ -161,9 +161,12 @@ void ConfirmLeaving(const std::vector<store::StoreDrive>& leaving) {
   }
 }
 
-std::string SuggestFirstRun(const store::Store& store) {
-  if (!store.manifest.share.is_whole()) return "start it under mpirun, beside the other shares";
-  return SuggestRunning(store.folder);
+std::string DescribeReadiness(const store::Store& store, const install::StoreContents& contents) {
+  if (!store.manifest.models[store.main_model()].hub && contents.absent_experts > 0)
+    return "The store cannot run until then, since it cannot fetch the absent experts";
+  if (!store.manifest.share.is_whole())
+    return "The store is ready; start it under mpirun, beside the other shares";
+  return "The store is ready; " + SuggestRunning(store.folder);
 }
 
 }  // namespace
@@ -196,10 +199,10 @@ int Setup(const SetupArgs& args) {
   if ((args.stream || args.options.cap_bytes) && contents.absent_experts == 0) {
     Notice("the store has every expert and keeps them: only a fetch evicts, and it needs none");
   }
-  PrintResult(fmt::format("{}{}\n{}The store is ready; {}.\n",
+  PrintResult(fmt::format("{}{}\n{}{}.\n",
                           installer.pending_bytes() + installer.download_bytes() > 0 ? "\n" : "",
                           FormatContents(contents), FormatGaps(store.manifest, contents),
-                          SuggestFirstRun(store)));
+                          DescribeReadiness(store, contents)));
   return 0;
 }
 

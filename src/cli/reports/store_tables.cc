@@ -96,8 +96,9 @@ std::string FormatGaps(const store::Manifest& manifest, const install::StoreCont
   if (unchecked != manifest.models.end()) {
     text += fmt::format(
         "The import is unchecked: without the hub's digests, damage or another model's experts "
-        "could go unseen.\nWith the network, setup or doctor compares it with {}, and fetches the "
+        "could go unseen.\nWith the network, {} to compare it with {}, and to fetch the "
         "settings that images need.\n",
+        SuggestCommand("setup", manifest.folder),
         unchecked->imported.value_or(store::ImportOrigin()).repository);
   } else if (contents.unverified_bytes > 0) {
     text += fmt::format("{} in all are unverified: the hub has hashes only for whole shards.\n",

@@ -1,5 +1,7 @@
 #include "install/import/folders.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -79,6 +81,10 @@ class SourceSorter {
              path.string());
       }
       AddExperts(path);
+      // It may have held folders of experts, which --move has emptied.
+      for (const fs::path& entry : store::ListEntries(path)) {
+        if (IsFolder(entry) && access(entry.c_str(), R_OK) == 0) AddExperts(entry);
+      }
     }
     if (has_weights || !unknown_.empty()) AddVariables();
     if (root_) folders_.insert(folders_.begin(), *root_);

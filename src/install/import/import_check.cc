@@ -3,15 +3,18 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
 #include "base/fail.h"
+#include "base/system/user_folders.h"
 #include "format/checkpoint/digest.h"
 #include "format/checkpoint/file_digests.h"
 #include "install/setup/download.h"
 #include "install/store_contents.h"
 #include "io/checksum/checksum.h"
+#include "store/store_provenance.h"
 
 namespace deltafin::install {
 namespace {
@@ -24,6 +27,7 @@ constexpr size_t kSampleStride = 128;
 // More wrong items than these are no accident.
 constexpr size_t kMostDamagedItems = 4;
 constexpr size_t kMostNamedItems = 6;
+constexpr size_t kStoredItemsSampled = 64;
 
 // Whether the copy differs nearly everywhere, and not because it was zeroed.
 bool SeemsForeign(const Bytes& copy, const Bytes& original) {
@@ -147,10 +151,7 @@ void ImportCheck::ReadUpstreamHashes() {
 void ImportCheck::Run(const WorkerOptions& workers, const WorkerOptions& connections) {
   WorkerPool hashers(workers);
   WorkerPool comparers(remote_ ? connections : workers);
-  if (!remote_ && !offered_.empty()) {
-    RequireSameInstall(hashers);
-    ReadUpstreamHashes();
-  }
+  if (!remote_ && !offered_.empty()) ReadUpstreamHashes();
   while (true) {
     Comparisons needed, sampled;
     std::vector<size_t> whole;
@@ -161,9 +162,9 @@ void ImportCheck::Run(const WorkerOptions& workers, const WorkerOptions& connect
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kNetwork) throw;  // The digests are at hand.
     }
-    RefuseIfMixed(true);
+    RefuseIfMixed(true, comparers);
     Compare(needed, kMaxDownloadOutageS, comparers);
-    RefuseIfMixed(false);
+    RefuseIfMixed(false, comparers);
     if (rejected_.size() > rejections) continue;
     if (whole.empty()) break;
 
@@ -264,9 +265,9 @@ void ImportCheck::CompareWithHub(store::ItemAddress address, Depth depth,
       return Decide(address, depth, copies, sound);
     std::unique_lock lock(mutex_);
     // The outcome is plain by now, and fetching every item whole could take hours.
-    const bool is_mixed = has_foreign_ || rejected_.size() > kMostDamagedItems;
+    const bool is_plain = is_mixed();
     lock.unlock();
-    if (sound.empty() && is_mixed) return Decide(address, depth, copies, sound);
+    if (sound.empty() && is_plain) return Decide(address, depth, copies, sound);
   }
   const Bytes original = remote_->ReadUntilRepeated(item.source, ListChecksums(copies), context);
   const std::vector<size_t> sound = FindEqual(copies, original);
@@ -307,24 +308,57 @@ void ImportCheck::CompareCopies(store::ItemAddress address) {
   Decide(address, Depth::kWhole, copies, sound);
 }
 
-// Without digests, only the bytes show that a stopped import goes on from the same files.
-void ImportCheck::RequireSameInstall(WorkerPool& workers) {
+void ImportCheck::RequireSameInstall(const WorkerOptions& options) {
+  WorkerPool workers(options);
   workers.ForEach(model().groups.size(), [&](size_t group) {
     const store::GroupIndex& index = store_.groups[group].index;
     for (size_t skipped = 0; skipped < index.size(); skipped += kSampleStride) {
       const store::Item item = index.At(index.size() - 1 - skipped);
       if (!item.is_present()) continue;
       if (checkpoint_ && item.kind != store::Item::Kind::kOther) checkpoint_->Repack(item);
-      if (!files_.Covers(item)) continue;
-      const auto is_same = [&](size_t copy) {
-        return io::Checksum(TryToRead(files_, item, copy)) == item.checksum;
-      };
-      if (std::ranges::any_of(files_.ListCopies(item), is_same)) continue;
+      if (!files_.Covers(item) || HasCopyOfStored(item)) continue;
       Fail(ErrorKind::kCorrupt,
            "{} differs from what the store has imported, so going on could mix two models; give "
            "--from the folders that the import began with, or --model a new folder",
            files_.NameOf(item, 0));
     }
+  });
+}
+
+bool ImportCheck::HasCopyOfStored(const store::Item& item) const {
+  return std::ranges::any_of(files_.ListCopies(item), [&](size_t copy) {
+    return io::Checksum(TryToRead(files_, item, copy)) == item.checksum;
+  });
+}
+
+// With the hub, the store's bytes are the right ones, so a few damaged files do not matter, and a
+// sample will do. Without it, any file may be one that has been mended since it was imported.
+void ImportCheck::RequireSameAsStored(const WorkerOptions& options) const {
+  std::vector<store::ItemAddress> held;
+  for (size_t group = 0; group < model().groups.size(); ++group) {
+    for (size_t number = 0; number < store_.groups[group].index.size(); ++number) {
+      const store::Item item = layout_.At({group, number});
+      if (item.is_present() && files_.Covers(item)) held.push_back({group, number});
+    }
+  }
+  const size_t count = remote_ ? std::min(held.size(), kStoredItemsSampled) : held.size();
+  const auto sample = [&](size_t number) { return layout_.At(held[number * held.size() / count]); };
+  uint64_t bytes = 0;
+  for (size_t number = 0; number < count; ++number) bytes += sample(number).original_bytes();
+  ByteProgress progress("Comparing files with the store", bytes);
+  std::atomic<size_t> differing = 0;
+  WorkerPool workers(options);
+  workers.ForEach(count, [&](size_t number) {
+    const store::Item item = sample(number);
+    progress.Add(item.original_bytes());
+    if (HasCopyOfStored(item) || (remote_ && ++differing <= kMostDamagedItems)) return;
+    Fail(ErrorKind::kCorrupt,
+         "nothing is imported: {} differs from what the store holds, which an import never "
+         "replaces. {}, give --model a new folder. To {}, {}{}",
+         files_.NameOf(item, 0),
+         remote_ ? "So do others; if they are another model's" : "To import these files",
+         remote_ ? "go on without them" : "have the store checked and mended",
+         SuggestCommand("setup", store_.folder), remote_ ? "" : " with the network");
   });
 }
 
@@ -359,26 +393,69 @@ std::string ImportCheck::NameOf(store::ItemAddress address) const {
   return fmt::format("{}", fmt::join(names, " and "));
 }
 
-void ImportCheck::RefuseIfMixed(bool is_sample) const {
-  const bool is_mixed = has_foreign_ || rejected_.size() > kMostDamagedItems;
+bool ImportCheck::is_mixed() const { return has_foreign_ || rejected_.size() > kMostDamagedItems; }
+
+// Returns false if the hub stops answering.
+bool ImportCheck::SpotCheckTheRest(WorkerPool& workers) try {
+  Notice("some files are wrong, so the import is refused once the rest are compared to list them");
+  Comparisons rest;
+  for (const store::ItemAddress address : offered_) {
+    const store::Item item = layout_.At(address);
+    if (item.kind != store::Item::Kind::kOther && IsSuspect(address, item) &&
+        !FindVerdict(address).checksum) {
+      rest[address] = Depth::kSpot;
+    }
+  }
+  Compare(rest, kMaxDownloadOutageS, workers);
+  return true;
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::kNetwork) throw;
+  return false;
+}
+
+// A new name takes no room, and hides a file from the next import.
+std::string ImportCheck::SuggestMovingAside() const {
+  std::set<std::string> paths;
+  for (const store::ItemAddress address : rejected_) {
+    const store::Item item = layout_.At(address);
+    for (const LooseFiles::File& file : files_.CopiesOf(item)) paths.insert(file.path);
+    for (const auto& overlap : files_.OverlapsOf(item)) paths.insert(overlap.file->path);
+  }
+  const fs::path list = UserCacheFolder().value_or(store_.folder.parent_path()) /
+                        fmt::format("wrong-files-{}.txt", store_.manifest.id);
+  try {
+    io::MakeFolder(list.parent_path());
+    io::WriteWholeFile(list, fmt::format("{}\n", fmt::join(paths, "\n")));
+  } catch (const Error& error) {
+    return fmt::format("Move them away, and they are downloaded. They are not listed: {}",
+                       error.what());
+  }
+  return fmt::format(
+      "{} lists the {} found. To have them downloaded, rename them as follows, and run setup "
+      "again:\n  while read -r f; do mv \"$f\" \"$f.wrong\"; done < {}",
+      list.string(), Counted(paths.size(), "wrong file"), QuoteForShell(list.string()));
+}
+
+void ImportCheck::RefuseIfMixed(bool is_sample, WorkerPool& workers) {
   if (rejected_.empty() || replacing_ == Replacing::kAnything ||
-      (replacing_ == Replacing::kDamage && !is_mixed)) {
+      (replacing_ == Replacing::kDamage && !is_mixed())) {
     return;
   }
+  const bool is_stored = std::ranges::any_of(
+      rejected_, [&](store::ItemAddress address) { return layout_.At(address).is_present(); });
+  const bool has_all = remote_ && !is_stored && SpotCheckTheRest(workers);
   std::string names;
   std::set<size_t> layers;
-  bool is_stored = false;
   size_t named = 0;
   for (const store::ItemAddress address : rejected_) {
     const store::Item item = layout_.At(address);
-    is_stored |= item.is_present();
     if (item.kind == store::Item::Kind::kExpert)
       layers.insert(files_.config().dense_layers + item.first / files_.config().router.experts);
     if (named++ < kMostNamedItems) names += "\n  " + NameOf(address);
   }
   if (named > kMostNamedItems)
     names += fmt::format("\n  and at least {} more", named - kMostNamedItems);
-  if (is_mixed && !layers.empty() && (is_sample || named > kMostNamedItems)) {
+  if (is_mixed() && !has_all && !layers.empty() && (is_sample || named > kMostNamedItems)) {
     names += fmt::format("\n{}. Such experts are in {} {}.",
                          is_sample ? "These are of a sample, so there may be many more"
                                    : "Others may not have been compared yet",
@@ -388,24 +465,24 @@ void ImportCheck::RefuseIfMixed(bool is_sample) const {
     Fail(ErrorKind::kCorrupt,
          "the files to import {}. These differ from another copy{}:{}\nWithout the hub there is no "
          "telling which is right. Run this with the network, or move the wrong files away",
-         is_mixed ? "are a mixture of two models" : "are damaged, or a mixture of two models",
+         is_mixed() ? "are a mixture of two models" : "are damaged, or a mixture of two models",
          upstream_hashes_.empty() ? "" : ", or from their hashes in scale4-manifest.json", names);
   }
   const std::string repository = model().hub.value_or(store::HubOrigin()).repository;
-  const std::string repair = store::SuggestRepair(store_.folder) + " to download them";
-  if (!is_mixed) {
+  const std::string repair = store::SuggestMendingImport(store_.folder);
+  if (!is_mixed()) {
     Fail(ErrorKind::kCorrupt, "the import has damaged files, which differ from those of {}:{}\n{}",
          repository, names, "To mend it, " + repair);
   }
   Fail(
       ErrorKind::kCorrupt,
-      "the import is a mixture of two models, or another model than {}, from whose digests and "
+      "the import is {}a mixture of two models, or another model than {}, from whose digests and "
       "bytes these differ:{}\nK3's and K3.1's experts have the same names and sizes, and replacing "
-      "one by the other, or stopping halfway, leaves such a mixture. {}",
-      repository, names,
+      "one by the other, or stopping halfway, leaves such a mixture.\n{}",
+      has_foreign_ ? "" : "badly damaged, or ", repository, names,
       is_stored ? fmt::format("To make it {}, {}", repository, repair)
-                : "Move the other model's files away, and these are downloaded. To import only "
-                  "experts, give --from their folders without upstream's root");
+                : "To import only experts, give --from their folders without upstream's root.\n" +
+                      SuggestMovingAside());
 }
 
 // A file that cannot be read gives nothing.

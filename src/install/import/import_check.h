@@ -43,8 +43,12 @@ class ImportCheck {
               const std::shared_ptr<hub::HubClient>& client, Replacing replacing);
 
   // Checks all that can be checked with what the store holds now, and changes nothing. Throws
-  // kCorrupt for a mixture of models.
+  // kCorrupt for a mixture of models, after listing its wrong files in the cache folder.
   void Run(const WorkerOptions& workers, const WorkerOptions& connections);
+  // Without digests, only a sample of the bytes shows that an import goes on from the same files.
+  void RequireSameInstall(const WorkerOptions& options);
+  // For files that have nothing to add: throws kCorrupt if they are not what the store holds.
+  void RequireSameAsStored(const WorkerOptions& options) const;
 
   // The items that are wrong in every copy, or in the store.
   const std::set<store::ItemAddress>& rejected() const { return rejected_; }
@@ -73,10 +77,13 @@ class ImportCheck {
   void CompareWithHub(store::ItemAddress address, Depth depth, const hub::RequestContext& context);
   void CompareCopies(store::ItemAddress address);
   void ReadUpstreamHashes();
-  void RequireSameInstall(WorkerPool& workers);
   void Decide(store::ItemAddress address, Depth depth, const std::vector<Bytes>& copies,
               const std::vector<size_t>& sound);
-  void RefuseIfMixed(bool is_sample) const;
+  bool HasCopyOfStored(const store::Item& item) const;
+  bool is_mixed() const;
+  void RefuseIfMixed(bool is_sample, WorkerPool& workers);
+  bool SpotCheckTheRest(WorkerPool& workers);
+  std::string SuggestMovingAside() const;
   std::string NameOf(store::ItemAddress address) const;
   Bytes ReadCopy(store::ItemAddress address, size_t copy);
   Verdict FindVerdict(store::ItemAddress address) const;

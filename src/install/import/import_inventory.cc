@@ -15,6 +15,7 @@
 #include "install/setup/hub_inventory.h"
 #include "io/checksum/checksum.h"
 #include "store/locks.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace deltafin::install {
 namespace {
@@ -115,6 +116,8 @@ void AddSmallFile(Inventory& inventory, const std::string& name, std::string con
 Inventory RebuildInventory(const fs::path& root) {
   const fs::path meta = root / "k3-meta";
   const auto shards = ReadUpstreamInventory(meta / kUpstreamInventoryName);
+  // Without digests, only loading the tokenizer shows that it is cut short.
+  if (fs::exists(meta / "tiktoken.model")) text::Tokenizer::Load(meta);
   Inventory inventory = {{std::string(store::kMainModel)}};
   std::vector<ShardHeader> headers;
   for (const UpstreamShard& shard : shards) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "hub/item_fetcher.h"
 #include "install/import/import_inventory.h"
 #include "install/records.h"
 #include "install/setup/download.h"
@@ -15,6 +16,18 @@ namespace {
 
 constexpr size_t kImportBatchBytes = 128 * kMiB;
 constexpr size_t kMostUnfitFilesNamed = 4;
+
+// The checksums go too, or the run that fetches the right bytes would stop for another correction.
+void DropWrong(store::LiveStore& live, size_t group, std::span<const size_t> numbers) {
+  const store::IndexLock lock(live.opened().folder);
+  live.Drop(group, numbers, lock);
+  std::vector<store::NumberedItem> forgotten;
+  for (const size_t number : numbers) {
+    forgotten.push_back({number, live.At({group, number})});
+    forgotten.back().item.checksum = 0;
+  }
+  live.Replace(group, forgotten, lock);
+}
 
 }  // namespace
 
@@ -31,6 +44,9 @@ Importer::Importer(store::Store& store, const ModelConfig& config, std::vector<s
     RequireFitFiles();
     ChooseItems();
   }
+  // Both come before the store records the folders.
+  if (!model().hub && !offered_.empty()) check_.RequireSameInstall(options.workers);
+  if (options.names_folders && offered_.empty()) check_.RequireSameAsStored(options.workers);
   if (!options.move) return;
   // After a failure of the network, the check that makes deleting safe may be minutes away.
   if (model().is_unchecked() && !model().hub && !client_->settings().is_offline) {
@@ -113,6 +129,7 @@ void Importer::ChooseItems() {
 void Importer::CheckAhead() { check_.Run(options_.workers, options_.connections); }
 
 void Importer::Run() {
+  if (model().hub && model().is_unchecked()) FetchSmallFiles();
   Check();
   // The items that the files lack come first, so that each shard is hashed before it is imported.
   for (bool has_gaps = model().hub && !offered_.empty(); has_gaps;) {
@@ -139,6 +156,23 @@ void Importer::Run() {
   }
   if (mover_) mover_->ReportKept();
   store_ = store::Store::Open(store_.folder);
+}
+
+// The hub's have taken the place of the imported ones, and an export needs them if the check fails.
+// Download would also hash the shards, and drop the wrong ones.
+void Importer::FetchSmallFiles() try {
+  store::LiveStore live(store_);
+  const hub::RemoteModel remote(client_, model());
+  const std::vector<store::Item> items = live.Refresh(0)->Items();
+  for (size_t number = 0; number < items.size(); ++number) {
+    const store::NumberedItem wanted = {number, items[number]};
+    if (!model().files[wanted.item.source[0].file].is_shard &&
+        NeedsDownload(store_, store_.groups[0], wanted.item)) {
+      hub::FetchItems(remote, live, 0, {&wanted, 1}, {options_.workers.cancellation});
+    }
+  }
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::kNetwork) throw;  // The check may do without the hub.
 }
 
 void Importer::Check() {
@@ -176,7 +210,7 @@ void Importer::ConcludeCheck() {
          ++next) {
       wrong.push_back(next->item);
     }
-    live.Drop(group, wrong, store::IndexLock(store_.folder));
+    DropWrong(live, group, wrong);
     MarkVerified(live, group);
   }
   if (!rejected.empty()) store::RecordCorrection(store_.folder);

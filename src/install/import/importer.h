@@ -13,8 +13,9 @@
 namespace deltafin::install {
 
 struct ImportOptions {
-  bool is_new = false;       // The store has yet to be begun.
-  bool only_checks = false;  // Nothing more is taken from the files.
+  bool is_new = false;         // The store has yet to be begun.
+  bool only_checks = false;    // Nothing more is taken from the files.
+  bool names_folders = false;  // They come from --from, and not from the store.
   bool move = false;
   Replacing replacing = Replacing::kDamage;
   WorkerOptions workers;
@@ -49,6 +50,7 @@ class Importer {
   store::StoredModel& model() const { return store_.manifest.models[store_.main_model()]; }
   void RequireFitFiles() const;
   void ChooseItems();
+  void FetchSmallFiles();
   void Check();
   void ConcludeCheck();
   void Fill(store::LiveStore& live, size_t group, WorkerPool& workers, ByteProgress& progress);

@@ -1,6 +1,9 @@
 #include "install/import/loose_file_mover.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <mutex>
 
 #include "base/fail.h"
@@ -28,6 +31,13 @@ size_t CountOwnNames(std::span<const LooseFiles::File> copies, const LooseFiles:
   return std::ranges::count_if(copies, [&](const LooseFiles::File& copy) {
     return copy.same_as == file.same_as && !IsSymbolicLink(copy);
   });
+}
+
+void RequireMayDeleteIn(const std::string& folder) {
+  if (access(folder.c_str(), W_OK | X_OK) == 0) return;
+  const std::string reason = DescribeErrno(errno);
+  Fail(ErrorKind::kIo, "--move cannot delete the files in {}: {}; allow that, or leave it out",
+       folder, reason);
 }
 
 }  // namespace
@@ -67,7 +77,10 @@ LooseFileMover::LooseFileMover(const store::Store& store, const LooseFiles& file
   std::map<std::pair<size_t, std::string>, uint64_t> sums;
   for (const auto& [file, progress] : doomed_)
     sums[{*progress.holders.rbegin(), file->path.substr(0, file->path.rfind('/'))}] += freed[file];
-  for (const auto& [key, bytes] : sums) releases_.push_back({0, key.first, key.second, bytes});
+  for (const auto& [key, bytes] : sums) {
+    RequireMayDeleteIn(key.second);
+    releases_.push_back({0, key.first, key.second, bytes});
+  }
 }
 
 // How many bytes of each of the item's files the drives give back: none, if it differs.

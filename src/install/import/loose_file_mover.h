@@ -18,8 +18,8 @@ namespace deltafin::install {
 // Implements --move for an import: deletes each loose file once the store gives back its bytes.
 class LooseFileMover {
  public:
-  // Changes nothing. `files` must outlive it. `will_hold` picks the items that are or will be
-  // stored.
+  // Changes nothing, and throws for a folder that is read-only. `files` must outlive it.
+  // `will_hold` picks the items that are or will be stored.
   LooseFileMover(const store::Store& store, const LooseFiles& files,
                  const std::function<bool(store::ItemAddress)>& will_hold);
 

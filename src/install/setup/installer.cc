@@ -203,6 +203,7 @@ void Installer::PrepareImport() {
   importer_.emplace(store_, ParseConfig(ReadConfigJson(), "config.json"), std::move(headers_),
                     new_models_.Client(),
                     ImportOptions{.is_new = is_new_,
+                                  .names_folders = !options_.imports.empty(),
                                   .move = options_.move,
                                   .workers = options_.workers,
                                   .connections = options_.Connections()});
@@ -534,7 +535,19 @@ void Installer::DownloadModels() {
   DownloadOptions options = {.workers = options_.Connections()};
   if (store_.manifest.is_streamed) options.experts.emplace();
   for (size_t model = 0; model < store_.manifest.models.size(); ++model) {
-    if (store_.manifest.models[model].hub) Download(live, model, new_models_.Client(), options);
+    const store::StoredModel& stored = store_.manifest.models[model];
+    if (!stored.hub) continue;
+    try {
+      Download(live, model, new_models_.Client(), options);
+    } catch (const Error& error) {
+      const bool is_optional =
+          stored.name == store::kDsparkModel && !options_.companions.contains(stored.name);
+      if (!is_optional || error.kind() != ErrorKind::kNetwork ||
+          !new_models_.Client()->settings().is_offline) {
+        throw;
+      }
+      Notice(fmt::format("going on without DSpark, which a later setup adds: {}", error.what()));
+    }
   }
   std::error_code ignored;
   fs::remove_all(hub::IncomingFolder(store_.folder), ignored);
