@@ -126,7 +126,7 @@ class TwoModelsTest(HubTest):
         self.assertEqual(self.origins(), [K3_NAME, K3, DSPARK])
         self.assertIn(b"--model k3.1 selects", deltafin("doctor").stderr)
         self.assertNotIn(b"--model k3.1", deltafin("run", *PROMPT).stderr)
-        next((self.data / "store").rglob("main.*.idx")).unlink()
+        next((self.data / "store/index").glob("main.*.idx")).unlink()
         self.assertIn(b"--model k3.1 selects", deltafin("run", *PROMPT).stderr)
 
     def test_a_bare_setup_checks_an_offline_import_of_k31(self):
