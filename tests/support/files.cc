@@ -20,12 +20,14 @@ fs::path TinyK31Path() {
   const fs::path model = folder / "tiny-k31";
   if (fs::exists(model)) return model;
   fs::copy(GoldenPath("tiny-k31"), model);
-  fs::copy(GoldenPath("tiny-k3"), model, fs::copy_options::recursive | fs::copy_options::skip_existing);
+  fs::copy(GoldenPath("tiny-k3"), model,
+           fs::copy_options::recursive | fs::copy_options::skip_existing);
   std::string added;
   for (const char* layer : {"3", "7", "8"}) {
-    for (const char* name : {"wq_b.weight", "wk.weight", "weights_proj.weight", "k_norm.weight", "k_norm.bias"}) {
-      added += std::string("\"language_model.model.layers.") + layer + ".self_attn.indexer." + name +
-               R"(": "indexer.safetensors",)";
+    for (const char* name :
+         {"wq_b.weight", "wk.weight", "weights_proj.weight", "k_norm.weight", "k_norm.bias"}) {
+      added += std::string("\"language_model.model.layers.") + layer + ".self_attn.indexer." +
+               name + R"(": "indexer.safetensors",)";
     }
   }
   const fs::path path = model / "model.safetensors.index.json";
