@@ -10,6 +10,8 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
+from http.client import IncompleteRead
 from pathlib import Path
 
 from harness import PROGRAM
@@ -101,6 +103,13 @@ class Server:
         """The status, and the JSON."""
         with self.open(path, body, headers, method) as response:
             return response.status, json.load(response)
+
+    def ask_for_status(self, body):
+        """The status in the log: a slow reply has sent its 200 by the time that it fails."""
+        start = len(self.log())
+        with self.open("/v1/chat/completions", body) as response, suppress(IncompleteRead):
+            response.read()
+        return int(re.search(r"/v1/chat/completions (\d+) in", self.log()[start:])[1])
 
     def ask(self, body, headers=None):
         status, reply = self.call("/v1/chat/completions", body, headers)

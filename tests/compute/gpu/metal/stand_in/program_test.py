@@ -127,5 +127,5 @@ class MetalTest(ProgramTest):
     def test_a_server_whose_gpu_has_failed_is_unavailable(self):
         server = Server(*METAL, env=posing_as(f"kills={LATER}"))
         self.addCleanup(server.close)
-        self.assertEqual(server.call("/v1/chat/completions", chat())[0], 500)
+        self.assertEqual(server.ask_for_status(chat()), 500)
         self.assertEqual(server.call("/health"), (503, {"status": "unavailable"}))

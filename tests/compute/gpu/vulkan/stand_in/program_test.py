@@ -73,7 +73,7 @@ class VulkanTest(ProgramTest):
         server = Server("--device", "vulkan", env=posing_as("card lost-later"))
         self.addCleanup(server.close)
         self.assertEqual(server.call("/health")[0], 200)
-        self.assertEqual(server.call("/v1/chat/completions", chat())[0], 500)
+        self.assertEqual(server.ask_for_status(chat()), 500)
         self.assertEqual(server.call("/health"), (503, {"status": "unavailable"}))
 
     def test_the_advice_for_a_small_budget_on_an_apu_works(self):
