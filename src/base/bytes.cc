@@ -30,3 +30,6 @@ void FreeZeroed(void* data, size_t bytes) noexcept {
 }
 
 }  // namespace deltafin
+
+// NOLINTNEXTLINE(bugprone-std-namespace-modification): the allocator is ours, so this is allowed.
+template class std::vector<std::byte, deltafin::ZeroedAllocator<std::byte>>;

@@ -32,3 +32,6 @@ struct ZeroedAllocator {
 using Bytes = std::vector<std::byte, ZeroedAllocator<std::byte>>;
 
 }  // namespace deltafin
+
+// Compiled once, optimised: an unoptimised copy would visit every byte to construct and destroy it.
+extern template class std::vector<std::byte, deltafin::ZeroedAllocator<std::byte>>;
