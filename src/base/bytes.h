@@ -34,4 +34,5 @@ using Bytes = std::vector<std::byte, ZeroedAllocator<std::byte>>;
 }  // namespace deltafin
 
 // Compiled once, optimised: an unoptimised copy would visit every byte to construct and destroy it.
+// NOLINTNEXTLINE(bugprone-std-namespace-modification): the allocator is ours, so this is allowed.
 extern template class std::vector<std::byte, deltafin::ZeroedAllocator<std::byte>>;
